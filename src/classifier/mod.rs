@@ -1,0 +1,162 @@
+//! The [`Classifier`] trait, and what goes into and comes out of it.
+
+pub(crate) mod classes;
+pub(crate) mod decomposition;
+pub(crate) mod progress;
+pub(crate) mod report;
+pub(crate) mod samples;
+pub(crate) mod scores;
+pub(crate) mod settings;
+pub(crate) mod vector;
+
+use std::fmt::Debug;
+
+use dyn_clone::DynClone;
+use ndarray::{Array1, Array2};
+
+use crate::{AsFeatures, AsVector, Error, Features, FitReport, Label, Result, Samples, Scores};
+
+/// A model that learns to tell classes apart. `L` is the type of the labels.
+///
+/// Call [`fit`](Self::fit), then [`predict`](Self::predict) or
+/// [`decision_function`](Self::decision_function). Every classifier keeps this contract:
+///
+/// - Classes are sorted. With two, the second is positive.
+/// - `fit` starts afresh, a failed `fit` changes nothing, and a setter clears the fit.
+/// - A weight of k counts as k copies of the row, and rows of weight 0 are dropped first.
+/// - Running out of iterations is not an error: see [`FitReport::converged`].
+/// - On one CPU, the same input gives the same bits on any number of threads.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*};
+///
+/// let mut model: Box<dyn Classifier<&str>> = Box::new(Svc::new());
+/// model.fit(&array![[0.0], [1.0], [4.0], [5.0]], ["low", "low", "high", "high"])?;
+/// assert_eq!(model.predict(&array![[0.5], [4.5]])?, array!["low", "high"]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// To write your own, implement the three required methods. The others convert and validate the
+/// input before they call these.
+pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
+    /// Fits validated samples. On an error the model must stay as it was.
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport>;
+
+    /// Scores finite features. An implementation checks their width.
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores>;
+
+    /// The sorted classes of the last fit.
+    fn classes(&self) -> Result<&[L]>;
+
+    /// The probability of each class for finite features: the hook behind
+    /// [`predict_proba`](Self::predict_proba).
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        let _ = x;
+        Err(Error::NoProbabilities)
+    }
+
+    /// Whether [`predict_proba`](Self::predict_proba) works once the model is fitted.
+    fn supports_probabilities(&self) -> bool {
+        false
+    }
+
+    /// Whether the input is a kernel matrix, so that a fold must select its columns as well.
+    fn is_pairwise(&self) -> bool {
+        false
+    }
+
+    /// How the last fit ended, if the model keeps that.
+    fn report(&self) -> Option<&FitReport> {
+        None
+    }
+
+    /// Learns from a row of `x` for each label in `y`.
+    ///
+    /// # Errors
+    /// Bad input (see [`Samples::new`]), a setting out of range, or a problem with no solution.
+    fn fit(&mut self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<FitReport>
+    where
+        Self: Sized,
+    {
+        self.fit_samples(&Samples::new(x.as_features(), y)?)
+    }
+
+    /// [`fit`](Self::fit), with a weight for each row.
+    fn fit_weighted(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+    ) -> Result<FitReport>
+    where
+        Self: Sized,
+    {
+        self.fit_samples(&Samples::weighted(x.as_features(), y, weights)?)
+    }
+
+    /// The scores from which [`predict`](Self::predict) chooses.
+    ///
+    /// # Errors
+    /// No fit, another width than at `fit`, or a feature that is not finite.
+    fn decision_function(&self, x: impl AsFeatures) -> Result<Scores>
+    where
+        Self: Sized,
+    {
+        let (x, classes) = (x.as_features(), self.classes()?.len());
+        x.validate()?;
+        self.score_features(&x)?.checked(x.nrows(), classes)
+    }
+
+    /// The predicted label of each row.
+    fn predict(&self, x: impl AsFeatures) -> Result<Array1<L>>
+    where
+        Self: Sized,
+    {
+        let classes = self.classes()?;
+        Ok(self
+            .decision_function(x)?
+            .predicted_indices()
+            .into_iter()
+            .map(|class| classes[class].clone())
+            .collect())
+    }
+
+    /// The probability of each class, with a column for each of [`classes`](Self::classes).
+    ///
+    /// # Errors
+    /// As [`decision_function`](Self::decision_function), or [`Error::NoProbabilities`].
+    fn predict_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>>
+    where
+        Self: Sized,
+    {
+        let x = x.as_features();
+        x.validate()?;
+        self.probabilities_of_features(&x)
+    }
+}
+
+dyn_clone::clone_trait_object!(<L> Classifier<L> where L: Label);
+
+impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        (**self).fit_samples(samples)
+    }
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        (**self).score_features(x)
+    }
+    fn classes(&self) -> Result<&[L]> {
+        (**self).classes()
+    }
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        (**self).probabilities_of_features(x)
+    }
+    fn supports_probabilities(&self) -> bool {
+        (**self).supports_probabilities()
+    }
+    fn is_pairwise(&self) -> bool {
+        (**self).is_pairwise()
+    }
+    fn report(&self) -> Option<&FitReport> {
+        (**self).report()
+    }
+}

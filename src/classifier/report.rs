@@ -1,0 +1,132 @@
+//! How a fit ended.
+
+use std::fmt;
+
+/// Why a solver stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The optimality measure is within the tolerance.
+    Converged,
+    /// The iterations ran out first.
+    IterationLimit,
+    /// Rounding prevents further progress, or hides whether the tolerance is met.
+    Stalled,
+}
+
+/// How a fit ended. A fit made of several problems sums their iterations and objectives, and
+/// reports the worst of the rest.
+///
+/// ```
+/// use maxmargin::{StopReason, datasets, prelude::*};
+///
+/// let (x, y) = datasets::moons(200, 0.2, 0);
+/// let report = Svc::new().with_max_iterations(3).fit(&x, &y)?;
+/// assert!(!report.converged());
+/// assert_eq!(report.stop_reason(), StopReason::IterationLimit);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct FitReport {
+    stop_reason: StopReason,
+    iterations: usize,
+    objective: Option<f64>,
+    optimality: Option<f64>,
+    objective_history: Vec<f64>,
+}
+
+impl FitReport {
+    /// A report without an objective or an optimality measure.
+    pub fn new(stop_reason: StopReason, iterations: usize) -> Self {
+        Self { stop_reason, iterations, objective: None, optimality: None, objective_history: Vec::new() }
+    }
+
+    /// Sets the objective.
+    #[must_use]
+    pub fn with_objective(self, objective: f64) -> Self {
+        Self { objective: Some(objective), ..self }
+    }
+
+    /// Sets the optimality measure.
+    #[must_use]
+    pub fn with_optimality(self, optimality: f64) -> Self {
+        Self { optimality: Some(optimality), ..self }
+    }
+
+    /// Sets the objective after each iteration.
+    #[must_use]
+    pub fn with_objective_history(self, objective_history: Vec<f64>) -> Self {
+        Self { objective_history, ..self }
+    }
+
+    /// Whether the optimum was reached, to within the tolerance.
+    pub fn converged(&self) -> bool {
+        self.stop_reason == StopReason::Converged
+    }
+
+    /// Why the solver stopped.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// Pair updates for SMO, passes over the rows for the subgradient and dual solvers, and steps
+    /// for the others.
+    pub fn iterations(&self) -> usize {
+        self.iterations
+    }
+
+    /// The objective of the returned model: penalty + C · Σ weight · loss. With C = ∞ it is the
+    /// penalty alone for an SVM, and the summed loss alone for logistic regression.
+    pub fn objective(&self) -> Option<f64> {
+        self.objective
+    }
+
+    /// The measure that is compared with the tolerance, or `None` if the solver has none. Each
+    /// model's documentation says which it is.
+    pub fn optimality(&self) -> Option<f64> {
+        self.optimality
+    }
+
+    /// The objective at the start and after each iteration. It is empty for solvers that work on
+    /// the dual, and for a fit made of several problems.
+    pub fn objective_history(&self) -> &[f64] {
+        &self.objective_history
+    }
+
+    /// One report for the problems that make up a fit.
+    pub(crate) fn combine(reports: impl IntoIterator<Item = Self>) -> Self {
+        let merged = reports.into_iter().reduce(|a, b| Self {
+            stop_reason: if a.converged() { b.stop_reason } else { a.stop_reason },
+            iterations: a.iterations + b.iterations,
+            objective: a.objective.zip(b.objective).map(|(a, b)| a + b),
+            optimality: a.optimality.zip(b.optimality).map(|(a, b)| a.max(b)),
+            objective_history: Vec::new(),
+        });
+        merged.unwrap_or(Self::new(StopReason::Converged, 0))
+    }
+
+    /// Logs a warning unless the fit converged.
+    pub(crate) fn warned(self, model: &str) -> Self {
+        if !self.converged() {
+            log::warn!(
+                "{model} {self}; scale the features, lower C, or allow more iterations or a larger tolerance"
+            );
+        }
+        self
+    }
+}
+
+impl fmt::Display for FitReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = match self.stop_reason {
+            StopReason::Converged => "converged",
+            StopReason::IterationLimit => "did not converge: it reached the limit",
+            StopReason::Stalled => "did not converge: rounding stalled it",
+        };
+        write!(f, "{outcome} after {} iterations", self.iterations)?;
+        if let Some(objective) = self.objective {
+            write!(f, ", objective {objective:.6e}")?;
+        }
+        self.optimality.map_or(Ok(()), |optimality| write!(f, ", optimality {optimality:.1e}"))
+    }
+}

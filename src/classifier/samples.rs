@@ -1,0 +1,156 @@
+//! Training input, validated once.
+
+use ndarray::ArrayView1;
+
+use super::classes::Classes;
+use crate::{AsVector, Error, Features, Label, Result, error::require_length};
+
+/// What a classifier is fitted on: finite features, a class index and a positive weight for each
+/// row, and at least two classes.
+///
+/// ```
+/// use maxmargin::{AsFeatures, Samples, ndarray::array};
+///
+/// let x = array![[9.0], [0.0], [2.0]];
+/// let samples = Samples::weighted(x.as_features(), ["c", "b", "a"], [0.0, 1.0, 2.0])?;
+/// assert_eq!(samples.classes(), ["a", "b"]);
+/// assert_eq!(samples.class_indices(), [1, 0]);
+/// assert_eq!(samples.row_indices(), [1, 2]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Samples<'a, L> {
+    pub(crate) classes: Classes<L>,
+    pub(crate) rows: Rows<'a>,
+}
+
+/// The part of [`Samples`] that does not depend on the label type, and all that solvers see.
+#[derive(Clone, Debug)]
+pub(crate) struct Rows<'a> {
+    pub x: Features<'a>,
+    pub class_count: usize,
+    pub targets: Vec<usize>,
+    pub weights: Vec<f64>,
+    /// Where each row stands in the caller's input.
+    pub origins: Vec<usize>,
+    /// The rows of the caller's input.
+    pub input_rows: usize,
+}
+
+impl<'a, L: Label> Samples<'a, L> {
+    /// Samples of weight 1.
+    ///
+    /// # Errors
+    /// No rows or no columns, lengths that differ, a feature that is not finite, a NaN label, or
+    /// fewer than two classes.
+    pub fn new(x: Features<'a>, y: impl AsVector<Elem = L>) -> Result<Self> {
+        let samples = Self::of_any_classes(x, y.as_vector(), None)?;
+        samples.classes.require_two_or_more().map(|()| samples)
+    }
+
+    /// Weighted samples. Rows of weight 0 are dropped before anything else is looked at.
+    ///
+    /// # Errors
+    /// As [`Samples::new`], or a weight that is negative or not finite.
+    pub fn weighted(
+        x: Features<'a>,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+    ) -> Result<Self> {
+        let samples = Self::of_any_classes(x, y.as_vector(), Some(weights.as_vector()))?;
+        samples.classes.require_two_or_more().map(|()| samples)
+    }
+
+    pub(crate) fn of_any_classes(
+        x: Features<'a>,
+        y: ArrayView1<'_, L>,
+        weights: Option<ArrayView1<'_, f64>>,
+    ) -> Result<Self> {
+        let input_rows = x.nrows();
+        require_length("labels", y.len(), input_rows)?;
+        if input_rows == 0 || x.ncols() == 0 {
+            return Err(Error::Empty { what: if input_rows == 0 { "rows" } else { "columns" } });
+        }
+        let (origins, weights): (Vec<_>, Vec<_>) = match weights {
+            Some(weights) => {
+                check_weights(weights, input_rows)?;
+                weights.iter().copied().enumerate().filter(|&(_, weight)| weight > 0.0).unzip()
+            }
+            None => ((0..input_rows).collect(), vec![1.0; input_rows]),
+        };
+        let x = if origins.len() < input_rows { x.select(&origins) } else { x };
+        x.validate()?;
+        let classes = Classes::of(origins.iter().map(|&row| (row, &y[row])))?;
+        let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
+        Ok(Self {
+            rows: Rows { x, class_count: classes.len(), targets, weights, origins, input_rows },
+            classes,
+        })
+    }
+
+    /// The features, with a row for each sample.
+    pub fn features(&self) -> &Features<'a> {
+        &self.rows.x
+    }
+
+    /// The sorted classes.
+    pub fn classes(&self) -> &[L] {
+        &self.classes
+    }
+
+    /// Each sample's class, as an index into [`Self::classes`].
+    pub fn class_indices(&self) -> &[usize] {
+        &self.rows.targets
+    }
+
+    /// Each sample's weight.
+    pub fn weights(&self) -> &[f64] {
+        &self.rows.weights
+    }
+
+    /// Each sample's row in the input that `fit` was given.
+    pub fn row_indices(&self) -> &[usize] {
+        &self.rows.origins
+    }
+}
+
+impl Rows<'_> {
+    pub(crate) fn len(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// If the features are a kernel matrix, the column that belongs to each row.
+    pub(crate) fn kernel_columns(&self) -> Result<Vec<usize>> {
+        let (rows, columns) = (self.input_rows, self.x.ncols());
+        if rows != columns {
+            return Err(Error::malformed(format!(
+                "a kernel matrix must be square, but this is {rows} × {columns}; give K between all training rows"
+            )));
+        }
+        Ok(self.origins.clone())
+    }
+}
+
+/// Checks a weight for each of `rows` rows.
+pub(crate) fn check_weights(weights: ArrayView1<'_, f64>, rows: usize) -> Result<()> {
+    require_length("weights", weights.len(), rows)?;
+    if let Some((row, &value)) = weights.iter().enumerate().find(|(_, w)| !(w.is_finite() && **w >= 0.0)) {
+        return Err(Error::InvalidWeight { row, value });
+    }
+    let total = weights.sum();
+    crate::error::require(total.is_finite(), "the total weight", total, "finite, so scale the weights down")
+}
+
+/// The indices of the rows of each class.
+pub(crate) fn rows_by_class(targets: &[usize], classes: usize) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); classes];
+    targets.iter().enumerate().for_each(|(row, &class)| members[class].push(row));
+    members
+}
+
+/// The total weight of each class.
+pub(crate) fn class_totals(targets: &[usize], weights: &[f64], classes: usize) -> Vec<f64> {
+    let mut totals = vec![0.0; classes];
+    targets.iter().zip(weights).for_each(|(&class, weight)| totals[class] += weight);
+    totals
+}

@@ -1,0 +1,143 @@
+//! A classifier's scores, together with the rule that turns them into classes.
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use crate::{
+    Error, Result,
+    error::{require, require_length},
+};
+
+/// The scores of some rows, and the rule by which `predict` chooses from them.
+///
+/// With two classes a row has one score, and a score at or above the threshold predicts the
+/// second class. With more it has one for each class, and the largest wins.
+///
+/// ```
+/// use maxmargin::{Scores, ndarray::array};
+///
+/// let scores = Scores::binary(array![-0.5, 0.0, 2.0]);
+/// assert_eq!(scores.predicted_indices(), [0, 1, 1]);
+/// assert_eq!(scores.with_threshold(1.0)?.predicted_indices(), [0, 0, 1]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scores(Kind);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Kind {
+    Binary {
+        values: Array1<f64>,
+        threshold: f64,
+    },
+    /// Of equal scores, that of the class which comes first in `tie_order` wins.
+    PerClass {
+        values: Array2<f64>,
+        tie_order: Vec<usize>,
+    },
+}
+
+impl Scores {
+    /// One score a row, for two classes, with the threshold at 0.
+    pub fn binary(values: Array1<f64>) -> Self {
+        Self(Kind::Binary { values, threshold: 0.0 })
+    }
+
+    /// A column for each class. A tie goes to the first. Two columns are reduced to one score, the
+    /// second less the first, and then follow the rule for two classes.
+    pub fn per_class(values: Array2<f64>) -> Self {
+        match values.ncols() {
+            2 => Self::binary(&values.column(1) - &values.column(0)),
+            classes => Self(Kind::PerClass { values, tie_order: (0..classes).collect() }),
+        }
+    }
+
+    /// One column for two classes, or else one for each class.
+    pub(crate) fn from_columns(values: Array2<f64>) -> Self {
+        if values.ncols() == 1 { Self::binary(values.remove_axis(Axis(1))) } else { Self::per_class(values) }
+    }
+
+    /// Moves the threshold.
+    ///
+    /// # Errors
+    /// If it is NaN, or if there are not two classes.
+    pub fn with_threshold(self, threshold: f64) -> Result<Self> {
+        require(!threshold.is_nan(), "the threshold", threshold, "a number")?;
+        Ok(Self(Kind::Binary { values: self.into_binary()?, threshold }))
+    }
+
+    /// The threshold, if there are two classes.
+    pub fn threshold(&self) -> Option<f64> {
+        if let Kind::Binary { threshold, .. } = self.0 { Some(threshold) } else { None }
+    }
+
+    /// The number of rows.
+    pub fn nrows(&self) -> usize {
+        match &self.0 {
+            Kind::Binary { values, .. } => values.len(),
+            Kind::PerClass { values, .. } => values.nrows(),
+        }
+    }
+
+    /// The number of classes.
+    pub fn class_count(&self) -> usize {
+        if let Kind::PerClass { values, .. } = &self.0 { values.ncols() } else { 2 }
+    }
+
+    /// The index of the class that the rule chooses for each row.
+    pub fn predicted_indices(&self) -> Vec<usize> {
+        match &self.0 {
+            Kind::Binary { values, threshold } => {
+                values.iter().map(|score| usize::from(score >= threshold)).collect()
+            }
+            Kind::PerClass { values, tie_order } => {
+                let best = |row: ArrayView1<'_, f64>| {
+                    tie_order
+                        .iter()
+                        .copied()
+                        .reduce(|best, class| if row[class] > row[best] { class } else { best })
+                };
+                values.outer_iter().map(|row| best(row).unwrap_or(0)).collect()
+            }
+        }
+    }
+
+    /// Each row's score for the second of two classes.
+    ///
+    /// # Errors
+    /// If there are not two classes.
+    pub fn into_binary(self) -> Result<Array1<f64>> {
+        match self.0 {
+            Kind::Binary { values, .. } => Ok(values),
+            Kind::PerClass { values, .. } => Err(Error::NotBinary {
+                classes: values.ncols(),
+                cure: "`Scores::into_matrix` has a column for each",
+            }),
+        }
+    }
+
+    /// A column for each class. With two classes, the score s gives the columns −s and s.
+    pub fn into_matrix(self) -> Array2<f64> {
+        match self.0 {
+            Kind::Binary { values, .. } => {
+                Array2::from_shape_fn((values.len(), 2), |(row, class)| [-values[row], values[row]][class])
+            }
+            Kind::PerClass { values, .. } => values,
+        }
+    }
+
+    /// Guards against a foreign classifier that returns the wrong shape.
+    pub(crate) fn checked(self, rows: usize, classes: usize) -> Result<Self> {
+        require_length("rows of scores", self.nrows(), rows)?;
+        require_length("classes with scores", self.class_count(), classes)?;
+        Ok(self)
+    }
+}
+
+/// Passes on scores that are all finite.
+pub(crate) fn finite_scores(values: Array2<f64>) -> Result<Array2<f64>> {
+    if values.iter().all(|score| score.is_finite()) {
+        Ok(values)
+    } else {
+        Err(Error::Overflow { what: "a score" })
+    }
+}

@@ -1,0 +1,275 @@
+//! The settings that every model has, under one name each.
+
+use std::fmt;
+
+use super::{classes::Classes, progress::Callback, samples::class_totals};
+use crate::{
+    Label, Result, Samples,
+    error::{require, require_positive},
+};
+
+/// The strength of the penalty, in any of the usual spellings.
+///
+/// Every model minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, where r is the L1
+/// ratio. The other spellings are converted to C. A text that minimises C′ · Σ loss + ‖w‖² means
+/// C = C′/2.
+///
+/// ```
+/// use maxmargin::Regularization;
+///
+/// assert_eq!(Regularization::sum_lambda(0.25).to_c(100.0), 2.0);
+/// assert_eq!(Regularization::mean_lambda(0.25).to_c(100.0), 0.02);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Regularization(pub(crate) Strength);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Strength {
+    C(f64),
+    SumLambda(f64),
+    MeanLambda(f64),
+}
+
+impl Regularization {
+    /// C, as in LIBSVM and scikit-learn. Infinity means no penalty, or the hard margin.
+    pub fn c(c: f64) -> Self {
+        Self(Strength::C(c))
+    }
+
+    /// λ in Σ loss + λ‖w‖², that is C = 1/(2λ). With an L1 ratio r, λ multiplies
+    /// (1 − r)‖w‖² + r‖w‖₁.
+    pub fn sum_lambda(lambda: f64) -> Self {
+        Self(Strength::SumLambda(lambda))
+    }
+
+    /// λ in (1/m) Σ loss + λ‖w‖², where m is the total weight of all rows: C = 1/(2mλ).
+    pub fn mean_lambda(lambda: f64) -> Self {
+        Self(Strength::MeanLambda(lambda))
+    }
+
+    /// The C that this means, without an L1 share, for rows of the given total weight.
+    pub fn to_c(self, total_weight: f64) -> f64 {
+        match self.0 {
+            Strength::C(c) => c,
+            Strength::SumLambda(lambda) => 0.5 / lambda.abs(),
+            Strength::MeanLambda(lambda) => 0.5 / (lambda.abs() * total_weight),
+        }
+    }
+
+    fn validate(self) -> Result<()> {
+        match self.0 {
+            Strength::C(c) => {
+                require(c > 0.0, "C", c, "positive, or infinite for no penalty or a hard margin")
+            }
+            Strength::SumLambda(lambda) | Strength::MeanLambda(lambda) => {
+                require(lambda >= 0.0 && lambda.is_finite(), "lambda", lambda, "finite and not negative")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Regularization {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Strength::C(c) => write!(f, "C = {}", crate::text::number(c)),
+            Strength::SumLambda(lambda) => write!(f, "λ = {}", crate::text::number(lambda)),
+            Strength::MeanLambda(lambda) => write!(f, "mean λ = {}", crate::text::number(lambda)),
+        }
+    }
+}
+
+/// A factor for each class, by which the weights of its rows are multiplied.
+///
+/// ```
+/// use maxmargin::{ClassWeights, prelude::*};
+///
+/// let costly_misses = Svc::new().with_class_weights(ClassWeights::given([("fraud", 20.0)]));
+/// let even = Svc::<&str>::new().with_class_weights(ClassWeights::balanced());
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClassWeights<L>(Factors<L>);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Factors<L> {
+    Given(Vec<(L, f64)>),
+    Balanced,
+}
+
+impl<L> Default for ClassWeights<L> {
+    /// A factor of 1 for every class.
+    fn default() -> Self {
+        Self::given([])
+    }
+}
+
+impl<L> ClassWeights<L> {
+    /// Positive factors for the named classes, and 1 for the others.
+    pub fn given(factors: impl IntoIterator<Item = (L, f64)>) -> Self {
+        Self(Factors::Given(factors.into_iter().collect()))
+    }
+
+    /// Gives every class the same total weight, and keeps the overall total.
+    pub fn balanced() -> Self {
+        Self(Factors::Balanced)
+    }
+}
+
+impl<L: Label> ClassWeights<L> {
+    /// The factor of each class, given its total sample weight.
+    pub(crate) fn factors(&self, classes: &Classes<L>, totals: &[f64]) -> Result<Vec<f64>> {
+        let Factors::Given(given) = &self.0 else {
+            let share = totals.iter().sum::<f64>() / totals.len() as f64;
+            return Ok(totals.iter().map(|total| share / total).collect());
+        };
+        let mut factors = vec![1.0; classes.len()];
+        for (label, factor) in given {
+            require_positive("a class weight", *factor)?;
+            factors[classes.find(label, "remove it from the class weights")?] = *factor;
+        }
+        Ok(factors)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings<L> {
+    pub regularization: Regularization,
+    pub tolerance: Option<f64>,
+    pub max_iterations: Option<usize>,
+    pub class_weights: ClassWeights<L>,
+    pub progress: Callback,
+}
+
+impl<L> Default for Settings<L> {
+    fn default() -> Self {
+        Self {
+            regularization: Regularization::c(1.0),
+            tolerance: None,
+            max_iterations: None,
+            class_weights: ClassWeights::default(),
+            progress: Callback::default(),
+        }
+    }
+}
+
+/// [`Settings`] that have been checked and applied to some samples.
+#[derive(Clone)]
+pub(crate) struct Resolved {
+    /// Sample weights times class weights.
+    pub weights: Vec<f64>,
+    pub regularization: Regularization,
+    pub c: f64,
+    pub tolerance: f64,
+    pub max_iterations: Option<usize>,
+    pub progress: Callback,
+}
+
+impl<L: Label> Settings<L> {
+    pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
+        self.regularization.validate()?;
+        require_positive("the tolerance", tolerance)?;
+        require(self.max_iterations != Some(0), "the iteration limit", 0, "at least 1")?;
+        let rows = &samples.rows;
+        let totals = class_totals(&rows.targets, &rows.weights, rows.class_count);
+        let factors = self.class_weights.factors(&samples.classes, &totals)?;
+        let weights =
+            rows.weights.iter().zip(&rows.targets).map(|(weight, &class)| weight * factors[class]).collect();
+        let total = totals.iter().zip(&factors).map(|(total, factor)| total * factor).sum();
+        let c = self.regularization.to_c(total);
+        let product = if c.is_finite() { c * total } else { total };
+        require(product.is_normal(), "C times the total weight", product, "within the range of f64")?;
+        let Self { regularization, max_iterations, .. } = *self;
+        Ok(Resolved {
+            weights,
+            regularization,
+            c,
+            tolerance,
+            max_iterations,
+            progress: self.progress.clone(),
+        })
+    }
+}
+
+/// The setters and getters of a model with the fields `settings` and `fitted`.
+macro_rules! common_settings {
+    () => {
+        /// Applies a setter, and so clears the fit.
+        fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
+            change(&mut self);
+            self.fitted = None;
+            self
+        }
+
+        fn fitted(&self) -> $crate::Result<&Fitted<L>> {
+            self.fitted.as_ref().ok_or($crate::Error::NotFitted)
+        }
+
+        /// Sets C, the weight of the loss against the penalty. The default is 1.
+        #[must_use]
+        pub fn with_c(self, c: f64) -> Self {
+            self.with_regularization($crate::Regularization::c(c))
+        }
+
+        /// Sets the strength of the penalty in any spelling.
+        #[must_use]
+        pub fn with_regularization(self, regularization: $crate::Regularization) -> Self {
+            self.changed(|model| model.settings.regularization = regularization)
+        }
+
+        /// Sets how near to the optimum a fit must come. See [`Self::tolerance`].
+        #[must_use]
+        pub fn with_tolerance(self, tolerance: f64) -> Self {
+            self.changed(|model| model.settings.tolerance = Some(tolerance))
+        }
+
+        /// Caps the iterations of each problem, in place of the solver's own cap.
+        #[must_use]
+        pub fn with_max_iterations(self, max_iterations: usize) -> Self {
+            self.changed(|model| model.settings.max_iterations = Some(max_iterations))
+        }
+
+        /// Sets a factor for the weights of each class.
+        #[must_use]
+        pub fn with_class_weights(self, class_weights: $crate::ClassWeights<L>) -> Self {
+            self.changed(|model| model.settings.class_weights = class_weights)
+        }
+
+        /// Sets a callback that watches the fit, and cancels it by returning `Break`.
+        #[must_use]
+        pub fn with_progress(
+            self,
+            callback: impl Fn(&$crate::Progress) -> std::ops::ControlFlow<()> + Send + Sync + 'static,
+        ) -> Self {
+            self.changed(|model| {
+                model.settings.progress = $crate::classifier::progress::Callback::new(callback)
+            })
+        }
+
+        /// The strength of the penalty, as it was set.
+        pub fn regularization(&self) -> $crate::Regularization {
+            self.settings.regularization
+        }
+
+        /// The cap on iterations, if one was set.
+        pub fn max_iterations(&self) -> Option<usize> {
+            self.settings.max_iterations
+        }
+
+        /// The class weights.
+        pub fn class_weights(&self) -> &$crate::ClassWeights<L> {
+            &self.settings.class_weights
+        }
+    };
+}
+pub(crate) use common_settings;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn balanced_factors_use_the_sample_weights() {
+        let classes = Classes::of([0, 1].iter().enumerate()).unwrap();
+        let totals = class_totals(&[0, 0, 1], &[3.0, 3.0, 2.0], 2);
+        assert_eq!(ClassWeights::balanced().factors(&classes, &totals).unwrap(), [2.0 / 3.0, 2.0]);
+    }
+}

@@ -1,0 +1,55 @@
+//! One view of every kind of vector.
+
+use ndarray::{ArrayBase, ArrayRef1, ArrayView1, Data, Ix1};
+
+/// Anything that can be read as a vector of labels, weights or scores: slices, `Vec`s, arrays,
+/// one-dimensional ndarray arrays and views, and references to them.
+pub trait AsVector {
+    /// The type of the entries.
+    type Elem;
+
+    /// Borrows the entries.
+    fn as_vector(&self) -> ArrayView1<'_, Self::Elem>;
+}
+
+impl<T> AsVector for [T] {
+    type Elem = T;
+    fn as_vector(&self) -> ArrayView1<'_, T> {
+        self.into()
+    }
+}
+
+impl<T, const N: usize> AsVector for [T; N] {
+    type Elem = T;
+    fn as_vector(&self) -> ArrayView1<'_, T> {
+        self.as_slice().into()
+    }
+}
+
+impl<T> AsVector for Vec<T> {
+    type Elem = T;
+    fn as_vector(&self) -> ArrayView1<'_, T> {
+        self.as_slice().into()
+    }
+}
+
+impl<T> AsVector for ArrayRef1<T> {
+    type Elem = T;
+    fn as_vector(&self) -> ArrayView1<'_, T> {
+        self.view()
+    }
+}
+
+impl<S: Data> AsVector for ArrayBase<S, Ix1> {
+    type Elem = S::Elem;
+    fn as_vector(&self) -> ArrayView1<'_, S::Elem> {
+        self.view()
+    }
+}
+
+impl<V: AsVector + ?Sized> AsVector for &V {
+    type Elem = V::Elem;
+    fn as_vector(&self) -> ArrayView1<'_, V::Elem> {
+        (**self).as_vector()
+    }
+}

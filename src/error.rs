@@ -1,0 +1,151 @@
+//! The one error type. Each message names the cause, the place and the cure.
+
+use std::{fmt::Display, path::PathBuf};
+
+/// The result of every call in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Rows, columns and folds count from 0, and lines of a file from 1.
+///
+/// ```
+/// use maxmargin::{Error, ndarray::array, prelude::*};
+///
+/// let error = Svc::new().fit(&array![[0.0], [f64::NAN]], [0, 1]).unwrap_err();
+/// assert!(matches!(error, Error::NonFiniteFeature { row: 1, column: 0, .. }));
+/// ```
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message shows what its fields mean")]
+pub enum Error {
+    /// A model was used before `fit`, or after a setter cleared its fit.
+    #[error("the model is not fitted; call `fit` first, and again after changing a setting")]
+    NotFitted,
+    /// There is nothing to work on.
+    #[error("there are no {what}; give at least one")]
+    #[non_exhaustive]
+    Empty { what: &'static str },
+    /// Two inputs that describe the same things differ in length.
+    #[error("there are {found} {what} where {expected} are needed; check that the inputs belong together")]
+    #[non_exhaustive]
+    LengthMismatch { what: &'static str, expected: usize, found: usize },
+    /// The features have another number of columns than at `fit`.
+    #[error(
+        "the features have {found} columns but the fit had {expected}; give the same columns in the same order"
+    )]
+    #[non_exhaustive]
+    WidthMismatch { expected: usize, found: usize },
+    /// A feature is NaN or infinite.
+    #[error("row {row}, column {column} of the features is {value}; fill in or drop missing values first")]
+    #[non_exhaustive]
+    NonFiniteFeature { row: usize, column: usize, value: f64 },
+    /// A label is NaN, or cannot be ordered among the others.
+    #[error("the label of row {row} is NaN or cannot be ordered; label the row or drop it")]
+    #[non_exhaustive]
+    InvalidLabel { row: usize },
+    /// A sample weight is negative, NaN or infinite.
+    #[error("the weight of row {row} is {value}; weights must be finite and not negative")]
+    #[non_exhaustive]
+    InvalidWeight { row: usize, value: f64 },
+    /// A score is NaN, or a probability is outside [0, 1].
+    #[error("the score of row {row} is {value}; give {expected}")]
+    #[non_exhaustive]
+    InvalidScore { row: usize, value: f64, expected: &'static str },
+    /// All rows of positive weight have the same label.
+    #[error("every row of positive weight has the label {label}; at least two classes are needed")]
+    #[non_exhaustive]
+    OneClass { label: String },
+    /// Something that needs two classes met another number.
+    #[error("this needs exactly two classes but there are {classes}; {cure}")]
+    #[non_exhaustive]
+    NotBinary { classes: usize, cure: &'static str },
+    /// A label is not among the classes.
+    #[error("the label {label} is not among the classes; {cure}")]
+    #[non_exhaustive]
+    UnknownClass { label: String, cure: &'static str },
+    /// The parts of a matrix do not fit together.
+    #[error("the matrix is malformed: {reason}")]
+    #[non_exhaustive]
+    MalformedMatrix { reason: String },
+    /// A setting is outside its range.
+    #[error("{name} is {value}; it must be {expected}")]
+    #[non_exhaustive]
+    InvalidParameter { name: &'static str, value: String, expected: String },
+    /// Numbers grew past the range of `f64`.
+    #[error("{what} overflows; scale the features, for instance with `StandardScaler`")]
+    #[non_exhaustive]
+    Overflow { what: &'static str },
+    /// No boundary leaves the margin that was asked for.
+    #[error("the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
+    #[non_exhaustive]
+    NotSeparable { margin_bound: f64, cure: &'static str },
+    /// Probabilities were asked of a model that has none.
+    #[error("this model gives scores but no probabilities; wrap it in `Calibrated`")]
+    NoProbabilities,
+    /// The settings, or the settings and the input, do not go together.
+    #[error("{what}; {cure}")]
+    #[non_exhaustive]
+    Unsupported { what: String, cure: &'static str },
+    /// The input is past a stated limit.
+    #[error("there are more than {limit} {what}; {cure}")]
+    #[non_exhaustive]
+    TooLarge { what: &'static str, limit: usize, cure: &'static str },
+    /// A metric has no value on this input.
+    #[error("{metric} is undefined because {reason}")]
+    #[non_exhaustive]
+    Undefined { metric: &'static str, reason: String },
+    /// The progress callback asked to stop.
+    #[error("the progress callback cancelled the fit; the model is as it was before")]
+    Cancelled,
+    /// A data file has a line that cannot be read.
+    #[error("line {line}: {reason}")]
+    #[non_exhaustive]
+    Parse { line: usize, reason: String },
+    /// Reading or writing failed.
+    #[error("cannot {action} {}: {source}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
+    #[non_exhaustive]
+    Io { action: &'static str, path: Option<PathBuf>, source: std::io::Error },
+    /// An error from a classifier, step or metric written outside this crate.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Other { source: Box<dyn std::error::Error + Send + Sync> },
+}
+
+impl Error {
+    /// "`name` is `value`; it must be `expected`".
+    pub fn invalid_parameter(name: &'static str, value: impl Display, expected: impl Into<String>) -> Self {
+        Self::InvalidParameter { name, value: value.to_string(), expected: expected.into() }
+    }
+
+    /// Wraps an error or a message of your own.
+    pub fn other(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other { source: source.into() }
+    }
+
+    pub(crate) fn unsupported(what: impl Into<String>, cure: &'static str) -> Self {
+        Self::Unsupported { what: what.into(), cure }
+    }
+
+    pub(crate) fn undefined(metric: &'static str, reason: impl Into<String>) -> Self {
+        Self::Undefined { metric, reason: reason.into() }
+    }
+
+    pub(crate) fn malformed(reason: impl Into<String>) -> Self {
+        Self::MalformedMatrix { reason: reason.into() }
+    }
+}
+
+pub(crate) fn require(holds: bool, name: &'static str, value: impl Display, expected: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::invalid_parameter(name, value, expected)) }
+}
+
+pub(crate) fn require_positive(name: &'static str, value: f64) -> Result<()> {
+    require(value > 0.0 && value.is_finite(), name, value, "positive and finite")
+}
+
+pub(crate) fn require_share(name: &'static str, value: f64) -> Result<()> {
+    require((0.0..=1.0).contains(&value), name, value, "between 0 and 1")
+}
+
+pub(crate) fn require_length(what: &'static str, found: usize, expected: usize) -> Result<()> {
+    if found == expected { Ok(()) } else { Err(Error::LengthMismatch { what, expected, found }) }
+}

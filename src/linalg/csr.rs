@@ -1,0 +1,166 @@
+//! The sparse matrix.
+
+use ndarray::{Array2, ArrayRef2};
+
+use crate::error::{Error, Result};
+
+/// The most columns that a matrix may have. A linear model keeps several vectors of this length.
+pub const MAX_COLUMNS: usize = 100_000_000;
+
+/// A sparse matrix in compressed sparse row form, with the same three arrays as SciPy's and sprs's.
+///
+/// ```
+/// use maxmargin::{linalg::CsrMatrix, ndarray::array};
+///
+/// let x = CsrMatrix::new((2, 3), vec![0, 2, 3], vec![0, 2, 1], vec![1.0, 2.0, 3.0])?;
+/// assert_eq!(x.to_dense(), array![[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct CsrMatrix<T = f64> {
+    width: usize,
+    row_starts: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T> CsrMatrix<T> {
+    /// Row `i` has the entries `row_starts[i]..row_starts[i + 1]` of `columns` and `values`.
+    ///
+    /// # Errors
+    /// If the arrays do not fit `shape` or one another, if a row's columns do not ascend strictly,
+    /// or if there are more than [`MAX_COLUMNS`] columns.
+    pub fn new(
+        shape: (usize, usize),
+        row_starts: Vec<usize>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+    ) -> Result<Self> {
+        let (rows, width) = shape;
+        check_width(width)?;
+        if row_starts.len().checked_sub(1) != Some(rows) {
+            let found = row_starts.len();
+            return Err(Error::malformed(format!(
+                "{rows} rows have {found} row starts; give one more than rows"
+            )));
+        }
+        let entries = values.len();
+        if columns.len() != entries {
+            let found = columns.len();
+            return Err(Error::malformed(format!(
+                "{entries} values have {found} columns; give one for each"
+            )));
+        }
+        if row_starts[0] != 0 || row_starts[rows] != entries || !row_starts.is_sorted() {
+            return Err(Error::malformed(format!("the row starts must rise from 0 to the {entries} values")));
+        }
+        for (row, ends) in row_starts.windows(2).enumerate() {
+            let columns = &columns[ends[0]..ends[1]];
+            if !columns.is_sorted_by(|a, b| a < b) {
+                return Err(Error::malformed(format!(
+                    "the columns of row {row} do not ascend; sort them and add up duplicates"
+                )));
+            }
+            if let Some(last) = columns.last().filter(|&&last| last as usize >= width) {
+                return Err(Error::malformed(format!(
+                    "row {row} has column {last} but the width is {width}; count columns from 0"
+                )));
+            }
+        }
+        Ok(Self { width, row_starts, columns, values })
+    }
+
+    /// A matrix without rows, to be filled by [`Self::push`] and [`Self::end_row`].
+    pub(crate) fn with_capacity(width: usize, entries: usize) -> Self {
+        Self {
+            width,
+            row_starts: vec![0],
+            columns: Vec::with_capacity(entries),
+            values: Vec::with_capacity(entries),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, column: usize, value: T) {
+        self.columns.push(column as u32);
+        self.values.push(value);
+    }
+
+    pub(crate) fn end_row(&mut self) {
+        self.row_starts.push(self.values.len());
+    }
+
+    /// Rows and columns.
+    pub fn dim(&self) -> (usize, usize) {
+        (self.nrows(), self.width)
+    }
+
+    /// The number of rows.
+    pub fn nrows(&self) -> usize {
+        self.row_starts.len() - 1
+    }
+
+    /// The number of columns.
+    pub fn ncols(&self) -> usize {
+        self.width
+    }
+
+    /// Where each row starts in [`Self::columns`] and [`Self::values`], and then their length.
+    pub fn row_starts(&self) -> &[usize] {
+        &self.row_starts
+    }
+
+    /// The column of each stored value.
+    pub fn columns(&self) -> &[u32] {
+        &self.columns
+    }
+
+    /// The stored values, row by row.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, row: usize) -> (&[u32], &[T]) {
+        let (start, end) = (self.row_starts[row], self.row_starts[row + 1]);
+        (&self.columns[start..end], &self.values[start..end])
+    }
+}
+
+impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
+    /// The entries of `dense` that are not zero.
+    ///
+    /// # Errors
+    /// If there are more than [`MAX_COLUMNS`] columns.
+    pub fn from_dense(dense: &ArrayRef2<T>) -> Result<Self> {
+        check_width(dense.ncols())?;
+        let mut matrix = Self::with_capacity(dense.ncols(), 0);
+        for row in dense.outer_iter() {
+            for (column, &value) in row.iter().enumerate().filter(|(_, value)| **value != T::default()) {
+                matrix.push(column, value);
+            }
+            matrix.end_row();
+        }
+        Ok(matrix)
+    }
+
+    /// The same matrix with its zeros written out.
+    pub fn to_dense(&self) -> Array2<T> {
+        let mut dense = Array2::default(self.dim());
+        for row in 0..self.nrows() {
+            let (columns, values) = self.row(row);
+            for (&column, &value) in columns.iter().zip(values) {
+                dense[[row, column as usize]] = value;
+            }
+        }
+        dense
+    }
+}
+
+pub(crate) fn check_width(width: usize) -> Result<()> {
+    if width > MAX_COLUMNS {
+        let cure = "renumber the columns in use, or hash them into fewer";
+        return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure });
+    }
+    Ok(())
+}

@@ -1,0 +1,271 @@
+//! One view of every kind of feature matrix.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
+use rayon::prelude::*;
+
+use super::{CsrMatrix, Matrix, RowReader, csr::check_width};
+use crate::error::{Error, Result};
+
+/// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
+///
+/// You need it only to write a classifier or a preprocessing step of your own.
+///
+/// ```
+/// use maxmargin::{AsFeatures, ndarray::array};
+///
+/// let x = array![[1.0f32, 2.0], [3.0, 4.0]];
+/// assert_eq!(x.as_features().reader().row(1).dot(&[1.0, 10.0]), 43.0);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Features<'a> {
+    pub(super) storage: Storage<'a>,
+    /// The rows of the storage that the view has, if not all.
+    pub(super) rows: Option<Arc<[usize]>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Storage<'a> {
+    Dense64(ArrayView2<'a, f64>),
+    Dense32(ArrayView2<'a, f32>),
+    Sparse64(&'a CsrMatrix<f64>),
+    Sparse32(&'a CsrMatrix<f32>),
+}
+
+/// Rows that one task checks or converts.
+const TASK_ROWS: usize = 2048;
+
+impl<'a> Features<'a> {
+    fn storage_dim(&self) -> (usize, usize) {
+        match self.storage {
+            Storage::Dense64(x) => x.dim(),
+            Storage::Dense32(x) => x.dim(),
+            Storage::Sparse64(x) => x.dim(),
+            Storage::Sparse32(x) => x.dim(),
+        }
+    }
+
+    /// The number of rows.
+    pub fn nrows(&self) -> usize {
+        self.rows.as_ref().map_or(self.storage_dim().0, |rows| rows.len())
+    }
+
+    /// The number of columns.
+    pub fn ncols(&self) -> usize {
+        self.storage_dim().1
+    }
+
+    /// Whether zeros are left out of the storage.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse64(_) | Storage::Sparse32(_))
+    }
+
+    /// Reads rows as `f64`, whatever the storage.
+    pub fn reader(&self) -> RowReader<'_> {
+        RowReader::new(self.storage.reborrow(), self.rows.as_deref())
+    }
+
+    /// A view of the given rows, in the given order. No feature is copied.
+    ///
+    /// # Errors
+    /// If a row is out of range.
+    pub fn select_rows(&self, rows: &[usize]) -> Result<Self> {
+        match rows.iter().find(|&&row| row >= self.nrows()) {
+            Some(row) => Err(Error::invalid_parameter("a row index", row, format!("below {}", self.nrows()))),
+            None => Ok(self.select(rows)),
+        }
+    }
+
+    pub(crate) fn select(&self, rows: &[usize]) -> Self {
+        Self { storage: self.storage, rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()) }
+    }
+
+    fn storage_row(&self, row: usize) -> usize {
+        self.rows.as_ref().map_or(row, |rows| rows[row])
+    }
+
+    /// One entry.
+    pub(crate) fn get(&self, row: usize, column: usize) -> f64 {
+        fn find<T: Copy + Into<f64>>((columns, values): (&[u32], &[T]), column: usize) -> f64 {
+            columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at].into())
+        }
+        let row = self.storage_row(row);
+        match self.storage {
+            Storage::Dense64(x) => x[[row, column]],
+            Storage::Dense32(x) => x[[row, column]].into(),
+            Storage::Sparse64(x) => find(x.row(row), column),
+            Storage::Sparse32(x) => find(x.row(row), column),
+        }
+    }
+
+    /// A dense copy.
+    pub fn to_dense(&self) -> Array2<f64> {
+        self.map_dense(|_| ())
+    }
+
+    /// A dense, row-major copy in which `change` has been applied to each row.
+    pub(crate) fn map_dense(&self, change: impl Fn(&mut [f64]) + Sync) -> Array2<f64> {
+        let (rows, width) = (self.nrows(), self.ncols());
+        let mut values = vec![0.0; rows * width];
+        values.par_chunks_mut(width.max(1)).with_min_len(TASK_ROWS).enumerate().for_each_init(
+            || self.reader(),
+            |reader, (row, out)| {
+                reader.row(row).for_each(|column, value| out[column] = value);
+                change(out);
+            },
+        );
+        Array2::from_shape_vec((rows, width), values).expect("the length is rows × width")
+    }
+
+    /// A copy that is sparse if this view is.
+    pub fn to_matrix(&self) -> Matrix {
+        if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
+    }
+
+    /// A sparse copy with `change(row, column, value)` in place of each stored value.
+    pub(crate) fn map_sparse(&self, change: impl Fn(usize, usize, f64) -> f64) -> CsrMatrix<f64> {
+        let (mut copy, mut reader) = (CsrMatrix::with_capacity(self.ncols(), self.stored()), self.reader());
+        for row in 0..self.nrows() {
+            reader.row(row).for_each(|column, value| copy.push(column, change(row, column, value)));
+            copy.end_row();
+        }
+        copy
+    }
+
+    /// The number of stored values.
+    pub(crate) fn stored(&self) -> usize {
+        let starts = match self.storage {
+            Storage::Sparse64(x) => x.row_starts(),
+            Storage::Sparse32(x) => x.row_starts(),
+            _ => return self.nrows() * self.ncols(),
+        };
+        match &self.rows {
+            Some(rows) => rows.iter().map(|&row| starts[row + 1] - starts[row]).sum(),
+            None => starts[self.nrows()],
+        }
+    }
+
+    /// Checks that there are as many columns as at `fit`.
+    ///
+    /// # Errors
+    /// [`Error::WidthMismatch`] if there are not.
+    pub fn check_width(&self, expected: usize) -> Result<()> {
+        let found = self.ncols();
+        if found == expected { Ok(()) } else { Err(Error::WidthMismatch { expected, found }) }
+    }
+
+    /// Checks that every value is finite. The error counts rows as the caller's matrix does.
+    pub(crate) fn validate(&self) -> Result<()> {
+        check_width(self.ncols())?;
+        let bad = (0..self.nrows().div_ceil(TASK_ROWS)).into_par_iter().find_map_first(|task| {
+            let mut reader = self.reader();
+            let mut rows = task * TASK_ROWS..self.nrows().min((task + 1) * TASK_ROWS);
+            // A fold without an early exit is what lets the compiler use vectors.
+            let row =
+                rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, v| ok & v.is_finite()))?;
+            let (column, value) = reader.row(row).iter().find(|(_, value)| !value.is_finite())?;
+            Some(Error::NonFiniteFeature { row: self.storage_row(row), column, value })
+        });
+        bad.map_or(Ok(()), Err)
+    }
+
+    /// The dot product of each row with each row of `weights`, which is in standard layout.
+    pub(crate) fn times_transposed(&self, weights: &Array2<f64>) -> Array2<f64> {
+        let (count, weights) = (weights.nrows(), weights.as_slice().expect("the layout is standard"));
+        let mut values = vec![0.0; self.nrows() * count];
+        values.par_chunks_mut(count).with_min_len(TASK_ROWS / 8).enumerate().for_each_init(
+            || self.reader(),
+            |reader, (row, out)| {
+                let row = reader.row(row);
+                out.iter_mut()
+                    .zip(weights.chunks(self.ncols()))
+                    .for_each(|(out, weights)| *out = row.dot(weights));
+            },
+        );
+        Array2::from_shape_vec((self.nrows(), count), values).expect("the length is rows × count")
+    }
+
+    /// The same view for a shorter time. ndarray's views do not shorten by themselves.
+    pub(crate) fn reborrow<'b>(&self) -> Features<'b>
+    where
+        'a: 'b,
+    {
+        Features { storage: self.storage.reborrow(), rows: self.rows.clone() }
+    }
+}
+
+impl<'a> Storage<'a> {
+    fn reborrow<'b>(self) -> Storage<'b>
+    where
+        'a: 'b,
+    {
+        match self {
+            Self::Dense64(x) => Storage::Dense64(x.reborrow()),
+            Self::Dense32(x) => Storage::Dense32(x.reborrow()),
+            Self::Sparse64(x) => Storage::Sparse64(x),
+            Self::Sparse32(x) => Storage::Sparse32(x),
+        }
+    }
+}
+
+/// Anything that can be read as [`Features`]: two-dimensional arrays and views, [`CsrMatrix`] and
+/// [`Matrix`], and references to them.
+pub trait AsFeatures {
+    /// Borrows the matrix.
+    fn as_features(&self) -> Features<'_>;
+}
+
+/// `f32` or `f64`. Nobody outside can name this trait, so it is sealed.
+pub trait Element: Sized {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_>;
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_>;
+}
+
+impl Element for f64 {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
+        Storage::Dense64(x)
+    }
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
+        Storage::Sparse64(x)
+    }
+}
+
+impl Element for f32 {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
+        Storage::Dense32(x)
+    }
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
+        Storage::Sparse32(x)
+    }
+}
+
+impl<T: Element> AsFeatures for ArrayRef2<T> {
+    fn as_features(&self) -> Features<'_> {
+        Features { storage: T::dense(self.view()), rows: None }
+    }
+}
+
+impl<S: Data<Elem: Element>> AsFeatures for ArrayBase<S, Ix2> {
+    fn as_features(&self) -> Features<'_> {
+        (**self).as_features()
+    }
+}
+
+impl<T: Element> AsFeatures for CsrMatrix<T> {
+    fn as_features(&self) -> Features<'_> {
+        Features { storage: T::sparse(self), rows: None }
+    }
+}
+
+impl AsFeatures for Features<'_> {
+    fn as_features(&self) -> Features<'_> {
+        self.reborrow()
+    }
+}
+
+impl<X: AsFeatures + ?Sized> AsFeatures for &X {
+    fn as_features(&self) -> Features<'_> {
+        (**self).as_features()
+    }
+}

@@ -1,0 +1,78 @@
+//! Elementary functions on vectors, good to a few units in the last place.
+
+use super::simd::{Real, Simd};
+
+/// Chebyshev fits of (2^f − 1)/f on [−½, ½], highest power first.
+const SINGLE: [f64; 5] = [
+    0.0013381302537320797,
+    0.009666368515385448,
+    0.05550381013796457,
+    0.2402234903802036,
+    std::f64::consts::LN_2,
+];
+const DOUBLE: [f64; 10] = [
+    7.070977866508138e-9,
+    1.0205905413765595e-7,
+    1.3215451633221434e-6,
+    1.5252672924850737e-5,
+    0.00015403530424776529,
+    0.0013333558200794592,
+    0.009618129107618665,
+    0.05550410866465167,
+    0.24022650695910075,
+    0.6931471805599462,
+];
+
+/// The exponent at which [`exp2`] levels off: far below rounding, and far enough above the
+/// subnormal numbers, which are slow, that products stay clear of them.
+#[inline(always)]
+pub(crate) fn exponent_limit<T: Real>() -> f64 {
+    if T::SINGLE { 64.0 } else { 500.0 }
+}
+
+/// 2^t, for t up to [`exponent_limit`].
+#[inline(always)]
+pub(crate) fn exp2<T: Real, S: Simd>(simd: S, t: T::Vector<S>) -> T::Vector<S> {
+    // Adding this rounds to a whole number, and leaves that number in the lowest bits.
+    let rounder = T::splat(simd, T::of(1.5 / T::EPSILON));
+    let t = T::vmax(simd, t, T::splat(simd, T::of(-exponent_limit::<T>())));
+    let whole = T::vadd(simd, t, rounder);
+    let fraction = T::vsub(simd, t, T::vsub(simd, whole, rounder));
+    let terms: &[f64] = if T::SINGLE { &SINGLE } else { &DOUBLE };
+    let mut sum = T::splat(simd, T::of(terms[0]));
+    for &term in &terms[1..] {
+        sum = T::vfma(simd, sum, fraction, T::splat(simd, T::of(term)));
+    }
+    T::add_exponent::<S>(T::vfma(simd, sum, fraction, T::splat(simd, T::of(1.0))), whole)
+}
+
+/// tanh(x), to an absolute error of a few ε.
+#[inline(always)]
+pub(crate) fn tanh<T: Real, S: Simd>(simd: S, x: T::Vector<S>) -> T::Vector<S> {
+    let one = T::splat(simd, T::of(1.0));
+    let t = T::vmul(simd, x, T::splat(simd, T::of(2.0 * std::f64::consts::LOG2_E)));
+    let e = exp2::<T, S>(simd, T::vmin(simd, t, T::splat(simd, T::of(exponent_limit::<T>()))));
+    T::vdiv(simd, T::vsub(simd, e, one), T::vadd(simd, e, one))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::simd::{dispatch, on_every_isa, vectors_mut};
+
+    fn worst_error<T: Real>() -> f64 {
+        let input: Vec<T> = (0..4096).map(|i| T::of(f64::from(i) / 37.0 - 60.0)).collect();
+        let mut output = input.clone();
+        dispatch!(|simd| for v in vectors_mut(simd, &mut output) {
+            *v = exp2::<T, _>(simd, *v);
+        });
+        input.iter().zip(output).map(|(t, e)| (e.wide() / t.wide().exp2() - 1.0).abs()).fold(0.0, f64::max)
+    }
+
+    #[test]
+    fn exp2_is_accurate() {
+        for (single, double) in on_every_isa(|| (worst_error::<f32>(), worst_error::<f64>())) {
+            assert!(single < 4e-7 && double < 1e-15, "{single} {double}");
+        }
+    }
+}

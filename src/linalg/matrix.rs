@@ -1,0 +1,69 @@
+//! Owned features, dense or sparse.
+
+use ndarray::Array2;
+
+use super::{
+    CsrMatrix,
+    features::{AsFeatures, Features},
+};
+
+/// Owned `f64` features in either storage: what readers, splits and scalers return.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Matrix(Storage);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Storage {
+    Dense(Array2<f64>),
+    Sparse(CsrMatrix<f64>),
+}
+
+impl Matrix {
+    /// The number of rows.
+    pub fn nrows(&self) -> usize {
+        self.as_features().nrows()
+    }
+
+    /// The number of columns.
+    pub fn ncols(&self) -> usize {
+        self.as_features().ncols()
+    }
+
+    /// The array, if the storage is dense.
+    pub fn as_dense(&self) -> Option<&Array2<f64>> {
+        if let Storage::Dense(x) = &self.0 { Some(x) } else { None }
+    }
+
+    /// The sparse matrix, if the storage is sparse.
+    pub fn as_sparse(&self) -> Option<&CsrMatrix<f64>> {
+        if let Storage::Sparse(x) = &self.0 { Some(x) } else { None }
+    }
+
+    /// The array, with the zeros of sparse storage written out.
+    pub fn into_dense(self) -> Array2<f64> {
+        match self.0 {
+            Storage::Dense(x) => x,
+            Storage::Sparse(x) => x.to_dense(),
+        }
+    }
+}
+
+impl From<Array2<f64>> for Matrix {
+    fn from(x: Array2<f64>) -> Self {
+        Self(Storage::Dense(x))
+    }
+}
+
+impl From<CsrMatrix<f64>> for Matrix {
+    fn from(x: CsrMatrix<f64>) -> Self {
+        Self(Storage::Sparse(x))
+    }
+}
+
+impl AsFeatures for Matrix {
+    fn as_features(&self) -> Features<'_> {
+        match &self.0 {
+            Storage::Dense(x) => x.as_features(),
+            Storage::Sparse(x) => x.as_features(),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Matrices, and the numerical core under every solver.
+//!
+//! Dense features are ndarray's arrays. Sparse features are a [`CsrMatrix`].
+
+pub(crate) mod aligned;
+mod csr;
+pub(crate) mod features;
+pub(crate) mod math;
+mod matrix;
+pub(crate) mod moments;
+pub(crate) mod packed;
+pub(crate) mod row;
+pub(crate) mod simd;
+pub(crate) mod strip;
+pub(crate) mod vector;
+
+pub use csr::{CsrMatrix, MAX_COLUMNS};
+pub use matrix::Matrix;
+pub use row::{Row, RowReader};

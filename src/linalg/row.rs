@@ -1,0 +1,126 @@
+//! Access to one row at a time. Everything above sees `f64` rows, dense or sparse, and no strides.
+
+use ndarray::Axis;
+
+use super::{
+    features::Storage,
+    simd::{Simd, dispatch},
+    vector::dot_with,
+};
+
+/// One row of [`Features`](crate::Features).
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    /// The ascending column of each value, or `None` for a dense row.
+    pub(crate) columns: Option<&'a [u32]>,
+    pub(crate) values: &'a [f64],
+}
+
+impl<'a> Row<'a> {
+    /// The stored values: all of them for a dense row.
+    #[inline(always)]
+    pub fn values(self) -> &'a [f64] {
+        self.values
+    }
+
+    /// The column and value of each stored entry, by ascending column.
+    pub fn iter(self) -> impl Iterator<Item = (usize, f64)> + 'a {
+        let column = move |at: usize| self.columns.map_or(at, |columns| columns[at] as usize);
+        self.values.iter().enumerate().map(move |(at, &value)| (column(at), value))
+    }
+
+    /// The dot product with `weights`.
+    ///
+    /// # Panics
+    /// If `weights` is too short for one of the row's columns.
+    pub fn dot(self, weights: &[f64]) -> f64 {
+        dispatch!(|simd| self.dot_with(simd, weights))
+    }
+
+    #[inline(always)]
+    pub(crate) fn dot_with<S: Simd>(self, simd: S, weights: &[f64]) -> f64 {
+        let Some(columns) = self.columns else { return dot_with(simd, self.values, weights) };
+        let ((columns, last_columns), (values, last_values)) =
+            (columns.as_chunks::<4>(), self.values.as_chunks::<4>());
+        let mut sums = [0.0; 4];
+        for (columns, values) in columns.iter().zip(values) {
+            for k in 0..4 {
+                sums[k] += values[k] * weights[columns[k] as usize];
+            }
+        }
+        for (&column, value) in last_columns.iter().zip(last_values) {
+            sums[0] += value * weights[column as usize];
+        }
+        (sums[0] + sums[1]) + (sums[2] + sums[3])
+    }
+
+    /// [`Self::iter`] with the choice of storage outside the loop.
+    #[inline(always)]
+    pub(crate) fn for_each(self, mut visit: impl FnMut(usize, f64)) {
+        match self.columns {
+            Some(columns) => {
+                for (&column, &value) in columns.iter().zip(self.values) {
+                    visit(column as usize, value);
+                }
+            }
+            None => {
+                for (column, &value) in self.values.iter().enumerate() {
+                    visit(column, value);
+                }
+            }
+        }
+    }
+}
+
+/// Lends out the rows of [`Features`](crate::Features). A row of contiguous `f64` is borrowed, and
+/// any other is converted in a buffer that the reader owns.
+#[derive(Debug)]
+pub struct RowReader<'a> {
+    storage: Storage<'a>,
+    rows: Option<&'a [usize]>,
+    buffer: Vec<f64>,
+}
+
+impl<'a> RowReader<'a> {
+    pub(super) fn new(storage: Storage<'a>, rows: Option<&'a [usize]>) -> Self {
+        Self { storage, rows, buffer: Vec::new() }
+    }
+
+    /// The row with this index.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    #[inline(always)]
+    pub fn row(&mut self, index: usize) -> Row<'_> {
+        let index = self.rows.map_or(index, |rows| rows[index]);
+        match self.storage {
+            Storage::Dense64(x) => match x.index_axis_move(Axis(0), index).to_slice() {
+                Some(values) => Row { columns: None, values },
+                None => self.converted(None, x.row(index)),
+            },
+            Storage::Dense32(x) => match x.row(index).to_slice() {
+                Some(values) => self.converted(None, values),
+                None => self.converted(None, x.row(index)),
+            },
+            Storage::Sparse64(x) => {
+                let (columns, values) = x.row(index);
+                Row { columns: Some(columns), values }
+            }
+            Storage::Sparse32(x) => {
+                let (columns, values) = x.row(index);
+                self.converted(Some(columns), values)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn converted<'b, T: Copy + Into<f64> + 'b>(
+        &mut self,
+        columns: Option<&'a [u32]>,
+        values: impl IntoIterator<Item = &'b T>,
+    ) -> Row<'_> {
+        self.buffer.clear();
+        self.buffer.extend(values.into_iter().map(|&value| value.into()));
+        Row { columns, values: &self.buffer }
+    }
+}

@@ -1,0 +1,232 @@
+//! Tile products: a few dozen *target* rows, laid across the vector lanes, against any number of
+//! *source* rows, whose entries are broadcast.
+//!
+//! A strip is transposed when it is loaded, which costs about as much as reading it, so there is no
+//! second copy of the data. No lane ever meets another, so a row's result does not depend on the
+//! rows that share its strip.
+
+use super::{
+    CsrMatrix,
+    aligned::Aligned,
+    packed::{Packed, Values},
+    simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
+};
+
+/// Vectors across a strip: the accumulators of the sparse tile.
+pub(crate) const STRIP_VECTORS: usize = 8;
+/// The dense tile keeps this many sources by two vectors in registers.
+const TILE_SOURCES: usize = 6;
+
+/// Up to this many sparse columns, each has a slot of its own for good.
+const NARROW: usize = 512;
+
+/// The most targets in a strip.
+pub(crate) fn strip_width<T: Real>() -> usize {
+    dispatch!(|simd| STRIP_VECTORS * lanes::<T, _>(simd))
+}
+
+pub(crate) struct Strip<T> {
+    /// Dense: panels two vectors wide, column after column. Sparse: a full-width line for each slot.
+    values: Aligned<T>,
+    /// The slot of each column that some sparse target has. The others share slot 0, all zeros.
+    slots: Vec<u32>,
+    used_columns: Vec<u32>,
+    /// The sparse values that are not zero. Erasing these is quicker than clearing everything.
+    written: Vec<usize>,
+    targets: Vec<usize>,
+}
+
+impl<T: Real> Strip<T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            values: Aligned::default(),
+            slots: Vec::new(),
+            used_columns: Vec::new(),
+            written: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
+    pub(crate) fn load(&mut self, x: &Packed<T>, targets: &[usize]) {
+        self.targets.clear();
+        self.targets.extend_from_slice(targets);
+        match &x.values {
+            Values::Dense(values) => {
+                dispatch!(|simd| self.load_dense(2 * lanes::<T, _>(simd), values, x.width))
+            }
+            Values::Sparse(matrix) => self.load_sparse(matrix),
+        }
+    }
+
+    #[inline(always)]
+    fn load_dense(&mut self, panel_width: usize, values: &[T], width: usize) {
+        self.values.reuse(self.targets.len().next_multiple_of(panel_width) * width);
+        let panels = self.values.chunks_exact_mut(panel_width * width);
+        for (panel, targets) in panels.zip(self.targets.chunks(panel_width)) {
+            let mut rows = [&values[..0]; 2 * PADDING];
+            for (lane, row) in rows[..panel_width].iter_mut().enumerate() {
+                // Lanes past the last target repeat it.
+                *row = &values[targets[lane.min(targets.len() - 1)] * width..][..width];
+            }
+            for (column, line) in panel.chunks_exact_mut(panel_width).enumerate() {
+                for lane in 0..panel_width {
+                    line[lane] = rows[lane][column];
+                }
+            }
+        }
+    }
+
+    fn load_sparse(&mut self, x: &CsrMatrix<T>) {
+        let (width, values) = (strip_width::<T>(), &mut *self.values);
+        let entries: usize = self.targets.iter().map(|&row| x.row(row).0.len()).sum();
+        self.written.drain(..).for_each(|at| values[at] = T::ZERO);
+        if self.slots.len() != x.ncols() {
+            self.slots =
+                if x.ncols() <= NARROW { (1..=x.ncols() as u32).collect() } else { vec![0; x.ncols()] };
+        }
+        let slots = &mut self.slots[..];
+        if x.ncols() > NARROW {
+            self.used_columns.drain(..).for_each(|column| slots[column as usize] = 0);
+            self.used_columns.resize(entries + 1, 0);
+            let mut used = 0;
+            for &column in self.targets.iter().flat_map(|&row| x.row(row).0) {
+                // Whether a column is new cannot be predicted, so this has no branch.
+                let is_new = slots[column as usize] == 0;
+                self.used_columns[used] = column;
+                used += usize::from(is_new);
+                slots[column as usize] += u32::from(is_new) * used as u32;
+            }
+            self.used_columns.truncate(used);
+        }
+        self.values.reuse((1 + if x.ncols() > NARROW { self.used_columns.len() } else { x.ncols() }) * width);
+        let lines = &mut *self.values;
+        for (lane, &row) in self.targets.iter().enumerate() {
+            let (columns, values) = x.row(row);
+            self.written.extend(columns.iter().zip(values).map(|(&column, &value)| {
+                let at = slots[column as usize] as usize * width + lane;
+                lines[at] = value;
+                at
+            }));
+        }
+    }
+
+    /// The vectors of a line that hold targets, rounded up to a pair.
+    #[inline(always)]
+    pub(crate) fn filled_vectors<S: Simd>(&self, simd: S) -> usize {
+        self.targets.len().div_ceil(2 * lanes::<T, S>(simd)) * 2
+    }
+
+    /// Writes a full-width line of dot products with the targets for each source.
+    pub(crate) fn products(&self, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
+        match &x.values {
+            Values::Dense(values) => {
+                dispatch!(|simd| self.dense::<_, false>(simd, values, x.width, sources, out))
+            }
+            Values::Sparse(x) => dispatch!(|simd| if self.filled_vectors(simd) <= 2 {
+                self.sparse::<_, 2>(simd, x, sources, out);
+            } else {
+                self.sparse::<_, STRIP_VECTORS>(simd, x, sources, out);
+            }),
+        }
+    }
+
+    /// The same for squared distances, from the differences themselves: slower, but nothing cancels.
+    pub(crate) fn distances(&self, loaded: &Packed<T>, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
+        match (&loaded.values, &x.values) {
+            (Values::Sparse(loaded), Values::Sparse(x)) => {
+                for (line, &source) in out.chunks_exact_mut(strip_width::<T>()).zip(sources) {
+                    for (out, &target) in line.iter_mut().zip(&self.targets) {
+                        *out = sparse_distance(loaded.row(target), x.row(source));
+                    }
+                }
+            }
+            (_, Values::Dense(values)) => {
+                dispatch!(|simd| self.dense::<_, true>(simd, values, x.width, sources, out))
+            }
+            _ => unreachable!("both sides are packed by one layout"),
+        }
+    }
+
+    #[inline(always)]
+    fn dense<S: Simd, const DISTANCE: bool>(
+        &self,
+        simd: S,
+        x: &[T],
+        width: usize,
+        sources: &[usize],
+        out: &mut [T],
+    ) {
+        let panels = vectors(simd, &self.values).as_chunks::<2>().0;
+        let lines = vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0;
+        for (sources, lines) in sources.chunks(TILE_SOURCES).zip(lines.chunks_mut(TILE_SOURCES)) {
+            let mut rows = [&x[..0]; TILE_SOURCES];
+            for (k, row) in rows.iter_mut().enumerate() {
+                *row = &x[sources[k.min(sources.len() - 1)] * width..][..width];
+            }
+            for (at, panel) in panels.chunks_exact(width).enumerate() {
+                let sums = tile::<T, S, DISTANCE>(simd, rows, panel);
+                for (line, sums) in lines.iter_mut().zip(sums) {
+                    [line[2 * at], line[2 * at + 1]] = sums;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sparse<S: Simd, const N: usize>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
+        let (slots, strip) = (&self.slots[..], vectors(simd, &self.values).as_chunks::<STRIP_VECTORS>().0);
+        for (line, &source) in
+            vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0.iter_mut().zip(sources)
+        {
+            let (columns, values) = x.row(source);
+            let mut sums = [T::splat(simd, T::ZERO); N];
+            for (&column, &value) in columns.iter().zip(values) {
+                let (value, targets) = (T::splat(simd, value), &strip[slots[column as usize] as usize]);
+                for k in 0..N {
+                    sums[k] = T::vfma(simd, value, targets[k], sums[k]);
+                }
+            }
+            line[..N].copy_from_slice(&sums);
+        }
+    }
+}
+
+#[inline(always)]
+fn tile<T: Real, S: Simd, const DISTANCE: bool>(
+    simd: S,
+    mut rows: [&[T]; TILE_SOURCES],
+    panel: &[[T::Vector<S>; 2]],
+) -> [[T::Vector<S>; 2]; TILE_SOURCES] {
+    // With equal lengths in sight, the compiler drops the bounds checks below.
+    for row in &mut rows {
+        *row = &row[..panel.len()];
+    }
+    let mut sums = [[T::splat(simd, T::ZERO); 2]; TILE_SOURCES];
+    #[expect(clippy::needless_range_loop, reason = "the column indexes the panel and every row")]
+    for column in 0..panel.len() {
+        let targets = panel[column];
+        for k in 0..TILE_SOURCES {
+            let value = T::splat(simd, rows[k][column]);
+            for half in 0..2 {
+                sums[k][half] = if DISTANCE {
+                    let difference = T::vsub(simd, value, targets[half]);
+                    T::vfma(simd, difference, difference, sums[k][half])
+                } else {
+                    T::vfma(simd, value, targets[half], sums[k][half])
+                };
+            }
+        }
+    }
+    sums
+}
+
+fn sparse_distance<T: Real>((a_columns, a): (&[u32], &[T]), (b_columns, b): (&[u32], &[T])) -> T {
+    let (mut i, mut j, mut sum) = (0, 0, T::ZERO);
+    while i < a.len() && j < b.len() {
+        let (in_a, in_b) = (a_columns[i] <= b_columns[j], b_columns[j] <= a_columns[i]);
+        let difference = if in_a { a[i] } else { T::ZERO } - if in_b { b[j] } else { T::ZERO };
+        sum = sum + difference * difference;
+        (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
+    }
+    a[i..].iter().chain(&b[j..]).fold(sum, |sum, &value| sum + value * value)
+}

@@ -1,0 +1,86 @@
+//! Sums and updates over slices.
+
+use super::simd::{Real, Simd, dispatch, lanes, vectors, vectors_mut};
+
+#[inline(always)]
+pub(crate) fn dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (S::as_simd_f64s(a), S::as_simd_f64s(&b[..a.len()]));
+    let ((a4, a1), (b4, b1)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut sums = [simd.splat_f64s(0.0); 4];
+    for (a, b) in a4.iter().zip(b4) {
+        for k in 0..4 {
+            sums[k] = simd.mul_add_e_f64s(a[k], b[k], sums[k]);
+        }
+    }
+    for (&a, &b) in a1.iter().zip(b1) {
+        sums[0] = simd.mul_add_e_f64s(a, b, sums[0]);
+    }
+    let mut sum =
+        simd.reduce_sum_f64s(simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3])));
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        sum += a * b;
+    }
+    sum
+}
+
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    dispatch!(|simd| dot_with(simd, a, b))
+}
+
+/// out += Σ factors\[k\] · rows\[k\], reading and writing `out` once.
+#[inline(always)]
+pub(crate) fn add_rows<T: Real, S: Simd, const N: usize>(
+    simd: S,
+    out: &mut [T],
+    factors: [T; N],
+    rows: [&[T]; N],
+) {
+    let count = out.len() / lanes::<T, S>(simd);
+    let (mut splats, mut whole) = ([T::splat(simd, T::ZERO); N], [&[][..]; N]);
+    for k in 0..N {
+        splats[k] = T::splat(simd, factors[k]);
+        whole[k] = &vectors(simd, rows[k])[..count];
+    }
+    for (at, sum) in vectors_mut(simd, out)[..count].iter_mut().enumerate() {
+        for k in 0..N {
+            *sum = T::vfma(simd, splats[k], whole[k][at], *sum);
+        }
+    }
+    for at in count * lanes::<T, S>(simd)..out.len() {
+        for k in 0..N {
+            out[at] = out[at] + factors[k] * rows[k][at];
+        }
+    }
+}
+
+/// out += Σ factor · row over `terms`, four rows at a time.
+#[inline(always)]
+pub(crate) fn add_all<'a, T: Real, S: Simd>(
+    simd: S,
+    out: &mut [T],
+    terms: impl Iterator<Item = (T, &'a [T])>,
+) {
+    let (mut factors, mut rows, mut held) = ([T::ZERO; 4], [&[][..]; 4], 0);
+    for (factor, row) in terms {
+        (factors[held], rows[held]) = (factor, row);
+        held += 1;
+        if held == 4 {
+            add_rows(simd, out, factors, rows);
+            held = 0;
+        }
+    }
+    for k in 0..held {
+        add_rows(simd, out, [factors[k]], [rows[k]]);
+    }
+}
+
+/// The largest of `values`, and 0 if that is larger.
+pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}
+
+/// At most `count` indices spread evenly over `0..len`.
+pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+    let count = count.min(len);
+    (0..count).map(move |k| k * len / count)
+}

@@ -1,0 +1,197 @@
+//! Kernels as users state them.
+
+pub(super) mod expansion;
+pub(super) mod function;
+pub(super) mod gram;
+mod tile;
+
+use std::{fmt, sync::Arc};
+
+use self::function::Function;
+use crate::{
+    Error, Features, Result,
+    error::{require, require_positive},
+    linalg::moments::Moments,
+    text::number,
+};
+
+/// The similarity K(a, b) on which an [`Svc`](super::Svc) is built.
+///
+/// Where γ is automatic it is 1/(columns × variance of all entries), as in scikit-learn, with the
+/// rows weighted by their sample weights.
+///
+/// ```
+/// use maxmargin::svm::Kernel;
+///
+/// let kernel = Kernel::polynomial(3).with_gamma(0.5).with_coef0(0.0);
+/// assert_eq!(kernel.to_string(), "polynomial (degree 3, γ = 0.5, coef0 = 0)");
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel {
+    pub(crate) kind: Kind,
+    gamma: Option<f64>,
+    coef0: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Linear,
+    Polynomial(u32),
+    Rbf,
+    Sigmoid,
+    Precomputed,
+    Custom(Closure),
+}
+
+type Similarity = dyn Fn(&[f64], &[f64]) -> f64 + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Closure(Arc<Similarity>);
+
+impl fmt::Debug for Closure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl PartialEq for Closure {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Kernel {
+    fn of(kind: Kind) -> Self {
+        Self { kind, gamma: None, coef0: 0.0 }
+    }
+
+    /// a·b.
+    pub fn linear() -> Self {
+        Self::of(Kind::Linear)
+    }
+
+    /// exp(−γ‖a − b‖²), with automatic γ. This is the default.
+    pub fn rbf() -> Self {
+        Self::of(Kind::Rbf)
+    }
+
+    /// (γ a·b + coef0)^degree, with γ = 1 and coef0 = 1.
+    pub fn polynomial(degree: u32) -> Self {
+        Self::of(Kind::Polynomial(degree)).with_gamma(1.0).with_coef0(1.0)
+    }
+
+    /// tanh(γ a·b + coef0), with automatic γ and coef0 = 0. It is not positive definite, so a fit
+    /// that converges has found a stationary point, which need not be the best one.
+    pub fn sigmoid() -> Self {
+        Self::of(Kind::Sigmoid)
+    }
+
+    /// The input holds the kernel's values. `fit` takes the square, symmetric matrix of the
+    /// training rows, and prediction takes a column for each training row.
+    pub fn precomputed() -> Self {
+        Self::of(Kind::Precomputed)
+    }
+
+    /// A symmetric, positive semi-definite function of two dense rows. A model with such a kernel
+    /// cannot be saved.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, prelude::*};
+    ///
+    /// let laplace = Kernel::custom(|a, b| (-a.iter().zip(b).map(|(a, b)| (a - b).abs()).sum::<f64>()).exp());
+    /// let (x, y) = datasets::circles(100, 0.05, 0);
+    /// assert!(Svc::new().with_kernel(laplace).fit(&x, &y)?.converged());
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    pub fn custom(function: impl Fn(&[f64], &[f64]) -> f64 + Send + Sync + 'static) -> Self {
+        Self::of(Kind::Custom(Closure(Arc::new(function))))
+    }
+
+    /// Sets γ, for the kernels that have one.
+    #[must_use]
+    pub fn with_gamma(self, gamma: f64) -> Self {
+        Self { gamma: Some(gamma), ..self }
+    }
+
+    /// Lets `fit` choose γ.
+    #[must_use]
+    pub fn with_automatic_gamma(self) -> Self {
+        Self { gamma: None, ..self }
+    }
+
+    /// Sets the constant of a polynomial or sigmoid kernel.
+    #[must_use]
+    pub fn with_coef0(self, coef0: f64) -> Self {
+        Self { coef0, ..self }
+    }
+
+    /// γ, unless it is automatic or the kernel has none.
+    pub fn gamma(&self) -> Option<f64> {
+        self.gamma.filter(|_| self.has_gamma())
+    }
+
+    /// The constant of a polynomial or sigmoid kernel.
+    pub fn coef0(&self) -> Option<f64> {
+        matches!(self.kind, Kind::Polynomial(_) | Kind::Sigmoid).then_some(self.coef0)
+    }
+
+    /// The degree of a polynomial kernel.
+    pub fn degree(&self) -> Option<u32> {
+        if let Kind::Polynomial(degree) = self.kind { Some(degree) } else { None }
+    }
+
+    fn has_gamma(&self) -> bool {
+        matches!(self.kind, Kind::Polynomial(_) | Kind::Rbf | Kind::Sigmoid)
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.gamma.map_or(Ok(()), |gamma| require_positive("gamma", gamma))?;
+        require(self.coef0.is_finite(), "coef0", self.coef0, "finite")?;
+        let degree = self.degree().unwrap_or(1);
+        require((1..=1000).contains(&degree), "the degree", degree, "between 1 and 1000")
+    }
+
+    /// This kernel, checked, with a number in place of an automatic γ.
+    pub(super) fn resolve(&self, x: &Features<'_>, weights: &[f64]) -> Result<Self> {
+        self.validate()?;
+        if self.gamma.is_some() || !self.has_gamma() {
+            return Ok(self.clone());
+        }
+        let Moments { means, variances } = Moments::of(x, weights);
+        let centre = means[0] + means.iter().map(|mean| mean - means[0]).sum::<f64>() / means.len() as f64;
+        let spread: f64 =
+            means.iter().zip(variances).map(|(mean, variance)| variance + (mean - centre).powi(2)).sum();
+        let gamma = if spread == 0.0 { 1.0 } else { 1.0 / spread };
+        if !gamma.is_normal() {
+            return Err(Error::Overflow { what: "the automatic gamma" });
+        }
+        Ok(self.clone().with_gamma(gamma))
+    }
+
+    /// The function that a resolved kernel computes.
+    pub(super) fn function(&self) -> Function {
+        Function { kind: self.kind.clone(), gamma: self.gamma.unwrap_or(1.0), coef0: self.coef0 }
+    }
+}
+
+impl Default for Kernel {
+    fn default() -> Self {
+        Self::rbf()
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (gamma, coef0) = (self.gamma.map_or("auto".into(), number), number(self.coef0));
+        match self.kind {
+            Kind::Linear => write!(f, "linear"),
+            Kind::Polynomial(degree) => {
+                write!(f, "polynomial (degree {degree}, γ = {gamma}, coef0 = {coef0})")
+            }
+            Kind::Rbf => write!(f, "RBF (γ = {gamma})"),
+            Kind::Sigmoid => write!(f, "sigmoid (γ = {gamma}, coef0 = {coef0})"),
+            Kind::Precomputed => write!(f, "precomputed"),
+            Kind::Custom(_) => write!(f, "custom"),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Kernel values for one strip of targets and a batch of sources, small enough to stay in the
+//! first cache while the caller uses them.
+
+use std::f64::consts::LOG2_E;
+
+use super::{
+    Kind,
+    function::{Function, Points},
+};
+use crate::linalg::{
+    aligned::Aligned,
+    math::{exp2, tanh},
+    simd::{Real, Simd, dispatch, vectors, vectors_mut},
+    strip::{STRIP_VECTORS, Strip, strip_width},
+};
+
+/// The most sources in one call of [`Tile::evaluate`].
+pub(super) const BATCH: usize = 48;
+
+pub(super) struct Tile<T> {
+    /// The most targets, and the length of a line of values.
+    pub width: usize,
+    strip: Strip<T>,
+    targets: Vec<usize>,
+    /// RBF: each target's share of the exponent. Custom: the dense targets, then one dense source.
+    exponents: Aligned<T>,
+    dense: Vec<f64>,
+    values: Aligned<T>,
+}
+
+impl<T: Real> Tile<T> {
+    pub(super) fn new() -> Self {
+        let width = strip_width::<T>();
+        let (exponents, values) = (Aligned::zeros(width), Aligned::zeros(BATCH * width));
+        Self { width, strip: Strip::new(), targets: Vec::new(), exponents, dense: Vec::new(), values }
+    }
+
+    pub(super) fn load(&mut self, function: &Function, points: &Points<'_, T>, targets: &[usize]) {
+        self.targets.clear();
+        self.targets.extend_from_slice(targets);
+        match points {
+            Points::Packed { rows, .. } => {
+                self.strip.load(rows, targets);
+                for (exponent, &target) in self.exponents.iter_mut().zip(targets) {
+                    *exponent = T::of(-LOG2_E * function.gamma * rows.squares[target]);
+                }
+            }
+            Points::Plain { x, .. } if function.kind != Kind::Precomputed => {
+                self.dense.clear();
+                self.dense.resize((targets.len() + 1) * x.ncols(), 0.0);
+                let mut reader = x.reader();
+                for (out, &target) in self.dense.chunks_mut(x.ncols()).zip(targets) {
+                    reader.row(target).for_each(|column, value| out[column] = value);
+                }
+            }
+            Points::Plain { .. } => {}
+        }
+    }
+
+    /// A line of [`Self::width`] values for each source. Those past the last target mean nothing.
+    pub(super) fn evaluate(
+        &mut self,
+        function: &Function,
+        loaded: &Points<'_, T>,
+        points: &Points<'_, T>,
+        sources: &[usize],
+    ) -> &[T] {
+        let length = sources.len() * self.width;
+        match (loaded, points) {
+            (Points::Packed { rows: loaded, .. }, Points::Packed { rows, by_differences }) => {
+                if *by_differences {
+                    self.strip.distances(loaded, rows, sources, &mut self.values);
+                } else {
+                    self.strip.products(rows, sources, &mut self.values);
+                }
+                let squares = (!by_differences).then_some(&rows.squares[..]);
+                dispatch!(|simd| self.finish(simd, function, squares, sources));
+            }
+            (Points::Plain { x: loaded, .. }, Points::Plain { x, columns }) => {
+                let mut reader = x.reader();
+                for (line, &source) in self.values.chunks_mut(self.width).zip(sources) {
+                    if let Kind::Custom(closure) = &function.kind {
+                        let (targets, dense) = self.dense.split_at_mut(self.targets.len() * x.ncols());
+                        dense.fill(0.0);
+                        reader.row(source).for_each(|column, value| dense[column] = value);
+                        for (out, target) in line.iter_mut().zip(targets.chunks(x.ncols())) {
+                            *out = T::of(closure.0(target, dense));
+                        }
+                    } else {
+                        for (out, &target) in line.iter_mut().zip(&self.targets) {
+                            *out = T::of(loaded.get(target, columns[source]));
+                        }
+                    }
+                }
+            }
+            _ => unreachable!("one kernel prepares both sides"),
+        }
+        &self.values[..length]
+    }
+
+    /// Turns dot products into kernel values; or, without `squares`, squared distances.
+    #[inline(always)]
+    fn finish<S: Simd>(&mut self, simd: S, function: &Function, squares: Option<&[f64]>, sources: &[usize]) {
+        let filled = self.strip.filled_vectors(simd).min(STRIP_VECTORS);
+        let lines = vectors_mut(simd, &mut self.values).as_chunks_mut::<STRIP_VECTORS>().0;
+        let (gamma, coef0) = (T::splat(simd, T::of(function.gamma)), T::splat(simd, T::of(function.coef0)));
+        let rate = -LOG2_E * function.gamma;
+        for (line, &source) in lines.iter_mut().zip(sources) {
+            match (&function.kind, squares) {
+                (Kind::Rbf, Some(squares)) => {
+                    let own = T::splat(simd, T::of(rate * squares[source]));
+                    let factor = T::splat(simd, T::of(-2.0 * rate));
+                    for (value, &other) in line[..filled].iter_mut().zip(vectors(simd, &self.exponents)) {
+                        *value = exp2::<T, S>(simd, T::vfma(simd, *value, factor, T::vadd(simd, own, other)));
+                    }
+                }
+                (Kind::Rbf, None) => {
+                    for value in &mut line[..filled] {
+                        *value = exp2::<T, S>(simd, T::vmul(simd, *value, T::splat(simd, T::of(rate))));
+                    }
+                }
+                (Kind::Sigmoid, _) => {
+                    for value in &mut line[..filled] {
+                        *value = tanh::<T, S>(simd, T::vfma(simd, *value, gamma, coef0));
+                    }
+                }
+                (&Kind::Polynomial(degree), _) => {
+                    for value in &mut line[..filled] {
+                        let base = T::vfma(simd, *value, gamma, coef0);
+                        *value = base;
+                        for bit in (0..degree.ilog2()).rev() {
+                            *value = T::vmul(simd, *value, *value);
+                            if degree >> bit & 1 == 1 {
+                                *value = T::vmul(simd, *value, base);
+                            }
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! One two-class machine of a fitted SVM.
+
+/// The boundary between two classes: f(x) = Σ yᵢαᵢ K(xᵢ, x) + b.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*};
+///
+/// let mut svc = Svc::new().with_kernel(Kernel::linear()).with_c(10.0);
+/// svc.fit(&array![[0.0], [2.0], [5.0]], [0, 1, 1])?;
+/// let machine = &svc.machines()?[0];
+/// assert_eq!(machine.support_indices(), [0, 1]);
+/// assert_eq!(machine.dual_coefficients(), [-0.5, 0.5]);
+/// assert_eq!((machine.intercept(), machine.margin()), (-1.0, 2.0));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub(crate) classes: (usize, usize),
+    pub(crate) support_indices: Vec<usize>,
+    /// Where each support vector is among those of the whole model.
+    pub(crate) positions: Vec<usize>,
+    pub(crate) coefficients: Vec<f64>,
+    pub(crate) intercept: f64,
+    pub(crate) squared_norm: f64,
+}
+
+impl Machine {
+    /// The indices of the two classes, ascending. The second is positive.
+    pub fn classes(&self) -> (usize, usize) {
+        self.classes
+    }
+
+    /// The rows of the training input that are support vectors, ascending.
+    pub fn support_indices(&self) -> &[usize] {
+        &self.support_indices
+    }
+
+    /// yᵢαᵢ for each support vector.
+    pub fn dual_coefficients(&self) -> &[f64] {
+        &self.coefficients
+    }
+
+    /// b.
+    pub fn intercept(&self) -> f64 {
+        self.intercept
+    }
+
+    /// The width 2/‖w‖ of the margin, in the kernel's space.
+    pub fn margin(&self) -> f64 {
+        2.0 / self.squared_norm.max(0.0).sqrt()
+    }
+
+    /// Σα − ½‖w‖², which no feasible objective is below.
+    pub fn dual_objective(&self) -> f64 {
+        self.coefficients.iter().map(|beta| beta.abs()).sum::<f64>() - self.squared_norm / 2.0
+    }
+}

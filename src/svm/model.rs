@@ -1,0 +1,116 @@
+//! A fitted kernel SVM without its labels, and how it scores rows.
+
+use std::{borrow::Cow, sync::OnceLock};
+
+use ndarray::{Array1, Array2};
+
+use super::{
+    Kernel, Machine,
+    kernel::{
+        Kind,
+        expansion::expand,
+        function::{Function, Points, Space},
+    },
+};
+use crate::{
+    AsFeatures, Features, Result,
+    classifier::scores::finite_scores,
+    linalg::{
+        Matrix,
+        packed::{Layout, Packed},
+    },
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Model {
+    /// With a number for γ.
+    pub kernel: Kernel,
+    pub width: usize,
+    /// Each support vector once, whatever the machines it serves. Empty for a precomputed kernel.
+    pub support: Matrix,
+    pub support_indices: Vec<usize>,
+    pub support_classes: Vec<usize>,
+    /// For a precomputed kernel, the column of each support vector.
+    pub support_columns: Vec<usize>,
+    pub machines: Vec<Machine>,
+    pub scorer: Lazy,
+}
+
+/// What scoring needs, derived from the rest on first use.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lazy(OnceLock<Scorer>);
+
+#[derive(Clone, Debug)]
+enum Scorer {
+    Weights(Array2<f64>),
+    Packed { layout: Layout, rows: Packed<f64> },
+    Plain,
+}
+
+impl Model {
+    fn scorer(&self, function: &Function) -> &Scorer {
+        // Packing runs on the pool, and a thread that waited for it inside `get_or_init` could be
+        // handed another call of this very method.
+        self.scorer.0.get().unwrap_or_else(|| {
+            let (support, layout) =
+                (self.support.as_features(), function.layout(&self.support.as_features()));
+            let scorer = match function.kind {
+                Kind::Precomputed | Kind::Custom(_) => Scorer::Plain,
+                Kind::Linear => {
+                    let mut weights = Array2::zeros((self.machines.len(), self.width));
+                    for (machine, mut out) in self.machines.iter().zip(weights.outer_iter_mut()) {
+                        out.assign(&linear_weights(
+                            &support,
+                            &layout,
+                            &machine.positions,
+                            &machine.coefficients,
+                        ));
+                    }
+                    Scorer::Weights(weights)
+                }
+                _ => Scorer::Packed { rows: Packed::new(&support, &layout), layout },
+            };
+            self.scorer.0.get_or_init(|| scorer)
+        })
+    }
+
+    /// w for each machine, if the kernel is linear.
+    pub(crate) fn weights(&self) -> Option<&Array2<f64>> {
+        if let Scorer::Weights(weights) = self.scorer(&self.kernel.function()) { Some(weights) } else { None }
+    }
+
+    /// A column for each machine.
+    pub(crate) fn pairwise_scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        x.check_width(self.width)?;
+        let function = &self.kernel.function();
+        let sums: Vec<_> = self.machines.iter().map(|m| (&m.positions[..], &m.coefficients[..])).collect();
+        let expanded = |layout, points| {
+            expand(&Space { function, layout, x: x.reborrow(), columns: Vec::new() }, &points, &sums)
+        };
+        let scores = match self.scorer(function) {
+            Scorer::Weights(weights) => x.times_transposed(weights),
+            Scorer::Packed { layout, rows } => {
+                expanded(layout, Points::packed(function, Cow::Borrowed(rows)))
+            }
+            Scorer::Plain => {
+                let points =
+                    Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
+                expanded(&function.layout(x), points)
+            }
+        };
+        finite_scores(scores + self.intercepts())
+    }
+
+    pub(crate) fn intercepts(&self) -> Array1<f64> {
+        self.machines.iter().map(|machine| machine.intercept).collect()
+    }
+}
+
+/// w = Σ βᵢxᵢ. As Σβ = 0, the rows may be shifted first, which keeps offsets from cancelling.
+pub(super) fn linear_weights(x: &Features<'_>, layout: &Layout, rows: &[usize], beta: &[f64]) -> Array1<f64> {
+    let (mut weights, mut reader) = (Array1::zeros(x.ncols()), x.reader());
+    for (&row, beta) in rows.iter().zip(beta) {
+        layout.for_each_shifted(reader.row(row), |column, value| weights[column] += beta * value);
+    }
+    weights
+}

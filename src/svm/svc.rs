@@ -1,0 +1,241 @@
+//! The kernel SVM as users see it.
+
+use std::fmt;
+
+use ndarray::{Array1, Array2, ArrayView2};
+
+use super::{
+    Kernel, Machine, geometry,
+    kernel::Kind,
+    model::Model,
+    training::{Options, train},
+};
+use crate::{
+    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
+    classifier::{
+        classes::Classes,
+        decomposition::vote,
+        settings::{Settings, common_settings},
+    },
+    linalg::Matrix,
+};
+
+/// A support vector classifier with any kernel, trained by SMO.
+///
+/// It minimises ½‖w‖² + C · Σ weight · max(0, 1 − y f(x)) with a free intercept. C = ∞ asks for the
+/// hard margin. Many classes are handled one-vs-one, and a tied vote goes to the class with the
+/// larger summed scores.
+///
+/// The optimality measure is LIBSVM's: the largest violation of the KKT conditions by a pair of
+/// rows, in units of the margin.
+///
+/// ```
+/// use maxmargin::{datasets, metrics::accuracy, prelude::*};
+///
+/// let (x, y) = datasets::moons(300, 0.1, 0);
+/// let mut svc = Svc::new().with_c(10.0).with_kernel(Kernel::rbf().with_gamma(2.0));
+/// assert!(svc.fit(&x, &y)?.converged());
+/// assert!(accuracy(&y, svc.predict(&x)?)? > 0.99);
+/// println!("{svc}");
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Svc<L> {
+    pub(crate) settings: Settings<L>,
+    pub(crate) options: Options,
+    pub(crate) fitted: Option<Fitted<L>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fitted<L> {
+    pub classes: Classes<L>,
+    pub model: Model,
+    pub report: Option<FitReport>,
+}
+
+impl<L> Default for Svc<L> {
+    fn default() -> Self {
+        let options = Options { kernel: Kernel::default(), nu: None, cache_megabytes: 512 };
+        Self { settings: Settings::default(), options, fitted: None }
+    }
+}
+
+impl<L: Label> Svc<L> {
+    /// An RBF kernel with automatic γ, C = 1, a tolerance of 1e-3 and a cache of up to 512 MB.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    common_settings!();
+
+    /// Sets the kernel.
+    #[must_use]
+    pub fn with_kernel(self, kernel: Kernel) -> Self {
+        self.changed(|svc| svc.options.kernel = kernel)
+    }
+
+    /// Makes this a ν-SVC, which has no use for C. In each pair of classes, at most a share ν of the
+    /// weight lies inside the margin, and at least that share is on support vectors.
+    #[must_use]
+    pub fn with_nu(self, nu: f64) -> Self {
+        self.changed(|svc| svc.options.nu = Some(nu))
+    }
+
+    /// Caps the memory for kernel values. Only what the solver fills is taken.
+    #[must_use]
+    pub fn with_cache_megabytes(self, megabytes: usize) -> Self {
+        self.changed(|svc| svc.options.cache_megabytes = megabytes)
+    }
+
+    /// The kernel as it was set.
+    pub fn kernel(&self) -> &Kernel {
+        &self.options.kernel
+    }
+
+    /// ν, if this is a ν-SVC.
+    pub fn nu(&self) -> Option<f64> {
+        self.options.nu
+    }
+
+    /// The cap on the memory for kernel values.
+    pub fn cache_megabytes(&self) -> usize {
+        self.options.cache_megabytes
+    }
+
+    /// The largest KKT violation that counts as converged. The default is 1e-3.
+    pub fn tolerance(&self) -> f64 {
+        self.settings.tolerance.unwrap_or(1e-3)
+    }
+
+    fn model(&self) -> Result<&Model> {
+        Ok(&self.fitted()?.model)
+    }
+
+    /// The kernel of the fit, with a number in place of an automatic γ.
+    pub fn fitted_kernel(&self) -> Result<&Kernel> {
+        Ok(&self.model()?.kernel)
+    }
+
+    /// One machine for each pair of classes, in the order (0, 1), (0, 2), …, (1, 2), ….
+    pub fn machines(&self) -> Result<&[Machine]> {
+        Ok(&self.model()?.machines)
+    }
+
+    /// The support vectors of all machines, each once.
+    ///
+    /// # Errors
+    /// No fit, or a precomputed kernel, which never sees them.
+    pub fn support_vectors(&self) -> Result<&Matrix> {
+        let model = self.model()?;
+        if model.kernel.kind == Kind::Precomputed {
+            return Err(Error::unsupported(
+                "a precomputed kernel keeps no support vectors",
+                "use `support_indices`",
+            ));
+        }
+        Ok(&model.support)
+    }
+
+    /// The row of the training input for each support vector, ascending.
+    pub fn support_indices(&self) -> Result<&[usize]> {
+        Ok(&self.model()?.support_indices)
+    }
+
+    /// The number of support vectors in each class.
+    pub fn support_counts(&self) -> Result<Vec<usize>> {
+        let mut counts = vec![0; self.classes()?.len()];
+        self.model()?.support_classes.iter().for_each(|&class| counts[class] += 1);
+        Ok(counts)
+    }
+
+    /// w, with a row for each machine.
+    ///
+    /// # Errors
+    /// No fit, or a kernel that is not linear.
+    pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
+        let weights = self.model()?.weights().map(|weights| weights.view());
+        weights.ok_or_else(|| {
+            Error::unsupported("only a linear kernel has coefficients", "read `machines` instead")
+        })
+    }
+
+    /// b for each machine.
+    pub fn intercepts(&self) -> Result<Array1<f64>> {
+        Ok(self.model()?.intercepts())
+    }
+
+    /// The width 2/‖w‖ of each machine's margin.
+    pub fn margins(&self) -> Result<Array1<f64>> {
+        Ok(self.machines()?.iter().map(Machine::margin).collect())
+    }
+
+    /// f(x), with a column for each machine.
+    pub fn pairwise_scores(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
+        let (model, x) = (self.model()?, x.as_features());
+        x.validate()?;
+        model.pairwise_scores(&x)
+    }
+
+    /// The signed distance f(x)/‖w‖ to each machine's boundary, in the kernel's space.
+    pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
+        geometry::distances(self.pairwise_scores(x)?, &self.margins()?)
+    }
+
+    /// The slack max(0, 1 − y f(x)) of each row for each machine, and 0 where the row's class is
+    /// not one of the machine's two.
+    pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
+        let machines = self.machines()?;
+        geometry::slacks(
+            self.pairwise_scores(x)?,
+            y.as_vector(),
+            &self.fitted()?.classes,
+            |class, machine| {
+                let (first, second) = machines[machine].classes;
+                (class == first || class == second).then_some(class == second)
+            },
+        )
+    }
+}
+
+impl<L: Label> Classifier<L> for Svc<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let settings = self.settings.resolve(samples, self.tolerance())?;
+        let (model, report) = train(&samples.rows, &settings, &self.options)?;
+        self.fitted = Some(Fitted { classes: samples.classes.clone(), model, report: Some(report.clone()) });
+        Ok(report.warned("Svc"))
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        let fitted = self.fitted()?;
+        Ok(vote(fitted.model.pairwise_scores(x)?, fitted.classes.len()))
+    }
+
+    fn classes(&self) -> Result<&[L]> {
+        Ok(&self.fitted()?.classes)
+    }
+
+    fn is_pairwise(&self) -> bool {
+        self.options.kernel.kind == Kind::Precomputed
+    }
+
+    fn report(&self) -> Option<&FitReport> {
+        self.fitted.as_ref()?.report.as_ref()
+    }
+}
+
+/// The settings on one line and then, if there is a fit, its support vectors and how it ended.
+impl<L: Label> fmt::Display for Svc<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Svc: kernel {}, ", self.fitted_kernel().unwrap_or(self.kernel()))?;
+        match self.nu() {
+            Some(nu) => write!(f, "ν = {}", crate::text::number(nu))?,
+            None => write!(f, "{}", self.regularization())?,
+        }
+        if let (Ok(classes), Ok(counts)) = (self.classes(), self.support_counts()) {
+            let each: Vec<_> =
+                classes.iter().zip(&counts).map(|(class, count)| format!("{class:?}: {count}")).collect();
+            write!(f, "\n{} support vectors ({})", counts.iter().sum::<usize>(), each.join(", "))?;
+        }
+        self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+    }
+}

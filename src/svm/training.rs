@@ -1,0 +1,165 @@
+//! Trains a machine for each pair of classes, and gathers them into one model.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::{
+    Kernel, Machine,
+    forms::{Binary, Dual},
+    kernel::{Kind, function::Space},
+    model::{Lazy, Model, linear_weights},
+    smo::Limits,
+};
+use crate::{
+    Error, FitReport, Result,
+    classifier::{
+        decomposition::{Pairs, class_pairs},
+        progress::{Monitor, Watcher},
+        samples::Rows,
+        settings::Resolved,
+    },
+};
+
+/// The most pairs of classes that are trained at once.
+const MAX_LANES: usize = 64;
+
+/// The settings that only a kernel SVM has.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub kernel: Kernel,
+    pub nu: Option<f64>,
+    pub cache_megabytes: usize,
+}
+
+pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> Result<(Model, FitReport)> {
+    if let Some(nu) = options.nu {
+        crate::error::require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
+    }
+    let kernel = options.kernel.resolve(&rows.x, &rows.weights)?;
+    let columns = if kernel.kind == Kind::Precomputed { kernel_columns(rows)? } else { Vec::new() };
+    let function = kernel.function();
+    let layout = function.layout(&rows.x);
+    let space = Space { function: &function, layout: &layout, x: rows.x.reborrow(), columns };
+    let pairs = Pairs::new(&rows.targets, rows.class_count)?;
+    let classes: Vec<_> = class_pairs(rows.class_count).collect();
+
+    // Each lane trains one pair at a time within its share of the cache. Large pairs get few lanes,
+    // and use the threads themselves.
+    let budget = options.cache_megabytes.saturating_mul(1 << 20);
+    let lanes = (budget / pairs.most_rows().pow(2).max(1 << 20)).clamp(1, MAX_LANES.min(classes.len()));
+    let limits = Limits {
+        tolerance: settings.tolerance,
+        max_iterations: settings.max_iterations,
+        cache_bytes: budget / lanes,
+    };
+    let (monitor, next) = (Monitor::new(&settings.progress, classes.len()), AtomicUsize::new(0));
+    let train_pair = |pair: (usize, usize)| {
+        let members = pairs.rows(pair);
+        let binary = Binary {
+            space: space.select(&members),
+            signs: members.iter().map(|&row| if rows.targets[row] == pair.1 { 1.0 } else { -1.0 }).collect(),
+            weights: members.iter().map(|&row| settings.weights[row]).collect(),
+        };
+        let dual = monitor.watch(|watcher| solve(&binary, settings.c, options, limits, watcher))?;
+        machine(&space, pair, &members, dual)
+    };
+    let lane = |_| {
+        let jobs = std::iter::from_fn(|| classes.get(next.fetch_add(1, Relaxed)));
+        let stop_on_error = |_: &Error| next.store(classes.len(), Relaxed);
+        jobs.map(|&pair| (pair, train_pair(pair).inspect_err(stop_on_error))).collect::<Vec<_>>()
+    };
+    let mut trained: Vec<_> = rayon::scope(|_| (0..lanes).into_par_iter().flat_map_iter(lane).collect());
+    trained.sort_by_key(|(pair, _)| *pair);
+    let (machines, reports): (_, Vec<_>) =
+        trained.into_iter().map(|(_, result)| result).collect::<Result<_>>()?;
+    Ok((gather(rows, &space, kernel, machines), FitReport::combine(reports)))
+}
+
+fn solve(
+    binary: &Binary<'_>,
+    c: f64,
+    options: &Options,
+    limits: Limits,
+    watcher: &mut Watcher<'_>,
+) -> Result<Dual> {
+    match options.nu {
+        Some(nu) => binary.nu(nu, limits, watcher),
+        None if c.is_infinite() => binary.hard_margin(limits, watcher),
+        None => binary.soft_margin(c, limits, watcher),
+    }
+}
+
+/// A machine whose positions are still rows of `space`.
+fn machine(
+    space: &Space<'_>,
+    classes: (usize, usize),
+    members: &[usize],
+    dual: Dual,
+) -> Result<(Machine, FitReport)> {
+    let support = members.iter().copied().zip(dual.beta).filter(|&(_, beta)| beta != 0.0);
+    let (positions, coefficients): (Vec<_>, Vec<_>) = support.unzip();
+    let mut intercept = dual.intercept;
+    if space.function.kind == Kind::Linear {
+        let weights = linear_weights(&space.x, space.layout, &positions, &coefficients);
+        intercept -=
+            space.layout.shift.iter().map(|&(column, by)| weights[column as usize] * by).sum::<f64>();
+    }
+    if !(intercept.is_finite()
+        && dual.squared_norm.is_finite()
+        && coefficients.iter().all(|beta| beta.is_finite()))
+    {
+        return Err(Error::Overflow { what: "the solution" });
+    }
+    let squared_norm = dual.squared_norm;
+    Ok((
+        Machine { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm },
+        dual.report,
+    ))
+}
+
+fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<Machine>) -> Model {
+    let mut support: Vec<usize> =
+        machines.iter().flat_map(|machine| machine.positions.iter().copied()).collect();
+    support.sort_unstable();
+    support.dedup();
+    for machine in &mut machines {
+        machine.support_indices = machine.positions.iter().map(|&row| rows.origins[row]).collect();
+        machine.positions.iter_mut().for_each(|row| *row = support.partition_point(|other| other < row));
+    }
+    let Space { x, columns, .. } = space.select(&support);
+    Model {
+        width: x.ncols(),
+        support: if kernel.kind == Kind::Precomputed {
+            Array2::zeros((0, x.ncols())).into()
+        } else {
+            x.to_matrix()
+        },
+        support_indices: support.iter().map(|&row| rows.origins[row]).collect(),
+        support_classes: support.iter().map(|&row| rows.targets[row]).collect(),
+        support_columns: columns,
+        kernel,
+        machines,
+        scorer: Lazy::default(),
+    }
+}
+
+/// Checks a kernel matrix, and returns the column that belongs to each row.
+fn kernel_columns(rows: &Rows<'_>) -> Result<Vec<usize>> {
+    let (x, columns) = (&rows.x, rows.kernel_columns()?);
+    let asymmetric = (0..rows.len()).into_par_iter().find_map_first(|i| {
+        let differs = |&j: &usize| {
+            let [a, b, own, other] =
+                [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| x.get(row, columns[of]));
+            (a - b).abs() > 1e-5 * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
+        };
+        (0..i).find(differs).map(|j| (rows.origins[i], rows.origins[j]))
+    });
+    match asymmetric {
+        Some((i, j)) => Err(Error::malformed(format!(
+            "a kernel matrix must be symmetric, but entries ({i}, {j}) and ({j}, {i}) differ; average it with its transpose"
+        ))),
+        None => Ok(columns),
+    }
+}
