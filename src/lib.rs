@@ -1,13 +1,24 @@
 //! Docs.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![warn(missing_docs)]
 
 mod classifier;
+pub mod datasets;
 mod error;
+#[cfg(any(feature = "io", feature = "plot"))]
+mod files;
+#[cfg(feature = "io")]
+pub mod io;
 pub mod linalg;
+pub mod metrics;
+pub mod model_selection;
+#[cfg(feature = "plot")]
+pub mod plot;
+pub mod preprocessing;
 mod random;
 pub mod svm;
 mod text;
+pub mod threshold;
 
 pub use ndarray;
 
@@ -30,6 +41,7 @@ pub use crate::{
 pub mod prelude {
     pub use crate::{
         Classifier,
+        preprocessing::{StandardScaler, Transformer},
         svm::{Kernel, Svc},
     };
 }

@@ -27,3 +27,8 @@ pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>
     }
     Ok(())
 }
+
+/// A count in full, or a total weight to four digits.
+pub(crate) fn count(value: f64) -> String {
+    if value.fract() == 0.0 && value < 1e15 { format!("{value:.0}") } else { number(value) }
+}

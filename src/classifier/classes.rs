@@ -64,7 +64,7 @@ impl<L: Label> Classes<L> {
 
     pub(crate) fn require_two_or_more(&self) -> Result<()> {
         match &self.0[..] {
-            [] => Err(Error::Empty { what: "rows of positive weight" }),
+            [] => Err(Error::Empty { what: "classes" }),
             [label] => Err(Error::OneClass { label: format!("{label:?}") }),
             _ => Ok(()),
         }

@@ -65,6 +65,11 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
+    /// For a fitted SVM, the rows of the training input that are support vectors. Plots ring them.
+    fn support_rows(&self) -> Option<&[usize]> {
+        None
+    }
+
     /// How the last fit ended, if the model keeps that.
     fn report(&self) -> Option<&FitReport> {
         None
@@ -156,7 +161,25 @@ impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     fn is_pairwise(&self) -> bool {
         (**self).is_pairwise()
     }
+    fn support_rows(&self) -> Option<&[usize]> {
+        (**self).support_rows()
+    }
     fn report(&self) -> Option<&FitReport> {
         (**self).report()
     }
 }
+
+/// Writes the named methods of [`Classifier`] for a wrapper, as calls to one of its fields.
+macro_rules! forward {
+    ($field:ident: $($method:ident),+) => { $($crate::classifier::forward!(@$method $field);)+ };
+    (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::Result<&[L]>); };
+    (@support_rows $field:ident) => { $crate::classifier::forward!($field.support_rows -> Option<&[usize]>); };
+    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::FitReport>); };
+    (@$flag:ident $field:ident) => { $crate::classifier::forward!($field.$flag -> bool); };
+    ($field:ident.$method:ident -> $result:ty) => {
+        fn $method(&self) -> $result {
+            self.$field.$method()
+        }
+    };
+}
+pub(crate) use forward;

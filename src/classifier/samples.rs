@@ -68,18 +68,7 @@ impl<'a, L: Label> Samples<'a, L> {
     ) -> Result<Self> {
         let input_rows = x.nrows();
         require_length("labels", y.len(), input_rows)?;
-        if input_rows == 0 || x.ncols() == 0 {
-            return Err(Error::Empty { what: if input_rows == 0 { "rows" } else { "columns" } });
-        }
-        let (origins, weights): (Vec<_>, Vec<_>) = match weights {
-            Some(weights) => {
-                check_weights(weights, input_rows)?;
-                weights.iter().copied().enumerate().filter(|&(_, weight)| weight > 0.0).unzip()
-            }
-            None => ((0..input_rows).collect(), vec![1.0; input_rows]),
-        };
-        let x = if origins.len() < input_rows { x.select(&origins) } else { x };
-        x.validate()?;
+        let (x, origins, weights) = weighted_rows(x, weights)?;
         let classes = Classes::of(origins.iter().map(|&row| (row, &y[row])))?;
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
         Ok(Self {
@@ -129,6 +118,30 @@ impl Rows<'_> {
         }
         Ok(self.origins.clone())
     }
+}
+
+/// The rows of positive weight, checked, with their indices and weights.
+pub(crate) fn weighted_rows<'a>(
+    x: Features<'a>,
+    weights: Option<ArrayView1<'_, f64>>,
+) -> Result<(Features<'a>, Vec<usize>, Vec<f64>)> {
+    let rows = x.nrows();
+    if rows == 0 || x.ncols() == 0 {
+        return Err(Error::Empty { what: if rows == 0 { "rows" } else { "columns" } });
+    }
+    let (origins, weights): (Vec<_>, Vec<_>) = match weights {
+        Some(weights) => {
+            check_weights(weights, rows)?;
+            weights.iter().copied().enumerate().filter(|&(_, weight)| weight > 0.0).unzip()
+        }
+        None => ((0..rows).collect(), vec![1.0; rows]),
+    };
+    if origins.is_empty() {
+        return Err(Error::Empty { what: "rows of positive weight" });
+    }
+    let x = if origins.len() < rows { x.select(&origins) } else { x };
+    x.validate()?;
+    Ok((x, origins, weights))
 }
 
 /// Checks a weight for each of `rows` rows.

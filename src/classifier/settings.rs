@@ -156,6 +156,7 @@ impl<L> Default for Settings<L> {
 pub(crate) struct Resolved {
     /// Sample weights times class weights.
     pub weights: Vec<f64>,
+    #[allow(dead_code)]
     pub regularization: Regularization,
     pub c: f64,
     pub tolerance: f64,

@@ -90,6 +90,12 @@ impl<T> CsrMatrix<T> {
         self.row_starts.push(self.values.len());
     }
 
+    /// Widens the matrix to its last column, and to `least` at least.
+    #[cfg(feature = "io")]
+    pub(crate) fn fit_width(&mut self, least: usize) {
+        self.width = self.columns.iter().max().map_or(0, |&last| last as usize + 1).max(least);
+    }
+
     /// Rows and columns.
     pub fn dim(&self) -> (usize, usize) {
         (self.nrows(), self.width)

@@ -8,6 +8,7 @@ pub(crate) mod features;
 pub(crate) mod math;
 mod matrix;
 pub(crate) mod moments;
+pub(crate) mod normal;
 pub(crate) mod packed;
 pub(crate) mod row;
 pub(crate) mod simd;

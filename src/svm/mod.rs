@@ -14,3 +14,32 @@ mod training;
 pub use kernel::Kernel;
 pub use machine::Machine;
 pub use svc::Svc;
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::{Classifier, datasets::digits, linalg::simd::on_every_isa};
+
+    #[test]
+    fn every_instruction_set_gives_the_same_model() {
+        let (pixels, digits) = digits();
+        let y: Vec<bool> = digits.iter().take(403).map(|&digit| digit > 4).collect();
+        for (floor, kernel) in
+            [(0.0, Kernel::rbf()), (12.0, Kernel::rbf()), (0.0, Kernel::polynomial(3).with_gamma(0.1))]
+        {
+            // A high floor leaves few enough pixels for the sparse tile.
+            let x = Array2::from_shape_fn((y.len(), 61), |at| {
+                if pixels[at] > floor { pixels[at] / 16.0 } else { 0.0 }
+            });
+            let [best, portable, wide] = on_every_isa(|| {
+                let mut svc = Svc::new().with_kernel(kernel.clone()).with_tolerance(1e-8);
+                assert!(svc.fit(&x, &y).unwrap().converged());
+                svc.pairwise_scores(&x).unwrap()
+            });
+            approx::assert_abs_diff_eq!(best, portable, epsilon = 1e-6);
+            approx::assert_abs_diff_eq!(best, wide, epsilon = 1e-6);
+        }
+    }
+}

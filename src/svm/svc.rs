@@ -218,6 +218,10 @@ impl<L: Label> Classifier<L> for Svc<L> {
         self.options.kernel.kind == Kind::Precomputed
     }
 
+    fn support_rows(&self) -> Option<&[usize]> {
+        self.support_indices().ok()
+    }
+
     fn report(&self) -> Option<&FitReport> {
         self.fitted.as_ref()?.report.as_ref()
     }

@@ -1,0 +1,72 @@
+//! Lines of bounded length, and the words on them.
+
+use std::io::{BufRead, BufReader, Read};
+
+use crate::{Error, Result, files::read_error};
+
+/// The longest line that a text file may have: 64 MiB.
+pub const MAX_LINE_BYTES: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(super) struct Lines<R> {
+    source: BufReader<R>,
+    line: Vec<u8>,
+    /// The number of the current line, from 1.
+    pub number: usize,
+}
+
+impl<R: Read> Lines<R> {
+    pub(super) fn new(source: R) -> Self {
+        Self { source: BufReader::with_capacity(1 << 16, source), line: Vec::new(), number: 0 }
+    }
+
+    /// Moves to the next line that is not blank, and returns whether there is one.
+    pub(super) fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.line.clear();
+            let mut bounded = self.source.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+            if bounded.read_until(b'\n', &mut self.line).map_err(read_error)? == 0 {
+                return Ok(false);
+            }
+            self.number += 1;
+            if self.line.len() > MAX_LINE_BYTES {
+                return Err(
+                    self.error("it is longer than the limit of 64 MiB; check that this is a text file")
+                );
+            }
+            if memchr::memchr2(b'\r', 0, self.text()).is_some() {
+                return Err(self.error(
+                    "it has a NUL or a lone carriage return; save it uncompressed, as UTF-8 with LF or CRLF",
+                ));
+            }
+            if !self.text().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// The current line, trimmed.
+    pub(super) fn text(&self) -> &[u8] {
+        self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()
+    }
+
+    pub(super) fn error(&self, reason: impl Into<String>) -> Error {
+        Error::Parse { line: self.number, reason: reason.into() }
+    }
+}
+
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// The start of a word, for a message.
+pub(super) fn quoted(word: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&word[..word.len().min(40)]))
+}
+
+/// A finite number, or the reason why the word is not one.
+#[inline]
+pub(super) fn number(word: &[u8]) -> Result<f64, String> {
+    let value = fast_float2::parse::<f64, _>(word).ok().filter(|value| value.is_finite());
+    value.ok_or_else(|| format!("{} is not a finite number; write numbers like -1.5 or 2e-3", quoted(word)))
+}

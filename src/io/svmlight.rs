@@ -1,0 +1,244 @@
+//! The svmlight or LIBSVM data format: `label [qid:n] index:value … # comment`.
+
+use std::{
+    io::{BufWriter, Read, Write},
+    path::Path,
+};
+
+use ndarray::Array1;
+
+use super::lines::{Lines, number, quoted, words};
+use crate::{
+    AsFeatures, AsVector, Error, Result,
+    error::{require, require_length},
+    files::{read_file, write_error, write_file},
+    linalg::{CsrMatrix, MAX_COLUMNS, Row},
+};
+
+/// Reads the features and labels of an svmlight file whose indices start at 1. See
+/// [`SvmlightFormat`] for the options, among them the width that a test file needs.
+///
+/// # Errors
+/// If the file cannot be read, has no rows, or has a line that is not valid.
+pub fn read_svmlight(path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
+    SvmlightFormat::new().read_path(path)
+}
+
+/// Reads and writes svmlight data. Comments and `qid` are skipped.
+///
+/// ```
+/// use maxmargin::{io::SvmlightFormat, ndarray::array};
+///
+/// let (train, _) = SvmlightFormat::new().read(&b"+1 1:2 4:7 # a comment"[..])?;
+/// let (test, labels) = SvmlightFormat::new().with_width(train.ncols()).read(&b"0 2:5"[..])?;
+/// assert_eq!((test.to_dense(), labels), (array![[0.0, 5.0, 0.0, 0.0]], array![0.0]));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct SvmlightFormat {
+    index_base: usize,
+    width: Option<usize>,
+    drops_extra_columns: bool,
+}
+
+impl Default for SvmlightFormat {
+    fn default() -> Self {
+        Self { index_base: 1, width: None, drops_extra_columns: false }
+    }
+}
+
+impl SvmlightFormat {
+    /// Indices start at 1, and the largest of them gives the width.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the index of the first column: 1, or 0 as scikit-learn writes it.
+    #[must_use]
+    pub fn with_index_base(self, index_base: usize) -> Self {
+        Self { index_base, ..self }
+    }
+
+    /// Sets the number of columns. An index past it is an error.
+    #[must_use]
+    pub fn with_width(self, width: usize) -> Self {
+        Self { width: Some(width), ..self }
+    }
+
+    /// Sets whether an index past the width is dropped instead, such as a word unseen in training.
+    #[must_use]
+    pub fn with_extra_columns_dropped(self, drops_extra_columns: bool) -> Self {
+        Self { drops_extra_columns, ..self }
+    }
+
+    /// Reads a file.
+    pub fn read_path(&self, path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
+        read_file(path.as_ref(), |file| self.read(file))
+    }
+
+    /// Reads any source, such as a decompressor.
+    ///
+    /// # Errors
+    /// If it cannot be read, has no rows, or has a line that is not valid.
+    pub fn read(&self, source: impl Read) -> Result<(CsrMatrix, Array1<f64>)> {
+        self.validate()?;
+        self.read_rows(&mut Lines::new(source), usize::MAX)?.ok_or(Error::Empty { what: "rows in the file" })
+    }
+
+    /// Reads `rows` rows at a time, for data that does not fit in memory.
+    ///
+    /// # Errors
+    /// If `rows` is 0, or if no width is set, as the chunks might then differ in theirs.
+    pub fn chunks<R: Read>(&self, source: R, rows: usize) -> Result<SvmlightChunks<R>> {
+        self.validate()?;
+        require(rows > 0, "the size of a chunk", rows, "at least 1")?;
+        require(self.width.is_some(), "the width", "not set", "given by `with_width` to read in chunks")?;
+        Ok(SvmlightChunks { format: self.clone(), lines: Some(Lines::new(source)), rows })
+    }
+
+    /// Writes a file, replacing an existing one only on success.
+    pub fn write_path<L: Copy + Into<f64>>(
+        &self,
+        path: impl AsRef<Path>,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+    ) -> Result<()> {
+        write_file(path.as_ref(), |out| self.write(out, x, y))
+    }
+
+    /// Writes rows so that they read back exactly. Zeros are left out.
+    ///
+    /// # Errors
+    /// If the lengths differ, a value is not finite, or writing fails.
+    pub fn write<L: Copy + Into<f64>>(
+        &self,
+        out: impl Write,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+    ) -> Result<()> {
+        let (x, y) = (x.as_features(), y.as_vector().mapv(Into::into));
+        self.validate()?;
+        require_length("labels", y.len(), x.nrows())?;
+        x.validate()?;
+        if let Some(row) = y.iter().position(|label| !label.is_finite()) {
+            return Err(Error::InvalidLabel { row });
+        }
+        let (mut out, mut reader) = (BufWriter::new(out), x.reader());
+        let mut line = |(row, label)| {
+            write!(out, "{label}")?;
+            write_entries(&mut out, reader.row(row), self.index_base)
+        };
+        y.iter().enumerate().try_for_each(&mut line).and_then(|()| out.flush()).map_err(write_error)
+    }
+
+    fn validate(&self) -> Result<()> {
+        require(self.index_base <= 1, "the index base", self.index_base, "0 or 1")?;
+        let width = self.width.unwrap_or(0);
+        require(width <= MAX_COLUMNS, "the width", width, "at most 100,000,000")
+    }
+
+    fn read_rows(
+        &self,
+        lines: &mut Lines<impl Read>,
+        most: usize,
+    ) -> Result<Option<(CsrMatrix, Array1<f64>)>> {
+        let (mut x, mut labels) = (CsrMatrix::with_capacity(0, 0), Vec::new());
+        while labels.len() < most && lines.advance()? {
+            let text = lines.text();
+            let mut words = words(&text[..memchr::memchr(b'#', text).unwrap_or(text.len())]).peekable();
+            if let Some(label) = words.next() {
+                labels.push(parse_label(label).map_err(|reason| lines.error(reason))?);
+                words.next_if(|word| word.starts_with(b"qid:"));
+                self.read_entries(words, &mut x).map_err(|reason| lines.error(reason))?;
+            }
+        }
+        x.fit_width(self.width.unwrap_or(0));
+        Ok((!labels.is_empty()).then(|| (x, labels.into())))
+    }
+
+    /// Appends a row of `index:value` words.
+    pub(super) fn read_entries<'a>(
+        &self,
+        words: impl Iterator<Item = &'a [u8]>,
+        x: &mut CsrMatrix,
+    ) -> Result<(), String> {
+        let mut least = self.index_base;
+        for word in words {
+            let digits = word.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let (index @ [_, ..], [b':', value @ ..]) = word.split_at(digits) else {
+                return Err(format!(
+                    "{} is not of the form index:value, with a whole index; correct it",
+                    quoted(word)
+                ));
+            };
+            let index = index
+                .iter()
+                .fold(0usize, |n, digit| n.saturating_mul(10).saturating_add((digit - b'0').into()));
+            if index < self.index_base {
+                return Err("it has the index 0; if indices start at 0, use `with_index_base(0)`".into());
+            }
+            if index < least {
+                return Err(format!(
+                    "{} does not come after index {}; sort the indices, each once",
+                    quoted(word),
+                    least - 1
+                ));
+            }
+            let (column, value) = (index - self.index_base, number(value)?);
+            least = index.saturating_add(1);
+            match self.width {
+                Some(width) if column >= width && self.drops_extra_columns => {}
+                Some(width) if column >= width => {
+                    let cure = "raise the width, or use `with_extra_columns_dropped(true)`";
+                    return Err(format!("{} is past the width of {width}; {cure}", quoted(word)));
+                }
+                None if column >= MAX_COLUMNS => {
+                    return Err(format!(
+                        "{} is past the limit of {MAX_COLUMNS} columns; renumber them",
+                        quoted(word)
+                    ));
+                }
+                _ => x.push(column, value),
+            }
+        }
+        x.end_row();
+        Ok(())
+    }
+}
+
+fn parse_label(word: &[u8]) -> Result<f64, String> {
+    // Adding 0 turns a label of -0 into 0.
+    number(word).map(|label| label + 0.0).map_err(|reason| match word {
+        _ if word.contains(&b':') => {
+            format!("it starts with {} and so has no label; put one first", quoted(word))
+        }
+        _ if word.contains(&b',') => {
+            format!("{} looks like several labels, or like CSV; give one label", quoted(word))
+        }
+        _ => format!("the label {reason}"),
+    })
+}
+
+/// Writes the `index:value` words of a row, and ends the line.
+pub(super) fn write_entries(out: &mut dyn Write, row: Row<'_>, index_base: usize) -> std::io::Result<()> {
+    for (column, value) in row.iter().filter(|entry| entry.1 != 0.0) {
+        write!(out, " {}:{value:?}", column + index_base)?;
+    }
+    writeln!(out)
+}
+
+/// The iterator that [`SvmlightFormat::chunks`] returns. It ends after an error.
+#[derive(Debug)]
+pub struct SvmlightChunks<R> {
+    format: SvmlightFormat,
+    lines: Option<Lines<R>>,
+    rows: usize,
+}
+
+impl<R: Read> Iterator for SvmlightChunks<R> {
+    type Item = Result<(CsrMatrix, Array1<f64>)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.format.read_rows(self.lines.as_mut()?, self.rows).inspect_err(|_| self.lines = None).transpose()
+    }
+}

@@ -1,0 +1,37 @@
+//! Judging predictions and scores, from these models or from anywhere.
+//!
+//! Every function takes the true labels first. Plain labels give each row a weight of 1 and make
+//! the larger label positive; a [`Truth`] sets either. A value that is undefined is an error.
+//!
+//! ```
+//! use maxmargin::metrics::{Truth, roc_auc};
+//!
+//! let (labels, scores) = (["ill", "well", "ill", "well"], [0.9, 0.2, 0.4, 0.6]);
+//! assert_eq!(roc_auc(Truth::new(&labels).with_positive("ill"), scores)?, 0.75);
+//! assert_eq!(roc_auc(labels, scores)?, 0.25); // "well" sorts last
+//! # Ok::<(), maxmargin::Error>(())
+//! ```
+
+mod auc;
+mod calibration;
+mod confusion;
+mod counts;
+mod delong;
+mod losses;
+mod pairs;
+mod precision_recall;
+mod ranking;
+mod roc;
+mod truth;
+
+pub use self::{
+    auc::{Ties, one_vs_one_auc, one_vs_rest_auc, pairwise_auc, roc_auc},
+    calibration::{CalibrationBin, calibration_curve},
+    confusion::{Average, ConfusionMatrix, accuracy},
+    counts::Counts,
+    delong::{AucComparison, AucInterval, auc_interval, compare_aucs},
+    losses::{brier_score, hinge_loss, log_loss, multiclass_log_loss},
+    precision_recall::{PrecisionRecallCurve, average_precision},
+    roc::{OperatingPoint, RocCurve},
+    truth::{AsTruth, Truth},
+};

@@ -1,0 +1,65 @@
+//! Plots of curves.
+
+use std::fmt::Display;
+
+use super::{
+    Figure,
+    panel::{Axis, GREY, INK, Mark, Panel, Subject},
+};
+use crate::{
+    metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
+    text::number,
+};
+
+fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {
+    Panel { subject, ..Panel::new(title, Axis::numeric(x, (-0.02, 1.02)), Axis::numeric(y, (-0.02, 1.02))) }
+}
+
+/// Named ROC curves, with their AUCs in the legend.
+pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -> Figure {
+    let mut panel = unit_square(Subject::Roc, "ROC curve", "False positive rate", "True positive rate");
+    for (name, curve) in curves {
+        let points: Vec<_> = curve.points().iter().map(|point| (point.fpr(), point.tpr())).collect();
+        panel.add_curve(format!("{name} (AUC {:.3})", curve.auc()), &points);
+    }
+    panel.add("chance", Mark::Line { width: 0.8, dash: 0.0 }, GREY, vec![vec![(0.0, 0.0), (1.0, 1.0)]]);
+    Figure::of(panel)
+}
+
+/// Named precision-recall curves, as steps, with their average precisions in the legend.
+pub fn precision_recall<'a>(
+    curves: impl IntoIterator<Item = (impl Display, &'a PrecisionRecallCurve)>,
+) -> Figure {
+    let mut panel = unit_square(Subject::PrecisionRecall, "Precision-recall curve", "Recall", "Precision");
+    for (name, curve) in curves {
+        let mut before = 0.0;
+        let step =
+            |(recall, precision)| [(std::mem::replace(&mut before, recall), precision), (recall, precision)];
+        let points: Vec<_> = curve.recalls_and_precisions().flat_map(step).collect();
+        panel.add_curve(format!("{name} (AP {:.3})", curve.average_precision()), &points);
+    }
+    Figure::of(panel)
+}
+
+pub(super) fn mark(panel: &mut Panel, point: &OperatingPoint) {
+    let (place, rates) = match (panel.subject, point.counts().precision()) {
+        (Subject::Roc, _) => ((point.fpr(), point.tpr()), ["FPR", "TPR"]),
+        (Subject::PrecisionRecall, Ok(precision)) => ((point.tpr(), precision), ["recall", "precision"]),
+        _ => return,
+    };
+    let name = format!(
+        "threshold {}: {} {:.3}, {} {:.3}",
+        number(point.threshold()),
+        rates[0],
+        place.0,
+        rates[1],
+        place.1
+    );
+    let earlier = panel.series.iter().filter(|series| matches!(series.mark, Mark::Target)).count();
+    panel.add(
+        name,
+        Mark::Target,
+        if earlier == 0 { INK } else { super::panel::colour(earlier + 2) },
+        vec![vec![place]],
+    );
+}

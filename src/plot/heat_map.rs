@@ -1,0 +1,67 @@
+//! Tables as coloured cells.
+
+use std::fmt::Display;
+
+use super::{
+    Figure,
+    panel::{Axis, Cell, Mark, Panel, colour, tint},
+};
+use crate::{Error, Label, Result, metrics::ConfusionMatrix, text};
+
+const MAX_SIDE: usize = 200;
+/// With more cells along a side than this, their numbers would be too small to read.
+const MAX_WRITTEN_SIDE: usize = 20;
+
+/// `cell(row, column)` gives the strength of the colour, from 0 to 1, and the text. Rows run down.
+/// The legend names the lightest and the darkest colour.
+pub(super) fn heat_map(
+    title: &str,
+    x: Axis,
+    mut y: Axis,
+    ends: [String; 2],
+    cell: impl Fn(usize, usize) -> (f64, String),
+) -> Result<Figure> {
+    let (rows, columns) = (y.names.len(), x.names.len());
+    if rows.max(columns) > MAX_SIDE {
+        return Err(Error::TooLarge {
+            what: "cells along a side of the heat map",
+            limit: MAX_SIDE,
+            cure: "print the table instead",
+        });
+    }
+    y.range = (y.range.1, y.range.0);
+    let (mut panel, shade) =
+        (Panel::new(title, x, y), |strength: f64| tint(colour(0), 0.06 + 0.94 * strength));
+    for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
+        let ((strength, text), (x, y)) = (cell(row, column), (column as f64, row as f64));
+        let text = (rows.max(columns) <= MAX_WRITTEN_SIDE).then_some(text);
+        panel.cells.push(Cell {
+            corners: [(x - 0.5, y - 0.5), (x + 0.5, y + 0.5)],
+            colour: shade(strength),
+            text,
+        });
+    }
+    for (name, strength) in ends.into_iter().zip([0.0, 1.0]) {
+        panel.add(name, Mark::Line { width: 12.0, dash: 0.0 }, shade(strength), Vec::new());
+    }
+    Ok(Figure::of(panel))
+}
+
+/// The counts of a confusion matrix, each coloured by its share of its true class.
+///
+/// # Errors
+/// More than 200 classes.
+pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Result<Figure> {
+    let (names, counts) = (matrix.classes().iter().map(L::to_string).collect::<Vec<_>>(), matrix.counts());
+    let (x, y) = (Axis::named("Predicted class", names.clone()), Axis::named("True class", names));
+    heat_map(
+        "Confusion matrix",
+        x,
+        y,
+        ["none of the class".into(), "all of the class".into()],
+        |row, column| {
+            let count = counts[[row, column]];
+            (if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }, text::count(count))
+        },
+    )
+}

@@ -1,0 +1,89 @@
+//! Pictures, as SVG. Each function returns a [`Figure`], which can be titled, joined and saved.
+//!
+//! The colours are Okabe and Ito's, and series differ in their dashes or marks as well.
+//!
+//! ```
+//! use maxmargin::{metrics::RocCurve, plot};
+//!
+//! let curve = RocCurve::new([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.6, 0.7])?;
+//! let figure = plot::roc([("alarm", &curve)]).with_marked_point(&curve.youden());
+//! assert!(figure.to_svg()?.contains("alarm (AUC 0.833)"));
+//! # Ok::<(), maxmargin::Error>(())
+//! ```
+
+mod curves;
+mod heat_map;
+mod panel;
+mod regions;
+mod render;
+
+use std::path::Path;
+
+use self::panel::Panel;
+pub use self::{
+    curves::{precision_recall, roc},
+    heat_map::confusion_matrix,
+    regions::decision_regions,
+};
+use crate::{
+    Result,
+    files::{write_error, write_file},
+    metrics::OperatingPoint,
+};
+
+/// One plot, or several in a grid.
+#[derive(Clone, Debug)]
+#[must_use = "a figure is drawn only by `save` or `to_svg`"]
+pub struct Figure {
+    panels: Vec<Panel>,
+    columns: usize,
+}
+
+impl Figure {
+    fn of(panel: Panel) -> Self {
+        Self { panels: vec![panel], columns: 1 }
+    }
+
+    /// The plots of `figures`, row by row, `columns` to a row.
+    pub fn grid(figures: impl IntoIterator<Item = Self>, columns: usize) -> Self {
+        Self { panels: figures.into_iter().flat_map(|figure| figure.panels).collect(), columns }
+    }
+
+    fn each(mut self, change: impl FnMut(&mut Panel)) -> Self {
+        self.panels.iter_mut().for_each(change);
+        self
+    }
+
+    /// Sets the title of each plot.
+    pub fn with_title(self, title: impl AsRef<str>) -> Self {
+        self.each(|panel| panel.title = title.as_ref().into())
+    }
+
+    /// Sets the names of the horizontal and the vertical axis of each plot.
+    pub fn with_axis_labels(self, x: impl AsRef<str>, y: impl AsRef<str>) -> Self {
+        self.each(|panel| (panel.x.label, panel.y.label) = (x.as_ref().into(), y.as_ref().into()))
+    }
+
+    /// Marks a threshold on each ROC and precision-recall plot.
+    pub fn with_marked_point(self, point: &OperatingPoint) -> Self {
+        self.each(|panel| curves::mark(panel, point))
+    }
+
+    /// The text of the SVG.
+    ///
+    /// # Errors
+    /// If a grid has no plots or no columns.
+    pub fn to_svg(&self) -> Result<String> {
+        crate::error::require(self.columns > 0, "the number of columns", self.columns, "at least 1")?;
+        if self.panels.is_empty() {
+            return Err(crate::Error::Empty { what: "plots" });
+        }
+        render::svg(&self.panels, self.columns.min(self.panels.len()))
+    }
+
+    /// Writes the SVG, replacing an existing file only on success.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let svg = self.to_svg()?;
+        write_file(path.as_ref(), |out| out.write_all(svg.as_bytes()).map_err(write_error))
+    }
+}

@@ -1,0 +1,130 @@
+//! What one plot shows, in the coordinates of its data.
+
+use plotters::style::RGBColor;
+
+pub(super) type Point = (f64, f64);
+
+pub(super) const INK: RGBColor = RGBColor(30, 30, 30);
+pub(super) const GREY: RGBColor = RGBColor(120, 120, 120);
+const PALETTE: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(213, 94, 0),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+];
+
+pub(super) fn colour(series: usize) -> RGBColor {
+    PALETTE[series % PALETTE.len()]
+}
+
+/// White at `strength` 0, and `colour` at 1.
+pub(super) fn tint(RGBColor(red, green, blue): RGBColor, strength: f64) -> RGBColor {
+    let [red, green, blue] =
+        [red, green, blue].map(|value| (255.0 - strength * f64::from(255 - value)) as u8);
+    RGBColor(red, green, blue)
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Axis {
+    pub label: String,
+    pub range: (f64, f64),
+    /// Names for the positions 0, 1, …, in place of numbers.
+    pub names: Vec<String>,
+}
+
+impl Axis {
+    pub(super) fn numeric(label: &str, range: (f64, f64)) -> Self {
+        Self { label: label.into(), range, names: Vec::new() }
+    }
+
+    pub(super) fn named(label: &str, names: Vec<String>) -> Self {
+        Self { label: label.into(), range: (-0.5, names.len() as f64 - 0.5), names }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Mark {
+    /// A line of this width, with dashes of this length unless it is 0.
+    Line {
+        width: f64,
+        dash: f64,
+    },
+    /// A circle, a square or a triangle, in turn.
+    Dot(usize),
+    Ring,
+    Target,
+}
+
+/// Paths or points that are drawn alike. It has a line in the legend if it has a name.
+#[derive(Clone, Debug)]
+pub(super) struct Series {
+    pub name: Option<String>,
+    pub mark: Mark,
+    pub colour: RGBColor,
+    pub paths: Vec<Vec<Point>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Cell {
+    pub corners: [Point; 2],
+    pub colour: RGBColor,
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Subject {
+    Roc,
+    PrecisionRecall,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Panel {
+    pub title: String,
+    pub subject: Subject,
+    pub x: Axis,
+    pub y: Axis,
+    pub cells: Vec<Cell>,
+    pub series: Vec<Series>,
+}
+
+impl Panel {
+    pub(super) fn new(title: &str, x: Axis, y: Axis) -> Self {
+        Self { title: title.into(), subject: Subject::Other, x, y, cells: Vec::new(), series: Vec::new() }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        name: impl Into<String>,
+        mark: Mark,
+        colour: RGBColor,
+        paths: Vec<Vec<Point>>,
+    ) {
+        self.series.push(Series { name: Some(name.into()), mark, colour, paths });
+    }
+
+    /// Adds the next curve, whose x never falls. Of the points in each 600th of the axis it keeps
+    /// the first, the last and the extremes, which is all that can be seen.
+    pub(super) fn add_curve(&mut self, name: String, points: &[Point]) {
+        let (index, (low, high)) = (self.series.len(), self.x.range);
+        let column = |point: &Point| ((point.0 - low) / (high - low) * 600.0) as i64;
+        let mut path = Vec::new();
+        for run in points.chunk_by(|a, b| column(a) == column(b)) {
+            let by_height = |&a: &usize, &b: &usize| run[a].1.total_cmp(&run[b].1);
+            let extremes = [(0..run.len()).min_by(by_height), (0..run.len()).max_by(by_height)];
+            let mut kept: Vec<usize> = extremes.into_iter().flatten().chain([0, run.len() - 1]).collect();
+            kept.sort_unstable();
+            kept.dedup();
+            path.extend(kept.into_iter().map(|at| run[at]));
+        }
+        self.add(
+            name,
+            Mark::Line { width: 2.2, dash: [0.0, 8.0, 3.0][index % 3] },
+            colour(index),
+            vec![path],
+        );
+    }
+}

@@ -1,0 +1,274 @@
+//! Scalers of columns and of rows. A constant column is shifted but never divided.
+
+use super::Transformer;
+use crate::{
+    Error, Features, Result,
+    error::require,
+    linalg::{Matrix, moments::Moments, vector::largest},
+};
+
+/// Maps each value to (value − offset)/scale.
+#[derive(Clone, Debug, PartialEq)]
+struct Affine {
+    offsets: Vec<f64>,
+    scales: Vec<f64>,
+}
+
+impl Affine {
+    fn new(offsets: Vec<f64>, mut scales: Vec<f64>) -> Result<Self> {
+        if !offsets.iter().chain(&scales).all(|value| value.is_finite()) {
+            return Err(Error::unsupported(
+                "the spread of a column overflows",
+                "divide the features by a constant first",
+            ));
+        }
+        scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
+        Ok(Self { offsets, scales })
+    }
+
+    /// `finish` applies to dense input only, and sparse input must have no offsets.
+    fn apply(fitted: Option<&Self>, x: &Features<'_>, finish: impl Fn(f64) -> f64 + Sync) -> Result<Matrix> {
+        let Self { offsets, scales } = fitted.ok_or(Error::NotFitted)?;
+        x.check_width(scales.len())?;
+        if x.is_sparse() {
+            return Ok(x.map_sparse(|_, column, value| value / scales[column]).into());
+        }
+        let scale_row = |row: &mut [f64]| {
+            let columns = row.iter_mut().zip(offsets.iter().zip(scales));
+            columns.for_each(|(value, (offset, scale))| *value = finish((*value - offset) / scale));
+        };
+        Ok(x.map_dense(scale_row).into())
+    }
+}
+
+fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
+    let cure = "use `MaxAbsScaler` or `StandardScaler::with_centering(false)`, or make the input dense with `to_dense`";
+    if x.is_sparse() {
+        Err(Error::unsupported("centring would fill in the zeros of sparse input", cure))
+    } else {
+        Ok(())
+    }
+}
+
+/// The least and the greatest value of each column.
+fn ranges(x: &Features<'_>, start: (f64, f64)) -> Vec<(f64, f64)> {
+    let (mut ranges, mut reader) = (vec![start; x.ncols()], x.reader());
+    for row in 0..x.nrows() {
+        reader.row(row).for_each(|column, value| {
+            ranges[column] = (value.min(ranges[column].0), value.max(ranges[column].1))
+        });
+    }
+    ranges
+}
+
+/// Gives each column mean 0 and standard deviation 1.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*};
+///
+/// let scaled = StandardScaler::new().fit_transform(&array![[1.0, 7.0], [5.0, 7.0]])?;
+/// assert_eq!(scaled.into_dense(), array![[-1.0, 0.0], [1.0, 0.0]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct StandardScaler {
+    centering: bool,
+    fitted: Option<Affine>,
+}
+
+impl Default for StandardScaler {
+    fn default() -> Self {
+        Self { centering: true, fitted: None }
+    }
+}
+
+impl StandardScaler {
+    /// A scaler that centres.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets whether the mean is subtracted. Sparse input needs `false`.
+    #[must_use]
+    pub fn with_centering(self, centering: bool) -> Self {
+        Self { centering, fitted: None }
+    }
+
+    /// Whether the mean is subtracted.
+    pub fn centering(&self) -> bool {
+        self.centering
+    }
+
+    /// What is subtracted from each column: its mean, or 0 without centring.
+    pub fn offsets(&self) -> Result<&[f64]> {
+        Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.offsets)
+    }
+
+    /// What each column is divided by: its standard deviation (over n, not n − 1), or 1 if that is 0.
+    pub fn scales(&self) -> Result<&[f64]> {
+        Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.scales)
+    }
+}
+
+impl Transformer for StandardScaler {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        if self.centering {
+            refuse_to_shift(x)?;
+        }
+        crate::error::require_length("weights", weights.len(), x.nrows())?;
+        let Moments { means, variances } = Moments::of(x, weights);
+        let offsets = if self.centering { means } else { vec![0.0; x.ncols()] };
+        self.fitted = Some(Affine::new(offsets, variances.into_iter().map(f64::sqrt).collect())?);
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        if self.centering {
+            refuse_to_shift(x)?;
+        }
+        Affine::apply(self.fitted.as_ref(), x, |value| value)
+    }
+}
+
+/// Maps the training range of each column to a given range. It takes dense input only.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::MinMaxScaler};
+///
+/// let scaled = MinMaxScaler::new().with_range(-1.0, 1.0).fit_transform(&array![[2.0], [3.0], [6.0]])?;
+/// assert_eq!(scaled.into_dense(), array![[-1.0], [-0.5], [1.0]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct MinMaxScaler {
+    range: (f64, f64),
+    fitted: Option<Affine>,
+}
+
+impl Default for MinMaxScaler {
+    fn default() -> Self {
+        Self { range: (0.0, 1.0), fitted: None }
+    }
+}
+
+impl MinMaxScaler {
+    /// A scaler to the range from 0 to 1.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the range.
+    #[must_use]
+    pub fn with_range(self, low: f64, high: f64) -> Self {
+        Self { range: (low, high), fitted: None }
+    }
+
+    /// The range.
+    pub fn range(&self) -> (f64, f64) {
+        self.range
+    }
+}
+
+impl Transformer for MinMaxScaler {
+    fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
+        let (low, high) = self.range;
+        require(
+            low < high && (high - low).is_finite(),
+            "the range",
+            format_args!("{low} to {high}"),
+            "finite and rising",
+        )?;
+        refuse_to_shift(x)?;
+        let ranges = ranges(x, (f64::INFINITY, f64::NEG_INFINITY));
+        let (offsets, scales) = ranges.into_iter().map(|(least, most)| (least, most - least)).unzip();
+        self.fitted = Some(Affine::new(offsets, scales)?);
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        let (low, high) = self.range;
+        refuse_to_shift(x)?;
+        Affine::apply(self.fitted.as_ref(), x, |share| low + share * (high - low))
+    }
+}
+
+/// Divides each column by its largest absolute value. Sparse input stays sparse.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::MaxAbsScaler};
+///
+/// assert_eq!(MaxAbsScaler::new().fit_transform(&array![[-4.0], [2.0]])?.into_dense(), array![[-1.0], [0.5]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MaxAbsScaler {
+    fitted: Option<Affine>,
+}
+
+impl MaxAbsScaler {
+    /// A scaler that is not yet fitted.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl Transformer for MaxAbsScaler {
+    fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
+        let scales = ranges(x, (0.0, 0.0)).into_iter().map(|(least, most)| most.max(-least)).collect();
+        self.fitted = Some(Affine::new(vec![0.0; x.ncols()], scales)?);
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        Affine::apply(self.fitted.as_ref(), x, |value| value)
+    }
+}
+
+/// Gives each row that is not all zeros a Euclidean length of 1. It has nothing to learn, and
+/// sparse input stays sparse.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::UnitRows};
+///
+/// assert_eq!(UnitRows::new().transform(&array![[3.0, 4.0]])?.into_dense(), array![[0.6, 0.8]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct UnitRows {}
+
+impl UnitRows {
+    /// The step.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+/// The length, or 1 in place of 0, computed so that the squares cannot overflow.
+fn divisor(values: &[f64]) -> f64 {
+    let most = largest(values.iter().map(|value| value.abs()));
+    if most == 0.0 {
+        1.0
+    } else {
+        most * values.iter().map(|value| (value / most).powi(2)).sum::<f64>().sqrt()
+    }
+}
+
+impl Transformer for UnitRows {
+    fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        if x.is_sparse() {
+            let mut reader = x.reader();
+            let lengths: Vec<f64> = (0..x.nrows()).map(|row| divisor(reader.row(row).values())).collect();
+            return Ok(x.map_sparse(|row, _, value| value / lengths[row]).into());
+        }
+        let scale_row = |row: &mut [f64]| {
+            let length = divisor(row);
+            row.iter_mut().for_each(|value| *value /= length);
+        };
+        Ok(x.map_dense(scale_row).into())
+    }
+}

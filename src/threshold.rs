@@ -1,0 +1,81 @@
+//! Predicting with a threshold of your choice.
+
+use ndarray::Array2;
+
+use crate::{Classifier, Error, Features, FitReport, Label, Result, Samples, Scores, error::require};
+
+/// A two-class model that predicts its second class where the score is at or above a threshold.
+/// Scores and probabilities are those of the model inside, which keeps any fit that it has.
+///
+/// ```
+/// use maxmargin::{datasets, metrics::RocCurve, prelude::*, threshold::Thresholded};
+///
+/// let ((x, y), mut svc) = (datasets::moons(200, 0.3, 0), Svc::new());
+/// svc.fit(&x, &y)?;
+/// let curve = RocCurve::new(&y, svc.decision_function(&x)?.into_binary()?)?;
+/// let cautious = Thresholded::new(svc, curve.best_tpr(0.0)?.threshold());
+/// assert!(cautious.predict(&x)?.iter().zip(&y).all(|(predicted, truth)| predicted <= truth));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Thresholded<C> {
+    model: C,
+    threshold: f64,
+    positive_is_first: bool,
+}
+
+impl<C> Thresholded<C> {
+    /// Wraps `model`.
+    pub fn new(model: C, threshold: f64) -> Self {
+        Self { model, threshold, positive_is_first: false }
+    }
+
+    /// Wraps `model` for a threshold that was chosen with the *first* class as the positive one, and
+    /// so on negated scores. It predicts that class where −score is at or above `threshold`.
+    pub fn for_first_class(model: C, threshold: f64) -> Self {
+        Self { model, threshold, positive_is_first: true }
+    }
+
+    /// The threshold, as it was given.
+    pub fn threshold(&self) -> f64 {
+        self.threshold
+    }
+
+    /// The model inside.
+    pub fn model(&self) -> &C {
+        &self.model
+    }
+
+    /// Unwraps the model.
+    pub fn into_model(self) -> C {
+        self.model
+    }
+
+    fn check(&self, classes: usize) -> Result<()> {
+        require(!self.threshold.is_nan(), "the threshold", self.threshold, "a number")?;
+        if classes == 2 {
+            Ok(())
+        } else {
+            Err(Error::NotBinary { classes, cure: "use the model without a threshold" })
+        }
+    }
+}
+
+impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        self.check(samples.classes().len())?;
+        self.model.fit_samples(samples)
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        self.check(self.model.classes()?.len())?;
+        let threshold = if self.positive_is_first { (-self.threshold).next_up() } else { self.threshold };
+        self.model.score_features(x)?.with_threshold(threshold)
+    }
+
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.model.probabilities_of_features(x)
+    }
+
+    crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);
+}
