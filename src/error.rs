@@ -78,6 +78,23 @@ pub enum Error {
     #[error("the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
     #[non_exhaustive]
     NotSeparable { margin_bound: f64, cure: &'static str },
+    /// Logistic regression without a penalty has no finite solution.
+    #[error(
+        "the classes are {}, so the unpenalised coefficients are infinite; set a finite C",
+        if *complete { "perfectly separated (complete separation)" } else { "separated but for rows on the boundary (quasi-complete separation)" }
+    )]
+    #[non_exhaustive]
+    Separation { complete: bool },
+    /// Inference was asked of a model whose coefficients are not unique.
+    #[error(
+        "column {column} is constant or a combination of earlier columns, so it has no standard error; drop it"
+    )]
+    #[non_exhaustive]
+    Collinear { column: usize },
+    /// A solver's steps were too long.
+    #[error("the solver diverged with a step of {step}; use a smaller one, or let the solver choose")]
+    #[non_exhaustive]
+    Diverged { step: f64 },
     /// Probabilities were asked of a model that has none.
     #[error("this model gives scores but no probabilities; wrap it in `Calibrated`")]
     NoProbabilities,

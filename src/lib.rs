@@ -10,8 +10,10 @@ mod files;
 #[cfg(feature = "io")]
 pub mod io;
 pub mod linalg;
+pub mod logistic;
 pub mod metrics;
 pub mod model_selection;
+mod optimize;
 #[cfg(feature = "plot")]
 pub mod plot;
 pub mod preprocessing;
@@ -41,7 +43,8 @@ pub use crate::{
 pub mod prelude {
     pub use crate::{
         Classifier,
+        logistic::LogisticRegression,
         preprocessing::{StandardScaler, Transformer},
-        svm::{Kernel, Svc},
+        svm::{Kernel, LinearSvc, Svc},
     };
 }

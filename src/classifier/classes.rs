@@ -30,6 +30,18 @@ impl<L: Label> Classes<L> {
         Ok(classes)
     }
 
+    /// Labels that a caller states to be the classes.
+    pub(crate) fn given(labels: Vec<L>) -> Result<Self> {
+        let classes = Self::of(labels.iter().enumerate())?;
+        crate::error::require(
+            classes.0 == labels,
+            "the list of classes",
+            format_args!("{labels:?}"),
+            "ascending, with each once",
+        )?;
+        classes.require_two_or_more().map(|()| classes)
+    }
+
     #[cold]
     fn insert(&mut self, row: usize, label: &L) -> Result<()> {
         let at = self.0.partition_point(|class| class < label);

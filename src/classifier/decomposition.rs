@@ -12,6 +12,11 @@ pub(crate) fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)
     (0..classes).flat_map(move |first| (first + 1..classes).map(move |second| (first, second)))
 }
 
+/// The classes that are each set against the rest. Of two, only the second needs to be.
+pub(crate) fn against_rest(classes: usize) -> std::ops::Range<usize> {
+    usize::from(classes == 2)..classes
+}
+
 /// The rows of each pair of classes, ascending.
 pub(crate) struct Pairs {
     members: Vec<Vec<usize>>,

@@ -2,6 +2,7 @@
 
 pub(crate) mod classes;
 pub(crate) mod decomposition;
+pub(crate) mod memo;
 pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod samples;

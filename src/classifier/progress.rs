@@ -80,9 +80,15 @@ impl Monitor {
         Self { callback: callback.clone(), problems, steps_done: 0.into(), cancelled: false.into() }
     }
 
+    #[cfg(test)]
+    pub(crate) fn silent() -> Self {
+        Self::new(&Callback::default(), 1)
+    }
+
     /// Runs one of the problems.
     pub(crate) fn watch<T>(&self, solve: impl FnOnce(&mut Watcher<'_>) -> Result<T>) -> Result<T> {
-        let mut watcher = Watcher { monitor: self, steps: 0, first: None, iterations: 0, optimality: None };
+        let mut watcher =
+            Watcher { monitor: self, steps: 0, first: None, aside: false, iterations: 0, optimality: None };
         let solution = solve(&mut watcher)?;
         watcher.tell(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
     }
@@ -93,6 +99,8 @@ pub(crate) struct Watcher<'a> {
     monitor: &'a Monitor,
     steps: usize,
     first: Option<f64>,
+    /// Whether the work in hand is a helper problem, whose progress says nothing.
+    aside: bool,
     iterations: usize,
     optimality: Option<f64>,
 }
@@ -100,12 +108,28 @@ pub(crate) struct Watcher<'a> {
 impl Watcher<'_> {
     /// Reports how far `optimality` has come towards `tolerance`, on a logarithmic scale.
     pub(crate) fn approach(&mut self, iterations: usize, optimality: f64, tolerance: f64) -> Result<()> {
+        if self.aside {
+            return self.poll();
+        }
         if !optimality.is_finite() {
             return self.tell(0.0, iterations, None);
         }
         let first = *self.first.get_or_insert(optimality);
         let fraction = (first / optimality).ln() / (first / tolerance).ln();
         self.tell(fraction.clamp(0.0, 0.99), iterations, Some(optimality))
+    }
+
+    /// Gives the callback a chance to cancel.
+    pub(crate) fn poll(&mut self) -> Result<()> {
+        self.tell(0.0, self.iterations, self.optimality)
+    }
+
+    /// Runs a helper problem, which can be cancelled but reports no progress.
+    pub(crate) fn aside<T>(&mut self, solve: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.aside, true);
+        let result = solve(self);
+        self.aside = before;
+        result
     }
 
     pub(crate) fn tell(&mut self, fraction: f64, iterations: usize, optimality: Option<f64>) -> Result<()> {

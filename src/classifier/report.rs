@@ -59,6 +59,10 @@ impl FitReport {
         Self { objective_history, ..self }
     }
 
+    pub(crate) fn with_stop_reason(self, stop_reason: StopReason) -> Self {
+        Self { stop_reason, ..self }
+    }
+
     /// Whether the optimum was reached, to within the tolerance.
     pub fn converged(&self) -> bool {
         self.stop_reason == StopReason::Converged

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView1;
 
-use super::classes::Classes;
+use super::{classes::Classes, memo::Memo};
 use crate::{AsVector, Error, Features, Label, Result, error::require_length};
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
@@ -35,6 +35,7 @@ pub(crate) struct Rows<'a> {
     pub origins: Vec<usize>,
     /// The rows of the caller's input.
     pub input_rows: usize,
+    pub memo: Memo,
 }
 
 impl<'a, L: Label> Samples<'a, L> {
@@ -72,9 +73,27 @@ impl<'a, L: Label> Samples<'a, L> {
         let classes = Classes::of(origins.iter().map(|&row| (row, &y[row])))?;
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
         Ok(Self {
-            rows: Rows { x, class_count: classes.len(), targets, weights, origins, input_rows },
+            rows: Rows {
+                x,
+                class_count: classes.len(),
+                targets,
+                weights,
+                origins,
+                input_rows,
+                memo: Memo::default(),
+            },
             classes,
         })
+    }
+
+    /// The same samples, with class indices into a list that may have more classes.
+    pub(crate) fn among(mut self, classes: Classes<L>, cure: &'static str) -> Result<Self> {
+        classes.require_two_or_more()?;
+        let indices: Vec<usize> =
+            self.classes.iter().map(|label| classes.find(label, cure)).collect::<Result<_>>()?;
+        self.rows.targets.iter_mut().for_each(|class| *class = indices[*class]);
+        self.rows.class_count = classes.len();
+        Ok(Self { classes, ..self })
     }
 
     /// The features, with a row for each sample.
@@ -106,6 +125,11 @@ impl<'a, L: Label> Samples<'a, L> {
 impl Rows<'_> {
     pub(crate) fn len(&self) -> usize {
         self.targets.len()
+    }
+
+    /// 1 for the rows of `class`, and −1 for the others.
+    pub(crate) fn signs(&self, class: usize) -> Vec<f64> {
+        self.targets.iter().map(|&target| if target == class { 1.0 } else { -1.0 }).collect()
     }
 
     /// If the features are a kernel matrix, the column that belongs to each row.

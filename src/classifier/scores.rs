@@ -133,6 +133,26 @@ impl Scores {
     }
 }
 
+/// Replaces scores by the logarithms of their softmax, without overflow.
+fn log_softmax(mut scores: Array2<f64>) -> Array2<f64> {
+    for mut row in scores.outer_iter_mut() {
+        let top = (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap_or(0);
+        let most = row[top];
+        let others: f64 =
+            row.iter().enumerate().filter(|&(class, _)| class != top).map(|(_, s)| (s - most).exp()).sum();
+        row.mapv_inplace(|score| score - most - others.ln_1p());
+    }
+    scores
+}
+
+/// The logarithms of the probabilities that scores stand for: log-odds for two classes, and the
+/// input of a softmax for more.
+pub(crate) fn log_probabilities(scores: Scores) -> Array2<f64> {
+    // For two classes the columns are −s and s, which differ by twice the log-odds.
+    let factor = if scores.class_count() == 2 { 0.5 } else { 1.0 };
+    log_softmax(scores.into_matrix() * factor)
+}
+
 /// Passes on scores that are all finite.
 pub(crate) fn finite_scores(values: Array2<f64>) -> Result<Array2<f64>> {
     if values.iter().all(|score| score.is_finite()) {

@@ -112,6 +112,10 @@ impl<L> ClassWeights<L> {
     pub fn balanced() -> Self {
         Self(Factors::Balanced)
     }
+
+    pub(crate) fn is_balanced(&self) -> bool {
+        matches!(self.0, Factors::Balanced)
+    }
 }
 
 impl<L: Label> ClassWeights<L> {
@@ -156,7 +160,6 @@ impl<L> Default for Settings<L> {
 pub(crate) struct Resolved {
     /// Sample weights times class weights.
     pub weights: Vec<f64>,
-    #[allow(dead_code)]
     pub regularization: Regularization,
     pub c: f64,
     pub tolerance: f64,
@@ -262,6 +265,20 @@ macro_rules! common_settings {
     };
 }
 pub(crate) use common_settings;
+
+/// The methods of [`Classifier`](super::Classifier) that only read such a model's fit.
+macro_rules! fitted_accessors {
+    () => {
+        fn classes(&self) -> $crate::Result<&[L]> {
+            Ok(&self.fitted()?.classes)
+        }
+
+        fn report(&self) -> Option<&$crate::FitReport> {
+            self.fitted.as_ref()?.report.as_ref()
+        }
+    };
+}
+pub(crate) use fitted_accessors;
 
 #[cfg(test)]
 mod tests {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
+use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2, ViewRepr};
 use rayon::prelude::*;
 
 use super::{CsrMatrix, Matrix, RowReader, csr::check_width};
@@ -27,11 +27,14 @@ pub struct Features<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Storage<'a> {
-    Dense64(ArrayView2<'a, f64>),
-    Dense32(ArrayView2<'a, f32>),
+    Dense64(View<'a, f64>),
+    Dense32(View<'a, f32>),
     Sparse64(&'a CsrMatrix<f64>),
     Sparse32(&'a CsrMatrix<f32>),
 }
+
+/// `ArrayView2` spelt out, as the alias would make a type that holds it invariant in `'a`.
+type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix2, T>;
 
 /// Rows that one task checks or converts.
 const TASK_ROWS: usize = 2048;
@@ -63,7 +66,7 @@ impl<'a> Features<'a> {
 
     /// Reads rows as `f64`, whatever the storage.
     pub fn reader(&self) -> RowReader<'_> {
-        RowReader::new(self.storage.reborrow(), self.rows.as_deref())
+        RowReader::new(self.storage, self.rows.as_deref())
     }
 
     /// A view of the given rows, in the given order. No feature is copied.
@@ -185,28 +188,6 @@ impl<'a> Features<'a> {
         );
         Array2::from_shape_vec((self.nrows(), count), values).expect("the length is rows × count")
     }
-
-    /// The same view for a shorter time. ndarray's views do not shorten by themselves.
-    pub(crate) fn reborrow<'b>(&self) -> Features<'b>
-    where
-        'a: 'b,
-    {
-        Features { storage: self.storage.reborrow(), rows: self.rows.clone() }
-    }
-}
-
-impl<'a> Storage<'a> {
-    fn reborrow<'b>(self) -> Storage<'b>
-    where
-        'a: 'b,
-    {
-        match self {
-            Self::Dense64(x) => Storage::Dense64(x.reborrow()),
-            Self::Dense32(x) => Storage::Dense32(x.reborrow()),
-            Self::Sparse64(x) => Storage::Sparse64(x),
-            Self::Sparse32(x) => Storage::Sparse32(x),
-        }
-    }
 }
 
 /// Anything that can be read as [`Features`]: two-dimensional arrays and views, [`CsrMatrix`] and
@@ -260,7 +241,7 @@ impl<T: Element> AsFeatures for CsrMatrix<T> {
 
 impl AsFeatures for Features<'_> {
     fn as_features(&self) -> Features<'_> {
-        self.reborrow()
+        self.clone()
     }
 }
 

@@ -46,6 +46,29 @@ pub(crate) fn exp2<T: Real, S: Simd>(simd: S, t: T::Vector<S>) -> T::Vector<S> {
     T::add_exponent::<S>(T::vfma(simd, sum, fraction, T::splat(simd, T::of(1.0))), whole)
 }
 
+/// e^x in place, for x ≤ 0. The length is a multiple of [`PADDING`](super::simd::PADDING).
+#[inline(always)]
+pub(crate) fn exp_all<S: Simd>(simd: S, values: &mut [f64]) {
+    for value in S::as_mut_simd_f64s(values).0 {
+        *value = exp2::<f64, S>(simd, simd.mul_f64s(*value, simd.splat_f64s(std::f64::consts::LOG2_E)));
+    }
+}
+
+/// ln(1 + x) for x from 0 to 1, by the series of 2 artanh(x/(2 + x)).
+#[inline(always)]
+pub(crate) fn ln_1p<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+    let ratio = simd.div_f64s(x, simd.add_f64s(x, simd.splat_f64s(2.0)));
+    let square = simd.mul_f64s(ratio, ratio);
+    // Even and odd terms are summed apart, which halves the chain of dependent operations.
+    let (fourth, mut even, mut odd) =
+        (simd.mul_f64s(square, square), simd.splat_f64s(0.0), simd.splat_f64s(0.0));
+    for k in [7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0, 0.0] {
+        even = simd.mul_add_e_f64s(even, fourth, simd.splat_f64s(2.0 / (4.0 * k + 1.0)));
+        odd = simd.mul_add_e_f64s(odd, fourth, simd.splat_f64s(2.0 / (4.0 * k + 3.0)));
+    }
+    simd.mul_f64s(ratio, simd.mul_add_e_f64s(odd, square, even))
+}
+
 /// tanh(x), to an absolute error of a few ε.
 #[inline(always)]
 pub(crate) fn tanh<T: Real, S: Simd>(simd: S, x: T::Vector<S>) -> T::Vector<S> {

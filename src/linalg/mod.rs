@@ -3,7 +3,10 @@
 //! Dense features are ndarray's arrays. Sparse features are a [`CsrMatrix`].
 
 pub(crate) mod aligned;
+pub(crate) mod cholesky;
+pub(crate) mod conjugate;
 mod csr;
+pub(crate) mod dense;
 pub(crate) mod features;
 pub(crate) mod math;
 mod matrix;

@@ -5,7 +5,7 @@ use ndarray::Axis;
 use super::{
     features::Storage,
     simd::{Simd, dispatch},
-    vector::dot_with,
+    vector::{add_rows, dot_with, sparse_add, sparse_dot},
 };
 
 /// One row of [`Features`](crate::Features).
@@ -39,19 +39,19 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     pub(crate) fn dot_with<S: Simd>(self, simd: S, weights: &[f64]) -> f64 {
-        let Some(columns) = self.columns else { return dot_with(simd, self.values, weights) };
-        let ((columns, last_columns), (values, last_values)) =
-            (columns.as_chunks::<4>(), self.values.as_chunks::<4>());
-        let mut sums = [0.0; 4];
-        for (columns, values) in columns.iter().zip(values) {
-            for k in 0..4 {
-                sums[k] += values[k] * weights[columns[k] as usize];
-            }
+        match self.columns {
+            Some(columns) => sparse_dot(columns, self.values, weights),
+            None => dot_with(simd, self.values, weights),
         }
-        for (&column, value) in last_columns.iter().zip(last_values) {
-            sums[0] += value * weights[column as usize];
+    }
+
+    /// out += factor · row.
+    #[inline(always)]
+    pub(crate) fn add_to<S: Simd>(self, simd: S, factor: f64, out: &mut [f64]) {
+        match self.columns {
+            Some(columns) => sparse_add(columns, self.values, factor, out),
+            None => add_rows(simd, out, [factor], [self.values]),
         }
-        (sums[0] + sums[1]) + (sums[2] + sums[3])
     }
 
     /// [`Self::iter`] with the choice of storage outside the loop.

@@ -27,6 +27,51 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     dispatch!(|simd| dot_with(simd, a, b))
 }
 
+/// Σ values\[k\] · dense\[places\[k\]\], in four sums that do not wait for one another.
+#[inline(always)]
+pub(crate) fn sparse_dot<T: Real>(places: &[u32], values: &[T], dense: &[T]) -> T {
+    let ((places, last_places), (values, last_values)) = (places.as_chunks::<4>(), values.as_chunks::<4>());
+    let mut sums = [T::ZERO; 4];
+    for (places, values) in places.iter().zip(values) {
+        for k in 0..4 {
+            sums[k] = sums[k] + values[k] * dense[places[k] as usize];
+        }
+    }
+    for (&place, &value) in last_places.iter().zip(last_values) {
+        sums[0] = sums[0] + value * dense[place as usize];
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+/// dense\[places\[k\]\] += factor · values\[k\], for distinct places. Several entries are read before any
+/// is written, since a CPU may hold every load back until the address of the last store is known.
+#[inline(always)]
+pub(crate) fn sparse_add<T: Real>(places: &[u32], values: &[T], factor: T, dense: &mut [T]) {
+    #[inline(always)]
+    fn add<'a, T: Real, const N: usize>(
+        places: &'a [u32],
+        values: &'a [T],
+        factor: T,
+        dense: &mut [T],
+    ) -> (&'a [u32], &'a [T]) {
+        let ((places, last_places), (values, last_values)) =
+            (places.as_chunks::<N>(), values.as_chunks::<N>());
+        for (&places, values) in places.iter().zip(values) {
+            let mut sums = [T::ZERO; N];
+            for k in 0..N {
+                sums[k] = dense[places[k] as usize] + factor * values[k];
+            }
+            for k in 0..N {
+                dense[places[k] as usize] = sums[k];
+            }
+        }
+        (last_places, last_values)
+    }
+    let (places, values) = add::<T, 8>(places, values, factor, dense);
+    let (places, values) = add::<T, 3>(places, values, factor, dense);
+    add::<T, 1>(places, values, factor, dense);
+}
+
 /// out += Σ factors\[k\] · rows\[k\], reading and writing `out` once.
 #[inline(always)]
 pub(crate) fn add_rows<T: Real, S: Simd, const N: usize>(
@@ -72,6 +117,11 @@ pub(crate) fn add_all<'a, T: Real, S: Simd>(
     for k in 0..held {
         add_rows(simd, out, [factors[k]], [rows[k]]);
     }
+}
+
+/// out += factor · values.
+pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
+    dispatch!(|simd| add_rows(simd, out, [factor], [values]));
 }
 
 /// The largest of `values`, and 0 if that is larger.

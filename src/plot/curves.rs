@@ -7,6 +7,7 @@ use super::{
     panel::{Axis, GREY, INK, Mark, Panel, Subject},
 };
 use crate::{
+    Error, FitReport, Result,
     metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
     text::number,
 };
@@ -39,6 +40,37 @@ pub fn precision_recall<'a>(
         panel.add_curve(format!("{name} (AP {:.3})", curve.average_precision()), &points);
     }
     Figure::of(panel)
+}
+
+/// How far each fit's objective is from the lowest of them all, after each iteration.
+///
+/// # Errors
+/// If there is no report, or one has no [`objective_history`](FitReport::objective_history).
+pub fn convergence<'a>(reports: impl IntoIterator<Item = (impl Display, &'a FitReport)>) -> Result<Figure> {
+    let histories: Vec<_> =
+        reports.into_iter().map(|(name, report)| (name, report.objective_history())).collect();
+    if histories.is_empty() || histories.iter().any(|(_, history)| history.is_empty()) {
+        return Err(Error::Empty { what: "recorded objectives for a curve" });
+    }
+    let values = || histories.iter().flat_map(|(_, history)| history.iter().copied());
+    let best = values().fold(f64::INFINITY, f64::min);
+    let height = |objective: f64| (objective / best - 1.0).max(1e-10).log10().min(20.0);
+    let longest = histories.iter().map(|(_, history)| history.len()).max().unwrap_or(1);
+    let x = Axis::numeric("log₁₀ (1 + iteration)", (0.0, (longest as f64 + 1.0).log10()));
+    let y = Axis::numeric(
+        "log₁₀ of the relative excess of the objective",
+        (-10.2, values().map(height).fold(0.0, f64::max) + 0.2),
+    );
+    let mut panel = Panel::new("Convergence", x, y);
+    for (name, history) in &histories {
+        let points: Vec<_> = history
+            .iter()
+            .enumerate()
+            .map(|(at, &value)| ((at as f64 + 1.0).log10(), height(value)))
+            .collect();
+        panel.add_curve(name.to_string(), &points);
+    }
+    Ok(Figure::of(panel))
 }
 
 pub(super) fn mark(panel: &mut Panel, point: &OperatingPoint) {

@@ -21,7 +21,7 @@ use std::path::Path;
 
 use self::panel::Panel;
 pub use self::{
-    curves::{precision_recall, roc},
+    curves::{convergence, precision_recall, roc},
     heat_map::confusion_matrix,
     regions::decision_regions,
 };

@@ -9,7 +9,7 @@ use super::{
 use crate::{Error, Features, FitReport, Result, classifier::progress::Watcher, linalg::vector::largest};
 
 /// A margin below this share of the data's spread in the kernel's space counts as none.
-const LEAST_MARGIN: f64 = 1e-6;
+pub(super) const LEAST_MARGIN: f64 = 1e-6;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {

@@ -1,18 +1,27 @@
 //! Support vector machines.
 //!
-//! [`Svc`] takes any [`Kernel`], and suits up to a few hundred thousand rows.
+//! [`Svc`] takes any [`Kernel`], and suits up to a few hundred thousand rows. [`LinearSvc`] has
+//! no kernel, and suits any number.
 
 mod forms;
 mod geometry;
+mod hinge;
 pub(crate) mod kernel;
+pub(crate) mod linear;
 mod machine;
 pub(crate) mod model;
 mod smo;
+mod solver;
+mod subgradient;
 pub(crate) mod svc;
 mod training;
 
+pub use hinge::Loss;
 pub use kernel::Kernel;
+pub use linear::svc::LinearSvc;
 pub use machine::Machine;
+pub use solver::Solver;
+pub use subgradient::{Schedule, Subgradient};
 pub use svc::Svc;
 
 #[cfg(test)]

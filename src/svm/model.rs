@@ -85,7 +85,7 @@ impl Model {
         let function = &self.kernel.function();
         let sums: Vec<_> = self.machines.iter().map(|m| (&m.positions[..], &m.coefficients[..])).collect();
         let expanded = |layout, points| {
-            expand(&Space { function, layout, x: x.reborrow(), columns: Vec::new() }, &points, &sums)
+            expand(&Space { function, layout, x: x.clone(), columns: Vec::new() }, &points, &sums)
         };
         let scores = match self.scorer(function) {
             Scorer::Weights(weights) => x.times_transposed(weights),
@@ -106,11 +106,16 @@ impl Model {
     }
 }
 
-/// w = Σ βᵢxᵢ. As Σβ = 0, the rows may be shifted first, which keeps offsets from cancelling.
+/// w = Σ βᵢxᵢ, summed over shifted rows so that offsets do not cancel. The shift comes back times
+/// Σβ, unless that is 0 but for rounding.
 pub(super) fn linear_weights(x: &Features<'_>, layout: &Layout, rows: &[usize], beta: &[f64]) -> Array1<f64> {
     let (mut weights, mut reader) = (Array1::zeros(x.ncols()), x.reader());
     for (&row, beta) in rows.iter().zip(beta) {
         layout.for_each_shifted(reader.row(row), |column, value| weights[column] += beta * value);
+    }
+    let (sum, size) = beta.iter().fold((0.0, 0.0), |(sum, size), beta| (sum + beta, size + beta.abs()));
+    if f64::abs(sum) > 1e-11 * size {
+        layout.shift.iter().for_each(|&(column, by)| weights[column as usize] += sum * by);
     }
     weights
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::{
-    Kernel, Machine, geometry,
+    Kernel, Machine, Solver, geometry,
     kernel::Kind,
     model::Model,
     training::{Options, train},
@@ -55,7 +55,8 @@ pub(crate) struct Fitted<L> {
 
 impl<L> Default for Svc<L> {
     fn default() -> Self {
-        let options = Options { kernel: Kernel::default(), nu: None, cache_megabytes: 512 };
+        let options =
+            Options { kernel: Kernel::default(), solver: Solver::Auto, nu: None, cache_megabytes: 512 };
         Self { settings: Settings::default(), options, fitted: None }
     }
 }
@@ -72,6 +73,17 @@ impl<L: Label> Svc<L> {
     #[must_use]
     pub fn with_kernel(self, kernel: Kernel) -> Self {
         self.changed(|svc| svc.options.kernel = kernel)
+    }
+
+    /// Sets the solver: `Auto`, which is SMO, or `Subgradient`.
+    #[must_use]
+    pub fn with_solver(self, solver: Solver) -> Self {
+        self.changed(|svc| svc.options.solver = solver)
+    }
+
+    /// The solver.
+    pub fn solver(&self) -> &Solver {
+        &self.options.solver
     }
 
     /// Makes this a ν-SVC, which has no use for C. In each pair of classes, at most a share ν of the
@@ -102,9 +114,14 @@ impl<L: Label> Svc<L> {
         self.options.cache_megabytes
     }
 
-    /// The largest KKT violation that counts as converged. The default is 1e-3.
+    /// The largest KKT violation that counts as converged. The default is 1e-3. For the subgradient
+    /// solver it is the relative duality gap, and 1e-2 by default.
     pub fn tolerance(&self) -> f64 {
-        self.settings.tolerance.unwrap_or(1e-3)
+        self.settings.tolerance.unwrap_or(if *self.solver() == Solver::Auto {
+            1e-3
+        } else {
+            super::subgradient::TOLERANCE
+        })
     }
 
     fn model(&self) -> Result<&Model> {
@@ -210,10 +227,6 @@ impl<L: Label> Classifier<L> for Svc<L> {
         Ok(vote(fitted.model.pairwise_scores(x)?, fitted.classes.len()))
     }
 
-    fn classes(&self) -> Result<&[L]> {
-        Ok(&self.fitted()?.classes)
-    }
-
     fn is_pairwise(&self) -> bool {
         self.options.kernel.kind == Kind::Precomputed
     }
@@ -222,9 +235,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
         self.support_indices().ok()
     }
 
-    fn report(&self) -> Option<&FitReport> {
-        self.fitted.as_ref()?.report.as_ref()
-    }
+    crate::classifier::settings::fitted_accessors!();
 }
 
 /// The settings on one line and then, if there is a fit, its support vectors and how it ended.

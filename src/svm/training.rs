@@ -6,11 +6,12 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{
-    Kernel, Machine,
+    Kernel, Machine, Solver,
     forms::{Binary, Dual},
     kernel::{Kind, function::Space},
     model::{Lazy, Model, linear_weights},
     smo::Limits,
+    subgradient,
 };
 use crate::{
     Error, FitReport, Result,
@@ -20,6 +21,7 @@ use crate::{
         samples::Rows,
         settings::Resolved,
     },
+    linalg::packed::Layout,
 };
 
 /// The most pairs of classes that are trained at once.
@@ -29,6 +31,7 @@ const MAX_LANES: usize = 64;
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub kernel: Kernel,
+    pub solver: Solver,
     pub nu: Option<f64>,
     pub cache_megabytes: usize,
 }
@@ -40,8 +43,12 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
     let kernel = options.kernel.resolve(&rows.x, &rows.weights)?;
     let columns = if kernel.kind == Kind::Precomputed { kernel_columns(rows)? } else { Vec::new() };
     let function = kernel.function();
-    let layout = function.layout(&rows.x);
-    let space = Space { function: &function, layout: &layout, x: rows.x.reborrow(), columns };
+    let mut layout = function.layout(&rows.x);
+    if options.solver != Solver::Auto && kernel.kind == Kind::Linear {
+        // A shift of the rows leaves w as it is only if Σβ = 0, which SMO alone ensures.
+        layout = Layout::of(&rows.x, false);
+    }
+    let space = Space { function: &function, layout: &layout, x: rows.x.clone(), columns };
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
 
@@ -62,7 +69,7 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
             signs: members.iter().map(|&row| if rows.targets[row] == pair.1 { 1.0 } else { -1.0 }).collect(),
             weights: members.iter().map(|&row| settings.weights[row]).collect(),
         };
-        let dual = monitor.watch(|watcher| solve(&binary, settings.c, options, limits, watcher))?;
+        let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
         machine(&space, pair, &members, dual)
     };
     let lane = |_| {
@@ -79,15 +86,23 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
 
 fn solve(
     binary: &Binary<'_>,
-    c: f64,
+    settings: &Resolved,
     options: &Options,
     limits: Limits,
     watcher: &mut Watcher<'_>,
 ) -> Result<Dual> {
-    match options.nu {
-        Some(nu) => binary.nu(nu, limits, watcher),
-        None if c.is_infinite() => binary.hard_margin(limits, watcher),
-        None => binary.soft_margin(c, limits, watcher),
+    let cure = "use `Solver::Auto`";
+    match (&options.solver, options.nu) {
+        (Solver::Auto, Some(nu)) => binary.nu(nu, limits, watcher),
+        (Solver::Auto, None) if settings.c.is_infinite() => binary.hard_margin(limits, watcher),
+        (Solver::Auto, None) => binary.soft_margin(settings.c, limits, watcher),
+        (Solver::Subgradient(config), None) if settings.c.is_finite() => {
+            subgradient::kernel::fit(binary, config, settings, watcher)
+        }
+        (Solver::Subgradient(_), _) => {
+            Err(Error::unsupported("the subgradient solver needs a finite C", cure))
+        }
+        (solver, _) => Err(Error::unsupported(format!("`{solver:?}` is a solver of `LinearSvc`"), cure)),
     }
 }
 

@@ -121,7 +121,7 @@ impl Case<'_> {
 
     fn a_fit_starts_afresh_and_a_failed_one_changes_nothing(&self) {
         let (expected, mut model) = (scores(&self.fitted(), &self.x), self.model());
-        model.fit(self.x.slice(s![.., ..2]), &self.y).unwrap();
+        model.fit(self.x.slice(s![.., ..4]), &self.y).unwrap();
         model.fit(&self.x, &self.y).unwrap();
         assert_fails(model.fit(&self.x, ["fig"; ROWS]), "at least two classes");
         assert_eq!(scores(&model, &self.x), expected);

@@ -1,0 +1,157 @@
+//! The logistic and the softmax loss.
+
+use crate::{
+    linalg::{
+        math::{exp_all, ln_1p},
+        simd::{PADDING, Simd, dispatch},
+        vector::dot_with,
+    },
+    optimize::{LinearModel, Loss},
+};
+
+/// cost · −ln(the probability of the true class).
+pub(super) struct LogLoss {
+    pub classes: usize,
+    pub targets: Vec<usize>,
+    pub costs: Vec<f64>,
+}
+
+impl LogLoss {
+    pub(super) fn select(&self, rows: &[usize]) -> Self {
+        let (targets, costs) = rows.iter().map(|&row| (self.targets[row], self.costs[row])).unzip();
+        Self { classes: self.classes, targets, costs }
+    }
+
+    #[inline(always)]
+    fn binary<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        scores: &[f64],
+        slopes: &mut [f64],
+        curvatures: &mut [f64],
+    ) -> f64 {
+        let count = scores.len();
+        let (targets, costs) = (&self.targets[first..][..count], &self.costs[first..][..count]);
+        let (slopes, curvatures) = (&mut slopes[..count], &mut curvatures[..count]);
+        let mut odds: Vec<f64> = scores.iter().map(|score| -score.abs()).collect();
+        odds.resize(count.next_multiple_of(PADDING), 0.0);
+        exp_all(simd, &mut odds);
+        let mut losses = odds.clone();
+        for value in S::as_mut_simd_f64s(&mut losses).0 {
+            *value = ln_1p(simd, *value);
+        }
+        let (odds, losses) = (&odds[..count], &mut losses[..count]);
+        for row in 0..count {
+            let sign = if targets[row] == 1 { 1.0 } else { -1.0 };
+            let (margin, likelier) = (sign * scores[row], 1.0 / (1.0 + odds[row]));
+            let wrong = if margin < 0.0 { likelier } else { odds[row] * likelier };
+            losses[row] += if margin < 0.0 { -margin } else { 0.0 };
+            slopes[row] = -sign * costs[row] * wrong;
+            curvatures[row] = costs[row] * odds[row] * likelier * likelier;
+        }
+        dot_with(simd, losses, costs)
+    }
+
+    #[inline(always)]
+    fn softmax<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        scores: &[f64],
+        slopes: &mut [f64],
+        curvatures: &mut [f64],
+    ) -> f64 {
+        let k = self.classes;
+        let tops: Vec<f64> =
+            scores.chunks(k).map(|row| row.iter().copied().fold(f64::NEG_INFINITY, f64::max)).collect();
+        let mut powers: Vec<f64> =
+            scores.chunks(k).zip(&tops).flat_map(|(row, top)| row.iter().map(move |s| s - top)).collect();
+        powers.resize(scores.len().next_multiple_of(PADDING), 0.0);
+        exp_all(simd, &mut powers);
+        let mut sum = 0.0;
+        for (row, top) in tops.iter().enumerate() {
+            let (target, cost, at) = (self.targets[first + row], self.costs[first + row], row * k);
+            let powers = &powers[at..at + k];
+            // The other classes are summed apart, so that a tiny loss and slope keep their digits.
+            let others: f64 = powers[..target].iter().chain(&powers[target + 1..]).sum();
+            let factor = cost / (powers[target] + others);
+            for class in 0..k {
+                (slopes[at + class], curvatures[at + class]) =
+                    (factor * powers[class], factor * powers[class]);
+            }
+            slopes[at + target] = -factor * others;
+            sum += cost * (top - scores[at + target] + (powers[target] - 1.0 + others).ln_1p());
+        }
+        sum
+    }
+}
+
+impl Loss for LogLoss {
+    fn outputs(&self) -> usize {
+        LinearModel::outputs(self.classes)
+    }
+
+    fn evaluate(&self, first: usize, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]) -> f64 {
+        dispatch!(|simd| match self.classes {
+            2 => self.binary(simd, first, scores, slopes, curvatures),
+            _ => self.softmax(simd, first, scores, slopes, curvatures),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_relative_eq;
+
+    use super::*;
+    use crate::{
+        AsFeatures,
+        linalg::{CsrMatrix, simd::on_every_isa},
+        optimize::{Design, Objective, Penalty, newton::Newton},
+    };
+
+    fn check_derivatives(x: &dyn AsFeatures, classes: usize) {
+        let design = Design::new(x.as_features(), true);
+        let (targets, costs) = (0..design.rows()).map(|row| (row % classes, 1.0 + (row % 4) as f64)).unzip();
+        let loss = LogLoss { classes, targets, costs };
+        let objective =
+            Objective { design: &design, loss: &loss, penalty: Penalty { ridge: 0.7, lasso: 0.0 } };
+        let theta: Vec<f64> = (0..5 * loss.outputs()).map(|at| (at as f64).sin() / 3.0).collect();
+        let point = objective.point(theta.clone());
+        let (factor, gradient) = Newton::exact(&objective, &point, 0.0).unwrap();
+        for at in 0..theta.len() {
+            let unit: Vec<f64> = (0..theta.len()).map(|other| f64::from(other == at)).collect();
+            let [below, above] = [-1e-5, 1e-5]
+                .map(|h| objective.point(theta.iter().zip(&unit).map(|(t, u)| t + h * u).collect()));
+            assert_relative_eq!(
+                gradient[at],
+                (objective.value(&above) - objective.value(&below)) / 2e-5,
+                max_relative = 1e-6
+            );
+            let mut column = objective.with_ridge(design.hessian_product(&point.curvatures, &unit), &unit);
+            for ((exact, above), below) in
+                column.iter().zip(objective.gradient(&above)).zip(objective.gradient(&below))
+            {
+                assert_relative_eq!(*exact, (above - below) / 2e-5, epsilon = 1e-5);
+            }
+            // The dense Hessian undoes the product, but for the intercepts' common shift.
+            factor.solve(&mut column);
+            for other in loss.outputs()..theta.len() {
+                assert_relative_eq!(column[other], unit[other], epsilon = 1e-7);
+            }
+        }
+    }
+
+    #[test]
+    fn derivatives_agree_with_finite_differences() {
+        let x = crate::datasets::iris().0.mapv(|value| if value > 3.0 { 0.0 } else { value });
+        let sparse = CsrMatrix::from_dense(&(&x + &ndarray::array![1.0, 0.0, 0.0, 0.0])).unwrap();
+        on_every_isa(|| {
+            for classes in [2, 3] {
+                check_derivatives(&x.mapv(f64::cos), classes);
+                check_derivatives(&sparse, classes);
+            }
+        });
+    }
+}

@@ -1,0 +1,26 @@
+//! Logistic regression, for prediction and for inference.
+
+mod inference;
+mod loss;
+pub(crate) mod regression;
+mod separation;
+mod training;
+
+pub use self::{inference::Inference, regression::LogisticRegression};
+
+/// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Solver {
+    /// Whatever is quickest for the shape of the data and the penalty.
+    #[default]
+    Auto,
+    /// Gradient descent, with a line search or [a fixed step](LogisticRegression::with_step_size).
+    GradientDescent,
+    /// Newton's method with the whole Hessian, also known as IRLS. It takes up to 8,000 parameters.
+    Newton,
+    /// Newton's method with conjugate gradients, which never forms the Hessian.
+    NewtonCg,
+    /// Proximal Newton on a working set: the solver for an L1 penalty.
+    ProximalNewton,
+}

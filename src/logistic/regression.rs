@@ -1,0 +1,226 @@
+//! Logistic regression as users see it.
+
+use std::fmt;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+
+use super::{
+    Inference, Solver,
+    inference::Statistics,
+    training::{Options, Trained, train},
+};
+use crate::{
+    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
+    classifier::{
+        classes::Classes,
+        scores::log_probabilities,
+        settings::{Settings, common_settings},
+    },
+    optimize::{LinearModel, linear_settings},
+};
+
+/// Logistic regression, with a softmax for more than two classes.
+///
+/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · −ln(probability of the true class),
+/// with a free intercept. C = ∞ means no penalty. Columns need no scaling to converge, though the
+/// penalty itself depends on their units.
+///
+/// The optimality measure is the Newton decrement's estimate of how far the objective is above its
+/// minimum, relative to the objective.
+///
+/// ```
+/// use maxmargin::{datasets, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// let mut model = LogisticRegression::new().with_c(10.0);
+/// assert!(model.fit(&x, &y)?.converged());
+/// assert!(model.predict_proba(&x)?[[0, 0]] > 0.99);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct LogisticRegression<L> {
+    pub(crate) settings: Settings<L>,
+    pub(crate) options: Options,
+    pub(crate) fitted: Option<Fitted<L>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fitted<L> {
+    pub classes: Classes<L>,
+    pub model: LinearModel,
+    pub report: Option<FitReport>,
+    pub statistics: Option<Statistics>,
+}
+
+impl<L> Default for LogisticRegression<L> {
+    fn default() -> Self {
+        let options = Options {
+            solver: Solver::Auto,
+            step_size: None,
+            l1_ratio: 0.0,
+            intercept: true,
+            warm_start: None,
+        };
+        Self { settings: Settings::default(), options, fitted: None }
+    }
+}
+
+impl<L: Label> LogisticRegression<L> {
+    /// An L2 penalty with C = 1, an intercept, and a tolerance of 1e-6.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A model that is ready to predict. `classes` ascend. There is one row of coefficients and one
+    /// intercept for two classes, or else one for each class.
+    ///
+    /// ```
+    /// use maxmargin::{ndarray::array, prelude::*};
+    ///
+    /// let model = LogisticRegression::from_coefficients(["no", "yes"], array![[2.0]], array![-1.0])?;
+    /// assert_eq!(model.predict(&array![[0.0], [1.0]])?, array!["no", "yes"]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Classes that do not ascend, shapes that do not fit, or a value that is not finite.
+    pub fn from_coefficients(
+        classes: impl IntoIterator<Item = L>,
+        coefficients: Array2<f64>,
+        intercepts: Array1<f64>,
+    ) -> Result<Self> {
+        let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
+        Ok(Self { fitted: Some(Fitted { classes, model, report: None, statistics: None }), ..Self::new() })
+    }
+
+    common_settings!();
+    linear_settings!();
+
+    /// Gives [`Solver::GradientDescent`] a fixed step in place of its line search. The step
+    /// multiplies the gradient of the objective as the [`Regularization`](crate::Regularization)
+    /// spells it, so with `mean_lambda` it is the usual learning rate.
+    #[must_use]
+    pub fn with_step_size(self, step_size: f64) -> Self {
+        self.changed(|model| model.options.step_size = Some(step_size))
+    }
+
+    /// Starts every fit from these values, shaped as for [`Self::from_coefficients`].
+    #[must_use]
+    pub fn with_warm_start(self, coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
+        self.changed(|model| model.options.warm_start = Some(LinearModel::new(coefficients, intercepts)))
+    }
+
+    /// The fixed step of gradient descent, if one was set.
+    pub fn step_size(&self) -> Option<f64> {
+        self.options.step_size
+    }
+
+    /// The relative excess of the objective that counts as converged. The default is 1e-6.
+    pub fn tolerance(&self) -> f64 {
+        self.settings.tolerance.unwrap_or(1e-6)
+    }
+
+    /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite
+    /// where a probability rounds to 0.
+    pub fn predict_log_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
+        self.decision_function(x).map(log_probabilities)
+    }
+
+    /// Standard errors, tests, intervals and measures of fit.
+    ///
+    /// # Errors
+    /// Unless this is a converged fit of two classes with C = ∞ and at most 2,000 columns; or if a
+    /// column depends on the others.
+    pub fn inference(&self) -> Result<Inference> {
+        let fitted = self.fitted()?;
+        let what =
+            "inference needs a converged fit of two classes, without a penalty, on at most 2,000 columns";
+        let statistics = fitted
+            .statistics
+            .as_ref()
+            .ok_or_else(|| Error::unsupported(what, "fit `with_c(f64::INFINITY)`"))?;
+        Inference::new(&fitted.model, statistics)
+    }
+
+    /// A fitted copy of this model for each value of C. Each fit starts from the one before, which
+    /// is quickest if the values ascend.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, prelude::*};
+    ///
+    /// let (x, y) = datasets::iris();
+    /// let path = LogisticRegression::new().with_l1_ratio(1.0).path(&x, &y, [0.001, 0.1, 10.0])?;
+    /// assert!(path[0].coefficients()?.iter().all(|&w| w == 0.0));
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    pub fn path(
+        &self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        c_values: impl IntoIterator<Item = f64>,
+    ) -> Result<Vec<Self>> {
+        self.path_on_samples(&Samples::new(x.as_features(), y)?, c_values)
+    }
+
+    /// [`Self::path`] on samples, which may be [weighted](Samples::weighted).
+    pub fn path_on_samples(
+        &self,
+        samples: &Samples<'_, L>,
+        c_values: impl IntoIterator<Item = f64>,
+    ) -> Result<Vec<Self>> {
+        let mut models: Vec<Self> = Vec::new();
+        for c in c_values {
+            let mut model = self.clone().with_c(c);
+            model.fit_from(
+                samples,
+                models.last().and_then(|last| last.fitted.as_ref()).map(|last| &last.model),
+            )?;
+            models.push(model);
+        }
+        Ok(models)
+    }
+
+    fn fit_from(&mut self, samples: &Samples<'_, L>, start: Option<&LinearModel>) -> Result<FitReport> {
+        let (settings, start) =
+            (self.settings.resolve(samples, self.tolerance())?, start.or(self.options.warm_start.as_ref()));
+        let (rows, options) = (&samples.rows, &self.options);
+        let Trained { model, report, statistics } = rayon::scope(|_| train(rows, &settings, options, start))?;
+        self.fitted = Some(Fitted {
+            classes: samples.classes.clone(),
+            model,
+            report: Some(report.clone()),
+            statistics,
+        });
+        Ok(report.warned("LogisticRegression"))
+    }
+}
+
+impl<L: Label> Classifier<L> for LogisticRegression<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let report = self.fit_from(samples, samples.rows.memo.take((0, 0)).as_ref())?;
+        let model = &self.fitted()?.model;
+        samples.rows.memo.keep((0, 0), || model.clone());
+        Ok(report)
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        self.fitted()?.model.scores(x).map(Scores::from_columns)
+    }
+
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        Ok(log_probabilities(self.score_features(x)?).mapv_into(f64::exp))
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        true
+    }
+
+    crate::classifier::settings::fitted_accessors!();
+}
+
+/// The settings on one line and then, if there is a fit, how it ended.
+impl<L: Label> fmt::Display for LogisticRegression<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.summarize(f, &format!("LogisticRegression: {}", self.regularization()))
+    }
+}

@@ -1,0 +1,183 @@
+//! Hessian products for wide, sparse data, whose time goes into random access to the parameters.
+//!
+//! A product only chooses a direction, so it can use an `f32` copy of the rows. With the columns
+//! renumbered by frequency as well, most of those accesses hit the cache.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Design, point::apply_curvature};
+use crate::linalg::{
+    CsrMatrix,
+    aligned::Aligned,
+    moments::{part_count, reduce_parts},
+    simd::{Simd, dispatch, lanes},
+    vector::{sparse_add, sparse_dot},
+};
+
+/// The most that the Hessian's trace may exceed the ridge by, before `f32` errors drown the ridge.
+const MAX_CONDITION: f64 = 1e6;
+
+pub(super) struct Compact {
+    /// The features, in places from 1 on. Place 0 is the constant's.
+    rows: CsrMatrix<f32>,
+    constant: f32,
+    /// The row of θ for each place.
+    origins: Vec<usize>,
+    largest_square: f64,
+}
+
+impl Compact {
+    pub(super) fn new(design: &Design<'_>) -> Self {
+        let (mut counts, mut reader, mut largest_square) =
+            (vec![0u32; design.width()], design.reader(), 0.0f64);
+        for row in 0..design.rows() {
+            let row = reader.row(row);
+            row.for_each(|column, _| counts[column] = counts[column].saturating_add(1));
+            largest_square = largest_square.max(row.values.iter().map(|value| value * value).sum());
+        }
+        let mut origins: Vec<usize> =
+            (0..=counts.len()).filter(|&at| at == 0 || counts[at - 1] > 0).collect();
+        origins[1..].sort_by_key(|&at| counts[at - 1].leading_zeros());
+        origins.iter().zip(0..).skip(1).for_each(|(&at, place)| counts[at - 1] = place);
+        let mut rows = CsrMatrix::with_capacity(origins.len(), design.stored);
+        for row in 0..design.rows() {
+            reader.row(row).for_each(|column, value| rows.push(counts[column] as usize, value as f32));
+            rows.end_row();
+        }
+        Self { rows, constant: design.constant as f32, origins, largest_square }
+    }
+
+    /// Whether `f32` is precise enough for these curvatures.
+    pub(super) fn suits(&self, curvatures: &[f64], ridge: f64) -> bool {
+        (1e-6..1e6).contains(&self.largest_square)
+            && self.largest_square * curvatures.iter().sum::<f64>() < MAX_CONDITION * ridge
+    }
+
+    /// Xᵀ·D·X·v.
+    pub(super) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
+        let k = curvatures.len() / self.rows.nrows();
+        let stride = if k == 1 { 1 } else { dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd))) };
+        let (length, scale) =
+            (self.origins.len() * stride, crate::linalg::vector::dot(v, v).sqrt().max(f64::MIN_POSITIVE));
+        let mut input = Aligned::<f32>::zeros(length);
+        input.par_chunks_mut(stride).zip(&self.origins).with_min_len(1 + 100_000 / stride).for_each(
+            |(out, origin)| {
+                out.iter_mut()
+                    .zip(&v[origin * k..][..k])
+                    .for_each(|(out, value)| *out = (value * scale.recip()) as f32);
+            },
+        );
+        let part = |rows: Range<usize>| {
+            let mut sums = Aligned::zeros(length);
+            if k == 1 {
+                self.add_one(rows, curvatures, &input, &mut sums)
+            } else {
+                self.add_many(rows, curvatures, stride, &input, &mut sums)
+            }
+            sums
+        };
+        let merge = |mut a: Aligned<f32>, b: Aligned<f32>| {
+            a.iter_mut().zip(&*b).for_each(|(a, b)| *a += b);
+            a
+        };
+        let sums = reduce_parts(
+            0..self.rows.nrows(),
+            part_count(self.rows.values().len() * k, 3 * length / 2),
+            &part,
+            &merge,
+        );
+        let mut product = vec![0.0; v.len()];
+        for (sums, origin) in sums.chunks(stride).zip(&self.origins) {
+            product[origin * k..][..k]
+                .iter_mut()
+                .zip(sums)
+                .for_each(|(out, &sum)| *out = scale * f64::from(sum));
+        }
+        product
+    }
+
+    fn add_one(&self, rows: Range<usize>, curvatures: &[f64], input: &[f32], sums: &mut [f32]) {
+        for row in rows.filter(|&row| curvatures[row] != 0.0) {
+            let (places, values) = self.rows.row(row);
+            let factor =
+                (self.constant * input[0] + sparse_dot(places, values, input)) * curvatures[row] as f32;
+            sums[0] += self.constant * factor;
+            sparse_add(places, values, factor, sums);
+        }
+    }
+
+    fn add_many(
+        &self,
+        rows: Range<usize>,
+        curvatures: &[f64],
+        stride: usize,
+        input: &[f32],
+        sums: &mut [f32],
+    ) {
+        let k = curvatures.len() / self.rows.nrows();
+        let (mut along, mut wide) = (Aligned::<f32>::zeros(stride), vec![0.0; k]);
+        dispatch!(|simd| for row in rows.clone() {
+            let (along, entries) = (&mut *along, self.rows.row(row));
+            along.iter_mut().zip(input).for_each(|(along, intercept)| *along = self.constant * intercept);
+            by_groups::<_, false>(simd, entries, along, input, &mut []);
+            wide.iter_mut().zip(&*along).for_each(|(wide, &along)| *wide = along.into());
+            apply_curvature(k, &curvatures[row * k..][..k], &mut wide);
+            along.iter_mut().zip(&wide).for_each(|(along, &wide)| *along = wide as f32);
+            sums.iter_mut().zip(&*along).for_each(|(sum, along)| *sum += self.constant * along);
+            by_groups::<_, true>(simd, entries, along, &[], sums);
+        });
+    }
+}
+
+type Entries<'a> = (&'a [u32], &'a [f32]);
+
+/// Adds value · `input[place]` to `own` for each entry; or, to scatter, value · `own` to `sums[place]`.
+/// A few vectors of `own` at a time stay in registers.
+#[inline(always)]
+fn by_groups<S: Simd, const SCATTER: bool>(
+    simd: S,
+    entries: Entries<'_>,
+    own: &mut [f32],
+    input: &[f32],
+    sums: &mut [f32],
+) {
+    let (own, input, sums) =
+        (S::as_mut_simd_f32s(own).0, S::as_simd_f32s(input).0, S::as_mut_simd_f32s(sums).0);
+    let stride = own.len();
+    for (at, own) in own.chunks_mut(4).enumerate() {
+        let place = (stride, 4 * at);
+        match own.len() {
+            1 => group::<S, SCATTER, 1>(simd, entries, place, own, input, sums),
+            2 => group::<S, SCATTER, 2>(simd, entries, place, own, input, sums),
+            3 => group::<S, SCATTER, 3>(simd, entries, place, own, input, sums),
+            _ => group::<S, SCATTER, 4>(simd, entries, place, own, input, sums),
+        }
+    }
+}
+
+#[inline(always)]
+fn group<S: Simd, const SCATTER: bool, const N: usize>(
+    simd: S,
+    (places, values): Entries<'_>,
+    (stride, offset): (usize, usize),
+    own: &mut [S::f32s],
+    input: &[S::f32s],
+    sums: &mut [S::f32s],
+) {
+    let mut held: [S::f32s; N] = std::array::from_fn(|k| own[k]);
+    for (&place, &value) in places.iter().zip(values) {
+        let (at, value) = (place as usize * stride + offset, simd.splat_f32s(value));
+        if SCATTER {
+            for (sum, &held) in sums[at..at + N].iter_mut().zip(&held) {
+                *sum = simd.mul_add_e_f32s(value, held, *sum);
+            }
+        } else {
+            for (held, &input) in held.iter_mut().zip(&input[at..at + N]) {
+                *held = simd.mul_add_e_f32s(value, input, *held);
+            }
+        }
+    }
+    own.copy_from_slice(&held);
+}

@@ -1,0 +1,123 @@
+//! A fitted linear model without its labels.
+
+use ndarray::{Array1, Array2};
+
+use crate::{
+    Error, Features, Label, Result,
+    classifier::{classes::Classes, decomposition::against_rest, scores::finite_scores},
+    error::{require, require_length},
+};
+
+/// One row of coefficients for two classes, or else one for each class, in standard layout.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LinearModel {
+    pub coefficients: Array2<f64>,
+    pub intercepts: Array1<f64>,
+}
+
+impl LinearModel {
+    /// The number of scores that a linear model has for so many classes.
+    pub(crate) fn outputs(classes: usize) -> usize {
+        against_rest(classes).len()
+    }
+
+    pub(crate) fn new(coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
+        Self { coefficients: coefficients.as_standard_layout().into_owned(), intercepts }
+    }
+
+    /// A model that a caller states, with its classes.
+    pub(crate) fn given<L: Label>(
+        classes: impl IntoIterator<Item = L>,
+        coefficients: Array2<f64>,
+        intercepts: Array1<f64>,
+    ) -> Result<(Classes<L>, Self)> {
+        let (classes, model) =
+            (Classes::given(classes.into_iter().collect())?, Self::new(coefficients, intercepts));
+        model.validate(classes.len()).map(|()| (classes, model))
+    }
+
+    /// Checks a model that came from outside.
+    pub(crate) fn validate(&self, classes: usize) -> Result<()> {
+        require_length("rows of coefficients", self.coefficients.nrows(), Self::outputs(classes))?;
+        require_length("intercepts", self.intercepts.len(), Self::outputs(classes))?;
+        require(self.coefficients.ncols() > 0, "the number of coefficients", 0, "at least 1")?;
+        require(self.is_finite(), "a coefficient or intercept", "NaN or infinite", "finite")
+    }
+
+    fn is_finite(&self) -> bool {
+        self.coefficients.iter().chain(&self.intercepts).all(|value| value.is_finite())
+    }
+
+    pub(crate) fn finite(self) -> Result<Self> {
+        if self.is_finite() { Ok(self) } else { Err(Error::Overflow { what: "the solution" }) }
+    }
+
+    /// A column for each output.
+    pub(crate) fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        x.check_width(self.coefficients.ncols())?;
+        finite_scores(x.times_transposed(&self.coefficients) + &self.intercepts)
+    }
+}
+
+/// The setters and getters of a linear model whose `options` have a solver, an L1 ratio and an
+/// intercept, and whose fit has a `model`.
+macro_rules! linear_settings {
+    () => {
+        /// Sets the solver.
+        #[must_use]
+        pub fn with_solver(self, solver: Solver) -> Self {
+            self.changed(|model| model.options.solver = solver)
+        }
+
+        /// Sets the share r of the L1 penalty: 0 (the default) for ridge, 1 for the lasso, and
+        /// between them for the elastic net. With any L1 share, some coefficients are exactly 0.
+        #[must_use]
+        pub fn with_l1_ratio(self, l1_ratio: f64) -> Self {
+            self.changed(|model| model.options.l1_ratio = l1_ratio)
+        }
+
+        /// Sets whether there is an intercept, as there is by default. It is never penalised.
+        #[must_use]
+        pub fn with_intercept(self, intercept: bool) -> Self {
+            self.changed(|model| model.options.intercept = intercept)
+        }
+
+        /// The solver.
+        pub fn solver(&self) -> &Solver {
+            &self.options.solver
+        }
+
+        /// The share of the L1 penalty.
+        pub fn l1_ratio(&self) -> f64 {
+            self.options.l1_ratio
+        }
+
+        /// Whether an intercept is fitted.
+        pub fn has_intercept(&self) -> bool {
+            self.options.intercept
+        }
+
+        /// w: one row for two classes, or else a row for each class.
+        pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
+            Ok(self.fitted()?.model.coefficients.view())
+        }
+
+        /// b, for each row of [`Self::coefficients`].
+        pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
+            Ok(self.fitted()?.model.intercepts.view())
+        }
+
+        fn summarize(&self, f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
+            f.write_str(name)?;
+            if self.l1_ratio() != 0.0 {
+                write!(f, ", L1 ratio {}", $crate::text::number(self.l1_ratio()))?;
+            }
+            if let Ok(coefficients) = self.coefficients() {
+                let used = coefficients.iter().filter(|&&weight| weight != 0.0).count();
+                write!(f, "\n{used} of {} coefficients are not 0", coefficients.len())?;
+            }
+            self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+        }
+    };
+}
+pub(crate) use linear_settings;

@@ -1,0 +1,38 @@
+//! The elastic-net penalty.
+
+use crate::{
+    Result,
+    classifier::settings::{Resolved, Strength},
+    error::require_share,
+    linalg::vector::dot,
+};
+
+/// ridge/2 · ‖w‖² + lasso · ‖w‖₁.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Penalty {
+    pub ridge: f64,
+    pub lasso: f64,
+}
+
+impl Penalty {
+    pub(crate) const NONE: Self = Self { ridge: 0.0, lasso: 0.0 };
+
+    /// The penalty that goes with `settings.c`.
+    pub(crate) fn new(settings: &Resolved, l1_ratio: f64) -> Result<Self> {
+        require_share("the L1 ratio", l1_ratio)?;
+        // λ multiplies (1 − r)‖w‖² + r‖w‖₁, and dividing by 2λ halves both terms.
+        let share = if let Strength::C(_) = settings.regularization.0 { 1.0 } else { 0.5 };
+        Ok(Self { ridge: 1.0 - l1_ratio, lasso: share * l1_ratio })
+    }
+
+    pub(crate) fn value(self, weights: &[f64]) -> f64 {
+        let ridge = if self.ridge > 0.0 { self.ridge / 2.0 * dot(weights, weights) } else { 0.0 };
+        ridge + if self.lasso > 0.0 { self.lasso * weights.iter().map(|w| w.abs()).sum::<f64>() } else { 0.0 }
+    }
+}
+
+/// `value`, moved towards 0 by `amount` and no further.
+#[inline]
+pub(crate) fn soft_threshold(value: f64, amount: f64) -> f64 {
+    value - value.max(-amount).min(amount)
+}

@@ -1,0 +1,179 @@
+//! Two ways to hold the loss's Hessian H on a working set, as coordinate descent needs it.
+//!
+//! Both centre the features. A *state* stands for H·step and is linear in the step, so that steps
+//! and states can be extrapolated together.
+
+use super::{Design, Point, columns::Columns, gram::Precision};
+use crate::linalg::vector::{add_scaled, dot};
+
+pub(super) trait Quadratic {
+    /// What was subtracted from each column of the design, the constant included.
+    fn means(&self) -> &[f64];
+    fn diagonal(&self, coordinate: usize) -> f64;
+    /// The largest change of a coordinate for which the model is to be believed.
+    fn reach(&self, coordinate: usize) -> f64;
+    fn zero_state(&self) -> Vec<f64>;
+    /// stepᵀ·H·step.
+    fn form(&self, step: &[f64], state: &[f64]) -> f64;
+    /// One entry of H·step.
+    fn product(&self, coordinate: usize, state: &[f64]) -> f64;
+    /// Adds `change` to one entry of the step.
+    fn update(&self, coordinate: usize, change: f64, state: &mut [f64]);
+}
+
+/// The matrix itself, for one output and few columns. The state is H·step.
+pub(super) struct Explicit {
+    matrix: Vec<f64>,
+    means: Vec<f64>,
+}
+
+impl Explicit {
+    pub(super) fn new(design: &Design<'_>, point: &Point, precision: Precision) -> Self {
+        let size = design.width() + 1;
+        let (mut matrix, _) = design.gram(|row| point.curvatures[row], &[], precision);
+        let sums = matrix[..size].to_vec();
+        let mean = |at: usize| if at > 0 && sums[0] > 0.0 { sums[at] / sums[0] } else { 0.0 };
+        let means: Vec<f64> = (0..size).map(mean).collect();
+        // Rounding must not leave a direction of negative curvature.
+        let inflation = if precision == Precision::Single && !design.is_sparse() { 1e-6 } else { 1e-13 };
+        for i in 0..size {
+            matrix[i * (size + 1)] *= 1.0 + inflation;
+            for j in i..size {
+                matrix[i * size + j] -= sums[i] * means[j];
+                matrix[j * size + i] = matrix[i * size + j];
+            }
+        }
+        Self { matrix, means }
+    }
+}
+
+impl Quadratic for Explicit {
+    fn means(&self) -> &[f64] {
+        &self.means
+    }
+
+    fn diagonal(&self, coordinate: usize) -> f64 {
+        self.matrix[coordinate * (self.means.len() + 1)]
+    }
+
+    fn reach(&self, _: usize) -> f64 {
+        f64::INFINITY
+    }
+
+    fn form(&self, step: &[f64], state: &[f64]) -> f64 {
+        dot(step, state)
+    }
+
+    fn zero_state(&self) -> Vec<f64> {
+        vec![0.0; self.means.len()]
+    }
+
+    fn product(&self, coordinate: usize, state: &[f64]) -> f64 {
+        state[coordinate]
+    }
+
+    fn update(&self, coordinate: usize, change: f64, state: &mut [f64]) {
+        add_scaled(state, change, &self.matrix[coordinate * state.len()..][..state.len()]);
+    }
+}
+
+/// The columns of the working set. With one output they include the root of each row's curvature,
+/// and the state is their product with the step. With several, the state is X·step, and then each
+/// row's mean of that under its probabilities.
+pub(super) struct Implicit<'a> {
+    columns: Columns,
+    outputs: usize,
+    curvatures: &'a [f64],
+    diagonal_curvatures: Vec<f64>,
+    probabilities: Vec<f64>,
+}
+
+/// How far a coordinate may move any score in one step. A rare feature's curvature comes from a few
+/// rows, and is gone once their scores have moved.
+const REACH: f64 = 3.0;
+
+impl<'a> Implicit<'a> {
+    /// `set` counts the constant as column 0.
+    pub(super) fn new(columns: &Columns, set: &[usize], point: &'a Point, outputs: usize) -> Self {
+        let (curvatures, rows) = (&point.curvatures[..], point.curvatures.len() / outputs);
+        if outputs == 1 {
+            let columns =
+                columns.scaled(set, &curvatures.iter().map(|curvature| curvature.sqrt()).collect::<Vec<_>>());
+            return Self {
+                columns,
+                outputs,
+                curvatures,
+                diagonal_curvatures: vec![1.0; rows],
+                probabilities: Vec::new(),
+            };
+        }
+        let shares = |row: &'a [f64]| {
+            let total: f64 = row.iter().sum();
+            row.iter().map(move |q| q / total)
+        };
+        let (columns, probabilities) =
+            (columns.scaled(set, &vec![1.0; rows]), curvatures.chunks(outputs).flat_map(shares).collect());
+        Self {
+            columns,
+            outputs,
+            curvatures,
+            diagonal_curvatures: point.diagonal_curvatures(outputs),
+            probabilities,
+        }
+    }
+
+    /// The row, the place in a row-major array of scores, and the value of each entry.
+    #[inline]
+    fn entries(&self, coordinate: usize) -> impl Iterator<Item = (usize, usize, f64)> {
+        let (k, output) = (self.outputs, coordinate % self.outputs);
+        self.columns.column(coordinate / k).map(move |(row, value)| (row, row * k + output, value))
+    }
+}
+
+impl Quadratic for Implicit<'_> {
+    fn means(&self) -> &[f64] {
+        &self.columns.means
+    }
+
+    fn diagonal(&self, coordinate: usize) -> f64 {
+        self.entries(coordinate).map(|(_, at, value)| self.diagonal_curvatures[at] * value * value).sum()
+    }
+
+    fn reach(&self, coordinate: usize) -> f64 {
+        REACH / self.columns.peaks[coordinate / self.outputs]
+    }
+
+    fn zero_state(&self) -> Vec<f64> {
+        vec![0.0; self.curvatures.len() + self.probabilities.len() / self.outputs]
+    }
+
+    fn form(&self, _: &[f64], state: &[f64]) -> f64 {
+        if self.outputs == 1 {
+            return dot(state, state);
+        }
+        let (changes, means) = state.split_at(self.curvatures.len());
+        let terms = changes.iter().zip(self.curvatures).enumerate();
+        terms.map(|(at, (change, q))| q * (change - means[at / self.outputs]).powi(2)).sum()
+    }
+
+    fn product(&self, coordinate: usize, state: &[f64]) -> f64 {
+        if self.outputs == 1 {
+            return self.columns.dot(coordinate, state);
+        }
+        let (changes, means) = state.split_at(self.curvatures.len());
+        self.entries(coordinate)
+            .map(|(row, at, value)| value * self.curvatures[at] * (changes[at] - means[row]))
+            .sum()
+    }
+
+    fn update(&self, coordinate: usize, change: f64, state: &mut [f64]) {
+        if self.outputs == 1 {
+            return self.columns.add_to(coordinate, change, state);
+        }
+        let (changes, means) = state.split_at_mut(self.curvatures.len());
+        for (row, at, value) in self.entries(coordinate) {
+            changes[at] += change * value;
+            means[row] += change * value * self.probabilities[at];
+        }
+    }
+}

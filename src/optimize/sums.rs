@@ -1,0 +1,175 @@
+//! Products with the design matrix, as sums over blocks of rows. With `gram`, this is the only way
+//! in which the Newton solvers touch the data.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Design, design::Reader, point::apply_curvature};
+use crate::linalg::{
+    dense::add_product,
+    moments::{added, part_count, reduce_parts},
+    simd::dispatch,
+    vector::{add_all, add_rows},
+};
+
+/// The stored values in a block of rows, which is read twice while it is still in the cache.
+const BLOCK_VALUES: usize = 16_384;
+
+/// Multiplies blocks of rows by matrices with a column for each output.
+struct Blocks<'a> {
+    reader: Reader<'a>,
+    constant: f64,
+    outputs: usize,
+    /// With several outputs, dense rows are copied here for a matrix product.
+    dense: Option<Vec<f64>>,
+    width: usize,
+}
+
+impl Blocks<'_> {
+    fn load(&mut self, rows: Range<usize>) {
+        if let Some(dense) = &mut self.dense {
+            dense.clear();
+            for row in rows {
+                dense.push(self.constant);
+                dense.extend_from_slice(self.reader.row(row).values);
+            }
+        }
+    }
+
+    /// out = X·θ.
+    fn multiply(&mut self, rows: Range<usize>, theta: &[f64], out: &mut [f64]) {
+        let (k, (intercepts, weights)) = (self.outputs, theta.split_at(self.outputs));
+        if let Some(dense) = &self.dense {
+            out.fill(0.0);
+            return add_product(out, dense, self.width + 1, false, theta, k);
+        }
+        dispatch!(|simd| for (index, out) in rows.clone().zip(out.chunks_exact_mut(k)) {
+            let row = self.reader.row(index);
+            if k == 1 {
+                out[0] = self.constant * intercepts[0] + row.dot_with(simd, weights);
+            } else {
+                out.iter_mut().zip(intercepts).for_each(|(out, intercept)| *out = self.constant * intercept);
+                let entries = row.values.iter().zip(row.columns.unwrap_or_default());
+                add_all(
+                    simd,
+                    out,
+                    entries.map(|(&value, &column)| (value, &weights[column as usize * k..][..k])),
+                );
+            }
+        });
+    }
+
+    /// out += Xᵀ·factors.
+    fn add_transposed(&mut self, rows: Range<usize>, factors: &[f64], out: &mut [f64]) {
+        let k = self.outputs;
+        if let Some(dense) = &self.dense {
+            return add_product(out, dense, self.width + 1, true, factors, k);
+        }
+        let (intercepts, weights) = out.split_at_mut(k);
+        dispatch!(|simd| for (index, factors) in rows.clone().zip(factors.chunks_exact(k)) {
+            if k > 1 {
+                add_rows(simd, intercepts, [self.constant], [factors]);
+                let row = self.reader.row(index);
+                for (&value, &column) in row.values.iter().zip(row.columns.unwrap_or_default()) {
+                    add_rows(simd, &mut weights[column as usize * k..][..k], [value], [factors]);
+                }
+            } else if factors[0] != 0.0 {
+                intercepts[0] += self.constant * factors[0];
+                self.reader.row(index).add_to(simd, factors[0], weights);
+            }
+        });
+    }
+}
+
+impl Design<'_> {
+    fn blocks(&self, outputs: usize) -> Blocks<'_> {
+        let dense = (outputs > 1 && !self.is_sparse()).then(Vec::new);
+        Blocks { reader: self.reader(), constant: self.constant, outputs, dense, width: self.width() }
+    }
+
+    fn block_rows(&self) -> usize {
+        (BLOCK_VALUES * self.rows() / self.stored.max(1)).clamp(8, 1024)
+    }
+
+    /// Sums `add(blocks, rows, sum)` over the blocks of rows, for a sum of `length` numbers.
+    fn sum(
+        &self,
+        outputs: usize,
+        length: usize,
+        add: impl Fn(&mut Blocks<'_>, Range<usize>, &mut [f64]) + Sync,
+    ) -> Vec<f64> {
+        let part = |rows: Range<usize>| {
+            let (mut sum, mut blocks) = (vec![0.0; length], self.blocks(outputs));
+            for first in rows.clone().step_by(self.block_rows()) {
+                add(&mut blocks, first..rows.end.min(first + self.block_rows()), &mut sum);
+            }
+            sum
+        };
+        reduce_parts(0..self.rows(), part_count(self.stored * outputs, 2 * length), &part, &added)
+    }
+
+    /// out = X·θ.
+    pub(crate) fn multiply(&self, theta: &[f64], out: &mut [f64]) {
+        let (outputs, size) = (theta.len() / (self.width() + 1), self.block_rows());
+        out.par_chunks_mut(size * outputs).enumerate().with_min_len(2).for_each_init(
+            || self.blocks(outputs),
+            |blocks, (at, out)| {
+                let rows = at * size..at * size + out.len() / outputs;
+                blocks.load(rows.clone());
+                blocks.multiply(rows, theta, out);
+            },
+        );
+    }
+
+    /// Xᵀ·factors.
+    pub(crate) fn transposed(&self, factors: &[f64]) -> Vec<f64> {
+        let k = factors.len() / self.rows();
+        self.sum(k, (self.width() + 1) * k, |blocks, rows, sum| {
+            blocks.load(rows.clone());
+            blocks.add_transposed(rows.clone(), &factors[rows.start * k..rows.end * k], sum);
+        })
+    }
+
+    /// Xᵀ·D·X·v, reading each row once.
+    pub(crate) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
+        let k = curvatures.len() / self.rows();
+        self.sum(k, v.len(), |blocks, rows, sum| {
+            let (curvatures, mut along) =
+                (&curvatures[rows.start * k..rows.end * k], vec![0.0; rows.len() * k]);
+            blocks.load(rows.clone());
+            // Hinges have no curvature on most rows, and runs of those are not read.
+            let mut first = rows.start;
+            let runs = curvatures.chunk_by(|a, b| k > 1 || (*a == 0.0) == (*b == 0.0));
+            for run in runs {
+                let (rows, along) = (first..first + run.len() / k, &mut along[..run.len()]);
+                first = rows.end;
+                if k > 1 || run[0] != 0.0 {
+                    blocks.multiply(rows.clone(), v, along);
+                    apply_curvature(k, run, along);
+                    blocks.add_transposed(rows, along, sum);
+                }
+            }
+        })
+    }
+
+    /// The diagonal of Xᵀ·diag(weights)·X, for each column of `weights`.
+    pub(crate) fn diagonal(&self, weights: &[f64]) -> Vec<f64> {
+        let k = weights.len() / self.rows();
+        self.sum(k, (self.width() + 1) * k, |blocks, rows, sum| {
+            dispatch!(|simd| for index in rows.clone() {
+                let weights = &weights[index * k..][..k];
+                add_rows(simd, &mut sum[..k], [self.constant], [weights]);
+                let row = blocks.reader.row(index);
+                if k == 1 {
+                    let sum = &mut sum[1..];
+                    row.for_each(|column, value| sum[column] += weights[0] * value * value);
+                } else {
+                    for (column, value) in row.iter() {
+                        add_rows(simd, &mut sum[(column + 1) * k..][..k], [value * value], [weights]);
+                    }
+                }
+            });
+        })
+    }
+}

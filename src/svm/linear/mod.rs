@@ -1,0 +1,6 @@
+//! The linear SVM.
+
+mod budget;
+mod lagrangian;
+pub(crate) mod svc;
+mod training;

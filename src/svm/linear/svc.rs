@@ -1,0 +1,301 @@
+//! The linear SVM as users see it.
+
+use std::fmt;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+
+use super::training::{Options, train};
+use crate::{
+    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
+    classifier::{
+        classes::Classes,
+        decomposition::against_rest,
+        settings::{Settings, common_settings},
+    },
+    optimize::{LinearModel, linear_settings},
+    svm::{Loss, Solver, geometry, subgradient::stream::Stream},
+};
+
+/// A linear support vector classifier, for any number of rows or columns.
+///
+/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, with a free intercept. C = ∞ asks
+/// for the hard margin. Many classes are handled one-vs-rest.
+///
+/// The optimality measure is the duality gap: a proven bound on how far the objective is above its
+/// minimum, relative to the objective.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*};
+///
+/// let mut svm = LinearSvc::new().with_c(f64::INFINITY);
+/// svm.fit(&array![[1000.0], [1002.0]], ["near", "over"])?;
+/// assert!((svm.margins()?[0] - 2.0).abs() < 1e-6);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct LinearSvc<L> {
+    pub(crate) settings: Settings<L>,
+    pub(crate) options: Options,
+    pub(crate) fitted: Option<Fitted<L>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fitted<L> {
+    pub classes: Classes<L>,
+    pub model: LinearModel,
+    pub report: Option<FitReport>,
+    /// The rows of the support vectors, and their number in each class.
+    pub support: Option<(Vec<usize>, Vec<usize>)>,
+    pub stream: Option<Stream>,
+}
+
+impl<L> Default for LinearSvc<L> {
+    fn default() -> Self {
+        let options = Options {
+            solver: Solver::Auto,
+            loss: Loss::Hinge,
+            l1_ratio: 0.0,
+            intercept: true,
+            error_budget: None,
+        };
+        Self { settings: Settings::default(), options, fitted: None }
+    }
+}
+
+impl<L: Label> LinearSvc<L> {
+    /// The hinge loss, an L2 penalty with C = 1, an intercept, and an exact solver.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A model that is ready to predict. See
+    /// [`LogisticRegression::from_coefficients`](crate::logistic::LogisticRegression::from_coefficients).
+    pub fn from_coefficients(
+        classes: impl IntoIterator<Item = L>,
+        coefficients: Array2<f64>,
+        intercepts: Array1<f64>,
+    ) -> Result<Self> {
+        let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
+        Ok(Self {
+            fitted: Some(Fitted { classes, model, report: None, support: None, stream: None }),
+            ..Self::new()
+        })
+    }
+
+    common_settings!();
+    linear_settings!();
+
+    /// Sets the loss.
+    #[must_use]
+    pub fn with_loss(self, loss: Loss) -> Self {
+        self.changed(|svm| svm.options.loss = loss)
+    }
+
+    /// Asks for the widest margin whose weighted slacks sum to at most `budget`, for each boundary.
+    /// This takes the place of C. A budget of 0 is the hard margin.
+    #[must_use]
+    pub fn with_error_budget(self, budget: f64) -> Self {
+        self.changed(|svm| svm.options.error_budget = Some(budget))
+    }
+
+    /// The loss.
+    pub fn loss(&self) -> Loss {
+        self.options.loss
+    }
+
+    /// The error budget, if one was set.
+    pub fn error_budget(&self) -> Option<f64> {
+        self.options.error_budget
+    }
+
+    /// The relative duality gap that counts as converged. The default is 1e-4 for the hinge, 1e-6
+    /// for the squared hinge, and 1e-2 for the subgradient solver.
+    pub fn tolerance(&self) -> f64 {
+        self.settings.tolerance.unwrap_or(match (&self.options.solver, self.loss()) {
+            (Solver::Subgradient(_), _) => crate::svm::subgradient::TOLERANCE,
+            (_, Loss::Hinge) => 1e-4,
+            (_, Loss::SquaredHinge) => 1e-6,
+        })
+    }
+
+    fn support(&self) -> Result<&(Vec<usize>, Vec<usize>)> {
+        let unknown = || {
+            Error::unsupported(
+                "this model has not seen all its training rows at once",
+                "use `slacks` on the rows",
+            )
+        };
+        self.fitted()?.support.as_ref().ok_or_else(unknown)
+    }
+
+    /// The rows of the training input that are support vectors of some boundary, ascending. The
+    /// model keeps no copy of them.
+    ///
+    /// # Errors
+    /// Unless the model comes from `fit`.
+    pub fn support_indices(&self) -> Result<&[usize]> {
+        Ok(&self.support()?.0)
+    }
+
+    /// The number of support vectors in each class.
+    pub fn support_counts(&self) -> Result<Vec<usize>> {
+        Ok(self.support()?.1.clone())
+    }
+
+    /// The width 2/‖w‖ of each boundary's margin.
+    pub fn margins(&self) -> Result<Array1<f64>> {
+        Ok(self.coefficients()?.map_axis(Axis(1), |weights| 2.0 / weights.dot(&weights).sqrt()))
+    }
+
+    fn boundary_scores(&self, x: Features<'_>) -> Result<Array2<f64>> {
+        let model = &self.fitted()?.model;
+        x.validate().and_then(|()| model.scores(&x))
+    }
+
+    /// The signed distance f(x)/‖w‖ to each boundary.
+    pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
+        geometry::distances(self.boundary_scores(x.as_features())?, &self.margins()?)
+    }
+
+    /// The slack max(0, 1 − y f(x)) of each row for each boundary.
+    pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
+        let classes = &self.fitted()?.classes;
+        let first = against_rest(classes.len()).start;
+        geometry::slacks(self.boundary_scores(x.as_features())?, y.as_vector(), classes, |class, at| {
+            Some(class == first + at)
+        })
+    }
+
+    /// Makes one pass of the subgradient solver over a chunk of a stream. `classes` are all the
+    /// labels that the stream can have, and must be the same in every call.
+    ///
+    /// The strength must be a [`mean_lambda`](crate::Regularization::mean_lambda), or else the
+    /// solver must be told the stream's [total weight](super::super::Subgradient::with_total_weight).
+    /// No chunk shows how near the optimum is, so the report has no optimality measure.
+    ///
+    /// ```
+    /// use maxmargin::{Regularization, datasets, metrics::accuracy, prelude::*};
+    ///
+    /// let chunk = |seed| datasets::blobs(500, &[[0.0, 0.0], [4.0, 4.0]], 1.0, seed);
+    /// let mut svm = LinearSvc::new().with_regularization(Regularization::mean_lambda(1e-3));
+    /// for (x, y) in (0..10).map(chunk) {
+    ///     svm.partial_fit(&x, &y, [0, 1])?;
+    /// }
+    /// let (x, y) = chunk(10);
+    /// assert!(accuracy(&y, svm.predict(&x)?)? > 0.98);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
+    /// model that was fitted in another way.
+    pub fn partial_fit(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        classes: impl AsVector<Elem = L>,
+    ) -> Result<FitReport> {
+        self.learn_chunk(Samples::of_any_classes(x.as_features(), y.as_vector(), None)?, classes.as_vector())
+    }
+
+    /// [`Self::partial_fit`], with a weight for each row.
+    pub fn partial_fit_weighted(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+        classes: impl AsVector<Elem = L>,
+    ) -> Result<FitReport> {
+        self.learn_chunk(
+            Samples::of_any_classes(x.as_features(), y.as_vector(), Some(weights.as_vector()))?,
+            classes.as_vector(),
+        )
+    }
+
+    fn learn_chunk(&mut self, chunk: Samples<'_, L>, classes: ArrayView1<'_, L>) -> Result<FitReport> {
+        let config = match &self.options.solver {
+            Solver::Subgradient(config) => config.clone(),
+            Solver::Auto => Default::default(),
+            _ => {
+                return Err(Error::unsupported(
+                    "only the subgradient solver learns from chunks",
+                    "use `Solver::Subgradient`",
+                ));
+            }
+        };
+        if self.settings.class_weights.is_balanced() {
+            return Err(Error::unsupported(
+                "one chunk cannot tell how to balance the classes",
+                "use `ClassWeights::given`",
+            ));
+        }
+        let chunk = chunk.among(
+            Classes::of(classes.iter().enumerate())?,
+            "list every class in the call of `partial_fit`",
+        )?;
+        let stream = match &self.fitted {
+            Some(Fitted { stream: Some(stream), classes, .. }) if *classes == chunk.classes => {
+                Some(stream.clone())
+            }
+            Some(_) => {
+                return Err(Error::unsupported(
+                    "this model was not fitted on a stream of these classes",
+                    "start a new model",
+                ));
+            }
+            None => None,
+        };
+        let settings = self.settings.resolve(&chunk, self.tolerance())?;
+        Options { solver: Solver::Subgradient(config.clone()), ..self.options }.validate(&settings)?;
+        let (stream, model, report) =
+            Stream::learn(stream, &chunk.rows, &settings, &config, self.l1_ratio(), self.has_intercept())?;
+        self.fitted = Some(Fitted {
+            classes: chunk.classes,
+            model,
+            report: Some(report.clone()),
+            support: None,
+            stream: Some(stream),
+        });
+        Ok(report)
+    }
+}
+
+impl<L: Label> Classifier<L> for LinearSvc<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let (settings, rows, options) =
+            (self.settings.resolve(samples, self.tolerance())?, &samples.rows, &self.options);
+        let (model, support, report) = rayon::scope(|_| train(rows, &settings, options))?;
+        let mut counts = vec![0; rows.class_count];
+        support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
+        let support = Some((support.into_iter().map(|row| rows.origins[row]).collect(), counts));
+        self.fitted = Some(Fitted {
+            classes: samples.classes.clone(),
+            model,
+            report: Some(report.clone()),
+            support,
+            stream: None,
+        });
+        Ok(report.warned("LinearSvc"))
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        self.fitted()?.model.scores(x).map(Scores::from_columns)
+    }
+
+    fn support_rows(&self) -> Option<&[usize]> {
+        self.support_indices().ok()
+    }
+
+    crate::classifier::settings::fitted_accessors!();
+}
+
+/// The settings on one line and then, if there is a fit, how it ended.
+impl<L: Label> fmt::Display for LinearSvc<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let loss = if self.loss() == Loss::Hinge { "hinge" } else { "squared hinge" };
+        let strength = self
+            .error_budget()
+            .map_or(self.regularization().to_string(), |budget| format!("error budget {budget}"));
+        self.summarize(f, &format!("LinearSvc: {loss}, {strength}"))
+    }
+}

@@ -1,0 +1,19 @@
+//! The choice of solver, for both kinds of SVM.
+
+use super::Subgradient;
+
+/// How an SVM is fitted. All solvers minimise the same objective.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Solver {
+    /// An exact solver: SMO for an [`Svc`](super::Svc), and whichever suits the shape of the data
+    /// for a [`LinearSvc`](super::LinearSvc).
+    #[default]
+    Auto,
+    /// Linear only: an augmented Lagrangian with semismooth Newton steps, for tall data.
+    Newton,
+    /// Linear only: coordinate ascent on the dual, for wide and sparse data with an L2 penalty.
+    DualCoordinate,
+    /// Subgradient descent on the hinge loss: approximate, but it can learn from a stream.
+    Subgradient(Subgradient),
+}

@@ -1,0 +1,85 @@
+//! Subgradient descent over features.
+
+use super::{
+    Subgradient,
+    iterate::Iterate,
+    passes::{Basis, Passes},
+};
+use crate::{
+    Result,
+    classifier::{progress::Watcher, settings::Resolved},
+    linalg::simd::Simd,
+    optimize::{
+        Penalty, Reader,
+        dual::{Certified, TwoClass},
+    },
+    svm::Loss,
+};
+
+impl Basis for Reader<'_> {
+    /// Touches the rows, so that their loads from memory overlap instead of each stalling a step.
+    fn prepare(&mut self, rows: &[usize], _: &Iterate, stepping: bool) {
+        if stepping {
+            self.touch(rows);
+        }
+    }
+
+    #[inline(always)]
+    fn product<S: Simd>(&mut self, simd: S, _: usize, row: usize, iterate: &mut Iterate) -> f64 {
+        let row = self.row(row);
+        if iterate.has_lasso() {
+            row.for_each(|column, _| iterate.pay(column));
+        }
+        row.dot_with(simd, &iterate.values)
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, _: usize, row: usize, amount: f64, iterate: &mut Iterate) {
+        let row = self.row(row);
+        for (factor, target) in iterate.targets(amount) {
+            row.add_to(simd, factor, target);
+        }
+    }
+}
+
+/// The passes over the rows of `problem`, if all rows together cost `total_cost`.
+pub(super) fn passes<'a>(
+    problem: TwoClass<'a>,
+    config: &'a Subgradient,
+    total_cost: f64,
+    mean_cost: f64,
+    square: f64,
+) -> Passes<'a> {
+    let TwoClass { design, signs, costs, penalty: Penalty { ridge, lasso } } = problem;
+    let penalty = Penalty { ridge: ridge / total_cost, lasso: lasso / total_cost };
+    let square = if square > 0.0 { square } else { 1.0 };
+    Passes {
+        config,
+        signs,
+        costs,
+        mean_cost,
+        penalty,
+        square,
+        columns: design.width() as f64,
+        constant: design.constant,
+    }
+}
+
+pub(in crate::svm) fn fit(
+    problem: TwoClass<'_>,
+    config: &Subgradient,
+    settings: &Resolved,
+    watcher: &mut Watcher<'_>,
+) -> Result<Certified> {
+    let (design, total_cost, mut scores) = (problem.design, problem.costs.iter().sum::<f64>(), Vec::new());
+    let passes = passes(problem, config, total_cost, total_cost / design.rows() as f64, design.mean_square());
+    let iterate = Iterate::new(design.width(), problem.penalty.lasso > 0.0);
+    let mut found = passes.run(&mut design.reader(), iterate, settings, watcher, |theta, alpha| {
+        scores = problem.scores(theta);
+        (problem.primal(&Loss::Hinge, theta, &scores), problem.lower_bound(&Loss::Hinge, alpha))
+    })?;
+    // A row that was inside the margin only early on is no support vector of the result.
+    let rows = found.alpha.iter_mut().zip(scores.iter().zip(problem.signs));
+    rows.for_each(|(alpha, (score, sign))| *alpha = f64::from(sign * score <= 1.0 + settings.tolerance));
+    Ok(found)
+}

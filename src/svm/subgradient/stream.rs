@@ -1,0 +1,78 @@
+//! Subgradient descent on chunks of a stream.
+
+use rayon::prelude::*;
+
+use super::{Subgradient, iterate::Iterate, linear::passes};
+use crate::{
+    Error, FitReport, Result, StopReason,
+    classifier::{
+        decomposition::against_rest,
+        progress::Monitor,
+        samples::Rows,
+        settings::{Resolved, Strength},
+    },
+    optimize::{Design, LinearModel, Penalty, dual::TwoClass},
+};
+
+/// What is carried from one chunk to the next.
+#[derive(Clone, Debug)]
+pub(crate) struct Stream {
+    /// The shift of the first chunk, which all must share.
+    shift: Vec<(u32, f64)>,
+    /// One for each boundary.
+    iterates: Vec<Iterate>,
+    /// Over all rows so far: their number, their weight, and their ‖x‖².
+    totals: [f64; 3],
+    chunks: usize,
+}
+
+impl Stream {
+    pub(crate) fn learn(
+        stream: Option<Self>,
+        rows: &Rows<'_>,
+        settings: &Resolved,
+        config: &Subgradient,
+        l1_ratio: f64,
+        intercept: bool,
+    ) -> Result<(Self, LinearModel, FitReport)> {
+        config.validate()?;
+        let (penalty, positives) = (Penalty::new(settings, l1_ratio)?, against_rest(rows.class_count));
+        let total_weight = match (settings.regularization.0, config.total_weight) {
+            (Strength::MeanLambda(_), _) => 1.0,
+            (_, Some(total)) => total,
+            (_, None) => {
+                let cure = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
+                return Err(Error::unsupported("what C means depends on the rows of the whole stream", cure));
+            }
+        };
+        let total_cost = total_weight * settings.regularization.to_c(total_weight);
+        let mut stream = stream.unwrap_or_else(|| Self {
+            shift: Design::new(rows.x.clone(), intercept).shift().to_vec(),
+            iterates: vec![Iterate::new(rows.x.ncols(), penalty.lasso > 0.0); positives.len()],
+            totals: [0.0; 3],
+            chunks: 0,
+        });
+        rows.x.check_width(stream.iterates[0].values.len())?;
+        let (design, count) =
+            (Design::shifted(rows.x.clone(), intercept, stream.shift.clone()), rows.len() as f64);
+        let own = [count, settings.weights.iter().sum(), count * design.mean_square()];
+        stream.totals = std::array::from_fn(|at| stream.totals[at] + own[at]);
+        stream.chunks += 1;
+
+        let ([seen, weight, squares], monitor) =
+            (stream.totals, Monitor::new(&settings.progress, positives.len()));
+        let learn_class = |(class, iterate): (usize, &mut Iterate)| {
+            let signs = rows.signs(class);
+            let problem = TwoClass { design: &design, signs: &signs, costs: &settings.weights, penalty };
+            let passes = passes(problem, config, total_cost, weight / seen, squares / seen);
+            monitor.watch(|watcher| {
+                passes.pass(&mut design.reader(), iterate, &mut vec![0.0; rows.len()], 0.0, watcher)
+            })?;
+            Ok(iterate.theta(passes.averages()))
+        };
+        let thetas: Vec<_> =
+            positives.into_par_iter().zip(&mut stream.iterates).map(learn_class).collect::<Result<_>>()?;
+        let report = FitReport::new(StopReason::IterationLimit, stream.chunks);
+        Ok((stream, design.stacked(&thetas).finite()?, report))
+    }
+}
