@@ -110,6 +110,14 @@ pub enum Error {
     #[error("{metric} is undefined because {reason}")]
     #[non_exhaustive]
     Undefined { metric: &'static str, reason: String },
+    /// Something failed in one fold of a cross-validation.
+    #[error("fold {fold}: {source}")]
+    #[non_exhaustive]
+    Fold { fold: usize, source: Box<Error> },
+    /// A model cannot be saved, or a model file cannot be loaded.
+    #[error("{reason}; {cure}")]
+    #[non_exhaustive]
+    ModelFile { reason: String, cure: &'static str },
     /// The progress callback asked to stop.
     #[error("the progress callback cancelled the fit; the model is as it was before")]
     Cancelled,

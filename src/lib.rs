@@ -2,6 +2,10 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+#[macro_use]
+mod saved;
+
+pub mod calibration;
 mod classifier;
 pub mod datasets;
 mod error;
@@ -13,6 +17,7 @@ pub mod linalg;
 pub mod logistic;
 pub mod metrics;
 pub mod model_selection;
+pub mod multiclass;
 mod optimize;
 #[cfg(feature = "plot")]
 pub mod plot;
@@ -28,6 +33,7 @@ pub use crate::{
     classifier::{
         Classifier,
         classes::{Label, MAX_CLASSES},
+        description::Description,
         progress::Progress,
         report::{FitReport, StopReason},
         samples::Samples,
@@ -39,12 +45,14 @@ pub use crate::{
     linalg::features::{AsFeatures, Features},
 };
 
-/// The trait, the models and [`Kernel`](svm::Kernel), for a glob import.
+/// The traits, the models and the usual wrappers, for a glob import.
 pub mod prelude {
     pub use crate::{
         Classifier,
+        calibration::Calibrated,
         logistic::LogisticRegression,
-        preprocessing::{StandardScaler, Transformer},
+        model_selection::GridSearch,
+        preprocessing::{Pipeline, StandardScaler, Transformer},
         svm::{Kernel, LinearSvc, Svc},
     };
 }

@@ -77,5 +77,11 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
         self.model.probabilities_of_features(x)
     }
 
+    fn describe(&self) -> crate::Description {
+        self.model.describe().after("Thresholded", self.threshold).with_parameter("threshold", self.threshold)
+    }
+
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);
 }
+
+saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool });

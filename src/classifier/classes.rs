@@ -14,7 +14,11 @@ impl<L: Clone + PartialOrd + Debug + Send + Sync> Label for L {}
 
 /// Distinct labels in ascending order.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Classes<L>(Vec<L>);
+pub(crate) struct Classes<L> {
+    labels: Vec<L>,
+    /// For a model from another library's file, the classes in its order, which settles ties.
+    pub file_order: Vec<usize>,
+}
 
 impl<L: Label> Classes<L> {
     /// The distinct labels among `(row, label)` pairs.
@@ -22,7 +26,7 @@ impl<L: Label> Classes<L> {
     where
         L: 'a,
     {
-        let mut classes = Self(Vec::new());
+        let mut classes = Self { labels: Vec::new(), file_order: Vec::new() };
         labels.into_iter().try_for_each(|(row, label)| match classes.index(label) {
             Some(_) => Ok(()),
             None => classes.insert(row, label),
@@ -34,7 +38,7 @@ impl<L: Label> Classes<L> {
     pub(crate) fn given(labels: Vec<L>) -> Result<Self> {
         let classes = Self::of(labels.iter().enumerate())?;
         crate::error::require(
-            classes.0 == labels,
+            classes.labels == labels,
             "the list of classes",
             format_args!("{labels:?}"),
             "ascending, with each once",
@@ -44,29 +48,29 @@ impl<L: Label> Classes<L> {
 
     #[cold]
     fn insert(&mut self, row: usize, label: &L) -> Result<()> {
-        let at = self.0.partition_point(|class| class < label);
-        let before_next = self.0.get(at).is_none_or(|next| label < next);
+        let at = self.labels.partition_point(|class| class < label);
+        let before_next = self.labels.get(at).is_none_or(|next| label < next);
         if label.partial_cmp(label) != Some(Ordering::Equal) || !before_next {
             return Err(Error::InvalidLabel { row });
         }
-        if self.0.len() == MAX_CLASSES {
+        if self.labels.len() == MAX_CLASSES {
             let cure = "check that the labels are classes and not measurements";
             return Err(Error::TooLarge { what: "classes", limit: MAX_CLASSES, cure });
         }
-        self.0.insert(at, label.clone());
+        self.labels.insert(at, label.clone());
         Ok(())
     }
 
     #[inline]
     pub(crate) fn index(&self, label: &L) -> Option<usize> {
         let at = self.rank(label);
-        (self.0.get(at)? == label).then_some(at)
+        (self.labels.get(at)? == label).then_some(at)
     }
 
     /// The index of a label that is known to be a class.
     #[inline]
     pub(crate) fn rank(&self, label: &L) -> usize {
-        self.0.partition_point(|class| class < label)
+        self.labels.partition_point(|class| class < label)
     }
 
     /// The index of `label`, or an error that ends with `cure`.
@@ -75,7 +79,7 @@ impl<L: Label> Classes<L> {
     }
 
     pub(crate) fn require_two_or_more(&self) -> Result<()> {
-        match &self.0[..] {
+        match &self.labels[..] {
             [] => Err(Error::Empty { what: "classes" }),
             [label] => Err(Error::OneClass { label: format!("{label:?}") }),
             _ => Ok(()),
@@ -87,6 +91,61 @@ impl<L> Deref for Classes<L> {
     type Target = [L];
 
     fn deref(&self) -> &[L] {
-        &self.0
+        &self.labels
+    }
+}
+
+/// Classes are saved with the name of their type, as a file's 1 would load as well into an `f64`.
+#[cfg(feature = "serde")]
+mod saving {
+    use std::any::type_name;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    use super::{Classes, Label};
+
+    #[derive(Serialize, Deserialize)]
+    struct Saved<Labels> {
+        label_type: String,
+        labels: Labels,
+        file_order: Vec<usize>,
+    }
+
+    fn label_type<L>() -> &'static str {
+        macro_rules! named {
+            ($($type:ty),*) => { [$((type_name::<$type>(), stringify!($type))),*] };
+        }
+        let plain = named!(
+            bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, String
+        );
+        let mut names =
+            plain.into_iter().chain([(type_name::<&str>(), "String"), (type_name::<&String>(), "String")]);
+        names.find(|name| name.0 == type_name::<L>()).map_or("another type", |name| name.1)
+    }
+
+    impl<L: Serialize> Serialize for Classes<L> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            Saved {
+                label_type: label_type::<L>().into(),
+                labels: &self.labels,
+                file_order: self.file_order.clone(),
+            }
+            .serialize(serializer)
+        }
+    }
+
+    impl<'de, L: Label + Deserialize<'de>> Deserialize<'de> for Classes<L> {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            let Saved { label_type: found, labels, file_order } = Saved::<Vec<L>>::deserialize(deserializer)?;
+            if found != label_type::<L>() {
+                return Err(D::Error::custom(format!("its labels are {found}, not {}", label_type::<L>())));
+            }
+            let mut sorted = file_order.clone();
+            sorted.sort_unstable();
+            if !sorted.is_empty() && !sorted.into_iter().eq(0..labels.len()) {
+                return Err(D::Error::custom("the order of its classes does not list each once"));
+            }
+            Ok(Self { file_order, ..Self::given(labels).map_err(D::Error::custom)? })
+        }
     }
 }

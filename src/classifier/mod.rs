@@ -2,6 +2,10 @@
 
 pub(crate) mod classes;
 pub(crate) mod decomposition;
+pub(crate) mod description;
+pub(crate) mod folds;
+pub(crate) mod held_out;
+pub(crate) mod lanes;
 pub(crate) mod memo;
 pub(crate) mod progress;
 pub(crate) mod report;
@@ -15,7 +19,7 @@ use std::fmt::Debug;
 use dyn_clone::DynClone;
 use ndarray::{Array1, Array2};
 
-use crate::{AsFeatures, AsVector, Error, Features, FitReport, Label, Result, Samples, Scores};
+use crate::{AsFeatures, AsVector, Description, Error, Features, FitReport, Label, Result, Samples, Scores};
 
 /// A model that learns to tell classes apart. `L` is the type of the labels.
 ///
@@ -74,6 +78,11 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// How the last fit ended, if the model keeps that.
     fn report(&self) -> Option<&FitReport> {
         None
+    }
+
+    /// The model's name and main settings, for the table of a search. The default is the type's name.
+    fn describe(&self) -> Description {
+        Description::of_type::<Self>()
     }
 
     /// Learns from a row of `x` for each label in `y`.
@@ -161,6 +170,9 @@ impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     }
     fn is_pairwise(&self) -> bool {
         (**self).is_pairwise()
+    }
+    fn describe(&self) -> Description {
+        (**self).describe()
     }
     fn support_rows(&self) -> Option<&[usize]> {
         (**self).support_rows()

@@ -5,6 +5,7 @@ use std::fmt;
 /// Why a solver stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum StopReason {
     /// The optimality measure is within the tolerance.
     Converged,
@@ -27,6 +28,7 @@ pub enum StopReason {
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct FitReport {
     stop_reason: StopReason,
     iterations: usize,

@@ -35,7 +35,9 @@ pub(crate) struct Rows<'a> {
     pub origins: Vec<usize>,
     /// The rows of the caller's input.
     pub input_rows: usize,
-    pub memo: Memo,
+    /// For a kernel matrix whose columns a fold has cut down, the column of each row.
+    pub columns: Option<Vec<usize>>,
+    pub memo: Memo<'a>,
 }
 
 impl<'a, L: Label> Samples<'a, L> {
@@ -80,6 +82,7 @@ impl<'a, L: Label> Samples<'a, L> {
                 weights,
                 origins,
                 input_rows,
+                columns: None,
                 memo: Memo::default(),
             },
             classes,
@@ -120,11 +123,36 @@ impl<'a, L: Label> Samples<'a, L> {
     pub fn row_indices(&self) -> &[usize] {
         &self.rows.origins
     }
+
+    /// For a [pairwise](crate::Classifier::is_pairwise) model, the column of the kernel matrix that
+    /// belongs to each sample. Rows that were dropped leave columns that belong to none.
+    ///
+    /// # Errors
+    /// If the input was not square.
+    pub fn kernel_columns(&self) -> Result<Vec<usize>> {
+        self.rows.kernel_columns()
+    }
 }
 
 impl Rows<'_> {
     pub(crate) fn len(&self) -> usize {
         self.targets.len()
+    }
+
+    /// Some of the rows, of the same classes.
+    pub(crate) fn select(&self, rows: &[usize]) -> Self {
+        fn pick<T: Copy>(all: &[T], rows: &[usize]) -> Vec<T> {
+            rows.iter().map(|&row| all[row]).collect()
+        }
+        Self {
+            x: self.x.select(rows),
+            targets: pick(&self.targets, rows),
+            weights: pick(&self.weights, rows),
+            origins: pick(&self.origins, rows),
+            columns: self.columns.as_ref().map(|columns| pick(columns, rows)),
+            memo: Memo::default(),
+            ..*self
+        }
     }
 
     /// 1 for the rows of `class`, and −1 for the others.
@@ -134,6 +162,9 @@ impl Rows<'_> {
 
     /// If the features are a kernel matrix, the column that belongs to each row.
     pub(crate) fn kernel_columns(&self) -> Result<Vec<usize>> {
+        if let Some(columns) = &self.columns {
+            return Ok(columns.clone());
+        }
         let (rows, columns) = (self.input_rows, self.x.ncols());
         if rows != columns {
             return Err(Error::malformed(format!(

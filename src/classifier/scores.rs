@@ -56,6 +56,17 @@ impl Scores {
         if values.ncols() == 1 { Self::binary(values.remove_axis(Axis(1))) } else { Self::per_class(values) }
     }
 
+    /// Settles ties as LIBSVM and LIBLINEAR do for classes in this order, unless it is empty: the
+    /// earliest of many classes wins, and a score of 0 goes to the later of two.
+    pub(crate) fn with_file_order(mut self, order: &[usize]) -> Self {
+        match &mut self.0 {
+            Kind::Binary { threshold, .. } if order == [1, 0] => *threshold = 0f64.next_up(),
+            Kind::PerClass { tie_order, .. } if !order.is_empty() => *tie_order = order.to_vec(),
+            _ => {}
+        }
+        self
+    }
+
     /// Moves the threshold.
     ///
     /// # Errors
@@ -131,6 +142,11 @@ impl Scores {
         require_length("classes with scores", self.class_count(), classes)?;
         Ok(self)
     }
+}
+
+/// ln(1/(1 + e^−x)), without overflow.
+pub(crate) fn log_sigmoid(x: f64) -> f64 {
+    x.min(0.0) - (-x.abs()).exp().ln_1p()
 }
 
 /// Replaces scores by the logarithms of their softmax, without overflow.

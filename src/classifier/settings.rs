@@ -21,11 +21,13 @@ use crate::{
 /// assert_eq!(Regularization::mean_lambda(0.25).to_c(100.0), 0.02);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Regularization(pub(crate) Strength);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Strength {
-    C(f64),
+    C(#[cfg_attr(feature = "serde", serde(with = "crate::saved::any_float"))] f64),
     SumLambda(f64),
     MeanLambda(f64),
 }
@@ -87,9 +89,11 @@ impl fmt::Display for Regularization {
 /// let even = Svc::<&str>::new().with_class_weights(ClassWeights::balanced());
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ClassWeights<L>(Factors<L>);
 
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 enum Factors<L> {
     Given(Vec<(L, f64)>),
     Balanced,
@@ -135,11 +139,13 @@ impl<L: Label> ClassWeights<L> {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Settings<L> {
     pub regularization: Regularization,
     pub tolerance: Option<f64>,
     pub max_iterations: Option<usize>,
     pub class_weights: ClassWeights<L>,
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub progress: Callback,
 }
 

@@ -17,6 +17,7 @@ pub const MAX_COLUMNS: usize = 100_000_000;
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct CsrMatrix<T = f64> {
     width: usize,
     row_starts: Vec<usize>,
@@ -169,4 +170,21 @@ pub(crate) fn check_width(width: usize) -> Result<()> {
         return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure });
     }
     Ok(())
+}
+
+#[cfg(feature = "serde")]
+impl<'de, T: serde::Deserialize<'de>> serde::Deserialize<'de> for CsrMatrix<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(serde::Deserialize)]
+        #[serde(rename = "CsrMatrix")]
+        struct Saved<T> {
+            width: usize,
+            row_starts: Vec<usize>,
+            columns: Vec<u32>,
+            values: Vec<T>,
+        }
+        let Saved { width, row_starts, columns, values } = Saved::deserialize(deserializer)?;
+        Self::new((row_starts.len().saturating_sub(1), width), row_starts, columns, values)
+            .map_err(serde::de::Error::custom)
+    }
 }

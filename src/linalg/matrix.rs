@@ -9,9 +9,11 @@ use super::{
 
 /// Owned `f64` features in either storage: what readers, splits and scalers return.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Matrix(Storage);
 
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 enum Storage {
     Dense(Array2<f64>),
     Sparse(CsrMatrix<f64>),

@@ -17,6 +17,7 @@ const LEAST_INDEPENDENCE: f64 = 1e-11;
 
 /// What a fit keeps for inference.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Statistics {
     /// With the intercept first, if there is one. Empty if a column is dependent.
     covariance: Array2<f64>,
@@ -27,6 +28,13 @@ pub(crate) struct Statistics {
 }
 
 impl Statistics {
+    #[cfg(feature = "serde")]
+    pub(super) fn is_sound(&self, model: &LinearModel) -> bool {
+        let (outputs, width) = model.coefficients.dim();
+        let sized = [(width, width), (width + 1, width + 1)].contains(&self.covariance.dim());
+        outputs == 1 && (sized || self.dependent_column.is_some())
+    }
+
     pub(super) fn new(
         objective: &Objective<'_>,
         point: &Point,

@@ -11,6 +11,7 @@ pub use self::{inference::Inference, regression::LogisticRegression};
 /// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Solver {
     /// Whatever is quickest for the shape of the data and the penalty.
     #[default]

@@ -13,7 +13,7 @@ use crate::{
     AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
         classes::Classes,
-        scores::log_probabilities,
+        scores::{log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
     },
     optimize::{LinearModel, linear_settings},
@@ -45,11 +45,15 @@ pub struct LogisticRegression<L> {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
 pub(crate) struct Fitted<L> {
     pub classes: Classes<L>,
     pub model: LinearModel,
     pub report: Option<FitReport>,
     pub statistics: Option<Statistics>,
+    /// Whether each class has a sigmoid of its own, as in a model from LIBLINEAR, and not a softmax.
+    pub one_vs_rest: bool,
 }
 
 impl<L> Default for LogisticRegression<L> {
@@ -90,7 +94,10 @@ impl<L: Label> LogisticRegression<L> {
         intercepts: Array1<f64>,
     ) -> Result<Self> {
         let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
-        Ok(Self { fitted: Some(Fitted { classes, model, report: None, statistics: None }), ..Self::new() })
+        Ok(Self {
+            fitted: Some(Fitted { classes, model, report: None, statistics: None, one_vs_rest: false }),
+            ..Self::new()
+        })
     }
 
     common_settings!();
@@ -123,7 +130,16 @@ impl<L: Label> LogisticRegression<L> {
     /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite
     /// where a probability rounds to 0.
     pub fn predict_log_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
-        self.decision_function(x).map(log_probabilities)
+        self.log_probabilities(self.decision_function(x)?)
+    }
+
+    fn log_probabilities(&self, scores: Scores) -> Result<Array2<f64>> {
+        let sigmoids = self.fitted()?.one_vs_rest && scores.class_count() > 2;
+        Ok(log_probabilities(if sigmoids {
+            Scores::per_class(scores.into_matrix().mapv_into(log_sigmoid))
+        } else {
+            scores
+        }))
     }
 
     /// Standard errors, tests, intervals and measures of fit.
@@ -190,6 +206,7 @@ impl<L: Label> LogisticRegression<L> {
             model,
             report: Some(report.clone()),
             statistics,
+            one_vs_rest: false,
         });
         Ok(report.warned("LogisticRegression"))
     }
@@ -204,15 +221,23 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        self.fitted()?.model.scores(x).map(Scores::from_columns)
+        let Fitted { classes, model, .. } = self.fitted()?;
+        Ok(Scores::from_columns(model.scores(x)?).with_file_order(&classes.file_order))
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        Ok(log_probabilities(self.score_features(x)?).mapv_into(f64::exp))
+        Ok(self.log_probabilities(self.score_features(x)?)?.mapv_into(f64::exp))
     }
 
     fn supports_probabilities(&self) -> bool {
         true
+    }
+
+    fn describe(&self) -> crate::Description {
+        let rest = (&self.options, &self.settings.class_weights);
+        let description =
+            crate::Description::new("LogisticRegression").with_strength(self.regularization(), rest);
+        description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 
     crate::classifier::settings::fitted_accessors!();
@@ -221,6 +246,12 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
 /// The settings on one line and then, if there is a fit, how it ended.
 impl<L: Label> fmt::Display for LogisticRegression<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.summarize(f, &format!("LogisticRegression: {}", self.regularization()))
+        self.summarize(f)
     }
 }
+
+saved!(LogisticRegression<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |regression| {
+    regression.fitted.iter().all(|Fitted { classes, model, statistics, .. }| {
+        model.validate(classes.len()).is_ok() && statistics.iter().all(|statistics| statistics.is_sound(model))
+    })
+});

@@ -26,6 +26,7 @@ use crate::{
 
 /// The settings that only logistic regression has.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Options {
     pub solver: Solver,
     pub step_size: Option<f64>,

@@ -10,6 +10,7 @@ use crate::{
 
 /// One row of coefficients for two classes, or else one for each class, in standard layout.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct LinearModel {
     pub coefficients: Array2<f64>,
     pub intercepts: Array1<f64>,
@@ -107,11 +108,8 @@ macro_rules! linear_settings {
             Ok(self.fitted()?.model.intercepts.view())
         }
 
-        fn summarize(&self, f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
-            f.write_str(name)?;
-            if self.l1_ratio() != 0.0 {
-                write!(f, ", L1 ratio {}", $crate::text::number(self.l1_ratio()))?;
-            }
+        fn summarize(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            write!(f, "{}", self.describe())?;
             if let Ok(coefficients) = self.coefficients() {
                 let used = coefficients.iter().filter(|&&weight| weight != 0.0).count();
                 write!(f, "\n{used} of {} coefficients are not 0", coefficients.len())?;

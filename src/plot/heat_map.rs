@@ -6,7 +6,7 @@ use super::{
     Figure,
     panel::{Axis, Cell, Mark, Panel, colour, tint},
 };
-use crate::{Error, Label, Result, metrics::ConfusionMatrix, text};
+use crate::{Error, Label, Result, metrics::ConfusionMatrix, model_selection::GridSearch, text};
 
 const MAX_SIDE: usize = 200;
 /// With more cells along a side than this, their numbers would be too small to read.
@@ -64,4 +64,55 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
             (if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }, text::count(count))
         },
     )
+}
+
+/// A fitted search's mean metric over the first two parameters that vary, such as C and γ. Where
+/// several candidates share a cell, it shows the best. A star marks one that did not converge.
+///
+/// # Errors
+/// No fit, or candidates that do not all have two parameters.
+pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
+    let (results, metric) = (search.results()?, search.metric());
+    let values = |name: &str| {
+        let mut values: Vec<f64> =
+            results.iter().map(|result| result.description().parameter(name)).collect::<Option<_>>()?;
+        values.sort_by(f64::total_cmp);
+        values.dedup();
+        Some(values)
+    };
+    let mut axes: Vec<_> =
+        results[0].description().parameters().filter_map(|(name, _)| Some((name, values(name)?))).collect();
+    axes.sort_by_key(|axis| axis.1.len() == 1);
+    let [down, across, ..] = &axes[..] else {
+        return Err(Error::unsupported(
+            "a heat map needs two parameters that all candidates have",
+            "print the search instead",
+        ));
+    };
+    let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
+    let mut merits: Vec<f64> = results.iter().filter_map(|result| Some(sign * result.mean()?)).collect();
+    merits.sort_by(f64::total_cmp);
+    // The colours span the better three quarters, where the differences matter.
+    let (low, high) = (merits[merits.len() / 4], merits[merits.len() - 1]);
+    let [x, y] = [across, down]
+        .map(|(name, values)| Axis::named(name, values.iter().copied().map(text::number).collect()));
+    let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
+    heat_map(&format!("Cross-validated {}", metric.name()), x, y, ends, |row, column| {
+        let place = [Some(down.1[row]), Some(across.1[column])];
+        let here = || {
+            results
+                .iter()
+                .filter(|result| [down.0, across.0].map(|name| result.description().parameter(name)) == place)
+        };
+        match here()
+            .filter_map(|result| Some((sign * result.mean()?, result.converged())))
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            Some((merit, converged)) => {
+                let strength = if merit >= high { 1.0 } else { ((merit - low) / (high - low)).max(0.0) };
+                (strength, format!("{:.3}{}", sign * merit, if converged { "" } else { "*" }))
+            }
+            None => (0.0, if here().next().is_some() { "failed" } else { "" }.into()),
+        }
+    })
 }

@@ -22,7 +22,7 @@ use std::path::Path;
 use self::panel::Panel;
 pub use self::{
     curves::{convergence, precision_recall, roc},
-    heat_map::confusion_matrix,
+    heat_map::{confusion_matrix, grid_search},
     regions::decision_regions,
 };
 use crate::{

@@ -1,9 +1,11 @@
 //! Steps that prepare features for a classifier.
 
+mod pipeline;
 mod scalers;
 
 use std::fmt::Debug;
 
+pub use pipeline::Pipeline;
 pub use scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows};
 
 use crate::{

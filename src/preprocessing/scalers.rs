@@ -9,6 +9,7 @@ use crate::{
 
 /// Maps each value to (value − offset)/scale.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Affine {
     offsets: Vec<f64>,
     scales: Vec<f64>,
@@ -24,6 +25,14 @@ impl Affine {
         }
         scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
         Ok(Self { offsets, scales })
+    }
+
+    #[cfg(feature = "serde")]
+    fn is_sound(&self) -> bool {
+        let Self { offsets, scales } = self;
+        offsets.len() == scales.len()
+            && crate::saved::all_finite(offsets.iter().chain(scales))
+            && !scales.contains(&0.0)
     }
 
     /// `finish` applies to dense input only, and sparse input must have no offsets.
@@ -272,3 +281,8 @@ impl Transformer for UnitRows {
         Ok(x.map_dense(scale_row).into())
     }
 }
+
+saved!(StandardScaler { centering: bool, fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
+saved!(MinMaxScaler { range: (f64, f64), fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
+saved!(MaxAbsScaler { fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
+saved!(UnitRows {});

@@ -16,6 +16,8 @@ pub(super) struct Binary<'a> {
     pub space: Space<'a>,
     pub signs: Vec<f64>,
     pub weights: Vec<f64>,
+    /// The solution for a smaller C, if a search has one.
+    pub start: Option<Vec<f64>>,
 }
 
 /// f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
@@ -30,7 +32,14 @@ pub(super) struct Dual {
 impl Binary<'_> {
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let problem = self.problem(Form::SoftMargin, c);
-        let solution = smo::solve(&self.space, &problem, vec![0.0; self.signs.len()], limits, watcher)?;
+        let start = self.start.clone().filter(|start| problem.admits(start));
+        let solution = smo::solve(
+            &self.space,
+            &problem,
+            start.unwrap_or_else(|| vec![0.0; self.signs.len()]),
+            limits,
+            watcher,
+        )?;
         Ok(self.dual(solution, c))
     }
 

@@ -14,6 +14,7 @@
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Machine {
     pub(crate) classes: (usize, usize),
     pub(crate) support_indices: Vec<usize>,

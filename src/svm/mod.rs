@@ -14,7 +14,7 @@ mod smo;
 mod solver;
 mod subgradient;
 pub(crate) mod svc;
-mod training;
+pub(crate) mod training;
 
 pub use hinge::Loss;
 pub use kernel::Kernel;

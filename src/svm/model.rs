@@ -22,6 +22,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Model {
     /// With a number for γ.
     pub kernel: Kernel,
@@ -33,6 +34,7 @@ pub(crate) struct Model {
     /// For a precomputed kernel, the column of each support vector.
     pub support_columns: Vec<usize>,
     pub machines: Vec<Machine>,
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub scorer: Lazy,
 }
 
@@ -48,6 +50,30 @@ enum Scorer {
 }
 
 impl Model {
+    /// Whether a model from a file can score rows, and answer every question about itself.
+    #[cfg(feature = "serde")]
+    pub(crate) fn is_sound(&self, classes: usize) -> bool {
+        use crate::{classifier::decomposition::class_pairs, saved::all_finite};
+        let (count, precomputed, support) =
+            (self.support_classes.len(), self.kernel.kind == Kind::Precomputed, self.support.as_features());
+        let machine_is_sound = |m: &Machine| {
+            [m.coefficients.len(), m.support_indices.len()] == [m.positions.len(); 2]
+                && m.positions.is_sorted_by(|a, b| a < b)
+                && m.positions.iter().all(|&position| position < count)
+                && all_finite(m.coefficients.iter().chain([&m.intercept]))
+        };
+        self.kernel.validate().is_ok()
+            && self.width > 0
+            && (support.nrows(), support.ncols()) == (if precomputed { 0 } else { count }, self.width)
+            && support.validate().is_ok()
+            && (self.support_indices.len(), self.support_columns.len())
+                == (count, if precomputed { count } else { 0 })
+            && self.support_columns.iter().all(|&column| column < self.width)
+            && self.support_classes.iter().all(|&class| class < classes)
+            && self.machines.iter().map(Machine::classes).eq(class_pairs(classes))
+            && self.machines.iter().all(machine_is_sound)
+    }
+
     fn scorer(&self, function: &Function) -> &Scorer {
         // Packing runs on the pool, and a thread that waited for it inside `get_or_init` could be
         // handed another call of this very method.
@@ -85,7 +111,11 @@ impl Model {
         let function = &self.kernel.function();
         let sums: Vec<_> = self.machines.iter().map(|m| (&m.positions[..], &m.coefficients[..])).collect();
         let expanded = |layout, points| {
-            expand(&Space { function, layout, x: x.clone(), columns: Vec::new() }, &points, &sums)
+            expand(
+                &Space { function, layout, x: x.clone(), columns: Vec::new(), shared: None },
+                &points,
+                &sums,
+            )
         };
         let scores = match self.scorer(function) {
             Scorer::Weights(weights) => x.times_transposed(weights),

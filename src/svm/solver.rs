@@ -5,6 +5,7 @@ use super::Subgradient;
 /// How an SVM is fitted. All solvers minimise the same objective.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Solver {
     /// An exact solver: SMO for an [`Svc`](super::Svc), and whichever suits the shape of the data
     /// for a [`LinearSvc`](super::LinearSvc).

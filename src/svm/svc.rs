@@ -47,6 +47,8 @@ pub struct Svc<L> {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
 pub(crate) struct Fitted<L> {
     pub classes: Classes<L>,
     pub model: Model,
@@ -224,7 +226,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let fitted = self.fitted()?;
-        Ok(vote(fitted.model.pairwise_scores(x)?, fitted.classes.len()))
+        Ok(vote(fitted.model.pairwise_scores(x)?, fitted.classes.len(), &fitted.classes.file_order))
     }
 
     fn is_pairwise(&self) -> bool {
@@ -233,6 +235,19 @@ impl<L: Label> Classifier<L> for Svc<L> {
 
     fn support_rows(&self) -> Option<&[usize]> {
         self.support_indices().ok()
+    }
+
+    fn describe(&self) -> crate::Description {
+        let kernel = self.kernel();
+        let description = match (crate::Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
+            (description, Some(nu)) => description.with_parameter("ν", nu),
+            (description, None) => description
+                .with_strength(self.regularization(), (&self.options, &self.settings.class_weights)),
+        };
+        description
+            .with_some("γ", kernel.gamma())
+            .with_some("degree", kernel.degree().map(f64::from))
+            .with_some("coef0", kernel.coef0())
     }
 
     crate::classifier::settings::fitted_accessors!();
@@ -254,3 +269,7 @@ impl<L: Label> fmt::Display for Svc<L> {
         self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
     }
 }
+
+saved!(Svc<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |svc| {
+    svc.fitted.iter().all(|fitted| fitted.model.is_sound(fitted.classes.len()))
+});

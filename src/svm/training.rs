@@ -1,14 +1,12 @@
 //! Trains a machine for each pair of classes, and gathers them into one model.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{
     Kernel, Machine, Solver,
     forms::{Binary, Dual},
-    kernel::{Kind, function::Space},
+    kernel::{Kind, function::Space, shared::Shared},
     model::{Lazy, Model, linear_weights},
     smo::Limits,
     subgradient,
@@ -17,6 +15,7 @@ use crate::{
     Error, FitReport, Result,
     classifier::{
         decomposition::{Pairs, class_pairs},
+        lanes::{lane_count, run_in_lanes},
         progress::{Monitor, Watcher},
         samples::Rows,
         settings::Resolved,
@@ -24,11 +23,9 @@ use crate::{
     linalg::packed::Layout,
 };
 
-/// The most pairs of classes that are trained at once.
-const MAX_LANES: usize = 64;
-
 /// The settings that only a kernel SVM has.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Options {
     pub kernel: Kernel,
     pub solver: Solver,
@@ -48,39 +45,38 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
         // A shift of the rows leaves w as it is only if Σβ = 0, which SMO alone ensures.
         layout = Layout::of(&rows.x, false);
     }
-    let space = Space { function: &function, layout: &layout, x: rows.x.clone(), columns };
+    let space = Space {
+        function: &function,
+        layout: &layout,
+        x: rows.x.clone(),
+        columns,
+        shared: Shared::find(rows, &options.kernel, &function),
+    };
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
 
-    // Each lane trains one pair at a time within its share of the cache. Large pairs get few lanes,
-    // and use the threads themselves.
-    let budget = options.cache_megabytes.saturating_mul(1 << 20);
-    let lanes = (budget / pairs.most_rows().pow(2).max(1 << 20)).clamp(1, MAX_LANES.min(classes.len()));
+    let budget =
+        options.cache_megabytes.saturating_mul(1 << 20).min(rows.memo.cache_bytes.unwrap_or(usize::MAX));
+    let lanes = lane_count(budget, pairs.most_rows(), classes.len());
     let limits = Limits {
         tolerance: settings.tolerance,
         max_iterations: settings.max_iterations,
         cache_bytes: budget / lanes,
     };
-    let (monitor, next) = (Monitor::new(&settings.progress, classes.len()), AtomicUsize::new(0));
+    let monitor = Monitor::new(&settings.progress, classes.len());
     let train_pair = |pair: (usize, usize)| {
         let members = pairs.rows(pair);
         let binary = Binary {
             space: space.select(&members),
             signs: members.iter().map(|&row| if rows.targets[row] == pair.1 { 1.0 } else { -1.0 }).collect(),
             weights: members.iter().map(|&row| settings.weights[row]).collect(),
+            start: rows.memo.take(pair),
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
+        rows.memo.keep(pair, || dual.beta.clone());
         machine(&space, pair, &members, dual)
     };
-    let lane = |_| {
-        let jobs = std::iter::from_fn(|| classes.get(next.fetch_add(1, Relaxed)));
-        let stop_on_error = |_: &Error| next.store(classes.len(), Relaxed);
-        jobs.map(|&pair| (pair, train_pair(pair).inspect_err(stop_on_error))).collect::<Vec<_>>()
-    };
-    let mut trained: Vec<_> = rayon::scope(|_| (0..lanes).into_par_iter().flat_map_iter(lane).collect());
-    trained.sort_by_key(|(pair, _)| *pair);
-    let (machines, reports): (_, Vec<_>) =
-        trained.into_iter().map(|(_, result)| result).collect::<Result<_>>()?;
+    let (machines, reports): (_, Vec<_>) = run_in_lanes(lanes, classes, train_pair)?.into_iter().unzip();
     Ok((gather(rows, &space, kernel, machines), FitReport::combine(reports)))
 }
 

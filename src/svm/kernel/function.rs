@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Kind;
+use super::{Kind, shared::Shared};
 use crate::{
     Error, Features, Result,
     linalg::{
@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Function {
     pub kind: Kind,
     pub gamma: f64,
@@ -54,6 +54,7 @@ pub(crate) struct Space<'a> {
     pub x: Features<'a>,
     /// For a precomputed kernel, the column that belongs to each row.
     pub columns: Vec<usize>,
+    pub shared: Option<Shared>,
 }
 
 impl<'a> Space<'a> {
@@ -63,7 +64,12 @@ impl<'a> Space<'a> {
 
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
         let columns = rows.iter().filter_map(|&row| self.columns.get(row).copied()).collect();
-        Self { x: self.x.select(rows), columns, ..*self }
+        Self {
+            x: self.x.select(rows),
+            columns,
+            shared: self.shared.as_ref().map(|shared| shared.select(rows)),
+            ..*self
+        }
     }
 
     pub(crate) fn points<T: Real>(&self) -> Points<'a, T> {

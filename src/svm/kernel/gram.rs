@@ -1,11 +1,13 @@
 //! Parts of the kernel matrix of the training rows, and their products with vectors.
 
-use std::sync::{Mutex, PoisonError};
+use crate::classifier::memo::lock;
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 
 use super::{
     function::{Function, Points},
+    shared::{GATHER_COST, Shared},
     tile::{BATCH, Tile},
 };
 use crate::linalg::{
@@ -26,6 +28,7 @@ pub(crate) struct Gram<'a, T: Real> {
     /// Roughly, the cycles that it takes to compute one value.
     pub cost: f64,
     idle: Mutex<Vec<Tile<T>>>,
+    shared: Option<&'a Shared>,
 }
 
 /// Terms of Σⱼ factorⱼ · K(target, j).
@@ -48,7 +51,12 @@ impl<T: Real> Terms<'_, T> {
 
 impl<'a, T: Real> Gram<'a, T> {
     pub(crate) fn new(function: &'a Function, points: Points<'a, T>) -> Self {
-        Self { function, cost: points.cost(function), points, idle: Mutex::default() }
+        Self { function, cost: points.cost(function), points, idle: Mutex::default(), shared: None }
+    }
+
+    /// Reads `f32` values from the table of a search, if there is one, instead of computing them.
+    pub(crate) fn with_shared(self, shared: Option<&'a Shared>) -> Self {
+        if shared.is_some() && T::SINGLE { Self { shared, cost: GATHER_COST, ..self } } else { self }
     }
 
     /// The number of rows that cost as much to compute as it does to load their targets.
@@ -69,7 +77,8 @@ impl<'a, T: Real> Gram<'a, T> {
         for row in keep {
             kept.iter_mut().zip(row.chunks_mut(chunk)).for_each(|(kept, piece)| kept.push(piece));
         }
-        let mut sums = vec![0.0; targets.len()];
+        let (mut sums, table) =
+            (vec![0.0; targets.len()], self.shared.map(|shared| (shared.rows(&sources), &shared.places)));
         let tasks = sums.par_chunks_mut(chunk).zip(targets.par_chunks(chunk)).zip(kept).enumerate();
         tasks.for_each(|(task, ((sums, targets), mut kept))| {
             if !stored.is_empty() {
@@ -78,7 +87,15 @@ impl<'a, T: Real> Gram<'a, T> {
                 dispatch!(|simd| add_all(simd, &mut partial, rows));
                 sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum = value.wide());
             }
-            if !sources.is_empty() {
+            if let Some((rows, places)) = &table {
+                add_gathered(
+                    &targets.iter().map(|&target| places[target]).collect::<Vec<_>>(),
+                    rows,
+                    &factors,
+                    &mut kept,
+                    sums,
+                );
+            } else if !sources.is_empty() {
                 self.add_computed(targets, &sources, &factors, &mut kept, sums);
             }
         });
@@ -93,7 +110,7 @@ impl<'a, T: Real> Gram<'a, T> {
         keep: &mut [&mut [T]],
         sums: &mut [f64],
     ) {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || lock(&self.idle);
         let mut tile = idle().pop().unwrap_or_else(Tile::new);
         let width = tile.width;
         let mut partial = Aligned::zeros(width);
@@ -112,6 +129,26 @@ impl<'a, T: Real> Gram<'a, T> {
             }
         }
         idle().push(tile);
+    }
+}
+
+fn add_gathered<T: Real>(
+    places: &[usize],
+    rows: &[&[f32]],
+    factors: &[T],
+    keep: &mut [&mut [T]],
+    sums: &mut [f64],
+) {
+    let (mut spare, mut keep) = (vec![T::ZERO; places.len()], keep.iter_mut());
+    for (row, factor) in rows.iter().zip(factors) {
+        let line = keep.next().map_or(&mut spare[..], |line| line);
+        line.iter_mut().zip(places).for_each(|(out, &place)| *out = T::of(row[place].into()));
+        if *factor != T::ZERO {
+            dispatch!(|_simd| sums
+                .iter_mut()
+                .zip(&*line)
+                .for_each(|(sum, value)| *sum += factor.wide() * value.wide()));
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub(super) mod expansion;
 pub(super) mod function;
 pub(super) mod gram;
+pub(super) mod shared;
 mod tile;
 
 use std::{fmt, sync::Arc};
@@ -27,6 +28,7 @@ use crate::{
 /// assert_eq!(kernel.to_string(), "polynomial (degree 3, γ = 0.5, coef0 = 0)");
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Kernel {
     pub(crate) kind: Kind,
     gamma: Option<f64>,
@@ -34,13 +36,22 @@ pub struct Kernel {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Kind {
     Linear,
     Polynomial(u32),
     Rbf,
     Sigmoid,
     Precomputed,
+    #[cfg_attr(feature = "serde", serde(skip_deserializing, serialize_with = "refuse_closure"))]
     Custom(Closure),
+}
+
+#[cfg(feature = "serde")]
+fn refuse_closure<S: serde::Serializer>(_: &Closure, _: S) -> Result<S::Ok, S::Error> {
+    Err(serde::ser::Error::custom(
+        "a custom kernel is code, not data; use `Kernel::precomputed` for a model that can be saved",
+    ))
 }
 
 type Similarity = dyn Fn(&[f64], &[f64]) -> f64 + Send + Sync;
@@ -50,7 +61,7 @@ pub(crate) struct Closure(Arc<Similarity>);
 
 impl fmt::Debug for Closure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
+        write!(f, "{:p}", Arc::as_ptr(&self.0))
     }
 }
 
@@ -140,6 +151,17 @@ impl Kernel {
         if let Kind::Polynomial(degree) = self.kind { Some(degree) } else { None }
     }
 
+    pub(super) fn name(&self) -> &'static str {
+        match self.kind {
+            Kind::Linear => "linear",
+            Kind::Polynomial(_) => "polynomial",
+            Kind::Rbf => "RBF",
+            Kind::Sigmoid => "sigmoid",
+            Kind::Precomputed => "precomputed",
+            Kind::Custom(_) => "custom",
+        }
+    }
+
     fn has_gamma(&self) -> bool {
         matches!(self.kind, Kind::Polynomial(_) | Kind::Rbf | Kind::Sigmoid)
     }
@@ -183,15 +205,12 @@ impl Default for Kernel {
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (gamma, coef0) = (self.gamma.map_or("auto".into(), number), number(self.coef0));
+        f.write_str(self.name())?;
         match self.kind {
-            Kind::Linear => write!(f, "linear"),
-            Kind::Polynomial(degree) => {
-                write!(f, "polynomial (degree {degree}, γ = {gamma}, coef0 = {coef0})")
-            }
-            Kind::Rbf => write!(f, "RBF (γ = {gamma})"),
-            Kind::Sigmoid => write!(f, "sigmoid (γ = {gamma}, coef0 = {coef0})"),
-            Kind::Precomputed => write!(f, "precomputed"),
-            Kind::Custom(_) => write!(f, "custom"),
+            Kind::Polynomial(degree) => write!(f, " (degree {degree}, γ = {gamma}, coef0 = {coef0})"),
+            Kind::Rbf => write!(f, " (γ = {gamma})"),
+            Kind::Sigmoid => write!(f, " (γ = {gamma}, coef0 = {coef0})"),
+            _ => Ok(()),
         }
     }
 }

@@ -40,6 +40,8 @@ pub struct LinearSvc<L> {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
 pub(crate) struct Fitted<L> {
     pub classes: Classes<L>,
     pub model: LinearModel,
@@ -279,11 +281,22 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        self.fitted()?.model.scores(x).map(Scores::from_columns)
+        let Fitted { classes, model, .. } = self.fitted()?;
+        Ok(Scores::from_columns(model.scores(x)?).with_file_order(&classes.file_order))
     }
 
     fn support_rows(&self) -> Option<&[usize]> {
         self.support_indices().ok()
+    }
+
+    fn describe(&self) -> crate::Description {
+        let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
+        let description = match (crate::Description::new(name), self.error_budget()) {
+            (description, Some(budget)) => description.with_parameter("error budget", budget),
+            (description, None) => description
+                .with_strength(self.regularization(), (&self.options, &self.settings.class_weights)),
+        };
+        description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 
     crate::classifier::settings::fitted_accessors!();
@@ -292,10 +305,14 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
 /// The settings on one line and then, if there is a fit, how it ended.
 impl<L: Label> fmt::Display for LinearSvc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let loss = if self.loss() == Loss::Hinge { "hinge" } else { "squared hinge" };
-        let strength = self
-            .error_budget()
-            .map_or(self.regularization().to_string(), |budget| format!("error budget {budget}"));
-        self.summarize(f, &format!("LinearSvc: {loss}, {strength}"))
+        self.summarize(f)
     }
 }
+
+saved!(LinearSvc<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |svm| {
+    svm.fitted.iter().all(|Fitted { classes, model, support, stream, .. }| {
+        model.validate(classes.len()).is_ok()
+            && support.iter().all(|support| support.1.len() == classes.len())
+            && stream.iter().all(|stream| stream.is_sound(model))
+    })
+});

@@ -24,6 +24,7 @@ const PATIENCE: usize = 500;
 
 /// The settings that only the linear SVM has.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Options {
     pub solver: Solver,
     pub loss: Loss,
@@ -78,7 +79,8 @@ pub(super) fn train(
     let train_class = |class: usize| {
         let signs = rows.signs(class);
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, penalty };
-        let start = rows.memo.take((class, class));
+        let start =
+            rows.memo.take((class, class)).filter(|theta: &Vec<f64>| theta.len() == design.width() + 1);
         let Certified { theta, alpha, report } =
             monitor.watch(|watcher| solve(problem, start, settings, options, watcher))?;
         rows.memo.keep((class, class), || theta.clone());

@@ -63,14 +63,14 @@ pub(super) fn solve(
 }
 
 fn solve_in<'a, T: Real>(
-    space: &Space<'a>,
+    space: &'a Space<'a>,
     points: Points<'a, T>,
     magnitudes: &Magnitudes,
     state: &mut State<'_>,
     limits: Limits,
     watcher: &mut Watcher<'_>,
 ) -> Result<StopReason> {
-    let gram = Gram::new(space.function, points);
+    let gram = Gram::new(space.function, points).with_shared(space.shared.as_ref());
     let exact_sums = |beta: &[f64], rows: &[usize]| expand_within(space, beta, rows);
     let mut rounds = Rounds::new(&gram, magnitudes, state, limits);
     let mut audit = Audit::new(magnitudes);

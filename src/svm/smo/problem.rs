@@ -24,6 +24,15 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    /// Whether `beta` is within the box.
+    pub(crate) fn admits(&self, beta: &[f64]) -> bool {
+        beta.len() == self.signs.len()
+            && beta
+                .iter()
+                .enumerate()
+                .all(|(row, beta)| (self.bounds(row).0..=self.bounds(row).1).contains(beta))
+    }
+
     #[inline]
     pub(super) fn group(&self, row: usize) -> usize {
         usize::from(self.form != Form::SoftMargin && self.signs[row] > 0.0)

@@ -7,6 +7,7 @@
 use crate::optimize::soft_threshold;
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Iterate {
     pub values: Vec<f64>,
     pub scale: f64,
@@ -37,6 +38,14 @@ impl Iterate {
             owed: 0.0,
             paid,
         }
+    }
+
+    #[cfg(feature = "serde")]
+    pub(super) fn is_sound(&self, size: usize) -> bool {
+        self.values.len() == size
+            && self.sums.len() == size
+            && [0, size].contains(&self.paid.len())
+            && self.steps < 1 << 62
     }
 
     pub(super) fn has_lasso(&self) -> bool {

@@ -33,6 +33,7 @@ pub(super) const TOLERANCE: f64 = 1e-2;
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Subgradient {
     batch_size: Option<usize>,
     schedule: Schedule,
@@ -132,6 +133,7 @@ impl Subgradient {
 
 /// The length of step t = 1, 2, … on the objective (1/m) Σ hinge + λ‖w‖².
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Schedule(Option<(f64, f64)>);
 
 impl Schedule {

@@ -16,6 +16,7 @@ use crate::{
 
 /// What is carried from one chunk to the next.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Stream {
     /// The shift of the first chunk, which all must share.
     shift: Vec<(u32, f64)>,
@@ -27,6 +28,15 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
+    #[cfg(feature = "serde")]
+    pub(crate) fn is_sound(&self, model: &LinearModel) -> bool {
+        let (outputs, width) = model.coefficients.dim();
+        self.iterates.len() == outputs
+            && self.iterates.iter().all(|iterate| iterate.is_sound(width))
+            && self.shift.is_sorted_by(|a, b| a.0 < b.0)
+            && self.shift.iter().all(|shift| (shift.0 as usize) < width)
+    }
+
     pub(crate) fn learn(
         stream: Option<Self>,
         rows: &Rows<'_>,
@@ -57,7 +67,7 @@ impl Stream {
             (Design::shifted(rows.x.clone(), intercept, stream.shift.clone()), rows.len() as f64);
         let own = [count, settings.weights.iter().sum(), count * design.mean_square()];
         stream.totals = std::array::from_fn(|at| stream.totals[at] + own[at]);
-        stream.chunks += 1;
+        stream.chunks = stream.chunks.saturating_add(1);
 
         let ([seen, weight, squares], monitor) =
             (stream.totals, Monitor::new(&settings.progress, positives.len()));

@@ -1,0 +1,162 @@
+//! The map from one score to the log-odds of one class.
+
+use ndarray::ArrayView1;
+
+use super::Method;
+use crate::{Error, Result, classifier::scores::log_sigmoid};
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) enum Curve {
+    /// slope · (score − centre) + intercept.
+    Sigmoid { centre: f64, slope: f64, intercept: f64 },
+    /// Ascending scores with their probabilities.
+    Isotonic(Vec<(f64, f64)>),
+}
+
+/// A score, the probability that it should be given, and its weight.
+type Sample = (f64, f64, f64);
+
+impl Curve {
+    pub(super) fn fit(
+        method: Method,
+        scores: ArrayView1<'_, f64>,
+        signs: &[f64],
+        weights: &[f64],
+    ) -> Result<Self> {
+        if let Some((row, &value)) = scores.iter().enumerate().find(|(_, score)| !score.is_finite()) {
+            return Err(Error::InvalidScore {
+                row,
+                value,
+                expected: "`Calibrated` a model whose scores are finite",
+            });
+        }
+        let total =
+            |sign: f64| signs.iter().zip(weights).filter(|row| *row.0 == sign).map(|row| row.1).sum::<f64>();
+        // Weights that are shares rather than counts must not pull the targets to ½.
+        let unit = (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0);
+        let targets = [unit / (total(-1.0) + 2.0 * unit), 1.0 - unit / (total(1.0) + 2.0 * unit)]
+            .map(|p| p.clamp(1e-15, 1.0 - 1e-15));
+        let samples = scores
+            .iter()
+            .zip(signs)
+            .zip(weights)
+            .map(|((&score, &sign), &weight)| (score, targets[usize::from(sign > 0.0)], weight));
+        Ok(if method == Method::Sigmoid { sigmoid(samples.collect()) } else { isotonic(samples.collect()) })
+    }
+
+    pub(super) fn log_odds(&self, score: f64) -> f64 {
+        let knots = match self {
+            Self::Sigmoid { centre, slope, intercept } => {
+                return (slope * (score - centre) + intercept).clamp(-1e300, 1e300);
+            }
+            Self::Isotonic(knots) => knots,
+        };
+        let above = knots.partition_point(|knot| knot.0 < score);
+        let ((left, low), (right, high)) =
+            (knots[above.saturating_sub(1)], knots[above.min(knots.len() - 1)]);
+        let p = if left < right { low + (high - low) * ((score - left) / (right - left)) } else { low };
+        (p / (1.0 - p)).ln()
+    }
+
+    #[cfg(feature = "serde")]
+    pub(super) fn is_sound(&self) -> bool {
+        match self {
+            Self::Sigmoid { centre, slope, intercept } => (centre + slope + intercept).is_finite(),
+            Self::Isotonic(knots) => {
+                !knots.is_empty()
+                    && knots.is_sorted_by(|a, b| a.0 <= b.0)
+                    && knots.iter().all(|&(s, p)| s.is_finite() && p > 0.0 && p < 1.0)
+            }
+        }
+    }
+}
+
+/// Platt (1999), by damped Newton steps on scores that are centred and scaled first.
+fn sigmoid(mut samples: Vec<Sample>) -> Curve {
+    let total: f64 = samples.iter().map(|sample| sample.2).sum();
+    let centre: f64 = samples.iter().map(|(score, _, weight)| weight / total * score).sum();
+    let spread: f64 = samples.iter().map(|(score, _, weight)| weight / total * (score - centre).abs()).sum();
+    let spread = if spread > 1e-14 * centre.abs() { spread } else { f64::INFINITY };
+    samples
+        .iter_mut()
+        .for_each(|(score, _, weight)| (*score, *weight) = ((*score - centre) / spread, *weight / total));
+    let loss = |a: f64, b: f64| {
+        -samples.iter().map(|(s, t, w)| w * (log_sigmoid(a * s + b) - (1.0 - t) * (a * s + b))).sum::<f64>()
+    };
+    let (mut a, mut b) = (0.0, 0.0);
+    for _ in 0..100 {
+        let [mut ga, mut gb, mut haa, mut hab, mut hbb] = [0.0, 0.0, 1e-14, 0.0, 1e-14];
+        for (score, target, weight) in &samples {
+            let p = log_sigmoid(a * score + b).exp();
+            let (slope, curvature) = (weight * (p - target), weight * p * (1.0 - p));
+            (ga, gb) = (ga + slope * score, gb + slope);
+            (haa, hab, hbb) = (haa + curvature * score * score, hab + curvature * score, hbb + curvature);
+        }
+        let (determinant, before) = (haa * hbb - hab * hab, loss(a, b));
+        let (da, db) = ((hab * gb - hbb * ga) / determinant, (hab * ga - haa * gb) / determinant);
+        let lengths = (0..40).map(|halvings| 0.5f64.powi(halvings));
+        let Some(length) =
+            lengths.into_iter().find(|length| loss(a + length * da, b + length * db) <= before)
+        else {
+            break;
+        };
+        (a, b) = (a + length * da, b + length * db);
+        if -(ga * da + gb * db) < 1e-13 * before {
+            break;
+        }
+    }
+    Curve::Sigmoid { centre, slope: a / spread, intercept: b }
+}
+
+/// Pools adjacent violators.
+fn isotonic(mut samples: Vec<Sample>) -> Curve {
+    samples.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // The first and last score, the weighted sum of targets, and the weight of each pool.
+    let mut pools: Vec<[f64; 4]> = Vec::new();
+    for tied in samples.chunk_by(|a, b| a.0 == b.0) {
+        let [mut first, last] = [tied[0].0; 2];
+        let (mut sum, mut weight) =
+            tied.iter().fold((0.0, 0.0), |(sum, total), (_, t, w)| (sum + w * t, total + w));
+        while let Some([start, _, other_sum, other_weight]) =
+            pools.pop_if(|pool| pool[2] / pool[3] >= sum / weight * (1.0 - 1e-14))
+        {
+            (first, sum, weight) = (start, sum + other_sum, weight + other_weight);
+        }
+        pools.push([first, last, sum, weight]);
+    }
+    Curve::Isotonic(
+        pools
+            .into_iter()
+            .flat_map(|[first, last, sum, weight]| [(first, sum / weight), (last, sum / weight)])
+            .collect(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn the_scale_of_the_scores_does_not_matter() {
+        for method in [Method::Sigmoid, Method::Isotonic] {
+            let odds = |scale: f64| {
+                let scores = array![-2.0, -1.0, 1.0, 2.0] * scale;
+                let curve = Curve::fit(method, scores.view(), &[-1.0, -1.0, 1.0, 1.0], &[1.0; 4]).unwrap();
+                scores.mapv(|score| curve.log_odds(score))
+            };
+            assert_abs_diff_eq!(odds(1.0), odds(1e6), epsilon = 1e-9);
+            assert!(odds(1.0)[3] > 1.0);
+        }
+    }
+
+    #[test]
+    fn isotonic_pools_violators_and_interpolates() {
+        let curve = isotonic(vec![(0.0, 0.1, 1.0), (1.0, 0.9, 1.0), (2.0, 0.1, 1.0), (4.0, 0.9, 1.0)]);
+        let p = array![-9.0, 1.5, 3.0, 9.0].mapv(|score| log_sigmoid(curve.log_odds(score)).exp());
+        assert_abs_diff_eq!(p, array![0.1, 0.5, 0.7, 0.9], epsilon = 1e-12);
+    }
+}

@@ -1,0 +1,94 @@
+//! A model's settings in brief, for tables and plots.
+
+use std::fmt;
+
+use super::settings::Strength;
+use crate::{Regularization, text::number};
+
+/// The name of a model and its main numeric settings. A search prints it and plots by it.
+///
+/// ```
+/// use maxmargin::{Description, prelude::*};
+///
+/// assert_eq!(Description::new("Nearest").with_parameter("k", 3.0).to_string(), "Nearest, k = 3");
+/// assert_eq!(Svc::<u8>::new().with_c(8.0).describe().parameter("C"), Some(8.0));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    name: String,
+    parameters: Vec<(String, f64)>,
+    /// All that tells this model from one that differs only in strength, and its C up to a factor.
+    /// A search fits such models one after the other, each starting from the last.
+    pub(crate) chain: Option<(String, f64)>,
+}
+
+impl Description {
+    /// A description without parameters.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), parameters: Vec::new(), chain: None }
+    }
+
+    /// Adds a parameter.
+    #[must_use]
+    pub fn with_parameter(mut self, name: impl Into<String>, value: f64) -> Self {
+        self.parameters.push((name.into(), value));
+        self
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The parameters, in the order in which they were added.
+    pub fn parameters(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.parameters.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+
+    /// One parameter.
+    pub fn parameter(&self, name: &str) -> Option<f64> {
+        self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1)
+    }
+
+    /// The name of a type, without its path and its parameters.
+    pub(crate) fn of_type<T: ?Sized>() -> Self {
+        let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
+        Self::new(path.rsplit("::").next().unwrap_or_default())
+    }
+
+    pub(crate) fn with_some(self, name: &str, value: Option<f64>) -> Self {
+        value.into_iter().fold(self, |description, value| description.with_parameter(name, value))
+    }
+
+    /// Adds the strength. `rest` is every other setting that changes the solution.
+    pub(crate) fn with_strength(self, regularization: Regularization, rest: impl fmt::Debug) -> Self {
+        let (name, value) = match regularization.0 {
+            Strength::C(c) => ("C", c),
+            Strength::SumLambda(lambda) => ("λ", lambda),
+            Strength::MeanLambda(lambda) => ("mean λ", lambda),
+        };
+        let c = regularization.to_c(1.0);
+        Self {
+            chain: c.is_finite().then(|| (format!("{} {name} {rest:?}", self.name), c)),
+            ..self.with_parameter(name, value)
+        }
+    }
+
+    /// The description of a wrapper that passes its samples on, with `rest` as its own settings.
+    pub(crate) fn after(self, prefix: &str, rest: impl fmt::Debug) -> Self {
+        let chain = self.chain.map(|(family, c)| (format!("{prefix} {rest:?} {family}"), c));
+        Self { name: format!("{prefix} {}", self.name), chain, ..self }
+    }
+
+    /// The description of a wrapper that fits on samples of its own making.
+    pub(crate) fn within(self, prefix: &str) -> Self {
+        Self { chain: None, ..self.after(prefix, ()) }
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.parameters().try_for_each(|(name, value)| write!(f, ", {name} = {}", number(value)))
+    }
+}

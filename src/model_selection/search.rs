@@ -1,0 +1,235 @@
+//! Choosing among models by cross-validation.
+
+use std::{fmt, ops::ControlFlow};
+
+use ndarray::Array2;
+
+use super::{Evaluation, Folds, Metric, runner::Runner};
+use crate::{
+    Classifier, Description, Error, Features, FitReport, Label, Progress, Result, Samples, Scores,
+    classifier::progress::Callback,
+    svm::{Kernel, Svc},
+    text,
+};
+
+/// The usual grid for an RBF kernel on scaled features: C = 2⁻¹, 2¹, …, 2¹¹ by γ = 2⁻¹¹, 2⁻⁹, …, 2¹.
+///
+/// ```
+/// use maxmargin::{model_selection::rbf_grid, prelude::*};
+///
+/// let search = GridSearch::new(rbf_grid::<bool>().map(|svc| Pipeline::new(StandardScaler::new(), svc)));
+/// assert_eq!(search.candidates().len(), 49);
+/// ```
+pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
+    let powers = |from: i32| (0..7).map(move |step| 2f64.powi(from + 2 * step));
+    powers(-1).flat_map(move |c| {
+        powers(-11).map(move |gamma| Svc::new().with_c(c).with_kernel(Kernel::rbf().with_gamma(gamma)))
+    })
+}
+
+/// Cross-validates any configured models, and then acts as the best of them, fitted on all rows.
+/// Of equally good candidates the earliest wins. It prints as a ranked table.
+///
+/// To compare models of different kinds, box them as `Box<dyn Classifier<_>>`.
+///
+/// ```
+/// use maxmargin::{datasets, model_selection::Metric, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// let candidates = [0.001, 1.0, 100.0].map(|c| LogisticRegression::new().with_c(c));
+/// let mut search = GridSearch::new(candidates).with_metric(Metric::log_loss());
+/// search.fit(&x, &y)?;
+/// assert_ne!(search.best_index()?, 0);
+/// println!("{search}");
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct GridSearch<C> {
+    candidates: Vec<C>,
+    runner: Runner,
+    fitted: Option<Fitted<C>>,
+}
+
+#[derive(Clone, Debug)]
+struct Fitted<C> {
+    results: Vec<Evaluation>,
+    best_index: usize,
+    best: C,
+}
+
+impl<C> GridSearch<C> {
+    /// A search by accuracy on five stratified folds.
+    pub fn new(candidates: impl IntoIterator<Item = C>) -> Self {
+        Self { candidates: candidates.into_iter().collect(), runner: Runner::default(), fitted: None }
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Runner)) -> Self {
+        change(&mut self.runner);
+        Self { fitted: None, ..self }
+    }
+
+    /// Sets the folds.
+    #[must_use]
+    pub fn with_folds(self, folds: Folds) -> Self {
+        self.changed(|runner| runner.folds = folds)
+    }
+
+    /// Sets the metric.
+    #[must_use]
+    pub fn with_metric(self, metric: Metric) -> Self {
+        self.changed(|runner| runner.metric = metric)
+    }
+
+    /// Caps the memory for the kernel values of all fits together. The default is 1024.
+    #[must_use]
+    pub fn with_cache_megabytes(self, megabytes: usize) -> Self {
+        self.changed(|runner| runner.cache_megabytes = megabytes)
+    }
+
+    /// Sets a callback that hears of each finished fit, and cancels the search by returning `Break`.
+    #[must_use]
+    pub fn with_progress(
+        self,
+        callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.changed(|runner| runner.progress = Callback::new(callback))
+    }
+
+    /// The candidates, as they were given.
+    pub fn candidates(&self) -> &[C] {
+        &self.candidates
+    }
+
+    /// The folds.
+    pub fn folds(&self) -> &Folds {
+        &self.runner.folds
+    }
+
+    /// The metric.
+    pub fn metric(&self) -> &Metric {
+        &self.runner.metric
+    }
+
+    /// The cap on the memory for kernel values.
+    pub fn cache_megabytes(&self) -> usize {
+        self.runner.cache_megabytes
+    }
+
+    fn fitted(&self) -> Result<&Fitted<C>> {
+        self.fitted.as_ref().ok_or(Error::NotFitted)
+    }
+
+    /// How each candidate did, in the order of the candidates.
+    pub fn results(&self) -> Result<&[Evaluation]> {
+        Ok(&self.fitted()?.results)
+    }
+
+    /// The index of the best candidate.
+    pub fn best_index(&self) -> Result<usize> {
+        Ok(self.fitted()?.best_index)
+    }
+
+    /// The best candidate, fitted on all rows.
+    pub fn best(&self) -> Result<&C> {
+        Ok(&self.fitted()?.best)
+    }
+
+    /// The same, owned.
+    pub fn into_best(self) -> Result<C> {
+        Ok(self.fitted.ok_or(Error::NotFitted)?.best)
+    }
+
+    /// The indices of the candidates from best to worst, with those that failed last.
+    fn ranked(&self, results: &[Evaluation]) -> Vec<usize> {
+        let sign = if self.metric().higher_is_better() { -1.0 } else { 1.0 };
+        // Means that differ only by rounding are equal.
+        let cost = |at: usize| results[at].mean().map_or(f32::NAN, |mean| (sign * mean + 0.0) as f32);
+        let mut order: Vec<usize> = (0..results.len()).collect();
+        order.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+        order
+    }
+}
+
+impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
+    /// A candidate that fails is passed over. If all do, the first one's error is returned.
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        if self.candidates.is_empty() {
+            return Err(Error::Empty { what: "candidates" });
+        }
+        if self.candidates.iter().any(|candidate| candidate.is_pairwise() != self.is_pairwise()) {
+            return Err(Error::unsupported(
+                "only some candidates take a kernel matrix",
+                "search those apart from the others",
+            ));
+        }
+        let mut results = self.runner.evaluate(&self.candidates, samples)?;
+        let best_index = self.ranked(&results)[0];
+        if results[best_index].error().is_some() {
+            results.swap_remove(0).into_result()?;
+        }
+        let (mut best, mut samples) = (self.candidates[best_index].clone(), samples.clone());
+        samples.rows.memo =
+            crate::classifier::memo::Memo::for_chain(self.runner.budget_bytes(&samples), 1, false);
+        let report = best.fit_samples(&samples)?;
+        self.fitted = Some(Fitted { results, best_index, best });
+        Ok(report)
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        self.best()?.score_features(x)
+    }
+
+    fn classes(&self) -> Result<&[L]> {
+        self.best()?.classes()
+    }
+
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.best()?.probabilities_of_features(x)
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        self.best()
+            .map_or_else(|_| self.candidates.iter().all(C::supports_probabilities), C::supports_probabilities)
+    }
+
+    fn is_pairwise(&self) -> bool {
+        self.candidates.first().is_some_and(C::is_pairwise)
+    }
+
+    fn support_rows(&self) -> Option<&[usize]> {
+        self.best().ok()?.support_rows()
+    }
+
+    fn report(&self) -> Option<&FitReport> {
+        self.best().ok()?.report()
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("GridSearch").with_parameter("candidates", self.candidates.len() as f64)
+    }
+}
+
+/// The ranked table. A precision, as in `{search:.5}`, shows only so many rows.
+impl<C> fmt::Display for GridSearch<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Ok(results) = self.results() else {
+            return write!(f, "GridSearch of {} candidates", self.candidates.len());
+        };
+        let mut rows = vec![["rank", self.metric().name(), "candidate"].map(String::from).to_vec()];
+        for (rank, at) in
+            self.ranked(results).into_iter().take(f.precision().unwrap_or(usize::MAX)).enumerate()
+        {
+            let [value, warning] = results[at].cells();
+            rows.push(vec![(rank + 1).to_string(), value, results[at].description.to_string(), warning]);
+        }
+        text::table(f, 4, &rows)
+    }
+}
+
+/// A search is saved as its best model, and loads as that model's type.
+#[cfg(feature = "serde")]
+impl<C: serde::Serialize> serde::Serialize for GridSearch<C> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.best().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}

@@ -1,0 +1,215 @@
+//! Many classes from any two-class model. The model inside is fitted on `bool` labels, with `true`
+//! for the positive side.
+
+use ndarray::Array2;
+
+use crate::{
+    Classifier, Description, Error, Features, FitReport, Label, Result, Samples, Scores,
+    classifier::{
+        classes::Classes,
+        decomposition::{Pairs, against_rest, class_pairs, vote},
+        held_out::DEFAULT_BUDGET_MEGABYTES,
+        lanes::{lane_count, run_in_lanes},
+        samples::Rows,
+        scores::log_probabilities,
+    },
+};
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    serde(bound(deserialize = "C: serde::Deserialize<'de>, L: Label + serde::Deserialize<'de>"))
+)]
+struct Fitted<C, L> {
+    classes: Classes<L>,
+    models: Vec<C>,
+    report: FitReport,
+}
+
+impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
+    /// Fits a copy of `model` for each problem. `rows` gives its rows and its positive class.
+    fn new<'a, P: Send>(
+        model: &C,
+        samples: &Samples<'_, L>,
+        problems: Vec<P>,
+        rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
+    ) -> Result<Self> {
+        let budget = samples.rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
+        let (lanes, sides) =
+            (lane_count(budget, samples.rows.len(), problems.len()), Classes::given(vec![false, true])?);
+        let fit = |problem| {
+            let ((mut rows, positive), mut model) = (rows(problem), model.clone());
+            rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
+            (rows.class_count, rows.memo) = (2, Default::default());
+            rows.memo.cache_bytes = Some(budget / lanes);
+            model.fit_samples(&Samples { classes: sides.clone(), rows }).map(|report| (model, report))
+        };
+        let (models, reports): (_, Vec<_>) = run_in_lanes(lanes, problems, fit)?.into_iter().unzip();
+        Ok(Self { classes: samples.classes.clone(), models, report: FitReport::combine(reports) })
+    }
+
+    /// A column for each model.
+    fn columns(
+        &self,
+        x: &Features<'_>,
+        column: impl Fn(&C) -> Result<ndarray::Array1<f64>>,
+    ) -> Result<Array2<f64>> {
+        let mut all = Array2::zeros((x.nrows(), self.models.len()));
+        for (model, mut out) in self.models.iter().zip(all.columns_mut()) {
+            let values = column(model)?;
+            crate::error::require_length("rows of scores", values.len(), x.nrows())?;
+            out.assign(&values);
+        }
+        Ok(all)
+    }
+
+    /// Each model's scores, measured from its threshold.
+    fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.columns(x, |model| {
+            let scores = model.score_features(x)?;
+            let threshold = scores.threshold().unwrap_or(0.0);
+            Ok(scores.into_binary()? - threshold)
+        })
+    }
+}
+
+macro_rules! wrapper {
+    ($(#[$docs:meta])* $name:ident, $count:expr) => {
+        $(#[$docs])*
+        #[derive(Clone, Debug)]
+        pub struct $name<C, L> {
+            model: C,
+            fitted: Option<Fitted<C, L>>,
+        }
+
+        impl<C, L> $name<C, L> {
+            /// Wraps the model of which each problem gets a copy.
+            pub fn new(model: C) -> Self {
+                Self { model, fitted: None }
+            }
+
+            /// The model as it was given.
+            pub fn model(&self) -> &C {
+                &self.model
+            }
+
+            /// The fitted copies, in the order of their problems.
+            pub fn models(&self) -> Result<&[C]> {
+                Ok(&self.fitted()?.models)
+            }
+
+            fn fitted(&self) -> Result<&Fitted<C, L>> {
+                self.fitted.as_ref().ok_or(Error::NotFitted)
+            }
+        }
+
+        saved!($name<C, L: Label> { model: C, fitted: Option<Fitted<C, L>> }, |wrapper| {
+            wrapper.fitted.as_ref().is_none_or(|fitted| fitted.models.len() == $count(fitted.classes.len()))
+        });
+    };
+}
+
+/// The methods that both wrappers have alike.
+macro_rules! wrapper_methods {
+    () => {
+        fn classes(&self) -> Result<&[L]> {
+            Ok(&self.fitted()?.classes)
+        }
+
+        fn report(&self) -> Option<&FitReport> {
+            Some(&self.fitted.as_ref()?.report)
+        }
+
+        fn describe(&self) -> Description {
+            self.model.describe().within(Description::of_type::<Self>().name())
+        }
+
+        crate::classifier::forward!(model: is_pairwise);
+    };
+}
+
+wrapper! {
+    /// A model for each class against all the others, of which the highest score wins. If the
+    /// model has probabilities, they are normalised, and for many classes their logarithms are the
+    /// scores.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, multiclass::OneVsRest, prelude::*};
+    ///
+    /// let ((x, y), mut model) = (datasets::iris(), OneVsRest::new(Svc::new()));
+    /// model.fit(&x, &y)?;
+    /// assert_eq!(model.predict(&x)?[0], "setosa");
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    OneVsRest, |classes| against_rest(classes).len()
+}
+
+wrapper! {
+    /// A model for each pair of classes, (0, 1), (0, 2), …, (1, 2), …, which vote as the machines
+    /// of an [`Svc`](crate::svm::Svc) do.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, multiclass::OneVsOne, prelude::*};
+    ///
+    /// let ((x, y), mut model) = (datasets::digits(), OneVsOne::new(LinearSvc::new()));
+    /// model.fit(&x, &y)?;
+    /// assert_eq!(model.models()?.len(), 45);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    OneVsOne, |classes| class_pairs(classes).count()
+}
+
+impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let positives = against_rest(samples.classes().len()).collect();
+        let fitted = Fitted::new(&self.model, samples, positives, |class| (samples.rows.clone(), class))?;
+        Ok(self.fitted.insert(fitted).report.clone())
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        let fitted = self.fitted()?;
+        if fitted.models.len() == 1 || !self.supports_probabilities() {
+            return fitted.scores(x).map(Scores::from_columns);
+        }
+        let logarithms = |model: &C| {
+            let probabilities = model.probabilities_of_features(x)?;
+            crate::error::require_length("columns of probabilities", probabilities.ncols(), 2)?;
+            // Near 1, the other class's probability has the digits that tell the models apart.
+            Ok(probabilities.map_axis(ndarray::Axis(1), |p| {
+                if p[1] > 0.5 { (-p[0]).ln_1p() } else { p[1].max(f64::MIN_POSITIVE).ln() }
+            }))
+        };
+        fitted.columns(x, logarithms).map(Scores::per_class)
+    }
+
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        match self.models()? {
+            [model] => model.probabilities_of_features(x),
+            _ if self.supports_probabilities() => {
+                Ok(log_probabilities(self.score_features(x)?).mapv_into(f64::exp))
+            }
+            _ => Err(Error::NoProbabilities),
+        }
+    }
+
+    crate::classifier::forward!(model: supports_probabilities);
+    wrapper_methods!();
+}
+
+impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let (rows, pairs) = (&samples.rows, Pairs::new(&samples.rows.targets, samples.rows.class_count)?);
+        let fitted = Fitted::new(&self.model, samples, class_pairs(rows.class_count).collect(), |pair| {
+            (rows.select(&pairs.rows(pair)), pair.1)
+        })?;
+        Ok(self.fitted.insert(fitted).report.clone())
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        let fitted = self.fitted()?;
+        Ok(vote(fitted.scores(x)?, fitted.classes.len(), &[]))
+    }
+
+    wrapper_methods!();
+}
