@@ -30,9 +30,7 @@ impl<R: Read> Lines<R> {
             }
             self.number += 1;
             if self.line.len() > MAX_LINE_BYTES {
-                return Err(
-                    self.error("it is longer than the limit of 64 MiB; check that this is a text file")
-                );
+                return Err(too_long(self.number));
             }
             if memchr::memchr2(b'\r', 0, self.text()).is_some() {
                 return Err(self.error(
@@ -52,6 +50,13 @@ impl<R: Read> Lines<R> {
 
     pub(super) fn error(&self, reason: impl Into<String>) -> Error {
         Error::Parse { line: self.number, reason: reason.into() }
+    }
+}
+
+pub(super) fn too_long(line: usize) -> Error {
+    Error::Parse {
+        line,
+        reason: "it is longer than the limit of 64 MiB; check that this is a text file".into(),
     }
 }
 

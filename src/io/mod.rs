@@ -1,7 +1,19 @@
-//! Data files.
+//! Data files and model files. Every file is written beside its place and then renamed, so a failed
+//! write leaves an existing file as it was.
 
+mod csv;
+mod foreign;
 mod lines;
+mod model_file;
 mod svmlight;
 
-pub use lines::MAX_LINE_BYTES;
-pub use svmlight::{SvmlightChunks, SvmlightFormat, read_svmlight};
+pub use self::{
+    csv::{CsvColumn, CsvReader, CsvSchema, Missing, Table},
+    foreign::{
+        liblinear::{LiblinearModel, load_liblinear_model, read_liblinear_model, save_liblinear_model},
+        libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model},
+    },
+    lines::MAX_LINE_BYTES,
+    model_file::{load_model, read_model, save_model, write_model},
+    svmlight::{SvmlightChunks, SvmlightFormat, read_svmlight},
+};

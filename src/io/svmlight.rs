@@ -189,7 +189,7 @@ impl SvmlightFormat {
             match self.width {
                 Some(width) if column >= width && self.drops_extra_columns => {}
                 Some(width) if column >= width => {
-                    let cure = "raise the width, or use `with_extra_columns_dropped(true)`";
+                    let cure = "raise the width or, for data, use `with_extra_columns_dropped(true)`";
                     return Err(format!("{} is past the width of {width}; {cure}", quoted(word)));
                 }
                 None if column >= MAX_COLUMNS => {

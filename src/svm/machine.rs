@@ -10,7 +10,7 @@
 /// let machine = &svc.machines()?[0];
 /// assert_eq!(machine.support_indices(), [0, 1]);
 /// assert_eq!(machine.dual_coefficients(), [-0.5, 0.5]);
-/// assert_eq!((machine.intercept(), machine.margin()), (-1.0, 2.0));
+/// assert_eq!((machine.intercept(), machine.margin()), (-1.0, Some(2.0)));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,8 @@ pub struct Machine {
     pub(crate) positions: Vec<usize>,
     pub(crate) coefficients: Vec<f64>,
     pub(crate) intercept: f64,
-    pub(crate) squared_norm: f64,
+    /// ‖w‖², which a model from LIBSVM's file does not know.
+    pub(crate) squared_norm: Option<f64>,
 }
 
 impl Machine {
@@ -46,13 +47,13 @@ impl Machine {
         self.intercept
     }
 
-    /// The width 2/‖w‖ of the margin, in the kernel's space.
-    pub fn margin(&self) -> f64 {
-        2.0 / self.squared_norm.max(0.0).sqrt()
+    /// The width 2/‖w‖ of the margin, in the kernel's space. LIBSVM's files do not hold it.
+    pub fn margin(&self) -> Option<f64> {
+        Some(2.0 / self.squared_norm?.max(0.0).sqrt())
     }
 
     /// Σα − ½‖w‖², which no feasible objective is below.
-    pub fn dual_objective(&self) -> f64 {
-        self.coefficients.iter().map(|beta| beta.abs()).sum::<f64>() - self.squared_norm / 2.0
+    pub fn dual_objective(&self) -> Option<f64> {
+        Some(self.coefficients.iter().map(|beta| beta.abs()).sum::<f64>() - self.squared_norm? / 2.0)
     }
 }

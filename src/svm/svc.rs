@@ -185,7 +185,13 @@ impl<L: Label> Svc<L> {
 
     /// The width 2/‖w‖ of each machine's margin.
     pub fn margins(&self) -> Result<Array1<f64>> {
-        Ok(self.machines()?.iter().map(Machine::margin).collect())
+        let unknown = || {
+            Error::unsupported(
+                "a model from LIBSVM's file does not know its margins",
+                "use `pairwise_scores`",
+            )
+        };
+        self.machines()?.iter().map(|machine| machine.margin().ok_or_else(unknown)).collect()
     }
 
     /// f(x), with a column for each machine.

@@ -123,7 +123,7 @@ fn machine(
     {
         return Err(Error::Overflow { what: "the solution" });
     }
-    let squared_norm = dual.squared_norm;
+    let squared_norm = Some(dual.squared_norm);
     Ok((
         Machine { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm },
         dual.report,

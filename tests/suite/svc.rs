@@ -57,7 +57,7 @@ fn geometry_adds_up_to_the_objective() {
     assert_close(&svc.distances(&x).unwrap(), &(svc.pairwise_scores(&x).unwrap() / norm), 1e-9);
     let objective = norm * norm / 2.0 + 10.0 * svc.slacks(&x, &y).unwrap().sum();
     assert_close(
-        &[svc.report().unwrap().objective().unwrap(), svc.machines().unwrap()[0].dual_objective()],
+        &[svc.report().unwrap().objective().unwrap(), svc.machines().unwrap()[0].dual_objective().unwrap()],
         &[objective; 2],
         1e-6,
     );

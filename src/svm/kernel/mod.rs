@@ -151,7 +151,7 @@ impl Kernel {
         if let Kind::Polynomial(degree) = self.kind { Some(degree) } else { None }
     }
 
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self.kind {
             Kind::Linear => "linear",
             Kind::Polynomial(_) => "polynomial",

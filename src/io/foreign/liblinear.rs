@@ -1,0 +1,164 @@
+//! LIBLINEAR's model file: a row of weights for each feature, and one more for the bias.
+
+use std::{
+    io::{Read, Write},
+    path::Path,
+};
+
+use ndarray::{Array1, Array2, s};
+
+use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
+use crate::{
+    Classifier, Label, MAX_CLASSES, Result,
+    files::{read_file, write_error, write_file},
+    io::lines::Lines,
+    linalg::MAX_COLUMNS,
+    logistic::{self, LogisticRegression},
+    optimize::LinearModel,
+    svm::{self, LinearSvc},
+};
+
+/// A model of either kind that LIBLINEAR's files hold.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum LiblinearModel<L> {
+    /// Logistic regression. From a file with many classes, its probabilities are LIBLINEAR's
+    /// normalised sigmoids and not a softmax.
+    Logistic(LogisticRegression<L>),
+    /// A linear SVM.
+    Svm(LinearSvc<L>),
+}
+
+impl<L: Label + 'static> LiblinearModel<L> {
+    /// The model, whichever kind it is.
+    pub fn into_classifier(self) -> Box<dyn Classifier<L>> {
+        match self {
+            Self::Logistic(model) => Box::new(model),
+            Self::Svm(model) => Box::new(model),
+        }
+    }
+}
+
+impl<L: Label> From<&LogisticRegression<L>> for LiblinearModel<L> {
+    fn from(model: &LogisticRegression<L>) -> Self {
+        Self::Logistic(model.clone())
+    }
+}
+
+impl<L: Label> From<&LinearSvc<L>> for LiblinearModel<L> {
+    fn from(model: &LinearSvc<L>) -> Self {
+        Self::Svm(model.clone())
+    }
+}
+
+/// Loads a classifier that `liblinear-train` wrote. It predicts as `liblinear-predict` does, ties
+/// included. The file has no C, so a new `fit` would use the default settings.
+///
+/// # Errors
+/// A file that is not a whole model of a classifier.
+pub fn load_liblinear_model<L: Label + From<i32>>(path: impl AsRef<Path>) -> Result<LiblinearModel<L>> {
+    read_file(path.as_ref(), read_liblinear_model)
+}
+
+/// [`load_liblinear_model`], from any source.
+///
+/// ```
+/// use maxmargin::{io::read_liblinear_model, ndarray::array, prelude::*};
+///
+/// let file = "solver_type L2R_LR\nnr_class 2\nlabel 3 7\nnr_feature 1\nbias 1\nw\n1\n-2\n";
+/// let model = read_liblinear_model::<i32>(file.as_bytes())?.into_classifier();
+/// assert_eq!(model.predict(&array![[5.0], [1.0]])?, array![3, 7]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+pub fn read_liblinear_model<L: Label + From<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
+    let mut lines = Lines::new(source);
+    let header = Header::read(
+        &mut lines,
+        &["solver_type", "nr_class", "label", "nr_feature", "bias", "rho"],
+        "w",
+        "LIBLINEAR",
+    )?;
+    let (is_logistic, always_per_class) = match header.text("solver_type")? {
+        b"L2R_LR" | b"L1R_LR" | b"L2R_LR_DUAL" => (true, false),
+        b"L2R_L2LOSS_SVC_DUAL" | b"L2R_L2LOSS_SVC" | b"L2R_L1LOSS_SVC_DUAL" | b"L1R_L2LOSS_SVC" => {
+            (false, false)
+        }
+        b"MCSVM_CS" => (false, true),
+        _ => {
+            return Err(
+                header.error("solver_type", "is not a classifier's; only solvers 0 to 7 can be loaded")
+            );
+        }
+    };
+    let (classes, width, bias) = (
+        header.classes::<L>(MAX_CLASSES)?,
+        header.count("nr_feature", 1, MAX_COLUMNS)?,
+        header.number("bias")?,
+    );
+    let (order, outputs) = (&classes.file_order, LinearModel::outputs(classes.len()));
+    let (columns, mut weights) = (if always_per_class { classes.len() } else { outputs }, Vec::new());
+    for _ in 0..width + usize::from(bias >= 0.0) {
+        let (numbers, mut rest) = numbers_of_row(&mut lines, columns)?;
+        let is_too_long = rest.next().is_some();
+        drop(rest);
+        if is_too_long {
+            return Err(lines.error(format!("it has more than {columns} numbers; save the model again")));
+        }
+        weights.extend(numbers);
+    }
+    expect_end(&mut lines)?;
+
+    // With two classes the library reads only the first column, which stands for the first label.
+    let mut table = Array2::zeros((outputs, width + 1));
+    for (at, weight) in weights.into_iter().enumerate().filter(|(at, _)| at % columns < outputs) {
+        let (output, sign) =
+            if outputs > 1 { (order[at % columns], 1.0) } else { (0, 2.0 * order[0] as f64 - 1.0) };
+        table[[output, at / columns]] = sign * weight;
+    }
+    let intercepts: Array1<f64> = table.column(width).mapv(|weight| weight * bias + 0.0);
+    let model = LinearModel::new(table.slice_move(s![.., ..width]), intercepts).finite()?;
+    Ok(if is_logistic {
+        let fitted = logistic::regression::Fitted {
+            classes,
+            model,
+            report: None,
+            statistics: None,
+            one_vs_rest: true,
+        };
+        LiblinearModel::Logistic(LogisticRegression { fitted: Some(fitted), ..LogisticRegression::new() })
+    } else {
+        let fitted = svm::linear::svc::Fitted { classes, model, report: None, support: None, stream: None };
+        LiblinearModel::Svm(LinearSvc { fitted: Some(fitted), ..LinearSvc::new() })
+    })
+}
+
+/// Writes a `&LogisticRegression` or a `&LinearSvc` to a file that `liblinear-predict` reads. It
+/// gives the same labels, and for two classes the same probabilities.
+///
+/// # Errors
+/// No fit, labels that are not integers, or a failure to write.
+pub fn save_liblinear_model<L: Label>(
+    model: impl Into<LiblinearModel<L>>,
+    path: impl AsRef<Path>,
+) -> Result<()> {
+    let model = model.into();
+    let (solver, classes, coefficients, intercepts) = match &model {
+        LiblinearModel::Logistic(model) => {
+            ("L2R_LR", model.classes()?, model.coefficients()?, model.intercepts()?)
+        }
+        LiblinearModel::Svm(model) => {
+            ("L2R_L1LOSS_SVC_DUAL", model.classes()?, model.coefficients()?, model.intercepts()?)
+        }
+    };
+    let (count, labels, width) = (classes.len(), integer_labels(classes)?, coefficients.ncols());
+    let sign = if count == 2 { -1.0 } else { 1.0 };
+    let write = |out: &mut dyn Write| {
+        writeln!(
+            out,
+            "solver_type {solver}\nnr_class {count}\nlabel {labels}\nnr_feature {width}\nbias 1\nw"
+        )?;
+        let mut rows = coefficients.columns().into_iter().chain([intercepts.view()]);
+        rows.try_for_each(|row| writeln!(out, "{}", joined(row.iter().map(|weight| sign * weight))))
+    };
+    write_file(path.as_ref(), |out| write(out).map_err(write_error))
+}

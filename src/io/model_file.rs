@@ -1,0 +1,107 @@
+//! The crate's own model file: a signature, a version, a length, MessagePack, and a CRC-32.
+
+use std::{
+    io::{Read, Write},
+    path::Path,
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Error, Result,
+    files::{read_error, read_file, write_error, write_file},
+};
+
+const SIGNATURE: &[u8; 9] = b"maxmargin";
+const VERSION: u32 = 1;
+const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
+/// The deepest nesting that loads. A wrapper takes two or three levels.
+const MAX_DEPTH: usize = 128;
+
+fn error(reason: impl Into<String>, cure: &'static str) -> Error {
+    Error::ModelFile { reason: reason.into(), cure }
+}
+
+/// Saves a model, wrapper or pipeline with its settings and its fit, but not its callback. Every
+/// later release can load the file. Anything else that serde can write may go with it, in a tuple.
+///
+/// ```
+/// use maxmargin::{datasets, io, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("iris.model");
+/// let ((x, y), mut model) = (datasets::iris(), Pipeline::new(StandardScaler::new(), Svc::new()));
+/// model.fit(&x, &y)?;
+/// io::save_model(&model, &path)?;
+/// let loaded: Pipeline<StandardScaler, Svc<String>> = io::load_model(&path)?;
+/// assert_eq!(loaded.decision_function(&x)?, model.decision_function(&x)?);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// A custom kernel, a search that is not fitted, or a failure to write.
+pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> Result<()> {
+    write_file(path.as_ref(), |out| write_model(model, out))
+}
+
+/// Loads what [`save_model`] saved. `M` is the same type, with `String` for `&str` labels, and with
+/// the type of its candidates for a search.
+///
+/// # Errors
+/// A file that is cut short, damaged, from a newer release, or of another model or label type.
+pub fn load_model<M: DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
+    read_file(path.as_ref(), read_model)
+}
+
+/// [`save_model`], to any destination.
+pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Result<()> {
+    let mut bytes = [&SIGNATURE[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
+    rmp_serde::encode::write_named(&mut bytes, model)
+        .map_err(|cause| error(format!("the model cannot be saved: {cause}"), "nothing was written"))?;
+    let length = (bytes.len() - HEADER_BYTES) as u64;
+    bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    out.write_all(&bytes).map_err(write_error)
+}
+
+/// [`load_model`], from any source, such as the bytes of `include_bytes!`.
+pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
+    const RESTORE: &str = "restore it from a copy, or save the model again";
+    let mut bytes = Vec::new();
+    // Reading grows the buffer only as bytes arrive, whatever length the header claims.
+    let mut fill =
+        |bytes: &mut Vec<u8>, count: u64| source.by_ref().take(count).read_to_end(bytes).map_err(read_error);
+    fill(&mut bytes, HEADER_BYTES as u64)?;
+    if bytes.iter().zip(SIGNATURE).any(|(found, expected)| found != expected) {
+        return Err(error(
+            "this is not a maxmargin model file",
+            "for LIBSVM's or LIBLINEAR's, use `load_libsvm_model` or `load_liblinear_model`",
+        ));
+    }
+    let cut_short = || error("the model file is cut short, or its length is damaged", RESTORE);
+    let (version, length) =
+        bytes.get(SIGNATURE.len()..).and_then(<[u8]>::split_first_chunk::<4>).ok_or_else(cut_short)?;
+    let (version, length) =
+        (u32::from_le_bytes(*version), u64::from_le_bytes(length.try_into().map_err(|_| cut_short())?));
+    if fill(&mut bytes, length.saturating_add(4))? as u64 != length.saturating_add(4) {
+        return Err(cut_short());
+    }
+    let (checked, checksum) = bytes.split_at(bytes.len() - 4);
+    if crc32fast::hash(checked).to_le_bytes() != checksum {
+        return Err(error("the model file is damaged: its checksum does not match", RESTORE));
+    }
+    if version > VERSION {
+        return Err(error(
+            format!("the model file has format version {version}, and this release reads up to {VERSION}"),
+            "upgrade maxmargin",
+        ));
+    }
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(&checked[HEADER_BYTES..]);
+    decoder.set_max_depth(MAX_DEPTH);
+    M::deserialize(&mut decoder).map_err(|cause| {
+        error(
+            format!("the model in the file is not of the type asked for ({cause})"),
+            "load it as the model and label type that it was saved from",
+        )
+    })
+}
