@@ -70,7 +70,7 @@ impl<L> Default for LogisticRegression<L> {
 }
 
 impl<L: Label> LogisticRegression<L> {
-    /// An L2 penalty with C = 1, an intercept, and a tolerance of 1e-6.
+    /// An L2 penalty with C = 1, and an intercept.
     pub fn new() -> Self {
         Self::default()
     }
@@ -122,9 +122,10 @@ impl<L: Label> LogisticRegression<L> {
         self.options.step_size
     }
 
-    /// The relative excess of the objective that counts as converged. The default is 1e-6.
+    /// The relative excess of the objective that counts as converged. The default is 1e-6, and 1e-10
+    /// without a penalty, where the digits of the coefficients are what is wanted.
     pub fn tolerance(&self) -> f64 {
-        self.settings.tolerance.unwrap_or(1e-6)
+        self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() { 1e-6 } else { 1e-10 })
     }
 
     /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite

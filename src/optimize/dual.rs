@@ -150,7 +150,7 @@ impl TwoClass<'_> {
             let estimate = ascent.sweep(loss, &mut active);
             sweeps += 1;
             watcher.approach(sweeps, estimate, goal.tolerance)?;
-            if estimate > trigger && sweeps < goal.max_iterations {
+            if estimate > trigger && sweeps < goal.max_iterations && sweeps % 100 != 0 {
                 continue;
             }
             let scores = self.scores(&ascent.theta);
@@ -162,6 +162,10 @@ impl TwoClass<'_> {
             if gap <= goal.tolerance || sweeps >= goal.max_iterations {
                 let report = gap_report(primal, gap, goal.tolerance, sweeps, StopReason::IterationLimit);
                 return Ok(Certified { theta: ascent.theta, alpha: ascent.alpha, report });
+            }
+            if sweeps % 100 == 0 && sweeps <= 500 {
+                // Where the weight is too small, the multiplier swings to and fro.
+                ascent.balance *= 2.0;
             }
             trigger = (trigger * 0.8).max(goal.tolerance / 4.0);
             let wanted = |&row: &usize| {
@@ -237,7 +241,8 @@ impl<'a> Ascent<'a> {
             kept += usize::from(new != old || (margin - 1.0).abs() <= self.clearance);
         });
         active.truncate(kept);
-        self.clearance = worst;
+        // The multiplier's step moves every margin, and will do so again while the sum is not 0.
+        self.clearance = worst + 10.0 * (self.balance * self.imbalance).abs();
         self.theta[0] += self.balance * self.imbalance;
         gaps / (losses + penalty.value(&self.theta[1..]))
     }

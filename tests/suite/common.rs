@@ -11,6 +11,9 @@ use maxmargin::{
 use proptest::test_runner::{Config, RngSeed};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
+/// Only the default back end promises the same bits on any number of threads.
+pub const LAPACK: bool = cfg!(any(feature = "openblas", feature = "netlib", feature = "intel-mkl"));
+
 pub fn cases(cases: u32) -> Config {
     Config {
         cases,

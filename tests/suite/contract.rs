@@ -2,9 +2,13 @@
 
 use maxmargin::{
     Error, Features, FitReport, Result, Samples, Scores, StopReason,
+    calibration::Method,
     linalg::CsrMatrix,
+    model_selection::Folds,
+    multiclass::{OneVsOne, OneVsRest},
     ndarray::{Array2, ArrayRef2, Axis, ShapeBuilder, s},
     prelude::*,
+    svm::{Loss, Solver},
     threshold::Thresholded,
 };
 
@@ -175,6 +179,14 @@ fn svc<L: maxmargin::Label>() -> Svc<L> {
     Svc::new().with_tolerance(1e-9)
 }
 
+fn logistic_regression<L: maxmargin::Label>() -> LogisticRegression<L> {
+    LogisticRegression::new().with_tolerance(1e-13)
+}
+
+fn linear_svm<L: maxmargin::Label>() -> LinearSvc<L> {
+    LinearSvc::new().with_tolerance(1e-12)
+}
+
 macro_rules! contract {
     ($($name:ident($groups:pat): $model:expr;)*) => {$(
         #[test]
@@ -191,6 +203,17 @@ contract! {
     svc_polynomial(_): svc().with_kernel(Kernel::polynomial(2)).with_class_weights(maxmargin::ClassWeights::balanced());
     svc_mean_lambda(_): svc().with_regularization(maxmargin::Regularization::mean_lambda(0.01));
     svc_hard_margin(_): svc().with_c(f64::INFINITY);
+    logistic(_): logistic_regression();
+    logistic_lasso(_): logistic_regression().with_l1_ratio(1.0);
+    logistic_unpenalised(_): logistic_regression().with_c(f64::INFINITY).with_intercept(false);
+    linear_svc(_): linear_svm();
+    linear_svc_dual(_): linear_svm().with_loss(Loss::SquaredHinge).with_solver(Solver::DualCoordinate);
+    pipeline(_): Pipeline::new(StandardScaler::new().with_centering(false), svc());
+    one_vs_rest(_): OneVsRest::new(logistic_regression());
+    one_vs_one(_): OneVsOne::new(NearestMean::default());
+    calibrated(groups): Calibrated::new(svc()).with_folds(Folds::grouped(3, groups));
+    isotonic(groups): Calibrated::new(NearestMean::default()).with_method(Method::Isotonic).with_folds(Folds::grouped(3, groups));
+    grid_search(groups): GridSearch::new([0.1, 1.0, 10.0].map(|c| svc().with_c(c))).with_folds(Folds::grouped(3, groups));
     svc_nu(_): svc().with_nu(0.4);
     svc_custom(_): svc().with_kernel(Kernel::custom(|a, b| a.iter().zip(b).map(|(a, b)| (a - b).cos()).sum()));
 }

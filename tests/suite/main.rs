@@ -2,9 +2,18 @@
 
 mod common;
 mod contract;
+#[cfg(feature = "io")]
+mod csv;
+#[cfg(feature = "io")]
+mod foreign;
+mod linear_svc;
+mod logistic;
 mod metrics;
 #[cfg(feature = "plot")]
 mod plots;
+#[cfg(feature = "io")]
+mod saving;
+mod selection;
 mod svc;
 mod svc_properties;
 #[cfg(feature = "io")]

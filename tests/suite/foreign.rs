@@ -1,0 +1,117 @@
+//! LIBSVM's and LIBLINEAR's model files, against what their own programs wrote and predicted.
+
+use std::path::PathBuf;
+
+use maxmargin::{
+    io::*,
+    ndarray::{Array2, array},
+    prelude::*,
+};
+
+use crate::common::*;
+
+const DATA: [&str; 3] = ["smaller_first", "larger_first", "three"];
+
+fn file(name: &str) -> PathBuf {
+    path(&format!("fixtures/foreign/{name}"))
+}
+
+fn numbers(name: &str) -> Vec<f64> {
+    std::fs::read_to_string(file(name))
+        .unwrap()
+        .split_whitespace()
+        .filter_map(|word| word.parse().ok())
+        .collect()
+}
+
+#[test]
+fn imported_models_predict_as_their_libraries_do() {
+    for data in DATA {
+        let (x, _) = read_svmlight(file(&format!("{data}.data"))).unwrap();
+        let check = |name: String, model: Box<dyn Classifier<f64>>| {
+            assert_eq!(model.predict(&x).unwrap().to_vec(), numbers(&format!("{name}.labels")), "{name}");
+        };
+        for name in (0..4).map(|kernel| format!("{data}.{kernel}.libsvm")) {
+            // Through our own format too, which must keep the rule for ties.
+            let mut bytes = Vec::new();
+            write_model(&load_libsvm_model::<f64>(file(&name), 2).unwrap(), &mut bytes).unwrap();
+            check(name, Box::new(read_model::<Svc<f64>>(&bytes[..]).unwrap()));
+        }
+        for name in [0, 3, 4].map(|solver| format!("{data}.{solver}.liblinear")) {
+            check(name.clone(), load_liblinear_model(file(&name)).unwrap().into_classifier());
+        }
+    }
+}
+
+#[test]
+fn liblinear_probabilities_are_normalised_sigmoids() {
+    let ((x, _), theirs) = (read_svmlight(file("three.data")).unwrap(), numbers("three.probabilities"));
+    let ours = load_liblinear_model::<i32>(file("three.0.liblinear"))
+        .unwrap()
+        .into_classifier()
+        .predict_proba(&x)
+        .unwrap();
+    let (labels, rows) = theirs.split_at(3);
+    for (ours, theirs) in ours.outer_iter().zip(rows.chunks(4)) {
+        assert_close(labels.iter().map(|&label| &ours[label as usize]), &theirs[1..], 1e-5);
+    }
+}
+
+#[test]
+fn tied_votes_go_to_the_earliest_label() {
+    let text = "svm_type c_svc\nkernel_type linear\nnr_class 3\ntotal_sv 0\nrho -0.1 9 -5\nlabel 2 3 1\nnr_sv 0 0 0\nSV\n";
+    assert_eq!(
+        read_libsvm_model::<i32>(text.as_bytes(), 1).unwrap().predict(column(&[0.0])).unwrap(),
+        array![2]
+    );
+}
+
+#[test]
+fn exported_models_import_with_the_same_scores() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = folder.path().join("model");
+    for data in DATA {
+        let (x, y) = read_svmlight(file(&format!("{data}.data"))).unwrap();
+        let x = x.to_dense();
+        let kernels = [Kernel::linear(), Kernel::polynomial(2), Kernel::rbf(), Kernel::sigmoid()]
+            .map(|kernel| (kernel, x.clone()));
+        for (kernel, x) in kernels.into_iter().chain([(Kernel::precomputed(), x.dot(&x.t()))]) {
+            let svc = fitted(Svc::new().with_kernel(kernel), &x, &y);
+            save_libsvm_model(&svc, &model).unwrap();
+            let imported = load_libsvm_model::<f64>(&model, x.ncols()).unwrap();
+            assert_close(&imported.pairwise_scores(&x).unwrap(), &svc.pairwise_scores(&x).unwrap(), 1e-9);
+        }
+        let (logistic, svm) = (fitted(LogisticRegression::new(), &x, &y), fitted(LinearSvc::new(), &x, &y));
+        for (exported, expected) in
+            [(LiblinearModel::from(&logistic), scores(&logistic, &x)), ((&svm).into(), scores(&svm, &x))]
+        {
+            save_liblinear_model(exported, &model).unwrap();
+            assert_eq!(scores(&load_liblinear_model::<f64>(&model).unwrap().into_classifier(), &x), expected);
+        }
+    }
+    assert_fails(
+        save_libsvm_model(&fitted(Svc::new(), Array2::<f64>::eye(2), ["a", "b"]), &model),
+        "not a 32-bit integer",
+    );
+}
+
+#[test]
+fn broken_files_give_the_line_and_the_cause() {
+    let good = "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 2\nrho 1\nlabel 3 7\nnr_sv 1 1\nSV\n0.5 1:2\n-0.5\n";
+    for (from, to, words) in [
+        ("total_sv 2", "total_sv 1000000000", "line 5: `total_sv` is 1000000000"),
+        ("c_svc", "epsilon_svr", "not a classifier's"),
+        ("gamma 1\n", "", "`gamma` is missing"),
+        ("3 7", "3 3", "twice"),
+        ("rho 1", "rho 1 2", "2 values where 1"),
+        ("1 1\nSV", "2 1\nSV", "does not add up"),
+        ("-0.5\n", "", "ends before its last row"),
+        ("-0.5\n", "-0.5\n1\n", "more rows"),
+        ("1:2", "9:2", "line 10: \"9:2\" is past the width"),
+    ] {
+        assert_fails(read_libsvm_model::<i32>(good.replace(from, to).as_bytes(), 1), words);
+    }
+    assert_fails(read_liblinear_model::<i32>(good.as_bytes()), "check that this is a LIBLINEAR model");
+    let huge = "solver_type L2R_LR\nnr_class 2\nlabel 3 7\nnr_feature 99999999\nbias 1\nw\n1\n";
+    assert_fails(read_liblinear_model::<i32>(huge.as_bytes()), "ends before its last row");
+}
