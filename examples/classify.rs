@@ -56,7 +56,7 @@ fn load(arguments: &Arguments) -> Result<(Matrix, Vec<String>, Option<CsvSchema>
     let reader = arguments
         .format
         .csv()
-        .with_text_encoded()
+        .with_text_encoded(true)
         .without_columns(arguments.drop.clone())
         .with_missing(missing);
     let table = arguments.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)?;

@@ -1,4 +1,29 @@
-//! Docs.
+//! Support vector machines and logistic regression, with the metrics, tuning, plots and files that go
+//! with them.
+//!
+//! Every model is a [`Classifier`]: set it up with `with_…` calls, `fit` it, and `predict`. Every fit
+//! returns a [`FitReport`] that says whether it reached the optimum.
+//!
+//! ```
+//! use maxmargin::{datasets, metrics::accuracy, model_selection::train_test_split, prelude::*};
+//!
+//! let (x, y) = datasets::breast_cancer();
+//! let split = train_test_split(&x, &y, 0.25, 0)?;
+//! let mut model = Pipeline::new(StandardScaler::new(), Svc::new().with_c(3.0));
+//! assert!(model.fit(&split.x_train, &split.y_train)?.converged());
+//! assert!(accuracy(&split.y_test, model.predict(&split.x_test)?)? > 0.94);
+//! # Ok::<(), maxmargin::Error>(())
+//! ```
+//!
+//! The models are in [`svm`] and [`logistic`]. [`preprocessing`], [`calibration`], [`multiclass`] and
+//! [`threshold`] wrap them, [`model_selection`] chooses among them, and [`metrics`] judges them.
+//!
+//! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
+//!
+//! ```toml
+//! [profile.dev.package.maxmargin]
+//! opt-level = 3
+//! ```
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -56,3 +81,9 @@ pub mod prelude {
         svm::{Kernel, LinearSvc, Svc},
     };
 }
+
+/// Compiles and runs the code in the manual.
+#[cfg(all(doctest, feature = "io", feature = "plot"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/choosing.md")]
+struct Manual;

@@ -175,10 +175,22 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
         let logarithms = |model: &C| {
             let probabilities = model.probabilities_of_features(x)?;
             crate::error::require_length("columns of probabilities", probabilities.ncols(), 2)?;
-            // Near 1, the other class's probability has the digits that tell the models apart.
-            Ok(probabilities.map_axis(ndarray::Axis(1), |p| {
-                if p[1] > 0.5 { (-p[0]).ln_1p() } else { p[1].max(f64::MIN_POSITIVE).ln() }
-            }))
+            let scores = model.score_features(x)?.into_binary()?;
+            crate::error::require_length("rows of probabilities", probabilities.nrows(), scores.len())?;
+            // Near 1 the other class has the digits that tell the models apart, and where a
+            // probability has all but vanished the score does.
+            let logarithm = |(p, &score): (ndarray::ArrayView1<'_, f64>, &f64)| match (p[0], p[1]) {
+                (other, _) if other < 1e-100 => -1e-100 / (1.0 + score.abs()),
+                (_, own) if own < 1e-100 => score.min(1e-100f64.ln()),
+                (other, own) => {
+                    if own > 0.5 {
+                        (-other).ln_1p()
+                    } else {
+                        own.ln()
+                    }
+                }
+            };
+            Ok(probabilities.outer_iter().zip(&scores).map(logarithm).collect())
         };
         fitted.columns(x, logarithms).map(Scores::per_class)
     }

@@ -7,7 +7,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [options, text @ ..] = bytes else { return };
     let mut reader = CsvReader::new().with_missing([Missing::Error, Missing::DropRows, Missing::FillMean][usize::from(options % 3)]);
     let setters: [fn(CsvReader) -> CsvReader; 5] = [
-        CsvReader::with_text_encoded,
+        |reader| reader.with_text_encoded(true),
         |reader| reader.with_header(false),
         |reader| reader.with_label(0),
         |reader| reader.with_skipped_lines(1),

@@ -98,7 +98,7 @@ impl<C> Calibrated<C> {
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let (scores, folds) = held_out_scores(&self.model, samples, &self.folds.divide(samples)?)?;
+        let (scores, folds, _) = held_out_scores(&self.model, samples, &self.folds.divide(samples)?)?;
         let curve = |class| {
             Curve::fit(self.method, scores.column(class), &samples.rows.signs(class), samples.weights())
         };

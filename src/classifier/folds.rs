@@ -3,7 +3,7 @@
 use std::{collections::HashMap, hash::Hash};
 
 use ndarray::Array2;
-use rand::seq::SliceRandom;
+use rand::{RngExt, seq::SliceRandom};
 
 use super::samples::rows_by_class;
 use crate::{
@@ -192,8 +192,10 @@ impl Folds {
                 );
                 check(count, weights.len(), "groups")?;
                 let mut order: Vec<usize> = (0..weights.len()).collect();
-                order.shuffle(random);
-                order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+                // Heavy groups go first, which evens the folds, but not so strictly that the seed is idle.
+                let keys: Vec<f64> =
+                    weights.iter().map(|weight| weight * random.random_range(0.25..1.0)).collect();
+                order.sort_by(|&a, &b| keys[b].total_cmp(&keys[a]));
                 let (mut loads, mut folds) = (vec![0.0f64; count], vec![0; weights.len()]);
                 for group in order {
                     folds[group] = (0..count).min_by(|&a, &b| loads[a].total_cmp(&loads[b])).unwrap_or(0);

@@ -6,7 +6,7 @@ use super::{
     lanes::{lane_count, run_in_lanes},
     samples::Rows,
 };
-use crate::{AsFeatures, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores};
+use crate::{AsFeatures, Classifier, Error, Features, FitReport, Label, Result, Samples};
 
 /// The memory for kernel values that the folds share, unless a search has set less.
 pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
@@ -40,12 +40,12 @@ pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
 }
 
 /// Each sample's scores from the copies of `model` that did not see it, averaged over repeats, with a
-/// column for each class; and how those fits ended.
+/// column for each class; how those fits ended; and their threshold, if there are two classes.
 pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
     model: &C,
     samples: &Samples<'_, L>,
     folds: &[Vec<usize>],
-) -> Result<(Array2<f64>, FitReport)> {
+) -> Result<(Array2<f64>, FitReport, Option<f64>)> {
     let (rows, classes) = (samples.rows.len(), samples.classes.len());
     let budget = samples.rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
     let lanes = lane_count(budget, rows, folds.len());
@@ -54,22 +54,21 @@ pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
             let mut model = model.clone();
             train.rows.memo.cache_bytes = Some(budget / lanes);
             let report = model.fit_samples(&train)?;
-            Ok((
-                model.score_features(test)?.checked(held_out.len(), classes).map(Scores::into_matrix)?,
-                report,
-            ))
+            Ok((model.score_features(test)?.checked(held_out.len(), classes)?, report))
         });
         scored.map_err(|error| in_fold(fold, error))
     };
-    let (scores, reports): (Vec<_>, Vec<_>) =
+    let (scores, reports): (Vec<crate::Scores>, Vec<_>) =
         run_in_lanes(lanes, folds.iter().enumerate().collect(), score_fold)?.into_iter().unzip();
     let (mut all, repeats) =
         (Array2::zeros((rows, classes)), folds.iter().map(Vec::len).sum::<usize>() / rows);
+    let threshold = scores[0].threshold();
     for (held_out, scores) in folds.iter().zip(scores) {
+        let scores = scores.into_matrix();
         held_out
             .iter()
             .zip(scores.axis_iter(Axis(0)))
             .for_each(|(&row, scores)| all.row_mut(row).scaled_add(1.0 / repeats as f64, &scores));
     }
-    Ok((all, FitReport::combine(reports)))
+    Ok((all, FitReport::combine(reports), threshold))
 }

@@ -174,6 +174,19 @@ pub(crate) struct Resolved {
 }
 
 impl<L: Label> Settings<L> {
+    /// Adds the strength to the description of a model with these `options`.
+    pub(crate) fn describe(
+        &self,
+        description: crate::Description,
+        options: &impl fmt::Debug,
+    ) -> crate::Description {
+        let mut description =
+            description.with_strength(self.regularization, (options, &self.class_weights, self.tolerance));
+        // Where a fit is cut short, where it started matters.
+        description.chain.take_if(|_| self.max_iterations.is_some());
+        description.with_some("iterations", self.max_iterations.map(|limit| limit as f64))
+    }
+
     pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
         self.regularization.validate()?;
         require_positive("the tolerance", tolerance)?;

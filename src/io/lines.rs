@@ -43,6 +43,10 @@ impl<R: Read> Lines<R> {
         }
     }
 
+    pub(super) fn ends_in_newline(&self) -> bool {
+        self.line.ends_with(b"\n")
+    }
+
     /// The current line, trimmed.
     pub(super) fn text(&self) -> &[u8] {
         self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()

@@ -15,5 +15,5 @@ pub use self::{
     },
     lines::MAX_LINE_BYTES,
     model_file::{load_model, read_model, save_model, write_model},
-    svmlight::{SvmlightChunks, SvmlightFormat, read_svmlight},
+    svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},
 };

@@ -20,7 +20,7 @@ use crate::{
 ///
 /// # Errors
 /// If the file cannot be read, has no rows, or has a line that is not valid.
-pub fn read_svmlight(path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
+pub fn load_svmlight(path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
     SvmlightFormat::new().read_path(path)
 }
 

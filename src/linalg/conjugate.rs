@@ -11,12 +11,23 @@ pub(crate) struct Solved {
     pub reached: bool,
 }
 
-/// `forcing(b·s)` is the share to which the preconditioned residual must fall.
+/// How far an iteration has come.
+pub(crate) struct Status<'a> {
+    /// b·s.
+    pub gain: f64,
+    /// What the last step added to that, times the number of steps.
+    pub pace: f64,
+    pub residual: &'a [f64],
+    /// The square of the preconditioned residual, now and at the start.
+    pub sizes: (f64, f64),
+}
+
+/// Iterates until the status is `good_enough`.
 pub(crate) fn solve(
     mut residual: Vec<f64>,
     mut multiply: impl FnMut(&[f64]) -> Result<Vec<f64>>,
     precondition: impl Fn(&[f64], &mut [f64]),
-    forcing: impl Fn(f64) -> f64,
+    good_enough: impl Fn(Status<'_>) -> bool,
     max_iterations: usize,
 ) -> Result<Solved> {
     let [mut solution, mut preconditioned] = [(); 2].map(|()| vec![0.0; residual.len()]);
@@ -38,10 +49,13 @@ pub(crate) fn solve(
             .zip(&preconditioned)
             .for_each(|(direction, z)| *direction = z + next / size * *direction);
         (gain, iterations) = (gain + length * size, iterations + 1);
-        // A small residual alone can hide flat directions, so the last step must have gained little too.
-        let share = forcing(gain);
-        reached = next <= 1e-24 * first
-            || (next <= share * share * first && length * size * iterations as f64 <= 2.0 * share * gain);
+        let status = Status {
+            gain,
+            pace: length * size * iterations as f64,
+            residual: &residual,
+            sizes: (next, first),
+        };
+        reached = next <= 1e-24 * first || good_enough(status);
         size = next;
     }
     Ok(Solved { solution: if iterations == 0 { direction } else { solution }, iterations, reached })

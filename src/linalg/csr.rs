@@ -87,6 +87,12 @@ impl<T> CsrMatrix<T> {
         self.values.push(value);
     }
 
+    pub(crate) fn push_row(&mut self, entries: impl Iterator<Item = (usize, T)> + Clone) {
+        self.columns.extend(entries.clone().map(|entry| entry.0 as u32));
+        self.values.extend(entries.map(|entry| entry.1));
+        self.end_row();
+    }
+
     pub(crate) fn end_row(&mut self) {
         self.row_starts.push(self.values.len());
     }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{
     CsrMatrix, Row,
     features::Features,
-    simd::Real,
+    simd::{Real, dispatch},
     vector::{dot, spread},
 };
 
@@ -92,26 +92,46 @@ pub(crate) struct Packed<T> {
 impl<T: Real> Packed<T> {
     pub(crate) fn new(x: &Features<'_>, layout: &Layout) -> Self {
         let (width, mut squares) = (x.ncols(), vec![0.0; x.nrows()]);
+        let mut origin = vec![0.0; if layout.sparse && x.is_sparse() { 0 } else { width }];
+        layout
+            .shift
+            .iter()
+            .take(origin.len())
+            .for_each(|&(column, amount)| origin[column as usize] = -amount);
         let values = if layout.sparse {
-            let (mut matrix, mut reader) = (CsrMatrix::with_capacity(width, 0), x.reader());
+            let (mut matrix, mut reader, mut entries) =
+                (CsrMatrix::with_capacity(width, 0), x.reader(), Vec::new());
             for (row, square) in squares.iter_mut().enumerate() {
-                layout.for_each_shifted(reader.row(row), |column, value| {
-                    matrix.push(column, T::of(value));
-                    *square += value * value;
-                });
-                matrix.end_row();
+                let (row, mut count) = (reader.row(row), 0);
+                entries.resize(entries.len().max(row.values.len() + layout.shift.len() + 1), (0, 0.0));
+                // Which entries are zero cannot be predicted, so they are dropped without a branch.
+                let mut keep = |column: usize, value: f64| {
+                    entries[count] = (column, value);
+                    count += usize::from(value != 0.0);
+                };
+                if row.columns.is_some() {
+                    layout.for_each_shifted(row, keep);
+                } else {
+                    row.values
+                        .iter()
+                        .zip(&origin)
+                        .enumerate()
+                        .for_each(|(column, (value, origin))| keep(column, value + origin));
+                }
+                matrix.push_row(entries[..count].iter().map(|&(column, value)| (column, T::of(value))));
+                *square = entries[..count].iter().map(|entry| entry.1 * entry.1).sum();
             }
             Values::Sparse(matrix)
         } else {
-            let mut origin = vec![0.0; width];
-            layout.shift.iter().for_each(|&(column, amount)| origin[column as usize] = -amount);
             let mut values = vec![T::ZERO; x.nrows() * width];
             values.par_chunks_mut(width).zip(&mut squares).enumerate().with_min_len(512).for_each_init(
                 || (x.reader(), origin.clone()),
                 |(reader, shifted), (row, (out, square))| {
                     shifted.copy_from_slice(&origin);
-                    reader.row(row).for_each(|column, value| shifted[column] += value);
-                    out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
+                    dispatch!(|simd| {
+                        reader.row(row).add_to(simd, 1.0, shifted);
+                        out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
+                    });
                     *square = dot(shifted, shifted);
                 },
             );

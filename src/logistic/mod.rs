@@ -9,7 +9,7 @@ mod training;
 pub use self::{inference::Inference, regression::LogisticRegression};
 
 /// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Solver {

@@ -125,7 +125,11 @@ impl<L: Label> LogisticRegression<L> {
     /// The relative excess of the objective that counts as converged. The default is 1e-6, and 1e-10
     /// without a penalty, where the digits of the coefficients are what is wanted.
     pub fn tolerance(&self) -> f64 {
-        self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() { 1e-6 } else { 1e-10 })
+        self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() {
+            1e-6
+        } else {
+            1e-10
+        })
     }
 
     /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite
@@ -235,9 +239,8 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     }
 
     fn describe(&self) -> crate::Description {
-        let rest = (&self.options, &self.settings.class_weights);
         let description =
-            crate::Description::new("LogisticRegression").with_strength(self.regularization(), rest);
+            self.settings.describe(crate::Description::new("LogisticRegression"), &self.options);
         description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 

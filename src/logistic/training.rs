@@ -112,7 +112,7 @@ fn method(
         ));
     }
     let newton = |linear| Box::new(Newton::new(linear));
-    Ok(match options.solver {
+    Ok(match &options.solver {
         Solver::ProximalNewton => (Box::new(Proximal::default()), 500),
         Solver::Auto if lasso > 0.0 => (Box::new(Proximal::default()), 500),
         solver if lasso > 0.0 => {

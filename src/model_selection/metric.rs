@@ -88,7 +88,7 @@ type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 ///     let counts = fold.confusion_matrix()?.binary()?;
 ///     Ok((20.0 * counts.false_negatives() + counts.false_positives()) / counts.total())
 /// });
-/// assert!(!cost.with_lower_is_better().higher_is_better());
+/// assert!(!cost.with_higher_is_better(false).higher_is_better());
 /// ```
 #[derive(Clone)]
 pub struct Metric {
@@ -154,19 +154,19 @@ impl Metric {
         let measure = move |fold: &Predictions| {
             metrics::multiclass_log_loss(fold.truth(), &fold.probabilities()?, &classes(fold))
         };
-        Self::custom("log loss", measure).with_lower_is_better().with_probabilities()
+        Self::custom("log loss", measure).with_higher_is_better(false).with_probabilities(true)
     }
 
-    /// Declares that lower values are better.
+    /// Sets whether higher values are better.
     #[must_use]
-    pub fn with_lower_is_better(self) -> Self {
-        Self { higher_is_better: false, ..self }
+    pub fn with_higher_is_better(self, higher_is_better: bool) -> Self {
+        Self { higher_is_better, ..self }
     }
 
-    /// Declares that the measure reads [`Predictions::probabilities`].
+    /// Sets whether the measure reads [`Predictions::probabilities`].
     #[must_use]
-    pub fn with_probabilities(self) -> Self {
-        Self { needs_probabilities: true, ..self }
+    pub fn with_probabilities(self, needs_probabilities: bool) -> Self {
+        Self { needs_probabilities, ..self }
     }
 
     /// The name.

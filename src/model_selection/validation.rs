@@ -97,13 +97,16 @@ impl CrossValidation {
         y: impl AsVector<Elem = L>,
     ) -> Result<Scores> {
         let samples = self.samples(&x, y)?;
-        let (scores, _) = held_out_scores(model, &samples, &self.folds().divide(&samples)?)?;
+        let (scores, _, threshold) = held_out_scores(model, &samples, &self.folds().divide(&samples)?)?;
         let mut all = Array2::zeros((samples.rows.input_rows, scores.ncols()));
         samples
             .row_indices()
             .iter()
             .zip(scores.outer_iter())
             .for_each(|(&row, scores)| all.row_mut(row).assign(&scores));
-        Ok(if all.ncols() == 2 { Scores::binary(all.column(1).to_owned()) } else { Scores::per_class(all) })
+        match threshold {
+            Some(threshold) => Scores::binary(all.column(1).to_owned()).with_threshold(threshold),
+            None => Ok(Scores::per_class(all)),
+        }
     }
 }

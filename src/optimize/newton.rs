@@ -15,7 +15,11 @@ use super::{
 use crate::{
     Error, Result,
     classifier::progress::Watcher,
-    linalg::{cholesky::Cholesky, conjugate, vector::dot},
+    linalg::{
+        cholesky::Cholesky,
+        conjugate::{self, Status},
+        vector::dot,
+    },
 };
 
 const CHEAP_FACTOR: f64 = 5.0;
@@ -149,14 +153,23 @@ impl Newton {
             product[0] += self.flat * v[0];
             Ok(product)
         };
-        let near = if objective.penalty.ridge > 0.0 { 0.1 } else { 0.01 };
-        let forcing = |decrement: f64| if decrement <= 2.0 * enough { near } else { 0.25 };
+        let good_enough = |Status { gain, pace, residual, sizes: (now, first) }: Status<'_>| {
+            if gain > 2.0 * enough {
+                return now <= 0.09 * first;
+            }
+            // This step may be the last, so its decrement must be right. No curvature is below the
+            // ridge, which bounds what is still to be gained. Failing that, the residual must be
+            // small and, as it can hide flat directions, so must the recent gains.
+            let share = if penalty.ridge > 0.0 { 0.1 } else { 0.01 };
+            (enough.is_finite() && gain + now + dot(residual, residual) / penalty.ridge <= 2.0 * enough)
+                || (now <= share * share * first && pace <= 2.0 * share * gain)
+        };
         let cap = (price.max(10.0) as usize).min(50 + 2 * point.theta.len().min(1000));
         let result = conjugate::solve(
             downhill.clone(),
             multiply,
             |values, out| preconditioner.apply(k, values, out),
-            forcing,
+            good_enough,
             cap,
         )?;
         self.spent += 2.0 + result.iterations as f64;

@@ -1,15 +1,17 @@
 //! Each form of the two-class SVM, cast as the one quadratic program that SMO solves.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::{
-    kernel::{expansion::expand_within, function::Space},
+    copies::{Merged, first_copies},
+    kernel::{Kind, expansion::expand_within, function::Space},
     smo::{self, Form, Limits, Problem, Solution},
 };
-use crate::{Error, Features, FitReport, Result, classifier::progress::Watcher, linalg::vector::largest};
+use crate::{Error, FitReport, Result, classifier::progress::Watcher, linalg::vector::largest};
 
 /// A margin below this share of the data's spread in the kernel's space counts as none.
 pub(super) const LEAST_MARGIN: f64 = 1e-6;
+
+/// From this many rows on, it pays to look for equal ones.
+const MERGED_ROWS: usize = 2000;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {
@@ -31,6 +33,25 @@ pub(super) struct Dual {
 
 impl Binary<'_> {
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
+        if self.signs.len() < MERGED_ROWS || self.space.function.kind == Kind::Precomputed {
+            return self.soft_margin_as_is(c, limits, watcher);
+        }
+        let merged = Merged::new(first_copies(&self.space.x, |row| self.signs[row] > 0.0));
+        let distinct = Binary {
+            space: self.space.select(&merged.rows),
+            signs: merged.rows.iter().map(|&row| self.signs[row]).collect(),
+            weights: merged.sums(&self.weights),
+            start: self
+                .start
+                .as_ref()
+                .filter(|start| start.len() == self.signs.len())
+                .map(|start| merged.sums(start)),
+        };
+        let dual = distinct.soft_margin_as_is(c, limits, watcher)?;
+        Ok(Dual { beta: merged.share_out(dual.beta, &self.problem(Form::SoftMargin, c).caps), ..dual })
+    }
+
+    fn soft_margin_as_is(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let problem = self.problem(Form::SoftMargin, c);
         let start = self.start.clone().filter(|start| problem.admits(start));
         let solution = smo::solve(
@@ -47,7 +68,11 @@ impl Binary<'_> {
     /// at a linear rate, whereas the usual dual only grows without end when the hulls meet.
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let cure = "set a finite C, or use a more flexible kernel";
-        if has_contradiction(&self.space.x, &self.signs) {
+        if first_copies(&self.space.x, |_| true)
+            .iter()
+            .zip(&self.signs)
+            .any(|(&first, &sign)| self.signs[first] != sign)
+        {
             return Err(Error::NotSeparable {
                 margin_bound: 0.0,
                 cure: "equal rows have different labels, so set a finite C",
@@ -136,25 +161,4 @@ fn fill(problem: &Problem, mass: f64) -> Vec<f64> {
 fn separated(solution: &Solution, mass: f64, least: f64, cure: &'static str) -> Result<()> {
     let margin_bound = solution.squared_norm.max(0.0).sqrt() / mass;
     if margin_bound > least { Ok(()) } else { Err(Error::NotSeparable { margin_bound, cure }) }
-}
-
-/// Whether two equal rows have different signs.
-fn has_contradiction(x: &Features<'_>, signs: &[f64]) -> bool {
-    let mut reader = x.reader();
-    let mut entries = |row: usize| -> Vec<(usize, u64)> {
-        reader
-            .row(row)
-            .iter()
-            .filter(|entry| entry.1 != 0.0)
-            .map(|(column, value)| (column, value.to_bits()))
-            .collect()
-    };
-    let hash = |row: usize| {
-        let mut hasher = DefaultHasher::new();
-        entries(row).hash(&mut hasher);
-        (hasher.finish(), row)
-    };
-    let mut hashes: Vec<_> = (0..x.nrows()).map(hash).collect();
-    hashes.sort_unstable();
-    hashes.array_windows().any(|&[(a, i), (b, j)]| a == b && signs[i] != signs[j] && entries(i) == entries(j))
 }

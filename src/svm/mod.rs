@@ -3,6 +3,7 @@
 //! [`Svc`] takes any [`Kernel`], and suits up to a few hundred thousand rows. [`LinearSvc`] has
 //! no kernel, and suits any number.
 
+mod copies;
 mod forms;
 mod geometry;
 mod hinge;

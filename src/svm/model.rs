@@ -40,7 +40,7 @@ pub(crate) struct Model {
 
 /// What scoring needs, derived from the rest on first use.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Lazy(OnceLock<Scorer>);
+pub(crate) struct Lazy(OnceLock<Scorer>, OnceLock<Array1<f64>>);
 
 #[derive(Clone, Debug)]
 enum Scorer {
@@ -131,8 +131,8 @@ impl Model {
         finite_scores(scores + self.intercepts())
     }
 
-    pub(crate) fn intercepts(&self) -> Array1<f64> {
-        self.machines.iter().map(|machine| machine.intercept).collect()
+    pub(crate) fn intercepts(&self) -> &Array1<f64> {
+        self.scorer.1.get_or_init(|| self.machines.iter().map(|machine| machine.intercept).collect())
     }
 }
 

@@ -179,8 +179,8 @@ impl<L: Label> Svc<L> {
     }
 
     /// b for each machine.
-    pub fn intercepts(&self) -> Result<Array1<f64>> {
-        Ok(self.model()?.intercepts())
+    pub fn intercepts(&self) -> Result<ndarray::ArrayView1<'_, f64>> {
+        Ok(self.model()?.intercepts().view())
     }
 
     /// The width 2/‖w‖ of each machine's margin.
@@ -247,8 +247,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
         let kernel = self.kernel();
         let description = match (crate::Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
             (description, Some(nu)) => description.with_parameter("ν", nu),
-            (description, None) => description
-                .with_strength(self.regularization(), (&self.options, &self.settings.class_weights)),
+            (description, None) => self.settings.describe(description, &self.options),
         };
         description
             .with_some("γ", kernel.gamma())

@@ -92,6 +92,10 @@ fn solve(
         (Solver::Auto, Some(nu)) => binary.nu(nu, limits, watcher),
         (Solver::Auto, None) if settings.c.is_infinite() => binary.hard_margin(limits, watcher),
         (Solver::Auto, None) => binary.soft_margin(settings.c, limits, watcher),
+        (Solver::Subgradient(_), _) if options.kernel.kind == Kind::Sigmoid => Err(Error::unsupported(
+            "the objective has no minimum for the sigmoid kernel, which is not positive definite",
+            cure,
+        )),
         (Solver::Subgradient(config), None) if settings.c.is_finite() => {
             subgradient::kernel::fit(binary, config, settings, watcher)
         }

@@ -57,7 +57,10 @@ fn doubt_and_damage_name_the_line_and_the_option() {
     }
     assert_fails(CsvReader::new().read(&b"a,y\n1,caf\xe9\n"[..]), "line 2: it is not UTF-8");
     assert_fails(read(CsvReader::new().with_label("z"), "a,y\n1,u"), "no column \"z\"");
-    assert_fails(read(CsvReader::new().with_text_encoded(), "a,y\nl,u\n2,v"), "\"l\" is not a finite number");
+    assert_fails(
+        read(CsvReader::new().with_text_encoded(true), "a,y\nl,u\n2,v"),
+        "\"l\" is not a finite number",
+    );
     let stated =
         |comma| read(CsvReader::new().with_decimal_comma(comma), "a;y\n1,234;u").unwrap().features()[[0, 0]];
     assert_eq!([stated(true), stated(false)], [1.234, 1234.0]);
@@ -84,7 +87,7 @@ fn columns_are_chosen_and_labels_have_one_spelling() {
 #[test]
 fn missing_values_are_dropped_or_filled_and_a_schema_carries_over() {
     let with = |missing| {
-        read(CsvReader::new().with_text_encoded().with_missing(missing), "a,c,y\n1,p,u\n?,q,v\n5,,u\n")
+        read(CsvReader::new().with_text_encoded(true).with_missing(missing), "a,c,y\n1,p,u\n?,q,v\n5,,u\n")
             .unwrap()
     };
     assert_eq!(
@@ -101,4 +104,17 @@ fn missing_values_are_dropped_or_filled_and_a_schema_carries_over() {
     );
     assert_fails(later("a,c\n1,r"), "\"r\" is not a category");
     assert_fails(later("a,y\n1,u"), "no column \"c\"");
+}
+
+#[test]
+fn a_later_file_is_spelt_as_its_schema_was() {
+    let first = read(CsvReader::new(), "a\ty\n1.234,5\t01\n2\tother").unwrap();
+    let later = |text| read(CsvReader::new().with_schema(first.schema().clone()), text);
+    assert_eq!(later("a\ty\n7\t01").unwrap().labels().unwrap(), ["01"]);
+    assert_fails(later("a\ty\n1.234\t01"), "with_decimal_comma");
+    assert_eq!(read(CsvReader::new(), "a,y\n1,1.1\n2,1.10").unwrap().labels().unwrap(), ["1.1", "1.10"]);
+    assert_fails(
+        read(CsvReader::new().with_header(true), "a,b,\n1,2,0\n3,4,1\n5,6,0"),
+        "give every column a name",
+    );
 }

@@ -27,7 +27,7 @@ fn numbers(name: &str) -> Vec<f64> {
 #[test]
 fn imported_models_predict_as_their_libraries_do() {
     for data in DATA {
-        let (x, _) = read_svmlight(file(&format!("{data}.data"))).unwrap();
+        let (x, _) = load_svmlight(file(&format!("{data}.data"))).unwrap();
         let check = |name: String, model: Box<dyn Classifier<f64>>| {
             assert_eq!(model.predict(&x).unwrap().to_vec(), numbers(&format!("{name}.labels")), "{name}");
         };
@@ -45,7 +45,7 @@ fn imported_models_predict_as_their_libraries_do() {
 
 #[test]
 fn liblinear_probabilities_are_normalised_sigmoids() {
-    let ((x, _), theirs) = (read_svmlight(file("three.data")).unwrap(), numbers("three.probabilities"));
+    let ((x, _), theirs) = (load_svmlight(file("three.data")).unwrap(), numbers("three.probabilities"));
     let ours = load_liblinear_model::<i32>(file("three.0.liblinear"))
         .unwrap()
         .into_classifier()
@@ -71,7 +71,7 @@ fn exported_models_import_with_the_same_scores() {
     let folder = tempfile::tempdir().unwrap();
     let model = folder.path().join("model");
     for data in DATA {
-        let (x, y) = read_svmlight(file(&format!("{data}.data"))).unwrap();
+        let (x, y) = load_svmlight(file(&format!("{data}.data"))).unwrap();
         let x = x.to_dense();
         let kernels = [Kernel::linear(), Kernel::polynomial(2), Kernel::rbf(), Kernel::sigmoid()]
             .map(|kernel| (kernel, x.clone()));
@@ -105,6 +105,7 @@ fn broken_files_give_the_line_and_the_cause() {
         ("3 7", "3 3", "twice"),
         ("rho 1", "rho 1 2", "2 values where 1"),
         ("1 1\nSV", "2 1\nSV", "does not add up"),
+        ("-0.5\n", "-0.", "ends before its last row"),
         ("-0.5\n", "", "ends before its last row"),
         ("-0.5\n", "-0.5\n1\n", "more rows"),
         ("1:2", "9:2", "line 10: \"9:2\" is past the width"),

@@ -162,7 +162,8 @@ fn subgradient_steps_follow_the_seed_and_the_schedule() {
         1e-14,
     );
     assert_fails(after(Subgradient::stochastic().with_batch_size(0), 1), "batch size");
-    assert_fails(after(Subgradient::stochastic().with_schedule(Schedule::constant(1e300)), 1), "diverged");
+    let reckless = Solver::Subgradient(Subgradient::stochastic().with_schedule(Schedule::constant(1e308)));
+    assert_fails(LinearSvc::new().with_l1_ratio(1.0).with_solver(reckless).fit(&x, &y), "diverged");
 }
 
 #[test]
@@ -279,4 +280,24 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_strong_ridge_does_not_drown_the_average() {
+    let (x, y) = datasets::moons(1000, 0.2, 0);
+    let strong = LinearSvc::new().with_regularization(Regularization::mean_lambda(1.0));
+    let steps = Subgradient::stochastic().with_schedule(Schedule::constant(0.5));
+    let report =
+        strong.clone().with_solver(Solver::Subgradient(steps)).with_max_iterations(20).fit(&x, &y).unwrap();
+    assert!(report.objective().unwrap() < 1.2 * objective(&fitted(strong, &x, &y)), "{report}");
+}
+
+#[test]
+fn a_stream_means_the_same_c_under_class_weights() {
+    let (x, y) = overlapping(1000, 4, 2, 1.0, 0);
+    let svm = LinearSvc::new().with_c(0.002).with_class_weights(maxmargin::ClassWeights::given([(1, 2.0)]));
+    let mut stream =
+        svm.clone().with_solver(Solver::Subgradient(Subgradient::stochastic().with_total_weight(1000.0)));
+    (0..50).for_each(|_| drop(stream.partial_fit(&x, &y, [0, 1]).unwrap()));
+    assert_close(stream.coefficients().unwrap(), fitted(svm, &x, &y).coefficients().unwrap(), 0.02);
 }

@@ -28,7 +28,7 @@ fn line(model: &LogisticRegression<usize>) -> [f64; 2] {
 fn every_solver_finds_the_log_odds_in_any_units() {
     let (w, b) = (9f64.ln(), -3f64.ln());
     for solver in SOLVERS {
-        let model = || unpenalised().with_solver(solver).with_tolerance(1e-13);
+        let model = || unpenalised().with_solver(solver.clone()).with_tolerance(1e-13);
         for (factor, offset) in [(1.0, 0.0), (1e6, 0.0), (1e-6, 0.0), (1.0, 1e6)] {
             let x = column(&X) * factor + offset;
             for [slope, intercept] in [line(&fitted(model(), &x, Y)), line(&fitted(model(), sparse(&x), Y))] {
@@ -72,7 +72,7 @@ fn separation_is_an_error_whichever_solver_runs() {
     ];
     let (iris, species) = datasets::iris();
     for solver in SOLVERS {
-        let model = unpenalised::<usize>().with_solver(solver).with_max_iterations(2000);
+        let model = unpenalised::<usize>().with_solver(solver.clone()).with_max_iterations(2000);
         assert_fails(
             model.clone().fit(&complete, y),
             "(complete separation), so the unpenalised coefficients are infinite; set a finite C",
@@ -142,7 +142,7 @@ fn extreme_magnitudes_give_a_finite_model_or_an_error() {
         for solver in SOLVERS {
             let (x, mut model) = (
                 column(&[0.0, size]),
-                LogisticRegression::new().with_solver(solver).with_max_iterations(500),
+                LogisticRegression::new().with_solver(solver.clone()).with_max_iterations(500),
             );
             match model.fit(&x, [0, 1]) {
                 Ok(_) => assert!(scores(&model, &x).iter().all(|score| score.is_finite())),
@@ -262,8 +262,8 @@ proptest! {
             let model = LogisticRegression::new().with_l1_ratio(ratio);
             let exact = fit(model.clone().with_tolerance(1e-13));
             prop_assert!(violation(&exact, &x, &y, c) < 1e-4);
-            for &solver in solvers {
-                let objectives = [&fit(model.clone().with_solver(solver)), &exact].map(|model| model.report().unwrap().objective().unwrap());
+            for solver in solvers {
+                let objectives = [&fit(model.clone().with_solver(solver.clone())), &exact].map(|model| model.report().unwrap().objective().unwrap());
                 prop_assert!((objectives[0] / objectives[1] - 1.0).abs() <= 1e-6, "{solver:?}: {objectives:?}");
             }
         }

@@ -288,3 +288,29 @@ fn calibration_recovers_known_probabilities() {
         );
     }
 }
+
+#[test]
+fn capped_fits_in_a_search_start_cold() {
+    let (x, y) = datasets::breast_cancer();
+    let capped = [1.0, 2.0].map(|c| LogisticRegression::new().with_c(c).with_max_iterations(1));
+    let alone = CrossValidation::new().with_metric(Metric::log_loss()).evaluate(&capped[1], &x, &y).unwrap();
+    let mut search = GridSearch::new(capped).with_metric(Metric::log_loss());
+    search.fit(&x, &y).unwrap();
+    assert_eq!(search.results().unwrap()[1].fold_values(), alone.fold_values());
+}
+
+#[test]
+fn wrappers_keep_thresholds_seeds_and_far_rows() {
+    let (x, y) = datasets::moons(60, 0.2, 0);
+    let cautious = maxmargin::threshold::Thresholded::new(Svc::new(), 0.7);
+    assert_eq!(CrossValidation::new().out_of_fold_scores(&cautious, &x, &y).unwrap().threshold(), Some(0.7));
+    let uneven =
+        Folds::grouped(2, (0..60usize).map(usize::isqrt)).with_repeats(10).held_out_rows(&y).unwrap();
+    assert!(uneven.chunks(2).any(|split| split != &uneven[..2]));
+    let (x, y) = datasets::iris();
+    let (model, far) = (fitted(OneVsRest::new(LogisticRegression::new()), &x, &y), &x * -1e4);
+    let raw = |row: usize, class: usize| scores(&model.models().unwrap()[class], &far)[[row, 1]];
+    for (row, class) in model.decision_function(&far).unwrap().predicted_indices().into_iter().enumerate() {
+        assert!((0..3).all(|other| raw(row, other) <= raw(row, class)));
+    }
+}

@@ -28,7 +28,7 @@ fn linear_lab() {
     let svc = fitted(linear(10.0), &x, &y);
     assert_eq!(svc.support_counts().unwrap(), [24, 25]);
     assert_close(svc.coefficients().unwrap(), &[1.08967, 1.04271], 1e-5);
-    assert_close(&svc.intercepts().unwrap(), &[-1.24403], 1e-5);
+    assert_close(svc.intercepts().unwrap(), &[-1.24403], 1e-5);
     assert!(svc.to_string().starts_with("Svc: kernel linear, C = 10\n49 support vectors (-1: 24, 1: 25)"));
     let svc = fitted(linear(0.01), &x, &y);
     assert_eq!(svc.support_counts().unwrap(), [44, 44]);

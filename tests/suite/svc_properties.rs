@@ -77,8 +77,10 @@ proptest! {
 #[test]
 fn large_problems_are_optimal_on_any_number_of_threads() {
     let (moons, labels) = datasets::moons(6500, 0.15, 0);
+    let many_copies = overlapping(2500, 4, 2, 1.0, 3);
     let problems = [
         ((moons, labels.to_vec()), 3.0, 2000.0),
+        ((many_copies.0.mapv(|value| (2.0 * value).round()), many_copies.1), 0.5, 3.0),
         (overlapping(1300, 150, 2, 1.0, 1), 0.01, 10.0),
         (overlapping(700, 900, 2, 0.02, 2), 0.1, 10.0),
     ];

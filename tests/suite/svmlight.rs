@@ -1,7 +1,7 @@
 //! svmlight data, as people write it.
 
 use maxmargin::{
-    io::{MAX_LINE_BYTES, SvmlightFormat, read_svmlight},
+    io::{MAX_LINE_BYTES, SvmlightFormat, load_svmlight},
     ndarray::array,
 };
 
@@ -42,7 +42,7 @@ fn errors_give_the_line_and_the_cause() {
         assert_fails(read(), words);
     }
     assert_fails(SvmlightFormat::new().read(&b"# nothing\n"[..]), "no rows");
-    assert_fails(read_svmlight("absent.txt"), "cannot read absent.txt");
+    assert_fails(load_svmlight("absent.txt"), "cannot read absent.txt");
     assert_fails(
         SvmlightFormat::new().read(std::io::Read::take(std::io::repeat(b'1'), 2 * MAX_LINE_BYTES as u64)),
         "64 MiB",

@@ -37,7 +37,15 @@ pub(super) fn encode(options: &CsvReader, sheet: &Sheet<'_>) -> Result<Table> {
             .collect(),
         None => options.categorical.iter().map(|column| sheet.find(column)).collect::<Result<_>>()?,
     };
-    let comma = options.decimal_comma.map_or_else(|| plan.has_decimal_comma(&categorical), Ok)?;
+    let comma = options.decimal_comma.map_or_else(
+        || {
+            plan.has_decimal_comma(
+                &categorical,
+                options.schema.as_ref().is_some_and(|schema| schema.decimal_comma),
+            )
+        },
+        Ok,
+    )?;
     let schema = match &options.schema {
         Some(schema) => schema.clone(),
         None => plan.schema(&categorical, options.encodes_text, comma)?,
@@ -108,7 +116,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The first cell that is a number with only one of the marks decides.
-    fn has_decimal_comma(&self, categorical: &[usize]) -> Result<bool> {
+    fn has_decimal_comma(&self, categorical: &[usize], had_comma: bool) -> Result<bool> {
         let mut doubt = None;
         for row in self.sheet.rows() {
             let row = row?;
@@ -117,7 +125,7 @@ impl<'a> Plan<'a> {
                     Evidence::Certain { comma } => return Ok(comma),
                     // Semicolons are what spreadsheets write where 1.234 is a whole number.
                     Evidence::Ambiguous { comma }
-                        if doubt.is_none() && (comma || self.sheet.delimiter == b';') =>
+                        if doubt.is_none() && (comma || had_comma || self.sheet.delimiter == b';') =>
                     {
                         let reason = format!(
                             "{} may have decimals or thousands; say which with `with_decimal_comma`",
@@ -176,6 +184,8 @@ impl<'a> Plan<'a> {
             label,
             columns: self.features.iter().zip(columns).map(encoding).collect(),
             fills: self.fills(),
+            numeric_labels: true,
+            decimal_comma: comma,
         })
     }
 
@@ -204,7 +214,7 @@ impl<'a> Plan<'a> {
         Ok(cell)
     }
 
-    fn table(&self, schema: CsvSchema, comma: bool) -> Result<Table> {
+    fn table(&self, mut schema: CsvSchema, comma: bool) -> Result<Table> {
         let (width, rows) = (schema.feature_names().len(), self.sheet.rows().count());
         if width > MAX_CSV_COLUMNS || rows.saturating_mul(width) > MAX_VALUES {
             let (what, limit) =
@@ -233,12 +243,14 @@ impl<'a> Plan<'a> {
                 what: if rows == 0 { "rows below the header" } else { "rows without a missing value" },
             });
         }
-        // Labels may have been the only cells with a decimal mark.
-        let numbers = [comma, !comma]
-            .into_iter()
-            .find_map(|comma| labels.iter().map(|label| parse(label, comma)).collect::<Option<Vec<f64>>>());
-        if let Some(numbers) = numbers.filter(|numbers| numbers.iter().all(|number| number.abs() < 1e15)) {
-            labels = numbers.into_iter().map(|number| (number + 0.0).to_string()).collect();
+        // Labels may have been the only cells with a decimal mark. A later file follows its schema.
+        let respell = |label: &String| {
+            let number = parse(label, comma).or_else(|| parse(label, !comma))?;
+            (number.fract() == 0.0 && number.abs() < 1e15).then(|| (number + 0.0).to_string())
+        };
+        schema.numeric_labels &= labels.iter().all(|label| respell(label).is_some());
+        if schema.numeric_labels {
+            labels = labels.iter().filter_map(respell).collect();
         }
         let features = Array2::from_shape_vec(shape, values).expect("each row has added its width");
         Ok(Table { features, labels: self.label.map(|_| labels), schema, dropped_rows })

@@ -72,7 +72,7 @@ enum LabelChoice {
 /// use maxmargin::{io::CsvReader, ndarray::array};
 ///
 /// let training = "Survey\n\nage;town;buys\n41,5;Ayr;yes\n30;Bath;no\n";
-/// let table = CsvReader::new().with_label("buys").with_text_encoded().read(training.as_bytes())?;
+/// let table = CsvReader::new().with_label("buys").with_text_encoded(true).read(training.as_bytes())?;
 /// assert_eq!(table.feature_names(), ["age", "town=Ayr", "town=Bath"]);
 /// assert_eq!(table.labels()?, ["yes", "no"]);
 ///
@@ -130,11 +130,11 @@ impl CsvReader {
         Self { dropped: columns(dropped), ..self }
     }
 
-    /// One-hot encodes every column that has only text: a feature for each distinct value, in sorted
+    /// Sets whether to one-hot encode every column that has only text: a feature for each distinct value, in sorted
     /// order. A column that mixes text with numbers is still an error, as that is usually a slip.
     #[must_use]
-    pub fn with_text_encoded(self) -> Self {
-        Self { encodes_text: true, ..self }
+    pub fn with_text_encoded(self, encodes_text: bool) -> Self {
+        Self { encodes_text, ..self }
     }
 
     /// One-hot encodes these columns, whatever they hold.

@@ -11,6 +11,10 @@ pub struct CsvSchema {
     pub(super) columns: Vec<(String, Encoding)>,
     /// Whether missing values are filled in.
     pub(super) fills: bool,
+    /// Whether the labels were all whole numbers, and so were given one spelling.
+    pub(super) numeric_labels: bool,
+    /// If so, 1.234 is in doubt in a later file that does not show its own decimal mark.
+    pub(super) decimal_comma: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,7 +43,7 @@ impl CsvSchema {
     }
 }
 
-saved!(CsvSchema { label: Option<String>, columns: Vec<(String, Encoding)>, fills: bool }, |schema| {
+saved!(CsvSchema { label: Option<String>, columns: Vec<(String, Encoding)>, fills: bool, numeric_labels: bool, decimal_comma: bool }, |schema| {
     schema.columns.iter().all(|(_, encoding)| match encoding {
         Encoding::Number { fill } => fill.is_finite(),
         Encoding::OneHot(categories) => categories.is_sorted_by(|a, b| a < b),

@@ -157,8 +157,12 @@ impl<'a> Sheet<'a> {
         sheet.names = (0..columns)
             .map(|at| if has_header { first.cell(at).into() } else { format!("x{at}") })
             .collect();
-        if let Some(number) = sheet.names.iter().find(|name| options.header.is_none() && is_number(name)) {
-            let cure = "say whether it is the header with `with_header`, or where the table starts with `with_skipped_lines`";
+        if let Some(number) = sheet
+            .names
+            .iter()
+            .find(|name| has_header && (options.header.is_none() || titles > 0) && is_number(name))
+        {
+            let cure = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
             return Err(sheet.header_error(format!(
                 "it has the number {number} where column names are expected; {cure}"
             )));

@@ -25,7 +25,7 @@ impl Table {
         self.features
     }
 
-    /// The labels as text. If all are numbers, each has one spelling, so that `+1` and `1.0` are `1`.
+    /// The labels as text. If all are whole numbers, each has one spelling, so that `+1` and `1.0` are `1`.
     ///
     /// # Errors
     /// If the file has none.
@@ -41,7 +41,7 @@ impl Table {
     /// If the file has none, or one is text.
     pub fn numeric_labels(&self) -> Result<Vec<f64>> {
         let number = |label: &String| {
-            super::numbers::parse(label, false).ok_or_else(|| {
+            super::numbers::parse(label, self.schema.decimal_comma).ok_or_else(|| {
                 Error::unsupported(format!("the label {label:?} is not a number"), "use `labels`")
             })
         };

@@ -168,7 +168,7 @@ pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Resu
     header.extend(kernel.coef0().map(|coef0| format!("coef0 {coef0:?}\n")));
     // The labels ascend and the first is positive, so every score changes sign.
     let (offsets, labels, sizes) =
-        (joined(&model.intercepts()), integer_labels(svc.classes()?)?, joined(members.iter().map(Vec::len)));
+        (joined(model.intercepts()), integer_labels(svc.classes()?)?, joined(members.iter().map(Vec::len)));
     let total = model.support_classes.len();
     header +=
         &format!("nr_class {count}\ntotal_sv {total}\nrho {offsets}\nlabel {labels}\nnr_sv {sizes}\nSV\n");

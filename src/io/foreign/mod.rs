@@ -111,8 +111,9 @@ fn numbers_of_row<R: Read>(
     lines: &mut Lines<R>,
     count: usize,
 ) -> Result<(Vec<f64>, impl Iterator<Item = &[u8]>)> {
-    if !lines.advance()? {
-        return Err(lines.error("the file ends before its last row; restore it from a copy"));
+    // Both libraries end every row, so one without an end has been cut.
+    if !(lines.advance()? && lines.ends_in_newline()) {
+        return Err(lines.error("the file ends before its last row does; restore it from a copy"));
     }
     let mut words = words(lines.text());
     let numbers: Vec<f64> =

@@ -122,10 +122,16 @@ impl<'a, T: Real> Gram<'a, T> {
                 dispatch!(|simd| {
                     combine(simd, lines, factors, &mut partial);
                     sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum += value.wide());
+                    for (line, row) in lines.chunks(width).zip(&mut keep) {
+                        if targets.len() == width {
+                            // A length that is known here spares a call for each short copy.
+                            let line = vectors(simd, line).as_chunks::<STRIP_VECTORS>().0[0];
+                            vectors_mut(simd, row).as_chunks_mut::<STRIP_VECTORS>().0[strip] = line;
+                        } else {
+                            row[strip * width..][..targets.len()].copy_from_slice(&line[..targets.len()]);
+                        }
+                    }
                 });
-                for (line, row) in lines.chunks(width).zip(&mut keep) {
-                    row[strip * width..][..targets.len()].copy_from_slice(&line[..targets.len()]);
-                }
             }
         }
         idle().push(tile);

@@ -293,8 +293,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
         let description = match (crate::Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error budget", budget),
-            (description, None) => description
-                .with_strength(self.regularization(), (&self.options, &self.settings.class_weights)),
+            (description, None) => self.settings.describe(description, &self.options),
         };
         description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }

@@ -102,7 +102,12 @@ impl<T: Real> Block<T> {
             let places: Vec<usize> =
                 self.rows.iter().map(|row| active.partition_point(|other| other < row)).collect();
             stored.into_par_iter().with_min_len(32).for_each(|(values, line)| {
-                line.iter_mut().zip(&places).for_each(|(out, &place)| *out = values[place]);
+                // Whole groups are read before they are written, so that their cache misses overlap.
+                for (out, places) in
+                    line.as_chunks_mut::<PADDING>().0.iter_mut().zip(places.as_chunks::<PADDING>().0)
+                {
+                    *out = places.map(|place| values[place]);
+                }
             });
         }
         gram.sum(&self.rows, terms);

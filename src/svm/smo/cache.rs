@@ -61,7 +61,7 @@ impl<T: Real> Cache<T> {
             self.memory = MmapOptions::new().len(self.budget_bytes).no_reserve_swap().map_anon().ok();
             match &self.memory {
                 #[cfg(target_os = "linux")]
-                Some(memory) if memory.len() > 16 << 20 => drop(memory.advise(memmap2::Advice::HugePage)),
+                Some(memory) if memory.len() > 8 << 20 => drop(memory.advise(memmap2::Advice::HugePage)),
                 Some(_) => {}
                 None => self.budget_bytes = self.budget_bytes / 128 * 64,
             }
@@ -86,7 +86,7 @@ impl<T: Real> Cache<T> {
 
         let mut terms = Terms::computed(misses);
         let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
-        let mut rows: Vec<_> = values.chunks_exact_mut(self.stride).take(self.owners.len()).collect();
+        let mut rows: Vec<_> = values.chunks_exact_mut(self.stride.max(1)).take(self.owners.len()).collect();
         terms.keep = slots.iter().map(|&slot| std::mem::take(&mut rows[slot])).collect();
         let stored = |&(row, factor): &(usize, f64)| {
             (T::of(factor), &*std::mem::take(&mut rows[self.slots[row] as usize]))
@@ -118,7 +118,12 @@ impl<T: Real> Cache<T> {
         let values: &mut [T] = bytemuck::cast_slice_mut(memory);
         let stays: Vec<bool> = self.owners.iter().map(|(row, _)| active.binary_search(row).is_ok()).collect();
         values.par_chunks_exact_mut(old).zip(&stays).filter(|(_, stays)| **stays).for_each(|(row, _)| {
-            places.iter().enumerate().for_each(|(to, &from)| row[to] = row[from]);
+            let (groups, rest) = places.as_chunks::<PADDING>();
+            for (at, group) in groups.iter().enumerate() {
+                let values = group.map(|from| row[from]);
+                row[at * PADDING..][..PADDING].copy_from_slice(&values);
+            }
+            (groups.len() * PADDING..).zip(rest).for_each(|(to, &from)| row[to] = row[from]);
         });
         for (slot, owner) in std::mem::take(&mut self.owners).into_iter().enumerate() {
             self.slots[owner.0] = if stays[slot] { self.owners.len() as u32 } else { ABSENT };

@@ -14,7 +14,7 @@ use crate::{
     linalg::{simd::Real, vector::largest},
     svm::kernel::{
         function::Magnitudes,
-        gram::{Gram, READ_COST, Terms},
+        gram::{Gram, READ_COST},
     },
 };
 
@@ -64,14 +64,15 @@ impl<'a, 'b, T: Real> Rounds<'a, 'b, T> {
         limits: Limits,
     ) -> Self {
         let (rows, roots) = (state.beta.len(), &magnitudes.roots[..]);
-        let support =
-            Terms::computed(state.beta.iter().copied().enumerate().filter(|&(_, beta)| beta != 0.0));
+        let support: Vec<_> =
+            state.beta.iter().copied().enumerate().filter(|&(_, beta)| beta != 0.0).collect();
         let mut cache = Cache::new(rows, limits.cache_bytes);
         // Growing the sample empties the cache, which dear rows that would all fit cannot afford.
-        let samples = support.sources.is_empty() && (gram.cost < DEAR_COST || cache.capacity() < rows / 2);
+        let samples = support.is_empty() && (gram.cost < DEAR_COST || cache.capacity() < rows / 2);
         let parking = Parking::new(rows, if samples { (rows / SAMPLE_ROWS).max(1).ilog(4) } else { 0 });
         cache.clear(parking.active.len());
-        let sums = gram.sum(&(0..rows).collect::<Vec<_>>(), support);
+        // The free rows of a warm start are about to move, so they are worth keeping at once.
+        let sums = gram.sum(&(0..rows).collect::<Vec<_>>(), cache.terms(&support, |row| state.is_free(row)));
         state.residuals =
             sums.iter().enumerate().map(|(row, sum)| state.problem.linear_term(row) - sum).collect();
         Self {
@@ -82,8 +83,8 @@ impl<'a, 'b, T: Real> Rounds<'a, 'b, T> {
             block: Block::new(),
             cache,
             parking,
-            size: BLOCK_ROWS[0],
-            moves: vec![0; rows],
+            size: support.len().next_multiple_of(BLOCK_ROWS[0]).clamp(BLOCK_ROWS[0], BLOCK_ROWS[1]),
+            moves: state.beta.iter().map(|&beta| u32::from(beta != 0.0)).collect(),
             waste: 0.0,
             energy: state.beta.iter().zip(roots).map(|(beta, root)| (beta * root).powi(2)).sum(),
             largest_root: largest(roots.iter().copied()),

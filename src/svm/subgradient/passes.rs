@@ -76,7 +76,15 @@ impl Passes<'_> {
             ));
         }
         let mut violators = Vec::new();
-        for (at, block) in order.chunks((BLOCK_ROWS / size).max(1) * size).enumerate() {
+        // The scale is reset only between blocks, and the average loses a digit for each factor of
+        // ten by which it falls within one.
+        let decay = self
+            .config
+            .schedule
+            .0
+            .map_or(0.0, |_| (self.lengths(iterate.steps as f64 + 1.0).0 * self.penalty.ridge).ln_1p());
+        let steps = (BLOCK_ROWS / size).min((7.0 / decay) as usize).max(1);
+        for (at, block) in order.chunks(steps * size).enumerate() {
             basis.prepare(block, iterate, block.len() > size);
             dispatch!(|simd| for first in (0..block.len()).step_by(size) {
                 violators.clear();
@@ -139,6 +147,12 @@ impl Passes<'_> {
                 let theta = iterate.theta(self.averages());
                 let (primal, dual) = bounds(&theta, &alpha);
                 (bound, next_check) = (bound.max(dual), passes + passes / 4);
+                if primal < bound * (1.0 - 1e-6) {
+                    return Err(Error::unsupported(
+                        "the kernel is not positive definite, so the objective has no minimum",
+                        "use `Solver::Auto`",
+                    ));
+                }
                 let gap = relative_gap(primal, bound);
                 if gap <= settings.tolerance || passes == cap {
                     let report =

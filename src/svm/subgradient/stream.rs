@@ -22,8 +22,8 @@ pub(crate) struct Stream {
     shift: Vec<(u32, f64)>,
     /// One for each boundary.
     iterates: Vec<Iterate>,
-    /// Over all rows so far: their number, their weight, and their ‖x‖².
-    totals: [f64; 3],
+    /// Over all rows so far: their number, their weight with and without class weights, and their ‖x‖².
+    totals: [f64; 4],
     chunks: usize,
 }
 
@@ -55,22 +55,24 @@ impl Stream {
                 return Err(Error::unsupported("what C means depends on the rows of the whole stream", cure));
             }
         };
-        let total_cost = total_weight * settings.regularization.to_c(total_weight);
         let mut stream = stream.unwrap_or_else(|| Self {
             shift: Design::new(rows.x.clone(), intercept).shift().to_vec(),
             iterates: vec![Iterate::new(rows.x.ncols(), penalty.lasso > 0.0); positives.len()],
-            totals: [0.0; 3],
+            totals: [0.0; 4],
             chunks: 0,
         });
         rows.x.check_width(stream.iterates[0].values.len())?;
         let (design, count) =
             (Design::shifted(rows.x.clone(), intercept, stream.shift.clone()), rows.len() as f64);
-        let own = [count, settings.weights.iter().sum(), count * design.mean_square()];
+        let own =
+            [count, settings.weights.iter().sum(), rows.weights.iter().sum(), count * design.mean_square()];
         stream.totals = std::array::from_fn(|at| stream.totals[at] + own[at]);
         stream.chunks = stream.chunks.saturating_add(1);
 
-        let ([seen, weight, squares], monitor) =
+        let ([seen, weight, plain_weight, squares], monitor) =
             (stream.totals, Monitor::new(&settings.progress, positives.len()));
+        let total_weight = total_weight * weight / plain_weight;
+        let total_cost = total_weight * settings.regularization.to_c(total_weight);
         let learn_class = |(class, iterate): (usize, &mut Iterate)| {
             let signs = rows.signs(class);
             let problem = TwoClass { design: &design, signs: &signs, costs: &settings.weights, penalty };

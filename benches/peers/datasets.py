@@ -1,0 +1,98 @@
+"""The benchmark's data sets, parsed once and kept in the cache folder."""
+
+import gzip
+import lzma
+import os
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import load_svmlight_file
+from sklearn.preprocessing import normalize, scale
+
+Matrix = np.ndarray | sp.csr_matrix
+Data = tuple[Matrix, np.ndarray]
+
+CACHE = Path(os.environ["YARDSTICK_CACHE"])
+DATA = Path(os.environ["YARDSTICK_DATA"])
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def svmlight(name: str) -> Data:
+    path = DATA / "svmlight" / name
+    with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as file:
+        x, y = load_svmlight_file(file)
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+    return x, y
+
+
+def dense(name: str, standardize: bool = False) -> Data:
+    x, y = svmlight(name)
+    return (scale(x.toarray()) if standardize else x.toarray()), y
+
+
+def unit_rows(name: str) -> Data:
+    x, y = svmlight(name)
+    return normalize(x), y
+
+
+def every(step: int, name: str) -> Data:
+    x, y = load(name)
+    return x[::step].copy(), y[::step]
+
+
+def odd_against_even(name: str) -> Data:
+    x, y = load(name)
+    return x, y % 2
+
+
+def fashion(classes: list[int]) -> Data:
+    if not FASHION.exists():
+        raise SystemExit("Fashion-MNIST is missing: apt-get install dataset-fashion-mnist")
+    pixels = gzip.decompress((FASHION / "train-images-idx3-ubyte.gz").read_bytes())
+    labels = gzip.decompress((FASHION / "train-labels-idx1-ubyte.gz").read_bytes())
+    x = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784)
+    y = np.frombuffer(labels, np.uint8, offset=8)
+    keep = np.isin(y, classes)
+    return x[keep] / 255.0, y[keep]
+
+
+def spam() -> Data:
+    table = np.loadtxt(DATA / "csv/spam.csv", str, delimiter=",", skiprows=1, quotechar='"')
+    return scale(table[:, :-1].astype(float)), table[:, -1] == "spam"
+
+
+def noisy_scores(rows: int) -> Data:
+    rng = np.random.default_rng(0)
+    y = rng.random(rows) < 0.3
+    return (rng.normal(size=rows) + y)[:, None], y
+
+
+BUILDERS: dict[str, Callable[[], Data]] = {
+    "a9a": lambda: svmlight("a9a.xz"),
+    "w8a": lambda: svmlight("w8a.xz"),
+    "ijcnn1": lambda: dense("ijcnn1.xz"),
+    "cod-rna": lambda: dense("cod-rna.standardized.xz"),
+    "usps": lambda: dense("usps.xz"),
+    "spam": spam,
+    "shirts": lambda: fashion([0, 6]),
+    "covtype-raw": lambda: dense("covtype.binary.xz"),
+    "covtype": lambda: dense("covtype.binary.xz", standardize=True),
+    "covtype-29k": lambda: every(20, "covtype"),
+    "news20": lambda: unit_rows("news20.xz"),
+    "news2": lambda: odd_against_even("news20"),
+    "news2-5k": lambda: every(3, "news2"),
+    "scores-10m": lambda: noisy_scores(10_000_000),
+}
+
+
+def load(name: str) -> Data:
+    """Features, and labels renumbered 0, 1, ... in sorted order."""
+    path = CACHE / "data" / f"{name}.pickle"
+    if not path.exists():
+        x, y = BUILDERS[name]()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps((x, np.unique(y, return_inverse=True)[1])))
+    return pickle.loads(path.read_bytes())

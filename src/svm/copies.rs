@@ -1,0 +1,80 @@
+//! Equal rows. Data with few distinct values has many, and one weighted row can stand for them all.
+
+use rayon::prelude::*;
+
+use crate::{Features, linalg::Row};
+
+fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
+    row.iter().filter(|entry| entry.1 != 0.0)
+}
+
+/// The same for equal rows, however they are stored. A collision costs only a missed merge.
+fn hash(row: Row<'_>) -> u64 {
+    let mut sum = 0u64;
+    row.for_each(|column, value| {
+        let bits = (value + 0.0).to_bits();
+        sum = sum.wrapping_add(
+            (bits ^ bits >> 32)
+                .wrapping_mul((2 * column as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+                .rotate_left(29),
+        );
+    });
+    sum
+}
+
+/// For each row, the first row with the same features and the same `side`.
+pub(super) fn first_copies(x: &Features<'_>, side: impl Fn(usize) -> bool + Sync) -> Vec<usize> {
+    let rows = (0..x.nrows()).into_par_iter().with_min_len(1024);
+    let mut keys: Vec<(u64, usize)> = rows
+        .map_init(|| x.reader(), |reader, row| (hash(reader.row(row)) ^ u64::from(side(row)), row))
+        .collect();
+    keys.par_sort_unstable();
+    let (mut firsts, mut own, mut other): (Vec<usize>, _, _) =
+        ((0..x.nrows()).collect(), x.reader(), x.reader());
+    for run in keys.chunk_by(|a, b| a.0 == b.0) {
+        let first = run[0].1;
+        for &(_, row) in &run[1..] {
+            if side(row) == side(first) && entries(own.row(row)).eq(entries(other.row(first))) {
+                firsts[row] = first;
+            }
+        }
+    }
+    firsts
+}
+
+/// The distinct rows, and the place among them of each row.
+pub(super) struct Merged {
+    pub rows: Vec<usize>,
+    places: Vec<usize>,
+}
+
+impl Merged {
+    pub(super) fn new(firsts: Vec<usize>) -> Self {
+        let rows: Vec<usize> = (0..firsts.len()).filter(|&row| firsts[row] == row).collect();
+        let mut places = firsts;
+        let mut next = 0;
+        for row in 0..places.len() {
+            let is_first = places[row] == row;
+            places[row] = if is_first { next } else { places[places[row]] };
+            next += usize::from(is_first);
+        }
+        Self { rows, places }
+    }
+
+    /// The sum of `values` over the copies of each distinct row.
+    pub(super) fn sums(&self, values: &[f64]) -> Vec<f64> {
+        crate::classifier::samples::class_totals(&self.places, values, self.rows.len())
+    }
+
+    /// Shares out each distinct row's β by filling its copies in turn, each up to its cap.
+    pub(super) fn share_out(&self, mut beta: Vec<f64>, caps: &[f64]) -> Vec<f64> {
+        let share = |(&place, &cap): (&usize, &f64)| {
+            let left = &mut beta[place];
+            // What only rounding keeps from a cap or from 0 must not pass for a free row.
+            let taken = if left.abs() >= cap * (1.0 - 1e-12) { cap.copysign(*left) } else { *left };
+            *left = if (*left - taken).abs() <= 1e-12 * cap { 0.0 } else { *left - taken };
+            taken
+        };
+        self.places.iter().zip(caps).map(share).collect()
+    }
+}
