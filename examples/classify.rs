@@ -30,6 +30,9 @@ struct Arguments {
     /// CSV: a column to leave out
     #[arg(long)]
     drop: Vec<String>,
+    /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
+    #[arg(long)]
+    categorical: Vec<String>,
     /// CSV: leave out rows with a missing value (`Missing::DropRows`)
     #[arg(long)]
     drop_missing: bool,
@@ -58,6 +61,7 @@ fn load(arguments: &Arguments) -> Result<(Matrix, Vec<String>, Option<CsvSchema>
         .csv()
         .with_text_encoded(true)
         .without_columns(arguments.drop.clone())
+        .with_categorical(arguments.categorical.clone())
         .with_missing(missing);
     let table = arguments.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)?;
     Ok((table.features().clone().into(), table.labels()?.to_vec(), Some(table.schema().clone())))

@@ -10,11 +10,12 @@ use crate::Features;
 
 /// Notes are filed by a pair of classes.
 type Key = (usize, usize);
+type Notes = HashMap<Key, Box<dyn Any + Send>>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Memo<'a> {
     /// Shared by the fits of one chain: one fold, and models that differ only in strength.
-    notes: Option<Arc<Mutex<HashMap<Key, Box<dyn Any + Send>>>>>,
+    notes: Option<Arc<Mutex<Notes>>>,
     /// The most memory that the fit may take for its own kernel cache.
     pub cache_bytes: Option<usize>,
     /// Where kernel values can be left for the rest of the chain.

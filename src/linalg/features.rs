@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2, ViewRepr};
 use rayon::prelude::*;
 
-use super::{CsrMatrix, Matrix, RowReader, csr::check_width};
+use super::{CsrMatrix, Matrix, Row, RowReader, csr::check_width};
 use crate::error::{Error, Result};
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
@@ -86,6 +86,19 @@ impl<'a> Features<'a> {
 
     fn storage_row(&self, row: usize) -> usize {
         self.rows.as_ref().map_or(row, |rows| rows[row])
+    }
+
+    /// A row, if it can be lent without conversion.
+    #[inline]
+    pub(crate) fn lent(&self, row: usize) -> Option<Row<'a>> {
+        let row = self.storage_row(row);
+        match self.storage {
+            Storage::Dense64(x) => {
+                Some(Row { columns: None, values: x.index_axis_move(ndarray::Axis(0), row).to_slice()? })
+            }
+            Storage::Sparse64(x) => Some(Row { columns: Some(x.row(row).0), values: x.row(row).1 }),
+            _ => None,
+        }
     }
 
     /// One entry.

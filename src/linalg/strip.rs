@@ -202,7 +202,6 @@ fn tile<T: Real, S: Simd, const DISTANCE: bool>(
         *row = &row[..panel.len()];
     }
     let mut sums = [[T::splat(simd, T::ZERO); 2]; TILE_SOURCES];
-    #[expect(clippy::needless_range_loop, reason = "the column indexes the panel and every row")]
     for column in 0..panel.len() {
         let targets = panel[column];
         for k in 0..TILE_SOURCES {

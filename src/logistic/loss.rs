@@ -120,12 +120,12 @@ mod tests {
         let theta: Vec<f64> = (0..5 * loss.outputs()).map(|at| (at as f64).sin() / 3.0).collect();
         let point = objective.point(theta.clone());
         let (factor, gradient) = Newton::exact(&objective, &point, 0.0).unwrap();
-        for at in 0..theta.len() {
+        for (at, &slope) in gradient.iter().enumerate() {
             let unit: Vec<f64> = (0..theta.len()).map(|other| f64::from(other == at)).collect();
             let [below, above] = [-1e-5, 1e-5]
                 .map(|h| objective.point(theta.iter().zip(&unit).map(|(t, u)| t + h * u).collect()));
             assert_relative_eq!(
-                gradient[at],
+                slope,
                 (objective.value(&above) - objective.value(&below)) / 2e-5,
                 max_relative = 1e-6
             );

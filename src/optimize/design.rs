@@ -89,6 +89,7 @@ impl<'a> Design<'a> {
     pub(crate) fn reader(&self) -> Reader<'_> {
         let plain = self.subset.is_none() && self.shift().is_empty();
         Reader {
+            x: &self.x,
             rows: self.x.reader(),
             plain,
             layout: &self.layout,
@@ -146,6 +147,7 @@ impl<'a> Design<'a> {
 
 /// Lends out the features of each row of a [`Design`].
 pub(crate) struct Reader<'a> {
+    x: &'a Features<'a>,
     rows: RowReader<'a>,
     plain: bool,
     layout: &'a Layout,
@@ -160,15 +162,22 @@ impl Reader<'_> {
         if self.plain { self.rows.row(index) } else { self.altered(index) }
     }
 
-    /// Reads one value from each cache line of these rows.
+    /// Reads one value from each of the first cache lines of these rows.
     pub(crate) fn touch(&mut self, rows: &[usize]) {
         let mut sum = 0;
-        for &index in rows {
-            let row = self.rows.row(index);
-            sum ^= row.values.iter().step_by(8).fold(0, |sum, value| sum ^ value.to_bits());
-            sum ^= u64::from(
-                row.columns.unwrap_or_default().iter().step_by(16).fold(0, |sum, column| sum ^ column),
-            );
+        for rows in rows.chunks(32) {
+            // A loop with nothing but loads in it keeps the most of them in flight.
+            let lent: [_; 32] = std::array::from_fn(|at| rows.get(at).and_then(|&row| self.x.lent(row)));
+            let lent = lent.map(|row| {
+                row.map_or((&[][..], &[][..]), |row| (row.values, row.columns.unwrap_or_default()))
+            });
+            for line in 0..lent.iter().map(|row| row.0.len() / 8 + 2).max().unwrap_or(0).min(16) {
+                for (values, columns) in lent {
+                    let at = (8 * line).min(values.len().wrapping_sub(1));
+                    sum ^= values.get(at).map_or(0, |value| value.to_bits())
+                        ^ columns.get(at).map_or(0, |&column| column.into());
+                }
+            }
         }
         std::hint::black_box(sum);
     }

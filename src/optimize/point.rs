@@ -107,17 +107,14 @@ impl Objective<'_> {
         let derivatives = point.slopes.par_chunks_mut(size).zip(point.curvatures.par_chunks_mut(size));
         let chunks =
             point.scores.par_chunks_mut(size).zip(point.along.par_chunks(size)).zip(derivatives).enumerate();
-        let evaluate = |(at, ((scores, along), (slopes, curvatures))): (
-            usize,
-            ((&mut [f64], &[f64]), (&mut [f64], &mut [f64])),
-        )| {
+        let sums = chunks.with_min_len(2).map(|(at, ((scores, along), (slopes, curvatures)))| {
             add_scaled(scores, length, along);
             let (loss, mut bent) =
                 (self.loss.evaluate(at * size / k, scores, slopes, curvatures), along.to_vec());
             apply_curvature(k, curvatures, &mut bent);
             [loss, dot(slopes, along), dot(&bent, along)]
-        };
-        let sums: Vec<[f64; 3]> = chunks.with_min_len(2).map(evaluate).collect();
+        });
+        let sums: Vec<[f64; 3]> = sums.collect();
         let [loss, slope, curvature] = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());
         point.loss = loss;
         [slope, curvature]

@@ -47,6 +47,7 @@ fn doubt_and_damage_name_the_line_and_the_option() {
         ("a,y\n1,u\n2,v\n1,5,u\n", "line 4: it has 3 cells"),
         ("a,y\nred,u\n", "with_text_encoded"),
         ("a,y\ninf,u\n", "not a finite number"),
+        ("a,y\n1,Yes\n2,yes.\n", "line 3: column \"y\": \"yes.\" and \"Yes\" look like one value"),
         ("a,a,y\n1,2,u\n", "two columns are called \"a\""),
         ("a,y\n1,\"u\n2,v\n", "close its quote"),
         ("a b y\n1 2 u\n", "with_delimiter"),

@@ -70,7 +70,8 @@ type Scaled = Pipeline<StandardScaler, Svc<usize>>;
 
 /// Records the pipeline that it fitted, with the rows that it was given.
 #[derive(Clone, Debug)]
-struct Spy(Scaled, Arc<Mutex<Vec<(Vec<usize>, Scaled)>>>);
+struct Spy(Scaled, Arc<Mutex<Vec<Seen>>>);
+type Seen = (Vec<usize>, Scaled);
 
 impl Classifier<usize> for Spy {
     fn fit_samples(&mut self, samples: &Samples<'_, usize>) -> Result<FitReport> {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ndarray::Array2;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     CsvColumn, CsvReader, CsvSchema, LabelChoice, Missing, Table,
@@ -50,7 +51,41 @@ pub(super) fn encode(options: &CsvReader, sheet: &Sheet<'_>) -> Result<Table> {
         Some(schema) => schema.clone(),
         None => plan.schema(&categorical, options.encodes_text, comma)?,
     };
-    plan.table(schema, comma)
+    let table = plan.table(schema, comma)?;
+    if options.schema.is_none() {
+        let encoded =
+            plan.features.iter().zip(&table.schema.columns).filter_map(|(&column, (_, encoding))| {
+                match encoding {
+                    Encoding::OneHot(categories) => Some((column, categories)),
+                    Encoding::Number { .. } => None,
+                }
+            });
+        let mut texts = encoded
+            .chain(plan.label.zip(table.labels.as_ref()))
+            .filter(|(column, _)| !categorical.contains(column));
+        texts.try_for_each(|(column, texts)| refuse_lookalikes(sheet, column, texts))?;
+    }
+    Ok(table)
+}
+
+/// Values that differ only in case, a final period or their Unicode form may be one or two.
+fn refuse_lookalikes(sheet: &Sheet<'_>, column: usize, texts: &[String]) -> Result<()> {
+    let mut seen = HashMap::new();
+    for text in texts.iter().collect::<BTreeSet<_>>() {
+        if let Some(other) =
+            seen.insert(text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase(), text)
+        {
+            let row = sheet.rows().flatten().find(|row| row.cell(column) == text);
+            let reason = format!(
+                "{text:?} and {other:?} look like one value; spell them alike, or keep them apart with `with_categorical`"
+            );
+            return Err(row.map_or_else(
+                || sheet.header_error(reason.clone()),
+                |row| sheet.error(&row, column, &reason),
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Plan<'a> {

@@ -137,7 +137,8 @@ impl CsvReader {
         Self { encodes_text, ..self }
     }
 
-    /// One-hot encodes these columns, whatever they hold.
+    /// One-hot encodes these columns, whatever they hold. Their values are taken exactly as typed, and
+    /// so are the labels if their column is named here; elsewhere `a` beside `A` is an error.
     #[must_use]
     pub fn with_categorical(self, categorical: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
         Self { categorical: columns(categorical), ..self }

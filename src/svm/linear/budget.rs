@@ -33,7 +33,7 @@ pub(super) fn within_budget(
 
     let unit = problem.signs.len() as f64 / total / problem.design.mean_square().max(f64::MIN_POSITIVE);
     // The ln C and the excess slack of the nearest fits that were over and within the budget.
-    let (mut over, mut within): (Option<(f64, f64)>, Option<(f64, f64)>) = (None, None);
+    let [mut over, mut within] = [None::<(f64, f64)>; 2];
     let (mut log_c, mut bound, mut best, mut iterations) = (unit.ln(), 0.0f64, None::<(f64, Certified)>, 0);
     for fit in 0..MAX_FITS {
         let costs: Vec<f64> = problem.costs.iter().map(|weight| log_c.exp() * weight).collect();

@@ -75,7 +75,7 @@ impl Passes<'_> {
                 self.config.seed.wrapping_add(iterate.steps.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             ));
         }
-        let mut violators = Vec::new();
+        let (mut violators, mut pulls) = (Vec::new(), Vec::new());
         // The scale is reset only between blocks, and the average loses a digit for each factor of
         // ten by which it falls within one.
         let decay = self
@@ -83,28 +83,33 @@ impl Passes<'_> {
             .schedule
             .0
             .map_or(0.0, |_| (self.lengths(iterate.steps as f64 + 1.0).0 * self.penalty.ridge).ln_1p());
+        let unit = 1.0 / (self.mean_cost * size as f64);
         let steps = (BLOCK_ROWS / size).min((7.0 / decay) as usize).max(1);
         for (at, block) in order.chunks(steps * size).enumerate() {
             basis.prepare(block, iterate, block.len() > size);
+            // Read ahead for the whole block, so that no step waits for memory.
+            pulls.clear();
+            pulls.extend(block.iter().map(|&row| self.signs[row] * self.costs[row] * unit));
+            violators.clear();
             dispatch!(|simd| for first in (0..block.len()).step_by(size) {
-                violators.clear();
+                let earlier = violators.len();
                 for (place, &row) in block.iter().enumerate().skip(first).take(size) {
                     let score = basis.product(simd, place, row, iterate) * iterate.scale + iterate.intercept;
-                    if self.signs[row] * score < 1.0 {
+                    if pulls[place].signum() * score < 1.0 {
                         violators.push((place, row));
                     }
                 }
                 // A last, short batch takes a step that is as much shorter.
                 let share = (block.len() - first).min(size) as f64 / size as f64;
                 let (length, intercept_length) = self.lengths(iterate.steps as f64 + 1.0);
-                for &(place, row) in &violators {
-                    let pull = self.signs[row] * self.costs[row] / (self.mean_cost * size as f64);
+                for &(place, row) in &violators[earlier..] {
+                    let pull = pulls[place];
                     basis.add(simd, place, row, length * pull / iterate.scale, iterate);
                     iterate.intercept += self.constant * intercept_length * pull;
-                    inside[row] += mark;
                 }
                 iterate.end_step(share * length * self.penalty.ridge, share * length * self.penalty.lasso);
             });
+            violators.iter().for_each(|&(_, row)| inside[row] += mark);
             if iterate.scale < 1e-3 {
                 iterate.settle();
             }
