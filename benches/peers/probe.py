@@ -28,7 +28,7 @@ def build(suite: str, crate: Path) -> Path:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(text)
     command = ["cargo", "build", "--quiet", "--release", "--target-dir", "target", "--bin", suite]
-    if subprocess.run(command, cwd=BUILD).returncode:
+    if subprocess.run(command, cwd=BUILD, check=False).returncode:
         raise SystemExit(f"{suite}: the probe does not build against this crate")
     return BUILD / "target/release" / suite
 

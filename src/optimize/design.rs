@@ -165,18 +165,27 @@ impl Reader<'_> {
     /// Reads one value from each of the first cache lines of these rows.
     pub(crate) fn touch(&mut self, rows: &[usize]) {
         let mut sum = 0;
-        for rows in rows.chunks(32) {
-            // A loop with nothing but loads in it keeps the most of them in flight.
-            let lent: [_; 32] = std::array::from_fn(|at| rows.get(at).and_then(|&row| self.x.lent(row)));
-            let lent = lent.map(|row| {
-                row.map_or((&[][..], &[][..]), |row| (row.values, row.columns.unwrap_or_default()))
+        for row in rows.iter().filter(|_| self.layout.sparse).filter_map(|&row| self.x.lent(row)) {
+            let columns = row.columns.unwrap_or_default().iter().step_by(16).map(|&column| column.into());
+            sum = row
+                .values
+                .iter()
+                .step_by(8)
+                .map(|value| value.to_bits())
+                .chain(columns)
+                .fold(sum, |sum, bits| sum ^ bits);
+        }
+        for rows in rows.chunks(32).filter(|_| !self.layout.sparse) {
+            // Dense rows are taken side by side, which keeps more of their loads in flight.
+            let lent: [&[f64]; 32] = std::array::from_fn(|at| {
+                rows.get(at).and_then(|&row| self.x.lent(row)).map_or(&[][..], Row::values)
             });
-            for line in 0..lent.iter().map(|row| row.0.len() / 8 + 2).max().unwrap_or(0).min(16) {
-                for (values, columns) in lent {
-                    let at = (8 * line).min(values.len().wrapping_sub(1));
-                    sum ^= values.get(at).map_or(0, |value| value.to_bits())
-                        ^ columns.get(at).map_or(0, |&column| column.into());
-                }
+            let last = self.x.ncols() - 1;
+            for at in (0..last + 8).step_by(8).take(16) {
+                sum = lent
+                    .iter()
+                    .filter_map(|row| row.get(at.min(last)))
+                    .fold(sum, |sum, value| sum ^ value.to_bits());
             }
         }
         std::hint::black_box(sum);
