@@ -6,13 +6,14 @@ import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import normalize, scale
 
-Matrix = np.ndarray | sp.csr_matrix
+Matrix: TypeAlias = np.ndarray | sp.csr_matrix
 Data = tuple[Matrix, np.ndarray]
 
 CACHE = Path(os.environ["YARDSTICK_CACHE"])
@@ -20,7 +21,7 @@ DATA = Path(os.environ["YARDSTICK_DATA"])
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
-def svmlight(name: str) -> Data:
+def svmlight(name: str) -> tuple[sp.csr_matrix, np.ndarray]:
     path = DATA / "svmlight" / name
     with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as file:
         x, y = load_svmlight_file(file)

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse as sp
 
 from cases import CACHE_MEGABYTES, FOLDS, Case
 from datasets import CACHE, Matrix
@@ -43,10 +42,10 @@ def run(program: Path, case: Case, x: Matrix, y: np.ndarray, *options: str) -> t
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         y.astype("<i4").tofile(folder / "labels")
-        if sp.issparse(x):
+        if not isinstance(x, np.ndarray):
             x.indptr.astype("<u8").tofile(folder / "row_starts")
             x.indices.astype("<u4").tofile(folder / "columns")
-        (x.data if sp.issparse(x) else x).astype("<f8").tofile(folder / "values")
+        (x if isinstance(x, np.ndarray) else x.data).astype("<f8").tofile(folder / "values")
         job = {**asdict(case), "shape": x.shape, "cache_megabytes": CACHE_MEGABYTES, "folds": FOLDS}
         (folder / "job.json").write_text(json.dumps(job))
         command = [str(program), *options, name]
