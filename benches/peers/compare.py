@@ -13,7 +13,7 @@ import datasets
 import judge
 import peers
 import probe
-from cases import CASES, TARGETS, Case
+from cases import CASES, OTHER_CASES, TARGETS, Case
 
 RECORDED = json.loads((Path(__file__).resolve().parent / "recorded.json").read_text())
 
@@ -26,10 +26,10 @@ def print_rust_peers(case: Case, x: datasets.Matrix, y: np.ndarray, seconds: flo
         try:
             theirs, answer = probe.run(probe.build_rust_peers(), case, x, y, name)
         except subprocess.SubprocessError as failure:
-            print(f"{'':16} {name:29}did not finish: {failure}")
+            print(f"{'':18} {name:29}did not finish: {failure}")
             continue
         error = judge.error(case, x, y, answer, RECORDED[case.name]["truth"])
-        print(f"{'':16} {name:29}{theirs:8.3f} s  error {error:8.1e}  {theirs / seconds:.2f}x", flush=True)
+        print(f"{'':18} {name:29}{theirs:9.4f} s  error {error:8.1e}  {theirs / seconds:.2f}x", flush=True)
 
 
 def speed_up(case: Case, program: Path, which_peers: str) -> float | None:
@@ -39,12 +39,12 @@ def speed_up(case: Case, program: Path, which_peers: str) -> float | None:
     try:
         seconds, answer = probe.run(program, case, x, y)
     except subprocess.SubprocessError as failure:
-        print(f"{case.name:16} FAILED: {failure}")
+        print(f"{case.name:18} FAILED: {failure}")
         return None
     error = judge.error(case, x, y, answer, record["truth"])
     right = error <= judge.allowed_error(case) and answer.get("converged", True)
     verdict = "" if right else f"  WRONG: must converge to {judge.allowed_error(case):.1e}"
-    print(f"{case.name:16} {'maxmargin':29}{seconds:8.3f} s  error {error:8.1e}  {answer['peak_megabytes']} MB{verdict}")
+    print(f"{case.name:18} {'maxmargin':29}{seconds:9.4f} s  error {error:8.1e}  {answer['peak_megabytes']} MB{verdict}")
 
     if which_peers == "rust":
         print_rust_peers(case, x, y, seconds)
@@ -58,7 +58,7 @@ def speed_up(case: Case, program: Path, which_peers: str) -> float | None:
             theirs, their_answer = peers.run(case, x, y, name, setting["tolerance"])
             their_error = judge.error(case, x, y, their_answer, record["truth"])
         times.append(theirs)
-        print(f"{'':16} {name:29}{theirs:8.3f} s  error {their_error:8.1e}  {theirs / seconds:.2f}x", flush=True)
+        print(f"{'':18} {name:29}{theirs:9.4f} s  error {their_error:8.1e}  {theirs / seconds:.2f}x", flush=True)
     return min(times) / seconds if right else None
 
 
@@ -70,8 +70,10 @@ def main() -> int:
         "--peers", choices=["fastest", "all", "recorded", "rust"], default="fastest",
         help="'recorded' runs no peer and uses stored times: for tuning, never for quoting",
     )
+    parser.add_argument("--other", action="store_true", help="the other data, which has no targets")
     args = parser.parse_args()
-    cases = [c for c in CASES if c.suite == args.suite and (not args.cases or c.name in args.cases)]
+    pool = OTHER_CASES if args.other else CASES
+    cases = [c for c in pool if c.suite == args.suite and (not args.cases or c.name in args.cases)]
     if not cases:
         parser.error("no such case in that suite")
 
@@ -82,6 +84,9 @@ def main() -> int:
         print(f"{args.suite}: {len(cases) - len(ratios)} of {len(cases)} answers wrong")
         return 1
     mean, worst, target = geometric_mean(ratios), min(ratios), TARGETS[args.suite]
+    if args.other:
+        print(f"{args.suite} on other data: mean {mean:.2f}x, worst {worst:.2f}x")
+        return 0
     print(f"{args.suite}: mean {mean:.2f}x (target {target.mean}), worst {worst:.2f}x (target {target.worst})")
     return int(mean < target.mean or worst < target.worst)
 

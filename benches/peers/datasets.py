@@ -4,6 +4,8 @@ import gzip
 import lzma
 import os
 import pickle
+import shutil
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -65,6 +67,16 @@ def spam() -> Data:
     return scale(table[:, :-1].astype(float)), table[:, -1] == "spam"
 
 
+def mlbench(name: str, label_column: int = -1) -> Data:
+    """A data set of R's mlbench package, standardised."""
+    if not shutil.which("Rscript"):
+        raise SystemExit("mlbench is missing: apt-get install r-cran-mlbench")
+    script = f'data({name}, package="mlbench"); write.csv({name}, row.names=FALSE)'
+    lines = subprocess.check_output(["Rscript", "-e", script], text=True).splitlines()
+    table = np.loadtxt(lines, str, delimiter=",", skiprows=1, quotechar='"')
+    return scale(np.delete(table, label_column, axis=1).astype(float)), table[:, label_column]
+
+
 def noisy_scores(rows: int) -> Data:
     rng = np.random.default_rng(0)
     y = rng.random(rows) < 0.3
@@ -85,6 +97,12 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     "news20": lambda: unit_rows("news20.xz"),
     "news2": lambda: odd_against_even("news20"),
     "news2-5k": lambda: every(3, "news2"),
+    "sector": lambda: unit_rows("sector.scale.xz"),
+    "letter": lambda: mlbench("LetterRecognition", 0),
+    "satellite": lambda: mlbench("Satellite"),
+    "shuttle": lambda: mlbench("Shuttle"),
+    "dna": lambda: mlbench("DNA"),
+    "sonar": lambda: mlbench("Sonar"),
     "scores-10m": lambda: noisy_scores(10_000_000),
 }
 

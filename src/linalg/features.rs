@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2, ViewRepr};
 use rayon::prelude::*;
 
-use super::{CsrMatrix, Matrix, Row, RowReader, csr::check_width};
+use super::{CsrMatrix, Matrix, RowReader, csr::check_width, simd::prefetch};
 use crate::error::{Error, Result};
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
@@ -88,16 +88,19 @@ impl<'a> Features<'a> {
         self.rows.as_ref().map_or(row, |rows| rows[row])
     }
 
-    /// A row, if it can be lent without conversion.
-    #[inline]
-    pub(crate) fn lent(&self, row: usize) -> Option<Row<'a>> {
+    /// Asks for the start of a row to be brought into the cache. The CPU fetches the rest unasked.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, row: usize) {
+        #[inline(always)]
+        fn start<T>(values: &[T]) {
+            prefetch(&values[..values.len().min(1024 / size_of::<T>())]);
+        }
         let row = self.storage_row(row);
         match self.storage {
-            Storage::Dense64(x) => {
-                Some(Row { columns: None, values: x.index_axis_move(ndarray::Axis(0), row).to_slice()? })
-            }
-            Storage::Sparse64(x) => Some(Row { columns: Some(x.row(row).0), values: x.row(row).1 }),
-            _ => None,
+            Storage::Dense64(x) => start(x.row(row).to_slice().unwrap_or_default()),
+            Storage::Dense32(x) => start(x.row(row).to_slice().unwrap_or_default()),
+            Storage::Sparse64(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
+            Storage::Sparse32(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
         }
     }
 

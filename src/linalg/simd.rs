@@ -37,31 +37,44 @@ pub(crate) fn on_every_isa<R: Send>(work: impl Fn() -> R + Sync) -> [R; 3] {
     })
 }
 
+/// Makes a closure `FnOnce`. Any other kind is called through a shim, which the compiler may
+/// decline to inline, and the body then loses its vector instructions.
+#[inline(always)]
+pub(crate) fn once<R>(body: impl FnOnce() -> R) -> impl FnOnce() -> R {
+    body
+}
+
 /// Compiles `body` once for each instruction set, and runs the best that the CPU has.
 ///
 /// Only what is inlined into `body` gets those instructions, so it must call `#[inline(always)]`
 /// functions and use loops rather than closures around vector operations.
 macro_rules! dispatch {
     (|$simd:ident| $body:expr) => {{
-        use $crate::linalg::simd::Isa;
+        use $crate::linalg::simd::{Isa, once};
         match $crate::linalg::simd::isa() {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             Isa::Native(pulp::Arch::V4($simd)) => pulp::Simd::vectorize(
                 $simd,
-                #[inline(always)]
-                || $body,
+                once(
+                    #[inline(always)]
+                    || $body,
+                ),
             ),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             Isa::Native(pulp::Arch::V3($simd)) => pulp::Simd::vectorize(
                 $simd,
-                #[inline(always)]
-                || $body,
+                once(
+                    #[inline(always)]
+                    || $body,
+                ),
             ),
             #[cfg(target_arch = "aarch64")]
             Isa::Native(pulp::Arch::Neon($simd)) => pulp::Simd::vectorize(
                 $simd,
-                #[inline(always)]
-                || $body,
+                once(
+                    #[inline(always)]
+                    || $body,
+                ),
             ),
             #[cfg(test)]
             Isa::Wide => {
@@ -115,13 +128,14 @@ pub(crate) trait Real:
         no: Self::Vector<S>,
     ) -> Self::Vector<S>;
     fn largest<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
+    fn total<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
     /// Adds the whole number in the low bits of each lane of `power` to the exponent of `a`.
     fn add_exponent<S: Simd>(a: Self::Vector<S>, power: Self::Vector<S>) -> Self::Vector<S>;
 }
 
 macro_rules! impl_real {
     ($float:ident, $bits:ty, $vector:ident, $splat:ident, $fma:ident, $greater:ident, $select:ident,
-     $largest:ident, $($name:ident = $op:ident),*) => {
+     $largest:ident, $total:ident, $($name:ident = $op:ident),*) => {
         impl Real for $float {
             type Vector<S: Simd> = S::$vector;
 
@@ -158,6 +172,10 @@ macro_rules! impl_real {
                 simd.$largest(a)
             }
             #[inline(always)]
+            fn total<S: Simd>(simd: S, a: S::$vector) -> Self {
+                simd.$total(a)
+            }
+            #[inline(always)]
             fn add_exponent<S: Simd>(mut a: S::$vector, power: S::$vector) -> S::$vector {
                 let powers: &[$bits] = bytemuck::cast_slice(std::slice::from_ref(&power));
                 let lanes: &mut [$bits] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut a));
@@ -171,11 +189,11 @@ macro_rules! impl_real {
 }
 
 impl_real! {
-    f32, u32, f32s, splat_f32s, mul_add_e_f32s, greater_than_f32s, select_f32s, reduce_max_f32s,
+    f32, u32, f32s, splat_f32s, mul_add_e_f32s, greater_than_f32s, select_f32s, reduce_max_f32s, reduce_sum_f32s,
     vadd = add_f32s, vsub = sub_f32s, vmul = mul_f32s, vdiv = div_f32s, vmin = min_f32s, vmax = max_f32s
 }
 impl_real! {
-    f64, u64, f64s, splat_f64s, mul_add_e_f64s, greater_than_f64s, select_f64s, reduce_max_f64s,
+    f64, u64, f64s, splat_f64s, mul_add_e_f64s, greater_than_f64s, select_f64s, reduce_max_f64s, reduce_sum_f64s,
     vadd = add_f64s, vsub = sub_f64s, vmul = mul_f64s, vdiv = div_f64s, vmin = min_f64s, vmax = max_f64s
 }
 
@@ -197,4 +215,17 @@ pub(crate) fn vectors<T: Real, S: Simd>(simd: S, values: &[T]) -> &[T::Vector<S>
 pub(crate) fn vectors_mut<T: Real, S: Simd>(simd: S, values: &mut [T]) -> &mut [T::Vector<S>] {
     let whole = values.len() - values.len() % lanes::<T, S>(simd);
     bytemuck::cast_slice_mut(&mut values[..whole])
+}
+
+/// Asks for `values` to be brought into the cache, without waiting for them.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        for line in values.chunks(64 / size_of::<T>()) {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().cast());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
 }

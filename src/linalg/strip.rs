@@ -16,9 +16,11 @@ use super::{
 pub(crate) const STRIP_VECTORS: usize = 8;
 /// The dense tile keeps this many sources by two vectors in registers.
 const TILE_SOURCES: usize = 6;
+/// The columns that it sums at a time. Longer sums lose digits.
+const RUN: usize = 128;
 
 /// Up to this many sparse columns, each has a slot of its own for good.
-const NARROW: usize = 512;
+pub(crate) const NARROW: usize = 512;
 
 /// The most targets in a strip.
 pub(crate) fn strip_width<T: Real>() -> usize {
@@ -116,7 +118,8 @@ impl<T: Real> Strip<T> {
         self.targets.len().div_ceil(2 * lanes::<T, S>(simd)) * 2
     }
 
-    /// Writes a full-width line of dot products with the targets for each source.
+    /// Writes a full-width line of dot products with the targets for each source. `out` has room for
+    /// whole tiles.
     pub(crate) fn products(&self, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
         match &x.values {
             Values::Dense(values) => {
@@ -158,16 +161,31 @@ impl<T: Real> Strip<T> {
     ) {
         let panels = vectors(simd, &self.values).as_chunks::<2>().0;
         let lines = vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0;
-        for (sources, lines) in sources.chunks(TILE_SOURCES).zip(lines.chunks_mut(TILE_SOURCES)) {
-            let mut rows = [&x[..0]; TILE_SOURCES];
-            for (k, row) in rows.iter_mut().enumerate() {
-                *row = &x[sources[k.min(sources.len() - 1)] * width..][..width];
-            }
-            for (at, panel) in panels.chunks_exact(width).enumerate() {
-                let sums = tile::<T, S, DISTANCE>(simd, rows, panel);
-                for (line, sums) in lines.iter_mut().zip(sums) {
-                    [line[2 * at], line[2 * at + 1]] = sums;
+        let count = self.filled_vectors(simd).min(STRIP_VECTORS) / 2;
+        for (sources, lines) in sources.chunks(TILE_SOURCES).zip(lines.as_chunks_mut::<TILE_SOURCES>().0) {
+            let mut first = 0;
+            while first < width {
+                let length = if width - first < RUN + RUN / 2 { width - first } else { RUN };
+                let mut rows = [&x[..0]; TILE_SOURCES];
+                for (k, row) in rows.iter_mut().enumerate() {
+                    *row = &x[sources[k.min(sources.len() - 1)] * width + first..][..length];
                 }
+                for at in 0..count {
+                    let mut sums =
+                        tile::<T, S, DISTANCE>(simd, rows, &panels[at * width + first..][..length]);
+                    if first > 0 {
+                        for (sums, line) in sums.iter_mut().zip(&*lines) {
+                            *sums = [
+                                T::vadd(simd, sums[0], line[2 * at]),
+                                T::vadd(simd, sums[1], line[2 * at + 1]),
+                            ];
+                        }
+                    }
+                    for (line, sums) in lines.iter_mut().zip(sums) {
+                        [line[2 * at], line[2 * at + 1]] = sums;
+                    }
+                }
+                first += length;
             }
         }
     }

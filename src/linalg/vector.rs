@@ -124,6 +124,21 @@ pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
     dispatch!(|simd| add_rows(simd, out, [factor], [values]));
 }
 
+/// out\[k\] = values\[places\[k\]\]. Whole groups are read before they are written, so that their
+/// cache misses overlap.
+pub(crate) fn gather<T: Real>(out: &mut [T], values: &[T], places: &[usize]) {
+    let ((groups, rest), (places, last)) =
+        (out[..places.len()].as_chunks_mut::<8>(), places.as_chunks::<8>());
+    for (out, places) in groups.iter_mut().zip(places) {
+        let mut group = [T::ZERO; 8];
+        for k in 0..8 {
+            group[k] = values[places[k]];
+        }
+        *out = group;
+    }
+    rest.iter_mut().zip(last).for_each(|(out, &place)| *out = values[place]);
+}
+
 /// The largest of `values`, and 0 if that is larger.
 pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)

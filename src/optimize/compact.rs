@@ -13,7 +13,7 @@ use crate::linalg::{
     aligned::Aligned,
     moments::{part_count, reduce_parts},
     simd::{Simd, dispatch, lanes},
-    vector::{sparse_add, sparse_dot},
+    vector::{dot, sparse_add, sparse_dot},
 };
 
 /// The most that the Hessian's trace may exceed the ridge by, before `f32` errors drown the ridge.
@@ -28,8 +28,14 @@ pub(super) struct Compact {
     largest_square: f64,
 }
 
+/// With one output, each entry of the vector lies beside its sum, so that the second visit of a row
+/// finds both in the cache. Places are then stored doubled.
+fn spacing(outputs: usize) -> usize {
+    if outputs == 1 { 2 } else { 1 }
+}
+
 impl Compact {
-    pub(super) fn new(design: &Design<'_>) -> Self {
+    pub(super) fn new(design: &Design<'_>, outputs: usize) -> Self {
         let (mut counts, mut reader, mut largest_square) =
             (vec![0u32; design.width()], design.reader(), 0.0f64);
         for row in 0..design.rows() {
@@ -41,9 +47,11 @@ impl Compact {
             (0..=counts.len()).filter(|&at| at == 0 || counts[at - 1] > 0).collect();
         origins[1..].sort_by_key(|&at| counts[at - 1].leading_zeros());
         origins.iter().zip(0..).skip(1).for_each(|(&at, place)| counts[at - 1] = place);
-        let mut rows = CsrMatrix::with_capacity(origins.len(), design.stored);
+        let mut rows = CsrMatrix::with_capacity(origins.len() * spacing(outputs), design.stored);
         for row in 0..design.rows() {
-            reader.row(row).for_each(|column, value| rows.push(counts[column] as usize, value as f32));
+            reader.row(row).for_each(|column, value| {
+                rows.push(counts[column] as usize * spacing(outputs), value as f32)
+            });
             rows.end_row();
         }
         Self { rows, constant: design.constant as f32, origins, largest_square }
@@ -57,11 +65,21 @@ impl Compact {
 
     /// Xᵀ·D·X·v.
     pub(super) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
-        let k = curvatures.len() / self.rows.nrows();
-        let stride = if k == 1 { 1 } else { dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd))) };
-        let (length, scale) =
-            (self.origins.len() * stride, crate::linalg::vector::dot(v, v).sqrt().max(f64::MIN_POSITIVE));
-        let mut input = Aligned::<f32>::zeros(length);
+        let (k, scale) = (curvatures.len() / self.rows.nrows(), dot(v, v).sqrt().max(f64::MIN_POSITIVE));
+        let mut product = vec![0.0; v.len()];
+        if k == 1 {
+            let pairs = self.sum(1, 2 * self.origins.len(), |rows, pairs| {
+                let inputs = self.origins.iter().map(|&origin| (v[origin] * scale.recip()) as f32);
+                pairs.as_chunks_mut::<2>().0.iter_mut().zip(inputs).for_each(|(pair, input)| pair[0] = input);
+                self.add_one(rows, curvatures, pairs);
+            });
+            for (pair, &origin) in pairs.as_chunks::<2>().0.iter().zip(&self.origins) {
+                product[origin] = scale * f64::from(pair[1]);
+            }
+            return product;
+        }
+        let stride = dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd)));
+        let mut input = Aligned::<f32>::zeros(self.origins.len() * stride);
         input.par_chunks_mut(stride).zip(&self.origins).with_min_len(1 + 100_000 / stride).for_each(
             |(out, origin)| {
                 out.iter_mut()
@@ -69,26 +87,8 @@ impl Compact {
                     .for_each(|(out, value)| *out = (value * scale.recip()) as f32);
             },
         );
-        let part = |rows: Range<usize>| {
-            let mut sums = Aligned::zeros(length);
-            if k == 1 {
-                self.add_one(rows, curvatures, &input, &mut sums)
-            } else {
-                self.add_many(rows, curvatures, stride, &input, &mut sums)
-            }
-            sums
-        };
-        let merge = |mut a: Aligned<f32>, b: Aligned<f32>| {
-            a.iter_mut().zip(&*b).for_each(|(a, b)| *a += b);
-            a
-        };
-        let sums = reduce_parts(
-            0..self.rows.nrows(),
-            part_count(self.rows.values().len() * k, 3 * length / 2),
-            &part,
-            &merge,
-        );
-        let mut product = vec![0.0; v.len()];
+        let sums =
+            self.sum(k, input.len(), |rows, sums| self.add_many(rows, curvatures, stride, &input, sums));
         for (sums, origin) in sums.chunks(stride).zip(&self.origins) {
             product[origin * k..][..k]
                 .iter_mut()
@@ -98,13 +98,33 @@ impl Compact {
         product
     }
 
-    fn add_one(&self, rows: Range<usize>, curvatures: &[f64], input: &[f32], sums: &mut [f32]) {
+    /// Sums `add(rows, sums)` over parts of the rows, for `length` sums.
+    fn sum(
+        &self,
+        outputs: usize,
+        length: usize,
+        add: impl Fn(Range<usize>, &mut [f32]) + Sync,
+    ) -> Aligned<f32> {
+        let part = |rows| {
+            let mut sums = Aligned::zeros(length);
+            add(rows, &mut sums);
+            sums
+        };
+        let merge = |mut a: Aligned<f32>, b: Aligned<f32>| {
+            a.iter_mut().zip(&*b).for_each(|(a, b)| *a += b);
+            a
+        };
+        let parts = part_count(self.rows.values().len() * outputs, 3 * length / 2 / spacing(outputs));
+        reduce_parts(0..self.rows.nrows(), parts, &part, &merge)
+    }
+
+    fn add_one(&self, rows: Range<usize>, curvatures: &[f64], pairs: &mut [f32]) {
         for row in rows.filter(|&row| curvatures[row] != 0.0) {
             let (places, values) = self.rows.row(row);
             let factor =
-                (self.constant * input[0] + sparse_dot(places, values, input)) * curvatures[row] as f32;
-            sums[0] += self.constant * factor;
-            sparse_add(places, values, factor, sums);
+                (self.constant * pairs[0] + sparse_dot(places, values, pairs)) * curvatures[row] as f32;
+            pairs[1] += self.constant * factor;
+            sparse_add(places, values, factor, &mut pairs[1..]);
         }
     }
 

@@ -162,33 +162,10 @@ impl Reader<'_> {
         if self.plain { self.rows.row(index) } else { self.altered(index) }
     }
 
-    /// Reads one value from each of the first cache lines of these rows.
-    pub(crate) fn touch(&mut self, rows: &[usize]) {
-        let mut sum = 0;
-        for row in rows.iter().filter(|_| self.layout.sparse).filter_map(|&row| self.x.lent(row)) {
-            let columns = row.columns.unwrap_or_default().iter().step_by(16).map(|&column| column.into());
-            sum = row
-                .values
-                .iter()
-                .step_by(8)
-                .map(|value| value.to_bits())
-                .chain(columns)
-                .fold(sum, |sum, bits| sum ^ bits);
-        }
-        for rows in rows.chunks(32).filter(|_| !self.layout.sparse) {
-            // Dense rows are taken side by side, which keeps more of their loads in flight.
-            let lent: [&[f64]; 32] = std::array::from_fn(|at| {
-                rows.get(at).and_then(|&row| self.x.lent(row)).map_or(&[][..], Row::values)
-            });
-            let last = self.x.ncols() - 1;
-            for at in (0..last + 8).step_by(8).take(16) {
-                sum = lent
-                    .iter()
-                    .filter_map(|row| row.get(at.min(last)))
-                    .fold(sum, |sum, value| sum ^ value.to_bits());
-            }
-        }
-        std::hint::black_box(sum);
+    /// Announces a row that will soon be read.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, index: usize) {
+        self.x.prefetch(index);
     }
 
     #[inline(never)]

@@ -11,7 +11,7 @@ use crate::{
     FitReport, Result, StopReason,
     classifier::progress::Watcher,
     linalg::{
-        simd::dispatch,
+        simd::{dispatch, prefetch},
         vector::{dot, dot_with, largest},
     },
     random::{Generator, generator},
@@ -19,6 +19,8 @@ use crate::{
 
 /// The weight on (Σ αᵢyᵢ)², as a share of the mean ‖x‖².
 const BALANCE: f64 = 0.03;
+/// A row is announced this many steps before it is read.
+const READ_AHEAD: usize = 4;
 
 /// A loss of the margin, from the dual's side.
 pub(crate) trait DualLoss: Sync {
@@ -219,8 +221,11 @@ impl<'a> Ascent<'a> {
         let (mut reader, mut kept, mut worst, mut losses, mut gaps) = (design.reader(), 0, 0.0f64, 0.0, 0.0);
         let (intercept, weights) = self.theta.split_at_mut(1);
         dispatch!(|simd| for at in 0..active.len() {
-            if at % 16 == 0 {
-                reader.touch(&active[at..active.len().min(at + 16)]);
+            if let Some(&soon) = active.get(at + READ_AHEAD) {
+                reader.prefetch(soon);
+                for values in [signs, costs, &self.alpha, &self.squares] {
+                    prefetch(&values[soon..=soon]);
+                }
             }
             let index = active[at];
             let (row, sign, cost, old) = (reader.row(index), signs[index], costs[index], self.alpha[index]);

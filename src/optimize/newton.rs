@@ -140,7 +140,7 @@ impl Newton {
         centre(k, &mut downhill);
         let Objective { design, penalty, .. } = objective;
         if self.compact.is_none() && design.is_sparse() && design.is_wide() && penalty.ridge > 0.0 {
-            self.compact = Some(Compact::new(design));
+            self.compact = Some(Compact::new(design, k));
         }
         let compact = self.compact.as_ref().filter(|compact| compact.suits(&point.curvatures, penalty.ridge));
         let multiply = |v: &[f64]| {

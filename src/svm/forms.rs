@@ -3,9 +3,13 @@
 use super::{
     copies::{Merged, first_copies},
     kernel::{Kind, expansion::expand_within, function::Space},
-    smo::{self, Form, Limits, Problem, Solution},
+    smo::{self, Form, Limits, Problem, Solution, Start},
 };
-use crate::{Error, FitReport, Result, classifier::progress::Watcher, linalg::vector::largest};
+use crate::{
+    Error, FitReport, Result,
+    classifier::{memo::Memo, progress::Watcher},
+    linalg::vector::largest,
+};
 
 /// A margin below this share of the data's spread in the kernel's space counts as none.
 pub(super) const LEAST_MARGIN: f64 = 1e-6;
@@ -18,8 +22,9 @@ pub(super) struct Binary<'a> {
     pub space: Space<'a>,
     pub signs: Vec<f64>,
     pub weights: Vec<f64>,
-    /// The solution for a smaller C, if a search has one.
-    pub start: Option<Vec<f64>>,
+    /// Where a search keeps the solution for a smaller C, under `pair`.
+    pub memo: &'a Memo<'a>,
+    pub pair: (usize, usize),
 }
 
 /// f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
@@ -41,11 +46,7 @@ impl Binary<'_> {
             space: self.space.select(&merged.rows),
             signs: merged.rows.iter().map(|&row| self.signs[row]).collect(),
             weights: merged.sums(&self.weights),
-            start: self
-                .start
-                .as_ref()
-                .filter(|start| start.len() == self.signs.len())
-                .map(|start| merged.sums(start)),
+            ..*self
         };
         let dual = distinct.soft_margin_as_is(c, limits, watcher)?;
         Ok(Dual { beta: merged.share_out(dual.beta, &self.problem(Form::SoftMargin, c).caps), ..dual })
@@ -53,14 +54,11 @@ impl Binary<'_> {
 
     fn soft_margin_as_is(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let problem = self.problem(Form::SoftMargin, c);
-        let start = self.start.clone().filter(|start| problem.admits(start));
-        let solution = smo::solve(
-            &self.space,
-            &problem,
-            start.unwrap_or_else(|| vec![0.0; self.signs.len()]),
-            limits,
-            watcher,
-        )?;
+        let earlier = self.memo.take(self.pair).filter(|start: &Start| problem.admits(&start.beta));
+        let start = earlier.unwrap_or_else(|| Start { beta: vec![0.0; self.signs.len()], sums: None });
+        let solution = smo::solve(&self.space, &problem, start, limits, watcher)?;
+        self.memo
+            .keep(self.pair, || Start { beta: solution.beta.clone(), sums: Some(solution.sums.clone()) });
         Ok(self.dual(solution, c))
     }
 
@@ -146,7 +144,7 @@ fn unit(solution: &Solution) -> f64 {
 }
 
 /// A feasible start: the first rows of each class, filled until their |β| add up to `mass`.
-fn fill(problem: &Problem, mass: f64) -> Vec<f64> {
+fn fill(problem: &Problem, mass: f64) -> Start {
     let mut left = [mass; 2];
     let take = |(&sign, &cap): (&f64, &f64)| {
         let left = &mut left[usize::from(sign > 0.0)];
@@ -154,7 +152,7 @@ fn fill(problem: &Problem, mass: f64) -> Vec<f64> {
         *left -= taken;
         sign * taken
     };
-    problem.signs.iter().zip(&problem.caps).map(take).collect()
+    Start { beta: problem.signs.iter().zip(&problem.caps).map(take).collect(), sums: None }
 }
 
 /// Any feasible β with `mass` in each class bounds the margin by ‖w‖/mass.

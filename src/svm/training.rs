@@ -70,10 +70,10 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
             space: space.select(&members),
             signs: members.iter().map(|&row| if rows.targets[row] == pair.1 { 1.0 } else { -1.0 }).collect(),
             weights: members.iter().map(|&row| settings.weights[row]).collect(),
-            start: rows.memo.take(pair),
+            memo: &rows.memo,
+            pair,
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
-        rows.memo.keep(pair, || dual.beta.clone());
         machine(&space, pair, &members, dual)
     };
     let (machines, reports): (_, Vec<_>) = run_in_lanes(lanes, classes, train_pair)?.into_iter().unzip();

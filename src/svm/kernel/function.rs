@@ -8,6 +8,7 @@ use crate::{
     linalg::{
         packed::{Layout, Packed},
         simd::Real,
+        strip::{NARROW, STRIP_VECTORS, strip_width},
         vector::largest,
     },
 };
@@ -118,9 +119,19 @@ impl<'a, T: Real> Points<'a, T> {
     /// Roughly, the cycles that it takes to load one row into a strip.
     pub(crate) fn load_cost(&self) -> f64 {
         match self {
-            Self::Packed { rows, .. } => rows.product_cost() * if rows.is_sparse() { 25.0 } else { 3.0 },
+            Self::Packed { rows, .. } if rows.is_sparse() && rows.width > NARROW => {
+                25.0 * rows.product_cost()
+            }
+            Self::Packed { rows, .. } => rows.product_cost() * if rows.is_sparse() { 5.0 } else { 2.0 },
             Self::Plain { .. } => 0.0,
         }
+    }
+
+    /// The lanes that are computed when this many rows lie across them.
+    pub(crate) fn lanes_for(&self, count: usize) -> usize {
+        let (width, pair) = (strip_width::<T>(), 2 * strip_width::<T>() / STRIP_VECTORS);
+        let sparse = matches!(self, Self::Packed { rows, .. } if rows.is_sparse());
+        count.next_multiple_of(if sparse && count % width > pair { width } else { pair })
     }
 
     /// The size of each row's kernel values and of their rounding errors.

@@ -1,20 +1,19 @@
 //! Parts of the kernel matrix of the training rows, and their products with vectors.
 
-use crate::classifier::memo::lock;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
 
 use super::{
     function::{Function, Points},
+    portion::Portion,
     shared::{GATHER_COST, Shared},
-    tile::{BATCH, Tile},
+    terms::Terms,
+    tile::Tile,
 };
-use crate::linalg::{
-    aligned::Aligned,
-    simd::{PADDING, Real, Simd, dispatch, vectors, vectors_mut},
-    strip::{STRIP_VECTORS, strip_width},
-    vector::add_all,
+use crate::{
+    classifier::memo::lock,
+    linalg::{simd::Real, strip::strip_width},
 };
 
 /// Below this many cycles, waking another thread costs more than it saves.
@@ -31,24 +30,6 @@ pub(crate) struct Gram<'a, T: Real> {
     shared: Option<&'a Shared>,
 }
 
-/// Terms of Σⱼ factorⱼ · K(target, j).
-pub(crate) struct Terms<'a, T> {
-    /// Rows to compute, and their factors.
-    pub sources: Vec<usize>,
-    pub factors: Vec<T>,
-    /// Where to keep the first of those rows. Each is as long as the padded targets.
-    pub keep: Vec<&'a mut [T]>,
-    /// Factors with rows that were kept earlier.
-    pub stored: Vec<(T, &'a [T])>,
-}
-
-impl<T: Real> Terms<'_, T> {
-    pub(crate) fn computed(terms: impl IntoIterator<Item = (usize, f64)>) -> Self {
-        let (sources, factors) = terms.into_iter().map(|(source, factor)| (source, T::of(factor))).unzip();
-        Self { sources, factors, keep: Vec::new(), stored: Vec::new() }
-    }
-}
-
 impl<'a, T: Real> Gram<'a, T> {
     pub(crate) fn new(function: &'a Function, points: Points<'a, T>) -> Self {
         Self { function, cost: points.cost(function), points, idle: Mutex::default(), shared: None }
@@ -59,114 +40,57 @@ impl<'a, T: Real> Gram<'a, T> {
         if shared.is_some() && T::SINGLE { Self { shared, cost: GATHER_COST, ..self } } else { self }
     }
 
-    /// The number of rows that cost as much to compute as it does to load their targets.
-    pub(crate) fn break_even(&self) -> usize {
-        (self.points.load_cost() / self.cost) as usize
+    /// How many more rows can be computed along with `count` at no cost.
+    pub(crate) fn spare_lanes(&self, count: usize) -> usize {
+        self.points.lanes_for(count) - count
+    }
+
+    /// Writes the kernel values between each source and the targets into its line.
+    pub(crate) fn rows(&self, targets: &[usize], sources: Vec<usize>, lines: Vec<&mut [T]>) {
+        self.sum(targets, Terms { sources, keep: lines, ..Terms::computed([]) });
+    }
+
+    /// Whether it is cheaper to lay the sources across the lanes, and transpose the values that are kept.
+    fn transposes(&self, targets: usize, terms: &Terms<'_, T>) -> bool {
+        let sources = terms.sources.len();
+        let extra = GATHER_COST * terms.keep.len() as f64 + self.cost * self.spare_lanes(sources) as f64;
+        4 * sources < targets && extra < self.points.load_cost()
     }
 
     /// The sum of `terms` for each target.
     pub(crate) fn sum(&self, targets: &[usize], terms: Terms<'_, T>) -> Vec<f64> {
+        let transposes = self.transposes(targets.len(), &terms);
         let Terms { sources, factors, keep, stored } = terms;
         let cycles = self.cost * sources.len() as f64 + READ_COST * stored.len() as f64;
-        // Lanes never mix, so the split may depend on the threads without changing any bit.
-        let share = targets.len().div_ceil(2 * rayon::current_num_threads()).min(2048);
+        // Targets never mix, so the split may depend on the threads without changing any bit.
+        let share = targets.len().div_ceil(2 * rayon::current_num_threads()).min(1024);
         let chunk =
             share.max((TASK_CYCLES / (cycles + 1.0)) as usize).max(1).next_multiple_of(strip_width::<T>());
-        let mut kept: Vec<Vec<&mut [T]>> =
-            targets.chunks(chunk).map(|_| Vec::with_capacity(keep.len())).collect();
+        let mut sums = vec![0.0; targets.len()];
+        let mut portions: Vec<_> = (targets.chunks(chunk).zip(sums.chunks_mut(chunk)))
+            .map(|(targets, sums)| Portion { targets, sums, keep: Vec::with_capacity(keep.len()) })
+            .collect();
         for row in keep {
-            kept.iter_mut().zip(row.chunks_mut(chunk)).for_each(|(kept, piece)| kept.push(piece));
+            portions
+                .iter_mut()
+                .zip(row.chunks_mut(chunk))
+                .for_each(|(portion, piece)| portion.keep.push(piece));
         }
-        let (mut sums, table) =
-            (vec![0.0; targets.len()], self.shared.map(|shared| (shared.rows(&sources), &shared.places)));
-        let tasks = sums.par_chunks_mut(chunk).zip(targets.par_chunks(chunk)).zip(kept).enumerate();
-        tasks.for_each(|(task, ((sums, targets), mut kept))| {
-            if !stored.is_empty() {
-                let mut partial = Aligned::zeros(targets.len().next_multiple_of(PADDING));
-                let rows = stored.iter().map(|&(factor, row)| (factor, &row[task * chunk..]));
-                dispatch!(|simd| add_all(simd, &mut partial, rows));
-                sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum = value.wide());
-            }
+        let table = self.shared.map(|shared| (shared.rows(&sources), &shared.places));
+        portions.into_par_iter().enumerate().with_max_len(1).for_each(|(task, mut portion)| {
+            portion.add_stored(&stored, task * chunk);
             if let Some((rows, places)) = &table {
-                add_gathered(
-                    &targets.iter().map(|&target| places[target]).collect::<Vec<_>>(),
-                    rows,
-                    &factors,
-                    &mut kept,
-                    sums,
-                );
+                portion.add_gathered(places, rows, &factors);
             } else if !sources.is_empty() {
-                self.add_computed(targets, &sources, &factors, &mut kept, sums);
+                let mut tile = lock(&self.idle).pop().unwrap_or_else(Tile::new);
+                if transposes {
+                    portion.add_transposed(&mut tile, self.function, &self.points, &sources, &factors);
+                } else {
+                    portion.add_computed(&mut tile, self.function, &self.points, &sources, &factors);
+                }
+                lock(&self.idle).push(tile);
             }
         });
         sums
     }
-
-    fn add_computed(
-        &self,
-        targets: &[usize],
-        sources: &[usize],
-        factors: &[T],
-        keep: &mut [&mut [T]],
-        sums: &mut [f64],
-    ) {
-        let idle = || lock(&self.idle);
-        let mut tile = idle().pop().unwrap_or_else(Tile::new);
-        let width = tile.width;
-        let mut partial = Aligned::zeros(width);
-        for (strip, (targets, sums)) in targets.chunks(width).zip(sums.chunks_mut(width)).enumerate() {
-            tile.load(self.function, &self.points, targets);
-            let mut keep = keep.iter_mut();
-            for (sources, factors) in sources.chunks(BATCH).zip(factors.chunks(BATCH)) {
-                let lines = tile.evaluate(self.function, &self.points, &self.points, sources);
-                dispatch!(|simd| {
-                    combine(simd, lines, factors, &mut partial);
-                    sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum += value.wide());
-                    for (line, row) in lines.chunks(width).zip(&mut keep) {
-                        if targets.len() == width {
-                            // A length that is known here spares a call for each short copy.
-                            let line = vectors(simd, line).as_chunks::<STRIP_VECTORS>().0[0];
-                            vectors_mut(simd, row).as_chunks_mut::<STRIP_VECTORS>().0[strip] = line;
-                        } else {
-                            row[strip * width..][..targets.len()].copy_from_slice(&line[..targets.len()]);
-                        }
-                    }
-                });
-            }
-        }
-        idle().push(tile);
-    }
-}
-
-fn add_gathered<T: Real>(
-    places: &[usize],
-    rows: &[&[f32]],
-    factors: &[T],
-    keep: &mut [&mut [T]],
-    sums: &mut [f64],
-) {
-    let (mut spare, mut keep) = (vec![T::ZERO; places.len()], keep.iter_mut());
-    for (row, factor) in rows.iter().zip(factors) {
-        let line = keep.next().map_or(&mut spare[..], |line| line);
-        line.iter_mut().zip(places).for_each(|(out, &place)| *out = T::of(row[place].into()));
-        if *factor != T::ZERO {
-            dispatch!(|_simd| sums
-                .iter_mut()
-                .zip(&*line)
-                .for_each(|(sum, value)| *sum += factor.wide() * value.wide()));
-        }
-    }
-}
-
-/// out = Σ factor · line.
-#[inline(always)]
-fn combine<T: Real, S: Simd>(simd: S, lines: &[T], factors: &[T], out: &mut [T]) {
-    let mut sums = [T::splat(simd, T::ZERO); STRIP_VECTORS];
-    for (line, &factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
-        let factor = T::splat(simd, factor);
-        for k in 0..STRIP_VECTORS {
-            sums[k] = T::vfma(simd, factor, line[k], sums[k]);
-        }
-    }
-    vectors_mut(simd, out).copy_from_slice(&sums);
 }

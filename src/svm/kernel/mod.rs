@@ -3,7 +3,9 @@
 pub(super) mod expansion;
 pub(super) mod function;
 pub(super) mod gram;
+mod portion;
 pub(super) mod shared;
+pub(crate) mod terms;
 mod tile;
 
 use std::{fmt, sync::Arc};

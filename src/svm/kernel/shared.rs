@@ -10,12 +10,9 @@ use std::{
 use super::{
     Kernel, Kind,
     function::{Function, Points},
-    gram::{Gram, Terms},
+    gram::Gram,
 };
-use crate::{
-    classifier::samples::Rows,
-    linalg::{packed::Packed, simd::PADDING},
-};
+use crate::{classifier::samples::Rows, linalg::packed::Packed};
 
 /// Roughly, the cycles that it takes to pick one value out of a shared row.
 pub(super) const GATHER_COST: f64 = 1.5;
@@ -71,13 +68,12 @@ impl Shared {
         let places = sources.iter().map(|&source| self.places[source]);
         let missing: Vec<usize> = places.clone().filter(|&place| rows[place].get().is_none()).collect();
         if !missing.is_empty() {
-            let mut fresh = vec![vec![0.0; rows.len().next_multiple_of(PADDING)]; missing.len()];
-            let terms = Terms {
-                keep: fresh.iter_mut().map(Vec::as_mut_slice).collect(),
-                ..Terms::computed(missing.iter().map(|&place| (place, 0.0)))
-            };
-            Gram::new(function, Points::packed(function, Cow::Borrowed(packed)))
-                .sum(&(0..rows.len()).collect::<Vec<_>>(), terms);
+            let mut fresh = vec![vec![0.0; rows.len()]; missing.len()];
+            Gram::new(function, Points::packed(function, Cow::Borrowed(packed))).rows(
+                &(0..rows.len()).collect::<Vec<_>>(),
+                missing.clone(),
+                fresh.iter_mut().map(Vec::as_mut_slice).collect(),
+            );
             missing.iter().zip(fresh).for_each(|(&place, row)| _ = rows[place].set(row));
         }
         places.filter_map(|place| Some(rows[place].get()?.as_slice())).collect()

@@ -41,7 +41,9 @@ impl<T: Real> Tile<T> {
         match points {
             Points::Packed { rows, .. } => {
                 self.strip.load(rows, targets);
-                for (exponent, &target) in self.exponents.iter_mut().zip(targets) {
+                // Lanes past the last target repeat it, which keeps their values finite.
+                let lanes = targets.iter().chain(targets.last().into_iter().cycle());
+                for (exponent, &target) in self.exponents.iter_mut().zip(lanes) {
                     *exponent = T::of(-LOG2_E * function.gamma * rows.squares[target]);
                 }
             }

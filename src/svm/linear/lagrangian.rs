@@ -9,7 +9,10 @@
 use crate::{
     Error, Result, StopReason,
     classifier::progress::Watcher,
-    linalg::{simd::dispatch, vector::dot},
+    linalg::{
+        simd::dispatch,
+        vector::{dot, spread},
+    },
     optimize::{
         self, Goal, Method, Objective, Point,
         dual::{Certified, TwoClass, gap_report, relative_gap},
@@ -25,6 +28,8 @@ const GROWTH: f64 = 3.0;
 const MAX_GROWTHS: i32 = 16;
 /// Rounds of the multipliers after which the gap is not going to close.
 const MAX_ROUNDS: usize = 60;
+/// The most rows whose α are polished. These suffice, and stay in the cache from sweep to sweep.
+const POLISHED_ROWS: usize = 8000;
 
 /// The σ and the cap of a row are these factors times its cost.
 struct Smoothed<'a> {
@@ -129,7 +134,8 @@ pub(super) fn soft_margin(
         // The dual suffers most from a loose round, in just the directions that coordinate ascent mends.
         let polished = (loss == Loss::Hinge && problem.penalty.lasso == 0.0 && round > 0).then(|| {
             let free: Vec<usize> = (0..alpha.len()).filter(|&row| curvatures[row] > 0.0).collect();
-            let sweeps = (2 * alpha.len() / (free.len() + 1)).min(50);
+            let free: Vec<usize> = spread(free.len(), POLISHED_ROWS).map(|at| free[at]).collect();
+            let sweeps = (2 * alpha.len() / (free.len() + 1)).min(30);
             problem.polish(&loss, &alpha, theta[0], free, sweeps)
         });
         let dual = problem.lower_bound(&loss, polished.as_ref().unwrap_or(&alpha));
@@ -173,15 +179,15 @@ fn otherwise(steps: usize, goal: Goal) -> StopReason {
 /// Solves the hard margin, for costs of 1. Any feasible α bounds the margin by 2‖v‖/Σα, and where
 /// the classes overlap that bound falls as σ grows.
 pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Certified> {
-    let spread = problem.design.mean_square().sqrt();
-    let sigma = if spread > 0.0 { (spread * spread).recip() } else { 1.0 };
+    let radius = problem.design.mean_square().sqrt();
+    let sigma = if radius > 0.0 { (radius * radius).recip() } else { 1.0 };
     let mut state = Lagrangian::new(problem, vec![0.0; problem.design.width() + 1], sigma, f64::INFINITY);
     let mut margin_bound = f64::INFINITY;
     for round in 1.. {
         state.smoothed.alpha = state.round(1e-13, (goal.max_iterations - state.steps).min(50), watcher)?.0;
         let (alpha, v) = problem.feasible(&state.smoothed.alpha);
         margin_bound = margin_bound.min(2.0 * dot(&v, &v).sqrt() / alpha.iter().sum::<f64>());
-        if margin_bound <= LEAST_MARGIN * spread {
+        if margin_bound <= LEAST_MARGIN * radius {
             break;
         }
         // Any θ that separates the classes can be scaled to a margin of 1.

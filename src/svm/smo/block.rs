@@ -9,21 +9,31 @@ use rayon::prelude::*;
 
 use super::{
     cache::Cache,
+    parking::Parking,
     problem::{State, Violation, masks},
 };
 use crate::linalg::{
     aligned::Aligned,
     simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
+    vector::gather,
 };
-use crate::svm::kernel::gram::{Gram, READ_COST, Terms};
+use crate::{
+    Result,
+    svm::kernel::{
+        gram::{Gram, READ_COST},
+        terms::Terms,
+    },
+};
 
 pub(super) struct Block<T> {
     /// The row in each place. A group is padded to whole vectors by repeating its last row.
     rows: Vec<usize>,
     /// The places that are not padding, for each group.
     groups: Vec<Range<usize>>,
-    /// The kernel between all places.
+    /// The kernel between all places. Lines are padded, or they would all compete for the same cache sets.
     kernel: Aligned<T>,
+    /// Whether `kernel` is left from a round with the same rows.
+    filled: bool,
     beta: Vec<f64>,
     bounds: Vec<(f64, f64)>,
     /// Residuals less their group's level, which keeps small gaps exact in `f32`.
@@ -45,21 +55,33 @@ impl<T: Real> Block<T> {
     pub(super) fn new() -> Self {
         let [kernel, residuals, rising, falling, diagonal] = std::array::from_fn(|_| Aligned::default());
         let (rows, groups, beta, bounds) = Default::default();
-        Self { rows, groups, kernel, beta, bounds, residuals, masks: [rising, falling], diagonal }
+        Self {
+            rows,
+            groups,
+            kernel,
+            filled: false,
+            beta,
+            bounds,
+            residuals,
+            masks: [rising, falling],
+            diagonal,
+        }
     }
 
-    /// Takes all but the kernel from `state`.
-    pub(super) fn load(&mut self, state: &State<'_>, set: &[usize], violation: &Violation) {
+    /// Takes all but the kernel from `state`. The residuals are multiplied by `boldness`, which is
+    /// over-relaxation within the constraints: below 2, the block's optimum still lowers the objective.
+    pub(super) fn load(&mut self, state: &State<'_>, set: &[usize], violation: &Violation, boldness: f64) {
         let problem = state.problem;
-        self.rows.clear();
+        let last = std::mem::take(&mut self.rows);
         self.groups.clear();
         for group in set.chunk_by(|&a, &b| problem.group(a) == problem.group(b)) {
             self.groups.push(self.rows.len()..self.rows.len() + group.len());
             self.rows.extend_from_slice(group);
             self.rows.resize(self.rows.len().next_multiple_of(PADDING), group[group.len() - 1]);
         }
+        self.filled = self.rows == last;
         let size = self.rows.len();
-        self.kernel.reuse(size * size);
+        self.kernel.reuse(size * (size + PADDING));
         self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
         self.bounds = self.beta.iter().map(|&beta| (beta, beta)).collect();
         for place in self.groups.iter().flat_map(Range::clone) {
@@ -72,7 +94,7 @@ impl<T: Real> Block<T> {
         let levels = violation.groups.map(|group| group.level());
         for place in 0..size {
             let row = self.rows[place];
-            self.residuals[place] = T::of(state.residuals[row] - levels[problem.group(row)]);
+            self.residuals[place] = T::of(boldness * (state.residuals[row] - levels[problem.group(row)]));
             self.set(place, self.beta[place]);
         }
     }
@@ -85,43 +107,50 @@ impl<T: Real> Block<T> {
     }
 
     /// Fills in the kernel, taking a line from the cache where that is cheaper than computing it.
-    pub(super) fn fill(&mut self, gram: &Gram<'_, T>, cache: &Cache<T>, active: &[usize]) {
+    pub(super) fn fill(&mut self, gram: &Gram<'_, T>, cache: &Cache<T>, parking: &Parking) {
+        if self.filled {
+            return;
+        }
         let size = self.rows.len();
-        let gathers = gram.cost > 1.0 + READ_COST * (active.len() as f64 / size as f64).min(16.0);
-        let (mut terms, mut stored) = (Terms::computed([]), Vec::new());
-        for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(size)) {
+        let gathers = gram.cost > 1.0 + READ_COST * (parking.active.len() as f64 / size as f64).min(16.0);
+        let (mut sources, mut lines, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+        for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(size + PADDING)) {
             if let Some(values) = cache.get(row).filter(|_| gathers) {
                 stored.push((values, line));
             } else {
-                terms.sources.push(row);
-                terms.factors.push(T::ZERO);
-                terms.keep.push(line);
+                sources.push(row);
+                lines.push(line);
             }
         }
-        if !stored.is_empty() {
-            let places: Vec<usize> =
-                self.rows.iter().map(|row| active.partition_point(|other| other < row)).collect();
-            stored.into_par_iter().with_min_len(32).for_each(|(values, line)| {
-                // Whole groups are read before they are written, so that their cache misses overlap.
-                for (out, places) in
-                    line.as_chunks_mut::<PADDING>().0.iter_mut().zip(places.as_chunks::<PADDING>().0)
-                {
-                    *out = places.map(|place| values[place]);
-                }
-            });
-        }
-        gram.sum(&self.rows, terms);
+        let places: Vec<usize> = self.rows.iter().map(|&row| parking.places[row]).collect();
+        stored.into_par_iter().with_min_len(32).for_each(|(values, line)| gather(line, values, &places));
+        gram.rows(&self.rows, sources, lines);
+    }
+
+    fn places(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().flat_map(Range::clone)
     }
 
     /// The rows, each with its β.
     pub(super) fn solution(&self) -> impl Iterator<Item = (usize, f64)> {
-        self.groups.iter().flat_map(Range::clone).map(|place| (self.rows[place], self.beta[place]))
+        self.places().map(|place| (self.rows[place], self.beta[place]))
+    }
+
+    /// Updates the residuals of the block's own rows for the new β, from the kernel that it holds.
+    pub(super) fn update(&self, gram: &Gram<'_, T>, state: &mut State<'_>) -> Result<()> {
+        let stride = self.rows.len() + PADDING;
+        let change = |place: usize| {
+            (T::of(self.beta[place] - state.beta[self.rows[place]]), &self.kernel[place * stride..])
+        };
+        let stored = self.places().map(change).filter(|term| term.0 != T::ZERO).collect();
+        let sums = gram.sum(&self.rows, Terms { stored, ..Terms::computed([]) });
+        state.subtract(self.places().map(|place| (self.rows[place], sums[place])))
     }
 
     /// Steps until the block's gap is at most `goal`, and returns the number of steps.
     pub(super) fn solve(&mut self, goal: f64, max_steps: usize) -> usize {
         let size = self.rows.len();
-        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (size + 1)]);
+        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (size + PADDING + 1)]);
         dispatch!(|simd| self.solve_with(simd, goal, max_steps))
     }
 
@@ -154,7 +183,7 @@ impl<T: Real> Block<T> {
         place: usize,
         places: Range<usize>,
     ) -> &[T::Vector<S>] {
-        vectors(simd, &kernel[place * size..][places])
+        vectors(simd, &kernel[place * (size + PADDING)..][places])
     }
 
     #[inline(always)]
@@ -210,7 +239,7 @@ impl<T: Real> Block<T> {
 
     #[inline(always)]
     fn take_step(&mut self, up: usize, down: usize) -> Step {
-        let between = self.kernel[up * self.rows.len() + down].wide();
+        let between = self.kernel[up * (self.rows.len() + PADDING) + down].wide();
         let curvature = self.diagonal[up].wide() + self.diagonal[down].wide() - 2.0 * between;
         let gap = self.residuals[up].wide() - self.residuals[down].wide();
         let (top, bottom) = (self.bounds[up].1, self.bounds[down].0);

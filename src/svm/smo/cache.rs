@@ -1,4 +1,5 @@
-//! Kernel rows over the active rows only, so that parking makes room for more of them.
+//! Kernel rows, with their columns in the order of [`Parking`](super::parking::Parking): the active
+//! rows first.
 //!
 //! The first touch of a small page costs several times as much as computing the values on it, so
 //! the rows live in one mapping that asks for huge pages. Only what is written takes up memory.
@@ -9,56 +10,96 @@ use memmap2::{MmapMut, MmapOptions};
 use rayon::prelude::*;
 
 use crate::{
-    linalg::simd::{PADDING, Real},
-    svm::kernel::gram::Terms,
+    linalg::{
+        simd::{PADDING, Real},
+        vector::gather,
+    },
+    svm::kernel::terms::Terms,
 };
 
 const ABSENT: u32 = u32::MAX;
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    row: usize,
+    /// The round in which it was last used.
+    used: usize,
+    /// The columns that it holds.
+    length: usize,
+}
 
 pub(super) struct Cache<T> {
     budget_bytes: usize,
     memory: Option<MmapMut>,
-    /// The padded length of a row.
+    /// The number of active rows.
+    length: usize,
+    /// The room in a slot.
     stride: usize,
     /// The slot of each row of the problem.
-    slots: Vec<u32>,
-    /// The row in each slot, and the round in which it was last used.
-    owners: Vec<(usize, usize)>,
+    places: Vec<u32>,
+    slots: Vec<Slot>,
+    /// The bytes that have been written to.
+    touched: usize,
     round: usize,
     values: PhantomData<T>,
 }
 
+/// Whole vectors can be read from any column on.
+fn stride(length: usize) -> usize {
+    length.next_multiple_of(PADDING) + PADDING
+}
+
 impl<T: Real> Cache<T> {
-    pub(super) fn new(rows: usize, budget_bytes: usize) -> Self {
-        let stride = rows.next_multiple_of(PADDING);
-        let budget_bytes =
-            budget_bytes.min(rows.saturating_mul(stride).saturating_mul(size_of::<T>())) / 64 * 64;
-        let slots = vec![ABSENT; rows];
-        Self { budget_bytes, memory: None, stride, slots, owners: Vec::new(), round: 0, values: PhantomData }
+    pub(super) fn new(rows: usize, active: usize, budget_bytes: usize) -> Self {
+        Self {
+            budget_bytes: budget_bytes.min(rows.saturating_mul(stride(rows) * size_of::<T>())) / 64 * 64,
+            memory: None,
+            length: active,
+            stride: stride(active),
+            places: vec![ABSENT; rows],
+            slots: Vec::new(),
+            touched: 0,
+            round: 0,
+            values: PhantomData,
+        }
     }
 
     /// The number of rows that fit.
     pub(super) fn capacity(&self) -> usize {
-        self.budget_bytes / (self.stride * size_of::<T>()).max(1)
+        self.budget_bytes / (self.stride * size_of::<T>())
     }
 
     pub(super) fn len(&self) -> usize {
-        self.owners.len()
+        self.slots.len()
+    }
+
+    /// Whether this many more rows can be kept without touching new memory.
+    pub(super) fn has_touched(&self, rows: usize) -> bool {
+        (self.len() + rows).min(self.capacity()) * self.stride * size_of::<T>() <= self.touched
+    }
+
+    fn held(&self, row: usize) -> usize {
+        self.slots.get(self.places[row] as usize).map_or(0, |slot| slot.length)
     }
 
     pub(super) fn contains(&self, row: usize) -> bool {
-        self.slots[row] != ABSENT
+        self.held(row) >= self.length
     }
 
     pub(super) fn get(&self, row: usize) -> Option<&[T]> {
-        let slot = Some(self.slots[row]).filter(|&slot| slot != ABSENT)? as usize;
-        Some(&bytemuck::cast_slice(self.memory.as_deref()?)[slot * self.stride..][..self.stride])
+        let values = bytemuck::cast_slice(self.memory.as_deref().filter(|_| self.contains(row))?);
+        Some(&values[self.places[row] as usize * self.stride..][..self.length])
     }
 
     /// Maps the memory, halving the budget for as long as the system refuses it.
     fn map(&mut self) {
         while self.memory.is_none() && self.capacity() > 0 {
-            self.memory = MmapOptions::new().len(self.budget_bytes).no_reserve_swap().map_anon().ok();
+            self.memory = MmapOptions::new()
+                .len(self.budget_bytes.next_multiple_of(HUGE_PAGE))
+                .no_reserve_swap()
+                .map_anon()
+                .ok();
             match &self.memory {
                 #[cfg(target_os = "linux")]
                 Some(memory) if memory.len() > 8 << 20 => drop(memory.advise(memmap2::Advice::HugePage)),
@@ -68,75 +109,125 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// Sorts `(row, factor)` pairs into rows to read and rows to compute. Those of the latter that
-    /// are `wanted` get a slot, which the caller must fill, if one is unused in this round.
-    pub(super) fn terms(&mut self, moves: &[(usize, f64)], wanted: impl Fn(usize) -> bool) -> Terms<'_, T> {
+    /// Sorts `(row, factor)` pairs into rows to read and rows to compute, for the active columns
+    /// from `first` on. The caller must fill in those that are to be kept: the rows that hold all
+    /// earlier columns, and the `wanted` ones for which a slot is unused in this round.
+    pub(super) fn terms(
+        &mut self,
+        moves: &[(usize, f64)],
+        first: usize,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Terms<'_, T> {
         self.round += 1;
-        let (hits, misses): (Vec<_>, Vec<_>) = moves.iter().partition(|(row, _)| self.contains(*row));
-        hits.iter().for_each(|&(row, _)| self.owners[self.slots[row] as usize].1 = self.round);
-        let (mut misses, unwanted): (Vec<_>, Vec<_>) = misses.into_iter().partition(|&(row, _)| wanted(row));
-        if !misses.is_empty() {
-            self.map();
+        let [mut hits, mut kept, mut new, mut others] = [(); 4].map(|()| Vec::new());
+        for &(row, factor) in moves {
+            let (held, is_hit) = (self.held(row), self.contains(row));
+            match self.slots.get_mut(self.places[row] as usize) {
+                Some(slot) if held >= first => {
+                    (slot.used, slot.length) = (self.round, held.max(self.length));
+                    if is_hit { &mut hits } else { &mut kept }
+                }
+                None if first == 0 && wanted(row) => &mut new,
+                _ => &mut others,
+            }
+            .push((row, factor));
         }
-        let slots = self.free_slots(misses.len());
-        for (&slot, &(row, _)) in slots.iter().zip(&misses) {
-            (self.slots[row], self.owners[slot]) = (slot as u32, (row, self.round));
+        let free = self.free_slots(new.len());
+        for (&slot, &(row, _)) in free.iter().zip(&new) {
+            self.places[row] = slot as u32;
+            self.slots[slot] = Slot { row, used: self.round, length: self.length };
         }
-        misses.extend(unwanted);
+        others.extend(new.drain(free.len()..));
+        kept.extend(new);
 
-        let mut terms = Terms::computed(misses);
-        let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
-        let mut rows: Vec<_> = values.chunks_exact_mut(self.stride.max(1)).take(self.owners.len()).collect();
-        terms.keep = slots.iter().map(|&slot| std::mem::take(&mut rows[slot])).collect();
-        let stored = |&(row, factor): &(usize, f64)| {
-            (T::of(factor), &*std::mem::take(&mut rows[self.slots[row] as usize]))
-        };
-        terms.stored = hits.iter().map(stored).collect();
-        terms
+        let values = self.memory.as_deref_mut().map_or(&mut [][..], bytemuck::cast_slice_mut);
+        let mut rows: Vec<_> = values.chunks_exact_mut(self.stride).take(self.slots.len()).collect();
+        let mut take = |row: usize| &mut std::mem::take(&mut rows[self.places[row] as usize])[first..];
+        Terms {
+            keep: kept.iter().map(|&(row, _)| take(row)).collect(),
+            stored: hits.iter().map(|&(row, factor)| (T::of(factor), &*take(row))).collect(),
+            ..Terms::computed(kept.into_iter().chain(others))
+        }
     }
 
     /// Up to `count` slots: new ones, and then those that have gone unused the longest.
     fn free_slots(&mut self, count: usize) -> Vec<usize> {
-        let used = self.owners.len();
-        let mut slots: Vec<usize> = (used..self.capacity()).take(count).collect();
-        if slots.len() < count {
-            let mut old: Vec<usize> = (0..used).filter(|&slot| self.owners[slot].1 < self.round).collect();
-            old.sort_by_key(|&slot| self.owners[slot].1);
-            old.truncate(count - slots.len());
-            old.iter().for_each(|&slot| self.slots[self.owners[slot].0] = ABSENT);
-            slots.extend(old);
+        if count > 0 {
+            self.map();
         }
-        self.owners.resize((used + count).min(self.capacity()), (0, 0));
-        slots
+        let used = self.slots.len();
+        let mut free: Vec<usize> = (used..self.capacity()).take(count).collect();
+        if free.len() < count {
+            let mut old: Vec<usize> = (0..used).filter(|&slot| self.slots[slot].used < self.round).collect();
+            old.sort_by_key(|&slot| self.slots[slot].used);
+            old.truncate(count - free.len());
+            old.iter().for_each(|&slot| self.places[self.slots[slot].row] = ABSENT);
+            free.extend(old);
+        }
+        self.slots.resize((used + count).min(self.capacity()), Slot::default());
+        self.touch(self.slots.len() * self.stride * size_of::<T>());
+        free
     }
 
-    /// Keeps the given ascending places of each row, and only the rows that are still `active`.
-    pub(super) fn compact(&mut self, places: &[usize], active: &[usize]) {
-        let (old, new) = (self.stride, places.len().next_multiple_of(PADDING));
-        self.stride = new;
-        let Some(memory) = &mut self.memory else { return };
-        let values: &mut [T] = bytemuck::cast_slice_mut(memory);
-        let stays: Vec<bool> = self.owners.iter().map(|(row, _)| active.binary_search(row).is_ok()).collect();
-        values.par_chunks_exact_mut(old).zip(&stays).filter(|(_, stays)| **stays).for_each(|(row, _)| {
-            let (groups, rest) = places.as_chunks::<PADDING>();
-            for (at, group) in groups.iter().enumerate() {
-                let values = group.map(|from| row[from]);
-                row[at * PADDING..][..PADDING].copy_from_slice(&values);
-            }
-            (groups.len() * PADDING..).zip(rest).for_each(|(to, &from)| row[to] = row[from]);
+    /// Threads that meet on a new page would each clear one, so they are first given a page each.
+    fn touch(&mut self, bytes: usize) {
+        let end = bytes.next_multiple_of(HUGE_PAGE);
+        if let Some(memory) = self.memory.as_deref_mut().filter(|_| end > self.touched) {
+            memory[self.touched..end].par_chunks_mut(HUGE_PAGE).for_each(|page| page[0] = 0);
+            self.touched = end;
+        }
+    }
+
+    /// Puts the active columns in this `order`, of which the first `active` stay active. The rows
+    /// that `stay` keep the other columns too, for when those come back.
+    pub(super) fn reorder(&mut self, order: &[usize], active: usize, stay: impl Fn(usize) -> bool) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.length < order.len() || !stay(slot.row)) {
+            (slot.length, slot.used) = (0, 0);
+        }
+        let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
+        let rows = values.par_chunks_exact_mut(self.stride).zip(&self.slots);
+        rows.filter(|(_, slot)| slot.length > 0).for_each_init(Vec::new, |old, (row, _)| {
+            row[..order.len()].clone_into(old);
+            gather(row, old, order);
         });
-        for (slot, owner) in std::mem::take(&mut self.owners).into_iter().enumerate() {
-            self.slots[owner.0] = if stays[slot] { self.owners.len() as u32 } else { ABSENT };
-            if stays[slot] {
-                values.copy_within(slot * old..slot * old + new, self.owners.len() * new);
-                self.owners.push(owner);
+        self.length = active;
+    }
+
+    /// Keeps only these columns of the rows that `stay`, which makes room for more rows.
+    pub(super) fn compact(&mut self, columns: &[usize], stay: impl Fn(usize) -> bool) {
+        let (old, new, mut sources) = (self.stride, stride(columns.len()), Vec::new());
+        for (at, slot) in std::mem::take(&mut self.slots).into_iter().enumerate() {
+            self.places[slot.row] = ABSENT;
+            if slot.length >= self.length && stay(slot.row) {
+                self.places[slot.row] = sources.len() as u32;
+                self.slots.push(Slot { length: columns.len(), ..slot });
+                sources.push(at * old);
             }
+        }
+        (self.stride, self.length) = (new, columns.len());
+        let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
+        let mut done = 0;
+        while let Some(&start) = sources.get(done) {
+            // Rows move side by side, as many at a time as fit below the first of them.
+            let end = (start / new).min(sources.len());
+            if end > done {
+                let (below, above) = values.split_at_mut(start);
+                let rows = below[done * new..].par_chunks_exact_mut(new).zip(&sources[done..end]);
+                rows.for_each(|(out, source)| gather(out, &above[source - start..][..old], columns));
+            } else {
+                let row = values[start..][..old].to_vec();
+                gather(&mut values[done * new..], &row, columns);
+            }
+            done = end.max(done + 1);
         }
     }
 
-    /// Forgets every row, and prepares for rows of this length.
-    pub(super) fn clear(&mut self, length: usize) {
-        self.owners.drain(..).for_each(|(row, _)| self.slots[row] = ABSENT);
-        self.stride = length.next_multiple_of(PADDING);
+    /// Makes the next columns active too. If the slots are too short, every row is forgotten.
+    pub(super) fn lengthen(&mut self, active: usize) {
+        self.length = active;
+        if stride(active) > self.stride {
+            self.slots.drain(..).for_each(|slot| self.places[slot.row] = ABSENT);
+            self.stride = stride(active);
+        }
     }
 }

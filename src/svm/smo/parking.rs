@@ -8,12 +8,13 @@
 
 use rand::seq::SliceRandom;
 
-use super::problem::{Extremes, GROUPS, State};
-use crate::{
-    linalg::simd::Real,
-    random::generator,
-    svm::kernel::gram::{Gram, Terms},
+use super::{
+    cache::Cache,
+    problem::{Extremes, GROUPS, State},
 };
+use crate::{Result, linalg::simd::Real, random::generator, svm::kernel::gram::Gram};
+
+const PARKED: usize = usize::MAX;
 
 struct Generation {
     rows: Vec<usize>,
@@ -22,8 +23,10 @@ struct Generation {
 }
 
 pub(super) struct Parking {
-    /// The rows that are not parked, ascending.
+    /// The rows that are not parked. With the generations, newest first, they are the cache's columns.
     pub active: Vec<usize>,
+    /// Where each row is in `active`.
+    pub places: Vec<usize>,
     generations: Vec<Generation>,
     /// The rows outside the sample.
     waiting: Vec<usize>,
@@ -38,7 +41,17 @@ impl Parking {
         }
         let mut active = waiting.split_off(rows - (rows >> (2 * stages)));
         active.sort_unstable();
-        Self { active, generations: Vec::new(), waiting }
+        let mut parking = Self { active, places: vec![PARKED; rows], generations: Vec::new(), waiting };
+        parking.number();
+        parking
+    }
+
+    fn number(&mut self) {
+        self.active.iter().enumerate().for_each(|(place, &row)| self.places[row] = place);
+    }
+
+    pub(super) fn is_active(&self, row: usize) -> bool {
+        self.places[row] != PARKED
     }
 
     /// Whether some rows have not been looked at yet.
@@ -46,14 +59,20 @@ impl Parking {
         !self.waiting.is_empty()
     }
 
-    /// Makes the sample four times as large. No row may be parked.
-    pub(super) fn admit<T: Real>(&mut self, gram: &Gram<'_, T>, state: &mut State<'_>) {
+    /// Makes the sample four times as large, and all of it active.
+    pub(super) fn admit<T: Real>(
+        &mut self,
+        gram: &Gram<'_, T>,
+        cache: &mut Cache<T>,
+        state: &mut State<'_>,
+    ) -> Result<()> {
+        self.release(gram, cache, state)?;
         let staying = self.waiting.len().saturating_sub(3 * self.active.len());
         let mut rows = self.waiting.split_off(if staying < self.active.len() { 0 } else { staying });
         rows.sort_unstable();
         let snapshot = self.active.iter().map(|&row| (row, 0.0)).collect();
         self.generations.push(Generation { rows, snapshot });
-        self.release(gram, state);
+        self.release(gram, cache, state)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -71,33 +90,56 @@ impl Parking {
             let row = self.active[place];
             let ([rising, falling], group) = (state.offers(row), groups[state.problem.group(row)]);
             // The extremes themselves stay, as they give the level even where nothing violates.
-            rising >= group.lowest.min(group.highest) - margin
-                || falling <= group.highest.max(group.lowest) + margin
+            (rising >= group.lowest.min(group.highest) - margin)
+                | (falling <= group.highest.max(group.lowest) + margin)
         };
         (0..self.active.len()).filter(needed).collect()
     }
 
-    /// Parks all active rows but those in the given places.
-    pub(super) fn keep_only(&mut self, places: &[usize], state: &State<'_>) {
-        if places.len() == self.active.len() {
-            return;
-        }
-        let kept: Vec<usize> = places.iter().map(|&place| self.active[place]).collect();
-        let mut next = kept.iter().peekable();
-        let rows = self.active.iter().copied().filter(|row| next.next_if_eq(&row).is_none()).collect();
+    /// Parks all active rows but those in the given ascending places. The cache loses the values of
+    /// the parked rows unless it `keeps` them.
+    pub(super) fn keep_only<T: Real>(
+        &mut self,
+        places: &[usize],
+        state: &State<'_>,
+        cache: &mut Cache<T>,
+        keeps: bool,
+    ) {
+        let mut next = places.iter().peekable();
+        let others: Vec<usize> = (0..self.active.len()).filter(|at| next.next_if_eq(&at).is_none()).collect();
+        let [kept, rows]: [Vec<usize>; 2] =
+            [places, &others].map(|places| places.iter().map(|&place| self.active[place]).collect());
+        rows.iter().for_each(|&row| self.places[row] = PARKED);
         self.generations
             .push(Generation { rows, snapshot: kept.iter().map(|&row| (row, state.beta[row])).collect() });
         self.active = kept;
+        self.number();
+        if keeps {
+            cache.reorder(&[places, &others].concat(), places.len(), |row| self.is_active(row));
+        } else {
+            cache.compact(places, |row| self.is_active(row));
+        }
     }
 
     /// Brings every residual up to date and makes every row active.
-    pub(super) fn release<T: Real>(&mut self, gram: &Gram<'_, T>, state: &mut State<'_>) {
-        for Generation { rows, snapshot } in self.generations.drain(..) {
+    pub(super) fn release<T: Real>(
+        &mut self,
+        gram: &Gram<'_, T>,
+        cache: &mut Cache<T>,
+        state: &mut State<'_>,
+    ) -> Result<()> {
+        while let Some(Generation { rows, snapshot }) = self.generations.pop() {
             let changes = snapshot.into_iter().map(|(row, then)| (row, state.beta[row] - then));
-            let sums = gram.sum(&rows, Terms::computed(changes.filter(|&(_, change)| change != 0.0)));
-            rows.iter().zip(sums).for_each(|(&row, sum)| state.residuals[row] -= sum);
+            let changes: Vec<_> = changes.filter(|&(_, change)| change != 0.0).collect();
+            cache.lengthen(self.active.len() + rows.len());
+            let sums = gram.sum(&rows, cache.terms(&changes, self.active.len(), |_| false));
+            state.subtract(rows.iter().copied().zip(sums))?;
             self.active.extend(rows);
         }
-        self.active.sort();
+        if cache.len() == 0 {
+            self.active.sort();
+        }
+        self.number();
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The quadratic program, a point on the way to its solution, and that solution.
 
-use crate::StopReason;
+use crate::{Error, Result, StopReason};
 
 /// Rows whose β may be traded against one another. A problem has one or two such groups.
 pub(super) const GROUPS: usize = 2;
@@ -96,6 +96,16 @@ impl<'a> State<'a> {
 
     pub(super) fn set(&mut self, row: usize, beta: f64) {
         (self.beta[row], self.masks[row]) = (beta, masks(beta, self.problem.bounds(row)));
+    }
+
+    /// Takes each `(row, sum)` from that row's residual.
+    pub(super) fn subtract(&mut self, sums: impl Iterator<Item = (usize, f64)>) -> Result<()> {
+        let mut finite = true;
+        for (row, sum) in sums {
+            self.residuals[row] -= sum;
+            finite &= sum.is_finite();
+        }
+        if finite { Ok(()) } else { Err(Error::Overflow { what: "the kernel" }) }
     }
 
     /// The residual as a row that may rise and as one that may fall, infinite where it may not.

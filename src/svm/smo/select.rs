@@ -3,10 +3,13 @@
 //! Keeps the newest free rows of the last set and fills up with the worst violators from both
 //! sides, so the set always holds the most violating pair. O(active rows) per round.
 
-use super::problem::{GROUPS, State, Violation};
+use super::{
+    parking::Parking,
+    problem::{GROUPS, State, Violation},
+};
 
 /// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
-const KEPT_SHARE: f64 = 0.5;
+const KEPT_SHARE: f64 = 0.35;
 
 #[derive(Default)]
 pub(super) struct Selector {
@@ -17,23 +20,20 @@ pub(super) struct Selector {
 }
 
 impl Selector {
-    /// At most `size` of the `active` rows, ordered by group and then by row.
+    /// At most `size` of the active rows, ordered by group and then by row.
     pub(super) fn select(
         &mut self,
         state: &State<'_>,
-        active: &[usize],
+        parking: &Parking,
         violation: &Violation,
         size: usize,
     ) -> Vec<usize> {
+        let active = &parking.active;
+        self.last.retain(|&row| parking.is_active(row));
         let mut set =
             if active.len() <= size { active.to_vec() } else { self.choose(state, active, violation, size) };
         set.sort_unstable_by_key(|&row| (state.problem.group(row), row));
         set
-    }
-
-    /// Forgets the rows that are no longer active.
-    pub(super) fn retain(&mut self, active: &[usize]) {
-        self.last.retain(|row| active.binary_search(row).is_ok());
     }
 
     fn choose(

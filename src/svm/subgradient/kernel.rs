@@ -20,7 +20,7 @@ use crate::{
     svm::{
         Loss,
         forms::{Binary, Dual},
-        kernel::gram::{Gram, Terms},
+        kernel::{gram::Gram, terms::Terms},
     },
 };
 
@@ -44,8 +44,7 @@ impl Basis for Expansion<'_> {
         self.products = sums(self.gram, rows, &iterate.values);
         self.block.reuse(if stepping { rows.len() * stride } else { 0 });
         if stepping {
-            let keep = self.block.chunks_mut(stride).collect();
-            self.gram.sum(rows, Terms { keep, ..Terms::computed(rows.iter().map(|&row| (row, 0.0))) });
+            self.gram.rows(rows, rows.to_vec(), self.block.chunks_mut(stride).collect());
         }
     }
 

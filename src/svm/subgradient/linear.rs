@@ -17,10 +17,10 @@ use crate::{
 };
 
 impl Basis for Reader<'_> {
-    /// Touches the rows, so that their loads from memory overlap instead of each stalling a step.
+    /// Announces the rows, so that their loads from memory overlap instead of each stalling a step.
     fn prepare(&mut self, rows: &[usize], _: &Iterate, stepping: bool) {
         if stepping {
-            self.touch(rows);
+            rows.iter().for_each(|&row| self.prefetch(row));
         }
     }
 
