@@ -94,7 +94,7 @@ fn workflow(criterion: &mut Criterion) {
         .bench_function("roc curve", |bench| bench.iter(|| RocCurve::new(&y, scores.column(0)).unwrap()));
 
     let ((x, y), mut text) = (tall(20_000), Vec::new());
-    SvmlightFormat::new().write(&mut text, &x, y.mapv(|class| class as u8)).unwrap();
+    SvmlightFormat::new().write(&x, &y, &mut text).unwrap();
     let mut group = criterion.benchmark_group("read");
     group.throughput(Throughput::Bytes(text.len() as u64));
     group.bench_function("svmlight", |bench| bench.iter(|| SvmlightFormat::new().read(&text[..]).unwrap()));

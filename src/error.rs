@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// let error = Svc::new().fit(&array![[0.0], [f64::NAN]], [0, 1]).unwrap_err();
 /// assert!(matches!(error, Error::NonFiniteFeature { row: 1, column: 0, .. }));
 /// ```
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message shows what its fields mean")]
 pub enum Error {
@@ -30,7 +30,8 @@ pub enum Error {
     LengthMismatch { what: &'static str, expected: usize, found: usize },
     /// The features have another number of columns than at `fit`.
     #[error(
-        "the features have {found} columns but the fit had {expected}; give the same columns in the same order"
+        "the features have {found} columns but the fit had {expected}; give the same columns in the same order, \
+         as `CsvReader::with_schema` and `SvmlightFormat::with_width` do for a file"
     )]
     #[non_exhaustive]
     WidthMismatch { expected: usize, found: usize },
@@ -57,11 +58,11 @@ pub enum Error {
     /// Something that needs two classes met another number.
     #[error("this needs exactly two classes but there are {classes}; {cure}")]
     #[non_exhaustive]
-    NotBinary { classes: usize, cure: &'static str },
+    NotBinary { classes: usize, cure: String },
     /// A label is not among the classes.
     #[error("the label {label} is not among the classes; {cure}")]
     #[non_exhaustive]
-    UnknownClass { label: String, cure: &'static str },
+    UnknownClass { label: String, cure: String },
     /// The parts of a matrix do not fit together.
     #[error("the matrix is malformed: {reason}")]
     #[non_exhaustive]
@@ -77,7 +78,7 @@ pub enum Error {
     /// No boundary leaves the margin that was asked for.
     #[error("the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
     #[non_exhaustive]
-    NotSeparable { margin_bound: f64, cure: &'static str },
+    NotSeparable { margin_bound: f64, cure: String },
     /// Logistic regression without a penalty has no finite solution.
     #[error(
         "the classes are {}, so the unpenalised coefficients are infinite; set a finite C",
@@ -101,23 +102,23 @@ pub enum Error {
     /// The settings, or the settings and the input, do not go together.
     #[error("{what}; {cure}")]
     #[non_exhaustive]
-    Unsupported { what: String, cure: &'static str },
+    Unsupported { what: String, cure: String },
     /// The input is past a stated limit.
     #[error("there are more than {limit} {what}; {cure}")]
     #[non_exhaustive]
-    TooLarge { what: &'static str, limit: usize, cure: &'static str },
+    TooLarge { what: &'static str, limit: usize, cure: String },
     /// A metric has no value on this input.
     #[error("{metric} is undefined because {reason}")]
     #[non_exhaustive]
     Undefined { metric: &'static str, reason: String },
     /// Something failed in one fold of a cross-validation.
-    #[error("fold {fold}: {source}")]
+    #[error("fold {fold}: {cause}")]
     #[non_exhaustive]
-    Fold { fold: usize, source: Box<Error> },
+    Fold { fold: usize, cause: Box<Error> },
     /// A model cannot be saved, or a model file cannot be loaded.
     #[error("{reason}; {cure}")]
     #[non_exhaustive]
-    ModelFile { reason: String, cure: &'static str },
+    ModelFile { reason: String, cure: String },
     /// The progress callback asked to stop.
     #[error("the progress callback cancelled the fit; the model is as it was before")]
     Cancelled,
@@ -126,13 +127,20 @@ pub enum Error {
     #[non_exhaustive]
     Parse { line: usize, reason: String },
     /// Reading or writing failed.
-    #[error("cannot {action} {}: {source}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
+    #[error("cannot {action} {}: {cause}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
     #[non_exhaustive]
-    Io { action: &'static str, path: Option<PathBuf>, source: std::io::Error },
+    Io { action: &'static str, path: Option<PathBuf>, cause: std::io::Error },
     /// An error from a classifier, step or metric written outside this crate.
     #[error(transparent)]
     #[non_exhaustive]
     Other { source: Box<dyn std::error::Error + Send + Sync> },
+}
+
+/// The message too, as that is what `unwrap` and a `main` that returns the error print.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Display::fmt(self, f)
+    }
 }
 
 impl Error {
@@ -146,8 +154,8 @@ impl Error {
         Self::Other { source: source.into() }
     }
 
-    pub(crate) fn unsupported(what: impl Into<String>, cure: &'static str) -> Self {
-        Self::Unsupported { what: what.into(), cure }
+    pub(crate) fn unsupported(what: impl Into<String>, cure: &str) -> Self {
+        Self::Unsupported { what: what.into(), cure: cure.into() }
     }
 
     pub(crate) fn undefined(metric: &'static str, reason: impl Into<String>) -> Self {

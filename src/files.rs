@@ -9,17 +9,17 @@ use std::{
 use crate::{Error, Result};
 
 #[cfg(feature = "io")]
-pub(crate) fn read_error(source: io::Error) -> Error {
-    Error::Io { action: "read", path: None, source }
+pub(crate) fn read_error(cause: io::Error) -> Error {
+    Error::Io { action: "read", path: None, cause }
 }
 
-pub(crate) fn write_error(source: io::Error) -> Error {
-    Error::Io { action: "write", path: None, source }
+pub(crate) fn write_error(cause: io::Error) -> Error {
+    Error::Io { action: "write", path: None, cause }
 }
 
 fn at(path: &Path, error: Error) -> Error {
     match error {
-        Error::Io { action, path: None, source } => Error::Io { action, path: Some(path.into()), source },
+        Error::Io { action, path: None, cause } => Error::Io { action, path: Some(path.into()), cause },
         other => other,
     }
 }
@@ -48,4 +48,14 @@ pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resu
         file.persist(&target).map(drop).map_err(|failure| write_error(failure.error))
     };
     replace().map_err(|error| at(path, error))
+}
+
+/// Runs a writer of many small pieces.
+#[cfg(feature = "io")]
+pub(crate) fn write_buffered(
+    out: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
+    let mut out = BufWriter::new(out);
+    write(&mut out).and_then(|()| out.flush()).map_err(write_error)
 }

@@ -57,7 +57,7 @@ pub use ndarray;
 pub use crate::{
     classifier::{
         Classifier,
-        classes::{Label, MAX_CLASSES},
+        classes::Label,
         description::Description,
         progress::Progress,
         report::{FitReport, StopReason},
@@ -81,6 +81,19 @@ pub mod prelude {
         svm::{Kernel, LinearSvc, Svc},
     };
 }
+
+/// A public type that lost these traits would break its users.
+const _: () = {
+    use {metrics::*, model_selection::*};
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(Error, FitReport, Scores, Description, Progress, Samples<'_, u8>, linalg::Matrix)>();
+    is_shareable::<(Folds, Metric, Evaluation, CrossValidation, Predictions, logistic::Inference)>();
+    is_shareable::<(ConfusionMatrix<u8>, RocCurve, PrecisionRecallCurve, Truth<'_, u8>)>();
+    #[cfg(feature = "io")]
+    is_shareable::<(io::CsvReader, io::CsvSchema, io::Table, io::SvmlightFormat)>();
+    #[cfg(feature = "plot")]
+    is_shareable::<plot::Figure>();
+};
 
 /// Compiles and runs the code in the manual.
 #[cfg(all(doctest, feature = "io", feature = "plot"))]

@@ -8,8 +8,7 @@ use crate::{
     classifier::{
         classes::Classes,
         decomposition::{Pairs, against_rest, class_pairs, vote},
-        held_out::DEFAULT_BUDGET_MEGABYTES,
-        lanes::{lane_count, run_in_lanes},
+        lanes::{divide_budget, run_in_lanes},
         samples::Rows,
         scores::log_probabilities,
     },
@@ -35,14 +34,13 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         problems: Vec<P>,
         rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
     ) -> Result<Self> {
-        let budget = samples.rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
-        let (lanes, sides) =
-            (lane_count(budget, samples.rows.len(), problems.len()), Classes::given(vec![false, true])?);
+        let (lanes, cache_bytes) = divide_budget(&samples.rows, problems.len());
+        let sides = Classes::given(vec![false, true])?;
         let fit = |problem| {
             let ((mut rows, positive), mut model) = (rows(problem), model.clone());
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             (rows.class_count, rows.memo) = (2, Default::default());
-            rows.memo.cache_bytes = Some(budget / lanes);
+            rows.memo.cache_bytes = cache_bytes;
             model.fit_samples(&Samples { classes: sides.clone(), rows }).map(|report| (model, report))
         };
         let (models, reports): (_, Vec<_>) = run_in_lanes(lanes, problems, fit)?.into_iter().unzip();

@@ -25,7 +25,8 @@ pub struct Thresholded<C> {
 }
 
 impl<C> Thresholded<C> {
-    /// Wraps `model`.
+    /// Wraps `model`. The threshold is a score, not a probability: for logistic regression and
+    /// `Calibrated`, the probability p has the score ln(p/(1 − p)).
     pub fn new(model: C, threshold: f64) -> Self {
         Self { model, threshold, positive_is_first: false }
     }
@@ -56,7 +57,7 @@ impl<C> Thresholded<C> {
         if classes == 2 {
             Ok(())
         } else {
-            Err(Error::NotBinary { classes, cure: "use the model without a threshold" })
+            Err(Error::NotBinary { classes, cure: "use the model without a threshold".into() })
         }
     }
 }

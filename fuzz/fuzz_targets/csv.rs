@@ -5,7 +5,7 @@ use maxmargin::io::{CsvReader, Missing};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [options, text @ ..] = bytes else { return };
-    let mut reader = CsvReader::new().with_missing([Missing::Error, Missing::DropRows, Missing::FillMean][usize::from(options % 3)]);
+    let mut reader = CsvReader::new().with_missing([Missing::Error, Missing::DropRows, Missing::FillMean][usize::from(options % 3)].clone());
     let setters: [fn(CsvReader) -> CsvReader; 5] = [
         |reader| reader.with_text_encoded(true),
         |reader| reader.with_header(false),

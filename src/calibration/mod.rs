@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How scores are mapped to probabilities. Both use Platt's targets, which are just inside 0 and 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Method {
@@ -89,6 +89,11 @@ impl<C> Calibrated<C> {
     /// The model inside.
     pub fn model(&self) -> &C {
         &self.model
+    }
+
+    /// Unwraps the model.
+    pub fn into_model(self) -> C {
+        self.model
     }
 
     fn fitted(&self) -> Result<&Fitted> {

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, fmt::Debug, ops::Deref};
 use crate::{Error, Result};
 
 /// The most classes in a fit or a metric. More than this is nearly always a continuous target.
-pub const MAX_CLASSES: usize = 10_000;
+pub(crate) const MAX_CLASSES: usize = 10_000;
 
 /// A class label: an integer, a float, a `bool`, a string, or an enum of your own.
 pub trait Label: Clone + PartialOrd + Debug + Send + Sync {}
@@ -55,7 +55,7 @@ impl<L: Label> Classes<L> {
         }
         if self.labels.len() == MAX_CLASSES {
             let cure = "check that the labels are classes and not measurements";
-            return Err(Error::TooLarge { what: "classes", limit: MAX_CLASSES, cure });
+            return Err(Error::TooLarge { what: "classes", limit: MAX_CLASSES, cure: cure.into() });
         }
         self.labels.insert(at, label.clone());
         Ok(())
@@ -75,7 +75,8 @@ impl<L: Label> Classes<L> {
 
     /// The index of `label`, or an error that ends with `cure`.
     pub(crate) fn find(&self, label: &L, cure: &'static str) -> Result<usize> {
-        self.index(label).ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure })
+        self.index(label)
+            .ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure: cure.into() })
     }
 
     pub(crate) fn require_two_or_more(&self) -> Result<()> {

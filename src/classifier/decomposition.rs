@@ -26,7 +26,11 @@ impl Pairs {
     pub(crate) fn new(targets: &[usize], classes: usize) -> Result<Self> {
         if classes > MAX_PAIRED_CLASSES {
             let cure = "use a linear model, or `OneVsRest`";
-            return Err(Error::TooLarge { what: "classes for one-vs-one", limit: MAX_PAIRED_CLASSES, cure });
+            return Err(Error::TooLarge {
+                what: "classes for one-vs-one",
+                limit: MAX_PAIRED_CLASSES,
+                cure: cure.into(),
+            });
         }
         Ok(Self { members: super::samples::rows_by_class(targets, classes) })
     }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::settings::Strength;
-use crate::{Regularization, text::number};
+use crate::text::number;
 
 /// The name of a model and its main numeric settings. A search prints it and plots by it.
 ///
@@ -11,7 +10,7 @@ use crate::{Regularization, text::number};
 /// use maxmargin::{Description, prelude::*};
 ///
 /// assert_eq!(Description::new("Nearest").with_parameter("k", 3.0).to_string(), "Nearest, k = 3");
-/// assert_eq!(Svc::<u8>::new().with_c(8.0).describe().parameter("C"), Some(8.0));
+/// assert_eq!(Svc::<u8>::new().with_c(8.0).describe().parameter("c"), Some(8.0));
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Description {
@@ -45,7 +44,9 @@ impl Description {
         self.parameters.iter().map(|(name, value)| (name.as_str(), *value))
     }
 
-    /// One parameter.
+    /// One parameter. Those of this crate are named as where they are set: `c`, `sum_lambda`,
+    /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`
+    /// and `threshold`.
     pub fn parameter(&self, name: &str) -> Option<f64> {
         self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1)
     }
@@ -58,20 +59,6 @@ impl Description {
 
     pub(crate) fn with_some(self, name: &str, value: Option<f64>) -> Self {
         value.into_iter().fold(self, |description, value| description.with_parameter(name, value))
-    }
-
-    /// Adds the strength. `rest` is every other setting that changes the solution.
-    pub(crate) fn with_strength(self, regularization: Regularization, rest: impl fmt::Debug) -> Self {
-        let (name, value) = match regularization.0 {
-            Strength::C(c) => ("C", c),
-            Strength::SumLambda(lambda) => ("λ", lambda),
-            Strength::MeanLambda(lambda) => ("mean λ", lambda),
-        };
-        let c = regularization.to_c(1.0);
-        Self {
-            chain: c.is_finite().then(|| (format!("{} {name} {rest:?}", self.name), c)),
-            ..self.with_parameter(name, value)
-        }
     }
 
     /// The description of a wrapper that passes its samples on, with `rest` as its own settings.
@@ -89,6 +76,21 @@ impl Description {
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        self.parameters().try_for_each(|(name, value)| write!(f, ", {name} = {}", number(value)))
+        self.parameters().try_for_each(|(name, value)| write!(f, ", {} = {}", symbol(name), number(value)))
+    }
+}
+
+/// How a parameter is printed.
+pub(crate) fn symbol(name: &str) -> &str {
+    match name {
+        "c" => "C",
+        "sum_lambda" => "λ",
+        "mean_lambda" => "mean λ",
+        "nu" => "ν",
+        "gamma" => "γ",
+        "l1_ratio" => "L1 ratio",
+        "error_budget" => "error budget",
+        "max_iterations" => "iterations",
+        other => other,
     }
 }

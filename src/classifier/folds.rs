@@ -185,7 +185,7 @@ impl Folds {
             }
             Scheme::Grouped(count, ref groups) => {
                 let groups = numbered(of_samples("groups", groups)?);
-                let weights = super::samples::class_totals(
+                let weights = crate::linalg::vector::group_sums(
                     &groups,
                     &rows.weights,
                     groups.iter().max().map_or(0, |last| last + 1),

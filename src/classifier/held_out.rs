@@ -3,13 +3,10 @@
 use ndarray::{Array2, Axis};
 
 use super::{
-    lanes::{lane_count, run_in_lanes},
+    lanes::{divide_budget, run_in_lanes},
     samples::Rows,
 };
 use crate::{AsFeatures, Classifier, Error, Features, FitReport, Label, Result, Samples};
-
-/// The memory for kernel values that the folds share, unless a search has set less.
-pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
 
 /// Calls `work` with the training samples, their places among `samples`, and the held-out features.
 /// For a `pairwise` model, both keep only the columns of the training rows.
@@ -36,7 +33,7 @@ pub(crate) fn with_fold<L: Label, T>(
 
 /// Names the fold in an error.
 pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
-    if let Error::Cancelled = error { error } else { Error::Fold { fold, source: Box::new(error) } }
+    if let Error::Cancelled = error { error } else { Error::Fold { fold, cause: Box::new(error) } }
 }
 
 /// Each sample's scores from the copies of `model` that did not see it, averaged over repeats, with a
@@ -47,12 +44,11 @@ pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
     folds: &[Vec<usize>],
 ) -> Result<(Array2<f64>, FitReport, Option<f64>)> {
     let (rows, classes) = (samples.rows.len(), samples.classes.len());
-    let budget = samples.rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
-    let lanes = lane_count(budget, rows, folds.len());
+    let (lanes, cache_bytes) = divide_budget(&samples.rows, folds.len());
     let score_fold = |(fold, held_out): (usize, &Vec<usize>)| {
         let scored = with_fold(samples, held_out, model.is_pairwise(), |mut train, _, test| {
             let mut model = model.clone();
-            train.rows.memo.cache_bytes = Some(budget / lanes);
+            train.rows.memo.cache_bytes = cache_bytes;
             let report = model.fit_samples(&train)?;
             Ok((model.score_features(test)?.checked(held_out.len(), classes)?, report))
         });

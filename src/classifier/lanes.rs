@@ -4,15 +4,24 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::memo::lock;
+use super::{memo::lock, samples::Rows};
 use crate::Result;
 
+/// The memory for kernel values that fits side by side share, unless a search has set less.
+pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
 const MAX_LANES: usize = 64;
 
 /// How many fits of `rows` rows to run at once. Large fits get few lanes, and use the threads
 /// themselves. It depends on the input alone, so each fit's share of the budget does too.
 pub(crate) fn lane_count(budget_bytes: usize, rows: usize, fits: usize) -> usize {
     (budget_bytes / rows.saturating_mul(rows).max(1 << 20)).clamp(1, fits.clamp(1, MAX_LANES))
+}
+
+/// For copies of a model that a wrapper fits on some of `rows`: the lanes, and each fit's memory.
+pub(crate) fn divide_budget(rows: &Rows<'_>, fits: usize) -> (usize, Option<usize>) {
+    let budget = rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
+    let lanes = lane_count(budget, rows.len(), fits);
+    (lanes, Some(budget / lanes))
 }
 
 /// Starts the jobs in order, and returns their results in order. After an error no job is started,

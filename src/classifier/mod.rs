@@ -70,7 +70,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
-    /// For a fitted SVM, the rows of the training input that are support vectors. Plots ring them.
+    /// The hook through which plots find the `support_indices` of a fitted SVM, also inside wrappers.
     fn support_rows(&self) -> Option<&[usize]> {
         None
     }

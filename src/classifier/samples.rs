@@ -215,10 +215,3 @@ pub(crate) fn rows_by_class(targets: &[usize], classes: usize) -> Vec<Vec<usize>
     targets.iter().enumerate().for_each(|(row, &class)| members[class].push(row));
     members
 }
-
-/// The total weight of each class.
-pub(crate) fn class_totals(targets: &[usize], weights: &[f64], classes: usize) -> Vec<f64> {
-    let mut totals = vec![0.0; classes];
-    targets.iter().zip(weights).for_each(|(&class, weight)| totals[class] += weight);
-    totals
-}

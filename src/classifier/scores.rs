@@ -121,7 +121,7 @@ impl Scores {
             Kind::Binary { values, .. } => Ok(values),
             Kind::PerClass { values, .. } => Err(Error::NotBinary {
                 classes: values.ncols(),
-                cure: "`Scores::into_matrix` has a column for each",
+                cure: "`Scores::into_matrix` has a column for each".into(),
             }),
         }
     }

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use super::{classes::Classes, progress::Callback, samples::class_totals};
+use super::{classes::Classes, description::symbol, progress::Callback};
 use crate::{
     Label, Result, Samples,
     error::{require, require_positive},
+    linalg::vector::group_sums,
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -58,6 +59,14 @@ impl Regularization {
         }
     }
 
+    fn parameter(self) -> (&'static str, f64) {
+        match self.0 {
+            Strength::C(c) => ("c", c),
+            Strength::SumLambda(lambda) => ("sum_lambda", lambda),
+            Strength::MeanLambda(lambda) => ("mean_lambda", lambda),
+        }
+    }
+
     fn validate(self) -> Result<()> {
         match self.0 {
             Strength::C(c) => {
@@ -72,11 +81,8 @@ impl Regularization {
 
 impl fmt::Display for Regularization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Strength::C(c) => write!(f, "C = {}", crate::text::number(c)),
-            Strength::SumLambda(lambda) => write!(f, "λ = {}", crate::text::number(lambda)),
-            Strength::MeanLambda(lambda) => write!(f, "mean λ = {}", crate::text::number(lambda)),
-        }
+        let (key, value) = self.parameter();
+        write!(f, "{} = {}", symbol(key), crate::text::number(value))
     }
 }
 
@@ -180,11 +186,14 @@ impl<L: Label> Settings<L> {
         description: crate::Description,
         options: &impl fmt::Debug,
     ) -> crate::Description {
-        let mut description =
-            description.with_strength(self.regularization, (options, &self.class_weights, self.tolerance));
+        let ((key, value), c) = (self.regularization.parameter(), self.regularization.to_c(1.0));
+        let mut description = description.with_parameter(key, value);
         // Where a fit is cut short, where it started matters.
-        description.chain.take_if(|_| self.max_iterations.is_some());
-        description.with_some("iterations", self.max_iterations.map(|limit| limit as f64))
+        if c.is_finite() && self.max_iterations.is_none() {
+            let rest = (key, options, &self.class_weights, self.tolerance);
+            description.chain = Some((format!("{} {rest:?}", description.name()), c));
+        }
+        description.with_some("max_iterations", self.max_iterations.map(|limit| limit as f64))
     }
 
     pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
@@ -192,7 +201,7 @@ impl<L: Label> Settings<L> {
         require_positive("the tolerance", tolerance)?;
         require(self.max_iterations != Some(0), "the iteration limit", 0, "at least 1")?;
         let rows = &samples.rows;
-        let totals = class_totals(&rows.targets, &rows.weights, rows.class_count);
+        let totals = group_sums(&rows.targets, &rows.weights, rows.class_count);
         let factors = self.class_weights.factors(&samples.classes, &totals)?;
         let weights =
             rows.weights.iter().zip(&rows.targets).map(|(weight, &class)| weight * factors[class]).collect();
@@ -212,9 +221,10 @@ impl<L: Label> Settings<L> {
     }
 }
 
-/// The setters and getters of a model with the fields `settings` and `fitted`.
+/// The setters and getters of a model with the fields `settings` and `fitted`. `rival` is an option
+/// that takes the place of C: whichever is set last holds.
 macro_rules! common_settings {
-    () => {
+    ($($rival:ident)?) => {
         /// Applies a setter, and so clears the fit.
         fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
             change(&mut self);
@@ -235,7 +245,10 @@ macro_rules! common_settings {
         /// Sets the strength of the penalty in any spelling.
         #[must_use]
         pub fn with_regularization(self, regularization: $crate::Regularization) -> Self {
-            self.changed(|model| model.settings.regularization = regularization)
+            self.changed(|model| {
+                model.settings.regularization = regularization;
+                $(model.options.$rival = None;)?
+            })
         }
 
         /// Sets how near to the optimum a fit must come. See [`Self::tolerance`].
@@ -306,7 +319,7 @@ mod tests {
     #[test]
     fn balanced_factors_use_the_sample_weights() {
         let classes = Classes::of([0, 1].iter().enumerate()).unwrap();
-        let totals = class_totals(&[0, 0, 1], &[3.0, 3.0, 2.0], 2);
+        let totals = group_sums(&[0, 0, 1], &[3.0, 3.0, 2.0], 2);
         assert_eq!(ClassWeights::balanced().factors(&classes, &totals).unwrap(), [2.0 / 3.0, 2.0]);
     }
 }

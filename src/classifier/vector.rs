@@ -4,6 +4,7 @@ use ndarray::{ArrayBase, ArrayRef1, ArrayView1, Data, Ix1};
 
 /// Anything that can be read as a vector of labels, weights or scores: slices, `Vec`s, arrays,
 /// one-dimensional ndarray arrays and views, and references to them.
+#[diagnostic::on_unimplemented(note = "for the `Scores` of two classes, call `.into_binary()?`")]
 pub trait AsVector {
     /// The type of the entries.
     type Elem;

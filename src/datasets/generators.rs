@@ -24,6 +24,12 @@ pub fn blobs<const D: usize>(
 }
 
 /// Two interlocking half circles, blurred by Gaussian `noise`.
+///
+/// ```
+/// use maxmargin::datasets;
+///
+/// assert_eq!(datasets::moons(100, 0.1, 7).0.dim(), (100, 2));
+/// ```
 pub fn moons(rows: usize, noise: f64, seed: u64) -> (Array2<f64>, Array1<usize>) {
     generate(rows, 2, noise, seed, |class, along| {
         let (sin, cos) = (PI * along).sin_cos();
@@ -32,6 +38,10 @@ pub fn moons(rows: usize, noise: f64, seed: u64) -> (Array2<f64>, Array1<usize>)
 }
 
 /// A circle of radius 1 (class 0) around one of radius ½ (class 1), blurred by Gaussian `noise`.
+///
+/// ```
+/// assert_eq!(maxmargin::datasets::circles(100, 0.05, 7).0.dim(), (100, 2));
+/// ```
 pub fn circles(rows: usize, noise: f64, seed: u64) -> (Array2<f64>, Array1<usize>) {
     generate(rows, 2, noise, seed, |class, along| {
         let ((sin, cos), radius) = ((TAU * along).sin_cos(), [1.0, 0.5][class]);

@@ -14,13 +14,19 @@ pub use generators::{blobs, circles, moons};
 use ndarray::{Array1, Array2, s};
 
 /// Breast Cancer Wisconsin (Diagnostic): 569 tumours, `"benign"` or `"malignant"`, with the 30
-/// measurements of [`breast_cancer_columns`]. By W. H. Wolberg, W. N. Street and O. L. Mangasarian.
+/// measurements of [`breast_cancer_feature_names`]. By W. H. Wolberg, W. N. Street and O. L. Mangasarian.
+///
+/// ```
+/// use maxmargin::datasets;
+///
+/// assert_eq!(datasets::breast_cancer().0.ncols(), datasets::breast_cancer_feature_names().len());
+/// ```
 pub fn breast_cancer() -> (Array2<f64>, Array1<&'static str>) {
     parse(include_str!("data/breast_cancer.csv"), 30, |class| ["malignant", "benign"][class])
 }
 
 /// The names of the columns of [`breast_cancer`].
-pub fn breast_cancer_columns() -> Vec<String> {
+pub fn breast_cancer_feature_names() -> Vec<String> {
     let shapes = "radius,texture,perimeter,area,smoothness,compactness,concavity,concave points,symmetry,fractal dimension";
     let named = |summary| shapes.split(',').map(move |shape| format!("{summary} {shape}"));
     ["mean", "error of", "worst"].into_iter().flat_map(named).collect()
@@ -28,12 +34,24 @@ pub fn breast_cancer_columns() -> Vec<String> {
 
 /// Iris: 150 flowers of three species, with the length and width of sepal and petal in cm.
 /// Measured by E. Anderson and published by R. A. Fisher.
+///
+/// ```
+/// use maxmargin::datasets;
+///
+/// assert_eq!(datasets::iris().1[149], "virginica");
+/// ```
 pub fn iris() -> (Array2<f64>, Array1<&'static str>) {
     parse(include_str!("data/iris.csv"), 4, |class| ["setosa", "versicolor", "virginica"][class])
 }
 
 /// Optical Recognition of Handwritten Digits: 1,797 images of 8 × 8 pixels from 0 to 16.
 /// By E. Alpaydin and C. Kaynak.
+///
+/// ```
+/// use maxmargin::datasets;
+///
+/// assert_eq!(datasets::digits().0.dim(), (1797, 64));
+/// ```
 pub fn digits() -> (Array2<f64>, Array1<usize>) {
     parse(include_str!("data/digits.csv"), 64, |class| class)
 }

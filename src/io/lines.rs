@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use crate::{Error, Result, files::read_error};
 
 /// The longest line that a text file may have: 64 MiB.
-pub const MAX_LINE_BYTES: usize = 64 << 20;
+pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(super) struct Lines<R> {
@@ -78,4 +78,9 @@ pub(super) fn quoted(word: &[u8]) -> String {
 pub(super) fn number(word: &[u8]) -> Result<f64, String> {
     let value = fast_float2::parse::<f64, _>(word).ok().filter(|value| value.is_finite());
     value.ok_or_else(|| format!("{} is not a finite number; write numbers like -1.5 or 2e-3", quoted(word)))
+}
+
+/// The finite number that a label is or spells, for formats whose labels are numbers.
+pub(super) fn label_number(label: &impl crate::Label) -> Option<f64> {
+    format!("{label:?}").trim_matches('"').parse().ok().filter(|value: &f64| value.is_finite())
 }

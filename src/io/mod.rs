@@ -10,10 +10,12 @@ mod svmlight;
 pub use self::{
     csv::{CsvColumn, CsvReader, CsvSchema, Missing, Table},
     foreign::{
-        liblinear::{LiblinearModel, load_liblinear_model, read_liblinear_model, save_liblinear_model},
-        libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model},
+        liblinear::{
+            LiblinearModel, load_liblinear_model, read_liblinear_model, save_liblinear_model,
+            write_liblinear_model,
+        },
+        libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
     },
-    lines::MAX_LINE_BYTES,
     model_file::{load_model, read_model, save_model, write_model},
     svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},
 };

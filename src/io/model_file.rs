@@ -19,7 +19,7 @@ const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
 const MAX_DEPTH: usize = 128;
 
 fn error(reason: impl Into<String>, cure: &'static str) -> Error {
-    Error::ModelFile { reason: reason.into(), cure }
+    Error::ModelFile { reason: reason.into(), cure: cure.into() }
 }
 
 /// Saves a model, wrapper or pipeline with its settings and its fit, but not its callback. Every
@@ -47,6 +47,16 @@ pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> R
 /// Loads what [`save_model`] saved. `M` is the same type, with `String` for `&str` labels, and with
 /// the type of its candidates for a search.
 ///
+/// ```
+/// use maxmargin::{io, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("file");
+/// io::save_model(&Svc::<&str>::new().with_nu(0.25), &path)?;
+/// assert_eq!(io::load_model::<Svc<String>>(&path)?.nu(), Some(0.25));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// A file that is cut short, damaged, from a newer release, or of another model or label type.
 pub fn load_model<M: DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
@@ -65,6 +75,15 @@ pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Res
 }
 
 /// [`load_model`], from any source, such as the bytes of `include_bytes!`.
+///
+/// ```
+/// use maxmargin::{io, prelude::*};
+///
+/// let mut bytes = Vec::new();
+/// io::write_model(&Svc::<&str>::new().with_nu(0.25), &mut bytes)?;
+/// assert_eq!(io::read_model::<Svc<String>>(&bytes[..])?.nu(), Some(0.25));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     const RESTORE: &str = "restore it from a copy, or save the model again";
     let mut bytes = Vec::new();
@@ -101,7 +120,7 @@ pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     M::deserialize(&mut decoder).map_err(|cause| {
         error(
             format!("the model in the file is not of the type asked for ({cause})"),
-            "load it as the model and label type that it was saved from",
+            "load it as all that was saved: the same tuple, wrappers, model and label type",
         )
     })
 }

@@ -1,22 +1,33 @@
 //! The svmlight or LIBSVM data format: `label [qid:n] index:value … # comment`.
 
 use std::{
-    io::{BufWriter, Read, Write},
+    io::{Read, Write},
     path::Path,
 };
 
 use ndarray::Array1;
 
-use super::lines::{Lines, number, quoted, words};
+use super::lines::{Lines, label_number, number, quoted, words};
 use crate::{
-    AsFeatures, AsVector, Error, Result,
+    AsFeatures, AsVector, Error, Label, Result,
     error::{require, require_length},
-    files::{read_file, write_error, write_file},
+    files::{read_file, write_buffered, write_file},
     linalg::{CsrMatrix, MAX_COLUMNS, Row},
 };
 
 /// Reads the features and labels of an svmlight file whose indices start at 1. See
 /// [`SvmlightFormat`] for the options, among them the width that a test file needs.
+///
+/// ```
+/// use maxmargin::{datasets, io};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("file");
+/// let (x, y) = datasets::moons(20, 0.1, 0);
+/// io::SvmlightFormat::new().write_path(&x, &y, &path)?;
+/// assert_eq!(io::load_svmlight(&path)?.0.to_dense(), x);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the file cannot be read, has no rows, or has a line that is not valid.
@@ -97,44 +108,42 @@ impl SvmlightFormat {
     }
 
     /// Writes a file, replacing an existing one only on success.
-    pub fn write_path<L: Copy + Into<f64>>(
+    pub fn write_path(
         &self,
-        path: impl AsRef<Path>,
         x: impl AsFeatures,
-        y: impl AsVector<Elem = L>,
+        y: impl AsVector<Elem: Label>,
+        path: impl AsRef<Path>,
     ) -> Result<()> {
-        write_file(path.as_ref(), |out| self.write(out, x, y))
+        write_file(path.as_ref(), |out| self.write(x, y, out))
     }
 
     /// Writes rows so that they read back exactly. Zeros are left out.
     ///
     /// # Errors
-    /// If the lengths differ, a value is not finite, or writing fails.
-    pub fn write<L: Copy + Into<f64>>(
-        &self,
-        out: impl Write,
-        x: impl AsFeatures,
-        y: impl AsVector<Elem = L>,
-    ) -> Result<()> {
-        let (x, y) = (x.as_features(), y.as_vector().mapv(Into::into));
+    /// If the lengths differ, a value is not finite, a label is not a number, or writing fails.
+    pub fn write(&self, x: impl AsFeatures, y: impl AsVector<Elem: Label>, out: impl Write) -> Result<()> {
+        let (x, y) = (x.as_features(), y.as_vector());
         self.validate()?;
         require_length("labels", y.len(), x.nrows())?;
         x.validate()?;
-        if let Some(row) = y.iter().position(|label| !label.is_finite()) {
-            return Err(Error::InvalidLabel { row });
-        }
-        let (mut out, mut reader) = (BufWriter::new(out), x.reader());
-        let mut line = |(row, label)| {
-            write!(out, "{label}")?;
-            write_entries(&mut out, reader.row(row), self.index_base)
+        let number = |(row, label)| {
+            let what = || format!("the label {label:?} of row {row} is not a number, as svmlight needs");
+            label_number(label).ok_or_else(|| Error::unsupported(what(), "number the classes"))
         };
-        y.iter().enumerate().try_for_each(&mut line).and_then(|()| out.flush()).map_err(write_error)
+        let (labels, mut reader) =
+            (y.iter().enumerate().map(number).collect::<Result<Vec<_>>>()?, x.reader());
+        write_buffered(out, |out| {
+            labels.iter().enumerate().try_for_each(|(row, label)| {
+                write!(out, "{label}")?;
+                write_entries(out, reader.row(row), self.index_base)
+            })
+        })
     }
 
     fn validate(&self) -> Result<()> {
         require(self.index_base <= 1, "the index base", self.index_base, "0 or 1")?;
         let width = self.width.unwrap_or(0);
-        require(width <= MAX_COLUMNS, "the width", width, "at most 100,000,000")
+        require(width <= MAX_COLUMNS, "the width", width, &format!("at most {MAX_COLUMNS}"))
     }
 
     fn read_rows(

@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayRef2};
 use crate::error::{Error, Result};
 
 /// The most columns that a matrix may have. A linear model keeps several vectors of this length.
-pub const MAX_COLUMNS: usize = 100_000_000;
+pub(crate) const MAX_COLUMNS: usize = 100_000_000;
 
 /// A sparse matrix in compressed sparse row form, with the same three arrays as SciPy's and sprs's.
 ///
@@ -30,7 +30,7 @@ impl<T> CsrMatrix<T> {
     ///
     /// # Errors
     /// If the arrays do not fit `shape` or one another, if a row's columns do not ascend strictly,
-    /// or if there are more than [`MAX_COLUMNS`] columns.
+    /// or if there are more than 100,000,000 columns.
     pub fn new(
         shape: (usize, usize),
         row_starts: Vec<usize>,
@@ -144,7 +144,7 @@ impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
     /// The entries of `dense` that are not zero.
     ///
     /// # Errors
-    /// If there are more than [`MAX_COLUMNS`] columns.
+    /// If there are more than 100,000,000 columns.
     pub fn from_dense(dense: &ArrayRef2<T>) -> Result<Self> {
         check_width(dense.ncols())?;
         let mut matrix = Self::with_capacity(dense.ncols(), 0);
@@ -173,7 +173,7 @@ impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
 pub(crate) fn check_width(width: usize) -> Result<()> {
     if width > MAX_COLUMNS {
         let cure = "renumber the columns in use, or hash them into fewer";
-        return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure });
+        return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure: cure.into() });
     }
     Ok(())
 }

@@ -208,6 +208,7 @@ impl<'a> Features<'a> {
 
 /// Anything that can be read as [`Features`]: two-dimensional arrays and views, [`CsrMatrix`] and
 /// [`Matrix`], and references to them.
+#[diagnostic::on_unimplemented(note = "make a matrix with `Array2::from_shape_vec((rows, columns), values)`")]
 pub trait AsFeatures {
     /// Borrows the matrix.
     fn as_features(&self) -> Features<'_>;

@@ -7,7 +7,13 @@ use super::{
     features::{AsFeatures, Features},
 };
 
-/// Owned `f64` features in either storage: what readers, splits and scalers return.
+/// Owned `f64` features in either storage: what splits and scalers return.
+///
+/// ```
+/// use maxmargin::{linalg::Matrix, ndarray::array};
+///
+/// assert_eq!(Matrix::from(array![[1.0, 2.0]]).into_dense(), array![[1.0, 2.0]]);
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Matrix(Storage);

@@ -18,6 +18,7 @@ pub(crate) mod simd;
 pub(crate) mod strip;
 pub(crate) mod vector;
 
-pub use csr::{CsrMatrix, MAX_COLUMNS};
+pub use csr::CsrMatrix;
+pub(crate) use csr::MAX_COLUMNS;
 pub use matrix::Matrix;
 pub use row::{Row, RowReader};

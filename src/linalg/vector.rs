@@ -149,3 +149,10 @@ pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + 
     let count = count.min(len);
     (0..count).map(move |k| k * len / count)
 }
+
+/// The sum of `values` in each of `count` groups, given the group of each value.
+pub(crate) fn group_sums(groups: &[usize], values: &[f64], count: usize) -> Vec<f64> {
+    let mut sums = vec![0.0; count];
+    groups.iter().zip(values).for_each(|(&group, value)| sums[group] += value);
+    sums
+}

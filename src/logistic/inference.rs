@@ -71,7 +71,7 @@ impl Statistics {
 ///
 /// let mut model = LogisticRegression::new().with_c(f64::INFINITY);
 /// model.fit_weighted(&array![[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1], [3.0, 1.0, 1.0, 3.0])?;
-/// let inference = model.inference()?.with_column_names(["treated"])?;
+/// let inference = model.inference()?.with_feature_names(["treated"])?;
 /// assert!((inference.odds_ratios()[1] - 9.0).abs() < 1e-6);
 /// println!("{inference}");
 /// # Ok::<(), maxmargin::Error>(())
@@ -109,9 +109,9 @@ impl Inference {
     ///
     /// # Errors
     /// If there is not one name for each column.
-    pub fn with_column_names(self, names: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
+    pub fn with_feature_names(self, names: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
         let column_names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
-        require_length("column names", column_names.len(), self.column_names.len())?;
+        require_length("feature names", column_names.len(), self.column_names.len())?;
         Ok(Self { column_names, ..self })
     }
 

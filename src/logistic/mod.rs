@@ -9,6 +9,14 @@ mod training;
 pub use self::{inference::Inference, regression::LogisticRegression};
 
 /// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum.
+///
+/// ```
+/// use maxmargin::{datasets, logistic::Solver, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// assert!(LogisticRegression::new().with_solver(Solver::Newton).fit(&x, &y)?.converged());
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

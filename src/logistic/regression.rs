@@ -89,7 +89,7 @@ impl<L: Label> LogisticRegression<L> {
     /// # Errors
     /// Classes that do not ascend, shapes that do not fit, or a value that is not finite.
     pub fn from_coefficients(
-        classes: impl IntoIterator<Item = L>,
+        classes: impl AsVector<Elem = L>,
         coefficients: Array2<f64>,
         intercepts: Array1<f64>,
     ) -> Result<Self> {
@@ -183,8 +183,18 @@ impl<L: Label> LogisticRegression<L> {
         self.path_on_samples(&Samples::new(x.as_features(), y)?, c_values)
     }
 
-    /// [`Self::path`] on samples, which may be [weighted](Samples::weighted).
-    pub fn path_on_samples(
+    /// [`Self::path`], with a weight for each row.
+    pub fn path_weighted(
+        &self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+        c_values: impl IntoIterator<Item = f64>,
+    ) -> Result<Vec<Self>> {
+        self.path_on_samples(&Samples::weighted(x.as_features(), y, weights)?, c_values)
+    }
+
+    fn path_on_samples(
         &self,
         samples: &Samples<'_, L>,
         c_values: impl IntoIterator<Item = f64>,
@@ -241,7 +251,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn describe(&self) -> crate::Description {
         let description =
             self.settings.describe(crate::Description::new("LogisticRegression"), &self.options);
-        description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+        description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 
     crate::classifier::settings::fitted_accessors!();

@@ -10,10 +10,11 @@ use crate::{
     Error, FitReport, Result, StopReason,
     classifier::{
         progress::{Monitor, Watcher},
-        samples::{Rows, class_totals},
+        samples::Rows,
         settings::{Resolved, Strength},
     },
     error::require_positive,
+    linalg::vector::group_sums,
     optimize::{
         Design, Goal, LinearModel, Loss, Method, Objective, Penalty,
         descent::Descent,
@@ -140,7 +141,7 @@ fn method(
 
 /// The best θ without features.
 fn null_model(design: &Design<'_>, loss: &LogLoss) -> Vec<f64> {
-    let (k, totals) = (loss.outputs(), class_totals(&loss.targets, &loss.costs, loss.classes));
+    let (k, totals) = (loss.outputs(), group_sums(&loss.targets, &loss.costs, loss.classes));
     let mut theta = vec![0.0; (design.width() + 1) * k];
     for (intercept, total) in theta.iter_mut().zip(&totals[loss.classes - k..]) {
         *intercept = design.constant * (total.ln() - totals[0].ln());
@@ -157,7 +158,7 @@ fn from_sample(objective: &Objective<'_>, loss: &LogLoss, watcher: &mut Watcher<
     if design.rows() / STRIDE >= (15 * theta.len()).max(2000) {
         let rows: Vec<usize> = (0..design.rows()).step_by(STRIDE).collect();
         let (design, loss) = (design.with_rows(&rows), loss.select(&rows));
-        if class_totals(&loss.targets, &loss.costs, loss.classes).iter().all(|&total| total > 0.0) {
+        if group_sums(&loss.targets, &loss.costs, loss.classes).iter().all(|&total| total > 0.0) {
             let sample = Objective {
                 design: &design,
                 loss: &loss,

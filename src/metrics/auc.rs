@@ -27,6 +27,13 @@ pub enum Ties {
 /// The share of (positive, negative) pairs in which the positive row has the higher score, with a
 /// tie counting a half. It takes O(n log n), and infinite scores rank like any other.
 ///
+/// ```
+/// use maxmargin::metrics::roc_auc;
+///
+/// assert_eq!(roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])?, 0.75);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// No rows, lengths that differ, a NaN score or label, other than two classes, or a positive label
 /// that does not occur.
@@ -71,9 +78,10 @@ pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties
 pub fn one_vs_rest_auc<L: Label>(
     truth: impl AsTruth<Label = L>,
     scores: &ArrayRef2<f64>,
-    classes: &[L],
+    classes: impl AsVector<Elem = L>,
     average: Average,
 ) -> Result<f64> {
+    let classes = &classes.as_vector().to_vec();
     let table = Table::new(&truth.as_truth(), scores, classes)?;
     let against_rest = |class| table.scored(class, 0..table.rows.len());
     if average == Average::Micro {
@@ -85,17 +93,25 @@ pub fn one_vs_rest_auc<L: Label>(
 
 /// The average AUC over the pairs of classes, each taken both ways round (Hand and Till, 2001).
 ///
+/// ```
+/// use maxmargin::{metrics::{Average, one_vs_one_auc}, ndarray::Array2};
+///
+/// assert_eq!(one_vs_one_auc([0, 1, 2], &Array2::eye(3), [0, 1, 2], Average::Macro)?, 1.0);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// As [`one_vs_rest_auc`], or [`Average::Micro`], which has no meaning here.
 pub fn one_vs_one_auc<L: Label>(
     truth: impl AsTruth<Label = L>,
     scores: &ArrayRef2<f64>,
-    classes: &[L],
+    classes: impl AsVector<Elem = L>,
     average: Average,
 ) -> Result<f64> {
     if average == Average::Micro {
         return Err(Error::unsupported("a one-vs-one AUC has no micro average", "use `Macro` or `Weighted`"));
     }
+    let classes = &classes.as_vector().to_vec();
     let table = Table::new(&truth.as_truth(), scores, classes)?;
     let auc = |(first, second): (usize, usize)| {
         let rows = table.members[first].iter().chain(&table.members[second]).copied();

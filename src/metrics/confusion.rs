@@ -9,6 +9,13 @@ use crate::{AsVector, Error, Label, Result, classifier::classes::Classes, error:
 
 /// The share of rows that are predicted rightly.
 ///
+/// ```
+/// use maxmargin::metrics::accuracy;
+///
+/// assert_eq!(accuracy([0, 1, 1, 2], [0, 1, 2, 2])?, 0.75);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// No rows, lengths that differ, or a NaN label.
 pub fn accuracy<L: Label>(truth: impl AsTruth<Label = L>, predicted: impl AsVector<Elem = L>) -> Result<f64> {
@@ -100,7 +107,8 @@ impl<L: Label> ConfusionMatrix<L> {
     /// If there are not two classes and none was named as positive.
     pub fn binary(&self) -> Result<Counts> {
         let cure = "name the class with `of_class` or `Truth::with_positive`";
-        Ok(self.per_class()[self.positive.ok_or(Error::NotBinary { classes: self.classes.len(), cure })?])
+        Ok(self.per_class()
+            [self.positive.ok_or(Error::NotBinary { classes: self.classes.len(), cure: cure.into() })?])
     }
 
     /// TP, FP, FN and TN for one class against the rest.

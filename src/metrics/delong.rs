@@ -58,13 +58,13 @@ impl AucComparison {
     }
 
     /// The difference in standard errors. It is 0 for scores that rank the rows alike.
-    pub fn z(&self) -> f64 {
+    pub fn z_value(&self) -> f64 {
         if self.difference == 0.0 { 0.0 } else { self.difference / self.standard_error }
     }
 
     /// The two-sided p-value.
     pub fn p_value(&self) -> f64 {
-        two_sided_p(self.z())
+        two_sided_p(self.z_value())
     }
 }
 

@@ -47,20 +47,36 @@ pub fn log_loss(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -
 
 /// [`log_loss`] from a column of probabilities for each of `classes`, as `predict_proba` gives them.
 ///
+/// ```
+/// use maxmargin::{metrics::multiclass_log_loss, ndarray::array};
+///
+/// let probabilities = array![[0.5, 0.25, 0.25], [0.25, 0.25, 0.5]];
+/// assert_eq!(multiclass_log_loss([0, 2], &probabilities, [0, 1, 2])?, std::f64::consts::LN_2);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// Shapes that differ, a value outside [0, 1], or a label without a column.
 pub fn multiclass_log_loss<L: Label>(
     truth: impl AsTruth<Label = L>,
     probabilities: &ArrayRef2<f64>,
-    classes: &[L],
+    classes: impl AsVector<Elem = L>,
 ) -> Result<f64> {
-    let rows = truth.as_truth().by_column(probabilities.view(), classes, probability)?;
+    let rows =
+        truth.as_truth().by_column(probabilities.view(), &classes.as_vector().to_vec(), probability)?;
     Ok(weighted_mean(
         rows.into_iter().map(|(row, class, weight)| (surprise(probabilities[[row, class]]), weight)),
     ))
 }
 
 /// The mean squared error of the probabilities of the positive class.
+///
+/// ```
+/// use maxmargin::metrics::brier_score;
+///
+/// assert_eq!(brier_score([0, 1], [0.5, 1.0])?, 0.125);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`log_loss`].
@@ -71,6 +87,13 @@ pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>
 }
 
 /// The mean of max(0, 1 − y · score), with y = ±1.
+///
+/// ```
+/// use maxmargin::metrics::hinge_loss;
+///
+/// assert_eq!(hinge_loss([0, 1], [-2.0, 0.5])?, 0.25);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`roc_auc`](super::roc_auc).

@@ -5,6 +5,13 @@ use crate::{AsVector, Result};
 
 /// The mean of the precision at each threshold, weighted by the recall gained there.
 ///
+/// ```
+/// use maxmargin::metrics::average_precision;
+///
+/// assert_eq!(average_precision([1, 0], [0.2, 0.9])?, 0.5);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// As [`roc_auc`](super::roc_auc).
 pub fn average_precision(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {

@@ -84,7 +84,7 @@ impl<'a, L: Label> Truth<'a, L> {
         classes.require_two_or_more()?;
         if classes.len() > 2 {
             let cure = "compare each label with the positive one first, or use a metric for many classes";
-            return Err(Error::NotBinary { classes: classes.len(), cure });
+            return Err(Error::NotBinary { classes: classes.len(), cure: cure.into() });
         }
         let positive = self.positive_index(&classes)?.unwrap_or(1);
         Ok((classes, positive))

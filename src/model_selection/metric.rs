@@ -42,10 +42,13 @@ impl Predictions {
     /// The probabilities.
     ///
     /// # Errors
-    /// Unless the metric was made [`with_probabilities`](Metric::with_probabilities).
+    /// Unless the metric was made [`with_needs_probabilities`](Metric::with_needs_probabilities).
     pub fn probabilities(&self) -> Result<ArrayView2<'_, f64>> {
         let missing = || {
-            Error::unsupported("the metric did not ask for probabilities", "use `Metric::with_probabilities`")
+            Error::unsupported(
+                "the metric did not ask for probabilities",
+                "use `Metric::with_needs_probabilities`",
+            )
         };
         self.probabilities.as_ref().map(|probabilities| probabilities.view()).ok_or_else(missing)
     }
@@ -152,9 +155,9 @@ impl Metric {
     pub fn log_loss() -> Self {
         let classes = |fold: &Predictions| (0..fold.scores.class_count()).collect::<Vec<_>>();
         let measure = move |fold: &Predictions| {
-            metrics::multiclass_log_loss(fold.truth(), &fold.probabilities()?, &classes(fold))
+            metrics::multiclass_log_loss(fold.truth(), &fold.probabilities()?, classes(fold))
         };
-        Self::custom("log loss", measure).with_higher_is_better(false).with_probabilities(true)
+        Self::custom("log loss", measure).with_higher_is_better(false).with_needs_probabilities(true)
     }
 
     /// Sets whether higher values are better.
@@ -165,7 +168,7 @@ impl Metric {
 
     /// Sets whether the measure reads [`Predictions::probabilities`].
     #[must_use]
-    pub fn with_probabilities(self, needs_probabilities: bool) -> Self {
+    pub fn with_needs_probabilities(self, needs_probabilities: bool) -> Self {
         Self { needs_probabilities, ..self }
     }
 

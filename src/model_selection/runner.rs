@@ -12,8 +12,8 @@ use super::{Evaluation, Folds, Metric, Predictions};
 use crate::{
     Classifier, Description, Error, Features, Label, Result, Samples,
     classifier::{
-        held_out::{DEFAULT_BUDGET_MEGABYTES, in_fold, with_fold},
-        lanes::{lane_count, run_in_lanes},
+        held_out::{in_fold, with_fold},
+        lanes::{DEFAULT_BUDGET_MEGABYTES, lane_count, run_in_lanes},
         memo::{Memo, Store},
         progress::{Callback, Monitor},
         samples::Rows,

@@ -41,7 +41,7 @@ pub(crate) fn check_hessian_size(size: usize) -> Result<()> {
         return Err(Error::TooLarge {
             what: "parameters for Newton's dense Hessian",
             limit: MAX_HESSIAN_SIZE,
-            cure,
+            cure: cure.into(),
         });
     }
     Ok(())

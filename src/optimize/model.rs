@@ -28,12 +28,12 @@ impl LinearModel {
 
     /// A model that a caller states, with its classes.
     pub(crate) fn given<L: Label>(
-        classes: impl IntoIterator<Item = L>,
+        classes: impl crate::AsVector<Elem = L>,
         coefficients: Array2<f64>,
         intercepts: Array1<f64>,
     ) -> Result<(Classes<L>, Self)> {
         let (classes, model) =
-            (Classes::given(classes.into_iter().collect())?, Self::new(coefficients, intercepts));
+            (Classes::given(classes.as_vector().to_vec())?, Self::new(coefficients, intercepts));
         model.validate(classes.len()).map(|()| (classes, model))
     }
 

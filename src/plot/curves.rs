@@ -17,6 +17,14 @@ fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {
 }
 
 /// Named ROC curves, with their AUCs in the legend.
+///
+/// ```
+/// use maxmargin::{metrics::RocCurve, plot};
+///
+/// let curve = RocCurve::new([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7])?;
+/// assert!(plot::roc([("alarm", &curve)]).with_title("Night shift").to_svg()?.contains("Night shift"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -> Figure {
     let mut panel = unit_square(Subject::Roc, "ROC curve", "False positive rate", "True positive rate");
     for (name, curve) in curves {
@@ -28,6 +36,14 @@ pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -
 }
 
 /// Named precision-recall curves, as steps, with their average precisions in the legend.
+///
+/// ```
+/// use maxmargin::{metrics::PrecisionRecallCurve, plot};
+///
+/// let curve = PrecisionRecallCurve::new([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7])?;
+/// assert!(plot::precision_recall([("alarm", &curve)]).to_svg()?.contains("alarm"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 pub fn precision_recall<'a>(
     curves: impl IntoIterator<Item = (impl Display, &'a PrecisionRecallCurve)>,
 ) -> Figure {
@@ -43,6 +59,15 @@ pub fn precision_recall<'a>(
 }
 
 /// How far each fit's objective is from the lowest of them all, after each iteration.
+///
+/// ```
+/// use maxmargin::{datasets, plot, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// let report = LogisticRegression::new().fit(&x, &y)?;
+/// assert!(plot::convergence([("Newton", &report)])?.to_svg()?.contains("Newton"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// If there is no report, or one has no [`objective_history`](FitReport::objective_history).

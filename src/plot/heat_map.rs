@@ -6,7 +6,10 @@ use super::{
     Figure,
     panel::{Axis, Cell, Mark, Panel, colour, tint},
 };
-use crate::{Error, Label, Result, metrics::ConfusionMatrix, model_selection::GridSearch, text};
+use crate::{
+    Error, Label, Result, classifier::description::symbol, metrics::ConfusionMatrix,
+    model_selection::GridSearch, text,
+};
 
 const MAX_SIDE: usize = 200;
 /// With more cells along a side than this, their numbers would be too small to read.
@@ -26,7 +29,7 @@ pub(super) fn heat_map(
         return Err(Error::TooLarge {
             what: "cells along a side of the heat map",
             limit: MAX_SIDE,
-            cure: "print the table instead",
+            cure: "print the table instead".into(),
         });
     }
     y.range = (y.range.1, y.range.0);
@@ -49,6 +52,14 @@ pub(super) fn heat_map(
 
 /// The counts of a confusion matrix, each coloured by its share of its true class.
 ///
+/// ```
+/// use maxmargin::{metrics::ConfusionMatrix, plot};
+///
+/// let matrix = ConfusionMatrix::new(["cat", "dog", "dog"], ["cat", "cat", "dog"])?;
+/// assert!(plot::confusion_matrix(&matrix)?.to_svg()?.contains("dog"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// More than 200 classes.
 pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Result<Figure> {
@@ -68,6 +79,16 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
 
 /// A fitted search's mean metric over the first two parameters that vary, such as C and γ. Where
 /// several candidates share a cell, it shows the best. A star marks one that did not converge.
+///
+/// ```
+/// use maxmargin::{datasets, model_selection::rbf_grid, plot, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// let mut search = GridSearch::new(rbf_grid());
+/// search.fit(&x, &y)?;
+/// assert!(plot::grid_search(&search)?.to_svg()?.contains("γ"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// No fit, or candidates that do not all have two parameters.
@@ -95,7 +116,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     // The colours span the better three quarters, where the differences matter.
     let (low, high) = (merits[merits.len() / 4], merits[merits.len() - 1]);
     let [x, y] = [across, down]
-        .map(|(name, values)| Axis::named(name, values.iter().copied().map(text::number).collect()));
+        .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(text::number).collect()));
     let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
     heat_map(&format!("Cross-validated {}", metric.name()), x, y, ends, |row, column| {
         let place = [Some(down.1[row]), Some(across.1[column])];

@@ -82,8 +82,13 @@ impl Figure {
     }
 
     /// Writes the SVG, replacing an existing file only on success.
+    ///
+    /// # Errors
+    /// As [`Self::to_svg`], a name that promises another format, or a failure to write.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let svg = self.to_svg()?;
+        let (svg, extension) = (self.to_svg()?, path.as_ref().extension());
+        let is_svg = extension.is_none_or(|extension| extension.eq_ignore_ascii_case("svg"));
+        crate::error::require(is_svg, "the file", path.as_ref().display(), "named `.svg`, the one format")?;
         write_file(path.as_ref(), |out| out.write_all(svg.as_bytes()).map_err(write_error))
     }
 }

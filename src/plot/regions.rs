@@ -45,7 +45,7 @@ pub fn decision_regions<L: Label + Display>(
     if let Some(label) = samples.classes().iter().find(|label| !classes.contains(label)) {
         return Err(Error::UnknownClass {
             label: format!("{label:?}"),
-            cure: "plot only rows of the model's classes",
+            cure: "plot only rows of the model's classes".into(),
         });
     }
     let (x, y) = (samples.features().to_dense(), y.as_vector());

@@ -5,17 +5,18 @@ mod scalers;
 
 use std::fmt::Debug;
 
+use dyn_clone::DynClone;
 pub use pipeline::Pipeline;
 pub use scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows};
 
 use crate::{
-    AsFeatures, AsVector, Features, Label, Result, Samples, classifier::samples::weighted_rows,
-    linalg::Matrix,
+    AsFeatures, AsVector, Description, Features, Result, classifier::samples::weighted_rows, linalg::Matrix,
 };
 
 /// A step that learns from training features and then maps any features, row by row.
 ///
-/// To write your own, implement the two required methods.
+/// To write your own, implement the two required methods. To search over steps of different types,
+/// put each in a `Box<dyn Transformer>`.
 ///
 /// ```
 /// use maxmargin::{Features, Result, linalg::Matrix, ndarray::array, preprocessing::Transformer};
@@ -35,29 +36,41 @@ use crate::{
 /// assert_eq!(Logarithm.fit_transform(&array![[0.0]])?.into_dense(), array![[0.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
-pub trait Transformer: Clone + Debug + Send + Sync {
+pub trait Transformer: DynClone + Debug + Send + Sync {
     /// Learns from finite features with a positive weight for each row.
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()>;
 
     /// Maps finite features.
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix>;
 
-    /// What a pipeline calls. A step that needs the labels overrides it.
-    fn fit_samples<L: Label>(&mut self, samples: &Samples<'_, L>) -> Result<()> {
-        self.fit_features(samples.features(), samples.weights())
+    /// What a pipeline calls, with the index of each row's class. A step that needs those overrides it.
+    fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
+        let _ = class_indices;
+        self.fit_features(x, weights)
+    }
+
+    /// The step's name and main settings, for the table of a search. The default is the type's name.
+    fn describe(&self) -> Description {
+        Description::of_type::<Self>()
     }
 
     /// Learns from `x`.
     ///
     /// # Errors
     /// No rows, or a feature that is not finite.
-    fn fit(&mut self, x: impl AsFeatures) -> Result<()> {
+    fn fit(&mut self, x: impl AsFeatures) -> Result<()>
+    where
+        Self: Sized,
+    {
         let (x, _, weights) = weighted_rows(x.as_features(), None)?;
         self.fit_features(&x, &weights)
     }
 
     /// [`fit`](Self::fit), with a weight for each row.
-    fn fit_weighted(&mut self, x: impl AsFeatures, weights: impl AsVector<Elem = f64>) -> Result<()> {
+    fn fit_weighted(&mut self, x: impl AsFeatures, weights: impl AsVector<Elem = f64>) -> Result<()>
+    where
+        Self: Sized,
+    {
         let (x, _, weights) = weighted_rows(x.as_features(), Some(weights.as_vector()))?;
         self.fit_features(&x, &weights)
     }
@@ -66,15 +79,38 @@ pub trait Transformer: Clone + Debug + Send + Sync {
     ///
     /// # Errors
     /// No fit, another width than at `fit`, or a feature that is not finite.
-    fn transform(&self, x: impl AsFeatures) -> Result<Matrix> {
+    fn transform(&self, x: impl AsFeatures) -> Result<Matrix>
+    where
+        Self: Sized,
+    {
         let x = x.as_features();
         x.validate()?;
         self.transform_features(&x)
     }
 
     /// Learns from `x` and maps it.
-    fn fit_transform(&mut self, x: impl AsFeatures) -> Result<Matrix> {
+    fn fit_transform(&mut self, x: impl AsFeatures) -> Result<Matrix>
+    where
+        Self: Sized,
+    {
         self.fit(&x)?;
         self.transform(x)
+    }
+}
+
+dyn_clone::clone_trait_object!(Transformer);
+
+impl Transformer for Box<dyn Transformer + '_> {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        (**self).fit_features(x, weights)
+    }
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        (**self).transform_features(x)
+    }
+    fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
+        (**self).fit_with_classes(x, class_indices, weights)
+    }
+    fn describe(&self) -> Description {
+        (**self).describe()
     }
 }

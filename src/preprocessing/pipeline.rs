@@ -56,10 +56,10 @@ fn transformed(step: &impl Transformer, x: &Features<'_>) -> Result<Matrix> {
     output.as_features().validate().map(|()| output)
 }
 
-impl<L: Label, S: Transformer, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
+impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let mut step = self.step.clone();
-        step.fit_samples(samples)?;
+        step.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())?;
         let x = transformed(&step, samples.features())?;
         let rows = Rows { x: x.as_features(), memo: samples.rows.memo.transformed(), ..samples.rows.clone() };
         let report = self.model.fit_samples(&Samples { classes: samples.classes.clone(), rows })?;
@@ -76,7 +76,7 @@ impl<L: Label, S: Transformer, C: Classifier<L> + Clone> Classifier<L> for Pipel
     }
 
     fn describe(&self) -> Description {
-        self.model.describe().after(&format!("{} →", Description::of_type::<S>()), &self.step)
+        self.model.describe().after(&format!("{} →", self.step.describe()), &self.step)
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);

@@ -2,7 +2,10 @@
 
 use rayon::prelude::*;
 
-use crate::{Features, linalg::Row};
+use crate::{
+    Features,
+    linalg::{Row, vector::group_sums},
+};
 
 fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
     row.iter().filter(|entry| entry.1 != 0.0)
@@ -63,7 +66,7 @@ impl Merged {
 
     /// The sum of `values` over the copies of each distinct row.
     pub(super) fn sums(&self, values: &[f64]) -> Vec<f64> {
-        crate::classifier::samples::class_totals(&self.places, values, self.rows.len())
+        group_sums(&self.places, values, self.rows.len())
     }
 
     /// Shares out each distinct row's β by filling its copies in turn, each up to its cap.

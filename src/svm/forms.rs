@@ -73,7 +73,7 @@ impl Binary<'_> {
         {
             return Err(Error::NotSeparable {
                 margin_bound: 0.0,
-                cure: "equal rows have different labels, so set a finite C",
+                cure: "equal rows have different labels, so set a finite C".into(),
             });
         }
         let least_norm = LEAST_MARGIN * self.spread();
@@ -158,5 +158,5 @@ fn fill(problem: &Problem, mass: f64) -> Start {
 /// Any feasible β with `mass` in each class bounds the margin by ‖w‖/mass.
 fn separated(solution: &Solution, mass: f64, least: f64, cure: &'static str) -> Result<()> {
     let margin_bound = solution.squared_norm.max(0.0).sqrt() / mass;
-    if margin_bound > least { Ok(()) } else { Err(Error::NotSeparable { margin_bound, cure }) }
+    if margin_bound > least { Ok(()) } else { Err(Error::NotSeparable { margin_bound, cure: cure.into() }) }
 }

@@ -3,7 +3,7 @@
 use crate::optimize::dual::DualLoss;
 
 /// The loss of a [`LinearSvc`](super::LinearSvc), as a function of the slack max(0, 1 − y f(x)).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Loss {

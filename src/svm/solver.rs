@@ -3,6 +3,14 @@
 use super::Subgradient;
 
 /// How an SVM is fitted. All solvers minimise the same objective.
+///
+/// ```
+/// use maxmargin::{datasets, prelude::*, svm::Solver};
+///
+/// let (x, y) = datasets::moons(50, 0.1, 0);
+/// assert!(LinearSvc::new().with_solver(Solver::DualCoordinate).fit(&x, &y)?.converged());
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

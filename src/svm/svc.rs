@@ -69,7 +69,7 @@ impl<L: Label> Svc<L> {
         Self::default()
     }
 
-    common_settings!();
+    common_settings!(nu);
 
     /// Sets the kernel.
     #[must_use]
@@ -88,7 +88,7 @@ impl<L: Label> Svc<L> {
         &self.options.solver
     }
 
-    /// Makes this a ν-SVC, which has no use for C. In each pair of classes, at most a share ν of the
+    /// Makes this a ν-SVC, until C is set again. In each pair of classes, at most a share ν of the
     /// weight lies inside the margin, and at least that share is on support vectors.
     #[must_use]
     pub fn with_nu(self, nu: f64) -> Self {
@@ -246,11 +246,11 @@ impl<L: Label> Classifier<L> for Svc<L> {
     fn describe(&self) -> crate::Description {
         let kernel = self.kernel();
         let description = match (crate::Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
-            (description, Some(nu)) => description.with_parameter("ν", nu),
+            (description, Some(nu)) => description.with_parameter("nu", nu),
             (description, None) => self.settings.describe(description, &self.options),
         };
         description
-            .with_some("γ", kernel.gamma())
+            .with_some("gamma", kernel.gamma())
             .with_some("degree", kernel.degree().map(f64::from))
             .with_some("coef0", kernel.coef0())
     }

@@ -116,7 +116,7 @@ fn inference_agrees_with_statsmodels() {
         table.confidence_intervals(0.9).unwrap().into_iter().flat_map(<[f64; 2]>::from).collect(),
     );
     check("criteria", vec![table.log_likelihood(), table.null_deviance(), table.aic(), table.bic()]);
-    assert!(table.with_column_names(["radius", "b", "c", "d"]).unwrap().to_string().contains("\nradius "));
+    assert!(table.with_feature_names(["radius", "b", "c", "d"]).unwrap().to_string().contains("\nradius "));
 }
 
 #[test]

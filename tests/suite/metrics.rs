@@ -116,7 +116,7 @@ fn agrees_with_scikit_learn_and_proc() {
     check("partial_auc", vec![curve.standardized_partial_auc(0.3)]);
     check("of_scores", vec![roc_auc(two, &s), average_precision(two, &s), hinge_loss(two, &s)]);
     check("of_probabilities", vec![log_loss(two, &p), brier_score(two, &p)]);
-    check("multiclass_log_loss", vec![multiclass_log_loss(many, &table, &names)]);
+    check("multiclass_log_loss", vec![multiclass_log_loss(many, &table, names)]);
     let bins = calibration_curve(&y, &p, 5).unwrap();
     check(
         "calibration",
@@ -137,14 +137,14 @@ fn agrees_with_scikit_learn_and_proc() {
         "rates",
         averages.iter().flat_map(|&average| rates.map(|rate| matrix.average(average, rate))).collect(),
     );
-    check("ovr", averages.map(|average| one_vs_rest_auc(many, &table, &names, average)).into());
+    check("ovr", averages.map(|average| one_vs_rest_auc(many, &table, names, average)).into());
     check(
         "ovo",
-        [averages[0], averages[2]].map(|average| one_vs_one_auc(&classes, &table, &names, average)).into(),
+        [averages[0], averages[2]].map(|average| one_vs_one_auc(&classes, &table, names, average)).into(),
     );
     let ((lower, upper), test) =
         (auc_interval(&y, &s, 0.9).unwrap().bounds(), compare_aucs(&y, &s, get("other")).unwrap());
-    check("delong", [lower, upper, test.z(), test.p_value()].map(Ok).into());
+    check("delong", [lower, upper, test.z_value(), test.p_value()].map(Ok).into());
 }
 
 #[test]

@@ -47,5 +47,6 @@ fn what_cannot_be_drawn_is_an_error() {
     assert_fails(plot::decision_regions(&fitted(Svc::new(), &x, &y), &x, &y), "need 2 features, not 4");
     assert_fails(Figure::grid([], 1).to_svg(), "no plots");
     let matrix = plot::confusion_matrix(&ConfusionMatrix::new(&y, &y).unwrap()).unwrap();
+    assert_fails(matrix.save(path("plot.png")), "named `.svg`");
     assert_fails(matrix.save(path("no such folder/plot.svg")), "no such folder");
 }

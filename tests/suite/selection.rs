@@ -315,3 +315,15 @@ fn wrappers_keep_thresholds_seeds_and_far_rows() {
         assert!((0..3).all(|other| raw(row, other) <= raw(row, class)));
     }
 }
+
+#[test]
+fn a_search_takes_boxed_steps_and_names_parameters_as_their_setters_do() {
+    let (x, y) = datasets::iris();
+    let steps: [Box<dyn Transformer>; 2] =
+        [Box::new(StandardScaler::new()), Box::new(maxmargin::preprocessing::MaxAbsScaler::new())];
+    let svc = Svc::new().with_nu(0.3).with_c(2.0).with_kernel(Kernel::rbf().with_gamma(0.5));
+    let search = fitted(GridSearch::new(steps.map(|step| Pipeline::new(step, svc.clone()))), &x, &y);
+    let description = search.results().unwrap()[1].description();
+    assert_eq!(description.to_string(), "MaxAbsScaler → Svc (RBF), C = 2, γ = 0.5");
+    assert_eq!(["c", "gamma", "nu"].map(|name| description.parameter(name)), [Some(2.0), Some(0.5), None]);
+}

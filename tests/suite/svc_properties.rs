@@ -79,14 +79,15 @@ fn large_problems_are_optimal_on_any_number_of_threads() {
     let (moons, labels) = datasets::moons(6500, 0.15, 0);
     let many_copies = overlapping(2500, 4, 2, 1.0, 3);
     let problems = [
-        ((moons, labels.to_vec()), 3.0, 2000.0),
-        ((many_copies.0.mapv(|value| (2.0 * value).round()), many_copies.1), 0.5, 3.0),
-        (overlapping(1300, 150, 2, 1.0, 1), 0.01, 10.0),
-        (overlapping(700, 900, 2, 0.02, 2), 0.1, 10.0),
+        ((moons, labels.to_vec()), 3.0, 2000.0, 3),
+        ((many_copies.0.mapv(|value| (2.0 * value).round()), many_copies.1), 0.5, 3.0, 3),
+        (overlapping(1300, 150, 2, 1.0, 1), 0.01, 10.0, 3),
+        (overlapping(2200, 110, 2, 1.0, 4), 0.01, 10.0, 100),
+        (overlapping(700, 900, 2, 0.02, 2), 0.1, 10.0, 3),
     ];
-    for ((x, y), gamma, c) in problems {
+    for ((x, y), gamma, c, megabytes) in problems {
         let [one, three] = [1, 3].map(|threads| {
-            let svc = Svc::new().with_kernel(kernel(1, gamma)).with_c(c).with_cache_megabytes(3);
+            let svc = Svc::new().with_kernel(kernel(1, gamma)).with_c(c).with_cache_megabytes(megabytes);
             rayon::ThreadPoolBuilder::new()
                 .num_threads(threads)
                 .build()

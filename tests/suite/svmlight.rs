@@ -1,7 +1,7 @@
 //! svmlight data, as people write it.
 
 use maxmargin::{
-    io::{MAX_LINE_BYTES, SvmlightFormat, load_svmlight},
+    io::{SvmlightFormat, load_svmlight},
     ndarray::array,
 };
 
@@ -43,10 +43,7 @@ fn errors_give_the_line_and_the_cause() {
     }
     assert_fails(SvmlightFormat::new().read(&b"# nothing\n"[..]), "no rows");
     assert_fails(load_svmlight("absent.txt"), "cannot read absent.txt");
-    assert_fails(
-        SvmlightFormat::new().read(std::io::Read::take(std::io::repeat(b'1'), 2 * MAX_LINE_BYTES as u64)),
-        "64 MiB",
-    );
+    assert_fails(SvmlightFormat::new().read(std::io::Read::take(std::io::repeat(b'1'), 1 << 27)), "64 MiB");
 }
 
 #[test]
@@ -63,8 +60,8 @@ fn written_files_read_back_exactly_whole_or_in_chunks() {
     let (y, folder) =
         (y.iter().map(|&class| class as i32 - 1).collect::<Vec<_>>(), tempfile::tempdir().unwrap());
     let (format, file) = (SvmlightFormat::new().with_index_base(0).with_width(6), folder.path().join("data"));
-    format.write_path(&file, &x, &y).unwrap();
-    assert_fails(format.write_path(&file, &x, &y[1..]), "24 labels");
+    format.write_path(&x, &y, &file).unwrap();
+    assert_fails(format.write_path(&x, &y[1..], &file), "24 labels");
     let (read, labels) = format.read_path(&file).unwrap();
     assert_eq!((read.to_dense(), labels.mapv(|label| label as i32).to_vec()), (x.clone(), y));
     let chunks: Vec<_> = format

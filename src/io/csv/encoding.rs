@@ -134,7 +134,8 @@ impl<'a> Plan<'a> {
             ));
         }
         let fills = options.schema.as_ref().is_some_and(|schema| schema.fills);
-        let missing = options.missing.unwrap_or(if fills { Missing::FillMean } else { Missing::Error });
+        let missing =
+            options.missing.clone().unwrap_or(if fills { Missing::FillMean } else { Missing::Error });
         if let Missing::Fill(value) = missing {
             require(value.is_finite(), "the value to fill in", value, "finite")?;
         }
@@ -257,7 +258,7 @@ impl<'a> Plan<'a> {
             return Err(Error::TooLarge {
                 what,
                 limit,
-                cure: "drop the columns with the most categories, or use the svmlight format",
+                cure: "drop the columns with the most categories, or use the svmlight format".into(),
             });
         }
         let (mut values, mut labels, mut dropped_rows) = (Vec::new(), Vec::new(), Vec::new());

@@ -40,7 +40,7 @@ impl From<usize> for CsvColumn {
 }
 
 /// What to do about a cell that is empty or says `NA`, `N/A`, `#N/A`, `NaN`, `null` or `?`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Missing {
     /// Stop with an error that gives the line and the column.

@@ -8,7 +8,7 @@ use super::{CsvColumn, CsvReader, Locator, numbers::is_number};
 use crate::{
     Error, Result,
     files::read_error,
-    io::{MAX_LINE_BYTES, lines::quoted},
+    io::lines::{MAX_LINE_BYTES, quoted},
 };
 
 pub(super) const MAX_CSV_COLUMNS: usize = 100_000;
@@ -151,7 +151,7 @@ impl<'a> Sheet<'a> {
             return Err(Error::TooLarge {
                 what: "columns in the CSV file",
                 limit: MAX_CSV_COLUMNS,
-                cure: "use the svmlight format",
+                cure: "use the svmlight format".into(),
             });
         }
         sheet.names = (0..columns)
@@ -198,12 +198,13 @@ impl<'a> Sheet<'a> {
             Locator::Position(at) => (Some(*at).filter(|&at| at < self.names.len()), at.to_string()),
         };
         found.ok_or_else(|| {
-            let names: Vec<String> = self.names.iter().take(12).map(|name| quoted(name.as_bytes())).collect();
-            self.header_error(format!(
-                "there is no column {what}; the {} columns begin {}",
-                self.names.len(),
-                names.join(", ")
-            ))
+            // Labels stand at either end.
+            let mut names: Vec<String> = self.names.iter().map(|name| quoted(name.as_bytes())).collect();
+            if names.len() > 12 {
+                names.splice(8..names.len() - 4, ["…".into()]);
+            }
+            let (count, names) = (self.names.len(), names.join(", "));
+            self.header_error(format!("there is no column {what}; the {count} columns are {names}"))
         })
     }
 }

@@ -9,8 +9,9 @@ use ndarray::{Array1, Array2, s};
 
 use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
 use crate::{
-    Classifier, Label, MAX_CLASSES, Result,
-    files::{read_file, write_error, write_file},
+    Classifier, Label, Result,
+    classifier::classes::MAX_CLASSES,
+    files::{read_file, write_buffered, write_file},
     io::lines::Lines,
     linalg::MAX_COLUMNS,
     logistic::{self, LogisticRegression},
@@ -24,30 +25,30 @@ use crate::{
 pub enum LiblinearModel<L> {
     /// Logistic regression. From a file with many classes, its probabilities are LIBLINEAR's
     /// normalised sigmoids and not a softmax.
-    Logistic(LogisticRegression<L>),
+    LogisticRegression(LogisticRegression<L>),
     /// A linear SVM.
-    Svm(LinearSvc<L>),
+    LinearSvc(LinearSvc<L>),
 }
 
 impl<L: Label + 'static> LiblinearModel<L> {
     /// The model, whichever kind it is.
     pub fn into_classifier(self) -> Box<dyn Classifier<L>> {
         match self {
-            Self::Logistic(model) => Box::new(model),
-            Self::Svm(model) => Box::new(model),
+            Self::LogisticRegression(model) => Box::new(model),
+            Self::LinearSvc(model) => Box::new(model),
         }
     }
 }
 
 impl<L: Label> From<&LogisticRegression<L>> for LiblinearModel<L> {
     fn from(model: &LogisticRegression<L>) -> Self {
-        Self::Logistic(model.clone())
+        Self::LogisticRegression(model.clone())
     }
 }
 
 impl<L: Label> From<&LinearSvc<L>> for LiblinearModel<L> {
     fn from(model: &LinearSvc<L>) -> Self {
-        Self::Svm(model.clone())
+        Self::LinearSvc(model.clone())
     }
 }
 
@@ -56,7 +57,7 @@ impl<L: Label> From<&LinearSvc<L>> for LiblinearModel<L> {
 ///
 /// # Errors
 /// A file that is not a whole model of a classifier.
-pub fn load_liblinear_model<L: Label + From<i32>>(path: impl AsRef<Path>) -> Result<LiblinearModel<L>> {
+pub fn load_liblinear_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>) -> Result<LiblinearModel<L>> {
     read_file(path.as_ref(), read_liblinear_model)
 }
 
@@ -70,7 +71,7 @@ pub fn load_liblinear_model<L: Label + From<i32>>(path: impl AsRef<Path>) -> Res
 /// assert_eq!(model.predict(&array![[5.0], [1.0]])?, array![3, 7]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
-pub fn read_liblinear_model<L: Label + From<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
+pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
     let mut lines = Lines::new(source);
     let header = Header::read(
         &mut lines,
@@ -125,15 +126,32 @@ pub fn read_liblinear_model<L: Label + From<i32>>(source: impl Read) -> Result<L
             statistics: None,
             one_vs_rest: true,
         };
-        LiblinearModel::Logistic(LogisticRegression { fitted: Some(fitted), ..LogisticRegression::new() })
+        LiblinearModel::LogisticRegression(LogisticRegression {
+            fitted: Some(fitted),
+            ..LogisticRegression::new()
+        })
     } else {
         let fitted = svm::linear::svc::Fitted { classes, model, report: None, support: None, stream: None };
-        LiblinearModel::Svm(LinearSvc { fitted: Some(fitted), ..LinearSvc::new() })
+        LiblinearModel::LinearSvc(LinearSvc { fitted: Some(fitted), ..LinearSvc::new() })
     })
 }
 
 /// Writes a `&LogisticRegression` or a `&LinearSvc` to a file that `liblinear-predict` reads. It
 /// gives the same labels, and for two classes the same probabilities.
+///
+/// ```
+/// use maxmargin::{datasets, io, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("file");
+/// let (x, y) = datasets::moons(50, 0.1, 0);
+/// let mut svm = LinearSvc::new();
+/// svm.fit(&x, &y)?;
+/// io::save_liblinear_model(&svm, &path)?;
+/// let loaded = io::load_liblinear_model::<usize>(&path)?.into_classifier();
+/// assert_eq!(loaded.predict(&x)?, svm.predict(&x)?);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
 ///
 /// # Errors
 /// No fit, labels that are not integers, or a failure to write.
@@ -141,12 +159,17 @@ pub fn save_liblinear_model<L: Label>(
     model: impl Into<LiblinearModel<L>>,
     path: impl AsRef<Path>,
 ) -> Result<()> {
+    write_file(path.as_ref(), |out| write_liblinear_model(model, out))
+}
+
+/// [`save_liblinear_model`], to any destination.
+pub fn write_liblinear_model<L: Label>(model: impl Into<LiblinearModel<L>>, out: impl Write) -> Result<()> {
     let model = model.into();
     let (solver, classes, coefficients, intercepts) = match &model {
-        LiblinearModel::Logistic(model) => {
+        LiblinearModel::LogisticRegression(model) => {
             ("L2R_LR", model.classes()?, model.coefficients()?, model.intercepts()?)
         }
-        LiblinearModel::Svm(model) => {
+        LiblinearModel::LinearSvc(model) => {
             ("L2R_L1LOSS_SVC_DUAL", model.classes()?, model.coefficients()?, model.intercepts()?)
         }
     };
@@ -160,5 +183,5 @@ pub fn save_liblinear_model<L: Label>(
         let mut rows = coefficients.columns().into_iter().chain([intercepts.view()]);
         rows.try_for_each(|row| writeln!(out, "{}", joined(row.iter().map(|weight| sign * weight))))
     };
-    write_file(path.as_ref(), |out| write(out).map_err(write_error))
+    write_buffered(out, write)
 }

@@ -18,7 +18,7 @@ use crate::{
         samples::rows_by_class,
     },
     error::require,
-    files::{read_file, write_error, write_file},
+    files::{read_file, write_buffered, write_file},
     io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
     linalg::{CsrMatrix, MAX_COLUMNS},
     svm::{Kernel, Machine, Svc, kernel::Kind, model::Model, svc::Fitted},
@@ -49,7 +49,7 @@ const KEYWORDS: [&str; 13] = [
 ///
 /// # Errors
 /// A file that is not a whole C-SVC or ν-SVC model, or has an index past `width`.
-pub fn load_libsvm_model<L: Label + From<i32>>(path: impl AsRef<Path>, width: usize) -> Result<Svc<L>> {
+pub fn load_libsvm_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>, width: usize) -> Result<Svc<L>> {
     read_file(path.as_ref(), |file| read_libsvm_model(file, width))
 }
 
@@ -62,8 +62,8 @@ pub fn load_libsvm_model<L: Label + From<i32>>(path: impl AsRef<Path>, width: us
 /// assert_eq!(read_libsvm_model::<i32>(file.as_bytes(), 1)?.predict(&array![[5.0]])?[0], 3);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
-pub fn read_libsvm_model<L: Label + From<i32>>(source: impl Read, width: usize) -> Result<Svc<L>> {
-    require((1..=MAX_COLUMNS).contains(&width), "the width", width, "from 1 to 100,000,000")?;
+pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usize) -> Result<Svc<L>> {
+    require((1..=MAX_COLUMNS).contains(&width), "the width", width, &format!("from 1 to {MAX_COLUMNS}"))?;
     let mut lines = Lines::new(source);
     let header = Header::read(&mut lines, &KEYWORDS, "SV", "LIBSVM")?;
     if !matches!(header.text("svm_type")?, b"c_svc" | b"nu_svc") {
@@ -154,9 +154,27 @@ fn read_kernel(header: &Header) -> Result<Kernel> {
 /// Writes a file that `svm-predict` reads. It gives the same labels, except that a tied vote goes to
 /// the smallest label there.
 ///
+/// ```
+/// use maxmargin::{datasets, io, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("file");
+/// let (x, y) = datasets::moons(50, 0.1, 0);
+/// let mut svc = Svc::new();
+/// svc.fit(&x, &y)?;
+/// io::save_libsvm_model(&svc, &path)?;
+/// assert_eq!(io::load_libsvm_model::<usize>(&path, 2)?.predict(&x)?, svc.predict(&x)?);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
 /// # Errors
 /// No fit, a custom kernel, labels that are not integers, or a failure to write.
 pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Result<()> {
+    write_file(path.as_ref(), |out| write_libsvm_model(svc, out))
+}
+
+/// [`save_libsvm_model`], to any destination.
+pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
     let (kernel, members) = (&model.kernel, rows_by_class(&model.support_classes, count));
     if let Kind::Custom(_) = kernel.kind {
@@ -191,5 +209,5 @@ pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Resu
             }
         })
     };
-    write_file(path.as_ref(), |out| write(out).map_err(write_error))
+    write_buffered(out, write)
 }

@@ -8,7 +8,7 @@ pub(super) mod libsvm;
 
 use std::io::Read;
 
-use super::lines::{Lines, number, quoted, words};
+use super::lines::{Lines, label_number, number, quoted, words};
 use crate::{Error, Label, Result, classifier::classes::Classes};
 
 struct Header {
@@ -92,10 +92,15 @@ impl Header {
     }
 
     /// The classes, which remember the file's order.
-    fn classes<L: Label + From<i32>>(&self, most: usize) -> Result<Classes<L>> {
+    fn classes<L: Label + TryFrom<i32>>(&self, most: usize) -> Result<Classes<L>> {
         let count = self.count("nr_class", 2, most)?;
-        let labels: Vec<L> =
-            self.integers("label", count, i32::MIN, i32::MAX as usize)?.into_iter().map(L::from).collect();
+        let label = |value| {
+            let reason =
+                || format!("has {value}, which the label type cannot hold; load the model with `i32`");
+            L::try_from(value).map_err(|_| self.error("label", reason()))
+        };
+        let labels = self.integers("label", count, i32::MIN, i32::MAX as usize)?;
+        let labels: Vec<L> = labels.into_iter().map(label).collect::<Result<_>>()?;
         let mut classes = Classes::of(labels.iter().enumerate())?;
         classes.file_order = labels.iter().map(|label| classes.rank(label)).collect();
         if classes.len() == count {
@@ -142,10 +147,8 @@ fn joined(values: impl IntoIterator<Item = impl std::fmt::Debug>) -> String {
 /// The labels as both libraries need them.
 fn integer_labels(classes: &[impl Label]) -> Result<String> {
     let integer = |label| {
-        let text = format!("{label:?}");
-        let value =
-            text.trim_matches('"').parse().ok().filter(|&value: &f64| f64::from(value as i32) == value);
-        let what = || format!("the label {text} is not a 32-bit integer, as the file needs");
+        let value = label_number(label).filter(|&value| f64::from(value as i32) == value);
+        let what = || format!("the label {label:?} is not a 32-bit integer, as the file needs");
         value.map(|value| value as i32).ok_or_else(|| Error::unsupported(what(), "fit on numbered classes"))
     };
     Ok(joined(classes.iter().map(integer).collect::<Result<Vec<i32>>>()?))

@@ -209,5 +209,5 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
         }
         state.smoothed.sigma = (state.smoothed.sigma * GROWTH * GROWTH).min(1e14 * sigma);
     }
-    Err(Error::NotSeparable { margin_bound, cure: "set a finite C, or use a kernel" })
+    Err(Error::NotSeparable { margin_bound, cure: "set a finite C, or use a kernel".into() })
 }

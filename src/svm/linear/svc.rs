@@ -73,7 +73,7 @@ impl<L: Label> LinearSvc<L> {
     /// A model that is ready to predict. See
     /// [`LogisticRegression::from_coefficients`](crate::logistic::LogisticRegression::from_coefficients).
     pub fn from_coefficients(
-        classes: impl IntoIterator<Item = L>,
+        classes: impl AsVector<Elem = L>,
         coefficients: Array2<f64>,
         intercepts: Array1<f64>,
     ) -> Result<Self> {
@@ -84,7 +84,7 @@ impl<L: Label> LinearSvc<L> {
         })
     }
 
-    common_settings!();
+    common_settings!(error_budget);
     linear_settings!();
 
     /// Sets the loss.
@@ -94,7 +94,7 @@ impl<L: Label> LinearSvc<L> {
     }
 
     /// Asks for the widest margin whose weighted slacks sum to at most `budget`, for each boundary.
-    /// This takes the place of C. A budget of 0 is the hard margin.
+    /// This takes the place of C, until that is set again. A budget of 0 is the hard margin.
     #[must_use]
     pub fn with_error_budget(self, budget: f64) -> Self {
         self.changed(|svm| svm.options.error_budget = Some(budget))
@@ -292,10 +292,10 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     fn describe(&self) -> crate::Description {
         let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
         let description = match (crate::Description::new(name), self.error_budget()) {
-            (description, Some(budget)) => description.with_parameter("error budget", budget),
+            (description, Some(budget)) => description.with_parameter("error_budget", budget),
             (description, None) => self.settings.describe(description, &self.options),
         };
-        description.with_some("L1 ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+        description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 
     crate::classifier::settings::fitted_accessors!();

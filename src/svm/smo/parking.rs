@@ -143,3 +143,61 @@ impl Parking {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::{
+        AsFeatures,
+        linalg::simd::on_every_isa,
+        svm::{
+            Kernel,
+            kernel::{expansion::expand_within, function::Space},
+            smo::{Form, Problem},
+        },
+    };
+
+    /// Moves, parks and releases at random, so that the cache holds rows of every length.
+    fn check_residuals(columns: usize, cached_rows: usize) {
+        const ROWS: usize = 333;
+        let mut random = generator(1);
+        let x = ndarray::Array2::from_shape_simple_fn((ROWS, columns), || random.random_range(-1.0..1.0));
+        let function = Kernel::rbf().with_gamma(1.0 / columns as f64).function();
+        let (x, all) = (x.as_features(), (0..ROWS).collect::<Vec<_>>());
+        let space =
+            Space { function: &function, layout: &function.layout(&x), x, columns: Vec::new(), shared: None };
+        let problem = Problem { form: Form::Nu, signs: vec![1.0; ROWS], caps: vec![1.0; ROWS] };
+        let (gram, mut state) =
+            (Gram::new(&function, space.points::<f64>()), State::new(&problem, vec![0.0; ROWS]));
+        let (mut parking, mut cache) =
+            (Parking::new(ROWS, 0), Cache::new(ROWS, ROWS, cached_rows * ROWS * 8));
+        for step in 1..=120 {
+            let mut some =
+                |share, count| (0..count).filter(|_| random.random_bool(share)).collect::<Vec<usize>>();
+            let moves: Vec<_> = some(0.2, parking.active.len())
+                .iter()
+                .map(|&at| (parking.active[at], (at as f64).cos()))
+                .collect();
+            moves.iter().for_each(|&(row, change)| state.beta[row] += change);
+            let sums = gram.sum(&parking.active, cache.terms(&moves, 0, |row| row % 7 > 0));
+            state.subtract(parking.active.iter().copied().zip(sums)).unwrap();
+            if step % 10 == 0 {
+                parking.release(&gram, &mut cache, &mut state).unwrap();
+                for (residual, sum) in state.residuals.iter().zip(expand_within(&space, &state.beta, &all)) {
+                    approx::assert_abs_diff_eq!(*residual, -sum, epsilon = 1e-10);
+                }
+            } else if step % 3 == 0 {
+                parking.keep_only(&some(0.7, parking.active.len()), &state, &mut cache, step % 27 > 0);
+            }
+        }
+    }
+
+    #[test]
+    fn released_residuals_are_exact_whatever_the_cache_holds() {
+        on_every_isa(|| {
+            [(3, 400), (40, 400), (40, 50), (3, 0)].map(|(columns, rows)| check_residuals(columns, rows))
+        });
+    }
+}

@@ -103,8 +103,8 @@ impl Subgradient {
     }
 
     /// The schedule.
-    pub fn schedule(&self) -> Schedule {
-        self.schedule
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
     }
 
     /// Whether iterates are averaged, if that was set.
@@ -132,7 +132,7 @@ impl Subgradient {
 }
 
 /// The length of step t = 1, 2, … on the objective (1/m) Σ hinge + λ‖w‖².
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Schedule(Option<(f64, f64)>);
 
