@@ -25,7 +25,7 @@
 //! opt-level = 3
 //! ```
 #![deny(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, clippy::missing_errors_doc)]
 
 #[macro_use]
 mod saved;

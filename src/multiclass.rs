@@ -93,6 +93,9 @@ macro_rules! wrapper {
             }
 
             /// The fitted copies, in the order of their problems.
+            ///
+            /// # Errors
+            /// No fit.
             pub fn models(&self) -> Result<&[C]> {
                 Ok(&self.fitted()?.models)
             }

@@ -45,16 +45,28 @@ use crate::{AsFeatures, AsVector, Description, Error, Features, FitReport, Label
 /// input before they call these.
 pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// Fits validated samples. On an error the model must stay as it was.
+    ///
+    /// # Errors
+    /// A setting out of range, or a problem with no solution.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport>;
 
     /// Scores finite features. An implementation checks their width.
+    ///
+    /// # Errors
+    /// No fit, or another width than at `fit`.
     fn score_features(&self, x: &Features<'_>) -> Result<Scores>;
 
     /// The sorted classes of the last fit.
+    ///
+    /// # Errors
+    /// No fit.
     fn classes(&self) -> Result<&[L]>;
 
     /// The probability of each class for finite features: the hook behind
     /// [`predict_proba`](Self::predict_proba).
+    ///
+    /// # Errors
+    /// As [`Self::score_features`], or [`Error::NoProbabilities`].
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let _ = x;
         Err(Error::NoProbabilities)
@@ -97,6 +109,9 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     }
 
     /// [`fit`](Self::fit), with a weight for each row.
+    ///
+    /// # Errors
+    /// As [`Self::fit`], or a weight that is negative or not finite.
     fn fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -123,6 +138,9 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     }
 
     /// The predicted label of each row.
+    ///
+    /// # Errors
+    /// As [`Self::decision_function`].
     fn predict(&self, x: impl AsFeatures) -> Result<Array1<L>>
     where
         Self: Sized,

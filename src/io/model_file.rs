@@ -64,6 +64,9 @@ pub fn load_model<M: DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
 }
 
 /// [`save_model`], to any destination.
+///
+/// # Errors
+/// As [`save_model`].
 pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Result<()> {
     let mut bytes = [&SIGNATURE[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
     rmp_serde::encode::write_named(&mut bytes, model)
@@ -84,6 +87,9 @@ pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Res
 /// assert_eq!(io::read_model::<Svc<String>>(&bytes[..])?.nu(), Some(0.25));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`load_model`].
 pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     const RESTORE: &str = "restore it from a copy, or save the model again";
     let mut bytes = Vec::new();

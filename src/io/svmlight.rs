@@ -83,6 +83,9 @@ impl SvmlightFormat {
     }
 
     /// Reads a file.
+    ///
+    /// # Errors
+    /// As [`Self::read`].
     pub fn read_path(&self, path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
         read_file(path.as_ref(), |file| self.read(file))
     }
@@ -108,6 +111,9 @@ impl SvmlightFormat {
     }
 
     /// Writes a file, replacing an existing one only on success.
+    ///
+    /// # Errors
+    /// As [`Self::write`].
     pub fn write_path(
         &self,
         x: impl AsFeatures,

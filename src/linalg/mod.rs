@@ -19,6 +19,7 @@ pub(crate) mod strip;
 pub(crate) mod vector;
 
 pub use csr::CsrMatrix;
+#[cfg(feature = "io")]
 pub(crate) use csr::MAX_COLUMNS;
 pub use matrix::Matrix;
 pub use row::{Row, RowReader};

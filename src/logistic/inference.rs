@@ -142,6 +142,9 @@ impl Inference {
 
     /// The lower and upper bound of each estimate, at a `level` such as 0.95. Their exponentials
     /// bound the odds ratio.
+    ///
+    /// # Errors
+    /// A level that is not between 0 and 1.
     pub fn confidence_intervals(&self, level: f64) -> Result<Vec<(f64, f64)>> {
         let half_widths = self.standard_errors() * critical_value(level)?;
         Ok(self

@@ -134,6 +134,9 @@ impl<L: Label> LogisticRegression<L> {
 
     /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite
     /// where a probability rounds to 0.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function).
     pub fn predict_log_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         self.log_probabilities(self.decision_function(x)?)
     }
@@ -174,6 +177,9 @@ impl<L: Label> LogisticRegression<L> {
     /// assert!(path[0].coefficients()?.iter().all(|&w| w == 0.0));
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// As [`fit`](Classifier::fit).
     pub fn path(
         &self,
         x: impl AsFeatures,
@@ -184,6 +190,9 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     /// [`Self::path`], with a weight for each row.
+    ///
+    /// # Errors
+    /// As [`fit_weighted`](Classifier::fit_weighted).
     pub fn path_weighted(
         &self,
         x: impl AsFeatures,

@@ -49,6 +49,9 @@ pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result
 /// assert_eq!(pairwise_auc([0, 1, 1], [1.0, 1.0, 2.0], Ties::Strict)?, 0.5);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`roc_auc`].
 pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties: Ties) -> Result<f64> {
     let (truth, scores, tie) =
         (truth.as_truth(), scores.as_vector(), if ties == Ties::Half { 0.5 } else { 0.0 });

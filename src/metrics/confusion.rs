@@ -112,6 +112,9 @@ impl<L: Label> ConfusionMatrix<L> {
     }
 
     /// TP, FP, FN and TN for one class against the rest.
+    ///
+    /// # Errors
+    /// A label that is not among the classes.
     pub fn of_class(&self, label: &L) -> Result<Counts> {
         Ok(self.per_class()[self.classes.find(label, "choose one of `classes`")?])
     }
@@ -151,6 +154,9 @@ impl<L: Label> ConfusionMatrix<L> {
     }
 
     /// Matthews' correlation coefficient, in Gorodkin's form for many classes.
+    ///
+    /// # Errors
+    /// If the truth or the predictions have only one class.
     pub fn mcc(&self) -> Result<f64> {
         let [truth, predicted] = self.shares();
         let spread = ((1.0 - truth.dot(&truth)) * (1.0 - predicted.dot(&predicted))).sqrt();
@@ -163,6 +169,9 @@ impl<L: Label> ConfusionMatrix<L> {
     }
 
     /// Cohen's kappa.
+    ///
+    /// # Errors
+    /// If there is only one class.
     pub fn kappa(&self) -> Result<f64> {
         let [truth, predicted] = self.shares();
         let chance = truth.dot(&predicted);

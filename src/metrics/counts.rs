@@ -72,31 +72,49 @@ impl Counts {
     }
 
     /// The true positive rate, or sensitivity: TP/(TP + FN).
+    ///
+    /// # Errors
+    /// If no row is positive.
     pub fn tpr(&self) -> Result<f64> {
         ratio("the true positive rate", self.true_positives, self.positives(), "no row is truly positive")
     }
 
     /// Another name for [`Self::tpr`].
+    ///
+    /// # Errors
+    /// If no row is positive.
     pub fn recall(&self) -> Result<f64> {
         self.tpr()
     }
 
     /// The false positive rate: FP/(FP + TN).
+    ///
+    /// # Errors
+    /// If no row is negative.
     pub fn fpr(&self) -> Result<f64> {
         ratio("the false positive rate", self.false_positives, self.negatives(), "no row is truly negative")
     }
 
     /// TN/(FP + TN).
+    ///
+    /// # Errors
+    /// If no row is negative.
     pub fn specificity(&self) -> Result<f64> {
         ratio("specificity", self.true_negatives, self.negatives(), "no row is truly negative")
     }
 
     /// TP/(TP + FP).
+    ///
+    /// # Errors
+    /// If no row is predicted positive.
     pub fn precision(&self) -> Result<f64> {
         ratio("precision", self.true_positives, self.predicted_positives(), "no row is predicted positive")
     }
 
     /// The harmonic mean of precision and recall, with recall counting `beta` times as much.
+    ///
+    /// # Errors
+    /// As [`Self::f1`], or a `beta` that is not positive and finite.
     pub fn f_beta(&self, beta: f64) -> Result<f64> {
         require_positive("beta", beta)?;
         let share = 1.0 / (1.0 + beta * beta);
@@ -105,6 +123,9 @@ impl Counts {
     }
 
     /// [`Self::f_beta`] with β = 1.
+    ///
+    /// # Errors
+    /// If no row is positive or predicted positive.
     pub fn f1(&self) -> Result<f64> {
         self.f_beta(1.0)
     }

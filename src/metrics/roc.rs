@@ -75,12 +75,18 @@ impl RocCurve {
     }
 
     /// The area up to a false positive rate of `max_fpr`. It is at most `max_fpr`.
+    ///
+    /// # Errors
+    /// A limit outside (0, 1].
     pub fn partial_auc(&self, max_fpr: f64) -> Result<f64> {
         require(max_fpr > 0.0 && max_fpr <= 1.0, "the FPR limit", max_fpr, "above 0 and at most 1")?;
         Ok(self.area_up_to(max_fpr))
     }
 
     /// [`Self::partial_auc`], rescaled after McClish so that chance gives ½ and perfection 1.
+    ///
+    /// # Errors
+    /// A limit outside (0, 1].
     pub fn standardized_partial_auc(&self, max_fpr: f64) -> Result<f64> {
         let chance = max_fpr * max_fpr / 2.0;
         Ok(0.5 + 0.5 * (self.partial_auc(max_fpr)? - chance) / (max_fpr - chance))
@@ -112,12 +118,18 @@ impl RocCurve {
     }
 
     /// The point with the highest TPR among those whose FPR is at most `max_fpr`.
+    ///
+    /// # Errors
+    /// A limit outside [0, 1].
     pub fn best_tpr(&self, max_fpr: f64) -> Result<OperatingPoint> {
         require_share("the FPR limit", max_fpr)?;
         self.best_fpr(self.points[self.points.partition_point(|point| point.fpr() <= max_fpr) - 1].tpr())
     }
 
     /// The point with the lowest FPR among those whose TPR is at least `min_tpr`.
+    ///
+    /// # Errors
+    /// A limit outside [0, 1].
     pub fn best_fpr(&self, min_tpr: f64) -> Result<OperatingPoint> {
         require_share("the TPR limit", min_tpr)?;
         let first = self.points.partition_point(|point| point.tpr() < min_tpr);
@@ -127,6 +139,9 @@ impl RocCurve {
     }
 
     /// The point at which misses and false alarms, at the given cost each, cost the least in all.
+    ///
+    /// # Errors
+    /// A cost that is not positive and finite.
     pub fn lowest_cost(&self, miss: f64, false_alarm: f64) -> Result<OperatingPoint> {
         require_positive("the cost of a miss", miss)?;
         require_positive("the cost of a false alarm", false_alarm)?;

@@ -54,6 +54,9 @@ impl Predictions {
     }
 
     /// The confusion matrix of the true and the predicted classes.
+    ///
+    /// # Errors
+    /// As [`ConfusionMatrix::new`].
     pub fn confusion_matrix(&self) -> Result<ConfusionMatrix<usize>> {
         ConfusionMatrix::new(self.truth(), self.scores.predicted_indices())
     }

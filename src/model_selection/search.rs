@@ -120,21 +120,33 @@ impl<C> GridSearch<C> {
     }
 
     /// How each candidate did, in the order of the candidates.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn results(&self) -> Result<&[Evaluation]> {
         Ok(&self.fitted()?.results)
     }
 
     /// The index of the best candidate.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn best_index(&self) -> Result<usize> {
         Ok(self.fitted()?.best_index)
     }
 
     /// The best candidate, fitted on all rows.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn best(&self) -> Result<&C> {
         Ok(&self.fitted()?.best)
     }
 
     /// The same, owned.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn into_best(self) -> Result<C> {
         Ok(self.fitted.ok_or(Error::NotFitted)?.best)
     }

@@ -90,6 +90,9 @@ impl CrossValidation {
 
     /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of
     /// weight 0 is in no fold, and its scores are 0.
+    ///
+    /// # Errors
+    /// Bad input, folds that do not suit it, or an error in a fold, which is named.
     pub fn out_of_fold_scores<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),

@@ -99,11 +99,17 @@ macro_rules! linear_settings {
         }
 
         /// w: one row for two classes, or else a row for each class.
+        ///
+        /// # Errors
+        /// No fit.
         pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
             Ok(self.fitted()?.model.coefficients.view())
         }
 
         /// b, for each row of [`Self::coefficients`].
+        ///
+        /// # Errors
+        /// No fit.
         pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
             Ok(self.fitted()?.model.intercepts.view())
         }

@@ -38,12 +38,21 @@ use crate::{
 /// ```
 pub trait Transformer: DynClone + Debug + Send + Sync {
     /// Learns from finite features with a positive weight for each row.
+    ///
+    /// # Errors
+    /// A setting out of range, or features that the step cannot take.
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()>;
 
     /// Maps finite features.
+    ///
+    /// # Errors
+    /// No fit, or another width than at `fit`.
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix>;
 
     /// What a pipeline calls, with the index of each row's class. A step that needs those overrides it.
+    ///
+    /// # Errors
+    /// As [`Self::fit_features`].
     fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
         let _ = class_indices;
         self.fit_features(x, weights)
@@ -67,6 +76,9 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     }
 
     /// [`fit`](Self::fit), with a weight for each row.
+    ///
+    /// # Errors
+    /// As [`Self::fit`], or a weight that is negative or not finite.
     fn fit_weighted(&mut self, x: impl AsFeatures, weights: impl AsVector<Elem = f64>) -> Result<()>
     where
         Self: Sized,
@@ -89,6 +101,9 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     }
 
     /// Learns from `x` and maps it.
+    ///
+    /// # Errors
+    /// As [`Self::fit`].
     fn fit_transform(&mut self, x: impl AsFeatures) -> Result<Matrix>
     where
         Self: Sized,

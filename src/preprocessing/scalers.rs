@@ -109,11 +109,17 @@ impl StandardScaler {
     }
 
     /// What is subtracted from each column: its mean, or 0 without centring.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn offsets(&self) -> Result<&[f64]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.offsets)
     }
 
     /// What each column is divided by: its standard deviation (over n, not n − 1), or 1 if that is 0.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn scales(&self) -> Result<&[f64]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.scales)
     }

@@ -131,11 +131,17 @@ impl<L: Label> Svc<L> {
     }
 
     /// The kernel of the fit, with a number in place of an automatic γ.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn fitted_kernel(&self) -> Result<&Kernel> {
         Ok(&self.model()?.kernel)
     }
 
     /// One machine for each pair of classes, in the order (0, 1), (0, 2), …, (1, 2), ….
+    ///
+    /// # Errors
+    /// No fit.
     pub fn machines(&self) -> Result<&[Machine]> {
         Ok(&self.model()?.machines)
     }
@@ -156,11 +162,17 @@ impl<L: Label> Svc<L> {
     }
 
     /// The row of the training input for each support vector, ascending.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn support_indices(&self) -> Result<&[usize]> {
         Ok(&self.model()?.support_indices)
     }
 
     /// The number of support vectors in each class.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn support_counts(&self) -> Result<Vec<usize>> {
         let mut counts = vec![0; self.classes()?.len()];
         self.model()?.support_classes.iter().for_each(|&class| counts[class] += 1);
@@ -179,11 +191,17 @@ impl<L: Label> Svc<L> {
     }
 
     /// b for each machine.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn intercepts(&self) -> Result<ndarray::ArrayView1<'_, f64>> {
         Ok(self.model()?.intercepts().view())
     }
 
     /// The width 2/‖w‖ of each machine's margin.
+    ///
+    /// # Errors
+    /// No fit, or a model from LIBSVM's file.
     pub fn margins(&self) -> Result<Array1<f64>> {
         let unknown = || {
             Error::unsupported(
@@ -195,6 +213,9 @@ impl<L: Label> Svc<L> {
     }
 
     /// f(x), with a column for each machine.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function).
     pub fn pairwise_scores(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         let (model, x) = (self.model()?, x.as_features());
         x.validate()?;
@@ -202,12 +223,18 @@ impl<L: Label> Svc<L> {
     }
 
     /// The signed distance f(x)/‖w‖ to each machine's boundary, in the kernel's space.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function), or a model without a margin.
     pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         geometry::distances(self.pairwise_scores(x)?, &self.margins()?)
     }
 
     /// The slack max(0, 1 − y f(x)) of each row for each machine, and 0 where the row's class is
     /// not one of the machine's two.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function), or labels that do not fit the rows or the classes.
     pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
         let machines = self.machines()?;
         geometry::slacks(

@@ -182,6 +182,9 @@ impl CsvReader {
     }
 
     /// Reads a file.
+    ///
+    /// # Errors
+    /// As [`Self::read`].
     pub fn read_path(&self, path: impl AsRef<Path>) -> Result<Table> {
         read_file(path.as_ref(), |file| self.read(file))
     }

@@ -71,6 +71,9 @@ pub fn load_liblinear_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>) -> 
 /// assert_eq!(model.predict(&array![[5.0], [1.0]])?, array![3, 7]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`load_liblinear_model`].
 pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
     let mut lines = Lines::new(source);
     let header = Header::read(
@@ -163,6 +166,9 @@ pub fn save_liblinear_model<L: Label>(
 }
 
 /// [`save_liblinear_model`], to any destination.
+///
+/// # Errors
+/// As [`save_liblinear_model`].
 pub fn write_liblinear_model<L: Label>(model: impl Into<LiblinearModel<L>>, out: impl Write) -> Result<()> {
     let model = model.into();
     let (solver, classes, coefficients, intercepts) = match &model {

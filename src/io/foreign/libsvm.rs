@@ -62,6 +62,9 @@ pub fn load_libsvm_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>, width:
 /// assert_eq!(read_libsvm_model::<i32>(file.as_bytes(), 1)?.predict(&array![[5.0]])?[0], 3);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+///
+/// # Errors
+/// As [`load_libsvm_model`].
 pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usize) -> Result<Svc<L>> {
     require((1..=MAX_COLUMNS).contains(&width), "the width", width, &format!("from 1 to {MAX_COLUMNS}"))?;
     let mut lines = Lines::new(source);
@@ -174,6 +177,9 @@ pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Resu
 }
 
 /// [`save_libsvm_model`], to any destination.
+///
+/// # Errors
+/// As [`save_libsvm_model`].
 pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
     let (kernel, members) = (&model.kernel, rows_by_class(&model.support_classes, count));

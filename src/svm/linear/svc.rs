@@ -72,6 +72,9 @@ impl<L: Label> LinearSvc<L> {
 
     /// A model that is ready to predict. See
     /// [`LogisticRegression::from_coefficients`](crate::logistic::LogisticRegression::from_coefficients).
+    ///
+    /// # Errors
+    /// Classes that do not ascend, shapes that do not fit, or a value that is not finite.
     pub fn from_coefficients(
         classes: impl AsVector<Elem = L>,
         coefficients: Array2<f64>,
@@ -140,11 +143,17 @@ impl<L: Label> LinearSvc<L> {
     }
 
     /// The number of support vectors in each class.
+    ///
+    /// # Errors
+    /// Unless the model comes from `fit`.
     pub fn support_counts(&self) -> Result<Vec<usize>> {
         Ok(self.support()?.1.clone())
     }
 
     /// The width 2/‖w‖ of each boundary's margin.
+    ///
+    /// # Errors
+    /// No fit.
     pub fn margins(&self) -> Result<Array1<f64>> {
         Ok(self.coefficients()?.map_axis(Axis(1), |weights| 2.0 / weights.dot(&weights).sqrt()))
     }
@@ -155,11 +164,17 @@ impl<L: Label> LinearSvc<L> {
     }
 
     /// The signed distance f(x)/‖w‖ to each boundary.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function), or a model without a margin.
     pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         geometry::distances(self.boundary_scores(x.as_features())?, &self.margins()?)
     }
 
     /// The slack max(0, 1 − y f(x)) of each row for each boundary.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function), or labels that do not fit the rows or the classes.
     pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
         let classes = &self.fitted()?.classes;
         let first = against_rest(classes.len()).start;
@@ -201,6 +216,9 @@ impl<L: Label> LinearSvc<L> {
     }
 
     /// [`Self::partial_fit`], with a weight for each row.
+    ///
+    /// # Errors
+    /// As [`Self::partial_fit`], or a weight that is negative or not finite.
     pub fn partial_fit_weighted(
         &mut self,
         x: impl AsFeatures,
