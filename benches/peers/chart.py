@@ -1,11 +1,11 @@
-"""Draws docs/images/speed.svg from the table of docs/performance.md."""
+"""Draws docs/images/speed.svg from the first table of docs/performance.md."""
 
 import math
 import re
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-ROW = re.compile(r"^\| (\S+) \| (\S+) \|.*\| ([\d.]+)× \|$", re.MULTILINE)
+ROW = re.compile(r"^\| ([a-z-]+) \| (\S+) \|.*\| ([\d.]+)× \|$", re.MULTILINE)
 LEFT, DECADE, LINE = 220, 250, 17
 
 
