@@ -130,6 +130,10 @@ pub enum Error {
     #[error("cannot {action} {}: {cause}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
     #[non_exhaustive]
     Io { action: &'static str, path: Option<PathBuf>, cause: std::io::Error },
+    /// The system refuses the memory.
+    #[error("{what} needs {megabytes} MB of memory, which the system refuses; {cure}")]
+    #[non_exhaustive]
+    OutOfMemory { what: &'static str, megabytes: usize, cure: String },
     /// An error from a classifier, step or metric written outside this crate.
     #[error(transparent)]
     #[non_exhaustive]

@@ -49,6 +49,7 @@ pub mod plot;
 pub mod preprocessing;
 mod random;
 pub mod svm;
+mod sync;
 mod text;
 pub mod threshold;
 

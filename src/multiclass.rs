@@ -7,8 +7,8 @@ use crate::{
     Classifier, Description, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
         classes::Classes,
-        decomposition::{Pairs, against_rest, class_pairs, vote},
-        lanes::{divide_budget, run_in_lanes},
+        concurrent::{divide_budget, run_concurrently},
+        decomposition::{Pairs, Tally, against_rest, class_pairs},
         samples::Rows,
         scores::log_probabilities,
     },
@@ -34,16 +34,17 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         problems: Vec<P>,
         rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
     ) -> Result<Self> {
-        let (lanes, cache_bytes) = divide_budget(&samples.rows, problems.len());
+        let (workers, memo) = divide_budget(&samples.rows, problems.len());
         let sides = Classes::given(vec![false, true])?;
         let fit = |problem| {
-            let ((mut rows, positive), mut model) = (rows(problem), model.clone());
+            let (mut rows, positive) = rows(problem);
+            let mut model = model.clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
-            (rows.class_count, rows.memo) = (2, Default::default());
-            rows.memo.cache_bytes = cache_bytes;
+            rows.class_count = 2;
+            rows.memo = memo.clone();
             model.fit_samples(&Samples { classes: sides.clone(), rows }).map(|report| (model, report))
         };
-        let (models, reports): (_, Vec<_>) = run_in_lanes(lanes, problems, fit)?.into_iter().unzip();
+        let (models, reports): (_, Vec<_>) = run_concurrently(workers, problems, fit)?.into_iter().unzip();
         Ok(Self { classes: samples.classes.clone(), models, report: FitReport::combine(reports) })
     }
 
@@ -64,12 +65,14 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
 
     /// Each model's scores, measured from its threshold.
     fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.columns(x, |model| {
-            let scores = model.score_features(x)?;
-            let threshold = scores.threshold().unwrap_or(0.0);
-            Ok(scores.into_binary()? - threshold)
-        })
+        self.columns(x, |model| from_threshold(model, x))
     }
+}
+
+fn from_threshold(model: &impl Classifier<bool>, x: &Features<'_>) -> Result<ndarray::Array1<f64>> {
+    let scores = model.score_features(x)?.checked(x.nrows(), 2)?;
+    let threshold = scores.threshold().unwrap_or(0.0);
+    Ok(scores.into_binary()? - threshold)
 }
 
 macro_rules! wrapper {
@@ -212,7 +215,8 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
 
 impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let (rows, pairs) = (&samples.rows, Pairs::new(&samples.rows.targets, samples.rows.class_count)?);
+        let rows = &samples.rows;
+        let pairs = Pairs::new(&rows.targets, rows.class_count)?;
         let fitted = Fitted::new(&self.model, samples, class_pairs(rows.class_count).collect(), |pair| {
             (rows.select(&pairs.rows(pair)), pair.1)
         })?;
@@ -221,7 +225,17 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let fitted = self.fitted()?;
-        Ok(vote(fitted.scores(x)?, fitted.classes.len(), &[]))
+        let classes = fitted.classes.len();
+        if classes == 2 {
+            return fitted.scores(x).map(Scores::from_columns);
+        }
+        let mut tally = Tally::new(x.nrows(), classes, &[]);
+        for (pair, model) in class_pairs(classes).zip(&fitted.models) {
+            tally.add(pair, &from_threshold(model, x)?.to_vec());
+        }
+        let mut votes = Array2::zeros((x.nrows(), classes));
+        tally.write(votes.as_slice_mut().expect("a new array is contiguous"));
+        Ok(Scores::per_class(votes))
     }
 
     wrapper_methods!();

@@ -79,7 +79,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     }
 
     fn describe(&self) -> crate::Description {
-        self.model.describe().after("Thresholded", self.threshold).with_parameter("threshold", self.threshold)
+        self.model.describe().wrapped_in("Thresholded").with_parameter("threshold", self.threshold)
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);

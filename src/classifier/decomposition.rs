@@ -1,8 +1,6 @@
 //! How many classes become two-class problems, and how their answers become one.
 
-use ndarray::Array2;
-
-use crate::{Error, Result, Scores};
+use crate::{Error, Result, linalg::simd::dispatch};
 
 /// The most classes for one-vs-one, whose machines grow with the square.
 pub(crate) const MAX_PAIRED_CLASSES: usize = 1000;
@@ -49,44 +47,64 @@ impl Pairs {
     }
 }
 
-/// Turns a column for each pair into a column for each class: its votes, plus its summed scores
-/// squeezed into (−⅓, ⅓), which settles ties and can never outweigh a vote.
+/// Turns the scores of the pairs into a score for each class: its votes, plus its summed scores squeezed into
+/// (−⅓, ⅓), which settles ties and can never outweigh a vote.
 ///
 /// A model from a LIBSVM file has the `file_order` of its classes, and that settles ties instead.
-pub(crate) fn vote(pairwise: Array2<f64>, classes: usize, file_order: &[usize]) -> Scores {
-    if classes == 2 {
-        return Scores::from_columns(pairwise).with_file_order(file_order);
+pub(crate) struct Tally {
+    rows: usize,
+    /// For each class, a value for each row.
+    votes: Vec<f64>,
+    sums: Vec<f64>,
+    /// Which class of a pair a score of 0 goes to: the one with the higher rank.
+    ranks: Vec<usize>,
+    adds_sums: bool,
+}
+
+impl Tally {
+    pub(crate) fn new(rows: usize, classes: usize, file_order: &[usize]) -> Self {
+        let mut ranks: Vec<usize> = (0..classes).collect();
+        file_order.iter().enumerate().for_each(|(rank, &class)| ranks[class] = rank);
+        let zeros = vec![0.0; rows * classes];
+        Self { rows, votes: zeros.clone(), sums: zeros, ranks, adds_sums: file_order.is_empty() }
     }
-    let mut votes = Array2::zeros((pairwise.nrows(), classes));
-    let (mut sums, mut ranks) = (vec![0.0; classes], (0..classes).collect::<Vec<_>>());
-    file_order.iter().enumerate().for_each(|(rank, &class)| ranks[class] = rank);
-    for (scores, mut votes) in pairwise.outer_iter().zip(votes.outer_iter_mut()) {
-        sums.fill(0.0);
-        for ((first, second), &score) in class_pairs(classes).zip(scores) {
-            votes[if score > 0.0 || (score == 0.0 && ranks[second] > ranks[first]) {
-                second
-            } else {
-                first
-            }] += 1.0;
-            sums[first] -= score;
-            sums[second] += score;
-        }
-        if file_order.is_empty() {
-            votes.iter_mut().zip(&sums).for_each(|(votes, sum)| *votes += sum / (3.0 * (sum.abs() + 1.0)));
+
+    /// Counts one pair, given its score for each row.
+    pub(crate) fn add(&mut self, (first, second): (usize, usize), scores: &[f64]) {
+        let least_win = if self.ranks[second] > self.ranks[first] { 0.0 } else { 0f64.next_up() };
+        let of = |class: usize| class * self.rows..(class + 1) * self.rows;
+        dispatch!(|_simd| for (class, sign) in [(first, -1.0), (second, 1.0)] {
+            let totals = self.votes[of(class)].iter_mut().zip(&mut self.sums[of(class)]);
+            for ((votes, sum), &score) in totals.zip(scores) {
+                *votes += f64::from((score >= least_win) == (class == second));
+                *sum += sign * score;
+            }
+        });
+    }
+
+    /// Writes the scores, row by row. A pair's score that was not finite leaves a NaN.
+    pub(crate) fn write(&self, out: &mut [f64]) {
+        for (row, out) in out.chunks_mut(self.ranks.len()).enumerate() {
+            for (class, out) in out.iter_mut().enumerate() {
+                let sum = self.sums[class * self.rows + row];
+                let squeezed = sum / (3.0 * (sum.abs() + 1.0));
+                *out = self.votes[class * self.rows + row] + f64::from(self.adds_sums) * squeezed;
+            }
         }
     }
-    Scores::per_class(votes).with_file_order(file_order)
 }
 
 #[cfg(test)]
 mod tests {
-    use ndarray::array;
+    use super::*;
 
     #[test]
     fn tied_votes_go_to_the_most_confident_class() {
-        let scores = super::vote(array![[-0.1, 2.0, -0.3]], 3, &[]);
-        assert_eq!(scores.predicted_indices(), [2]);
-        let row = scores.into_matrix();
-        assert!(row[[0, 2]] > row[[0, 1]] && row[[0, 1]] > row[[0, 0]]);
+        let mut tally = Tally::new(1, 3, &[]);
+        class_pairs(3).zip([-0.1, 2.0, -0.3]).for_each(|(pair, score)| tally.add(pair, &[score]));
+        let mut scores = [0.0; 3];
+        tally.write(&mut scores);
+        assert!(scores[2] > scores[1] && scores[1] > scores[0]);
+        assert_eq!(scores.map(f64::round), [1.0; 3]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::family::{Kinship, Setting};
 use crate::text::number;
 
 /// The name of a model and its main numeric settings. A search prints it and plots by it.
@@ -16,15 +17,14 @@ use crate::text::number;
 pub struct Description {
     name: String,
     parameters: Vec<(String, f64)>,
-    /// All that tells this model from one that differs only in strength, and its C up to a factor.
-    /// A search fits such models one after the other, each starting from the last.
-    pub(crate) chain: Option<(String, f64)>,
+    /// A search fits the models of a family one after the other, each starting from the last.
+    pub(crate) kinship: Option<Kinship>,
 }
 
 impl Description {
     /// A description without parameters.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), parameters: Vec::new(), chain: None }
+        Self { name: name.into(), parameters: Vec::new(), kinship: None }
     }
 
     /// Adds a parameter.
@@ -61,15 +61,22 @@ impl Description {
         value.into_iter().fold(self, |description, value| description.with_parameter(name, value))
     }
 
-    /// The description of a wrapper that passes its samples on, with `rest` as its own settings.
-    pub(crate) fn after(self, prefix: &str, rest: impl fmt::Debug) -> Self {
-        let chain = self.chain.map(|(family, c)| (format!("{prefix} {rest:?} {family}"), c));
-        Self { name: format!("{prefix} {}", self.name), chain, ..self }
+    /// The description of a wrapper that passes its samples on as they are.
+    pub(crate) fn wrapped_in(self, wrapper: &str) -> Self {
+        Self { name: format!("{wrapper} {}", self.name), ..self }
+    }
+
+    /// The description of a model that gets the output of a `step`.
+    pub(crate) fn after(mut self, step: Self) -> Self {
+        let prefix = format!("{step} →");
+        let setting = Setting::Step(step.name, step.parameters);
+        self.kinship = self.kinship.map(|kin| Kinship { family: kin.family.with([setting]), ..kin });
+        self.wrapped_in(&prefix)
     }
 
     /// The description of a wrapper that fits on samples of its own making.
-    pub(crate) fn within(self, prefix: &str) -> Self {
-        Self { chain: None, ..self.after(prefix, ()) }
+    pub(crate) fn within(self, wrapper: &str) -> Self {
+        Self { kinship: None, ..self.wrapped_in(wrapper) }
     }
 }
 

@@ -3,10 +3,36 @@
 use ndarray::{Array2, Axis};
 
 use super::{
-    lanes::{divide_budget, run_in_lanes},
+    concurrent::{divide_budget, run_concurrently},
+    progress::Monitor,
     samples::Rows,
 };
 use crate::{AsFeatures, Classifier, Error, Features, FitReport, Label, Result, Samples};
+
+/// The rows that are scored between two chances to cancel.
+const WATCHED_ROWS: usize = 512;
+
+/// `score` for consecutive blocks of the rows, or for all at once if nothing can cancel.
+pub(crate) fn in_blocks<T>(
+    x: &Features<'_>,
+    monitor: Option<&Monitor>,
+    score: impl Fn(&Features<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let Some(monitor) = monitor.filter(|monitor| monitor.is_watched()) else { return Ok(vec![score(x)?]) };
+    let rows: Vec<usize> = (0..x.nrows()).collect();
+    rows.chunks(WATCHED_ROWS).map(|rows| monitor.poll().and_then(|()| score(&x.select(rows)))).collect()
+}
+
+/// The scores of held-out rows, which for a kernel model can take as long as a fit.
+pub(crate) fn watched_scores<L: Label>(
+    model: &impl Classifier<L>,
+    x: &Features<'_>,
+    classes: usize,
+    monitor: Option<&Monitor>,
+) -> Result<crate::Scores> {
+    in_blocks(x, monitor, |x| model.score_features(x)?.checked(x.nrows(), classes))
+        .and_then(crate::Scores::joined)
+}
 
 /// Calls `work` with the training samples, their places among `samples`, and the held-out features.
 /// For a `pairwise` model, both keep only the columns of the training rows.
@@ -18,7 +44,8 @@ pub(crate) fn with_fold<L: Label, T>(
 ) -> Result<T> {
     let mut next = held_out.iter().peekable();
     let kept: Vec<usize> = (0..samples.rows.len()).filter(|row| next.next_if_eq(&row).is_none()).collect();
-    let (rows, classes) = (samples.rows.select(&kept), samples.classes.clone());
+    let rows = samples.rows.select(&kept);
+    let classes = samples.classes.clone();
     if !pairwise {
         return work(Samples { classes, rows }, &kept, &samples.rows.x.select(held_out));
     }
@@ -43,21 +70,21 @@ pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
     samples: &Samples<'_, L>,
     folds: &[Vec<usize>],
 ) -> Result<(Array2<f64>, FitReport, Option<f64>)> {
-    let (rows, classes) = (samples.rows.len(), samples.classes.len());
-    let (lanes, cache_bytes) = divide_budget(&samples.rows, folds.len());
+    let rows = samples.rows.len();
+    let (workers, memo) = divide_budget(&samples.rows, folds.len());
     let score_fold = |(fold, held_out): (usize, &Vec<usize>)| {
         let scored = with_fold(samples, held_out, model.is_pairwise(), |mut train, _, test| {
             let mut model = model.clone();
-            train.rows.memo.cache_bytes = cache_bytes;
+            train.rows.memo = memo.clone();
             let report = model.fit_samples(&train)?;
-            Ok((model.score_features(test)?.checked(held_out.len(), classes)?, report))
+            Ok((watched_scores(&model, test, samples.classes.len(), memo.monitor.as_deref())?, report))
         });
         scored.map_err(|error| in_fold(fold, error))
     };
     let (scores, reports): (Vec<crate::Scores>, Vec<_>) =
-        run_in_lanes(lanes, folds.iter().enumerate().collect(), score_fold)?.into_iter().unzip();
-    let (mut all, repeats) =
-        (Array2::zeros((rows, classes)), folds.iter().map(Vec::len).sum::<usize>() / rows);
+        run_concurrently(workers, folds.iter().enumerate().collect(), score_fold)?.into_iter().unzip();
+    let mut all = Array2::zeros((rows, samples.classes.len()));
+    let repeats = folds.iter().map(Vec::len).sum::<usize>() / rows;
     let threshold = scores[0].threshold();
     for (held_out, scores) in folds.iter().zip(scores) {
         let scores = scores.into_matrix();

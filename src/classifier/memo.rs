@@ -1,77 +1,135 @@
-//! What the fits of a search leave for one another. Outside a search there is nothing.
+//! What a search hands down to its fits, and what those leave for one another. Outside a search there
+//! is nothing.
+//!
+//! A wrapper from outside the crate may pass the same samples to different models, and a step may map
+//! them differently each time. So all that is left here bears a [`Stamp`], and only a fit with the same
+//! stamp gets it.
 
 use std::{
-    any::Any,
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::Features;
+use super::{family::Family, progress::Monitor};
+use crate::{
+    Features,
+    linalg::{hash::fingerprint, packed::Packed},
+    sync::lock,
+};
 
-/// Notes are filed by a pair of classes.
-type Key = (usize, usize);
-type Notes = HashMap<Key, Box<dyn Any + Send>>;
+/// The two classes of a problem. One class against the rest is that class twice.
+pub(crate) type Pair = (usize, usize);
+
+/// The problem that something was computed for.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stamp {
+    family: Family,
+    /// The fingerprint of the features, if a step has made them.
+    features: Option<u64>,
+}
+
+/// A solution for one C, from which the fit for the next C starts.
+#[derive(Debug, Default)]
+pub(crate) struct WarmStart {
+    /// θ of a linear model, or β of a kernel model.
+    pub solution: Vec<f64>,
+    /// For a kernel model, Kβ as it was computed, and a bound on the rounding error of each entry.
+    pub sums: Vec<f64>,
+    pub errors: Vec<f64>,
+}
+
+/// The `f32` kernel matrix of some rows, which is filled in a row at a time.
+#[derive(Debug)]
+pub(crate) struct KernelTable {
+    pub packed: Packed<f32>,
+    pub rows: Vec<OnceLock<Vec<f32>>>,
+}
+
+/// A table, or the finding that none is worth having.
+type Stamped = (Stamp, Option<Arc<KernelTable>>);
+
+/// A place for one kernel table of at most `bytes`.
+#[derive(Clone, Debug)]
+pub(crate) struct TableStore {
+    pub bytes: usize,
+    content: Arc<Mutex<Option<Stamped>>>,
+}
+
+impl TableStore {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self { bytes, content: Arc::default() }
+    }
+
+    /// The table, which is made if there is none. No lock is held meanwhile, as `make` may use the pool.
+    pub(crate) fn get_or_make(
+        &self,
+        stamp: &Stamp,
+        make: impl FnOnce() -> Option<KernelTable>,
+    ) -> Option<Arc<KernelTable>> {
+        let known = lock(&self.content).clone();
+        let content = known.unwrap_or_else(|| (stamp.clone(), make().map(Arc::new)));
+        let (made_for, table) = lock(&self.content).get_or_insert(content).clone();
+        table.filter(|_| made_for == *stamp)
+    }
+}
+
+/// A table that all folds share.
+#[derive(Clone, Debug)]
+pub(crate) struct CommonTable<'a> {
+    pub store: TableStore,
+    /// The features of the whole search.
+    pub x: Features<'a>,
+    /// The place among them of each of this fold's rows.
+    pub places: Arc<[usize]>,
+}
+
+type Starts = HashMap<Pair, (Stamp, WarmStart)>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Memo<'a> {
-    /// Shared by the fits of one chain: one fold, and models that differ only in strength.
-    notes: Option<Arc<Mutex<Notes>>>,
+    /// Shared by the fits of one *chain*: one family on one fold.
+    starts: Option<Arc<Mutex<Starts>>>,
+    features: Option<u64>,
     /// The most memory that the fit may take for its own kernel cache.
     pub cache_bytes: Option<usize>,
     /// Where kernel values can be left for the rest of the chain.
-    pub own: Option<Store>,
-    /// Where they can be left for the other folds too, with the features of the whole search and
-    /// the place of each of this fold's rows among them.
-    pub common: Option<(Store, Features<'a>, Arc<[usize]>)>,
-}
-
-/// A place for one shared value, of at most `bytes`.
-#[derive(Clone, Debug)]
-pub(crate) struct Store {
-    pub bytes: usize,
-    value: Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Store {
-    pub(crate) fn new(bytes: usize) -> Self {
-        Self { bytes, value: Arc::default() }
-    }
-
-    /// The value, which is made if there is none. No lock is held meanwhile, as `make` may use the pool.
-    pub(crate) fn get_or_make<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Option<Arc<T>> {
-        let known = lock(&self.value).clone();
-        let value = known.unwrap_or_else(|| Arc::new(make()));
-        lock(&self.value).get_or_insert(value).clone().downcast().ok()
-    }
+    pub chain_table: Option<TableStore>,
+    pub common_table: Option<CommonTable<'a>>,
+    /// The monitor of the search, which may cancel the fit.
+    pub monitor: Option<Arc<Monitor>>,
 }
 
 impl Memo<'_> {
-    /// For a chain of `length` fits that may each use `cache_bytes`, and as much again together if
-    /// it `shares`.
-    pub(crate) fn for_chain(cache_bytes: usize, length: usize, shares: bool) -> Self {
-        let (notes, own) =
-            ((length > 1).then(Arc::default), (length > 1 && shares).then(|| Store::new(cache_bytes)));
-        Self { notes, cache_bytes: Some(cache_bytes), own, common: None }
+    /// For a fit that shares nothing with others.
+    pub(crate) fn alone(cache_bytes: usize, monitor: Option<Arc<Monitor>>) -> Self {
+        Self { cache_bytes: Some(cache_bytes), monitor, ..Self::default() }
     }
 
-    /// For the same rows with other features.
-    pub(crate) fn transformed(&self) -> Memo<'static> {
-        Memo { notes: self.notes.clone(), cache_bytes: self.cache_bytes, own: self.own.clone(), common: None }
+    /// Lets the fits that get this memo pass on their solutions.
+    pub(crate) fn chained(self) -> Self {
+        Self { starts: Some(Arc::default()), ..self }
     }
 
-    pub(crate) fn take<T: Any>(&self, key: Key) -> Option<T> {
-        let note = lock(self.notes.as_ref()?).remove(&key)?;
-        note.downcast().ok().map(|note| *note)
+    /// For the same rows, after a step has turned them into `x`.
+    pub(crate) fn transformed(&self, x: &Features<'_>) -> Memo<'static> {
+        let Self { starts, cache_bytes, chain_table, monitor, .. } = self.clone();
+        let features = starts.is_some().then(|| fingerprint(x));
+        Memo { starts, features, cache_bytes, chain_table, common_table: None, monitor }
     }
 
-    pub(crate) fn keep<T: Any + Send>(&self, key: Key, note: impl FnOnce() -> T) {
-        if let Some(notes) = &self.notes {
-            let note = Box::new(note());
-            lock(notes).insert(key, note);
+    pub(crate) fn stamp(&self, family: Family) -> Stamp {
+        Stamp { family, features: self.features }
+    }
+
+    pub(crate) fn take(&self, pair: Pair, stamp: &Stamp) -> Option<WarmStart> {
+        let (made_for, start) = lock(self.starts.as_ref()?).remove(&pair)?;
+        (made_for == *stamp).then_some(start)
+    }
+
+    pub(crate) fn keep(&self, pair: Pair, stamp: &Stamp, start: impl FnOnce() -> WarmStart) {
+        if let Some(starts) = &self.starts {
+            let entry = (stamp.clone(), start());
+            lock(starts).insert(pair, entry);
         }
     }
 }

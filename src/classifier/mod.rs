@@ -1,11 +1,12 @@
 //! The [`Classifier`] trait, and what goes into and comes out of it.
 
 pub(crate) mod classes;
+pub(crate) mod concurrent;
 pub(crate) mod decomposition;
 pub(crate) mod description;
+pub(crate) mod family;
 pub(crate) mod folds;
 pub(crate) mod held_out;
-pub(crate) mod lanes;
 pub(crate) mod memo;
 pub(crate) mod progress;
 pub(crate) mod report;

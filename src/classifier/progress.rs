@@ -4,14 +4,16 @@ use std::{
     fmt,
     ops::ControlFlow,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
+    time::{Duration, Instant},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, sync::lock};
 
-/// What a progress callback is told. It may be called from several threads at once.
+/// What a progress callback is told. It may be called from several threads at once, and during a
+/// long step it hears the same again, so that it can cancel.
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -66,23 +68,43 @@ impl fmt::Debug for Callback {
 
 /// The steps into which the progress of one problem is divided.
 const STEPS: usize = 1000;
+/// The most of a problem that counts as done before it ends.
+const NEARLY_DONE: f64 = 0.99;
+/// A callback that has heard nothing for this long is called, so that it can cancel.
+const LONGEST_SILENCE: Duration = Duration::from_millis(200);
+
+/// The kinds of work that tests count, to notice a solver that has become slower.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    /// Kernel values that were computed, and not read from a store.
+    KernelValues,
+    /// Rows that a linear solver read, for any product but those below.
+    RowsRead,
+    /// Products of a Hessian with a vector.
+    HessianProducts,
+    /// Gram matrices XᵀDX.
+    GramMatrices,
+}
 
 /// Adds up the progress of the problems of one fit, and stops them all on a cancellation.
+#[derive(Debug, Default)]
 pub(crate) struct Monitor {
     callback: Callback,
     problems: usize,
+    /// The monitor of the search that this fit is part of, which may cancel it too.
+    outer: Option<Arc<Monitor>>,
     steps_done: AtomicUsize,
     cancelled: AtomicBool,
+    /// When the callback was last called, and with what. Without a callback, no clock is read.
+    last_call: Mutex<Option<(Instant, Progress)>>,
+    work: [AtomicUsize; 4],
 }
 
 impl Monitor {
-    pub(crate) fn new(callback: &Callback, problems: usize) -> Self {
-        Self { callback: callback.clone(), problems, steps_done: 0.into(), cancelled: false.into() }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn silent() -> Self {
-        Self::new(&Callback::default(), 1)
+    pub(crate) fn new(callback: &Callback, problems: usize, outer: Option<Arc<Monitor>>) -> Self {
+        let start = |_| (Instant::now(), Progress { fraction: 0.0, iterations: 0, optimality: None });
+        let last_call = Mutex::new(callback.0.as_ref().map(start));
+        Self { callback: callback.clone(), problems, outer, last_call, ..Self::default() }
     }
 
     /// Runs one of the problems.
@@ -92,12 +114,58 @@ impl Monitor {
         let solution = solve(&mut watcher)?;
         watcher.tell(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
     }
+
+    /// Whether anything can cancel the fit.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.callback.0.is_some() || self.outer.as_ref().is_some_and(|outer| outer.is_watched())
+    }
+
+    /// Fails if the fit is cancelled. Any loop that can run for long calls this, from any thread.
+    pub(crate) fn poll(&self) -> Result<()> {
+        if self.callback.0.is_some() {
+            let last_call = lock(&self.last_call).clone();
+            if let Some((_, progress)) = last_call.filter(|(time, _)| time.elapsed() >= LONGEST_SILENCE) {
+                self.call(progress.iterations, progress.optimality);
+            }
+        }
+        if self.cancelled.load(Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        self.outer.as_ref().map_or(Ok(()), |outer| outer.poll())
+    }
+
+    fn call(&self, iterations: usize, optimality: Option<f64>) {
+        let Some(callback) = &self.callback.0 else { return };
+        let fraction = self.steps_done.load(Relaxed) as f64 / (STEPS * self.problems) as f64;
+        let progress = Progress { fraction, iterations, optimality };
+        *lock(&self.last_call) = Some((Instant::now(), progress.clone()));
+        if !self.cancelled.load(Relaxed) && callback(&progress).is_break() {
+            self.cancelled.store(true, Relaxed);
+        }
+        // The silence starts when a slow callback returns.
+        *lock(&self.last_call) = Some((Instant::now(), progress));
+    }
+
+    /// Counts work, in the crate's own tests.
+    #[inline]
+    pub(crate) fn count(&self, work: Work, amount: usize) {
+        if cfg!(test) {
+            self.work[work as usize].fetch_add(amount, Relaxed);
+            self.outer.iter().for_each(|outer| outer.count(work, amount));
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn counted(&self, work: Work) -> usize {
+        self.work[work as usize].load(Relaxed)
+    }
 }
 
 /// One problem's line to the [`Monitor`].
 pub(crate) struct Watcher<'a> {
     monitor: &'a Monitor,
     steps: usize,
+    /// The first optimality measure, from which progress is reckoned.
     first: Option<f64>,
     /// Whether the work in hand is a helper problem, whose progress says nothing.
     aside: bool,
@@ -109,19 +177,14 @@ impl Watcher<'_> {
     /// Reports how far `optimality` has come towards `tolerance`, on a logarithmic scale.
     pub(crate) fn approach(&mut self, iterations: usize, optimality: f64, tolerance: f64) -> Result<()> {
         if self.aside {
-            return self.poll();
+            return self.monitor.poll();
         }
         if !optimality.is_finite() {
             return self.tell(0.0, iterations, None);
         }
         let first = *self.first.get_or_insert(optimality);
         let fraction = (first / optimality).ln() / (first / tolerance).ln();
-        self.tell(fraction.clamp(0.0, 0.99), iterations, Some(optimality))
-    }
-
-    /// Gives the callback a chance to cancel.
-    pub(crate) fn poll(&mut self) -> Result<()> {
-        self.tell(0.0, self.iterations, self.optimality)
+        self.tell(fraction.clamp(0.0, NEARLY_DONE), iterations, Some(optimality))
     }
 
     /// Runs a helper problem, which can be cancelled but reports no progress.
@@ -133,17 +196,12 @@ impl Watcher<'_> {
     }
 
     pub(crate) fn tell(&mut self, fraction: f64, iterations: usize, optimality: Option<f64>) -> Result<()> {
-        let monitor = self.monitor;
-        let Some(callback) = &monitor.callback.0 else { return Ok(()) };
         let gained = ((fraction * STEPS as f64) as usize).saturating_sub(self.steps);
-        (self.steps, self.iterations, self.optimality) = (self.steps + gained, iterations, optimality);
-        let done = monitor.steps_done.fetch_add(gained, Relaxed) + gained;
-        let progress =
-            Progress { fraction: done as f64 / (STEPS * monitor.problems) as f64, iterations, optimality };
-        if monitor.cancelled.load(Relaxed) || callback(&progress).is_break() {
-            monitor.cancelled.store(true, Relaxed);
-            return Err(Error::Cancelled);
-        }
-        Ok(())
+        self.steps += gained;
+        self.iterations = iterations;
+        self.optimality = optimality;
+        self.monitor.steps_done.fetch_add(gained, Relaxed);
+        self.monitor.call(iterations, optimality);
+        self.monitor.poll()
     }
 }

@@ -65,7 +65,13 @@ impl FitReport {
         Self { stop_reason, ..self }
     }
 
-    /// Whether the optimum was reached, to within the tolerance.
+    /// The same, for a solver that took over after so many iterations of another.
+    pub(crate) fn after(self, iterations: usize) -> Self {
+        Self { iterations: iterations + self.iterations, ..self }
+    }
+
+    /// Whether the optimum was reached, to within the tolerance. For the models of this crate, that has
+    /// been proven for the very model that the fit returned.
     pub fn converged(&self) -> bool {
         self.stop_reason == StopReason::Converged
     }
@@ -114,9 +120,7 @@ impl FitReport {
     /// Logs a warning unless the fit converged.
     pub(crate) fn warned(self, model: &str) -> Self {
         if !self.converged() {
-            log::warn!(
-                "{model} {self}; scale the features, lower C, or allow more iterations or a larger tolerance"
-            );
+            log::warn!("{model} {self}");
         }
         self
     }
@@ -133,6 +137,13 @@ impl fmt::Display for FitReport {
         if let Some(objective) = self.objective {
             write!(f, ", objective {objective:.6e}")?;
         }
-        self.optimality.map_or(Ok(()), |optimality| write!(f, ", optimality {optimality:.1e}"))
+        // Without a measure, as for one chunk of a stream, nothing has fallen short.
+        let Some(optimality) = self.optimality else { return Ok(()) };
+        let cure = match self.stop_reason {
+            StopReason::Converged => "",
+            StopReason::IterationLimit => "; scale the features, lower C, or allow more iterations",
+            StopReason::Stalled => "; scale the features, lower C, or allow a larger tolerance",
+        };
+        write!(f, ", optimality {optimality:.1e}{cure}")
     }
 }

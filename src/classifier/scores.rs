@@ -136,6 +136,20 @@ impl Scores {
         }
     }
 
+    /// The scores of consecutive blocks of rows, which all have the same classes and the same rule.
+    pub(crate) fn joined(blocks: Vec<Self>) -> Result<Self> {
+        let mut blocks = blocks.into_iter();
+        let mut all = blocks.next().ok_or(Error::Empty { what: "rows" })?;
+        for block in blocks {
+            match &mut all.0 {
+                Kind::Binary { values, .. } => values.append(Axis(0), block.into_binary()?.view()),
+                Kind::PerClass { values, .. } => values.append(Axis(0), block.into_matrix().view()),
+            }
+            .map_err(Error::other)?;
+        }
+        Ok(all)
+    }
+
     /// Guards against a foreign classifier that returns the wrong shape.
     pub(crate) fn checked(self, rows: usize, classes: usize) -> Result<Self> {
         require_length("rows of scores", self.nrows(), rows)?;

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use super::{classes::Classes, description::symbol, progress::Callback};
+use super::{
+    classes::Classes,
+    description::symbol,
+    family::{Family, Kinship, Setting},
+    progress::Callback,
+};
 use crate::{
     Label, Result, Samples,
     error::{require, require_positive},
@@ -126,6 +131,13 @@ impl<L> ClassWeights<L> {
     pub(crate) fn is_balanced(&self) -> bool {
         matches!(self.0, Factors::Balanced)
     }
+
+    fn settings(&self) -> Vec<Setting> {
+        match &self.0 {
+            Factors::Given(given) => given.iter().map(|&(_, factor)| Setting::Number(Some(factor))).collect(),
+            Factors::Balanced => vec![Setting::Kind("balanced")],
+        }
+    }
 }
 
 impl<L: Label> ClassWeights<L> {
@@ -180,18 +192,20 @@ pub(crate) struct Resolved {
 }
 
 impl<L: Label> Settings<L> {
-    /// Adds the strength to the description of a model with these `options`.
+    /// Adds the strength to a description. A model without a `family` starts from no other's solution.
     pub(crate) fn describe(
         &self,
         description: crate::Description,
-        options: &impl fmt::Debug,
+        family: Option<Family>,
     ) -> crate::Description {
-        let ((key, value), c) = (self.regularization.parameter(), self.regularization.to_c(1.0));
-        let mut description = description.with_parameter(key, value);
+        let (spelling, value) = self.regularization.parameter();
+        let mut description = description.with_parameter(spelling, value);
+        let strength = self.regularization.to_c(1.0);
         // Where a fit is cut short, where it started matters.
-        if c.is_finite() && self.max_iterations.is_none() {
-            let rest = (key, options, &self.class_weights, self.tolerance);
-            description.chain = Some((format!("{} {rest:?}", description.name()), c));
+        if strength.is_finite() && self.max_iterations.is_none() {
+            let shared = [Setting::Kind(spelling), Setting::Number(self.tolerance)];
+            let family = family.map(|family| family.with(shared).with(self.class_weights.settings()));
+            description.kinship = family.map(|family| Kinship { family, strength });
         }
         description.with_some("max_iterations", self.max_iterations.map(|limit| limit as f64))
     }

@@ -8,8 +8,17 @@ use rayon::prelude::*;
 
 use crate::{Error, Result};
 
-/// The first and the last amounts tried on the diagonal.
-const DAMPING: [f64; 2] = [1e-14, 1e-2];
+/// What is added to the unit diagonal at first: a few rounding errors.
+const LEAST_DAMPING: f64 = 1e-14;
+/// Each failure multiplies it by this.
+const DAMPING_GROWTH: f64 = 30.0;
+/// A matrix that needs more than this is not positive semi-definite at all.
+const MAX_DAMPING: f64 = 1e-2;
+/// The rows that one task scales.
+const TASK_ROWS: usize = 128;
+
+/// Called now and then in a long factorisation, which ends with its error.
+pub(crate) type Poll<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 pub(crate) struct Cholesky {
     factor: backend::Factor,
@@ -19,28 +28,17 @@ pub(crate) struct Cholesky {
 
 impl Cholesky {
     /// Reads the upper triangle of the row-major `matrix`.
-    pub(crate) fn new(matrix: &[f64], size: usize) -> Result<Self> {
-        let scale = |at: usize| matrix[at * (size + 1)];
-        let scales: Vec<f64> =
-            (0..size).map(scale).map(|d| if d > 0.0 { d.sqrt().recip() } else { 0.0 }).collect();
+    pub(crate) fn new(matrix: &[f64], size: usize, poll: Poll<'_>) -> Result<Self> {
+        let diagonal = || matrix.iter().step_by(size + 1);
+        let scales: Vec<f64> = diagonal().map(|&d| if d > 0.0 { d.sqrt().recip() } else { 0.0 }).collect();
         // No entry of such a matrix is larger than its diagonal.
-        let (mut damping, finite) = (DAMPING[0], (0..size).map(scale).all(f64::is_finite));
-        while finite && damping <= DAMPING[1] {
-            let mut scaled = vec![0.0; size * size];
-            scaled.par_chunks_mut(size).zip(matrix.par_chunks(size)).enumerate().with_min_len(128).for_each(
-                |(row, (out, values))| {
-                    let terms = values[row..].iter().zip(&scales[row..]);
-                    out[row..]
-                        .iter_mut()
-                        .zip(terms)
-                        .for_each(|(out, (value, scale))| *out = value * scale * scales[row]);
-                    out[row] = 1.0 + damping;
-                },
-            );
-            if let Some(factor) = backend::Factor::new(scaled, size) {
+        let finite = diagonal().all(|value| value.is_finite());
+        let mut damping = LEAST_DAMPING;
+        while finite && damping <= MAX_DAMPING {
+            if let Some(factor) = backend::Factor::new(scaled(matrix, &scales, damping), size, poll)? {
                 return Ok(Self { factor, scales });
             }
-            damping *= 30.0;
+            damping *= DAMPING_GROWTH;
         }
         Err(Error::Overflow { what: "the Hessian" })
     }
@@ -71,14 +69,31 @@ impl Cholesky {
     }
 }
 
+/// The upper triangle, scaled on both sides, with 1 + `damping` on the diagonal.
+fn scaled(matrix: &[f64], scales: &[f64], damping: f64) -> Vec<f64> {
+    let size = scales.len();
+    let mut scaled = vec![0.0; size * size];
+    let rows = scaled.par_chunks_mut(size).zip(matrix.par_chunks(size)).enumerate();
+    rows.with_min_len(TASK_ROWS).for_each(|(row, (out, values))| {
+        for ((out, value), scale) in out[row..].iter_mut().zip(&values[row..]).zip(&scales[row..]) {
+            *out = value * scale * scales[row];
+        }
+        out[row] = 1.0 + damping;
+    });
+    scaled
+}
+
 #[cfg(not(any(feature = "openblas", feature = "netlib", feature = "intel-mkl")))]
 mod backend {
-    use faer::{
-        MatMut, MatRef, Par,
-        dyn_stack::{MemBuffer, MemStack},
-        linalg::cholesky::llt::{factor, solve},
-    };
+    use faer::{MatMut, MatRef, Par, dyn_stack::MemStack, linalg::cholesky::llt::solve};
     use ndarray::Array2;
+    use rayon::prelude::*;
+
+    use super::Poll;
+    use crate::{
+        error::Result,
+        linalg::dense::{PANEL, factor_in_place},
+    };
 
     /// Column-major, in the lower triangle.
     pub(super) struct Factor {
@@ -87,40 +102,30 @@ mod backend {
     }
 
     impl Factor {
-        pub(super) fn new(mut values: Vec<f64>, size: usize) -> Option<Self> {
-            let mut scratch =
-                MemBuffer::new(factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
-            let matrix = MatMut::from_column_major_slice_mut(&mut values, size, size);
-            factor::cholesky_in_place(
-                matrix,
-                Default::default(),
-                Par::Seq,
-                MemStack::new(&mut scratch),
-                Default::default(),
-            )
-            .ok()?;
-            Some(Self { values, size })
+        /// `None` if a pivot is not positive.
+        pub(super) fn new(mut values: Vec<f64>, size: usize, poll: Poll<'_>) -> Result<Option<Self>> {
+            Ok(factor_in_place(&mut values, size, poll)?.then_some(Self { values, size }))
         }
 
         pub(super) fn pivot(&self, at: usize) -> f64 {
             self.values[at * (self.size + 1)]
         }
 
+        fn lower(&self) -> MatRef<'_, f64> {
+            MatRef::from_column_major_slice(&self.values, self.size, self.size)
+        }
+
         /// `values` holds one or more right-hand sides, one after the other.
         pub(super) fn solve(&self, values: &mut [f64]) {
-            let (size, count) = (self.size, values.len() / self.size);
-            let sides = MatMut::from_column_major_slice_mut(values, size, count);
-            solve::solve_in_place(
-                MatRef::from_column_major_slice(&self.values, size, size),
-                sides,
-                Par::Seq,
-                MemStack::new(&mut []),
-            );
+            let count = values.len() / self.size;
+            let sides = MatMut::from_column_major_slice_mut(values, self.size, count);
+            solve::solve_in_place(self.lower(), sides, Par::Seq, MemStack::new(&mut []));
         }
 
         pub(super) fn inverse(&self) -> Array2<f64> {
             let mut inverse = Array2::eye(self.size);
-            self.solve(inverse.as_slice_mut().expect("a new array is contiguous"));
+            let columns = inverse.as_slice_mut().expect("a new array is contiguous");
+            columns.par_chunks_mut(PANEL * self.size).for_each(|columns| self.solve(columns));
             inverse
         }
     }
@@ -131,11 +136,17 @@ mod backend {
     use ndarray::{Array2, ArrayViewMut1, ShapeBuilder};
     use ndarray_linalg::{CholeskyFactorized, FactorizeCInto, InverseC, SolveC, UPLO};
 
+    use super::Poll;
+    use crate::error::Result;
+
     pub(super) struct Factor(CholeskyFactorized<ndarray::OwnedRepr<f64>>);
 
     impl Factor {
-        pub(super) fn new(values: Vec<f64>, size: usize) -> Option<Self> {
-            Array2::from_shape_vec((size, size).f(), values).ok()?.factorizec_into(UPLO::Lower).ok().map(Self)
+        /// `None` if a pivot is not positive. LAPACK cannot be interrupted.
+        pub(super) fn new(values: Vec<f64>, size: usize, poll: Poll<'_>) -> Result<Option<Self>> {
+            poll()?;
+            let matrix = Array2::from_shape_vec((size, size).f(), values).expect("the matrix is square");
+            Ok(matrix.factorizec_into(UPLO::Lower).ok().map(Self))
         }
 
         pub(super) fn pivot(&self, at: usize) -> f64 {

@@ -1,7 +1,10 @@
-//! Preconditioned conjugate gradients.
+//! Preconditioned conjugate gradients (Nocedal and Wright, Numerical Optimization, algorithm 5.3).
 
 use super::vector::{add_scaled, dot};
-use crate::Result;
+use crate::error::Result;
+
+/// A squared residual of this share of the first is all rounding.
+const EXHAUSTED: f64 = 1e-26;
 
 /// An approximate solution s of A·s = b.
 pub(crate) struct Solved {
@@ -13,16 +16,16 @@ pub(crate) struct Solved {
 
 /// How far an iteration has come.
 pub(crate) struct Status<'a> {
-    /// b·s.
+    /// b·s, which is twice the fall of the quadratic.
     pub gain: f64,
-    /// What the last step added to that, times the number of steps.
-    pub pace: f64,
+    /// What the last step added to the gain, times the number of steps: what as many more might add.
+    pub expected_gain: f64,
     pub residual: &'a [f64],
-    /// The square of the preconditioned residual, now and at the start.
-    pub sizes: (f64, f64),
+    /// rᵀM⁻¹r for the residual r, as a share of what it was at the start.
+    pub share_left: f64,
 }
 
-/// Iterates until the status is `good_enough`.
+/// Iterates until the status is `good_enough`. `precondition(r, out)` sets `out` to M⁻¹r.
 pub(crate) fn solve(
     mut residual: Vec<f64>,
     mut multiply: impl FnMut(&[f64]) -> Result<Vec<f64>>,
@@ -30,33 +33,38 @@ pub(crate) fn solve(
     good_enough: impl Fn(Status<'_>) -> bool,
     max_iterations: usize,
 ) -> Result<Solved> {
-    let [mut solution, mut preconditioned] = [(); 2].map(|()| vec![0.0; residual.len()]);
+    let mut solution = vec![0.0; residual.len()];
+    let mut preconditioned = vec![0.0; residual.len()];
     precondition(&residual, &mut preconditioned);
-    let (mut direction, first) = (preconditioned.clone(), dot(&residual, &preconditioned));
-    let (mut size, mut gain, mut iterations, mut reached) = (first, 0.0, 0, first <= 0.0);
+    let mut direction = preconditioned.clone();
+    let first_size = dot(&residual, &preconditioned);
+    let mut size = first_size;
+    let mut gain = 0.0;
+    let mut iterations = 0;
+    let mut reached = first_size <= 0.0;
     while !reached && iterations < max_iterations {
         let product = multiply(&direction)?;
         let length = size / dot(&direction, &product);
         if !(length > 0.0 && length.is_finite()) {
+            // Rounding has left no curvature along this direction.
             break;
         }
         add_scaled(&mut solution, length, &direction);
         add_scaled(&mut residual, -length, &product);
+        gain += length * size;
+        iterations += 1;
+
         precondition(&residual, &mut preconditioned);
-        let next = dot(&residual, &preconditioned);
-        direction
-            .iter_mut()
-            .zip(&preconditioned)
-            .for_each(|(direction, z)| *direction = z + next / size * *direction);
-        (gain, iterations) = (gain + length * size, iterations + 1);
-        let status = Status {
-            gain,
-            pace: length * size * iterations as f64,
-            residual: &residual,
-            sizes: (next, first),
-        };
-        reached = next <= 1e-24 * first || good_enough(status);
-        size = next;
+        let next_size = dot(&residual, &preconditioned);
+        for (direction, preconditioned) in direction.iter_mut().zip(&preconditioned) {
+            *direction = preconditioned + next_size / size * *direction;
+        }
+        let expected_gain = length * size * iterations as f64;
+        let share_left = next_size / first_size;
+        reached = share_left <= EXHAUSTED
+            || good_enough(Status { gain, expected_gain, residual: &residual, share_left });
+        size = next_size;
     }
+    // Without a single step, the first direction still leads downhill.
     Ok(Solved { solution: if iterations == 0 { direction } else { solution }, iterations, reached })
 }

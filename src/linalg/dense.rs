@@ -1,10 +1,22 @@
-//! Plain matrix products on row-major slices, by faer and on the calling thread.
+//! Products and factors of plain matrices. faer does the arithmetic, always on the calling thread.
 
 use faer::{
     Accum, MatMut, MatRef, Par,
-    linalg::matmul::{self, triangular::BlockStructure},
+    dyn_stack::{MemBuffer, MemStack},
+    linalg::{
+        cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch},
+        matmul::{self, triangular::BlockStructure},
+        triangular_solve::solve_lower_triangular_in_place,
+    },
+    reborrow::{Reborrow, ReborrowMut},
     traits::RealField,
 };
+use rayon::prelude::*;
+
+use crate::error::Result;
+
+/// The columns that a factorisation takes at a time. With fewer, the products run below full speed.
+pub(crate) const PANEL: usize = 128;
 
 /// A row-major matrix with `width` columns.
 fn view<T>(values: &[T], width: usize) -> MatRef<'_, T> {
@@ -27,7 +39,8 @@ pub(crate) fn add_product(
 
 /// Sets the upper triangle of `out` to that of AᵀA.
 pub(crate) fn upper_gram<T: RealField>(out: &mut [T], a: &[T], width: usize, one: T) {
-    let (a, whole) = (view(a, width), BlockStructure::Rectangular);
+    let a = view(a, width);
+    let whole = BlockStructure::Rectangular;
     let out = MatMut::from_column_major_slice_mut(out, width, width);
     let lower = BlockStructure::TriangularLower;
     matmul::triangular::matmul(out, lower, Accum::Replace, a.transpose(), whole, a, whole, one, Par::Seq);
@@ -35,7 +48,8 @@ pub(crate) fn upper_gram<T: RealField>(out: &mut [T], a: &[T], width: usize, one
 
 /// Sets `out` to some rows of AᵀA, from the diagonal on: those from `first`, as many as fit.
 pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, first: usize, one: T) {
-    let (a, count) = (view(a, width), out.len() / (width - first));
+    let a = view(a, width);
+    let count = out.len() / (width - first);
     let out = MatMut::from_column_major_slice_mut(out, width - first, count);
     matmul::matmul(
         out,
@@ -45,4 +59,58 @@ pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, firs
         one,
         Par::Seq,
     );
+}
+
+/// Turns the lower triangle of a column-major matrix into its Cholesky factor, and tells whether every
+/// pivot was positive. Panels are fixed, so the threads change no bit. `poll` is called for each.
+pub(crate) fn factor_in_place(
+    values: &mut [f64],
+    size: usize,
+    poll: &dyn Fn() -> Result<()>,
+) -> Result<bool> {
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(PANEL, Par::Seq, Default::default()));
+    for first in (0..size).step_by(PANEL) {
+        poll()?;
+        let width = PANEL.min(size - first);
+        let (panel, later) = values[first * size..].split_at_mut(width * size);
+        let panel = MatMut::from_column_major_slice_mut(panel, size, width).subrows_mut(first, size - first);
+        let (mut corner, mut below) = panel.split_at_row_mut(width);
+        let stack = MemStack::new(&mut scratch);
+        if cholesky_in_place(corner.rb_mut(), Default::default(), Par::Seq, stack, Default::default())
+            .is_err()
+        {
+            return Ok(false);
+        }
+        solve_lower_triangular_in_place(corner.rb(), below.rb_mut().transpose_mut(), Par::Seq);
+
+        // Each later panel loses what this one explains of it, from its diagonal down.
+        let below = below.rb();
+        later.par_chunks_mut(PANEL * size).enumerate().with_max_len(1).for_each(|(at, panel)| {
+            let width = panel.len() / size;
+            let rows = below.subrows(at * PANEL, below.nrows() - at * PANEL);
+            let panel = MatMut::from_column_major_slice_mut(panel, size, width);
+            let out = panel.subrows_mut(size - rows.nrows(), rows.nrows());
+            matmul::matmul(out, Accum::Add, rows, rows.subrows(0, width).transpose(), -1.0, Par::Seq);
+        });
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_factor_times_its_transpose_is_the_matrix() {
+        for size in [1, PANEL, 2 * PANEL + 7] {
+            let entry = |i: usize, j: usize| 0.9f64.powi(i.abs_diff(j) as i32);
+            let mut factor: Vec<f64> = (0..size * size).map(|at| entry(at / size, at % size)).collect();
+            assert!(factor_in_place(&mut factor, size, &|| Ok(())).unwrap());
+            for (i, j) in (0..size).flat_map(|i| (0..=i).step_by(5).map(move |j| (i, j))) {
+                let product: f64 = (0..=j).map(|k| factor[k * size + i] * factor[k * size + j]).sum();
+                approx::assert_abs_diff_eq!(product, entry(i, j), epsilon = 1e-13);
+            }
+        }
+        assert!(!factor_in_place(&mut [1.0, 2.0, 2.0, 1.0], 2, &|| Ok(())).unwrap());
+    }
 }

@@ -5,17 +5,22 @@
 pub(crate) mod aligned;
 pub(crate) mod cholesky;
 pub(crate) mod conjugate;
-mod csr;
+pub(crate) mod csr;
+pub(crate) mod cycles;
 pub(crate) mod dense;
 pub(crate) mod features;
+pub(crate) mod hash;
 pub(crate) mod math;
 mod matrix;
+pub(crate) mod memory;
 pub(crate) mod moments;
 pub(crate) mod normal;
 pub(crate) mod packed;
+pub(crate) mod parts;
 pub(crate) mod row;
 pub(crate) mod simd;
 pub(crate) mod strip;
+pub(crate) mod used;
 pub(crate) mod vector;
 
 pub use csr::CsrMatrix;

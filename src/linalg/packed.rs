@@ -7,14 +7,16 @@
 use rayon::prelude::*;
 
 use super::{
-    CsrMatrix, Row,
+    CsrMatrix, Row, cycles,
     features::Features,
     simd::{Real, dispatch},
-    vector::{dot, spread},
+    vector::{dot, evenly_spaced},
 };
 
 /// Rows from which the medians and the density are estimated.
 const SAMPLE_ROWS: usize = 63;
+/// The rows that one task packs.
+const TASK_ROWS: usize = 512;
 /// Below this share of non-zeros the sparse tile is the faster one.
 const SPARSE_DENSITY: f64 = 0.4;
 
@@ -29,14 +31,17 @@ pub(crate) struct Layout {
 impl Layout {
     /// Depends on the values alone, so every storage of one matrix gives the same model.
     pub(crate) fn of(x: &Features<'_>, centre: bool) -> Self {
-        let sample = spread(x.nrows(), SAMPLE_ROWS);
-        let (count, mut reader) = (sample.clone().count(), x.reader());
+        let sample = evenly_spaced(x.nrows(), SAMPLE_ROWS);
+        let count = sample.clone().count();
+        let mut reader = x.reader();
         let mut entries = Vec::new();
         for row in sample {
             entries.extend(reader.row(row).iter().filter(|entry| entry.1 != 0.0));
         }
         entries.sort_by_key(|entry| entry.0);
-        let (mut shift, mut kept, mut values) = (Vec::new(), 0, Vec::new());
+        let mut shift = Vec::new();
+        let mut kept = 0;
+        let mut values = Vec::new();
         for column in entries.chunk_by(|a, b| a.0 == b.0) {
             values.clear();
             values.extend(column.iter().map(|entry| entry.1));
@@ -91,64 +96,87 @@ pub(crate) struct Packed<T> {
 
 impl<T: Real> Packed<T> {
     pub(crate) fn new(x: &Features<'_>, layout: &Layout) -> Self {
-        let (width, mut squares) = (x.ncols(), vec![0.0; x.nrows()]);
-        let mut origin = vec![0.0; if layout.sparse && x.is_sparse() { 0 } else { width }];
-        layout
-            .shift
-            .iter()
-            .take(origin.len())
-            .for_each(|&(column, amount)| origin[column as usize] = -amount);
+        let mut squares = vec![0.0; x.nrows()];
         let values = if layout.sparse {
-            let (mut matrix, mut reader, mut entries) =
-                (CsrMatrix::with_capacity(width, 0), x.reader(), Vec::new());
-            for (row, square) in squares.iter_mut().enumerate() {
-                let (row, mut count) = (reader.row(row), 0);
-                entries.resize(entries.len().max(row.values.len() + layout.shift.len() + 1), (0, 0.0));
-                // Which entries are zero cannot be predicted, so they are dropped without a branch.
-                let mut keep = |column: usize, value: f64| {
-                    entries[count] = (column, value);
-                    count += usize::from(value != 0.0);
-                };
-                if row.columns.is_some() {
-                    layout.for_each_shifted(row, keep);
-                } else {
-                    row.values
-                        .iter()
-                        .zip(&origin)
-                        .enumerate()
-                        .for_each(|(column, (value, origin))| keep(column, value + origin));
-                }
-                matrix.push_row(entries[..count].iter().map(|&(column, value)| (column, T::of(value))));
-                *square = entries[..count].iter().map(|entry| entry.1 * entry.1).sum();
-            }
-            Values::Sparse(matrix)
+            Values::Sparse(pack_sparse(x, layout, &mut squares))
         } else {
-            let mut values = vec![T::ZERO; x.nrows() * width];
-            values.par_chunks_mut(width).zip(&mut squares).enumerate().with_min_len(512).for_each_init(
-                || (x.reader(), origin.clone()),
-                |(reader, shifted), (row, (out, square))| {
-                    shifted.copy_from_slice(&origin);
-                    dispatch!(|simd| {
-                        reader.row(row).add_to(simd, 1.0, shifted);
-                        out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
-                    });
-                    *square = dot(shifted, shifted);
-                },
-            );
-            Values::Dense(values)
+            Values::Dense(pack_dense(x, layout, &mut squares))
         };
-        Self { width, values, squares }
+        Self { width: x.ncols(), values, squares }
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
         matches!(self.values, Values::Sparse(_))
     }
 
-    /// Roughly, the multiplications in one product of two rows.
-    pub(crate) fn product_cost(&self) -> f64 {
+    /// The most terms in a product with this row.
+    pub(crate) fn terms(&self, row: usize) -> usize {
         match &self.values {
-            Values::Dense(_) => self.width as f64,
-            Values::Sparse(x) => 1.5 * x.values().len() as f64 / x.nrows().max(1) as f64,
+            Values::Dense(_) => self.width,
+            Values::Sparse(x) => x.row(row).0.len(),
         }
     }
+
+    /// The dense columns that would take as long as one product of two rows.
+    pub(crate) fn product_columns(&self) -> f64 {
+        match &self.values {
+            Values::Dense(_) => self.width as f64,
+            Values::Sparse(x) => {
+                cycles::TILE_SPARSE_COLUMNS * x.values().len() as f64 / x.nrows().max(1) as f64
+            }
+        }
+    }
+}
+
+/// A row of zeros after the shift.
+fn shifted_zeros(width: usize, layout: &Layout) -> Vec<f64> {
+    let mut zeros = vec![0.0; width];
+    layout.shift.iter().for_each(|&(column, amount)| zeros[column as usize] = -amount);
+    zeros
+}
+
+fn pack_sparse<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -> CsrMatrix<T> {
+    let zeros = if x.is_sparse() { Vec::new() } else { shifted_zeros(x.ncols(), layout) };
+    let mut matrix = CsrMatrix::with_capacity(x.ncols(), 0);
+    let mut reader = x.reader();
+    let mut entries = Vec::new();
+    for (row, square) in squares.iter_mut().enumerate() {
+        let row = reader.row(row);
+        entries.resize(entries.len().max(row.values.len() + layout.shift.len() + 1), (0, 0.0));
+        let mut count = 0;
+        // Which entries are zero cannot be predicted, so they are dropped without a branch.
+        let mut keep = |column: usize, value: f64| {
+            entries[count] = (column, value);
+            count += usize::from(value != 0.0);
+        };
+        if row.columns.is_some() {
+            layout.for_each_shifted(row, keep);
+        } else {
+            row.values
+                .iter()
+                .zip(&zeros)
+                .enumerate()
+                .for_each(|(column, (value, zero))| keep(column, value + zero));
+        }
+        matrix.push_row(entries[..count].iter().map(|&(column, value)| (column, T::of(value))));
+        *square = entries[..count].iter().map(|entry| entry.1 * entry.1).sum();
+    }
+    matrix
+}
+
+fn pack_dense<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -> Vec<T> {
+    let zeros = shifted_zeros(x.ncols(), layout);
+    let mut values = vec![T::ZERO; x.nrows() * x.ncols()];
+    values.par_chunks_mut(x.ncols()).zip(squares).enumerate().with_min_len(TASK_ROWS).for_each_init(
+        || (x.reader(), zeros.clone()),
+        |(reader, shifted), (row, (out, square))| {
+            shifted.copy_from_slice(&zeros);
+            dispatch!(|simd| {
+                reader.row(row).add_to(simd, 1.0, shifted);
+                out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
+            });
+            *square = dot(shifted, shifted);
+        },
+    );
+    values
 }

@@ -12,6 +12,9 @@ pub(crate) enum Isa {
     /// As many lanes as AVX-512, in plain Rust, so that any CPU can test that layout.
     #[cfg(test)]
     Wide,
+    /// The same for NEON.
+    #[cfg(test)]
+    Narrow,
 }
 
 #[cfg(test)]
@@ -28,10 +31,10 @@ pub(crate) fn isa() -> Isa {
     Isa::Native(pulp::Arch::new())
 }
 
-/// Runs `work` on the CPU's best instruction set, on the portable fallback, and on 512-bit lanes.
+/// Runs `work` on the CPU's best instruction set, on the portable fallback, and on 512 and 128 bits.
 #[cfg(test)]
-pub(crate) fn on_every_isa<R: Send>(work: impl Fn() -> R + Sync) -> [R; 3] {
-    [isa(), Isa::Native(pulp::Arch::Scalar), Isa::Wide].map(|isa| {
+pub(crate) fn on_every_isa<R: Send>(work: impl Fn() -> R + Sync) -> [R; 4] {
+    [isa(), Isa::Native(pulp::Arch::Scalar), Isa::Wide, Isa::Narrow].map(|isa| {
         let pool = rayon::ThreadPoolBuilder::new().start_handler(move |_| FORCED.set(Some(isa)));
         pool.build().unwrap().install(&work)
     })
@@ -81,6 +84,11 @@ macro_rules! dispatch {
                 let $simd = pulp::Scalar512b;
                 $body
             }
+            #[cfg(test)]
+            Isa::Narrow => {
+                let $simd = pulp::Scalar128b;
+                $body
+            }
             Isa::Native(_) => {
                 let $simd = pulp::Scalar;
                 $body
@@ -106,6 +114,8 @@ pub(crate) trait Real:
 
     const ZERO: Self;
     const EPSILON: f64;
+    /// The relative error of one rounding is spread evenly over at most ±ε/2. This is its root mean square.
+    const ROUNDING: f64 = Self::EPSILON * 0.288_675;
     const SINGLE: bool;
 
     fn of(value: f64) -> Self;
@@ -128,14 +138,13 @@ pub(crate) trait Real:
         no: Self::Vector<S>,
     ) -> Self::Vector<S>;
     fn largest<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
-    fn total<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
     /// Adds the whole number in the low bits of each lane of `power` to the exponent of `a`.
     fn add_exponent<S: Simd>(a: Self::Vector<S>, power: Self::Vector<S>) -> Self::Vector<S>;
 }
 
 macro_rules! impl_real {
     ($float:ident, $bits:ty, $vector:ident, $splat:ident, $fma:ident, $greater:ident, $select:ident,
-     $largest:ident, $total:ident, $($name:ident = $op:ident),*) => {
+     $largest:ident, $($name:ident = $op:ident),*) => {
         impl Real for $float {
             type Vector<S: Simd> = S::$vector;
 
@@ -172,10 +181,6 @@ macro_rules! impl_real {
                 simd.$largest(a)
             }
             #[inline(always)]
-            fn total<S: Simd>(simd: S, a: S::$vector) -> Self {
-                simd.$total(a)
-            }
-            #[inline(always)]
             fn add_exponent<S: Simd>(mut a: S::$vector, power: S::$vector) -> S::$vector {
                 let powers: &[$bits] = bytemuck::cast_slice(std::slice::from_ref(&power));
                 let lanes: &mut [$bits] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut a));
@@ -189,11 +194,11 @@ macro_rules! impl_real {
 }
 
 impl_real! {
-    f32, u32, f32s, splat_f32s, mul_add_e_f32s, greater_than_f32s, select_f32s, reduce_max_f32s, reduce_sum_f32s,
+    f32, u32, f32s, splat_f32s, mul_add_e_f32s, greater_than_f32s, select_f32s, reduce_max_f32s,
     vadd = add_f32s, vsub = sub_f32s, vmul = mul_f32s, vdiv = div_f32s, vmin = min_f32s, vmax = max_f32s
 }
 impl_real! {
-    f64, u64, f64s, splat_f64s, mul_add_e_f64s, greater_than_f64s, select_f64s, reduce_max_f64s, reduce_sum_f64s,
+    f64, u64, f64s, splat_f64s, mul_add_e_f64s, greater_than_f64s, select_f64s, reduce_max_f64s,
     vadd = add_f64s, vsub = sub_f64s, vmul = mul_f64s, vdiv = div_f64s, vmin = min_f64s, vmax = max_f64s
 }
 
@@ -215,6 +220,18 @@ pub(crate) fn vectors<T: Real, S: Simd>(simd: S, values: &[T]) -> &[T::Vector<S>
 pub(crate) fn vectors_mut<T: Real, S: Simd>(simd: S, values: &mut [T]) -> &mut [T::Vector<S>] {
     let whole = values.len() - values.len() % lanes::<T, S>(simd);
     bytemuck::cast_slice_mut(&mut values[..whole])
+}
+
+/// The first values, as many as make a vector of `f64`.
+#[inline(always)]
+pub(crate) fn widen<T: Real, S: Simd>(simd: S, values: &[T]) -> S::f64s {
+    let values = &values[..lanes::<f64, S>(simd)];
+    let mut vector = simd.splat_f64s(0.0);
+    let wide: &mut [f64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut vector));
+    for lane in 0..values.len() {
+        wide[lane] = values[lane].wide();
+    }
+    vector
 }
 
 /// Asks for `values` to be brought into the cache, without waiting for them.

@@ -9,7 +9,7 @@ use super::{
     CsrMatrix,
     aligned::Aligned,
     packed::{Packed, Values},
-    simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
+    simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},
 };
 
 /// Vectors across a strip: the accumulators of the sparse tile.
@@ -25,6 +25,52 @@ pub(crate) const NARROW: usize = 512;
 /// The most targets in a strip.
 pub(crate) fn strip_width<T: Real>() -> usize {
     dispatch!(|simd| STRIP_VECTORS * lanes::<T, _>(simd))
+}
+
+/// The lanes of a *panel*, which is two vectors: the fewest that are ever computed.
+pub(crate) fn panel_width<T: Real>() -> usize {
+    2 * strip_width::<T>() / STRIP_VECTORS
+}
+
+/// The lanes that are computed for `count` targets. The sparse tile takes one panel or a whole strip.
+pub(crate) fn computed_lanes<T: Real>(count: usize, sparse: bool) -> usize {
+    let takes_whole_strip = sparse && count % strip_width::<T>() > panel_width::<T>();
+    count.next_multiple_of(if takes_whole_strip { strip_width::<T>() } else { panel_width::<T>() })
+}
+
+/// The error of a product of so many terms, in roundings of ‖a‖‖b‖. It is largest for nearly equal rows,
+/// whose partial sums grow steadily to that size.
+pub(crate) fn product_roundings(terms: usize, sparse: bool) -> f64 {
+    let runs = if sparse { 1 } else { ((terms + RUN / 2) / RUN).max(1) } as f64;
+    let within_runs = terms as f64 / (3.0 * runs * runs);
+    let between_runs = runs / 3.0;
+    // Both rows were rounded when they were packed.
+    let inputs = 2.0;
+    (within_runs + between_runs + inputs).sqrt()
+}
+
+/// `totals` += Σ factor · line in `f64`, over the `(line, factor)` terms. All are a strip wide.
+#[inline(always)]
+pub(crate) fn add_lines<T: Real, S: Simd>(
+    simd: S,
+    totals: &mut [f64],
+    lines: &[T],
+    terms: impl Iterator<Item = (usize, f64)> + Clone,
+) {
+    let width = STRIP_VECTORS * lanes::<T, S>(simd);
+    let step = lanes::<f64, S>(simd);
+    // A line of `f32` takes two sets of registers.
+    for (set, totals) in vectors_mut(simd, totals).as_chunks_mut::<STRIP_VECTORS>().0.iter_mut().enumerate() {
+        let mut sums = *totals;
+        for (line, factor) in terms.clone() {
+            let values = &lines[line * width + set * STRIP_VECTORS * step..][..STRIP_VECTORS * step];
+            let factor = simd.splat_f64s(factor);
+            for k in 0..STRIP_VECTORS {
+                sums[k] = simd.mul_add_e_f64s(factor, widen(simd, &values[k * step..]), sums[k]);
+            }
+        }
+        *totals = sums;
+    }
 }
 
 pub(crate) struct Strip<T> {
@@ -79,7 +125,8 @@ impl<T: Real> Strip<T> {
     }
 
     fn load_sparse(&mut self, x: &CsrMatrix<T>) {
-        let (width, values) = (strip_width::<T>(), &mut *self.values);
+        let width = strip_width::<T>();
+        let values = &mut *self.values;
         let entries: usize = self.targets.iter().map(|&row| x.row(row).0.len()).sum();
         self.written.drain(..).for_each(|at| values[at] = T::ZERO);
         if self.slots.len() != x.ncols() {
@@ -192,14 +239,16 @@ impl<T: Real> Strip<T> {
 
     #[inline(always)]
     fn sparse<S: Simd, const N: usize>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
-        let (slots, strip) = (&self.slots[..], vectors(simd, &self.values).as_chunks::<STRIP_VECTORS>().0);
+        let slots = &self.slots[..];
+        let strip = vectors(simd, &self.values).as_chunks::<STRIP_VECTORS>().0;
         for (line, &source) in
             vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0.iter_mut().zip(sources)
         {
             let (columns, values) = x.row(source);
             let mut sums = [T::splat(simd, T::ZERO); N];
             for (&column, &value) in columns.iter().zip(values) {
-                let (value, targets) = (T::splat(simd, value), &strip[slots[column as usize] as usize]);
+                let value = T::splat(simd, value);
+                let targets = &strip[slots[column as usize] as usize];
                 for k in 0..N {
                     sums[k] = T::vfma(simd, value, targets[k], sums[k]);
                 }
@@ -238,12 +287,15 @@ fn tile<T: Real, S: Simd, const DISTANCE: bool>(
 }
 
 fn sparse_distance<T: Real>((a_columns, a): (&[u32], &[T]), (b_columns, b): (&[u32], &[T])) -> T {
-    let (mut i, mut j, mut sum) = (0, 0, T::ZERO);
+    let [mut i, mut j] = [0; 2];
+    let mut sum = T::ZERO;
     while i < a.len() && j < b.len() {
-        let (in_a, in_b) = (a_columns[i] <= b_columns[j], b_columns[j] <= a_columns[i]);
+        let in_a = a_columns[i] <= b_columns[j];
+        let in_b = b_columns[j] <= a_columns[i];
         let difference = if in_a { a[i] } else { T::ZERO } - if in_b { b[j] } else { T::ZERO };
         sum = sum + difference * difference;
-        (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
+        i += usize::from(in_a);
+        j += usize::from(in_b);
     }
     a[i..].iter().chain(&b[j..]).fold(sum, |sum, &value| sum + value * value)
 }

@@ -145,9 +145,15 @@ pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// At most `count` indices spread evenly over `0..len`.
-pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+pub(crate) fn evenly_spaced(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
     let count = count.min(len);
-    (0..count).map(move |k| k * len / count)
+    (0..count as u64).map(move |k| (k * len as u64 / count as u64) as usize)
+}
+
+/// The lower median, unless there are no values. It reorders them.
+pub(crate) fn median(values: &mut [f64]) -> Option<f64> {
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
 /// The sum of `values` in each of `count` groups, given the group of each value.

@@ -8,7 +8,7 @@ use crate::{
     Error, Result,
     error::require_length,
     linalg::normal::{critical_value, two_sided_p},
-    optimize::{LinearModel, Objective, Point, newton::Newton},
+    optimize::{LinearModel, Newton, Objective, Point},
     text,
 };
 
@@ -41,7 +41,7 @@ impl Statistics {
         null_loss: f64,
         total_weight: f64,
     ) -> Result<Self> {
-        let (factor, _) = Newton::exact(objective, point, 0.0)?;
+        let (factor, _) = Newton::exact(objective, point)?;
         let dependent_column = factor.independence().skip(1).position(|share| share < LEAST_INDEPENDENCE);
         let mut covariance = Array2::zeros((0, 0));
         if dependent_column.is_none() {

@@ -32,8 +32,12 @@ impl LogLoss {
         curvatures: &mut [f64],
     ) -> f64 {
         let count = scores.len();
-        let (targets, costs) = (&self.targets[first..][..count], &self.costs[first..][..count]);
-        let (slopes, curvatures) = (&mut slopes[..count], &mut curvatures[..count]);
+        // With equal lengths in sight, the compiler drops the bounds checks and uses vectors.
+        let targets = &self.targets[first..][..count];
+        let costs = &self.costs[first..][..count];
+        let slopes = &mut slopes[..count];
+        let curvatures = &mut curvatures[..count];
+        // The odds of the less likely class are at most 1, so nothing overflows.
         let mut odds: Vec<f64> = scores.iter().map(|score| -score.abs()).collect();
         odds.resize(count.next_multiple_of(PADDING), 0.0);
         exp_all(simd, &mut odds);
@@ -41,10 +45,12 @@ impl LogLoss {
         for value in S::as_mut_simd_f64s(&mut losses).0 {
             *value = ln_1p(simd, *value);
         }
-        let (odds, losses) = (&odds[..count], &mut losses[..count]);
+        let odds = &odds[..count];
+        let losses = &mut losses[..count];
         for row in 0..count {
             let sign = if targets[row] == 1 { 1.0 } else { -1.0 };
-            let (margin, likelier) = (sign * scores[row], 1.0 / (1.0 + odds[row]));
+            let margin = sign * scores[row];
+            let likelier = 1.0 / (1.0 + odds[row]);
             let wrong = if margin < 0.0 { likelier } else { odds[row] * likelier };
             losses[row] += if margin < 0.0 { -margin } else { 0.0 };
             slopes[row] = -sign * costs[row] * wrong;
@@ -71,14 +77,16 @@ impl LogLoss {
         exp_all(simd, &mut powers);
         let mut sum = 0.0;
         for (row, top) in tops.iter().enumerate() {
-            let (target, cost, at) = (self.targets[first + row], self.costs[first + row], row * k);
+            let target = self.targets[first + row];
+            let cost = self.costs[first + row];
+            let at = row * k;
             let powers = &powers[at..at + k];
             // The other classes are summed apart, so that a tiny loss and slope keep their digits.
             let others: f64 = powers[..target].iter().chain(&powers[target + 1..]).sum();
             let factor = cost / (powers[target] + others);
             for class in 0..k {
-                (slopes[at + class], curvatures[at + class]) =
-                    (factor * powers[class], factor * powers[class]);
+                slopes[at + class] = factor * powers[class];
+                curvatures[at + class] = factor * powers[class];
             }
             slopes[at + target] = -factor * others;
             sum += cost * (top - scores[at + target] + (powers[target] - 1.0 + others).ln_1p());
@@ -107,19 +115,21 @@ mod tests {
     use super::*;
     use crate::{
         AsFeatures,
+        classifier::progress::Monitor,
         linalg::{CsrMatrix, simd::on_every_isa},
-        optimize::{Design, Objective, Penalty, newton::Newton},
+        optimize::{Design, Newton, Objective, OffsetLimit, Penalty},
     };
 
     fn check_derivatives(x: &dyn AsFeatures, classes: usize) {
-        let design = Design::new(x.as_features(), true);
+        let monitor = Monitor::default();
+        let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
         let (targets, costs) = (0..design.rows()).map(|row| (row % classes, 1.0 + (row % 4) as f64)).unzip();
         let loss = LogLoss { classes, targets, costs };
         let objective =
             Objective { design: &design, loss: &loss, penalty: Penalty { ridge: 0.7, lasso: 0.0 } };
         let theta: Vec<f64> = (0..5 * loss.outputs()).map(|at| (at as f64).sin() / 3.0).collect();
         let point = objective.point(theta.clone());
-        let (factor, gradient) = Newton::exact(&objective, &point, 0.0).unwrap();
+        let (factor, gradient) = Newton::exact(&objective, &point).unwrap();
         for (at, &slope) in gradient.iter().enumerate() {
             let unit: Vec<f64> = (0..theta.len()).map(|other| f64::from(other == at)).collect();
             let [below, above] = [-1e-5, 1e-5]

@@ -1,5 +1,6 @@
 //! Logistic regression, for prediction and for inference.
 
+mod conjugate;
 mod inference;
 mod loss;
 pub(crate) mod regression;
@@ -8,7 +9,8 @@ mod training;
 
 pub use self::{inference::Inference, regression::LogisticRegression};
 
-/// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum.
+/// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum: where one cannot get there
+/// by itself, Newton's method finishes the fit. Only a fixed step is left to itself.
 ///
 /// ```
 /// use maxmargin::{datasets, logistic::Solver, prelude::*};
@@ -28,7 +30,7 @@ pub enum Solver {
     GradientDescent,
     /// Newton's method with the whole Hessian, also known as IRLS. It takes up to 8,000 parameters.
     Newton,
-    /// Newton's method with conjugate gradients, which never forms the Hessian.
+    /// Newton's method with conjugate gradients, which needs no Hessian.
     NewtonCg,
     /// Proximal Newton on a working set: the solver for an L1 penalty.
     ProximalNewton,

@@ -25,7 +25,7 @@ use crate::{
 /// with a free intercept. C = ∞ means no penalty. Columns need no scaling to converge, though the
 /// penalty itself depends on their units.
 ///
-/// The optimality measure is the Newton decrement's estimate of how far the objective is above its
+/// The optimality measure is the duality gap: a proven bound on how far the objective is above its
 /// minimum, relative to the objective.
 ///
 /// ```
@@ -111,7 +111,8 @@ impl<L: Label> LogisticRegression<L> {
         self.changed(|model| model.options.step_size = Some(step_size))
     }
 
-    /// Starts every fit from these values, shaped as for [`Self::from_coefficients`].
+    /// Starts every fit from these values, shaped as for [`Self::from_coefficients`]. Without a fixed step,
+    /// they are passed over where they fit worse than no coefficients at all.
     #[must_use]
     pub fn with_warm_start(self, coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
         self.changed(|model| model.options.warm_start = Some(LinearModel::new(coefficients, intercepts)))
@@ -122,7 +123,7 @@ impl<L: Label> LogisticRegression<L> {
         self.options.step_size
     }
 
-    /// The relative excess of the objective that counts as converged. The default is 1e-6, and 1e-10
+    /// The relative duality gap that counts as converged. The default is 1e-6, and 1e-10
     /// without a penalty, where the digits of the coefficients are what is wanted.
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() {
@@ -221,9 +222,10 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     fn fit_from(&mut self, samples: &Samples<'_, L>, start: Option<&LinearModel>) -> Result<FitReport> {
-        let (settings, start) =
-            (self.settings.resolve(samples, self.tolerance())?, start.or(self.options.warm_start.as_ref()));
-        let (rows, options) = (&samples.rows, &self.options);
+        let settings = self.settings.resolve(samples, self.tolerance())?;
+        let start = start.or(self.options.warm_start.as_ref());
+        let rows = &samples.rows;
+        let options = &self.options;
         let Trained { model, report, statistics } = rayon::scope(|_| train(rows, &settings, options, start))?;
         self.fitted = Some(Fitted {
             classes: samples.classes.clone(),
@@ -238,10 +240,7 @@ impl<L: Label> LogisticRegression<L> {
 
 impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let report = self.fit_from(samples, samples.rows.memo.take((0, 0)).as_ref())?;
-        let model = &self.fitted()?.model;
-        samples.rows.memo.keep((0, 0), || model.clone());
-        Ok(report)
+        self.fit_from(samples, None)
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
@@ -259,7 +258,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
 
     fn describe(&self) -> crate::Description {
         let description =
-            self.settings.describe(crate::Description::new("LogisticRegression"), &self.options);
+            self.settings.describe(crate::Description::new("LogisticRegression"), self.options.family());
         description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 

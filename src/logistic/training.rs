@@ -1,4 +1,4 @@
-//! Chooses a solver and a starting point, and runs it.
+//! Chooses a solver and a starting point, and runs it to a certificate.
 
 use super::{
     Solver,
@@ -9,21 +9,34 @@ use super::{
 use crate::{
     Error, FitReport, Result, StopReason,
     classifier::{
+        family::Family,
+        memo::WarmStart,
         progress::{Monitor, Watcher},
         samples::Rows,
         settings::{Resolved, Strength},
     },
     error::require_positive,
-    linalg::vector::group_sums,
+    linalg::{memory::require_room, used::Narrowed, vector::group_sums},
     optimize::{
-        Design, Goal, LinearModel, Loss, Method, Objective, Penalty,
-        descent::Descent,
-        gram::check_hessian_size,
-        minimize,
-        newton::{Linear, Newton, centre},
-        proximal::Proximal,
+        Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,
+        Objective, OffsetLimit, Penalty, Point, Proximal, Run, check_hessian_size,
     },
 };
+
+/// Each method's own cap on iterations. Those that converge need a fraction of it.
+const MAX_NEWTON_STEPS: usize = 500;
+const MAX_PROXIMAL_STEPS: usize = 1000;
+const MAX_DESCENT_STEPS: usize = 100_000;
+
+/// A rough fit takes one row in so many: a prime, so that classes which take turns are all sampled.
+const SAMPLE_STRIDE: usize = 13;
+/// It says something about all rows if it has this many, and this many for each parameter.
+const LEAST_SAMPLE_ROWS: usize = 2000;
+const SAMPLE_ROWS_PER_PARAMETER: usize = 15;
+/// The share of the ridge that the sample gets. It is more than its share of the rows, as it overfits more.
+const SAMPLE_RIDGE_SHARE: f64 = 0.3;
+/// Its minimum is no nearer than this to that of all rows.
+const SAMPLE_GOAL: Goal = Goal { tolerance: 1e-3, max_iterations: 10, floor: 0.0 };
 
 /// The settings that only logistic regression has.
 #[derive(Clone, Debug)]
@@ -34,6 +47,14 @@ pub(crate) struct Options {
     pub l1_ratio: f64,
     pub intercept: bool,
     pub warm_start: Option<LinearModel>,
+}
+
+impl Options {
+    /// `None` if the path of the fit is the user's own choice.
+    pub(super) fn family(&self) -> Option<Family> {
+        let family = LinearModel::family("logistic regression", self.l1_ratio, self.intercept);
+        (self.step_size.is_none() && self.warm_start.is_none()).then_some(family)
+    }
 }
 
 pub(super) struct Trained {
@@ -48,54 +69,146 @@ pub(super) fn train(
     options: &Options,
     start: Option<&LinearModel>,
 ) -> Result<Trained> {
-    let (mut penalty, mut c) = (Penalty::new(settings, options.l1_ratio)?, settings.c);
-    let unpenalised = c.is_infinite();
-    if unpenalised {
-        (penalty, c) = (Penalty::NONE, 1.0);
-    }
+    let (penalty, c) = match Penalty::new(settings, options.l1_ratio)? {
+        _ if settings.c.is_infinite() => (Penalty::NONE, 1.0),
+        penalty => (penalty, settings.c),
+    };
     if let Some(start) = start {
         start.validate(rows.class_count)?;
         rows.x.check_width(start.coefficients.ncols())?;
     }
+    let k = LinearModel::outputs(rows.class_count);
+    if options.solver == Solver::Newton && penalty.lasso == 0.0 {
+        check_hessian_size((rows.x.ncols() + 1) * k)?;
+    }
+    let mut model = LinearModel::zeros(k, rows.x.ncols())?;
+    // Inference must be able to name an empty column.
+    let infers = penalty.is_none() && k == 1 && rows.x.ncols() < MAX_EXACT_SIZE;
+    let x = if infers { Narrowed::whole(&rows.x) } else { Narrowed::of(&rows.x) };
+
+    let monitor = Monitor::new(&settings.progress, 1, rows.memo.monitor.clone());
+    let design = Design::new(x.features(), options.intercept, OffsetLimit::ROUNDING, &monitor);
+    require_room("the fit", design.working_numbers(k))?;
     let costs = settings.weights.iter().map(|weight| c * weight).collect();
     let loss = LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs };
-    let design = Design::new(rows.x.clone(), options.intercept);
-    let objective = Objective { design: &design, loss: &loss, penalty };
-    let (mut method, cap) = method(&objective, settings, options)?;
-    let floor = if unpenalised { separation::floor(&loss) } else { 0.0 };
-    let goal =
-        Goal { tolerance: settings.tolerance, max_iterations: settings.max_iterations.unwrap_or(cap), floor };
+    let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
 
-    Monitor::new(&settings.progress, 1).watch(|watcher| {
-        let ridge_only = options.solver == Solver::Auto && options.l1_ratio == 0.0 && !unpenalised;
-        let mut theta = match start {
-            Some(start) => design.theta(start),
-            None if ridge_only => from_sample(&objective, &loss, watcher)?,
-            None => null_model(&design, &loss),
+    let stamp = options.family().map(|family| rows.memo.stamp(family));
+    let earlier = stamp.as_ref().and_then(|stamp| rows.memo.take((0, 0), stamp)).map(|start| start.solution);
+    let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
+    let (point, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
+    if let Some(stamp) = &stamp {
+        rows.memo.keep((0, 0), stamp, || WarmStart { solution: point.theta.clone(), ..WarmStart::default() });
+    }
+    model.fill(0..k, &design.unshifted(&point.theta), x.columns())?;
+    let statistics = (infers && report.converged()).then(|| problem.statistics(&point)).transpose()?;
+    Ok(Trained { model, report, statistics })
+}
+
+#[derive(Clone, Copy)]
+struct Problem<'a> {
+    objective: Objective<'a>,
+    loss: &'a LogLoss,
+}
+
+impl Problem<'_> {
+    fn solve(
+        &self,
+        start: Option<Vec<f64>>,
+        settings: &Resolved,
+        options: &Options,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(Point, FitReport)> {
+        let objective = &self.objective;
+        let Objective { design, penalty, .. } = self.objective;
+        let (mut method, cap) = method(objective, settings, options)?;
+        let goal = Goal {
+            tolerance: settings.tolerance,
+            max_iterations: settings.max_iterations.unwrap_or(cap),
+            floor: if penalty.is_none() { separation::floor(self.loss) } else { 0.0 },
         };
-        let (k, size) = (loss.outputs(), theta.len());
-        centre(k, &mut theta[..if penalty.lasso > 0.0 { k } else { size }]);
-        let mut point = objective.point(theta);
-        let mut report = minimize(method.as_mut(), &objective, &mut point, goal, watcher)?;
-        let mut statistics = None;
-        if unpenalised {
-            if !watcher.aside(|watcher| separation::check(&objective, &loss, point.clone(), watcher))?
-                && report.converged()
-            {
-                report = report.with_stop_reason(StopReason::Stalled);
-            }
-            if k == 1 && size <= MAX_EXACT_SIZE && report.converged() {
-                statistics = Some(Statistics::new(
-                    &objective,
-                    &point,
-                    objective.point(null_model(&design, &loss)).loss,
-                    loss.costs.iter().sum(),
-                )?);
-            }
+        let mut run = self.begin(start, options, watcher)?;
+        run.proves = true;
+        let ending = run.approach(method.as_mut(), objective, goal, watcher)?;
+        // The gap closes at an infimum too, so it cannot tell whether there is a minimum.
+        let is_finite = !penalty.is_none()
+            || watcher.aside(|watcher| separation::check(objective, self.loss, &run.point.theta, watcher))?;
+        let certificate = Certificate { design, loss: self.loss, penalty };
+        let mut report = run.prove(ending, method.as_mut(), (objective, &certificate), goal, watcher)?;
+        if report.converged() && !is_finite {
+            report = report.with_stop_reason(StopReason::Stalled);
         }
-        centre(k, &mut point.theta[..if unpenalised { size } else { k }]);
-        Ok(Trained { model: design.model(&point.theta).finite()?, report, statistics })
-    })
+        Ok((run.point, report))
+    }
+
+    fn begin(&self, start: Option<Vec<f64>>, options: &Options, watcher: &mut Watcher<'_>) -> Result<Run> {
+        let objective = &self.objective;
+        let Penalty { ridge, lasso } = objective.penalty;
+        let samples = options.solver == Solver::Auto && ridge > 0.0 && lasso == 0.0;
+        let start = if start.is_none() && samples { self.rough_fit(watcher)? } else { start };
+        let Some(mut theta) = start else { return Ok(Run::new(objective, self.null_model())) };
+        if !objective.design.has_intercept() {
+            theta[..objective.outputs()].fill(0.0);
+        }
+        objective.centre(&mut theta);
+        let run = Run::new(objective, theta);
+        // A start from other data can be so far out that the loss has no curvature left to steer by.
+        let helps = objective.value(&run.point) <= self.null_loss() || options.step_size.is_some();
+        Ok(if helps { run } else { Run::new(objective, self.null_model()) })
+    }
+
+    fn class_totals(&self) -> Vec<f64> {
+        group_sums(&self.loss.targets, &self.loss.costs, self.loss.classes)
+    }
+
+    /// The best θ without features.
+    fn null_model(&self) -> Vec<f64> {
+        let design = self.objective.design;
+        let k = self.loss.outputs();
+        let totals = self.class_totals();
+        let mut theta = vec![0.0; design.size() * k];
+        for (intercept, total) in theta.iter_mut().zip(&totals[totals.len() - k..]) {
+            *intercept = design.constant * (total.ln() - totals[0].ln());
+        }
+        self.objective.centre(&mut theta[..k]);
+        theta
+    }
+
+    /// Its loss.
+    fn null_loss(&self) -> f64 {
+        let totals = self.class_totals();
+        let sum: f64 = totals.iter().sum();
+        if self.objective.design.has_intercept() {
+            totals.iter().map(|total| total * (sum.ln() - total.ln())).sum()
+        } else {
+            sum * (totals.len() as f64).ln()
+        }
+    }
+
+    /// For tall data, a fit of a sample saves the first few passes over all rows.
+    fn rough_fit(&self, watcher: &mut Watcher<'_>) -> Result<Option<Vec<f64>>> {
+        let Objective { design, penalty, .. } = self.objective;
+        let parameters = design.size() * self.loss.outputs();
+        if design.rows() / SAMPLE_STRIDE < (SAMPLE_ROWS_PER_PARAMETER * parameters).max(LEAST_SAMPLE_ROWS) {
+            return Ok(None);
+        }
+        let rows: Vec<usize> = (0..design.rows()).step_by(SAMPLE_STRIDE).collect();
+        let loss = &self.loss.select(&rows);
+        let penalty = Penalty { ridge: SAMPLE_RIDGE_SHARE * penalty.ridge, lasso: 0.0 };
+        let sample =
+            Problem { objective: Objective { design: &design.with_rows(&rows), loss, penalty }, loss };
+        if sample.class_totals().contains(&0.0) {
+            return Ok(None);
+        }
+        let mut run = Run::new(&sample.objective, self.null_model());
+        let mut newton = Newton::new(NewtonSystem::Auto);
+        watcher.aside(|watcher| run.approach(&mut newton, &sample.objective, SAMPLE_GOAL, watcher))?;
+        Ok(Some(run.point.theta))
+    }
+
+    fn statistics(&self, point: &Point) -> Result<Statistics> {
+        Statistics::new(&self.objective, point, self.null_loss(), self.loss.costs.iter().sum())
+    }
 }
 
 /// The method, and its own cap on iterations.
@@ -104,73 +217,39 @@ fn method(
     settings: &Resolved,
     options: &Options,
 ) -> Result<(Box<dyn Method + Send>, usize)> {
-    let (Penalty { ridge, lasso }, size) =
-        (objective.penalty, (objective.design.width() + 1) * objective.outputs());
     if options.step_size.is_some() && options.solver != Solver::GradientDescent {
-        return Err(Error::unsupported(
-            "only gradient descent takes a step size",
-            "set `Solver::GradientDescent` too",
-        ));
+        let cure = "set `Solver::GradientDescent` too";
+        return Err(Error::unsupported("only gradient descent takes a step size", cure));
     }
-    let newton = |linear| Box::new(Newton::new(linear));
+    let penalty = objective.penalty;
+    let parameters = objective.design.size() * objective.outputs();
+    let newton = |system| (Box::new(Newton::new(system)) as _, MAX_NEWTON_STEPS);
+    let proximal = || (Box::new(Proximal::default()) as _, MAX_PROXIMAL_STEPS);
     Ok(match &options.solver {
-        Solver::ProximalNewton => (Box::new(Proximal::default()), 500),
-        Solver::Auto if lasso > 0.0 => (Box::new(Proximal::default()), 500),
-        solver if lasso > 0.0 => {
-            return Err(Error::unsupported(
-                format!("{solver:?} cannot fit an L1 penalty"),
-                "use `Solver::Auto` or `ProximalNewton`",
-            ));
+        Solver::ProximalNewton => proximal(),
+        Solver::Auto if penalty.lasso > 0.0 => proximal(),
+        solver if penalty.lasso > 0.0 => {
+            let cure = "use `Solver::Auto` or `ProximalNewton`";
+            return Err(Error::unsupported(format!("{solver:?} cannot fit an L1 penalty"), cure));
         }
-        Solver::Auto if ridge == 0.0 && size <= MAX_EXACT_SIZE => (newton(Linear::Direct), 200),
-        Solver::Auto => (newton(Linear::Auto), 200),
-        Solver::Newton => check_hessian_size(size).map(|()| (newton(Linear::Direct) as _, 200))?,
-        Solver::NewtonCg => (newton(Linear::Conjugate), 200),
+        Solver::Auto if penalty.is_none() && parameters <= MAX_EXACT_SIZE => newton(NewtonSystem::Direct),
+        Solver::Auto => newton(NewtonSystem::Auto),
+        Solver::Newton => newton(NewtonSystem::Direct),
+        Solver::NewtonCg => newton(NewtonSystem::Conjugate),
         Solver::GradientDescent => {
-            options.step_size.map_or(Ok(()), |step| require_positive("the step size", step))?;
-            let c = if ridge > 0.0 { settings.c } else { 1.0 };
-            let factor = match settings.regularization.0 {
-                Strength::C(_) => 1.0,
-                Strength::SumLambda(_) => 1.0 / c,
-                Strength::MeanLambda(_) => 1.0 / (c * settings.weights.iter().sum::<f64>()),
-            };
-            (Box::new(Descent::new(options.step_size.map(|step| (step, factor)))), 100_000)
+            let fixed = options.step_size.map(|size| fixed_step(size, settings)).transpose()?;
+            (Box::new(Descent::new(fixed)), MAX_DESCENT_STEPS)
         }
     })
 }
 
-/// The best θ without features.
-fn null_model(design: &Design<'_>, loss: &LogLoss) -> Vec<f64> {
-    let (k, totals) = (loss.outputs(), group_sums(&loss.targets, &loss.costs, loss.classes));
-    let mut theta = vec![0.0; (design.width() + 1) * k];
-    for (intercept, total) in theta.iter_mut().zip(&totals[loss.classes - k..]) {
-        *intercept = design.constant * (total.ln() - totals[0].ln());
-    }
-    centre(k, &mut theta[..k]);
-    theta
-}
-
-/// For tall data, a rough fit of a sample saves the first few passes over all rows.
-fn from_sample(objective: &Objective<'_>, loss: &LogLoss, watcher: &mut Watcher<'_>) -> Result<Vec<f64>> {
-    /// A prime, so that classes which take turns are all sampled.
-    const STRIDE: usize = 13;
-    let (design, mut theta) = (objective.design, null_model(objective.design, loss));
-    if design.rows() / STRIDE >= (15 * theta.len()).max(2000) {
-        let rows: Vec<usize> = (0..design.rows()).step_by(STRIDE).collect();
-        let (design, loss) = (design.with_rows(&rows), loss.select(&rows));
-        if group_sums(&loss.targets, &loss.costs, loss.classes).iter().all(|&total| total > 0.0) {
-            let sample = Objective {
-                design: &design,
-                loss: &loss,
-                penalty: Penalty { ridge: objective.penalty.ridge * 0.3, lasso: 0.0 },
-            };
-            let (mut point, goal) =
-                (sample.point(theta), Goal { tolerance: 1e-3, max_iterations: 10, floor: 0.0 });
-            watcher.aside(|watcher| {
-                minimize(&mut Newton::new(Linear::Auto), &sample, &mut point, goal, watcher)
-            })?;
-            theta = point.theta;
-        }
-    }
-    Ok(theta)
+fn fixed_step(size: f64, settings: &Resolved) -> Result<FixedStep> {
+    require_positive("the step size", size)?;
+    let c = if settings.c.is_finite() { settings.c } else { 1.0 };
+    let factor = match settings.regularization.0 {
+        Strength::C(_) => 1.0,
+        Strength::SumLambda(_) => 1.0 / c,
+        Strength::MeanLambda(_) => 1.0 / (c * settings.weights.iter().sum::<f64>()),
+    };
+    Ok(FixedStep { size, factor })
 }

@@ -10,7 +10,7 @@ use ndarray::ArrayView1;
 use rayon::prelude::*;
 
 use super::truth::any_number;
-use crate::{Result, linalg::vector::spread};
+use crate::{Result, linalg::vector::evenly_spaced};
 
 const CHUNK_ROWS: usize = 1 << 19;
 const BUCKET_ROWS: usize = 1 << 14;
@@ -77,7 +77,8 @@ pub(super) fn count_pairs(
     is_positive: impl Fn(usize) -> bool + Sync,
 ) -> Result<PairCounts> {
     let buckets = (scores.len() / BUCKET_ROWS).clamp(1, MAX_BUCKETS);
-    let mut sample: Vec<u64> = spread(scores.len(), 32 * buckets).map(|row| key(scores[row])).collect();
+    let mut sample: Vec<u64> =
+        evenly_spaced(scores.len(), 32 * buckets).map(|row| key(scores[row])).collect();
     sample.sort_unstable();
     let cells = Cells::new(&sample, 256 * buckets);
     let bucket_of_cell: Vec<u8> =

@@ -86,7 +86,8 @@ impl<C> GridSearch<C> {
         self.changed(|runner| runner.cache_megabytes = megabytes)
     }
 
-    /// Sets a callback that hears of each finished fit, and cancels the search by returning `Break`.
+    /// Sets a callback that hears of each finished fit, and cancels the search by returning `Break`. During
+    /// long fits it hears the same again a few times a second, so that it can cancel those too.
     #[must_use]
     pub fn with_progress(
         self,
@@ -174,14 +175,14 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
                 "search those apart from the others",
             ));
         }
-        let mut results = self.runner.evaluate(&self.candidates, samples)?;
+        let (mut results, memo) = self.runner.evaluate(&self.candidates, samples)?;
         let best_index = self.ranked(&results)[0];
         if results[best_index].error().is_some() {
             results.swap_remove(0).into_result()?;
         }
-        let (mut best, mut samples) = (self.candidates[best_index].clone(), samples.clone());
-        samples.rows.memo =
-            crate::classifier::memo::Memo::for_chain(self.runner.budget_bytes(&samples), 1, false);
+        let mut best = self.candidates[best_index].clone();
+        let mut samples = samples.clone();
+        samples.rows.memo = memo;
         let report = best.fit_samples(&samples)?;
         self.fitted = Some(Fitted { results, best_index, best });
         Ok(report)

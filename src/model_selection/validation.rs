@@ -85,7 +85,7 @@ impl CrossValidation {
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Evaluation> {
-        self.runner.evaluate(std::slice::from_ref(model), &self.samples(&x, y)?)?.remove(0).into_result()
+        self.runner.evaluate(std::slice::from_ref(model), &self.samples(&x, y)?)?.0.remove(0).into_result()
     }
 
     /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of

@@ -7,17 +7,23 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Design, point::apply_curvature};
+use super::{design::Design, point::apply_curvature};
 use crate::linalg::{
     CsrMatrix,
     aligned::Aligned,
-    moments::{part_count, reduce_parts},
+    parts::{part_count, reduce_parts},
     simd::{Simd, dispatch, lanes},
     vector::{dot, sparse_add, sparse_dot},
 };
 
 /// The most that the Hessian's trace may exceed the ridge by, before `f32` errors drown the ridge.
 const MAX_CONDITION: f64 = 1e6;
+/// The largest ‖x‖² must be in this range, for `f32` to hold every product.
+const MODERATE_SQUARES: Range<f64> = 1e-6..1e6;
+/// The values that one task converts.
+const TASK_VALUES: usize = 100_000;
+/// The vectors of a row's scores that stay in registers at a time.
+const GROUP_VECTORS: usize = 4;
 
 pub(super) struct Compact {
     /// The features, in places from 1 on. Place 0 is the constant's.
@@ -36,8 +42,9 @@ fn spacing(outputs: usize) -> usize {
 
 impl Compact {
     pub(super) fn new(design: &Design<'_>, outputs: usize) -> Self {
-        let (mut counts, mut reader, mut largest_square) =
-            (vec![0u32; design.width()], design.reader(), 0.0f64);
+        let mut counts = vec![0u32; design.width()];
+        let mut largest_square = 0.0f64;
+        let mut reader = design.reader();
         for row in 0..design.rows() {
             let row = reader.row(row);
             row.for_each(|column, _| counts[column] = counts[column].saturating_add(1));
@@ -45,12 +52,14 @@ impl Compact {
         }
         let mut origins: Vec<usize> =
             (0..=counts.len()).filter(|&at| at == 0 || counts[at - 1] > 0).collect();
+        // The order of magnitude of the count is enough, and keeps neighbours together.
         origins[1..].sort_by_key(|&at| counts[at - 1].leading_zeros());
-        origins.iter().zip(0..).skip(1).for_each(|(&at, place)| counts[at - 1] = place);
+        let mut places = counts;
+        origins.iter().zip(0..).skip(1).for_each(|(&at, place)| places[at - 1] = place);
         let mut rows = CsrMatrix::with_capacity(origins.len() * spacing(outputs), design.stored);
         for row in 0..design.rows() {
             reader.row(row).for_each(|column, value| {
-                rows.push(counts[column] as usize * spacing(outputs), value as f32)
+                rows.push(places[column] as usize * spacing(outputs), value as f32)
             });
             rows.end_row();
         }
@@ -59,28 +68,38 @@ impl Compact {
 
     /// Whether `f32` is precise enough for these curvatures.
     pub(super) fn suits(&self, curvatures: &[f64], ridge: f64) -> bool {
-        (1e-6..1e6).contains(&self.largest_square)
+        MODERATE_SQUARES.contains(&self.largest_square)
             && self.largest_square * curvatures.iter().sum::<f64>() < MAX_CONDITION * ridge
     }
 
     /// Xᵀ·D·X·v.
     pub(super) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
-        let (k, scale) = (curvatures.len() / self.rows.nrows(), dot(v, v).sqrt().max(f64::MIN_POSITIVE));
-        let mut product = vec![0.0; v.len()];
-        if k == 1 {
-            let pairs = self.sum(1, 2 * self.origins.len(), |rows, pairs| {
-                let inputs = self.origins.iter().map(|&origin| (v[origin] * scale.recip()) as f32);
-                pairs.as_chunks_mut::<2>().0.iter_mut().zip(inputs).for_each(|(pair, input)| pair[0] = input);
-                self.add_one(rows, curvatures, pairs);
-            });
-            for (pair, &origin) in pairs.as_chunks::<2>().0.iter().zip(&self.origins) {
-                product[origin] = scale * f64::from(pair[1]);
-            }
-            return product;
+        // A vector of length 1 is within the range of `f32`.
+        let scale = dot(v, v).sqrt().max(f64::MIN_POSITIVE);
+        match curvatures.len() / self.rows.nrows() {
+            1 => self.product_for_one(curvatures, v, scale),
+            k => self.product_for_many(k, curvatures, v, scale),
         }
+    }
+
+    fn product_for_one(&self, curvatures: &[f64], v: &[f64], scale: f64) -> Vec<f64> {
+        let mut product = vec![0.0; v.len()];
+        let pairs = self.sum(1, 2 * self.origins.len(), |rows, pairs| {
+            let inputs = self.origins.iter().map(|&origin| (v[origin] * scale.recip()) as f32);
+            pairs.as_chunks_mut::<2>().0.iter_mut().zip(inputs).for_each(|(pair, input)| pair[0] = input);
+            self.add_one(rows, curvatures, pairs);
+        });
+        for (pair, &origin) in pairs.as_chunks::<2>().0.iter().zip(&self.origins) {
+            product[origin] = scale * f64::from(pair[1]);
+        }
+        product
+    }
+
+    fn product_for_many(&self, k: usize, curvatures: &[f64], v: &[f64], scale: f64) -> Vec<f64> {
+        let mut product = vec![0.0; v.len()];
         let stride = dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd)));
         let mut input = Aligned::<f32>::zeros(self.origins.len() * stride);
-        input.par_chunks_mut(stride).zip(&self.origins).with_min_len(1 + 100_000 / stride).for_each(
+        input.par_chunks_mut(stride).zip(&self.origins).with_min_len(1 + TASK_VALUES / stride).for_each(
             |(out, origin)| {
                 out.iter_mut()
                     .zip(&v[origin * k..][..k])
@@ -114,7 +133,9 @@ impl Compact {
             a.iter_mut().zip(&*b).for_each(|(a, b)| *a += b);
             a
         };
-        let parts = part_count(self.rows.values().len() * outputs, 3 * length / 2 / spacing(outputs));
+        // A part's sums are cleared and added, at half the bytes of a value that is read.
+        let overhead = 3 * (length / spacing(outputs)) / 2;
+        let parts = part_count(self.rows.values().len() * outputs, overhead);
         reduce_parts(0..self.rows.nrows(), parts, &part, &merge)
     }
 
@@ -137,9 +158,11 @@ impl Compact {
         sums: &mut [f32],
     ) {
         let k = curvatures.len() / self.rows.nrows();
-        let (mut along, mut wide) = (Aligned::<f32>::zeros(stride), vec![0.0; k]);
+        let mut along = Aligned::<f32>::zeros(stride);
+        let mut wide = vec![0.0; k];
         dispatch!(|simd| for row in rows.clone() {
-            let (along, entries) = (&mut *along, self.rows.row(row));
+            let along = &mut *along;
+            let entries = self.rows.row(row);
             along.iter_mut().zip(input).for_each(|(along, intercept)| *along = self.constant * intercept);
             by_groups::<_, false>(simd, entries, along, input, &mut []);
             wide.iter_mut().zip(&*along).for_each(|(wide, &along)| *wide = along.into());
@@ -163,16 +186,17 @@ fn by_groups<S: Simd, const SCATTER: bool>(
     input: &[f32],
     sums: &mut [f32],
 ) {
-    let (own, input, sums) =
-        (S::as_mut_simd_f32s(own).0, S::as_simd_f32s(input).0, S::as_mut_simd_f32s(sums).0);
+    let own = S::as_mut_simd_f32s(own).0;
+    let input = S::as_simd_f32s(input).0;
+    let sums = S::as_mut_simd_f32s(sums).0;
     let stride = own.len();
-    for (at, own) in own.chunks_mut(4).enumerate() {
-        let place = (stride, 4 * at);
+    for (at, own) in own.chunks_mut(GROUP_VECTORS).enumerate() {
+        let place = (stride, GROUP_VECTORS * at);
         match own.len() {
             1 => group::<S, SCATTER, 1>(simd, entries, place, own, input, sums),
             2 => group::<S, SCATTER, 2>(simd, entries, place, own, input, sums),
             3 => group::<S, SCATTER, 3>(simd, entries, place, own, input, sums),
-            _ => group::<S, SCATTER, 4>(simd, entries, place, own, input, sums),
+            _ => group::<S, SCATTER, GROUP_VECTORS>(simd, entries, place, own, input, sums),
         }
     }
 }
@@ -188,7 +212,8 @@ fn group<S: Simd, const SCATTER: bool, const N: usize>(
 ) {
     let mut held: [S::f32s; N] = std::array::from_fn(|k| own[k]);
     for (&place, &value) in places.iter().zip(values) {
-        let (at, value) = (place as usize * stride + offset, simd.splat_f32s(value));
+        let at = place as usize * stride + offset;
+        let value = simd.splat_f32s(value);
         if SCATTER {
             for (sum, &held) in sums[at..at + N].iter_mut().zip(&held) {
                 *sum = simd.mul_add_e_f32s(value, held, *sum);

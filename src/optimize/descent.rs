@@ -1,72 +1,113 @@
 //! Gradient descent.
 //!
 //! With a line search it descends in centred and scaled coordinates, and with a fixed step in the
-//! raw ones. A small gradient proves nothing, so whenever progress is slow the Newton decrement is
-//! computed to judge convergence. It is never used to step.
+//! raw ones. A small gradient says little, so whenever progress is slow a Newton direction is computed
+//! to estimate the excess, and to give the certificate its dual point.
+//!
+//! Descent cannot cross the narrow valleys that far rows and dependent columns make. Where the line
+//! search does not finish, Newton's method does. A fixed step is always left to itself.
 
 use super::{
-    Method, Objective, Point, Step,
-    newton::{Linear, Newton},
+    line::{Accuracy, Line},
+    newton::{Newton, NewtonSystem},
+    point::{Objective, Point},
     preconditioner::Preconditioner,
+    run::{Aim, Method, Step},
 };
-use crate::{Error, Result, classifier::progress::Watcher, linalg::vector::dot};
+use crate::{Error, Result, linalg::vector::dot};
 
 /// A fixed step that has raised the objective this often is too long.
 const MAX_RISES: usize = 20;
+/// A relative rise of the objective that is more than rounding.
+const REAL_RISE: f64 = 1e-12;
+/// A loose search zigzags less than an exact one.
+const ACCURACY: Accuracy = Accuracy { flatness: 0.5, expands: false };
+/// The steps between two estimates: these, and one more for every so many that were taken.
+const LEAST_PAUSE: usize = 5;
+const STEPS_PER_PAUSE: usize = 8;
+/// The steps with a line search after which Newton's method takes over.
+const PATIENCE: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub(crate) struct FixedStep {
+    /// As the user gave it.
+    pub size: f64,
+    /// What takes it from the user's spelling of the objective to this one.
+    pub factor: f64,
+}
 
 pub(crate) struct Descent {
-    /// The step as the caller gave it, and the factor that takes it to this objective.
-    fixed: Option<(f64, f64)>,
+    fixed: Option<FixedStep>,
     scaling: Option<Preconditioner>,
     /// The length that the last search found.
     length: f64,
     rises: usize,
     steps: usize,
-    next_check: usize,
+    next_estimate: usize,
+    newton: Newton,
 }
 
 impl Descent {
-    pub(crate) fn new(fixed: Option<(f64, f64)>) -> Self {
-        Self { fixed, scaling: None, length: 1.0, rises: 0, steps: 0, next_check: 0 }
+    pub(crate) fn new(fixed: Option<FixedStep>) -> Self {
+        let newton = Newton::new(NewtonSystem::Auto);
+        Self { fixed, scaling: None, length: 1.0, rises: 0, steps: 0, next_estimate: 0, newton }
+    }
+
+    fn take_fixed_step(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &mut Point,
+        step: FixedStep,
+    ) -> Result<()> {
+        let before = objective.value(point);
+        let mut direction = objective.gradient(point);
+        direction.iter_mut().for_each(|value| *value *= -step.size * step.factor);
+        Line::new(objective, point, &direction).advance();
+        let after = objective.value(point);
+        self.rises += usize::from(after > before * (1.0 + REAL_RISE));
+        if after.is_finite() && self.rises <= MAX_RISES {
+            Ok(())
+        } else {
+            Err(Error::Diverged { step: step.size })
+        }
+    }
+
+    /// Returns whether the point moved.
+    fn search(&mut self, objective: &Objective<'_>, point: &mut Point) -> Result<bool> {
+        let scaling = match &mut self.scaling {
+            Some(scaling) => scaling,
+            none => none.insert(Preconditioner::diagonal(objective, point, 0.0)?),
+        };
+        let gradient = objective.gradient(point);
+        let mut direction = vec![0.0; gradient.len()];
+        scaling.apply(objective.outputs(), &gradient, &mut direction);
+        direction.iter_mut().for_each(|value| *value *= -self.length);
+        self.length *= Line::new(objective, point, &direction).search(dot(&gradient, &direction), ACCURACY);
+        Ok(self.length > 0.0)
     }
 }
 
 impl Method for Descent {
-    fn step(
-        &mut self,
-        objective: &Objective<'_>,
-        point: &mut Point,
-        enough: f64,
-        watcher: &mut Watcher<'_>,
-    ) -> Result<Step> {
-        let (before, gradient) = (objective.value(point), objective.gradient(point));
-        let mut direction = gradient.clone();
-        let mut moved = true;
-        if let Some((step, factor)) = self.fixed {
-            direction.iter_mut().for_each(|value| *value *= -step * factor);
-            objective.advance(point, &direction);
-            let after = objective.value(point);
-            self.rises += usize::from(after > before * (1.0 + 1e-12));
-            if !after.is_finite() || self.rises > MAX_RISES {
-                return Err(Error::Diverged { step });
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
+        let before = objective.value(point);
+        let moved = match self.fixed {
+            Some(step) => self.take_fixed_step(objective, point, step).map(|()| true)?,
+            None if aim.is_careful() || self.steps >= PATIENCE => {
+                return self.newton.step(objective, point, aim);
             }
-        } else {
-            let scaling = match &mut self.scaling {
-                Some(scaling) => scaling,
-                none => none.insert(Preconditioner::diagonal(objective, point, 0.0)?),
-            };
-            scaling.apply(objective.outputs(), &gradient, &mut direction);
-            direction.iter_mut().for_each(|value| *value *= -self.length);
-            self.length *= objective.search(point, &direction, dot(&gradient, &direction), 0.5);
-            moved = self.length > 0.0;
-        }
+            None => self.search(objective, point)?,
+        };
         self.steps += 1;
-        if moved && (self.steps < self.next_check || before - objective.value(point) > enough) {
-            return Ok(Step { excess: None, moved });
+        let is_slow = before - objective.value(point) <= aim.excess;
+        if moved && !(is_slow && self.steps >= self.next_estimate) {
+            return Ok(Step { excess: None, dual: None, moved });
         }
-        self.next_check = self.steps + 5 + self.steps / 8;
-        let newton = Newton::new(Linear::Auto).direction(objective, point, f64::INFINITY, watcher)?;
+        self.next_estimate = self.steps + LEAST_PAUSE + self.steps / STEPS_PER_PAUSE;
+        let newton = self.newton.direction(objective, point, aim)?;
         // No Newton step follows, so the estimate gets a margin of two.
-        Ok(Step { excess: newton.trusted.then_some(newton.decrement), moved })
+        let excess = newton.solved.then_some(newton.decrement);
+        let dual =
+            aim.wants_dual(excess).then(|| Line::new(objective, point, &newton.step).predicted_slopes());
+        Ok(Step { excess, dual, moved })
     }
 }

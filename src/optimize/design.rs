@@ -1,53 +1,88 @@
 //! The rows as the linear solvers see them: a constant for the intercept, then the features.
 //!
-//! A column whose offset dwarfs its spread would cancel against the intercept in every sum. Such
+//! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
 //! columns are shifted as each row is read, which changes nothing but the intercept.
 
-use super::LinearModel;
+use super::offsets::{OffsetLimit, offsets};
 use crate::{
     Features,
-    linalg::{Row, RowReader, moments::Moments, packed::Layout, vector::spread},
+    classifier::progress::Monitor,
+    linalg::{
+        Row, RowReader, cycles,
+        packed::Layout,
+        vector::{evenly_spaced, median},
+    },
 };
 
-/// Rows from which offsets are estimated.
-const SAMPLE_ROWS: usize = 256;
-/// A column is shifted if its mean is more than this many standard deviations from 0.
-const OFFSET_LIMIT: f64 = 8.0;
+/// The rows from which the size of a row is estimated.
+const SAMPLE_ROWS: usize = 4096;
+/// A design is *wide* if a Hessian over this share of its rows costs more than so many passes.
+const CURVED_SHARE: f64 = 0.2;
+const WIDE_PASSES: f64 = 100.0;
+/// The vectors as long as θ, and as long as the scores, that Newton's method holds at once.
+const PARAMETER_VECTORS: usize = 12;
+const SCORE_VECTORS: usize = 8;
+
+/// Some of the columns.
+#[derive(Clone)]
+struct Subset {
+    /// Ascending.
+    columns: Vec<usize>,
+    /// For sparse rows, the place among `columns` of each column of all, or [`UNUSED`].
+    places: Vec<u32>,
+}
+
+const UNUSED: u32 = u32::MAX;
 
 #[derive(Clone)]
 pub(crate) struct Design<'a> {
     x: Features<'a>,
     layout: Layout,
-    /// The ascending columns of `x` that are in use and, for sparse rows, the place of each column
-    /// of `x` among them. `None` means all.
-    subset: Option<(Vec<usize>, Vec<u32>)>,
+    subset: Option<Subset>,
     /// 1, or 0 for a model without an intercept.
     pub constant: f64,
     /// The stored values of all rows.
     pub stored: usize,
+    /// Counts the work on these rows, and may cancel it.
+    pub monitor: &'a Monitor,
 }
 
-const UNUSED: u32 = u32::MAX;
-
 impl<'a> Design<'a> {
-    pub(crate) fn new(x: Features<'a>, intercept: bool) -> Self {
-        let mut shift = Vec::new();
-        if intercept {
-            let rows: Vec<usize> = spread(x.nrows(), SAMPLE_ROWS).collect();
-            let Moments { means, variances } = Moments::of(&x.select(&rows), &vec![1.0; rows.len()]);
-            // A small constant in the sample is nearly always a rare indicator that was standardised.
-            let far = |&(column, mean): &(u32, f64)| match variances[column as usize] {
-                0.0 => mean.abs() > 1.0,
-                variance => mean.abs() > OFFSET_LIMIT * variance.sqrt(),
-            };
-            shift.extend((0..).zip(means).filter(far));
-        }
-        Self::shifted(x, intercept, shift)
+    pub(crate) fn new(x: Features<'a>, intercept: bool, limit: OffsetLimit, monitor: &'a Monitor) -> Self {
+        Self::with_shift(x, intercept, Vec::new(), monitor).without_offsets(limit)
     }
 
-    pub(crate) fn shifted(x: Features<'a>, intercept: bool, shift: Vec<(u32, f64)>) -> Self {
-        let (stored, layout) = (x.stored(), Layout { shift, sparse: x.is_sparse() });
-        Self { x, layout, subset: None, constant: f64::from(intercept), stored }
+    /// Shifts the columns that lie too far from 0, if there is an intercept to make up for that.
+    pub(crate) fn without_offsets(mut self, limit: OffsetLimit) -> Self {
+        if self.has_intercept() {
+            self.layout.shift = offsets(&self.x, limit);
+        }
+        self
+    }
+
+    pub(crate) fn with_shift(
+        x: Features<'a>,
+        intercept: bool,
+        shift: Vec<(u32, f64)>,
+        monitor: &'a Monitor,
+    ) -> Self {
+        let layout = Layout { shift, sparse: x.is_sparse() };
+        Self { stored: x.stored(), x, layout, subset: None, constant: f64::from(intercept), monitor }
+    }
+
+    pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
+        let x = self.x.select(rows);
+        Self { stored: x.stored(), x, ..self.clone() }
+    }
+
+    /// The given ascending features only.
+    pub(crate) fn with_columns(&self, columns: Vec<usize>) -> Self {
+        let mut places = Vec::new();
+        if self.is_sparse() {
+            places = vec![UNUSED; self.width()];
+            columns.iter().zip(0..).for_each(|(&column, place)| places[column] = place);
+        }
+        Self { subset: Some(Subset { columns, places }), ..self.clone() }
     }
 
     pub(crate) fn shift(&self) -> &[(u32, f64)] {
@@ -60,38 +95,59 @@ impl<'a> Design<'a> {
 
     /// The number of features.
     pub(crate) fn width(&self) -> usize {
-        self.subset.as_ref().map_or(self.x.ncols(), |subset| subset.0.len())
+        self.subset.as_ref().map_or(self.x.ncols(), |subset| subset.columns.len())
+    }
+
+    /// The parameters of one output: the intercept and the weights.
+    pub(crate) fn size(&self) -> usize {
+        self.width() + 1
+    }
+
+    pub(crate) fn outputs_of(&self, theta: &[f64]) -> usize {
+        theta.len() / self.size()
+    }
+
+    pub(crate) fn has_intercept(&self) -> bool {
+        self.constant != 0.0
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
         self.layout.sparse
     }
 
-    /// Whether a Hessian is so dear that coordinate ascent on the dual should be tried first.
+    /// About how many numbers a solver holds at once.
+    pub(crate) fn working_numbers(&self, outputs: usize) -> usize {
+        (PARAMETER_VECTORS * self.size() + SCORE_VECTORS * self.rows()).saturating_mul(outputs)
+    }
+
+    /// The cycles that one product with the design takes.
+    pub(crate) fn pass_cycles(&self) -> f64 {
+        let value = if self.is_sparse() { cycles::PASS_SPARSE_VALUE } else { cycles::PASS_DENSE_VALUE };
+        value * self.stored as f64 + cycles::PASS_ROW * self.rows() as f64
+    }
+
+    /// The same for a Gram matrix over a `share` of the rows, with its factorisation.
+    pub(crate) fn factor_cycles(&self, share: f64) -> f64 {
+        let rows = self.rows() as f64;
+        let size = self.size() as f64;
+        let products = if self.is_sparse() {
+            cycles::GRAM_SPARSE_PAIR * (self.stored as f64).powi(2) / rows
+        } else {
+            cycles::GRAM_DENSE_ENTRY * rows * size * size
+        };
+        share * products + cycles::CHOLESKY_CUBE * size.powi(3) + cycles::CHOLESKY_ENTRY * size * size
+    }
+
+    /// Whether a Hessian is so dear that methods without one should be tried first.
     pub(crate) fn is_wide(&self) -> bool {
-        self.gram_cost(0.2) > 100.0 * self.pass_cost()
-    }
-
-    pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
-        let x = self.x.select(rows);
-        Self { stored: x.stored(), x, ..self.clone() }
-    }
-
-    /// The given ascending features only.
-    pub(crate) fn with_columns(&self, columns: Vec<usize>) -> Self {
-        let mut places = vec![UNUSED; if self.is_sparse() { self.width() } else { 0 }];
-        if self.is_sparse() {
-            columns.iter().zip(0..).for_each(|(&column, place)| places[column] = place);
-        }
-        Self { subset: Some((columns, places)), ..self.clone() }
+        self.factor_cycles(CURVED_SHARE) > WIDE_PASSES * self.pass_cycles()
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
-        let plain = self.subset.is_none() && self.shift().is_empty();
         Reader {
             x: &self.x,
             rows: self.x.reader(),
-            plain,
+            plain: self.subset.is_none() && self.shift().is_empty(),
             layout: &self.layout,
             subset: self.subset.as_ref(),
             columns: Vec::new(),
@@ -99,49 +155,57 @@ impl<'a> Design<'a> {
         }
     }
 
+    fn sample_squares(&self) -> Vec<f64> {
+        let mut reader = self.reader();
+        let square = |row| reader.row(row).values.iter().map(|value| value * value).sum();
+        evenly_spaced(self.rows(), SAMPLE_ROWS).map(square).collect()
+    }
+
     /// The mean of ‖x‖² over a sample of the rows.
     pub(crate) fn mean_square(&self) -> f64 {
-        let (rows, mut reader) = (spread(self.rows(), 16 * SAMPLE_ROWS), self.reader());
-        let count = rows.clone().count() as f64;
-        rows.map(|row| reader.row(row).values.iter().map(|value| value * value).sum::<f64>() / count).sum()
+        let squares = self.sample_squares();
+        squares.iter().map(|square| square / squares.len() as f64).sum()
     }
 
-    /// The model that θ stands for on the rows as they were given.
-    pub(crate) fn model(&self, theta: &[f64]) -> LinearModel {
-        let outputs = theta.len() / (self.width() + 1);
-        let coefficients = ndarray::Array2::from_shape_fn((outputs, self.width()), |(output, column)| {
-            theta[(column + 1) * outputs + output]
-        });
-        self.unshifted(coefficients, |output| theta[output])
+    /// The median of ‖x‖² over a sample of the rows that are not 0, which no far row sways; or else 1.
+    pub(crate) fn typical_square(&self) -> f64 {
+        let mut squares = self.sample_squares();
+        squares.retain(|&square| square > 0.0);
+        median(&mut squares).unwrap_or(1.0)
     }
 
-    /// The same, from a θ of one column for each output.
-    pub(crate) fn stacked(&self, thetas: &[Vec<f64>]) -> LinearModel {
-        let coefficients =
-            ndarray::Array2::from_shape_fn((thetas.len(), self.width()), |(output, column)| {
-                thetas[output][column + 1]
-            });
-        self.unshifted(coefficients, |output| thetas[output][0])
+    /// θ for the rows as they were given.
+    pub(crate) fn unshifted(&self, theta: &[f64]) -> Vec<f64> {
+        self.add_shift(theta, -1.0)
     }
 
-    fn unshifted(&self, coefficients: ndarray::Array2<f64>, intercept: impl Fn(usize) -> f64) -> LinearModel {
-        let intercepts = coefficients
-            .outer_iter()
-            .enumerate()
-            .map(|(output, weights)| intercept(output) - self.offset(weights));
-        LinearModel { intercepts: intercepts.collect(), coefficients }
+    /// The inverse of [`Self::unshifted`].
+    pub(crate) fn shifted(&self, theta: &[f64]) -> Vec<f64> {
+        self.add_shift(theta, 1.0)
     }
 
-    /// The inverse of [`Self::model`].
-    pub(crate) fn theta(&self, model: &LinearModel) -> Vec<f64> {
-        let outputs = model.intercepts.iter().zip(model.coefficients.outer_iter());
-        let intercepts =
-            outputs.map(|(intercept, weights)| self.constant * (intercept + self.offset(weights)));
-        intercepts.chain(model.coefficients.t().iter().copied()).collect()
+    /// θ after the rounding that its intercepts suffer on their way to the user.
+    pub(crate) fn as_stated(&self, theta: &[f64]) -> Vec<f64> {
+        self.shifted(&self.unshifted(theta))
     }
 
-    fn offset(&self, weights: ndarray::ArrayView1<'_, f64>) -> f64 {
-        self.shift().iter().map(|&(column, by)| weights[column as usize] * by).sum()
+    /// Adds `sign` · w·shift to each intercept, with one rounding at the end (Ogita, Rump and Oishi, 2005).
+    fn add_shift(&self, theta: &[f64], sign: f64) -> Vec<f64> {
+        let k = self.outputs_of(theta);
+        let mut result = theta.to_vec();
+        for (output, intercept) in result[..k].iter_mut().enumerate() {
+            let mut lost = 0.0;
+            for &(column, offset) in self.shift() {
+                let weight = sign * theta[(column as usize + 1) * k + output];
+                let term = weight * offset;
+                let sum = *intercept + term;
+                let taken = sum - *intercept;
+                lost += weight.mul_add(offset, -term) + (*intercept - (sum - taken)) + (term - taken);
+                *intercept = sum;
+            }
+            *intercept += lost;
+        }
+        result
     }
 }
 
@@ -149,9 +213,10 @@ impl<'a> Design<'a> {
 pub(crate) struct Reader<'a> {
     x: &'a Features<'a>,
     rows: RowReader<'a>,
+    /// Whether rows are lent as they are stored.
     plain: bool,
     layout: &'a Layout,
-    subset: Option<&'a (Vec<usize>, Vec<u32>)>,
+    subset: Option<&'a Subset>,
     columns: Vec<u32>,
     values: Vec<f64>,
 }
@@ -159,7 +224,13 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     #[inline(always)]
     pub(crate) fn row(&mut self, index: usize) -> Row<'_> {
-        if self.plain { self.rows.row(index) } else { self.altered(index) }
+        if self.plain {
+            self.rows.row(index)
+        } else if self.layout.sparse {
+            self.altered_sparse(index)
+        } else {
+            self.altered_dense(index)
+        }
     }
 
     /// Announces a row that will soon be read.
@@ -169,26 +240,32 @@ impl Reader<'_> {
     }
 
     #[inline(never)]
-    fn altered(&mut self, index: usize) -> Row<'_> {
+    fn altered_sparse(&mut self, index: usize) -> Row<'_> {
         let Self { rows, layout, subset, columns, values, .. } = self;
         let row = rows.row(index);
-        if row.columns.is_some() {
-            let (most, mut count) = (row.values.len() + layout.shift.len() + 1, 0);
-            columns.resize(most, 0);
-            values.resize(most, 0.0);
-            layout.for_each_shifted(row, |column, value| {
-                let place = subset.map_or(column as u32, |subset| subset.1[column]);
-                (columns[count], values[count]) = (place, value);
-                count += usize::from(place != UNUSED);
-            });
-            return Row { columns: Some(&columns[..count]), values: &values[..count] };
-        }
+        let most = row.values.len() + layout.shift.len() + 1;
+        columns.resize(most, 0);
+        values.resize(most, 0.0);
+        let mut count = 0;
+        layout.for_each_shifted(row, |column, value| {
+            // An unused entry is written too, and then overwritten, which spares a branch.
+            let place = subset.map_or(column as u32, |subset| subset.places[column]);
+            columns[count] = place;
+            values[count] = value;
+            count += usize::from(place != UNUSED);
+        });
+        Row { columns: Some(&columns[..count]), values: &values[..count] }
+    }
+
+    #[inline(never)]
+    fn altered_dense(&mut self, index: usize) -> Row<'_> {
+        let Self { rows, layout, subset, values, .. } = self;
         values.clear();
-        values.extend_from_slice(row.values);
-        layout.shift.iter().for_each(|&(column, by)| values[column as usize] -= by);
-        if let Some((kept, _)) = subset {
-            kept.iter().enumerate().for_each(|(place, &column)| values[place] = values[column]);
-            values.truncate(kept.len());
+        values.extend_from_slice(rows.row(index).values);
+        layout.shift.iter().for_each(|&(column, offset)| values[column as usize] -= offset);
+        if let Some(Subset { columns, .. }) = subset {
+            columns.iter().enumerate().for_each(|(place, &column)| values[place] = values[column]);
+            values.truncate(columns.len());
         }
         Row { columns: None, values }
     }

@@ -1,11 +1,19 @@
 //! A fitted linear model without its labels.
 
+use std::ops::Range;
+
 use ndarray::{Array1, Array2};
 
 use crate::{
     Error, Features, Label, Result,
-    classifier::{classes::Classes, decomposition::against_rest, scores::finite_scores},
+    classifier::{
+        classes::Classes,
+        decomposition::against_rest,
+        family::{Family, Setting},
+        scores::finite_scores,
+    },
     error::{require, require_length},
+    linalg::memory::zero_coefficients,
 };
 
 /// One row of coefficients for two classes, or else one for each class, in standard layout.
@@ -26,14 +34,53 @@ impl LinearModel {
         Self { coefficients: coefficients.as_standard_layout().into_owned(), intercepts }
     }
 
+    /// The family of the linear models of one `kind` with these settings.
+    pub(crate) fn family(kind: &'static str, l1_ratio: f64, intercept: bool) -> Family {
+        Family::of(kind).with([Setting::Number(Some(l1_ratio)), Setting::Flag(intercept)])
+    }
+
+    /// A model to be filled in. Making it first gives a quick refusal if it is too large.
+    pub(crate) fn zeros(outputs: usize, width: usize) -> Result<Self> {
+        Ok(Self { coefficients: zero_coefficients(outputs, width)?, intercepts: Array1::zeros(outputs) })
+    }
+
+    /// Sets some outputs from their θ, which has a row for each of `columns`.
+    pub(crate) fn fill(
+        &mut self,
+        outputs: Range<usize>,
+        theta: &[f64],
+        columns: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        if !theta.iter().all(|value| value.is_finite()) {
+            return Err(Error::Overflow { what: "the solution" });
+        }
+        let (intercepts, weights) = theta.split_at(outputs.len());
+        outputs.clone().zip(intercepts).for_each(|(output, &value)| self.intercepts[output] = value);
+        for (column, weights) in columns.zip(weights.chunks(outputs.len())) {
+            for (output, &weight) in outputs.clone().zip(weights) {
+                // Zeros are there already, on pages that need never be touched.
+                if weight != 0.0 {
+                    self.coefficients[[output, column]] = weight;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The inverse of [`Self::fill`], for all outputs.
+    pub(crate) fn theta(&self, columns: impl Iterator<Item = usize>) -> Vec<f64> {
+        let weights = columns.flat_map(|column| self.coefficients.column(column));
+        self.intercepts.iter().chain(weights).copied().collect()
+    }
+
     /// A model that a caller states, with its classes.
     pub(crate) fn given<L: Label>(
         classes: impl crate::AsVector<Elem = L>,
         coefficients: Array2<f64>,
         intercepts: Array1<f64>,
     ) -> Result<(Classes<L>, Self)> {
-        let (classes, model) =
-            (Classes::given(classes.as_vector().to_vec())?, Self::new(coefficients, intercepts));
+        let classes = Classes::given(classes.as_vector().to_vec())?;
+        let model = Self::new(coefficients, intercepts);
         model.validate(classes.len()).map(|()| (classes, model))
     }
 
@@ -49,6 +96,7 @@ impl LinearModel {
         self.coefficients.iter().chain(&self.intercepts).all(|value| value.is_finite())
     }
 
+    #[cfg(feature = "io")]
     pub(crate) fn finite(self) -> Result<Self> {
         if self.is_finite() { Ok(self) } else { Err(Error::Overflow { what: "the solution" }) }
     }

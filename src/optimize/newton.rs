@@ -1,20 +1,23 @@
-//! Newton's method, for a smooth loss with a ridge.
+//! Newton's method, for a smooth loss with a ridge (Nocedal and Wright, Numerical Optimization, 7.1).
 //!
 //! The direction comes from a Cholesky factor of the Hessian where that costs only a few passes over
 //! the rows, and else from conjugate gradients. Those start with a diagonal preconditioner, and buy
-//! a factor whenever they have spent a good part of its price. The excess of the objective is
-//! estimated by half the squared Newton decrement, gᵀH⁻¹g/2, which no change of units affects.
+//! a factor whenever they have spent a good part of its price.
+//!
+//! The excess is estimated by half the squared Newton decrement, gᵀH⁻¹g/2 (Boyd and Vandenberghe,
+//! 9.5.1). That is no bound: one far row has a huge curvature that hides all others, and fades as the
+//! fit moves. So it only tells when to ask the certificate.
 
-pub(crate) use super::preconditioner::centre;
 use super::{
-    Method, Objective, Point, Step,
     compact::Compact,
     gram::Precision,
-    preconditioner::{Preconditioner, add_ridge},
+    line::{Accuracy, Line},
+    point::{Objective, Point, centre},
+    preconditioner::{Preconditioner, whole_factor},
+    run::{Aim, Method, Step},
 };
 use crate::{
     Error, Result,
-    classifier::progress::Watcher,
     linalg::{
         cholesky::Cholesky,
         conjugate::{self, Status},
@@ -22,186 +25,267 @@ use crate::{
     },
 };
 
+/// A factor that costs at most this many passes is made at every step, as conjugate gradients would
+/// need as many.
 const CHEAP_FACTOR: f64 = 5.0;
-/// Factors that together have more entries than this are never made unasked.
+/// Conjugate gradients buy a new factor once they have spent this share of its price.
+const SPENT_SHARE: f64 = 0.5;
+/// The passes that they spend before their first product, on the gradient and the preconditioner.
+const SETUP_PASSES: f64 = 2.0;
+/// Factors that together have more entries than this are never made unasked. They take 256 MB.
 const MAX_FACTOR_ENTRIES: usize = 1 << 25;
+/// After this many failed certificates, the whole Hessian is factored if it has at most so many entries.
+const FAILURES_FOR_WHOLE: u32 = 3;
+const MAX_WHOLE_ENTRIES: usize = 1 << 23;
+/// Conjugate gradients alone get this many steps, and then the help of factors.
+const UNAIDED_STEPS: usize = 50;
 
+/// Far from the minimum, the squared residual need only fall to this share: a forcing term of 0.3.
+const ROUGH_SHARE: f64 = 0.09;
+/// For a decrement that is to be believed, the residual and the gain that is still expected must fall to
+/// about this share. Without a ridge, nothing else limits how flat a hidden direction can be.
+const SETTLED_SHARE: f64 = 0.1;
+const SETTLED_SHARE_WITHOUT_RIDGE: f64 = 0.01;
+/// Without a penalty, the certificate needs a residual that is all rounding.
+const EXACT_SHARE: f64 = 1e-20;
+/// The fewest iterations that conjugate gradients may take, however cheap a factor is.
+const LEAST_ITERATIONS: usize = 10;
+/// The most: these, and twice the parameters up to a limit. Rounding delays them beyond the parameters.
+const BASE_ITERATIONS: usize = 50;
+const MAX_COUNTED_PARAMETERS: usize = 1000;
+/// A decrement below this share of the tolerance is worth a certificate even if the system was not solved,
+/// as further steps like it would gain nothing.
+const SPENT_DECREMENT: f64 = 1e-3;
+/// A relative fall of the objective that is more than rounding.
+const REAL_FALL: f64 = 1e-14;
+
+/// How the system H·step = −g is solved.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Linear {
+pub(crate) enum NewtonSystem {
+    /// By whatever is cheapest.
     Auto,
-    /// The whole Hessian in `f64`, at every step.
+    /// By a factor of the whole Hessian in `f64`, at every step.
     Direct,
-    /// Conjugate gradients alone.
+    /// By conjugate gradients alone, unless those fail.
     Conjugate,
 }
 
 pub(crate) struct Newton {
-    linear: Linear,
+    system: NewtonSystem,
     precision: Precision,
     preconditioner: Option<Preconditioner>,
     compact: Option<Compact>,
     /// Passes over the rows since the last factor.
     spent: f64,
-    /// Curvature lent to the intercept, for a loss that may have none.
-    pub flat: f64,
-    /// A factor that costs at most this many passes is made at every step.
-    pub cheap: f64,
+    steps: usize,
+    cheap_factor: f64,
+    /// Curvature that is added for the intercept.
+    intercept_damping: f64,
 }
 
 /// A Newton direction.
 pub(crate) struct Direction {
     pub step: Vec<f64>,
-    /// −g·step.
+    /// −g·step: the square of the Newton decrement.
     pub decrement: f64,
-    /// Whether the linear system was solved well enough to trust the decrement.
-    pub trusted: bool,
+    /// Whether the system was solved as well as was asked.
+    pub solved: bool,
 }
 
 impl Newton {
-    pub(crate) fn new(linear: Linear) -> Self {
+    pub(crate) fn new(system: NewtonSystem) -> Self {
         Self {
-            linear,
+            system,
             precision: Precision::Single,
             preconditioner: None,
             compact: None,
             spent: 0.0,
-            flat: 0.0,
-            cheap: CHEAP_FACTOR,
+            steps: 0,
+            cheap_factor: CHEAP_FACTOR,
+            intercept_damping: 0.0,
         }
+    }
+
+    /// Makes a factor at every step if it costs at most this many passes.
+    pub(crate) fn with_cheap_factor(self, passes: f64) -> Self {
+        Self { cheap_factor: passes, ..self }
+    }
+
+    /// For a loss that may have no curvature at all, which would leave the intercept's step infinite.
+    pub(crate) fn damp_intercept(&mut self, curvature: f64) {
+        self.intercept_damping = curvature;
     }
 
     /// The factor of the whole Hessian in `f64`, and the gradient.
-    pub(crate) fn exact(objective: &Objective<'_>, point: &Point, flat: f64) -> Result<(Cholesky, Vec<f64>)> {
-        let (k, design, size) = (objective.outputs(), objective.design, point.theta.len());
-        let (mut hessian, sums) = match k {
-            1 => design.gram(|row| point.curvatures[row], &point.slopes, Precision::Double),
-            _ => (design.softmax_hessian(&point.curvatures), design.transposed(&point.slopes)),
-        };
-        hessian[0] += design.constant * flat;
-        add_ridge(&mut hessian, size, k, objective.penalty.ridge);
-        if (k..size).any(|at| hessian[at * (size + 1)] < f64::MIN_POSITIVE && sums[at] != 0.0) {
-            return Err(Error::Overflow { what: "the inverse of the Hessian" });
-        }
-        Ok((Cholesky::new(&hessian, size)?, objective.with_ridge(sums, &point.theta)))
-    }
-
-    /// What a factor for each output costs, in products with the Hessian.
-    fn factor_price(objective: &Objective<'_>, point: &Point) -> f64 {
-        let (k, design) = (objective.outputs(), objective.design);
-        if (design.width() + 1).saturating_pow(2).saturating_mul(k) > MAX_FACTOR_ENTRIES {
-            return f64::INFINITY;
-        }
-        let share = point.curvatures.iter().filter(|&&curvature| curvature > 0.0).count() as f64
-            / point.curvatures.len() as f64;
-        k as f64 * design.gram_cost(share) / (design.pass_cost() * (k as f64).sqrt())
+    pub(crate) fn exact(objective: &Objective<'_>, point: &Point) -> Result<(Cholesky, Vec<f64>)> {
+        let (factor, sums) = whole_factor(objective, point, 0.0)?;
+        Ok((factor, objective.with_ridge(sums, &point.theta)))
     }
 
     pub(crate) fn direction(
         &mut self,
         objective: &Objective<'_>,
         point: &Point,
-        enough: f64,
-        watcher: &mut Watcher<'_>,
+        aim: Aim,
     ) -> Result<Direction> {
-        let k = objective.outputs();
-        let solved = |gradient: Vec<f64>, solve: &dyn Fn(&[f64], &mut [f64])| {
-            let (downhill, mut step) = (gradient.iter().map(|g| -g).collect::<Vec<_>>(), gradient);
-            solve(&downhill, &mut step);
-            Direction { decrement: dot(&downhill, &step), step, trusted: true }
-        };
-        let price =
-            if self.linear == Linear::Auto { Self::factor_price(objective, point) } else { f64::INFINITY };
-        if self.linear == Linear::Direct {
-            let (factor, gradient) = Self::exact(objective, point, self.flat)?;
-            return Ok(solved(gradient, &|values, out| {
-                out.copy_from_slice(values);
-                factor.solve(out);
-                centre(k, out);
-            }));
-        }
-        let preconditioner = match self.preconditioner.take() {
-            _ if price <= self.cheap || self.spent >= 0.5 * price => {
-                let (blocks, sums) =
-                    Preconditioner::blocks(objective, point, self.flat, &mut self.precision)?;
-                self.spent = 0.0;
-                if k == 1 {
-                    let blocks = self.preconditioner.insert(blocks);
-                    return Ok(solved(objective.with_ridge(sums, &point.theta), &|values, out| {
-                        blocks.apply(1, values, out)
-                    }));
-                }
-                blocks
-            }
-            Some(blocks @ Preconditioner::Blocks(_)) => blocks,
-            _ => Preconditioner::diagonal(objective, point, self.flat)?,
-        };
+        self.escalate(point, aim);
+        let price = self.factor_price(objective, point);
+        let (preconditioner, sums) = self.next_preconditioner(objective, point, price)?;
+        // Only a fresh factor that spans all outputs comes with the sums.
+        let is_hessian = sums.is_some();
+        let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.slopes));
+        let mut downhill = objective.with_ridge(sums, &point.theta);
+        downhill.iter_mut().for_each(|value| *value = -*value);
+        centre(objective.outputs(), &mut downhill);
 
-        let mut downhill: Vec<f64> = objective.gradient(point).iter().map(|g| -g).collect();
-        centre(k, &mut downhill);
+        let direction = if is_hessian && !aim.is_careful() {
+            let mut step = vec![0.0; downhill.len()];
+            preconditioner.apply(objective.outputs(), &downhill, &mut step);
+            Direction { decrement: dot(&downhill, &step), step, solved: true }
+        } else {
+            // After a fresh factor, this is iterative refinement.
+            self.by_conjugate_gradients(objective, point, &preconditioner, downhill, price, aim)?
+        };
+        self.preconditioner = Some(preconditioner);
+        if direction.decrement.is_finite() {
+            Ok(direction)
+        } else {
+            Err(Error::Overflow { what: "the Newton step" })
+        }
+    }
+
+    /// Gives up short cuts that have not led to the minimum.
+    fn escalate(&mut self, point: &Point, aim: Aim) {
+        self.steps += 1;
+        if aim.is_careful() {
+            self.precision = Precision::Double;
+        }
+        let is_struggling = aim.failures >= FAILURES_FOR_WHOLE;
+        if is_struggling && point.theta.len().saturating_pow(2) <= MAX_WHOLE_ENTRIES {
+            self.system = NewtonSystem::Direct;
+        } else if self.system == NewtonSystem::Conjugate && (is_struggling || self.steps > UNAIDED_STEPS) {
+            self.system = NewtonSystem::Auto;
+        }
+    }
+
+    /// What a factor for each output costs, in products with the Hessian.
+    fn factor_price(&self, objective: &Objective<'_>, point: &Point) -> f64 {
+        let design = objective.design;
+        let entries = design.size().saturating_pow(2).saturating_mul(objective.outputs());
+        if self.system != NewtonSystem::Auto || entries > MAX_FACTOR_ENTRIES {
+            return f64::INFINITY;
+        }
+        let curved = point.curvatures.iter().filter(|&&curvature| curvature > 0.0).count();
+        let share = curved as f64 / point.curvatures.len() as f64;
+        // A product for k outputs reads each row once, and takes about √k passes.
+        (objective.outputs() as f64).sqrt() * design.factor_cycles(share) / design.pass_cycles()
+    }
+
+    /// The preconditioner for this step. If it is the Hessian's own factor, Xᵀ·slopes comes with it.
+    fn next_preconditioner(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &Point,
+        price: f64,
+    ) -> Result<(Preconditioner, Option<Vec<f64>>)> {
+        let last = self.preconditioner.take();
+        let damping = self.intercept_damping;
+        if self.system == NewtonSystem::Direct {
+            drop(last);
+            let (factor, sums) = whole_factor(objective, point, damping)?;
+            return Ok((Preconditioner::Whole(factor), Some(sums)));
+        }
+        if price <= self.cheap_factor || self.spent >= SPENT_SHARE * price {
+            drop(last);
+            self.spent = 0.0;
+            return Preconditioner::blocks(objective, point, damping, &mut self.precision);
+        }
+        match last {
+            Some(blocks @ Preconditioner::Blocks(_)) => Ok((blocks, None)),
+            _ => Ok((Preconditioner::diagonal(objective, point, damping)?, None)),
+        }
+    }
+
+    fn by_conjugate_gradients(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &Point,
+        preconditioner: &Preconditioner,
+        downhill: Vec<f64>,
+        price: f64,
+        aim: Aim,
+    ) -> Result<Direction> {
         let Objective { design, penalty, .. } = objective;
         if self.compact.is_none() && design.is_sparse() && design.is_wide() && penalty.ridge > 0.0 {
-            self.compact = Some(Compact::new(design, k));
+            self.compact = Some(Compact::new(design, objective.outputs()));
         }
-        let compact = self.compact.as_ref().filter(|compact| compact.suits(&point.curvatures, penalty.ridge));
+        let suits = |compact: &&Compact| !aim.is_careful() && compact.suits(&point.curvatures, penalty.ridge);
+        let compact = self.compact.as_ref().filter(suits);
         let multiply = |v: &[f64]| {
-            watcher.poll()?;
+            design.monitor.poll()?;
+            design.monitor.count(crate::classifier::progress::Work::HessianProducts, 1);
             let product = match compact {
                 Some(compact) => compact.hessian_product(&point.curvatures, v),
                 None => design.hessian_product(&point.curvatures, v),
             };
             let mut product = objective.with_ridge(product, v);
-            product[0] += self.flat * v[0];
+            product[0] += design.constant * self.intercept_damping * v[0];
             Ok(product)
         };
-        let good_enough = |Status { gain, pace, residual, sizes: (now, first) }: Status<'_>| {
-            if gain > 2.0 * enough {
-                return now <= 0.09 * first;
-            }
-            // This step may be the last, so its decrement must be right. No curvature is below the
-            // ridge, which bounds what is still to be gained. Failing that, the residual must be
-            // small and, as it can hide flat directions, so must the recent gains.
-            let share = if penalty.ridge > 0.0 { 0.1 } else { 0.01 };
-            (enough.is_finite() && gain + now + dot(residual, residual) / penalty.ridge <= 2.0 * enough)
-                || (now <= share * share * first && pace <= 2.0 * share * gain)
-        };
-        let cap = (price.max(10.0) as usize).min(50 + 2 * point.theta.len().min(1000));
-        let result = conjugate::solve(
-            downhill.clone(),
-            multiply,
-            |values, out| preconditioner.apply(k, values, out),
-            good_enough,
-            cap,
-        )?;
-        self.spent += 2.0 + result.iterations as f64;
-        self.preconditioner = Some(preconditioner);
+        let precondition =
+            |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);
+        let good_enough = |status: Status<'_>| is_good_enough(&status, penalty.ridge, aim);
+        let cap = max_iterations(preconditioner, price, downhill.len());
+        let result = conjugate::solve(downhill.clone(), multiply, precondition, good_enough, cap)?;
+        self.spent += SETUP_PASSES + result.iterations as f64;
         Ok(Direction {
             decrement: dot(&downhill, &result.solution),
             step: result.solution,
-            trusted: result.reached,
+            solved: result.reached,
         })
     }
 }
 
+/// No more iterations than a new factor would cost.
+fn max_iterations(preconditioner: &Preconditioner, price: f64, parameters: usize) -> usize {
+    let most = match preconditioner {
+        Preconditioner::Whole(_) => BASE_ITERATIONS,
+        _ => BASE_ITERATIONS + 2 * parameters.min(MAX_COUNTED_PARAMETERS),
+    };
+    (price as usize).clamp(LEAST_ITERATIONS, most)
+}
+
+/// When conjugate gradients may stop.
+fn is_good_enough(status: &Status<'_>, ridge: f64, aim: Aim) -> bool {
+    if status.gain / 2.0 > aim.excess {
+        // More steps will follow.
+        return status.share_left <= ROUGH_SHARE * aim.tightening();
+    }
+    if ridge == 0.0 && aim.proves {
+        return status.share_left <= EXACT_SHARE;
+    }
+    // A residual r adds ‖r‖²/(2 · ridge) to the duality gap, which bounds all that is still to be gained.
+    let gap = dot(status.residual, status.residual) / (2.0 * ridge);
+    if aim.proves {
+        return gap <= aim.inexactness();
+    }
+    let share = if ridge > 0.0 { SETTLED_SHARE } else { SETTLED_SHARE_WITHOUT_RIDGE } * aim.tightening();
+    let is_settled = status.share_left <= share * share && status.expected_gain <= 2.0 * share * status.gain;
+    is_settled || (aim.excess.is_finite() && status.gain / 2.0 + gap <= aim.excess * aim.tightening())
+}
+
 impl Method for Newton {
-    fn step(
-        &mut self,
-        objective: &Objective<'_>,
-        point: &mut Point,
-        enough: f64,
-        watcher: &mut Watcher<'_>,
-    ) -> Result<Step> {
-        let Direction { step, decrement, trusted } = self.direction(objective, point, enough, watcher)?;
-        if !decrement.is_finite() {
-            return Err(Error::Overflow { what: "the Newton step" });
-        }
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
+        let Direction { step, decrement, solved } = self.direction(objective, point, aim)?;
+        let is_spent = decrement <= SPENT_DECREMENT * aim.excess;
+        let excess = (solved || is_spent).then_some(decrement / 2.0);
         let before = objective.value(point);
-        let length = objective.search(point, &step, -decrement, 0.1);
+        let line = Line::new(objective, point, &step);
+        let dual = aim.wants_dual(excess).then(|| line.predicted_slopes());
+        let length = line.search(-decrement, Accuracy::of(aim.is_careful()));
         // Where the loss flattens out ahead, the fall that was had is larger than the one predicted.
         let fall = before - objective.value(point);
-        let excess = (decrement / 2.0).max(if fall > 1e-14 * before { fall } else { 0.0 });
-        Ok(Step {
-            excess: trusted.then_some(excess),
-            moved: length > 0.0 && (fall > 0.0 || decrement > 1e-15 * before),
-        })
+        let real_fall = if fall > REAL_FALL * before { fall } else { 0.0 };
+        Ok(Step { excess: excess.map(|excess| excess.max(real_fall)), dual, moved: length > 0.0 })
     }
 }

@@ -25,6 +25,11 @@ impl Penalty {
         Ok(Self { ridge: 1.0 - l1_ratio, lasso: share * l1_ratio })
     }
 
+    pub(crate) fn is_none(self) -> bool {
+        self.ridge == 0.0 && self.lasso == 0.0
+    }
+
+    /// A part that is absent adds 0, even where the norm overflows.
     pub(crate) fn value(self, weights: &[f64]) -> f64 {
         let ridge = if self.ridge > 0.0 { self.ridge / 2.0 * dot(weights, weights) } else { 0.0 };
         ridge + if self.lasso > 0.0 { self.lasso * weights.iter().map(|w| w.abs()).sum::<f64>() } else { 0.0 }

@@ -1,133 +1,192 @@
-//! Stand-ins for the Hessian that are cheap to invert.
+//! The Hessian's factor, and stand-ins for it that are cheaper to make.
 
 use rayon::prelude::*;
 
-use super::{Objective, Point, gram::Precision};
-use crate::{Error, Result, linalg::cholesky::Cholesky};
+use super::{
+    gram::Precision,
+    point::{Objective, Point, centre},
+};
+use crate::{
+    Error, Result,
+    linalg::{cholesky::Cholesky, vector::dot},
+};
 
 /// A column that earlier ones explain to within this share is lost in `f32`.
 const SINGLE_INDEPENDENCE: f64 = 2e-6;
+/// The share of the diagonal that sparse data gets. The ridge evens out its weak columns, and the full
+/// diagonal would undo that (Hsia, Chiang and Lin, 2018).
+const SPARSE_DIAGONAL_SHARE: f64 = 0.03;
+/// Centring a sum of squares leaves at least this share of it, as the rest may be rounding.
+pub(super) const LEAST_CENTRED_SHARE: f64 = 1e-12;
+/// A curvature below this has no finite inverse that is worth having.
+const LEAST_CURVATURE: f64 = 1e-300;
+/// A class's block leaves out the rows with less than this share of the mean curvature.
+const NEGLIGIBLE_ROW_SHARE: f64 = 1e-3;
 
 pub(super) enum Preconditioner {
     /// The Hessian's diagonal once each column is centred, which is what standardising would give.
-    Diagonal { inverses: Vec<f64>, means: Vec<f64> },
+    Diagonal {
+        inverses: Vec<f64>,
+        means: Vec<f64>,
+    },
     /// The Hessian within each output.
     Blocks(Vec<Cholesky>),
+    Whole(Cholesky),
 }
 
-/// Adds the ridge to the diagonal of a Hessian whose first `free` parameters are intercepts.
-pub(super) fn add_ridge(hessian: &mut [f64], size: usize, free: usize, ridge: f64) {
-    (free..size).for_each(|at| hessian[at * (size + 1)] += ridge);
+/// Adds the ridge and the intercept's damping to the diagonal of a Hessian, and factors it.
+fn factor(
+    objective: &Objective<'_>,
+    mut hessian: Vec<f64>,
+    outputs: usize,
+    damping: f64,
+) -> Result<Cholesky> {
+    let design = objective.design;
+    let size = design.size() * outputs;
+    hessian[0] += design.constant * damping;
+    (outputs..size).for_each(|at| hessian[at * (size + 1)] += objective.penalty.ridge);
+    Cholesky::new(&hessian, size, &|| design.monitor.poll())
+}
+
+/// The factor of the whole Hessian in `f64`, and Xᵀ·slopes. `damping` is added for the intercept.
+pub(super) fn whole_factor(
+    objective: &Objective<'_>,
+    point: &Point,
+    damping: f64,
+) -> Result<(Cholesky, Vec<f64>)> {
+    let design = objective.design;
+    let k = objective.outputs();
+    let (hessian, sums) = match k {
+        1 => design.gram(|row| point.curvatures[row], &point.slopes, Precision::Double)?,
+        _ => (design.softmax_hessian(&point.curvatures)?, design.transposed(&point.slopes)),
+    };
+    let size = sums.len();
+    let underflows = |at: usize| hessian[at * (size + 1)] < f64::MIN_POSITIVE && sums[at] != 0.0;
+    if objective.penalty.ridge == 0.0 && (k..size).any(underflows) {
+        return Err(Error::Overflow { what: "the inverse of the Hessian" });
+    }
+    Ok((factor(objective, hessian, k, damping)?, sums))
 }
 
 impl Preconditioner {
-    pub(super) fn diagonal(objective: &Objective<'_>, point: &Point, flat: f64) -> Result<Self> {
-        let (k, design, ridge) = (objective.outputs(), objective.design, objective.penalty.ridge);
+    pub(super) fn diagonal(objective: &Objective<'_>, point: &Point, damping: f64) -> Result<Self> {
+        let design = objective.design;
+        let k = objective.outputs();
+        let ridge = objective.penalty.ridge;
         let weights = point.diagonal_curvatures(k);
-        let (mut means, mut inverses) = (design.transposed(&weights), design.diagonal(&weights));
+        // These start as sums and as sums of squares, and are converted in place.
+        let mut means = design.transposed(&weights);
+        let mut inverses = design.diagonal(&weights);
         if !inverses.iter().all(|value| value.is_finite()) {
             return Err(Error::Overflow { what: "the Hessian" });
         }
-        let invert = |value: f64| if value > 1e-300 { value.recip() } else { 0.0 };
-        // The ridge evens out the weak columns of sparse data, and a full diagonal would undo that.
-        let share = if ridge > 0.0 && design.is_sparse() { 0.03 } else { 1.0 };
+        let invert = |value: f64| if value > LEAST_CURVATURE { value.recip() } else { 0.0 };
+        let share = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_SHARE } else { 1.0 };
         let (totals, squares) = inverses.split_at_mut(k);
-        totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + flat));
+        totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
         for (squares, sums) in squares.chunks_mut(k).zip(means[k..].chunks_mut(k)) {
             for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(&*totals) {
                 let mean = *sum * inverse_total;
-                let spread = (*square - *sum * mean).max(1e-12 * *square);
-                (*square, *sum) = (invert(ridge + share * spread), mean);
+                let centred = (*square - *sum * mean).max(LEAST_CENTRED_SHARE * *square);
+                *square = invert(ridge + share * centred);
+                *sum = mean;
             }
         }
         Ok(Self::Diagonal { inverses, means })
     }
 
-    /// Also returns Xᵀ·slopes if there is one output. `precision` is raised if it proves too low.
+    /// With one output the block is the Hessian, and Xᵀ·slopes comes from the same pass. `precision` is
+    /// raised if it proves too low.
     pub(super) fn blocks(
         objective: &Objective<'_>,
         point: &Point,
-        flat: f64,
+        damping: f64,
         precision: &mut Precision,
-    ) -> Result<(Self, Vec<f64>)> {
-        let (k, design) = (objective.outputs(), objective.design);
-        let (size, spread) = (design.width() + 1, (k > 1).then(|| point.diagonal_curvatures(k)));
-        let weights = spread.as_ref().unwrap_or(&point.curvatures);
-        // A preconditioner can do without the rows that add next to nothing to a class.
-        let least = if k > 1 { 1e-3 * weights.iter().sum::<f64>() / weights.len() as f64 } else { 0.0 };
-        let block = |output: usize, precision| {
-            let weight =
-                |row: usize| Some(weights[row * k + output]).filter(|&weight| weight > least).unwrap_or(0.0);
-            let (mut gram, sums) = design.gram(weight, if k == 1 { &point.slopes } else { &[] }, precision);
-            gram[0] += design.constant * (flat + least);
-            add_ridge(&mut gram, size, 1, objective.penalty.ridge);
-            Ok((Cholesky::new(&gram, size)?, sums))
+    ) -> Result<(Self, Option<Vec<f64>>)> {
+        let design = objective.design;
+        let mut blocks = block_factors(objective, point, damping, *precision);
+        let keeps_all_columns = |(factor, _): &(Cholesky, _)| {
+            let mut shares = factor.independence().skip(usize::from(!design.has_intercept()));
+            shares.all(|share| share > SINGLE_INDEPENDENCE)
         };
-        let all = |precision| {
-            (0..k).into_par_iter().map(|output| block(output, precision)).collect::<Result<Vec<_>>>()
-        };
-        let mut blocks = all(*precision);
-        let sound = |(factor, _): &(Cholesky, _)| {
-            factor
-                .independence()
-                .skip(usize::from(design.constant == 0.0))
-                .all(|share| share > SINGLE_INDEPENDENCE)
-        };
-        if *precision == Precision::Single
-            && !design.is_sparse()
-            && !blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(sound))
-        {
+        let was_single = *precision == Precision::Single && !design.is_sparse();
+        if was_single && !blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(keeps_all_columns)) {
             *precision = Precision::Double;
-            blocks = all(*precision);
+            blocks = block_factors(objective, point, damping, *precision);
         }
         let (factors, mut sums): (Vec<_>, Vec<_>) = blocks?.into_iter().unzip();
-        Ok((Self::Blocks(factors), sums.swap_remove(0)))
+        Ok((Self::Blocks(factors), sums.pop().filter(|_| objective.outputs() == 1)))
     }
 
     /// out = M⁻¹·values, for `k` outputs.
     pub(super) fn apply(&self, k: usize, values: &[f64], out: &mut [f64]) {
         match self {
-            Self::Diagonal { inverses, means } if k == 1 => {
-                let terms = values.iter().zip(means).zip(inverses);
-                out.iter_mut()
-                    .zip(terms)
-                    .for_each(|(out, ((value, mean), inverse))| *out = (value - mean * values[0]) * inverse);
-                out[0] = values[0] * inverses[0] - crate::linalg::vector::dot(&means[1..], &out[1..]);
-            }
-            Self::Diagonal { inverses, means } => {
-                let (intercepts, weights) = out.split_at_mut(k);
-                (0..k).for_each(|output| intercepts[output] = values[output] * inverses[output]);
-                let rows = values.chunks(k).zip(means.chunks(k)).zip(inverses.chunks(k)).skip(1);
-                for (out, ((own, means), inverses)) in weights.chunks_mut(k).zip(rows) {
-                    for output in 0..k {
-                        out[output] = (own[output] - means[output] * values[output]) * inverses[output];
-                        intercepts[output] -= means[output] * out[output];
-                    }
-                }
-            }
-            Self::Blocks(factors) => {
-                let solve = |(output, factor): (usize, &Cholesky)| {
-                    let mut column: Vec<f64> = values.iter().skip(output).step_by(k).copied().collect();
-                    factor.solve(&mut column);
-                    column
-                };
-                for (output, column) in
-                    factors.par_iter().enumerate().map(solve).collect::<Vec<_>>().into_iter().enumerate()
-                {
-                    out.iter_mut().skip(output).step_by(k).zip(column).for_each(|(out, value)| *out = value);
-                }
+            Self::Diagonal { inverses, means } if k == 1 => apply_diagonal(inverses, means, values, out),
+            Self::Diagonal { inverses, means } => apply_diagonals(k, inverses, means, values, out),
+            Self::Blocks(factors) => apply_blocks(factors, values, out),
+            Self::Whole(factor) => {
+                out.copy_from_slice(values);
+                factor.solve(out);
             }
         }
         centre(k, out);
     }
 }
 
-/// Adding one amount to all classes changes no softmax, so each row of θ is kept summing to 0.
-pub(crate) fn centre(outputs: usize, theta: &mut [f64]) {
-    if outputs > 1 {
-        for row in theta.chunks_mut(outputs) {
-            let mean = row.iter().sum::<f64>() / outputs as f64;
-            row.iter_mut().for_each(|value| *value -= mean);
+fn block_factors(
+    objective: &Objective<'_>,
+    point: &Point,
+    damping: f64,
+    precision: Precision,
+) -> Result<Vec<(Cholesky, Vec<f64>)>> {
+    let design = objective.design;
+    let k = objective.outputs();
+    if k == 1 {
+        let (gram, sums) = design.gram(|row| point.curvatures[row], &point.slopes, precision)?;
+        return Ok(vec![(factor(objective, gram, 1, damping)?, sums)]);
+    }
+    let weights = point.diagonal_curvatures(k);
+    let least = NEGLIGIBLE_ROW_SHARE * weights.iter().sum::<f64>() / weights.len() as f64;
+    let block = |output: usize| {
+        let weight =
+            |row: usize| Some(weights[row * k + output]).filter(|&weight| weight > least).unwrap_or(0.0);
+        let (gram, sums) = design.gram(weight, &[], precision)?;
+        // A class may have no row left, and its intercept no curvature.
+        Ok((factor(objective, gram, 1, damping + least)?, sums))
+    };
+    (0..k).into_par_iter().map(block).collect()
+}
+
+/// Centres, scales, and undoes the centring.
+fn apply_diagonal(inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
+    for (out, ((value, mean), inverse)) in out.iter_mut().zip(values.iter().zip(means).zip(inverses)) {
+        *out = (value - mean * values[0]) * inverse;
+    }
+    out[0] = values[0] * inverses[0] - dot(&means[1..], &out[1..]);
+}
+
+/// The same for each of `k` outputs.
+fn apply_diagonals(k: usize, inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
+    let (intercepts, weights) = out.split_at_mut(k);
+    (0..k).for_each(|output| intercepts[output] = values[output] * inverses[output]);
+    let rows = values.chunks(k).zip(means.chunks(k)).zip(inverses.chunks(k)).skip(1);
+    for (out, ((own, means), inverses)) in weights.chunks_mut(k).zip(rows) {
+        for output in 0..k {
+            out[output] = (own[output] - means[output] * values[output]) * inverses[output];
+            intercepts[output] -= means[output] * out[output];
         }
+    }
+}
+
+fn apply_blocks(factors: &[Cholesky], values: &[f64], out: &mut [f64]) {
+    let k = factors.len();
+    let solve = |(output, factor): (usize, &Cholesky)| {
+        let mut column: Vec<f64> = values.iter().skip(output).step_by(k).copied().collect();
+        factor.solve(&mut column);
+        column
+    };
+    let columns: Vec<_> = factors.par_iter().enumerate().map(solve).collect();
+    for (output, column) in columns.into_iter().enumerate() {
+        out.iter_mut().skip(output).step_by(k).zip(column).for_each(|(out, value)| *out = value);
     }
 }

@@ -1,20 +1,28 @@
-//! Products with the design matrix, as sums over blocks of rows. With `gram`, this is the only way
-//! in which the Newton solvers touch the data.
+//! Products with the design matrix, as sums over blocks of rows.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Design, design::Reader, point::apply_curvature};
+use super::{
+    design::{Design, Reader},
+    point::apply_curvature,
+};
+use crate::classifier::progress::Work;
 use crate::linalg::{
     dense::add_product,
-    moments::{added, part_count, reduce_parts},
+    parts::{added, part_count, reduce_parts},
     simd::dispatch,
     vector::{add_all, add_rows},
 };
 
 /// The stored values in a block of rows, which is read twice while it is still in the cache.
 const BLOCK_VALUES: usize = 16_384;
+/// The rows of a block: enough for a matrix product, and few enough to leave many tasks.
+const LEAST_BLOCK_ROWS: usize = 8;
+const MAX_BLOCK_ROWS: usize = 1024;
+/// What it takes to set up and add a part's sum, in reads for each entry.
+const READS_PER_ENTRY: usize = 2;
 
 /// Multiplies blocks of rows by matrices with a column for each output.
 struct Blocks<'a> {
@@ -39,7 +47,8 @@ impl Blocks<'_> {
 
     /// out = X·θ.
     fn multiply(&mut self, rows: Range<usize>, theta: &[f64], out: &mut [f64]) {
-        let (k, (intercepts, weights)) = (self.outputs, theta.split_at(self.outputs));
+        let k = self.outputs;
+        let (intercepts, weights) = theta.split_at(k);
         if let Some(dense) = &self.dense {
             out.fill(0.0);
             return add_product(out, dense, self.width + 1, false, theta, k);
@@ -89,7 +98,7 @@ impl Design<'_> {
     }
 
     fn block_rows(&self) -> usize {
-        (BLOCK_VALUES * self.rows() / self.stored.max(1)).clamp(8, 1024)
+        (BLOCK_VALUES * self.rows() / self.stored.max(1)).clamp(LEAST_BLOCK_ROWS, MAX_BLOCK_ROWS)
     }
 
     /// Sums `add(blocks, rows, sum)` over the blocks of rows, for a sum of `length` numbers.
@@ -100,18 +109,26 @@ impl Design<'_> {
         add: impl Fn(&mut Blocks<'_>, Range<usize>, &mut [f64]) + Sync,
     ) -> Vec<f64> {
         let part = |rows: Range<usize>| {
-            let (mut sum, mut blocks) = (vec![0.0; length], self.blocks(outputs));
+            let mut sum = vec![0.0; length];
+            let mut blocks = self.blocks(outputs);
             for first in rows.clone().step_by(self.block_rows()) {
                 add(&mut blocks, first..rows.end.min(first + self.block_rows()), &mut sum);
             }
             sum
         };
-        reduce_parts(0..self.rows(), part_count(self.stored * outputs, 2 * length), &part, &added)
+        reduce_parts(
+            0..self.rows(),
+            part_count(self.stored * outputs, READS_PER_ENTRY * length),
+            &part,
+            &added,
+        )
     }
 
     /// out = X·θ.
     pub(crate) fn multiply(&self, theta: &[f64], out: &mut [f64]) {
-        let (outputs, size) = (theta.len() / (self.width() + 1), self.block_rows());
+        self.monitor.count(Work::RowsRead, self.rows());
+        let outputs = self.outputs_of(theta);
+        let size = self.block_rows();
         out.par_chunks_mut(size * outputs).enumerate().with_min_len(2).for_each_init(
             || self.blocks(outputs),
             |blocks, (at, out)| {
@@ -122,10 +139,42 @@ impl Design<'_> {
         );
     }
 
+    /// X·θ.
+    pub(crate) fn scores(&self, theta: &[f64]) -> Vec<f64> {
+        let (intercepts, weights) = theta.split_at(self.outputs_of(theta));
+        if weights.iter().all(|&weight| weight == 0.0) {
+            let row: Vec<f64> = intercepts.iter().map(|intercept| self.constant * intercept).collect();
+            return row.repeat(self.rows());
+        }
+        let mut scores = vec![0.0; self.rows() * intercepts.len()];
+        self.multiply(theta, &mut scores);
+        scores
+    }
+
+    /// |X|·|θ|: the scale of each score's rounding error.
+    pub(crate) fn score_magnitudes(&self, theta: &[f64]) -> Vec<f64> {
+        let k = self.outputs_of(theta);
+        let mut magnitudes = vec![0.0; self.rows() * k];
+        let rows = magnitudes.par_chunks_mut(k).enumerate().with_min_len(self.block_rows());
+        rows.for_each_init(
+            || self.reader(),
+            |reader, (row, out)| {
+                let features = reader.row(row).iter().map(|(column, value)| (column + 1, value));
+                for (place, value) in [(0, self.constant)].into_iter().chain(features) {
+                    out.iter_mut()
+                        .zip(&theta[place * k..])
+                        .for_each(|(out, theta)| *out += (value * theta).abs());
+                }
+            },
+        );
+        magnitudes
+    }
+
     /// Xᵀ·factors.
     pub(crate) fn transposed(&self, factors: &[f64]) -> Vec<f64> {
+        self.monitor.count(Work::RowsRead, self.rows());
         let k = factors.len() / self.rows();
-        self.sum(k, (self.width() + 1) * k, |blocks, rows, sum| {
+        self.sum(k, self.size() * k, |blocks, rows, sum| {
             blocks.load(rows.clone());
             blocks.add_transposed(rows.clone(), &factors[rows.start * k..rows.end * k], sum);
         })
@@ -135,14 +184,15 @@ impl Design<'_> {
     pub(crate) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
         let k = curvatures.len() / self.rows();
         self.sum(k, v.len(), |blocks, rows, sum| {
-            let (curvatures, mut along) =
-                (&curvatures[rows.start * k..rows.end * k], vec![0.0; rows.len() * k]);
+            let curvatures = &curvatures[rows.start * k..rows.end * k];
+            let mut along = vec![0.0; rows.len() * k];
             blocks.load(rows.clone());
             // Hinges have no curvature on most rows, and runs of those are not read.
             let mut first = rows.start;
             let runs = curvatures.chunk_by(|a, b| k > 1 || (*a == 0.0) == (*b == 0.0));
             for run in runs {
-                let (rows, along) = (first..first + run.len() / k, &mut along[..run.len()]);
+                let rows = first..first + run.len() / k;
+                let along = &mut along[..run.len()];
                 first = rows.end;
                 if k > 1 || run[0] != 0.0 {
                     blocks.multiply(rows.clone(), v, along);
@@ -155,18 +205,29 @@ impl Design<'_> {
 
     /// The diagonal of Xᵀ·diag(weights)·X, for each column of `weights`.
     pub(crate) fn diagonal(&self, weights: &[f64]) -> Vec<f64> {
+        self.transposed_map(weights, |value| value * value)
+    }
+
+    /// |X|ᵀ·|factors|: the scale of the rounding error of [`Self::transposed`].
+    pub(super) fn transposed_magnitudes(&self, factors: &[f64]) -> Vec<f64> {
+        self.transposed_map(&factors.iter().map(|factor| factor.abs()).collect::<Vec<_>>(), f64::abs)
+    }
+
+    /// map(X)ᵀ·weights, for a `map` of each feature that keeps 0.
+    pub(crate) fn transposed_map(&self, weights: &[f64], map: impl Fn(f64) -> f64 + Sync) -> Vec<f64> {
+        self.monitor.count(Work::RowsRead, self.rows());
         let k = weights.len() / self.rows();
-        self.sum(k, (self.width() + 1) * k, |blocks, rows, sum| {
+        self.sum(k, self.size() * k, |blocks, rows, sum| {
             dispatch!(|simd| for index in rows.clone() {
                 let weights = &weights[index * k..][..k];
                 add_rows(simd, &mut sum[..k], [self.constant], [weights]);
                 let row = blocks.reader.row(index);
                 if k == 1 {
                     let sum = &mut sum[1..];
-                    row.for_each(|column, value| sum[column] += weights[0] * value * value);
+                    row.for_each(|column, value| sum[column] += weights[0] * map(value));
                 } else {
                     for (column, value) in row.iter() {
-                        add_rows(simd, &mut sum[(column + 1) * k..][..k], [value * value], [weights]);
+                        add_rows(simd, &mut sum[(column + 1) * k..][..k], [map(value)], [weights]);
                     }
                 }
             });

@@ -8,7 +8,7 @@ use super::{
     Figure,
     panel::{Axis, Cell, GREY, INK, Mark, Panel, Point, colour, tint},
 };
-use crate::{AsFeatures, AsVector, Classifier, Error, Label, Result, Samples, linalg::vector::spread};
+use crate::{AsFeatures, AsVector, Classifier, Error, Label, Result, Samples, linalg::vector::evenly_spaced};
 
 /// Points along each side of the grid on which the model is evaluated.
 const GRID: usize = 190;
@@ -75,7 +75,7 @@ pub fn decision_regions<L: Label + Display>(
             start = corners[1].0;
         }
     }
-    let drawn: Vec<usize> = spread(x.nrows(), MAX_DOTS).collect();
+    let drawn: Vec<usize> = evenly_spaced(x.nrows(), MAX_DOTS).collect();
     let dots = |keep: &dyn Fn(usize) -> bool| {
         vec![drawn.iter().filter(|&&row| keep(row)).map(|&row| (x[[row, 0]], x[[row, 1]])).collect()]
     };

@@ -61,7 +61,8 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         let mut step = self.step.clone();
         step.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())?;
         let x = transformed(&step, samples.features())?;
-        let rows = Rows { x: x.as_features(), memo: samples.rows.memo.transformed(), ..samples.rows.clone() };
+        let memo = samples.rows.memo.transformed(&x.as_features());
+        let rows = Rows { x: x.as_features(), memo, ..samples.rows.clone() };
         let report = self.model.fit_samples(&Samples { classes: samples.classes.clone(), rows })?;
         self.step = step;
         Ok(report)
@@ -76,7 +77,7 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
     }
 
     fn describe(&self) -> Description {
-        self.model.describe().after(&format!("{} →", self.step.describe()), &self.step)
+        self.model.describe().after(self.step.describe())
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);

@@ -4,7 +4,7 @@ use super::Transformer;
 use crate::{
     Error, Features, Result,
     error::require,
-    linalg::{Matrix, moments::Moments, vector::largest},
+    linalg::{Matrix, memory::require_room, moments::Moments, used::Narrowed, vector::largest},
 };
 
 /// Maps each value to (value − offset)/scale.
@@ -57,6 +57,14 @@ fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// The `values` of the used columns, and 0 for the empty ones.
+fn for_all_columns(used: &Narrowed<'_>, width: usize, values: impl Iterator<Item = f64>) -> Result<Vec<f64>> {
+    require_room("a scaler", 2 * width)?;
+    let mut all = vec![0.0; width];
+    used.columns().zip(values).for_each(|(column, value)| all[column] = value);
+    Ok(all)
 }
 
 /// The least and the greatest value of each column.
@@ -131,9 +139,11 @@ impl Transformer for StandardScaler {
             refuse_to_shift(x)?;
         }
         crate::error::require_length("weights", weights.len(), x.nrows())?;
-        let Moments { means, variances } = Moments::of(x, weights);
+        let used = Narrowed::of(x);
+        let Moments { means, variances } = Moments::of(&used.features(), weights);
+        let scales = for_all_columns(&used, x.ncols(), variances.into_iter().map(f64::sqrt))?;
         let offsets = if self.centering { means } else { vec![0.0; x.ncols()] };
-        self.fitted = Some(Affine::new(offsets, variances.into_iter().map(f64::sqrt).collect())?);
+        self.fitted = Some(Affine::new(offsets, scales)?);
         Ok(())
     }
 
@@ -229,7 +239,9 @@ impl MaxAbsScaler {
 
 impl Transformer for MaxAbsScaler {
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
-        let scales = ranges(x, (0.0, 0.0)).into_iter().map(|(least, most)| most.max(-least)).collect();
+        let used = Narrowed::of(x);
+        let sizes = ranges(&used.features(), (0.0, 0.0)).into_iter().map(|(least, most)| most.max(-least));
+        let scales = for_all_columns(&used, x.ncols(), sizes)?;
         self.fitted = Some(Affine::new(vec![0.0; x.ncols()], scales)?);
         Ok(())
     }

@@ -4,36 +4,28 @@ use rayon::prelude::*;
 
 use crate::{
     Features,
-    linalg::{Row, vector::group_sums},
+    linalg::{Row, hash::row_hash, vector::group_sums},
 };
+
+/// The rows that one task hashes.
+const TASK_ROWS: usize = 1024;
+/// A β within this share of a cap, or of 0, is there but for rounding.
+const ROUNDING_SHARE: f64 = 1e-12;
 
 fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
     row.iter().filter(|entry| entry.1 != 0.0)
 }
 
-/// The same for equal rows, however they are stored. A collision costs only a missed merge.
-fn hash(row: Row<'_>) -> u64 {
-    let mut sum = 0u64;
-    row.for_each(|column, value| {
-        let bits = (value + 0.0).to_bits();
-        sum = sum.wrapping_add(
-            (bits ^ bits >> 32)
-                .wrapping_mul((2 * column as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
-                .rotate_left(29),
-        );
-    });
-    sum
-}
-
-/// For each row, the first row with the same features and the same `side`.
+/// For each row, the first row with the same features and the same `side`. A collision of hashes costs
+/// only a missed merge.
 pub(super) fn first_copies(x: &Features<'_>, side: impl Fn(usize) -> bool + Sync) -> Vec<usize> {
-    let rows = (0..x.nrows()).into_par_iter().with_min_len(1024);
+    let rows = (0..x.nrows()).into_par_iter().with_min_len(TASK_ROWS);
     let mut keys: Vec<(u64, usize)> = rows
-        .map_init(|| x.reader(), |reader, row| (hash(reader.row(row)) ^ u64::from(side(row)), row))
+        .map_init(|| x.reader(), |reader, row| (row_hash(reader.row(row)) ^ u64::from(side(row)), row))
         .collect();
     keys.par_sort_unstable();
-    let (mut firsts, mut own, mut other): (Vec<usize>, _, _) =
-        ((0..x.nrows()).collect(), x.reader(), x.reader());
+    let mut firsts: Vec<usize> = (0..x.nrows()).collect();
+    let [mut own, mut other] = [(); 2].map(|()| x.reader());
     for run in keys.chunk_by(|a, b| a.0 == b.0) {
         let first = run[0].1;
         for &(_, row) in &run[1..] {
@@ -74,8 +66,8 @@ impl Merged {
         let share = |(&place, &cap): (&usize, &f64)| {
             let left = &mut beta[place];
             // What only rounding keeps from a cap or from 0 must not pass for a free row.
-            let taken = if left.abs() >= cap * (1.0 - 1e-12) { cap.copysign(*left) } else { *left };
-            *left = if (*left - taken).abs() <= 1e-12 * cap { 0.0 } else { *left - taken };
+            let taken = if left.abs() >= cap * (1.0 - ROUNDING_SHARE) { cap.copysign(*left) } else { *left };
+            *left = if (*left - taken).abs() <= ROUNDING_SHARE * taken.abs() { 0.0 } else { *left - taken };
             taken
         };
         self.places.iter().zip(caps).map(share).collect()

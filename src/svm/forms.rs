@@ -2,20 +2,23 @@
 
 use super::{
     copies::{Merged, first_copies},
-    kernel::{Kind, expansion::expand_within, function::Space},
-    smo::{self, Form, Limits, Problem, Solution, Start},
+    kernel::{expansion::exact_sums, function::Kind, space::Space},
+    linear::problem::LEAST_MARGIN,
+    smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
     Error, FitReport, Result,
-    classifier::{memo::Memo, progress::Watcher},
-    linalg::vector::largest,
+    classifier::{
+        memo::{Memo, Pair, WarmStart},
+        progress::Watcher,
+    },
+    linalg::vector::{evenly_spaced, median},
 };
 
-/// A margin below this share of the data's spread in the kernel's space counts as none.
-pub(super) const LEAST_MARGIN: f64 = 1e-6;
-
-/// From this many rows on, it pays to look for equal ones.
-const MERGED_ROWS: usize = 2000;
+/// The rows from which their typical distance is estimated.
+const SAMPLE_ROWS: usize = 64;
+/// The solver goes on to this share of the least ‖w‖², so that rounding leaves no doubt about it.
+const SURE_SHARE: f64 = 0.5;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {
@@ -24,7 +27,7 @@ pub(super) struct Binary<'a> {
     pub weights: Vec<f64>,
     /// Where a search keeps the solution for a smaller C, under `pair`.
     pub memo: &'a Memo<'a>,
-    pub pair: (usize, usize),
+    pub pair: Pair,
 }
 
 /// f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
@@ -33,130 +36,152 @@ pub(super) struct Dual {
     pub intercept: f64,
     /// ‖w‖².
     pub squared_norm: f64,
+    /// The C that bounds this β.
+    pub c: f64,
     pub report: FitReport,
 }
 
 impl Binary<'_> {
+    /// p is the signs, and the sum of β over all rows is 0.
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        if self.signs.len() < MERGED_ROWS || self.space.function.kind == Kind::Precomputed {
-            return self.soft_margin_as_is(c, limits, watcher);
-        }
-        let merged = Merged::new(first_copies(&self.space.x, |row| self.signs[row] > 0.0));
-        let distinct = Binary {
-            space: self.space.select(&merged.rows),
-            signs: merged.rows.iter().map(|&row| self.signs[row]).collect(),
-            weights: merged.sums(&self.weights),
-            ..*self
-        };
-        let dual = distinct.soft_margin_as_is(c, limits, watcher)?;
-        Ok(Dual { beta: merged.share_out(dual.beta, &self.problem(Form::SoftMargin, c).caps), ..dual })
-    }
-
-    fn soft_margin_as_is(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        let problem = self.problem(Form::SoftMargin, c);
-        let earlier = self.memo.take(self.pair).filter(|start: &Start| problem.admits(&start.beta));
-        let start = earlier.unwrap_or_else(|| Start { beta: vec![0.0; self.signs.len()], sums: None });
-        let solution = smo::solve(&self.space, &problem, start, limits, watcher)?;
-        self.memo
-            .keep(self.pair, || Start { beta: solution.beta.clone(), sums: Some(solution.sums.clone()) });
-        Ok(self.dual(solution, c))
+        self.without_copies(|binary| {
+            let program = Program {
+                linear: binary.signs.clone(),
+                bounds: binary.bounds(c),
+                groups: vec![0; binary.signs.len()],
+                unit: Unit::One,
+                least_squared_norm: None,
+            };
+            let stamp = self.space.function.family().map(|family| self.memo.stamp(family));
+            let earlier = stamp.as_ref().and_then(|stamp| self.memo.take(self.pair, stamp));
+            let start = earlier.filter(|start| program.admits(&start.solution));
+            let start = start.unwrap_or_else(|| cold_start(vec![0.0; program.len()]));
+            let solution = smo::solve(&binary.space, &program, start, limits, watcher)?;
+            if let Some(stamp) = &stamp {
+                let Solution { beta, sums, errors, .. } = &solution;
+                let start =
+                    || WarmStart { solution: beta.clone(), sums: sums.clone(), errors: errors.clone() };
+                self.memo.keep(self.pair, stamp, start);
+            }
+            let intercept = solution.levels[0];
+            Ok(binary.dual(solution, intercept, 1.0, c))
+        })
     }
 
     /// The widest margin is the distance between the convex hulls of the classes. SMO finds that
     /// at a linear rate, whereas the usual dual only grows without end when the hulls meet.
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
+        let firsts = first_copies(&self.space.x, |_| true);
+        if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
+            let cure = "equal rows have different labels, so set a finite C".into();
+            return Err(Error::NotSeparable { margin_bound: 0.0, cure });
+        }
         let cure = "set a finite C, or use a more flexible kernel";
-        if first_copies(&self.space.x, |_| true)
-            .iter()
-            .zip(&self.signs)
-            .any(|(&first, &sign)| self.signs[first] != sign)
-        {
-            return Err(Error::NotSeparable {
-                margin_bound: 0.0,
-                cure: "equal rows have different labels, so set a finite C".into(),
-            });
-        }
-        let least_norm = LEAST_MARGIN * self.spread();
-        let problem = self.problem(Form::HardMargin { least_norm }, f64::INFINITY);
-        let solution = smo::solve(&self.space, &problem, fill(&problem, 1.0), limits, watcher)?;
-        separated(&solution, 1.0, least_norm, cure)?;
-        Ok(self.dual(solution, 0.0))
+        self.without_copies(|binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
     }
 
-    /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000).
+    /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        let total: f64 = self.weights.iter().sum();
-        let positive: f64 =
-            self.weights.iter().zip(&self.signs).map(|(weight, sign)| weight * sign.max(0.0)).sum();
-        let most = 2.0 * positive.min(total - positive) / total;
-        if nu > most * (1.0 + 1e-12) {
-            let expected = format!("at most {most:.4}, twice the smaller class's share of a pair of classes");
-            return Err(Error::invalid_parameter("nu", nu, expected));
-        }
-        let (problem, mass) = (self.problem(Form::Nu, 1.0), nu * total / 2.0);
-        let solution = smo::solve(&self.space, &problem, fill(&problem, mass), limits, watcher)?;
-        separated(
-            &solution,
-            mass,
-            LEAST_MARGIN * self.spread(),
-            "raise nu, so that more rows may be inside it",
-        )?;
-        let c = 1.0 / unit(&solution);
-        Ok(self.dual(solution, c))
+        let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
+        let cure = "raise nu, so that more rows may be inside it";
+        self.without_copies(|binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
     }
 
-    fn problem(&self, form: Form, c: f64) -> Problem {
-        Problem {
-            form,
-            signs: self.signs.clone(),
-            caps: self.weights.iter().map(|weight| c * weight).collect(),
+    /// The nearest points of the two hulls in which each |β| is at most `cap` times its weight, and those of
+    /// a class sum to `mass`. p is 0, and the margin comes out of the solution.
+    fn nearest_points(
+        &self,
+        cap: f64,
+        mass: f64,
+        cure: &str,
+        limits: Limits,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<Dual> {
+        // Any feasible β bounds the margin by ‖w‖/mass.
+        let least_norm = mass * LEAST_MARGIN * self.typical_distance()?;
+        let program = Program {
+            linear: vec![0.0; self.signs.len()],
+            bounds: self.bounds(cap),
+            groups: self.signs.iter().map(|&sign| u8::from(sign > 0.0)).collect(),
+            unit: Unit::BetweenLevels,
+            least_squared_norm: Some(SURE_SHARE * least_norm * least_norm),
+        };
+        let solution = smo::solve(&self.space, &program, self.filled(cap, mass), limits, watcher)?;
+        let norm = solution.squared_norm.max(0.0).sqrt();
+        if norm <= least_norm {
+            return Err(Error::NotSeparable { margin_bound: norm / mass, cure: cure.into() });
         }
+        // A solution that was cut short may have no margin yet, and is scaled by its norm.
+        let margin = if solution.unit > 0.0 { solution.unit } else { solution.squared_norm / (2.0 * mass) };
+        let intercept = solution.levels[0].midpoint(solution.levels[1]);
+        Ok(self.dual(solution, intercept, margin, cap))
     }
 
-    /// Scales a solution to a margin of 1. `c` weighs the slacks in the objective.
-    fn dual(&self, mut solution: Solution, c: f64) -> Dual {
-        let unit = unit(&solution);
-        solution.beta.iter_mut().for_each(|beta| *beta /= unit);
-        let (intercept, squared_norm) = (solution.intercept / unit, solution.squared_norm / unit / unit);
+    /// Solves with one weighted row for each set of equal ones. That is quicker, and it leaves no two rows
+    /// whose kernel values round alike.
+    fn without_copies(&self, solve: impl FnOnce(&Self) -> Result<Dual>) -> Result<Dual> {
+        if self.signs.len() <= SMALL_ROWS || self.space.function.kind == Kind::Precomputed {
+            return solve(self);
+        }
+        let merged = Merged::new(first_copies(&self.space.x, |row| self.signs[row] > 0.0));
+        if merged.rows.len() == self.signs.len() {
+            return solve(self);
+        }
+        let dual = solve(&Self {
+            space: self.space.select(&merged.rows),
+            signs: merged.rows.iter().map(|&row| self.signs[row]).collect(),
+            weights: merged.sums(&self.weights),
+            ..*self
+        })?;
+        let caps: Vec<f64> = self.weights.iter().map(|weight| dual.c * weight).collect();
+        Ok(Dual { beta: merged.share_out(dual.beta, &caps), ..dual })
+    }
+
+    /// β lies between 0 and sign · `cap` · weight.
+    fn bounds(&self, cap: f64) -> Vec<(f64, f64)> {
+        let ends = self.signs.iter().zip(&self.weights).map(|(sign, weight)| sign * cap * weight);
+        ends.map(|end| (end.min(0.0), end.max(0.0))).collect()
+    }
+
+    /// A feasible start: the first rows of each class, filled until their |β| add up to `mass`.
+    fn filled(&self, cap: f64, mass: f64) -> WarmStart {
+        let mut left = [mass; 2];
+        let take = |(&sign, &weight): (&f64, &f64)| {
+            let left = &mut left[usize::from(sign > 0.0)];
+            let taken = left.min(cap * weight);
+            *left -= taken;
+            sign * taken
+        };
+        cold_start(self.signs.iter().zip(&self.weights).map(take).collect())
+    }
+
+    /// Scales a solution from this `margin` to one of 1.
+    fn dual(&self, solution: Solution, intercept: f64, margin: f64, cap: f64) -> Dual {
+        let c = cap / margin;
+        let squared_norm = solution.squared_norm / margin / margin;
         let slacks =
-            self.signs.iter().zip(&solution.sums).map(|(sign, sum)| 1.0 - sign * (sum / unit + intercept));
+            self.signs.iter().zip(&solution.sums).map(|(sign, sum)| 1.0 - sign * (sum + intercept) / margin);
         let loss: f64 = slacks.zip(&self.weights).map(|(slack, weight)| weight * slack.max(0.0)).sum();
         let report = FitReport::new(solution.stop, solution.iterations)
-            .with_objective(squared_norm / 2.0 + c * loss)
-            .with_optimality(solution.gap / unit);
-        Dual { beta: solution.beta, intercept, squared_norm, report }
+            .with_objective(squared_norm / 2.0 + if c.is_finite() { c * loss } else { 0.0 })
+            .with_optimality(solution.gap / margin);
+        let beta = solution.beta.iter().map(|beta| beta / margin).collect();
+        Dual { beta, intercept: intercept / margin, squared_norm, c, report }
     }
 
-    /// The largest distance from the first row in the kernel's space, on a sample of the rows.
-    fn spread(&self) -> f64 {
-        let distance = |row: usize| {
-            let sums = expand_within(&self.space.select(&[0, row]), &[1.0, -1.0], &[0, 1]);
-            (sums[0] - sums[1]).abs().sqrt()
+    /// The median distance in the kernel's space between neighbours in a sample, which no far row sways.
+    fn typical_distance(&self) -> Result<f64> {
+        let rows: Vec<usize> = evenly_spaced(self.signs.len(), SAMPLE_ROWS).collect();
+        let distance = |pair: &[usize]| {
+            let sums = exact_sums(&self.space.select(pair), &[1.0, -1.0], &[0, 1])?;
+            Ok((sums[0] - sums[1]).abs().sqrt())
         };
-        largest(crate::linalg::vector::spread(self.signs.len(), 64).map(distance))
+        let mut distances = rows.windows(2).map(distance).collect::<Result<Vec<f64>>>()?;
+        distances.retain(|&distance| distance > 0.0);
+        Ok(median(&mut distances).unwrap_or(0.0))
     }
 }
 
-/// The margin of a solution. One that was cut short may have none yet, and is scaled by its norm.
-fn unit(solution: &Solution) -> f64 {
-    let mass: f64 = solution.beta.iter().map(|beta| beta.abs()).sum();
-    if solution.margin > 0.0 { solution.margin } else { solution.squared_norm / mass }
-}
-
-/// A feasible start: the first rows of each class, filled until their |β| add up to `mass`.
-fn fill(problem: &Problem, mass: f64) -> Start {
-    let mut left = [mass; 2];
-    let take = |(&sign, &cap): (&f64, &f64)| {
-        let left = &mut left[usize::from(sign > 0.0)];
-        let taken = left.min(cap);
-        *left -= taken;
-        sign * taken
-    };
-    Start { beta: problem.signs.iter().zip(&problem.caps).map(take).collect(), sums: None }
-}
-
-/// Any feasible β with `mass` in each class bounds the margin by ‖w‖/mass.
-fn separated(solution: &Solution, mass: f64, least: f64, cure: &'static str) -> Result<()> {
-    let margin_bound = solution.squared_norm.max(0.0).sqrt() / mass;
-    if margin_bound > least { Ok(()) } else { Err(Error::NotSeparable { margin_bound, cure: cure.into() }) }
+fn cold_start(beta: Vec<f64>) -> WarmStart {
+    WarmStart { solution: beta, ..WarmStart::default() }
 }

@@ -1,7 +1,5 @@
 //! The two hinge losses.
 
-use crate::optimize::dual::DualLoss;
-
 /// The loss of a [`LinearSvc`](super::LinearSvc), as a function of the slack max(0, 1 − y f(x)).
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -14,25 +12,42 @@ pub enum Loss {
     SquaredHinge,
 }
 
-impl DualLoss for Loss {
+impl Loss {
     #[inline]
-    fn loss(&self, margin: f64) -> f64 {
-        let slack = (1.0 - margin).max(0.0);
-        if *self == Self::Hinge { slack } else { slack * slack }
-    }
-
-    #[inline]
-    fn worth(&self, alpha: f64, cost: f64) -> f64 {
-        if *self == Self::Hinge { alpha } else { alpha - alpha / (4.0 * cost) * alpha }
-    }
-
-    #[inline]
-    fn best(&self, alpha: f64, cost: f64, margin: f64, curvature: f64) -> f64 {
+    pub(super) fn value(self, margin: f64) -> f64 {
+        // Unlike `max`, this passes a NaN on.
+        let slack = if margin >= 1.0 { 0.0 } else { 1.0 - margin };
         match self {
-            Self::Hinge => (alpha + (1.0 - margin) / curvature).max(0.0).min(cost),
-            Self::SquaredHinge => {
-                (alpha + (1.0 - margin - alpha / (2.0 * cost)) / (curvature + 0.5 / cost)).max(0.0)
-            }
+            Self::Hinge => slack,
+            Self::SquaredHinge => slack * slack,
         }
+    }
+
+    /// The end of the range in which the conjugate is finite.
+    #[inline]
+    pub(super) fn largest_alpha(self, cost: f64) -> f64 {
+        match self {
+            Self::Hinge => cost,
+            Self::SquaredHinge => f64::INFINITY,
+        }
+    }
+
+    /// The convex conjugate of cost · loss, at a slope of −α.
+    #[inline]
+    pub(super) fn conjugate(self, alpha: f64, cost: f64) -> f64 {
+        match self {
+            Self::Hinge => -alpha,
+            Self::SquaredHinge => alpha / (4.0 * cost) * alpha - alpha,
+        }
+    }
+
+    /// The α that is best for the dual, if the row's margin grows by `curvature` for each unit that α does.
+    #[inline]
+    pub(super) fn best_alpha(self, alpha: f64, cost: f64, margin: f64, curvature: f64) -> f64 {
+        let step = match self {
+            Self::Hinge => (1.0 - margin) / curvature,
+            Self::SquaredHinge => (1.0 - margin - alpha / (2.0 * cost)) / (curvature + 0.5 / cost),
+        };
+        (alpha + step).max(0.0).min(self.largest_alpha(cost))
     }
 }

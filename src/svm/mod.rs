@@ -11,6 +11,7 @@ pub(crate) mod kernel;
 pub(crate) mod linear;
 mod machine;
 pub(crate) mod model;
+mod scorer;
 mod smo;
 mod solver;
 mod subgradient;
@@ -43,13 +44,14 @@ mod tests {
             let x = Array2::from_shape_fn((y.len(), 61), |at| {
                 if pixels[at] > floor { pixels[at] / 16.0 } else { 0.0 }
             });
-            let [best, portable, wide] = on_every_isa(|| {
+            let [best, others @ ..] = on_every_isa(|| {
                 let mut svc = Svc::new().with_kernel(kernel.clone()).with_tolerance(1e-8);
                 assert!(svc.fit(&x, &y).unwrap().converged());
                 svc.pairwise_scores(&x).unwrap()
             });
-            approx::assert_abs_diff_eq!(best, portable, epsilon = 1e-6);
-            approx::assert_abs_diff_eq!(best, wide, epsilon = 1e-6);
+            for other in others {
+                approx::assert_abs_diff_eq!(best, other, epsilon = 1e-6);
+            }
         }
     }
 }

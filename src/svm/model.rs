@@ -1,24 +1,18 @@
 //! A fitted kernel SVM without its labels, and how it scores rows.
 
-use std::{borrow::Cow, sync::OnceLock};
+use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2};
 
 use super::{
-    Kernel, Machine,
-    kernel::{
-        Kind,
-        expansion::expand,
-        function::{Function, Points, Space},
-    },
+    kernel::{Kernel, function::Kind, points::Points},
+    machine::Machine,
+    scorer::{self, Fill, Scorer},
 };
 use crate::{
-    AsFeatures, Features, Result,
-    classifier::scores::finite_scores,
-    linalg::{
-        Matrix,
-        packed::{Layout, Packed},
-    },
+    AsFeatures, Features, Result, Scores,
+    classifier::{decomposition::Tally, scores::finite_scores},
+    linalg::{Matrix, memory::require_room},
 };
 
 #[derive(Clone, Debug)]
@@ -38,15 +32,21 @@ pub(crate) struct Model {
     pub scorer: Lazy,
 }
 
-/// What scoring needs, derived from the rest on first use.
+/// What is derived from the rest on first use.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Lazy(OnceLock<Scorer>, OnceLock<Array1<f64>>);
+pub(crate) struct Lazy {
+    scorer: OnceLock<Scorer>,
+    weights: OnceLock<Array2<f64>>,
+    intercepts: OnceLock<Array1<f64>>,
+}
 
-#[derive(Clone, Debug)]
-enum Scorer {
-    Weights(Array2<f64>),
-    Packed { layout: Layout, rows: Packed<f64> },
-    Plain,
+/// Unlike `get_or_init`, it holds no lock while `make` runs. A thread that waits for the pool in there can be
+/// handed another call for the same cell.
+fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
 }
 
 impl Model {
@@ -54,8 +54,9 @@ impl Model {
     #[cfg(feature = "serde")]
     pub(crate) fn is_sound(&self, classes: usize) -> bool {
         use crate::{classifier::decomposition::class_pairs, saved::all_finite};
-        let (count, precomputed, support) =
-            (self.support_classes.len(), self.kernel.kind == Kind::Precomputed, self.support.as_features());
+        let count = self.support_classes.len();
+        let precomputed = self.kernel.kind == Kind::Precomputed;
+        let support = self.support.as_features();
         let machine_is_sound = |m: &Machine| {
             [m.coefficients.len(), m.support_indices.len()] == [m.positions.len(); 2]
                 && m.positions.is_sorted_by(|a, b| a < b)
@@ -74,78 +75,49 @@ impl Model {
             && self.machines.iter().all(machine_is_sound)
     }
 
-    fn scorer(&self, function: &Function) -> &Scorer {
-        // Packing runs on the pool, and a thread that waited for it inside `get_or_init` could be
-        // handed another call of this very method.
-        self.scorer.0.get().unwrap_or_else(|| {
-            let (support, layout) =
-                (self.support.as_features(), function.layout(&self.support.as_features()));
-            let scorer = match function.kind {
-                Kind::Precomputed | Kind::Custom(_) => Scorer::Plain,
-                Kind::Linear => {
-                    let mut weights = Array2::zeros((self.machines.len(), self.width));
-                    for (machine, mut out) in self.machines.iter().zip(weights.outer_iter_mut()) {
-                        out.assign(&linear_weights(
-                            &support,
-                            &layout,
-                            &machine.positions,
-                            &machine.coefficients,
-                        ));
-                    }
-                    Scorer::Weights(weights)
-                }
-                _ => Scorer::Packed { rows: Packed::new(&support, &layout), layout },
-            };
-            self.scorer.0.get_or_init(|| scorer)
-        })
+    /// w for each machine, if the kernel is linear.
+    pub(crate) fn weights(&self) -> Option<Result<&Array2<f64>>> {
+        let make = || scorer::weights(&self.support.as_features(), &self.machines);
+        (self.kernel.kind == Kind::Linear).then(|| get_or_make(&self.scorer.weights, make))
     }
 
-    /// w for each machine, if the kernel is linear.
-    pub(crate) fn weights(&self) -> Option<&Array2<f64>> {
-        if let Scorer::Weights(weights) = self.scorer(&self.kernel.function()) { Some(weights) } else { None }
+    pub(crate) fn intercepts(&self) -> &Array1<f64> {
+        self.scorer.intercepts.get_or_init(|| self.machines.iter().map(|machine| machine.intercept).collect())
+    }
+
+    fn score(&self, x: &Features<'_>, columns: usize, fill: Fill<'_>) -> Result<Array2<f64>> {
+        x.check_width(self.width)?;
+        let function = self.kernel.function();
+        let support = self.support.as_features();
+        let scorer = get_or_make(&self.scorer.scorer, || Scorer::new(&function, &support, &self.machines))?;
+        let plain = || Points::Plain { x: support, columns: self.support_columns.clone() };
+        finite_scores(scorer.score((&function, &self.machines), plain, x, columns, fill)?)
     }
 
     /// A column for each machine.
     pub(crate) fn pairwise_scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        x.check_width(self.width)?;
-        let function = &self.kernel.function();
-        let sums: Vec<_> = self.machines.iter().map(|m| (&m.positions[..], &m.coefficients[..])).collect();
-        let expanded = |layout, points| {
-            expand(
-                &Space { function, layout, x: x.clone(), columns: Vec::new(), shared: None },
-                &points,
-                &sums,
-            )
-        };
-        let scores = match self.scorer(function) {
-            Scorer::Weights(weights) => x.times_transposed(weights),
-            Scorer::Packed { layout, rows } => {
-                expanded(layout, Points::packed(function, Cow::Borrowed(rows)))
-            }
-            Scorer::Plain => {
-                let points =
-                    Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
-                expanded(&function.layout(x), points)
-            }
-        };
-        finite_scores(scores + self.intercepts())
+        let count = self.machines.len();
+        require_room("a score for each row and pair of classes", x.nrows().saturating_mul(count))?;
+        self.score(x, count, &|block, out| {
+            block.for_each(&mut |machine, scores| {
+                out[machine..].iter_mut().step_by(count).zip(scores).for_each(|(out, score)| *out = *score);
+            });
+        })
     }
 
-    pub(crate) fn intercepts(&self) -> &Array1<f64> {
-        self.scorer.1.get_or_init(|| self.machines.iter().map(|machine| machine.intercept).collect())
+    /// The machines' votes. Only a few rows at a time have a score for each pair.
+    pub(crate) fn class_scores(
+        &self,
+        x: &Features<'_>,
+        classes: usize,
+        file_order: &[usize],
+    ) -> Result<Scores> {
+        let votes = |block: &mut dyn scorer::Block, out: &mut [f64]| {
+            let mut tally = Tally::new(block.rows(), classes, file_order);
+            block.for_each(&mut |machine, scores| tally.add(self.machines[machine].classes, scores));
+            tally.write(out);
+        };
+        let values = if classes == 2 { self.pairwise_scores(x) } else { self.score(x, classes, &votes) }?;
+        Ok(Scores::from_columns(values).with_file_order(file_order))
     }
-}
-
-/// w = Σ βᵢxᵢ, summed over shifted rows so that offsets do not cancel. The shift comes back times
-/// Σβ, unless that is 0 but for rounding.
-pub(super) fn linear_weights(x: &Features<'_>, layout: &Layout, rows: &[usize], beta: &[f64]) -> Array1<f64> {
-    let (mut weights, mut reader) = (Array1::zeros(x.ncols()), x.reader());
-    for (&row, beta) in rows.iter().zip(beta) {
-        layout.for_each_shifted(reader.row(row), |column, value| weights[column] += beta * value);
-    }
-    let (sum, size) = beta.iter().fold((0.0, 0.0), |(sum, size), beta| (sum + beta, size + beta.abs()));
-    if f64::abs(sum) > 1e-11 * size {
-        layout.shift.iter().for_each(|&(column, by)| weights[column as usize] += sum * by);
-    }
-    weights
 }

@@ -21,7 +21,8 @@ pub enum Solver {
     Auto,
     /// Linear only: an augmented Lagrangian with semismooth Newton steps, for tall data.
     Newton,
-    /// Linear only: coordinate ascent on the dual, for wide and sparse data with an L2 penalty.
+    /// Linear only: coordinate ascent on the dual, for wide and sparse data with an L2 penalty. Where
+    /// it stays slow, as on unscaled columns, Newton's method finishes the fit.
     DualCoordinate,
     /// Subgradient descent on the hinge loss: approximate, but it can learn from a stream.
     Subgradient(Subgradient),

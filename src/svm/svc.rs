@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2};
 
 use super::{
     Kernel, Machine, Solver, geometry,
-    kernel::Kind,
+    kernel::function::Kind,
     model::Model,
     training::{Options, train},
 };
@@ -14,7 +14,6 @@ use crate::{
     AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
         classes::Classes,
-        decomposition::vote,
         settings::{Settings, common_settings},
     },
     linalg::Matrix,
@@ -26,8 +25,8 @@ use crate::{
 /// hard margin. Many classes are handled one-vs-one, and a tied vote goes to the class with the
 /// larger summed scores.
 ///
-/// The optimality measure is LIBSVM's: the largest violation of the KKT conditions by a pair of
-/// rows, in units of the margin.
+/// The optimality measure is LIBSVM's, the largest violation of the KKT conditions by a pair of rows in
+/// units of the margin, and then the most that rounding can have hidden of it.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -182,12 +181,10 @@ impl<L: Label> Svc<L> {
     /// w, with a row for each machine.
     ///
     /// # Errors
-    /// No fit, or a kernel that is not linear.
+    /// No fit, a kernel that is not linear, or more coefficients than can be held.
     pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
-        let weights = self.model()?.weights().map(|weights| weights.view());
-        weights.ok_or_else(|| {
-            Error::unsupported("only a linear kernel has coefficients", "read `machines` instead")
-        })
+        let none = || Error::unsupported("only a linear kernel has coefficients", "read `machines` instead");
+        Ok(self.model()?.weights().ok_or_else(none)??.view())
     }
 
     /// b for each machine.
@@ -217,7 +214,8 @@ impl<L: Label> Svc<L> {
     /// # Errors
     /// As [`decision_function`](Classifier::decision_function).
     pub fn pairwise_scores(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
-        let (model, x) = (self.model()?, x.as_features());
+        let model = self.model()?;
+        let x = x.as_features();
         x.validate()?;
         model.pairwise_scores(&x)
     }
@@ -259,7 +257,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let fitted = self.fitted()?;
-        Ok(vote(fitted.model.pairwise_scores(x)?, fitted.classes.len(), &fitted.classes.file_order))
+        fitted.model.class_scores(x, fitted.classes.len(), &fitted.classes.file_order)
     }
 
     fn is_pairwise(&self) -> bool {
@@ -274,7 +272,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
         let kernel = self.kernel();
         let description = match (crate::Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
             (description, Some(nu)) => description.with_parameter("nu", nu),
-            (description, None) => self.settings.describe(description, &self.options),
+            (description, None) => self.settings.describe(description, self.options.family()),
         };
         description
             .with_some("gamma", kernel.gamma())

@@ -4,24 +4,37 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{
-    Kernel, Machine, Solver,
     forms::{Binary, Dual},
-    kernel::{Kind, function::Space, shared::Shared},
-    model::{Lazy, Model, linear_weights},
+    kernel::{Kernel, function::Kind, shared::Shared, space::Space},
+    machine::Machine,
+    model::{Lazy, Model},
+    scorer::at_shift,
     smo::Limits,
+    solver::Solver,
     subgradient,
 };
 use crate::{
     Error, FitReport, Result,
     classifier::{
+        concurrent::{run_concurrently, worker_count},
         decomposition::{Pairs, class_pairs},
-        lanes::{lane_count, run_in_lanes},
+        family::Family,
         progress::{Monitor, Watcher},
         samples::Rows,
         settings::Resolved,
     },
-    linalg::packed::Layout,
+    error::require,
+    linalg::{
+        packed::Layout,
+        used::Narrowed,
+        vector::{group_sums, largest},
+    },
 };
+
+/// A ν may exceed its limit by this share, which is rounding.
+const NU_ROUNDING: f64 = 1e-12;
+/// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
+const ASYMMETRY_SHARE: f64 = 1e-5;
 
 /// The settings that only a kernel SVM has.
 #[derive(Clone, Debug)]
@@ -33,37 +46,40 @@ pub(crate) struct Options {
     pub cache_megabytes: usize,
 }
 
+impl Options {
+    pub(super) fn family(&self) -> Option<Family> {
+        self.kernel.family().filter(|_| self.solver == Solver::Auto)
+    }
+}
+
 pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> Result<(Model, FitReport)> {
-    if let Some(nu) = options.nu {
-        crate::error::require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
-    }
-    let kernel = options.kernel.resolve(&rows.x, &rows.weights)?;
-    let columns = if kernel.kind == Kind::Precomputed { kernel_columns(rows)? } else { Vec::new() };
-    let function = kernel.function();
-    let mut layout = function.layout(&rows.x);
-    if options.solver != Solver::Auto && kernel.kind == Kind::Linear {
-        // A shift of the rows leaves w as it is only if Σβ = 0, which SMO alone ensures.
-        layout = Layout::of(&rows.x, false);
-    }
-    let space = Space {
-        function: &function,
-        layout: &layout,
-        x: rows.x.clone(),
-        columns,
-        shared: Shared::find(rows, &options.kernel, &function),
-    };
+    options.nu.map_or(Ok(()), |nu| check_nu(nu, rows, &settings.weights))?;
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
+    let monitor = Monitor::new(&settings.progress, classes.len(), rows.memo.monitor.clone());
+
+    let narrowed =
+        if options.kernel.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
+    let x = narrowed.features();
+    let kernel = options.kernel.resolve(&x, rows.x.ncols(), &rows.weights)?;
+    let function = kernel.function();
+    // A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, which SMO alone ensures.
+    let may_shift = options.solver == Solver::Auto || kernel.kind != Kind::Linear;
+    let layout = if may_shift { function.layout(&x) } else { Layout::of(&x, false) };
+    let space = Space {
+        columns: if kernel.kind == Kind::Precomputed { kernel_columns(rows, &monitor)? } else { Vec::new() },
+        shared: Shared::find(rows, &function, options.kernel.gamma().is_some(), &monitor),
+        ..Space::new(&function, &layout, x, &monitor)
+    };
 
     let budget =
         options.cache_megabytes.saturating_mul(1 << 20).min(rows.memo.cache_bytes.unwrap_or(usize::MAX));
-    let lanes = lane_count(budget, pairs.most_rows(), classes.len());
+    let workers = worker_count(budget, pairs.most_rows(), classes.len());
     let limits = Limits {
         tolerance: settings.tolerance,
         max_iterations: settings.max_iterations,
-        cache_bytes: budget / lanes,
+        cache_bytes: budget / workers,
     };
-    let monitor = Monitor::new(&settings.progress, classes.len());
     let train_pair = |pair: (usize, usize)| {
         let members = pairs.rows(pair);
         let binary = Binary {
@@ -76,8 +92,26 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
         machine(&space, pair, &members, dual)
     };
-    let (machines, reports): (_, Vec<_>) = run_in_lanes(lanes, classes, train_pair)?.into_iter().unzip();
+    let (machines, reports): (_, Vec<_>) =
+        run_concurrently(workers, classes, train_pair)?.into_iter().unzip();
     Ok((gather(rows, &space, kernel, machines), FitReport::combine(reports)))
+}
+
+/// ν can be at most twice the smaller class's share of each pair of classes.
+fn check_nu(nu: f64, rows: &Rows<'_>, weights: &[f64]) -> Result<()> {
+    require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
+    let totals = group_sums(&rows.targets, weights, rows.class_count);
+    let lightest = totals.iter().copied().fold(f64::INFINITY, f64::min);
+    let most = 2.0 * lightest / (lightest + largest(totals));
+    // The limit is named with four digits and rounded down, so that it works when it is typed in.
+    let decimals = (3.0 - most.log10().floor()).clamp(4.0, 300.0);
+    let scale = 10f64.powf(decimals);
+    let named = (most * (1.0 + NU_ROUNDING / 2.0) * scale).floor() / scale;
+    let expected = format!(
+        "at most {named:.0$}, twice the smaller class's share of a pair of classes",
+        decimals as usize
+    );
+    require(nu <= most * (1.0 + NU_ROUNDING), "nu", nu, &expected)
 }
 
 fn solve(
@@ -117,9 +151,7 @@ fn machine(
     let (positions, coefficients): (Vec<_>, Vec<_>) = support.unzip();
     let mut intercept = dual.intercept;
     if space.function.kind == Kind::Linear {
-        let weights = linear_weights(&space.x, space.layout, &positions, &coefficients);
-        intercept -=
-            space.layout.shift.iter().map(|&(column, by)| weights[column as usize] * by).sum::<f64>();
+        intercept -= at_shift(&space.x, space.layout, &positions, &coefficients);
     }
     if !(intercept.is_finite()
         && dual.squared_norm.is_finite()
@@ -143,7 +175,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         machine.support_indices = machine.positions.iter().map(|&row| rows.origins[row]).collect();
         machine.positions.iter_mut().for_each(|row| *row = support.partition_point(|other| other < row));
     }
-    let Space { x, columns, .. } = space.select(&support);
+    let x = rows.x.select(&support);
     Model {
         width: x.ncols(),
         support: if kernel.kind == Kind::Precomputed {
@@ -153,7 +185,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         },
         support_indices: support.iter().map(|&row| rows.origins[row]).collect(),
         support_classes: support.iter().map(|&row| rows.targets[row]).collect(),
-        support_columns: columns,
+        support_columns: space.select(&support).columns,
         kernel,
         machines,
         scorer: Lazy::default(),
@@ -161,20 +193,20 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
 }
 
 /// Checks a kernel matrix, and returns the column that belongs to each row.
-fn kernel_columns(rows: &Rows<'_>) -> Result<Vec<usize>> {
-    let (x, columns) = (&rows.x, rows.kernel_columns()?);
-    let asymmetric = (0..rows.len()).into_par_iter().find_map_first(|i| {
-        let differs = |&j: &usize| {
-            let [a, b, own, other] =
-                [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| x.get(row, columns[of]));
-            (a - b).abs() > 1e-5 * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
-        };
-        (0..i).find(differs).map(|j| (rows.origins[i], rows.origins[j]))
-    });
-    match asymmetric {
-        Some((i, j)) => Err(Error::malformed(format!(
+fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
+    let columns = rows.kernel_columns()?;
+    let differs = |i: usize, j: usize| {
+        let [a, b, own, other] =
+            [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| rows.x.get(row, columns[of]));
+        (a - b).abs() > ASYMMETRY_SHARE * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
+    };
+    let asymmetry = |i: usize, j: usize| {
+        let [i, j] = [i, j].map(|row| rows.origins[row]);
+        Error::malformed(format!(
             "a kernel matrix must be symmetric, but entries ({i}, {j}) and ({j}, {i}) differ; average it with its transpose"
-        ))),
-        None => Ok(columns),
-    }
+        ))
+    };
+    let fault =
+        |i: usize| monitor.poll().err().or_else(|| (0..i).find(|&j| differs(i, j)).map(|j| asymmetry(i, j)));
+    (0..rows.len()).into_par_iter().find_map_first(fault).map_or(Ok(columns), Err)
 }

@@ -56,6 +56,12 @@ pub fn generator(seed: u64) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(seed)
 }
 
+/// A standard normal value, by Box and Muller.
+pub fn normal(random: &mut Xoshiro256PlusPlus) -> f64 {
+    let radius = (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt();
+    radius * (std::f64::consts::TAU * random.random::<f64>()).cos()
+}
+
 /// Overlapping classes, which take turns, with a share `density` of the entries not zero.
 pub fn overlapping(
     rows: usize,

@@ -18,3 +18,4 @@ mod svc;
 mod svc_properties;
 #[cfg(feature = "io")]
 mod svmlight;
+mod sweep;

@@ -21,7 +21,7 @@ use crate::{
     files::{read_file, write_buffered, write_file},
     io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
     linalg::{CsrMatrix, MAX_COLUMNS},
-    svm::{Kernel, Machine, Svc, kernel::Kind, model::Model, svc::Fitted},
+    svm::{Kernel, Machine, Svc, kernel::function::Kind, model::Model, svc::Fitted},
 };
 
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;

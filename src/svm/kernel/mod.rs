@@ -1,18 +1,22 @@
 //! Kernels as users state them.
 
 pub(super) mod expansion;
-pub(super) mod function;
-pub(super) mod gram;
+pub(crate) mod function;
+pub(super) mod magnitudes;
+pub(super) mod matrix;
+pub(super) mod points;
 mod portion;
 pub(super) mod shared;
-pub(crate) mod terms;
+pub(super) mod space;
+pub(super) mod terms;
 mod tile;
 
 use std::{fmt, sync::Arc};
 
-use self::function::Function;
+use self::function::{Closure, Function, Kind};
 use crate::{
     Error, Features, Result,
+    classifier::family::Family,
     error::{require, require_positive},
     linalg::moments::Moments,
     text::number,
@@ -35,42 +39,6 @@ pub struct Kernel {
     pub(crate) kind: Kind,
     gamma: Option<f64>,
     coef0: f64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Kind {
-    Linear,
-    Polynomial(u32),
-    Rbf,
-    Sigmoid,
-    Precomputed,
-    #[cfg_attr(feature = "serde", serde(skip_deserializing, serialize_with = "refuse_closure"))]
-    Custom(Closure),
-}
-
-#[cfg(feature = "serde")]
-fn refuse_closure<S: serde::Serializer>(_: &Closure, _: S) -> Result<S::Ok, S::Error> {
-    Err(serde::ser::Error::custom(
-        "a custom kernel is code, not data; use `Kernel::precomputed` for a model that can be saved",
-    ))
-}
-
-type Similarity = dyn Fn(&[f64], &[f64]) -> f64 + Send + Sync;
-
-#[derive(Clone)]
-pub(crate) struct Closure(Arc<Similarity>);
-
-impl fmt::Debug for Closure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:p}", Arc::as_ptr(&self.0))
-    }
-}
-
-impl PartialEq for Closure {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
 }
 
 impl Kernel {
@@ -154,14 +122,11 @@ impl Kernel {
     }
 
     pub(crate) fn name(&self) -> &'static str {
-        match self.kind {
-            Kind::Linear => "linear",
-            Kind::Polynomial(_) => "polynomial",
-            Kind::Rbf => "RBF",
-            Kind::Sigmoid => "sigmoid",
-            Kind::Precomputed => "precomputed",
-            Kind::Custom(_) => "custom",
-        }
+        self.kind.name()
+    }
+
+    pub(super) fn family(&self) -> Option<Family> {
+        self.kind.family(self.gamma, self.coef0)
     }
 
     fn has_gamma(&self) -> bool {
@@ -175,17 +140,22 @@ impl Kernel {
         require((1..=1000).contains(&degree), "the degree", degree, "between 1 and 1000")
     }
 
-    /// This kernel, checked, with a number in place of an automatic γ.
-    pub(super) fn resolve(&self, x: &Features<'_>, weights: &[f64]) -> Result<Self> {
+    /// This kernel, checked, with a number in place of an automatic γ. `x` has the columns that are in use,
+    /// of `width` in all.
+    pub(super) fn resolve(&self, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<Self> {
         self.validate()?;
         if self.gamma.is_some() || !self.has_gamma() {
             return Ok(self.clone());
         }
         let Moments { means, variances } = Moments::of(x, weights);
-        let centre = means[0] + means.iter().map(|mean| mean - means[0]).sum::<f64>() / means.len() as f64;
-        let spread: f64 =
-            means.iter().zip(variances).map(|(mean, variance)| variance + (mean - centre).powi(2)).sum();
-        let gamma = if spread == 0.0 { 1.0 } else { 1.0 / spread };
+        let empty = (width - means.len()) as f64;
+        // Measured from the first column's mean, equal means have exactly that as their own.
+        let from_first = means.iter().map(|mean| mean - means[0]).sum::<f64>() - empty * means[0];
+        let centre = means[0] + from_first / width as f64;
+        let around_centre = |(mean, variance): (&f64, f64)| variance + (mean - centre).powi(2);
+        let of_empty = if empty > 0.0 { empty * centre * centre } else { 0.0 };
+        let total_variance = means.iter().zip(variances).map(around_centre).sum::<f64>() + of_empty;
+        let gamma = if total_variance == 0.0 { 1.0 } else { 1.0 / total_variance };
         if !gamma.is_normal() {
             return Err(Error::Overflow { what: "the automatic gamma" });
         }
@@ -206,7 +176,8 @@ impl Default for Kernel {
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (gamma, coef0) = (self.gamma.map_or("auto".into(), number), number(self.coef0));
+        let gamma = self.gamma.map_or("auto".into(), number);
+        let coef0 = number(self.coef0);
         f.write_str(self.name())?;
         match self.kind {
             Kind::Polynomial(degree) => write!(f, " (degree {degree}, γ = {gamma}, coef0 = {coef0})"),

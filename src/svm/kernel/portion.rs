@@ -1,160 +1,225 @@
 //! One thread's part of a sum of kernel rows, by each of the ways to get the values.
 
 use super::{
-    function::{Function, Points},
+    function::Function,
+    points::Points,
     tile::{BATCH, Tile},
 };
-use crate::linalg::{
-    aligned::Aligned,
-    simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
-    strip::STRIP_VECTORS,
-    vector::add_all,
+use crate::{
+    Result,
+    classifier::progress::Monitor,
+    linalg::{
+        aligned::Aligned,
+        simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},
+        strip::{STRIP_VECTORS, add_lines, panel_width},
+    },
 };
+
+/// Stored rows that are added at a time, with one read and one write of the sums.
+const STORED_ROWS: usize = 8;
+/// The batches between two chances to cancel.
+const POLL_BATCHES: usize = 64;
+
+/// Rows whose kernel values are to be computed.
+pub(super) struct Sources<'a, T: Real> {
+    pub function: &'a Function,
+    pub points: &'a Points<'a, T>,
+    pub rows: &'a [usize],
+    /// Empty if the values are only kept.
+    pub factors: &'a [f64],
+    pub monitor: &'a Monitor,
+}
 
 /// Some targets, their sums, and their piece of each row that is kept.
 pub(super) struct Portion<'a, T> {
-    pub targets: &'a [usize],
-    pub sums: &'a mut [f64],
-    pub keep: Vec<&'a mut [T]>,
+    targets: &'a [usize],
+    /// Empty if the values are only kept.
+    sums: &'a mut [f64],
+    keep: Vec<&'a mut [T]>,
 }
 
-impl<T: Real> Portion<'_, T> {
-    /// Adds rows that were kept earlier, in which the targets start at `first`. Longer sums than a
-    /// batch would lose digits in `f32`.
-    pub(super) fn add_stored(&mut self, stored: &[(T, &[T])], first: usize) {
-        let mut partial = Aligned::default();
-        for stored in stored.chunks(BATCH) {
-            partial.reuse(self.targets.len().next_multiple_of(PADDING));
-            dispatch!(|simd| {
-                add_all(simd, &mut partial, stored.iter().map(|&(factor, row)| (factor, &row[first..])));
-                for (sum, value) in self.sums.iter_mut().zip(&mut *partial) {
-                    *sum += std::mem::replace(value, T::ZERO).wide();
-                }
-            });
+impl<'a, T: Real> Portion<'a, T> {
+    /// Portions of `length` targets.
+    pub(super) fn divide(
+        targets: &'a [usize],
+        sums: &'a mut [f64],
+        keep: Vec<&'a mut [T]>,
+        length: usize,
+    ) -> Vec<Self> {
+        let mut sums = sums.chunks_mut(length);
+        let portion = |targets| Self {
+            targets,
+            sums: sums.next().unwrap_or_default(),
+            keep: Vec::with_capacity(keep.len()),
+        };
+        let mut portions: Vec<_> = targets.chunks(length).map(portion).collect();
+        for row in keep {
+            portions
+                .iter_mut()
+                .zip(row.chunks_mut(length))
+                .for_each(|(portion, piece)| portion.keep.push(piece));
         }
+        portions
+    }
+
+    /// Adds rows that were kept earlier, in which the targets start at `first`.
+    pub(super) fn add_stored(&mut self, stored: &[(f64, &[T])], first: usize) {
+        if stored.is_empty() {
+            return;
+        }
+        let mut partial = Aligned::zeros(self.targets.len().next_multiple_of(PADDING));
+        let (groups, rest) = stored.as_chunks::<STORED_ROWS>();
+        dispatch!(|simd| {
+            for group in groups {
+                add_wide(simd, &mut partial, group, first);
+            }
+            for &term in rest {
+                add_wide(simd, &mut partial, &[term], first);
+            }
+        });
+        self.sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum += value);
     }
 
     /// Adds rows of a table, in which `places` gives the column of each target.
-    pub(super) fn add_gathered(&mut self, places: &[usize], rows: &[&[f32]], factors: &[T]) {
+    pub(super) fn add_gathered(&mut self, places: &[usize], rows: &[&[f32]], factors: &[f64]) {
         let places: Vec<usize> = self.targets.iter().map(|&target| places[target]).collect();
-        let (mut spare, mut keep) = (vec![T::ZERO; places.len()], self.keep.iter_mut());
+        let mut spare = vec![T::ZERO; places.len()];
+        let mut keep = self.keep.iter_mut();
         for (at, row) in rows.iter().enumerate() {
             let line = keep.next().map_or(&mut spare[..], |line| line);
             line.iter_mut().zip(&places).for_each(|(out, &place)| *out = T::of(row[place].into()));
             if let Some(factor) = factors.get(at) {
                 dispatch!(|_simd| for (sum, value) in self.sums.iter_mut().zip(&*line) {
-                    *sum += factor.wide() * value.wide();
+                    *sum += factor * value.wide();
                 });
             }
         }
     }
 
     /// Computes the rows with the targets across the lanes.
-    pub(super) fn add_computed(
-        &mut self,
-        tile: &mut Tile<T>,
-        function: &Function,
-        points: &Points<'_, T>,
-        sources: &[usize],
-        factors: &[T],
-    ) {
+    pub(super) fn add_computed(&mut self, tile: &mut Tile<T>, sources: &Sources<'_, T>) -> Result<()> {
+        let Sources { function, points, .. } = *sources;
         let width = tile.width;
         let mut partial = Aligned::zeros(width);
-        for (strip, (targets, sums)) in
-            self.targets.chunks(width).zip(self.sums.chunks_mut(width)).enumerate()
-        {
+        for (strip, targets) in self.targets.chunks(width).enumerate() {
             tile.load(function, points, targets);
-            let (mut keep, mut factors) = (self.keep.iter_mut(), factors.chunks(BATCH));
-            for sources in sources.chunks(BATCH) {
-                let lines = tile.evaluate(function, points, points, sources);
+            partial.fill(0.0);
+            for (batch, rows) in sources.rows.chunks(BATCH).enumerate() {
+                if batch % POLL_BATCHES == 0 {
+                    sources.monitor.poll()?;
+                }
+                let lines = tile.evaluate(function, points, points, rows);
+                let factors = sources.factors.get(batch * BATCH..).unwrap_or_default();
+                let keep = self.keep.get_mut(batch * BATCH..).unwrap_or_default();
                 dispatch!(|simd| {
-                    if let Some(factors) = factors.next() {
-                        combine_lines(simd, lines, factors, &mut partial);
-                        sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum += value.wide());
-                    }
-                    for (line, row) in lines.chunks(width).zip(&mut keep) {
-                        if targets.len() == width {
-                            // A length that is known here spares a call for each short copy.
-                            let line = vectors(simd, line).as_chunks::<STRIP_VECTORS>().0[0];
-                            vectors_mut(simd, row).as_chunks_mut::<STRIP_VECTORS>().0[strip] = line;
-                        } else {
-                            row[strip * width..][..targets.len()].copy_from_slice(&line[..targets.len()]);
-                        }
-                    }
+                    add_lines(
+                        simd,
+                        &mut partial,
+                        lines,
+                        factors.iter().copied().take(rows.len()).enumerate(),
+                    );
+                    keep_lines(simd, lines, keep, strip, targets.len());
                 });
             }
+            self.sums.iter_mut().skip(strip * width).zip(&*partial).for_each(|(sum, value)| *sum += value);
         }
+        Ok(())
     }
 
     /// Computes the rows with the sources across the lanes, which spares loading every target.
-    pub(super) fn add_transposed(
-        &mut self,
-        tile: &mut Tile<T>,
-        function: &Function,
-        points: &Points<'_, T>,
-        sources: &[usize],
-        factors: &[T],
-    ) {
+    pub(super) fn add_transposed(&mut self, tile: &mut Tile<T>, sources: &Sources<'_, T>) -> Result<()> {
+        let Sources { function, points, .. } = *sources;
         let width = tile.width;
-        let (mut keep, mut factors) = (self.keep.chunks_mut(width), factors.chunks(width));
-        for sources in sources.chunks(width) {
-            tile.load(function, points, sources);
-            let (keep, mut factors) =
-                (keep.next().unwrap_or_default(), factors.next().unwrap_or_default().to_vec());
-            factors.resize(factors.len().next_multiple_of(2 * width / STRIP_VECTORS), T::ZERO);
-            for (batch, (targets, sums)) in
-                self.targets.chunks(BATCH).zip(self.sums.chunks_mut(BATCH)).enumerate()
-            {
+        for (strip, rows) in sources.rows.chunks(width).enumerate() {
+            sources.monitor.poll()?;
+            tile.load(function, points, rows);
+            let mut factors: Vec<f64> =
+                sources.factors.iter().skip(strip * width).take(width).copied().collect();
+            factors.resize(factors.len().next_multiple_of(panel_width::<T>()), 0.0);
+            let keep = self.keep.chunks_mut(width).nth(strip).unwrap_or_default();
+            for (batch, targets) in self.targets.chunks(BATCH).enumerate() {
                 let lines = tile.evaluate(function, points, points, targets);
+                let sums = self.sums.get_mut(batch * BATCH..).unwrap_or_default();
                 dispatch!(|simd| {
-                    let (width, factors) =
-                        (STRIP_VECTORS * lanes::<T, _>(simd), vectors(simd, &factors).as_chunks().0);
-                    for (sum, line) in sums.iter_mut().zip(vectors(simd, lines).as_chunks().0) {
-                        *sum += combine_lanes::<T, _>(simd, line, factors).wide();
+                    for (sum, line) in sums.iter_mut().zip(lines.chunks_exact(width)) {
+                        *sum += combine_lanes(simd, line, &factors);
                     }
-                    for (lane, row) in (0..width).zip(&mut *keep) {
-                        // Lengths that are known here leave nothing in the loop but the copy.
-                        if targets.len() == BATCH {
-                            let (lines, out) = (&lines[..BATCH * width], &mut row[batch * BATCH..][..BATCH]);
-                            for at in 0..BATCH {
-                                out[at] = lines[at * width + lane];
-                            }
-                        } else {
-                            let outputs = row[batch * BATCH..].iter_mut().zip(lines.chunks_exact(width));
-                            outputs.for_each(|(out, line)| *out = line[lane]);
-                        }
-                    }
+                    keep_lanes(simd, lines, keep, batch, targets.len());
                 });
             }
         }
+        Ok(())
     }
 }
 
-/// out = Σ factor · line.
+/// out += Σ factor · row, from the column `first` on.
 #[inline(always)]
-fn combine_lines<T: Real, S: Simd>(simd: S, lines: &[T], factors: &[T], out: &mut [T]) {
-    let mut sums = [T::splat(simd, T::ZERO); STRIP_VECTORS];
-    for (line, &factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
-        let factor = T::splat(simd, factor);
-        for k in 0..STRIP_VECTORS {
-            sums[k] = T::vfma(simd, factor, line[k], sums[k]);
-        }
-    }
-    vectors_mut(simd, out).copy_from_slice(&sums);
-}
-
-/// Σ factor · value, over as many pairs of vectors as there are factors.
-#[inline(always)]
-fn combine_lanes<T: Real, S: Simd>(
+fn add_wide<T: Real, S: Simd, const N: usize>(
     simd: S,
-    line: &[T::Vector<S>; STRIP_VECTORS],
-    factors: &[[T::Vector<S>; 2]],
-) -> T {
-    let mut sums = [T::splat(simd, T::ZERO); 2];
-    for (values, factors) in line.as_chunks::<2>().0.iter().zip(factors) {
+    out: &mut [f64],
+    terms: &[(f64, &[T]); N],
+    first: usize,
+) {
+    let step = lanes::<f64, S>(simd);
+    let out = vectors_mut(simd, out);
+    let mut factors = [simd.splat_f64s(0.0); N];
+    let mut rows = [&[][..]; N];
+    for k in 0..N {
+        factors[k] = simd.splat_f64s(terms[k].0);
+        rows[k] = &terms[k].1[first..][..out.len() * step];
+    }
+    for (at, out) in out.iter_mut().enumerate() {
+        let mut sum = *out;
+        for k in 0..N {
+            sum = simd.mul_add_e_f64s(factors[k], widen(simd, &rows[k][at * step..]), sum);
+        }
+        *out = sum;
+    }
+}
+
+/// Σ factor · value, over whole pairs of vectors.
+#[inline(always)]
+fn combine_lanes<T: Real, S: Simd>(simd: S, line: &[T], factors: &[f64]) -> f64 {
+    let step = lanes::<f64, S>(simd);
+    let mut sums = [simd.splat_f64s(0.0); 2];
+    for (values, factors) in line.chunks_exact(2 * step).zip(vectors(simd, factors).as_chunks::<2>().0) {
         for k in 0..2 {
-            sums[k] = T::vfma(simd, factors[k], values[k], sums[k]);
+            sums[k] = simd.mul_add_e_f64s(factors[k], widen(simd, &values[k * step..]), sums[k]);
         }
     }
-    T::total(simd, T::vadd(simd, sums[0], sums[1]))
+    simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]))
+}
+
+/// Copies each line, which has `targets` values, to its row's place for this strip.
+#[inline(always)]
+fn keep_lines<T: Real, S: Simd>(simd: S, lines: &[T], keep: &mut [&mut [T]], strip: usize, targets: usize) {
+    let width = STRIP_VECTORS * lanes::<T, S>(simd);
+    for (line, row) in lines.chunks(width).zip(keep) {
+        if targets == width {
+            // A length that is known here spares a call for each short copy.
+            let line = vectors(simd, line).as_chunks::<STRIP_VECTORS>().0[0];
+            vectors_mut(simd, row).as_chunks_mut::<STRIP_VECTORS>().0[strip] = line;
+        } else {
+            row[strip * width..][..targets].copy_from_slice(&line[..targets]);
+        }
+    }
+}
+
+/// Copies each lane of the lines, of which there are `targets`, to its row's place for this batch.
+#[inline(always)]
+fn keep_lanes<T: Real, S: Simd>(simd: S, lines: &[T], keep: &mut [&mut [T]], batch: usize, targets: usize) {
+    let width = STRIP_VECTORS * lanes::<T, S>(simd);
+    for (lane, row) in (0..width).zip(keep) {
+        // Lengths that are known here leave nothing in the loop but the copy.
+        if targets == BATCH {
+            let lines = &lines[..BATCH * width];
+            let out = &mut row[batch * BATCH..][..BATCH];
+            for at in 0..BATCH {
+                out[at] = lines[at * width + lane];
+            }
+        } else {
+            let outputs = row[batch * BATCH..].iter_mut().zip(lines.chunks_exact(width));
+            outputs.for_each(|(out, line)| *out = line[lane]);
+        }
+    }
 }

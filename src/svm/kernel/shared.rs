@@ -8,74 +8,108 @@ use std::{
 };
 
 use super::{
-    Kernel, Kind,
-    function::{Function, Points},
-    gram::Gram,
+    function::{Function, Kind},
+    magnitudes::Magnitudes,
+    matrix::{KernelMatrix, Table},
+    points::Points,
 };
-use crate::{classifier::samples::Rows, linalg::packed::Packed};
+use crate::{
+    Features, Result,
+    classifier::{
+        memo::{KernelTable, TableStore},
+        progress::Monitor,
+        samples::Rows,
+    },
+    linalg::{cycles, packed::Packed, used::Narrowed},
+};
 
-/// Roughly, the cycles that it takes to pick one value out of a shared row.
-pub(super) const GATHER_COST: f64 = 1.5;
-
-/// The `f32` kernel matrix of some rows, filled in a row at a time.
-pub(crate) struct Table {
-    function: Function,
-    packed: Packed<f32>,
-    rows: Vec<OnceLock<Vec<f32>>>,
-}
+/// A table pays if computing a value costs this many times as much as picking it out of a row.
+const LEAST_GAIN: f64 = 2.5;
 
 /// A table, and the place in it of each row of a problem.
 #[derive(Clone)]
-pub(crate) struct Shared {
-    table: Arc<Table>,
-    pub(super) places: Vec<usize>,
+pub(crate) struct Shared<'a> {
+    table: Arc<KernelTable>,
+    places: Vec<usize>,
+    function: &'a Function,
+    monitor: &'a Monitor,
 }
 
-impl Shared {
-    /// The table that a search has for these rows, if it fits and reading it beats computing.
-    /// `kernel` is as it was set, and `function` as it was resolved for these rows.
-    pub(crate) fn find(rows: &Rows<'_>, kernel: &Kernel, function: &Function) -> Option<Self> {
-        if !matches!(kernel.kind, Kind::Rbf | Kind::Polynomial(_) | Kind::Sigmoid) {
-            return None;
-        }
-        // An automatic γ differs from fold to fold.
-        let common = rows.memo.common.iter().filter(|_| kernel.gamma.is_some());
-        let common = common.map(|(store, x, places)| (store, x, places.to_vec()));
-        let own = rows.memo.own.iter().map(|store| (store, &rows.x, (0..rows.len()).collect()));
-        let (store, x, places) = common
-            .chain(own)
-            .find(|(store, x, _)| 4 * x.nrows() * (x.nrows() + x.ncols().min(x.stored())) <= store.bytes)?;
-        let table = store.get_or_make(|| {
-            let packed = Packed::new(x, &function.layout(x));
-            let points = Points::packed(function, Cow::Borrowed(&packed));
-            let worthwhile = points.cost(function) > 2.5 * GATHER_COST
-                && points.magnitudes(function).is_ok_and(|m| m.suits_single);
-            worthwhile.then(|| {
-                Arc::new(Table { function: function.clone(), packed, rows: vec![OnceLock::new(); x.nrows()] })
-            })
-        })?;
-        let table = Option::clone(&table).filter(|table| table.function == *function)?;
-        Some(Self { table, places })
+impl<'a> Shared<'a> {
+    /// The table that a search has for these rows, if it fits and reading it beats computing. An automatic
+    /// γ differs from fold to fold, so all folds share a table only if γ `is_given`.
+    pub(crate) fn find(
+        rows: &Rows<'_>,
+        function: &'a Function,
+        is_given: bool,
+        monitor: &'a Monitor,
+    ) -> Option<Self> {
+        // The linear kernel's values depend on each fold's own shift.
+        let family = function.family().filter(|_| function.kind != Kind::Linear)?;
+        let memo = &rows.memo;
+        let common = memo.common_table.iter().filter(|_| is_given);
+        let common = common.map(|common| (&common.store, &common.x, common.places.to_vec()));
+        let own = memo.chain_table.iter().map(|store| (store, &rows.x, (0..rows.len()).collect()));
+        let (store, x, places) = common.chain(own).find(|(store, x, _)| fits(store, x))?;
+        let table = store.get_or_make(&memo.stamp(family), || empty_table(function, x))?;
+        Some(Self { table, places, function, monitor })
     }
 
     pub(super) fn select(&self, rows: &[usize]) -> Self {
-        Self { table: self.table.clone(), places: rows.iter().map(|&row| self.places[row]).collect() }
+        let places = rows.iter().map(|&row| self.places[row]).collect();
+        Self { table: self.table.clone(), places, ..*self }
     }
 
-    /// The table's rows for `sources`, which are computed if no fit has needed them yet.
-    pub(super) fn rows(&self, sources: &[usize]) -> Vec<&[f32]> {
-        let Table { function, packed, rows } = &*self.table;
+    fn points(&self) -> Points<'_, f32> {
+        Points::packed(self.function, Cow::Borrowed(&self.table.packed))
+    }
+
+    /// Those of the table's values, which were computed under its own shift.
+    pub(super) fn magnitudes(&self) -> Result<Magnitudes> {
+        let all = Magnitudes::of(&self.points(), self.function)?;
+        let pick = |values: &[f64]| self.places.iter().map(|&place| values[place]).collect();
+        Ok(Magnitudes { roots: pick(&all.roots), roundings: pick(&all.roundings), ..all })
+    }
+}
+
+/// Whether there is room for the kernel matrix and the packed rows.
+fn fits(store: &TableStore, x: &Features<'_>) -> bool {
+    let values = x.nrows().saturating_mul(x.nrows()).saturating_add(2 * x.stored());
+    values <= store.bytes / size_of::<f32>()
+}
+
+fn empty_table(function: &Function, x: &Features<'_>) -> Option<KernelTable> {
+    let narrowed = Narrowed::of(x);
+    let x = narrowed.features();
+    let packed = Packed::new(&x, &function.layout(&x));
+    let points = Points::packed(function, Cow::Borrowed(&packed));
+    let pays = points.value_cycles(function) > LEAST_GAIN * cycles::GATHER;
+    let suits = pays && Magnitudes::of(&points, function).is_ok_and(|magnitudes| magnitudes.suits_single);
+    suits.then(|| KernelTable { packed, rows: vec![OnceLock::new(); x.nrows()] })
+}
+
+impl Table for Shared<'_> {
+    fn places(&self) -> &[usize] {
+        &self.places
+    }
+
+    /// Rows are computed if no fit has needed them yet.
+    fn rows(&self, sources: &[usize]) -> Result<Vec<&[f32]>> {
+        let rows = &self.table.rows;
         let places = sources.iter().map(|&source| self.places[source]);
         let missing: Vec<usize> = places.clone().filter(|&place| rows[place].get().is_none()).collect();
         if !missing.is_empty() {
+            let all: Vec<usize> = (0..rows.len()).collect();
             let mut fresh = vec![vec![0.0; rows.len()]; missing.len()];
-            Gram::new(function, Points::packed(function, Cow::Borrowed(packed))).rows(
-                &(0..rows.len()).collect::<Vec<_>>(),
+            let lines = fresh.iter_mut().map(Vec::as_mut_slice).collect();
+            KernelMatrix::new(self.function, self.points(), self.monitor).rows(
+                &all,
                 missing.clone(),
-                fresh.iter_mut().map(Vec::as_mut_slice).collect(),
-            );
+                lines,
+            )?;
+            // Another fit may have been quicker, with the same bits.
             missing.iter().zip(fresh).for_each(|(&place, row)| _ = rows[place].set(row));
         }
-        places.filter_map(|place| Some(rows[place].get()?.as_slice())).collect()
+        Ok(places.map(|place| rows[place].get().expect("the row was just filled").as_slice()).collect())
     }
 }

@@ -4,8 +4,8 @@
 use std::f64::consts::LOG2_E;
 
 use super::{
-    Kind,
-    function::{Function, Points},
+    function::{Function, Kind},
+    points::Points,
 };
 use crate::linalg::{
     aligned::Aligned,
@@ -14,7 +14,7 @@ use crate::linalg::{
     strip::{STRIP_VECTORS, Strip, strip_width},
 };
 
-/// The most sources in one call of [`Tile::evaluate`].
+/// The most sources in one call of [`Tile::evaluate`]: whole dense tiles, whose lines fit in the first cache.
 pub(super) const BATCH: usize = 48;
 
 pub(super) struct Tile<T> {
@@ -22,8 +22,9 @@ pub(super) struct Tile<T> {
     pub width: usize,
     strip: Strip<T>,
     targets: Vec<usize>,
-    /// RBF: each target's share of the exponent. Custom: the dense targets, then one dense source.
+    /// For RBF, each target's share of the exponent.
     exponents: Aligned<T>,
+    /// For a custom kernel, the dense targets and then one dense source.
     dense: Vec<f64>,
     values: Aligned<T>,
 }
@@ -31,7 +32,8 @@ pub(super) struct Tile<T> {
 impl<T: Real> Tile<T> {
     pub(super) fn new() -> Self {
         let width = strip_width::<T>();
-        let (exponents, values) = (Aligned::zeros(width), Aligned::zeros(BATCH * width));
+        let exponents = Aligned::zeros(width);
+        let values = Aligned::zeros(BATCH * width);
         Self { width, strip: Strip::new(), targets: Vec::new(), exponents, dense: Vec::new(), values }
     }
 
@@ -105,7 +107,8 @@ impl<T: Real> Tile<T> {
     fn finish<S: Simd>(&mut self, simd: S, function: &Function, squares: Option<&[f64]>, sources: &[usize]) {
         let filled = self.strip.filled_vectors(simd).min(STRIP_VECTORS);
         let lines = vectors_mut(simd, &mut self.values).as_chunks_mut::<STRIP_VECTORS>().0;
-        let (gamma, coef0) = (T::splat(simd, T::of(function.gamma)), T::splat(simd, T::of(function.coef0)));
+        let gamma = T::splat(simd, T::of(function.gamma));
+        let coef0 = T::splat(simd, T::of(function.coef0));
         let rate = -LOG2_E * function.gamma;
         for (line, &source) in lines.iter_mut().zip(sources) {
             match (&function.kind, squares) {
@@ -129,6 +132,7 @@ impl<T: Real> Tile<T> {
                 (&Kind::Polynomial(degree), _) => {
                     for value in &mut line[..filled] {
                         let base = T::vfma(simd, *value, gamma, coef0);
+                        // Square and multiply, from the degree's highest bit down.
                         *value = base;
                         for bit in (0..degree.ilog2()).rev() {
                             *value = T::vmul(simd, *value, *value);

@@ -1,77 +1,105 @@
 //! The widest margin whose slacks sum to at most a budget B.
 //!
 //! C is the multiplier of that constraint: the summed slack of the usual soft margin falls steadily
-//! as C grows, so a search over C finds the answer. Each fit also proves that ½‖w‖² is at least its
-//! dual bound less C·B, which gives the stopping rule.
+//! as C grows, so a search over C finds the answer. Each fit's certificate also proves that ½‖w‖² is at
+//! least its bound less C·B, which gives this problem's duality gap.
 
+use super::problem::{Solution, TwoClass};
 use crate::{
     Error, Result, StopReason,
     classifier::progress::Watcher,
     error::require,
     linalg::vector::dot,
-    optimize::dual::{Certified, TwoClass, gap_report, relative_gap},
-    svm::Loss,
+    optimize::{ExactLoss, Gap},
     text::number,
 };
 
+/// Bisection alone reaches the last digit of C in fewer fits than this.
 const MAX_FITS: usize = 80;
-/// The largest C that is tried, for features of unit spread.
+/// The largest C that is tried, for rows of length 1.
 const LARGEST_C: f64 = 1e8;
+/// The step in ln C until the budget is bracketed.
+const LOG_STEP: f64 = 2.0;
+/// The tolerance of each fit, as a share of the whole's. Its objective may dwarf ½‖w‖².
+const TOLERANCE_SHARE: f64 = 1e-5;
+const LEAST_TOLERANCE: f64 = 1e-12;
 
-/// The costs of `problem` are the weights. `solve` fits a soft margin, to a tight tolerance.
+/// One fit: its ln C, and how far its slack is above the budget.
+#[derive(Clone, Copy)]
+struct Probe {
+    log_c: f64,
+    excess: f64,
+}
+
+/// The nearest fits that were over the budget, and within it.
+#[derive(Default)]
+struct Bracket {
+    over: Option<Probe>,
+    within: Option<Probe>,
+}
+
+impl Bracket {
+    /// Takes in a fit, and gives the ln C of the next.
+    fn next(&mut self, probe: Probe, bisects: bool) -> f64 {
+        *if probe.excess > 0.0 { &mut self.over } else { &mut self.within } = Some(probe);
+        match (self.over, self.within) {
+            (Some(a), Some(b)) if bisects => a.log_c.midpoint(b.log_c),
+            (Some(a), Some(b)) => a.log_c + (b.log_c - a.log_c) * a.excess / (a.excess - b.excess),
+            (Some(_), None) => probe.log_c + LOG_STEP,
+            (None, _) => probe.log_c - LOG_STEP,
+        }
+    }
+}
+
+/// The costs of `problem` are the weights. `solve` fits a soft margin to a tolerance.
 pub(super) fn within_budget(
     problem: TwoClass<'_>,
     budget: f64,
     tolerance: f64,
     watcher: &mut Watcher<'_>,
-    solve: impl Fn(TwoClass<'_>, &mut Watcher<'_>) -> Result<Certified>,
-) -> Result<Certified> {
+    solve: impl Fn(TwoClass<'_>, f64, &mut Watcher<'_>) -> Result<Solution>,
+) -> Result<Solution> {
+    let design = problem.design;
     let total: f64 = problem.costs.iter().sum();
-    let without_features = total - problem.design.constant * dot(problem.costs, problem.signs).abs();
+    let without_features = total - design.constant * dot(problem.costs, problem.signs).abs();
     let expected = format!("below {}, the slack that is left without any boundary", number(without_features));
     require(budget < without_features, "the error budget", budget, &expected)?;
 
-    let unit = problem.signs.len() as f64 / total / problem.design.mean_square().max(f64::MIN_POSITIVE);
-    // The ln C and the excess slack of the nearest fits that were over and within the budget.
-    let [mut over, mut within] = [None::<(f64, f64)>; 2];
-    let (mut log_c, mut bound, mut best, mut iterations) = (unit.ln(), 0.0f64, None::<(f64, Certified)>, 0);
+    let unit_c = problem.rows() as f64 / total / design.typical_square();
+    let fit_tolerance = (TOLERANCE_SHARE * tolerance).max(LEAST_TOLERANCE);
+    let mut log_c = unit_c.ln();
+    let mut bracket = Bracket::default();
+    let mut gap = Gap::UNKNOWN;
+    let mut best = None;
+    let mut iterations = 0;
     for fit in 0..MAX_FITS {
-        let costs: Vec<f64> = problem.costs.iter().map(|weight| log_c.exp() * weight).collect();
-        let scaled = TwoClass { costs: &costs, ..problem };
-        let solution = watcher.aside(|watcher| solve(scaled, watcher))?;
-        iterations += solution.report.iterations();
-        let excess = problem.total_loss(&Loss::Hinge, &problem.scores(&solution.theta)) - budget;
-        let (objective, gap) =
-            (solution.report.objective().unwrap_or(0.0), solution.report.optimality().unwrap_or(1.0));
-        bound = bound.max(objective * (1.0 - gap) - log_c.exp() * budget);
-        *if excess > 0.0 { &mut over } else { &mut within } = Some((log_c, excess));
-        let norm = problem.penalty.value(&solution.theta[1..]);
-        if excess <= 0.0 && best.as_ref().is_none_or(|best| norm < best.0) {
-            best = Some((norm, solution));
+        let c = log_c.exp();
+        let costs: Vec<f64> = problem.costs.iter().map(|weight| c * weight).collect();
+        let solution =
+            watcher.aside(|watcher| solve(TwoClass { costs: &costs, ..problem }, fit_tolerance, watcher))?;
+        let report = &solution.report;
+        iterations += report.iterations();
+        let fit_bound = report.objective().unwrap_or(0.0) * (1.0 - report.optimality().unwrap_or(1.0));
+        gap.bound = gap.bound.max(fit_bound - c * budget);
+
+        let excess = problem.total(&design.scores(&design.as_stated(&solution.theta))) - budget;
+        let objective = problem.penalty.value(&solution.theta[1..]);
+        if excess <= 0.0 && objective < gap.objective {
+            gap.objective = objective;
+            best = Some(solution);
         }
-        let gap = best.as_ref().map_or(1.0, |best| relative_gap(best.0, bound));
-        watcher.approach(iterations, gap, tolerance)?;
-        log_c = match (over, within) {
-            _ if gap <= tolerance => break,
-            // Interpolation takes turns with bisection, which it needs where the slack levels off.
-            (Some((a, _)), Some((b, _))) if fit % 2 == 0 => a.midpoint(b),
-            (Some((a, above)), Some((b, below))) => a + (b - a) * above / (above - below),
-            (Some(_), None) if log_c > (LARGEST_C * unit).ln() => break,
-            (Some(_), None) => log_c + 2.0,
-            (None, _) => log_c - 2.0,
-        };
+        watcher.approach(iterations, gap.relative(), tolerance)?;
+        let is_hopeless = best.is_none() && c > LARGEST_C * unit_c;
+        // Interpolation takes turns with bisection, which it needs where the slack levels off.
+        log_c = bracket.next(Probe { log_c, excess }, fit % 2 == 0);
+        if gap.is_within(tolerance) || is_hopeless {
+            break;
+        }
     }
-    let least = number(budget + over.map_or(0.0, |over| over.1));
-    let infeasible = || {
-        Error::invalid_parameter(
-            "the error budget",
-            budget,
-            format!("at least {least}, the least slack that a boundary leaves"),
-        )
+    let Some(solution) = best else {
+        let least = number(budget + bracket.over.map_or(0.0, |over| over.excess));
+        let expected = format!("at least {least}, the least slack that a boundary leaves");
+        return Err(Error::invalid_parameter("the error budget", budget, expected));
     };
-    let (norm, solution) = best.ok_or_else(infeasible)?;
-    Ok(Certified {
-        report: gap_report(norm, relative_gap(norm, bound), tolerance, iterations, StopReason::Stalled),
-        ..solution
-    })
+    Ok(Solution { report: gap.report(tolerance, iterations, StopReason::Stalled), ..solution })
 }

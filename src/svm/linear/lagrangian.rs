@@ -1,213 +1,212 @@
-//! The exact linear SVM for tall data: an augmented Lagrangian with semismooth Newton steps
-//! (Yan and Li, 2020).
+//! The soft margin for tall data, by semismooth Newton steps.
 //!
-//! With αᵢ′ = clip(αᵢ + σ(1 − yᵢfᵢ), 0, C), the hinge becomes a smooth loss whose slope is −yᵢαᵢ′ and
-//! whose curvature is σ on the few rows with αᵢ′ inside its box. Newton's method minimises that,
-//! then α becomes α′ and σ grows. The squared hinge is such a loss already. Both stop on the
-//! duality gap.
+//! The squared hinge is smooth enough for them as it is. The hinge is solved by an augmented Lagrangian
+//! (Yan and Li, 2020): each *round* minimises a [`Smoothed`] loss, whose slopes become the next round's
+//! multipliers α, and then σ grows.
 
+use super::{
+    ascent::polish,
+    problem::{Solution, TwoClass},
+    smoothed::{Inner, Smoothed, multipliers},
+};
 use crate::{
-    Error, Result, StopReason,
+    Result,
     classifier::progress::Watcher,
-    linalg::{
-        simd::dispatch,
-        vector::{dot, spread},
-    },
-    optimize::{
-        self, Goal, Method, Objective, Point,
-        dual::{Certified, TwoClass, gap_report, relative_gap},
-        minimize,
-        newton::{Linear, Newton},
-        proximal::Proximal,
-    },
-    svm::{Loss, forms::LEAST_MARGIN},
+    linalg::vector::evenly_spaced,
+    optimize::{DualPoint, Ending, Gap, Goal, Point, Run},
+    svm::hinge::Loss,
 };
 
-/// The factor by which σ grows, and the most times that it does.
+/// σ starts at 1, where the free rows are all those between the margin and the boundary. It grows by
+/// this factor, up to a limit beyond which the Newton system is mostly rounding.
 const GROWTH: f64 = 3.0;
-const MAX_GROWTHS: i32 = 16;
-/// Rounds of the multipliers after which the gap is not going to close.
-const MAX_ROUNDS: usize = 60;
+const MAX_SIGMA: f64 = 4e7;
+/// Rounds after which the gap is not going to close.
+const MAX_ROUNDS: usize = 80;
+/// The tolerance of the first round. Each later one is this share of the last, and at most the second
+/// share of the gap.
+const FIRST_TOLERANCE: f64 = 3e-3;
+const TOLERANCE_SHARE: f64 = 0.2;
+const GAP_SHARE: f64 = 0.03;
+const LEAST_TOLERANCE: f64 = 1e-15;
+/// The gap often closes before a round is through. It is looked at after these steps, and one more for
+/// every so many that were taken.
+const LEAST_STEPS: usize = 4;
+const STEPS_PER_EXTRA_STEP: usize = 10;
+/// A round that does not bring the gap down to this share makes the later steps more careful.
+const EXPECTED_GAP_SHARE: f64 = 0.7;
+/// The first rounds are not expected to.
+const CARELESS_ROUNDS: usize = 6;
 /// The most rows whose α are polished. These suffice, and stay in the cache from sweep to sweep.
 const POLISHED_ROWS: usize = 8000;
-
-/// The σ and the cap of a row are these factors times its cost.
-struct Smoothed<'a> {
-    problem: TwoClass<'a>,
-    alpha: Vec<f64>,
-    sigma: f64,
-    cap: f64,
-}
-
-impl optimize::Loss for Smoothed<'_> {
-    fn evaluate(&self, first: usize, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]) -> f64 {
-        let (count, sigma, cap) = (scores.len(), self.sigma, self.cap);
-        let [signs, costs, alpha] =
-            [self.problem.signs, self.problem.costs, &self.alpha].map(|all| &all[first..][..count]);
-        let mut losses = vec![0.0; count];
-        dispatch!(|_simd| {
-            let rows = scores.iter().zip(signs).zip(costs.iter().zip(alpha));
-            let outputs = losses.iter_mut().zip(slopes.iter_mut().zip(curvatures.iter_mut()));
-            for (((score, sign), (cost, alpha)), (loss, (slope, curvature))) in rows.zip(outputs) {
-                let free = alpha / cost + sigma * (1.0 - sign * score);
-                let clipped = if free < 0.0 {
-                    0.0
-                } else if free > cap {
-                    cap
-                } else {
-                    free
-                };
-                *loss = clipped * (free - clipped / 2.0);
-                *slope = -sign * cost * clipped;
-                *curvature = if free == clipped { sigma * cost } else { 0.0 };
-            }
-        });
-        dot(&losses, costs) / sigma
-    }
-}
-
-/// The state between rounds.
-struct Lagrangian<'a> {
-    smoothed: Smoothed<'a>,
-    point: Point,
-    newton: Newton,
-    proximal: Proximal,
-    steps: usize,
-}
-
-impl<'a> Lagrangian<'a> {
-    fn new(problem: TwoClass<'a>, theta: Vec<f64>, sigma: f64, cap: f64) -> Self {
-        let smoothed = Smoothed { problem, alpha: vec![0.0; problem.signs.len()], sigma, cap };
-        let point =
-            Objective { design: problem.design, loss: &smoothed, penalty: problem.penalty }.point(theta);
-        let mut newton = Newton::new(Linear::Auto);
-        // The rows with curvature change from step to step, so an old factor is of little use.
-        newton.cheap = 30.0;
-        Self { smoothed, point, newton, proximal: Proximal::default(), steps: 0 }
-    }
-
-    /// Takes some steps on the smooth problem. Returns α′, and whether there is more to be gained.
-    fn round(
-        &mut self,
-        tolerance: f64,
-        max_steps: usize,
-        watcher: &mut Watcher<'_>,
-    ) -> Result<(Vec<f64>, bool)> {
-        let Smoothed { problem, sigma, .. } = self.smoothed;
-        let objective = Objective { design: problem.design, loss: &self.smoothed, penalty: problem.penalty };
-        if self.steps > 0 {
-            objective.refresh(&mut self.point);
-        }
-        self.newton.flat = 1e-6 * sigma * problem.costs[0];
-        let method: &mut dyn Method =
-            if problem.penalty.lasso > 0.0 { &mut self.proximal } else { &mut self.newton };
-        let goal = Goal { tolerance, max_iterations: max_steps, floor: 0.0 };
-        let report = watcher.aside(|watcher| minimize(method, &objective, &mut self.point, goal, watcher))?;
-        self.steps += report.iterations();
-        Ok((
-            self.point.slopes.iter().map(|slope| slope.abs()).collect(),
-            report.stop_reason() == StopReason::IterationLimit,
-        ))
-    }
-}
+/// Polishing reads at most this many rows for each row of the problem, in at most so many sweeps.
+const POLISH_PASSES: usize = 2;
+const MAX_POLISH_SWEEPS: usize = 30;
+/// Scaling θ to a margin of 1 overshoots by this much, to be on the right side of rounding.
+const OVERSHOOT: f64 = 1e-12;
 
 /// Solves the soft margin from `theta`. An iteration is a Newton step.
 pub(super) fn soft_margin(
     problem: TwoClass<'_>,
-    loss: Loss,
     theta: Vec<f64>,
     goal: Goal,
     watcher: &mut Watcher<'_>,
-) -> Result<Certified> {
-    let (sigma, cap) = if loss == Loss::Hinge { (1.0, 1.0) } else { (2.0, f64::INFINITY) };
-    let mut state = Lagrangian::new(problem, theta, sigma, cap);
-    let (mut bound, mut best) = (0.0f64, (f64::INFINITY, Vec::new(), Vec::new()));
-    let mut inner = if loss == Loss::Hinge { 3e-3 } else { goal.tolerance };
-    let mut round = 0;
-    while round < MAX_ROUNDS {
-        // The gap often closes before a round is through, so it is checked every few steps.
-        let steps = if loss == Loss::Hinge { 4 + state.steps / 10 } else { 50 };
-        let (alpha, unfinished) =
-            state.round(inner, steps.min(goal.max_iterations - state.steps), watcher)?;
-        let Point { theta, scores, curvatures, .. } = &state.point;
-        let primal = problem.primal(&loss, theta, scores);
-        // The dual suffers most from a loose round, in just the directions that coordinate ascent mends.
-        let polished = (loss == Loss::Hinge && problem.penalty.lasso == 0.0 && round > 0).then(|| {
-            let free: Vec<usize> = (0..alpha.len()).filter(|&row| curvatures[row] > 0.0).collect();
-            let free: Vec<usize> = spread(free.len(), POLISHED_ROWS).map(|at| free[at]).collect();
-            let sweeps = (2 * alpha.len() / (free.len() + 1)).min(30);
-            problem.polish(&loss, &alpha, theta[0], free, sweeps)
-        });
-        let dual = problem.lower_bound(&loss, polished.as_ref().unwrap_or(&alpha));
-        if primal < best.0 {
-            best = (primal, state.point.theta.clone(), alpha.clone());
-        }
-        bound = bound.max(dual);
-        let gap = relative_gap(best.0, bound);
-        watcher.approach(state.steps, gap, goal.tolerance)?;
-        if gap <= goal.tolerance || state.steps >= goal.max_iterations {
-            break;
-        }
-        if unfinished {
-            continue;
-        }
-        round += 1;
-        inner = (inner * if loss == Loss::Hinge { 0.2 } else { 0.01 }).min(0.03 * gap).max(1e-15);
-        if loss == Loss::Hinge {
-            state.smoothed.alpha = alpha;
-            state.smoothed.sigma = (state.smoothed.sigma * GROWTH).min(GROWTH.powi(MAX_GROWTHS));
-        }
+) -> Result<Solution> {
+    match problem.loss {
+        Loss::Hinge => Lagrangian::new(problem, theta).solve(goal, watcher),
+        Loss::SquaredHinge => squared_hinge(problem, theta, goal, watcher),
     }
-    let (primal, theta, alpha) = best;
-    if !primal.is_finite() {
-        return Err(Error::Overflow { what: "the objective" });
-    }
-    let report = gap_report(
-        primal,
-        relative_gap(primal, bound),
-        goal.tolerance,
-        state.steps,
-        otherwise(state.steps, goal),
-    );
-    Ok(Certified { theta, alpha, report })
 }
 
-fn otherwise(steps: usize, goal: Goal) -> StopReason {
-    if steps >= goal.max_iterations { StopReason::IterationLimit } else { StopReason::Stalled }
+fn squared_hinge(
+    problem: TwoClass<'_>,
+    theta: Vec<f64>,
+    goal: Goal,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
+    let smoothed = Smoothed::new(problem, 2.0, f64::INFINITY);
+    let objective = smoothed.objective();
+    let mut inner = Inner::new(problem);
+    let method = inner.method_for(&smoothed);
+    let mut run = Run::new(&objective, theta);
+    run.proves = true;
+    let ending = run.approach(method, &objective, goal, watcher)?;
+    let report = run.prove(ending, method, (&objective, &problem.certificate()), goal, watcher)?;
+    let report = report.with_objective_history(Vec::new());
+    Ok(Solution { alpha: multipliers(&run.point), theta: run.point.theta, report })
 }
 
-/// Solves the hard margin, for costs of 1. Any feasible α bounds the margin by 2‖v‖/Σα, and where
-/// the classes overlap that bound falls as σ grows.
-pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Certified> {
-    let radius = problem.design.mean_square().sqrt();
-    let sigma = if radius > 0.0 { (radius * radius).recip() } else { 1.0 };
-    let mut state = Lagrangian::new(problem, vec![0.0; problem.design.width() + 1], sigma, f64::INFINITY);
-    let mut margin_bound = f64::INFINITY;
-    for round in 1.. {
-        state.smoothed.alpha = state.round(1e-13, (goal.max_iterations - state.steps).min(50), watcher)?.0;
-        let (alpha, v) = problem.feasible(&state.smoothed.alpha);
-        margin_bound = margin_bound.min(2.0 * dot(&v, &v).sqrt() / alpha.iter().sum::<f64>());
-        if margin_bound <= LEAST_MARGIN * radius {
-            break;
+/// The best θ so far.
+struct Candidate {
+    /// Its objective, by the solver's own scores.
+    estimate: f64,
+    theta: Vec<f64>,
+    alpha: Vec<f64>,
+}
+
+struct Lagrangian<'a> {
+    problem: TwoClass<'a>,
+    smoothed: Smoothed<'a>,
+    inner: Inner,
+    run: Run,
+    round: usize,
+    /// The tolerance of this round.
+    tolerance: f64,
+    /// The gap at the end of the last round.
+    last_gap: f64,
+    best: Candidate,
+    best_dual: Option<DualPoint>,
+}
+
+impl<'a> Lagrangian<'a> {
+    fn new(problem: TwoClass<'a>, theta: Vec<f64>) -> Self {
+        let smoothed = Smoothed::new(problem, 1.0, 1.0);
+        let best = Candidate { estimate: f64::INFINITY, theta: theta.clone(), alpha: smoothed.alpha.clone() };
+        Self {
+            problem,
+            inner: Inner::new(problem),
+            run: Run::new(&smoothed.objective(), theta),
+            smoothed,
+            round: 0,
+            tolerance: FIRST_TOLERANCE,
+            last_gap: 1.0,
+            best,
+            best_dual: None,
         }
-        // Any θ that separates the classes can be scaled to a margin of 1.
-        let least = state
-            .point
-            .scores
-            .iter()
-            .zip(problem.signs)
-            .map(|(score, sign)| score * sign)
-            .fold(f64::INFINITY, f64::min);
-        let theta: Vec<f64> =
-            state.point.theta.iter().map(|value| if least > 0.0 { value / least } else { *value }).collect();
-        let primal = problem.penalty.value(&theta[1..]);
-        let gap = if least > 0.0 { relative_gap(primal, 2.0 / (margin_bound * margin_bound)) } else { 1.0 };
-        watcher.approach(state.steps, gap, goal.tolerance)?;
-        if gap <= goal.tolerance || state.steps >= goal.max_iterations || round == MAX_ROUNDS {
-            let report = gap_report(primal, gap, goal.tolerance, state.steps, otherwise(state.steps, goal));
-            return Ok(Certified { theta, alpha, report });
-        }
-        state.smoothed.sigma = (state.smoothed.sigma * GROWTH * GROWTH).min(1e14 * sigma);
     }
-    Err(Error::NotSeparable { margin_bound, cure: "set a finite C, or use a kernel".into() })
+
+    fn solve(mut self, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
+        loop {
+            let ending = self.take_steps(goal, watcher)?;
+            let alpha = multipliers(&self.run.point);
+            self.consider_primal(&alpha);
+            let dual = self.better_dual(&alpha);
+            let steps = self.run.steps();
+            let mut gap = Gap { objective: self.best.estimate, bound: dual.bound.max(0.0) };
+            watcher.approach(steps, gap.relative(), goal.tolerance)?;
+
+            let is_last = steps >= goal.max_iterations || self.round == MAX_ROUNDS;
+            if is_last || gap.bound >= gap.objective * (1.0 - goal.tolerance) {
+                gap = self.problem.certificate().judge(&self.best.theta, &dual)?;
+                if is_last || gap.is_within(goal.tolerance) {
+                    let report = gap.report(goal.tolerance, steps, goal.shortfall(steps));
+                    return Ok(Solution { theta: self.best.theta, alpha: self.best.alpha, report });
+                }
+                self.best.estimate = gap.objective;
+                self.recompute_scores();
+            }
+            self.best_dual = Some(dual);
+            if ending != Ending::OutOfSteps {
+                self.next_round(alpha, gap.relative());
+            }
+        }
+    }
+
+    fn take_steps(&mut self, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Ending> {
+        let steps = self.run.steps();
+        let max_iterations = goal.max_iterations.min(steps + LEAST_STEPS + steps / STEPS_PER_EXTRA_STEP);
+        let goal = Goal::new(self.tolerance, max_iterations);
+        let method = self.inner.method_for(&self.smoothed);
+        watcher.aside(|watcher| self.run.approach(method, &self.smoothed.objective(), goal, watcher))
+    }
+
+    fn consider_primal(&mut self, alpha: &[f64]) {
+        let Point { theta, scores, curvatures, .. } = &self.run.point;
+        // Where C is large, a free row that is a hair inside the margin costs more than a longer w.
+        let free_rows = (0..scores.len()).filter(|&row| curvatures[row] > 0.0);
+        let least = free_rows.map(|row| self.problem.signs[row] * scores[row]).fold(1.0, f64::min);
+        let stretch =
+            (least > 0.0 && least < 1.0 && self.round > CARELESS_ROUNDS).then(|| (1.0 + OVERSHOOT) / least);
+        for factor in [1.0].into_iter().chain(stretch) {
+            let scaled = |values: &[f64]| values.iter().map(|value| factor * value).collect::<Vec<_>>();
+            let theta = scaled(theta);
+            let estimate = if factor == 1.0 {
+                self.problem.estimate(&theta, scores)
+            } else {
+                self.problem.estimate(&theta, &scaled(scores))
+            };
+            if estimate < self.best.estimate {
+                self.best = Candidate { estimate, theta, alpha: alpha.to_vec() };
+            }
+        }
+    }
+
+    /// The best dual point so far, which may be the one that α gives.
+    fn better_dual(&mut self, alpha: &[f64]) -> DualPoint {
+        let polishes = self.problem.penalty.lasso == 0.0 && self.round > 0;
+        let polished = polishes.then(|| self.polished(alpha));
+        let mut duals = Vec::from_iter(self.best_dual.take());
+        duals.extend(polished.as_ref().map(|alpha| self.problem.dual_point(alpha)));
+        // Polishing upsets the balance of the classes, which costs more than it gains late in a hard fit.
+        if !polishes || self.run.failures > 0 {
+            duals.push(self.problem.dual_point(alpha));
+        }
+        let better = |best: DualPoint, dual: DualPoint| if best.bound > dual.bound { best } else { dual };
+        duals.into_iter().reduce(better).expect("α gives a point, polished or not")
+    }
+
+    /// The dual suffers most from a loose round, in just the directions that coordinate ascent mends.
+    fn polished(&self, alpha: &[f64]) -> Vec<f64> {
+        let Point { theta, curvatures, .. } = &self.run.point;
+        let free: Vec<usize> = (0..alpha.len()).filter(|&row| curvatures[row] > 0.0).collect();
+        let rows: Vec<usize> = evenly_spaced(free.len(), POLISHED_ROWS).map(|at| free[at]).collect();
+        let sweeps = (POLISH_PASSES * alpha.len() / (rows.len() + 1)).min(MAX_POLISH_SWEEPS);
+        polish(self.problem, alpha, theta[0], rows, sweeps)
+    }
+
+    fn recompute_scores(&mut self) {
+        self.run.point = self.smoothed.objective().point(std::mem::take(&mut self.run.point.theta));
+    }
+
+    fn next_round(&mut self, alpha: Vec<f64>, gap: f64) {
+        self.round += 1;
+        if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_SHARE * self.last_gap {
+            self.run.failures += 1;
+        }
+        self.last_gap = gap;
+        self.tolerance = (TOLERANCE_SHARE * self.tolerance).min(GAP_SHARE * gap).max(LEAST_TOLERANCE);
+        self.smoothed.alpha = alpha;
+        self.smoothed.sigma = (GROWTH * self.smoothed.sigma).min(MAX_SIGMA);
+        self.smoothed.objective().refresh(&mut self.run.point);
+    }
 }

@@ -1,6 +1,10 @@
 //! The linear SVM.
 
+mod ascent;
 mod budget;
+mod hard_margin;
 mod lagrangian;
+pub(super) mod problem;
+mod smoothed;
 pub(crate) mod svc;
-mod training;
+pub(crate) mod training;

@@ -282,8 +282,9 @@ impl<L: Label> LinearSvc<L> {
 
 impl<L: Label> Classifier<L> for LinearSvc<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let (settings, rows, options) =
-            (self.settings.resolve(samples, self.tolerance())?, &samples.rows, &self.options);
+        let settings = self.settings.resolve(samples, self.tolerance())?;
+        let rows = &samples.rows;
+        let options = &self.options;
         let (model, support, report) = rayon::scope(|_| train(rows, &settings, options))?;
         let mut counts = vec![0; rows.class_count];
         support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
@@ -311,7 +312,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
         let description = match (crate::Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
-            (description, None) => self.settings.describe(description, &self.options),
+            (description, None) => self.settings.describe(description, Some(self.options.family())),
         };
         description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }

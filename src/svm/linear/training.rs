@@ -1,26 +1,39 @@
 //! Chooses a solver for the linear SVM, and trains each class against the rest.
 
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 
-use super::{budget::within_budget, lagrangian};
+use super::{
+    ascent::ascend,
+    budget::within_budget,
+    hard_margin::hard_margin,
+    lagrangian::soft_margin,
+    problem::{Solution, TwoClass},
+};
 use crate::{
     Error, FitReport, Result,
     classifier::{
         decomposition::against_rest,
+        family::{Family, Setting},
+        memo::WarmStart,
         progress::{Monitor, Watcher},
         samples::Rows,
         settings::Resolved,
     },
     error::require,
-    optimize::{
-        Design, Goal, LinearModel, Penalty,
-        dual::{Certified, TwoClass},
-    },
-    svm::{Loss, Solver, subgradient},
+    linalg::{memory::require_room, used::Narrowed},
+    optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
+    svm::{hinge::Loss, solver::Solver, subgradient},
+    sync::{lock, unlock},
 };
 
-/// Sweeps after which `Auto` hands a problem that is slow in the dual to Newton's method.
+/// The sweeps after which a problem that is slow in the dual goes to Newton's method: for `Auto`, and
+/// where the user has asked for coordinate ascent.
 const PATIENCE: usize = 500;
+const PATIENCE_ON_REQUEST: usize = 10_000;
+/// The cap on Newton steps. Fits that converge need a fraction of it.
+const MAX_NEWTON_STEPS: usize = 2000;
 
 /// The settings that only the linear SVM has.
 #[derive(Clone, Debug)]
@@ -37,9 +50,11 @@ impl Options {
     pub(super) fn validate(&self, settings: &Resolved) -> Result<()> {
         let budget = self.error_budget.unwrap_or(0.0);
         require(budget >= 0.0 && budget.is_finite(), "the error budget", budget, "finite and not negative")?;
-        let (hard, lasso, squared) =
-            (self.is_hard(settings), self.l1_ratio > 0.0, self.loss == Loss::SquaredHinge);
-        let (constrained, exact) = (hard || self.error_budget.is_some(), "use `Solver::Auto`");
+        let hard = self.is_hard(settings);
+        let constrained = hard || self.error_budget.is_some();
+        let lasso = self.l1_ratio > 0.0;
+        let squared = self.loss == Loss::SquaredHinge;
+        let exact = "use `Solver::Auto`";
         let (what, cure) = match self.solver {
             _ if constrained && lasso => {
                 ("a hard margin or an error budget takes no L1 penalty", "set a finite C instead")
@@ -58,6 +73,20 @@ impl Options {
     fn is_hard(&self, settings: &Resolved) -> bool {
         self.error_budget.map_or(settings.c.is_infinite(), |budget| budget == 0.0)
     }
+
+    /// Whether the fit starts with coordinate ascent on the dual.
+    fn ascends(&self, design: &Design<'_>) -> bool {
+        let suits = self.l1_ratio == 0.0 && design.is_wide();
+        self.solver == Solver::DualCoordinate || (self.solver == Solver::Auto && suits)
+    }
+
+    pub(super) fn family(&self) -> Family {
+        let family = LinearModel::family("linear SVM", self.l1_ratio, self.intercept);
+        // Each solver shifts the rows in its own way, and θ goes with the shift.
+        let solvers = [Solver::Auto, Solver::Newton, Solver::DualCoordinate];
+        let flags = solvers.map(|solver| self.solver == solver).into_iter().chain([self.loss == Loss::Hinge]);
+        family.with(flags.map(Setting::Flag))
+    }
 }
 
 /// The model, the rows that are support vectors of some class, and the report.
@@ -68,32 +97,38 @@ pub(super) fn train(
 ) -> Result<(LinearModel, Vec<usize>, FitReport)> {
     let penalty = Penalty::new(settings, options.l1_ratio)?;
     options.validate(settings)?;
-    let design = Design::new(rows.x.clone(), options.intercept);
+    let positives = against_rest(rows.class_count);
+    let model = Mutex::new(LinearModel::zeros(positives.len(), rows.x.ncols())?);
+    let x = Narrowed::of(&rows.x);
+    let monitor = Monitor::new(&settings.progress, positives.len(), rows.memo.monitor.clone());
+    let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);
+    let limit = if options.ascends(&design) { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING };
+    let design = design.without_offsets(limit);
+    require_room("the fit", design.working_numbers(1))?;
     let costs: Vec<f64> = match options.error_budget {
         _ if options.is_hard(settings) => vec![1.0; rows.len()],
         Some(_) => settings.weights.clone(),
         None => settings.weights.iter().map(|weight| settings.c * weight).collect(),
     };
-    let positives = against_rest(rows.class_count);
-    let monitor = Monitor::new(&settings.progress, positives.len());
+
+    let stamp = rows.memo.stamp(options.family());
+    let is_support = Mutex::new(vec![false; rows.len()]);
     let train_class = |class: usize| {
         let signs = rows.signs(class);
-        let problem = TwoClass { design: &design, signs: &signs, costs: &costs, penalty };
-        let start =
-            rows.memo.take((class, class)).filter(|theta: &Vec<f64>| theta.len() == design.width() + 1);
-        let Certified { theta, alpha, report } =
+        let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
+        let start = rows.memo.take((class, class), &stamp).map(|start| start.solution);
+        let Solution { theta, alpha, report } =
             monitor.watch(|watcher| solve(problem, start, settings, options, watcher))?;
-        rows.memo.keep((class, class), || theta.clone());
-        Ok((theta, (alpha.iter().map(|&alpha| alpha > 0.0).collect(), report)))
+        let output = class - positives.start;
+        lock(&model).fill(output..output + 1, &design.unshifted(&theta), x.columns())?;
+        lock(&is_support).iter_mut().zip(alpha).for_each(|(is_support, alpha)| *is_support |= alpha > 0.0);
+        rows.memo.keep((class, class), &stamp, || WarmStart { solution: theta, ..WarmStart::default() });
+        Ok(report)
     };
-    let (thetas, rest): (Vec<_>, Vec<(Vec<bool>, _)>) =
-        positives.into_par_iter().map(train_class).collect::<Result<_>>()?;
-    let support = (0..rows.len()).filter(|&row| rest.iter().any(|class| class.0[row])).collect();
-    Ok((
-        design.stacked(&thetas).finite()?,
-        support,
-        FitReport::combine(rest.into_iter().map(|class| class.1)),
-    ))
+    let reports: Vec<_> = positives.clone().into_par_iter().map(train_class).collect::<Result<_>>()?;
+    let is_support = unlock(is_support);
+    let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
+    Ok((unlock(model), support, FitReport::combine(reports)))
 }
 
 fn solve(
@@ -102,38 +137,49 @@ fn solve(
     settings: &Resolved,
     options: &Options,
     watcher: &mut Watcher<'_>,
-) -> Result<Certified> {
-    let goal = |cap, tolerance| Goal {
-        tolerance,
-        max_iterations: settings.max_iterations.unwrap_or(cap),
-        floor: 0.0,
+) -> Result<Solution> {
+    let exact = |problem: TwoClass<'_>, start, tolerance, watcher: &mut Watcher<'_>| {
+        solve_exactly(problem, start, tolerance, settings.max_iterations, options, watcher)
     };
-    let exact =
-        |problem: TwoClass<'_>, start: Option<Vec<f64>>, tolerance: f64, watcher: &mut Watcher<'_>| {
-            let (design, loss) = (problem.design, options.loss);
-            let mut theta = start.unwrap_or_else(|| vec![0.0; design.width() + 1]);
-            if options.solver == Solver::DualCoordinate {
-                return problem.ascend(&loss, goal(100_000, tolerance), watcher);
-            }
-            if options.solver == Solver::Auto && options.l1_ratio == 0.0 && design.is_wide() {
-                let found = problem.ascend(&loss, goal(PATIENCE, tolerance), watcher)?;
-                if found.report.converged() || settings.max_iterations.is_some() {
-                    return Ok(found);
-                }
-                theta = found.theta;
-            }
-            lagrangian::soft_margin(problem, loss, theta, goal(2000, tolerance), watcher)
-        };
+    if options.is_hard(settings) {
+        let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
+        return hard_margin(problem, goal, watcher);
+    }
     match (&options.solver, options.error_budget) {
-        _ if options.is_hard(settings) => {
-            lagrangian::hard_margin(problem, goal(2000, settings.tolerance), watcher)
-        }
         (Solver::Subgradient(config), _) => subgradient::linear::fit(problem, config, settings, watcher),
         (_, Some(budget)) => {
-            within_budget(problem, budget, settings.tolerance, watcher, |problem, watcher| {
-                exact(problem, None, (1e-5 * settings.tolerance).max(1e-12), watcher)
+            within_budget(problem, budget, settings.tolerance, watcher, |problem, tolerance, watcher| {
+                exact(problem, None, tolerance, watcher)
             })
         }
         (_, None) => exact(problem, start, settings.tolerance, watcher),
     }
+}
+
+/// The soft margin. Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
+fn solve_exactly(
+    problem: TwoClass<'_>,
+    mut start: Option<Vec<f64>>,
+    tolerance: f64,
+    max_iterations: Option<usize>,
+    options: &Options,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
+    let mut sweeps = 0;
+    if options.ascends(problem.design) {
+        let patience = if options.solver == Solver::Auto { PATIENCE } else { PATIENCE_ON_REQUEST };
+        let found =
+            ascend(problem, Goal::new(tolerance, patience.min(max_iterations.unwrap_or(patience))), watcher)?;
+        sweeps = found.report.iterations();
+        if found.report.converged() || Some(sweeps) == max_iterations {
+            return Ok(found);
+        }
+        // An ascent that is far from done can leave θ much worse than 0.
+        let at_zero: f64 = problem.costs.iter().sum();
+        start = found.report.objective().is_some_and(|objective| objective < at_zero).then_some(found.theta);
+    }
+    let theta = start.unwrap_or_else(|| vec![0.0; problem.design.size()]);
+    let goal = Goal::new(tolerance, max_iterations.map_or(MAX_NEWTON_STEPS, |limit| limit - sweeps));
+    let found = soft_margin(problem, theta, goal, watcher)?;
+    Ok(Solution { report: found.report.after(sweeps), ..found })
 }

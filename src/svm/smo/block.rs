@@ -1,6 +1,6 @@
 //! Second-order SMO on the block of the working set.
 //!
-//! A step makes two passes in vectors: one applies the last step to the residuals and finds the row
+//! A step makes two passes in vectors: one applies the last step to the gradient and finds the row
 //! that most wants to rise, and one finds the partner with which the objective falls furthest.
 
 use std::ops::Range;
@@ -9,36 +9,52 @@ use rayon::prelude::*;
 
 use super::{
     cache::Cache,
-    parking::Parking,
-    problem::{State, Violation, masks},
-};
-use crate::linalg::{
-    aligned::Aligned,
-    simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
-    vector::gather,
+    shrinking::Shrinking,
+    state::{State, Violation, masks},
 };
 use crate::{
     Result,
-    svm::kernel::{
-        gram::{Gram, READ_COST},
-        terms::Terms,
+    linalg::{
+        aligned::Aligned,
+        cycles,
+        simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
+        vector::gather,
     },
+    svm::kernel::{matrix::KernelMatrix, terms::Terms},
 };
+
+/// Picking a value out of a cached row costs a cycle, and reading the values that it skips. It can skip no
+/// more than the rest of a cache line.
+const PICK_CYCLES: f64 = 1.0;
+const VALUES_PER_CACHE_LINE: f64 = 16.0;
+/// The cached rows that one task picks from.
+const TASK_ROWS: usize = 32;
+/// A curvature is never taken to be less than this, so that the gain of a step stays finite.
+const LEAST_SINGLE_CURVATURE: f64 = 1e-25;
+const LEAST_DOUBLE_CURVATURE: f64 = 1e-280;
+/// A step that comes within this share of a bound goes all the way.
+const BOUND_SHARE: f64 = 1e-13;
+
+/// The room for a line of the kernel. Lines are padded, or they would all compete for the same cache sets.
+#[inline(always)]
+fn stride(size: usize) -> usize {
+    size + PADDING
+}
 
 pub(super) struct Block<T> {
     /// The row in each place. A group is padded to whole vectors by repeating its last row.
     rows: Vec<usize>,
     /// The places that are not padding, for each group.
     groups: Vec<Range<usize>>,
-    /// The kernel between all places. Lines are padded, or they would all compete for the same cache sets.
+    /// The kernel between all places.
     kernel: Aligned<T>,
     /// Whether `kernel` is left from a round with the same rows.
     filled: bool,
     beta: Vec<f64>,
     bounds: Vec<(f64, f64)>,
-    /// Residuals less their group's level, which keeps small gaps exact in `f32`.
-    residuals: Aligned<T>,
-    /// The two masks of [`State::masks`].
+    /// The gradient less its group's level, which keeps small gaps exact in `f32`.
+    gradient: Aligned<T>,
+    /// The two masks of [`masks`].
     masks: [Aligned<T>; 2],
     diagonal: Aligned<T>,
 }
@@ -53,49 +69,58 @@ struct Step {
 
 impl<T: Real> Block<T> {
     pub(super) fn new() -> Self {
-        let [kernel, residuals, rising, falling, diagonal] = std::array::from_fn(|_| Aligned::default());
-        let (rows, groups, beta, bounds) = Default::default();
         Self {
-            rows,
-            groups,
-            kernel,
+            rows: Vec::new(),
+            groups: Vec::new(),
+            kernel: Aligned::default(),
             filled: false,
-            beta,
-            bounds,
-            residuals,
-            masks: [rising, falling],
-            diagonal,
+            beta: Vec::new(),
+            bounds: Vec::new(),
+            gradient: Aligned::default(),
+            masks: Default::default(),
+            diagonal: Aligned::default(),
         }
     }
 
-    /// Takes all but the kernel from `state`. The residuals are multiplied by `boldness`, which is
-    /// over-relaxation within the constraints: below 2, the block's optimum still lowers the objective.
-    pub(super) fn load(&mut self, state: &State<'_>, set: &[usize], violation: &Violation, boldness: f64) {
-        let problem = state.problem;
+    /// Takes all but the kernel from `state`. Multiplying the gradient by an `over_relaxation` below 2 moves
+    /// the block's optimum further out, where the true objective is still better than before.
+    pub(super) fn load(
+        &mut self,
+        state: &State<'_>,
+        set: &[usize],
+        violation: &Violation,
+        over_relaxation: f64,
+    ) {
+        let program = state.program;
+        self.arrange(set.chunk_by(|&a, &b| program.group(a) == program.group(b)));
+        self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
+        // Padding cannot move.
+        let mut bounds: Vec<_> = self.beta.iter().map(|&beta| (beta, beta)).collect();
+        self.places().for_each(|place| bounds[place] = program.bounds[self.rows[place]]);
+        self.bounds = bounds;
+        let levels = violation.levels();
+        for place in 0..self.rows.len() {
+            let row = self.rows[place];
+            self.gradient[place] =
+                T::of(over_relaxation * (state.gradient[row] - levels[program.group(row)]));
+            self.set(place, self.beta[place]);
+        }
+    }
+
+    /// Gives each row its place, and makes room for them.
+    fn arrange<'a>(&mut self, groups: impl Iterator<Item = &'a [usize]>) {
         let last = std::mem::take(&mut self.rows);
         self.groups.clear();
-        for group in set.chunk_by(|&a, &b| problem.group(a) == problem.group(b)) {
+        for group in groups {
             self.groups.push(self.rows.len()..self.rows.len() + group.len());
             self.rows.extend_from_slice(group);
             self.rows.resize(self.rows.len().next_multiple_of(PADDING), group[group.len() - 1]);
         }
         self.filled = self.rows == last;
         let size = self.rows.len();
-        self.kernel.reuse(size * (size + PADDING));
-        self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
-        self.bounds = self.beta.iter().map(|&beta| (beta, beta)).collect();
-        for place in self.groups.iter().flat_map(Range::clone) {
-            self.bounds[place] = problem.bounds(self.rows[place]);
-        }
-        [&mut self.residuals, &mut self.diagonal]
-            .into_iter()
-            .chain(&mut self.masks)
-            .for_each(|v| v.reuse(size));
-        let levels = violation.groups.map(|group| group.level());
-        for place in 0..size {
-            let row = self.rows[place];
-            self.residuals[place] = T::of(boldness * (state.residuals[row] - levels[problem.group(row)]));
-            self.set(place, self.beta[place]);
+        self.kernel.reuse(size * stride(size));
+        for values in [&mut self.gradient, &mut self.diagonal].into_iter().chain(&mut self.masks) {
+            values.reuse(size);
         }
     }
 
@@ -103,28 +128,40 @@ impl<T: Real> Block<T> {
     fn set(&mut self, place: usize, beta: f64) {
         self.beta[place] = beta;
         let [rising, falling] = masks(beta, self.bounds[place]);
-        (self.masks[0][place], self.masks[1][place]) = (T::of(rising.into()), T::of(falling.into()));
+        self.masks[0][place] = T::of(rising.into());
+        self.masks[1][place] = T::of(falling.into());
     }
 
     /// Fills in the kernel, taking a line from the cache where that is cheaper than computing it.
-    pub(super) fn fill(&mut self, gram: &Gram<'_, T>, cache: &Cache<T>, parking: &Parking) {
+    pub(super) fn fill(
+        &mut self,
+        matrix: &KernelMatrix<'_, T>,
+        cache: &Cache<T>,
+        shrinking: &Shrinking,
+    ) -> Result<()> {
         if self.filled {
-            return;
+            return Ok(());
         }
         let size = self.rows.len();
-        let gathers = gram.cost > 1.0 + READ_COST * (parking.active.len() as f64 / size as f64).min(16.0);
-        let (mut sources, mut lines, mut stored) = (Vec::new(), Vec::new(), Vec::new());
-        for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(size + PADDING)) {
-            if let Some(values) = cache.get(row).filter(|_| gathers) {
+        let skipped = (shrinking.active.len() as f64 / size as f64).min(VALUES_PER_CACHE_LINE);
+        let picks = matrix.cycles > PICK_CYCLES + cycles::READ * skipped;
+        let mut stored = Vec::new();
+        let mut sources = Vec::new();
+        let mut lines = Vec::new();
+        for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(stride(size))) {
+            if let Some(values) = cache.get(row).filter(|_| picks) {
                 stored.push((values, line));
             } else {
                 sources.push(row);
                 lines.push(line);
             }
         }
-        let places: Vec<usize> = self.rows.iter().map(|&row| parking.places[row]).collect();
-        stored.into_par_iter().with_min_len(32).for_each(|(values, line)| gather(line, values, &places));
-        gram.rows(&self.rows, sources, lines);
+        let places: Vec<usize> = self.rows.iter().map(|&row| shrinking.places[row]).collect();
+        stored
+            .into_par_iter()
+            .with_min_len(TASK_ROWS)
+            .for_each(|(values, line)| gather(line, values, &places));
+        matrix.rows(&self.rows, sources, lines)
     }
 
     fn places(&self) -> impl Iterator<Item = usize> {
@@ -136,21 +173,19 @@ impl<T: Real> Block<T> {
         self.places().map(|place| (self.rows[place], self.beta[place]))
     }
 
-    /// Updates the residuals of the block's own rows for the new β, from the kernel that it holds.
-    pub(super) fn update(&self, gram: &Gram<'_, T>, state: &mut State<'_>) -> Result<()> {
-        let stride = self.rows.len() + PADDING;
-        let change = |place: usize| {
-            (T::of(self.beta[place] - state.beta[self.rows[place]]), &self.kernel[place * stride..])
-        };
-        let stored = self.places().map(change).filter(|term| term.0 != T::ZERO).collect();
-        let sums = gram.sum(&self.rows, Terms { stored, ..Terms::computed([]) });
+    /// Updates the gradient of the block's own rows from the kernel that it holds. `state` has the old β.
+    pub(super) fn update(&self, matrix: &KernelMatrix<'_, T>, state: &mut State<'_>) -> Result<()> {
+        let line = |place: usize| &self.kernel[place * stride(self.rows.len())..];
+        let term = |place: usize| (self.beta[place] - state.beta[self.rows[place]], line(place));
+        let stored = self.places().map(term).filter(|term| term.0 != 0.0).collect();
+        let sums = matrix.sum(&self.rows, Terms { stored, ..Terms::computed([]) })?;
         state.subtract(self.places().map(|place| (self.rows[place], sums[place])))
     }
 
     /// Steps until the block's gap is at most `goal`, and returns the number of steps.
     pub(super) fn solve(&mut self, goal: f64, max_steps: usize) -> usize {
         let size = self.rows.len();
-        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (size + PADDING + 1)]);
+        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (stride(size) + 1)]);
         dispatch!(|simd| self.solve_with(simd, goal, max_steps))
     }
 
@@ -158,14 +193,16 @@ impl<T: Real> Block<T> {
     fn solve_with<S: Simd>(&mut self, simd: S, goal: f64, max_steps: usize) -> usize {
         let mut step = Step::default();
         for steps in 0..max_steps {
-            let (mut best, mut best_gain) = (None, 0.0);
+            let mut best = None;
+            let mut best_gain = 0.0;
             for group in 0..self.groups.len() {
                 let places = self.groups[group].start..self.groups[group].end.next_multiple_of(PADDING);
                 let (up, highest) = self.apply_and_find_highest(simd, places.clone(), step);
                 if highest.wide().is_finite() {
                     let (down, gain, gap) = self.find_partner(simd, places, up, highest);
                     if gap > goal && gain > best_gain {
-                        (best, best_gain) = (Some((up, down)), gain);
+                        best = Some((up, down));
+                        best_gain = gain;
                     }
                 }
             }
@@ -183,7 +220,7 @@ impl<T: Real> Block<T> {
         place: usize,
         places: Range<usize>,
     ) -> &[T::Vector<S>] {
-        vectors(simd, &kernel[place * (size + PADDING)..][places])
+        vectors(simd, &kernel[place * stride(size)..][places])
     }
 
     #[inline(always)]
@@ -192,11 +229,12 @@ impl<T: Real> Block<T> {
         let up = Self::line(simd, &self.kernel, size, step.up, places.clone());
         let down = Self::line(simd, &self.kernel, size, step.down, places.clone());
         let rising = vectors(simd, &self.masks[0][places.clone()]);
-        let (length, mut search) = (T::splat(simd, T::of(step.length)), Search::<T, S>::new(simd));
-        let residuals = vectors_mut(simd, &mut self.residuals[places.clone()]);
-        for ((residual, &mask), (&up, &down)) in residuals.iter_mut().zip(rising).zip(up.iter().zip(down)) {
-            *residual = T::vfma(simd, length, T::vsub(simd, down, up), *residual);
-            search.offer(simd, T::vadd(simd, *residual, mask));
+        let length = T::splat(simd, T::of(step.length));
+        let mut search = Search::<T, S>::new(simd);
+        let gradient = vectors_mut(simd, &mut self.gradient[places.clone()]);
+        for ((gradient, &mask), (&up, &down)) in gradient.iter_mut().zip(rising).zip(up.iter().zip(down)) {
+            *gradient = T::vfma(simd, length, T::vsub(simd, down, up), *gradient);
+            search.offer(simd, T::vadd(simd, *gradient, mask));
         }
         let (at, highest) = search.best(simd);
         (places.start + at, highest)
@@ -212,17 +250,20 @@ impl<T: Real> Block<T> {
         highest: T,
     ) -> (usize, f64, f64) {
         let line = Self::line(simd, &self.kernel, self.rows.len(), up, places.clone());
-        let residuals = vectors(simd, &self.residuals[places.clone()]);
+        let gradient = vectors(simd, &self.gradient[places.clone()]);
         let falling = vectors(simd, &self.masks[1][places.clone()]);
         let diagonal = vectors(simd, &self.diagonal[places.clone()]);
-        let (zero, minus_two) = (T::splat(simd, T::ZERO), T::splat(simd, T::of(-2.0)));
-        let (highest, own) = (T::splat(simd, highest), T::splat(simd, self.diagonal[up]));
+        let zero = T::splat(simd, T::ZERO);
+        let minus_two = T::splat(simd, T::of(-2.0));
+        let highest = T::splat(simd, highest);
+        let own = T::splat(simd, self.diagonal[up]);
         let floor = T::splat(simd, T::of(self.least_curvature(up)));
-        let (mut search, mut widest) = (Search::<T, S>::new(simd), zero);
-        for ((&residual, &mask), (&other, &between)) in
-            residuals.iter().zip(falling).zip(diagonal.iter().zip(line))
+        let mut search = Search::<T, S>::new(simd);
+        let mut widest = zero;
+        for ((&gradient, &mask), (&other, &between)) in
+            gradient.iter().zip(falling).zip(diagonal.iter().zip(line))
         {
-            let gap = T::vmax(simd, T::vsub(simd, highest, T::vadd(simd, residual, mask)), zero);
+            let gap = T::vmax(simd, T::vsub(simd, highest, T::vadd(simd, gradient, mask)), zero);
             let curvature = T::vfma(simd, minus_two, between, T::vadd(simd, own, other));
             widest = T::vmax(simd, widest, gap);
             search.offer(simd, T::vdiv(simd, T::vmul(simd, gap, gap), T::vmax(simd, curvature, floor)));
@@ -234,21 +275,24 @@ impl<T: Real> Block<T> {
     /// What stands in for a curvature that is negative or lost in rounding.
     #[inline(always)]
     fn least_curvature(&self, place: usize) -> f64 {
-        T::EPSILON * self.diagonal[place].wide().abs() + if T::SINGLE { 1e-25 } else { 1e-280 }
+        T::EPSILON * self.diagonal[place].wide().abs()
+            + if T::SINGLE { LEAST_SINGLE_CURVATURE } else { LEAST_DOUBLE_CURVATURE }
     }
 
     #[inline(always)]
     fn take_step(&mut self, up: usize, down: usize) -> Step {
-        let between = self.kernel[up * (self.rows.len() + PADDING) + down].wide();
+        let between = self.kernel[up * stride(self.rows.len()) + down].wide();
         let curvature = self.diagonal[up].wide() + self.diagonal[down].wide() - 2.0 * between;
-        let gap = self.residuals[up].wide() - self.residuals[down].wide();
-        let (top, bottom) = (self.bounds[up].1, self.bounds[down].0);
-        let (room_up, room_down) = (top - self.beta[up], self.beta[down] - bottom);
+        let gap = self.gradient[up].wide() - self.gradient[down].wide();
+        let top = self.bounds[up].1;
+        let bottom = self.bounds[down].0;
+        let room_up = top - self.beta[up];
+        let room_down = self.beta[down] - bottom;
         let length = (gap / curvature.max(self.least_curvature(up))).min(room_up).min(room_down);
         // A β that only rounding keeps from its bound would pass for a free support vector.
-        let reach = length * (1.0 + 1e-13);
-        self.set(up, if reach >= room_up { top } else { self.beta[up] + length });
-        self.set(down, if reach >= room_down { bottom } else { self.beta[down] - length });
+        let reach = length * (1.0 + BOUND_SHARE);
+        self.set(up, if reach >= room_up { top } else { (self.beta[up] + length).min(top) });
+        self.set(down, if reach >= room_down { bottom } else { (self.beta[down] - length).max(bottom) });
         Step { up, down, length }
     }
 }

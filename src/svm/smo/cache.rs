@@ -1,4 +1,4 @@
-//! Kernel rows, with their columns in the order of [`Parking`](super::parking::Parking): the active
+//! Kernel rows, with their columns in the order of [`Shrinking`](super::shrinking::Shrinking): the active
 //! rows first.
 //!
 //! The first touch of a small page costs several times as much as computing the values on it, so
@@ -19,6 +19,9 @@ use crate::{
 
 const ABSENT: u32 = u32::MAX;
 const HUGE_PAGE: usize = 2 << 20;
+/// A smaller cache is not worth clearing whole huge pages for.
+#[cfg(target_os = "linux")]
+const LEAST_HUGE_BYTES: usize = 4 * HUGE_PAGE;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -27,6 +30,17 @@ struct Slot {
     used: usize,
     /// The columns that it holds.
     length: usize,
+}
+
+/// The rows of a sum, by what the cache does for them.
+#[derive(Default)]
+struct Plan {
+    /// It has their values.
+    hits: Vec<(usize, f64)>,
+    /// It has a slot for them, into which their values are to be computed.
+    fills: Vec<(usize, f64)>,
+    /// They are computed and forgotten.
+    misses: Vec<(usize, f64)>,
 }
 
 pub(super) struct Cache<T> {
@@ -53,7 +67,7 @@ fn stride(length: usize) -> usize {
 impl<T: Real> Cache<T> {
     pub(super) fn new(rows: usize, active: usize, budget_bytes: usize) -> Self {
         Self {
-            budget_bytes: budget_bytes.min(rows.saturating_mul(stride(rows) * size_of::<T>())) / 64 * 64,
+            budget_bytes: budget_bytes.min(rows.saturating_mul(stride(rows) * size_of::<T>())),
             memory: None,
             length: active,
             stride: stride(active),
@@ -63,6 +77,11 @@ impl<T: Real> Cache<T> {
             round: 0,
             values: PhantomData,
         }
+    }
+
+    /// The number of active rows.
+    pub(super) fn columns(&self) -> usize {
+        self.length
     }
 
     /// The number of rows that fit.
@@ -102,52 +121,63 @@ impl<T: Real> Cache<T> {
                 .ok();
             match &self.memory {
                 #[cfg(target_os = "linux")]
-                Some(memory) if memory.len() > 8 << 20 => drop(memory.advise(memmap2::Advice::HugePage)),
+                Some(memory) if memory.len() > LEAST_HUGE_BYTES => {
+                    drop(memory.advise(memmap2::Advice::HugePage))
+                }
                 Some(_) => {}
-                None => self.budget_bytes = self.budget_bytes / 128 * 64,
+                None => self.budget_bytes /= 2,
             }
         }
     }
 
-    /// Sorts `(row, factor)` pairs into rows to read and rows to compute, for the active columns
-    /// from `first` on. The caller must fill in those that are to be kept: the rows that hold all
-    /// earlier columns, and the `wanted` ones for which a slot is unused in this round.
+    /// Sorts `(row, factor)` pairs into rows to read and rows to compute, for the active columns from `first`
+    /// on. Slots count as filled from here on, so the terms must be summed before the cache is read again.
     pub(super) fn terms(
         &mut self,
-        moves: &[(usize, f64)],
+        steps: &[(usize, f64)],
         first: usize,
         wanted: impl Fn(usize) -> bool,
     ) -> Terms<'_, T> {
-        self.round += 1;
-        let [mut hits, mut kept, mut new, mut others] = [(); 4].map(|()| Vec::new());
-        for &(row, factor) in moves {
-            let (held, is_hit) = (self.held(row), self.contains(row));
-            match self.slots.get_mut(self.places[row] as usize) {
-                Some(slot) if held >= first => {
-                    (slot.used, slot.length) = (self.round, held.max(self.length));
-                    if is_hit { &mut hits } else { &mut kept }
-                }
-                None if first == 0 && wanted(row) => &mut new,
-                _ => &mut others,
-            }
-            .push((row, factor));
+        let Plan { hits, fills, misses } = self.plan(steps, first, wanted);
+        debug_assert!(self.slots.iter().enumerate().all(|(at, slot)| self.places[slot.row] as usize == at));
+        let values = self.memory.as_deref_mut().map_or(&mut [][..], bytemuck::cast_slice_mut);
+        let mut slots: Vec<_> = values.chunks_exact_mut(self.stride).take(self.slots.len()).collect();
+        let mut lend = |row: usize| &mut std::mem::take(&mut slots[self.places[row] as usize])[first..];
+        Terms {
+            keep: fills.iter().map(|&(row, _)| lend(row)).collect(),
+            stored: hits.iter().map(|&(row, factor)| (factor, &*lend(row))).collect(),
+            ..Terms::computed(fills.into_iter().chain(misses))
         }
-        let free = self.free_slots(new.len());
-        for (&slot, &(row, _)) in free.iter().zip(&new) {
+    }
+
+    /// A row is filled if it holds all earlier columns, or if it is `wanted` and a slot is unused in this round.
+    fn plan(&mut self, steps: &[(usize, f64)], first: usize, wanted: impl Fn(usize) -> bool) -> Plan {
+        self.round += 1;
+        let mut plan = Plan::default();
+        let mut newcomers = Vec::new();
+        for &step @ (row, _) in steps {
+            match self.slots.get_mut(self.places[row] as usize) {
+                Some(slot) if slot.length >= first => {
+                    if slot.length >= self.length {
+                        plan.hits.push(step)
+                    } else {
+                        plan.fills.push(step)
+                    }
+                    slot.used = self.round;
+                    slot.length = slot.length.max(self.length);
+                }
+                None if first == 0 && wanted(row) => newcomers.push(step),
+                _ => plan.misses.push(step),
+            }
+        }
+        let free = self.free_slots(newcomers.len());
+        for (&slot, &(row, _)) in free.iter().zip(&newcomers) {
             self.places[row] = slot as u32;
             self.slots[slot] = Slot { row, used: self.round, length: self.length };
         }
-        others.extend(new.drain(free.len()..));
-        kept.extend(new);
-
-        let values = self.memory.as_deref_mut().map_or(&mut [][..], bytemuck::cast_slice_mut);
-        let mut rows: Vec<_> = values.chunks_exact_mut(self.stride).take(self.slots.len()).collect();
-        let mut take = |row: usize| &mut std::mem::take(&mut rows[self.places[row] as usize])[first..];
-        Terms {
-            keep: kept.iter().map(|&(row, _)| take(row)).collect(),
-            stored: hits.iter().map(|&(row, factor)| (T::of(factor), &*take(row))).collect(),
-            ..Terms::computed(kept.into_iter().chain(others))
-        }
+        plan.misses.extend(newcomers.drain(free.len()..));
+        plan.fills.extend(newcomers);
+        plan
     }
 
     /// Up to `count` slots: new ones, and then those that have gone unused the longest.
@@ -182,7 +212,7 @@ impl<T: Real> Cache<T> {
     /// that `stay` keep the other columns too, for when those come back.
     pub(super) fn reorder(&mut self, order: &[usize], active: usize, stay: impl Fn(usize) -> bool) {
         for slot in self.slots.iter_mut().filter(|slot| slot.length < order.len() || !stay(slot.row)) {
-            (slot.length, slot.used) = (0, 0);
+            *slot = Slot { row: slot.row, ..Slot::default() };
         }
         let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
         let rows = values.par_chunks_exact_mut(self.stride).zip(&self.slots);
@@ -195,7 +225,10 @@ impl<T: Real> Cache<T> {
 
     /// Keeps only these columns of the rows that `stay`, which makes room for more rows.
     pub(super) fn compact(&mut self, columns: &[usize], stay: impl Fn(usize) -> bool) {
-        let (old, new, mut sources) = (self.stride, stride(columns.len()), Vec::new());
+        let old = self.stride;
+        let new = stride(columns.len());
+        // Where each row that stays starts now.
+        let mut sources = Vec::new();
         for (at, slot) in std::mem::take(&mut self.slots).into_iter().enumerate() {
             self.places[slot.row] = ABSENT;
             if slot.length >= self.length && stay(slot.row) {
@@ -204,7 +237,8 @@ impl<T: Real> Cache<T> {
                 sources.push(at * old);
             }
         }
-        (self.stride, self.length) = (new, columns.len());
+        self.stride = new;
+        self.length = columns.len();
         let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
         let mut done = 0;
         while let Some(&start) = sources.get(done) {

@@ -1,95 +1,93 @@
 //! The one quadratic program behind every kernel SVM, solved by SMO in two levels.
 //!
-//! Minimise ½ βᵀKβ − pᵀβ, with each βᵢ in a box and the sum of β fixed. The *residual* is
-//! r = p − Kβ. At the optimum no row that may rise has a larger residual than a row that may fall,
-//! and the solver stops once the widest such *gap* is within the tolerance.
+//! Maximise pᵀβ − ½ βᵀKβ, with each βᵢ in a box and the sum of β fixed in each group of rows. The gradient
+//! is p − Kβ. At the optimum no row that may rise has a larger gradient than a row of its group that may
+//! fall, and the widest such *gap* is what the tolerance bounds (Bottou and Lin, 2007).
 //!
-//! Each round chooses a few hundred rows (`select`), solves their block by second-order SMO
-//! (`block`; Fan, Chen and Lin, JMLR 2005), and updates the `residuals` for the β that moved.
-//! Kernel values are `f32` where that can work, and `audit` checks the answer in `f64`.
+//! Each of the `rounds` chooses a `working_set` of a few hundred rows, solves their `block` by second-order
+//! SMO (Fan, Chen and Lin, JMLR 2005), and `updates` the gradient for the β that moved. Where that creeps,
+//! an `exact_step` moves all free rows at once. Kernel values are `f32` where that can work, and only the
+//! `certificate` says that the exact problem is solved.
 
-mod audit;
 mod block;
 mod cache;
-mod parking;
-mod problem;
-mod residuals;
+mod certificate;
+mod exact_step;
+mod program;
 mod rounds;
-mod select;
+mod shrinking;
+mod state;
+mod updates;
+mod working_set;
 
-pub(super) use self::problem::{Form, Problem, Solution};
-use self::{audit::Audit, problem::State, rounds::Rounds};
-use super::kernel::{
-    expansion::expand_within,
-    function::{Magnitudes, Points, Space},
-    gram::Gram,
+pub(super) use self::program::{Limits, Program, Solution, Unit};
+use self::{
+    certificate::{Certificate, Verdict},
+    rounds::{Ending, Rounds},
+    state::State,
 };
-use crate::{Result, StopReason, classifier::progress::Watcher, linalg::simd::Real};
+use super::kernel::space::Space;
+use crate::{
+    Result, StopReason,
+    classifier::{memo::WarmStart, progress::Watcher},
+    linalg::simd::Real,
+};
 
-/// Up to this many rows, `f32` saves too little to be worth its audit.
-const SMALL_ROWS: usize = 300;
-/// Audits that may fail before a precision is given up.
-const MAX_AUDITS: usize = 6;
+/// Up to this many rows, `f32` saves too little to be worth checking.
+pub(super) const SMALL_ROWS: usize = 300;
+/// The certificates that may fail before a precision is given up.
+const MAX_FAILURES: usize = 6;
 
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub tolerance: f64,
-    pub max_iterations: Option<usize>,
-    pub cache_bytes: usize,
-}
-
-/// A feasible β, and Kβ if an earlier solution has it.
-pub(super) struct Start {
-    pub beta: Vec<f64>,
-    pub sums: Option<Vec<f64>>,
-}
-
-/// Known sums are used only in `f32`, where the audit checks them.
+/// Solves from a feasible β. Its sums and their errors may be left empty.
 pub(super) fn solve(
     space: &Space<'_>,
-    problem: &Problem,
-    start: Start,
+    program: &Program,
+    start: WarmStart,
     limits: Limits,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
-    let mut state = State::new(problem, start.beta);
-    let mut stop = StopReason::Stalled;
-    if space.len() > SMALL_ROWS && !matches!(problem.form, Form::HardMargin { .. }) {
-        let points = space.points::<f32>();
-        let magnitudes = points.magnitudes(space.function)?;
-        if magnitudes.suits_single {
-            stop = solve_in(space, points, &magnitudes, &mut state, start.sums, limits, watcher)?;
-        }
+    let WarmStart { solution: beta, sums, errors } = start;
+    let mut state = State::new(program, beta);
+    let known = (!sums.is_empty()).then_some((sums, errors));
+    if space.len() > SMALL_ROWS
+        && let Some(solution) = solve_in::<f32>(space, &mut state, known, limits, watcher)?
+    {
+        return Ok(solution);
     }
-    if stop == StopReason::Stalled {
-        let points = space.points::<f64>();
-        let magnitudes = points.magnitudes(space.function)?;
-        stop = solve_in(space, points, &magnitudes, &mut state, None, limits, watcher)?;
-    }
-    Ok(state.into_solution(stop))
+    let solution = solve_in::<f64>(space, &mut state, None, limits, watcher)?;
+    Ok(solution.expect("only `f32` is ever given up"))
 }
 
-fn solve_in<'a, T: Real>(
-    space: &'a Space<'a>,
-    points: Points<'a, T>,
-    magnitudes: &Magnitudes,
+/// `None` if `f32` does not suit the problem, or has taken it as far as it can.
+fn solve_in<T: Real>(
+    space: &Space<'_>,
     state: &mut State<'_>,
-    sums: Option<Vec<f64>>,
+    known: Option<(Vec<f64>, Vec<f64>)>,
     limits: Limits,
     watcher: &mut Watcher<'_>,
-) -> Result<StopReason> {
-    let gram = Gram::new(space.function, points).with_shared(space.shared.as_ref());
-    let exact_sums = |beta: &[f64], rows: &[usize]| expand_within(space, beta, rows);
-    let mut rounds = Rounds::new(&gram, magnitudes, state, sums, limits);
-    let mut audit = Audit::new(magnitudes);
-    for _ in 0..MAX_AUDITS {
-        let stop = rounds.run(state, watcher)?;
-        // In `f64` the audit would compute the same values, and can find only the drift of long sums.
-        let drift = 1e3 * rounds.noise() * (state.iterations as f64).sqrt();
-        let certain = !T::SINGLE && drift < limits.tolerance * state.violation(0..space.len()).unit;
-        if stop != StopReason::Converged || certain || audit.confirms(state, limits.tolerance, exact_sums) {
-            return Ok(stop);
-        }
+) -> Result<Option<Solution>> {
+    let (matrix, magnitudes) = space.matrix::<T>()?;
+    if T::SINGLE && !magnitudes.suits_single {
+        return Ok(None);
     }
-    Ok(StopReason::Stalled)
+    let mut certificate = Certificate::new::<T>(space, &magnitudes, state, known.as_ref(), limits.tolerance);
+    let mut rounds = Rounds::new(space, &matrix, &magnitudes, state, known.map(|(sums, _)| sums), limits)?;
+    let mut failures = 0;
+    loop {
+        let ending = rounds.run(state, failures, watcher)?;
+        if T::SINGLE && ending == Ending::Stalled {
+            return Ok(None);
+        }
+        let verdict = certificate.examine(state, rounds.travel())?;
+        failures += 1;
+        let is_spent = failures == MAX_FAILURES || ending == Ending::Stalled || verdict == Verdict::Unsound;
+        let otherwise = match verdict {
+            Verdict::Proven => StopReason::Stalled,
+            _ if ending == Ending::OutOfSteps => StopReason::IterationLimit,
+            _ if !is_spent => continue,
+            _ if T::SINGLE => return Ok(None),
+            _ => StopReason::Stalled,
+        };
+        return Ok(Some(certificate.into_solution(state, otherwise)));
+    }
 }

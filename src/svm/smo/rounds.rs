@@ -1,160 +1,279 @@
-//! The outer loop in one precision: select, solve the block, update, and know when to stop.
+//! The outer loop in one precision: choose a working set, solve its block, update the gradient, and know
+//! when to ask the certificate. The two levels are those of ThunderSVM (Wen et al., JMLR 2018).
 
 use super::{
-    Form, Limits,
     block::Block,
-    problem::{State, Violation},
-    residuals::{DEAR_COST, Residuals},
-    select::Selector,
+    certificate::{SAFETY, Travel},
+    exact_step::ExactSteps,
+    program::Limits,
+    state::{State, Violation},
+    updates::Updates,
+    working_set::Selector,
 };
 use crate::{
-    Result, StopReason,
+    Result,
     classifier::progress::Watcher,
-    linalg::{simd::Real, vector::largest},
-    svm::kernel::{function::Magnitudes, gram::Gram},
+    linalg::{cycles, simd::Real},
+    svm::kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
 };
 
 /// The solver aims at this share of the tolerance, which leaves the rest for rounding.
 const AIM: f64 = 0.9;
-/// For dear values it leaves this many times the noise, so that the audit has few rows to recompute,
-/// but it aims at no less than this share.
-const AUDIT_ROOM: f64 = 8.0;
-const LEAST_AIM: f64 = 0.4;
-/// A block is solved until its gap is this share of the gap of all rows.
-const BLOCK_GOAL: f64 = 0.07;
-/// The sizes of a block: at first, at most, and at most among many cheap rows.
-const BLOCK_ROWS: [usize; 3] = [64, 512, 1024];
-/// One block takes all active rows if they are as few as the first of these, or as few as the
-/// second and at most twice a block.
-const WHOLE_ROWS: [usize; 2] = [320, 640];
-/// The most that a block overshoots by, and the earlier moves of a row at which it is half of that.
-const OVERSHOOT: f64 = 0.7;
-const OVERSHOOT_MOVES: f64 = 12.0;
+/// It aims lower where that spares the certificate from recomputing the free rows: down to the first share
+/// if kernel values are dear, and else to the second.
+const LEAST_DEAR_AIM: f64 = 0.1;
+const LEAST_CHEAP_AIM: f64 = 0.6;
+/// The share of the rows that such an aim is to spare.
+const SPARED_SHARE: f64 = 0.9;
+/// Each failed certificate multiplies the aim by this.
+const TIGHTENING: f64 = 0.6;
+/// `f32` is given up once its error is this share of both the gap and the unit. Until then the certificate
+/// can correct it.
+const SINGLE_NOISE_SHARE: f64 = 0.05;
+/// A gap below so many times the error of its two rows cannot be closed: in `f32`, where the solver is
+/// consistent with itself, and in `f64`.
+const SINGLE_FLOOR: f64 = 1e-3;
+const DOUBLE_FLOOR: f64 = 2.0;
 /// The gap to which a sample is solved.
 const SAMPLE_GAP: f64 = 1.0;
-/// The rounding error, as a share of the margin, at which `f32` is given up.
-const SINGLE_NOISE_LIMIT: f64 = 0.05;
 
-pub(super) struct Rounds<'a, 'b, T: Real> {
-    gram: &'b Gram<'a, T>,
-    roots: &'b [f64],
-    limits: Limits,
-    selector: Selector,
-    block: Block<T>,
-    residuals: Residuals<'a, 'b, T>,
-    /// The rows of the next block.
-    size: usize,
-    /// Σ βⱼ² Kⱼⱼ, from which the rounding error of a residual is estimated.
-    energy: f64,
-    largest_root: f64,
+/// A block is solved until its gap is this share of the gap of all rows, or of the aim if that is more.
+const BLOCK_GAP_SHARE: f64 = 0.07;
+const BLOCK_AIM_SHARE: f64 = 0.5;
+/// Or for this many pair steps for each of its rows.
+const MAX_STEPS_PER_ROW: usize = 100;
+/// The sizes of a block. Its kernel stays in the second cache.
+const MIN_BLOCK: usize = 64;
+const MAX_BLOCK: usize = 512;
+/// Among this many times more rows whose values are cheap, a larger block pays for itself in fewer rounds.
+const MAX_CHEAP_BLOCK: usize = 1024;
+const ROWS_PER_CHEAP_BLOCK: usize = 6;
+/// One block takes all active rows if they are as few as the first of these, or as few as the second and
+/// at most twice a block. Its kernel is then computed only once.
+const ALWAYS_WHOLE: usize = 320;
+const MAX_WHOLE: usize = 640;
+/// Over-relaxation is 1 and up to this much more. Half of that is reached where the rows of a block have
+/// moved in so many rounds each.
+const MAX_OVER_RELAXATION: f64 = 0.7;
+const MOVES_AT_HALF: f64 = 12.0;
+
+/// The solver's own cap on pair steps, as in LIBSVM, but lower for very few rows.
+const MAX_STEPS: usize = 10_000_000;
+const MAX_STEPS_PER_ROW_OF_FEW: usize = 100_000;
+const MAX_STEPS_PER_ROW_OF_MANY: usize = 1000;
+
+/// Why [`Rounds::run`] returned.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// The gradient, as computed, meets the aim.
+    Near,
+    Stalled,
+    OutOfSteps,
 }
 
-impl<'a, 'b, T: Real> Rounds<'a, 'b, T> {
-    /// Also sets the residuals of `state`, from the `sums` Kβ if they are known.
+pub(super) struct Rounds<'a, T: Real> {
+    matrix: &'a KernelMatrix<'a, T>,
+    magnitudes: &'a Magnitudes,
+    tolerance: f64,
+    max_iterations: usize,
+    selector: Selector,
+    block: Block<T>,
+    updates: Updates<'a, T>,
+    exact_steps: ExactSteps<'a>,
+    block_size: usize,
+    /// Σ (βⱼ · rootⱼ)², from which the error of a gradient is estimated.
+    beta_square: f64,
+    /// A root times its roundings that most rows are below.
+    usual_error_scale: f64,
+    /// βᵀKβ.
+    squared_norm: f64,
+    travel: Travel,
+}
+
+impl<'a, T: Real> Rounds<'a, T> {
+    /// Also sets the gradient of `state`, from the `sums` Kβ if they are known.
     pub(super) fn new(
-        gram: &'b Gram<'a, T>,
-        magnitudes: &'b Magnitudes,
+        space: &'a Space<'a>,
+        matrix: &'a KernelMatrix<'a, T>,
+        magnitudes: &'a Magnitudes,
         state: &mut State<'_>,
         sums: Option<Vec<f64>>,
         limits: Limits,
-    ) -> Self {
-        let (roots, support) =
-            (&magnitudes.roots[..], state.beta.iter().filter(|&&beta| beta != 0.0).count());
-        Self {
-            gram,
-            roots,
-            limits,
+    ) -> Result<Self> {
+        let rows = state.len();
+        let roots = &magnitudes.roots;
+        let own_cap = rows
+            .saturating_mul(MAX_STEPS_PER_ROW_OF_FEW)
+            .min(MAX_STEPS)
+            .max(rows.saturating_mul(MAX_STEPS_PER_ROW_OF_MANY));
+        let mut scales: Vec<f64> =
+            roots.iter().zip(&magnitudes.roundings).map(|(root, roundings)| root * roundings).collect();
+        let mut travel = Travel::default();
+        travel.add(state.support(), roots);
+        Ok(Self {
+            matrix,
+            magnitudes,
+            tolerance: limits.tolerance,
+            max_iterations: limits.max_iterations.unwrap_or(own_cap),
             selector: Selector::default(),
             block: Block::new(),
-            residuals: Residuals::new(gram, state, sums, limits.cache_bytes),
-            size: support.next_multiple_of(BLOCK_ROWS[0]).clamp(BLOCK_ROWS[0], BLOCK_ROWS[1]),
-            energy: state.beta.iter().zip(roots).map(|(beta, root)| (beta * root).powi(2)).sum(),
-            largest_root: largest(roots.iter().copied()),
-        }
+            updates: Updates::new(matrix, state, sums, limits.cache_bytes)?,
+            exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
+            block_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
+            beta_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
+            usual_error_scale: *scales
+                .select_nth_unstable_by((SPARED_SHARE * rows as f64) as usize, f64::total_cmp)
+                .1,
+            squared_norm: state.squared_norm(),
+            travel,
+        })
     }
 
-    /// Iterates until the residuals, as computed, meet the tolerance. They are all current afterwards.
-    pub(super) fn run(&mut self, state: &mut State<'_>, watcher: &mut Watcher<'_>) -> Result<StopReason> {
-        let rows = state.beta.len();
-        let cap = self.limits.max_iterations.unwrap_or((100_000 * rows).min(10_000_000).max(1000 * rows));
-        let mut stuck = false;
+    pub(super) fn travel(&self) -> Travel {
+        self.travel
+    }
+
+    /// Iterates until the gradient, as computed, meets the aim. No row is shrunk afterwards.
+    pub(super) fn run(
+        &mut self,
+        state: &mut State<'_>,
+        failures: usize,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<Ending> {
+        let mut is_stuck = false;
         loop {
-            let violation = state.violation(self.active().iter().copied());
-            let (noise, limit) = (self.noise(), self.limits.tolerance * violation.unit);
-            let room = if T::SINGLE && self.gram.cost > DEAR_COST { AUDIT_ROOM * noise } else { 0.0 };
-            let wanted = (AIM * limit).min((limit - room).max(LEAST_AIM * limit));
-            // In `f32` the audit deals with rounding, as long as the answer is roughly right.
-            let goal = wanted.max(noise * if T::SINGLE { 1e-3 } else { 8.0 });
-            let hopeless = T::SINGLE && violation.unit > 0.0 && noise > SINGLE_NOISE_LIMIT * violation.unit;
-            let stop = if violation.gap <= goal {
-                Some(if goal <= wanted { StopReason::Converged } else { StopReason::Stalled })
-            } else if state.iterations >= cap {
-                Some(StopReason::IterationLimit)
-            } else {
-                (stuck || hopeless || self.hulls_touch(state)).then_some(StopReason::Stalled)
-            };
-            if self.residuals.parking.is_sampling() && (stop.is_some() || violation.gap <= SAMPLE_GAP) {
-                self.residuals.grow_sample(state, &violation)?;
-            } else if let Some(stop) = stop {
-                if self.residuals.parking.is_empty() {
-                    return Ok(stop);
+            let violation = state.violation(self.updates.active().iter().copied());
+            let aim = self.aim(violation.unit, failures);
+            let ending = self.ending(state, &violation, aim).or(is_stuck.then_some(Ending::Stalled));
+            let shrinking = &self.updates.shrinking;
+            if shrinking.is_sampling() && (ending.is_some() || violation.gap <= SAMPLE_GAP) {
+                self.updates.grow_sample(state, &violation)?;
+            } else if let Some(ending) = ending {
+                if shrinking.is_empty() {
+                    return Ok(ending);
                 }
-                self.residuals.release(state)?;
+                self.updates.unshrink(state)?;
             } else {
-                let measure = violation.gap / violation.unit.max(0.0);
-                watcher.approach(state.iterations, measure, self.limits.tolerance)?;
-                self.residuals.park(state, &violation);
-                stuck = !self.round(state, &violation, goal, cap)?;
+                watcher.approach(
+                    state.iterations,
+                    violation.gap / violation.unit.max(0.0),
+                    self.tolerance,
+                )?;
+                self.updates.shrink(state, &violation);
+                let moved = self.round(state, &violation, aim)?;
+                is_stuck = !(self.exact_step(state, &violation, !moved)? || moved);
             }
         }
     }
 
-    /// About how far rounding has moved a residual.
-    pub(super) fn noise(&self) -> f64 {
-        T::EPSILON * self.largest_root * self.energy.max(0.0).sqrt()
+    /// The error of a gradient, in the root mean square, for a row with this scale.
+    fn noise(&self, scale: f64) -> f64 {
+        T::ROUNDING * scale * self.beta_square.max(0.0).sqrt()
     }
 
-    fn active(&self) -> &[usize] {
-        &self.residuals.parking.active
+    /// The gap at which to ask the certificate.
+    fn aim(&self, unit: f64, failures: usize) -> f64 {
+        let limit = self.tolerance * unit;
+        let sparing = limit - 2.0 * SAFETY * self.noise(self.usual_error_scale);
+        let least_share = if self.matrix.is_dear() { LEAST_DEAR_AIM } else { LEAST_CHEAP_AIM };
+        let spares = failures == 0 && sparing >= least_share * limit;
+        if spares { sparing.min(AIM * limit) } else { AIM * limit * TIGHTENING.powi(failures as i32) }
     }
 
-    fn hulls_touch(&self, state: &State<'_>) -> bool {
-        matches!(state.problem.form, Form::HardMargin { least_norm }
-            if state.squared_norm(self.active().iter().copied()) <= least_norm * least_norm)
+    fn ending(&self, state: &State<'_>, violation: &Violation, aim: f64) -> Option<Ending> {
+        let Magnitudes { roots, roundings, .. } = self.magnitudes;
+        let pair_noise = self.noise(violation.pair().map(|row| roots[row] * roundings[row]).iter().sum());
+        let is_lost = violation.gap <= pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
+        let is_too_rough = T::SINGLE
+            && self.noise(self.usual_error_scale) > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
+        let is_too_short = state.program.least_squared_norm.is_some_and(|least| self.squared_norm < least);
+        if violation.gap <= aim {
+            Some(Ending::Near)
+        } else if state.iterations >= self.max_iterations {
+            Some(Ending::OutOfSteps)
+        } else {
+            (is_lost || is_too_rough || is_too_short).then_some(Ending::Stalled)
+        }
     }
 
     /// Returns whether any β moved.
-    fn round(&mut self, state: &mut State<'_>, violation: &Violation, goal: f64, cap: usize) -> Result<bool> {
-        let active = self.active().len();
-        let whole = active <= (2 * self.size).clamp(WHOLE_ROWS[0], WHOLE_ROWS[1]);
-        let Residuals { parking, cache, .. } = &self.residuals;
-        let set = self.selector.select(state, parking, violation, if whole { active } else { self.size });
-        // Rows that move again and again are creeping along a valley, where overshooting pays.
-        let moves = if whole { 0.0 } else { self.residuals.mean_moves(&set) };
-        self.block.load(state, &set, violation, 1.0 + OVERSHOOT * moves / (moves + OVERSHOOT_MOVES));
-        self.block.fill(self.gram, cache, parking);
-        let max_steps = (cap - state.iterations).min(100 * set.len());
-        state.iterations += self.block.solve((BLOCK_GOAL * violation.gap).max(goal / 2.0), max_steps);
+    fn round(&mut self, state: &mut State<'_>, violation: &Violation, aim: f64) -> Result<bool> {
+        let active = self.updates.active().len();
+        let is_whole = active <= (2 * self.block_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
+        let size = if is_whole { active } else { self.block_size };
+        let set = self.selector.select(state, &self.updates.shrinking, violation, size);
+        let over_relaxation = if is_whole { 1.0 } else { self.over_relaxation(&set) };
+        self.block.load(state, &set, violation, over_relaxation);
+        self.block.fill(self.matrix, &self.updates.cache, &self.updates.shrinking)?;
 
-        if whole {
-            self.block.update(self.gram, state)?;
+        let block_aim = (BLOCK_GAP_SHARE * violation.gap).max(BLOCK_AIM_SHARE * aim);
+        let max_steps = (self.max_iterations - state.iterations).min(MAX_STEPS_PER_ROW * set.len());
+        let steps = self.block.solve(block_aim, max_steps);
+        state.iterations += steps;
+        self.exact_steps.spend(cycles::PAIR_STEP_ROW * (steps * set.len()) as f64);
+
+        let targets: Vec<_> = self.block.solution().filter(|&(row, beta)| beta != state.beta[row]).collect();
+        if !is_whole {
+            self.block_size = self.next_block_size(targets.len());
         }
-        let mut moved = Vec::new();
-        for (row, new) in self.block.solution() {
-            let old = state.beta[row];
-            if new != old {
-                moved.push((row, new - old));
-                self.energy += (new * self.roots[row]).powi(2) - (old * self.roots[row]).powi(2);
-                state.set(row, new);
-            }
+        self.move_to(state, &targets, violation, is_whole)?;
+        Ok(!targets.is_empty())
+    }
+
+    /// Rows that move again and again are creeping along a valley, where overshooting pays.
+    fn over_relaxation(&self, set: &[usize]) -> f64 {
+        let moves = self.updates.mean_moves(set);
+        1.0 + MAX_OVER_RELAXATION * moves / (moves + MOVES_AT_HALF)
+    }
+
+    /// Twice the rows that moved, so that about half of the next block is new.
+    fn next_block_size(&self, moved: usize) -> usize {
+        let are_many = self.updates.active().len() > ROWS_PER_CHEAP_BLOCK * MAX_CHEAP_BLOCK;
+        let largest = if are_many && !self.matrix.is_dear() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
+        (2 * moved).next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, largest)
+    }
+
+    /// Takes an exact step if one is due, or if SMO `is_stuck`. Returns whether any β moved.
+    fn exact_step(&mut self, state: &mut State<'_>, violation: &Violation, is_stuck: bool) -> Result<bool> {
+        if state.iterations >= self.max_iterations || self.updates.shrinking.is_sampling() {
+            return Ok(false);
         }
-        let ([least, most, most_if_cheap], count) = (BLOCK_ROWS, moved.len());
-        if !whole {
-            let most =
-                if self.gram.cost < DEAR_COST && active > 6 * most_if_cheap { most_if_cheap } else { most };
-            self.size = (2 * count).next_multiple_of(least).clamp(least, most);
-            self.residuals.update(state, moved, violation)?;
+        let targets = self.exact_steps.take_if_due(state, self.updates.active(), is_stuck)?;
+        if !targets.is_empty() {
+            state.iterations += 1;
+            self.move_to(state, &targets, violation, false)?;
         }
-        Ok(count > 0)
+        Ok(!targets.is_empty())
+    }
+
+    /// Gives each `(row, β)` its new β, and updates the gradient of the active rows: `from_block` if its
+    /// kernel has them all.
+    fn move_to(
+        &mut self,
+        state: &mut State<'_>,
+        targets: &[(usize, f64)],
+        violation: &Violation,
+        from_block: bool,
+    ) -> Result<()> {
+        let roots = &self.magnitudes.roots;
+        let steps: Vec<(usize, f64)> =
+            targets.iter().map(|&(row, beta)| (row, beta - state.beta[row])).collect();
+        let along_steps =
+            |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.sum(row)).sum::<f64>();
+        let before = along_steps(state);
+        if from_block {
+            self.block.update(self.matrix, state)?;
+        }
+        for &(row, beta) in targets {
+            self.beta_square += (beta * roots[row]).powi(2) - (state.beta[row] * roots[row]).powi(2);
+            state.set(row, beta);
+        }
+        if !from_block {
+            let repeated_cycles = self.updates.update(state, &steps, violation.levels())?;
+            self.exact_steps.spend(repeated_cycles);
+        }
+        self.squared_norm += before + along_steps(state);
+        self.travel.add(steps.into_iter(), roots);
+        Ok(())
     }
 }

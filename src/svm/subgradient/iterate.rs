@@ -24,19 +24,17 @@ pub(super) struct Iterate {
 
 impl Iterate {
     pub(super) fn new(size: usize, lasso: bool) -> Self {
-        let (values, sums, paid) =
-            (vec![0.0; size], vec![0.0; size], vec![0.0; if lasso { size } else { 0 }]);
         Self {
-            values,
+            values: vec![0.0; size],
             scale: 1.0,
             intercept: 0.0,
             steps: 0,
-            sums,
+            sums: vec![0.0; size],
             intercept_sum: 0.0,
             mass: 0.0,
             total: 0.0,
             owed: 0.0,
-            paid,
+            paid: vec![0.0; if lasso { size } else { 0 }],
         }
     }
 
@@ -87,7 +85,9 @@ impl Iterate {
             *value *= self.scale;
         }
         self.paid.fill(0.0);
-        (self.scale, self.mass, self.owed) = (1.0, 0.0, 0.0);
+        self.scale = 1.0;
+        self.mass = 0.0;
+        self.owed = 0.0;
     }
 
     /// The intercept and then the weights, of a settled iterate.

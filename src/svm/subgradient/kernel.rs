@@ -6,46 +6,47 @@ use super::{
     passes::{Basis, Passes},
 };
 use crate::{
-    Result,
+    Error, Result,
     classifier::{progress::Watcher, settings::Resolved},
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Simd},
         vector::{add_rows, dot},
     },
-    optimize::{
-        Penalty,
-        dual::{Certified, DualLoss, balance},
-    },
+    optimize::{Gap, Penalty, balance_signs},
     svm::{
-        Loss,
         forms::{Binary, Dual},
-        kernel::{gram::Gram, terms::Terms},
+        hinge::Loss,
+        kernel::{matrix::KernelMatrix, terms::Terms},
+        linear::problem::Solution,
     },
 };
 
 /// What the schedule takes for the number of columns.
 const DIMENSIONS: f64 = 10.0;
+/// A bound that is this share above the objective is more than rounding.
+const CONTRADICTION: f64 = 1e-6;
 
 /// The scores of a block of rows, and the kernel among them that keeps those current.
 struct Expansion<'a> {
-    gram: &'a Gram<'a, f64>,
+    matrix: &'a KernelMatrix<'a, f64>,
     products: Vec<f64>,
     block: Aligned<f64>,
 }
 
-fn sums(gram: &Gram<'_, f64>, rows: &[usize], beta: &[f64]) -> Vec<f64> {
-    gram.sum(rows, Terms::computed(beta.iter().copied().enumerate().filter(|term| term.1 != 0.0)))
+fn sums(matrix: &KernelMatrix<'_, f64>, rows: &[usize], beta: &[f64]) -> Result<Vec<f64>> {
+    matrix.sum(rows, Terms::computed(beta.iter().copied().enumerate().filter(|term| term.1 != 0.0)))
 }
 
 impl Basis for Expansion<'_> {
-    fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool) {
+    fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool) -> Result<()> {
         let stride = rows.len().next_multiple_of(PADDING);
-        self.products = sums(self.gram, rows, &iterate.values);
+        self.products = sums(self.matrix, rows, &iterate.values)?;
         self.block.reuse(if stepping { rows.len() * stride } else { 0 });
         if stepping {
-            self.gram.rows(rows, rows.to_vec(), self.block.chunks_mut(stride).collect());
+            self.matrix.rows(rows, rows.to_vec(), self.block.chunks_mut(stride).collect())?;
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -62,40 +63,59 @@ impl Basis for Expansion<'_> {
     }
 }
 
+/// The duality gap of θ against a feasible point near α, from fresh kernel values; and θ's ‖w‖².
+fn certify(
+    matrix: &KernelMatrix<'_, f64>,
+    signs: &[f64],
+    costs: &[f64],
+    theta: &[f64],
+    alpha: &[f64],
+) -> Result<(Gap, f64)> {
+    let all: Vec<usize> = (0..signs.len()).collect();
+    let scores = sums(matrix, &all, &theta[1..])?;
+    let squared_norm = dot(&theta[1..], &scores);
+    let loss: f64 =
+        all.iter().map(|&row| costs[row] * Loss::Hinge.value(signs[row] * (scores[row] + theta[0]))).sum();
+    let mut beta: Vec<f64> = alpha.iter().zip(signs).map(|(alpha, sign)| alpha * sign).collect();
+    balance_signs(&mut beta);
+    let bound = dot(&beta, signs) - dot(&beta, &sums(matrix, &all, &beta)?) / 2.0;
+    Ok((Gap { objective: squared_norm / 2.0 + loss, bound }, squared_norm))
+}
+
 pub(in crate::svm) fn fit(
     binary: &Binary<'_>,
     config: &Subgradient,
     settings: &Resolved,
     watcher: &mut Watcher<'_>,
 ) -> Result<Dual> {
-    let (function, signs, points) = (binary.space.function, &binary.signs[..], binary.space.points::<f64>());
-    let (roots, count) = (points.magnitudes(function)?.roots, signs.len() as f64);
-    let (gram, all) = (Gram::new(function, points), (0..signs.len()).collect::<Vec<_>>());
+    let (matrix, magnitudes) = binary.space.matrix::<f64>()?;
+    let signs = &binary.signs[..];
     let costs: Vec<f64> = binary.weights.iter().map(|weight| settings.c * weight).collect();
-    let (total_cost, square) = (costs.iter().sum::<f64>(), dot(&roots, &roots) / count);
+    let total_cost: f64 = costs.iter().sum();
+    let square = dot(&magnitudes.roots, &magnitudes.roots) / signs.len() as f64;
     let passes = Passes {
         config,
         signs,
         costs: &costs,
-        mean_cost: total_cost / count,
+        mean_cost: total_cost / signs.len() as f64,
         penalty: Penalty { ridge: 1.0 / total_cost, lasso: 0.0 },
         square: if square > 0.0 { square } else { 1.0 },
         columns: DIMENSIONS,
         constant: 1.0,
+        monitor: binary.space.monitor,
     };
     let mut squared_norm = 0.0;
-    let bounds = |theta: &[f64], alpha: &[f64]| {
-        let scores = sums(&gram, &all, &theta[1..]);
-        squared_norm = dot(&theta[1..], &scores);
-        let losses: f64 =
-            all.iter().map(|&row| costs[row] * Loss::Hinge.loss(signs[row] * (scores[row] + theta[0]))).sum();
-        let mut alpha = alpha.to_vec();
-        balance(&mut alpha, signs);
-        let beta: Vec<f64> = alpha.iter().zip(signs).map(|(alpha, sign)| alpha * sign).collect();
-        (squared_norm / 2.0 + losses, alpha.iter().sum::<f64>() - dot(&beta, &sums(&gram, &all, &beta)) / 2.0)
+    let judge = |theta: &[f64], alpha: &[f64]| {
+        let gap;
+        (gap, squared_norm) = certify(&matrix, signs, &costs, theta, alpha)?;
+        if squared_norm < -CONTRADICTION * total_cost || gap.objective < gap.bound * (1.0 - CONTRADICTION) {
+            let what = "the kernel is not positive definite, so the objective has no minimum";
+            return Err(Error::unsupported(what, "use `Solver::Auto`"));
+        }
+        Ok(gap)
     };
-    let mut basis = Expansion { gram: &gram, products: Vec::new(), block: Aligned::default() };
-    let Certified { mut theta, report, .. } =
-        passes.run(&mut basis, Iterate::new(signs.len(), false), settings, watcher, bounds)?;
-    Ok(Dual { intercept: theta.remove(0), beta: theta, squared_norm, report })
+    let mut basis = Expansion { matrix: &matrix, products: Vec::new(), block: Aligned::default() };
+    let Solution { mut theta, report, .. } =
+        passes.run(&mut basis, Iterate::new(signs.len(), false), settings, watcher, judge)?;
+    Ok(Dual { intercept: theta.remove(0), beta: theta, squared_norm, c: settings.c, report })
 }

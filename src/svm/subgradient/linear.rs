@@ -9,19 +9,17 @@ use crate::{
     Result,
     classifier::{progress::Watcher, settings::Resolved},
     linalg::simd::Simd,
-    optimize::{
-        Penalty, Reader,
-        dual::{Certified, TwoClass},
-    },
-    svm::Loss,
+    optimize::{Penalty, Reader},
+    svm::linear::problem::{Solution, TwoClass},
 };
 
 impl Basis for Reader<'_> {
     /// Announces the rows, so that their loads from memory overlap instead of each stalling a step.
-    fn prepare(&mut self, rows: &[usize], _: &Iterate, stepping: bool) {
+    fn prepare(&mut self, rows: &[usize], _: &Iterate, stepping: bool) -> Result<()> {
         if stepping {
             rows.iter().for_each(|&row| self.prefetch(row));
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -50,7 +48,7 @@ pub(super) fn passes<'a>(
     mean_cost: f64,
     square: f64,
 ) -> Passes<'a> {
-    let TwoClass { design, signs, costs, penalty: Penalty { ridge, lasso } } = problem;
+    let TwoClass { design, signs, costs, penalty: Penalty { ridge, lasso }, .. } = problem;
     let penalty = Penalty { ridge: ridge / total_cost, lasso: lasso / total_cost };
     let square = if square > 0.0 { square } else { 1.0 };
     Passes {
@@ -62,6 +60,7 @@ pub(super) fn passes<'a>(
         square,
         columns: design.width() as f64,
         constant: design.constant,
+        monitor: design.monitor,
     }
 }
 
@@ -70,14 +69,14 @@ pub(in crate::svm) fn fit(
     config: &Subgradient,
     settings: &Resolved,
     watcher: &mut Watcher<'_>,
-) -> Result<Certified> {
-    let (design, total_cost, mut scores) = (problem.design, problem.costs.iter().sum::<f64>(), Vec::new());
+) -> Result<Solution> {
+    let design = problem.design;
+    let total_cost: f64 = problem.costs.iter().sum();
     let passes = passes(problem, config, total_cost, total_cost / design.rows() as f64, design.mean_square());
     let iterate = Iterate::new(design.width(), problem.penalty.lasso > 0.0);
-    let mut found = passes.run(&mut design.reader(), iterate, settings, watcher, |theta, alpha| {
-        scores = problem.scores(theta);
-        (problem.primal(&Loss::Hinge, theta, &scores), problem.lower_bound(&Loss::Hinge, alpha))
-    })?;
+    let judge = |theta: &[f64], alpha: &[f64]| problem.gap(theta, alpha);
+    let mut found = passes.run(&mut design.reader(), iterate, settings, watcher, judge)?;
+    let scores = design.scores(&found.theta);
     // A row that was inside the margin only early on is no support vector of the result.
     let rows = found.alpha.iter_mut().zip(scores.iter().zip(problem.signs));
     rows.for_each(|(alpha, (score, sign))| *alpha = f64::from(sign * score <= 1.0 + settings.tolerance));

@@ -5,22 +5,44 @@ use rand::seq::SliceRandom;
 use super::{Subgradient, iterate::Iterate};
 use crate::{
     Error, Result, StopReason,
-    classifier::{progress::Watcher, settings::Resolved},
-    linalg::simd::{Simd, dispatch},
-    optimize::{
-        Penalty,
-        dual::{Certified, gap_report, relative_gap},
+    classifier::{
+        progress::{Monitor, Watcher},
+        settings::Resolved,
     },
+    linalg::{
+        hash::GOLDEN,
+        simd::{Simd, dispatch},
+    },
+    optimize::{Gap, Penalty},
     random::generator,
+    svm::linear::problem::Solution,
 };
 
 /// Rows that a basis is told of in advance.
-pub(super) const BLOCK_ROWS: usize = 256;
+const BLOCK_ROWS: usize = 256;
+/// The scale of the weights is reset once it is below this, between blocks. The average loses a digit for each
+/// factor of ten by which it falls, so within a block it may fall by about as much: e to the second number.
+const LEAST_SCALE: f64 = 1e-3;
+const MAX_BLOCK_DECAY: f64 = 7.0;
+/// The first automatic step is the inverse of this share of the mean ‖x‖².
+const FIRST_STEP_SHARE: f64 = 0.25;
+/// The intercept steps like the weight of a column of average size, but of one among at most so many;
+const MAX_COUNTED_COLUMNS: f64 = 100.0;
+/// and by at least this over √t, as it has no ridge that would call for 1/t.
+const LEAST_INTERCEPT_STEP: f64 = 0.1;
+/// The solver's own cap: so many steps or so many rows read, but a number of passes in this range.
+const MAX_STEPS: usize = 10_000_000;
+const MAX_ROWS_READ: usize = 200_000_000;
+const LEAST_PASSES: usize = 20;
+const MAX_PASSES: usize = 10_000;
+/// The gap is first checked after so many passes, and then after one more for every so many.
+const FIRST_CHECK: usize = 8;
+const PASSES_PER_PAUSE: usize = 4;
 
 /// What the weights multiply.
 pub(super) trait Basis {
     /// Announces the rows that come next. Steps are taken between them only if `stepping`.
-    fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool);
+    fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool) -> Result<()>;
     /// The product of `iterate.values` with the row in this place of the block.
     fn product<S: Simd>(&mut self, simd: S, place: usize, row: usize, iterate: &mut Iterate) -> f64;
     /// Adds `amount` times a row of the block to `iterate.values`.
@@ -40,6 +62,7 @@ pub(super) struct Passes<'a> {
     pub columns: f64,
     /// 1, or 0 without an intercept.
     pub constant: f64,
+    pub monitor: &'a Monitor,
 }
 
 impl Passes<'_> {
@@ -53,68 +76,45 @@ impl Passes<'_> {
         if let Some((step, power)) = self.config.schedule.0 {
             return (step / t.powf(power), step / t.powf(power));
         }
-        let length = 1.0 / (self.penalty.ridge * t + self.square * 0.25 * (1.0 + t / self.columns).sqrt());
-        // The intercept has no ridge, so its steps do not shrink as fast.
-        (length, (length * self.square / self.columns.min(100.0)).max(0.1 / t.sqrt()))
+        let damping = FIRST_STEP_SHARE * self.square * (1.0 + t / self.columns).sqrt();
+        let length = 1.0 / (self.penalty.ridge * t + damping);
+        let like_a_column = length * self.square / self.columns.min(MAX_COUNTED_COLUMNS);
+        (length, like_a_column.max(LEAST_INTERCEPT_STEP / t.sqrt()))
     }
 
-    /// One pass over the rows, in the order that `seed` gives. It leaves `iterate` settled, and adds
-    /// `mark` to `inside` for each row that was met inside the margin.
+    fn batch_size(&self) -> usize {
+        self.config.batch_size.unwrap_or(usize::MAX).min(self.signs.len())
+    }
+
+    /// The rows of a block: whole batches, and not so many that a given schedule lets the scale fall too far.
+    fn block_rows(&self, iterate: &Iterate) -> usize {
+        let (length, _) = self.lengths(iterate.steps as f64 + 1.0);
+        let decay =
+            if self.config.schedule.0.is_some() { (length * self.penalty.ridge).ln_1p() } else { 0.0 };
+        (BLOCK_ROWS / self.batch_size()).min((MAX_BLOCK_DECAY / decay) as usize).max(1) * self.batch_size()
+    }
+
+    /// One pass over the rows, in an order that the seed and the steps so far give. It leaves `iterate`
+    /// settled, and adds `mark` to `inside` for each row that was met inside the margin.
     pub(super) fn pass(
         &self,
         basis: &mut impl Basis,
         iterate: &mut Iterate,
         inside: &mut [f64],
         mark: f64,
-        watcher: &mut Watcher<'_>,
     ) -> Result<()> {
         let mut order: Vec<usize> = (0..self.signs.len()).collect();
-        let size = self.config.batch_size.unwrap_or(order.len()).min(order.len());
-        if size < order.len() {
-            order.shuffle(&mut generator(
-                self.config.seed.wrapping_add(iterate.steps.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
-            ));
+        if self.batch_size() < order.len() {
+            order.shuffle(&mut generator(self.config.seed.wrapping_add(iterate.steps.wrapping_mul(GOLDEN))));
         }
-        let (mut violators, mut pulls) = (Vec::new(), Vec::new());
-        // The scale is reset only between blocks, and the average loses a digit for each factor of
-        // ten by which it falls within one.
-        let decay = self
-            .config
-            .schedule
-            .0
-            .map_or(0.0, |_| (self.lengths(iterate.steps as f64 + 1.0).0 * self.penalty.ridge).ln_1p());
-        let unit = 1.0 / (self.mean_cost * size as f64);
-        let steps = (BLOCK_ROWS / size).min((7.0 / decay) as usize).max(1);
-        for (at, block) in order.chunks(steps * size).enumerate() {
-            basis.prepare(block, iterate, block.len() > size);
-            // Read ahead for the whole block, so that no step waits for memory.
-            pulls.clear();
-            pulls.extend(block.iter().map(|&row| self.signs[row] * self.costs[row] * unit));
-            violators.clear();
-            dispatch!(|simd| for first in (0..block.len()).step_by(size) {
-                let earlier = violators.len();
-                for (place, &row) in block.iter().enumerate().skip(first).take(size) {
-                    let score = basis.product(simd, place, row, iterate) * iterate.scale + iterate.intercept;
-                    if pulls[place].signum() * score < 1.0 {
-                        violators.push((place, row));
-                    }
-                }
-                // A last, short batch takes a step that is as much shorter.
-                let share = (block.len() - first).min(size) as f64 / size as f64;
-                let (length, intercept_length) = self.lengths(iterate.steps as f64 + 1.0);
-                for &(place, row) in &violators[earlier..] {
-                    let pull = pulls[place];
-                    basis.add(simd, place, row, length * pull / iterate.scale, iterate);
-                    iterate.intercept += self.constant * intercept_length * pull;
-                }
-                iterate.end_step(share * length * self.penalty.ridge, share * length * self.penalty.lasso);
-            });
-            violators.iter().for_each(|&(_, row)| inside[row] += mark);
-            if iterate.scale < 1e-3 {
+        for block in order.chunks(self.block_rows(iterate)) {
+            self.monitor.poll()?;
+            basis.prepare(block, iterate, block.len() > self.batch_size())?;
+            self.step_through(block, basis, iterate)
+                .into_iter()
+                .for_each(|place| inside[block[place]] += mark);
+            if iterate.scale < LEAST_SCALE {
                 iterate.settle();
-            }
-            if at % 64 == 63 {
-                watcher.poll()?;
             }
         }
         iterate.settle();
@@ -125,45 +125,70 @@ impl Passes<'_> {
         }
     }
 
-    /// Passes until the gap is closed. `bounds(theta, alpha)` gives the primal and a dual bound.
+    /// Takes a step for each batch of a block, and returns the places of the rows that were inside the margin.
+    fn step_through(&self, block: &[usize], basis: &mut impl Basis, iterate: &mut Iterate) -> Vec<usize> {
+        let size = self.batch_size();
+        let unit = 1.0 / (self.mean_cost * size as f64);
+        // These are read ahead for the whole block, so that no step waits for memory.
+        let pulls: Vec<f64> = block.iter().map(|&row| self.signs[row] * self.costs[row] * unit).collect();
+        let mut violators = Vec::with_capacity(block.len());
+        dispatch!(|simd| for first in (0..block.len()).step_by(size) {
+            let earlier = violators.len();
+            for (place, &row) in block.iter().enumerate().skip(first).take(size) {
+                let score = basis.product(simd, place, row, iterate) * iterate.scale + iterate.intercept;
+                if pulls[place].signum() * score < 1.0 {
+                    violators.push(place);
+                }
+            }
+            let (length, intercept_length) = self.lengths(iterate.steps as f64 + 1.0);
+            for &place in &violators[earlier..] {
+                basis.add(simd, place, block[place], length * pulls[place] / iterate.scale, iterate);
+                iterate.intercept += self.constant * intercept_length * pulls[place];
+            }
+            // A last, short batch takes a step that is as much shorter.
+            let share = (block.len() - first).min(size) as f64 / size as f64;
+            iterate.end_step(share * length * self.penalty.ridge, share * length * self.penalty.lasso);
+        });
+        violators
+    }
+
+    /// Passes until the gap is closed. `judge(theta, alpha)` is the certificate.
     pub(super) fn run(
         &self,
         basis: &mut impl Basis,
         mut iterate: Iterate,
         settings: &Resolved,
         watcher: &mut Watcher<'_>,
-        mut bounds: impl FnMut(&[f64], &[f64]) -> (f64, f64),
-    ) -> Result<Certified> {
+        mut judge: impl FnMut(&[f64], &[f64]) -> Result<Gap>,
+    ) -> Result<Solution> {
         self.config.validate()?;
-        let (rows, size) = (self.signs.len(), self.config.batch_size.unwrap_or(usize::MAX));
-        let cap = settings
-            .max_iterations
-            .unwrap_or((10_000_000 / rows.div_ceil(size)).min(200_000_000 / rows).clamp(20, 10_000));
-        let (mut inside, mut marks, mut bound, mut passes, mut next_check) =
-            (vec![0.0; rows], 0.0, 0.0f64, 0, 8);
+        let rows = self.signs.len();
+        let own_cap = (MAX_STEPS / rows.div_ceil(self.batch_size())).min(MAX_ROWS_READ / rows);
+        let cap = settings.max_iterations.unwrap_or(own_cap.clamp(LEAST_PASSES, MAX_PASSES));
+        // How often a row was inside the margin is its α over its cost. Later passes count for more.
+        let mut inside = vec![0.0; rows];
+        let mut marks = 0.0;
+        let mut bound = 0.0f64;
+        let mut next_check = FIRST_CHECK;
+        let mut passes = 0;
         loop {
             passes += 1;
             marks += passes as f64;
-            self.pass(basis, &mut iterate, &mut inside, passes as f64, watcher)?;
+            self.pass(basis, &mut iterate, &mut inside, passes as f64)?;
             watcher.tell(passes as f64 / cap as f64, passes, None)?;
-            if passes == next_check.min(cap) {
-                let alpha: Vec<f64> =
-                    inside.iter().zip(self.costs).map(|(inside, cost)| cost * (inside / marks)).collect();
-                let theta = iterate.theta(self.averages());
-                let (primal, dual) = bounds(&theta, &alpha);
-                (bound, next_check) = (bound.max(dual), passes + passes / 4);
-                if primal < bound * (1.0 - 1e-6) {
-                    return Err(Error::unsupported(
-                        "the kernel is not positive definite, so the objective has no minimum",
-                        "use `Solver::Auto`",
-                    ));
-                }
-                let gap = relative_gap(primal, bound);
-                if gap <= settings.tolerance || passes == cap {
-                    let report =
-                        gap_report(primal, gap, settings.tolerance, passes, StopReason::IterationLimit);
-                    return Ok(Certified { theta, alpha, report });
-                }
+            if passes < next_check.min(cap) {
+                continue;
+            }
+            next_check = passes + passes / PASSES_PER_PAUSE;
+            let alpha: Vec<f64> =
+                inside.iter().zip(self.costs).map(|(inside, cost)| cost * (inside / marks)).collect();
+            let theta = iterate.theta(self.averages());
+            let gap = judge(&theta, &alpha)?;
+            bound = bound.max(gap.bound);
+            let gap = Gap { bound, ..gap };
+            if gap.is_within(settings.tolerance) || passes == cap {
+                let report = gap.report(settings.tolerance, passes, StopReason::IterationLimit);
+                return Ok(Solution { theta, alpha, report });
             }
         }
     }

@@ -11,8 +11,13 @@ use crate::{
         samples::Rows,
         settings::{Resolved, Strength},
     },
-    optimize::{Design, LinearModel, Penalty, dual::TwoClass},
+    linalg::memory::require_room,
+    optimize::{Design, LinearModel, OffsetLimit, Penalty},
+    svm::{hinge::Loss, linear::problem::TwoClass},
 };
+
+/// The vectors as long as a row that each boundary needs: its iterate, and a copy that is being changed.
+const VECTORS: usize = 8;
 
 /// What is carried from one chunk to the next.
 #[derive(Clone, Debug)]
@@ -46,45 +51,66 @@ impl Stream {
         intercept: bool,
     ) -> Result<(Self, LinearModel, FitReport)> {
         config.validate()?;
-        let (penalty, positives) = (Penalty::new(settings, l1_ratio)?, against_rest(rows.class_count));
-        let total_weight = match (settings.regularization.0, config.total_weight) {
-            (Strength::MeanLambda(_), _) => 1.0,
-            (_, Some(total)) => total,
-            (_, None) => {
-                let cure = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
-                return Err(Error::unsupported("what C means depends on the rows of the whole stream", cure));
-            }
-        };
+        let penalty = Penalty::new(settings, l1_ratio)?;
+        let positives = against_rest(rows.class_count);
+        let total_weight = stated_weight(settings, config)?;
+        let width = rows.x.ncols();
+        let mut model = LinearModel::zeros(positives.len(), width)?;
+        require_room("a stream", (VECTORS * positives.len()).saturating_mul(width))?;
+        let monitor = Monitor::new(&settings.progress, positives.len(), None);
         let mut stream = stream.unwrap_or_else(|| Self {
-            shift: Design::new(rows.x.clone(), intercept).shift().to_vec(),
-            iterates: vec![Iterate::new(rows.x.ncols(), penalty.lasso > 0.0); positives.len()],
+            shift: Design::new(rows.x.clone(), intercept, OffsetLimit::ROUNDING, &monitor).shift().to_vec(),
+            iterates: vec![Iterate::new(width, penalty.lasso > 0.0); positives.len()],
             totals: [0.0; 4],
             chunks: 0,
         });
         rows.x.check_width(stream.iterates[0].values.len())?;
-        let (design, count) =
-            (Design::shifted(rows.x.clone(), intercept, stream.shift.clone()), rows.len() as f64);
-        let own =
-            [count, settings.weights.iter().sum(), rows.weights.iter().sum(), count * design.mean_square()];
-        stream.totals = std::array::from_fn(|at| stream.totals[at] + own[at]);
-        stream.chunks = stream.chunks.saturating_add(1);
+        let design = Design::with_shift(rows.x.clone(), intercept, stream.shift.clone(), &monitor);
+        stream.count(rows, settings, &design);
 
-        let ([seen, weight, plain_weight, squares], monitor) =
-            (stream.totals, Monitor::new(&settings.progress, positives.len()));
+        let [seen, weight, plain_weight, squares] = stream.totals;
         let total_weight = total_weight * weight / plain_weight;
         let total_cost = total_weight * settings.regularization.to_c(total_weight);
         let learn_class = |(class, iterate): (usize, &mut Iterate)| {
             let signs = rows.signs(class);
-            let problem = TwoClass { design: &design, signs: &signs, costs: &settings.weights, penalty };
+            let problem = TwoClass {
+                design: &design,
+                signs: &signs,
+                costs: &settings.weights,
+                loss: Loss::Hinge,
+                penalty,
+            };
             let passes = passes(problem, config, total_cost, weight / seen, squares / seen);
-            monitor.watch(|watcher| {
-                passes.pass(&mut design.reader(), iterate, &mut vec![0.0; rows.len()], 0.0, watcher)
-            })?;
-            Ok(iterate.theta(passes.averages()))
+            monitor.watch(|_| passes.pass(&mut design.reader(), iterate, &mut vec![0.0; rows.len()], 0.0))?;
+            Ok(design.unshifted(&iterate.theta(passes.averages())))
         };
         let thetas: Vec<_> =
             positives.into_par_iter().zip(&mut stream.iterates).map(learn_class).collect::<Result<_>>()?;
+        for (output, theta) in thetas.iter().enumerate() {
+            model.fill(output..output + 1, theta, 0..width)?;
+        }
         let report = FitReport::new(StopReason::IterationLimit, stream.chunks);
-        Ok((stream, design.stacked(&thetas).finite()?, report))
+        Ok((stream, model, report))
+    }
+
+    /// Adds a chunk to the totals.
+    fn count(&mut self, rows: &Rows<'_>, settings: &Resolved, design: &Design<'_>) {
+        let count = rows.len() as f64;
+        let own =
+            [count, settings.weights.iter().sum(), rows.weights.iter().sum(), count * design.mean_square()];
+        self.totals = std::array::from_fn(|at| self.totals[at] + own[at]);
+        self.chunks = self.chunks.saturating_add(1);
+    }
+}
+
+/// The weight of the whole stream. It drops out where λ multiplies the mean loss.
+fn stated_weight(settings: &Resolved, config: &Subgradient) -> Result<f64> {
+    match (settings.regularization.0, config.total_weight) {
+        (Strength::MeanLambda(_), _) => Ok(1.0),
+        (_, Some(total)) => Ok(total),
+        (_, None) => {
+            let cure = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
+            Err(Error::unsupported("what C means depends on the rows of the whole stream", cure))
+        }
     }
 }

@@ -3,8 +3,19 @@
 //! Both centre the features. A *state* stands for H·step and is linear in the step, so that steps
 //! and states can be extrapolated together.
 
-use super::{Design, Point, columns::Columns, gram::Precision};
-use crate::linalg::vector::{add_scaled, dot};
+use super::{columns::Columns, working_set::WorkingSet};
+use crate::{
+    Result,
+    linalg::vector::{add_scaled, dot},
+    optimize::{design::Design, gram::Precision, point::Point},
+};
+
+/// The diagonal grows by this share, so that rounding leaves no direction of negative curvature.
+const SINGLE_INFLATION: f64 = 1e-6;
+const DOUBLE_INFLATION: f64 = 1e-13;
+/// The most sweeps of coordinate descent. Those over a matrix are much cheaper than those over rows.
+const MAX_EXPLICIT_SWEEPS: usize = 3000;
+const MAX_IMPLICIT_SWEEPS: usize = 300;
 
 pub(super) trait Quadratic {
     /// What was subtracted from each column of the design, the constant included.
@@ -12,6 +23,7 @@ pub(super) trait Quadratic {
     fn diagonal(&self, coordinate: usize) -> f64;
     /// The largest change of a coordinate for which the model is to be believed.
     fn reach(&self, coordinate: usize) -> f64;
+    fn max_sweeps(&self) -> usize;
     fn zero_state(&self) -> Vec<f64>;
     /// stepᵀ·H·step.
     fn form(&self, step: &[f64], state: &[f64]) -> f64;
@@ -28,14 +40,14 @@ pub(super) struct Explicit {
 }
 
 impl Explicit {
-    pub(super) fn new(design: &Design<'_>, point: &Point, precision: Precision) -> Self {
-        let size = design.width() + 1;
-        let (mut matrix, _) = design.gram(|row| point.curvatures[row], &[], precision);
+    pub(super) fn new(design: &Design<'_>, point: &Point, precision: Precision) -> Result<Self> {
+        let size = design.size();
+        let (mut matrix, _) = design.gram(|row| point.curvatures[row], &[], precision)?;
         let sums = matrix[..size].to_vec();
         let mean = |at: usize| if at > 0 && sums[0] > 0.0 { sums[at] / sums[0] } else { 0.0 };
         let means: Vec<f64> = (0..size).map(mean).collect();
-        // Rounding must not leave a direction of negative curvature.
-        let inflation = if precision == Precision::Single && !design.is_sparse() { 1e-6 } else { 1e-13 };
+        let is_single = precision == Precision::Single && !design.is_sparse();
+        let inflation = if is_single { SINGLE_INFLATION } else { DOUBLE_INFLATION };
         for i in 0..size {
             matrix[i * (size + 1)] *= 1.0 + inflation;
             for j in i..size {
@@ -43,7 +55,7 @@ impl Explicit {
                 matrix[j * size + i] = matrix[i * size + j];
             }
         }
-        Self { matrix, means }
+        Ok(Self { matrix, means })
     }
 }
 
@@ -58,6 +70,10 @@ impl Quadratic for Explicit {
 
     fn reach(&self, _: usize) -> f64 {
         f64::INFINITY
+    }
+
+    fn max_sweeps(&self) -> usize {
+        MAX_EXPLICIT_SWEEPS
     }
 
     fn form(&self, step: &[f64], state: &[f64]) -> f64 {
@@ -86,46 +102,44 @@ pub(super) struct Implicit<'a> {
     curvatures: &'a [f64],
     diagonal_curvatures: Vec<f64>,
     probabilities: Vec<f64>,
+    /// How far one coordinate may move any score.
+    reach: f64,
 }
 
-/// How far a coordinate may move any score in one step. A rare feature's curvature comes from a few
-/// rows, and is gone once their scores have moved.
-const REACH: f64 = 3.0;
-
 impl<'a> Implicit<'a> {
-    /// `set` counts the constant as column 0.
-    pub(super) fn new(columns: &Columns, set: &[usize], point: &'a Point, outputs: usize) -> Self {
-        let (curvatures, rows) = (&point.curvatures[..], point.curvatures.len() / outputs);
+    pub(super) fn new(columns: &Columns, set: &WorkingSet, point: &'a Point, reach: f64) -> Self {
+        let outputs = set.outputs;
+        let curvatures = &point.curvatures[..];
+        let ones = vec![1.0; curvatures.len() / outputs];
+        let chosen: Vec<usize> = set.columns().collect();
         if outputs == 1 {
-            let columns =
-                columns.scaled(set, &curvatures.iter().map(|curvature| curvature.sqrt()).collect::<Vec<_>>());
+            let roots: Vec<f64> = curvatures.iter().map(|curvature| curvature.sqrt()).collect();
+            let columns = columns.select(&chosen, curvatures, &roots);
             return Self {
                 columns,
                 outputs,
                 curvatures,
-                diagonal_curvatures: vec![1.0; rows],
+                diagonal_curvatures: ones,
                 probabilities: Vec::new(),
+                reach,
             };
         }
         let shares = |row: &'a [f64]| {
             let total: f64 = row.iter().sum();
             row.iter().map(move |q| q / total)
         };
-        let (columns, probabilities) =
-            (columns.scaled(set, &vec![1.0; rows]), curvatures.chunks(outputs).flat_map(shares).collect());
-        Self {
-            columns,
-            outputs,
-            curvatures,
-            diagonal_curvatures: point.diagonal_curvatures(outputs),
-            probabilities,
-        }
+        let probabilities = curvatures.chunks(outputs).flat_map(shares).collect();
+        let diagonal_curvatures = point.diagonal_curvatures(outputs);
+        let traces: Vec<f64> = diagonal_curvatures.chunks(outputs).map(|row| row.iter().sum()).collect();
+        let columns = columns.select(&chosen, &traces, &ones);
+        Self { columns, outputs, curvatures, diagonal_curvatures, probabilities, reach }
     }
 
     /// The row, the place in a row-major array of scores, and the value of each entry.
     #[inline]
     fn entries(&self, coordinate: usize) -> impl Iterator<Item = (usize, usize, f64)> {
-        let (k, output) = (self.outputs, coordinate % self.outputs);
+        let k = self.outputs;
+        let output = coordinate % k;
         self.columns.column(coordinate / k).map(move |(row, value)| (row, row * k + output, value))
     }
 }
@@ -140,7 +154,11 @@ impl Quadratic for Implicit<'_> {
     }
 
     fn reach(&self, coordinate: usize) -> f64 {
-        REACH / self.columns.peaks[coordinate / self.outputs]
+        self.reach / self.columns.peaks[coordinate / self.outputs]
+    }
+
+    fn max_sweeps(&self) -> usize {
+        MAX_IMPLICIT_SWEEPS
     }
 
     fn zero_state(&self) -> Vec<f64> {

@@ -1,0 +1,25 @@
+//! Quick hashes of rows, to find equal ones and to notice changed ones.
+
+use super::{features::Features, row::Row};
+
+/// 2⁶⁴ over the golden ratio, whose multiples differ in all their bits.
+pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The same for equal rows, however they are stored: a zero of either sign adds nothing.
+pub(crate) fn row_hash(row: Row<'_>) -> u64 {
+    let mut sum = 0u64;
+    row.for_each(|column, value| {
+        let bits = (value + 0.0).to_bits();
+        let odd_factor = (2 * column as u64 + 1).wrapping_mul(GOLDEN);
+        // The fold and the rotation bring the exponent's bits to bear on the low ones.
+        sum = sum.wrapping_add((bits ^ bits >> 32).wrapping_mul(odd_factor).rotate_left(29));
+    });
+    sum
+}
+
+/// A hash of all rows, in their order.
+pub(crate) fn fingerprint(x: &Features<'_>) -> u64 {
+    let mut reader = x.reader();
+    let mix = |hash: u64, row| (hash.rotate_left(29) ^ row_hash(reader.row(row))).wrapping_mul(GOLDEN);
+    (0..x.nrows()).fold(x.ncols() as u64, mix)
+}

@@ -1,0 +1,151 @@
+//! Konis's linear program (2007): maximise the summed margins over a box, with none negative.
+//!
+//! Only margins that turn out negative become constraints. Columns are scaled to a typical size of 1, and
+//! then rows to a 1-norm of 1, so that neither units nor far rows matter.
+
+use std::time::Duration;
+
+use microlp::{ComparisonOp, OptimizationDirection, Problem, SolveOutcome, Variable};
+
+use super::margins::{Margin, Margins};
+use crate::{Result, optimize::Loss};
+
+/// The rounds of adding constraints, after which the program counts as unsolved.
+const MAX_ROUNDS: usize = 200;
+/// The constraints that a round adds, beyond one for each variable.
+const EXTRA_CONSTRAINTS: usize = 50;
+/// A scaled margin below this has fallen. It is a little more than the solver's own tolerance.
+const FALLEN: f64 = -1e-7;
+/// A direction that raises no scaled margin by this much is no direction.
+const RISEN: f64 = 1e-4;
+/// How long the solver runs before the fit can be cancelled.
+const TIME_SLICE: Duration = Duration::from_millis(200);
+
+struct Program<'a> {
+    margins: &'a Margins<'a>,
+    problem: Problem,
+    /// Shaped as θ.
+    variables: Vec<Variable>,
+    /// The factor on each column, and on each row.
+    column_units: Vec<f64>,
+    row_units: Vec<f64>,
+}
+
+/// `None` means that the program could not be solved, or that its answer did not stand up.
+pub(super) fn has_rising_direction(margins: &Margins<'_>) -> Result<Option<bool>> {
+    let mut program = Program::new(margins);
+    for _ in 0..MAX_ROUNDS {
+        let Some(direction) = program.solve()? else { break };
+        let scaled = |margin: Margin| Margin { size: margin.size * program.row_units[margin.row], ..margin };
+        let mut moves: Vec<Margin> = margins.of(&margins.design.scores(&direction)).map(scaled).collect();
+        let rises = moves.iter().any(|margin| margin.size > RISEN);
+        moves.retain(|margin| margin.size < FALLEN);
+        if moves.is_empty() {
+            return Ok(if rises { margins.is_rising(&direction).then_some(true) } else { Some(false) });
+        }
+        moves.sort_by(|a, b| a.size.total_cmp(&b.size));
+        moves.truncate(EXTRA_CONSTRAINTS + direction.len());
+        moves.into_iter().for_each(|margin| program.forbid_fall(margin));
+    }
+    Ok(None)
+}
+
+/// The outputs that a margin depends on, with their signs.
+fn terms(margins: &Margins<'_>, Margin { row, other, .. }: Margin) -> Vec<(usize, f64)> {
+    match margins.loss.outputs() {
+        1 => vec![(0, 1.0 - 2.0 * other as f64)],
+        _ => vec![(margins.loss.targets[row], 1.0), (other, -1.0)],
+    }
+}
+
+impl<'a> Program<'a> {
+    fn new(margins: &'a Margins<'a>) -> Self {
+        let design = margins.design;
+        let k = margins.loss.outputs();
+        let unit = |size: &f64| if *size > 0.0 { size.recip() } else { 0.0 };
+        let column_units: Vec<f64> = margins.typical_sizes().iter().map(unit).collect();
+        let row_units: Vec<f64> = design.score_magnitudes(&column_units).iter().map(unit).collect();
+
+        let mut factors = vec![0.0; design.rows() * k];
+        for margin in margins.of(&factors.clone()) {
+            for (output, sign) in terms(margins, margin) {
+                factors[margin.row * k + output] += sign * row_units[margin.row];
+            }
+        }
+        let mut problem = Problem::new(OptimizationDirection::Maximize);
+        if design.monitor.is_watched() {
+            problem.set_time_limit(TIME_SLICE);
+        }
+        let gains = design.transposed(&factors).into_iter().enumerate();
+        let variables =
+            gains.map(|(at, gain)| problem.add_var(gain * column_units[at / k], (-1.0, 1.0))).collect();
+        Self { margins, problem, variables, column_units, row_units }
+    }
+
+    /// The best direction under the constraints so far.
+    fn solve(&self) -> Result<Option<Vec<f64>>> {
+        let mut outcome = self.problem.solve();
+        loop {
+            self.margins.design.monitor.poll()?;
+            match outcome {
+                Ok(SolveOutcome::Solution(solution)) => {
+                    let k = self.margins.loss.outputs();
+                    let value = |(at, &variable)| solution.var_value(variable) * self.column_units[at / k];
+                    return Ok(Some(self.variables.iter().enumerate().map(value).collect()));
+                }
+                Ok(interrupted) => outcome = interrupted.resume(),
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    fn forbid_fall(&mut self, margin: Margin) {
+        let design = self.margins.design;
+        let k = self.margins.loss.outputs();
+        let terms = terms(self.margins, margin);
+        let mut reader = design.reader();
+        let features = reader.row(margin.row).iter().map(|(column, value)| (column + 1, value));
+        let mut constraint = Vec::new();
+        for (column, value) in
+            [(0, design.constant)].into_iter().chain(features).filter(|entry| entry.1 != 0.0)
+        {
+            let scaled = value * self.column_units[column] * self.row_units[margin.row];
+            constraint.extend(
+                terms.iter().map(|(output, sign)| (self.variables[column * k + output], sign * scaled)),
+            );
+        }
+        self.problem.add_constraint(constraint, ComparisonOp::Ge, 0.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        AsFeatures,
+        classifier::progress::Monitor,
+        logistic::loss::LogLoss,
+        optimize::{Design, OffsetLimit},
+    };
+
+    #[test]
+    fn overlap_is_told_from_separation_however_far_a_row_lies() {
+        for (targets, rises) in [
+            ([0, 0, 1, 1, 1, 1], true),
+            ([0, 0, 1, 0, 1, 1], false),
+            ([0, 0, 1, 1, 1, 0], false),
+            ([0, 1, 0, 2, 1, 2], true),
+            ([0, 1, 2, 0, 2, 1], false),
+        ] {
+            for last in [3.0, 1e10] {
+                let x = ndarray::array![[-1.0], [0.0], [0.0], [1.0], [2.0], [last]];
+                let classes = 1 + targets.iter().max().unwrap();
+                let loss = LogLoss { classes, targets: targets.into(), costs: vec![1.0; 6] };
+                let monitor = Monitor::default();
+                let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
+                let found = has_rising_direction(&Margins::new(&design, &loss));
+                assert_eq!(found.unwrap(), Some(rises), "{targets:?}, {last}");
+            }
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Searches along a direction. The rows are read once, and every trial then works on cached scores.
+
+use rayon::prelude::*;
+
+use super::point::{Objective, Point, apply_curvature};
+use crate::linalg::vector::{add_scaled, dot};
+
+/// Bisection alone narrows a bracket to [`NARROWEST`] in fewer trials than this.
+const MAX_TRIALS: usize = 70;
+/// The width of a bracket, relative to its place, at which a search ends.
+const NARROWEST: f64 = 1e-10;
+/// The most that a trial lengthens the step by.
+const EXPANSION: f64 = 4.0;
+/// The factor by which a step that is too long is first cut. It is squared for each further cut.
+const FIRST_CUT: f64 = 8.0;
+/// The relative rounding error of an objective.
+const ROUNDING: f64 = 1e-15;
+/// The share of its predicted fall that a full step must achieve (Armijo's rule).
+const SUFFICIENT_FALL: f64 = 0.01;
+/// A score that changes by less than this share of 1 + |score| has not moved.
+const LEAST_MOVE: f64 = 1e-14;
+
+/// How near to the minimum along the line a search must come.
+#[derive(Clone, Copy)]
+pub(super) struct Accuracy {
+    /// The share of the first slope that may be left.
+    pub flatness: f64,
+    /// Whether to distrust the curvature until the minimum is bracketed. One far row has a huge
+    /// curvature that fades along the line, and would keep every step short.
+    pub expands: bool,
+}
+
+impl Accuracy {
+    /// As Nocedal and Wright (section 3.1) advise where trials are cheap.
+    pub(super) const NORMAL: Self = Self { flatness: 0.1, expands: false };
+    pub(super) const CAREFUL: Self = Self { flatness: 1e-3, expands: true };
+
+    pub(super) fn of(careful: bool) -> Self {
+        if careful { Self::CAREFUL } else { Self::NORMAL }
+    }
+}
+
+/// The objective at one length.
+#[derive(Clone, Copy)]
+struct Trial {
+    length: f64,
+    /// Since the start of the line.
+    rise: f64,
+    /// To the right, where the lasso has a kink.
+    slope: f64,
+    curvature: f64,
+}
+
+/// A point that is about to move along a direction.
+pub(super) struct Line<'a> {
+    objective: &'a Objective<'a>,
+    point: &'a mut Point,
+    direction: &'a [f64],
+    first_loss: f64,
+    /// The ridge's slope at the start, and its curvature.
+    ridge_slope: f64,
+    ridge_curvature: f64,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn new(objective: &'a Objective<'a>, point: &'a mut Point, direction: &'a [f64]) -> Self {
+        objective.design.multiply(direction, &mut point.along);
+        let k = objective.outputs();
+        let ridge = objective.penalty.ridge;
+        let times_ridge =
+            |values: &[f64]| if ridge > 0.0 { ridge * dot(&values[k..], &direction[k..]) } else { 0.0 };
+        let ridge_slope = times_ridge(&point.theta);
+        let ridge_curvature = times_ridge(direction);
+        Self { objective, first_loss: point.loss, point, direction, ridge_slope, ridge_curvature }
+    }
+
+    /// The slopes after a full step, as the loss's quadratic model has them. For a Newton step they meet
+    /// the optimality conditions of the penalty exactly, which makes them a far better dual point than
+    /// the true slopes there.
+    pub(super) fn predicted_slopes(&self) -> Vec<f64> {
+        let mut slopes = self.point.along.clone();
+        apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut slopes);
+        add_scaled(&mut slopes, 1.0, &self.point.slopes);
+        slopes
+    }
+
+    /// Takes the full step, whatever it does to the objective.
+    pub(super) fn advance(mut self) {
+        self.begin();
+        self.finish(1.0);
+    }
+
+    /// Moves to near the minimum, given the objective's `slope` at the start. Returns the length of the
+    /// step, or 0 if it changed nothing.
+    pub(super) fn search(mut self, slope: f64, accuracy: Accuracy) -> f64 {
+        if slope >= 0.0 {
+            return 0.0;
+        }
+        let full = self.begin();
+        let length = self.find_minimum(full, slope, accuracy);
+        self.finish(length)
+    }
+
+    /// The same, but takes the full step if that achieves a fair share of the `predicted` fall. A full
+    /// step lands exactly on the zeros that it aims for.
+    pub(super) fn prefer_full_step(mut self, predicted: f64, accuracy: Accuracy) -> f64 {
+        let full = self.begin();
+        let falls = full.rise <= self.noise() - SUFFICIENT_FALL * predicted;
+        let falls_further = accuracy.expands && full.slope < -accuracy.flatness * predicted - self.noise();
+        let length =
+            if falls && !falls_further { 1.0 } else { self.find_minimum(full, -predicted, accuracy) };
+        self.finish(length)
+    }
+
+    fn noise(&self) -> f64 {
+        ROUNDING * self.first_loss
+    }
+
+    /// Sets the scores aside as the origin, and tries the full step.
+    fn begin(&mut self) -> Trial {
+        std::mem::swap(&mut self.point.origin, &mut self.point.scores);
+        self.trial(1.0)
+    }
+
+    /// Moves θ to the length that was tried last.
+    fn finish(self, length: f64) -> f64 {
+        add_scaled(&mut self.point.theta, length, self.direction);
+        let has_moved = |(new, old): (&f64, &f64)| (new - old).abs() > LEAST_MOVE * (1.0 + old.abs());
+        let penalty_fell = length * self.ridge_slope < -self.noise();
+        if penalty_fell || self.point.scores.iter().zip(&self.point.origin).any(has_moved) {
+            length
+        } else {
+            0.0
+        }
+    }
+
+    /// Newton's method on the slope, kept within a bracket of the minimum. The last trial is at the
+    /// length that it returns.
+    fn find_minimum(&mut self, mut trial: Trial, first_slope: f64, accuracy: Accuracy) -> f64 {
+        let mut bracket = Bracket::default();
+        for _ in 0..MAX_TRIALS {
+            let is_flat = trial.slope.abs() <= -accuracy.flatness * first_slope;
+            if is_flat && (trial.slope <= 0.0 || trial.rise <= self.noise()) {
+                return trial.length;
+            }
+            match bracket.next_length(trial, accuracy.expands) {
+                Some(length) => trial = self.trial(length),
+                None => break,
+            }
+        }
+        // The objective is convex, so it has fallen all the way to the bracket's low end.
+        self.trial(bracket.low).length
+    }
+
+    fn trial(&mut self, length: f64) -> Trial {
+        let [slope, curvature] = self.move_scores(length);
+        let [lasso_rise, lasso_slope] = self.lasso(length);
+        let ridge_rise = length * (self.ridge_slope + length * self.ridge_curvature / 2.0);
+        Trial {
+            length,
+            rise: self.point.loss - self.first_loss + ridge_rise + lasso_rise,
+            slope: slope + self.ridge_slope + length * self.ridge_curvature + lasso_slope,
+            curvature: curvature + self.ridge_curvature,
+        }
+    }
+
+    /// Evaluates the loss at this length, and returns its slope and curvature along the line.
+    fn move_scores(&mut self, length: f64) -> [f64; 2] {
+        let loss = self.objective.loss;
+        let size = loss.chunk_length();
+        let Point { scores, slopes, curvatures, origin, along, .. } = &mut *self.point;
+        let inputs = origin.par_chunks(size).zip(along.par_chunks(size));
+        let derivatives = slopes.par_chunks_mut(size).zip(curvatures.par_chunks_mut(size));
+        let chunks = inputs.zip(scores.par_chunks_mut(size).zip(derivatives)).enumerate().with_min_len(2);
+        let sums = chunks.map(|(chunk, ((origin, along), (scores, (slopes, curvatures))))| {
+            // Each trial starts from the origin, so that a wild one leaves no rounding behind.
+            scores.copy_from_slice(origin);
+            if length != 0.0 {
+                add_scaled(scores, length, along);
+            }
+            let value = loss.evaluate(chunk * size / loss.outputs(), scores, slopes, curvatures);
+            let mut curved = along.to_vec();
+            apply_curvature(loss.outputs(), curvatures, &mut curved);
+            [value, dot(slopes, along), dot(&curved, along)]
+        });
+        let sums: Vec<[f64; 3]> = sums.collect();
+        let [value, slope, curvature] = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());
+        self.point.loss = value;
+        [slope, curvature]
+    }
+
+    /// The lasso's rise up to this length, and its slope to the right of it.
+    fn lasso(&self, length: f64) -> [f64; 2] {
+        let lasso = self.objective.penalty.lasso;
+        if lasso == 0.0 {
+            return [0.0; 2];
+        }
+        let mut rise = 0.0;
+        let mut slope = 0.0;
+        for (old, change) in self.point.theta.iter().zip(self.direction).skip(self.objective.outputs()) {
+            let new = old + length * change;
+            rise += new.abs() - old.abs();
+            slope += if new == 0.0 { change.abs() } else { new.signum() * change };
+        }
+        [lasso * rise, lasso * slope]
+    }
+}
+
+/// Lengths between which the minimum lies.
+struct Bracket {
+    low: f64,
+    high: f64,
+    cut: f64,
+    /// How far the last two trials moved, the latest first.
+    moves: [f64; 2],
+}
+
+impl Default for Bracket {
+    fn default() -> Self {
+        Self { low: 0.0, high: f64::INFINITY, cut: FIRST_CUT, moves: [f64::INFINITY; 2] }
+    }
+}
+
+impl Bracket {
+    /// Takes in a trial and chooses the next, unless the bracket is too narrow for one.
+    fn next_length(&mut self, trial: Trial, expands: bool) -> Option<f64> {
+        // A slope that is NaN comes from overflow, so from too long a step.
+        *if trial.slope < 0.0 { &mut self.low } else { &mut self.high } = trial.length;
+        if self.high - self.low <= NARROWEST * self.low {
+            return None;
+        }
+        let newton = trial.length - trial.slope / trial.curvature;
+        let is_inside = newton > self.low && newton < self.high.min(EXPANSION * trial.length);
+        // In the tail of an exponential, Newton's steps stay equally short.
+        let is_converging = (newton - trial.length).abs() < self.moves[1] / 2.0;
+        let is_trusted = is_inside && is_converging && !(expands && self.high.is_infinite());
+        let next = if is_trusted { newton } else { self.split() };
+        self.moves = [(next - trial.length).abs(), self.moves[0]];
+        (next > self.low).then_some(next)
+    }
+
+    fn split(&mut self) -> f64 {
+        if self.high.is_infinite() {
+            EXPANSION * self.low
+        } else if self.low == 0.0 {
+            let next = self.high / self.cut;
+            self.cut *= self.cut;
+            next
+        } else if self.high > EXPANSION * self.low {
+            self.low.sqrt() * self.high.sqrt()
+        } else {
+            self.low.midpoint(self.high)
+        }
+    }
+}

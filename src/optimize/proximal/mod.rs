@@ -1,0 +1,111 @@
+//! Proximal Newton for the lasso and the elastic net (Lee, Sun and Saunders, 2014).
+//!
+//! Each step minimises the loss's quadratic model plus the penalty (`subproblem`) over the features in
+//! use and those that most want to enter (`working_set`). Once no feature outside the set wants to, the
+//! fall that the model predicts estimates the excess.
+
+mod columns;
+mod damping;
+mod quadratic;
+mod subproblem;
+mod working_set;
+
+use self::{
+    columns::Columns,
+    damping::Damping,
+    quadratic::{Explicit, Implicit, Quadratic},
+    subproblem::Subproblem,
+    working_set::WorkingSet,
+};
+use super::{
+    design::Design,
+    gram::Precision,
+    line::{Accuracy, Line},
+    newton::{Newton, NewtonSystem},
+    point::{Objective, Point},
+    run::{Aim, Method, Step},
+};
+use crate::Result;
+
+/// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
+/// sweeps that it saves.
+const MAX_EXPLICIT_DENSE: usize = 2000;
+const MAX_EXPLICIT_SPARSE: usize = 300;
+/// A step that predicts at most this many times the tolerance is one of the last.
+const NEAR: f64 = 10.0;
+
+pub(crate) struct Proximal {
+    damping: Damping,
+    columns: Option<Columns>,
+    /// Without a lasso, it finishes what coordinate descent could not.
+    newton: Newton,
+}
+
+impl Default for Proximal {
+    fn default() -> Self {
+        Self { damping: Damping::default(), columns: None, newton: Newton::new(NewtonSystem::Auto) }
+    }
+}
+
+/// What a subproblem proposes.
+struct Proposal {
+    direction: Vec<f64>,
+    /// The fall of the objective that the model predicts.
+    fall: f64,
+    /// Whether that is the most that it can fall over all features.
+    is_final: bool,
+}
+
+impl Proximal {
+    fn propose(&mut self, objective: &Objective<'_>, point: &Point, aim: Aim) -> Result<Proposal> {
+        let design = objective.design;
+        let k = objective.outputs();
+        let gradient = design.transposed(&point.slopes);
+        let set = WorkingSet::choose(&point.theta, &gradient, k, objective.penalty.lasso);
+        let damping = self.damping.diagonal(design, point, &set, aim.is_careful());
+        let quadratic: &dyn Quadratic = if k == 1 && suits_explicit(design, set.features.len()) {
+            let is_rough = self.damping.hides_single_precision() && !aim.is_careful();
+            let precision = if is_rough { Precision::Single } else { Precision::Double };
+            &Explicit::new(&design.with_columns(set.features.clone()), point, precision)?
+        } else {
+            let columns = self.columns.get_or_insert_with(|| Columns::new(design));
+            &Implicit::new(columns, &set, point, self.damping.reach())
+        };
+
+        let mut subproblem = Subproblem::new(objective, quadratic, &set, &point.theta, &gradient, damping)?;
+        let (mut solution, settled) = subproblem.descend(aim.excess)?;
+        let is_final = set.is_complete && self.damping.is_slight();
+        let asks = is_final && aim.wants_dual(Some(solution.fall));
+        let mut is_solved = settled;
+        if (asks || aim.is_careful() || !settled) && !objective.penalty.is_none() {
+            is_solved |= subproblem.polish(&mut solution, aim, asks)?;
+        }
+        let direction = subproblem.direction(&solution, point.theta.len());
+        Ok(Proposal { direction, fall: solution.fall, is_final: is_final && (is_solved || asks) })
+    }
+}
+
+fn suits_explicit(design: &Design<'_>, features: usize) -> bool {
+    if design.is_sparse() {
+        !design.is_wide() && features <= MAX_EXPLICIT_SPARSE
+    } else {
+        features <= MAX_EXPLICIT_DENSE
+    }
+}
+
+impl Method for Proximal {
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
+        if objective.penalty.lasso == 0.0 && aim.is_careful() {
+            return self.newton.step(objective, point, aim);
+        }
+        let Proposal { direction, fall, is_final } = self.propose(objective, point, aim)?;
+        let excess = is_final.then_some(fall);
+        let line = Line::new(objective, point, &direction);
+        let dual = aim.wants_dual(excess).then(|| line.predicted_slopes());
+        let length = line.prefer_full_step(fall, Accuracy::of(aim.is_careful()));
+        // With less damping, the next step may move where this one did not.
+        let moved = length > 0.0 || !self.damping.is_slight();
+        self.damping.adapt(length, fall <= NEAR * aim.excess);
+        Ok(Step { excess, dual, moved })
+    }
+}

@@ -1,0 +1,170 @@
+//! The size of each row's kernel values, and of their rounding errors.
+//!
+//! Errors are counted in *roundings*: the relative error of one rounded operation, in the root mean
+//! square. Errors of different operations add as independent ones do.
+
+use super::{
+    function::{Function, Kind},
+    points::{CANCELLATION_LIMIT, Points},
+};
+use crate::{
+    Error, Result,
+    linalg::{packed::Packed, simd::Real, strip::product_roundings, vector::largest},
+};
+
+/// The roundings of the vector exponential and of tanh, with their polynomial's own error.
+const EXPONENTIAL_ROUNDINGS: f64 = 2.5;
+/// Those in an RBF exponent beside the product's, for each unit of γ‖x‖²: two squares and two sums.
+const EXPONENT_ROUNDINGS: f64 = 2.5;
+/// Sums of kernel values, and their squares, need room above the largest.
+const LARGEST_VALUE: f64 = 1e290;
+/// `f32` is tried only if the largest ‖x‖², γ and the largest kernel value are in this range,
+const MODERATE: std::ops::Range<f64> = 1e-8..1e8;
+/// and if the mean γ‖x‖² is in this one. Below it all values are near 1, and the curvature between two
+/// rows is lost; above it, most exponents have lost their digits.
+const LEAST_MEAN_EXPONENT: f64 = 1e-3;
+const MAX_MEAN_EXPONENT: f64 = 100.0;
+
+pub(crate) struct Magnitudes {
+    /// |K(i, j)| is at most `roots[i] * roots[j]`.
+    pub roots: Vec<f64>,
+    /// The error of K(i, j) is at most `roundings[i]` roundings of that bound, whatever j is.
+    pub roundings: Vec<f64>,
+    /// Whether `f32` has the range and the digits to be worth trying.
+    pub suits_single: bool,
+}
+
+impl Magnitudes {
+    pub(crate) fn of<T: Real>(points: &Points<'_, T>, function: &Function) -> Result<Self> {
+        let (bounds, roundings): (Vec<f64>, Vec<f64>) = match points {
+            Points::Packed { rows, .. } => {
+                let of_row = |(row, &square): (usize, &f64)| {
+                    let product = product_roundings(rows.terms(row), rows.is_sparse());
+                    (bound(function, square), roundings(function, square, product))
+                };
+                rows.squares.iter().enumerate().map(of_row).unzip()
+            }
+            // These values are taken as they come.
+            Points::Plain { x, columns } => {
+                let diagonal = |row: usize| match &function.kind {
+                    Kind::Custom(closure) => {
+                        let dense = x.select(&[row]).to_dense().into_raw_vec_and_offset().0;
+                        closure.0(&dense, &dense)
+                    }
+                    _ => x.get(row, columns[row]),
+                };
+                (0..x.nrows()).map(|row| (diagonal(row).abs(), 1.0)).unzip()
+            }
+        };
+        if !bounds.iter().all(|bound| *bound < LARGEST_VALUE) {
+            return Err(Error::Overflow { what: "the kernel" });
+        }
+        let suits_single = match points {
+            Points::Packed { rows, by_differences: false } => suits_single(function, rows, &bounds),
+            _ => false,
+        };
+        Ok(Self { roots: bounds.into_iter().map(f64::sqrt).collect(), roundings, suits_single })
+    }
+}
+
+/// The square of the root of a row with this ‖x‖².
+fn bound(function: &Function, square: f64) -> f64 {
+    match function.kind {
+        Kind::Polynomial(degree) => (function.gamma * square + function.coef0.abs()).powi(degree as i32),
+        Kind::Rbf if square.is_finite() => 1.0,
+        // The value is at most 1, but its error grows with both rows.
+        Kind::Sigmoid => 1.0 + function.gamma * square + function.coef0.abs(),
+        _ => square,
+    }
+}
+
+/// `product` is the error of a·b, in roundings of ‖a‖‖b‖.
+fn roundings(function: &Function, square: f64, product: f64) -> f64 {
+    match function.kind {
+        Kind::Rbf => {
+            // A row j with a much larger norm is far away, and its error vanishes with K(i, j). Where a
+            // near one is past the limit, distances come from differences and nothing cancels.
+            let exponent = (function.gamma * square).min(CANCELLATION_LIMIT);
+            EXPONENTIAL_ROUNDINGS.hypot(exponent * EXPONENT_ROUNDINGS.hypot(2.0 * product))
+        }
+        Kind::Sigmoid => EXPONENTIAL_ROUNDINGS.hypot(product),
+        Kind::Polynomial(degree) => f64::from(degree) * product.hypot(1.0),
+        _ => product,
+    }
+}
+
+fn suits_single<T>(function: &Function, rows: &Packed<T>, bounds: &[f64]) -> bool {
+    let sizes = [largest(rows.squares.iter().copied()), function.gamma, largest(bounds.iter().copied())];
+    let mean_exponent = function.gamma * rows.squares.iter().sum::<f64>() / bounds.len() as f64;
+    let keeps_digits = match function.kind {
+        Kind::Linear => true,
+        Kind::Polynomial(_) => mean_exponent > LEAST_MEAN_EXPONENT,
+        _ => (LEAST_MEAN_EXPONENT..MAX_MEAN_EXPONENT).contains(&mean_exponent),
+    };
+    keeps_digits && sizes.iter().all(|size| MODERATE.contains(size))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::borrow::Cow;
+
+    use ndarray::Array2;
+    use rand::RngExt;
+
+    use super::*;
+    use crate::{
+        AsFeatures, classifier::progress::Monitor, linalg::simd::on_every_isa, random::generator,
+        svm::kernel::matrix::KernelMatrix,
+    };
+
+    const ROWS: usize = 96;
+
+    fn all_values<T: Real>(x: &Array2<f64>, function: &Function) -> (Vec<T>, Magnitudes) {
+        let x = x.as_features();
+        let points = Points::packed(function, Cow::Owned(Packed::new(&x, &function.layout(&x))));
+        let magnitudes = Magnitudes::of(&points, function).unwrap();
+        let all: Vec<usize> = (0..ROWS).collect();
+        let mut values = vec![T::ZERO; ROWS * ROWS];
+        let monitor = Monitor::default();
+        KernelMatrix::new(function, points, &monitor)
+            .rows(&all, all.clone(), values.chunks_mut(ROWS).collect())
+            .unwrap();
+        (values, magnitudes)
+    }
+
+    /// Two tight clusters far apart: the case in which values are large and norms cancel most.
+    #[test]
+    fn the_errors_of_single_precision_are_within_their_bounds() {
+        let mut random = generator(0);
+        for (width, density) in [(1, 1.0), (20, 1.0), (128, 1.0), (700, 1.0), (2000, 0.1)] {
+            let centres = Array2::from_shape_simple_fn((3, width), || {
+                f64::from(random.random_bool(density)) * random.random_range(0.5..3.0)
+            });
+            let x = Array2::from_shape_fn((ROWS, width), |(row, column)| {
+                centres[[row % 3, column]] * random.random_range(0.99..1.01)
+            });
+            for kind in [Kind::Linear, Kind::Rbf, Kind::Polynomial(4), Kind::Sigmoid] {
+                for gamma in [0.01, 1.0, 30.0] {
+                    let function = Function { kind: kind.clone(), gamma: gamma / width as f64, coef0: 0.5 };
+                    let (exact, _) = all_values::<f64>(&x, &function);
+                    for (values, Magnitudes { roots, roundings, .. }) in
+                        on_every_isa(|| all_values::<f32>(&x, &function))
+                    {
+                        let share = |at: usize| {
+                            let bound =
+                                f32::ROUNDING * roundings[at / ROWS] * roots[at / ROWS] * roots[at % ROWS];
+                            if bound > 0.0 { (values[at].wide() - exact[at]) / bound } else { 0.0 }
+                        };
+                        let mean_square =
+                            (0..exact.len()).map(|at| share(at).powi(2)).sum::<f64>() / exact.len() as f64;
+                        let worst = largest((0..exact.len()).map(|at| share(at).abs()));
+                        assert!(
+                            mean_square < 1.0 && worst < 5.0,
+                            "{function:?}, {width}: {mean_square}, {worst}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

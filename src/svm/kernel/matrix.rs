@@ -1,0 +1,126 @@
+//! Parts of the kernel matrix of the training rows, and their products with vectors.
+//!
+//! The rows that are summed are *sources*, and the columns are *targets*. A value has the same bits
+//! whichever of the two its rows are, and sums are always taken in `f64`. The certificate relies on both.
+
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use super::{
+    function::Function,
+    points::Points,
+    portion::{Portion, Sources},
+    terms::Terms,
+    tile::Tile,
+};
+use crate::{
+    Result,
+    classifier::progress::{Monitor, Work},
+    linalg::{cycles, simd::Real, strip::strip_width},
+    sync::lock,
+};
+
+/// Tasks for each thread, so that one that is held up does not hold up the others.
+const TASKS_PER_THREAD: usize = 2;
+/// The most targets of a task. Their sums stay in the first cache.
+const MAX_TASK_TARGETS: usize = 1024;
+/// The sources take the lanes only if the targets are this many times more.
+const TARGETS_PER_SOURCE: usize = 4;
+
+/// Kernel rows that are computed elsewhere, for more rows than these.
+pub(crate) trait Table: Sync {
+    /// The table's column for each row.
+    fn places(&self) -> &[usize];
+    fn rows(&self, sources: &[usize]) -> Result<Vec<&[f32]>>;
+}
+
+pub(crate) struct KernelMatrix<'a, T: Real> {
+    function: &'a Function,
+    pub points: Points<'a, T>,
+    /// The cycles that it takes to get one value.
+    pub cycles: f64,
+    /// Tiles that no task is using.
+    idle: Mutex<Vec<Tile<T>>>,
+    table: Option<&'a dyn Table>,
+    monitor: &'a Monitor,
+}
+
+impl<'a, T: Real> KernelMatrix<'a, T> {
+    pub(crate) fn new(function: &'a Function, points: Points<'a, T>, monitor: &'a Monitor) -> Self {
+        Self {
+            function,
+            cycles: points.value_cycles(function),
+            points,
+            idle: Mutex::default(),
+            table: None,
+            monitor,
+        }
+    }
+
+    pub(super) fn reading(self, table: &'a dyn Table) -> Self {
+        Self { table: Some(table), cycles: cycles::GATHER, ..self }
+    }
+
+    pub(crate) fn is_dear(&self) -> bool {
+        self.cycles > cycles::DEAR
+    }
+
+    /// Writes the kernel values between each source and the targets into its line.
+    pub(crate) fn rows(&self, targets: &[usize], sources: Vec<usize>, lines: Vec<&mut [T]>) -> Result<()> {
+        self.evaluate(targets, Terms { sources, keep: lines, ..Terms::computed([]) }, &mut [])
+    }
+
+    /// The sum of `terms` for each target.
+    pub(crate) fn sum(&self, targets: &[usize], terms: Terms<'_, T>) -> Result<Vec<f64>> {
+        let mut sums = vec![0.0; targets.len()];
+        self.evaluate(targets, terms, &mut sums).map(|()| sums)
+    }
+
+    /// `sums` is empty if the terms have no factors.
+    fn evaluate(&self, targets: &[usize], terms: Terms<'_, T>, sums: &mut [f64]) -> Result<()> {
+        let transposes = self.transposes(targets.len(), &terms);
+        let length = self.task_length(targets.len(), &terms);
+        let Terms { sources, factors, keep, stored } = terms;
+        let portions = Portion::divide(targets, sums, keep, length);
+        let table =
+            self.table.map(|table| table.rows(&sources).map(|rows| (rows, table.places()))).transpose()?;
+        if table.is_none() {
+            self.monitor.count(Work::KernelValues, targets.len() * sources.len());
+        }
+        let Self { function, points, monitor, .. } = self;
+        let sources = Sources { function, points, rows: &sources, factors: &factors, monitor };
+        portions.into_par_iter().enumerate().with_max_len(1).try_for_each(|(task, mut portion)| {
+            portion.add_stored(&stored, task * length);
+            if let Some((rows, places)) = &table {
+                portion.add_gathered(places, rows, &factors);
+            } else if !sources.rows.is_empty() {
+                let mut tile = lock(&self.idle).pop().unwrap_or_else(Tile::new);
+                if transposes {
+                    portion.add_transposed(&mut tile, &sources)
+                } else {
+                    portion.add_computed(&mut tile, &sources)
+                }?;
+                lock(&self.idle).push(tile);
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether it is cheaper to lay the sources across the lanes, and transpose the values that are kept.
+    fn transposes(&self, targets: usize, terms: &Terms<'_, T>) -> bool {
+        let sources = terms.sources.len();
+        let transposing = cycles::GATHER * terms.keep.len() as f64;
+        let idle_lanes = self.cycles * self.points.spare_lanes(sources) as f64;
+        TARGETS_PER_SOURCE * sources < targets && transposing + idle_lanes < self.points.load_cycles()
+    }
+
+    /// The targets of one task. Targets never mix, so this may depend on the threads and change no bit.
+    fn task_length(&self, targets: usize, terms: &Terms<'_, T>) -> usize {
+        let target_cycles =
+            self.cycles * terms.sources.len() as f64 + cycles::READ * terms.stored.len() as f64;
+        let least = (cycles::TASK / (target_cycles + 1.0)) as usize;
+        let share = targets.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).min(MAX_TASK_TARGETS);
+        share.max(least).max(1).next_multiple_of(strip_width::<T>())
+    }
+}

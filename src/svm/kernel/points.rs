@@ -1,0 +1,71 @@
+//! Rows in the form that tiles read, and what their kernel values cost.
+
+use std::borrow::Cow;
+
+use super::function::{Function, Kind};
+use crate::{
+    Features,
+    linalg::{
+        cycles,
+        packed::Packed,
+        simd::Real,
+        strip::{NARROW, computed_lanes},
+        vector::largest,
+    },
+};
+
+/// The γ‖x‖² past which ‖a‖² + ‖b‖² − 2a·b loses too many digits, in either precision.
+pub(super) const CANCELLATION_LIMIT: f64 = 1e4;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Points<'a, T: Real> {
+    Packed {
+        rows: Cow<'a, Packed<T>>,
+        /// Whether distances to these rows must come from differences, as norms would cancel.
+        by_differences: bool,
+    },
+    Plain {
+        x: Features<'a>,
+        /// For a precomputed kernel, the column that belongs to each row.
+        columns: Vec<usize>,
+    },
+}
+
+impl<'a, T: Real> Points<'a, T> {
+    pub(crate) fn packed(function: &Function, rows: Cow<'a, Packed<T>>) -> Self {
+        let exponent = function.gamma * largest(rows.squares.iter().copied());
+        Self::Packed { rows, by_differences: function.kind == Kind::Rbf && exponent > CANCELLATION_LIMIT }
+    }
+
+    /// The cycles that one kernel value takes.
+    pub(crate) fn value_cycles(&self, function: &Function) -> f64 {
+        match (self, &function.kind) {
+            (Self::Packed { rows, by_differences: true }, _) if rows.is_sparse() => {
+                cycles::MERGED_COLUMN * rows.product_columns()
+            }
+            (Self::Packed { rows, .. }, _) => {
+                cycles::TILE_BYTE
+                    * (rows.product_columns() + cycles::TILE_FINISH_COLUMNS)
+                    * size_of::<T>() as f64
+            }
+            (Self::Plain { x, .. }, Kind::Custom(_)) => cycles::CUSTOM_CALL + x.ncols() as f64,
+            (Self::Plain { .. }, _) => cycles::PRECOMPUTED_VALUE,
+        }
+    }
+
+    /// The cycles that it takes to load one row into a strip.
+    pub(super) fn load_cycles(&self) -> f64 {
+        let Self::Packed { rows, .. } = self else { return 0.0 };
+        let column = match rows.is_sparse() {
+            true if rows.width > NARROW => cycles::LOAD_WIDE_SPARSE,
+            true => cycles::LOAD_SPARSE,
+            false => cycles::LOAD_DENSE,
+        };
+        column * rows.product_columns()
+    }
+
+    /// How many more rows can lie across the lanes along with `count`, at no cost.
+    pub(crate) fn spare_lanes(&self, count: usize) -> usize {
+        computed_lanes::<T>(count, matches!(self, Self::Packed { rows, .. } if rows.is_sparse())) - count
+    }
+}

@@ -1,0 +1,174 @@
+//! Coordinate ascent on the dual, for a ridge of 1 and no lasso (Hsieh et al., ICML 2008).
+//!
+//! One α at a time cannot keep Σ αᵢyᵢ at 0. So that sum, the *imbalance*, enters through an augmented
+//! Lagrangian, whose multiplier is the intercept.
+
+use rand::seq::SliceRandom;
+
+use super::problem::{Solution, TwoClass};
+use crate::{
+    Error, Result, StopReason,
+    classifier::progress::{Watcher, Work},
+    linalg::{
+        simd::{dispatch, prefetch},
+        vector::dot_with,
+    },
+    optimize::Goal,
+    random::{Generator, generator},
+};
+
+/// The weight on the square of the imbalance, as a share of a typical ‖x‖².
+const STIFFNESS_SHARE: f64 = 0.03;
+/// Where that weight is too small, the intercept swings to and fro. So it is doubled at each of the
+/// first so many regular checks.
+const STIFFENINGS: usize = 5;
+/// The sweeps between regular checks of the gap. Those also bring back rows that were shrunk too soon.
+const CHECK_PERIOD: usize = 100;
+/// The gap is checked once its estimate is within this multiple of the tolerance. Each failure
+/// multiplies that by the second number, down to the third.
+const FIRST_TRIGGER: f64 = 2.0;
+const TRIGGER_SHARE: f64 = 0.8;
+const LEAST_TRIGGER: f64 = 0.25;
+/// The intercept's step will be repeated while there is an imbalance. Shrinking allows for so many.
+const INTERCEPT_STEPS: f64 = 10.0;
+/// A row is announced this many steps before it is read.
+const READ_AHEAD: usize = 4;
+
+/// Ascends from 0. An iteration is a sweep over the rows that are not shrunk.
+pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
+    let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
+    if !ascent.stiffness.is_finite() {
+        return Err(Error::Overflow { what: "the objective" });
+    }
+    let mut active: Vec<usize> = (0..problem.rows()).collect();
+    let mut trigger = FIRST_TRIGGER;
+    let mut sweeps = 0;
+    loop {
+        let estimate = ascent.sweep(&mut active);
+        sweeps += 1;
+        watcher.approach(sweeps, estimate, goal.tolerance)?;
+        let is_regular = sweeps % CHECK_PERIOD == 0;
+        let is_last = sweeps >= goal.max_iterations;
+        if estimate > trigger * goal.tolerance && !is_regular && !is_last {
+            continue;
+        }
+        let (gap, scores) =
+            problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&ascent.alpha))?;
+        if gap.is_within(goal.tolerance) || is_last {
+            let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
+            return Ok(Solution { theta: ascent.theta, alpha: ascent.alpha, report });
+        }
+        if is_regular && sweeps / CHECK_PERIOD <= STIFFENINGS {
+            ascent.stiffness *= 2.0;
+        }
+        trigger = (TRIGGER_SHARE * trigger).max(LEAST_TRIGGER);
+        active = (0..problem.rows()).filter(|&row| ascent.may_move(row, scores[row])).collect();
+    }
+}
+
+/// Improves a rough α by some sweeps over the given rows.
+pub(super) fn polish(
+    problem: TwoClass<'_>,
+    alpha: &[f64],
+    intercept: f64,
+    mut rows: Vec<usize>,
+    sweeps: usize,
+) -> Vec<f64> {
+    let signed: Vec<f64> = alpha.iter().zip(problem.signs).map(|(alpha, sign)| alpha * sign).collect();
+    let mut theta = problem.design.transposed(&signed);
+    let imbalance = std::mem::replace(&mut theta[0], intercept);
+    let mut ascent = Ascent { imbalance, ..Ascent::new(problem, theta, alpha.to_vec()) };
+    for _ in 0..sweeps {
+        ascent.sweep(&mut rows);
+    }
+    ascent.alpha
+}
+
+struct Ascent<'a> {
+    problem: TwoClass<'a>,
+    /// The intercept, and then v = Σ αᵢyᵢxᵢ.
+    theta: Vec<f64>,
+    alpha: Vec<f64>,
+    /// ‖x‖² of each row, or NaN until it is first read.
+    squares: Vec<f64>,
+    /// The weight on the square of the imbalance.
+    stiffness: f64,
+    imbalance: f64,
+    /// How far margins may still move, going by the last sweep.
+    clearance: f64,
+    random: Generator,
+}
+
+impl<'a> Ascent<'a> {
+    fn new(problem: TwoClass<'a>, theta: Vec<f64>, alpha: Vec<f64>) -> Self {
+        Self {
+            problem,
+            theta,
+            squares: vec![f64::NAN; alpha.len()],
+            alpha,
+            stiffness: problem.design.constant * STIFFNESS_SHARE * problem.design.typical_square(),
+            imbalance: 0.0,
+            clearance: f64::INFINITY,
+            random: generator(0),
+        }
+    }
+
+    /// Whether a row with this score is near the margin, or its α is not where it belongs.
+    fn may_move(&self, row: usize, score: f64) -> bool {
+        let TwoClass { signs, costs, loss, .. } = self.problem;
+        let alpha = self.alpha[row];
+        let margin = signs[row] * score;
+        (margin - 1.0).abs() <= self.clearance
+            || loss.best_alpha(alpha, costs[row], margin, 1.0 / costs[row]) != alpha
+    }
+
+    /// Visits the active rows in random order, and shrinks away those that stay at a bound by more than
+    /// the clearance. Returns an estimate of the relative gap, from the rows' own gaps as they were met.
+    fn sweep(&mut self, active: &mut Vec<usize>) -> f64 {
+        let TwoClass { design, signs, costs, loss, penalty } = self.problem;
+        design.monitor.count(Work::RowsRead, active.len());
+        active.shuffle(&mut self.random);
+        let mut reader = design.reader();
+        let mut kept = 0;
+        let mut largest_move = 0.0f64;
+        let mut losses = 0.0;
+        let mut gaps = 0.0;
+        let (intercept, weights) = self.theta.split_at_mut(1);
+        dispatch!(|simd| for at in 0..active.len() {
+            if let Some(&soon) = active.get(at + READ_AHEAD) {
+                reader.prefetch(soon);
+                for values in [signs, costs, &self.alpha, &self.squares] {
+                    prefetch(&values[soon..=soon]);
+                }
+            }
+            let index = active[at];
+            let row = reader.row(index);
+            if self.squares[index].is_nan() {
+                self.squares[index] = dot_with(simd, row.values, row.values);
+            }
+            let score = row.dot_with(simd, weights) + intercept[0] + self.stiffness * self.imbalance;
+            let margin = signs[index] * score;
+            let curvature = (self.squares[index] + self.stiffness).max(f64::MIN_POSITIVE);
+            let old = self.alpha[index];
+            let new = loss.best_alpha(old, costs[index], margin, curvature);
+
+            let own_loss = costs[index] * loss.value(margin);
+            losses += own_loss;
+            gaps += own_loss + loss.conjugate(old, costs[index]) + old * margin;
+            if new != old {
+                let change = signs[index] * (new - old);
+                row.add_to(simd, change, weights);
+                self.alpha[index] = new;
+                self.imbalance += design.constant * change;
+                largest_move = largest_move.max(curvature * change.abs());
+            }
+            active[kept] = index;
+            kept += usize::from(new != old || (margin - 1.0).abs() <= self.clearance);
+        });
+        active.truncate(kept);
+        let intercept_step = self.stiffness * self.imbalance;
+        self.clearance = largest_move + INTERCEPT_STEPS * intercept_step.abs();
+        self.theta[0] += intercept_step;
+        gaps / (losses + penalty.value(&self.theta[1..]))
+    }
+}

@@ -1,0 +1,215 @@
+//! What a fitted kernel SVM needs to score rows quickly. It is derived from the model on first use.
+
+use std::borrow::Cow;
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::{
+    kernel::{
+        expansion::{Expansion, expand},
+        function::{Function, Kind},
+        points::Points,
+        space::Space,
+    },
+    machine::Machine,
+};
+use crate::{
+    AsFeatures, Features, Result,
+    classifier::progress::Monitor,
+    linalg::{
+        memory::zero_coefficients,
+        packed::{Layout, Packed},
+        used::UsedColumns,
+    },
+};
+
+/// A linear kernel's weights are formed unless they outnumber the values of the support vectors so many
+/// times, and are more than a few megabytes.
+const MAX_WEIGHTS_PER_VALUE: usize = 4;
+const FEW_WEIGHTS: usize = 1 << 20;
+/// The rows that one task scores by weights.
+const TASK_ROWS: usize = 64;
+/// A sum of β below this share of Σ|β| is 0 but for rounding.
+const BALANCED_SHARE: f64 = 1e-11;
+
+/// The scores of a block of rows, one machine after the other.
+pub(super) trait Block {
+    fn rows(&self) -> usize;
+    /// Calls `visit` for each machine in turn, with its score for each row.
+    fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64]));
+}
+
+/// Writes the output for the rows of a block.
+pub(super) type Fill<'a> = &'a (dyn Fn(&mut dyn Block, &mut [f64]) + Sync);
+
+#[derive(Clone, Debug)]
+pub(super) struct Scorer {
+    /// If many columns are empty in all support vectors, the others.
+    used: Option<UsedColumns>,
+    method: Method,
+    /// What is added to each machine's sum.
+    constants: Vec<f64>,
+}
+
+#[derive(Clone, Debug)]
+enum Method {
+    /// A row for each machine.
+    Weights(Array2<f64>),
+    Packed {
+        layout: Layout,
+        rows: Packed<f64>,
+    },
+    Plain,
+}
+
+impl Scorer {
+    pub(super) fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Result<Self> {
+        let mut constants: Vec<f64> = machines.iter().map(|machine| machine.intercept).collect();
+        if !function.kind.is_formula() {
+            return Ok(Self { used: None, method: Method::Plain, constants });
+        }
+        let used = UsedColumns::of(support);
+        let narrow = used.as_ref().map(|used| used.narrow_with_rest(support));
+        let support = narrow.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
+        let mut layout = function.layout(&support);
+        if function.kind == Kind::Linear {
+            let most = (MAX_WEIGHTS_PER_VALUE * support.stored()).max(FEW_WEIGHTS);
+            if machines.len().saturating_mul(support.ncols()) <= most {
+                return Ok(Self { used, method: Method::Weights(weights(&support, machines)?), constants });
+            }
+            if !machines.iter().all(|machine| imbalance(&machine.coefficients) == 0.0) {
+                layout = Layout::of(&support, false);
+            }
+            for (constant, machine) in constants.iter_mut().zip(machines) {
+                *constant += at_shift(&support, &layout, &machine.positions, &machine.coefficients);
+            }
+        }
+        Ok(Self { used, method: Method::Packed { rows: Packed::new(&support, &layout), layout }, constants })
+    }
+
+    /// A row of `columns` values for each row of `x`, which `fill` makes from the machines' scores. `plain` are
+    /// the support vectors of a kernel that is no formula.
+    pub(super) fn score<'a>(
+        &'a self,
+        (function, machines): (&Function, &[Machine]),
+        plain: impl FnOnce() -> Points<'a, f64>,
+        x: &Features<'_>,
+        columns: usize,
+        fill: Fill<'_>,
+    ) -> Result<Array2<f64>> {
+        let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+        let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
+        let (layout, points) = match &self.method {
+            Method::Weights(weights) => return Ok(self.by_weights(weights, &x, columns, fill)),
+            Method::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
+            Method::Plain => (&function.layout(&x), plain()),
+        };
+        let sums: Vec<_> =
+            machines.iter().map(|machine| (&machine.positions[..], &machine.coefficients[..])).collect();
+        let monitor = Monitor::default();
+        expand(&Space::new(function, layout, x, &monitor), &points, &sums, columns, &|expansion, out| {
+            fill(&mut ByExpansion { expansion, constants: &self.constants }, out);
+        })
+    }
+
+    fn by_weights(
+        &self,
+        weights: &Array2<f64>,
+        x: &Features<'_>,
+        columns: usize,
+        fill: Fill<'_>,
+    ) -> Array2<f64> {
+        let mut values = vec![0.0; x.nrows() * columns];
+        values.par_chunks_mut(TASK_ROWS * columns).enumerate().for_each(|(task, out)| {
+            let rows: Vec<usize> = (task * TASK_ROWS..).take(out.len() / columns).collect();
+            fill(&mut ByWeights { x: x.select(&rows), weights, constants: &self.constants }, out);
+        });
+        Array2::from_shape_vec((x.nrows(), columns), values).expect("the length is rows × columns")
+    }
+}
+
+struct ByExpansion<'a, 'b> {
+    expansion: &'a mut Expansion<'b>,
+    constants: &'a [f64],
+}
+
+impl Block for ByExpansion<'_, '_> {
+    fn rows(&self) -> usize {
+        self.expansion.rows()
+    }
+
+    fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64])) {
+        self.expansion.for_each(|machine, sums| {
+            sums.iter_mut().for_each(|sum| *sum += self.constants[machine]);
+            visit(machine, sums);
+        });
+    }
+}
+
+struct ByWeights<'a> {
+    x: Features<'a>,
+    weights: &'a Array2<f64>,
+    constants: &'a [f64],
+}
+
+impl Block for ByWeights<'_> {
+    fn rows(&self) -> usize {
+        self.x.nrows()
+    }
+
+    fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64])) {
+        /// The machines whose scores are held at a time.
+        const MACHINES: usize = 256;
+        let mut reader = self.x.reader();
+        let rows = self.x.nrows();
+        let mut scores = vec![0.0; rows * MACHINES.min(self.constants.len())];
+        let weights = self.weights.as_slice().expect("the layout is standard");
+        for (group, weights) in weights.chunks(MACHINES * self.x.ncols()).enumerate() {
+            let machines = || (group * MACHINES..).zip(weights.chunks(self.x.ncols()));
+            for at in 0..rows {
+                let row = reader.row(at);
+                for (scores, (machine, weights)) in scores.chunks_mut(rows).zip(machines()) {
+                    scores[at] = row.dot(weights) + self.constants[machine];
+                }
+            }
+            scores.chunks(rows).zip(machines()).for_each(|(scores, (machine, _))| visit(machine, scores));
+        }
+    }
+}
+
+/// Σβ, or 0 if it is that but for rounding.
+fn imbalance(beta: &[f64]) -> f64 {
+    let sum: f64 = beta.iter().sum();
+    if sum.abs() > BALANCED_SHARE * beta.iter().map(|beta| beta.abs()).sum::<f64>() { sum } else { 0.0 }
+}
+
+/// w = Σ βᵢxᵢ for each machine. It is summed over shifted rows, so that offsets do not cancel.
+pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Array2<f64>> {
+    let layout = Layout::of(support, true);
+    let mut all = zero_coefficients(machines.len(), support.ncols())?;
+    let mut reader = support.reader();
+    for (machine, mut weights) in machines.iter().zip(all.outer_iter_mut()) {
+        for (&row, beta) in machine.positions.iter().zip(&machine.coefficients) {
+            layout.for_each_shifted(reader.row(row), |column, value| weights[column] += beta * value);
+        }
+        let imbalance = imbalance(&machine.coefficients);
+        layout.shift.iter().for_each(|&(column, amount)| weights[column as usize] += imbalance * amount);
+    }
+    Ok(all)
+}
+
+/// w·shift, for a linear kernel with Σβ = 0: what scores on shifted rows lack.
+pub(super) fn at_shift(x: &Features<'_>, layout: &Layout, rows: &[usize], beta: &[f64]) -> f64 {
+    let mut weights = vec![0.0; layout.shift.len()];
+    let mut reader = x.reader();
+    for (&row, beta) in rows.iter().zip(beta) {
+        let mut entries = reader.row(row).iter().peekable();
+        for (weight, &(column, amount)) in weights.iter_mut().zip(&layout.shift) {
+            while entries.next_if(|entry| entry.0 < column as usize).is_some() {}
+            let value = entries.next_if(|entry| entry.0 == column as usize).map_or(0.0, |entry| entry.1);
+            *weight += beta * (value - amount);
+        }
+    }
+    weights.iter().zip(&layout.shift).map(|(weight, (_, amount))| weight * amount).sum()
+}

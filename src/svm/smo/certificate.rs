@@ -1,0 +1,293 @@
+//! The proof that β solves the exact problem, though it was found with rounded kernel values.
+//!
+//! Every row answers for itself. It has an *allowance*, a bound on the error of its own gradient. If the
+//! row could break the tolerance within that, its gradient is recomputed in `f64` from β and the data. The
+//! gap that is reported is the widest that all allowances leave possible.
+//!
+//! A gradient is p − Σⱼ βⱼ K(i, j), and errs in two ways:
+//!
+//! 1. By its kernel values. Each has the same bits whenever it is used, so only the net change Δβ since the
+//!    row was last exact counts, and not the path. [`Magnitudes`] bounds the error of each value in the root
+//!    mean square. Different values round independently, so their sum errs by the 2-norm of Δβ times that.
+//!    One part is common to the whole row, the rounding of its own norm, and that scales the sum itself.
+//! 2. By the additions, which are in `f64`. None of their partial sums exceeds the 1-norm of all the steps
+//!    that β has taken, times the bound on the kernel.
+//!
+//! The allowance is [`SAFETY`] times the total. Only equal rows would round alike, and those are merged
+//! first. As a check on this argument, some rows are always recomputed, and if any row is found to have
+//! exceeded its allowance, nothing that was computed in `f32` is believed.
+
+use super::{
+    program::{GROUPS, Solution},
+    state::{Extremes, State},
+};
+use crate::{
+    Result, StopReason,
+    linalg::{simd::Real, vector::evenly_spaced},
+    svm::kernel::{expansion::exact_sums, magnitudes::Magnitudes, space::Space},
+};
+
+/// An allowance over the root mean square of the error that it bounds. A sum of independent, bounded errors
+/// exceeds ten times that with a chance of less than 1e-7 (Hoeffding), and in practice of none.
+pub(super) const SAFETY: f64 = 10.0;
+/// The support vectors that are recomputed in any case.
+const SENTINELS: usize = 32;
+/// Where the gap is this many times the tolerance as it stands, no row is worth recomputing.
+const HOPELESS: f64 = 4.0;
+
+/// All the steps that β has taken, its start included.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Travel {
+    /// Σ |step| · root.
+    length: f64,
+    steps: usize,
+}
+
+impl Travel {
+    pub(super) fn add(&mut self, steps: impl Iterator<Item = (usize, f64)>, roots: &[f64]) {
+        for (row, step) in steps {
+            self.length += step.abs() * roots[row];
+            self.steps += 1;
+        }
+    }
+
+    /// The error of the additions for a row with this root and this p. Partial sums grow steadily at worst,
+    /// and to half the length, as the steps of each sign balance.
+    fn error(self, root: f64, linear: f64) -> f64 {
+        f64::ROUNDING * (root * self.length / 2.0 + linear.abs()) * (self.steps as f64 / 3.0 + 1.0).sqrt()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Verdict {
+    Proven,
+    /// The gradient has been corrected, and the solver should go on.
+    NotYet,
+    /// An `f32` gradient was further off than its allowance.
+    Unsound,
+}
+
+pub(super) struct Certificate<'a> {
+    space: &'a Space<'a>,
+    magnitudes: &'a Magnitudes,
+    /// That of the solver's kernel values.
+    rounding: f64,
+    tolerance: f64,
+    allowances: Vec<f64>,
+    /// β and Kβ as they were when the allowances were last brought up to date.
+    beta: Vec<f64>,
+    sums: Vec<f64>,
+    is_sound: bool,
+}
+
+impl<'a> Certificate<'a> {
+    /// For a solver that starts from `state`, and that may know its sums and their allowances.
+    pub(super) fn new<T: Real>(
+        space: &'a Space<'a>,
+        magnitudes: &'a Magnitudes,
+        state: &State<'_>,
+        known: Option<&(Vec<f64>, Vec<f64>)>,
+        tolerance: f64,
+    ) -> Self {
+        let zeros = || vec![0.0; state.len()];
+        let beta = if known.is_some() { state.beta.clone() } else { zeros() };
+        let (sums, allowances) = known.cloned().unwrap_or_else(|| (zeros(), zeros()));
+        Self { space, magnitudes, rounding: T::ROUNDING, tolerance, allowances, beta, sums, is_sound: true }
+    }
+
+    /// Corrects the gradient wherever its error matters. No row may be shrunk.
+    pub(super) fn examine(&mut self, state: &mut State<'_>, travel: Travel) -> Result<Verdict> {
+        self.add_errors(state, travel);
+        let mut is_exact = vec![false; state.len()];
+        let mut suspects = self.suspects(state, &is_exact);
+        if self.rounding > f64::ROUNDING {
+            let support: Vec<usize> = state.support().map(|(row, _)| row).collect();
+            suspects.extend(evenly_spaced(support.len(), SENTINELS).map(|at| support[at]));
+            suspects.sort_unstable();
+            suspects.dedup();
+        }
+        // Corrections move the levels, which can bring other rows under suspicion.
+        while !suspects.is_empty() && self.is_sound {
+            self.recompute(state, &suspects)?;
+            suspects.iter().for_each(|&row| is_exact[row] = true);
+            suspects = self.suspects(state, &is_exact);
+        }
+        self.sums = (0..state.len()).map(|row| state.sum(row)).collect();
+        Ok(match self.is_sound {
+            false => Verdict::Unsound,
+            true if self.proves(state) => Verdict::Proven,
+            true => Verdict::NotYet,
+        })
+    }
+
+    /// The one place where SMO's solution becomes [`StopReason::Converged`]. It follows [`Self::examine`].
+    pub(super) fn into_solution(self, state: &State<'_>, otherwise: StopReason) -> Solution {
+        let levels = state.levels();
+        Solution {
+            beta: state.beta.clone(),
+            levels,
+            unit: state.program.unit_for(levels),
+            squared_norm: state.squared_norm(),
+            gap: self.widest_gap(state),
+            iterations: state.iterations,
+            stop: if self.proves(state) { StopReason::Converged } else { otherwise },
+            sums: self.sums,
+            errors: self.allowances,
+        }
+    }
+
+    fn proves(&self, state: &State<'_>) -> bool {
+        debug_assert!(self.beta == state.beta, "β has moved since it was examined");
+        self.is_sound && self.widest_gap(state) <= self.tolerance * state.program.unit_for(state.levels())
+    }
+
+    fn widest_gap(&self, state: &State<'_>) -> f64 {
+        let mut groups = [Extremes::NONE; GROUPS];
+        for (row, allowance) in self.allowances.iter().enumerate() {
+            let [rising, falling] = state.offers(row);
+            if allowance.is_nan() || state.gradient[row].is_nan() {
+                return f64::INFINITY;
+            }
+            groups[state.program.group(row)].include(row, [rising + allowance, falling - allowance]);
+        }
+        groups.map(Extremes::gap).into_iter().fold(0.0, f64::max)
+    }
+
+    /// The 2-norm of a change of β, with each entry times its row's root.
+    fn norm(&self, changes: impl Iterator<Item = (usize, f64)>) -> f64 {
+        changes.map(|(row, change)| (change * self.magnitudes.roots[row]).powi(2)).sum::<f64>().sqrt()
+    }
+
+    /// The allowance for a change of β with this `norm`, which changed the row's sum by `sum`.
+    fn allowance(
+        &self,
+        state: &State<'_>,
+        row: usize,
+        rounding: f64,
+        [norm, sum]: [f64; 2],
+        travel: Travel,
+    ) -> f64 {
+        let root = self.magnitudes.roots[row];
+        let of_values = rounding * self.magnitudes.roundings[row] * (root * norm).hypot(sum);
+        SAFETY * (of_values + travel.error(root, state.program.linear[row]))
+    }
+
+    /// Adds what the solver's steps since the last time may have cost.
+    fn add_errors(&mut self, state: &State<'_>, travel: Travel) {
+        let norm = self.norm(state.beta.iter().zip(&self.beta).map(|(new, old)| new - old).enumerate());
+        for row in 0..state.len() {
+            let change = [norm, state.sum(row) - self.sums[row]];
+            self.allowances[row] += self.allowance(state, row, self.rounding, change, travel);
+        }
+        self.beta.clone_from(&state.beta);
+    }
+
+    /// The rows that could break the tolerance, or could put the objective off by as much.
+    fn suspects(&self, state: &State<'_>, is_exact: &[bool]) -> Vec<usize> {
+        let violation = state.violation(0..state.len());
+        let levels = violation.levels();
+        let limit = self.tolerance * violation.unit;
+        let matters = violation.gap <= HOPELESS * limit || is_exact.contains(&true);
+        // The objective is about Σ|β| in this unit, and the errors of the support vectors add independently.
+        let (count, mass) =
+            state.support().fold((0.0, 0.0), |(count, mass), (_, beta)| (count + 1.0, mass + beta.abs()));
+        let objective_limit = limit * mass / f64::sqrt(count);
+        let is_suspect = |&row: &usize| {
+            let allowance = self.allowances[row];
+            let may_violate = matters && state.excess(row, levels) + allowance > limit / 2.0;
+            !is_exact[row] && (may_violate || state.beta[row].abs() * allowance > objective_limit)
+        };
+        (0..state.len()).filter(is_suspect).collect()
+    }
+
+    fn recompute(&mut self, state: &mut State<'_>, rows: &[usize]) -> Result<()> {
+        let norm = self.norm(state.support());
+        let mut travel = Travel::default();
+        travel.add(state.support(), &self.magnitudes.roots);
+        for (&row, sum) in rows.iter().zip(exact_sums(self.space, &state.beta, rows)?) {
+            let allowance = self.allowance(state, row, f64::ROUNDING, [norm, sum], travel);
+            let is_explained = (sum - state.sum(row)).abs() <= self.allowances[row] + allowance;
+            // In `f64` there is nothing better to turn to, and the new value stands.
+            self.is_sound &= is_explained || self.rounding == f64::ROUNDING;
+            state.gradient[row] = state.program.linear[row] - sum;
+            self.allowances[row] = allowance;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+    use rand::RngExt;
+
+    use super::*;
+    use crate::{
+        AsFeatures,
+        classifier::progress::{Monitor, Work},
+        random::generator,
+        svm::{
+            kernel::{
+                function::{Function, Kind},
+                terms::Terms,
+            },
+            smo::program::{Program, Unit},
+        },
+    };
+
+    const ROWS: usize = 400;
+    const TOLERANCE: f64 = 1e-3;
+    /// Rows from here on lie close together, far from the others, and have a large β.
+    const FAR: usize = 390;
+
+    /// Examines a β whose rows are all free. p is made so that each has a gradient of 0: exactly if `is_optimal`,
+    /// and else only as `f32` computes it. `spoil` is then added to every gradient. Also counts the rows that
+    /// were recomputed.
+    fn examine(is_optimal: bool, spoil: f64) -> (Verdict, Solution, usize) {
+        let mut random = generator(0);
+        let x = Array2::from_shape_fn((ROWS, 10), |(row, _)| {
+            if row < FAR { random.random_range(-1.0..1.0) } else { 25.0 + random.random_range(-0.01..0.01) }
+        });
+        let beta: Vec<f64> =
+            (0..ROWS).map(|row| if row < FAR { 0.1 } else { 5.0 } * (1.0 - (row % 2 * 2) as f64)).collect();
+        let function = Function { kind: Kind::Rbf, gamma: 0.1, coef0: 0.0 };
+        let layout = function.layout(&x.as_features());
+        let monitor = Monitor::default();
+        let space = Space::new(&function, &layout, x.as_features(), &monitor);
+        let all: Vec<usize> = (0..ROWS).collect();
+        let (matrix, magnitudes) = space.matrix::<f32>().unwrap();
+        let rounded = matrix.sum(&all, Terms::computed(beta.iter().copied().enumerate())).unwrap();
+        let linear = if is_optimal { exact_sums(&space, &beta, &all).unwrap() } else { rounded.clone() };
+        let bounds = vec![(-9.0, 9.0); ROWS];
+        let program =
+            Program { linear, bounds, groups: vec![0; ROWS], unit: Unit::One, least_squared_norm: None };
+
+        let mut state = State::new(&program, beta);
+        let mut certificate = Certificate::new::<f32>(&space, &magnitudes, &state, None, TOLERANCE);
+        state.gradient = program.linear.iter().zip(rounded).map(|(p, sum)| p - sum + spoil).collect();
+        let before = monitor.counted(Work::KernelValues);
+        let verdict = certificate.examine(&mut state, Travel::default()).unwrap();
+        let recomputed = (monitor.counted(Work::KernelValues) - before) / ROWS;
+        (verdict, certificate.into_solution(&state, StopReason::Stalled), recomputed)
+    }
+
+    #[test]
+    fn the_exact_optimum_passes_with_few_rows_recomputed() {
+        let (verdict, solution, recomputed) = examine(true, 0.0);
+        assert_eq!((verdict, solution.stop), (Verdict::Proven, StopReason::Converged));
+        assert!(solution.gap <= TOLERANCE && recomputed <= SENTINELS + ROWS - FAR);
+    }
+
+    #[test]
+    fn the_optimum_of_the_rounded_problem_does_not() {
+        let (verdict, solution, _) = examine(false, 0.0);
+        assert_eq!((verdict, solution.stop), (Verdict::NotYet, StopReason::Stalled));
+        assert!(solution.gap > TOLERANCE);
+    }
+
+    #[test]
+    fn an_error_beyond_the_allowances_is_noticed() {
+        let (verdict, solution, _) = examine(true, 0.01);
+        assert_eq!((verdict, solution.stop), (Verdict::Unsound, StopReason::Stalled));
+    }
+}

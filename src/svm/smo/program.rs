@@ -1,0 +1,73 @@
+//! What goes into the solver, and what comes out. It is plain data, and knows of no form of SVM.
+
+use crate::StopReason;
+
+/// The most groups. β is traded only between rows of one group.
+pub(crate) const GROUPS: usize = 2;
+
+/// What the tolerance is relative to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    One,
+    /// Half of what the first group's level is above the second's.
+    BetweenLevels,
+}
+
+pub(crate) struct Program {
+    /// p.
+    pub linear: Vec<f64>,
+    /// The least and the greatest β of each row.
+    pub bounds: Vec<(f64, f64)>,
+    pub groups: Vec<u8>,
+    pub unit: Unit,
+    /// The solver gives up once βᵀKβ is below this.
+    pub least_squared_norm: Option<f64>,
+}
+
+impl Program {
+    pub(crate) fn len(&self) -> usize {
+        self.linear.len()
+    }
+
+    /// Whether `beta` is within the box.
+    pub(crate) fn admits(&self, beta: &[f64]) -> bool {
+        let is_within = |(beta, (lower, upper)): (&f64, &(f64, f64))| lower <= beta && beta <= upper;
+        beta.len() == self.len() && beta.iter().zip(&self.bounds).all(is_within)
+    }
+
+    #[inline]
+    pub(super) fn group(&self, row: usize) -> usize {
+        // The remainder changes nothing, and spares a bounds check wherever the group is an index.
+        usize::from(self.groups[row]) % GROUPS
+    }
+
+    pub(super) fn unit_for(&self, levels: [f64; GROUPS]) -> f64 {
+        match self.unit {
+            Unit::One => 1.0,
+            Unit::BetweenLevels => (levels[0] - levels[1]) / 2.0,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub tolerance: f64,
+    pub max_iterations: Option<usize>,
+    pub cache_bytes: usize,
+}
+
+pub(crate) struct Solution {
+    pub beta: Vec<f64>,
+    /// Kβ, and a bound on the error of each entry.
+    pub sums: Vec<f64>,
+    pub errors: Vec<f64>,
+    /// The gradient of each group's free rows.
+    pub levels: [f64; GROUPS],
+    pub unit: f64,
+    /// βᵀKβ.
+    pub squared_norm: f64,
+    /// A bound on the exact gap.
+    pub gap: f64,
+    pub iterations: usize,
+    pub stop: StopReason,
+}

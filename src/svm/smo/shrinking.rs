@@ -1,0 +1,228 @@
+//! Shrinking (Joachims, 1999): sets aside rows that sit at a bound and are far from violating, and brings
+//! them back.
+//!
+//! A shrunk row's gradient goes stale. Rows that were shrunk together remember β as it was, so catching up
+//! costs one kernel value for each β that has changed since, and none for the others.
+//!
+//! A large problem starts on a sample. Its rough solution shows which rows are far from the margin,
+//! and those are shrunk before they have cost anything.
+
+use rand::seq::SliceRandom;
+
+use super::{
+    cache::Cache,
+    program::GROUPS,
+    state::{Extremes, State},
+};
+use crate::{Result, linalg::simd::Real, random::generator, svm::kernel::matrix::KernelMatrix};
+
+const SHRUNK: usize = usize::MAX;
+/// Each sample is this many times the last, so that all earlier ones cost little beside it.
+const SAMPLE_GROWTH: usize = 4;
+
+/// Rows that were shrunk together.
+struct Generation {
+    rows: Vec<usize>,
+    /// The rows that stayed active, and their β at that time.
+    snapshot: Vec<(usize, f64)>,
+}
+
+/// Each row is active, in one generation, or waiting.
+pub(super) struct Shrinking {
+    /// With the generations after them, newest first, these are the cache's columns.
+    pub active: Vec<usize>,
+    /// Where each row is in `active`.
+    pub places: Vec<usize>,
+    generations: Vec<Generation>,
+    /// The rows outside the sample.
+    waiting: Vec<usize>,
+}
+
+impl Shrinking {
+    /// Starts with a random sample of at least `least` rows. Unless that takes all, β must be 0.
+    pub(super) fn new(rows: usize, least: usize) -> Self {
+        let stages = (rows / least).max(1).ilog(SAMPLE_GROWTH);
+        let mut waiting: Vec<usize> = (0..rows).collect();
+        if stages > 0 {
+            waiting.shuffle(&mut generator(0));
+        }
+        let mut active = waiting.split_off(rows - rows / SAMPLE_GROWTH.pow(stages));
+        active.sort_unstable();
+        let mut shrinking = Self { active, places: vec![SHRUNK; rows], generations: Vec::new(), waiting };
+        shrinking.number();
+        shrinking
+    }
+
+    fn number(&mut self) {
+        self.active.iter().enumerate().for_each(|(place, &row)| self.places[row] = place);
+        debug_assert!(self.accounts_for_every_row());
+    }
+
+    fn accounts_for_every_row(&self) -> bool {
+        let others = || self.generations.iter().flat_map(|generation| &generation.rows).chain(&self.waiting);
+        self.active.len() + others().count() == self.places.len() && others().all(|&row| !self.is_active(row))
+    }
+
+    pub(super) fn is_active(&self, row: usize) -> bool {
+        self.places[row] != SHRUNK
+    }
+
+    /// Whether some rows have not been looked at yet.
+    pub(super) fn is_sampling(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Whether no row is shrunk.
+    pub(super) fn is_empty(&self) -> bool {
+        self.generations.is_empty()
+    }
+
+    /// Makes the sample larger, and all of it active.
+    pub(super) fn grow_sample<T: Real>(
+        &mut self,
+        matrix: &KernelMatrix<'_, T>,
+        cache: &mut Cache<T>,
+        state: &mut State<'_>,
+    ) -> Result<()> {
+        self.unshrink(matrix, cache, state)?;
+        let staying = self.waiting.len().saturating_sub((SAMPLE_GROWTH - 1) * self.active.len());
+        // A remainder that is smaller than the sample comes along.
+        let mut rows = self.waiting.split_off(if staying < self.active.len() { 0 } else { staying });
+        rows.sort_unstable();
+        // The new rows are as if they had been shrunk at the start.
+        let snapshot = self.active.iter().map(|&row| (row, 0.0)).collect();
+        self.generations.push(Generation { rows, snapshot });
+        self.unshrink(matrix, cache, state)
+    }
+
+    /// The shrinking rule: the places in [`Self::active`] of the rows that are within `clearance` of violating.
+    /// Any rule is safe that keeps the extremes, as every row is looked at again before the end.
+    pub(super) fn still_needed(
+        &self,
+        state: &State<'_>,
+        groups: [Extremes; GROUPS],
+        clearance: f64,
+    ) -> Vec<usize> {
+        let is_needed = |&place: &usize| {
+            let row = self.active[place];
+            let [rising, falling] = state.offers(row);
+            let Extremes { highest, lowest, .. } = groups[state.program.group(row)];
+            // The extremes give the level even where nothing violates.
+            (rising >= lowest.min(highest) - clearance) | (falling <= highest.max(lowest) + clearance)
+        };
+        (0..self.active.len()).filter(is_needed).collect()
+    }
+
+    /// Shrinks all active rows but those in the given ascending places. The cache loses the values of
+    /// the shrunk rows unless it `keeps` them.
+    pub(super) fn keep_only<T: Real>(
+        &mut self,
+        places: &[usize],
+        state: &State<'_>,
+        cache: &mut Cache<T>,
+        keeps: bool,
+    ) {
+        debug_assert!(places.is_sorted() && cache.columns() == self.active.len());
+        let mut next = places.iter().peekable();
+        let others: Vec<usize> = (0..self.active.len()).filter(|at| next.next_if_eq(&at).is_none()).collect();
+        let rows_in = |places: &[usize]| places.iter().map(|&place| self.active[place]).collect::<Vec<_>>();
+        let rows = rows_in(&others);
+        self.active = rows_in(places);
+        rows.iter().for_each(|&row| self.places[row] = SHRUNK);
+        let snapshot = self.active.iter().map(|&row| (row, state.beta[row])).collect();
+        self.generations.push(Generation { rows, snapshot });
+        self.number();
+        if keeps {
+            cache.reorder(&[places, &others].concat(), places.len(), |row| self.is_active(row));
+        } else {
+            cache.compact(places, |row| self.is_active(row));
+        }
+    }
+
+    /// Brings the gradient of every shrunk row up to date, and makes it active.
+    pub(super) fn unshrink<T: Real>(
+        &mut self,
+        matrix: &KernelMatrix<'_, T>,
+        cache: &mut Cache<T>,
+        state: &mut State<'_>,
+    ) -> Result<()> {
+        while let Some(Generation { rows, snapshot }) = self.generations.pop() {
+            let changes = snapshot.into_iter().map(|(row, then)| (row, state.beta[row] - then));
+            let changes: Vec<_> = changes.filter(|&(_, change)| change != 0.0).collect();
+            cache.lengthen(self.active.len() + rows.len());
+            let sums = matrix.sum(&rows, cache.terms(&changes, self.active.len(), |_| false))?;
+            state.subtract(rows.iter().copied().zip(sums))?;
+            self.active.extend(rows);
+        }
+        // Rows are read faster in order, but cached values tie the order down.
+        if cache.len() == 0 {
+            self.active.sort();
+        }
+        self.number();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::{
+        AsFeatures,
+        classifier::progress::Monitor,
+        linalg::simd::on_every_isa,
+        svm::{
+            Kernel,
+            kernel::{expansion::exact_sums, space::Space},
+            smo::program::{Program, Unit},
+        },
+    };
+
+    /// Moves, shrinks and unshrinks at random, so that the cache holds rows of every length.
+    fn check_gradient(columns: usize, cached_rows: usize) {
+        const ROWS: usize = 333;
+        let mut random = generator(1);
+        let x = ndarray::Array2::from_shape_simple_fn((ROWS, columns), || random.random_range(-1.0..1.0));
+        let function = Kernel::rbf().with_gamma(1.0 / columns as f64).function();
+        let layout = function.layout(&x.as_features());
+        let monitor = Monitor::default();
+        let space = Space::new(&function, &layout, x.as_features(), &monitor);
+        let program = Program {
+            linear: vec![0.0; ROWS],
+            bounds: vec![(0.0, 1.0); ROWS],
+            groups: vec![0; ROWS],
+            unit: Unit::One,
+            least_squared_norm: None,
+        };
+        let (matrix, _) = space.matrix::<f64>().unwrap();
+        let mut state = State::new(&program, vec![0.0; ROWS]);
+        let mut shrinking = Shrinking::new(ROWS, ROWS);
+        let mut cache = Cache::new(ROWS, ROWS, cached_rows * ROWS * size_of::<f64>());
+        for step in 1..=120 {
+            let mut some =
+                |share, count| (0..count).filter(|_| random.random_bool(share)).collect::<Vec<usize>>();
+            let places = some(0.2, shrinking.active.len());
+            let moves: Vec<_> = places.iter().map(|&at| (shrinking.active[at], (at as f64).cos())).collect();
+            moves.iter().for_each(|&(row, change)| state.beta[row] += change);
+            let sums = matrix.sum(&shrinking.active, cache.terms(&moves, 0, |row| row % 7 > 0)).unwrap();
+            state.subtract(shrinking.active.iter().copied().zip(sums)).unwrap();
+            if step % 10 == 0 {
+                shrinking.unshrink(&matrix, &mut cache, &mut state).unwrap();
+                let exact = exact_sums(&space, &state.beta, &Vec::from_iter(0..ROWS)).unwrap();
+                for (gradient, sum) in state.gradient.iter().zip(exact) {
+                    approx::assert_abs_diff_eq!(*gradient, -sum, epsilon = 1e-10);
+                }
+            } else if step % 3 == 0 {
+                shrinking.keep_only(&some(0.7, shrinking.active.len()), &state, &mut cache, step % 27 > 0);
+            }
+        }
+    }
+
+    #[test]
+    fn the_gradient_is_exact_after_shrinking_whatever_the_cache_holds() {
+        on_every_isa(|| {
+            [(3, 400), (40, 400), (40, 50), (3, 0)].map(|(columns, rows)| check_gradient(columns, rows))
+        });
+    }
+}
