@@ -2,11 +2,11 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     path::Path,
 };
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 #[cfg(feature = "io")]
 pub(crate) fn read_error(cause: io::Error) -> Error {
@@ -41,10 +41,8 @@ pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resu
         if let Ok(old) = fs::metadata(&target) {
             file.as_file().set_permissions(old.permissions()).map_err(write_error)?;
         }
-        let mut out = BufWriter::new(file.as_file());
-        write(&mut out)?;
-        out.flush().and_then(|()| file.as_file().sync_all()).map_err(write_error)?;
-        drop(out);
+        write(&mut file.as_file())?;
+        file.as_file().sync_all().map_err(write_error)?;
         file.persist(&target).map(drop).map_err(|failure| write_error(failure.error))
     };
     replace().map_err(|error| at(path, error))
@@ -56,6 +54,6 @@ pub(crate) fn write_buffered(
     out: impl Write,
     write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
 ) -> Result<()> {
-    let mut out = BufWriter::new(out);
+    let mut out = io::BufWriter::new(out);
     write(&mut out).and_then(|()| out.flush()).map_err(write_error)
 }

@@ -52,6 +52,8 @@ pub mod svm;
 mod sync;
 mod text;
 pub mod threshold;
+#[cfg(test)]
+mod work;
 
 pub use ndarray;
 

@@ -4,14 +4,18 @@
 use ndarray::Array2;
 
 use crate::{
-    Classifier, Description, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
-        classes::Classes,
+        Classifier,
+        classes::{Classes, Label},
         concurrent::{divide_budget, run_concurrently},
         decomposition::{Pairs, Tally, against_rest, class_pairs},
-        samples::Rows,
-        scores::log_probabilities,
+        description::Description,
+        report::FitReport,
+        samples::{Rows, Samples},
+        scores::{Scores, log_probabilities},
     },
+    error::{Error, Result},
+    linalg::features::Features,
 };
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,14 @@
 
 use ndarray::Array2;
 
-use crate::{Classifier, Error, Features, FitReport, Label, Result, Samples, Scores, error::require};
+use crate::{
+    classifier::{
+        Classifier, classes::Label, description::Description, report::FitReport, samples::Samples,
+        scores::Scores,
+    },
+    error::{Error, Result, require},
+    linalg::features::Features,
+};
 
 /// A two-class model that predicts its second class where the score is at or above a threshold.
 /// Scores and probabilities are those of the model inside, which keeps any fit that it has.
@@ -78,7 +85,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
         self.model.probabilities_of_features(x)
     }
 
-    fn describe(&self) -> crate::Description {
+    fn describe(&self) -> Description {
         self.model.describe().wrapped_in("Thresholded").with_parameter("threshold", self.threshold)
     }
 

@@ -3,7 +3,10 @@
 use ndarray::ArrayView1;
 
 use super::Method;
-use crate::{Error, Result, classifier::scores::log_sigmoid};
+use crate::{
+    classifier::scores::log_sigmoid,
+    error::{Error, Result},
+};
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

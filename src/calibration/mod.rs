@@ -1,31 +1,27 @@
 //! Probabilities for any classifier.
 
 mod curve;
+mod method;
 
 use ndarray::Array2;
 
 use self::curve::Curve;
+pub use self::method::Method;
 use crate::{
-    Classifier, Description, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
+        Classifier,
+        classes::Label,
         decomposition::against_rest,
+        description::Description,
         folds::Folds,
         held_out::held_out_scores,
-        scores::{log_probabilities, log_sigmoid},
+        report::FitReport,
+        samples::Samples,
+        scores::{Scores, log_probabilities, log_sigmoid},
     },
+    error::{Error, Result},
+    linalg::features::Features,
 };
-
-/// How scores are mapped to probabilities. Both use Platt's targets, which are just inside 0 and 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub enum Method {
-    /// Platt's sigmoid. It needs few rows, and keeps the order of the scores.
-    #[default]
-    Sigmoid,
-    /// The best rising function, joined up by lines. It needs a thousand rows or more.
-    Isotonic,
-}
 
 /// Gives a model probabilities, learnt from its scores on held-out folds. The model is then fitted
 /// on all rows. With many classes each is calibrated against the rest, and the results normalised.

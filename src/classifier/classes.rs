@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt::Debug, ops::Deref};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The most classes in a fit or a metric. More than this is nearly always a continuous target.
 pub(crate) const MAX_CLASSES: usize = 10_000;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 
 use super::{memo::Memo, samples::Rows};
-use crate::{Result, sync::lock};
+use crate::{error::Result, sync::lock};
 
 /// The memory for kernel values that fits side by side share, unless a search has set less.
 pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;

@@ -1,6 +1,9 @@
 //! How many classes become two-class problems, and how their answers become one.
 
-use crate::{Error, Result, linalg::simd::dispatch};
+use crate::{
+    error::{Error, Result},
+    linalg::simd::dispatch,
+};
 
 /// The most classes for one-vs-one, whose machines grow with the square.
 pub(crate) const MAX_PAIRED_CLASSES: usize = 1000;

@@ -7,8 +7,9 @@ use rand::{RngExt, seq::SliceRandom};
 
 use super::samples::rows_by_class;
 use crate::{
-    AsFeatures, AsVector, Error, Label, Result, Samples,
-    error::{require, require_length},
+    classifier::{classes::Label, samples::Samples, vector::AsVector},
+    error::{Error, Result, require, require_length},
+    linalg::features::AsFeatures,
     random::{Generator, generator},
 };
 

@@ -7,7 +7,11 @@ use super::{
     progress::Monitor,
     samples::Rows,
 };
-use crate::{AsFeatures, Classifier, Error, Features, FitReport, Label, Result, Samples};
+use crate::{
+    classifier::{Classifier, classes::Label, report::FitReport, samples::Samples, scores::Scores},
+    error::{Error, Result},
+    linalg::features::{AsFeatures, Features},
+};
 
 /// The rows that are scored between two chances to cancel.
 const WATCHED_ROWS: usize = 512;
@@ -29,9 +33,8 @@ pub(crate) fn watched_scores<L: Label>(
     x: &Features<'_>,
     classes: usize,
     monitor: Option<&Monitor>,
-) -> Result<crate::Scores> {
-    in_blocks(x, monitor, |x| model.score_features(x)?.checked(x.nrows(), classes))
-        .and_then(crate::Scores::joined)
+) -> Result<Scores> {
+    in_blocks(x, monitor, |x| model.score_features(x)?.checked(x.nrows(), classes)).and_then(Scores::joined)
 }
 
 /// Calls `work` with the training samples, their places among `samples`, and the held-out features.
@@ -81,7 +84,7 @@ pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
         });
         scored.map_err(|error| in_fold(fold, error))
     };
-    let (scores, reports): (Vec<crate::Scores>, Vec<_>) =
+    let (scores, reports): (Vec<Scores>, Vec<_>) =
         run_concurrently(workers, folds.iter().enumerate().collect(), score_fold)?.into_iter().unzip();
     let mut all = Array2::zeros((rows, samples.classes.len()));
     let repeats = folds.iter().map(Vec::len).sum::<usize>() / rows;

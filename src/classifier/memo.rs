@@ -12,8 +12,7 @@ use std::{
 
 use super::{family::Family, progress::Monitor};
 use crate::{
-    Features,
-    linalg::{hash::fingerprint, packed::Packed},
+    linalg::{features::Features, hash::fingerprint, packed::Packed},
     sync::lock,
 };
 

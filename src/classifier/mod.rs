@@ -20,7 +20,14 @@ use std::fmt::Debug;
 use dyn_clone::DynClone;
 use ndarray::{Array1, Array2};
 
-use crate::{AsFeatures, AsVector, Description, Error, Features, FitReport, Label, Result, Samples, Scores};
+use crate::{
+    classifier::{
+        classes::Label, description::Description, report::FitReport, samples::Samples, scores::Scores,
+        vector::AsVector,
+    },
+    error::{Error, Result},
+    linalg::features::{AsFeatures, Features},
+};
 
 /// A model that learns to tell classes apart. `L` is the type of the labels.
 ///
@@ -133,7 +140,8 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let (x, classes) = (x.as_features(), self.classes()?.len());
+        let x = x.as_features();
+        let classes = self.classes()?.len();
         x.validate()?;
         self.score_features(&x)?.checked(x.nrows(), classes)
     }
@@ -204,9 +212,9 @@ impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
 /// Writes the named methods of [`Classifier`] for a wrapper, as calls to one of its fields.
 macro_rules! forward {
     ($field:ident: $($method:ident),+) => { $($crate::classifier::forward!(@$method $field);)+ };
-    (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::Result<&[L]>); };
+    (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::error::Result<&[L]>); };
     (@support_rows $field:ident) => { $crate::classifier::forward!($field.support_rows -> Option<&[usize]>); };
-    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::FitReport>); };
+    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::classifier::report::FitReport>); };
     (@$flag:ident $field:ident) => { $crate::classifier::forward!($field.$flag -> bool); };
     ($field:ident.$method:ident -> $result:ty) => {
         fn $method(&self) -> $result {

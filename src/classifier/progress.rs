@@ -10,7 +10,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Error, Result, sync::lock};
+use crate::{
+    error::{Error, Result},
+    sync::lock,
+};
 
 /// What a progress callback is told. It may be called from several threads at once, and during a
 /// long step it hears the same again, so that it can cancel.
@@ -74,7 +77,7 @@ const NEARLY_DONE: f64 = 0.99;
 const LONGEST_SILENCE: Duration = Duration::from_millis(200);
 
 /// The kinds of work that tests count, to notice a solver that has become slower.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Work {
     /// Kernel values that were computed, and not read from a store.
     KernelValues,
@@ -84,6 +87,8 @@ pub(crate) enum Work {
     HessianProducts,
     /// Gram matrices XᵀDX.
     GramMatrices,
+    /// Minimisations along one coordinate of a quadratic model.
+    CoordinateSteps,
 }
 
 /// Adds up the progress of the problems of one fit, and stops them all on a cancellation.
@@ -97,7 +102,7 @@ pub(crate) struct Monitor {
     cancelled: AtomicBool,
     /// When the callback was last called, and with what. Without a callback, no clock is read.
     last_call: Mutex<Option<(Instant, Progress)>>,
-    work: [AtomicUsize; 4],
+    work: [AtomicUsize; Work::CoordinateSteps as usize + 1],
 }
 
 impl Monitor {

@@ -3,7 +3,11 @@
 use ndarray::ArrayView1;
 
 use super::{classes::Classes, memo::Memo};
-use crate::{AsVector, Error, Features, Label, Result, error::require_length};
+use crate::{
+    classifier::{classes::Label, vector::AsVector},
+    error::{Error, Result, require_length},
+    linalg::features::Features,
+};
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
 /// row, and at least two classes.

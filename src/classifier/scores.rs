@@ -2,10 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
-use crate::{
-    Error, Result,
-    error::{require, require_length},
-};
+use crate::error::{Error, Result, require, require_length};
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.
 ///

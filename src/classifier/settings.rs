@@ -9,8 +9,8 @@ use super::{
     progress::Callback,
 };
 use crate::{
-    Label, Result, Samples,
-    error::{require, require_positive},
+    classifier::{classes::Label, description::Description, samples::Samples},
+    error::{Result, require, require_positive},
     linalg::vector::group_sums,
 };
 
@@ -193,11 +193,7 @@ pub(crate) struct Resolved {
 
 impl<L: Label> Settings<L> {
     /// Adds the strength to a description. A model without a `family` starts from no other's solution.
-    pub(crate) fn describe(
-        &self,
-        description: crate::Description,
-        family: Option<Family>,
-    ) -> crate::Description {
+    pub(crate) fn describe(&self, description: Description, family: Option<Family>) -> Description {
         let (spelling, value) = self.regularization.parameter();
         let mut description = description.with_parameter(spelling, value);
         let strength = self.regularization.to_c(1.0);
@@ -246,19 +242,19 @@ macro_rules! common_settings {
             self
         }
 
-        fn fitted(&self) -> $crate::Result<&Fitted<L>> {
-            self.fitted.as_ref().ok_or($crate::Error::NotFitted)
+        fn fitted(&self) -> $crate::error::Result<&Fitted<L>> {
+            self.fitted.as_ref().ok_or($crate::error::Error::NotFitted)
         }
 
         /// Sets C, the weight of the loss against the penalty. The default is 1.
         #[must_use]
         pub fn with_c(self, c: f64) -> Self {
-            self.with_regularization($crate::Regularization::c(c))
+            self.with_regularization($crate::classifier::settings::Regularization::c(c))
         }
 
         /// Sets the strength of the penalty in any spelling.
         #[must_use]
-        pub fn with_regularization(self, regularization: $crate::Regularization) -> Self {
+        pub fn with_regularization(self, regularization: $crate::classifier::settings::Regularization) -> Self {
             self.changed(|model| {
                 model.settings.regularization = regularization;
                 $(model.options.$rival = None;)?
@@ -279,7 +275,7 @@ macro_rules! common_settings {
 
         /// Sets a factor for the weights of each class.
         #[must_use]
-        pub fn with_class_weights(self, class_weights: $crate::ClassWeights<L>) -> Self {
+        pub fn with_class_weights(self, class_weights: $crate::classifier::settings::ClassWeights<L>) -> Self {
             self.changed(|model| model.settings.class_weights = class_weights)
         }
 
@@ -287,7 +283,7 @@ macro_rules! common_settings {
         #[must_use]
         pub fn with_progress(
             self,
-            callback: impl Fn(&$crate::Progress) -> std::ops::ControlFlow<()> + Send + Sync + 'static,
+            callback: impl Fn(&$crate::classifier::progress::Progress) -> std::ops::ControlFlow<()> + Send + Sync + 'static,
         ) -> Self {
             self.changed(|model| {
                 model.settings.progress = $crate::classifier::progress::Callback::new(callback)
@@ -295,7 +291,7 @@ macro_rules! common_settings {
         }
 
         /// The strength of the penalty, as it was set.
-        pub fn regularization(&self) -> $crate::Regularization {
+        pub fn regularization(&self) -> $crate::classifier::settings::Regularization {
             self.settings.regularization
         }
 
@@ -305,7 +301,7 @@ macro_rules! common_settings {
         }
 
         /// The class weights.
-        pub fn class_weights(&self) -> &$crate::ClassWeights<L> {
+        pub fn class_weights(&self) -> &$crate::classifier::settings::ClassWeights<L> {
             &self.settings.class_weights
         }
     };
@@ -315,11 +311,11 @@ pub(crate) use common_settings;
 /// The methods of [`Classifier`](super::Classifier) that only read such a model's fit.
 macro_rules! fitted_accessors {
     () => {
-        fn classes(&self) -> $crate::Result<&[L]> {
+        fn classes(&self) -> $crate::error::Result<&[L]> {
             Ok(&self.fitted()?.classes)
         }
 
-        fn report(&self) -> Option<&$crate::FitReport> {
+        fn report(&self) -> Option<&$crate::classifier::report::FitReport> {
             self.fitted.as_ref()?.report.as_ref()
         }
     };

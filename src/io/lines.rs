@@ -2,7 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use crate::{Error, Result, files::read_error};
+use crate::{
+    classifier::classes::Label,
+    error::{Error, Result},
+    files::read_error,
+};
 
 /// The longest line that a text file may have: 64 MiB.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
@@ -81,6 +85,6 @@ pub(super) fn number(word: &[u8]) -> Result<f64, String> {
 }
 
 /// The finite number that a label is or spells, for formats whose labels are numbers.
-pub(super) fn label_number(label: &impl crate::Label) -> Option<f64> {
+pub(super) fn label_number(label: &impl Label) -> Option<f64> {
     format!("{label:?}").trim_matches('"').parse().ok().filter(|value: &f64| value.is_finite())
 }

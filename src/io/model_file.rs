@@ -8,7 +8,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Error, Result,
+    error::{Error, Result},
     files::{read_error, read_file, write_error, write_file},
 };
 

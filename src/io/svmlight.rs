@@ -9,10 +9,10 @@ use ndarray::Array1;
 
 use super::lines::{Lines, label_number, number, quoted, words};
 use crate::{
-    AsFeatures, AsVector, Error, Label, Result,
-    error::{require, require_length},
+    classifier::{classes::Label, vector::AsVector},
+    error::{Error, Result, require, require_length},
     files::{read_file, write_buffered, write_file},
-    linalg::{CsrMatrix, MAX_COLUMNS, Row},
+    linalg::{CsrMatrix, MAX_COLUMNS, Row, features::AsFeatures},
 };
 
 /// Reads the features and labels of an svmlight file whose indices start at 1. See

@@ -6,7 +6,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// What is added to the unit diagonal at first: a few rounding errors.
 const LEAST_DAMPING: f64 = 1e-14;

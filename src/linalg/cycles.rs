@@ -66,9 +66,9 @@ pub(crate) const WRITE_NEW: f64 = 4.0;
 /// A kernel value that takes longer than this to compute is *dear*, and always worth keeping.
 pub(crate) const DEAR: f64 = 8.0;
 
-// SMO's own work: `Block::solve` and `Factor::remove`.
+// SMO's own work: `Block::solve` and `Path::advance`.
 
 /// For each row of the block, in one pair step.
 pub(crate) const PAIR_STEP_ROW: f64 = 1.0;
-/// For each entry of the factor, to solve with it and to drop a row from it.
+/// For each entry of the factor, to hold one more row at its bound.
 pub(crate) const FACTOR_UPDATE_ENTRY: f64 = 0.8;

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayBase, ArrayRef2, ArrayView2, Data, Ix2, ViewRepr};
+use ndarray::{Array2, ArrayBase, ArrayRef2, Data, Ix2};
 use rayon::prelude::*;
 
-use super::{CsrMatrix, Matrix, RowReader, csr::check_width, simd::prefetch};
+use super::{
+    CsrMatrix, RowReader,
+    csr::check_width,
+    simd::prefetch,
+    storage::{Element, Storage},
+};
 use crate::error::{Error, Result};
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
@@ -24,17 +29,6 @@ pub struct Features<'a> {
     /// The rows of the storage that the view has, if not all.
     pub(super) rows: Option<Arc<[usize]>>,
 }
-
-#[derive(Clone, Copy, Debug)]
-pub enum Storage<'a> {
-    Dense64(View<'a, f64>),
-    Dense32(View<'a, f32>),
-    Sparse64(&'a CsrMatrix<f64>),
-    Sparse32(&'a CsrMatrix<f32>),
-}
-
-/// `ArrayView2` spelt out, as the alias would make a type that holds it invariant in `'a`.
-type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix2, T>;
 
 /// Rows that one task checks or converts.
 const TASK_ROWS: usize = 2048;
@@ -125,7 +119,8 @@ impl<'a> Features<'a> {
 
     /// A dense, row-major copy in which `change` has been applied to each row.
     pub(crate) fn map_dense(&self, change: impl Fn(&mut [f64]) + Sync) -> Array2<f64> {
-        let (rows, width) = (self.nrows(), self.ncols());
+        let rows = self.nrows();
+        let width = self.ncols();
         let mut values = vec![0.0; rows * width];
         values.par_chunks_mut(width.max(1)).with_min_len(TASK_ROWS).enumerate().for_each_init(
             || self.reader(),
@@ -137,14 +132,10 @@ impl<'a> Features<'a> {
         Array2::from_shape_vec((rows, width), values).expect("the length is rows × width")
     }
 
-    /// A copy that is sparse if this view is.
-    pub fn to_matrix(&self) -> Matrix {
-        if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
-    }
-
     /// A sparse copy with `change(row, column, value)` in place of each stored value.
     pub(crate) fn map_sparse(&self, change: impl Fn(usize, usize, f64) -> f64) -> CsrMatrix<f64> {
-        let (mut copy, mut reader) = (CsrMatrix::with_capacity(self.ncols(), self.stored()), self.reader());
+        let mut copy = CsrMatrix::with_capacity(self.ncols(), self.stored());
+        let mut reader = self.reader();
         for row in 0..self.nrows() {
             reader.row(row).for_each(|column, value| copy.push(column, change(row, column, value)));
             copy.end_row();
@@ -191,7 +182,8 @@ impl<'a> Features<'a> {
 
     /// The dot product of each row with each row of `weights`, which is in standard layout.
     pub(crate) fn times_transposed(&self, weights: &Array2<f64>) -> Array2<f64> {
-        let (count, weights) = (weights.nrows(), weights.as_slice().expect("the layout is standard"));
+        let count = weights.nrows();
+        let weights = weights.as_slice().expect("the layout is standard");
         let mut values = vec![0.0; self.nrows() * count];
         values.par_chunks_mut(count).with_min_len(TASK_ROWS / 8).enumerate().for_each_init(
             || self.reader(),
@@ -207,35 +199,11 @@ impl<'a> Features<'a> {
 }
 
 /// Anything that can be read as [`Features`]: two-dimensional arrays and views, [`CsrMatrix`] and
-/// [`Matrix`], and references to them.
+/// [`Matrix`](super::Matrix), and references to them.
 #[diagnostic::on_unimplemented(note = "make a matrix with `Array2::from_shape_vec((rows, columns), values)`")]
 pub trait AsFeatures {
     /// Borrows the matrix.
     fn as_features(&self) -> Features<'_>;
-}
-
-/// `f32` or `f64`. Nobody outside can name this trait, so it is sealed.
-pub trait Element: Sized {
-    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_>;
-    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_>;
-}
-
-impl Element for f64 {
-    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
-        Storage::Dense64(x)
-    }
-    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
-        Storage::Sparse64(x)
-    }
-}
-
-impl Element for f32 {
-    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
-        Storage::Dense32(x)
-    }
-    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
-        Storage::Sparse32(x)
-    }
 }
 
 impl<T: Element> AsFeatures for ArrayRef2<T> {

@@ -60,8 +60,8 @@ pub(crate) fn ln_1p<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     let ratio = simd.div_f64s(x, simd.add_f64s(x, simd.splat_f64s(2.0)));
     let square = simd.mul_f64s(ratio, ratio);
     // Even and odd terms are summed apart, which halves the chain of dependent operations.
-    let (fourth, mut even, mut odd) =
-        (simd.mul_f64s(square, square), simd.splat_f64s(0.0), simd.splat_f64s(0.0));
+    let fourth = simd.mul_f64s(square, square);
+    let [mut even, mut odd] = [simd.splat_f64s(0.0); 2];
     for k in [7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0, 0.0] {
         even = simd.mul_add_e_f64s(even, fourth, simd.splat_f64s(2.0 / (4.0 * k + 1.0)));
         odd = simd.mul_add_e_f64s(odd, fourth, simd.splat_f64s(2.0 / (4.0 * k + 3.0)));

@@ -55,6 +55,13 @@ impl Matrix {
     }
 }
 
+impl Features<'_> {
+    /// A copy that is sparse if this view is.
+    pub fn to_matrix(&self) -> Matrix {
+        if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
+    }
+}
+
 impl From<Array2<f64>> for Matrix {
     fn from(x: Array2<f64>) -> Self {
         Self(Storage::Dense(x))

@@ -2,6 +2,7 @@
 //!
 //! Dense features are ndarray's arrays. Sparse features are a [`CsrMatrix`].
 
+pub(crate) mod active_set;
 pub(crate) mod aligned;
 pub(crate) mod cholesky;
 pub(crate) mod conjugate;
@@ -19,7 +20,9 @@ pub(crate) mod packed;
 pub(crate) mod parts;
 pub(crate) mod row;
 pub(crate) mod simd;
+mod storage;
 pub(crate) mod strip;
+pub(crate) mod twofold;
 pub(crate) mod used;
 pub(crate) mod vector;
 

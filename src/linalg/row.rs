@@ -3,8 +3,8 @@
 use ndarray::Axis;
 
 use super::{
-    features::Storage,
     simd::{Simd, dispatch},
+    storage::Storage,
     vector::{add_rows, dot_with, sparse_add, sparse_dot},
 };
 

@@ -81,7 +81,8 @@ pub(crate) fn add_rows<T: Real, S: Simd, const N: usize>(
     rows: [&[T]; N],
 ) {
     let count = out.len() / lanes::<T, S>(simd);
-    let (mut splats, mut whole) = ([T::splat(simd, T::ZERO); N], [&[][..]; N]);
+    let mut splats = [T::splat(simd, T::ZERO); N];
+    let mut whole = [&[][..]; N];
     for k in 0..N {
         splats[k] = T::splat(simd, factors[k]);
         whole[k] = &vectors(simd, rows[k])[..count];
@@ -105,9 +106,12 @@ pub(crate) fn add_all<'a, T: Real, S: Simd>(
     out: &mut [T],
     terms: impl Iterator<Item = (T, &'a [T])>,
 ) {
-    let (mut factors, mut rows, mut held) = ([T::ZERO; 4], [&[][..]; 4], 0);
+    let mut factors = [T::ZERO; 4];
+    let mut rows = [&[][..]; 4];
+    let mut held = 0;
     for (factor, row) in terms {
-        (factors[held], rows[held]) = (factor, row);
+        factors[held] = factor;
+        rows[held] = row;
         held += 1;
         if held == 4 {
             add_rows(simd, out, factors, rows);

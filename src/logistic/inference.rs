@@ -5,8 +5,7 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use crate::{
-    Error, Result,
-    error::require_length,
+    error::{Error, Result, require_length},
     linalg::normal::{critical_value, two_sided_p},
     optimize::{LinearModel, Newton, Objective, Point},
     text,

@@ -114,9 +114,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        AsFeatures,
         classifier::progress::Monitor,
-        linalg::{CsrMatrix, simd::on_every_isa},
+        linalg::{CsrMatrix, features::AsFeatures, simd::on_every_isa},
         optimize::{Design, Newton, Objective, OffsetLimit, Penalty},
     };
 

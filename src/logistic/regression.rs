@@ -10,12 +10,18 @@ use super::{
     training::{Options, Trained, train},
 };
 use crate::{
-    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
-        classes::Classes,
-        scores::{log_probabilities, log_sigmoid},
+        Classifier,
+        classes::{Classes, Label},
+        description::Description,
+        report::FitReport,
+        samples::Samples,
+        scores::{Scores, log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
+        vector::AsVector,
     },
+    error::{Error, Result},
+    linalg::features::{AsFeatures, Features},
     optimize::{LinearModel, linear_settings},
 };
 
@@ -256,9 +262,9 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
         true
     }
 
-    fn describe(&self) -> crate::Description {
+    fn describe(&self) -> Description {
         let description =
-            self.settings.describe(crate::Description::new("LogisticRegression"), self.options.family());
+            self.settings.describe(Description::new("LogisticRegression"), self.options.family());
         description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
     }
 

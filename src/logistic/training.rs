@@ -7,15 +7,15 @@ use super::{
     separation::{self, MAX_EXACT_SIZE},
 };
 use crate::{
-    Error, FitReport, Result, StopReason,
     classifier::{
         family::Family,
         memo::WarmStart,
         progress::{Monitor, Watcher},
+        report::{FitReport, StopReason},
         samples::Rows,
         settings::{Resolved, Strength},
     },
-    error::require_positive,
+    error::{Error, Result, require_positive},
     linalg::{memory::require_room, used::Narrowed, vector::group_sums},
     optimize::{
         Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,

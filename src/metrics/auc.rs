@@ -9,8 +9,8 @@ use super::{
     truth::{Scored, any_number},
 };
 use crate::{
-    AsVector, Error, Label, Result,
-    classifier::{decomposition::class_pairs, samples::rows_by_class},
+    classifier::{classes::Label, decomposition::class_pairs, samples::rows_by_class, vector::AsVector},
+    error::{Error, Result},
 };
 
 /// What a pair with equal scores counts for.

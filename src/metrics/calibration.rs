@@ -5,7 +5,10 @@ use super::{
     losses::weighted_mean,
     truth::{Scored, probability},
 };
-use crate::{AsVector, Result, error::require};
+use crate::{
+    classifier::vector::AsVector,
+    error::{Result, require},
+};
 
 /// One bin of a [`calibration_curve`].
 #[derive(Clone, Copy, Debug, PartialEq)]

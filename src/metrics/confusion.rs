@@ -5,7 +5,14 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::{AsTruth, Counts, counts::ratio, truth::any_number};
-use crate::{AsVector, Error, Label, Result, classifier::classes::Classes, error::require, text};
+use crate::{
+    classifier::{
+        classes::{Classes, Label},
+        vector::AsVector,
+    },
+    error::{Error, Result, require},
+    text,
+};
 
 /// The share of rows that are predicted rightly.
 ///

@@ -1,6 +1,6 @@
 //! The four counts of one class against the rest, and the rates that follow from them.
 
-use crate::{Error, Result, error::require_positive};
+use crate::error::{Error, Result, require_positive};
 
 /// True and false positives and negatives. With sample weights, each is a total weight.
 ///

@@ -10,7 +10,8 @@ use super::{
     truth::{Scored, any_number},
 };
 use crate::{
-    AsVector, Error, Result,
+    classifier::vector::AsVector,
+    error::{Error, Result},
     linalg::normal::{critical_value, two_sided_p},
 };
 

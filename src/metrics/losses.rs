@@ -6,7 +6,10 @@ use super::{
     AsTruth, Truth,
     truth::{Check, any_number, probability},
 };
-use crate::{AsVector, Label, Result};
+use crate::{
+    classifier::{classes::Label, vector::AsVector},
+    error::Result,
+};
 
 pub(super) fn weighted_mean(values: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (sum, total) =

@@ -19,6 +19,7 @@ mod counts;
 mod delong;
 mod losses;
 mod pairs;
+mod point;
 mod precision_recall;
 mod ranking;
 mod roc;
@@ -31,7 +32,8 @@ pub use self::{
     counts::Counts,
     delong::{AucComparison, AucInterval, auc_interval, compare_aucs},
     losses::{brier_score, hinge_loss, log_loss, multiclass_log_loss},
+    point::OperatingPoint,
     precision_recall::{PrecisionRecallCurve, average_precision},
-    roc::{OperatingPoint, RocCurve},
+    roc::RocCurve,
     truth::{AsTruth, Truth},
 };

@@ -10,7 +10,7 @@ use ndarray::ArrayView1;
 use rayon::prelude::*;
 
 use super::truth::any_number;
-use crate::{Result, linalg::vector::evenly_spaced};
+use crate::{error::Result, linalg::vector::evenly_spaced};
 
 const CHUNK_ROWS: usize = 1 << 19;
 const BUCKET_ROWS: usize = 1 << 14;

@@ -3,9 +3,12 @@
 use ndarray::{ArrayView1, ArrayView2};
 
 use crate::{
-    AsVector, Error, Label, Result,
-    classifier::{classes::Classes, samples::check_weights},
-    error::require_length,
+    classifier::{
+        classes::{Classes, Label},
+        samples::check_weights,
+        vector::AsVector,
+    },
+    error::{Error, Result, require_length},
 };
 
 /// True labels, with a named positive class or sample weights. Every metric takes one in place of

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{Description, Error};
+use crate::{classifier::description::Description, error::Error};
 
 /// A model's value of the metric on each fold, or the error that it met.
 #[derive(Clone, Debug)]

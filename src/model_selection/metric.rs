@@ -5,7 +5,8 @@ use std::{fmt, sync::Arc};
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use crate::{
-    Error, Result, Scores,
+    classifier::scores::Scores,
+    error::{Error, Result},
     metrics::{self, Average, ConfusionMatrix, Counts, Truth},
 };
 

@@ -12,14 +12,18 @@ use ndarray::{Array2, Axis};
 
 use super::{Evaluation, Folds, Metric, Predictions};
 use crate::{
-    Classifier, Description, Error, Features, Label, Result, Samples,
     classifier::{
+        Classifier,
+        classes::Label,
         concurrent::{DEFAULT_BUDGET_MEGABYTES, run_concurrently, worker_count},
+        description::Description,
         held_out::{in_blocks, in_fold, watched_scores, with_fold},
         memo::{CommonTable, Memo, TableStore},
         progress::{Callback, Monitor},
-        samples::Rows,
+        samples::{Rows, Samples},
     },
+    error::{Error, Result},
+    linalg::features::Features,
 };
 
 #[derive(Clone, Debug)]

@@ -6,8 +6,17 @@ use ndarray::Array2;
 
 use super::{Evaluation, Folds, Metric, runner::Runner};
 use crate::{
-    Classifier, Description, Error, Features, FitReport, Label, Progress, Result, Samples, Scores,
-    classifier::progress::Callback,
+    classifier::{
+        Classifier,
+        classes::Label,
+        description::Description,
+        progress::{Callback, Progress},
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
+    },
+    error::{Error, Result},
+    linalg::features::Features,
     svm::{Kernel, Svc},
     text,
 };

@@ -4,8 +4,14 @@ use ndarray::Array1;
 use rand::seq::SliceRandom;
 
 use crate::{
-    AsFeatures, AsVector, Label, Result, Samples, classifier::samples::rows_by_class, error::require,
-    linalg::Matrix, random::generator,
+    classifier::{
+        classes::Label,
+        samples::{Samples, rows_by_class},
+        vector::AsVector,
+    },
+    error::{Result, require},
+    linalg::{Matrix, features::AsFeatures},
+    random::generator,
 };
 
 /// What [`train_test_split`] returns. Each part keeps the order of the input.

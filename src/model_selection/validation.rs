@@ -4,7 +4,12 @@ use ndarray::Array2;
 
 use super::{Evaluation, Folds, Metric, runner::Runner};
 use crate::{
-    AsFeatures, AsVector, Classifier, Label, Result, Samples, Scores, classifier::held_out::held_out_scores,
+    classifier::{
+        Classifier, classes::Label, held_out::held_out_scores, samples::Samples, scores::Scores,
+        vector::AsVector,
+    },
+    error::Result,
+    linalg::features::AsFeatures,
 };
 
 /// Fits copies of a model on all rows but a fold's, and judges each on its fold.

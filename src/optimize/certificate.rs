@@ -25,7 +25,8 @@
 
 use super::{design::Design, penalty::Penalty, penalty::soft_threshold};
 use crate::{
-    Error, FitReport, Result, StopReason,
+    classifier::report::{FitReport, StopReason},
+    error::{Error, Result},
     linalg::{
         parts::sum_rows,
         vector::{dot, largest},
@@ -173,7 +174,9 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::{AsFeatures, classifier::progress::Monitor, optimize::OffsetLimit, random::generator};
+    use crate::{
+        classifier::progress::Monitor, linalg::features::AsFeatures, optimize::OffsetLimit, random::generator,
+    };
 
     /// ½(f − y)², whose minima are known in closed form.
     struct Squares(Vec<f64>);

@@ -14,7 +14,10 @@ use super::{
     preconditioner::Preconditioner,
     run::{Aim, Method, Step},
 };
-use crate::{Error, Result, linalg::vector::dot};
+use crate::{
+    error::{Error, Result},
+    linalg::vector::dot,
+};
 
 /// A fixed step that has raised the objective this often is too long.
 const MAX_RISES: usize = 20;
@@ -26,7 +29,7 @@ const ACCURACY: Accuracy = Accuracy { flatness: 0.5, expands: false };
 const LEAST_PAUSE: usize = 5;
 const STEPS_PER_PAUSE: usize = 8;
 /// The steps with a line search after which Newton's method takes over.
-const PATIENCE: usize = 10_000;
+const PATIENCE: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct FixedStep {

@@ -5,11 +5,12 @@
 
 use super::offsets::{OffsetLimit, offsets};
 use crate::{
-    Features,
     classifier::progress::Monitor,
     linalg::{
         Row, RowReader, cycles,
+        features::Features,
         packed::Layout,
+        twofold::Twofold,
         vector::{evenly_spaced, median},
     },
 };
@@ -189,21 +190,17 @@ impl<'a> Design<'a> {
         self.shifted(&self.unshifted(theta))
     }
 
-    /// Adds `sign` · w·shift to each intercept, with one rounding at the end (Ogita, Rump and Oishi, 2005).
+    /// Adds `sign` · w·shift to each intercept, with one rounding at the end.
     fn add_shift(&self, theta: &[f64], sign: f64) -> Vec<f64> {
         let k = self.outputs_of(theta);
         let mut result = theta.to_vec();
         for (output, intercept) in result[..k].iter_mut().enumerate() {
-            let mut lost = 0.0;
+            let mut sum = Twofold::default();
+            sum.add_product(1.0, *intercept);
             for &(column, offset) in self.shift() {
-                let weight = sign * theta[(column as usize + 1) * k + output];
-                let term = weight * offset;
-                let sum = *intercept + term;
-                let taken = sum - *intercept;
-                lost += weight.mul_add(offset, -term) + (*intercept - (sum - taken)) + (term - taken);
-                *intercept = sum;
+                sum.add_product(sign * theta[(column as usize + 1) * k + output], offset);
             }
-            *intercept += lost;
+            *intercept = sum.value();
         }
         result
     }

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::design::Design;
 use crate::{
-    Error, Result,
     classifier::{decomposition::class_pairs, progress::Work},
+    error::{Error, Result},
     linalg::{
         dense::{gram_band, upper_gram},
         parts::{added, part_count, reduce_parts},

@@ -148,6 +148,10 @@ impl<'a> Line<'a> {
                 None => break,
             }
         }
+        // The minimum is at a kink. The next direction knows of the row that makes it only from its far side.
+        if bracket.high.is_finite() && self.trial(bracket.high).rise <= self.noise() {
+            return bracket.high;
+        }
         // The objective is convex, so it has fallen all the way to the bracket's low end.
         self.trial(bracket.low).length
     }

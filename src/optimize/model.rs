@@ -5,15 +5,14 @@ use std::ops::Range;
 use ndarray::{Array1, Array2};
 
 use crate::{
-    Error, Features, Label, Result,
     classifier::{
-        classes::Classes,
+        classes::{Classes, Label},
         decomposition::against_rest,
         family::{Family, Setting},
         scores::finite_scores,
     },
-    error::{require, require_length},
-    linalg::memory::zero_coefficients,
+    error::{Error, Result, require, require_length},
+    linalg::{features::Features, memory::zero_coefficients},
 };
 
 /// One row of coefficients for two classes, or else one for each class, in standard layout.
@@ -75,7 +74,7 @@ impl LinearModel {
 
     /// A model that a caller states, with its classes.
     pub(crate) fn given<L: Label>(
-        classes: impl crate::AsVector<Elem = L>,
+        classes: impl crate::classifier::vector::AsVector<Elem = L>,
         coefficients: Array2<f64>,
         intercepts: Array1<f64>,
     ) -> Result<(Classes<L>, Self)> {

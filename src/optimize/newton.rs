@@ -17,7 +17,8 @@ use super::{
     run::{Aim, Method, Step},
 };
 use crate::{
-    Error, Result,
+    classifier::progress::Work,
+    error::{Error, Result},
     linalg::{
         cholesky::Cholesky,
         conjugate::{self, Status},
@@ -39,6 +40,8 @@ const FAILURES_FOR_WHOLE: u32 = 3;
 const MAX_WHOLE_ENTRIES: usize = 1 << 23;
 /// Conjugate gradients alone get this many steps, and then the help of factors.
 const UNAIDED_STEPS: usize = 50;
+/// A fit that needs more steps than this may be held back by its `f32` Hessian.
+const SINGLE_STEPS: usize = 100;
 
 /// Far from the minimum, the squared residual need only fall to this share: a forcing term of 0.3.
 const ROUGH_SHARE: f64 = 0.09;
@@ -46,8 +49,8 @@ const ROUGH_SHARE: f64 = 0.09;
 /// about this share. Without a ridge, nothing else limits how flat a hidden direction can be.
 const SETTLED_SHARE: f64 = 0.1;
 const SETTLED_SHARE_WITHOUT_RIDGE: f64 = 0.01;
-/// Without a penalty, the certificate needs a residual that is all rounding.
-const EXACT_SHARE: f64 = 1e-20;
+/// Without a penalty, the certificate needs a residual that is all rounding: this share of its terms.
+const NOISE_SHARE: f64 = 8.0 * f64::EPSILON;
 /// The fewest iterations that conjugate gradients may take, however cheap a factor is.
 const LEAST_ITERATIONS: usize = 10;
 /// The most: these, and twice the parameters up to a limit. Rounding delays them beyond the parameters.
@@ -138,7 +141,13 @@ impl Newton {
         downhill.iter_mut().for_each(|value| *value = -*value);
         centre(objective.outputs(), &mut downhill);
 
-        let direction = if is_hessian && !aim.is_careful() {
+        // Without a ridge, a direction that a factor has lost is truly flat, and there is nothing to refine.
+        let has_ridge = objective.penalty.ridge > 0.0;
+        let is_lossy = is_hessian && has_ridge && preconditioner.has_lost_a_column(objective.design);
+        let direction = if is_lossy {
+            let aim = Aim { failures: aim.failures.max(FAILURES_FOR_WHOLE), ..aim };
+            self.by_conjugate_gradients(objective, point, &preconditioner, downhill, f64::INFINITY, aim)?
+        } else if is_hessian && !(has_ridge && aim.is_careful()) {
             let mut step = vec![0.0; downhill.len()];
             preconditioner.apply(objective.outputs(), &downhill, &mut step);
             Direction { decrement: dot(&downhill, &step), step, solved: true }
@@ -157,7 +166,7 @@ impl Newton {
     /// Gives up short cuts that have not led to the minimum.
     fn escalate(&mut self, point: &Point, aim: Aim) {
         self.steps += 1;
-        if aim.is_careful() {
+        if aim.is_careful() || self.steps > SINGLE_STEPS {
             self.precision = Precision::Double;
         }
         let is_struggling = aim.failures >= FAILURES_FOR_WHOLE;
@@ -223,7 +232,7 @@ impl Newton {
         let compact = self.compact.as_ref().filter(suits);
         let multiply = |v: &[f64]| {
             design.monitor.poll()?;
-            design.monitor.count(crate::classifier::progress::Work::HessianProducts, 1);
+            design.monitor.count(Work::HessianProducts, 1);
             let product = match compact {
                 Some(compact) => compact.hessian_product(&point.curvatures, v),
                 None => design.hessian_product(&point.curvatures, v),
@@ -234,8 +243,12 @@ impl Newton {
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);
-        let good_enough = |status: Status<'_>| is_good_enough(&status, penalty.ridge, aim);
-        let cap = max_iterations(preconditioner, price, downhill.len());
+        let needs_noise = penalty.ridge == 0.0 && aim.proves;
+        let magnitudes = if needs_noise { design.transposed_magnitudes(&point.slopes) } else { Vec::new() };
+        let good_enough = |status: Status<'_>| is_good_enough(&status, penalty.ridge, &magnitudes, aim);
+        // They take no more iterations than a new factor would cost.
+        let most = BASE_ITERATIONS + 2 * downhill.len().min(MAX_COUNTED_PARAMETERS);
+        let cap = (price as usize).clamp(LEAST_ITERATIONS, most);
         let result = conjugate::solve(downhill.clone(), multiply, precondition, good_enough, cap)?;
         self.spent += SETUP_PASSES + result.iterations as f64;
         Ok(Direction {
@@ -246,23 +259,18 @@ impl Newton {
     }
 }
 
-/// No more iterations than a new factor would cost.
-fn max_iterations(preconditioner: &Preconditioner, price: f64, parameters: usize) -> usize {
-    let most = match preconditioner {
-        Preconditioner::Whole(_) => BASE_ITERATIONS,
-        _ => BASE_ITERATIONS + 2 * parameters.min(MAX_COUNTED_PARAMETERS),
-    };
-    (price as usize).clamp(LEAST_ITERATIONS, most)
-}
-
-/// When conjugate gradients may stop.
-fn is_good_enough(status: &Status<'_>, ridge: f64, aim: Aim) -> bool {
+/// When conjugate gradients may stop. `magnitudes` are those of the gradient's terms.
+fn is_good_enough(status: &Status<'_>, ridge: f64, magnitudes: &[f64], aim: Aim) -> bool {
     if status.gain / 2.0 > aim.excess {
         // More steps will follow.
         return status.share_left <= ROUGH_SHARE * aim.tightening();
     }
     if ridge == 0.0 && aim.proves {
-        return status.share_left <= EXACT_SHARE;
+        return status
+            .residual
+            .iter()
+            .zip(magnitudes)
+            .all(|(residual, size)| residual.abs() <= NOISE_SHARE * size);
     }
     // A residual r adds ‖r‖²/(2 · ridge) to the duality gap, which bounds all that is still to be gained.
     let gap = dot(status.residual, status.residual) / (2.0 * ridge);

@@ -1,9 +1,8 @@
 //! The elastic-net penalty.
 
 use crate::{
-    Result,
     classifier::settings::{Resolved, Strength},
-    error::require_share,
+    error::{Result, require_share},
     linalg::vector::dot,
 };
 

@@ -3,16 +3,19 @@
 use rayon::prelude::*;
 
 use super::{
+    design::Design,
     gram::Precision,
     point::{Objective, Point, centre},
 };
 use crate::{
-    Error, Result,
+    error::{Error, Result},
     linalg::{cholesky::Cholesky, vector::dot},
 };
 
 /// A column that earlier ones explain to within this share is lost in `f32`.
 const SINGLE_INDEPENDENCE: f64 = 2e-6;
+/// The same for `f64`, where the factorisation's own damping begins to show.
+const DOUBLE_INDEPENDENCE: f64 = 1e-12;
 /// The share of the diagonal that sparse data gets. The ridge evens out its weak columns, and the full
 /// diagonal would undo that (Hsia, Chiang and Lin, 2018).
 const SPARSE_DIAGONAL_SHARE: f64 = 0.03;
@@ -116,6 +119,19 @@ impl Preconditioner {
         }
         let (factors, mut sums): (Vec<_>, Vec<_>) = blocks?.into_iter().unzip();
         Ok((Self::Blocks(factors), sums.pop().filter(|_| objective.outputs() == 1)))
+    }
+
+    /// Whether a Hessian's factor has a column that is nearly all rounding. A far row in
+    /// several columns does that.
+    pub(super) fn has_lost_a_column(&self, design: &Design<'_>) -> bool {
+        let factor = match self {
+            Self::Blocks(factors) => &factors[0],
+            Self::Whole(factor) => factor,
+            Self::Diagonal { .. } => return false,
+        };
+        // The intercepts come first, and may be absent or have a common shift.
+        let shares: Vec<f64> = factor.independence().collect();
+        shares[shares.len() / design.size()..].iter().any(|&share| share < DOUBLE_INDEPENDENCE)
     }
 
     /// out = M⁻¹·values, for `k` outputs.

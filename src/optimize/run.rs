@@ -5,19 +5,26 @@ use super::{
     certificate::{Certificate, Gap},
     point::{Objective, Point},
 };
-use crate::{Error, FitReport, Result, StopReason, classifier::progress::Watcher};
+use crate::{
+    classifier::{
+        progress::Watcher,
+        report::{FitReport, StopReason},
+    },
+    error::{Error, Result},
+};
 
 /// The share of the tolerance that an inexact last step may use up.
 const INEXACT_SHARE: f64 = 0.5;
-/// Each failed certificate multiplies that share by this.
+/// Each failed certificate multiplies that share by this, down to a limit.
 const TIGHTENING: f64 = 0.01;
+const TIGHTEST: f64 = 1e-6;
 /// A run has stalled once this many certificates in a row show no progress. A far row can take that
 /// many steps to fade, during which the objective moves by less than its rounding.
-const MAX_FRUITLESS: usize = 30;
+const MAX_FRUITLESS: usize = 15;
 /// Or once this many in a row follow a step that moved nothing, each with more care than the last.
 const MAX_UNMOVED: usize = 4;
 /// A relative fall of the objective that is more than rounding.
-const REAL_FALL: f64 = 1e-13;
+const REAL_FALL: f64 = 1e-11;
 
 /// When a solver is to stop.
 #[derive(Clone, Copy)]
@@ -58,7 +65,7 @@ impl Aim {
     }
 
     pub(super) fn tightening(self) -> f64 {
-        TIGHTENING.powf(f64::from(self.failures))
+        TIGHTENING.powf(f64::from(self.failures)).max(TIGHTEST)
     }
 
     pub(super) fn is_careful(self) -> bool {
@@ -103,7 +110,7 @@ pub(crate) struct Run {
     pub proves: bool,
     pub failures: u32,
     /// What the last step left for the certificate.
-    dual: Option<Vec<f64>>,
+    pub dual: Option<Vec<f64>>,
 }
 
 impl Run {

@@ -7,7 +7,8 @@ use super::{
     panel::{Axis, GREY, INK, Mark, Panel, Subject},
 };
 use crate::{
-    Error, FitReport, Result,
+    classifier::report::FitReport,
+    error::{Error, Result},
     metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
     text::number,
 };

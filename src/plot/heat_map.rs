@@ -7,8 +7,11 @@ use super::{
     panel::{Axis, Cell, Mark, Panel, colour, tint},
 };
 use crate::{
-    Error, Label, Result, classifier::description::symbol, metrics::ConfusionMatrix,
-    model_selection::GridSearch, text,
+    classifier::{classes::Label, description::symbol},
+    error::{Error, Result},
+    metrics::ConfusionMatrix,
+    model_selection::GridSearch,
+    text,
 };
 
 const MAX_SIDE: usize = 200;

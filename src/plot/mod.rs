@@ -26,7 +26,7 @@ pub use self::{
     regions::decision_regions,
 };
 use crate::{
-    Result,
+    error::{Error, Result},
     files::{write_error, write_file},
     metrics::OperatingPoint,
 };
@@ -76,7 +76,7 @@ impl Figure {
     pub fn to_svg(&self) -> Result<String> {
         crate::error::require(self.columns > 0, "the number of columns", self.columns, "at least 1")?;
         if self.panels.is_empty() {
-            return Err(crate::Error::Empty { what: "plots" });
+            return Err(Error::Empty { what: "plots" });
         }
         render::svg(&self.panels, self.columns.min(self.panels.len()))
     }

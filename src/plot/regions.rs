@@ -8,7 +8,11 @@ use super::{
     Figure,
     panel::{Axis, Cell, GREY, INK, Mark, Panel, Point, colour, tint},
 };
-use crate::{AsFeatures, AsVector, Classifier, Error, Label, Result, Samples, linalg::vector::evenly_spaced};
+use crate::{
+    classifier::{Classifier, classes::Label, samples::Samples, vector::AsVector},
+    error::{Error, Result},
+    linalg::{features::AsFeatures, vector::evenly_spaced},
+};
 
 /// Points along each side of the grid on which the model is evaluated.
 const GRID: usize = 190;

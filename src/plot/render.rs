@@ -8,7 +8,7 @@ use plotters::{
 };
 
 use super::panel::{Axis, GREY, INK, Mark, Panel, Point, Series};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// plotters draws on whole units, so a pixel is several of them, and curves come out smooth.
 const UNITS: f64 = 4.0;

@@ -10,7 +10,12 @@ pub use pipeline::Pipeline;
 pub use scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows};
 
 use crate::{
-    AsFeatures, AsVector, Description, Features, Result, classifier::samples::weighted_rows, linalg::Matrix,
+    classifier::{description::Description, samples::weighted_rows, vector::AsVector},
+    error::Result,
+    linalg::{
+        Matrix,
+        features::{AsFeatures, Features},
+    },
 };
 
 /// A step that learns from training features and then maps any features, row by row.

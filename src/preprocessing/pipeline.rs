@@ -4,8 +4,19 @@ use ndarray::Array2;
 
 use super::Transformer;
 use crate::{
-    AsFeatures, Classifier, Description, Features, FitReport, Label, Result, Samples, Scores,
-    classifier::samples::Rows, error::require_length, linalg::Matrix,
+    classifier::{
+        Classifier,
+        classes::Label,
+        description::Description,
+        report::FitReport,
+        samples::{Rows, Samples},
+        scores::Scores,
+    },
+    error::{Result, require_length},
+    linalg::{
+        Matrix,
+        features::{AsFeatures, Features},
+    },
 };
 
 /// Passes features through a step and then to a model. Fitting fits both, so in cross-validation the

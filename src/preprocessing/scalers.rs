@@ -2,9 +2,10 @@
 
 use super::Transformer;
 use crate::{
-    Error, Features, Result,
-    error::require,
-    linalg::{Matrix, memory::require_room, moments::Moments, used::Narrowed, vector::largest},
+    error::{Error, Result, require},
+    linalg::{
+        Matrix, features::Features, memory::require_room, moments::Moments, used::Narrowed, vector::largest,
+    },
 };
 
 /// Maps each value to (value − offset)/scale.

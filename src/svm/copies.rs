@@ -2,15 +2,12 @@
 
 use rayon::prelude::*;
 
-use crate::{
-    Features,
-    linalg::{Row, hash::row_hash, vector::group_sums},
-};
+use crate::linalg::{Row, features::Features, hash::row_hash, vector::group_sums};
 
 /// The rows that one task hashes.
 const TASK_ROWS: usize = 1024;
 /// A β within this share of a cap, or of 0, is there but for rounding.
-const ROUNDING_SHARE: f64 = 1e-12;
+const ROUNDING_SHARE: f64 = 1e-13;
 
 fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
     row.iter().filter(|entry| entry.1 != 0.0)
@@ -63,12 +60,16 @@ impl Merged {
 
     /// Shares out each distinct row's β by filling its copies in turn, each up to its cap.
     pub(super) fn share_out(&self, mut beta: Vec<f64>, caps: &[f64]) -> Vec<f64> {
+        // The copies of a row at its bound must all be at theirs, whatever rounding leaves for a light one.
+        let reaches = |(beta, cap): (&f64, f64)| beta.abs() >= cap * (1.0 - ROUNDING_SHARE);
+        let is_full: Vec<bool> = beta.iter().zip(self.sums(caps)).map(reaches).collect();
+        let signs: Vec<f64> = beta.iter().map(|beta| beta.signum()).collect();
         let share = |(&place, &cap): (&usize, &f64)| {
-            let left = &mut beta[place];
+            let left = beta[place].abs();
             // What only rounding keeps from a cap or from 0 must not pass for a free row.
-            let taken = if left.abs() >= cap * (1.0 - ROUNDING_SHARE) { cap.copysign(*left) } else { *left };
-            *left = if (*left - taken).abs() <= ROUNDING_SHARE * taken.abs() { 0.0 } else { *left - taken };
-            taken
+            let taken = if is_full[place] || left >= cap * (1.0 - ROUNDING_SHARE) { cap } else { left };
+            beta[place] = if left - taken <= ROUNDING_SHARE * taken { 0.0 } else { left - taken };
+            signs[place] * taken
         };
         self.places.iter().zip(caps).map(share).collect()
     }

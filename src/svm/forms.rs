@@ -2,16 +2,17 @@
 
 use super::{
     copies::{Merged, first_copies},
-    kernel::{expansion::exact_sums, function::Kind, space::Space},
+    kernel::{exact::exact_sums, function::Kind, space::Space},
     linear::problem::LEAST_MARGIN,
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
-    Error, FitReport, Result,
     classifier::{
         memo::{Memo, Pair, WarmStart},
         progress::Watcher,
+        report::FitReport,
     },
+    error::{Error, Result},
     linalg::vector::{evenly_spaced, median},
 };
 
@@ -173,7 +174,7 @@ impl Binary<'_> {
     fn typical_distance(&self) -> Result<f64> {
         let rows: Vec<usize> = evenly_spaced(self.signs.len(), SAMPLE_ROWS).collect();
         let distance = |pair: &[usize]| {
-            let sums = exact_sums(&self.space.select(pair), &[1.0, -1.0], &[0, 1])?;
+            let sums = exact_sums(&self.space.select(pair), &[1.0, -1.0], &[0, 1])?.values;
             Ok((sums[0] - sums[1]).abs().sqrt())
         };
         let mut distances = rows.windows(2).map(distance).collect::<Result<Vec<f64>>>()?;

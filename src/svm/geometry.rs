@@ -2,7 +2,10 @@
 
 use ndarray::{Array1, Array2, ArrayView1};
 
-use crate::{Error, Label, Result, classifier::classes::Classes, error::require_length};
+use crate::{
+    classifier::classes::{Classes, Label},
+    error::{Error, Result, require_length},
+};
 
 pub(super) fn distances(scores: Array2<f64>, margins: &Array1<f64>) -> Result<Array2<f64>> {
     if margins.iter().any(|margin| margin.is_infinite()) {

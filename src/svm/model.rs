@@ -10,9 +10,16 @@ use super::{
     scorer::{self, Fill, Scorer},
 };
 use crate::{
-    AsFeatures, Features, Result, Scores,
-    classifier::{decomposition::Tally, scores::finite_scores},
-    linalg::{Matrix, memory::require_room},
+    classifier::{
+        decomposition::Tally,
+        scores::{Scores, finite_scores},
+    },
+    error::Result,
+    linalg::{
+        Matrix,
+        features::{AsFeatures, Features},
+        memory::require_room,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -91,7 +98,7 @@ impl Model {
         let support = self.support.as_features();
         let scorer = get_or_make(&self.scorer.scorer, || Scorer::new(&function, &support, &self.machines))?;
         let plain = || Points::Plain { x: support, columns: self.support_columns.clone() };
-        finite_scores(scorer.score((&function, &self.machines), plain, x, columns, fill)?)
+        finite_scores(scorer.score((&function, &self.machines), plain, x, columns, fill))
     }
 
     /// A column for each machine.

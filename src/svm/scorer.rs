@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     kernel::{
+        exact::linear_weights,
         expansion::{Expansion, expand},
         function::{Function, Kind},
         points::Points,
@@ -15,12 +16,13 @@ use super::{
     machine::Machine,
 };
 use crate::{
-    AsFeatures, Features, Result,
     classifier::progress::Monitor,
+    error::Result,
     linalg::{
+        features::{AsFeatures, Features},
         memory::zero_coefficients,
         packed::{Layout, Packed},
-        used::UsedColumns,
+        used::{Narrowed, UsedColumns},
     },
 };
 
@@ -78,7 +80,7 @@ impl Scorer {
             if machines.len().saturating_mul(support.ncols()) <= most {
                 return Ok(Self { used, method: Method::Weights(weights(&support, machines)?), constants });
             }
-            if !machines.iter().all(|machine| imbalance(&machine.coefficients) == 0.0) {
+            if !machines.iter().all(|machine| is_balanced(&machine.coefficients)) {
                 layout = Layout::of(&support, false);
             }
             for (constant, machine) in constants.iter_mut().zip(machines) {
@@ -97,11 +99,11 @@ impl Scorer {
         x: &Features<'_>,
         columns: usize,
         fill: Fill<'_>,
-    ) -> Result<Array2<f64>> {
+    ) -> Array2<f64> {
         let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
         let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
         let (layout, points) = match &self.method {
-            Method::Weights(weights) => return Ok(self.by_weights(weights, &x, columns, fill)),
+            Method::Weights(weights) => return self.by_weights(weights, &x, columns, fill),
             Method::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
             Method::Plain => (&function.layout(&x), plain()),
         };
@@ -178,23 +180,25 @@ impl Block for ByWeights<'_> {
     }
 }
 
-/// Σβ, or 0 if it is that but for rounding.
-fn imbalance(beta: &[f64]) -> f64 {
-    let sum: f64 = beta.iter().sum();
-    if sum.abs() > BALANCED_SHARE * beta.iter().map(|beta| beta.abs()).sum::<f64>() { sum } else { 0.0 }
+/// Whether Σβ is 0 but for rounding.
+fn is_balanced(beta: &[f64]) -> bool {
+    beta.iter().sum::<f64>().abs() <= BALANCED_SHARE * beta.iter().map(|beta| beta.abs()).sum::<f64>()
 }
 
-/// w = Σ βᵢxᵢ for each machine. It is summed over shifted rows, so that offsets do not cancel.
+/// w = Σ βᵢxᵢ for each machine.
 pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Array2<f64>> {
-    let layout = Layout::of(support, true);
     let mut all = zero_coefficients(machines.len(), support.ncols())?;
-    let mut reader = support.reader();
-    for (machine, mut weights) in machines.iter().zip(all.outer_iter_mut()) {
-        for (&row, beta) in machine.positions.iter().zip(&machine.coefficients) {
-            layout.for_each_shifted(reader.row(row), |column, value| weights[column] += beta * value);
-        }
-        let imbalance = imbalance(&machine.coefficients);
-        layout.shift.iter().for_each(|&(column, amount)| weights[column as usize] += imbalance * amount);
+    let narrowed = Narrowed::of(support);
+    let support = narrowed.features();
+    let layout = Layout::of(&support, true);
+    for (machine, mut out) in machines.iter().zip(all.outer_iter_mut()) {
+        // What rounding leaves of a Σβ of 0 must not bring in the columns' offsets.
+        let shift = if is_balanced(&machine.coefficients) { &layout.shift[..] } else { &[] };
+        let terms = machine.positions.iter().copied().zip(machine.coefficients.iter().copied());
+        narrowed
+            .columns()
+            .zip(linear_weights(&support, shift, terms))
+            .for_each(|(column, weight)| out[column] = weight);
     }
     Ok(all)
 }

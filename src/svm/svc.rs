@@ -11,12 +11,21 @@ use super::{
     training::{Options, train},
 };
 use crate::{
-    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
-        classes::Classes,
+        Classifier,
+        classes::{Classes, Label},
+        description::Description,
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
         settings::{Settings, common_settings},
+        vector::AsVector,
     },
-    linalg::Matrix,
+    error::{Error, Result},
+    linalg::{
+        Matrix,
+        features::{AsFeatures, Features},
+    },
 };
 
 /// A support vector classifier with any kernel, trained by SMO.
@@ -268,9 +277,9 @@ impl<L: Label> Classifier<L> for Svc<L> {
         self.support_indices().ok()
     }
 
-    fn describe(&self) -> crate::Description {
+    fn describe(&self) -> Description {
         let kernel = self.kernel();
-        let description = match (crate::Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
+        let description = match (Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
             (description, Some(nu)) => description.with_parameter("nu", nu),
             (description, None) => self.settings.describe(description, self.options.family()),
         };

@@ -14,16 +14,16 @@ use super::{
     subgradient,
 };
 use crate::{
-    Error, FitReport, Result,
     classifier::{
         concurrent::{run_concurrently, worker_count},
         decomposition::{Pairs, class_pairs},
         family::Family,
         progress::{Monitor, Watcher},
+        report::FitReport,
         samples::Rows,
         settings::Resolved,
     },
-    error::require,
+    error::{Error, Result, require},
     linalg::{
         packed::Layout,
         used::Narrowed,

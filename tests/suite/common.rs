@@ -79,6 +79,18 @@ pub fn overlapping(
     (x, (0..rows).map(|row| row % classes).collect())
 }
 
+/// Standard normal rows, whose class is the sign of the first column plus so much noise.
+pub fn noisy(rows: usize, width: usize, noise: f64, seed: u64) -> (Array2<f64>, Vec<usize>) {
+    let mut random = generator(seed);
+    let x = Array2::from_shape_simple_fn((rows, width), || normal(&mut random));
+    let y = x.column(0).iter().map(|first| usize::from(first + noise * normal(&mut random) > 0.0)).collect();
+    (x, y)
+}
+
+pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
 pub fn random_weights(rows: usize, seed: u64) -> Vec<f64> {
     let mut random = generator(seed);
     (0..rows).map(|_| random.random_range(0.2..3.0)).collect()

@@ -8,7 +8,7 @@ use maxmargin::{
     multiclass::{OneVsOne, OneVsRest},
     ndarray::{Array2, ArrayRef2, Axis, ShapeBuilder, s},
     prelude::*,
-    svm::{Loss, Solver},
+    svm::{Loss, Solver, Subgradient},
     threshold::Thresholded,
 };
 
@@ -132,10 +132,7 @@ impl Case<'_> {
     }
 
     fn threads_do_not_matter(&self) {
-        let on = |threads| {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-            pool.install(|| scores(&self.fitted(), &self.x))
-        };
+        let on = |threads| on_threads(threads, || scores(&self.fitted(), &self.x));
         assert_eq!(on(1), on(3));
     }
 
@@ -207,6 +204,8 @@ contract! {
     logistic_lasso(_): logistic_regression().with_l1_ratio(1.0);
     logistic_unpenalised(_): logistic_regression().with_c(f64::INFINITY).with_intercept(false);
     linear_svc(_): linear_svm();
+    linear_svc_lasso(_): linear_svm().with_loss(Loss::SquaredHinge).with_l1_ratio(1.0);
+    linear_svc_elastic_net(_): linear_svm().with_l1_ratio(0.5);
     linear_svc_dual(_): linear_svm().with_loss(Loss::SquaredHinge).with_solver(Solver::DualCoordinate);
     pipeline(_): Pipeline::new(StandardScaler::new().with_centering(false), svc());
     one_vs_rest(_): OneVsRest::new(logistic_regression());
@@ -216,6 +215,16 @@ contract! {
     grid_search(groups): GridSearch::new([0.1, 1.0, 10.0].map(|c| svc().with_c(c))).with_folds(Folds::grouped(3, groups));
     svc_nu(_): svc().with_nu(0.4);
     svc_custom(_): svc().with_kernel(Kernel::custom(|a, b| a.iter().zip(b).map(|(a, b)| (a - b).cos()).sum()));
+}
+
+/// Its iterates depend on the order of the rows, so equal problems agree only to about its tolerance.
+#[test]
+fn subgradient() {
+    let solver = Solver::Subgradient(Subgradient::stochastic());
+    check(&[2, 3], 0.1, &|_| {
+        Box::new(LinearSvc::new().with_c(0.1).with_solver(solver.clone()).with_tolerance(1e-3))
+    });
+    check(&[2, 3], 0.1, &|_| Box::new(Svc::new().with_solver(solver.clone()).with_tolerance(1e-3)));
 }
 
 #[test]

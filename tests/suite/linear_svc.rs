@@ -249,6 +249,25 @@ fn precomputed_and_custom_kernels_match_the_built_in_one() {
     assert_fails(scores_with(Kernel::precomputed(), &gram), "entries (9, 5) and (5, 9) differ");
 }
 
+/// Shapes that split the sums, the Gram matrix and the sparse products among threads.
+#[test]
+fn large_shapes_give_the_same_bits_on_any_number_of_threads() {
+    for (rows, width, density) in [(30_000, 4, 1.0), (1000, 230, 1.0), (400, 2500, 0.02)] {
+        let (x, y) = overlapping(rows, width, 3, density, 0);
+        for (loss, ratio) in [(Loss::Hinge, 0.0), (Loss::SquaredHinge, 0.0), (Loss::SquaredHinge, 1.0)] {
+            let model = || LinearSvc::new().with_c(0.1).with_loss(loss).with_l1_ratio(ratio);
+            let fit =
+                || if density < 1.0 { fitted(model(), sparse(&x), &y) } else { fitted(model(), &x, &y) };
+            let [one, three] = [1, 3].map(|threads| on_threads(threads, fit));
+            assert_close(
+                one.coefficients().unwrap(),
+                three.coefficients().unwrap(),
+                if LAPACK { 1e-2 } else { 0.0 },
+            );
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(cases(30))]
 

@@ -235,7 +235,7 @@ fn large_shapes_are_optimal_on_any_number_of_threads() {
                 let model = LogisticRegression::new().with_l1_ratio(ratio).with_tolerance(1e-11);
                 let fit =
                     || if density < 1.0 { fitted(model, sparse(&x), &y) } else { fitted(model, &x, &y) };
-                rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(fit)
+                on_threads(threads, fit)
             });
             assert!(violation(&one, &x, &y, 1.0) < 1e-3, "{rows} × {width}, {ratio}");
             assert_close(

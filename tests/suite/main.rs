@@ -4,8 +4,10 @@ mod common;
 mod contract;
 #[cfg(feature = "io")]
 mod csv;
+mod dirty_data;
 #[cfg(feature = "io")]
 mod foreign;
+mod imports;
 mod linear_svc;
 mod logistic;
 mod metrics;

@@ -12,7 +12,10 @@ use super::{
     schema::Encoding,
     sheet::{MAX_CSV_COLUMNS, Record, Sheet},
 };
-use crate::{Error, Result, error::require, io::lines::quoted};
+use crate::{
+    error::{Error, Result, require},
+    io::lines::quoted,
+};
 
 const MAX_CATEGORIES: usize = 1000;
 /// The most values in a table: 16 GB of them.

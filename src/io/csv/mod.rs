@@ -9,7 +9,7 @@ mod table;
 use std::{io::Read, path::Path};
 
 pub use self::{schema::CsvSchema, table::Table};
-use crate::{Result, files::read_file};
+use crate::{error::Result, files::read_file};
 
 /// A column, by its name in the header or by its position from 0.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::{CsvColumn, CsvReader, Locator, numbers::is_number};
 use crate::{
-    Error, Result,
+    error::{Error, Result},
     files::read_error,
     io::lines::{MAX_LINE_BYTES, quoted},
 };

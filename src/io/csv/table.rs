@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::CsvSchema;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The features and labels of a CSV file.
 #[derive(Clone, Debug)]

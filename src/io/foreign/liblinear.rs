@@ -9,8 +9,11 @@ use ndarray::{Array1, Array2, s};
 
 use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
 use crate::{
-    Classifier, Label, Result,
-    classifier::classes::MAX_CLASSES,
+    classifier::{
+        Classifier,
+        classes::{Label, MAX_CLASSES},
+    },
+    error::Result,
     files::{read_file, write_buffered, write_file},
     io::lines::Lines,
     linalg::MAX_COLUMNS,

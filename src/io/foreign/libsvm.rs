@@ -12,15 +12,16 @@ use ndarray::Array2;
 
 use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
 use crate::{
-    AsFeatures, Classifier, Error, Label, Result,
     classifier::{
+        Classifier,
+        classes::Label,
         decomposition::{MAX_PAIRED_CLASSES, class_pairs},
         samples::rows_by_class,
     },
-    error::require,
+    error::{Error, Result, require},
     files::{read_file, write_buffered, write_file},
     io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
-    linalg::{CsrMatrix, MAX_COLUMNS},
+    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
     svm::{Kernel, Machine, Svc, kernel::function::Kind, model::Model, svc::Fitted},
 };
 

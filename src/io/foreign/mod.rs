@@ -9,7 +9,10 @@ pub(super) mod libsvm;
 use std::io::Read;
 
 use super::lines::{Lines, label_number, number, quoted, words};
-use crate::{Error, Label, Result, classifier::classes::Classes};
+use crate::{
+    classifier::classes::{Classes, Label},
+    error::{Error, Result},
+};
 
 struct Header {
     /// The keyword, line and values of each entry.

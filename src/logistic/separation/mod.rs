@@ -10,8 +10,8 @@ mod program;
 use self::margins::Margins;
 use super::loss::LogLoss;
 use crate::{
-    Error, Result,
     classifier::progress::Watcher,
+    error::{Error, Result},
     linalg::vector::largest,
     optimize::{Aim, Goal, Loss, Newton, NewtonSystem, Objective, Point, Run},
 };

@@ -8,7 +8,7 @@ use std::time::Duration;
 use microlp::{ComparisonOp, OptimizationDirection, Problem, SolveOutcome, Variable};
 
 use super::margins::{Margin, Margins};
-use crate::{Result, optimize::Loss};
+use crate::{error::Result, optimize::Loss};
 
 /// The rounds of adding constraints, after which the program counts as unsolved.
 const MAX_ROUNDS: usize = 200;
@@ -122,8 +122,8 @@ impl<'a> Program<'a> {
 mod tests {
     use super::*;
     use crate::{
-        AsFeatures,
         classifier::progress::Monitor,
+        linalg::features::AsFeatures,
         logistic::loss::LogLoss,
         optimize::{Design, OffsetLimit},
     };

@@ -25,7 +25,7 @@ use super::{
     point::{Objective, Point},
     run::{Aim, Method, Step},
 };
-use crate::Result;
+use crate::error::Result;
 
 /// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
 /// sweeps that it saves.

@@ -5,7 +5,7 @@
 
 use super::{columns::Columns, working_set::WorkingSet};
 use crate::{
-    Result,
+    error::Result,
     linalg::vector::{add_scaled, dot},
     optimize::{design::Design, gram::Precision, point::Point},
 };

@@ -1,4 +1,4 @@
-//! Sums Σⱼ βⱼ K(xⱼ, x) in `f64`: a model's scores, and the certificate's exact rows.
+//! Sums Σⱼ βⱼ K(xⱼ, x) in `f64`: a model's scores.
 //!
 //! The machines of a model share their support vectors, so each kernel value is computed once and then
 //! used by every sum that has it.
@@ -11,14 +11,10 @@ use super::{
     space::Space,
     tile::{BATCH, Tile},
 };
-use crate::{
-    Result,
-    classifier::progress::Work,
-    linalg::{
-        aligned::Aligned,
-        simd::dispatch,
-        strip::{add_lines, strip_width},
-    },
+use crate::linalg::{
+    aligned::Aligned,
+    simd::dispatch,
+    strip::{add_lines, strip_width},
 };
 
 /// With more sums than this, their running totals would not stay in the cache, and most would have no term
@@ -26,8 +22,6 @@ use crate::{
 const MAX_RUNNING_SUMS: usize = 400;
 /// A task has at least one strip, and about this many sources for all its strips.
 const TASK_SOURCES: usize = 64;
-/// The stored values of the support vectors that the certificate packs at a time.
-const SLICE_VALUES: usize = 1 << 20;
 
 /// One sum: the ascending positions of its points, and their coefficients.
 pub(crate) type Sum<'a> = (&'a [usize], &'a [f64]);
@@ -110,10 +104,9 @@ pub(crate) fn expand(
     sums: &[Sum<'_>],
     columns: usize,
     fill: &(dyn Fn(&mut Expansion<'_>, &mut [f64]) + Sync),
-) -> Result<Array2<f64>> {
+) -> Array2<f64> {
     let width = strip_width::<f64>();
     let count = sums.iter().filter_map(|sum| sum.0.last()).max().map_or(0, |last| last + 1);
-    targets.monitor.count(Work::KernelValues, targets.len().saturating_mul(count));
     let indices: Vec<usize> = (0..count.max(width)).collect();
     let new_expansion = || Expansion {
         points,
@@ -127,29 +120,10 @@ pub(crate) fn expand(
     let mut values = vec![0.0; targets.len() * columns];
     let strips =
         values.par_chunks_mut(width * columns).enumerate().with_min_len(1 + TASK_SOURCES / (count + 1));
-    strips.try_for_each_init(new_expansion, |expansion, (strip, out)| {
+    strips.for_each_init(new_expansion, |expansion, (strip, out)| {
         let rows: Vec<usize> = (strip * width..).take(out.len() / columns).collect();
         expansion.targets = targets.select(&rows);
         fill(expansion, out);
-        targets.monitor.poll()
-    })?;
-    Ok(Array2::from_shape_vec((targets.len(), columns), values).expect("the length is rows × columns"))
-}
-
-/// Σⱼ βⱼ K(xⱼ, x) for some rows of `space`, with only a slice of the support packed at a time.
-pub(crate) fn exact_sums(space: &Space<'_>, beta: &[f64], rows: &[usize]) -> Result<Vec<f64>> {
-    let support: Vec<usize> = (0..beta.len()).filter(|&row| beta[row] != 0.0).collect();
-    let targets = space.select(rows);
-    let slice_rows = (SLICE_VALUES / (space.x.stored() / space.len() + 1)).max(BATCH);
-    let mut totals = vec![0.0; rows.len()];
-    for support in support.chunks(slice_rows) {
-        let (positions, factors): (Vec<_>, Vec<_>) = support.iter().map(|&row| beta[row]).enumerate().unzip();
-        let points = space.select(support).points();
-        let copy = |expansion: &mut Expansion<'_>, out: &mut [f64]| {
-            expansion.for_each(|_, sums| out.copy_from_slice(sums))
-        };
-        let sums = expand(&targets, &points, &[(&positions, &factors)], 1, &copy)?;
-        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-    }
-    Ok(totals)
+    });
+    Array2::from_shape_vec((targets.len(), columns), values).expect("the length is rows × columns")
 }

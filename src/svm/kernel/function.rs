@@ -3,9 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    Features,
     classifier::family::{Family, Setting},
-    linalg::packed::Layout,
+    linalg::{features::Features, packed::Layout},
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use super::{
     points::{CANCELLATION_LIMIT, Points},
 };
 use crate::{
-    Error, Result,
+    error::{Error, Result},
     linalg::{packed::Packed, simd::Real, strip::product_roundings, vector::largest},
 };
 
@@ -113,7 +113,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        AsFeatures, classifier::progress::Monitor, linalg::simd::on_every_isa, random::generator,
+        classifier::progress::Monitor,
+        linalg::{features::AsFeatures, simd::on_every_isa},
+        random::generator,
         svm::kernel::matrix::KernelMatrix,
     };
 

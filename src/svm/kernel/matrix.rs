@@ -15,8 +15,8 @@ use super::{
     tile::Tile,
 };
 use crate::{
-    Result,
     classifier::progress::{Monitor, Work},
+    error::Result,
     linalg::{cycles, simd::Real, strip::strip_width},
     sync::lock,
 };

@@ -1,5 +1,6 @@
 //! Kernels as users state them.
 
+pub(super) mod exact;
 pub(super) mod expansion;
 pub(crate) mod function;
 pub(super) mod magnitudes;
@@ -15,10 +16,9 @@ use std::{fmt, sync::Arc};
 
 use self::function::{Closure, Function, Kind};
 use crate::{
-    Error, Features, Result,
     classifier::family::Family,
-    error::{require, require_positive},
-    linalg::moments::Moments,
+    error::{Error, Result, require, require_positive},
+    linalg::{features::Features, moments::Moments},
     text::number,
 };
 

@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 
 use super::function::{Function, Kind};
-use crate::{
-    Features,
-    linalg::{
-        cycles,
-        packed::Packed,
-        simd::Real,
-        strip::{NARROW, computed_lanes},
-        vector::largest,
-    },
+use crate::linalg::{
+    cycles,
+    features::Features,
+    packed::Packed,
+    simd::Real,
+    strip::{NARROW, computed_lanes},
+    vector::largest,
 };
 
 /// The γ‖x‖² past which ‖a‖² + ‖b‖² − 2a·b loses too many digits, in either precision.

@@ -6,8 +6,8 @@ use super::{
     tile::{BATCH, Tile},
 };
 use crate::{
-    Result,
     classifier::progress::Monitor,
+    error::Result,
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},

@@ -14,13 +14,13 @@ use super::{
     points::Points,
 };
 use crate::{
-    Features, Result,
     classifier::{
         memo::{KernelTable, TableStore},
         progress::Monitor,
         samples::Rows,
     },
-    linalg::{cycles, packed::Packed, used::Narrowed},
+    error::Result,
+    linalg::{cycles, features::Features, packed::Packed, used::Narrowed},
 };
 
 /// A table pays if computing a value costs this many times as much as picking it out of a row.

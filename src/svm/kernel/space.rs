@@ -6,9 +6,10 @@ use super::{
     function::Function, magnitudes::Magnitudes, matrix::KernelMatrix, points::Points, shared::Shared,
 };
 use crate::{
-    Features, Result,
     classifier::progress::Monitor,
+    error::Result,
     linalg::{
+        features::Features,
         packed::{Layout, Packed},
         simd::Real,
     },

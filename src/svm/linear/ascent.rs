@@ -7,8 +7,11 @@ use rand::seq::SliceRandom;
 
 use super::problem::{Solution, TwoClass};
 use crate::{
-    Error, Result, StopReason,
-    classifier::progress::{Watcher, Work},
+    classifier::{
+        progress::{Watcher, Work},
+        report::StopReason,
+    },
+    error::{Error, Result},
     linalg::{
         simd::{dispatch, prefetch},
         vector::dot_with,

@@ -6,9 +6,8 @@
 
 use super::problem::{Solution, TwoClass};
 use crate::{
-    Error, Result, StopReason,
-    classifier::progress::Watcher,
-    error::require,
+    classifier::{progress::Watcher, report::StopReason},
+    error::{Error, Result, require},
     linalg::vector::dot,
     optimize::{ExactLoss, Gap},
     text::number,

@@ -9,8 +9,8 @@ use super::{
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
-    Error, Result,
     classifier::progress::Watcher,
+    error::{Error, Result},
     linalg::vector::dot,
     optimize::{Gap, Goal, Run, balance_signs},
 };

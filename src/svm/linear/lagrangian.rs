@@ -10,8 +10,8 @@ use super::{
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
-    Result,
     classifier::progress::Watcher,
+    error::Result,
     linalg::vector::evenly_spaced,
     optimize::{DualPoint, Ending, Gap, Goal, Point, Run},
     svm::hinge::Loss,
@@ -21,6 +21,12 @@ use crate::{
 /// this factor, up to a limit beyond which the Newton system is mostly rounding.
 const GROWTH: f64 = 3.0;
 const MAX_SIGMA: f64 = 4e7;
+/// The σ of the squared hinge.
+const SQUARED_SIGMA: f64 = 2.0;
+/// With a loss below this share of the penalty, σ is divided by the square of the second number. The squared
+/// hinge then takes it back by that number at a time.
+const STIFF_LOSS_SHARE: f64 = 0.02;
+const SOFTENING: f64 = 10.0;
 /// Rounds after which the gap is not going to close.
 const MAX_ROUNDS: usize = 80;
 /// The tolerance of the first round. Each later one is this share of the last, and at most the second
@@ -64,16 +70,51 @@ fn squared_hinge(
     goal: Goal,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
-    let smoothed = Smoothed::new(problem, 2.0, f64::INFINITY);
-    let objective = smoothed.objective();
+    let mut smoothed = Smoothed::new(problem, SQUARED_SIGMA, f64::INFINITY);
     let mut inner = Inner::new(problem);
-    let method = inner.method_for(&smoothed);
-    let mut run = Run::new(&objective, theta);
+    let mut run = Run::new(&smoothed.objective(), theta);
     run.proves = true;
-    let ending = run.approach(method, &objective, goal, watcher)?;
+    let mut ending = first_round(&mut run, &mut inner, &mut smoothed, goal, watcher)?;
+    while smoothed.sigma < SQUARED_SIGMA {
+        smoothed.sigma = (SOFTENING * smoothed.sigma).min(SQUARED_SIGMA);
+        smoothed.objective().refresh(&mut run.point);
+        run.proves = smoothed.sigma == SQUARED_SIGMA;
+        let goal = Goal { tolerance: if run.proves { goal.tolerance } else { FIRST_TOLERANCE }, ..goal };
+        ending = run.approach(inner.method_for(&smoothed), &smoothed.objective(), goal, watcher)?;
+    }
+    let objective = smoothed.objective();
+    let method = inner.method_for(&smoothed);
     let report = run.prove(ending, method, (&objective, &problem.certificate()), goal, watcher)?;
     let report = report.with_objective_history(Vec::new());
     Ok(Solution { alpha: multipliers(&run.point), theta: run.point.theta, report })
+}
+
+/// Approaches the minimum of the smoothed loss, which it softens where that is too stiff.
+fn first_round(
+    run: &mut Run,
+    inner: &mut Inner,
+    smoothed: &mut Smoothed<'_>,
+    goal: Goal,
+    watcher: &mut Watcher<'_>,
+) -> Result<Ending> {
+    loop {
+        let part = Goal { max_iterations: goal.max_iterations.min(run.steps() + LEAST_STEPS), ..goal };
+        let ending = run.approach(inner.method_for(smoothed), &smoothed.objective(), part, watcher)?;
+        if ending != Ending::OutOfSteps || run.steps() >= goal.max_iterations {
+            return Ok(ending);
+        }
+        soften(smoothed, run);
+    }
+}
+
+/// Where C is large and the classes are separable, the loss is a wall around the feasible θ, and every step
+/// ends at the next row that it meets. The sign of that is a loss that is nothing beside the penalty.
+fn soften(smoothed: &mut Smoothed<'_>, run: &mut Run) {
+    let penalty = smoothed.problem.penalty.value(&run.point.theta[1..]);
+    if run.point.loss < STIFF_LOSS_SHARE * penalty {
+        smoothed.sigma /= SOFTENING * SOFTENING;
+        smoothed.objective().refresh(&mut run.point);
+    }
 }
 
 /// The best θ so far.
@@ -138,6 +179,8 @@ impl<'a> Lagrangian<'a> {
             self.best_dual = Some(dual);
             if ending != Ending::OutOfSteps {
                 self.next_round(alpha, gap.relative());
+            } else if self.round == 0 {
+                soften(&mut self.smoothed, &mut self.run);
             }
         }
     }
@@ -181,6 +224,7 @@ impl<'a> Lagrangian<'a> {
         if !polishes || self.run.failures > 0 {
             duals.push(self.problem.dual_point(alpha));
         }
+        duals.extend(self.run.dual.take().map(|slopes| self.problem.certificate().dual_point(slopes)));
         let better = |best: DualPoint, dual: DualPoint| if best.bound > dual.bound { best } else { dual };
         duals.into_iter().reduce(better).expect("α gives a point, polished or not")
     }
@@ -201,6 +245,8 @@ impl<'a> Lagrangian<'a> {
     fn next_round(&mut self, alpha: Vec<f64>, gap: f64) {
         self.round += 1;
         if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_SHARE * self.last_gap {
+            // The rounding of a score, times σ, spoils the slopes. Those that a step predicts are free of it.
+            self.run.proves = true;
             self.run.failures += 1;
         }
         self.last_gap = gap;

@@ -4,7 +4,8 @@
 //! objective is −Σ loss*(αᵢ) − penalty*(v).
 
 use crate::{
-    FitReport, Result,
+    classifier::report::FitReport,
+    error::Result,
     linalg::parts::sum_rows,
     optimize::{Certificate, Design, DualPoint, ExactLoss, Gap, Penalty},
     svm::hinge::Loss,

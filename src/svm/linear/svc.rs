@@ -6,12 +6,19 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::training::{Options, train};
 use crate::{
-    AsFeatures, AsVector, Classifier, Error, Features, FitReport, Label, Result, Samples, Scores,
     classifier::{
-        classes::Classes,
+        Classifier,
+        classes::{Classes, Label},
         decomposition::against_rest,
+        description::Description,
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
         settings::{Settings, common_settings},
+        vector::AsVector,
     },
+    error::{Error, Result},
+    linalg::features::{AsFeatures, Features},
     optimize::{LinearModel, linear_settings},
     svm::{Loss, Solver, geometry, subgradient::stream::Stream},
 };
@@ -308,9 +315,9 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         self.support_indices().ok()
     }
 
-    fn describe(&self) -> crate::Description {
+    fn describe(&self) -> Description {
         let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
-        let description = match (crate::Description::new(name), self.error_budget()) {
+        let description = match (Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
             (description, None) => self.settings.describe(description, Some(self.options.family())),
         };

@@ -12,16 +12,16 @@ use super::{
     problem::{Solution, TwoClass},
 };
 use crate::{
-    Error, FitReport, Result,
     classifier::{
         decomposition::against_rest,
         family::{Family, Setting},
         memo::WarmStart,
         progress::{Monitor, Watcher},
+        report::FitReport,
         samples::Rows,
         settings::Resolved,
     },
-    error::require,
+    error::{Error, Result, require},
     linalg::{memory::require_room, used::Narrowed},
     optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
     svm::{hinge::Loss, solver::Solver, subgradient},
@@ -29,9 +29,9 @@ use crate::{
 };
 
 /// The sweeps after which a problem that is slow in the dual goes to Newton's method: for `Auto`, and
-/// where the user has asked for coordinate ascent.
+/// where the user has asked for coordinate ascent. LIBLINEAR gives up at the second.
 const PATIENCE: usize = 500;
-const PATIENCE_ON_REQUEST: usize = 10_000;
+const PATIENCE_ON_REQUEST: usize = 1000;
 /// The cap on Newton steps. Fits that converge need a fraction of it.
 const MAX_NEWTON_STEPS: usize = 2000;
 

@@ -13,7 +13,7 @@ use super::{
     state::{State, Violation, masks},
 };
 use crate::{
-    Result,
+    error::Result,
     linalg::{
         aligned::Aligned,
         cycles,

@@ -11,7 +11,7 @@
 //!    mean square. Different values round independently, so their sum errs by the 2-norm of Δβ times that.
 //!    One part is common to the whole row, the rounding of its own norm, and that scales the sum itself.
 //! 2. By the additions, which are in `f64`. None of their partial sums exceeds the 1-norm of all the steps
-//!    that β has taken, times the bound on the kernel.
+//!    that β has taken, times the bound on the kernel. A recomputed row has none of this error.
 //!
 //! The allowance is [`SAFETY`] times the total. Only equal rows would round alike, and those are merged
 //! first. As a check on this argument, some rows are always recomputed, and if any row is found to have
@@ -22,9 +22,10 @@ use super::{
     state::{Extremes, State},
 };
 use crate::{
-    Result, StopReason,
+    classifier::report::StopReason,
+    error::Result,
     linalg::{simd::Real, vector::evenly_spaced},
-    svm::kernel::{expansion::exact_sums, magnitudes::Magnitudes, space::Space},
+    svm::kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
 };
 
 /// An allowance over the root mean square of the error that it bounds. A sum of independent, bounded errors
@@ -32,10 +33,8 @@ use crate::{
 pub(super) const SAFETY: f64 = 10.0;
 /// The support vectors that are recomputed in any case.
 const SENTINELS: usize = 32;
-/// Where the gap is this many times the tolerance as it stands, no row is worth recomputing.
-const HOPELESS: f64 = 4.0;
 
-/// All the steps that β has taken, its start included.
+/// The steps that β has taken since it was last examined, its start included.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Travel {
     /// Σ |step| · root.
@@ -51,10 +50,10 @@ impl Travel {
         }
     }
 
-    /// The error of the additions for a row with this root and this p. Partial sums grow steadily at worst,
-    /// and to half the length, as the steps of each sign balance.
-    fn error(self, root: f64, linear: f64) -> f64 {
-        f64::ROUNDING * (root * self.length / 2.0 + linear.abs()) * (self.steps as f64 / 3.0 + 1.0).sqrt()
+    /// The error of the additions for a row with this root, and a p and a gradient of this size. Partial sums
+    /// grow steadily at worst, and to half the length, as the steps of each sign balance.
+    fn error(self, root: f64, size: f64) -> f64 {
+        f64::ROUNDING * (root * self.length / 2.0 + size) * (self.steps as f64 / 3.0 + 1.0).sqrt()
     }
 }
 
@@ -78,6 +77,8 @@ pub(super) struct Certificate<'a> {
     beta: Vec<f64>,
     sums: Vec<f64>,
     is_sound: bool,
+    /// Whether the solver is far from done and cannot go on, so that no violator is worth recomputing.
+    is_cut_short: bool,
 }
 
 impl<'a> Certificate<'a> {
@@ -92,11 +93,27 @@ impl<'a> Certificate<'a> {
         let zeros = || vec![0.0; state.len()];
         let beta = if known.is_some() { state.beta.clone() } else { zeros() };
         let (sums, allowances) = known.cloned().unwrap_or_else(|| (zeros(), zeros()));
-        Self { space, magnitudes, rounding: T::ROUNDING, tolerance, allowances, beta, sums, is_sound: true }
+        Self {
+            space,
+            magnitudes,
+            rounding: T::ROUNDING,
+            tolerance,
+            allowances,
+            beta,
+            sums,
+            is_sound: true,
+            is_cut_short: false,
+        }
     }
 
     /// Corrects the gradient wherever its error matters. No row may be shrunk.
-    pub(super) fn examine(&mut self, state: &mut State<'_>, travel: Travel) -> Result<Verdict> {
+    pub(super) fn examine(
+        &mut self,
+        state: &mut State<'_>,
+        travel: Travel,
+        is_cut_short: bool,
+    ) -> Result<Verdict> {
+        self.is_cut_short = is_cut_short;
         self.add_errors(state, travel);
         let mut is_exact = vec![false; state.len()];
         let mut suspects = self.suspects(state, &is_exact);
@@ -169,7 +186,7 @@ impl<'a> Certificate<'a> {
     ) -> f64 {
         let root = self.magnitudes.roots[row];
         let of_values = rounding * self.magnitudes.roundings[row] * (root * norm).hypot(sum);
-        SAFETY * (of_values + travel.error(root, state.program.linear[row]))
+        SAFETY * (of_values + travel.error(root, state.program.linear[row].abs() + state.gradient[row].abs()))
     }
 
     /// Adds what the solver's steps since the last time may have cost.
@@ -187,25 +204,22 @@ impl<'a> Certificate<'a> {
         let violation = state.violation(0..state.len());
         let levels = violation.levels();
         let limit = self.tolerance * violation.unit;
-        let matters = violation.gap <= HOPELESS * limit || is_exact.contains(&true);
         // The objective is about Σ|β| in this unit, and the errors of the support vectors add independently.
-        let (count, mass) =
-            state.support().fold((0.0, 0.0), |(count, mass), (_, beta)| (count + 1.0, mass + beta.abs()));
-        let objective_limit = limit * mass / f64::sqrt(count);
+        let mass: f64 = state.support().map(|(_, beta)| beta.abs()).sum();
+        let objective_limit = limit * mass / (state.support().count() as f64).sqrt();
         let is_suspect = |&row: &usize| {
             let allowance = self.allowances[row];
-            let may_violate = matters && state.excess(row, levels) + allowance > limit / 2.0;
+            let may_violate = !self.is_cut_short && state.excess(row, levels) + allowance > limit / 2.0;
             !is_exact[row] && (may_violate || state.beta[row].abs() * allowance > objective_limit)
         };
         (0..state.len()).filter(is_suspect).collect()
     }
 
     fn recompute(&mut self, state: &mut State<'_>, rows: &[usize]) -> Result<()> {
-        let norm = self.norm(state.support());
-        let mut travel = Travel::default();
-        travel.add(state.support(), &self.magnitudes.roots);
-        for (&row, sum) in rows.iter().zip(exact_sums(self.space, &state.beta, rows)?) {
-            let allowance = self.allowance(state, row, f64::ROUNDING, [norm, sum], travel);
+        let exact = exact_sums(self.space, &state.beta, rows)?;
+        let norm = exact.weight_norm.unwrap_or_else(|| self.norm(state.support()));
+        for (&row, sum) in rows.iter().zip(exact.values) {
+            let allowance = self.allowance(state, row, f64::ROUNDING, [norm, sum], Travel::default());
             let is_explained = (sum - state.sum(row)).abs() <= self.allowances[row] + allowance;
             // In `f64` there is nothing better to turn to, and the new value stands.
             self.is_sound &= is_explained || self.rounding == f64::ROUNDING;
@@ -223,8 +237,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        AsFeatures,
         classifier::progress::{Monitor, Work},
+        linalg::features::AsFeatures,
         random::generator,
         svm::{
             kernel::{
@@ -257,7 +271,8 @@ mod tests {
         let all: Vec<usize> = (0..ROWS).collect();
         let (matrix, magnitudes) = space.matrix::<f32>().unwrap();
         let rounded = matrix.sum(&all, Terms::computed(beta.iter().copied().enumerate())).unwrap();
-        let linear = if is_optimal { exact_sums(&space, &beta, &all).unwrap() } else { rounded.clone() };
+        let linear =
+            if is_optimal { exact_sums(&space, &beta, &all).unwrap().values } else { rounded.clone() };
         let bounds = vec![(-9.0, 9.0); ROWS];
         let program =
             Program { linear, bounds, groups: vec![0; ROWS], unit: Unit::One, least_squared_norm: None };
@@ -266,7 +281,7 @@ mod tests {
         let mut certificate = Certificate::new::<f32>(&space, &magnitudes, &state, None, TOLERANCE);
         state.gradient = program.linear.iter().zip(rounded).map(|(p, sum)| p - sum + spoil).collect();
         let before = monitor.counted(Work::KernelValues);
-        let verdict = certificate.examine(&mut state, Travel::default()).unwrap();
+        let verdict = certificate.examine(&mut state, Travel::default(), false).unwrap();
         let recomputed = (monitor.counted(Work::KernelValues) - before) / ROWS;
         (verdict, certificate.into_solution(&state, StopReason::Stalled), recomputed)
     }

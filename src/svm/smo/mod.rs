@@ -28,8 +28,8 @@ use self::{
 };
 use super::kernel::space::Space;
 use crate::{
-    Result, StopReason,
-    classifier::{memo::WarmStart, progress::Watcher},
+    classifier::{memo::WarmStart, progress::Watcher, report::StopReason},
+    error::Result,
     linalg::simd::Real,
 };
 
@@ -78,9 +78,10 @@ fn solve_in<T: Real>(
         if T::SINGLE && ending == Ending::Stalled {
             return Ok(None);
         }
-        let verdict = certificate.examine(state, rounds.travel())?;
+        let travel = rounds.take_travel(state);
+        let verdict = certificate.examine(state, travel, ending == Ending::OutOfSteps)?;
         failures += 1;
-        let is_spent = failures == MAX_FAILURES || ending == Ending::Stalled || verdict == Verdict::Unsound;
+        let is_spent = failures == MAX_FAILURES || verdict == Verdict::Unsound;
         let otherwise = match verdict {
             Verdict::Proven => StopReason::Stalled,
             _ if ending == Ending::OutOfSteps => StopReason::IterationLimit,

@@ -1,6 +1,6 @@
 //! What goes into the solver, and what comes out. It is plain data, and knows of no form of SVM.
 
-use crate::StopReason;
+use crate::classifier::report::StopReason;
 
 /// The most groups. β is traded only between rows of one group.
 pub(crate) const GROUPS: usize = 2;

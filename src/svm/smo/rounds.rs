@@ -11,8 +11,8 @@ use super::{
     working_set::Selector,
 };
 use crate::{
-    Result,
     classifier::progress::Watcher,
+    error::Result,
     linalg::{cycles, simd::Real},
     svm::kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
 };
@@ -30,6 +30,9 @@ const TIGHTENING: f64 = 0.6;
 /// `f32` is given up once its error is this share of both the gap and the unit. Until then the certificate
 /// can correct it.
 const SINGLE_NOISE_SHARE: f64 = 0.05;
+/// It is also given up if an exact step ends on a downward slope of this share of its first. The two kernels
+/// would then undo each other's work.
+const MAX_OVERSHOOT: f64 = 0.5;
 /// A gap below so many times the error of its two rows cannot be closed: in `f32`, where the solver is
 /// consistent with itself, and in `f64`.
 const SINGLE_FLOOR: f64 = 1e-3;
@@ -81,13 +84,17 @@ pub(super) struct Rounds<'a, T: Real> {
     updates: Updates<'a, T>,
     exact_steps: ExactSteps<'a>,
     block_size: usize,
-    /// Σ (βⱼ · rootⱼ)², from which the error of a gradient is estimated.
-    beta_square: f64,
+    /// β as the certificate last saw it, or 0.
+    examined: Vec<f64>,
+    /// Σ (Δβⱼ · rootⱼ)² since then, from which the error of a gradient is estimated.
+    change_square: f64,
     /// A root times its roundings that most rows are below.
     usual_error_scale: f64,
     /// βᵀKβ.
     squared_norm: f64,
     travel: Travel,
+    /// Whether the `f32` kernel has contradicted an exact step, which is taken in `f64`.
+    disagrees: bool,
 }
 
 impl<'a, T: Real> Rounds<'a, T> {
@@ -120,17 +127,22 @@ impl<'a, T: Real> Rounds<'a, T> {
             updates: Updates::new(matrix, state, sums, limits.cache_bytes)?,
             exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
             block_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
-            beta_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
+            examined: vec![0.0; rows],
+            change_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
             usual_error_scale: *scales
                 .select_nth_unstable_by((SPARED_SHARE * rows as f64) as usize, f64::total_cmp)
                 .1,
             squared_norm: state.squared_norm(),
             travel,
+            disagrees: false,
         })
     }
 
-    pub(super) fn travel(&self) -> Travel {
-        self.travel
+    /// The steps since the last call. Errors are reckoned from here on, as the certificate corrects the earlier ones.
+    pub(super) fn take_travel(&mut self, state: &State<'_>) -> Travel {
+        self.examined.clone_from(&state.beta);
+        self.change_square = 0.0;
+        std::mem::take(&mut self.travel)
     }
 
     /// Iterates until the gradient, as computed, meets the aim. No row is shrunk afterwards.
@@ -168,7 +180,7 @@ impl<'a, T: Real> Rounds<'a, T> {
 
     /// The error of a gradient, in the root mean square, for a row with this scale.
     fn noise(&self, scale: f64) -> f64 {
-        T::ROUNDING * scale * self.beta_square.max(0.0).sqrt()
+        T::ROUNDING * scale * self.change_square.max(0.0).sqrt()
     }
 
     /// The gap at which to ask the certificate.
@@ -183,7 +195,10 @@ impl<'a, T: Real> Rounds<'a, T> {
     fn ending(&self, state: &State<'_>, violation: &Violation, aim: f64) -> Option<Ending> {
         let Magnitudes { roots, roundings, .. } = self.magnitudes;
         let pair_noise = self.noise(violation.pair().map(|row| roots[row] * roundings[row]).iter().sum());
-        let is_lost = violation.gap <= pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
+        // The last digit of a β moves its own gradient by this much.
+        let grain = |row: usize| f64::EPSILON * state.beta[row].abs() * roots[row] * roots[row];
+        let floor = pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
+        let is_lost = violation.gap <= floor.max(violation.pair().map(grain).iter().sum());
         let is_too_rough = T::SINGLE
             && self.noise(self.usual_error_scale) > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
         let is_too_short = state.program.least_squared_norm.is_some_and(|least| self.squared_norm < least);
@@ -192,7 +207,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         } else if state.iterations >= self.max_iterations {
             Some(Ending::OutOfSteps)
         } else {
-            (is_lost || is_too_rough || is_too_short).then_some(Ending::Stalled)
+            (is_lost || is_too_rough || is_too_short || self.disagrees).then_some(Ending::Stalled)
         }
     }
 
@@ -241,7 +256,12 @@ impl<'a, T: Real> Rounds<'a, T> {
         let targets = self.exact_steps.take_if_due(state, self.updates.active(), is_stuck)?;
         if !targets.is_empty() {
             state.iterations += 1;
+            let steps = steps_to(state, &targets);
+            let slope =
+                |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.gradient[row]).sum::<f64>();
+            let first_slope = slope(state);
             self.move_to(state, &targets, violation, false)?;
+            self.disagrees = T::SINGLE && slope(state) < -MAX_OVERSHOOT * first_slope;
         }
         Ok(!targets.is_empty())
     }
@@ -256,8 +276,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         from_block: bool,
     ) -> Result<()> {
         let roots = &self.magnitudes.roots;
-        let steps: Vec<(usize, f64)> =
-            targets.iter().map(|&(row, beta)| (row, beta - state.beta[row])).collect();
+        let steps = steps_to(state, targets);
         let along_steps =
             |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.sum(row)).sum::<f64>();
         let before = along_steps(state);
@@ -265,7 +284,8 @@ impl<'a, T: Real> Rounds<'a, T> {
             self.block.update(self.matrix, state)?;
         }
         for &(row, beta) in targets {
-            self.beta_square += (beta * roots[row]).powi(2) - (state.beta[row] * roots[row]).powi(2);
+            let square = |beta: f64| ((beta - self.examined[row]) * roots[row]).powi(2);
+            self.change_square += square(beta) - square(state.beta[row]);
             state.set(row, beta);
         }
         if !from_block {
@@ -276,4 +296,9 @@ impl<'a, T: Real> Rounds<'a, T> {
         self.travel.add(steps.into_iter(), roots);
         Ok(())
     }
+}
+
+/// The `(row, step)` that leads to each `(row, β)`.
+fn steps_to(state: &State<'_>, targets: &[(usize, f64)]) -> Vec<(usize, f64)> {
+    targets.iter().map(|&(row, beta)| (row, beta - state.beta[row])).collect()
 }

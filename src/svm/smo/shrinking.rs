@@ -14,7 +14,7 @@ use super::{
     program::GROUPS,
     state::{Extremes, State},
 };
-use crate::{Result, linalg::simd::Real, random::generator, svm::kernel::matrix::KernelMatrix};
+use crate::{error::Result, linalg::simd::Real, random::generator, svm::kernel::matrix::KernelMatrix};
 
 const SHRUNK: usize = usize::MAX;
 /// Each sample is this many times the last, so that all earlier ones cost little beside it.
@@ -169,12 +169,11 @@ mod tests {
 
     use super::*;
     use crate::{
-        AsFeatures,
         classifier::progress::Monitor,
-        linalg::simd::on_every_isa,
+        linalg::{features::AsFeatures, simd::on_every_isa},
         svm::{
             Kernel,
-            kernel::{expansion::exact_sums, space::Space},
+            kernel::{exact::exact_sums, space::Space},
             smo::program::{Program, Unit},
         },
     };
@@ -210,7 +209,7 @@ mod tests {
             if step % 10 == 0 {
                 shrinking.unshrink(&matrix, &mut cache, &mut state).unwrap();
                 let exact = exact_sums(&space, &state.beta, &Vec::from_iter(0..ROWS)).unwrap();
-                for (gradient, sum) in state.gradient.iter().zip(exact) {
+                for (gradient, sum) in state.gradient.iter().zip(exact.values) {
                     approx::assert_abs_diff_eq!(*gradient, -sum, epsilon = 1e-10);
                 }
             } else if step % 3 == 0 {

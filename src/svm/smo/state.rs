@@ -1,7 +1,7 @@
 //! A feasible β with its gradient, and how far that is from optimal.
 
 use super::program::{GROUPS, Program};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// In one group: the highest gradient of a row that may rise, and the lowest of one that may fall.
 #[derive(Clone, Copy)]

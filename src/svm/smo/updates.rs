@@ -10,7 +10,7 @@ use super::{
     state::{Extremes, State, Violation},
 };
 use crate::{
-    Result,
+    error::Result,
     linalg::{cycles, simd::Real},
     svm::kernel::matrix::KernelMatrix,
 };

@@ -6,8 +6,8 @@ use super::{
     passes::{Basis, Passes},
 };
 use crate::{
-    Error, Result,
     classifier::{progress::Watcher, settings::Resolved},
+    error::{Error, Result},
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Simd},

@@ -6,8 +6,8 @@ use super::{
     passes::{Basis, Passes},
 };
 use crate::{
-    Result,
     classifier::{progress::Watcher, settings::Resolved},
+    error::Result,
     linalg::simd::Simd,
     optimize::{Penalty, Reader},
     svm::linear::problem::{Solution, TwoClass},

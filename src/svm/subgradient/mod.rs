@@ -6,10 +6,7 @@ pub(super) mod linear;
 mod passes;
 pub(crate) mod stream;
 
-use crate::{
-    Result,
-    error::{require, require_positive},
-};
+use crate::error::{Result, require, require_positive};
 
 /// The default bound on the relative duality gap.
 pub(super) const TOLERANCE: f64 = 1e-2;

@@ -4,11 +4,12 @@ use rand::seq::SliceRandom;
 
 use super::{Subgradient, iterate::Iterate};
 use crate::{
-    Error, Result, StopReason,
     classifier::{
         progress::{Monitor, Watcher},
+        report::StopReason,
         settings::Resolved,
     },
+    error::{Error, Result},
     linalg::{
         hash::GOLDEN,
         simd::{Simd, dispatch},

@@ -4,13 +4,14 @@ use rayon::prelude::*;
 
 use super::{Subgradient, iterate::Iterate, linear::passes};
 use crate::{
-    Error, FitReport, Result, StopReason,
     classifier::{
         decomposition::against_rest,
         progress::Monitor,
+        report::{FitReport, StopReason},
         samples::Rows,
         settings::{Resolved, Strength},
     },
+    error::{Error, Result},
     linalg::memory::require_room,
     optimize::{Design, LinearModel, OffsetLimit, Penalty},
     svm::{hinge::Loss, linear::problem::TwoClass},

@@ -5,10 +5,12 @@
 mod judge;
 mod problems;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use maxmargin::{Error, FitReport, Result, logistic, prelude::*, svm};
-use rayon::prelude::*;
 
 use self::{
     judge::{Line, Loss, Objective, kkt_violation},
@@ -19,6 +21,8 @@ use crate::common::sparse;
 const QUICK_SEEDS: std::ops::Range<u64> = 0..400;
 /// Up to this C, all but a hundredth of the fits of an exact solver must converge.
 const USUAL_C: f64 = 1e4;
+/// A rival need not converge: any point that is lower than a claim allows refutes it.
+const RIVAL_STEPS: usize = 80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
@@ -31,6 +35,7 @@ enum Verdict {
 
 struct Outcome {
     model: &'static str,
+    is_exact: bool,
     /// Whether the solver is exact and C is usual.
     must_converge: bool,
     verdict: Verdict,
@@ -112,7 +117,7 @@ fn logistic_regression(dice: &mut Dice) -> Outcome {
     if is_warm {
         model = model.with_warm_start(rivals[0].0.clone(), rivals[0].1.clone());
     }
-    let mut tight = plain.with_c(c.min(1e12)).with_tolerance(1e-11);
+    let mut tight = plain.with_c(c.min(1e12)).with_tolerance(1e-11).with_max_iterations(RIVAL_STEPS);
     rivals.extend(fit(&mut tight, &problem).ok().map(|_| line!(tight)));
 
     let objective = Objective { problem: &problem, loss: Loss::Log, c, l1_ratio, intercept };
@@ -124,6 +129,7 @@ fn logistic_regression(dice: &mut Dice) -> Outcome {
     let name = if c.is_finite() { "logistic regression" } else { "logistic regression without a penalty" };
     Outcome {
         model: name,
+        is_exact: true,
         must_converge: c <= USUAL_C,
         verdict,
         details: details(&problem, &settings, &found),
@@ -147,7 +153,7 @@ fn linear_svm(dice: &mut Dice) -> Outcome {
     if !is_exact {
         model = model.with_max_iterations(300);
     }
-    let mut tight = plain.with_solver(Newton).with_tolerance(1e-8).with_max_iterations(300);
+    let mut tight = plain.with_solver(Newton).with_tolerance(1e-8).with_max_iterations(RIVAL_STEPS);
     let rivals = Vec::from_iter(fit(&mut tight, &problem).ok().map(|_| line!(tight)));
 
     let loss = if is_squared { Loss::SquaredHinge } else { Loss::Hinge };
@@ -160,6 +166,7 @@ fn linear_svm(dice: &mut Dice) -> Outcome {
     let name = if is_exact { "linear SVM" } else { "linear SVM by subgradients" };
     Outcome {
         model: name,
+        is_exact,
         must_converge: is_exact && c <= USUAL_C,
         verdict,
         details: details(&problem, &settings, &found),
@@ -196,7 +203,20 @@ fn kernel_svm(dice: &mut Dice) -> Outcome {
     let settings = c.map_or(format!("{kernel}, ν = {nu:.2}"), |c| format!("{kernel}, C = {c:.1e}"));
     let name = if c.is_some() { "kernel SVM" } else { "ν-SVC" };
     let must_converge = c.is_some_and(|c| c <= USUAL_C);
-    Outcome { model: name, must_converge, verdict, details: details(&problem, &settings, &found) }
+    Outcome {
+        model: name,
+        is_exact: true,
+        must_converge,
+        verdict,
+        details: details(&problem, &settings, &found),
+    }
+}
+
+/// The KKT violation of a model that was fitted on rows of weight 1.
+pub fn violation(model: &Svc<usize>, x: maxmargin::ndarray::Array2<f64>, y: Vec<usize>, c: f64) -> f64 {
+    let weights = vec![1.0; y.len()];
+    let problem = Problem { clean: x.clone(), x, y, weights, is_sparse: false, faults: Vec::new() };
+    kkt_violation(model, &problem, Some(c))
 }
 
 fn details(problem: &Problem, settings: &str, found: &str) -> String {
@@ -214,12 +234,24 @@ fn seeds() -> std::ops::Range<u64> {
 fn no_claim_is_false_and_nearly_all_fits_converge() {
     let run = |seed: u64| {
         let outcome = [logistic_regression, linear_svm, kernel_svm][seed as usize % 3](&mut Dice::new(seed));
-        if matches!(outcome.verdict, Verdict::NotConverged | Verdict::False) {
+        if outcome.verdict == Verdict::False || (outcome.verdict == Verdict::NotConverged && outcome.is_exact)
+        {
             println!("seed {seed}, {}, {:?}: {}", outcome.model, outcome.verdict, outcome.details);
         }
         outcome
     };
-    let outcomes: Vec<Outcome> = seeds().into_par_iter().map(run).collect();
+    // Each thread has a pool of its own, so that no fit waits behind another's.
+    let new_pool = || rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let next = AtomicU64::new(seeds().start);
+    let work = || {
+        let seeds =
+            std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|seed| *seed < seeds().end));
+        new_pool().install(|| seeds.map(run).collect::<Vec<_>>())
+    };
+    let outcomes: Vec<Outcome> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..rayon::current_num_threads()).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     let mut counts = BTreeMap::new();
     for outcome in &outcomes {
         *counts

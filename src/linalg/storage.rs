@@ -1,0 +1,40 @@
+//! The four ways in which a caller's features can be stored.
+
+use ndarray::{ArrayBase, ArrayView2, Ix2, ViewRepr};
+
+use super::csr::CsrMatrix;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Storage<'a> {
+    Dense64(View<'a, f64>),
+    Dense32(View<'a, f32>),
+    Sparse64(&'a CsrMatrix<f64>),
+    Sparse32(&'a CsrMatrix<f32>),
+}
+
+/// `ArrayView2` spelt out, as the alias would make a type that holds it invariant in `'a`.
+type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix2, T>;
+
+/// `f32` or `f64`. Nobody outside can name this trait, so it is sealed.
+pub trait Element: Sized {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_>;
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_>;
+}
+
+impl Element for f64 {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
+        Storage::Dense64(x)
+    }
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
+        Storage::Sparse64(x)
+    }
+}
+
+impl Element for f32 {
+    fn dense(x: ArrayView2<'_, Self>) -> Storage<'_> {
+        Storage::Dense32(x)
+    }
+    fn sparse(x: &CsrMatrix<Self>) -> Storage<'_> {
+        Storage::Sparse32(x)
+    }
+}

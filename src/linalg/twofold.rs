@@ -1,0 +1,28 @@
+//! Sums of products with twice the digits of `f64` (Ogita, Rump and Oishi, 2005), for where the terms cancel.
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Twofold {
+    sum: f64,
+    /// What rounding has taken from it.
+    lost: f64,
+}
+
+impl Twofold {
+    #[inline]
+    pub(crate) fn add_product(&mut self, a: f64, b: f64) {
+        let term = a * b;
+        let sum = self.sum + term;
+        let taken = sum - self.sum;
+        self.lost += a.mul_add(b, -term) + ((self.sum - (sum - taken)) + (term - taken));
+        self.sum = sum;
+    }
+
+    pub(crate) fn add_multiple(&mut self, factor: f64, other: Self) {
+        self.add_product(factor, other.sum);
+        self.add_product(factor, other.lost);
+    }
+
+    pub(crate) fn value(self) -> f64 {
+        self.sum + self.lost
+    }
+}

@@ -1,0 +1,123 @@
+//! Sums Σⱼ βⱼ K(xⱼ, x) for the certificate: from `f64` values, and with Kahan's compensation, so that the
+//! additions add no error of their own however much the terms cancel.
+
+use rayon::prelude::*;
+
+use super::{
+    function::Kind,
+    points::Points,
+    space::Space,
+    tile::{BATCH, Tile},
+};
+use crate::{
+    classifier::progress::Work,
+    error::Result,
+    linalg::{
+        aligned::Aligned,
+        features::Features,
+        simd::{Simd, dispatch, vectors, vectors_mut},
+        strip::{STRIP_VECTORS, strip_width},
+        twofold::Twofold,
+        vector::dot,
+    },
+};
+
+/// The stored values of the support vectors that are packed at a time. They stay in the last cache.
+const SLICE_VALUES: usize = 1 << 20;
+
+pub(crate) struct ExactSums {
+    pub values: Vec<f64>,
+    /// For the linear kernel, ‖w‖. The sums then err as one product with w does, and not as one for each β.
+    pub weight_norm: Option<f64>,
+}
+
+/// The sums for some rows of `space`.
+pub(crate) fn exact_sums(space: &Space<'_>, beta: &[f64], rows: &[usize]) -> Result<ExactSums> {
+    let support: Vec<usize> = (0..beta.len()).filter(|&row| beta[row] != 0.0).collect();
+    if space.function.kind != Kind::Linear {
+        return Ok(ExactSums { values: by_kernel_values(space, beta, &support, rows)?, weight_norm: None });
+    }
+    let weights = linear_weights(&space.x, &space.layout.shift, support.iter().map(|&row| (row, beta[row])));
+    let mut reader = space.x.reader();
+    let product = |&row: &usize| {
+        let mut sum = Twofold::default();
+        space
+            .layout
+            .for_each_shifted(reader.row(row), |column, value| sum.add_product(weights[column], value));
+        sum.value()
+    };
+    Ok(ExactSums {
+        values: rows.iter().map(product).collect(),
+        weight_norm: Some(dot(&weights, &weights).sqrt()),
+    })
+}
+
+/// w = Σ β(x − shift) over the `(row, β)` terms, right to the last digit.
+pub(crate) fn linear_weights(
+    x: &Features<'_>,
+    shift: &[(u32, f64)],
+    terms: impl Iterator<Item = (usize, f64)>,
+) -> Vec<f64> {
+    let mut weights = vec![Twofold::default(); x.ncols()];
+    let mut total = Twofold::default();
+    let mut reader = x.reader();
+    for (row, beta) in terms {
+        reader.row(row).for_each(|column, value| weights[column].add_product(beta, value));
+        total.add_product(beta, 1.0);
+    }
+    shift.iter().for_each(|&(column, amount)| weights[column as usize].add_multiple(-amount, total));
+    weights.into_iter().map(Twofold::value).collect()
+}
+
+fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[usize]) -> Result<Vec<f64>> {
+    space.monitor.count(Work::KernelValues, rows.len().saturating_mul(support.len()));
+    let width = strip_width::<f64>();
+    let slice_rows = (SLICE_VALUES / (space.x.stored() / space.len() + 1)).max(BATCH);
+    // For each strip of rows, a line of sums and then a line of what those have gained by rounding.
+    let mut totals = Aligned::zeros(2 * rows.len().next_multiple_of(width));
+    for support in support.chunks(slice_rows) {
+        let points = space.select(support).points();
+        let factors: Vec<f64> = support.iter().map(|&row| beta[row]).collect();
+        let strips = rows.par_chunks(width).zip(totals.par_chunks_mut(2 * width));
+        strips.try_for_each_init(Tile::new, |tile, (rows, totals)| {
+            add_strip(tile, &space.select(rows), &points, &factors, totals)
+        })?;
+    }
+    Ok(totals.chunks(width).step_by(2).flatten().take(rows.len()).copied().collect())
+}
+
+fn add_strip(
+    tile: &mut Tile<f64>,
+    targets: &Space<'_>,
+    points: &Points<'_, f64>,
+    factors: &[f64],
+    totals: &mut [f64],
+) -> Result<()> {
+    let loaded = targets.points();
+    tile.load(targets.function, &loaded, &Vec::from_iter(0..targets.len()));
+    for (batch, factors) in factors.chunks(BATCH).enumerate() {
+        targets.monitor.poll()?;
+        let sources: [usize; BATCH] = std::array::from_fn(|at| batch * BATCH + at);
+        let lines = tile.evaluate(targets.function, &loaded, points, &sources[..factors.len()]);
+        dispatch!(|simd| add_compensated(simd, totals, lines, factors));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn add_compensated<S: Simd>(simd: S, totals: &mut [f64], lines: &[f64], factors: &[f64]) {
+    let totals = vectors_mut(simd, totals).as_chunks_mut::<STRIP_VECTORS>().0;
+    let mut sums = totals[0];
+    let mut gains = totals[1];
+    for (line, &factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
+        let factor = simd.splat_f64s(factor);
+        for k in 0..STRIP_VECTORS {
+            let term = simd.sub_f64s(simd.mul_f64s(factor, line[k]), gains[k]);
+            let sum = simd.add_f64s(sums[k], term);
+            gains[k] = simd.sub_f64s(simd.sub_f64s(sum, sums[k]), term);
+            sums[k] = sum;
+        }
+    }
+    totals[0] = sums;
+    totals[1] = gains;
+}

@@ -1,0 +1,196 @@
+//! Pins the work of each path through the solvers, so that a change which slows one fails a test.
+//!
+//! Work is counted and never timed. The counts differ a little between instruction sets, so each may be
+//! [`SLACK`] times the pinned one, or that much less. After a gain, pin the new counts: the failure prints them.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use ndarray::Array2;
+use rand::RngExt;
+
+use crate::{
+    classifier::{
+        Classifier,
+        progress::{
+            Callback, Monitor,
+            Work::{self, *},
+        },
+        report::FitReport,
+        samples::Samples,
+    },
+    error::{Error, Result},
+    linalg::{csr::CsrMatrix, features::AsFeatures},
+    logistic::{self, LogisticRegression},
+    model_selection::GridSearch,
+    random::generator,
+    svm::{Kernel, LinearSvc, Loss, Svc},
+};
+
+const SLACK: f64 = 1.25;
+/// A small count may also be off by this much.
+const LEAST_SLACK: f64 = 2.0;
+
+/// Rows in a cube, with a share `density` of the entries not zero. The classes are bands of a noisy sum.
+struct Problem {
+    x: Array2<f64>,
+    y: Vec<usize>,
+    is_sparse: bool,
+}
+
+impl Problem {
+    fn new(rows: usize, width: usize, classes: usize, density: f64) -> Self {
+        let mut random = generator(0);
+        let mut entry = || f64::from(random.random_bool(density)) * random.random_range(-1.0..1.0);
+        let x = Array2::from_shape_simple_fn((rows, width), &mut entry);
+        let spread = (density * width as f64).sqrt();
+        let class = |sum: f64| {
+            let place = 0.5 + sum / spread / 2.0 + random.random_range(-0.15..0.15);
+            ((place * classes as f64) as usize).min(classes - 1)
+        };
+        let y = x.outer_iter().map(|row| row.sum()).map(class).collect();
+        Self { x, y, is_sparse: density < 1.0 }
+    }
+
+    /// Fits under a monitor, as a search does.
+    fn fit(&self, mut model: impl Classifier<usize>, monitor: &Arc<Monitor>) -> Result<FitReport> {
+        let sparse = CsrMatrix::from_dense(&self.x)?;
+        let x = if self.is_sparse { sparse.as_features() } else { self.x.as_features() };
+        let mut samples = Samples::new(x, &self.y)?;
+        samples.rows.memo.monitor = Some(monitor.clone());
+        model.fit_samples(&samples)
+    }
+
+    /// The iterations, and then the count of each kind of work in `pinned`.
+    #[track_caller]
+    fn takes(&self, model: impl Classifier<usize>, iterations: usize, pinned: &[(Work, usize)]) {
+        let monitor = Arc::default();
+        let report = self.fit(model, &monitor).unwrap();
+        assert!(report.converged(), "{report}");
+        let counts: Vec<_> = pinned.iter().map(|&(work, _)| (work, monitor.counted(work))).collect();
+        let is_near = |found: usize, pinned: usize| {
+            found.max(pinned) as f64 <= SLACK * found.min(pinned) as f64 + LEAST_SLACK
+        };
+        let are_near = counts.iter().zip(pinned).all(|(found, pinned)| is_near(found.1, pinned.1));
+        assert!(
+            are_near && is_near(report.iterations(), iterations),
+            "it takes {}, &{counts:?}",
+            report.iterations()
+        );
+    }
+}
+
+#[test]
+fn smo_in_one_block() {
+    Problem::new(250, 5, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn smo_from_a_sample_with_shrinking() {
+    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn smo_with_dear_values_in_the_cache() {
+    Problem::new(2000, 200, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn smo_with_a_cache_that_is_too_small() {
+    Problem::new(2000, 200, 2, 1.0).takes(
+        Svc::new().with_c(10.0).with_cache_megabytes(2),
+        0,
+        &[(KernelValues, 0)],
+    );
+}
+
+#[test]
+fn smo_with_exact_steps() {
+    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn smo_with_two_groups_on_sparse_rows() {
+    Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn a_search_shares_starts_and_kernel_values() {
+    let models = [0.3, 1.0, 3.0].map(|c| Svc::new().with_kernel(Kernel::rbf().with_gamma(0.01)).with_c(c));
+    Problem::new(1000, 200, 2, 1.0).takes(GridSearch::new(models), 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn newton_from_a_sample_with_a_factor() {
+    Problem::new(40_000, 8, 2, 1.0).takes(LogisticRegression::new(), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn newton_that_buys_a_factor() {
+    let mut problem = Problem::new(2000, 300, 2, 1.0);
+    // Running sums make the columns nearly collinear, which conjugate gradients are slow with.
+    problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
+    problem.takes(LogisticRegression::new(), 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn newton_on_wide_sparse_rows() {
+    let model = LogisticRegression::new().with_c(30.0);
+    Problem::new(1000, 3000, 4, 0.01).takes(model, 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn proximal_newton() {
+    let model = LogisticRegression::new().with_l1_ratio(1.0);
+    Problem::new(1000, 3000, 2, 0.01).takes(model, 0, &[(RowsRead, 0), (CoordinateSteps, 0)]);
+}
+
+#[test]
+fn proximal_newton_on_a_gram_matrix() {
+    let model = LogisticRegression::new().with_l1_ratio(0.5);
+    Problem::new(3000, 30, 3, 1.0).takes(model, 0, &[(RowsRead, 0), (CoordinateSteps, 0)]);
+}
+
+#[test]
+fn gradient_descent() {
+    let model = LogisticRegression::new().with_solver(logistic::Solver::GradientDescent);
+    Problem::new(1000, 20, 2, 1.0).takes(model, 0, &[(RowsRead, 0)]);
+}
+
+#[test]
+fn the_augmented_lagrangian() {
+    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn the_squared_hinge() {
+    let model = LinearSvc::new().with_loss(Loss::SquaredHinge);
+    Problem::new(10_000, 20, 2, 1.0).takes(model, 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn dual_coordinate_ascent() {
+    Problem::new(1000, 3000, 2, 0.01).takes(LinearSvc::new(), 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+}
+
+/// A monitor that has been told to cancel.
+fn cancelled() -> Arc<Monitor> {
+    let monitor = Monitor::new(&Callback::new(|_| ControlFlow::Break(())), 1, None);
+    assert!(monitor.watch(|_| Ok(())).is_err());
+    Arc::new(monitor)
+}
+
+#[test]
+fn the_start_of_nu_svc_can_be_cancelled() {
+    let monitor = cancelled();
+    let result = Problem::new(5000, 5, 2, 1.0).fit(Svc::new().with_nu(0.5), &monitor);
+    assert!(matches!(result, Err(Error::Cancelled)));
+    assert!(monitor.counted(KernelValues) < 5000);
+}
+
+#[test]
+fn cancelling_a_search_stops_the_fits_inside() {
+    let monitor = cancelled();
+    let result = Problem::new(5000, 5, 2, 1.0).fit(GridSearch::new([Svc::new()]), &monitor);
+    assert!(matches!(result, Err(Error::Cancelled)));
+    assert!(monitor.counted(KernelValues) < 5000);
+}

@@ -1,0 +1,117 @@
+//! The working memory of fits and of scoring. It is a program of its own, as it counts all allocations.
+
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "suite/common.rs"]
+mod common;
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    sync::{
+        Mutex, MutexGuard,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use maxmargin::{linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler};
+use rand::RngExt;
+
+use self::common::*;
+
+struct Counting;
+
+static HELD: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The right to allocate, which one test has at a time.
+struct Turn {
+    _guard: MutexGuard<'static, ()>,
+}
+
+impl Turn {
+    fn take() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        Self { _guard: TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) }
+    }
+
+    /// The result of `work`, and the most that it held beyond that result. Each thread has scratch space, so
+    /// their number is fixed.
+    fn working_megabytes<T: Send>(&self, work: impl FnOnce() -> T + Send) -> (T, usize) {
+        PEAK.store(HELD.load(Relaxed), Relaxed);
+        let result = on_threads(2, work);
+        (result, (PEAK.load(Relaxed) - HELD.load(Relaxed)) >> 20)
+    }
+
+    /// The most that `work` held, with what it keeps.
+    fn megabytes(&self, work: impl FnOnce() + Send) -> usize {
+        let before = HELD.load(Relaxed);
+        self.working_megabytes(work);
+        PEAK.load(Relaxed).saturating_sub(before) >> 20
+    }
+}
+
+/// Rows of 20 ones among 2,000 columns, which stand `stride` apart.
+fn spread_rows(rows: usize, stride: u32) -> CsrMatrix {
+    let mut random = generator(0);
+    let columns =
+        (0..20 * rows as u32).map(|at| stride * (at % 20 * 100 + random.random_range(0..100))).collect();
+    let starts = (0..=rows).map(|row| 20 * row).collect();
+    CsrMatrix::new((rows, 2000 * stride as usize), starts, columns, vec![1.0; 20 * rows]).unwrap()
+}
+
+#[test]
+fn empty_columns_cost_no_memory_and_change_no_score() {
+    let turn = Turn::take();
+    let y: Vec<usize> = (0..200).map(|row| row % 3).collect();
+    let (narrow, wide) = (spread_rows(200, 1), spread_rows(200, 1000));
+    let models: [Box<dyn Classifier<usize>>; 7] = [
+        Box::new(LogisticRegression::new()),
+        Box::new(LogisticRegression::new().with_l1_ratio(1.0)),
+        Box::new(LinearSvc::new()),
+        Box::new(LinearSvc::new().with_l1_ratio(0.5)),
+        Box::new(Svc::new().with_kernel(Kernel::rbf().with_gamma(0.05))),
+        Box::new(Svc::new().with_kernel(Kernel::linear())),
+        Box::new(Pipeline::new(MaxAbsScaler::new(), LinearSvc::new())),
+    ];
+    for model in models {
+        let expected = scores(&fitted(model.clone(), &narrow, &y), &narrow);
+        let (model, megabytes) = turn.working_megabytes(|| fitted(model, &wide, &y));
+        assert!(megabytes < 8, "{megabytes} MB for {}, where one number a column is 15", model.describe());
+        assert_close(&scores(&model, &wide), &expected, 1e-2);
+    }
+}
+
+#[test]
+fn scoring_many_classes_keeps_no_score_for_each_row_and_pair() {
+    let turn = Turn::take();
+    let (x, y) = overlapping(300, 4, 150, 1.0, 0);
+    let model = fitted(Svc::new(), &x, &y);
+    let new = overlapping(3000, 4, 150, 1.0, 1).0;
+    let megabytes = turn.megabytes(|| drop(model.predict(&new).unwrap()));
+    assert!(megabytes < 20, "{megabytes} MB, where the scores of the classes are 4");
+}
+
+#[test]
+fn a_linear_kernel_keeps_no_dense_weights_for_sparse_rows() {
+    let turn = Turn::take();
+    let x = spread_rows(400, 100);
+    let y: Vec<usize> = (0..400).map(|row| row % 20).collect();
+    let model = fitted(Svc::new().with_kernel(Kernel::linear()), &x, &y);
+    let megabytes = turn.megabytes(|| drop(model.predict(&x).unwrap()));
+    assert!(megabytes < 20, "{megabytes} MB for 8,000 stored values");
+}

@@ -1,0 +1,63 @@
+//! Imports point only down, as `docs/architecture.md` says, and never through the crate's root.
+
+use std::path::{Path, PathBuf};
+
+/// From the bottom up. A module may use those of lower layers only.
+const LAYERS: [&[&str]; 9] = [
+    &["saved", "sync", "text", "random", "error"],
+    &["files", "linalg"],
+    &["classifier"],
+    &["optimize"],
+    &["svm", "logistic", "metrics"],
+    &["preprocessing", "calibration", "multiclass", "threshold"],
+    &["model_selection"],
+    &["io", "plot", "datasets"],
+    &["work"],
+];
+
+fn layer(module: &str) -> Option<usize> {
+    LAYERS.iter().position(|layer| layer.contains(&module))
+}
+
+fn files(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|end| end == "rs").then(|| path.into())),
+    }
+}
+
+/// The first name of each path in `tree`, which is what follows a `crate::`.
+fn first_names(tree: &str) -> Vec<&str> {
+    fn first_name(text: &str) -> &str {
+        text.trim_start().split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap()
+    }
+    let mut names = vec![first_name(tree)];
+    let mut depth = 0;
+    for (at, letter) in tree.char_indices() {
+        depth += i32::from(letter == '{') - i32::from(letter == '}');
+        match (depth, letter) {
+            (0, _) => break,
+            (1, '{' | ',') => names.push(first_name(&tree[at + 1..])),
+            _ => {}
+        }
+    }
+    names.retain(|name| !name.is_empty());
+    names
+}
+
+#[test]
+fn imports_point_down() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for file in files(&source).into_iter().filter(|file| !file.ends_with("lib.rs")) {
+        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap();
+        let module = top.to_str().unwrap().trim_end_matches(".rs");
+        assert!(layer(module).is_some(), "give `{module}` a layer");
+        let text = std::fs::read_to_string(&file).unwrap();
+        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let code: String = lines.filter(|line| !line.trim_start().starts_with("//")).collect();
+        for used in code.split("crate::").skip(1).flat_map(first_names) {
+            let is_below = layer(used).is_some_and(|layer_used| Some(layer_used) < layer(module));
+            assert!(used == module || is_below, "{} uses `crate::{used}`", file.display());
+        }
+    }
+}
