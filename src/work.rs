@@ -81,47 +81,51 @@ impl Problem {
 
 #[test]
 fn smo_in_one_block() {
-    Problem::new(250, 5, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+    Problem::new(250, 5, 2, 1.0).takes(Svc::new().with_c(10.0), 461, &[(KernelValues, 65_500)]);
 }
 
 #[test]
 fn smo_from_a_sample_with_shrinking() {
-    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 39_400, &[(KernelValues, 70_200_000)]);
 }
 
 #[test]
 fn smo_with_dear_values_in_the_cache() {
-    Problem::new(2000, 200, 2, 1.0).takes(Svc::new().with_c(10.0), 0, &[(KernelValues, 0)]);
+    Problem::new(2000, 200, 2, 1.0).takes(Svc::new().with_c(10.0), 5880, &[(KernelValues, 4_060_000)]);
 }
 
 #[test]
 fn smo_with_a_cache_that_is_too_small() {
     Problem::new(2000, 200, 2, 1.0).takes(
         Svc::new().with_c(10.0).with_cache_megabytes(2),
-        0,
-        &[(KernelValues, 0)],
+        5880,
+        &[(KernelValues, 19_700_000)],
     );
 }
 
 #[test]
 fn smo_with_exact_steps() {
-    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 0, &[(KernelValues, 0)]);
+    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 145_000, &[(KernelValues, 8_220_000)]);
 }
 
 #[test]
 fn smo_with_two_groups_on_sparse_rows() {
-    Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 0, &[(KernelValues, 0)]);
+    Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 12_800, &[(KernelValues, 10_900_000)]);
 }
 
 #[test]
 fn a_search_shares_starts_and_kernel_values() {
     let models = [0.3, 1.0, 3.0].map(|c| Svc::new().with_kernel(Kernel::rbf().with_gamma(0.01)).with_c(c));
-    Problem::new(1000, 200, 2, 1.0).takes(GridSearch::new(models), 0, &[(KernelValues, 0)]);
+    Problem::new(1000, 200, 2, 1.0).takes(GridSearch::new(models), 2768, &[(KernelValues, 2_990_000)]);
 }
 
 #[test]
 fn newton_from_a_sample_with_a_factor() {
-    Problem::new(40_000, 8, 2, 1.0).takes(LogisticRegression::new(), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+    Problem::new(40_000, 8, 2, 1.0).takes(
+        LogisticRegression::new(),
+        3,
+        &[(RowsRead, 249_000), (GramMatrices, 6)],
+    );
 }
 
 #[test]
@@ -129,47 +133,51 @@ fn newton_that_buys_a_factor() {
     let mut problem = Problem::new(2000, 300, 2, 1.0);
     // Running sums make the columns nearly collinear, which conjugate gradients are slow with.
     problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
-    problem.takes(LogisticRegression::new(), 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+    problem.takes(LogisticRegression::new(), 9, &[(HessianProducts, 11), (GramMatrices, 3)]);
 }
 
 #[test]
 fn newton_on_wide_sparse_rows() {
     let model = LogisticRegression::new().with_c(30.0);
-    Problem::new(1000, 3000, 4, 0.01).takes(model, 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+    Problem::new(1000, 3000, 4, 0.01).takes(model, 8, &[(HessianProducts, 27), (GramMatrices, 0)]);
 }
 
 #[test]
 fn proximal_newton() {
     let model = LogisticRegression::new().with_l1_ratio(1.0);
-    Problem::new(1000, 3000, 2, 0.01).takes(model, 0, &[(RowsRead, 0), (CoordinateSteps, 0)]);
+    Problem::new(1000, 3000, 2, 0.01).takes(model, 6, &[(RowsRead, 16_000), (CoordinateSteps, 13_100)]);
 }
 
 #[test]
 fn proximal_newton_on_a_gram_matrix() {
     let model = LogisticRegression::new().with_l1_ratio(0.5);
-    Problem::new(3000, 30, 3, 1.0).takes(model, 0, &[(RowsRead, 0), (CoordinateSteps, 0)]);
+    Problem::new(3000, 30, 3, 1.0).takes(model, 7, &[(RowsRead, 54_000), (CoordinateSteps, 8184)]);
 }
 
 #[test]
 fn gradient_descent() {
     let model = LogisticRegression::new().with_solver(logistic::Solver::GradientDescent);
-    Problem::new(1000, 20, 2, 1.0).takes(model, 0, &[(RowsRead, 0)]);
+    Problem::new(1000, 20, 2, 1.0).takes(model, 30, &[(RowsRead, 65_000)]);
 }
 
 #[test]
 fn the_augmented_lagrangian() {
-    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 12, &[(RowsRead, 218_000), (GramMatrices, 12)]);
 }
 
 #[test]
 fn the_squared_hinge() {
     let model = LinearSvc::new().with_loss(Loss::SquaredHinge);
-    Problem::new(10_000, 20, 2, 1.0).takes(model, 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+    Problem::new(10_000, 20, 2, 1.0).takes(model, 5, &[(RowsRead, 70_000), (GramMatrices, 5)]);
 }
 
 #[test]
 fn dual_coordinate_ascent() {
-    Problem::new(1000, 3000, 2, 0.01).takes(LinearSvc::new(), 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+    Problem::new(1000, 3000, 2, 0.01).takes(
+        LinearSvc::new(),
+        23,
+        &[(RowsRead, 23_500), (HessianProducts, 0)],
+    );
 }
 
 /// A monitor that has been told to cancel.

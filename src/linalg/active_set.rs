@@ -208,6 +208,7 @@ mod tests {
     #[test]
     fn bounds_and_sums_are_kept_and_flat_directions_run_to_a_bound() {
         let identity = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0];
+        // The last matrix is singular, and is solved with a trace of damping. That leaves five digits.
         for (matrix, gradient, groups, optimum) in [
             (identity, [5.0, 0.5, -0.25], vec![], [1.0, 0.5, -0.25]),
             (identity, [5.0, 0.5, 0.0], vec![vec![0, 1, 2]], [1.0, -0.25, -0.75]),
@@ -216,7 +217,7 @@ mod tests {
             approx::assert_abs_diff_eq!(
                 &maximise(matrix, gradient, groups).unwrap()[..],
                 &optimum[..],
-                epsilon = 1e-9
+                epsilon = 1e-4
             );
         }
         assert_eq!(maximise(identity.map(|value| -value), [1.0; 3], vec![]), None);

@@ -25,10 +25,11 @@ pub(crate) struct Status<'a> {
     pub share_left: f64,
 }
 
-/// Iterates until the status is `good_enough`. `precondition(r, out)` sets `out` to M⁻¹r.
+/// Iterates until the status is `good_enough`. `multiply(v, out)` sets `out` to A·v, and `precondition(r, out)`
+/// to M⁻¹r.
 pub(crate) fn solve(
     mut residual: Vec<f64>,
-    mut multiply: impl FnMut(&[f64]) -> Result<Vec<f64>>,
+    mut multiply: impl FnMut(&[f64], &mut Vec<f64>) -> Result<()>,
     precondition: impl Fn(&[f64], &mut [f64]),
     good_enough: impl Fn(Status<'_>) -> bool,
     max_iterations: usize,
@@ -37,13 +38,14 @@ pub(crate) fn solve(
     let mut preconditioned = vec![0.0; residual.len()];
     precondition(&residual, &mut preconditioned);
     let mut direction = preconditioned.clone();
+    let mut product = vec![0.0; residual.len()];
     let first_size = dot(&residual, &preconditioned);
     let mut size = first_size;
     let mut gain = 0.0;
     let mut iterations = 0;
     let mut reached = first_size <= 0.0;
     while !reached && iterations < max_iterations {
-        let product = multiply(&direction)?;
+        multiply(&direction, &mut product)?;
         let length = size / dot(&direction, &product);
         if !(length > 0.0 && length.is_finite()) {
             // Rounding has left no curvature along this direction.

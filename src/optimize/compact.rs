@@ -11,7 +11,7 @@ use super::{design::Design, point::apply_curvature};
 use crate::linalg::{
     CsrMatrix,
     aligned::Aligned,
-    parts::{part_count, reduce_parts},
+    parts::part_count,
     simd::{Simd, dispatch, lanes},
     vector::{dot, sparse_add, sparse_dot},
 };
@@ -31,7 +31,19 @@ pub(super) struct Compact {
     constant: f32,
     /// The row of θ for each place.
     origins: Vec<usize>,
+    /// The place of each row of θ.
+    places: Vec<u32>,
     largest_square: f64,
+}
+
+/// The place of a column without values.
+const EMPTY: u32 = u32::MAX;
+
+/// What one product leaves for the next. New memory of this size costs as much as the product.
+#[derive(Default)]
+pub(super) struct Scratch {
+    input: Aligned<f32>,
+    parts: Vec<Aligned<f32>>,
 }
 
 /// With one output, each entry of the vector lies beside its sum, so that the second visit of a row
@@ -54,16 +66,16 @@ impl Compact {
             (0..=counts.len()).filter(|&at| at == 0 || counts[at - 1] > 0).collect();
         // The order of magnitude of the count is enough, and keeps neighbours together.
         origins[1..].sort_by_key(|&at| counts[at - 1].leading_zeros());
-        let mut places = counts;
-        origins.iter().zip(0..).skip(1).for_each(|(&at, place)| places[at - 1] = place);
+        let mut places = vec![EMPTY; design.size()];
+        origins.iter().zip(0..).for_each(|(&at, place)| places[at] = place);
         let mut rows = CsrMatrix::with_capacity(origins.len() * spacing(outputs), design.stored);
         for row in 0..design.rows() {
             reader.row(row).for_each(|column, value| {
-                rows.push(places[column] as usize * spacing(outputs), value as f32)
+                rows.push(places[column + 1] as usize * spacing(outputs), value as f32)
             });
             rows.end_row();
         }
-        Self { rows, constant: design.constant as f32, origins, largest_square }
+        Self { rows, constant: design.constant as f32, origins, places, largest_square }
     }
 
     /// Whether `f32` is precise enough for these curvatures.
@@ -72,71 +84,64 @@ impl Compact {
             && self.largest_square * curvatures.iter().sum::<f64>() < MAX_CONDITION * ridge
     }
 
-    /// Xᵀ·D·X·v.
-    pub(super) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
+    /// product = Xᵀ·D·X·v.
+    pub(super) fn hessian_product(
+        &self,
+        curvatures: &[f64],
+        v: &[f64],
+        scratch: &mut Scratch,
+        product: &mut [f64],
+    ) {
+        let k = curvatures.len() / self.rows.nrows();
         // A vector of length 1 is within the range of `f32`.
         let scale = dot(v, v).sqrt().max(f64::MIN_POSITIVE);
-        match curvatures.len() / self.rows.nrows() {
-            1 => self.product_for_one(curvatures, v, scale),
-            k => self.product_for_many(k, curvatures, v, scale),
-        }
-    }
+        let narrow = |value: f64| (value * scale.recip()) as f32;
+        let Scratch { input, parts } = scratch;
+        let stride =
+            if k == 1 { spacing(k) } else { dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd))) };
+        let length = self.origins.len() * stride;
+        let task_rows = 1 + TASK_VALUES / stride;
 
-    fn product_for_one(&self, curvatures: &[f64], v: &[f64], scale: f64) -> Vec<f64> {
-        let mut product = vec![0.0; v.len()];
-        let pairs = self.sum(1, 2 * self.origins.len(), |rows, pairs| {
-            let inputs = self.origins.iter().map(|&origin| (v[origin] * scale.recip()) as f32);
-            pairs.as_chunks_mut::<2>().0.iter_mut().zip(inputs).for_each(|(pair, input)| pair[0] = input);
-            self.add_one(rows, curvatures, pairs);
+        input.reuse(length);
+        input.par_chunks_mut(stride).zip(&self.origins).with_min_len(task_rows).for_each(|(out, origin)| {
+            out.iter_mut().zip(&v[origin * k..][..k]).for_each(|(out, &value)| *out = narrow(value));
         });
-        for (pair, &origin) in pairs.as_chunks::<2>().0.iter().zip(&self.origins) {
-            product[origin] = scale * f64::from(pair[1]);
-        }
-        product
+        self.sum_parts(k, length, parts, |rows, sums| {
+            if k == 1 {
+                sums.copy_from_slice(input);
+                self.add_one(rows, curvatures, sums);
+            } else {
+                sums.fill(0.0);
+                self.add_many(rows, curvatures, stride, input, sums);
+            }
+        });
+        let first_sum = spacing(k) - 1;
+        product.par_chunks_mut(k).zip(&self.places).with_min_len(task_rows).for_each(|(out, &place)| {
+            out.fill(0.0);
+            for sums in parts.iter().filter(|_| place != EMPTY) {
+                let sums = &sums[place as usize * stride + first_sum..][..k];
+                out.iter_mut().zip(sums).for_each(|(out, &sum)| *out += scale * f64::from(sum));
+            }
+        });
     }
 
-    fn product_for_many(&self, k: usize, curvatures: &[f64], v: &[f64], scale: f64) -> Vec<f64> {
-        let mut product = vec![0.0; v.len()];
-        let stride = dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd)));
-        let mut input = Aligned::<f32>::zeros(self.origins.len() * stride);
-        input.par_chunks_mut(stride).zip(&self.origins).with_min_len(1 + TASK_VALUES / stride).for_each(
-            |(out, origin)| {
-                out.iter_mut()
-                    .zip(&v[origin * k..][..k])
-                    .for_each(|(out, value)| *out = (value * scale.recip()) as f32);
-            },
-        );
-        let sums =
-            self.sum(k, input.len(), |rows, sums| self.add_many(rows, curvatures, stride, &input, sums));
-        for (sums, origin) in sums.chunks(stride).zip(&self.origins) {
-            product[origin * k..][..k]
-                .iter_mut()
-                .zip(sums)
-                .for_each(|(out, &sum)| *out = scale * f64::from(sum));
-        }
-        product
-    }
-
-    /// Sums `add(rows, sums)` over parts of the rows, for `length` sums.
-    fn sum(
+    /// Has `set(rows, sums)` set `length` sums for each part of the rows.
+    fn sum_parts(
         &self,
         outputs: usize,
         length: usize,
-        add: impl Fn(Range<usize>, &mut [f32]) + Sync,
-    ) -> Aligned<f32> {
-        let part = |rows| {
-            let mut sums = Aligned::zeros(length);
-            add(rows, &mut sums);
-            sums
-        };
-        let merge = |mut a: Aligned<f32>, b: Aligned<f32>| {
-            a.iter_mut().zip(&*b).for_each(|(a, b)| *a += b);
-            a
-        };
+        parts: &mut Vec<Aligned<f32>>,
+        set: impl Fn(Range<usize>, &mut [f32]) + Sync,
+    ) {
         // A part's sums are cleared and added, at half the bytes of a value that is read.
         let overhead = 3 * (length / spacing(outputs)) / 2;
-        let parts = part_count(self.rows.values().len() * outputs, overhead);
-        reduce_parts(0..self.rows.nrows(), parts, &part, &merge)
+        let count = part_count(self.rows.values().len() * outputs, overhead);
+        let start = |part: usize| part * self.rows.nrows() / count;
+        parts.resize_with(count, Aligned::default);
+        parts.par_iter_mut().enumerate().for_each(|(part, sums)| {
+            sums.reuse(length);
+            set(start(part)..start(part + 1), sums);
+        });
     }
 
     fn add_one(&self, rows: Range<usize>, curvatures: &[f64], pairs: &mut [f32]) {

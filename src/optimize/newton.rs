@@ -9,7 +9,7 @@
 //! fit moves. So it only tells when to ask the certificate.
 
 use super::{
-    compact::Compact,
+    compact::{Compact, Scratch},
     gram::Precision,
     line::{Accuracy, Line},
     point::{Objective, Point, centre},
@@ -78,6 +78,7 @@ pub(crate) struct Newton {
     precision: Precision,
     preconditioner: Option<Preconditioner>,
     compact: Option<Compact>,
+    scratch: Scratch,
     /// Passes over the rows since the last factor.
     spent: f64,
     steps: usize,
@@ -102,6 +103,7 @@ impl Newton {
             precision: Precision::Single,
             preconditioner: None,
             compact: None,
+            scratch: Scratch::default(),
             spent: 0.0,
             steps: 0,
             cheap_factor: CHEAP_FACTOR,
@@ -230,16 +232,16 @@ impl Newton {
         }
         let suits = |compact: &&Compact| !aim.is_careful() && compact.suits(&point.curvatures, penalty.ridge);
         let compact = self.compact.as_ref().filter(suits);
-        let multiply = |v: &[f64]| {
+        let multiply = |v: &[f64], product: &mut Vec<f64>| {
             design.monitor.poll()?;
             design.monitor.count(Work::HessianProducts, 1);
-            let product = match compact {
-                Some(compact) => compact.hessian_product(&point.curvatures, v),
-                None => design.hessian_product(&point.curvatures, v),
-            };
-            let mut product = objective.with_ridge(product, v);
+            match compact {
+                Some(compact) => compact.hessian_product(&point.curvatures, v, &mut self.scratch, product),
+                None => *product = design.hessian_product(&point.curvatures, v),
+            }
+            *product = objective.with_ridge(std::mem::take(product), v);
             product[0] += design.constant * self.intercept_damping * v[0];
-            Ok(product)
+            Ok(())
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);

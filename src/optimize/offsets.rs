@@ -65,6 +65,10 @@ fn one_sided_columns(x: &Features<'_>, rows: &[usize]) -> Vec<u32> {
 /// The median, if it is past the limit.
 fn offset(values: &mut [f64], limit: OffsetLimit) -> Option<f64> {
     let median = *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
+    if median.abs() <= HARMLESS_CONSTANT && values.contains(&0.0) {
+        // An indicator that is mostly 1.
+        return None;
+    }
     values.iter_mut().for_each(|value| *value = (*value - median).abs());
     let kept = ((KEPT_SHARE * values.len() as f64) as usize).max(1);
     values.select_nth_unstable_by(kept - 1, f64::total_cmp);

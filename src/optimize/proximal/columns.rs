@@ -58,6 +58,10 @@ impl Columns {
         }
     }
 
+    pub(super) fn mean_length(&self) -> usize {
+        self.values.len() / self.means.len()
+    }
+
     #[inline]
     fn entries(&self, column: usize) -> Range<usize> {
         self.starts[column]..self.starts[column + 1]

@@ -17,14 +17,18 @@ const DOUBLE_INFLATION: f64 = 1e-13;
 const MAX_EXPLICIT_SWEEPS: usize = 3000;
 const MAX_IMPLICIT_SWEEPS: usize = 300;
 
-pub(super) trait Quadratic {
+pub(super) trait Quadratic: Sync {
     /// What was subtracted from each column of the design, the constant included.
     fn means(&self) -> &[f64];
     fn diagonal(&self, coordinate: usize) -> f64;
     /// The largest change of a coordinate for which the model is to be believed.
     fn reach(&self, coordinate: usize) -> f64;
     fn max_sweeps(&self) -> usize;
-    fn zero_state(&self) -> Vec<f64>;
+    /// The values that the update of one coordinate reads, on average, and the length of a state.
+    fn sizes(&self) -> (usize, usize);
+    fn zero_state(&self) -> Vec<f64> {
+        vec![0.0; self.sizes().1]
+    }
     /// stepᵀ·H·step.
     fn form(&self, step: &[f64], state: &[f64]) -> f64;
     /// One entry of H·step.
@@ -80,8 +84,8 @@ impl Quadratic for Explicit {
         dot(step, state)
     }
 
-    fn zero_state(&self) -> Vec<f64> {
-        vec![0.0; self.means.len()]
+    fn sizes(&self) -> (usize, usize) {
+        (self.means.len(), self.means.len())
     }
 
     fn product(&self, coordinate: usize, state: &[f64]) -> f64 {
@@ -161,8 +165,8 @@ impl Quadratic for Implicit<'_> {
         MAX_IMPLICIT_SWEEPS
     }
 
-    fn zero_state(&self) -> Vec<f64> {
-        vec![0.0; self.curvatures.len() + self.probabilities.len() / self.outputs]
+    fn sizes(&self) -> (usize, usize) {
+        (self.columns.mean_length(), self.curvatures.len() + self.probabilities.len() / self.outputs)
     }
 
     fn form(&self, _: &[f64], state: &[f64]) -> f64 {

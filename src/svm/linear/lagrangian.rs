@@ -23,6 +23,8 @@ const GROWTH: f64 = 3.0;
 const MAX_SIGMA: f64 = 4e7;
 /// The σ of the squared hinge.
 const SQUARED_SIGMA: f64 = 2.0;
+/// Its solver aims at this share of the tolerance, as the gap stays open while rows still cross the margin.
+const SQUARED_AIM: f64 = 0.01;
 /// With a loss below this share of the penalty, σ is divided by the square of the second number. The squared
 /// hinge then takes it back by that number at a time.
 const STIFF_LOSS_SHARE: f64 = 0.02;
@@ -74,12 +76,13 @@ fn squared_hinge(
     let mut inner = Inner::new(problem);
     let mut run = Run::new(&smoothed.objective(), theta);
     run.proves = true;
-    let mut ending = first_round(&mut run, &mut inner, &mut smoothed, goal, watcher)?;
+    let near = Goal { tolerance: SQUARED_AIM * goal.tolerance, ..goal };
+    let mut ending = first_round(&mut run, &mut inner, &mut smoothed, near, watcher)?;
     while smoothed.sigma < SQUARED_SIGMA {
         smoothed.sigma = (SOFTENING * smoothed.sigma).min(SQUARED_SIGMA);
         smoothed.objective().refresh(&mut run.point);
         run.proves = smoothed.sigma == SQUARED_SIGMA;
-        let goal = Goal { tolerance: if run.proves { goal.tolerance } else { FIRST_TOLERANCE }, ..goal };
+        let goal = Goal { tolerance: if run.proves { near.tolerance } else { FIRST_TOLERANCE }, ..goal };
         ending = run.approach(inner.method_for(&smoothed), &smoothed.objective(), goal, watcher)?;
     }
     let objective = smoothed.objective();

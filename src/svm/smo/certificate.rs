@@ -212,7 +212,11 @@ impl<'a> Certificate<'a> {
             let may_violate = !self.is_cut_short && state.excess(row, levels) + allowance > limit / 2.0;
             !is_exact[row] && (may_violate || state.beta[row].abs() * allowance > objective_limit)
         };
-        (0..state.len()).filter(is_suspect).collect()
+        let suspects: Vec<usize> = (0..state.len()).filter(is_suspect).collect();
+        // A very rough row shifts the levels, which makes all others look suspect until it is corrected.
+        let roughest: Vec<usize> =
+            suspects.iter().copied().filter(|&row| self.allowances[row] > limit).collect();
+        if roughest.is_empty() { suspects } else { roughest }
     }
 
     fn recompute(&mut self, state: &mut State<'_>, rows: &[usize]) -> Result<()> {
@@ -290,7 +294,11 @@ mod tests {
     fn the_exact_optimum_passes_with_few_rows_recomputed() {
         let (verdict, solution, recomputed) = examine(true, 0.0);
         assert_eq!((verdict, solution.stop), (Verdict::Proven, StopReason::Converged));
-        assert!(solution.gap <= TOLERANCE && recomputed <= SENTINELS + ROWS - FAR);
+        assert!(
+            solution.gap <= TOLERANCE && recomputed <= SENTINELS + ROWS - FAR,
+            "{}, {recomputed}",
+            solution.gap
+        );
     }
 
     #[test]

@@ -19,6 +19,8 @@ const MAX_ROWS: usize = 2000;
 const LEAST_ROWS: usize = 3;
 /// Pair steps must have cost this many times the price.
 const PATIENCE: f64 = 1.0;
+/// And they must number this many for each free row. With fewer, SMO is still finding the free rows and does not creep.
+const PAIRS_PER_ROW: usize = 10;
 /// A step holds about this share of its rows.
 const HELD_SHARE: f64 = 0.3;
 /// The cycles of a step however small it is.
@@ -35,15 +37,30 @@ pub(super) struct ExactSteps<'a> {
     /// What it must have spent before the free rows are counted again.
     next_look: f64,
     patience: f64,
+    /// The pair steps since then, beyond one for each row that they moved.
+    creeping_pairs: usize,
 }
 
 impl<'a> ExactSteps<'a> {
     pub(super) fn new(space: &'a Space<'a>, value_cycles: f64) -> Self {
-        Self { space, value_cycles, spent: 0.0, next_look: LEAST_PRICE, patience: PATIENCE }
+        Self {
+            space,
+            value_cycles,
+            spent: 0.0,
+            next_look: LEAST_PRICE,
+            patience: PATIENCE,
+            creeping_pairs: 0,
+        }
     }
 
     pub(super) fn spend(&mut self, cycles: f64) {
         self.spent += cycles;
+    }
+
+    /// Counts a block of `size` rows, of which so many `moved` in so many pair steps.
+    pub(super) fn count_block(&mut self, size: usize, moved: usize, pairs: usize) {
+        self.spend(cycles::PAIR_STEP_ROW * (pairs * size) as f64);
+        self.creeping_pairs += pairs.saturating_sub(moved);
     }
 
     fn price(&self, rows: usize) -> f64 {
@@ -66,7 +83,8 @@ impl<'a> ExactSteps<'a> {
         }
         let free: Vec<usize> = active.iter().copied().filter(|&row| state.is_free(row)).collect();
         let due = self.patience * self.price(free.len().min(MAX_ROWS));
-        if free.len() < LEAST_ROWS || (self.spent < due && !is_last_resort) {
+        let creeps = self.creeping_pairs >= PAIRS_PER_ROW * free.len().min(MAX_ROWS);
+        if free.len() < LEAST_ROWS || !(is_last_resort || (creeps && self.spent >= due)) {
             // The free rows may become fewer, and the price lower.
             self.next_look = due.min(2.0 * self.spent);
             return Ok(Vec::new());
@@ -79,6 +97,7 @@ impl<'a> ExactSteps<'a> {
             self.patience *= DISAPPOINTMENT;
         }
         self.spent = 0.0;
+        self.creeping_pairs = 0;
         self.next_look = due / 2.0;
         Ok(targets)
     }

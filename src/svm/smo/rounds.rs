@@ -13,7 +13,7 @@ use super::{
 use crate::{
     classifier::progress::Watcher,
     error::Result,
-    linalg::{cycles, simd::Real},
+    linalg::simd::Real,
     svm::kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
 };
 
@@ -225,9 +225,9 @@ impl<'a, T: Real> Rounds<'a, T> {
         let max_steps = (self.max_iterations - state.iterations).min(MAX_STEPS_PER_ROW * set.len());
         let steps = self.block.solve(block_aim, max_steps);
         state.iterations += steps;
-        self.exact_steps.spend(cycles::PAIR_STEP_ROW * (steps * set.len()) as f64);
 
         let targets: Vec<_> = self.block.solution().filter(|&(row, beta)| beta != state.beta[row]).collect();
+        self.exact_steps.count_block(set.len(), targets.len(), steps);
         if !is_whole {
             self.block_size = self.next_block_size(targets.len());
         }

@@ -3,12 +3,17 @@
 //! With their signs fixed, the model is a quadratic in the coordinates that are not 0, its *support*. Conjugate
 //! gradients solve that, or else a factor does. A sweep between two such solves lets other coordinates enter.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use super::{Iterate, Subproblem};
 use crate::{
     error::Result,
     linalg::{
         active_set::BoxedQuadratic,
         conjugate::{self, Status},
+        parts::{added, part_count, reduce_parts},
         vector::{dot, largest},
     },
     optimize::{
@@ -121,14 +126,19 @@ impl Subproblem<'_> {
     /// The model's Hessian on the support, times `v`.
     fn product(&self, support: &[usize], v: &[f64]) -> Result<Vec<f64>> {
         self.monitor.poll()?;
-        let mut state = self.quadratic.zero_state();
-        for (&at, &change) in support.iter().zip(v).filter(|(_, change)| **change != 0.0) {
-            self.quadratic.update(at, change, &mut state);
-        }
+        let moved: Vec<usize> = (0..v.len()).filter(|&place| v[place] != 0.0).collect();
+        let state_of = |part: Range<usize>| {
+            let mut state = self.quadratic.zero_state();
+            moved[part].iter().for_each(|&place| self.quadratic.update(support[place], v[place], &mut state));
+            state
+        };
+        let (coordinate_work, state_length) = self.quadratic.sizes();
+        let parts = part_count(moved.len() * coordinate_work, state_length);
+        let state = reduce_parts(0..moved.len(), parts, &state_of, &added);
         let entry = |(&at, v): (&usize, &f64)| {
             self.quadratic.product(at, &state) + (self.damping[at] + self.penalty_on(at).ridge) * v
         };
-        Ok(support.iter().zip(v).map(entry).collect())
+        Ok(support.par_iter().zip(v).with_min_len(support.len().div_ceil(parts).max(1)).map(entry).collect())
     }
 
     fn downhill(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
@@ -149,7 +159,7 @@ impl Subproblem<'_> {
         };
         let good_enough = |status: Status<'_>| is_harmless(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
-        let multiply = |v: &[f64]| self.product(support, v);
+        let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
         let solved =
             conjugate::solve(self.downhill(support, iterate), multiply, precondition, good_enough, cap)?;
         let length = self.step_within_signs(iterate, support, &solved.solution);
@@ -167,6 +177,8 @@ impl Subproblem<'_> {
                 f64::INFINITY
             }
         };
+        // Up to the first crossing, the model surely falls.
+        let safe = support.iter().zip(step).map(|(&at, &change)| crossing(at, change)).fold(1.0, f64::min);
         let moved_by = |length: f64| {
             let mut moved = iterate.clone();
             for (&at, &change) in support.iter().zip(step) {
@@ -179,8 +191,6 @@ impl Subproblem<'_> {
             moved.fall = self.fall(&moved);
             (moved, length)
         };
-        // Up to the first crossing, the model surely falls.
-        let safe = support.iter().zip(step).map(|(&at, &change)| crossing(at, change)).fold(1.0, f64::min);
         let sure = moved_by(safe);
         let mut bolder = PROJECTED_LENGTHS.into_iter().filter(|&length| length > safe).map(moved_by);
         let (moved, length) = bolder.find(|(moved, _)| moved.fall > sure.0.fall).unwrap_or(sure);
