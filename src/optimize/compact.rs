@@ -92,47 +92,76 @@ impl Compact {
         scratch: &mut Scratch,
         product: &mut [f64],
     ) {
-        let k = curvatures.len() / self.rows.nrows();
         // A vector of length 1 is within the range of `f32`.
         let scale = dot(v, v).sqrt().max(f64::MIN_POSITIVE);
-        let narrow = |value: f64| (value * scale.recip()) as f32;
-        let Scratch { input, parts } = scratch;
-        let stride =
-            if k == 1 { spacing(k) } else { dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd))) };
-        let length = self.origins.len() * stride;
-        let task_rows = 1 + TASK_VALUES / stride;
+        match curvatures.len() / self.rows.nrows() {
+            1 => self.product_for_one(curvatures, (v, scale), scratch, product),
+            _ => self.product_for_many(curvatures, (v, scale), scratch, product),
+        }
+    }
 
-        input.reuse(length);
+    fn product_for_one(
+        &self,
+        curvatures: &[f64],
+        (v, scale): (&[f64], f64),
+        scratch: &mut Scratch,
+        product: &mut [f64],
+    ) {
+        let pairs = self.sum(1, 2 * self.origins.len(), &mut scratch.parts, |rows, pairs| {
+            let inputs = self.origins.iter().map(|&origin| (v[origin] * scale.recip()) as f32);
+            pairs
+                .as_chunks_mut::<2>()
+                .0
+                .iter_mut()
+                .zip(inputs)
+                .for_each(|(pair, input)| *pair = [input, 0.0]);
+            self.add_one(rows, curvatures, pairs);
+        });
+        product.fill(0.0);
+        for (pair, &origin) in pairs.as_chunks::<2>().0.iter().zip(&self.origins) {
+            product[origin] = scale * f64::from(pair[1]);
+        }
+    }
+
+    fn product_for_many(
+        &self,
+        curvatures: &[f64],
+        (v, scale): (&[f64], f64),
+        scratch: &mut Scratch,
+        product: &mut [f64],
+    ) {
+        let k = curvatures.len() / self.rows.nrows();
+        let stride = dispatch!(|simd| k.next_multiple_of(lanes::<f32, _>(simd)));
+        let task_rows = 1 + TASK_VALUES / stride;
+        let Scratch { input, parts } = scratch;
+        input.reuse(self.origins.len() * stride);
         input.par_chunks_mut(stride).zip(&self.origins).with_min_len(task_rows).for_each(|(out, origin)| {
-            out.iter_mut().zip(&v[origin * k..][..k]).for_each(|(out, &value)| *out = narrow(value));
+            out.iter_mut()
+                .zip(&v[origin * k..][..k])
+                .for_each(|(out, value)| *out = (value * scale.recip()) as f32);
         });
-        self.sum_parts(k, length, parts, |rows, sums| {
-            if k == 1 {
-                sums.copy_from_slice(input);
-                self.add_one(rows, curvatures, sums);
-            } else {
-                sums.fill(0.0);
-                self.add_many(rows, curvatures, stride, input, sums);
-            }
+        let sums = self.sum(k, input.len(), parts, |rows, sums| {
+            sums.fill(0.0);
+            self.add_many(rows, curvatures, stride, input, sums);
         });
-        let first_sum = spacing(k) - 1;
         product.par_chunks_mut(k).zip(&self.places).with_min_len(task_rows).for_each(|(out, &place)| {
-            out.fill(0.0);
-            for sums in parts.iter().filter(|_| place != EMPTY) {
-                let sums = &sums[place as usize * stride + first_sum..][..k];
-                out.iter_mut().zip(sums).for_each(|(out, &sum)| *out += scale * f64::from(sum));
+            if place == EMPTY {
+                return out.fill(0.0);
             }
+            out.iter_mut()
+                .zip(&sums[place as usize * stride..])
+                .for_each(|(out, &sum)| *out = scale * f64::from(sum));
         });
     }
 
-    /// Has `set(rows, sums)` set `length` sums for each part of the rows.
-    fn sum_parts(
+    /// Has `set(rows, sums)` set `length` sums for each part of the rows, and adds those up.
+    fn sum<'a>(
         &self,
         outputs: usize,
         length: usize,
-        parts: &mut Vec<Aligned<f32>>,
+        parts: &'a mut Vec<Aligned<f32>>,
         set: impl Fn(Range<usize>, &mut [f32]) + Sync,
-    ) {
+    ) -> &'a [f32] {
         // A part's sums are cleared and added, at half the bytes of a value that is read.
         let overhead = 3 * (length / spacing(outputs)) / 2;
         let count = part_count(self.rows.values().len() * outputs, overhead);
@@ -142,8 +171,17 @@ impl Compact {
             sums.reuse(length);
             set(start(part)..start(part + 1), sums);
         });
+        let (total, others) = parts.split_first_mut().expect("there is at least one part");
+        total.par_chunks_mut(TASK_VALUES).enumerate().for_each(|(task, total)| {
+            for other in &*others {
+                total.iter_mut().zip(&other[task * TASK_VALUES..]).for_each(|(total, sum)| *total += sum);
+            }
+        });
+        total
     }
 
+    /// Inlined, its loop runs out of registers.
+    #[inline(never)]
     fn add_one(&self, rows: Range<usize>, curvatures: &[f64], pairs: &mut [f32]) {
         for row in rows.filter(|&row| curvatures[row] != 0.0) {
             let (places, values) = self.rows.row(row);

@@ -82,7 +82,9 @@ impl Damping {
     }
 
     pub(super) fn adapt(&mut self, length: f64, is_near_minimum: bool) {
-        let factor = if length > 0.0 && length < 1.0 && !(is_near_minimum && !self.is_slight()) {
+        let is_short = length > 0.0 && length < 1.0;
+        // Near the minimum the damping must fall to a slight one, whatever the step was.
+        let factor = if is_short && (self.is_slight() || !is_near_minimum) {
             AFTER_SHORT_STEP
         } else if is_near_minimum {
             NEAR_MINIMUM

@@ -13,18 +13,24 @@
 //! 2. By the additions, which are in `f64`. None of their partial sums exceeds the 1-norm of all the steps
 //!    that β has taken, times the bound on the kernel. A recomputed row has none of this error.
 //!
+//! For the linear kernel the `drift` of Σβ counts too.
+//!
 //! The allowance is [`SAFETY`] times the total. Only equal rows would round alike, and those are merged
 //! first. As a check on this argument, some rows are always recomputed, and if any row is found to have
 //! exceeded its allowance, nothing that was computed in `f32` is believed.
 
 use super::{
+    drift::{drift, rebalance},
     program::{GROUPS, Solution},
     state::{Extremes, State},
 };
 use crate::{
     classifier::report::StopReason,
     error::Result,
-    linalg::{simd::Real, vector::evenly_spaced},
+    linalg::{
+        simd::Real,
+        vector::{evenly_spaced, largest},
+    },
     svm::kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
 };
 
@@ -33,6 +39,8 @@ use crate::{
 pub(super) const SAFETY: f64 = 10.0;
 /// The support vectors that are recomputed in any case.
 const SENTINELS: usize = 32;
+/// Σβ is brought back to 0 if its drift could use up this share of the tolerance.
+const DRIFT_SHARE: f64 = 0.05;
 
 /// The steps that β has taken since it was last examined, its start included.
 #[derive(Clone, Copy, Default)]
@@ -115,7 +123,16 @@ impl<'a> Certificate<'a> {
     ) -> Result<Verdict> {
         self.is_cut_short = is_cut_short;
         self.add_errors(state, travel);
-        let mut is_exact = vec![false; state.len()];
+        let roots = &self.magnitudes.roots;
+        let limit = self.tolerance * state.program.unit_for(state.levels());
+        let has_drifted =
+            drift(self.space, state, roots) * largest(roots.iter().copied()) > DRIFT_SHARE * limit.abs();
+        if has_drifted {
+            rebalance(state, roots);
+            self.add_errors(state, Travel::default());
+            self.recompute(state, &Vec::from_iter(0..state.len()))?;
+        }
+        let mut is_exact = vec![has_drifted; state.len()];
         let mut suspects = self.suspects(state, &is_exact);
         if self.rounding > f64::ROUNDING {
             let support: Vec<usize> = state.support().map(|(row, _)| row).collect();
@@ -160,7 +177,9 @@ impl<'a> Certificate<'a> {
 
     fn widest_gap(&self, state: &State<'_>) -> f64 {
         let mut groups = [Extremes::NONE; GROUPS];
+        let drift = drift(self.space, state, &self.magnitudes.roots);
         for (row, allowance) in self.allowances.iter().enumerate() {
+            let allowance = allowance + drift * self.magnitudes.roots[row];
             let [rising, falling] = state.offers(row);
             if allowance.is_nan() || state.gradient[row].is_nan() {
                 return f64::INFINITY;

@@ -12,6 +12,7 @@
 mod block;
 mod cache;
 mod certificate;
+mod drift;
 mod exact_step;
 mod program;
 mod rounds;

@@ -230,6 +230,13 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// Its far cells magnify what rounding leaves of Σβ.
+#[test]
+fn a_linear_kernel_answers_for_the_drift_of_its_sum() {
+    let outcome = kernel_svm(&mut Dice::new(3224));
+    assert!(outcome.details.contains("linear") && outcome.verdict != Verdict::False, "{}", outcome.details);
+}
+
 #[test]
 fn no_claim_is_false_and_nearly_all_fits_converge() {
     let run = |seed: u64| {
