@@ -42,6 +42,12 @@ const MAX_WHOLE_ENTRIES: usize = 1 << 23;
 const UNAIDED_STEPS: usize = 50;
 /// A fit that needs more steps than this may be held back by its `f32` Hessian.
 const SINGLE_STEPS: usize = 100;
+/// A problem is *stiff* once so many steps have been cut to less than this length. Each such step has run into a row with a
+/// huge curvature, after which a rough direction only backs away from that row. So the system is then solved exactly: by a
+/// factor if that costs at most so many passes, and else by conjugate gradients with the most care.
+const SHORT_STEPS: usize = 2;
+const SHORT_LENGTH: f64 = 0.01;
+const STIFF_FACTOR: f64 = 300.0;
 
 /// Far from the minimum, the squared residual need only fall to this share: a forcing term of 0.3.
 const ROUGH_SHARE: f64 = 0.09;
@@ -82,6 +88,7 @@ pub(crate) struct Newton {
     /// Passes over the rows since the last factor.
     spent: f64,
     steps: usize,
+    short_steps: usize,
     cheap_factor: f64,
     /// Curvature that is added for the intercept.
     intercept_damping: f64,
@@ -106,6 +113,7 @@ impl Newton {
             scratch: Scratch::default(),
             spent: 0.0,
             steps: 0,
+            short_steps: 0,
             cheap_factor: CHEAP_FACTOR,
             intercept_damping: 0.0,
         }
@@ -147,13 +155,14 @@ impl Newton {
         let has_ridge = objective.penalty.ridge > 0.0;
         let is_lossy = is_hessian && has_ridge && preconditioner.has_lost_a_column(objective.design);
         let direction = if is_lossy {
-            let aim = Aim { failures: aim.failures.max(FAILURES_FOR_WHOLE), ..aim };
+            let aim = aim.most_careful();
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, f64::INFINITY, aim)?
         } else if is_hessian && !(has_ridge && aim.is_careful()) {
             let mut step = vec![0.0; downhill.len()];
             preconditioner.apply(objective.outputs(), &downhill, &mut step);
             Direction { decrement: dot(&downhill, &step), step, solved: true }
         } else {
+            let aim = if self.is_stiff() { aim.most_careful() } else { aim };
             // After a fresh factor, this is iterative refinement.
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, price, aim)?
         };
@@ -165,11 +174,18 @@ impl Newton {
         }
     }
 
+    fn is_stiff(&self) -> bool {
+        self.short_steps >= SHORT_STEPS
+    }
+
     /// Gives up short cuts that have not led to the minimum.
     fn escalate(&mut self, point: &Point, aim: Aim) {
         self.steps += 1;
-        if aim.is_careful() || self.steps > SINGLE_STEPS {
+        if aim.is_careful() || self.steps > SINGLE_STEPS || self.is_stiff() {
             self.precision = Precision::Double;
+        }
+        if self.is_stiff() {
+            self.cheap_factor = STIFF_FACTOR;
         }
         let is_struggling = aim.failures >= FAILURES_FOR_WHOLE;
         if is_struggling && point.theta.len().saturating_pow(2) <= MAX_WHOLE_ENTRIES {
@@ -293,6 +309,7 @@ impl Method for Newton {
         let line = Line::new(objective, point, &step);
         let dual = aim.wants_dual(excess).then(|| line.predicted_slopes());
         let length = line.search(-decrement, Accuracy::of(aim.is_careful()));
+        self.short_steps += usize::from(length < SHORT_LENGTH && decrement > aim.excess);
         // Where the loss flattens out ahead, the fall that was had is larger than the one predicted.
         let fall = before - objective.value(point);
         let real_fall = if fall > REAL_FALL * before { fall } else { 0.0 };

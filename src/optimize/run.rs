@@ -68,6 +68,11 @@ impl Aim {
         TIGHTENING.powf(f64::from(self.failures)).max(TIGHTEST)
     }
 
+    /// As if enough certificates had failed for the tightest aim.
+    pub(super) fn most_careful(self) -> Self {
+        Self { failures: self.failures.max(TIGHTEST.log(TIGHTENING).round() as u32), ..self }
+    }
+
     pub(super) fn is_careful(self) -> bool {
         self.failures > 0
     }
