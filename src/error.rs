@@ -21,9 +21,9 @@ pub enum Error {
     #[error("the model is not fitted; call `fit` first, and again after changing a setting")]
     NotFitted,
     /// There is nothing to work on.
-    #[error("there are no {what}; give at least one")]
+    #[error("{}there are no {what}; give at least one", place(path))]
     #[non_exhaustive]
-    Empty { what: &'static str },
+    Empty { what: &'static str, path: Option<PathBuf> },
     /// Two inputs that describe the same things differ in length.
     #[error("there are {found} {what} where {expected} are needed; check that the inputs belong together")]
     #[non_exhaustive]
@@ -36,7 +36,9 @@ pub enum Error {
     #[non_exhaustive]
     WidthMismatch { expected: usize, found: usize },
     /// A feature is NaN or infinite.
-    #[error("row {row}, column {column} of the features is {value}; fill in or drop missing values first")]
+    #[error(
+        "row {row}, column {column} of the features is {value}; fill in or drop missing values first, as an `Imputer` in a `Pipeline` does"
+    )]
     #[non_exhaustive]
     NonFiniteFeature { row: usize, column: usize, value: f64 },
     /// A label is NaN, or cannot be ordered among the others.
@@ -81,14 +83,14 @@ pub enum Error {
     NotSeparable { margin_bound: f64, cure: String },
     /// Logistic regression without a penalty has no finite solution.
     #[error(
-        "the classes are {}, so the unpenalised coefficients are infinite; set a finite C",
+        "the classes are {}, so the unpenalised coefficients are infinite; set a finite C, or use Firth's fit (`with_firth`)",
         if *complete { "perfectly separated (complete separation)" } else { "separated but for rows on the boundary (quasi-complete separation)" }
     )]
     #[non_exhaustive]
     Separation { complete: bool },
     /// Inference was asked of a model whose coefficients are not unique.
     #[error(
-        "column {column} is constant or a combination of earlier columns, so it has no standard error; drop it"
+        "column {column} is constant or a combination of earlier columns, so it has no standard error; drop it, or read categories `with_reference_levels`"
     )]
     #[non_exhaustive]
     Collinear { column: usize },
@@ -123,9 +125,9 @@ pub enum Error {
     #[error("the progress callback cancelled the fit; the model is as it was before")]
     Cancelled,
     /// A data file has a line that cannot be read.
-    #[error("line {line}: {reason}")]
+    #[error("{}line {line}: {reason}", place(path))]
     #[non_exhaustive]
-    Parse { line: usize, reason: String },
+    Parse { line: usize, reason: String, path: Option<PathBuf> },
     /// Reading or writing failed.
     #[error("cannot {action} {}: {cause}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
     #[non_exhaustive]
@@ -138,6 +140,11 @@ pub enum Error {
     #[error(transparent)]
     #[non_exhaustive]
     Other { source: Box<dyn std::error::Error + Send + Sync> },
+}
+
+/// The start of a message about a file.
+fn place(path: &Option<PathBuf>) -> String {
+    path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default()
 }
 
 /// The message too, as that is what `unwrap` and a `main` that returns the error print.
@@ -156,6 +163,37 @@ impl Error {
     /// Wraps an error or a message of your own.
     pub fn other(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Other { source: source.into() }
+    }
+
+    pub(crate) fn empty(what: &'static str) -> Self {
+        Self::Empty { what, path: None }
+    }
+
+    #[cfg(feature = "io")]
+    pub(crate) fn parse(line: usize, reason: impl Into<String>) -> Self {
+        Self::Parse { line, reason: reason.into(), path: None }
+    }
+
+    pub(crate) fn too_large(what: &'static str, limit: usize, cure: &str) -> Self {
+        Self::TooLarge { what, limit, cure: cure.into() }
+    }
+
+    /// Names the file that the error is about. The variant stays, as callers match on it.
+    #[cfg(any(feature = "io", feature = "plot"))]
+    pub(crate) fn in_file(mut self, file: &std::path::Path) -> Self {
+        match &mut self {
+            Self::Io { path, .. } | Self::Parse { path, .. } | Self::Empty { path, .. } => {
+                path.get_or_insert_with(|| file.into());
+            }
+            Self::ModelFile { reason: text, .. } | Self::Unsupported { what: text, .. } => {
+                *text = format!("{}: {text}", file.display());
+            }
+            Self::TooLarge { cure, .. } | Self::OutOfMemory { cure, .. } => {
+                *cure = format!("for {}, {cure}", file.display());
+            }
+            _ => {}
+        }
+        self
     }
 
     pub(crate) fn unsupported(what: impl Into<String>, cure: &str) -> Self {

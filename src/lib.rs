@@ -16,7 +16,7 @@
 //! ```
 //!
 //! The models are in [`svm`] and [`logistic`]. [`preprocessing`], [`calibration`], [`multiclass`] and
-//! [`threshold`] wrap them, [`model_selection`] chooses among them, and [`metrics`] judges them.
+//! [`threshold`] wrap them, [`text`] turns documents into features, [`model_selection`] chooses among them, and [`metrics`] judges them.
 //!
 //! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
 //!
@@ -47,10 +47,11 @@ mod optimize;
 #[cfg(feature = "plot")]
 pub mod plot;
 pub mod preprocessing;
+mod print;
 mod random;
 pub mod svm;
 mod sync;
-mod text;
+pub mod text;
 pub mod threshold;
 #[cfg(test)]
 mod work;

@@ -133,7 +133,7 @@ macro_rules! wrapper_methods {
             self.model.describe().within(Description::of_type::<Self>().name())
         }
 
-        crate::classifier::forward!(model: is_pairwise);
+        crate::classifier::forward!(model: is_pairwise, accepts_missing);
     };
 }
 
@@ -240,6 +240,10 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
         let mut votes = Array2::zeros((x.nrows(), classes));
         tally.write(votes.as_slice_mut().expect("a new array is contiguous"));
         Ok(Scores::per_class(votes))
+    }
+
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.fitted()?.scores(x)
     }
 
     wrapper_methods!();

@@ -17,6 +17,10 @@ pub(super) enum Curve {
     Isotonic(Vec<(f64, f64)>),
 }
 
+/// The least slope of a sigmoid, for scores whose mean deviation is 1. It keeps their order, and changes no
+/// probability by more than a few millionths.
+const LEAST_SLOPE: f64 = 1e-6;
+
 /// A score, the probability that it should be given, and its weight.
 type Sample = (f64, f64, f64);
 
@@ -45,7 +49,7 @@ impl Curve {
             .zip(signs)
             .zip(weights)
             .map(|((&score, &sign), &weight)| (score, targets[usize::from(sign > 0.0)], weight));
-        Ok(if method == Method::Sigmoid { sigmoid(samples.collect()) } else { isotonic(samples.collect()) })
+        Ok(if method == Method::Isotonic { isotonic(samples.collect()) } else { sigmoid(samples.collect()) })
     }
 
     pub(super) fn log_odds(&self, score: f64) -> f64 {
@@ -108,6 +112,13 @@ fn sigmoid(mut samples: Vec<Sample>) -> Curve {
         if -(ga * da + gb * db) < 1e-13 * before {
             break;
         }
+    }
+    if a < LEAST_SLOPE {
+        // The scores of a feeble model can fall with the label, as each fold moves its intercept against the rows
+        // that it holds out. The best curve that does not fall is then flat.
+        let mean: f64 = samples.iter().map(|(_, target, weight)| weight * target).sum();
+        let unit = if spread.is_finite() { spread } else { centre.abs().max(1.0) };
+        return Curve::Sigmoid { centre, slope: LEAST_SLOPE / unit, intercept: (mean / (1.0 - mean)).ln() };
     }
     Curve::Sigmoid { centre, slope: a / spread, intercept: b }
 }

@@ -1,30 +1,32 @@
 //! Probabilities for any classifier.
 
 mod curve;
+mod map;
 mod method;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
 
-use self::curve::Curve;
 pub use self::method::Method;
+use self::{curve::Curve, map::Input};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
-        decomposition::against_rest,
+        classes::{Classes, Label},
         description::Description,
         folds::Folds,
-        held_out::held_out_scores,
-        report::FitReport,
-        samples::Samples,
-        scores::{Scores, log_probabilities, log_sigmoid},
+        held_out::{HeldOut, averaged, for_each_fold},
+        report::{FitReport, StopReason},
+        samples::{Rows, Samples},
+        scores::{Scores, log_probabilities},
+        vector::AsVector,
     },
     error::{Error, Result},
-    linalg::features::Features,
+    linalg::features::{AsFeatures, Features},
 };
 
 /// Gives a model probabilities, learnt from its scores on held-out folds. The model is then fitted
-/// on all rows. With many classes each is calibrated against the rest, and the results normalised.
+/// on all rows. With many classes each is calibrated against the rest, and the results normalised, unless the
+/// method is [`Method::Pairwise`].
 ///
 /// It predicts its own most probable class. Its scores are the log-odds for two classes, and
 /// logarithms of the probabilities, up to a constant in each row, for more.
@@ -49,8 +51,10 @@ pub struct Calibrated<C> {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
-    /// One for two classes, or else one for each class.
+    /// One for two classes, or else one for each class or pair of classes.
     curves: Vec<Curve>,
+    #[cfg_attr(feature = "serde", serde(default))]
+    input: Input,
     report: FitReport,
 }
 
@@ -97,31 +101,99 @@ impl<C> Calibrated<C> {
     }
 }
 
+impl<C> Calibrated<C> {
+    /// Learns the probabilities of a model that is fitted already, on rows that it has not seen. The model stays as it is.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, prelude::*};
+    ///
+    /// let ((x, y), (new_x, new_y)) = (datasets::moons(200, 0.3, 0), datasets::moons(100, 0.3, 1));
+    /// let mut svc = Svc::new();
+    /// svc.fit(&x, &y)?;
+    /// let mut calibrated = Calibrated::new(svc);
+    /// calibrated.calibrate(&new_x, &new_y)?;
+    /// assert_eq!(calibrated.predict_proba(&x)?.ncols(), 2);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A model without a fit, bad input, a label that is not one of its classes, or a class without a row.
+    pub fn calibrate<L: Label>(&mut self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<()>
+    where
+        C: Classifier<L>,
+    {
+        self.calibrate_on(x.as_features(), y.as_vector(), None)
+    }
+
+    /// [`Self::calibrate`], with a weight for each row.
+    ///
+    /// # Errors
+    /// As that, or a weight that is negative or not finite.
+    pub fn calibrate_weighted<L: Label>(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+    ) -> Result<()>
+    where
+        C: Classifier<L>,
+    {
+        self.calibrate_on(x.as_features(), y.as_vector(), Some(weights.as_vector()))
+    }
+
+    fn calibrate_on<L: Label>(
+        &mut self,
+        x: Features<'_>,
+        y: ArrayView1<'_, L>,
+        weights: Option<ArrayView1<'_, f64>>,
+    ) -> Result<()>
+    where
+        C: Classifier<L>,
+    {
+        let classes = Classes::given(self.model.classes()?.to_vec())?;
+        let samples = Samples::checked(x, y, weights, self.model.accepts_missing())?;
+        let samples = samples.among(classes, "calibrate on rows of the model's classes")?;
+        let rows = &samples.rows;
+        let input = Input::suiting(&self.model, self.method, rows.class_count);
+        let all = HeldOut { rows: &Vec::from_iter(0..rows.len()), x: &rows.x, monitor: None };
+        let curves = self.curves(input, &input.evidence(&self.model, rows, all)?, rows, samples.classes())?;
+        let report = self.model.report().cloned().unwrap_or(FitReport::new(StopReason::Converged, 0));
+        self.fitted = Some(Fitted { curves, input, report });
+        Ok(())
+    }
+
+    fn curves(
+        &self,
+        input: Input,
+        evidence: &Array2<f64>,
+        rows: &Rows<'_>,
+        classes: &[impl Label],
+    ) -> Result<Vec<Curve>> {
+        if let Some(class) = (0..classes.len()).find(|class| !rows.targets.contains(class)) {
+            let what = format!("no row to calibrate on has the class {:?}", classes[class]);
+            return Err(Error::unsupported(what, "give some, or use folds that hold some out"));
+        }
+        input.curves(self.method, evidence, rows)
+    }
+}
+
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let (scores, folds, _) = held_out_scores(&self.model, samples, &self.folds.divide(samples)?)?;
-        let curve = |class| {
-            Curve::fit(self.method, scores.column(class), &samples.rows.signs(class), samples.weights())
-        };
-        let curves = against_rest(samples.classes().len()).map(curve).collect::<Result<_>>()?;
-        let mut report = self.model.fit_samples(samples)?;
-        if report.converged() {
-            report = report.with_stop_reason(folds.stop_reason());
-        }
-        self.fitted = Some(Fitted { curves, report: report.clone() });
+        let folds = self.folds.divide(samples)?;
+        let input = Input::suiting(&self.model, self.method, samples.classes().len());
+        let (evidence, reports) = for_each_fold(&self.model, samples, &folds, |model, held_out| {
+            input.evidence(&model, &samples.rows, held_out)
+        })?;
+        let (rows, evidence) = averaged(&folds, &evidence, samples.rows.len());
+        let curves = self.curves(input, &evidence, &samples.rows.select(&rows), samples.classes())?;
+        let report = self.model.fit_samples(samples)?.after_folds(reports);
+        self.fitted = Some(Fitted { curves, input, report: report.clone() });
         Ok(report)
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        let curves = &self.fitted()?.curves;
-        let mut scores = self.model.score_features(x)?.checked(x.nrows(), curves.len().max(2))?.into_matrix();
-        if let [curve] = &curves[..] {
-            return Ok(Scores::binary(scores.column(1).mapv(|score| curve.log_odds(score))));
-        }
-        scores
-            .indexed_iter_mut()
-            .for_each(|((_, class), score)| *score = log_sigmoid(curves[class].log_odds(*score)));
-        Ok(Scores::per_class(scores))
+        let Fitted { curves, input, .. } = self.fitted()?;
+        input.scores(&self.model, curves, x)
     }
 
     fn classes(&self) -> Result<&[L]> {
@@ -141,10 +213,13 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     }
 
     fn describe(&self) -> Description {
-        self.model.describe().within("Calibrated")
+        self.model
+            .describe()
+            .within("Calibrated")
+            .with_option_if(self.method != Method::Sigmoid, format!("{:?}", self.method))
     }
 
-    crate::classifier::forward!(model: is_pairwise);
+    crate::classifier::forward!(model: is_pairwise, accepts_missing);
 }
 
 saved!(Calibrated<C> { model: C, method: Method, folds: Folds, fitted: Option<Fitted> }, |calibrated| {

@@ -81,11 +81,18 @@ impl<L: Label> Classes<L> {
 
     pub(crate) fn require_two_or_more(&self) -> Result<()> {
         match &self.labels[..] {
-            [] => Err(Error::Empty { what: "classes" }),
+            [] => Err(Error::empty("classes")),
             [label] => Err(Error::OneClass { label: format!("{label:?}") }),
             _ => Ok(()),
         }
     }
+}
+
+/// The index of `label` among the classes of any model.
+pub(crate) fn index_among<L: Label>(classes: &[L], label: &L) -> Result<usize> {
+    let unknown =
+        || Error::UnknownClass { label: format!("{label:?}"), cure: "choose one of `classes`".into() };
+    classes.iter().position(|class| class == label).ok_or_else(unknown)
 }
 
 impl<L> Deref for Classes<L> {

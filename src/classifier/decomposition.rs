@@ -13,6 +13,11 @@ pub(crate) fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)
     (0..classes).flat_map(move |first| (first + 1..classes).map(move |second| (first, second)))
 }
 
+/// The place of a pair among [`class_pairs`].
+pub(crate) fn pair_index((first, second): (usize, usize), classes: usize) -> usize {
+    first * (2 * classes - first - 1) / 2 + second - first - 1
+}
+
 /// The classes that are each set against the rest. Of two, only the second needs to be.
 pub(crate) fn against_rest(classes: usize) -> std::ops::Range<usize> {
     usize::from(classes == 2)..classes

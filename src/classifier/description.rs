@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::family::{Kinship, Setting};
-use crate::text::number;
+use crate::print::number;
 
 /// The name of a model and its main numeric settings. A search prints it and plots by it.
 ///
@@ -17,6 +17,10 @@ use crate::text::number;
 pub struct Description {
     name: String,
     parameters: Vec<(String, f64)>,
+    options: Vec<String>,
+    /// The steps before a model, or within a step. The name has them too.
+    steps: Vec<Self>,
+    is_complete: bool,
     /// A search fits the models of a family one after the other, each starting from the last.
     pub(crate) kinship: Option<Kinship>,
 }
@@ -24,7 +28,14 @@ pub struct Description {
 impl Description {
     /// A description without parameters.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), parameters: Vec::new(), kinship: None }
+        Self {
+            name: name.into(),
+            parameters: Vec::new(),
+            options: Vec::new(),
+            steps: Vec::new(),
+            is_complete: false,
+            kinship: None,
+        }
     }
 
     /// Adds a parameter.
@@ -32,6 +43,20 @@ impl Description {
     pub fn with_parameter(mut self, name: impl Into<String>, value: f64) -> Self {
         self.parameters.push((name.into(), value));
         self
+    }
+
+    /// Adds a setting that is not a number, such as `no intercept`.
+    #[must_use]
+    pub fn with_option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// For a [step](crate::preprocessing::Transformer::describe): promises that any two with this description learn the
+    /// same from the same rows. A search then fits the step once for each fold, and not for each candidate.
+    #[must_use]
+    pub fn complete(self) -> Self {
+        Self { is_complete: true, ..self }
     }
 
     /// The name.
@@ -46,9 +71,38 @@ impl Description {
 
     /// One parameter. Those of this crate are named as where they are set: `c`, `sum_lambda`,
     /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`
-    /// and `threshold`.
+    /// and `threshold`. If the model has no such parameter, its steps are asked.
     pub fn parameter(&self, name: &str) -> Option<f64> {
-        self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1)
+        let own = self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1);
+        own.or_else(|| self.steps.iter().find_map(|step| step.parameter(name)))
+    }
+
+    /// The names of the model's parameters, and then those of its steps.
+    #[cfg(feature = "plot")]
+    pub(crate) fn parameter_names(&self) -> Vec<&str> {
+        self.parameters()
+            .map(|(name, _)| name)
+            .chain(self.steps.iter().flat_map(Self::parameter_names))
+            .collect()
+    }
+
+    pub(crate) fn with_option_if(self, is_set: bool, option: impl Into<String>) -> Self {
+        if is_set { self.with_option(option) } else { self }
+    }
+
+    /// A step that is made of others.
+    pub(crate) fn of_steps(name: String, steps: Vec<Self>) -> Self {
+        Self { is_complete: steps.iter().all(|step| step.is_complete), steps, ..Self::new(name) }
+    }
+
+    /// Whether two steps are known to learn the same.
+    pub(crate) fn is_same_step(&self, other: &Self) -> bool {
+        self.is_complete && self == other
+    }
+
+    /// How many of their first steps two models have in common.
+    pub(crate) fn common_steps(&self, other: &Self) -> usize {
+        self.steps.iter().zip(&other.steps).take_while(|(own, other)| own.is_same_step(other)).count()
     }
 
     /// The name of a type, without its path and its parameters.
@@ -69,7 +123,8 @@ impl Description {
     /// The description of a model that gets the output of a `step`.
     pub(crate) fn after(mut self, step: Self) -> Self {
         let prefix = format!("{step} →");
-        let setting = Setting::Step(step.name, step.parameters);
+        let setting = Setting::Step(step.to_string(), step.parameters.clone());
+        self.steps.insert(0, step);
         self.kinship = self.kinship.map(|kin| Kinship { family: kin.family.with([setting]), ..kin });
         self.wrapped_in(&prefix)
     }
@@ -83,7 +138,9 @@ impl Description {
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        self.parameters().try_for_each(|(name, value)| write!(f, ", {} = {}", symbol(name), number(value)))
+        self.parameters()
+            .try_for_each(|(name, value)| write!(f, ", {} = {}", symbol(name), number(value)))?;
+        self.options.iter().try_for_each(|option| write!(f, ", {option}"))
     }
 }
 

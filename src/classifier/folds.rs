@@ -3,9 +3,12 @@
 use std::{collections::HashMap, hash::Hash};
 
 use ndarray::Array2;
-use rand::{RngExt, seq::SliceRandom};
+use rand::seq::SliceRandom;
 
-use super::samples::rows_by_class;
+use super::{
+    groups,
+    samples::{Rows, rows_by_class},
+};
 use crate::{
     classifier::{classes::Label, samples::Samples, vector::AsVector},
     error::{Error, Result, require, require_length},
@@ -41,6 +44,23 @@ enum Scheme {
     Grouped(usize, Vec<usize>),
     LeaveOneOut,
     Assigned(Vec<usize>),
+    StratifiedGrouped(usize, Vec<usize>),
+    InTimeOrder { count: usize, gap: usize },
+}
+
+/// One division of the samples.
+pub(crate) struct Fold {
+    /// Ascending.
+    pub held_out: Vec<usize>,
+    /// The samples before this that are not held out are for training.
+    end: usize,
+}
+
+impl Fold {
+    pub(crate) fn training(&self) -> Vec<usize> {
+        let mut next = self.held_out.iter().peekable();
+        (0..self.end).filter(|row| next.next_if_eq(&row).is_none()).collect()
+    }
 }
 
 const MAX_REPEATS: usize = 1000;
@@ -69,6 +89,24 @@ impl Folds {
     /// Folds of about equal weight that keep each group's rows together. `groups` has one for each row.
     pub fn grouped(count: usize, groups: impl IntoIterator<Item = impl Hash + Eq>) -> Self {
         Self::of(Scheme::Grouped(count, numbered(groups)))
+    }
+
+    /// Folds that keep each group's rows together, and come as near to their share of every class as the groups allow.
+    pub fn stratified_grouped(count: usize, groups: impl IntoIterator<Item = impl Hash + Eq>) -> Self {
+        Self::of(Scheme::StratifiedGrouped(count, numbered(groups)))
+    }
+
+    /// For rows in the order of time. They are cut into `count` + 1 equal stretches, and each but the first is held out
+    /// once. Training is on all rows before it, less the last `gap` of them.
+    ///
+    /// ```
+    /// let (folds, y) = (maxmargin::model_selection::Folds::in_time_order(2, 1), [0, 1, 0, 1, 0, 1, 0, 1, 0]);
+    /// assert_eq!(folds.held_out_rows(y)?, [[3, 4, 5], [6, 7, 8]]);
+    /// assert_eq!(folds.training_rows(y)?, [vec![0, 1], vec![0, 1, 2, 3, 4]]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    pub fn in_time_order(count: usize, gap: usize) -> Self {
+        Self::of(Scheme::InTimeOrder { count, gap })
     }
 
     /// A fold for each row.
@@ -109,107 +147,134 @@ impl Folds {
     /// More folds than rows or groups, a class with fewer rows than stratified folds, or a fold that
     /// holds out a whole class.
     pub fn held_out_rows<L: Label>(&self, y: impl AsVector<Elem = L>) -> Result<Vec<Vec<usize>>> {
+        Ok(self.of_labels(y)?.into_iter().map(|fold| fold.held_out).collect())
+    }
+
+    /// The ascending rows that each fold trains on.
+    ///
+    /// # Errors
+    /// As [`Self::held_out_rows`].
+    pub fn training_rows<L: Label>(&self, y: impl AsVector<Elem = L>) -> Result<Vec<Vec<usize>>> {
+        Ok(self.of_labels(y)?.iter().map(Fold::training).collect())
+    }
+
+    fn of_labels<L: Label>(&self, y: impl AsVector<Elem = L>) -> Result<Vec<Fold>> {
         self.divide(&Samples::new(Array2::<f32>::zeros((y.as_vector().len(), 1)).as_features(), y)?)
     }
 
-    pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Vec<usize>>> {
-        require(
-            (1..=MAX_REPEATS).contains(&self.repeats),
-            "the number of repeats",
-            self.repeats,
-            "from 1 to 1000",
-        )?;
-        let (mut random, mut folds) = (generator(self.seed), Vec::new());
+    pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
+        let allowed = format!("from 1 to {MAX_REPEATS}");
+        require((1..=MAX_REPEATS).contains(&self.repeats), "the number of repeats", self.repeats, &allowed)?;
+        let mut random = generator(self.seed);
+        let mut folds = Vec::new();
         for _ in 0..self.repeats {
-            let fold_of = self.assign(samples, &mut random)?;
-            let mut rows: Vec<usize> = (0..fold_of.len()).collect();
-            rows.sort_by_key(|&row| fold_of[row]);
-            folds.extend(rows.chunk_by(|&a, &b| fold_of[a] == fold_of[b]).map(<[usize]>::to_vec));
+            folds.extend(self.divide_once(samples, &mut random)?);
         }
         let targets = &samples.rows.targets;
-        let sizes: Vec<usize> = rows_by_class(targets, samples.classes.len()).iter().map(Vec::len).collect();
-        for (fold, held_out) in folds.iter().enumerate() {
-            let mut left = sizes.clone();
-            held_out.iter().for_each(|&row| left[targets[row]] -= 1);
-            if let Some(class) = left.iter().position(|&rows| rows == 0) {
-                let what =
-                    format!("fold {fold} holds out every row of the class {:?}", samples.classes[class]);
-                return Err(Error::unsupported(what, "spread the class over the folds, or merge or drop it"));
-            }
+        let members = rows_by_class(targets, samples.classes.len());
+        for (index, Fold { held_out, end }) in folds.iter().enumerate() {
+            let mut left: Vec<usize> =
+                members.iter().map(|rows| rows.partition_point(|row| row < end)).collect();
+            held_out.iter().filter(|&row| row < end).for_each(|&row| left[targets[row]] -= 1);
+            let Some(class) = left.iter().position(|&rows| rows == 0).map(|class| &samples.classes[class])
+            else {
+                continue;
+            };
+            return Err(if *end < targets.len() {
+                Error::unsupported(
+                    format!("fold {index} has no earlier row of the class {class:?}"),
+                    "use fewer folds or a smaller gap, or merge or drop the class",
+                )
+            } else {
+                Error::unsupported(
+                    format!("fold {index} holds out every row of the class {class:?}"),
+                    "spread the class over the folds, or merge or drop it",
+                )
+            });
         }
         Ok(folds)
     }
 
-    /// The fold of each sample.
-    fn assign<L: Label>(&self, samples: &Samples<'_, L>, random: &mut Generator) -> Result<Vec<usize>> {
+    fn divide_once<L: Label>(&self, samples: &Samples<'_, L>, random: &mut Generator) -> Result<Vec<Fold>> {
         let rows = &samples.rows;
-        let of_samples = |what, all: &[usize]| {
-            require_length(what, all.len(), rows.input_rows)
-                .map(|()| rows.origins.iter().map(|&row| all[row]).collect::<Vec<_>>())
-        };
-        let check = |count: usize, most: usize, of: &str| {
-            require(
-                (2..=most).contains(&count),
-                "the number of folds",
-                count,
-                &format!("at least 2, and at most the {most} {of}"),
-            )
-        };
-        let mut deal = |count: usize, parts: Vec<Vec<usize>>| {
-            let mut folds = vec![0; rows.len()];
-            let shuffled = |mut part: Vec<usize>| {
-                part.shuffle(random);
-                part
-            };
-            parts.into_iter().flat_map(shuffled).enumerate().for_each(|(at, row)| folds[row] = at % count);
-            folds
-        };
-        match self.scheme {
-            Scheme::LeaveOneOut => Ok((0..rows.len()).collect()),
-            Scheme::Assigned(ref folds) => of_samples("fold numbers", folds),
+        let fold_of = match self.scheme {
+            Scheme::InTimeOrder { count, gap } => return in_time_order(rows, count, gap),
+            Scheme::LeaveOneOut => (0..rows.len()).collect(),
+            Scheme::Assigned(ref folds) => of_samples("fold numbers", folds, rows)?,
             Scheme::Plain(count) => {
-                check(count, rows.len(), "rows").map(|()| deal(count, vec![(0..rows.len()).collect()]))
+                check_count(count, rows.len(), "rows")?;
+                deal(count, vec![(0..rows.len()).collect()], random)
             }
             Scheme::Stratified(count) => {
-                check(count, rows.len(), "rows")?;
+                check_count(count, rows.len(), "rows")?;
                 let members = rows_by_class(&rows.targets, rows.class_count);
-                for (class, members) in
-                    samples.classes.iter().zip(&members).filter(|class| class.1.len() < count)
-                {
-                    check(
-                        count,
-                        members.len(),
-                        &format!("rows of the class {class:?}, to stratify; or merge or drop that class"),
-                    )?;
+                if let Some(class) = members.iter().position(|members| members.len() < count) {
+                    let of = format!(
+                        "rows of the class {:?}, to stratify; or merge or drop that class",
+                        samples.classes[class]
+                    );
+                    check_count(count, members[class].len(), &of)?;
                 }
-                Ok(deal(count, members))
+                deal(count, members, random)
             }
-            Scheme::Grouped(count, ref groups) => {
-                let groups = numbered(of_samples("groups", groups)?);
-                let weights = crate::linalg::vector::group_sums(
-                    &groups,
-                    &rows.weights,
-                    groups.iter().max().map_or(0, |last| last + 1),
-                );
-                check(count, weights.len(), "groups")?;
-                let mut order: Vec<usize> = (0..weights.len()).collect();
-                // Heavy groups go first, which evens the folds, but not so strictly that the seed is idle.
-                let keys: Vec<f64> =
-                    weights.iter().map(|weight| weight * random.random_range(0.25..1.0)).collect();
-                order.sort_by(|&a, &b| keys[b].total_cmp(&keys[a]));
-                let (mut loads, mut folds) = (vec![0.0f64; count], vec![0; weights.len()]);
-                for group in order {
-                    folds[group] = (0..count).min_by(|&a, &b| loads[a].total_cmp(&loads[b])).unwrap_or(0);
-                    loads[folds[group]] += weights[group];
-                }
-                Ok(groups.into_iter().map(|group| folds[group]).collect())
+            Scheme::Grouped(count, ref all) | Scheme::StratifiedGrouped(count, ref all) => {
+                let groups = numbered(of_samples("groups", all, rows)?);
+                let members = rows_by_class(&groups, groups.iter().max().map_or(0, |last| last + 1));
+                check_count(count, members.len(), "groups")?;
+                let place = if matches!(self.scheme, Scheme::Grouped(..)) {
+                    groups::by_weight
+                } else {
+                    groups::by_class
+                };
+                let folds = place(count, &members, rows, random);
+                groups.into_iter().map(|group| folds[group]).collect()
             }
-        }
+        };
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        order.sort_by_key(|&row| fold_of[row]);
+        let fold = |held_out: &[usize]| Fold { held_out: held_out.into(), end: rows.len() };
+        Ok(order.chunk_by(|&a, &b| fold_of[a] == fold_of[b]).map(fold).collect())
     }
 }
 
+/// Of `all`, which has an entry for each row of the input, those of the samples.
+fn of_samples(what: &'static str, all: &[usize], rows: &Rows<'_>) -> Result<Vec<usize>> {
+    require_length(what, all.len(), rows.input_rows)?;
+    Ok(rows.origins.iter().map(|&row| all[row]).collect())
+}
+
+fn check_count(count: usize, most: usize, of: &str) -> Result<()> {
+    require(
+        (2..=most).contains(&count),
+        "the number of folds",
+        count,
+        &format!("at least 2, and at most the {most} {of}"),
+    )
+}
+
+/// The fold of each row, if each of the `parts` is shuffled and they are dealt out in turn.
+fn deal(count: usize, mut parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
+    parts.iter_mut().for_each(|part| part.shuffle(random));
+    let order = parts.concat();
+    let mut folds = vec![0; order.len()];
+    order.into_iter().enumerate().for_each(|(at, row)| folds[row] = at % count);
+    folds
+}
+
+/// As scikit-learn's `TimeSeriesSplit`. The gap counts rows of the input, also those that were dropped.
+fn in_time_order(rows: &Rows<'_>, count: usize, gap: usize) -> Result<Vec<Fold>> {
+    check_count(count, rows.len() - 1, "rows after the first")?;
+    let length = rows.len() / (count + 1);
+    let fold = |from_end: usize| {
+        let start = rows.len() - from_end * length;
+        let end = rows.origins.partition_point(|origin| origin.saturating_add(gap) < rows.origins[start]);
+        Fold { held_out: (start..start + length).collect(), end }
+    };
+    Ok((1..=count).rev().map(fold).collect())
+}
+
 /// Numbers the distinct items by first appearance.
-fn numbered(items: impl IntoIterator<Item = impl Hash + Eq>) -> Vec<usize> {
+pub(crate) fn numbered(items: impl IntoIterator<Item = impl Hash + Eq>) -> Vec<usize> {
     let mut numbers = HashMap::new();
     let number = |item| {
         let next = numbers.len();

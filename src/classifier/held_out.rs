@@ -1,30 +1,34 @@
-//! Fitting on all rows but a fold's, and scoring that fold.
+//! Fitting on a fold's training rows, and scoring the rows that it holds out.
 
 use ndarray::{Array2, Axis};
 
 use super::{
+    Classifier,
+    classes::Label,
     concurrent::{divide_budget, run_concurrently},
+    folds::Fold,
     progress::Monitor,
-    samples::Rows,
+    report::FitReport,
+    samples::{Rows, Samples},
+    scores::Scores,
 };
 use crate::{
-    classifier::{Classifier, classes::Label, report::FitReport, samples::Samples, scores::Scores},
-    error::{Error, Result},
+    error::{Error, Result, require_length},
     linalg::features::{AsFeatures, Features},
 };
 
 /// The rows that are scored between two chances to cancel.
-const WATCHED_ROWS: usize = 512;
+pub(crate) const BLOCK_ROWS: usize = 512;
 
 /// `score` for consecutive blocks of the rows, or for all at once if nothing can cancel.
-pub(crate) fn in_blocks<T>(
+fn in_blocks<T>(
     x: &Features<'_>,
     monitor: Option<&Monitor>,
     score: impl Fn(&Features<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
     let Some(monitor) = monitor.filter(|monitor| monitor.is_watched()) else { return Ok(vec![score(x)?]) };
     let rows: Vec<usize> = (0..x.nrows()).collect();
-    rows.chunks(WATCHED_ROWS).map(|rows| monitor.poll().and_then(|()| score(&x.select(rows)))).collect()
+    rows.chunks(BLOCK_ROWS).map(|rows| monitor.poll().and_then(|()| score(&x.select(rows)))).collect()
 }
 
 /// The scores of held-out rows, which for a kernel model can take as long as a fit.
@@ -37,28 +41,41 @@ pub(crate) fn watched_scores<L: Label>(
     in_blocks(x, monitor, |x| model.score_features(x)?.checked(x.nrows(), classes)).and_then(Scores::joined)
 }
 
-/// Calls `work` with the training samples, their places among `samples`, and the held-out features.
+/// The same for any values that have a row for each row, and so many columns.
+pub(crate) fn watched_values(
+    x: &Features<'_>,
+    columns: usize,
+    monitor: Option<&Monitor>,
+    values: impl Fn(&Features<'_>) -> Result<Array2<f64>>,
+) -> Result<Array2<f64>> {
+    let blocks = in_blocks(x, monitor, values)?;
+    let all = ndarray::concatenate(Axis(0), &Vec::from_iter(blocks.iter().map(|block| block.view())));
+    let all = all.map_err(Error::other)?;
+    require_length("rows of scores", all.nrows(), x.nrows())?;
+    require_length("columns of scores", all.ncols(), columns).map(|()| all)
+}
+
+/// Calls `work` with the samples of the `training` rows, and the features of the `held_out` ones.
 /// For a `pairwise` model, both keep only the columns of the training rows.
-pub(crate) fn with_fold<L: Label, T>(
+pub(crate) fn with_rows<L: Label, T>(
     samples: &Samples<'_, L>,
+    training: &[usize],
     held_out: &[usize],
     pairwise: bool,
-    work: impl FnOnce(Samples<'_, L>, &[usize], &Features<'_>) -> Result<T>,
+    work: impl FnOnce(Samples<'_, L>, &Features<'_>) -> Result<T>,
 ) -> Result<T> {
-    let mut next = held_out.iter().peekable();
-    let kept: Vec<usize> = (0..samples.rows.len()).filter(|row| next.next_if_eq(&row).is_none()).collect();
-    let rows = samples.rows.select(&kept);
+    let rows = samples.rows.select(training);
     let classes = samples.classes.clone();
     if !pairwise {
-        return work(Samples { classes, rows }, &kept, &samples.rows.x.select(held_out));
+        return work(Samples { classes, rows }, &samples.rows.x.select(held_out));
     }
     let columns = rows.kernel_columns()?;
     let cut = |of: &[usize]| {
-        Array2::from_shape_fn((of.len(), kept.len()), |(i, j)| samples.rows.x.get(of[i], columns[j]))
+        Array2::from_shape_fn((of.len(), training.len()), |(i, j)| samples.rows.x.get(of[i], columns[j]))
     };
-    let (train, test) = (cut(&kept), cut(held_out));
-    let rows = Rows { x: train.as_features(), columns: Some((0..kept.len()).collect()), ..rows };
-    work(Samples { classes, rows }, &kept, &test.as_features())
+    let [train, test] = [training, held_out].map(cut);
+    let rows = Rows { x: train.as_features(), columns: Some((0..training.len()).collect()), ..rows };
+    work(Samples { classes, rows }, &test.as_features())
 }
 
 /// Names the fold in an error.
@@ -66,35 +83,49 @@ pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
     if let Error::Cancelled = error { error } else { Error::Fold { fold, cause: Box::new(error) } }
 }
 
-/// Each sample's scores from the copies of `model` that did not see it, averaged over repeats, with a
-/// column for each class; how those fits ended; and their threshold, if there are two classes.
-pub(crate) fn held_out_scores<L: Label, C: Classifier<L> + Clone>(
+/// What a fitted copy of a model is asked about.
+pub(crate) struct HeldOut<'a> {
+    /// Places among the samples.
+    pub rows: &'a [usize],
+    pub x: &'a Features<'a>,
+    pub monitor: Option<&'a Monitor>,
+}
+
+/// What `judge` makes of a copy of `model` that is fitted for each fold, and how each of those fits ended.
+pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
     model: &C,
     samples: &Samples<'_, L>,
-    folds: &[Vec<usize>],
-) -> Result<(Array2<f64>, FitReport, Option<f64>)> {
-    let rows = samples.rows.len();
+    folds: &[Fold],
+    judge: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
+) -> Result<(Vec<T>, Vec<FitReport>)> {
     let (workers, memo) = divide_budget(&samples.rows, folds.len());
-    let score_fold = |(fold, held_out): (usize, &Vec<usize>)| {
-        let scored = with_fold(samples, held_out, model.is_pairwise(), |mut train, _, test| {
-            let mut model = model.clone();
-            train.rows.memo = memo.clone();
-            let report = model.fit_samples(&train)?;
-            Ok((watched_scores(&model, test, samples.classes.len(), memo.monitor.as_deref())?, report))
-        });
-        scored.map_err(|error| in_fold(fold, error))
+    let run = |(index, fold): (usize, &Fold)| {
+        let judged =
+            with_rows(samples, &fold.training(), &fold.held_out, model.is_pairwise(), |mut train, x| {
+                let mut model = model.clone();
+                train.rows.memo = memo.clone();
+                let report = model.fit_samples(&train)?;
+                Ok((
+                    judge(model, HeldOut { rows: &fold.held_out, x, monitor: memo.monitor.as_deref() })?,
+                    report,
+                ))
+            });
+        judged.map_err(|error| in_fold(index, error))
     };
-    let (scores, reports): (Vec<Scores>, Vec<_>) =
-        run_concurrently(workers, folds.iter().enumerate().collect(), score_fold)?.into_iter().unzip();
-    let mut all = Array2::zeros((rows, samples.classes.len()));
-    let repeats = folds.iter().map(Vec::len).sum::<usize>() / rows;
-    let threshold = scores[0].threshold();
-    for (held_out, scores) in folds.iter().zip(scores) {
-        let scores = scores.into_matrix();
-        held_out
-            .iter()
-            .zip(scores.axis_iter(Axis(0)))
-            .for_each(|(&row, scores)| all.row_mut(row).scaled_add(1.0 / repeats as f64, &scores));
+    Ok(run_concurrently(workers, folds.iter().enumerate().collect(), run)?.into_iter().unzip())
+}
+
+/// The ascending samples that some fold holds out, and for each the mean of its `values` in those folds.
+pub(crate) fn averaged(folds: &[Fold], values: &[Array2<f64>], samples: usize) -> (Vec<usize>, Array2<f64>) {
+    let mut counts = vec![0.0; samples];
+    folds.iter().flat_map(|fold| &fold.held_out).for_each(|&row| counts[row] += 1.0);
+    let mut all = Array2::zeros((samples, values[0].ncols()));
+    for (fold, values) in folds.iter().zip(values) {
+        for (&row, values) in fold.held_out.iter().zip(values.outer_iter()) {
+            all.row_mut(row).scaled_add(1.0 / counts[row], &values);
+        }
     }
-    Ok((all, FitReport::combine(reports), threshold))
+    let rows: Vec<usize> = (0..samples).filter(|&row| counts[row] > 0.0).collect();
+    let values = all.select(Axis(0), &rows);
+    (rows, values)
 }

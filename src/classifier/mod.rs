@@ -2,12 +2,15 @@
 
 pub(crate) mod classes;
 pub(crate) mod concurrent;
+pub(crate) mod coupling;
 pub(crate) mod decomposition;
 pub(crate) mod description;
 pub(crate) mod family;
 pub(crate) mod folds;
+mod groups;
 pub(crate) mod held_out;
 pub(crate) mod memo;
+pub(crate) mod positive;
 pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod samples;
@@ -20,6 +23,7 @@ use std::fmt::Debug;
 use dyn_clone::DynClone;
 use ndarray::{Array1, Array2};
 
+use self::{classes::index_among, scores::log_odds};
 use crate::{
     classifier::{
         classes::Label, description::Description, report::FitReport, samples::Samples, scores::Scores,
@@ -85,6 +89,20 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
+    /// The score of each pair of classes (0, 1), (0, 2), …, (1, 2), …, for the second of the two: the hook behind
+    /// [`Method::Pairwise`](crate::calibration::Method::Pairwise). The default is the difference of their scores.
+    ///
+    /// # Errors
+    /// As [`Self::score_features`].
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        Ok(self.score_features(x)?.into_pair_scores())
+    }
+
+    /// Whether the features may have NaN for a missing value. Otherwise no method above ever sees one.
+    fn accepts_missing(&self) -> bool {
+        false
+    }
+
     /// Whether the input is a kernel matrix, so that a fold must select its columns as well.
     fn is_pairwise(&self) -> bool {
         false
@@ -93,6 +111,26 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// The hook through which plots find the `support_indices` of a fitted SVM, also inside wrappers.
     fn support_rows(&self) -> Option<&[usize]> {
         None
+    }
+
+    /// Whether those rows of `x` are the support vectors, as they are in the training input. A model that cannot
+    /// tell says yes.
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        let _ = x;
+        true
+    }
+
+    /// [`fit_samples`](Self::fit_samples), where another candidate of a search has been fitted on the same samples.
+    /// What `earlier` has learnt may be taken over if it would come out the same, as a pipeline does with its step.
+    ///
+    /// # Errors
+    /// As `fit_samples`.
+    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport>
+    where
+        Self: Sized,
+    {
+        let _ = earlier;
+        self.fit_samples(samples)
     }
 
     /// How the last fit ended, if the model keeps that.
@@ -113,7 +151,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        self.fit_samples(&Samples::new(x.as_features(), y)?)
+        self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?)
     }
 
     /// [`fit`](Self::fit), with a weight for each row.
@@ -129,7 +167,8 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        self.fit_samples(&Samples::weighted(x.as_features(), y, weights)?)
+        let weights = Some(weights.as_vector());
+        self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), weights, self.accepts_missing())?)
     }
 
     /// The scores from which [`predict`](Self::predict) chooses.
@@ -142,7 +181,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     {
         let x = x.as_features();
         let classes = self.classes()?.len();
-        x.validate()?;
+        x.validate_for(self.accepts_missing())?;
         self.score_features(&x)?.checked(x.nrows(), classes)
     }
 
@@ -172,8 +211,50 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let x = x.as_features();
-        x.validate()?;
+        x.validate_for(self.accepts_missing())?;
         self.probabilities_of_features(&x)
+    }
+
+    /// Scores that are higher the more a row looks like `class`: what a curve or a metric needs with that class as
+    /// the [positive](crate::metrics::Truth::with_positive) one. For many classes, a model with probabilities gives the
+    /// log-odds, as the scores of a softmax hold only up to a constant in each row.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, metrics::{Truth, roc_auc}, prelude::*};
+    ///
+    /// let ((x, y), mut model) = (datasets::iris(), LogisticRegression::new());
+    /// model.fit(&x, &y)?;
+    /// assert!(roc_auc(Truth::new(&y).with_positive("versicolor"), model.scores_for(&x, &"versicolor")?)? > 0.99);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`decision_function`](Self::decision_function), or a label that is not a class.
+    fn scores_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
+    where
+        Self: Sized,
+    {
+        let classes = self.classes()?;
+        let column = index_among(classes, class)?;
+        let uses_probabilities = classes.len() > 2 && self.supports_probabilities();
+        let all = if uses_probabilities {
+            log_odds(&self.predict_proba(x)?)
+        } else {
+            self.decision_function(x)?.into_matrix()
+        };
+        Ok(all.column(column).to_owned())
+    }
+
+    /// The column of [`predict_proba`](Self::predict_proba) for one class.
+    ///
+    /// # Errors
+    /// As that, or a label that is not a class.
+    fn probabilities_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
+    where
+        Self: Sized,
+    {
+        let column = index_among(self.classes()?, class)?;
+        Ok(self.predict_proba(x)?.column(column).to_owned())
     }
 }
 
@@ -195,6 +276,15 @@ impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     fn supports_probabilities(&self) -> bool {
         (**self).supports_probabilities()
     }
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        (**self).pair_scores_of_features(x)
+    }
+    fn accepts_missing(&self) -> bool {
+        (**self).accepts_missing()
+    }
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        (**self).has_support_rows_in(x)
+    }
     fn is_pairwise(&self) -> bool {
         (**self).is_pairwise()
     }
@@ -215,6 +305,11 @@ macro_rules! forward {
     (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::error::Result<&[L]>); };
     (@support_rows $field:ident) => { $crate::classifier::forward!($field.support_rows -> Option<&[usize]>); };
     (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::classifier::report::FitReport>); };
+    (@has_support_rows_in $field:ident) => {
+        fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+            self.$field.has_support_rows_in(x)
+        }
+    };
     (@$flag:ident $field:ident) => { $crate::classifier::forward!($field.$flag -> bool); };
     ($field:ident.$method:ident -> $result:ty) => {
         fn $method(&self) -> $result {

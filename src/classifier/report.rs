@@ -117,6 +117,11 @@ impl FitReport {
         merged.unwrap_or(Self::new(StopReason::Converged, 0))
     }
 
+    /// The report of a last fit that rests on fits of folds. It has converged only if they all have.
+    pub(crate) fn after_folds(self, folds: Vec<Self>) -> Self {
+        if self.converged() { self.with_stop_reason(Self::combine(folds).stop_reason) } else { self }
+    }
+
     /// Logs a warning unless the fit converged.
     pub(crate) fn warned(self, model: &str) -> Self {
         if !self.converged() {

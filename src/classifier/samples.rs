@@ -10,7 +10,8 @@ use crate::{
 };
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
-/// row, and at least two classes.
+/// row, and at least two classes. Only a classifier that [accepts missing values](crate::Classifier::accepts_missing)
+/// may find NaN among the features.
 ///
 /// ```
 /// use maxmargin::{AsFeatures, Samples, ndarray::array};
@@ -51,8 +52,7 @@ impl<'a, L: Label> Samples<'a, L> {
     /// No rows or no columns, lengths that differ, a feature that is not finite, a NaN label, or
     /// fewer than two classes.
     pub fn new(x: Features<'a>, y: impl AsVector<Elem = L>) -> Result<Self> {
-        let samples = Self::of_any_classes(x, y.as_vector(), None)?;
-        samples.classes.require_two_or_more().map(|()| samples)
+        Self::checked(x, y.as_vector(), None, false)
     }
 
     /// Weighted samples. Rows of weight 0 are dropped before anything else is looked at.
@@ -64,7 +64,16 @@ impl<'a, L: Label> Samples<'a, L> {
         y: impl AsVector<Elem = L>,
         weights: impl AsVector<Elem = f64>,
     ) -> Result<Self> {
-        let samples = Self::of_any_classes(x, y.as_vector(), Some(weights.as_vector()))?;
+        Self::checked(x, y.as_vector(), Some(weights.as_vector()), false)
+    }
+
+    pub(crate) fn checked(
+        x: Features<'a>,
+        y: ArrayView1<'_, L>,
+        weights: Option<ArrayView1<'_, f64>>,
+        accepts_missing: bool,
+    ) -> Result<Self> {
+        let samples = Self::of_any_classes(x, y, weights, accepts_missing)?;
         samples.classes.require_two_or_more().map(|()| samples)
     }
 
@@ -72,10 +81,11 @@ impl<'a, L: Label> Samples<'a, L> {
         x: Features<'a>,
         y: ArrayView1<'_, L>,
         weights: Option<ArrayView1<'_, f64>>,
+        accepts_missing: bool,
     ) -> Result<Self> {
         let input_rows = x.nrows();
         require_length("labels", y.len(), input_rows)?;
-        let (x, origins, weights) = weighted_rows(x, weights)?;
+        let (x, origins, weights) = weighted_rows(x, weights, accepts_missing)?;
         let classes = Classes::of(origins.iter().map(|&row| (row, &y[row])))?;
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
         Ok(Self {
@@ -172,7 +182,8 @@ impl Rows<'_> {
         let (rows, columns) = (self.input_rows, self.x.ncols());
         if rows != columns {
             return Err(Error::malformed(format!(
-                "a kernel matrix must be square, but this is {rows} × {columns}; give K between all training rows"
+                "a kernel matrix must be square, but this is {rows} × {columns}; give K between all training rows, \
+                 without the serial column of LIBSVM's files (`with_serial_column`)"
             )));
         }
         Ok(self.origins.clone())
@@ -183,10 +194,11 @@ impl Rows<'_> {
 pub(crate) fn weighted_rows<'a>(
     x: Features<'a>,
     weights: Option<ArrayView1<'_, f64>>,
+    accepts_missing: bool,
 ) -> Result<(Features<'a>, Vec<usize>, Vec<f64>)> {
     let rows = x.nrows();
     if rows == 0 || x.ncols() == 0 {
-        return Err(Error::Empty { what: if rows == 0 { "rows" } else { "columns" } });
+        return Err(Error::empty(if rows == 0 { "rows" } else { "columns" }));
     }
     let (origins, weights): (Vec<_>, Vec<_>) = match weights {
         Some(weights) => {
@@ -196,10 +208,10 @@ pub(crate) fn weighted_rows<'a>(
         None => ((0..rows).collect(), vec![1.0; rows]),
     };
     if origins.is_empty() {
-        return Err(Error::Empty { what: "rows of positive weight" });
+        return Err(Error::empty("rows of positive weight"));
     }
     let x = if origins.len() < rows { x.select(&origins) } else { x };
-    x.validate()?;
+    x.validate_for(accepts_missing)?;
     Ok((x, origins, weights))
 }
 

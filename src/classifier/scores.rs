@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
+use super::decomposition::class_pairs;
 use crate::error::{Error, Result, require, require_length};
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.
@@ -133,10 +134,23 @@ impl Scores {
         }
     }
 
+    /// A column for each pair of classes: the score of the second less that of the first.
+    pub(crate) fn into_pair_scores(self) -> Array2<f64> {
+        match self.0 {
+            Kind::Binary { values, .. } => values.insert_axis(Axis(1)),
+            Kind::PerClass { values, .. } => {
+                let pairs: Vec<_> = class_pairs(values.ncols()).collect();
+                let difference =
+                    |(row, pair): (usize, usize)| values[[row, pairs[pair].1]] - values[[row, pairs[pair].0]];
+                Array2::from_shape_fn((values.nrows(), pairs.len()), difference)
+            }
+        }
+    }
+
     /// The scores of consecutive blocks of rows, which all have the same classes and the same rule.
     pub(crate) fn joined(blocks: Vec<Self>) -> Result<Self> {
         let mut blocks = blocks.into_iter();
-        let mut all = blocks.next().ok_or(Error::Empty { what: "rows" })?;
+        let mut all = blocks.next().ok_or(Error::empty("rows"))?;
         for block in blocks {
             match &mut all.0 {
                 Kind::Binary { values, .. } => values.append(Axis(0), block.into_binary()?.view()),
@@ -178,6 +192,17 @@ pub(crate) fn log_probabilities(scores: Scores) -> Array2<f64> {
     // For two classes the columns are −s and s, which differ by twice the log-odds.
     let factor = if scores.class_count() == 2 { 0.5 } else { 1.0 };
     log_softmax(scores.into_matrix() * factor)
+}
+
+/// ln(p/(1 − p)) for each class. Near 1, the other classes have the digits that tell the rows apart.
+pub(crate) fn log_odds(probabilities: &Array2<f64>) -> Array2<f64> {
+    let logarithm = |p: f64| p.max(f64::MIN_POSITIVE).ln();
+    let mut odds = probabilities.clone();
+    for mut row in odds.outer_iter_mut() {
+        let below_half: f64 = row.iter().filter(|&&p| p <= 0.5).sum();
+        row.mapv_inplace(|p| logarithm(p) - logarithm(if p > 0.5 { below_half } else { 1.0 - p }));
+    }
+    odds
 }
 
 /// Passes on scores that are all finite.

@@ -64,7 +64,7 @@ impl Regularization {
         }
     }
 
-    fn parameter(self) -> (&'static str, f64) {
+    pub(crate) fn parameter(self) -> (&'static str, f64) {
         match self.0 {
             Strength::C(c) => ("c", c),
             Strength::SumLambda(lambda) => ("sum_lambda", lambda),
@@ -87,7 +87,7 @@ impl Regularization {
 impl fmt::Display for Regularization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (key, value) = self.parameter();
-        write!(f, "{} = {}", symbol(key), crate::text::number(value))
+        write!(f, "{} = {}", symbol(key), crate::print::number(value))
     }
 }
 
@@ -141,6 +141,15 @@ impl<L> ClassWeights<L> {
 }
 
 impl<L: Label> ClassWeights<L> {
+    fn option(&self) -> Option<String> {
+        let Factors::Given(given) = &self.0 else { return Some("balanced classes".into()) };
+        let factors: Vec<_> = given
+            .iter()
+            .map(|(label, factor)| format!("{label:?} × {}", crate::print::number(*factor)))
+            .collect();
+        (!factors.is_empty()).then(|| factors.join(", "))
+    }
+
     /// The factor of each class, given its total sample weight.
     pub(crate) fn factors(&self, classes: &Classes<L>, totals: &[f64]) -> Result<Vec<f64>> {
         let Factors::Given(given) = &self.0 else {
@@ -203,7 +212,17 @@ impl<L: Label> Settings<L> {
             let family = family.map(|family| family.with(shared).with(self.class_weights.settings()));
             description.kinship = family.map(|family| Kinship { family, strength });
         }
-        description.with_some("max_iterations", self.max_iterations.map(|limit| limit as f64))
+        description
+    }
+
+    /// Adds the other settings that are not as by default, and the model's `solver` unless that is `None`.
+    pub(crate) fn describe_rest(&self, description: Description, solver: Option<String>) -> Description {
+        let tolerance =
+            self.tolerance.map(|tolerance| format!("tolerance {}", crate::print::number(tolerance)));
+        let options = [self.class_weights.option(), tolerance, solver];
+        let description =
+            description.with_some("max_iterations", self.max_iterations.map(|limit| limit as f64));
+        options.into_iter().flatten().fold(description, Description::with_option)
     }
 
     pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
@@ -257,7 +276,7 @@ macro_rules! common_settings {
         pub fn with_regularization(self, regularization: $crate::classifier::settings::Regularization) -> Self {
             self.changed(|model| {
                 model.settings.regularization = regularization;
-                $(model.options.$rival = None;)?
+                $(model.options.$rival = Default::default();)?
             })
         }
 

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
+use super::source::{Text, text_of};
 use crate::{
     classifier::classes::Label,
     error::{Error, Result},
@@ -13,15 +14,19 @@ pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(super) struct Lines<R> {
-    source: BufReader<R>,
+    source: BufReader<Text<R>>,
     line: Vec<u8>,
     /// The number of the current line, from 1.
     pub number: usize,
 }
 
 impl<R: Read> Lines<R> {
-    pub(super) fn new(source: R) -> Self {
-        Self { source: BufReader::with_capacity(1 << 16, source), line: Vec::new(), number: 0 }
+    pub(super) fn new(source: R) -> Result<Self> {
+        Ok(Self {
+            source: BufReader::with_capacity(1 << 16, text_of(source, None)?),
+            line: Vec::new(),
+            number: 0,
+        })
     }
 
     /// Moves to the next line that is not blank, and returns whether there is one.
@@ -37,9 +42,9 @@ impl<R: Read> Lines<R> {
                 return Err(too_long(self.number));
             }
             if memchr::memchr2(b'\r', 0, self.text()).is_some() {
-                return Err(self.error(
-                    "it has a NUL or a lone carriage return; save it uncompressed, as UTF-8 with LF or CRLF",
-                ));
+                return Err(
+                    self.error("it has a NUL or a lone carriage return; save it as UTF-8 with LF or CRLF")
+                );
             }
             if !self.text().is_empty() {
                 return Ok(true);
@@ -56,16 +61,17 @@ impl<R: Read> Lines<R> {
         self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()
     }
 
+    pub(super) fn out_of_memory(&self) -> Error {
+        self.error("the system has no memory for more rows; read less at a time")
+    }
+
     pub(super) fn error(&self, reason: impl Into<String>) -> Error {
-        Error::Parse { line: self.number, reason: reason.into() }
+        Error::parse(self.number, reason)
     }
 }
 
 pub(super) fn too_long(line: usize) -> Error {
-    Error::Parse {
-        line,
-        reason: "it is longer than the limit of 64 MiB; check that this is a text file".into(),
-    }
+    Error::parse(line, "it is longer than the limit of 64 MiB; check that this is a text file")
 }
 
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -1,10 +1,11 @@
 //! Data files and model files. Every file is written beside its place and then renamed, so a failed
-//! write leaves an existing file as it was.
+//! write leaves an existing file as it was. Text files may be compressed with gzip.
 
 mod csv;
 mod foreign;
 mod lines;
 mod model_file;
+mod source;
 mod svmlight;
 
 pub use self::{

@@ -15,6 +15,11 @@ use crate::{
     linalg::{CsrMatrix, MAX_COLUMNS, Row, features::AsFeatures},
 };
 
+/// An entry with its space, as in ` 1:2`.
+const LEAST_ENTRY_BYTES: usize = 4;
+const INDEX_ZERO: &str = "it has the index 0; if indices start at 0, read it through a `SvmlightFormat` \
+    `with_index_base(0)`, and if that is the serial number of a precomputed kernel, `with_serial_column(true)`";
+
 /// Reads the features and labels of an svmlight file whose indices start at 1. See
 /// [`SvmlightFormat`] for the options, among them the width that a test file needs.
 ///
@@ -47,14 +52,15 @@ pub fn load_svmlight(path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)>
 /// ```
 #[derive(Clone, Debug)]
 pub struct SvmlightFormat {
-    index_base: usize,
-    width: Option<usize>,
+    pub(super) index_base: usize,
+    pub(super) width: Option<usize>,
     drops_extra_columns: bool,
+    has_serial_column: bool,
 }
 
 impl Default for SvmlightFormat {
     fn default() -> Self {
-        Self { index_base: 1, width: None, drops_extra_columns: false }
+        Self { index_base: 1, width: None, drops_extra_columns: false, has_serial_column: false }
     }
 }
 
@@ -82,6 +88,13 @@ impl SvmlightFormat {
         Self { drops_extra_columns, ..self }
     }
 
+    /// Sets whether each row starts with `0:serial number`, as LIBSVM's rows of a precomputed kernel do. It is
+    /// skipped in reading, and added in writing. The other indices then start at 1.
+    #[must_use]
+    pub fn with_serial_column(self, has_serial_column: bool) -> Self {
+        Self { has_serial_column, ..self }
+    }
+
     /// Reads a file.
     ///
     /// # Errors
@@ -90,24 +103,24 @@ impl SvmlightFormat {
         read_file(path.as_ref(), |file| self.read(file))
     }
 
-    /// Reads any source, such as a decompressor.
+    /// Reads any source. It may be compressed with gzip.
     ///
     /// # Errors
     /// If it cannot be read, has no rows, or has a line that is not valid.
     pub fn read(&self, source: impl Read) -> Result<(CsrMatrix, Array1<f64>)> {
         self.validate()?;
-        self.read_rows(&mut Lines::new(source), usize::MAX)?.ok_or(Error::Empty { what: "rows in the file" })
+        self.read_rows(&mut Lines::new(source)?, usize::MAX)?.ok_or(Error::empty("rows in the file"))
     }
 
     /// Reads `rows` rows at a time, for data that does not fit in memory.
     ///
     /// # Errors
-    /// If `rows` is 0, or if no width is set, as the chunks might then differ in theirs.
+    /// If the source cannot be read, if `rows` is 0, or if no width is set, as the chunks might then differ in theirs.
     pub fn chunks<R: Read>(&self, source: R, rows: usize) -> Result<SvmlightChunks<R>> {
         self.validate()?;
         require(rows > 0, "the size of a chunk", rows, "at least 1")?;
         require(self.width.is_some(), "the width", "not set", "given by `with_width` to read in chunks")?;
-        Ok(SvmlightChunks { format: self.clone(), lines: Some(Lines::new(source)), rows })
+        Ok(SvmlightChunks { format: self.clone(), lines: Some(Lines::new(source)?), rows })
     }
 
     /// Writes a file, replacing an existing one only on success.
@@ -141,12 +154,21 @@ impl SvmlightFormat {
         write_buffered(out, |out| {
             labels.iter().enumerate().try_for_each(|(row, label)| {
                 write!(out, "{label}")?;
+                if self.has_serial_column {
+                    write!(out, " 0:{}", row + 1)?;
+                }
                 write_entries(out, reader.row(row), self.index_base)
             })
         })
     }
 
-    fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
+        require(
+            self.index_base == 1 || !self.has_serial_column,
+            "the index base",
+            self.index_base,
+            "1 after a serial column",
+        )?;
         require(self.index_base <= 1, "the index base", self.index_base, "0 or 1")?;
         let width = self.width.unwrap_or(0);
         require(width <= MAX_COLUMNS, "the width", width, &format!("at most {MAX_COLUMNS}"))
@@ -157,13 +179,18 @@ impl SvmlightFormat {
         lines: &mut Lines<impl Read>,
         most: usize,
     ) -> Result<Option<(CsrMatrix, Array1<f64>)>> {
-        let (mut x, mut labels) = (CsrMatrix::with_capacity(0, 0), Vec::new());
+        let mut x = CsrMatrix::with_capacity(0, 0);
+        let mut labels = Vec::new();
         while labels.len() < most && lines.advance()? {
             let text = lines.text();
+            if !(x.reserve_row(text.len() / LEAST_ENTRY_BYTES).is_ok() && labels.try_reserve(1).is_ok()) {
+                return Err(lines.out_of_memory());
+            }
             let mut words = words(&text[..memchr::memchr(b'#', text).unwrap_or(text.len())]).peekable();
             if let Some(label) = words.next() {
                 labels.push(parse_label(label).map_err(|reason| lines.error(reason))?);
                 words.next_if(|word| word.starts_with(b"qid:"));
+                words.next_if(|word| self.has_serial_column && word.starts_with(b"0:"));
                 self.read_entries(words, &mut x).map_err(|reason| lines.error(reason))?;
             }
         }
@@ -190,7 +217,7 @@ impl SvmlightFormat {
                 .iter()
                 .fold(0usize, |n, digit| n.saturating_mul(10).saturating_add((digit - b'0').into()));
             if index < self.index_base {
-                return Err("it has the index 0; if indices start at 0, use `with_index_base(0)`".into());
+                return Err(INDEX_ZERO.into());
             }
             if index < least {
                 return Err(format!(

@@ -6,6 +6,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::vector::add_scaled;
 use crate::error::{Error, Result};
 
 /// What is added to the unit diagonal at first: a few rounding errors.
@@ -45,10 +46,9 @@ impl Cholesky {
 
     /// For each column, the share of it that earlier columns do not explain; 0 for one of zeros.
     pub(crate) fn independence(&self) -> impl Iterator<Item = f64> {
-        self.scales
-            .iter()
-            .enumerate()
-            .map(|(at, &scale)| if scale > 0.0 { self.factor.pivot(at).powi(2) } else { 0.0 })
+        self.scales.iter().enumerate().map(|(at, &scale)| {
+            if scale > 0.0 { self.factor.values()[at * (self.scales.len() + 1)].powi(2) } else { 0.0 }
+        })
     }
 
     pub(crate) fn solve(&self, values: &mut [f64]) {
@@ -60,12 +60,22 @@ impl Cholesky {
         scale(values);
     }
 
-    pub(crate) fn inverse(&self) -> Array2<f64> {
-        let mut inverse = self.factor.inverse();
-        inverse
-            .indexed_iter_mut()
-            .for_each(|((row, column), value)| *value *= self.scales[row] * self.scales[column]);
-        inverse
+    /// The upper triangular W for which WWᵀ is the inverse.
+    pub(crate) fn inverse_root(&self) -> Array2<f64> {
+        let size = self.scales.len();
+        let mut root = Array2::eye(size);
+        // Row j of W is column j of the factor's inverse, by forward substitution.
+        let rows = root.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(size);
+        rows.zip(&self.scales).enumerate().for_each(|(first, (row, scale))| {
+            row[first] *= scale;
+            for at in first..size {
+                let column = &self.factor.values()[at * (size + 1)..(at + 1) * size];
+                row[at] /= column[0];
+                let (solved, rest) = row.split_at_mut(at + 1);
+                add_scaled(rest, -solved[at], &column[1..]);
+            }
+        });
+        root
     }
 }
 
@@ -86,14 +96,9 @@ fn scaled(matrix: &[f64], scales: &[f64], damping: f64) -> Vec<f64> {
 #[cfg(not(any(feature = "openblas", feature = "netlib", feature = "intel-mkl")))]
 mod backend {
     use faer::{MatMut, MatRef, Par, dyn_stack::MemStack, linalg::cholesky::llt::solve};
-    use ndarray::Array2;
-    use rayon::prelude::*;
 
     use super::Poll;
-    use crate::{
-        error::Result,
-        linalg::dense::{PANEL, factor_in_place},
-    };
+    use crate::{error::Result, linalg::dense::factor_in_place};
 
     /// Column-major, in the lower triangle.
     pub(super) struct Factor {
@@ -107,26 +112,17 @@ mod backend {
             Ok(factor_in_place(&mut values, size, poll)?.then_some(Self { values, size }))
         }
 
-        pub(super) fn pivot(&self, at: usize) -> f64 {
-            self.values[at * (self.size + 1)]
+        pub(super) fn values(&self) -> &[f64] {
+            &self.values
         }
 
         fn lower(&self) -> MatRef<'_, f64> {
             MatRef::from_column_major_slice(&self.values, self.size, self.size)
         }
 
-        /// `values` holds one or more right-hand sides, one after the other.
         pub(super) fn solve(&self, values: &mut [f64]) {
-            let count = values.len() / self.size;
-            let sides = MatMut::from_column_major_slice_mut(values, self.size, count);
+            let sides = MatMut::from_column_major_slice_mut(values, self.size, 1);
             solve::solve_in_place(self.lower(), sides, Par::Seq, MemStack::new(&mut []));
-        }
-
-        pub(super) fn inverse(&self) -> Array2<f64> {
-            let mut inverse = Array2::eye(self.size);
-            let columns = inverse.as_slice_mut().expect("a new array is contiguous");
-            columns.par_chunks_mut(PANEL * self.size).for_each(|columns| self.solve(columns));
-            inverse
         }
     }
 }
@@ -134,7 +130,7 @@ mod backend {
 #[cfg(any(feature = "openblas", feature = "netlib", feature = "intel-mkl"))]
 mod backend {
     use ndarray::{Array2, ArrayViewMut1, ShapeBuilder};
-    use ndarray_linalg::{CholeskyFactorized, FactorizeCInto, InverseC, SolveC, UPLO};
+    use ndarray_linalg::{CholeskyFactorized, FactorizeCInto, SolveC, UPLO};
 
     use super::Poll;
     use crate::error::Result;
@@ -149,16 +145,13 @@ mod backend {
             Ok(matrix.factorizec_into(UPLO::Lower).ok().map(Self))
         }
 
-        pub(super) fn pivot(&self, at: usize) -> f64 {
-            self.0.factor[[at, at]]
+        /// Column-major, in the lower triangle.
+        pub(super) fn values(&self) -> &[f64] {
+            self.0.factor.as_slice_memory_order().expect("LAPACK factors in place")
         }
 
         pub(super) fn solve(&self, values: &mut [f64]) {
             self.0.solvec_inplace(&mut ArrayViewMut1::from(values)).expect("the factor has positive pivots");
-        }
-
-        pub(super) fn inverse(&self) -> Array2<f64> {
-            self.0.invc().expect("the factor has positive pivots")
         }
     }
 }

@@ -97,6 +97,39 @@ impl<T> CsrMatrix<T> {
         self.row_starts.push(self.values.len());
     }
 
+    /// Makes room for one more row of at most so many entries. The system may refuse that.
+    pub(crate) fn reserve_row(&mut self, entries: usize) -> Result<()> {
+        let is_granted = self.row_starts.try_reserve(1).is_ok()
+            && self.columns.try_reserve(entries).is_ok()
+            && self.values.try_reserve(entries).is_ok();
+        let megabytes = (self.values.len() + entries) * (size_of::<u32>() + size_of::<T>()) / (1 << 20);
+        let refused = || Error::OutOfMemory {
+            what: "a sparse matrix",
+            megabytes,
+            cure: "take fewer rows at a time".into(),
+        };
+        is_granted.then_some(()).ok_or_else(refused)
+    }
+
+    /// Adds the rows of a matrix of the same width.
+    pub(crate) fn append(&mut self, other: &Self) -> Result<()>
+    where
+        T: Copy,
+    {
+        self.reserve_row(other.values.len())?;
+        self.row_starts.extend(other.row_starts[1..].iter().map(|start| self.values.len() + start));
+        self.columns.extend(&other.columns);
+        self.values.extend(&other.values);
+        Ok(())
+    }
+
+    /// Calls `change` with the columns and the values of each row.
+    pub(crate) fn change_rows(&mut self, mut change: impl FnMut(&[u32], &mut [T])) {
+        for &[start, end] in self.row_starts.array_windows() {
+            change(&self.columns[start..end], &mut self.values[start..end]);
+        }
+    }
+
     /// Widens the matrix to its last column, and to `least` at least.
     #[cfg(feature = "io")]
     pub(crate) fn fit_width(&mut self, least: usize) {

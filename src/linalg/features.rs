@@ -78,7 +78,8 @@ impl<'a> Features<'a> {
         Self { storage: self.storage, rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()) }
     }
 
-    fn storage_row(&self, row: usize) -> usize {
+    /// Where a row stands in the caller's matrix.
+    pub(crate) fn storage_row(&self, row: usize) -> usize {
         self.rows.as_ref().map_or(row, |rows| rows[row])
     }
 
@@ -167,14 +168,23 @@ impl<'a> Features<'a> {
 
     /// Checks that every value is finite. The error counts rows as the caller's matrix does.
     pub(crate) fn validate(&self) -> Result<()> {
+        self.validate_by(|value| value.is_finite())
+    }
+
+    /// The same, but NaN passes if the user of the features `accepts_missing` values.
+    pub(crate) fn validate_for(&self, accepts_missing: bool) -> Result<()> {
+        if accepts_missing { self.validate_by(|value| !value.is_infinite()) } else { self.validate() }
+    }
+
+    fn validate_by(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Result<()> {
         check_width(self.ncols())?;
         let bad = (0..self.nrows().div_ceil(TASK_ROWS)).into_par_iter().find_map_first(|task| {
             let mut reader = self.reader();
             let mut rows = task * TASK_ROWS..self.nrows().min((task + 1) * TASK_ROWS);
             // A fold without an early exit is what lets the compiler use vectors.
             let row =
-                rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, v| ok & v.is_finite()))?;
-            let (column, value) = reader.row(row).iter().find(|(_, value)| !value.is_finite())?;
+                rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, &v| ok & is_valid(v)))?;
+            let (column, value) = reader.row(row).iter().find(|&(_, value)| !is_valid(value))?;
             Some(Error::NonFiniteFeature { row: self.storage_row(row), column, value })
         });
         bad.map_or(Ok(()), Err)

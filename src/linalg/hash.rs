@@ -1,6 +1,6 @@
 //! Quick hashes of rows, to find equal ones and to notice changed ones.
 
-use super::{features::Features, row::Row};
+use super::{features::Features, row::Row, vector::evenly_spaced};
 
 /// 2⁶⁴ over the golden ratio, whose multiples differ in all their bits.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -15,6 +15,13 @@ pub(crate) fn row_hash(row: Row<'_>) -> u64 {
         sum = sum.wrapping_add((bits ^ bits >> 32).wrapping_mul(odd_factor).rotate_left(29));
     });
     sum
+}
+
+/// A hash of a few of the `rows`, unless one is out of range.
+pub(crate) fn sample_fingerprint(x: &Features<'_>, rows: &[usize]) -> Option<u64> {
+    const SAMPLE_ROWS: usize = 64;
+    let sample: Vec<usize> = evenly_spaced(rows.len(), SAMPLE_ROWS).map(|at| rows[at]).collect();
+    Some(fingerprint(&x.select_rows(&sample).ok()?))
 }
 
 /// A hash of all rows, in their order.

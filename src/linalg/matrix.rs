@@ -46,6 +46,16 @@ impl Matrix {
         if let Storage::Sparse(x) = &self.0 { Some(x) } else { None }
     }
 
+    /// Calls `change` with the values of each row, and with their columns if the storage is sparse.
+    pub(crate) fn change_rows(&mut self, mut change: impl FnMut(Option<&[u32]>, &mut [f64])) {
+        match &mut self.0 {
+            Storage::Dense(x) => x
+                .outer_iter_mut()
+                .for_each(|row| change(None, row.into_slice().expect("the crate makes rows contiguous"))),
+            Storage::Sparse(x) => x.change_rows(|columns, values| change(Some(columns), values)),
+        }
+    }
+
     /// The array, with the zeros of sparse storage written out.
     pub fn into_dense(self) -> Array2<f64> {
         match self.0 {

@@ -8,27 +8,41 @@ use crate::error::{Error, Result};
 /// The most coefficients of one model. They take 8 GB.
 pub(crate) const MAX_COEFFICIENTS: usize = 1 << 30;
 
+/// The most values that a step may make of its input, where it makes many of one. They take 8 GB.
+pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 30;
+
 const CURE: &str = "use fewer columns or classes, for instance by hashing the columns into fewer";
 
-fn refused(what: &'static str, count: usize) -> Error {
+fn refused(what: &'static str, count: usize, cure: &str) -> Error {
     let megabytes = count.div_ceil((1 << 20) / size_of::<f64>());
-    Error::OutOfMemory { what, megabytes, cure: CURE.into() }
+    Error::OutOfMemory { what, megabytes, cure: cure.into() }
 }
 
-/// Coefficients of 0. Pages that are never written take no memory.
-pub(crate) fn zero_coefficients(rows: usize, columns: usize) -> Result<Array2<f64>> {
+/// Pages that are never written take no memory.
+pub(crate) fn zeros(what: &'static str, rows: usize, columns: usize, cure: &str) -> Result<Array2<f64>> {
     let count = rows.saturating_mul(columns);
-    if count > MAX_COEFFICIENTS {
-        return Err(Error::TooLarge { what: "coefficients", limit: MAX_COEFFICIENTS, cure: CURE.into() });
-    }
-    let zeros = bytemuck::allocation::try_zeroed_vec(count).map_err(|()| refused("the model", count))?;
+    let zeros = bytemuck::allocation::try_zeroed_vec(count).map_err(|()| refused(what, count, cure))?;
     Ok(Array2::from_shape_vec((rows, columns), zeros).expect("the length is rows × columns"))
+}
+
+pub(crate) fn zero_coefficients(rows: usize, columns: usize) -> Result<Array2<f64>> {
+    if rows.saturating_mul(columns) > MAX_COEFFICIENTS {
+        return Err(Error::too_large("coefficients", MAX_COEFFICIENTS, CURE));
+    }
+    zeros("the model", rows, columns, CURE)
+}
+
+pub(crate) fn step_output(rows: usize, columns: usize, cure: &str) -> Result<Array2<f64>> {
+    if rows.saturating_mul(columns) > MAX_OUTPUT_VALUES {
+        return Err(Error::too_large("values in a step's output", MAX_OUTPUT_VALUES, cure));
+    }
+    zeros("a step's output", rows, columns, cure)
 }
 
 /// Checks that the system would grant room for `count` numbers.
 pub(crate) fn require_room(what: &'static str, count: usize) -> Result<()> {
     let mut probe = Vec::<f64>::new();
-    probe.try_reserve_exact(count).map_err(|_| refused(what, count))?;
+    probe.try_reserve_exact(count).map_err(|_| refused(what, count, CURE))?;
     // Without this the compiler may drop the request, as nothing uses the memory.
     std::hint::black_box(&probe);
     Ok(())

@@ -4,7 +4,9 @@
 
 pub(crate) mod active_set;
 pub(crate) mod aligned;
+mod builder;
 pub(crate) mod cholesky;
+pub(crate) mod columns;
 pub(crate) mod conjugate;
 pub(crate) mod csr;
 pub(crate) mod cycles;
@@ -26,6 +28,7 @@ pub(crate) mod twofold;
 pub(crate) mod used;
 pub(crate) mod vector;
 
+pub use builder::CsrBuilder;
 pub use csr::CsrMatrix;
 #[cfg(feature = "io")]
 pub(crate) use csr::MAX_COLUMNS;

@@ -22,7 +22,14 @@ const COUNT: usize = 2;
 const SHARE: usize = 3;
 const SUMS: usize = 4;
 
+/// Values that differ by less than this share of their size differ by rounding, as 0.3 and 0.1 + 0.2 do.
+pub(crate) const ROUNDING_NOISE: f64 = 16.0 * f64::EPSILON;
+
 impl Moments {
+    pub(crate) fn is_constant(&self, column: usize) -> bool {
+        self.variances[column].sqrt() <= ROUNDING_NOISE * self.means[column].abs()
+    }
+
     /// One pass. Values are measured as steps from the heaviest row, so that offsets do not cancel.
     pub(crate) fn of(x: &Features<'_>, weights: &[f64]) -> Self {
         let width = x.ncols();

@@ -1,10 +1,21 @@
-//! The standard normal distribution, for tests and confidence intervals.
+//! The standard normal distribution and χ², for tests and confidence intervals.
 
 use crate::error::{Result, require};
 
 /// The probability of a value further from 0 than `z`.
 pub(crate) fn two_sided_p(z: f64) -> f64 {
     libm::erfc(z.abs() / std::f64::consts::SQRT_2)
+}
+
+/// The probability of a χ² value above `statistic`. Each two more degrees of freedom add one term of a Poisson series.
+pub(crate) fn chi_squared_p(statistic: f64, degrees_of_freedom: usize) -> f64 {
+    let half = statistic / 2.0;
+    let of_least = if degrees_of_freedom % 2 == 1 { two_sided_p(statistic.sqrt()) } else { (-half).exp() };
+    let term = |below: usize| {
+        let power = below as f64 / 2.0;
+        (power * half.ln() - half - libm::lgamma(power + 1.0)).exp()
+    };
+    (of_least + (2 - degrees_of_freedom % 2..degrees_of_freedom).step_by(2).map(term).sum::<f64>()).min(1.0)
 }
 
 /// The z for which [−z, z] has the probability `level`.

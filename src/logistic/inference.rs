@@ -1,24 +1,27 @@
-//! Standard errors, tests and intervals for the unpenalised two-class model.
+//! Standard errors, tests and intervals for the unpenalised model.
 
 use std::fmt;
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
+use super::{information::Information, ratio_test::RatioTest};
 use crate::{
+    classifier::classes::Label,
     error::{Error, Result, require_length},
     linalg::normal::{critical_value, two_sided_p},
-    optimize::{LinearModel, Newton, Objective, Point},
-    text,
+    optimize::{Design, LinearModel, Point},
+    print,
 };
 
-/// A column that earlier ones explain to within this share is taken to depend on them.
-const LEAST_INDEPENDENCE: f64 = 1e-11;
+/// Two fits have the same rows if their weights and null losses agree to this share, and one is no worse than another
+/// within it.
+const ROUNDING: f64 = 1e-8;
 
 /// What a fit keeps for inference.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Statistics {
-    /// With the intercept first, if there is one. Empty if a column is dependent.
+    /// In the order of [`Inference`]. Empty if a column is dependent.
     covariance: Array2<f64>,
     dependent_column: Option<usize>,
     loss: f64,
@@ -26,44 +29,33 @@ pub(crate) struct Statistics {
     total_weight: f64,
 }
 
+/// The classes but the reference, for a model with so many rows of coefficients.
+fn contrasts(outputs: usize) -> usize {
+    (outputs - 1).max(1)
+}
+
 impl Statistics {
     #[cfg(feature = "serde")]
     pub(super) fn is_sound(&self, model: &LinearModel) -> bool {
         let (outputs, width) = model.coefficients.dim();
-        let sized = [(width, width), (width + 1, width + 1)].contains(&self.covariance.dim());
-        outputs == 1 && (sized || self.dependent_column.is_some())
+        let sizes = [width, width + 1].map(|size| size * contrasts(outputs));
+        sizes.map(|size| (size, size)).contains(&self.covariance.dim()) || self.dependent_column.is_some()
     }
 
-    pub(super) fn new(
-        objective: &Objective<'_>,
-        point: &Point,
-        null_loss: f64,
-        total_weight: f64,
-    ) -> Result<Self> {
-        let (factor, _) = Newton::exact(objective, point)?;
-        let dependent_column = factor.independence().skip(1).position(|share| share < LEAST_INDEPENDENCE);
-        let mut covariance = Array2::zeros((0, 0));
-        if dependent_column.is_none() {
-            covariance = factor.inverse();
-            // Undoes the design's shift, which moved the intercept: first in rows, then in columns.
-            for _ in 0..2 {
-                for &(column, by) in objective.design.shift() {
-                    let other = covariance.row(column as usize + 1).to_owned();
-                    covariance.row_mut(0).scaled_add(-by, &other);
-                }
-                covariance.swap_axes(0, 1);
-            }
-            let first = usize::from(objective.design.constant == 0.0);
-            covariance = covariance.slice_move(s![first.., first..]);
-        }
+    pub(super) fn new(design: &Design<'_>, point: &Point, null_loss: f64, total_weight: f64) -> Result<Self> {
+        let (covariance, dependent_column) = match Information::new(design, &point.curvatures) {
+            Err(Error::Collinear { column }) => (Array2::zeros((0, 0)), Some(column)),
+            information => (information?.covariance(), None),
+        };
         Ok(Self { covariance, dependent_column, loss: point.loss, null_loss, total_weight })
     }
 }
 
 /// What R's `summary(glm(…))` tells about a fit. It prints as a table.
 ///
-/// Every vector has the intercept first, if there is one, and then the columns. Tests and intervals
-/// are Wald's, and weights count as numbers of rows.
+/// Every vector has the intercept first, if there is one, and then the columns. With many classes that
+/// is repeated for each but the first, as its difference from the first, as in R's `multinom`. Tests and intervals
+/// are Wald's, and weights count as numbers of rows. [`Diagnostics`](super::Diagnostics) has more.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -80,28 +72,103 @@ pub struct Inference {
     estimates: Array1<f64>,
     has_intercept: bool,
     column_names: Vec<String>,
+    /// With many classes, all but the reference.
+    class_names: Vec<String>,
+    is_firth: bool,
     statistics: Statistics,
 }
 
 impl Inference {
-    pub(super) fn new(model: &LinearModel, statistics: &Statistics) -> Result<Self> {
+    pub(super) fn new(
+        model: &LinearModel,
+        classes: &[impl Label],
+        statistics: &Statistics,
+        is_firth: bool,
+    ) -> Result<Self> {
         if let Some(column) = statistics.dependent_column {
             return Err(Error::Collinear { column });
         }
-        let width = model.coefficients.ncols();
-        let has_intercept = statistics.covariance.nrows() > width;
+        let (outputs, width) = model.coefficients.dim();
+        let has_intercept = statistics.covariance.nrows() > width * contrasts(outputs);
+        let of_output = |output: usize| -> Array1<f64> {
+            let intercept = has_intercept.then_some(model.intercepts[output]);
+            intercept.into_iter().chain(model.coefficients.row(output).iter().copied()).collect()
+        };
+        let estimates = match outputs {
+            1 => of_output(0),
+            _ => (1..outputs).flat_map(|output| of_output(output) - of_output(0)).collect(),
+        };
+        let name = |class| format!("{class:?}").trim_matches('"').to_string();
         Ok(Self {
-            estimates: model
-                .intercepts
-                .iter()
-                .filter(|_| has_intercept)
-                .chain(&model.coefficients)
-                .copied()
-                .collect(),
+            estimates,
             has_intercept,
             column_names: (0..width).map(|column| format!("x{column}")).collect(),
+            class_names: classes[1..].iter().filter(|_| outputs > 1).map(name).collect(),
+            is_firth,
             statistics: statistics.clone(),
         })
+    }
+
+    pub(super) fn with_covariance(&self, covariance: Array2<f64>) -> Self {
+        let mut other = self.clone();
+        other.statistics.covariance = covariance;
+        other
+    }
+
+    pub(super) fn feature_names(&self) -> &[String] {
+        &self.column_names
+    }
+
+    #[cfg(feature = "plot")]
+    pub(crate) fn is_intercept(&self, at: usize) -> bool {
+        self.has_intercept && at.is_multiple_of(self.column_names.len() + 1)
+    }
+
+    pub(super) fn refuse_firth(&self) -> Result<()> {
+        let what = "Firth's fit does not maximise the likelihood, so it has no likelihood-ratio test";
+        if self.is_firth {
+            Err(Error::unsupported(what, "use `Diagnostics::profile_intervals`"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The name of each estimate. With many classes, each is `class: column`.
+    pub fn names(&self) -> Vec<String> {
+        let columns =
+            || self.has_intercept.then(|| "(intercept)".into()).into_iter().chain(self.column_names.clone());
+        if self.class_names.is_empty() {
+            return columns().collect();
+        }
+        self.class_names
+            .iter()
+            .flat_map(|class| columns().map(move |column| format!("{class}: {column}")))
+            .collect()
+    }
+
+    /// Tests this model against a `smaller` one, fitted on the same rows with some of the columns.
+    ///
+    /// # Errors
+    /// Firth's fit; or models that cannot be nested, as the smaller has no fewer parameters, fits better, or has other rows.
+    pub fn likelihood_ratio_test(&self, smaller: &Self) -> Result<RatioTest> {
+        self.refuse_firth().and(smaller.refuse_firth())?;
+        let [own, other] = [&self.statistics, &smaller.statistics];
+        let differ = |a: f64, b: f64| (a - b).abs() > ROUNDING * a;
+        let has_other_rows = differ(own.total_weight, other.total_weight)
+            || self.class_names != smaller.class_names
+            || (self.has_intercept == smaller.has_intercept && differ(own.null_loss, other.null_loss));
+        let degrees_of_freedom = self.estimates.len().saturating_sub(smaller.estimates.len());
+        let (what, cure) = if has_other_rows {
+            ("the two models were fitted on different rows", "drop the rows with a missing value from both")
+        } else if degrees_of_freedom == 0 || other.loss < own.loss * (1.0 - ROUNDING) {
+            (
+                "the smaller model is not within this one",
+                "call this on the larger, which must have all the columns of the other",
+            )
+        } else {
+            return Ok(RatioTest { statistic: 2.0 * (other.loss - own.loss).max(0.0), degrees_of_freedom });
+        };
+        Err(Error::unsupported(what, cure))
     }
 
     /// Names the columns in the printed table.
@@ -119,7 +186,7 @@ impl Inference {
         self.estimates.view()
     }
 
-    /// The inverse of the Hessian.
+    /// The inverse of the Hessian, unless the table is a robust or a clustered one.
     pub fn covariance(&self) -> ArrayView2<'_, f64> {
         self.statistics.covariance.view()
     }
@@ -192,20 +259,16 @@ impl fmt::Display for Inference {
                 .map(String::from)
                 .to_vec(),
         ];
-        let names = self
-            .has_intercept
-            .then(|| "(intercept)".to_string())
-            .into_iter()
-            .chain(self.column_names.clone());
+        let names = self.names().into_iter();
         let bounds = self.confidence_intervals(0.95).map_err(|_| fmt::Error)?;
         for (name, ((&estimate, error), (low, high))) in
             names.zip(self.estimates.iter().zip(self.standard_errors()).zip(bounds))
         {
             let z = estimate / error;
-            let cells = [estimate, error, z, two_sided_p(z), low, high, estimate.exp()].map(text::number);
+            let cells = [estimate, error, z, two_sided_p(z), low, high, estimate.exp()].map(print::number);
             rows.push([&[name][..], &cells].concat());
         }
-        text::table(f, 1, &rows)?;
+        print::table(f, 1, &rows)?;
         write!(f, "\n\nlog-likelihood {:.2}, deviance {:.2}, ", self.log_likelihood(), self.deviance())?;
         write!(f, "null deviance {:.2}, AIC {:.2}, BIC {:.2}", self.null_deviance(), self.aic(), self.bic())
     }

@@ -1,13 +1,23 @@
 //! Logistic regression, for prediction and for inference.
 
 mod conjugate;
+mod diagnostics;
 mod inference;
+mod information;
+mod likelihood;
 mod loss;
+mod profile;
+mod ratio_test;
 pub(crate) mod regression;
 mod separation;
 mod training;
 
-pub use self::{inference::Inference, regression::LogisticRegression};
+pub use self::{
+    diagnostics::Diagnostics,
+    inference::Inference,
+    ratio_test::{RatioTest, TermTests},
+    regression::LogisticRegression,
+};
 
 /// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum: where one cannot get there
 /// by itself, Newton's method finishes the fit. Only a fixed step is left to itself.

@@ -7,7 +7,8 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use super::{
     Inference, Solver,
     inference::Statistics,
-    training::{Options, Trained, train},
+    separation::MAX_EXACT_SIZE,
+    training::{Options, Trained, is_small_enough, train},
 };
 use crate::{
     classifier::{
@@ -70,6 +71,7 @@ impl<L> Default for LogisticRegression<L> {
             l1_ratio: 0.0,
             intercept: true,
             warm_start: None,
+            firth: false,
         };
         Self { settings: Settings::default(), options, fitted: None }
     }
@@ -106,8 +108,33 @@ impl<L: Label> LogisticRegression<L> {
         })
     }
 
-    common_settings!();
+    common_settings!(firth);
     linear_settings!();
+
+    /// Sets whether this is Firth's fit of two classes, until C is set again. Its penalty, half the log of the determinant of the
+    /// information, takes the place of any other: turning it on or off sets C = ∞. It has less bias where rows are few, and is
+    /// finite where the classes are separated.
+    ///
+    /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. The optimality measure is the gain
+    /// of log-likelihood that one more step is expected to bring.
+    ///
+    /// ```
+    /// use maxmargin::{ndarray::array, prelude::*};
+    ///
+    /// let mut model = LogisticRegression::new().with_firth(true);
+    /// model.fit(&array![[0.0], [0.0], [1.0], [1.0]], [0, 0, 1, 1])?;
+    /// assert!((model.inference()?.odds_ratios()[1] - 25.0).abs() < 1e-4);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_firth(self, firth: bool) -> Self {
+        self.with_c(f64::INFINITY).changed(|model| model.options.firth = firth)
+    }
+
+    /// Whether this is Firth's fit.
+    pub fn is_firth(&self) -> bool {
+        self.options.firth
+    }
 
     /// Gives [`Solver::GradientDescent`] a fixed step in place of its line search. The step
     /// multiplies the gradient of the objective as the [`Regularization`](crate::Regularization)
@@ -160,17 +187,34 @@ impl<L: Label> LogisticRegression<L> {
     /// Standard errors, tests, intervals and measures of fit.
     ///
     /// # Errors
-    /// Unless this is a converged fit of two classes with C = ∞ and at most 2,000 columns; or if a
+    /// Unless this is a converged fit with C = ∞ or Firth's, of at most 2,000 coefficients; or if a
     /// column depends on the others.
     pub fn inference(&self) -> Result<Inference> {
-        let fitted = self.fitted()?;
-        let what =
-            "inference needs a converged fit of two classes, without a penalty, on at most 2,000 columns";
-        let statistics = fitted
-            .statistics
-            .as_ref()
-            .ok_or_else(|| Error::unsupported(what, "fit `with_c(f64::INFINITY)`"))?;
-        Inference::new(&fitted.model, statistics)
+        let Fitted { classes, model, report, statistics, .. } = self.fitted()?;
+        let (what, cure) = match (statistics, report) {
+            (Some(statistics), _) => return Inference::new(model, classes, statistics, self.options.firth),
+            (_, None) => (
+                "the model was not fitted here, so it has no standard errors".into(),
+                "fit it `with_c(f64::INFINITY)`",
+            ),
+            _ if self.regularization().to_c(1.0).is_finite() => {
+                ("inference needs a fit without a penalty".into(), "fit `with_c(f64::INFINITY)`")
+            }
+            _ if !is_small_enough(model.coefficients.ncols(), classes.len()) => {
+                return Err(Error::too_large(
+                    "coefficients for inference",
+                    MAX_EXACT_SIZE - 1,
+                    "select columns or merge classes first",
+                ));
+            }
+            (_, Some(report)) if !report.converged() => {
+                (format!("inference needs the optimum, but the fit {report}"), "then fit again")
+            }
+            _ => {
+                ("the model was saved without the standard errors of its many classes".into(), "fit it again")
+            }
+        };
+        Err(Error::unsupported(what, cure))
     }
 
     /// A fitted copy of this model for each value of C. Each fit starts from the one before, which
@@ -265,7 +309,14 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn describe(&self) -> Description {
         let description =
             self.settings.describe(Description::new("LogisticRegression"), self.options.family());
-        description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+        let solver =
+            Some(self.solver()).filter(|solver| **solver != Solver::Auto).map(|solver| format!("{solver:?}"));
+        self.settings
+            .describe_rest(description, solver)
+            .with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+            .with_some("step_size", self.step_size())
+            .with_option_if(!self.options.intercept, "no intercept")
+            .with_option_if(self.options.firth, "Firth")
     }
 
     crate::classifier::settings::fitted_accessors!();

@@ -3,6 +3,7 @@
 use super::{
     Solver,
     inference::Statistics,
+    likelihood::Likelihood,
     loss::LogLoss,
     separation::{self, MAX_EXACT_SIZE},
 };
@@ -47,13 +48,15 @@ pub(crate) struct Options {
     pub l1_ratio: f64,
     pub intercept: bool,
     pub warm_start: Option<LinearModel>,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub firth: bool,
 }
 
 impl Options {
     /// `None` if the path of the fit is the user's own choice.
     pub(super) fn family(&self) -> Option<Family> {
         let family = LinearModel::family("logistic regression", self.l1_ratio, self.intercept);
-        (self.step_size.is_none() && self.warm_start.is_none()).then_some(family)
+        (self.step_size.is_none() && self.warm_start.is_none() && !self.firth).then_some(family)
     }
 }
 
@@ -61,6 +64,26 @@ pub(super) struct Trained {
     pub model: LinearModel,
     pub report: FitReport,
     pub statistics: Option<Statistics>,
+}
+
+/// Whether a model has few enough parameters for inference.
+pub(super) fn is_small_enough(width: usize, classes: usize) -> bool {
+    (width + 1).saturating_mul(classes - 1) <= MAX_EXACT_SIZE
+}
+
+fn check_firth(rows: &Rows<'_>, options: &Options) -> Result<()> {
+    if rows.class_count != 2 {
+        Err(Error::NotBinary {
+            classes: rows.class_count,
+            cure: "use Firth's fit in `OneVsRest`, or set a finite C".into(),
+        })
+    } else if !is_small_enough(rows.x.ncols(), 2) {
+        Err(Error::too_large("columns for Firth's fit", MAX_EXACT_SIZE - 1, "set a finite C instead"))
+    } else if options.solver != Solver::Auto || options.step_size.is_some() {
+        Err(Error::unsupported("Firth's fit has a solver of its own", "use `Solver::Auto`"))
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn train(
@@ -83,7 +106,10 @@ pub(super) fn train(
     }
     let mut model = LinearModel::zeros(k, rows.x.ncols())?;
     // Inference must be able to name an empty column.
-    let infers = penalty.is_none() && k == 1 && rows.x.ncols() < MAX_EXACT_SIZE;
+    let infers = penalty.is_none() && is_small_enough(rows.x.ncols(), rows.class_count);
+    if options.firth {
+        check_firth(rows, options)?;
+    }
     let x = if infers { Narrowed::whole(&rows.x) } else { Narrowed::of(&rows.x) };
 
     let monitor = Monitor::new(&settings.progress, 1, rows.memo.monitor.clone());
@@ -121,6 +147,12 @@ impl Problem<'_> {
     ) -> Result<(Point, FitReport)> {
         let objective = &self.objective;
         let Objective { design, penalty, .. } = self.objective;
+        if options.firth {
+            let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
+            let likelihood = Likelihood { objective: self.objective, loss: self.loss, is_firth: true };
+            let (best, report) = likelihood.maximise(self.null_model(), None, goal, watcher)?;
+            return Ok((objective.point(best.theta), report));
+        }
         let (mut method, cap) = method(objective, settings, options)?;
         let goal = Goal {
             tolerance: settings.tolerance,
@@ -207,7 +239,7 @@ impl Problem<'_> {
     }
 
     fn statistics(&self, point: &Point) -> Result<Statistics> {
-        Statistics::new(&self.objective, point, self.null_loss(), self.loss.costs.iter().sum())
+        Statistics::new(self.objective.design, point, self.null_loss(), self.loss.costs.iter().sum())
     }
 }
 

@@ -35,8 +35,8 @@ pub enum Ties {
 /// ```
 ///
 /// # Errors
-/// No rows, lengths that differ, a NaN score or label, other than two classes, or a positive label
-/// that does not occur.
+/// No rows, lengths that differ, a NaN score or label, one class, more than two with none named as
+/// positive, or a positive label that does not occur.
 pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
     pairwise_auc(truth, scores, Ties::Half)
 }
@@ -58,13 +58,13 @@ pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties
     if truth.weights.is_some() {
         return Ok(Ranking::new(truth.scored(scores, any_number)?).auc(tie));
     }
-    let (classes, positive) = truth.two_classes(scores.len())?;
-    let positive = &classes[positive];
+    let positive = &truth.positive_label(scores.len())?;
     let counts = count_pairs(scores, |row| truth.labels[row] == *positive)?;
     Ok((counts.wins as f64 + tie * counts.ties as f64) / (counts.positives * counts.negatives) as f64)
 }
 
-/// The average AUC of each class against the rest. `scores` has a column for each of `classes`.
+/// The average AUC of each class against the rest. `scores` has a column for each of `classes`. For a softmax
+/// give `predict_proba`: its scores hold only up to a constant in each row, so one column of them ranks nothing.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::{Average, one_vs_rest_auc}, prelude::*};

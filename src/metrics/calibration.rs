@@ -51,9 +51,13 @@ pub fn calibration_curve(
     bins: usize,
 ) -> Result<Vec<CalibrationBin>> {
     require(bins > 0, "the number of bins", bins, "at least 1")?;
-    let mut rows = truth.as_truth().scored(probabilities.as_vector(), probability)?;
+    let mut rows = truth.as_truth().scored_singly(probabilities.as_vector(), probability)?;
     rows.sort_by(|a, b| a.score.total_cmp(&b.score));
-    let bin = |row: &Scored| (row.score * bins as f64).ceil().max(1.0);
+    let bin = |row: &Scored| {
+        // The product can round across an edge, so the edges on either side have the last word.
+        let near = (row.score * bins as f64).round().max(1.0);
+        if row.score <= near / bins as f64 { near } else { near + 1.0 }
+    };
     let summary = |rows: &[Scored]| CalibrationBin {
         predicted: weighted_mean(rows.iter().map(|row| (row.score, row.weight()))),
         observed: weighted_mean(rows.iter().map(|row| (f64::from(row.is_positive()), row.weight()))),

@@ -4,14 +4,14 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-use super::{AsTruth, Counts, counts::ratio, truth::any_number};
+use super::{AsTruth, Counts, Truth, counts::ratio, truth::any_number};
 use crate::{
     classifier::{
         classes::{Classes, Label},
         vector::AsVector,
     },
     error::{Error, Result, require},
-    text,
+    print,
 };
 
 /// The share of rows that are predicted rightly.
@@ -64,12 +64,32 @@ impl<L: Label> ConfusionMatrix<L> {
     /// From predicted labels. The classes are those that occur on either side.
     ///
     /// # Errors
-    /// No rows, lengths that differ, a NaN label, or a positive label that does not occur.
+    /// No rows, lengths that differ, a NaN label, or a positive label that does not occur while two others do.
     pub fn new(truth: impl AsTruth<Label = L>, predicted: impl AsVector<Elem = L>) -> Result<Self> {
-        let (truth, predicted) = (truth.as_truth(), predicted.as_vector());
+        let truth = truth.as_truth();
+        let matrix = Self::with_any_positive(&truth, predicted)?;
+        // Beside two other classes, a positive one that does not occur is a slip.
+        if matrix.classes.len() > 2
+            && matrix.binary().is_ok_and(|counts| counts.positives() + counts.false_positives == 0.0)
+        {
+            let cure = "name a label that occurs as the positive one".into();
+            return Err(Error::UnknownClass {
+                label: truth.positive.iter().map(|label| format!("{label:?}")).collect(),
+                cure,
+            });
+        }
+        Ok(matrix)
+    }
+
+    /// A named positive class is a class, whether it occurs or not.
+    pub(crate) fn with_any_positive(
+        truth: &Truth<'_, L>,
+        predicted: impl AsVector<Elem = L>,
+    ) -> Result<Self> {
+        let predicted = predicted.as_vector();
         truth.check("predictions", predicted.len())?;
-        let classes =
-            Classes::of(truth.rows().flat_map(|(row, label, _)| [(row, label), (row, &predicted[row])]))?;
+        let labels = truth.rows().flat_map(|(row, label, _)| [(row, label), (row, &predicted[row])]);
+        let classes = Classes::of(labels.chain(truth.positive.iter().map(|label| (0, label))))?;
         let mut counts = Array2::zeros((classes.len(), classes.len()));
         for (row, label, weight) in truth.rows() {
             counts[[classes.rank(label), classes.rank(&predicted[row])]] += weight;
@@ -227,7 +247,7 @@ impl<L: Label + fmt::Display> ConfusionMatrix<L> {
         let rates: [fn(&Counts) -> Result<f64>; 3] = [Counts::precision, Counts::recall, Counts::f1];
         let line = |name: String, values: [Result<f64>; 3], support: f64| {
             let cells = values.map(|value| value.map_or("undefined".into(), |value| format!("{value:.4}")));
-            [&[name][..], &cells, &[text::count(support)]].concat()
+            [&[name][..], &cells, &[print::count(support)]].concat()
         };
         let mut rows = vec![["class", "precision", "recall", "F1", "support"].map(String::from).to_vec()];
         for (class, counts) in self.classes.iter().zip(self.per_class()) {
@@ -242,7 +262,7 @@ impl<L: Label + fmt::Display> ConfusionMatrix<L> {
                 self.counts.sum(),
             ));
         }
-        fmt::from_fn(move |f| text::table(f, 1, &rows))
+        fmt::from_fn(move |f| print::table(f, 1, &rows))
     }
 }
 
@@ -253,9 +273,9 @@ impl<L: Label + fmt::Display> fmt::Display for ConfusionMatrix<L> {
             vec![["truth ↓  predicted →".to_string()].into_iter().chain(header).collect::<Vec<_>>()];
         for (class, counts) in self.classes.iter().zip(self.counts.outer_iter()) {
             rows.push(
-                [class.to_string()].into_iter().chain(counts.iter().copied().map(text::count)).collect(),
+                [class.to_string()].into_iter().chain(counts.iter().copied().map(print::count)).collect(),
             );
         }
-        text::table(f, 1, &rows)
+        print::table(f, 1, &rows)
     }
 }

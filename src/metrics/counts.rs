@@ -129,4 +129,18 @@ impl Counts {
     pub fn f1(&self) -> Result<f64> {
         self.f_beta(1.0)
     }
+
+    /// Matthews' correlation coefficient.
+    ///
+    /// # Errors
+    /// If the truth or the predictions have only one class.
+    pub fn mcc(&self) -> Result<f64> {
+        let share = |count: f64| count / self.total();
+        let agreement = share(self.true_positives) * share(self.true_negatives)
+            - share(self.false_positives) * share(self.false_negatives);
+        let margins =
+            [self.positives(), self.negatives(), self.predicted_positives(), self.predicted_negatives()];
+        let spread = margins.map(|count| share(count).sqrt()).iter().product();
+        ratio("MCC", agreement, spread, "the truth or the predictions have only one class")
+    }
 }

@@ -23,7 +23,7 @@ fn mean_loss(
     check: Check,
     loss: fn(f64, bool) -> f64,
 ) -> Result<f64> {
-    let rows = truth.scored(scores, check)?;
+    let rows = truth.scored_singly(scores, check)?;
     Ok(weighted_mean(rows.iter().map(|row| (loss(row.score, row.is_positive()), row.weight()))))
 }
 
@@ -33,7 +33,8 @@ fn surprise(probability: f64) -> f64 {
 }
 
 /// The mean of −ln(the probability given to the true class), from the probabilities of the positive
-/// class. As in scikit-learn, they are clipped to [ε, 1 − ε].
+/// class. As in scikit-learn, they are clipped to [ε, 1 − ε]. Rows of one class will do if the positive one
+/// is [named](Truth::with_positive), here and for the other losses.
 ///
 /// ```
 /// assert_eq!(maxmargin::metrics::log_loss([0, 1], [0.5, 0.5])?, std::f64::consts::LN_2);

@@ -1,10 +1,20 @@
 //! The ROC curve, and the choice of a threshold from it.
 
-use super::{AsTruth, OperatingPoint, ranking::Ranking, truth::any_number};
+use super::{AsTruth, Counts, OperatingPoint, ranking::Ranking, truth::any_number};
 use crate::{
     classifier::vector::AsVector,
-    error::{Result, require, require_positive, require_share},
+    error::{Error, Result, require, require_positive, require_share},
 };
+
+/// What rounding can do to a rate that is a ratio of long sums of weights, and to a cost. The unit of the weights must
+/// not decide on which side of a limit a point falls.
+const RATE_ROUNDING: f64 = 1e-9;
+const COST_ROUNDING: f64 = 1e-11;
+
+/// Rates of 0 and 1 are exact.
+fn rounding(rate: f64) -> f64 {
+    RATE_ROUNDING * rate.min(1.0 - rate)
+}
 
 /// The true against the false positive rate, for every threshold.
 ///
@@ -71,7 +81,8 @@ impl RocCurve {
 
     /// The first point of least cost. Costs that differ only by rounding are equal.
     fn least(&self, cost: impl Fn(&OperatingPoint) -> f64) -> OperatingPoint {
-        let better = |best, point| if cost(point) < cost(best) * (1.0 - 1e-14) { point } else { best };
+        let better =
+            |best, point| if cost(point) < cost(best) * (1.0 - COST_ROUNDING) { point } else { best };
         *self.points.iter().fold(&self.points[0], better)
     }
 
@@ -91,7 +102,8 @@ impl RocCurve {
     /// A limit outside [0, 1].
     pub fn best_tpr(&self, max_fpr: f64) -> Result<OperatingPoint> {
         require_share("the FPR limit", max_fpr)?;
-        self.best_fpr(self.points[self.points.partition_point(|point| point.fpr() <= max_fpr) - 1].tpr())
+        let within = self.points.partition_point(|point| point.fpr() <= max_fpr + rounding(max_fpr));
+        Ok(self.first_to_reach(self.points[within - 1].tpr()))
     }
 
     /// The point with the lowest FPR among those whose TPR is at least `min_tpr`.
@@ -100,10 +112,36 @@ impl RocCurve {
     /// A limit outside [0, 1].
     pub fn best_fpr(&self, min_tpr: f64) -> Result<OperatingPoint> {
         require_share("the TPR limit", min_tpr)?;
+        Ok(self.first_to_reach(min_tpr - rounding(min_tpr)))
+    }
+
+    /// The point with the highest `merit`, such as [`Counts::f1`]. Points where that is [undefined](Error::Undefined) are
+    /// passed over.
+    ///
+    /// # Errors
+    /// If it is nowhere defined, or fails otherwise.
+    pub fn best_by(&self, merit: impl Fn(&Counts) -> Result<f64>) -> Result<OperatingPoint> {
+        let mut best: Option<(f64, OperatingPoint)> = None;
+        for point in &self.points {
+            let value = match merit(&point.counts) {
+                Err(Error::Undefined { .. }) => f64::NAN,
+                value => value?,
+            };
+            let beats =
+                |most: f64| value > most && (most.is_infinite() || value - most > COST_ROUNDING * most.abs());
+            if best.map_or(!value.is_nan(), |(most, _)| beats(most)) {
+                best = Some((value, *point));
+            }
+        }
+        best.map(|(_, point)| point)
+            .ok_or_else(|| Error::undefined("the best threshold", "the merit has a value at none"))
+    }
+
+    fn first_to_reach(&self, min_tpr: f64) -> OperatingPoint {
         let first = self.points.partition_point(|point| point.tpr() < min_tpr);
         let first = &self.points[first..];
         // Further points at the same FPR gain true positives for nothing.
-        Ok(first[first.partition_point(|point| point.fpr() <= first[0].fpr()) - 1])
+        first[first.partition_point(|point| point.fpr() <= first[0].fpr()) - 1]
     }
 
     /// The point at which misses and false alarms, at the given cost each, cost the least in all.

@@ -33,7 +33,8 @@ impl<'a, L: Label> Truth<'a, L> {
         Self { labels: labels.as_vector(), positive: None, weights: None }
     }
 
-    /// Names the positive class: the one that high scores stand for.
+    /// Names the positive class: the one that high scores stand for, as [`scores_for`](crate::Classifier::scores_for)
+    /// gives them. All other classes are then negative.
     #[must_use]
     pub fn with_positive(self, positive: L) -> Self {
         Self { positive: Some(positive), ..self }
@@ -49,10 +50,11 @@ impl<'a, L: Label> Truth<'a, L> {
     pub(super) fn check(&self, what: &'static str, count: usize) -> Result<()> {
         require_length(what, count, self.labels.len())?;
         self.weights.map_or(Ok(()), |weights| check_weights(weights, count))?;
-        self.rows()
-            .next()
-            .map(drop)
-            .ok_or(Error::Empty { what: if count == 0 { "rows" } else { "rows of positive weight" } })
+        self.rows().next().map(drop).ok_or(Error::empty(if count == 0 {
+            "rows"
+        } else {
+            "rows of positive weight"
+        }))
     }
 
     /// The index, label and weight of each row of positive weight.
@@ -86,19 +88,44 @@ impl<'a, L: Label> Truth<'a, L> {
         })))?;
         classes.require_two_or_more()?;
         if classes.len() > 2 {
-            let cure = "compare each label with the positive one first, or use a metric for many classes";
+            let cure = "name the positive one with `Truth::with_positive`, or use a metric for many classes";
             return Err(Error::NotBinary { classes: classes.len(), cure: cure.into() });
         }
         let positive = self.positive_index(&classes)?.unwrap_or(1);
         Ok((classes, positive))
     }
 
+    /// Checks that there are `count` scores and rows of both kinds, and returns the positive label.
+    pub(super) fn positive_label(&self, count: usize) -> Result<L> {
+        match (self.two_classes(count), &self.positive) {
+            (Err(Error::NotBinary { .. }), Some(positive)) => {
+                self.positive_index(&self.classes()?).map(|_| positive.clone())
+            }
+            (found, _) => found.map(|(classes, positive)| classes[positive].clone()),
+        }
+    }
+
+    fn classes(&self) -> Result<Classes<L>> {
+        Classes::of(self.rows().map(|(row, label, _)| (row, label)))
+    }
+
+    /// [`Self::scored`] for a mean over the rows, which needs only one class if the positive one is named.
+    pub(super) fn scored_singly(&self, scores: ArrayView1<'_, f64>, check: Check) -> Result<Vec<Scored>> {
+        match (self.scored(scores, check), &self.positive) {
+            (Err(Error::OneClass { .. }), Some(positive)) => self.scored_for(positive, scores, check),
+            (rows, _) => rows,
+        }
+    }
+
     /// The rows of a two-class problem, with scores that pass `check`.
     pub(super) fn scored(&self, scores: ArrayView1<'_, f64>, check: Check) -> Result<Vec<Scored>> {
-        let (classes, positive) = self.two_classes(scores.len())?;
+        self.scored_for(&self.positive_label(scores.len())?, scores, check)
+    }
+
+    fn scored_for(&self, positive: &L, scores: ArrayView1<'_, f64>, check: Check) -> Result<Vec<Scored>> {
         let mut rows = Vec::with_capacity(scores.len());
         for (row, label, weight) in self.rows() {
-            rows.push(Scored::new(check(row, scores[row])?, *label == classes[positive], weight));
+            rows.push(Scored::new(check(row, scores[row])?, label == positive, weight));
         }
         Ok(rows)
     }

@@ -2,21 +2,79 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{classifier::description::Description, error::Error};
+use super::metric::Metric;
+use crate::{
+    classifier::{description::Description, held_out::in_fold},
+    error::{Error, Result},
+};
 
-/// A model's value of the metric on each fold, or the error that it met.
+/// A model's value of a metric on each fold, or the error that it met.
 #[derive(Clone, Debug)]
 pub struct Evaluation {
     pub(super) description: Description,
-    pub(super) values: Vec<f64>,
-    pub(super) converged: bool,
-    pub(super) error: Option<Arc<Error>>,
+    metric_name: String,
+    values: Vec<f64>,
+    /// The value on each fold, or NaN, if the metric was undefined on some and nothing else failed.
+    pub(super) partial_values: Vec<f64>,
+    converged: bool,
+    error: Option<Arc<Error>>,
+    pub(super) extras: Vec<Self>,
+    pub(super) training: Option<Box<Self>>,
+}
+
+/// The value of a metric on one fold. One error of a fit stands for all metrics.
+pub(super) type Measured = Result<f64, Arc<Error>>;
+
+pub(super) fn measured(fold: usize, value: Result<f64>) -> Measured {
+    value.map_err(|error| Arc::new(in_fold(fold, error)))
+}
+
+fn is_undefined(error: &Error) -> bool {
+    matches!(error, Error::Fold { cause, .. } if matches!(**cause, Error::Undefined { .. }))
 }
 
 impl Evaluation {
+    pub(super) fn new(
+        description: Description,
+        metric: &Metric,
+        folds: Vec<Measured>,
+        converged: bool,
+    ) -> Self {
+        let mut values: Vec<f64> = folds.iter().map(|value| *value.as_ref().unwrap_or(&f64::NAN)).collect();
+        let errors: Vec<Arc<Error>> = folds.into_iter().filter_map(Result::err).collect();
+        let is_partial = !errors.is_empty() && errors.iter().all(|error| is_undefined(error));
+        let partial_values = if is_partial { values.clone() } else { Vec::new() };
+        let no_mean =
+            || Error::undefined("the mean over the folds", "the metric is +∞ on some and −∞ on others");
+        let error = errors
+            .into_iter()
+            .next()
+            .or_else(|| values.iter().sum::<f64>().is_nan().then(|| no_mean().into()));
+        if error.is_some() {
+            values.clear();
+        }
+        let converged = converged && error.is_none();
+        let metric_name = metric.name().into();
+        Self {
+            description,
+            metric_name,
+            values,
+            partial_values,
+            converged,
+            error,
+            extras: Vec::new(),
+            training: None,
+        }
+    }
+
     /// Which model this is about.
     pub fn description(&self) -> &Description {
         &self.description
+    }
+
+    /// The name of the metric.
+    pub fn metric_name(&self) -> &str {
+        &self.metric_name
     }
 
     /// The value on each fold. It is empty if the model failed.
@@ -32,11 +90,8 @@ impl Evaluation {
     /// The standard deviation over the folds (over n − 1), or `None` if the model failed.
     pub fn standard_deviation(&self) -> Option<f64> {
         let mean = self.mean()?;
-        Some(
-            (self.values.iter().map(|value| (value - mean).powi(2)).sum::<f64>()
-                / (self.values.len() - 1) as f64)
-                .sqrt(),
-        )
+        let squares: f64 = self.values.iter().map(|value| (value - mean).powi(2)).sum();
+        Some((squares / (self.values.len() - 1) as f64).sqrt())
     }
 
     /// Whether the fit of every fold converged.
@@ -49,29 +104,46 @@ impl Evaluation {
         self.error.as_deref()
     }
 
-    pub(super) fn into_result(self) -> Result<Self, Error> {
-        match self.error {
-            Some(error) => Err(Arc::try_unwrap(error).unwrap_or_else(Error::other)),
-            None => Ok(self),
+    /// How the same fits did by each of the extra metrics, in their order. One that fails there fails alone.
+    pub fn extras(&self) -> &[Self] {
+        &self.extras
+    }
+
+    /// How they did on their own training rows, if that was asked for.
+    pub fn training(&self) -> Option<&Self> {
+        self.training.as_deref()
+    }
+
+    pub(super) fn into_result(mut self) -> Result<Self> {
+        let Some(error) = self.error.take() else { return Ok(self) };
+        // The extra metrics may hold the same error.
+        drop(self);
+        Err(Arc::try_unwrap(error).unwrap_or_else(Error::other))
+    }
+
+    /// The mean and the standard deviation.
+    pub(super) fn summary(&self) -> String {
+        let both = self.mean().zip(self.standard_deviation());
+        both.map(|(mean, deviation)| format!("{mean:.4} ± {deviation:.4}")).unwrap_or_default()
+    }
+
+    pub(super) fn warning(&self) -> String {
+        match &self.error {
+            Some(error) => format!("failed: {error}"),
+            None if self.converged => String::new(),
+            None => "did not converge".into(),
         }
     }
 
-    /// The mean and the standard deviation, and a warning.
-    pub(super) fn cells(&self) -> [String; 2] {
-        match (self.mean().zip(self.standard_deviation()), &self.error) {
-            (Some((mean, deviation)), _) => [
-                format!("{mean:.4} ± {deviation:.4}"),
-                if self.converged { "" } else { "did not converge" }.into(),
-            ],
-            (None, error) => {
-                [String::new(), error.as_ref().map(|error| format!("failed: {error}")).unwrap_or_default()]
-            }
-        }
+    fn outcome(&self) -> String {
+        format!("{} {}", self.summary(), self.warning()).trim().into()
     }
 }
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.description, self.cells().join(" ").trim())
+        write!(f, "{}: {}", self.description, self.outcome())?;
+        self.extras.iter().try_for_each(|extra| write!(f, "; {} {}", extra.metric_name, extra.outcome()))?;
+        self.training.iter().try_for_each(|training| write!(f, "; in training {}", training.outcome()))
     }
 }

@@ -2,91 +2,63 @@
 
 use std::{fmt, sync::Arc};
 
-use ndarray::{Array2, ArrayView1, ArrayView2};
+use ndarray::ArrayView1;
 
+use super::predictions::Predictions;
 use crate::{
-    classifier::scores::Scores,
-    error::{Error, Result},
-    metrics::{self, Average, ConfusionMatrix, Counts, Truth},
+    classifier::{classes::Label, decomposition::against_rest, positive::Positive},
+    error::{Error, Result, require_positive},
+    metrics::{self, Average, Counts, Truth},
 };
 
-/// What a model says about the rows of one held-out fold. Classes are indices into its sorted classes.
-#[derive(Clone, Debug)]
-pub struct Predictions {
-    pub(super) class_indices: Vec<usize>,
-    pub(super) weights: Vec<f64>,
-    pub(super) scores: Scores,
-    pub(super) probabilities: Option<Array2<f64>>,
+/// A rate for the positive class, or its mean over many classes.
+fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
+    if fold.positive().is_ok() {
+        rate(&fold.counts()?)
+    } else {
+        fold.confusion_matrix()?.average(Average::Macro, rate)
+    }
 }
 
-impl Predictions {
-    /// The true classes with their weights, as any of the [`metrics`] takes them.
-    pub fn truth(&self) -> Truth<'_, usize> {
-        Truth::new(&self.class_indices).with_weights(&self.weights)
-    }
+/// A measure of ranking for the positive class, or its mean over many, each against the rest.
+fn ranking(
+    fold: &Predictions,
+    measure: fn(Truth<'_, bool>, ArrayView1<'_, f64>) -> Result<f64>,
+) -> Result<f64> {
+    let scores = fold.rankings();
+    let classes = fold.positive().map_or(against_rest(scores.ncols()), |class| class..class + 1);
+    let of_class = |class: usize| {
+        let is_class: Vec<bool> = fold.class_indices().iter().map(|&own| own == class).collect();
+        measure(Truth::new(&is_class).with_weights(fold.weights()), scores.column(class)).map_err(|error| {
+            match error {
+                Error::OneClass { .. } => {
+                    Error::undefined("a ranking", "a class has no held-out row; use stratified folds")
+                }
+                other => other,
+            }
+        })
+    };
+    Ok(classes.clone().map(of_class).sum::<Result<f64>>()? / classes.len() as f64)
+}
 
-    /// The true class of each row.
-    pub fn class_indices(&self) -> &[usize] {
-        &self.class_indices
-    }
-
-    /// The weight of each row.
-    pub fn weights(&self) -> &[f64] {
-        &self.weights
-    }
-
-    /// The scores, which also give the predicted classes.
-    pub fn scores(&self) -> &Scores {
-        &self.scores
-    }
-
-    /// The probabilities.
-    ///
-    /// # Errors
-    /// Unless the metric was made [`with_needs_probabilities`](Metric::with_needs_probabilities).
-    pub fn probabilities(&self) -> Result<ArrayView2<'_, f64>> {
-        let missing = || {
-            Error::unsupported(
-                "the metric did not ask for probabilities",
-                "use `Metric::with_needs_probabilities`",
-            )
-        };
-        self.probabilities.as_ref().map(|probabilities| probabilities.view()).ok_or_else(missing)
-    }
-
-    /// The confusion matrix of the true and the predicted classes.
-    ///
-    /// # Errors
-    /// As [`ConfusionMatrix::new`].
-    pub fn confusion_matrix(&self) -> Result<ConfusionMatrix<usize>> {
-        ConfusionMatrix::new(self.truth(), self.scores.predicted_indices())
-    }
-
-    /// A measure of ranking for the second of two classes, or its mean over many, each against the rest.
-    fn against_rest(&self, measure: fn(Truth<'_, bool>, ArrayView1<'_, f64>) -> Result<f64>) -> Result<f64> {
-        let (scores, classes) = (
-            self.scores.clone().into_matrix(),
-            crate::classifier::decomposition::against_rest(self.scores.class_count()),
-        );
-        let of_class = |class: usize| {
-            let is_class: Vec<bool> = self.class_indices.iter().map(|&own| own == class).collect();
-            measure(Truth::new(&is_class).with_weights(&self.weights), scores.column(class)).map_err(
-                |error| match error {
-                    Error::OneClass { .. } => {
-                        Error::undefined("a ranking", "a class has no held-out row; use stratified folds")
-                    }
-                    other => other,
-                },
-            )
-        };
-        Ok(classes.clone().map(of_class).sum::<Result<f64>>()? / classes.len() as f64)
+/// Predictions of one class say nothing about the truth, which is what 0 means.
+fn mcc(fold: &Predictions) -> Result<f64> {
+    let has_classes = fold.class_indices().iter().any(|class| *class != fold.class_indices()[0]);
+    let value = if fold.positive.is_some() { fold.counts()?.mcc() } else { fold.confusion_matrix()?.mcc() };
+    match value {
+        Err(Error::Undefined { .. })
+            if has_classes && !fold.counts().is_ok_and(|counts| counts.positives() == 0.0) =>
+        {
+            Ok(0.0)
+        }
+        value => value,
     }
 }
 
 type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 
-/// A measure of held-out predictions. With two classes the second is positive, and with more, F1,
-/// AUC and average precision are plain means over the classes.
+/// A measure of held-out predictions. Unless a class is [named](Self::with_positive), the second of two is positive,
+/// and with more, F1, precision, recall, AUC and average precision are plain means over the classes.
 ///
 /// ```
 /// use maxmargin::model_selection::Metric;
@@ -102,6 +74,7 @@ pub struct Metric {
     name: String,
     higher_is_better: bool,
     needs_probabilities: bool,
+    positive: Option<Positive>,
     measure: Arc<Measure>,
 }
 
@@ -115,6 +88,7 @@ impl Metric {
             name: name.into(),
             higher_is_better: true,
             needs_probabilities: false,
+            positive: None,
             measure: Arc::new(measure),
         }
     }
@@ -131,37 +105,73 @@ impl Metric {
 
     /// The F1 score.
     pub fn f1() -> Self {
-        Self::custom("F1", |fold| match fold.confusion_matrix()? {
-            matrix if fold.scores.class_count() > 2 => matrix.average(Average::Macro, Counts::f1),
-            matrix if matrix.classes().contains(&1) => matrix.of_class(&1)?.f1(),
-            _ => Counts::default().f1(),
-        })
+        Self::custom("F1", |fold| rate(fold, Counts::f1))
     }
 
-    /// Matthews' correlation coefficient.
+    /// Precision. It is undefined on a fold where no row is predicted positive.
+    pub fn precision() -> Self {
+        Self::custom("precision", |fold| rate(fold, Counts::precision))
+    }
+
+    /// Recall.
+    pub fn recall() -> Self {
+        Self::custom("recall", |fold| rate(fold, Counts::recall))
+    }
+
+    /// The mean cost of a row, at so much for each miss and each false alarm. Lower is better.
+    pub fn cost(miss: f64, false_alarm: f64) -> Self {
+        let measure = move |fold: &Predictions| {
+            require_positive("the cost of a miss", miss)?;
+            require_positive("the cost of a false alarm", false_alarm)?;
+            let counts = fold.counts()?;
+            Ok((miss * counts.false_negatives() + false_alarm * counts.false_positives()) / counts.total())
+        };
+        Self::custom("cost", measure).with_higher_is_better(false)
+    }
+
+    /// Matthews' correlation coefficient. It is 0 on a fold where all predictions are the same.
     pub fn mcc() -> Self {
-        Self::custom("MCC", |fold| fold.confusion_matrix()?.mcc())
+        Self::custom("MCC", mcc)
     }
 
-    /// The area under the ROC curve.
+    /// The area under the ROC curve. With many classes, a model that has probabilities is ranked by those.
     pub fn roc_auc() -> Self {
-        Self::custom("AUC", |fold| fold.against_rest(|truth, scores| metrics::roc_auc(truth, scores)))
+        Self::custom("AUC", |fold| ranking(fold, |truth, scores| metrics::roc_auc(truth, scores)))
     }
 
-    /// Average precision.
+    /// Average precision, ranked in the same way.
     pub fn average_precision() -> Self {
         Self::custom("average precision", |fold| {
-            fold.against_rest(|truth, scores| metrics::average_precision(truth, scores))
+            ranking(fold, |truth, scores| metrics::average_precision(truth, scores))
         })
     }
 
     /// The log loss, for which lower is better. It needs a model with probabilities.
     pub fn log_loss() -> Self {
-        let classes = |fold: &Predictions| (0..fold.scores.class_count()).collect::<Vec<_>>();
+        let classes = |fold: &Predictions| (0..fold.scores().class_count()).collect::<Vec<_>>();
         let measure = move |fold: &Predictions| {
             metrics::multiclass_log_loss(fold.truth(), &fold.probabilities()?, classes(fold))
         };
         Self::custom("log loss", measure).with_higher_is_better(false).with_needs_probabilities(true)
+    }
+
+    /// Names the positive class. All others are then negative.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, model_selection::{CrossValidation, Metric}, prelude::*};
+    ///
+    /// let (x, y) = datasets::iris();
+    /// let validation = CrossValidation::new().with_metric(Metric::recall().with_positive("setosa"));
+    /// assert_eq!(validation.evaluate(&Svc::new(), &x, &y)?.mean(), Some(1.0));
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_positive(mut self, label: impl Label) -> Self {
+        let suffix = |positive: &Positive| format!(" of {}", positive.name());
+        let positive = Positive::new(&label);
+        self.name.truncate(self.name.len() - self.positive.as_ref().map_or(0, |old| suffix(old).len()));
+        self.name += &suffix(&positive);
+        Self { positive: Some(positive), ..self }
     }
 
     /// Sets whether higher values are better.
@@ -191,8 +201,16 @@ impl Metric {
         self.needs_probabilities
     }
 
-    pub(super) fn measure(&self, predictions: &Predictions) -> Result<f64> {
-        let value = (self.measure)(predictions)?;
+    /// The index of the class that is named as positive, if one is.
+    pub(super) fn positive_among(&self, classes: &[impl Label]) -> Result<Option<usize>> {
+        self.positive.as_ref().map(|positive| positive.find(classes)).transpose()
+    }
+
+    pub(super) fn measure(&self, predictions: &Predictions, positive: Option<usize>) -> Result<f64> {
+        let value = match positive {
+            Some(class) => (self.measure)(&predictions.for_class(class)),
+            None => (self.measure)(predictions),
+        }?;
         if value.is_nan() {
             Err(Error::undefined("the metric", format!("{:?} returned NaN", self.name)))
         } else {

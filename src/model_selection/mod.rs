@@ -1,7 +1,10 @@
 //! Judging a model on rows that it was not fitted on, and choosing among models.
 
 mod evaluation;
+mod fitted_folds;
+mod learning_curve;
 mod metric;
+mod predictions;
 mod runner;
 mod search;
 mod split;
@@ -9,7 +12,10 @@ mod validation;
 
 pub use self::{
     evaluation::Evaluation,
-    metric::{Metric, Predictions},
+    fitted_folds::FittedFolds,
+    learning_curve::LearningPoint,
+    metric::Metric,
+    predictions::Predictions,
     search::{GridSearch, rbf_grid},
     split::{Split, train_test_split},
     validation::CrossValidation,

@@ -2,34 +2,39 @@
 //!
 //! Candidates that differ only in strength form a *family*. On one fold a family is a *chain*: it is
 //! fitted by rising C, each fit starting from the last. The chains of a family share kernel values.
+//! Candidates with the same steps take them over, fitted, from their *leader*.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use ndarray::{Array2, Axis};
-
-use super::{Evaluation, Folds, Metric, Predictions};
+use super::{
+    evaluation::{Evaluation, Measured, measured},
+    metric::Metric,
+    predictions::Predictions,
+};
 use crate::{
     classifier::{
         Classifier,
         classes::Label,
         concurrent::{DEFAULT_BUDGET_MEGABYTES, run_concurrently, worker_count},
         description::Description,
-        held_out::{in_blocks, in_fold, watched_scores, with_fold},
+        folds::Folds,
+        held_out::{HeldOut, in_fold, with_rows},
         memo::{CommonTable, Memo, TableStore},
         progress::{Callback, Monitor},
         samples::{Rows, Samples},
     },
     error::{Error, Result},
-    linalg::features::Features,
 };
 
 #[derive(Clone, Debug)]
 pub(super) struct Runner {
     pub folds: Folds,
     pub metric: Metric,
+    pub extra_metrics: Vec<Metric>,
+    pub measures_training: bool,
     pub cache_megabytes: usize,
     pub progress: Callback,
 }
@@ -39,6 +44,8 @@ impl Default for Runner {
         Self {
             folds: Folds::default(),
             metric: Metric::default(),
+            extra_metrics: Vec::new(),
+            measures_training: false,
             cache_megabytes: DEFAULT_BUDGET_MEGABYTES,
             progress: Callback::default(),
         }
@@ -82,24 +89,52 @@ impl Budget {
     }
 }
 
+/// For each candidate, the earliest to be fitted that has the same steps, if that is another.
+fn step_leaders(descriptions: &[Description], families: &[Vec<usize>]) -> Vec<Option<usize>> {
+    let mut leaders = vec![None; descriptions.len()];
+    let mut distinct: Vec<usize> = Vec::new();
+    for &candidate in families.iter().flatten() {
+        let own = &descriptions[candidate];
+        let all = own.common_steps(own);
+        leaders[candidate] =
+            distinct.iter().copied().find(|&other| all > 0 && own.common_steps(&descriptions[other]) == all);
+        if leaders[candidate].is_none() && all > 0 {
+            distinct.push(candidate);
+        }
+    }
+    leaders
+}
+
 /// One family on one fold.
 struct Chain<'a> {
     family: &'a [usize],
     fold: usize,
-    held_out: &'a [usize],
     family_table: Option<TableStore>,
 }
 
-/// The value of the metric on one fold, and whether the fit converged.
-type Outcome = Result<(f64, bool)>;
+/// One candidate on one fold.
+struct Outcome {
+    /// By the main metric, then by the extra ones, and then by the main one on the training rows.
+    values: Vec<Measured>,
+    converged: bool,
+}
+
+/// The rows that each fold trains on and holds out.
+pub(super) type Divisions<'a> = &'a (dyn Fn(usize) -> [Vec<usize>; 2] + Sync);
 
 /// One evaluation in progress.
 struct Evaluator<'a, L, C> {
-    metric: &'a Metric,
+    /// With the index of the positive class, if it is named.
+    metrics: Vec<(&'a Metric, Option<usize>)>,
+    measures_training: bool,
     candidates: &'a [C],
     samples: &'a Samples<'a, L>,
+    divisions: Divisions<'a>,
     budget: Budget,
-    monitor: Arc<Monitor>,
+    leaders: Vec<Option<usize>>,
+    /// For each candidate that leads others, its fitted model of each fold.
+    kept: Vec<Vec<OnceLock<C>>>,
+    monitor: &'a Arc<Monitor>,
     fits: AtomicUsize,
 }
 
@@ -108,74 +143,128 @@ impl Runner {
         self.cache_megabytes.saturating_mul(1 << 20).min(samples.rows.memo.cache_bytes.unwrap_or(usize::MAX))
     }
 
+    pub(super) fn monitor<L>(&self, fits: usize, samples: &Samples<'_, L>) -> Arc<Monitor> {
+        Arc::new(Monitor::new(&self.progress, fits, samples.rows.memo.monitor.clone()))
+    }
+
     /// How each candidate did, and the memo for one more fit under the same budget and callback.
     pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
     ) -> Result<(Vec<Evaluation>, Memo<'static>)> {
-        if self.metric.needs_probabilities() && !candidates.iter().all(C::supports_probabilities) {
+        let folds = self.folds.divide(samples)?;
+        let monitor = self.monitor(candidates.len() * folds.len(), samples);
+        let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
+        let evaluations = self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor)?;
+        Ok((evaluations, Memo::alone(self.budget_bytes(samples), Some(monitor))))
+    }
+
+    /// The same for any folds, given by their number and their rows.
+    pub(super) fn evaluate_on<L: Label, C: Classifier<L> + Clone>(
+        &self,
+        candidates: &[C],
+        samples: &Samples<'_, L>,
+        (folds, divisions): (usize, Divisions<'_>),
+        monitor: &Arc<Monitor>,
+    ) -> Result<Vec<Evaluation>> {
+        if self.metrics().any(Metric::needs_probabilities)
+            && !candidates.iter().all(C::supports_probabilities)
+        {
             return Err(Error::NoProbabilities);
         }
-        let folds = self.folds.divide(samples)?;
+        let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
         let descriptions: Vec<_> = candidates.iter().map(C::describe).collect();
         let families = families(&descriptions);
-        let budget = Budget::new(self.budget_bytes(samples), samples.rows.len(), families.len(), folds.len());
-        let mut chains = Vec::new();
-        for family in &families {
-            let table = budget.family_bytes.map(TableStore::new);
-            for (fold, held_out) in folds.iter().enumerate() {
-                chains.push(Chain { family, fold, held_out, family_table: table.clone() });
-            }
-        }
-        let outer = samples.rows.memo.monitor.clone();
-        let monitor = Arc::new(Monitor::new(&self.progress, candidates.len() * folds.len(), outer));
-        let evaluator =
-            Evaluator { metric: &self.metric, candidates, samples, budget, monitor, fits: 0.into() };
-        let outcomes = run_concurrently(evaluator.budget.workers, chains, |chain| evaluator.run(chain))?;
-
-        let blank =
-            |description| Evaluation { description, values: Vec::new(), converged: true, error: None };
-        let mut evaluations: Vec<Evaluation> = descriptions.into_iter().map(blank).collect();
-        outcomes
+        let leaders = step_leaders(&descriptions, &families);
+        let places = |candidate| {
+            (0..if leaders.contains(&Some(candidate)) { folds } else { 0 }).map(|_| OnceLock::new()).collect()
+        };
+        let evaluator = Evaluator {
+            metrics: self.metrics().map(with_positive).collect::<Result<_>>()?,
+            measures_training: self.measures_training,
+            candidates,
+            samples,
+            divisions,
+            budget: Budget::new(self.budget_bytes(samples), samples.rows.len(), families.len(), folds),
+            kept: (0..candidates.len()).map(places).collect(),
+            leaders,
+            monitor,
+            fits: 0.into(),
+        };
+        let outcomes = evaluator.run_all(&families, folds)?;
+        Ok(descriptions
             .into_iter()
-            .flatten()
-            .for_each(|(candidate, outcome)| record(&mut evaluations[candidate], outcome));
-        Ok((evaluations, Memo::alone(self.budget_bytes(samples), Some(evaluator.monitor))))
+            .zip(outcomes)
+            .map(|(description, outcomes)| self.evaluation(description, outcomes))
+            .collect())
     }
-}
 
-/// Adds a fold. The first error takes the place of all values.
-fn record(evaluation: &mut Evaluation, outcome: Outcome) {
-    match outcome {
-        _ if evaluation.error.is_some() => {}
-        Ok((value, converged)) => {
-            evaluation.values.push(value);
-            evaluation.converged &= converged;
-        }
-        Err(error) => {
-            evaluation.values.clear();
-            evaluation.converged = false;
-            evaluation.error = Some(Arc::new(error));
-        }
+    fn metrics(&self) -> impl Iterator<Item = &Metric> {
+        [&self.metric].into_iter().chain(&self.extra_metrics)
+    }
+
+    fn evaluation(&self, description: Description, outcomes: Vec<Outcome>) -> Evaluation {
+        let converged = outcomes.iter().all(|outcome| outcome.converged);
+        let mut folds: Vec<_> = outcomes.into_iter().map(|outcome| outcome.values.into_iter()).collect();
+        let mut next = |metric| {
+            Evaluation::new(
+                description.clone(),
+                metric,
+                folds.iter_mut().filter_map(Iterator::next).collect(),
+                converged,
+            )
+        };
+        let mut evaluation = next(&self.metric);
+        evaluation.extras = self.extra_metrics.iter().map(&mut next).collect();
+        evaluation.training = self.measures_training.then(|| next(&self.metric).into());
+        evaluation
     }
 }
 
 impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
+    /// For each candidate, the outcome of each fold.
+    fn run_all(&self, families: &[Vec<usize>], folds: usize) -> Result<Vec<Vec<Outcome>>> {
+        let mut outcomes: Vec<Vec<Outcome>> = self.candidates.iter().map(|_| Vec::new()).collect();
+        // Families that take over a fitted step wait for those that fit it.
+        for follows in [false, true] {
+            let mut chains = Vec::new();
+            for family in families.iter().filter(|family| self.leaders[family[0]].is_some() == follows) {
+                let table = self.budget.family_bytes.map(TableStore::new);
+                chains.extend((0..folds).map(|fold| Chain { family, fold, family_table: table.clone() }));
+            }
+            let done = run_concurrently(self.budget.workers, chains, |chain| self.run(chain))?;
+            done.into_iter().flatten().for_each(|(candidate, outcome)| outcomes[candidate].push(outcome));
+        }
+        Ok(outcomes)
+    }
+
     /// Only a cancellation is an error of the whole chain.
     fn run(&self, chain: Chain<'_>) -> Result<Vec<(usize, Outcome)>> {
         let pairwise = self.candidates[chain.family[0]].is_pairwise();
-        with_fold(self.samples, chain.held_out, pairwise, |Samples { classes, rows }, places, test| {
-            let train = Samples { classes, rows: Rows { memo: self.memo(&chain, places), ..rows } };
+        let [training, held_out] = (self.divisions)(chain.fold);
+        with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
+            let train = Samples { classes, rows: Rows { memo: self.memo(&chain, &training), ..rows } };
+            let parts = || {
+                [(&held_out, test), (&training, train.features())].map(|(rows, x)| HeldOut {
+                    rows,
+                    x,
+                    monitor: Some(self.monitor),
+                })
+            };
             let mut outcomes = Vec::new();
             for &candidate in chain.family {
-                let outcome = self.fit_and_measure(&self.candidates[candidate], &train, chain.held_out, test);
-                if let Err(Error::Cancelled) = outcome {
-                    return Err(Error::Cancelled);
-                }
+                let outcome = match self.fit_and_measure(candidate, chain.fold, &train, parts()) {
+                    Err(Error::Cancelled) => return Err(Error::Cancelled),
+                    Err(error) => Outcome {
+                        values: vec![Err(in_fold(chain.fold, error).into()); self.metrics.len() + 1],
+                        converged: false,
+                    },
+                    Ok(outcome) => outcome,
+                };
                 let fits = self.fits.fetch_add(1, Relaxed) + 1;
                 self.monitor.watch(|watcher| watcher.tell(0.0, fits, None))?;
-                outcomes.push((candidate, outcome.map_err(|error| in_fold(chain.fold, error))));
+                outcomes.push((candidate, outcome));
             }
             Ok(outcomes)
         })
@@ -195,25 +284,31 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
 
     fn fit_and_measure(
         &self,
-        candidate: &C,
+        candidate: usize,
+        fold: usize,
         train: &Samples<'_, L>,
-        held_out: &[usize],
-        test: &Features<'_>,
-    ) -> Outcome {
-        let mut model = candidate.clone();
-        let converged = model.fit_samples(train)?.converged();
-        let all = &self.samples.rows;
-        let (class_indices, weights) =
-            held_out.iter().map(|&row| (all.targets[row], all.weights[row])).unzip();
-        let scores = watched_scores(&model, test, all.class_count, Some(&self.monitor))?;
-        let probabilities =
-            self.metric.needs_probabilities().then(|| self.probabilities(&model, test)).transpose()?;
-        Ok((self.metric.measure(&Predictions { class_indices, weights, scores, probabilities })?, converged))
-    }
-
-    fn probabilities(&self, model: &C, x: &Features<'_>) -> Result<Array2<f64>> {
-        let blocks = in_blocks(x, Some(&self.monitor), |x| model.probabilities_of_features(x))?;
-        ndarray::concatenate(Axis(0), &blocks.iter().map(|block| block.view()).collect::<Vec<_>>())
-            .map_err(Error::other)
+        [held_out, training]: [HeldOut<'_>; 2],
+    ) -> Result<Outcome> {
+        let mut model = self.candidates[candidate].clone();
+        let report = match self.leaders[candidate].and_then(|leader| self.kept[leader][fold].get()) {
+            Some(earlier) => model.fit_samples_after(train, earlier),
+            None => model.fit_samples(train),
+        }?;
+        let wants_probabilities = self.metrics.iter().any(|(metric, _)| metric.needs_probabilities());
+        let measure = |rows, metrics: &[(&Metric, Option<usize>)]| {
+            let predictions = Predictions::new(&model, &self.samples.rows, rows, wants_probabilities)?;
+            let values = metrics
+                .iter()
+                .map(|(metric, positive)| measured(fold, metric.measure(&predictions, *positive)));
+            Result::<_>::Ok(values.collect::<Vec<_>>())
+        };
+        let mut values = measure(held_out, &self.metrics)?;
+        if self.measures_training {
+            values.extend(measure(training, &self.metrics[..1])?);
+        }
+        if let Some(place) = self.kept[candidate].get(fold) {
+            place.get_or_init(|| model);
+        }
+        Ok(Outcome { values, converged: report.converged() })
     }
 }

@@ -17,8 +17,8 @@ use crate::{
     },
     error::{Error, Result},
     linalg::features::Features,
+    print,
     svm::{Kernel, Svc},
-    text,
 };
 
 /// The usual grid for an RBF kernel on scaled features: C = 2⁻¹, 2¹, …, 2¹¹ by γ = 2⁻¹¹, 2⁻⁹, …, 2¹.
@@ -87,6 +87,18 @@ impl<C> GridSearch<C> {
     #[must_use]
     pub fn with_metric(self, metric: Metric) -> Self {
         self.changed(|runner| runner.metric = metric)
+    }
+
+    /// Sets more metrics to take from the same fits, for the table and [`Evaluation::extras`]. They choose nothing.
+    #[must_use]
+    pub fn with_extra_metrics(self, metrics: impl IntoIterator<Item = Metric>) -> Self {
+        self.changed(|runner| runner.extra_metrics = metrics.into_iter().collect())
+    }
+
+    /// Sets whether the metric is also taken on each fold's training rows, for [`Evaluation::training`].
+    #[must_use]
+    pub fn with_training_values(self, measures_training: bool) -> Self {
+        self.changed(|runner| runner.measures_training = measures_training)
     }
 
     /// Caps the memory for the kernel values of all fits together. The default is 1024.
@@ -162,6 +174,37 @@ impl<C> GridSearch<C> {
     }
 
     /// The indices of the candidates from best to worst, with those that failed last.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn ranking(&self) -> Result<Vec<usize>> {
+        Ok(self.ranked(self.results()?))
+    }
+
+    /// A candidate may lack a value on some folds just because it makes no mistake there. If it is as good as the
+    /// `best` on the others, nobody can say which is better.
+    fn refuse_unranked_rivals(&self, results: &[Evaluation], best: &Evaluation) -> Result<()> {
+        let sign = if self.metric().higher_is_better() { 1.0 } else { -1.0 };
+        for rival in results {
+            let values = rival.partial_values.iter().zip(best.fold_values());
+            let leads: Vec<f64> =
+                values.map(|(own, best)| sign * (own - best)).filter(|lead| !lead.is_nan()).collect();
+            if let Some(error) =
+                rival.error().filter(|_| !leads.is_empty() && leads.iter().sum::<f64>() >= 0.0)
+            {
+                return Err(Error::undefined(
+                    "the best candidate",
+                    format!(
+                        "\"{}\" is as good as any on the folds where it has a value, but not on all ({error}); use folds that have \
+                     every class, such as `Folds::stratified_grouped`, or a metric that is always defined",
+                        rival.description
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn ranked(&self, results: &[Evaluation]) -> Vec<usize> {
         let sign = if self.metric().higher_is_better() { -1.0 } else { 1.0 };
         // Means that differ only by rounding are equal.
@@ -173,10 +216,11 @@ impl<C> GridSearch<C> {
 }
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
-    /// A candidate that fails is passed over. If all do, the first one's error is returned.
+    /// A candidate that fails is passed over. If all do, the first one's error is returned. It is an error
+    /// too if one may be the best, but the metric is undefined on some of its folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         if self.candidates.is_empty() {
-            return Err(Error::Empty { what: "candidates" });
+            return Err(Error::empty("candidates"));
         }
         if self.candidates.iter().any(|candidate| candidate.is_pairwise() != self.is_pairwise()) {
             return Err(Error::unsupported(
@@ -189,6 +233,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         if results[best_index].error().is_some() {
             results.swap_remove(0).into_result()?;
         }
+        self.refuse_unranked_rivals(&results, &results[best_index])?;
         let mut best = self.candidates[best_index].clone();
         let mut samples = samples.clone();
         samples.rows.memo = memo;
@@ -214,6 +259,18 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
             .map_or_else(|_| self.candidates.iter().all(C::supports_probabilities), C::supports_probabilities)
     }
 
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.best()?.pair_scores_of_features(x)
+    }
+
+    fn accepts_missing(&self) -> bool {
+        self.candidates.iter().all(C::accepts_missing)
+    }
+
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        self.best().is_ok_and(|best| best.has_support_rows_in(x))
+    }
+
     fn is_pairwise(&self) -> bool {
         self.candidates.first().is_some_and(C::is_pairwise)
     }
@@ -227,7 +284,9 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
     }
 
     fn describe(&self) -> Description {
-        Description::new("GridSearch").with_parameter("candidates", self.candidates.len() as f64)
+        Description::new("GridSearch")
+            .with_parameter("candidates", self.candidates.len() as f64)
+            .with_option(format!("by {}", self.metric().name()))
     }
 }
 
@@ -237,14 +296,32 @@ impl<C> fmt::Display for GridSearch<C> {
         let Ok(results) = self.results() else {
             return write!(f, "GridSearch of {} candidates", self.candidates.len());
         };
-        let mut rows = vec![["rank", self.metric().name(), "candidate"].map(String::from).to_vec()];
+        let names: Vec<String> = results.iter().map(|result| result.description.to_string()).collect();
+        let others = |result: &'_ Evaluation| {
+            result.extras().iter().chain(result.training()).map(Evaluation::summary).collect::<Vec<_>>()
+        };
+        let mut header = vec!["rank", self.metric().name()];
+        header.extend(self.runner.extra_metrics.iter().map(Metric::name));
+        header.extend(self.runner.measures_training.then_some("in training"));
+        header.push("candidate");
+        let mut rows: Vec<Vec<String>> = vec![header.into_iter().map(String::from).collect()];
         for (rank, at) in
             self.ranked(results).into_iter().take(f.precision().unwrap_or(usize::MAX)).enumerate()
         {
-            let [value, warning] = results[at].cells();
-            rows.push(vec![(rank + 1).to_string(), value, results[at].description.to_string(), warning]);
+            let result = &results[at];
+            // Closures and outside models may differ in ways that they do not print.
+            let has_twin = names.iter().filter(|name| **name == names[at]).count() > 1;
+            let name = if has_twin { format!("{} (index {at})", names[at]) } else { names[at].clone() };
+            rows.push(
+                [
+                    vec![(rank + 1).to_string(), result.summary()],
+                    others(result),
+                    vec![name, result.warning()],
+                ]
+                .concat(),
+            );
         }
-        text::table(f, 4, &rows)
+        print::table(f, usize::MAX, &rows)
     }
 }
 

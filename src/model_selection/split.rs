@@ -44,7 +44,7 @@ pub struct Split<L> {
 /// ```
 ///
 /// # Errors
-/// Input that `fit` would refuse, or a share that leaves one side empty.
+/// Input that `fit` would refuse, but for missing values, or a share that leaves one side empty.
 pub fn train_test_split<L: Label>(
     x: impl AsFeatures,
     y: impl AsVector<Elem = L>,
@@ -52,7 +52,7 @@ pub fn train_test_split<L: Label>(
     seed: u64,
 ) -> Result<Split<L>> {
     require(test_share > 0.0 && test_share < 1.0, "the test share", test_share, "above 0 and below 1")?;
-    let samples = Samples::new(x.as_features(), &y)?;
+    let samples = Samples::checked(x.as_features(), y.as_vector(), None, true)?;
     let (mut random, mut train_rows, mut test_rows) = (generator(seed), Vec::new(), Vec::new());
     for mut members in rows_by_class(samples.class_indices(), samples.classes().len()) {
         members.shuffle(&mut random);

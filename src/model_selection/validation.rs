@@ -1,14 +1,34 @@
 //! Cross-validation of one model.
 
+use std::{
+    ops::ControlFlow,
+    slice,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
 use ndarray::Array2;
 
-use super::{Evaluation, Folds, Metric, runner::Runner};
+use super::{
+    evaluation::Evaluation,
+    fitted_folds::FittedFolds,
+    learning_curve::{LearningPoint, subset},
+    metric::Metric,
+    predictions::Predictions,
+    runner::Runner,
+};
 use crate::{
     classifier::{
-        Classifier, classes::Label, held_out::held_out_scores, samples::Samples, scores::Scores,
+        Classifier,
+        classes::Label,
+        folds::{Fold, Folds},
+        held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
+        progress::{Callback, Progress},
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
         vector::AsVector,
     },
-    error::Result,
+    error::{Error, Result, require},
     linalg::features::AsFeatures,
 };
 
@@ -52,6 +72,31 @@ impl CrossValidation {
         self
     }
 
+    /// Sets more metrics to take from the same fits, for [`Evaluation::extras`].
+    #[must_use]
+    pub fn with_extra_metrics(mut self, metrics: impl IntoIterator<Item = Metric>) -> Self {
+        self.runner.extra_metrics = metrics.into_iter().collect();
+        self
+    }
+
+    /// Sets whether the metric is also taken on each fold's training rows, for [`Evaluation::training`].
+    #[must_use]
+    pub fn with_training_values(mut self, measures_training: bool) -> Self {
+        self.runner.measures_training = measures_training;
+        self
+    }
+
+    /// Sets a callback that hears of each finished fit, and cancels by returning `Break`, as
+    /// [a search's](super::GridSearch::with_progress) does.
+    #[must_use]
+    pub fn with_progress(
+        mut self,
+        callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.runner.progress = Callback::new(callback);
+        self
+    }
+
     /// Sets a weight for each row, for the fits and for the metric.
     #[must_use]
     pub fn with_weights(self, weights: impl AsVector<Elem = f64>) -> Self {
@@ -70,13 +115,31 @@ impl CrossValidation {
 
     fn samples<'a, L: Label>(
         &self,
+        model: &impl Classifier<L>,
         x: &'a impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Samples<'a, L>> {
-        match &self.weights {
-            Some(weights) => Samples::weighted(x.as_features(), y, weights),
-            None => Samples::new(x.as_features(), y),
-        }
+        let weights = self.weights.as_ref().map(AsVector::as_vector);
+        Samples::checked(x.as_features(), y.as_vector(), weights, model.accepts_missing())
+    }
+
+    /// Fits a copy of `model` for each fold, under the callback, and has `judge` look at it.
+    fn run<L: Label, C: Classifier<L> + Clone, T: Send>(
+        &self,
+        model: &C,
+        samples: &Samples<'_, L>,
+        judge: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
+    ) -> Result<(Vec<Fold>, Vec<T>, Vec<FitReport>)> {
+        let folds = self.folds().divide(samples)?;
+        let monitor = self.runner.monitor(folds.len(), samples);
+        let mut watched = samples.clone();
+        watched.rows.memo.monitor = Some(monitor.clone());
+        let fits = AtomicUsize::new(0);
+        let (results, reports) = for_each_fold(model, &watched, &folds, |model, held_out| {
+            let result = judge(model, held_out)?;
+            monitor.watch(|watcher| watcher.tell(0.0, fits.fetch_add(1, Relaxed) + 1, None)).map(|()| result)
+        })?;
+        Ok((folds, results, reports))
     }
 
     /// The metric on each fold.
@@ -90,11 +153,12 @@ impl CrossValidation {
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Evaluation> {
-        self.runner.evaluate(std::slice::from_ref(model), &self.samples(&x, y)?)?.0.remove(0).into_result()
+        self.runner.evaluate(slice::from_ref(model), &self.samples(model, &x, y)?)?.0.remove(0).into_result()
     }
 
     /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of
-    /// weight 0 is in no fold, and its scores are 0.
+    /// weight 0 is in no fold, and its scores are 0. Folds in time order never hold out the first rows, whose scores
+    /// are NaN: leave those out, or give them a weight of 0 in a metric.
     ///
     /// # Errors
     /// Bad input, folds that do not suit it, or an error in a fold, which is named.
@@ -104,17 +168,122 @@ impl CrossValidation {
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Scores> {
-        let samples = self.samples(&x, y)?;
-        let (scores, _, threshold) = held_out_scores(model, &samples, &self.folds().divide(&samples)?)?;
-        let mut all = Array2::zeros((samples.rows.input_rows, scores.ncols()));
-        samples
-            .row_indices()
-            .iter()
-            .zip(scores.outer_iter())
-            .for_each(|(&row, scores)| all.row_mut(row).assign(&scores));
+        let samples = self.samples(model, &x, y)?;
+        let classes = samples.classes().len();
+        let (folds, scores, _) = self.run(model, &samples, |model, held_out| {
+            watched_scores(&model, held_out.x, classes, held_out.monitor)
+        })?;
+        let threshold = scores[0].threshold();
+        let all = for_input_rows(&samples, &folds, scores.into_iter().map(Scores::into_matrix).collect());
         match threshold {
             Some(threshold) => Scores::binary(all.column(1).to_owned()).with_threshold(threshold),
             None => Ok(Scores::per_class(all)),
         }
     }
+
+    /// The same for the probabilities, with a column for each class.
+    ///
+    /// # Errors
+    /// As [`Self::out_of_fold_scores`], or a model without probabilities.
+    pub fn out_of_fold_probabilities<L: Label>(
+        &self,
+        model: &(impl Classifier<L> + Clone),
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+    ) -> Result<Array2<f64>> {
+        if !model.supports_probabilities() {
+            return Err(Error::NoProbabilities);
+        }
+        let samples = self.samples(model, &x, y)?;
+        let (folds, probabilities, _) = self.run(model, &samples, |model, held_out| {
+            watched_values(held_out.x, samples.classes().len(), held_out.monitor, |x| {
+                model.probabilities_of_features(x)
+            })
+        })?;
+        Ok(for_input_rows(&samples, &folds, probabilities))
+    }
+
+    /// The fitted model of each fold with its predictions, from which any number of metrics can be taken.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, model_selection::{CrossValidation, Metric}, prelude::*};
+    ///
+    /// let (x, y) = datasets::iris();
+    /// let folds = CrossValidation::new().fit_folds(&LogisticRegression::new(), &x, &y)?;
+    /// assert!(folds.evaluate(&Metric::roc_auc())?.mean() > folds.evaluate(&Metric::f1())?.mean());
+    /// println!("{}", folds.models()[0].coefficients()?);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Self::out_of_fold_scores`].
+    pub fn fit_folds<L: Label, C: Classifier<L> + Clone>(
+        &self,
+        model: &C,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+    ) -> Result<FittedFolds<C, L>> {
+        let samples = self.samples(model, &x, y)?;
+        let (folds, fitted, reports) = self.run(model, &samples, |model, held_out| {
+            Ok((Predictions::new(&model, &samples.rows, held_out, true)?, model))
+        })?;
+        let (predictions, models) = fitted.into_iter().unzip();
+        let in_input = |fold: &Fold| fold.held_out.iter().map(|&row| samples.row_indices()[row]).collect();
+        let held_out_rows = folds.iter().map(in_input).collect();
+        Ok(FittedFolds {
+            models,
+            reports,
+            held_out_rows,
+            predictions,
+            classes: samples.classes().to_vec(),
+            description: model.describe(),
+        })
+    }
+
+    /// The metric for models that get only a share of each fold's training rows: a random one of each class.
+    /// [`plot::learning_curve`](crate::plot::learning_curve) draws it.
+    ///
+    /// # Errors
+    /// As [`Self::evaluate`], or a share that is not above 0 and at most 1.
+    pub fn learning_curve<L: Label>(
+        &self,
+        model: &(impl Classifier<L> + Clone),
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        shares: impl IntoIterator<Item = f64>,
+    ) -> Result<Vec<LearningPoint>> {
+        let shares: Vec<f64> = shares.into_iter().collect();
+        for &share in &shares {
+            require(share > 0.0 && share <= 1.0, "a share of the rows", share, "above 0 and at most 1")?;
+        }
+        let samples = self.samples(model, &x, y)?;
+        let folds = self.folds().divide(&samples)?;
+        let runner = Runner { measures_training: true, ..self.runner.clone() };
+        let monitor = runner.monitor(shares.len() * folds.len(), &samples);
+        let point = |share: f64| {
+            let training =
+                |fold: usize| subset(&samples.rows, &folds[fold].training(), share, self.folds().seed());
+            let divisions = |fold: usize| [training(fold), folds[fold].held_out.clone()];
+            let mut evaluations =
+                runner.evaluate_on(slice::from_ref(model), &samples, (folds.len(), &divisions), &monitor)?;
+            let rows =
+                (0..folds.len()).map(|fold| training(fold).len()).sum::<usize>() as f64 / folds.len() as f64;
+            Ok(LearningPoint { rows, evaluation: evaluations.remove(0).into_result()? })
+        };
+        shares.into_iter().map(point).collect()
+    }
+}
+
+/// The mean of each fold's `values` for every row of the input: 0 if it has no weight, and NaN if it is in no fold.
+fn for_input_rows<L: Label>(
+    samples: &Samples<'_, L>,
+    folds: &[Fold],
+    values: Vec<Array2<f64>>,
+) -> Array2<f64> {
+    let (rows, values) = averaged(folds, &values, samples.rows.len());
+    let origins = samples.row_indices();
+    let mut all = Array2::zeros((samples.rows.input_rows, values.ncols()));
+    origins.iter().for_each(|&row| all.row_mut(row).fill(f64::NAN));
+    rows.iter().zip(values.outer_iter()).for_each(|(&row, values)| all.row_mut(origins[row]).assign(&values));
+    all
 }

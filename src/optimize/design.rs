@@ -90,6 +90,14 @@ impl<'a> Design<'a> {
         &self.layout.shift
     }
 
+    /// For one output: the vector whose product with θ is the entry `at` of θ as the user gets it.
+    pub(crate) fn stated_coefficient(&self, at: usize) -> Vec<f64> {
+        let mut factors = vec![0.0; self.size()];
+        factors[at] = 1.0;
+        self.shift().iter().filter(|_| at == 0).for_each(|&(column, by)| factors[column as usize + 1] = -by);
+        factors
+    }
+
     pub(crate) fn rows(&self) -> usize {
         self.x.nrows()
     }

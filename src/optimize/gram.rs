@@ -110,6 +110,14 @@ impl Design<'_> {
         Ok((matrix, sums))
     }
 
+    /// The upper triangle of the loss's Hessian, in `f64`, for a [`Point`](super::Point)'s curvatures.
+    pub(crate) fn hessian(&self, curvatures: &[f64]) -> Result<Vec<f64>> {
+        if curvatures.len() > self.rows() {
+            return self.softmax_hessian(curvatures);
+        }
+        Ok(self.gram(|row| curvatures[row], &[], Precision::Double)?.0)
+    }
+
     fn gram_parts(&self) -> usize {
         let entries = self.size() * self.size();
         let per_read = if self.is_sparse() { SPARSE_PRODUCTS_PER_READ } else { DENSE_PRODUCTS_PER_READ };

@@ -10,7 +10,7 @@ use crate::{
     classifier::report::FitReport,
     error::{Error, Result},
     metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
-    text::number,
+    print::number,
 };
 
 fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {
@@ -76,7 +76,7 @@ pub fn convergence<'a>(reports: impl IntoIterator<Item = (impl Display, &'a FitR
     let histories: Vec<_> =
         reports.into_iter().map(|(name, report)| (name, report.objective_history())).collect();
     if histories.is_empty() || histories.iter().any(|(_, history)| history.is_empty()) {
-        return Err(Error::Empty { what: "recorded objectives for a curve" });
+        return Err(Error::empty("recorded objectives for a curve"));
     }
     let values = || histories.iter().flat_map(|(_, history)| history.iter().copied());
     let best = values().fold(f64::INFINITY, f64::min);

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     metrics::ConfusionMatrix,
     model_selection::GridSearch,
-    text,
+    print,
 };
 
 const MAX_SIDE: usize = 200;
@@ -75,7 +75,7 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
         ["none of the class".into(), "all of the class".into()],
         |row, column| {
             let count = counts[[row, column]];
-            (if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }, text::count(count))
+            (if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }, print::count(count))
         },
     )
 }
@@ -104,8 +104,12 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         values.dedup();
         Some(values)
     };
-    let mut axes: Vec<_> =
-        results[0].description().parameters().filter_map(|(name, _)| Some((name, values(name)?))).collect();
+    let mut axes: Vec<_> = results[0]
+        .description()
+        .parameter_names()
+        .into_iter()
+        .filter_map(|name| Some((name, values(name)?)))
+        .collect();
     axes.sort_by_key(|axis| axis.1.len() == 1);
     let [down, across, ..] = &axes[..] else {
         return Err(Error::unsupported(
@@ -119,7 +123,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     // The colours span the better three quarters, where the differences matter.
     let (low, high) = (merits[merits.len() / 4], merits[merits.len() - 1]);
     let [x, y] = [across, down]
-        .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(text::number).collect()));
+        .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(print::number).collect()));
     let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
     heat_map(&format!("Cross-validated {}", metric.name()), x, y, ends, |row, column| {
         let place = [Some(down.1[row]), Some(across.1[column])];

@@ -11,19 +11,23 @@
 //! # Ok::<(), maxmargin::Error>(())
 //! ```
 
+mod coefficients;
 mod curves;
 mod heat_map;
 mod panel;
 mod regions;
 mod render;
+mod tuning;
 
 use std::path::Path;
 
 use self::panel::Panel;
 pub use self::{
+    coefficients::{coefficient_path, coefficients},
     curves::{convergence, precision_recall, roc},
     heat_map::{confusion_matrix, grid_search},
     regions::decision_regions,
+    tuning::{learning_curve, validation_curve},
 };
 use crate::{
     error::{Error, Result},
@@ -76,7 +80,7 @@ impl Figure {
     pub fn to_svg(&self) -> Result<String> {
         crate::error::require(self.columns > 0, "the number of columns", self.columns, "at least 1")?;
         if self.panels.is_empty() {
-            return Err(Error::Empty { what: "plots" });
+            return Err(Error::empty("plots"));
         }
         render::svg(&self.panels, self.columns.min(self.panels.len()))
     }

@@ -2,6 +2,11 @@
 
 use plotters::style::RGBColor;
 
+use crate::error::{Error, Result};
+
+/// From this ratio of its ends on, an axis has two powers of ten to name.
+const LOGARITHMIC_RATIO: f64 = 100.0;
+
 pub(super) type Point = (f64, f64);
 
 pub(super) const INK: RGBColor = RGBColor(30, 30, 30);
@@ -33,15 +38,50 @@ pub(super) struct Axis {
     pub range: (f64, f64),
     /// Names for the positions 0, 1, …, in place of numbers.
     pub names: Vec<String>,
+    /// Whether a position stands for ten to its power.
+    pub is_logarithmic: bool,
 }
 
 impl Axis {
     pub(super) fn numeric(label: &str, range: (f64, f64)) -> Self {
-        Self { label: label.into(), range, names: Vec::new() }
+        Self { label: label.into(), range, names: Vec::new(), is_logarithmic: false }
     }
 
     pub(super) fn named(label: &str, names: Vec<String>) -> Self {
-        Self { label: label.into(), range: (-0.5, names.len() as f64 - 0.5), names }
+        Self { label: label.into(), range: (-0.5, names.len() as f64 - 0.5), names, is_logarithmic: false }
+    }
+
+    /// With some room on either side of `values`.
+    pub(super) fn around(label: &str, values: impl Iterator<Item = f64>) -> Result<Self> {
+        let (low, high) = values
+            .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
+        if low > high {
+            return Err(Error::empty("finite values to plot"));
+        }
+        let padding = if high > low {
+            (0.08 * (high - low)).max(1e-12 * high.abs())
+        } else {
+            0.1 * high.abs().max(1.0)
+        };
+        let range = (low - padding, high + padding);
+        if (range.1 - range.0).is_finite() {
+            Ok(Self::numeric(label, range))
+        } else {
+            Err(Error::Overflow { what: "the range of a feature" })
+        }
+    }
+
+    /// The same, but logarithmic for positive values that span several powers of ten.
+    pub(super) fn for_parameter(label: &str, values: impl Iterator<Item = f64>) -> Result<Self> {
+        let values: Vec<f64> = values.collect();
+        let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let is_logarithmic = least > 0.0 && values.iter().any(|value| value / least >= LOGARITHMIC_RATIO);
+        let places = values.into_iter().map(|value| if is_logarithmic { value.log10() } else { value });
+        Ok(Self { is_logarithmic, ..Self::around(label, places)? })
+    }
+
+    pub(super) fn place(&self, value: f64) -> f64 {
+        if self.is_logarithmic { value.log10() } else { value }
     }
 }
 
@@ -106,10 +146,18 @@ impl Panel {
         self.series.push(Series { name: Some(name.into()), mark, colour, paths });
     }
 
+    /// Adds dots with their error bars, which have no line in the legend.
+    pub(super) fn add_bars(&mut self, colour: RGBColor, bars: Vec<Vec<Point>>, dots: Vec<Point>) {
+        for (mark, paths) in [(Mark::Line { width: 0.8, dash: 0.0 }, bars), (Mark::Dot(0), vec![dots])] {
+            self.series.push(Series { name: None, mark, colour, paths });
+        }
+    }
+
     /// Adds the next curve, whose x never falls. Of the points in each 600th of the axis it keeps
     /// the first, the last and the extremes, which is all that can be seen.
     pub(super) fn add_curve(&mut self, name: String, points: &[Point]) {
-        let (index, (low, high)) = (self.series.len(), self.x.range);
+        let index = self.series.iter().filter(|series| series.name.is_some()).count();
+        let (low, high) = self.x.range;
         let column = |point: &Point| ((point.0 - low) / (high - low) * 600.0) as i64;
         let mut path = Vec::new();
         for run in points.chunk_by(|a, b| column(a) == column(b)) {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::Array2;
 
 use super::{
     Figure,
@@ -21,8 +21,7 @@ const MAX_DOTS: usize = 3000;
 
 /// The region of each class, under the rows of `x`, of which at most 3,000 are drawn.
 ///
-/// For an SVM, `x` should be the training input: its support vectors are ringed and, with two
-/// classes, its margins are drawn.
+/// An SVM of two classes also gets its margins. Its support vectors are ringed if `x` is its training input.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -41,7 +40,7 @@ pub fn decision_regions<L: Label + Display>(
     y: impl AsVector<Elem = L>,
 ) -> Result<Figure> {
     let (classes, samples) =
-        (model.classes()?, Samples::of_any_classes(x.as_features(), y.as_vector(), None)?);
+        (model.classes()?, Samples::of_any_classes(x.as_features(), y.as_vector(), None, false)?);
     if samples.features().ncols() != 2 {
         let what = format!("decision regions need 2 features, not {}", samples.features().ncols());
         return Err(Error::unsupported(what, "fit a model on two of the columns"));
@@ -53,7 +52,8 @@ pub fn decision_regions<L: Label + Display>(
         });
     }
     let (x, y) = (samples.features().to_dense(), y.as_vector());
-    let ranges = [padded_range(x.column(0))?, padded_range(x.column(1))?];
+    let range = |column| Axis::around("", x.column(column).iter().copied()).map(|axis| axis.range);
+    let ranges = [range(0)?, range(1)?];
     let along =
         |axis: usize, at: f64| ranges[axis].0 + (ranges[axis].1 - ranges[axis].0) * (at + 0.5) / GRID as f64;
     let place = |(column, row): Point| (along(0, column), along(1, row));
@@ -100,23 +100,10 @@ pub fn decision_regions<L: Label + Display>(
             panel.add("margins", Mark::Line { width: 1.0, dash: 0.0 }, GREY, lines(&[-1.0, 1.0]));
         }
     }
-    if let Some(support) = model.support_rows() {
+    if let Some(support) = model.support_rows().filter(|_| model.has_support_rows_in(samples.features())) {
         panel.add("support vector", Mark::Ring, INK, dots(&|row| support.contains(&row)));
     }
     Ok(Figure::of(panel))
-}
-
-fn padded_range(values: ArrayView1<'_, f64>) -> Result<(f64, f64)> {
-    let (low, high) =
-        values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &v| (low.min(v), high.max(v)));
-    let padding =
-        if high > low { (0.08 * (high - low)).max(1e-12 * high.abs()) } else { 0.1 * high.abs().max(1.0) };
-    let range = (low - padding, high + padding);
-    if (range.1 - range.0).is_finite() {
-        Ok(range)
-    } else {
-        Err(Error::Overflow { what: "the range of a feature" })
-    }
 }
 
 /// Paths along which the grid of `values` crosses `level`, by marching squares.

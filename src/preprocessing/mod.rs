@@ -1,16 +1,42 @@
 //! Steps that prepare features for a classifier.
+//!
+//! Features are always numbers: a missing value is NaN, a category is a code, and a text is a row of counts. Whatever is
+//! learnt from them is a step, so that a [`Pipeline`] learns it anew in each fold.
 
+mod columns;
+mod combined;
+mod imputer;
+mod one_hot;
+mod output;
 mod pipeline;
+mod polynomial;
+mod relevance;
 mod scalers;
+mod selector;
+mod tf_idf;
 
 use std::fmt::Debug;
 
 use dyn_clone::DynClone;
-pub use pipeline::Pipeline;
-pub use scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows};
 
+pub use self::{
+    columns::Columns,
+    combined::{Beside, Then},
+    imputer::Imputer,
+    one_hot::OneHotEncoder,
+    pipeline::Pipeline,
+    polynomial::PolynomialFeatures,
+    scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows},
+    selector::FeatureSelector,
+    tf_idf::TfIdf,
+};
 use crate::{
-    classifier::{description::Description, samples::weighted_rows, vector::AsVector},
+    classifier::{
+        classes::Label,
+        description::Description,
+        samples::{Samples, weighted_rows},
+        vector::AsVector,
+    },
     error::Result,
     linalg::{
         Matrix,
@@ -63,7 +89,22 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit_features(x, weights)
     }
 
-    /// The step's name and main settings, for the table of a search. The default is the type's name.
+    /// Whether the features may have NaN for a missing value. Otherwise no method above ever sees one.
+    fn accepts_missing(&self) -> bool {
+        false
+    }
+
+    /// The name of each column that comes out, given those of the columns that go in. The default passes them on, so a step that
+    /// changes the columns overrides it.
+    ///
+    /// # Errors
+    /// No fit, or not one name for each column.
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        Ok(input_names.to_vec())
+    }
+
+    /// The step's name and main settings, for the table of a search. The default is the type's name. A search fits the step only once
+    /// for each fold if this is [complete](Description::complete).
     fn describe(&self) -> Description {
         Description::of_type::<Self>()
     }
@@ -76,7 +117,7 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let (x, _, weights) = weighted_rows(x.as_features(), None)?;
+        let (x, _, weights) = weighted_rows(x.as_features(), None, self.accepts_missing())?;
         self.fit_features(&x, &weights)
     }
 
@@ -88,8 +129,21 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let (x, _, weights) = weighted_rows(x.as_features(), Some(weights.as_vector()))?;
+        let (x, _, weights) =
+            weighted_rows(x.as_features(), Some(weights.as_vector()), self.accepts_missing())?;
         self.fit_features(&x, &weights)
+    }
+
+    /// [`fit`](Self::fit), with a label for each row.
+    ///
+    /// # Errors
+    /// As [`Samples::new`].
+    fn fit_labelled(&mut self, x: impl AsFeatures, y: impl AsVector<Elem: Label>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        let samples = Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?;
+        self.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())
     }
 
     /// Maps `x`.
@@ -101,7 +155,7 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let x = x.as_features();
-        x.validate()?;
+        x.validate_for(self.accepts_missing())?;
         self.transform_features(&x)
     }
 
@@ -116,6 +170,22 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit(&x)?;
         self.transform(x)
     }
+
+    /// This step, and then `next` on its output.
+    fn then<S: Transformer>(self, next: S) -> Then<Self, S>
+    where
+        Self: Sized,
+    {
+        Then::new(self, next)
+    }
+
+    /// This step and `other` on the same input, with their outputs side by side.
+    fn beside<S: Transformer>(self, other: S) -> Beside<Self, S>
+    where
+        Self: Sized,
+    {
+        Beside::new(self, other)
+    }
 }
 
 dyn_clone::clone_trait_object!(Transformer);
@@ -129,6 +199,12 @@ impl Transformer for Box<dyn Transformer + '_> {
     }
     fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
         (**self).fit_with_classes(x, class_indices, weights)
+    }
+    fn accepts_missing(&self) -> bool {
+        (**self).accepts_missing()
+    }
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        (**self).output_names(input_names)
     }
     fn describe(&self) -> Description {
         (**self).describe()

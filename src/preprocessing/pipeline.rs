@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::Transformer;
+use super::{Transformer, output::transformed};
 use crate::{
     classifier::{
         Classifier,
@@ -12,7 +12,7 @@ use crate::{
         samples::{Rows, Samples},
         scores::Scores,
     },
-    error::{Result, require_length},
+    error::{Result, require},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Passes features through a step and then to a model. Fitting fits both, so in cross-validation the
-/// step sees only each fold's training rows. For more steps, nest pipelines.
+/// step sees only each fold's training rows. For more steps, [chain](Transformer::then) them.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -59,32 +59,79 @@ impl<S, C> Pipeline<S, C> {
     }
 }
 
-/// The step's output, checked as input is.
-fn transformed(step: &impl Transformer, x: &Features<'_>) -> Result<Matrix> {
-    let output = step.transform_features(x)?;
-    require_length("rows from the step", output.nrows(), x.nrows())?;
-    crate::error::require(output.ncols() > 0, "the number of columns from the step", 0, "at least 1")?;
-    output.as_features().validate().map(|()| output)
+impl<S: Transformer, C> Pipeline<S, C> {
+    /// The names of the columns that the model gets, given those of the input.
+    ///
+    /// # Errors
+    /// No fit, or not one name for each column.
+    pub fn output_names(&self, input_names: impl IntoIterator<Item = impl ToString>) -> Result<Vec<String>> {
+        self.step.output_names(&Vec::from_iter(input_names.into_iter().map(|name| name.to_string())))
+    }
+
+    /// What `step` makes of `x` for the model.
+    fn input<L: Label>(&self, step: &S, x: &Features<'_>) -> Result<Matrix>
+    where
+        C: Classifier<L>,
+    {
+        let output = transformed(step, x, self.model.accepts_missing())?;
+        require(output.ncols() > 0, "the number of columns from the step", 0, "at least 1").map(|()| output)
+    }
+
+    /// Takes a fitted `step`, and fits the model on its output.
+    fn fit_model<L: Label>(
+        &mut self,
+        step: S,
+        samples: &Samples<'_, L>,
+        earlier: Option<&C>,
+    ) -> Result<FitReport>
+    where
+        C: Classifier<L>,
+    {
+        let x = self.input(&step, samples.features())?;
+        let memo = samples.rows.memo.transformed(&x.as_features());
+        let rows = Rows { x: x.as_features(), memo, ..samples.rows.clone() };
+        let samples = Samples { classes: samples.classes.clone(), rows };
+        let report = match earlier {
+            Some(earlier) => self.model.fit_samples_after(&samples, earlier),
+            None => self.model.fit_samples(&samples),
+        }?;
+        self.step = step;
+        Ok(report)
+    }
 }
 
 impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let mut step = self.step.clone();
         step.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())?;
-        let x = transformed(&step, samples.features())?;
-        let memo = samples.rows.memo.transformed(&x.as_features());
-        let rows = Rows { x: x.as_features(), memo, ..samples.rows.clone() };
-        let report = self.model.fit_samples(&Samples { classes: samples.classes.clone(), rows })?;
-        self.step = step;
-        Ok(report)
+        self.fit_model(step, samples, None)
+    }
+
+    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
+        if !self.step.describe().is_same_step(&earlier.step.describe()) {
+            return self.fit_samples(samples);
+        }
+        self.fit_model(earlier.step.clone(), samples, Some(&earlier.model))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        self.model.score_features(&transformed(&self.step, x)?.as_features())
+        self.model.score_features(&self.input(&self.step, x)?.as_features())
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.model.probabilities_of_features(&transformed(&self.step, x)?.as_features())
+        self.model.probabilities_of_features(&self.input(&self.step, x)?.as_features())
+    }
+
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.model.pair_scores_of_features(&self.input(&self.step, x)?.as_features())
+    }
+
+    fn accepts_missing(&self) -> bool {
+        self.step.accepts_missing()
+    }
+
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        self.input(&self.step, x).is_ok_and(|x| self.model.has_support_rows_in(&x.as_features()))
     }
 
     fn describe(&self) -> Description {

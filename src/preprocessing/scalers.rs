@@ -1,10 +1,17 @@
-//! Scalers of columns and of rows. A constant column is shifted but never divided.
+//! Scalers of columns and of rows. A constant column is shifted but never divided, and so is one whose
+//! values differ only by rounding.
 
 use super::Transformer;
 use crate::{
+    classifier::description::Description,
     error::{Error, Result, require},
     linalg::{
-        Matrix, features::Features, memory::require_room, moments::Moments, used::Narrowed, vector::largest,
+        Matrix,
+        features::Features,
+        memory::require_room,
+        moments::{Moments, ROUNDING_NOISE},
+        used::Narrowed,
+        vector::largest,
     },
 };
 
@@ -135,15 +142,21 @@ impl StandardScaler {
 }
 
 impl Transformer for StandardScaler {
+    fn describe(&self) -> Description {
+        Description::new("StandardScaler").with_option_if(!self.centering, "no centring").complete()
+    }
+
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
         if self.centering {
             refuse_to_shift(x)?;
         }
         crate::error::require_length("weights", weights.len(), x.nrows())?;
         let used = Narrowed::of(x);
-        let Moments { means, variances } = Moments::of(&used.features(), weights);
-        let scales = for_all_columns(&used, x.ncols(), variances.into_iter().map(f64::sqrt))?;
-        let offsets = if self.centering { means } else { vec![0.0; x.ncols()] };
+        let moments = Moments::of(&used.features(), weights);
+        let deviation =
+            |column| if moments.is_constant(column) { 0.0 } else { moments.variances[column].sqrt() };
+        let scales = for_all_columns(&used, x.ncols(), (0..moments.means.len()).map(deviation))?;
+        let offsets = if self.centering { moments.means } else { vec![0.0; x.ncols()] };
         self.fitted = Some(Affine::new(offsets, scales)?);
         Ok(())
     }
@@ -196,6 +209,13 @@ impl MinMaxScaler {
 }
 
 impl Transformer for MinMaxScaler {
+    fn describe(&self) -> Description {
+        let (low, high) = self.range;
+        Description::new("MinMaxScaler")
+            .with_option_if(self.range != (0.0, 1.0), format!("{low} to {high}"))
+            .complete()
+    }
+
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
         let (low, high) = self.range;
         require(
@@ -206,7 +226,10 @@ impl Transformer for MinMaxScaler {
         )?;
         refuse_to_shift(x)?;
         let ranges = ranges(x, (f64::INFINITY, f64::NEG_INFINITY));
-        let (offsets, scales) = ranges.into_iter().map(|(least, most)| (least, most - least)).unzip();
+        let width = |least: f64, most: f64| {
+            if most - least <= ROUNDING_NOISE * least.abs() { 0.0 } else { most - least }
+        };
+        let (offsets, scales) = ranges.into_iter().map(|(least, most)| (least, width(least, most))).unzip();
         self.fitted = Some(Affine::new(offsets, scales)?);
         Ok(())
     }
@@ -239,6 +262,10 @@ impl MaxAbsScaler {
 }
 
 impl Transformer for MaxAbsScaler {
+    fn describe(&self) -> Description {
+        Description::new("MaxAbsScaler").complete()
+    }
+
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
         let used = Narrowed::of(x);
         let sizes = ranges(&used.features(), (0.0, 0.0)).into_iter().map(|(least, most)| most.max(-least));
@@ -273,7 +300,7 @@ impl UnitRows {
 }
 
 /// The length, or 1 in place of 0, computed so that the squares cannot overflow.
-fn divisor(values: &[f64]) -> f64 {
+pub(super) fn divisor(values: &[f64]) -> f64 {
     let most = largest(values.iter().map(|value| value.abs()));
     if most == 0.0 {
         1.0
@@ -283,6 +310,10 @@ fn divisor(values: &[f64]) -> f64 {
 }
 
 impl Transformer for UnitRows {
+    fn describe(&self) -> Description {
+        Description::new("UnitRows").complete()
+    }
+
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
         Ok(())
     }

@@ -35,6 +35,9 @@ pub(crate) struct Model {
     /// For a precomputed kernel, the column of each support vector.
     pub support_columns: Vec<usize>,
     pub machines: Vec<Machine>,
+    /// From a LIBSVM file with probabilities: the slope and the intercept of each machine's log-odds.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub sigmoids: Vec<(f64, f64)>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub scorer: Lazy,
 }
@@ -80,6 +83,8 @@ impl Model {
             && self.support_classes.iter().all(|&class| class < classes)
             && self.machines.iter().map(Machine::classes).eq(class_pairs(classes))
             && self.machines.iter().all(machine_is_sound)
+            && [0, self.machines.len()].contains(&self.sigmoids.len())
+            && all_finite(self.sigmoids.iter().flat_map(|(slope, intercept)| [slope, intercept]))
     }
 
     /// w for each machine, if the kernel is linear.

@@ -27,3 +27,14 @@ pub enum Solver {
     /// Subgradient descent on the hinge loss: approximate, but it can learn from a stream.
     Subgradient(Subgradient),
 }
+
+impl Solver {
+    /// For a description: `None` for the default.
+    pub(super) fn option(&self) -> Option<String> {
+        match self {
+            Self::Auto => None,
+            Self::Subgradient(_) => Some("Subgradient".into()),
+            solver => Some(format!("{solver:?}")),
+        }
+    }
+}

@@ -14,6 +14,7 @@ use crate::{
     classifier::{
         Classifier,
         classes::{Classes, Label},
+        coupling::{Precision, couple},
         description::Description,
         report::FitReport,
         samples::Samples,
@@ -25,6 +26,7 @@ use crate::{
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
+        hash::fingerprint,
     },
 };
 
@@ -61,6 +63,25 @@ pub(crate) struct Fitted<L> {
     pub classes: Classes<L>,
     pub model: Model,
     pub report: Option<FitReport>,
+}
+
+impl<L> Fitted<L> {
+    /// LIBSVM's rows of a precomputed kernel start with their serial numbers, which would pass for kernel values.
+    fn refuse_serial_column(&self, x: &Features<'_>) -> Result<()> {
+        let is_imported = self.model.kernel.kind == Kind::Precomputed && !self.classes.file_order.is_empty();
+        let counts_rows = || (0..x.nrows()).all(|row| x.get(row, 0) == (row + 1) as f64);
+        // A kernel matrix between the training rows is symmetric.
+        let is_symmetric =
+            || x.nrows() == x.ncols() && (0..x.nrows()).all(|row| x.get(row, 0) == x.get(0, row));
+        if is_imported && x.nrows() > 1 && x.ncols() > 1 && counts_rows() && !is_symmetric() {
+            let cure = "read the file `with_serial_column(true)`, and load the model with one column fewer";
+            return Err(Error::unsupported(
+                "column 0 holds the serial numbers of the rows, and no kernel values",
+                cure,
+            ));
+        }
+        Ok(())
+    }
 }
 
 impl<L> Default for Svc<L> {
@@ -266,7 +287,37 @@ impl<L: Label> Classifier<L> for Svc<L> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let fitted = self.fitted()?;
+        fitted.refuse_serial_column(x)?;
         fitted.model.class_scores(x, fitted.classes.len(), &fitted.classes.file_order)
+    }
+
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        self.fitted()?.refuse_serial_column(x)?;
+        self.model()?.pairwise_scores(x)
+    }
+
+    /// Only a model from `svm-train -b 1` has any. As there, the most probable class need not win the vote.
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        let fitted =
+            self.fitted.as_ref().filter(|_| self.supports_probabilities()).ok_or(Error::NoProbabilities)?;
+        let mut log_odds = self.pair_scores_of_features(x)?;
+        for (mut scores, (slope, intercept)) in log_odds.columns_mut().into_iter().zip(&fitted.model.sigmoids)
+        {
+            scores.mapv_inplace(|score| slope * score + intercept);
+        }
+        Ok(couple(&log_odds, &fitted.classes.file_order, Precision::LIBSVM))
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        self.model().is_ok_and(|model| !model.sigmoids.is_empty())
+    }
+
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        let is_same = |model: &Model| {
+            x.select_rows(&model.support_indices)
+                .is_ok_and(|rows| fingerprint(&rows) == fingerprint(&model.support.as_features()))
+        };
+        self.model().is_ok_and(is_same)
     }
 
     fn is_pairwise(&self) -> bool {
@@ -283,7 +334,8 @@ impl<L: Label> Classifier<L> for Svc<L> {
             (description, Some(nu)) => description.with_parameter("nu", nu),
             (description, None) => self.settings.describe(description, self.options.family()),
         };
-        description
+        self.settings
+            .describe_rest(description, self.solver().option())
             .with_some("gamma", kernel.gamma())
             .with_some("degree", kernel.degree().map(f64::from))
             .with_some("coef0", kernel.coef0())
@@ -297,7 +349,7 @@ impl<L: Label> fmt::Display for Svc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Svc: kernel {}, ", self.fitted_kernel().unwrap_or(self.kernel()))?;
         match self.nu() {
-            Some(nu) => write!(f, "ν = {}", crate::text::number(nu))?,
+            Some(nu) => write!(f, "ν = {}", crate::print::number(nu))?,
             None => write!(f, "{}", self.regularization())?,
         }
         if let (Ok(classes), Ok(counts)) = (self.classes(), self.support_counts()) {
@@ -310,5 +362,7 @@ impl<L: Label> fmt::Display for Svc<L> {
 }
 
 saved!(Svc<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |svc| {
-    svc.fitted.iter().all(|fitted| fitted.model.is_sound(fitted.classes.len()))
+    svc.fitted.iter().all(|Fitted { classes, model, .. }| {
+        model.is_sound(classes.len()) && (model.sigmoids.is_empty() || !classes.file_order.is_empty())
+    })
 });

@@ -188,6 +188,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         support_columns: space.select(&support).columns,
         kernel,
         machines,
+        sigmoids: Vec::new(),
         scorer: Lazy::default(),
     }
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
 const LAYERS: [&[&str]; 9] = [
-    &["saved", "sync", "text", "random", "error"],
+    &["saved", "sync", "print", "random", "error"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize"],
     &["svm", "logistic", "metrics"],
-    &["preprocessing", "calibration", "multiclass", "threshold"],
+    &["preprocessing", "text", "calibration", "multiclass", "threshold"],
     &["model_selection"],
     &["io", "plot", "datasets"],
     &["work"],

@@ -2,10 +2,6 @@
 
 use std::borrow::Cow;
 
-pub(super) fn is_missing(cell: &str) -> bool {
-    ["", "NA", "N/A", "#N/A", "NaN", "null", "?"].iter().any(|word| cell.eq_ignore_ascii_case(word))
-}
-
 /// A finite number with this decimal mark. The other mark, a space or `'` may group thousands.
 pub(super) fn parse(cell: &str, decimal_comma: bool) -> Option<f64> {
     let finite = |text: &str| fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite());

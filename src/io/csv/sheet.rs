@@ -1,85 +1,29 @@
 //! Finds the table in a file: its delimiter, its header and its rows.
 
-use std::io::{BufRead, BufReader, Read};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Display,
+};
 
-use csv::StringRecord;
-
-use super::{CsvColumn, CsvReader, Locator, numbers::is_number};
+use super::{
+    numbers::{is_number, parse},
+    reader::{CsvColumn, CsvReader, Locator},
+    records::{Record, after_lines, records},
+    spelling::{composed, loose},
+};
 use crate::{
-    error::{Error, Result},
-    files::read_error,
-    io::lines::{MAX_LINE_BYTES, quoted},
+    error::{Error, Result, require},
+    io::lines::quoted,
 };
 
 pub(super) const MAX_CSV_COLUMNS: usize = 100_000;
 /// The records from which the delimiter and the width are judged.
 const SAMPLE_RECORDS: usize = 100;
-
-pub(super) fn read_text(source: impl Read) -> Result<String> {
-    let (mut source, mut bytes, mut line) = (BufReader::new(source), Vec::new(), 1);
-    loop {
-        match source
-            .by_ref()
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut bytes)
-            .map_err(read_error)?
-        {
-            0 => break,
-            length if length > MAX_LINE_BYTES => return Err(crate::io::lines::too_long(line)),
-            _ => line += 1,
-        }
-    }
-    String::from_utf8(bytes).map_err(|error| Error::Parse {
-        line: line_at(error.as_bytes(), error.utf8_error().valid_up_to()),
-        reason: "it is not UTF-8; save the file uncompressed, as CSV in UTF-8".into(),
-    })
-}
-
-/// The number of the first line at or after `offset` that is not empty.
-fn line_at(text: &[u8], offset: usize) -> usize {
-    let end = offset + text[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-    1 + (0..end)
-        .filter(|&at| text[at] == b'\n' || (text[at] == b'\r' && text.get(at + 1) != Some(&b'\n')))
-        .count()
-}
-
-/// A cell without its padding, and without quotes that padding hid from the parser.
-fn clean(cell: &str) -> &str {
-    let trimmed = cell.trim();
-    let hidden = cell.starts_with(char::is_whitespace).then(|| trimmed.strip_prefix('"')?.strip_suffix('"'));
-    hidden.flatten().map_or(trimmed, str::trim)
-}
-
-/// A record that is not blank.
-pub(super) struct Record {
-    cells: StringRecord,
-    offset: usize,
-}
-
-impl Record {
-    pub(super) fn cell(&self, column: usize) -> &str {
-        clean(self.cells.get(column).unwrap_or_default())
-    }
-
-    /// The cells up to the last that is not empty.
-    fn extent(&self) -> usize {
-        (0..self.cells.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
-    }
-}
-
-fn records(text: &str, start: usize, delimiter: u8) -> impl Iterator<Item = Record> {
-    let reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(&text.as_bytes()[start..]);
-    // Text in memory, split at an ASCII byte into records of any length, gives no error.
-    let located = move |cells: StringRecord| Record {
-        offset: start + cells.position().map_or(0, |at| at.byte() as usize),
-        cells,
-    };
-    reader.into_records().flatten().map(located).filter(|record| record.extent() > 0)
-}
+/// In a narrower table, a header without a name for the row names cannot be told from a title.
+const LEAST_WIDTH_WITH_ROW_NAMES: usize = 3;
+/// A message lists so many names from the start, and so many from the end, where labels stand.
+const FIRST_NAMES: usize = 8;
+const LAST_NAMES: usize = 4;
 
 /// The commonest value and its count. Of equally common values, the largest.
 fn mode(values: impl Iterator<Item = usize>) -> (usize, usize) {
@@ -92,119 +36,199 @@ fn mode(values: impl Iterator<Item = usize>) -> (usize, usize) {
         .unwrap_or((0, 0))
 }
 
+fn sample(text: &str, start: usize, delimiter: u8) -> impl Iterator<Item = Record<'_>> {
+    records(text, start, delimiter).filter(|record| record.extent() > 0).take(SAMPLE_RECORDS)
+}
+
+/// The one that splits the most records alike. A comma may be a decimal mark, so the others win ties.
+fn find_delimiter(text: &str, start: usize) -> u8 {
+    let evenness = |delimiter| {
+        mode(sample(text, start, delimiter).map(|record| record.len()).filter(|&cells| cells > 1)).1
+    };
+    let best = b",|;\t".iter().map(|&delimiter| (delimiter, evenness(delimiter))).max_by_key(|found| found.1);
+    best.filter(|&(_, evenness)| evenness > 0).map_or(b',', |(delimiter, _)| delimiter)
+}
+
+/// Whether the first of `records` is a header that lacks one name. R's `write.table` gives the row names none,
+/// and the name of the last column may be empty. Below a title there would be a header, which has no numbers.
+fn is_short_header(records: &[Record<'_>], width: usize) -> bool {
+    let [header, rows @ ..] = records else { return false };
+    let is_data = |row: &Record<'_>| row.cells().any(is_number);
+    if header.extent() + 1 != width || !rows.first().is_some_and(is_data) || is_data(header) {
+        return false;
+    }
+    let mut seen = HashSet::new();
+    let is_name = |name: &str| parse(name, false).is_none_or(|number| number.fract() == 0.0);
+    let has_row_names = rows.iter().all(|row| is_name(row.cell(0)) && seen.insert(row.cell(0)));
+    header.len() >= width || (width >= LEAST_WIDTH_WITH_ROW_NAMES && has_row_names)
+}
+
 pub(super) struct Sheet<'a> {
     text: &'a str,
     start: usize,
     pub delimiter: u8,
-    /// The records before the first row of data.
-    leading: usize,
     pub names: Vec<String>,
-    header_offset: usize,
+    /// The columns that have each name, and those that have it in any spelling.
+    places: HashMap<String, Vec<usize>>,
+    loose_places: HashMap<String, Vec<usize>>,
+    /// The line of the header, or else of the first row.
+    first_line: usize,
+    has_header: bool,
 }
 
 impl<'a> Sheet<'a> {
     pub(super) fn new(options: &CsvReader, text: &'a str) -> Result<Self> {
-        let start: usize =
-            text.split_inclusive('\n').take(options.skipped_lines.unwrap_or(0)).map(str::len).sum();
-        let sample = |delimiter| records(text, start, delimiter).take(SAMPLE_RECORDS);
-        // The delimiter is the one that splits the most records alike. A comma may be a decimal mark,
-        // so the others win ties.
-        let evenness = |&delimiter: &u8| {
-            mode(sample(delimiter).map(|record| record.cells.len()).filter(|&cells| cells > 1)).1
-        };
-        let found = || {
-            b",|;\t"
-                .iter()
-                .copied()
-                .max_by_key(evenness)
-                .filter(|delimiter| evenness(delimiter) > 0)
-                .unwrap_or(b',')
-        };
-        let delimiter = options.delimiter.unwrap_or_else(found);
-        crate::error::require(
-            delimiter.is_ascii() && !b"\"\r\n".contains(&delimiter),
-            "the delimiter",
-            delimiter,
-            "ASCII, and no quote or line end",
-        )?;
+        let start = after_lines(text, options.skipped_lines.unwrap_or(0));
+        let delimiter = options.delimiter.unwrap_or_else(|| find_delimiter(text, start));
+        let is_allowed = delimiter.is_ascii() && !b"\"\r\n".contains(&delimiter);
+        require(is_allowed, "the delimiter", delimiter, "ASCII, and no quote or line end")?;
+        let sample: Vec<Record<'_>> = sample(text, start, delimiter).collect();
+        let width = mode(sample.iter().map(Record::extent)).0;
+        let has_header = options.header != Some(false);
 
         // A title is text that stops short of the table's width.
-        let width = mode(sample(delimiter).map(|record| record.extent())).0;
-        let is_title = |record: &Record| {
-            record.extent() < width && !is_number(record.cell(0)) && options.skipped_lines.is_none()
+        let is_title = |&at: &usize| {
+            let record = &sample[at];
+            let is_short = record.extent() < width && !is_number(record.cell(0));
+            is_short && if has_header { !is_short_header(&sample[at..], width) } else { record.extent() == 1 }
         };
-        let has_header = options.header != Some(false);
-        let titles = sample(delimiter)
-            .take_while(|record| is_title(record) && (has_header || record.extent() == 1))
-            .count();
-        let first = sample(delimiter).nth(titles).ok_or(Error::Empty { what: "rows in the file" })?;
-        let mut sheet = Self {
-            text,
-            start,
-            delimiter,
-            leading: titles + usize::from(has_header),
-            names: Vec::new(),
-            header_offset: first.offset,
-        };
-        let columns = if has_header { first.extent() } else { first.extent().max(width) };
-        if columns > MAX_CSV_COLUMNS {
-            return Err(Error::TooLarge {
-                what: "columns in the CSV file",
-                limit: MAX_CSV_COLUMNS,
-                cure: "use the svmlight format".into(),
-            });
+        let titles =
+            if options.skipped_lines.is_some() { 0 } else { (0..sample.len()).take_while(is_title).count() };
+        sample.iter().take(titles + 1).try_for_each(Record::check_quotes)?;
+        let table = &sample[titles..];
+        let first = table.first().ok_or(Error::empty("rows in the file"))?;
+        if first.extent().max(width) > MAX_CSV_COLUMNS {
+            return Err(Error::too_large(
+                "columns in the CSV file",
+                MAX_CSV_COLUMNS,
+                "use the svmlight format",
+            ));
         }
-        sheet.names = (0..columns)
-            .map(|at| if has_header { first.cell(at).into() } else { format!("x{at}") })
-            .collect();
-        if let Some(number) = sheet
-            .names
-            .iter()
-            .find(|name| has_header && (options.header.is_none() || titles > 0) && is_number(name))
-        {
-            let cure = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
-            return Err(sheet.header_error(format!(
-                "it has the number {number} where column names are expected; {cure}"
-            )));
+
+        let names = column_names(table, width, has_header);
+        let mut places = HashMap::<_, Vec<_>>::new();
+        let mut loose_places = places.clone();
+        for (at, name) in names.iter().enumerate() {
+            places.entry(name.clone()).or_default().push(at);
+            loose_places.entry(loose(name)).or_default().push(at);
+        }
+        let sheet =
+            Self { text, start, delimiter, names, places, loose_places, first_line: first.line, has_header };
+        if has_header && (options.header.is_none() || titles > 0) {
+            sheet.refuse_numbers_as_names()?;
+        }
+        let is_all_text = !table.iter().flat_map(Record::cells).any(is_number);
+        if options.header.is_none() && options.schema.is_none() && is_all_text {
+            sheet.refuse_values_as_names()?;
         }
         Ok(sheet)
     }
 
-    pub(super) fn error(&self, record: &Record, column: usize, reason: impl std::fmt::Display) -> Error {
-        let reason = format!("column {}: {reason}", quoted(self.names[column].as_bytes()));
-        Error::Parse { line: line_at(self.text.as_bytes(), record.offset), reason }
+    fn refuse_numbers_as_names(&self) -> Result<()> {
+        let Some(number) = self.names.iter().find(|name| is_number(name)) else { return Ok(()) };
+        let cure = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
+        Err(self.header_error(format!("it has the number {number} where column names are expected; {cure}")))
     }
 
-    pub(super) fn header_error(&self, reason: String) -> Error {
-        Error::Parse { line: line_at(self.text.as_bytes(), self.header_offset), reason }
+    /// In a table of text, nothing else shows that the header is missing.
+    fn refuse_values_as_names(&self) -> Result<()> {
+        for row in self.rows() {
+            let row = row?;
+            let again =
+                self.names.iter().zip(row.cells()).find(|(name, cell)| !cell.is_empty() && name == cell);
+            if let Some((name, _)) = again {
+                return Err(self.header_error(format!(
+                    "the column name {} is also a value in line {}; say whether there is a header with `with_header`",
+                    quoted(name.as_bytes()),
+                    row.line
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn error(&self, line: usize, column: usize, reason: impl Display) -> Error {
+        Error::parse(line, format!("column {}: {reason}", quoted(self.names[column].as_bytes())))
+    }
+
+    pub(super) fn header_error(&self, reason: impl Into<String>) -> Error {
+        Error::parse(self.first_line, reason)
+    }
+
+    /// Each record but the header, and whether it is a row of data. The others are titles, or have only empty cells.
+    pub(super) fn records(&self) -> impl Iterator<Item = Result<(Record<'a>, bool)>> {
+        let is_header = |record: &Record<'_>| self.has_header && record.line == self.first_line;
+        records(self.text, self.start, self.delimiter).filter(move |record| !is_header(record)).map(
+            |record| {
+                let is_row = record.line >= self.first_line && record.extent() > 0;
+                if is_row {
+                    self.check_row(&record)?;
+                }
+                Ok((record, is_row))
+            },
+        )
+    }
+
+    fn check_row(&self, row: &Record<'_>) -> Result<()> {
+        row.check_quotes()?;
+        let width = self.names.len();
+        if row.len() >= width && row.extent() <= width {
+            return Ok(());
+        }
+        let cure = "mend or remove the row, or set `with_delimiter` or `with_skipped_lines`";
+        Err(Error::parse(
+            row.line,
+            format!("it has {} cells but the table has {width} columns; {cure}", row.len()),
+        ))
     }
 
     /// The rows of data, each with a cell for every column.
-    pub(super) fn rows(&self) -> impl Iterator<Item = Result<Record>> {
-        records(self.text, self.start, self.delimiter).skip(self.leading).map(|record| {
-            let (cells, width) = (record.cells.len(), self.names.len());
-            if cells >= width && record.extent() <= width {
-                return Ok(record);
-            }
-            let cure = "mend or remove the row, or set `with_delimiter` or `with_skipped_lines`";
-            let reason = format!("it has {cells} cells but the table has {width} columns; {cure}");
-            Err(Error::Parse { line: line_at(self.text.as_bytes(), record.offset), reason })
-        })
+    pub(super) fn rows(&self) -> impl Iterator<Item = Result<Record<'a>>> {
+        self.records().filter_map(|record| record.map(|(row, is_row)| is_row.then_some(row)).transpose())
+    }
+
+    pub(super) fn has_twin(&self, column: usize) -> bool {
+        self.places[&self.names[column]].len() > 1
+    }
+
+    /// The column of this name, or else the only one whose name differs from it in case alone.
+    pub(super) fn named(&self, name: &str) -> Option<usize> {
+        let alike = || self.loose_places.get(&loose(name)).filter(|places| places.len() == 1);
+        self.places.get(composed(name).as_ref()).or_else(alike).map(|places| places[0])
     }
 
     pub(super) fn find(&self, column: &CsvColumn) -> Result<usize> {
         let (found, what) = match &column.0 {
-            Locator::Name(name) => (self.names.iter().position(|other| other == name), format!("{name:?}")),
+            Locator::Name(name) => (self.named(name), format!("{name:?}")),
             Locator::Position(at) => (Some(*at).filter(|&at| at < self.names.len()), at.to_string()),
         };
         found.ok_or_else(|| {
-            // Labels stand at either end.
+            let count = self.names.len();
             let mut names: Vec<String> = self.names.iter().map(|name| quoted(name.as_bytes())).collect();
-            if names.len() > 12 {
-                names.splice(8..names.len() - 4, ["…".into()]);
+            if count > FIRST_NAMES + LAST_NAMES {
+                names.splice(FIRST_NAMES..count - LAST_NAMES, ["…".into()]);
             }
-            let (count, names) = (self.names.len(), names.join(", "));
-            self.header_error(format!("there is no column {what}; the {count} columns are {names}"))
+            self.header_error(format!(
+                "there is no column {what}; the {count} columns are {}",
+                names.join(", ")
+            ))
         })
     }
+}
+
+/// `table` starts at the header, if it has one.
+fn column_names(table: &[Record<'_>], width: usize, has_header: bool) -> Vec<String> {
+    let first = &table[0];
+    let numbered = |at: usize| format!("x{at}");
+    if !has_header {
+        return (0..first.extent().max(width)).map(numbered).collect();
+    }
+    let mut names: Vec<String> =
+        first.cells().take(first.extent()).map(|name| composed(name).into()).collect();
+    match is_short_header(table, width) {
+        true if first.len() < width => names.insert(0, String::new()),
+        true => names.push(numbered(width - 1)),
+        false => {}
+    }
+    names
 }

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::CsvSchema;
+use super::{schema::CsvSchema, spelling::loose};
 use crate::error::{Error, Result};
 
 /// The features and labels of a CSV file.
@@ -11,6 +11,10 @@ pub struct Table {
     pub(super) features: Array2<f64>,
     pub(super) labels: Option<Vec<String>>,
     pub(super) schema: CsvSchema,
+    /// For each column of prose.
+    pub(super) texts: Vec<Vec<String>>,
+    pub(super) lines: Vec<usize>,
+    pub(super) skipped_lines: Vec<usize>,
     pub(super) dropped_rows: Vec<usize>,
 }
 
@@ -46,6 +50,42 @@ impl Table {
             })
         };
         self.labels()?.iter().map(number).collect()
+    }
+
+    /// The labels of a later file that the file of its schema did not have, sorted.
+    pub fn unknown_labels(&self) -> Vec<&str> {
+        let Some((labels, known)) = self.labels.as_ref().zip(self.schema.labels.as_ref()) else {
+            return Vec::new();
+        };
+        let unknown = labels.iter().filter(|label| known.binary_search(label).is_err()).map(String::as_str);
+        unknown.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Each row's cell in a column that was read [as prose](super::CsvReader::with_text_columns).
+    ///
+    /// # Errors
+    /// If there is no such column.
+    pub fn text(&self, column: &str) -> Result<&[String]> {
+        let place = |is_same: &dyn Fn(&str) -> bool| self.schema.text_names().position(is_same);
+        let found = place(&|name| name == column).or_else(|| place(&|name| loose(name) == loose(column)));
+        let missing = || {
+            Error::unsupported(
+                format!("the table has no text called {column:?}"),
+                "name it in `with_text_columns`",
+            )
+        };
+        Ok(&self.texts[found.ok_or_else(missing)?])
+    }
+
+    /// The line of the file, from 1, on which each row starts. Predictions are joined to the file by these.
+    pub fn lines(&self) -> &[usize] {
+        &self.lines
+    }
+
+    /// The lines that gave no row: titles, rows of empty cells, and rows that were dropped for a missing value.
+    /// The header and lines with nothing on them are not among these.
+    pub fn skipped_lines(&self) -> &[usize] {
+        &self.skipped_lines
     }
 
     /// The name of each column of the features.

@@ -78,7 +78,7 @@ pub fn load_liblinear_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>) -> 
 /// # Errors
 /// As [`load_liblinear_model`].
 pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
-    let mut lines = Lines::new(source);
+    let mut lines = Lines::new(source)?;
     let header = Header::read(
         &mut lines,
         &["solver_type", "nr_class", "label", "nr_feature", "bias", "rho"],
@@ -111,6 +111,7 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
         if is_too_long {
             return Err(lines.error(format!("it has more than {columns} numbers; save the model again")));
         }
+        weights.try_reserve(columns).map_err(|_| lines.out_of_memory())?;
         weights.extend(numbers);
     }
     expect_end(&mut lines)?;
@@ -123,7 +124,9 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
         table[[output, at / columns]] = sign * weight;
     }
     let intercepts: Array1<f64> = table.column(width).mapv(|weight| weight * bias + 0.0);
-    let model = LinearModel::new(table.slice_move(s![.., ..width]), intercepts).finite()?;
+    let model = LinearModel::new(table.slice_move(s![.., ..width]), intercepts)
+        .finite()
+        .map_err(|_| header.error("bias", "overflows its weight; save the model again"))?;
     Ok(if is_logistic {
         let fitted = logistic::regression::Fitted {
             classes,
@@ -137,7 +140,14 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
             ..LogisticRegression::new()
         })
     } else {
-        let fitted = svm::linear::svc::Fitted { classes, model, report: None, support: None, stream: None };
+        let fitted = svm::linear::svc::Fitted {
+            classes,
+            model,
+            report: None,
+            support: None,
+            support_hash: None,
+            stream: None,
+        };
         LiblinearModel::LinearSvc(LinearSvc { fitted: Some(fitted), ..LinearSvc::new() })
     })
 }

@@ -46,7 +46,8 @@ const KEYWORDS: [&str; 13] = [
 /// `width` gives it. The model predicts as `svm-predict` does, ties included.
 ///
 /// The file has no C and no training rows either: support indices count its own rows, and a new
-/// `fit` would use the default C. Its probability model, if any, is not used.
+/// `fit` would use the default C. A model of `svm-train -b 1` gives the probabilities of `svm-predict -b 1`.
+/// If it was trained on indices that start at 0, use [`SvmlightFormat::load_libsvm_model`].
 ///
 /// # Errors
 /// A file that is not a whole C-SVC or ν-SVC model, or has an index past `width`.
@@ -67,8 +68,65 @@ pub fn load_libsvm_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>, width:
 /// # Errors
 /// As [`load_libsvm_model`].
 pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usize) -> Result<Svc<L>> {
+    SvmlightFormat::new().with_width(width).read_libsvm_model(source)
+}
+
+/// A LIBSVM model numbers its columns as its training file did. These calls take that from the format.
+///
+/// ```
+/// use maxmargin::{io::SvmlightFormat, prelude::*};
+///
+/// let format = SvmlightFormat::new().with_index_base(0).with_width(2);
+/// let (x, y) = format.read(&b"1 0:1\n-1 1:1"[..])?;
+/// let mut svc = Svc::new();
+/// svc.fit(&x, &y)?;
+/// let mut file = Vec::new();
+/// format.write_libsvm_model(&svc, &mut file)?;
+/// assert_eq!(format.read_libsvm_model::<f64>(&file[..])?.predict(&x)?, y);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+impl SvmlightFormat {
+    /// [`load_libsvm_model`], for data of this width and index base.
+    ///
+    /// # Errors
+    /// As that, or no width.
+    pub fn load_libsvm_model<L: Label + TryFrom<i32>>(&self, path: impl AsRef<Path>) -> Result<Svc<L>> {
+        read_file(path.as_ref(), |file| self.read_libsvm_model(file))
+    }
+
+    /// [`Self::load_libsvm_model`], from any source.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn read_libsvm_model<L: Label + TryFrom<i32>>(&self, source: impl Read) -> Result<Svc<L>> {
+        self.validate()?;
+        let width = self
+            .width
+            .ok_or_else(|| Error::invalid_parameter("the width", "not set", "given by `with_width`"))?;
+        read(source, width, self.index_base)
+    }
+
+    /// [`save_libsvm_model`], for data of this index base.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn save_libsvm_model<L: Label>(&self, svc: &Svc<L>, path: impl AsRef<Path>) -> Result<()> {
+        write_file(path.as_ref(), |out| self.write_libsvm_model(svc, out))
+    }
+
+    /// [`Self::save_libsvm_model`], to any destination.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn write_libsvm_model<L: Label>(&self, svc: &Svc<L>, out: impl Write) -> Result<()> {
+        self.validate()?;
+        write(svc, out, self.index_base)
+    }
+}
+
+fn read<L: Label + TryFrom<i32>>(source: impl Read, width: usize, index_base: usize) -> Result<Svc<L>> {
     require((1..=MAX_COLUMNS).contains(&width), "the width", width, &format!("from 1 to {MAX_COLUMNS}"))?;
-    let mut lines = Lines::new(source);
+    let mut lines = Lines::new(source)?;
     let header = Header::read(&mut lines, &KEYWORDS, "SV", "LIBSVM")?;
     if !matches!(header.text("svm_type")?, b"c_svc" | b"nu_svc") {
         return Err(header.error("svm_type", "is not a classifier's; only c_svc and nu_svc can be loaded"));
@@ -82,8 +140,9 @@ pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usiz
     }
     let offsets = header.numbers("rho", class_pairs(order.len()).count())?;
 
-    let (precomputed, format) = (kernel.kind == Kind::Precomputed, SvmlightFormat::new().with_width(width));
-    let format = if precomputed { format.with_index_base(0) } else { format };
+    let precomputed = kernel.kind == Kind::Precomputed;
+    let format =
+        SvmlightFormat::new().with_width(width).with_index_base(if precomputed { 0 } else { index_base });
     let (mut support, mut coefficients) = (CsrMatrix::with_capacity(width, 0), Vec::new());
     for _ in 0..total {
         let (numbers, entries) = numbers_of_row(&mut lines, order.len() - 1)?;
@@ -135,6 +194,7 @@ pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usiz
             .collect(),
         support: if precomputed { Array2::zeros((0, width)).into() } else { support.into() },
         machines,
+        sigmoids: read_sigmoids(&header, order)?,
         scorer: Default::default(),
     };
     Ok(Svc { fitted: Some(Fitted { classes, model, report: None }), ..Svc::new().with_kernel(kernel) })
@@ -152,11 +212,31 @@ fn read_kernel(header: &Header) -> Result<Kernel> {
         b"precomputed" => Kernel::precomputed(),
         _ => return Err(header.error("kernel_type", "is none of LIBSVM's five; save the model again")),
     };
-    kernel.validate().map(|()| kernel)
+    kernel
+        .validate()
+        .map(|()| kernel)
+        .map_err(|error| header.error("kernel_type", format_args!("is refused: {error}")))
+}
+
+/// The slope and the intercept of each machine's log-odds, if the file has them. Its own are for the later class
+/// of a pair in its `order`, on the score for the earlier one.
+fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
+    if !header.has("probA") {
+        return Ok(Vec::new());
+    }
+    let count = class_pairs(order.len()).count();
+    let numbers = header.numbers("probA", count)?.into_iter().zip(header.numbers("probB", count)?);
+    let sorted = |((i, j), (a, b)): ((usize, usize), (f64, f64))| match (order[i], order[j]) {
+        (first, second) if first < second => ((first, second), (-a, b)),
+        (second, first) => ((first, second), (-a, -b)),
+    };
+    let mut sigmoids: Vec<_> = class_pairs(order.len()).zip(numbers).map(sorted).collect();
+    sigmoids.sort_by_key(|(pair, _)| *pair);
+    Ok(sigmoids.into_iter().map(|(_, sigmoid)| sigmoid).collect())
 }
 
 /// Writes a file that `svm-predict` reads. It gives the same labels, except that a tied vote goes to
-/// the smallest label there.
+/// the smallest label there. For data whose indices start at 0, use [`SvmlightFormat::save_libsvm_model`].
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -182,6 +262,10 @@ pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Resu
 /// # Errors
 /// As [`save_libsvm_model`].
 pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()> {
+    write(svc, out, 1)
+}
+
+fn write<L: Label>(svc: &Svc<L>, out: impl Write, index_base: usize) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
     let (kernel, members) = (&model.kernel, rows_by_class(&model.support_classes, count));
     if let Kind::Custom(_) = kernel.kind {
@@ -195,8 +279,12 @@ pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()>
     let (offsets, labels, sizes) =
         (joined(model.intercepts()), integer_labels(svc.classes()?)?, joined(members.iter().map(Vec::len)));
     let total = model.support_classes.len();
-    header +=
-        &format!("nr_class {count}\ntotal_sv {total}\nrho {offsets}\nlabel {labels}\nnr_sv {sizes}\nSV\n");
+    header += &format!("nr_class {count}\ntotal_sv {total}\nrho {offsets}\nlabel {labels}\n");
+    if !model.sigmoids.is_empty() {
+        header += &format!("probA {}\n", joined(model.sigmoids.iter().map(|(slope, _)| -slope)));
+        header += &format!("probB {}\n", joined(model.sigmoids.iter().map(|(_, intercept)| intercept)));
+    }
+    header += &format!("nr_sv {sizes}\nSV\n");
 
     let mut coefficients = Array2::<f64>::zeros((total, count - 1));
     for Machine { classes: (i, j), positions, coefficients: values, .. } in &model.machines {
@@ -212,7 +300,7 @@ pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()>
             out.write_all(joined(coefficients.row(row)).as_bytes())?;
             match model.support_columns.get(row) {
                 Some(column) => writeln!(out, " 0:{}", column + 1),
-                None => write_entries(out, reader.row(row), 1),
+                None => write_entries(out, reader.row(row), index_base),
             }
         })
     };

@@ -50,7 +50,11 @@ impl Header {
     fn error(&self, keyword: &str, reason: impl std::fmt::Display) -> Error {
         let line =
             self.entries.iter().find(|entry| entry.0 == keyword).map_or(self.last_line, |entry| entry.1);
-        Error::Parse { line, reason: format!("`{keyword}` {reason}") }
+        Error::parse(line, format!("`{keyword}` {reason}"))
+    }
+
+    fn has(&self, keyword: &str) -> bool {
+        self.entries.iter().any(|entry| entry.0 == keyword)
     }
 
     fn text(&self, keyword: &str) -> Result<&[u8]> {

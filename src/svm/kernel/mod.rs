@@ -19,7 +19,7 @@ use crate::{
     classifier::family::Family,
     error::{Error, Result, require, require_positive},
     linalg::{features::Features, moments::Moments},
-    text::number,
+    print::number,
 };
 
 /// The similarity K(a, b) on which an [`Svc`](super::Svc) is built.

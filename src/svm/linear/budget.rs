@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result, require},
     linalg::vector::dot,
     optimize::{ExactLoss, Gap},
-    text::number,
+    print::number,
 };
 
 /// Bisection alone reaches the last digit of C in fewer fits than this.

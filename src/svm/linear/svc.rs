@@ -18,7 +18,10 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
-    linalg::features::{AsFeatures, Features},
+    linalg::{
+        features::{AsFeatures, Features},
+        hash::sample_fingerprint,
+    },
     optimize::{LinearModel, linear_settings},
     svm::{Loss, Solver, geometry, subgradient::stream::Stream},
 };
@@ -55,6 +58,9 @@ pub(crate) struct Fitted<L> {
     pub report: Option<FitReport>,
     /// The rows of the support vectors, and their number in each class.
     pub support: Option<(Vec<usize>, Vec<usize>)>,
+    /// By this, a plot knows the support vectors again.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub support_hash: Option<u64>,
     pub stream: Option<Stream>,
 }
 
@@ -89,7 +95,14 @@ impl<L: Label> LinearSvc<L> {
     ) -> Result<Self> {
         let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
         Ok(Self {
-            fitted: Some(Fitted { classes, model, report: None, support: None, stream: None }),
+            fitted: Some(Fitted {
+                classes,
+                model,
+                report: None,
+                support: None,
+                support_hash: None,
+                stream: None,
+            }),
             ..Self::new()
         })
     }
@@ -219,7 +232,10 @@ impl<L: Label> LinearSvc<L> {
         y: impl AsVector<Elem = L>,
         classes: impl AsVector<Elem = L>,
     ) -> Result<FitReport> {
-        self.learn_chunk(Samples::of_any_classes(x.as_features(), y.as_vector(), None)?, classes.as_vector())
+        self.learn_chunk(
+            Samples::of_any_classes(x.as_features(), y.as_vector(), None, false)?,
+            classes.as_vector(),
+        )
     }
 
     /// [`Self::partial_fit`], with a weight for each row.
@@ -234,7 +250,7 @@ impl<L: Label> LinearSvc<L> {
         classes: impl AsVector<Elem = L>,
     ) -> Result<FitReport> {
         self.learn_chunk(
-            Samples::of_any_classes(x.as_features(), y.as_vector(), Some(weights.as_vector()))?,
+            Samples::of_any_classes(x.as_features(), y.as_vector(), Some(weights.as_vector()), false)?,
             classes.as_vector(),
         )
     }
@@ -281,6 +297,7 @@ impl<L: Label> LinearSvc<L> {
             model,
             report: Some(report.clone()),
             support: None,
+            support_hash: None,
             stream: Some(stream),
         });
         Ok(report)
@@ -295,12 +312,14 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let (model, support, report) = rayon::scope(|_| train(rows, &settings, options))?;
         let mut counts = vec![0; rows.class_count];
         support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
+        let support_hash = sample_fingerprint(&rows.x, &support);
         let support = Some((support.into_iter().map(|row| rows.origins[row]).collect(), counts));
         self.fitted = Some(Fitted {
             classes: samples.classes.clone(),
             model,
             report: Some(report.clone()),
             support,
+            support_hash,
             stream: None,
         });
         Ok(report.warned("LinearSvc"))
@@ -315,13 +334,21 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         self.support_indices().ok()
     }
 
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        let hash = self.support_rows().and_then(|rows| sample_fingerprint(x, rows));
+        hash.is_some() && self.fitted().is_ok_and(|fitted| fitted.support_hash == hash)
+    }
+
     fn describe(&self) -> Description {
         let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
         let description = match (Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
             (description, None) => self.settings.describe(description, Some(self.options.family())),
         };
-        description.with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+        self.settings
+            .describe_rest(description, self.options.solver.option())
+            .with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+            .with_option_if(!self.options.intercept, "no intercept")
     }
 
     crate::classifier::settings::fitted_accessors!();

@@ -69,16 +69,25 @@ impl<C> Thresholded<C> {
     }
 }
 
+/// `threshold` is on the scores of the positive class.
+pub(super) fn with_threshold(scores: Scores, threshold: f64, positive_is_first: bool) -> Result<Scores> {
+    scores.with_threshold(if positive_is_first { (-threshold).next_up() } else { threshold })
+}
+
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         self.check(samples.classes().len())?;
         self.model.fit_samples(samples)
     }
 
+    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
+        self.check(samples.classes().len())?;
+        self.model.fit_samples_after(samples, &earlier.model)
+    }
+
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         self.check(self.model.classes()?.len())?;
-        let threshold = if self.positive_is_first { (-self.threshold).next_up() } else { self.threshold };
-        self.model.score_features(x)?.with_threshold(threshold)
+        with_threshold(self.model.score_features(x)?, self.threshold, self.positive_is_first)
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
@@ -86,10 +95,14 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     }
 
     fn describe(&self) -> Description {
-        self.model.describe().wrapped_in("Thresholded").with_parameter("threshold", self.threshold)
+        self.model
+            .describe()
+            .wrapped_in("Thresholded")
+            .with_parameter("threshold", self.threshold)
+            .with_option_if(self.positive_is_first, "for the first class")
     }
 
-    crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);
+    crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in, report);
 }
 
 saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool });

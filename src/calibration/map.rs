@@ -1,0 +1,145 @@
+//! What is learnt in calibration: the curves, the values that they read, and how they are put together.
+
+use ndarray::{Array2, ArrayView1, Axis};
+
+use super::{curve::Curve, method::Method};
+use crate::{
+    classifier::{
+        Classifier,
+        classes::Label,
+        coupling::{Precision, couple},
+        decomposition::{Pairs, against_rest, class_pairs, pair_index},
+        held_out::{BLOCK_ROWS, HeldOut, watched_values},
+        samples::Rows,
+        scores::{Scores, log_odds, log_sigmoid},
+    },
+    error::{Result, require_length},
+    linalg::features::Features,
+};
+
+/// What the curves are given.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) enum Input {
+    /// The score of each class.
+    #[default]
+    Scores,
+    /// The log-odds of each class. A softmax's scores hold only up to a constant in each row.
+    LogOdds,
+    /// The score of each pair of classes.
+    Pairs,
+}
+
+impl Input {
+    pub(super) fn suiting<L: Label>(model: &impl Classifier<L>, method: Method, classes: usize) -> Self {
+        match method {
+            _ if classes == 2 => Self::Scores,
+            Method::Pairwise => Self::Pairs,
+            _ if model.supports_probabilities() => Self::LogOdds,
+            _ => Self::Scores,
+        }
+    }
+
+    pub(super) fn curve_count(self, classes: usize) -> usize {
+        if self == Self::Pairs { classes * (classes - 1) / 2 } else { against_rest(classes).len() }
+    }
+
+    /// A column for each class, or for each pair.
+    fn values<L: Label>(
+        self,
+        model: &impl Classifier<L>,
+        x: &Features<'_>,
+        classes: usize,
+    ) -> Result<Array2<f64>> {
+        let values = match self {
+            Self::Scores => model.score_features(x)?.into_matrix(),
+            Self::LogOdds => log_odds(&model.probabilities_of_features(x)?),
+            Self::Pairs => model.pair_scores_of_features(x)?,
+        };
+        require_length("rows of scores", values.nrows(), x.nrows())?;
+        require_length("columns of scores", values.ncols(), self.curve_count(classes).max(2)).map(|()| values)
+    }
+
+    /// What the curves learn from, with a column for each class. Of the pairs, a row needs only those of its
+    /// own class with each other one.
+    pub(super) fn evidence<L: Label>(
+        self,
+        model: &impl Classifier<L>,
+        all: &Rows<'_>,
+        held_out: HeldOut<'_>,
+    ) -> Result<Array2<f64>> {
+        let classes = all.class_count;
+        if self != Self::Pairs {
+            return watched_values(held_out.x, classes, held_out.monitor, |x| self.values(model, x, classes));
+        }
+        let mut evidence = Array2::zeros((held_out.rows.len(), classes));
+        for block in Vec::from_iter(0..held_out.rows.len()).chunks(BLOCK_ROWS) {
+            held_out.monitor.map_or(Ok(()), |monitor| monitor.poll())?;
+            for (&at, pairs) in
+                block.iter().zip(self.values(model, &held_out.x.select(block), classes)?.outer_iter())
+            {
+                let own = all.targets[held_out.rows[at]];
+                for other in (0..classes).filter(|&other| other != own) {
+                    evidence[[at, other]] = pairs[pair_index((own.min(other), own.max(other)), classes)];
+                }
+            }
+        }
+        Ok(evidence)
+    }
+
+    /// `evidence` has a row for each of `rows`.
+    pub(super) fn curves(
+        self,
+        method: Method,
+        evidence: &Array2<f64>,
+        rows: &Rows<'_>,
+    ) -> Result<Vec<Curve>> {
+        if self != Self::Pairs {
+            let curve = |class| Curve::fit(method, evidence.column(class), &rows.signs(class), &rows.weights);
+            return against_rest(rows.class_count).map(curve).collect();
+        }
+        let pairs = Pairs::new(&rows.targets, rows.class_count)?;
+        let curve = |(first, second)| {
+            let members = pairs.rows((first, second));
+            let column =
+                |value: &dyn Fn(usize) -> f64| members.iter().map(|&row| value(row)).collect::<Vec<_>>();
+            let scores = column(&|row| evidence[[row, first + second - rows.targets[row]]]);
+            let signs = column(&|row| if rows.targets[row] == second { 1.0 } else { -1.0 });
+            Curve::fit(method, ArrayView1::from(&scores), &signs, &column(&|row| rows.weights[row]))
+        };
+        class_pairs(rows.class_count).map(curve).collect()
+    }
+
+    /// The calibrated scores: log-odds for two classes, and for more, logarithms of probabilities.
+    pub(super) fn scores<L: Label>(
+        self,
+        model: &impl Classifier<L>,
+        curves: &[Curve],
+        x: &Features<'_>,
+    ) -> Result<Scores> {
+        let classes = model.classes()?.len();
+        require_length("calibration curves", curves.len(), self.curve_count(classes))?;
+        if let [curve] = curves {
+            return Ok(Scores::binary(
+                self.values(model, x, classes)?.column(1).mapv(|score| curve.log_odds(score)),
+            ));
+        }
+        let log_odds = |x: &Features<'_>| {
+            let mut values = self.values(model, x, classes)?;
+            values.indexed_iter_mut().for_each(|((_, curve), value)| *value = curves[curve].log_odds(*value));
+            Result::<_>::Ok(values)
+        };
+        if self != Self::Pairs {
+            return Ok(Scores::per_class(log_odds(x)?.mapv_into(log_sigmoid)));
+        }
+        // Only a block of rows at a time has a score for each pair.
+        let order: Vec<usize> = (0..classes).collect();
+        let mut scores = Array2::zeros((x.nrows(), classes));
+        let rows: Vec<usize> = (0..x.nrows()).collect();
+        for (block, mut out) in rows.chunks(BLOCK_ROWS).zip(scores.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS))
+        {
+            out.assign(&couple(&log_odds(&x.select(block))?, &order, Precision::FULL).mapv_into(f64::ln));
+        }
+        Ok(Scores::per_class(scores))
+    }
+}

@@ -1,0 +1,95 @@
+//! From a probability for each pair of classes to one for each class (Wu, Lin and Weng, JMLR 2004, method 2).
+//!
+//! With rᵢⱼ the probability of class i given that it is i or j, it minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² over the p that
+//! sum to 1. That is pᵀQp, and at its minimum every entry of Qp equals pᵀQp. Their algorithm 2 makes one
+//! entry do so at a time.
+
+use ndarray::{Array1, Array2, ArrayView1};
+use rayon::prelude::*;
+
+use super::{decomposition::class_pairs, scores::log_sigmoid};
+
+/// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
+const LEAST_PROBABILITY: f64 = 1e-7;
+
+/// When the sweeps end.
+#[derive(Clone, Copy)]
+pub(crate) struct Precision {
+    /// For the entries of Qp, times the number of classes.
+    tolerance: f64,
+    /// Or as many as there are classes, if that is more.
+    sweeps: usize,
+}
+
+impl Precision {
+    pub(crate) const FULL: Self = Self { tolerance: 1e-12, sweeps: 1000 };
+    /// Where LIBSVM stops, so that its models give its digits.
+    pub(crate) const LIBSVM: Self = Self { tolerance: 0.005, sweeps: 100 };
+}
+
+/// `log_odds` has a column for each of [`class_pairs`], for its second class. The classes are visited in `order`.
+pub(crate) fn couple(log_odds: &Array2<f64>, order: &[usize], precision: Precision) -> Array2<f64> {
+    let mut probabilities = Array2::zeros((log_odds.nrows(), order.len()));
+    let rows = probabilities.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(order.len());
+    rows.enumerate().for_each(|(row, out)| {
+        out.iter_mut().zip(couple_row(log_odds.row(row), order, precision)).for_each(|(out, p)| *out = p);
+    });
+    probabilities
+}
+
+fn couple_row(log_odds: ArrayView1<'_, f64>, order: &[usize], precision: Precision) -> Array1<f64> {
+    let classes = order.len();
+    let probability =
+        |log_odds| log_sigmoid(log_odds).exp().clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY);
+    if classes == 2 {
+        return [-log_odds[0], log_odds[0]].into_iter().map(probability).collect();
+    }
+    let mut q = Array2::zeros((classes, classes));
+    for ((first, second), &log_odds) in class_pairs(classes).zip(log_odds) {
+        let of_second = probability(log_odds);
+        let of_first = 1.0 - of_second;
+        q[[first, first]] += of_second * of_second;
+        q[[second, second]] += of_first * of_first;
+        q[[first, second]] = -of_first * of_second;
+        q[[second, first]] = -of_first * of_second;
+    }
+    let mut p = Array1::from_elem(classes, 1.0 / classes as f64);
+    for _ in 0..precision.sweeps.max(classes) {
+        let mut product = q.dot(&p);
+        let mut value = p.dot(&product);
+        if product.iter().all(|entry: &f64| (entry - value).abs() < precision.tolerance / classes as f64) {
+            break;
+        }
+        for &class in order {
+            let step = (value - product[class]) / q[[class, class]];
+            p[class] += step;
+            value += step * (step * q[[class, class]] + 2.0 * product[class]);
+            product.scaled_add(step, &q.row(class));
+            // Back to a sum of 1.
+            let total = 1.0 + step;
+            p /= total;
+            product /= total;
+            value /= total * total;
+        }
+    }
+    p.mapv_into(|p| p.max(f64::MIN_POSITIVE))
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn pairs_that_agree_give_their_probabilities_back() {
+        let p = array![0.1f64, 0.6, 0.05, 0.25];
+        let log_odds: Array1<f64> =
+            class_pairs(4).map(|(first, second)| (p[second] / p[first]).ln()).collect();
+        approx::assert_abs_diff_eq!(
+            couple_row(log_odds.view(), &[2, 0, 1, 3], Precision::FULL),
+            p,
+            epsilon = 1e-10
+        );
+    }
+}

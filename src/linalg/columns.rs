@@ -1,0 +1,121 @@
+//! Matrices by their columns: choosing some, joining several, and the values of each.
+
+use rayon::prelude::*;
+
+use super::{
+    csr::{CsrMatrix, check_width},
+    features::{AsFeatures, Features},
+    matrix::Matrix,
+    memory::step_output,
+};
+use crate::error::Result;
+
+/// With fewer stored values than the width over this, searching for each beats a table of all columns.
+const COLUMNS_PER_SEARCH: usize = 16;
+
+/// The given distinct columns, in the given order. The copy is sparse if `x` is.
+pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Matrix {
+    let mut reader = x.reader();
+    if !x.is_sparse() {
+        let mut copy = ndarray::Array2::zeros((x.nrows(), columns.len()));
+        for (row, mut out) in copy.outer_iter_mut().enumerate() {
+            let values = reader.row(row).values();
+            out.iter_mut().zip(columns).for_each(|(out, &column)| *out = values[column]);
+        }
+        return copy.into();
+    }
+    let is_sorted = columns.is_sorted();
+    let searches = is_sorted && x.stored() < x.ncols() / COLUMNS_PER_SEARCH;
+    // One more than the place of each column, or 0.
+    let mut places = vec![0u32; if searches { 0 } else { x.ncols() }];
+    columns.iter().zip(1..).filter(|_| !searches).for_each(|(&column, place)| places[column] = place);
+    let place = |column: usize| {
+        if searches { columns.binary_search(&column).ok() } else { (places[column] as usize).checked_sub(1) }
+    };
+
+    let mut copy = CsrMatrix::with_capacity(columns.len(), 0);
+    let mut entries = Vec::new();
+    for row in 0..x.nrows() {
+        entries.clear();
+        reader.row(row).for_each(|column, value| entries.extend(place(column).map(|place| (place, value))));
+        if !is_sorted {
+            entries.sort_unstable_by_key(|entry| entry.0);
+        }
+        copy.push_row(entries.iter().copied());
+    }
+    copy.into()
+}
+
+/// Matrices with the same rows, side by side. The result is sparse if any that has columns is.
+pub(crate) fn join_columns(parts: &[Features<'_>]) -> Result<Matrix> {
+    let rows = parts[0].nrows();
+    let width = parts.iter().map(Features::ncols).sum();
+    check_width(width)?;
+    let mut readers: Vec<_> = parts.iter().map(Features::reader).collect();
+    let mut for_each = |row: usize, visit: &mut dyn FnMut(usize, f64)| {
+        let mut first = 0;
+        for (reader, part) in readers.iter_mut().zip(parts) {
+            reader.row(row).for_each(|column, value| visit(first + column, value));
+            first += part.ncols();
+        }
+    };
+    if parts.iter().any(|part| part.is_sparse() && part.ncols() > 0) {
+        let mut joined = CsrMatrix::with_capacity(width, 0);
+        for row in 0..rows {
+            for_each(row, &mut |column, value| {
+                if value != 0.0 {
+                    joined.push(column, value)
+                }
+            });
+            joined.end_row();
+        }
+        return Ok(joined.into());
+    }
+    let mut joined = step_output(rows, width, "use fewer columns")?;
+    (0..rows).for_each(|row| for_each(row, &mut |column, value| joined[[row, column]] = value));
+    Ok(joined.into())
+}
+
+/// [`join_columns`] of two.
+pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Result<Matrix> {
+    join_columns(&[left.as_features(), right.as_features()])
+}
+
+/// The distinct values of one column.
+pub(crate) struct Distribution {
+    /// Ascending, each with its total weight.
+    pub values: Vec<(f64, f64)>,
+    /// The weight of the NaNs.
+    pub missing: f64,
+}
+
+impl Distribution {
+    /// That of each column in turn, with the zeros that sparse rows leave out.
+    pub(crate) fn of_columns(x: &Features<'_>, weights: &[f64]) -> impl Iterator<Item = Self> + use<> {
+        let mut entries: Vec<(u32, f64, f64)> = Vec::new();
+        let mut reader = x.reader();
+        for (row, &weight) in weights.iter().enumerate() {
+            reader.row(row).for_each(|column, value| {
+                entries.extend((value != 0.0).then_some((column as u32, value, weight)))
+            });
+        }
+        entries
+            .par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2)));
+        let rows = weights.len();
+        let total: f64 = weights.iter().sum();
+        let mut start = 0;
+        (0..x.ncols()).map(move |column| {
+            let count = entries[start..].iter().take_while(|entry| entry.0 as usize == column).count();
+            start += count;
+            let own = &entries[start - count..start];
+            let weight = |entries: &[(u32, f64, f64)]| entries.iter().map(|entry| entry.2).sum::<f64>();
+            let runs = own.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].1, weight(run)));
+            let (missing, mut values): (Vec<_>, Vec<_>) = runs.partition(|run| run.0.is_nan());
+            if count < rows {
+                let zeros = (total - weight(own)).max(f64::MIN_POSITIVE);
+                values.insert(values.partition_point(|run| run.0 < 0.0), (0.0, zeros));
+            }
+            Self { values, missing: missing.iter().map(|run| run.1).sum() }
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! The coefficients of logistic regression.
+
+use std::fmt::Display;
+
+use super::{
+    Figure,
+    panel::{Axis, GREY, Mark, Panel, colour},
+};
+use crate::{
+    classifier::{Classifier, classes::Label},
+    error::{Error, Result, require_length},
+    logistic::{Inference, LogisticRegression},
+};
+
+/// The curves of a path that have a colour and a name: those with the largest coefficients.
+const NAMED_CURVES: usize = 7;
+/// The curves that are drawn at all, and the classes that get a plot.
+const MAX_CURVES: usize = 200;
+const MAX_PLOTS: usize = 12;
+const PLOTS_IN_A_ROW: usize = 3;
+/// With more rows than this, their names would overlap.
+const MAX_ROWS: usize = 26;
+
+/// Each coefficient against C, for the models of a [`path`](LogisticRegression::path). With many classes, each gets a
+/// plot. The 200 largest coefficients are drawn, and the 7 largest are named.
+///
+/// ```
+/// use maxmargin::{datasets, plot, prelude::*};
+///
+/// let (x, y) = datasets::moons(100, 0.2, 0);
+/// let path = LogisticRegression::new().with_l1_ratio(1.0).path(&x, &y, [0.01, 0.1, 1.0, 10.0])?;
+/// assert!(plot::coefficient_path(&path, ["across", "up"])?.to_svg()?.contains("across"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// No model with a finite strength, one without a fit, not one name for each column, or more than 12 classes.
+pub fn coefficient_path<L: Label + Display>(
+    path: &[LogisticRegression<L>],
+    feature_names: impl IntoIterator<Item = impl Display>,
+) -> Result<Figure> {
+    let names: Vec<String> = feature_names.into_iter().map(|name| name.to_string()).collect();
+    let first = path.first().ok_or(Error::empty("models in the path"))?;
+    let outputs = first.coefficients()?.nrows();
+    if outputs > MAX_PLOTS {
+        return Err(Error::too_large(
+            "classes for a coefficient path",
+            MAX_PLOTS,
+            "plot the path of one class against the rest",
+        ));
+    }
+    let spelling = first.regularization().parameter().0;
+    let mut steps = Vec::new();
+    for model in path {
+        let coefficients = model.coefficients()?;
+        require_length("feature names", names.len(), coefficients.ncols())?;
+        require_length("rows of coefficients", coefficients.nrows(), outputs)?;
+        let (own_spelling, strength) = model.regularization().parameter();
+        crate::error::require(
+            own_spelling == spelling,
+            "the strength",
+            model.regularization(),
+            "spelt alike along the path",
+        )?;
+        steps.extend(strength.is_finite().then_some((strength, coefficients)));
+    }
+    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let x = Axis::for_parameter(
+        crate::classifier::description::symbol(spelling),
+        steps.iter().map(|step| step.0),
+    )?;
+    let classes = first.classes()?;
+    let plot = |output: usize| {
+        let curve =
+            |column: usize| steps.iter().map(|(c, w)| (x.place(*c), w[[output, column]])).collect::<Vec<_>>();
+        let title = format!("Coefficients for {}", classes[classes.len() - outputs + output]);
+        path_panel(&title, x.clone(), &names, curve).map(Figure::of)
+    };
+    Ok(Figure::grid((0..outputs).map(plot).collect::<Result<Vec<_>>>()?, PLOTS_IN_A_ROW))
+}
+
+fn path_panel(
+    title: &str,
+    x: Axis,
+    names: &[String],
+    curve: impl Fn(usize) -> Vec<(f64, f64)>,
+) -> Result<Panel> {
+    let size = |column| curve(column).iter().map(|point| point.1.abs()).fold(0.0, f64::max);
+    let mut columns: Vec<(usize, f64)> = (0..names.len()).map(|column| (column, size(column))).collect();
+    columns.sort_by(|a, b| b.1.total_cmp(&a.1));
+    columns.truncate(MAX_CURVES);
+    let heights = columns.iter().flat_map(|&(column, _)| curve(column)).map(|point| point.1);
+    let mut panel = Panel::new(title, x, Axis::around("Coefficient", heights.chain([0.0]))?);
+    let (named, others) = columns.split_at(columns.len().min(NAMED_CURVES));
+    named.iter().for_each(|&(column, _)| panel.add_curve(names[column].clone(), &curve(column)));
+    if !others.is_empty() {
+        let curves = others.iter().map(|&(column, _)| curve(column)).collect();
+        panel.add(
+            format!("{} others", names.len() - named.len()),
+            Mark::Line { width: 0.6, dash: 0.0 },
+            GREY,
+            curves,
+        );
+        // Beneath the named ones.
+        panel.series.rotate_right(1);
+    }
+    Ok(panel)
+}
+
+/// Each coefficient with its Wald interval at a `level` such as 0.95, by name. Intercepts are left out.
+///
+/// ```
+/// use maxmargin::{datasets, plot, prelude::*};
+///
+/// let (x, y) = datasets::moons(100, 0.3, 0);
+/// let mut model = LogisticRegression::new().with_c(f64::INFINITY);
+/// model.fit(&x, &y)?;
+/// let inference = model.inference()?.with_feature_names(["across", "up"])?;
+/// assert!(plot::coefficients(&inference, 0.95)?.to_svg()?.contains("95% interval"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// A level that is not between 0 and 1, or more than 312 coefficients.
+pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
+    let intervals = inference.confidence_intervals(level)?;
+    let names = inference.names();
+    let shown: Vec<usize> = (0..names.len()).filter(|&at| !inference.is_intercept(at)).collect();
+    if shown.len() > MAX_ROWS * MAX_PLOTS {
+        return Err(Error::too_large(
+            "coefficients to plot",
+            MAX_ROWS * MAX_PLOTS,
+            "print the table instead",
+        ));
+    }
+    let plot = |shown: &[usize]| {
+        let ends = shown.iter().flat_map(|&at| [intervals[at].0, intervals[at].1]);
+        let mut y = Axis::named("", shown.iter().map(|&at| names[at].clone()).collect());
+        y.range = (y.range.1, y.range.0);
+        let zero = vec![(0.0, y.range.0), (0.0, y.range.1)];
+        let mut panel =
+            Panel::new("Coefficients", Axis::around("Change of the log-odds", ends.chain([0.0]))?, y);
+        panel.add("no effect", Mark::Line { width: 0.8, dash: 0.0 }, GREY, vec![zero]);
+        let rows = || shown.iter().enumerate().map(|(row, &at)| (row as f64, at));
+        let bars = rows().map(|(row, at)| vec![(intervals[at].0, row), (intervals[at].1, row)]).collect();
+        let name = format!("{}% interval", crate::print::number(100.0 * level));
+        panel.add(name, Mark::Line { width: 2.2, dash: 0.0 }, colour(0), bars);
+        panel.add(
+            "estimate",
+            Mark::Dot(0),
+            colour(3),
+            vec![rows().map(|(row, at)| (inference.estimates()[at], row)).collect()],
+        );
+        Ok(Figure::of(panel))
+    };
+    Ok(Figure::grid(shown.chunks(MAX_ROWS).map(plot).collect::<Result<Vec<_>>>()?, PLOTS_IN_A_ROW))
+}

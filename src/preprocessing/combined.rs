@@ -1,0 +1,166 @@
+//! Steps that are made of two others.
+
+use super::{Transformer, output::transformed};
+use crate::{
+    classifier::description::Description,
+    error::Result,
+    linalg::{
+        Matrix,
+        columns::join_two,
+        features::{AsFeatures, Features},
+    },
+};
+
+/// Fits with the classes if there are any.
+pub(super) fn fit_step(
+    step: &mut impl Transformer,
+    x: &Features<'_>,
+    classes: Option<&[usize]>,
+    weights: &[f64],
+) -> Result<()> {
+    match classes {
+        Some(classes) => step.fit_with_classes(x, classes, weights),
+        None => step.fit_features(x, weights),
+    }
+}
+
+/// The two methods of [`Transformer`] that fit, for a step with a method `learn` that takes the classes if there are any.
+macro_rules! fit_by_learning {
+    () => {
+        fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+            self.learn(x, None, weights)
+        }
+
+        fn fit_with_classes(
+            &mut self,
+            x: &Features<'_>,
+            class_indices: &[usize],
+            weights: &[f64],
+        ) -> Result<()> {
+            self.learn(x, Some(class_indices), weights)
+        }
+    };
+}
+pub(super) use fit_by_learning;
+
+macro_rules! pair_of_steps {
+    ($(#[$docs:meta])* $name:ident) => {
+        $(#[$docs])*
+        #[derive(Clone, Debug)]
+        pub struct $name<A, B> {
+            first: A,
+            second: B,
+        }
+
+        impl<A, B> $name<A, B> {
+            /// Joins two steps. Each keeps any fit that it has.
+            pub fn new(first: A, second: B) -> Self {
+                Self { first, second }
+            }
+
+            /// The first step.
+            pub fn first(&self) -> &A {
+                &self.first
+            }
+
+            /// The second step.
+            pub fn second(&self) -> &B {
+                &self.second
+            }
+        }
+
+        saved!($name<A, B> { first: A, second: B });
+    };
+}
+
+pair_of_steps! {
+    /// One step and then another, on its output. [`Transformer::then`] makes one.
+    ///
+    /// ```
+    /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Imputer};
+    ///
+    /// let mut step = Imputer::constant(3.0).then(StandardScaler::new());
+    /// assert_eq!(step.fit_transform(&array![[1.0], [f64::NAN]])?.into_dense(), array![[-1.0], [1.0]]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    Then
+}
+
+pair_of_steps! {
+    /// Two steps on the same input, with their outputs side by side. The result is sparse if either is.
+    /// [`Transformer::beside`] makes one.
+    ///
+    /// ```
+    /// use maxmargin::{ndarray::array, prelude::*, preprocessing::{Columns, OneHotEncoder}};
+    ///
+    /// let mut step = Columns::only([0], StandardScaler::new()).beside(Columns::only([1], OneHotEncoder::new()));
+    /// let output = step.fit_transform(&array![[1.0, 0.0], [5.0, 1.0]])?;
+    /// assert_eq!(output.into_dense(), array![[-1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    Beside
+}
+
+impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
+    fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
+        let mut next = self.clone();
+        fit_step(&mut next.first, x, classes, weights)?;
+        let between = transformed(&next.first, x, next.second.accepts_missing())?;
+        fit_step(&mut next.second, &between.as_features(), classes, weights)?;
+        *self = next;
+        Ok(())
+    }
+}
+
+impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> {
+    fit_by_learning!();
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        self.second
+            .transform_features(&transformed(&self.first, x, self.second.accepts_missing())?.as_features())
+    }
+
+    fn accepts_missing(&self) -> bool {
+        self.first.accepts_missing()
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        self.second.output_names(&self.first.output_names(input_names)?)
+    }
+
+    fn describe(&self) -> Description {
+        let steps = vec![self.first.describe(), self.second.describe()];
+        Description::of_steps(format!("{} → {}", steps[0], steps[1]), steps)
+    }
+}
+
+impl<A: Transformer + Clone, B: Transformer + Clone> Beside<A, B> {
+    fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
+        let mut next = self.clone();
+        fit_step(&mut next.first, x, classes, weights)?;
+        fit_step(&mut next.second, x, classes, weights)?;
+        *self = next;
+        Ok(())
+    }
+}
+
+impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Beside<A, B> {
+    fit_by_learning!();
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        join_two(&transformed(&self.first, x, true)?, &transformed(&self.second, x, true)?)
+    }
+
+    fn accepts_missing(&self) -> bool {
+        self.first.accepts_missing() && self.second.accepts_missing()
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        Ok([self.first.output_names(input_names)?, self.second.output_names(input_names)?].concat())
+    }
+
+    fn describe(&self) -> Description {
+        let steps = vec![self.first.describe(), self.second.describe()];
+        Description::of_steps(format!("[{} | {}]", steps[0], steps[1]), steps)
+    }
+}

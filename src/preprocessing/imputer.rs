@@ -1,0 +1,193 @@
+//! Filling in missing values.
+
+use super::{
+    Transformer,
+    output::{require_names, require_width},
+};
+use crate::{
+    classifier::description::Description,
+    error::{Error, Result, require, require_length},
+    linalg::{
+        Matrix,
+        columns::{Distribution, join_two, select_columns},
+        features::{AsFeatures, Features},
+        memory::require_room,
+    },
+};
+
+/// Sums of weights that differ by less than this share are equal.
+const ROUNDING: f64 = 1e-12;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+enum Strategy {
+    Mean,
+    Median,
+    MostFrequent,
+    Constant(f64),
+}
+
+impl Strategy {
+    /// `values` ascend, each with its weight.
+    fn fill(self, values: &[(f64, f64)]) -> f64 {
+        let total: f64 = values.iter().map(|value| value.1).sum();
+        let first_past = |share: f64| {
+            let mut sum = 0.0;
+            values.iter().find(|value| {
+                sum += value.1;
+                sum >= share * total
+            })
+        };
+        let value = |found: Option<&(f64, f64)>| found.map_or(0.0, |found| found.0);
+        match self {
+            Self::Constant(value) => value,
+            Self::Mean => values.iter().map(|(value, weight)| weight / total * value).sum::<f64>() + 0.0,
+            Self::Median => value(first_past(0.5 - ROUNDING)).midpoint(value(first_past(0.5 + ROUNDING))),
+            Self::MostFrequent => value(
+                values
+                    .iter()
+                    .reduce(|best, next| if next.1 > best.1 * (1.0 + ROUNDING) { next } else { best }),
+            ),
+        }
+    }
+}
+
+/// Replaces each NaN by a value that it learns for the column. A column that has only NaNs in training gets 0.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::Imputer};
+///
+/// let filled = Imputer::median().with_indicators(true).fit_transform(&array![[1.0], [f64::NAN], [5.0]])?;
+/// assert_eq!(filled.into_dense(), array![[1.0, 0.0], [3.0, 1.0], [5.0, 0.0]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Imputer {
+    strategy: Strategy,
+    indicators: bool,
+    fitted: Option<Fitted>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Fitted {
+    fills: Vec<f64>,
+    /// The ascending columns that get an indicator.
+    indicated: Vec<usize>,
+}
+
+impl Imputer {
+    fn of(strategy: Strategy) -> Self {
+        Self { strategy, indicators: false, fitted: None }
+    }
+
+    /// Fills in the mean.
+    pub fn mean() -> Self {
+        Self::of(Strategy::Mean)
+    }
+
+    /// Fills in the median.
+    pub fn median() -> Self {
+        Self::of(Strategy::Median)
+    }
+
+    /// Fills in the commonest value, as suits codes of categories. Of equally common ones, the smallest.
+    pub fn most_frequent() -> Self {
+        Self::of(Strategy::MostFrequent)
+    }
+
+    /// Fills in this value.
+    pub fn constant(value: f64) -> Self {
+        Self::of(Strategy::Constant(value))
+    }
+
+    /// Sets whether each column with a NaN in training gets one more at the end, which is 1 where the value was missing.
+    #[must_use]
+    pub fn with_indicators(self, indicators: bool) -> Self {
+        Self { indicators, fitted: None, ..self }
+    }
+
+    /// Whether there are such columns.
+    pub fn indicators(&self) -> bool {
+        self.indicators
+    }
+
+    fn fitted(&self) -> Result<&Fitted> {
+        self.fitted.as_ref().ok_or(Error::NotFitted)
+    }
+
+    /// What is filled into each column.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn fills(&self) -> Result<&[f64]> {
+        Ok(&self.fitted()?.fills)
+    }
+}
+
+/// `x` with `change(column, value)` in place of each stored value.
+fn mapped(x: &Features<'_>, change: impl Fn(usize, f64) -> f64 + Sync) -> Matrix {
+    if x.is_sparse() {
+        return x.map_sparse(|_, column, value| change(column, value)).into();
+    }
+    x.map_dense(|row| row.iter_mut().enumerate().for_each(|(column, value)| *value = change(column, *value)))
+        .into()
+}
+
+impl Transformer for Imputer {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        if let Strategy::Constant(value) = self.strategy {
+            require(value.is_finite(), "the value to fill in", value, "finite")?;
+        }
+        require_length("weights", weights.len(), x.nrows())?;
+        require_room("an imputer", x.ncols())?;
+        let mut fitted = Fitted { fills: Vec::with_capacity(x.ncols()), indicated: Vec::new() };
+        for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
+            fitted.fills.push(self.strategy.fill(&values));
+            fitted.indicated.extend((self.indicators && missing > 0.0).then_some(column));
+        }
+        self.fitted = Some(fitted);
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        let Fitted { fills, indicated } = self.fitted()?;
+        require_width(x, Some(fills.len()))?;
+        let filled = mapped(x, |column, value| if value.is_nan() { fills[column] } else { value });
+        if indicated.is_empty() {
+            return Ok(filled);
+        }
+        join_two(
+            &filled,
+            &mapped(&select_columns(x, indicated).as_features(), |_, value| value.is_nan().into()),
+        )
+    }
+
+    fn accepts_missing(&self) -> bool {
+        true
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        let Fitted { fills, indicated } = self.fitted()?;
+        require_names(input_names, Some(fills.len()))?;
+        let indicators = indicated.iter().map(|&column| format!("{} missing", input_names[column]));
+        Ok(input_names.iter().cloned().chain(indicators).collect())
+    }
+
+    fn describe(&self) -> Description {
+        let description = Description::new("Imputer").complete();
+        let description = match self.strategy {
+            Strategy::Mean => description.with_option("mean"),
+            Strategy::Median => description.with_option("median"),
+            Strategy::MostFrequent => description.with_option("most frequent"),
+            Strategy::Constant(value) => description.with_parameter("constant", value),
+        };
+        description.with_option_if(self.indicators, "indicators")
+    }
+}
+
+saved!(Imputer { strategy: Strategy, indicators: bool, fitted: Option<Fitted> }, |imputer| {
+    imputer.fitted.iter().all(|Fitted { fills, indicated }| {
+        crate::saved::all_finite(fills) && crate::saved::ascend_below(indicated, fills.len())
+    })
+});

@@ -1,0 +1,252 @@
+//! A column for each category.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Transformer,
+    output::{require_names, require_width},
+};
+use crate::{
+    classifier::description::Description,
+    error::{Error, Result, require, require_length},
+    linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, memory::step_output},
+};
+
+/// The most columns that go in, and the most that come out.
+const MAX_COLUMNS: usize = 1_000_000;
+
+/// Turns columns of [codes](crate::io::CsvReader::with_category_codes), or of any whole numbers, into a sparse column for
+/// each level that it sees in training. NaN is a level too, if training has it.
+///
+/// A level that training did not have counts as rare, or gets all zeros if none was rare.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::OneHotEncoder};
+///
+/// let mut encoder = OneHotEncoder::new().with_min_rows(2.0).with_level_names([("town", ["Ayr", "Bath", "Cork"])]);
+/// encoder.fit(&array![[1.0], [1.0], [0.0], [2.0]])?;
+/// assert_eq!(encoder.output_names(&["town".into()])?, ["town=Bath", "town=(rare)"]);
+/// assert_eq!(encoder.transform(&array![[1.0], [9.0]])?.into_dense(), array![[1.0, 0.0], [0.0, 1.0]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OneHotEncoder {
+    options: Options,
+    level_names: BTreeMap<String, Vec<String>>,
+    fitted: Option<Vec<Levels>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Options {
+    min_rows: f64,
+    refuses_unseen: bool,
+    reference_levels: bool,
+    is_dense: bool,
+}
+
+/// The levels of one column, in the order of their outputs.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Levels {
+    /// Both ascend. The rare ones share an output.
+    common: Vec<f64>,
+    rare: Vec<f64>,
+    has_missing: bool,
+}
+
+impl Levels {
+    fn count(&self) -> usize {
+        self.common.len() + usize::from(!self.rare.is_empty()) + usize::from(self.has_missing)
+    }
+
+    fn rare_output(&self) -> Option<usize> {
+        (!self.rare.is_empty()).then_some(self.common.len())
+    }
+
+    /// `None` for a value that training did not have.
+    fn output(&self, value: f64) -> Option<usize> {
+        if value.is_nan() {
+            return self.has_missing.then(|| self.count() - 1);
+        }
+        let find = |levels: &[f64]| levels.binary_search_by(|level| level.total_cmp(&(value + 0.0))).ok();
+        find(&self.common).or_else(|| find(&self.rare).and(self.rare_output()))
+    }
+}
+
+impl OneHotEncoder {
+    /// A sparse column for every level.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        Self { fitted: None, ..self }
+    }
+
+    /// Makes the levels with fewer rows, or less weight, rare. Those of a column share one output.
+    #[must_use]
+    pub fn with_min_rows(self, min_rows: f64) -> Self {
+        self.changed(|options| options.min_rows = min_rows)
+    }
+
+    /// Sets whether a level that training did not have is an error.
+    #[must_use]
+    pub fn with_unseen_refused(self, refuses_unseen: bool) -> Self {
+        self.changed(|options| options.refuses_unseen = refuses_unseen)
+    }
+
+    /// Sets whether the first level of each column is the reference, and gets no output. A fit without a penalty needs this.
+    /// An unseen level with all zeros then passes for the reference, unless it is refused.
+    #[must_use]
+    pub fn with_reference_levels(self, reference_levels: bool) -> Self {
+        self.changed(|options| options.reference_levels = reference_levels)
+    }
+
+    /// Sets whether the output is dense, as a step that centres needs it.
+    #[must_use]
+    pub fn with_dense_output(self, is_dense: bool) -> Self {
+        self.changed(|options| options.is_dense = is_dense)
+    }
+
+    /// For [`output_names`](Transformer::output_names): the names of some columns, each with the names of its codes, as
+    /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) gives them. Any fit stays.
+    #[must_use]
+    pub fn with_level_names(
+        self,
+        columns: impl IntoIterator<Item = (impl ToString, impl IntoIterator<Item = impl ToString>)>,
+    ) -> Self {
+        let owned = columns.into_iter().map(|(name, levels)| {
+            (name.to_string(), levels.into_iter().map(|level| level.to_string()).collect())
+        });
+        Self { level_names: owned.collect(), ..self }
+    }
+
+    fn fitted(&self) -> Result<&[Levels]> {
+        self.fitted.as_deref().ok_or(Error::NotFitted)
+    }
+
+    /// The levels of each column that have no output.
+    fn references(&self) -> usize {
+        self.options.reference_levels.into()
+    }
+}
+
+impl Transformer for OneHotEncoder {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        let min_rows = self.options.min_rows;
+        require(
+            min_rows >= 0.0 && min_rows.is_finite(),
+            "the least number of rows",
+            min_rows,
+            "finite and not negative",
+        )?;
+        require_length("weights", weights.len(), x.nrows())?;
+        let mut columns = Vec::new();
+        let mut width = 0;
+        for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
+            if let Some((value, _)) = values.iter().find(|(value, _)| value.fract() != 0.0) {
+                let what = format!(
+                    "column {column} of the encoder's input has {value}, which is no code of a category"
+                );
+                return Err(Error::unsupported(
+                    what,
+                    "give it only the codes, with `Columns`, and fill those with `Imputer::most_frequent`",
+                ));
+            }
+            let levels = |are_rare: bool| {
+                values.iter().filter(|level| (level.1 < min_rows) == are_rare).map(|level| level.0).collect()
+            };
+            let levels = Levels { common: levels(false), rare: levels(true), has_missing: missing > 0.0 };
+            width += levels.count();
+            if width > MAX_COLUMNS {
+                return Err(Error::too_large(
+                    "levels to encode",
+                    MAX_COLUMNS,
+                    "pool the rare ones with `with_min_rows`",
+                ));
+            }
+            columns.push(levels);
+        }
+        self.fitted = Some(columns);
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        let columns = self.fitted()?;
+        require_width(x, Some(columns.len()))?;
+        let width = columns.iter().map(|levels| levels.count() - self.references()).sum();
+        let mut dense = self
+            .options
+            .is_dense
+            .then(|| step_output(x.nrows(), width, "leave the output sparse"))
+            .transpose()?;
+        let mut sparse = CsrMatrix::with_capacity(width, 0);
+        let mut reader = x.reader();
+        let mut values = vec![0.0; columns.len()];
+        for row in 0..x.nrows() {
+            values.fill(0.0);
+            reader.row(row).for_each(|column, value| values[column] = value);
+            sparse.reserve_row(columns.len())?;
+            let mut first = 0;
+            for (column, (levels, &value)) in columns.iter().zip(&values).enumerate() {
+                let output = levels.output(value);
+                if output.is_none() && self.options.refuses_unseen {
+                    let what = format!(
+                        "row {}, column {column} of the encoder's input has the level {value}, which training did not",
+                        x.storage_row(row)
+                    );
+                    return Err(Error::unsupported(what, "correct it, or use `with_unseen_refused(false)`"));
+                }
+                match (
+                    output.or(levels.rare_output()).and_then(|output| output.checked_sub(self.references())),
+                    &mut dense,
+                ) {
+                    (Some(output), Some(dense)) => dense[[row, first + output]] = 1.0,
+                    (Some(output), None) => sparse.push(first + output, 1.0),
+                    (None, _) => {}
+                }
+                first += levels.count() - self.references();
+            }
+            sparse.end_row();
+        }
+        Ok(dense.map_or(sparse.into(), Matrix::from))
+    }
+
+    fn accepts_missing(&self) -> bool {
+        true
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        let columns = self.fitted()?;
+        require_names(input_names, Some(columns.len()))?;
+        let mut names = Vec::new();
+        for (column, levels) in input_names.iter().zip(columns) {
+            let known =
+                |code: f64| self.level_names.get(column)?.get(code as usize).filter(|_| code >= 0.0).cloned();
+            let common = levels.common.iter().map(|&code| known(code).unwrap_or(code.to_string()));
+            let all = common
+                .chain(levels.rare_output().map(|_| "(rare)".into()))
+                .chain(levels.has_missing.then(|| "(missing)".into()));
+            names.extend(all.skip(self.references()).map(|level| format!("{column}={level}")));
+        }
+        Ok(names)
+    }
+
+    fn describe(&self) -> Description {
+        let Options { min_rows, refuses_unseen, reference_levels, is_dense } = self.options;
+        Description::new("OneHotEncoder")
+            .with_some("min_rows", (min_rows != 0.0).then_some(min_rows))
+            .with_option_if(refuses_unseen, "unseen refused")
+            .with_option_if(reference_levels, "reference levels")
+            .with_option_if(is_dense, "dense")
+            .complete()
+    }
+}
+
+saved!(OneHotEncoder { options: Options, level_names: BTreeMap<String, Vec<String>>, fitted: Option<Vec<Levels>> }, |encoder| {
+    encoder.fitted.iter().flatten().all(|levels| {
+        levels.count() > 0 && [&levels.common, &levels.rare].iter().all(|levels| levels.is_sorted_by(|a, b| a < b))
+    })
+});

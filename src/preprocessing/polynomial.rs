@@ -1,0 +1,201 @@
+//! Products of columns.
+//!
+//! A *term* is a product of columns in ascending order. Its *children* are the terms with one more factor at the end.
+//! Terms are numbered by degree, and within one degree by their parents, so that each term's children stand together.
+
+use super::{
+    Transformer,
+    output::{require_names, require_width},
+};
+use crate::{
+    classifier::description::Description,
+    error::{Error, Result, require},
+    linalg::{
+        CsrMatrix, Matrix,
+        features::Features,
+        memory::{MAX_OUTPUT_VALUES, step_output},
+    },
+};
+
+const MAX_DEGREE: u32 = 20;
+const MAX_TERMS: usize = 10_000_000;
+const CURE: &str = "lower the degree, choose columns with `Columns`, or use a polynomial kernel";
+
+/// All products of up to `degree` columns, in scikit-learn's order, without the constant. Sparse input stays sparse.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::PolynomialFeatures};
+///
+/// let mut step = PolynomialFeatures::new(2);
+/// assert_eq!(step.fit_transform(&array![[2.0, 3.0]])?.into_dense(), array![[2.0, 3.0, 4.0, 6.0, 9.0]]);
+/// assert_eq!(step.output_names(&["a".into(), "b".into()])?, ["a", "b", "a^2", "a × b", "b^2"]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolynomialFeatures {
+    degree: u32,
+    interactions_only: bool,
+    /// That of the fit.
+    width: Option<usize>,
+}
+
+impl PolynomialFeatures {
+    /// For a degree from 1 to 20.
+    pub fn new(degree: u32) -> Self {
+        Self { degree, interactions_only: false, width: None }
+    }
+
+    /// Sets whether powers are left out, so that each product is of distinct columns.
+    #[must_use]
+    pub fn with_interactions_only(self, interactions_only: bool) -> Self {
+        Self { interactions_only, width: None, ..self }
+    }
+
+    /// The degree.
+    pub fn degree(&self) -> u32 {
+        self.degree
+    }
+
+    /// Whether powers are left out.
+    pub fn interactions_only(&self) -> bool {
+        self.interactions_only
+    }
+
+    /// The terms of so many factors. It is exact below the limits.
+    fn term_count(&self, factors: usize) -> f64 {
+        let mut of_degree = 1.0;
+        let next = |below: u32| {
+            let choices = factors as f64 + if self.interactions_only { -1.0 } else { 1.0 } * f64::from(below);
+            of_degree = of_degree * choices.max(0.0) / f64::from(below + 1);
+            of_degree
+        };
+        (0..self.degree).map(next).sum()
+    }
+
+    fn check(&self, width: usize) -> Result<()> {
+        require(
+            (1..=MAX_DEGREE).contains(&self.degree),
+            "the degree",
+            self.degree,
+            &format!("from 1 to {MAX_DEGREE}"),
+        )?;
+        if self.term_count(width) > MAX_TERMS as f64 {
+            return Err(Error::too_large("polynomial features", MAX_TERMS, CURE));
+        }
+        Ok(())
+    }
+
+    /// The least place of the factor that may follow one at `place`.
+    fn next_factor(&self, place: usize) -> usize {
+        place + usize::from(self.interactions_only)
+    }
+
+    /// For each term below the last degree: the number of its child with a column, less that column.
+    fn child_offsets(&self, width: usize) -> Vec<usize> {
+        let mut offsets = Vec::new();
+        let mut last_columns: Vec<usize> = (0..width).collect();
+        let mut count = width;
+        for degree in 2..=self.degree {
+            let mut children = Vec::new();
+            for first in last_columns.into_iter().map(|last| self.next_factor(last)) {
+                offsets.push(count - first);
+                count += width - first;
+                children.extend((first..width).filter(|_| degree < self.degree));
+            }
+            last_columns = children;
+        }
+        offsets
+    }
+
+    /// Sets `terms` to the number, the value and the last factor's place of each term of the `entries`, by ascending number.
+    fn expand<T>(
+        &self,
+        entries: &[(usize, T)],
+        offsets: &[usize],
+        terms: &mut Vec<(usize, T, usize)>,
+        times: impl Fn(&T, &T) -> T,
+    ) where
+        T: Clone,
+    {
+        terms.clear();
+        terms.extend(
+            entries.iter().enumerate().map(|(place, (column, value))| (*column, value.clone(), place)),
+        );
+        let mut parents = 0..terms.len();
+        for _ in 1..self.degree {
+            for parent in parents.clone() {
+                for (place, (column, value)) in
+                    entries.iter().enumerate().skip(self.next_factor(terms[parent].2))
+                {
+                    terms.push((offsets[terms[parent].0] + column, times(&terms[parent].1, value), place));
+                }
+            }
+            parents = parents.end..terms.len();
+        }
+    }
+}
+
+impl Transformer for PolynomialFeatures {
+    fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
+        self.check(x.ncols())?;
+        self.width = Some(x.ncols());
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        require_width(x, self.width)?;
+        let width = self.term_count(x.ncols()) as usize;
+        let mut reader = x.reader();
+        if (0..x.nrows()).map(|row| self.term_count(reader.row(row).values().len())).sum::<f64>()
+            > MAX_OUTPUT_VALUES as f64
+        {
+            return Err(Error::too_large("values in a step's output", MAX_OUTPUT_VALUES, CURE));
+        }
+        let mut dense = (!x.is_sparse()).then(|| step_output(x.nrows(), width, CURE)).transpose()?;
+        let mut sparse = CsrMatrix::with_capacity(width, 0);
+        let offsets = self.child_offsets(x.ncols());
+        let mut terms = Vec::new();
+        for row in 0..x.nrows() {
+            self.expand(&Vec::from_iter(reader.row(row).iter()), &offsets, &mut terms, |a, b| a * b);
+            if !terms.iter().all(|term| term.1.is_finite()) {
+                return Err(Error::Overflow { what: "a product of columns" });
+            }
+            match &mut dense {
+                Some(dense) => {
+                    dense.row_mut(row).iter_mut().zip(&terms).for_each(|(out, term)| *out = term.1)
+                }
+                None => {
+                    sparse.reserve_row(terms.len())?;
+                    sparse.push_row(terms.iter().map(|term| (term.0, term.1)));
+                }
+            }
+        }
+        Ok(dense.map_or(sparse.into(), Matrix::from))
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        require_names(input_names, self.width)?;
+        let columns: Vec<_> = (0..input_names.len()).map(|column| (column, vec![column])).collect();
+        let mut terms = Vec::new();
+        self.expand(&columns, &self.child_offsets(columns.len()), &mut terms, |a, b| [&a[..], b].concat());
+        let power = |run: &[usize]| match run.len() {
+            1 => input_names[run[0]].clone(),
+            power => format!("{}^{power}", input_names[run[0]]),
+        };
+        Ok(terms
+            .iter()
+            .map(|term| Vec::from_iter(term.1.chunk_by(usize::eq).map(power)).join(" × "))
+            .collect())
+    }
+
+    fn describe(&self) -> Description {
+        Description::new("PolynomialFeatures")
+            .with_parameter("degree", self.degree.into())
+            .with_option_if(self.interactions_only, "interactions only")
+            .complete()
+    }
+}
+
+saved!(PolynomialFeatures { degree: u32, interactions_only: bool, width: Option<usize> }, |step| {
+    step.width.is_none_or(|width| step.check(width).is_ok())
+});

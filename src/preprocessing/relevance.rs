@@ -1,0 +1,83 @@
+//! How much each column tells about the classes.
+
+use crate::{
+    classifier::{
+        Classifier,
+        samples::{Samples, rows_by_class},
+    },
+    error::{Error, Result},
+    linalg::{features::Features, moments::Moments, vector::largest},
+    logistic::LogisticRegression,
+};
+
+/// The total weight and the moments of each class that has rows.
+fn class_moments(
+    x: &Features<'_>,
+    classes: &[usize],
+    weights: &[f64],
+) -> impl Iterator<Item = (f64, Moments)> {
+    let members = rows_by_class(classes, classes.iter().max().map_or(0, |last| last + 1));
+    members.into_iter().filter(|rows| !rows.is_empty()).map(move |rows| {
+        let weights: Vec<f64> = rows.iter().map(|&row| weights[row]).collect();
+        (weights.iter().sum(), Moments::of(&x.select(&rows), &weights))
+    })
+}
+
+/// The F statistic of a one-way analysis of variance: 0 for a constant column, and the largest number for one that is constant
+/// within each class.
+pub(super) fn f_statistics(x: &Features<'_>, classes: &[usize], weights: &[f64]) -> Vec<f64> {
+    let all = Moments::of(x, weights);
+    let mut between = vec![0.0; x.ncols()];
+    let mut within = between.clone();
+    let mut count = 0.0;
+    for (weight, Moments { means, variances }) in class_moments(x, classes, weights) {
+        count += 1.0;
+        for column in 0..x.ncols() {
+            between[column] += weight * (means[column] - all.means[column]).powi(2);
+            within[column] += weight * variances[column];
+        }
+    }
+    // Weights that are shares and not counts leave the order as it is.
+    let freedom = (weights.iter().sum::<f64>() - count).max(1.0) / f64::max(count - 1.0, 1.0);
+    let statistic = |column: usize| {
+        if all.is_constant(column) { 0.0 } else { (freedom * between[column] / within[column]).min(f64::MAX) }
+    };
+    (0..x.ncols()).map(statistic).collect()
+}
+
+/// χ² between each column's sum in each class and that class's share of the weight.
+pub(super) fn chi_squared(x: &Features<'_>, classes: &[usize], weights: &[f64]) -> Result<Vec<f64>> {
+    let mut reader = x.reader();
+    if let Some(row) = (0..x.nrows()).find(|&row| reader.row(row).values().iter().any(|&value| value < 0.0)) {
+        let what = format!("χ² is for counts, but row {} has a negative value", x.storage_row(row));
+        return Err(Error::unsupported(what, "select before centring, or by the F test"));
+    }
+    let overall = Moments::of(x, weights).means;
+    let mut statistics = vec![0.0; x.ncols()];
+    for (weight, Moments { means, .. }) in class_moments(x, classes, weights) {
+        for ((statistic, mean), overall) in
+            statistics.iter_mut().zip(means).zip(&overall).filter(|(_, overall)| **overall > 0.0)
+        {
+            *statistic += weight * (mean - overall).powi(2) / overall;
+        }
+    }
+    Ok(statistics)
+}
+
+/// The largest absolute coefficient of each column in a logistic regression with an L1 penalty.
+pub(super) fn lasso_sizes(x: &Features<'_>, classes: &[usize], weights: &[f64], c: f64) -> Result<Vec<f64>> {
+    let mut model = LogisticRegression::new().with_l1_ratio(1.0).with_c(c);
+    let report = model.fit_samples(&Samples::weighted(x.clone(), classes, weights)?)?;
+    if !report.converged() {
+        return Err(Error::unsupported(
+            format!("the lasso that selects the columns {report}"),
+            "none were selected",
+        ));
+    }
+    Ok(model
+        .coefficients()?
+        .columns()
+        .into_iter()
+        .map(|column| largest(column.iter().map(|weight| weight.abs())))
+        .collect())
+}

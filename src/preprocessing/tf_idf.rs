@@ -1,0 +1,181 @@
+//! Weighs counts of words by how rare the words are.
+
+use super::{
+    Transformer,
+    output::{require_names, require_width},
+    scalers::divisor,
+};
+use crate::{
+    classifier::description::Description,
+    error::{Error, Result, require, require_length, require_share},
+    linalg::{Matrix, columns::select_columns, features::Features, used::Narrowed},
+};
+
+/// Multiplies each count by ln((1 + documents)/(1 + documents with the word)) + 1, and gives each row a length of 1, as
+/// scikit-learn's `TfidfTransformer` does.
+///
+/// It drops the columns that no training row has. So words may be [counted](crate::text::CountVectorizer) once, before any split,
+/// and nothing leaks from the rows that a fold holds out.
+///
+/// ```
+/// use maxmargin::{ndarray::array, prelude::*, preprocessing::TfIdf};
+///
+/// let mut step = TfIdf::new();
+/// step.fit(&array![[1.0, 0.0, 2.0], [4.0, 0.0, 1.0]])?;
+/// assert_eq!(step.transform(&array![[3.0, 9.0, 4.0]])?.into_dense(), array![[0.6, 0.8]]);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TfIdf {
+    options: Options,
+    fitted: Option<Fitted>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Options {
+    log_counts: bool,
+    unit_rows: bool,
+    min_documents: usize,
+    max_document_share: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { log_counts: false, unit_rows: true, min_documents: 1, max_document_share: 1.0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Fitted {
+    width: usize,
+    /// Ascending, each with its factor.
+    columns: Vec<usize>,
+    idf: Vec<f64>,
+}
+
+impl TfIdf {
+    /// With scikit-learn's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets whether a count n is replaced by 1 + ln n, which scikit-learn calls `sublinear_tf`.
+    #[must_use]
+    pub fn with_log_counts(self, log_counts: bool) -> Self {
+        Self { options: Options { log_counts, ..self.options }, fitted: None }
+    }
+
+    /// Sets whether each row gets a length of 1.
+    #[must_use]
+    pub fn with_unit_rows(self, unit_rows: bool) -> Self {
+        Self { options: Options { unit_rows, ..self.options }, fitted: None }
+    }
+
+    /// Also drops the columns that fewer training rows have.
+    #[must_use]
+    pub fn with_min_documents(self, min_documents: usize) -> Self {
+        Self { options: Options { min_documents, ..self.options }, fitted: None }
+    }
+
+    /// Also drops the columns that a larger share of the training rows have.
+    #[must_use]
+    pub fn with_max_document_share(self, max_document_share: f64) -> Self {
+        Self { options: Options { max_document_share, ..self.options }, fitted: None }
+    }
+
+    fn fitted(&self) -> Result<&Fitted> {
+        self.fitted.as_ref().ok_or(Error::NotFitted)
+    }
+
+    /// The columns that are kept, ascending.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn selected(&self) -> Result<&[usize]> {
+        Ok(&self.fitted()?.columns)
+    }
+
+    /// The factor of each of those.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn idf(&self) -> Result<&[f64]> {
+        Ok(&self.fitted()?.idf)
+    }
+}
+
+impl Transformer for TfIdf {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        let Options { min_documents, max_document_share, .. } = self.options;
+        require(min_documents > 0, "the least number of documents", 0, "at least 1")?;
+        require_share("the largest share of the documents", max_document_share)?;
+        require_length("weights", weights.len(), x.nrows())?;
+        let used = Narrowed::of(x);
+        let narrow = used.features();
+        let mut documents = vec![0.0; narrow.ncols()];
+        let mut reader = narrow.reader();
+        for (row, weight) in weights.iter().enumerate() {
+            reader.row(row).for_each(|column, count| documents[column] += weight * f64::from(count != 0.0));
+        }
+        let total: f64 = weights.iter().sum();
+        // Weights below 1 must not drop a word by default.
+        let is_common =
+            |documents: f64| documents > 0.0 && (min_documents == 1 || documents >= min_documents as f64);
+        let kept = used
+            .columns()
+            .zip(documents)
+            .filter(|&(_, documents)| is_common(documents) && documents / total <= max_document_share);
+        let (columns, idf): (Vec<_>, _) =
+            kept.map(|(column, documents)| (column, ((1.0 + total) / (1.0 + documents)).ln() + 1.0)).unzip();
+        if columns.is_empty() {
+            return Err(Error::unsupported(
+                "no word is left",
+                "give rows that have some, or widen the limits on documents",
+            ));
+        }
+        self.fitted = Some(Fitted { width: x.ncols(), columns, idf });
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        let Fitted { width, columns, idf } = self.fitted()?;
+        require_width(x, Some(*width))?;
+        let Options { log_counts, unit_rows, .. } = self.options;
+        // The sign of a hashed count is kept, and a share below 1 stays as it is.
+        let damped = |count: f64| {
+            if log_counts && count.abs() > 1.0 { count.signum() * (1.0 + count.abs().ln()) } else { count }
+        };
+        let mut output = select_columns(x, columns);
+        output.change_rows(|columns, values| {
+            for (at, value) in values.iter_mut().enumerate() {
+                *value = damped(*value) * idf[columns.map_or(at, |columns| columns[at] as usize)];
+            }
+            let length = if unit_rows { divisor(values) } else { 1.0 };
+            values.iter_mut().for_each(|value| *value /= length);
+        });
+        Ok(output)
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        require_names(input_names, Some(self.fitted()?.width))?;
+        Ok(self.selected()?.iter().map(|&column| input_names[column].clone()).collect())
+    }
+
+    fn describe(&self) -> Description {
+        let Options { log_counts, unit_rows, min_documents, max_document_share } = self.options;
+        Description::new("TfIdf")
+            .with_some("min_documents", (min_documents != 1).then_some(min_documents as f64))
+            .with_some("max_document_share", (max_document_share != 1.0).then_some(max_document_share))
+            .with_option_if(log_counts, "log counts")
+            .with_option_if(!unit_rows, "no unit rows")
+            .complete()
+    }
+}
+
+saved!(TfIdf { options: Options, fitted: Option<Fitted> }, |step| {
+    step.fitted.iter().all(|Fitted { width, columns, idf }| {
+        crate::saved::ascend_below(columns, *width) && idf.len() == columns.len() && crate::saved::all_finite(idf)
+    })
+});

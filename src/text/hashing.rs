@@ -1,0 +1,114 @@
+//! Counts of terms in columns that their hashes choose (Weinberger et al., ICML 2009).
+
+use super::{
+    analyzer::{Analyzer, Unit, analyzer_settings},
+    batches::count,
+};
+use crate::{
+    error::{Result, require},
+    linalg::{CsrMatrix, csr::MAX_COLUMNS, vector::dot},
+};
+
+/// Counts terms without a vocabulary, so it has nothing to learn and can work on a stream. Several terms may share a column. Its
+/// defaults and its values are those of scikit-learn's `HashingVectorizer`.
+///
+/// For [`TfIdf`](crate::preprocessing::TfIdf) or χ², turn off the signs and the unit rows.
+///
+/// ```
+/// use maxmargin::text::HashingVectorizer;
+///
+/// let counts = HashingVectorizer::new().with_signs(false).with_unit_rows(false).transform(&["dog eats dog"])?;
+/// assert_eq!((counts.ncols(), counts.values().iter().sum::<f64>()), (1 << 20, 3.0));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct HashingVectorizer {
+    analyzer: Analyzer,
+    width: usize,
+    signs: bool,
+    unit_rows: bool,
+}
+
+impl Default for HashingVectorizer {
+    fn default() -> Self {
+        Self { analyzer: Analyzer::default(), width: 1 << 20, signs: true, unit_rows: true }
+    }
+}
+
+impl HashingVectorizer {
+    /// Hashes single words, in lower case, into 2²⁰ columns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    analyzer_settings!();
+
+    /// Sets the number of columns.
+    #[must_use]
+    pub fn with_width(self, width: usize) -> Self {
+        Self { width, ..self }
+    }
+
+    /// Sets whether half of the terms count as −1, so that those which share a column tend to cancel.
+    #[must_use]
+    pub fn with_signs(self, signs: bool) -> Self {
+        Self { signs, ..self }
+    }
+
+    /// Sets whether each row gets a length of 1.
+    #[must_use]
+    pub fn with_unit_rows(self, unit_rows: bool) -> Self {
+        Self { unit_rows, ..self }
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// A row for each document.
+    ///
+    /// # Errors
+    /// A setting out of range, or more than 2³² bytes of text times lengths of n-gram.
+    pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
+        require(
+            (1..=MAX_COLUMNS).contains(&self.width),
+            "the width",
+            self.width,
+            &format!("from 1 to {MAX_COLUMNS}"),
+        )?;
+        let mut counts = count(&self.analyzer, documents, self.width, |term| {
+            let hash = murmur3(term.as_bytes()) as i32;
+            Some((hash.unsigned_abs() % self.width as u32, if self.signs && hash < 0 { -1 } else { 1 }))
+        })?;
+        if self.unit_rows {
+            counts.change_rows(|_, counts| {
+                let length = dot(counts, counts).sqrt();
+                counts.iter_mut().for_each(|count| *count /= length);
+            });
+        }
+        Ok(counts)
+    }
+}
+
+/// Appleby's MurmurHash3 of 32 bits, with the seed 0. Saved models depend on every bit of it.
+fn murmur3(bytes: &[u8]) -> u32 {
+    let scrambled = |word: [u8; 4]| {
+        u32::from_le_bytes(word).wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593)
+    };
+    let (words, rest) = bytes.as_chunks::<4>();
+    let add =
+        |hash: u32, &word| (hash ^ scrambled(word)).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64);
+    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+    let hash = words.iter().fold(0, add) ^ scrambled(last) ^ bytes.len() as u32;
+    let hash = (hash ^ hash >> 16).wrapping_mul(0x85eb_ca6b);
+    let hash = (hash ^ hash >> 13).wrapping_mul(0xc2b2_ae35);
+    hash ^ hash >> 16
+}
+
+saved!(HashingVectorizer { analyzer: Analyzer, width: usize, signs: bool, unit_rows: bool });

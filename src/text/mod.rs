@@ -1,0 +1,22 @@
+//! From documents to sparse counts of their words.
+//!
+//! Count once, before any split, and put [`TfIdf`](crate::preprocessing::TfIdf) in a pipeline. It learns within each fold, and
+//! drops the words that the fold's training rows do not have.
+//!
+//! ```
+//! use maxmargin::{prelude::*, preprocessing::TfIdf, text::CountVectorizer};
+//!
+//! let documents = ["a fine film", "fine acting", "a dull film", "dull, dull plot"];
+//! let mut words = CountVectorizer::new();
+//! let mut model = Pipeline::new(TfIdf::new(), LinearSvc::new());
+//! model.fit(words.fit_transform(&documents)?, ["good", "good", "bad", "bad"])?;
+//! assert_eq!(model.predict(words.transform(&["A FINE PLOT, FINE!"])?)?[0], "good");
+//! # Ok::<(), maxmargin::Error>(())
+//! ```
+
+mod analyzer;
+mod batches;
+mod count;
+mod hashing;
+
+pub use self::{count::CountVectorizer, hashing::HashingVectorizer};

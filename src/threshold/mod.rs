@@ -1,0 +1,7 @@
+//! Predicting with another threshold than 0: one that you give, or one that is tuned on held-out rows.
+
+mod criterion;
+mod fixed;
+mod tuned;
+
+pub use self::{criterion::Criterion, fixed::Thresholded, tuned::TunedThreshold};
