@@ -4,20 +4,26 @@
 
 mod common;
 
-use std::{ops::ControlFlow, path::PathBuf, process::ExitCode};
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::Parser;
-use common::{Saved, Scaled};
+use common::{Saved, TableStep};
 use indicatif::ProgressBar;
 use maxmargin::{
     Result, datasets,
-    io::{CsvReader, CsvSchema, Missing, save_model},
-    linalg::Matrix,
-    metrics::{Average, ConfusionMatrix, RocCurve, one_vs_rest_auc},
+    io::{CsvReader, CsvSchema, Missing, Table, save_model},
+    metrics::{ConfusionMatrix, RocCurve, Truth},
     model_selection::{Split, train_test_split},
     plot,
     prelude::*,
+    preprocessing::{Columns, Imputer, OneHotEncoder},
 };
+
+const TEST_SHARE: f64 = 0.25;
 
 /// Tunes an RBF SVM and logistic regression, and compares them on held-out rows.
 #[derive(Parser)]
@@ -33,7 +39,7 @@ struct Arguments {
     /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
     #[arg(long)]
     categorical: Vec<String>,
-    /// CSV: leave out rows with a missing value (`Missing::DropRows`)
+    /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: fill it in]
     #[arg(long)]
     drop_missing: bool,
     #[command(flatten)]
@@ -46,36 +52,33 @@ struct Arguments {
     plot: PathBuf,
 }
 
-fn load(arguments: &Arguments) -> Result<(Matrix, Vec<String>, Option<CsvSchema>)> {
-    let Some(file) = &arguments.file else {
-        let (x, y) = datasets::breast_cancer();
-        return Ok((x.into(), y.iter().map(ToString::to_string).collect(), None));
-    };
-    if !common::is_csv(file) {
-        let (x, y) = arguments.format.svmlight().read_path(file)?;
-        return Ok((x.into(), y.iter().map(ToString::to_string).collect(), None));
-    }
-    let missing = if arguments.drop_missing { Missing::DropRows } else { Missing::Error };
+fn read_table(file: &Path, arguments: &Arguments) -> Result<Table> {
     let reader = arguments
         .format
         .csv()
-        .with_text_encoded(true)
+        .with_category_codes(true)
         .without_columns(arguments.drop.clone())
         .with_categorical(arguments.categorical.clone())
-        .with_missing(missing);
-    let table = arguments.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)?;
-    Ok((table.features().clone().into(), table.labels()?.to_vec(), Some(table.schema().clone())))
+        .with_missing(if arguments.drop_missing { Missing::DropRows } else { Missing::Keep });
+    arguments.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)
+}
+
+/// All of it learns within each fold.
+fn table_step(schema: &CsvSchema) -> TableStep {
+    let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
+    let categories = OneHotEncoder::new().with_level_names(schema.categories());
+    Columns::only(schema.number_columns(), numbers).beside(Columns::only(schema.code_columns(), categories))
 }
 
 /// Searches with a progress bar, and prints how the best candidate does on the test rows.
-fn tune<C: Classifier<String> + Clone>(
+fn tune<S: Transformer + Clone, C: Classifier<String> + Clone>(
+    step: &S,
     candidates: impl Iterator<Item = C>,
     split: &Split<String>,
-) -> Result<(Scaled<C>, Option<RocCurve>)> {
-    let scaler = StandardScaler::new().with_centering(split.x_train.as_dense().is_some());
+) -> Result<(Pipeline<S, C>, Option<RocCurve>)> {
     let bar = ProgressBar::new(100);
     let shown = bar.clone();
-    let mut search = GridSearch::new(candidates.map(|model| Pipeline::new(scaler.clone(), model)))
+    let mut search = GridSearch::new(candidates.map(|model| Pipeline::new(step.clone(), model)))
         .with_progress(move |progress| {
             shown.set_position((100.0 * progress.fraction()) as u64);
             ControlFlow::Continue(())
@@ -85,31 +88,65 @@ fn tune<C: Classifier<String> + Clone>(
 
     let matrix = ConfusionMatrix::new(&split.y_test, search.predict(&split.x_test)?)?;
     println!("\n{search:.3}\nThe best, on all training rows: {report}\n\n{matrix}\n");
-    let (scores, classes) = (search.decision_function(&split.x_test)?.into_matrix(), search.classes()?);
-    match one_vs_rest_auc(&split.y_test, &scores, classes, Average::Macro) {
-        Ok(auc) => println!("test accuracy {:.4}, AUC {auc:.4}", matrix.accuracy()),
-        Err(error) => println!("test accuracy {:.4}; {error}", matrix.accuracy()),
+    let classes = search.classes()?;
+    let curve_for = |class: &String| {
+        RocCurve::new(
+            Truth::new(&split.y_test).with_positive(class.clone()),
+            search.scores_for(&split.x_test, class)?,
+        )
+    };
+    let curves = classes.iter().map(curve_for).collect::<Result<Vec<_>>>();
+    match &curves {
+        Ok(curves) => {
+            let auc = curves.iter().map(RocCurve::auc).sum::<f64>() / curves.len() as f64;
+            println!("test accuracy {:.4}, AUC {auc:.4}", matrix.accuracy());
+        }
+        Err(error) => println!("test accuracy {:.4}; no AUC, as {error}", matrix.accuracy()),
     }
-    let curve = RocCurve::new(&split.y_test, scores.column(1)).ok().filter(|_| classes.len() == 2);
+    let curve = curves.ok().filter(|curves| curves.len() == 2).and_then(|mut curves| curves.pop());
     Ok((search.into_best()?, curve))
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let (x, y, schema) = load(&arguments)?;
-    let (split, width) = (train_test_split(&x, &y, 0.25, 0)?, x.ncols());
-    println!("{} training rows, {} test rows, {width} features", split.y_train.len(), split.y_test.len());
+    match &arguments.file {
+        Some(file) if common::is_csv(file) => {
+            let table = read_table(file, &arguments)?;
+            let split = train_test_split(table.features(), table.labels()?, TEST_SHARE, 0)?;
+            compare(table_step(table.schema()), &split, Some(table.schema().clone()), &arguments)
+        }
+        Some(file) => {
+            let (x, y) = arguments.format.svmlight().read_path(file)?;
+            let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
+            compare(StandardScaler::new().with_centering(false), &split, None, &arguments)
+        }
+        None => {
+            let (x, y) = datasets::breast_cancer();
+            let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
+            compare(StandardScaler::new(), &split, None, &arguments)
+        }
+    }
+}
+
+fn compare<S: Transformer + Clone + serde::Serialize>(
+    step: S,
+    split: &Split<String>,
+    schema: Option<CsvSchema>,
+    arguments: &Arguments,
+) -> Result<()> {
+    let width = split.x_train.ncols();
+    println!("{} training rows, {} test rows, {width} columns", split.y_train.len(), split.y_test.len());
 
     let kernels = [0.1, 0.3, 1.0, 3.0].map(|factor| Kernel::rbf().with_gamma(factor / width as f64));
     let svms = [1.0, 10.0, 100.0]
         .into_iter()
         .flat_map(|c| kernels.clone().map(|kernel| Svc::new().with_c(c).with_kernel(kernel)));
-    let (model, svm_curve) = tune(svms, &split)?;
+    let (model, svm_curve) = tune(&step, svms, split)?;
     println!("{}", model.model());
     let (_, logistic_curve) =
-        tune([0.01, 0.1, 1.0, 10.0].into_iter().map(|c| LogisticRegression::new().with_c(c)), &split)?;
+        tune(&step, [0.01, 0.1, 1.0, 10.0].into_iter().map(|c| LogisticRegression::new().with_c(c)), split)?;
 
     if let Some(path) = &arguments.save {
-        let saved: Saved = (schema, model);
+        let saved: Saved<S> = (schema, model);
         save_model(&saved, path)?;
         println!("\nsaved the SVM to {}", path.display());
     }

@@ -1,4 +1,4 @@
-//! What `classify` and `predict` share.
+//! What the examples that read files share.
 
 use std::{path::Path, process::ExitCode};
 
@@ -6,12 +6,14 @@ use maxmargin::{
     Result,
     io::{CsvReader, CsvSchema, SvmlightFormat},
     prelude::*,
+    preprocessing::{Beside, Columns, Imputer, OneHotEncoder, Then},
 };
 
-pub type Scaled<C> = Pipeline<StandardScaler, C>;
+/// For a table: fills in and scales the numbers, and one-hot encodes the categories.
+pub type TableStep = Beside<Columns<Then<Imputer, StandardScaler>>, Columns<OneHotEncoder>>;
 
 /// A model file: the columns, if the data was CSV, and the model.
-pub type Saved = (Option<CsvSchema>, Scaled<Svc<String>>);
+pub type Saved<S> = (Option<CsvSchema>, Pipeline<S, Svc<String>>);
 
 /// What settles a file that could be read in two ways.
 #[derive(clap::Args)]
@@ -25,6 +27,12 @@ pub struct Format {
     /// CSV: the lines above the table (`with_skipped_lines`)
     #[arg(long)]
     skipped_lines: Option<usize>,
+    /// CSV: the encoding, such as windows-1252 (`with_encoding`)
+    #[arg(long)]
+    encoding: Option<String>,
+    /// CSV: a word for a missing value, in place of the usual ones (`with_missing_words`)
+    #[arg(long)]
+    missing: Option<Vec<String>>,
     /// svmlight: the index of the first column (`with_index_base`)
     #[arg(long, default_value_t = 1)]
     index_base: usize,
@@ -34,6 +42,8 @@ impl Format {
     pub fn csv(&self) -> CsvReader {
         let reader = self.decimal_comma.into_iter().fold(CsvReader::new(), CsvReader::with_decimal_comma);
         let reader = self.header.into_iter().fold(reader, CsvReader::with_header);
+        let reader = self.encoding.iter().fold(reader, CsvReader::with_encoding);
+        let reader = self.missing.iter().fold(reader, CsvReader::with_missing_words);
         self.skipped_lines.into_iter().fold(reader, CsvReader::with_skipped_lines)
     }
 
@@ -43,9 +53,8 @@ impl Format {
 }
 
 pub fn is_csv(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| {
-        extension.eq_ignore_ascii_case("csv") || extension.eq_ignore_ascii_case("tsv")
-    })
+    let name = file.to_string_lossy().to_lowercase();
+    [".csv", ".tsv"].iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
 }
 
 /// Shows an error by its message, where returning it from `main` would show its fields.

@@ -9,7 +9,7 @@ use maxmargin::{
     ndarray::{Array2, ArrayRef2, Axis, ShapeBuilder, s},
     prelude::*,
     svm::{Loss, Solver, Subgradient},
-    threshold::Thresholded,
+    threshold::{Criterion, Thresholded, TunedThreshold},
 };
 
 use crate::common::*;
@@ -212,6 +212,8 @@ contract! {
     one_vs_one(_): OneVsOne::new(NearestMean::default());
     calibrated(groups): Calibrated::new(svc()).with_folds(Folds::grouped(3, groups));
     isotonic(groups): Calibrated::new(NearestMean::default()).with_method(Method::Isotonic).with_folds(Folds::grouped(3, groups));
+    pairwise(groups): Calibrated::new(svc()).with_method(Method::Pairwise).with_folds(Folds::stratified_grouped(3, groups));
+    pairwise_of_any_model(groups): Calibrated::new(NearestMean::default()).with_method(Method::Pairwise).with_folds(Folds::grouped(3, groups));
     grid_search(groups): GridSearch::new([0.1, 1.0, 10.0].map(|c| svc().with_c(c))).with_folds(Folds::grouped(3, groups));
     svc_nu(_): svc().with_nu(0.4);
     svc_custom(_): svc().with_kernel(Kernel::custom(|a, b| a.iter().zip(b).map(|(a, b)| (a - b).cos()).sum()));
@@ -230,6 +232,18 @@ fn subgradient() {
 #[test]
 fn thresholded() {
     check(&[2], 1e-4, &|_| Box::new(Thresholded::new(svc(), 0.3)));
+}
+
+#[test]
+fn tuned_threshold() {
+    check(&[2], 1e-4, &|groups| {
+        Box::new(TunedThreshold::new(svc(), Criterion::f1()).with_folds(Folds::grouped(3, groups)))
+    });
+}
+
+#[test]
+fn firth() {
+    check(&[2], 1e-4, &|_| Box::new(LogisticRegression::new().with_firth(true)));
 }
 
 #[test]

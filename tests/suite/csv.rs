@@ -114,8 +114,4 @@ fn a_later_file_is_spelt_as_its_schema_was() {
     assert_eq!(later("a\ty\n7\t01").unwrap().labels().unwrap(), ["01"]);
     assert_fails(later("a\ty\n1.234\t01"), "with_decimal_comma");
     assert_eq!(read(CsvReader::new(), "a,y\n1,1.1\n2,1.10").unwrap().labels().unwrap(), ["1.1", "1.10"]);
-    assert_fails(
-        read(CsvReader::new().with_header(true), "a,b,\n1,2,0\n3,4,1\n5,6,0"),
-        "give every column a name",
-    );
 }

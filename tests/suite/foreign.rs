@@ -58,6 +58,59 @@ fn liblinear_probabilities_are_normalised_sigmoids() {
 }
 
 #[test]
+fn libsvm_probabilities_are_those_of_svm_predict_and_survive_an_export() {
+    for data in DATA.into_iter().chain(["three_shuffled"]) {
+        let (x, _) = load_svmlight(file(&format!("{data}.data"))).unwrap();
+        let model = load_libsvm_model::<i32>(file(&format!("{data}.b.libsvm")), 2).unwrap();
+        let theirs = numbers(&format!("{data}.b.probabilities"));
+        let (labels, rows) = theirs.split_at(model.classes().unwrap().len());
+        for (at, &label) in labels.iter().enumerate() {
+            let column = rows.iter().skip(at + 1).step_by(labels.len() + 1);
+            assert_close(&model.probabilities_for(&x, &(label as i32)).unwrap(), column, 1e-6);
+        }
+        let mut exported = Vec::new();
+        write_libsvm_model(&model, &mut exported).unwrap();
+        // The order of the labels moves where LIBSVM's coupling stops.
+        assert_close(
+            &read_libsvm_model::<i32>(&exported[..], 2).unwrap().predict_proba(&x).unwrap(),
+            &model.predict_proba(&x).unwrap(),
+            5e-3,
+        );
+    }
+}
+
+#[test]
+fn indices_from_0_go_both_ways() {
+    let format = SvmlightFormat::new().with_index_base(0).with_width(2);
+    let (x, _) = format.read_path(file("zero_based.data")).unwrap();
+    assert_fails(
+        load_libsvm_model::<f64>(file("zero_based.libsvm"), 2),
+        "through a `SvmlightFormat` `with_index_base(0)`",
+    );
+    let model = format.load_libsvm_model::<f64>(file("zero_based.libsvm")).unwrap();
+    assert_eq!(model.predict(&x).unwrap().to_vec(), numbers("zero_based.libsvm.labels"));
+    let mut exported = Vec::new();
+    format.write_libsvm_model(&model, &mut exported).unwrap();
+    let text = String::from_utf8(exported).unwrap();
+    assert!(text.contains(" 0:") && !text.contains(" 2:"));
+}
+
+#[test]
+fn the_serial_column_of_a_precomputed_kernel_is_no_kernel_value() {
+    let data = &b"1 0:1 1:1\n-1 0:2 2:1\n"[..];
+    let model = &b"svm_type c_svc\nkernel_type precomputed\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\nSV\n1 0:1\n-1 0:2\n"[..];
+    assert_fails(SvmlightFormat::new().read(data), "with_serial_column");
+    let (x, _) = SvmlightFormat::new().with_index_base(0).read(data).unwrap();
+    assert_fails(read_libsvm_model::<f64>(model, 3).unwrap().predict(&x), "serial numbers");
+    let format = SvmlightFormat::new().with_serial_column(true);
+    let (x, y) = format.read(data).unwrap();
+    assert_eq!(read_libsvm_model::<f64>(model, 2).unwrap().predict(&x).unwrap(), y);
+    let mut written = Vec::new();
+    format.write(&x, &y, &mut written).unwrap();
+    assert_eq!(written, b"1 0:1 1:1.0\n-1 0:2 2:1.0\n");
+}
+
+#[test]
 fn tied_votes_go_to_the_earliest_label() {
     let text = "svm_type c_svc\nkernel_type linear\nnr_class 3\ntotal_sv 0\nrho -0.1 9 -5\nlabel 2 3 1\nnr_sv 0 0 0\nSV\n";
     assert_eq!(

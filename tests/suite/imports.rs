@@ -1,4 +1,4 @@
-//! Imports point only down, as `docs/architecture.md` says, and never through the crate's root.
+//! What the crate imports: its own modules as `docs/architecture.md` says, and other crates in tested versions.
 
 use std::path::{Path, PathBuf};
 
@@ -59,5 +59,21 @@ fn imports_point_down() {
             let is_below = layer(used).is_some_and(|layer_used| Some(layer_used) < layer(module));
             assert!(used == module || is_below, "{} uses `crate::{used}`", file.display());
         }
+    }
+}
+
+/// Only the locked versions are tested, so no lower one may be promised.
+#[test]
+fn each_lower_bound_is_the_locked_version() {
+    let read = |name| std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap();
+    let manifest = read("Cargo.toml");
+    // A package has a manifest that cargo has rewritten.
+    let Some((_, dependencies)) = manifest.split_once("[dependencies]\n") else { return };
+    for line in dependencies.lines().take_while(|line| !line.is_empty()) {
+        let [name, version] = [line.split(' ').next(), line.split('"').nth(1)].map(Option::unwrap);
+        assert!(
+            read("Cargo.lock").contains(&format!("name = \"{name}\"\nversion = \"{version}\"")),
+            "{line}"
+        );
     }
 }

@@ -6,8 +6,13 @@ mod contract;
 mod csv;
 mod dirty_data;
 #[cfg(feature = "io")]
+mod files;
+#[cfg(feature = "io")]
 mod foreign;
 mod imports;
+#[cfg(feature = "io")]
+mod inference;
+mod judging;
 mod linear_svc;
 mod logistic;
 mod metrics;
@@ -16,8 +21,12 @@ mod plots;
 #[cfg(feature = "io")]
 mod saving;
 mod selection;
+mod steps;
 mod svc;
 mod svc_properties;
 #[cfg(feature = "io")]
 mod svmlight;
 mod sweep;
+#[cfg(feature = "io")]
+mod tables;
+mod text;

@@ -50,3 +50,55 @@ fn what_cannot_be_drawn_is_an_error() {
     assert_fails(matrix.save(path("plot.png")), "named `.svg`");
     assert_fails(matrix.save(path("no such folder/plot.svg")), "no such folder");
 }
+
+#[test]
+fn only_the_real_support_vectors_are_ringed() {
+    let (x, y) = noisy(60, 2, 1.0, 0);
+    let models: [Box<dyn Classifier<usize>>; 3] = [
+        Box::new(Svc::new()),
+        Box::new(LinearSvc::new()),
+        Box::new(Pipeline::new(StandardScaler::new(), Svc::new())),
+    ];
+    for model in models.map(|model| fitted(model, &x, &y)) {
+        let is_ringed = |(x, y): &(_, Vec<usize>)| {
+            plot::decision_regions(&model, x, y).unwrap().to_svg().unwrap().contains("support vector")
+        };
+        assert_eq!(
+            [noisy(60, 2, 1.0, 0), noisy(60, 2, 1.0, 1), noisy(9, 2, 1.0, 1)].map(|data| is_ringed(&data)),
+            [true, false, false]
+        );
+    }
+}
+
+#[test]
+fn plots_of_tuning_and_of_coefficients_keep_names_as_text() {
+    let (x, y) = overlapping(120, 9, 3, 1.0, 0);
+    let names = || (0..9).map(|column| format!("<b>{column}"));
+    let model = LogisticRegression::new();
+    let steps = [2, 4, 9].map(maxmargin::preprocessing::FeatureSelector::by_f_test);
+    let search = fitted(
+        GridSearch::new(steps.map(|step| Pipeline::new(step, model.clone()))).with_training_values(true),
+        &x,
+        &y,
+    );
+    let points = maxmargin::model_selection::CrossValidation::new()
+        .learning_curve(&model, &x, &y, [0.2, 0.5, 1.0])
+        .unwrap();
+    let inference = fitted(model.clone().with_c(f64::INFINITY), &x, &y)
+        .inference()
+        .unwrap()
+        .with_feature_names(names())
+        .unwrap();
+    let path = model.with_l1_ratio(1.0).path(&x, &y, [0.01, 0.1, 1.0, 10.0]).unwrap();
+    for (figure, words) in [
+        (plot::validation_curve(&search, "columns"), "training"),
+        (plot::learning_curve(&points), "Training rows"),
+        (plot::coefficient_path(&path, names()), "2 others"),
+        (plot::coefficients(&inference, 0.9), "2: &lt;b&gt;8"),
+    ] {
+        let svg = figure.unwrap().to_svg().unwrap();
+        assert!(svg.contains(words) && !svg.contains("<b>") && !svg.contains("NaN"), "{words}");
+    }
+    assert_fails(plot::validation_curve(&search, "gamma"), "choose among [\"c\", \"columns\"]");
+    assert_fails(plot::coefficient_path(&path, ["a"]), "1 feature names");
+}

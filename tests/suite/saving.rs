@@ -3,14 +3,14 @@
 use maxmargin::{
     Regularization,
     calibration::Method,
-    io::{CsvReader, CsvSchema, load_model, read_model, save_model, write_model},
+    io::{CsvReader, CsvSchema, Missing, load_model, read_model, save_model, write_model},
     model_selection::Folds,
     multiclass::{OneVsOne, OneVsRest},
-    ndarray::Array2,
+    ndarray::{Array2, Axis},
     prelude::*,
     preprocessing::{MaxAbsScaler, MinMaxScaler, UnitRows},
     svm::{Loss, Schedule, Solver, Subgradient},
-    threshold::Thresholded,
+    threshold::{Criterion, Thresholded, TunedThreshold},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -65,6 +65,91 @@ fn check<M: Classifier<usize> + Serialize + DeserializeOwned>(name: &str, model:
     let file = path(&format!("fixtures/v1/{name}.model"));
     let (old, x, then): (M, Array2<f64>, Array2<f64>) = load_model(file).unwrap();
     assert_close(&scores(&old, &x), &then, 1e-12);
+}
+
+/// Checks the round trips of anything that gives `values` for an `input`, and its version 1 file. A kind that has no file yet
+/// gets one, and its test fails that once.
+pub fn check_frozen<M, X>(
+    name: &str,
+    saved: &M,
+    input: &X,
+    values: impl Fn(&M, &X) -> maxmargin::Result<Array2<f64>>,
+) where
+    M: Serialize + DeserializeOwned,
+    X: Serialize + DeserializeOwned,
+{
+    let expected = values(saved, input).unwrap();
+    let text = serde_json::to_value(saved).unwrap();
+    for loaded in
+        [read_model::<M>(&bytes(saved)[..]).unwrap(), serde_json::from_str(&text.to_string()).unwrap()]
+    {
+        assert_eq!(
+            (values(&loaded, input).unwrap(), bytes(&loaded)),
+            (expected.clone(), bytes(saved)),
+            "{name}"
+        );
+    }
+    for loaded in mutations(&text).into_iter().filter_map(|text| serde_json::from_value::<M>(text).ok()) {
+        assert!(values(&loaded, input).map_or(true, |values| values.nrows() == expected.nrows()));
+    }
+    let file = path(&format!("fixtures/v1/{name}.model"));
+    if !file.exists() {
+        save_model(&(saved, input, &expected), &file).unwrap();
+        panic!("commit the new {}", file.display());
+    }
+    let (old, input, then): (M, X, Array2<f64>) = load_model(file).unwrap();
+    assert_close(&values(&old, &input).unwrap(), &then, 1e-12);
+}
+
+#[test]
+fn thresholds_couplings_and_tables_of_inference_are_saved() {
+    let (x, y) = overlapping(40, 3, 3, 0.8, 0);
+    let pair_y: Vec<usize> = y.iter().map(|class| class % 2).collect();
+    let tuned = TunedThreshold::new(LinearSvc::new(), Criterion::custom("F2", |counts| counts.f_beta(2.0)));
+    let tuned = fitted(tuned.with_positive(0).with_folds(Folds::in_time_order(2, 1)), &x, &pair_y);
+    check_frozen("tuned_threshold", &tuned, &x, |model, x| {
+        Ok(model.predict(x)?.mapv(|class| class as f64).insert_axis(Axis(1)))
+    });
+    let mut loaded: TunedThreshold<LinearSvc<usize>> = read_model(&bytes(&tuned)[..]).unwrap();
+    assert_fails(loaded.fit(&x, &pair_y), "was not saved");
+
+    let coupled = Calibrated::new(Svc::new())
+        .with_method(Method::Pairwise)
+        .with_folds(Folds::stratified_grouped(2, 0..40));
+    check_frozen("pairwise", &fitted(coupled, &x, &y), &x, |model, x| model.predict_proba(x));
+    check_frozen(
+        "calibrated_softmax",
+        &fitted(Calibrated::new(LogisticRegression::new()), &x, &y),
+        &x,
+        |model, x| model.predict_proba(x),
+    );
+    let imported =
+        maxmargin::io::load_libsvm_model::<usize>(path("fixtures/foreign/three.b.libsvm"), 3).unwrap();
+    check_frozen("svc_with_probabilities", &imported, &x, |model, x| model.predict_proba(x));
+    let covariance =
+        |model: &LogisticRegression<usize>, _: &()| Ok(model.inference()?.covariance().to_owned());
+    check_frozen("firth", &fitted(LogisticRegression::new().with_firth(true), &x, &pair_y), &(), covariance);
+    check_frozen(
+        "multinomial_table",
+        &fitted(LogisticRegression::new().with_c(f64::INFINITY), &x, &y),
+        &(),
+        covariance,
+    );
+
+    let text = "n,town,note,y\n1,Ayr,hi,u\n-,Bath,ho,v\n".to_string();
+    let reader =
+        CsvReader::new().with_missing(Missing::Keep).with_missing_words(["-"]).with_text_columns(["note"]);
+    for (name, reader) in [
+        ("schema_codes", reader.clone().with_category_codes(true)),
+        ("schema_dummies", reader.with_reference_levels(true)),
+    ] {
+        let table = reader.read(text.as_bytes()).unwrap();
+        check_frozen(name, table.schema(), &text, |schema, text| {
+            let features =
+                CsvReader::new().with_schema(schema.clone()).read(text.as_bytes())?.into_features();
+            Ok(features.mapv(|value| if value.is_nan() { -1.0 } else { value }))
+        });
+    }
 }
 
 #[test]

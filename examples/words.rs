@@ -1,0 +1,76 @@
+//! Trains on labelled text, and shows the most telling words.
+//!
+//!     cargo run --release --example words -- [FILE --text COLUMN]
+
+#[allow(dead_code, reason = "`classify` and `predict` use the rest")]
+mod common;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Parser;
+use maxmargin::{
+    Result,
+    io::{CsvReader, Table},
+    prelude::*,
+    preprocessing::TfIdf,
+    text::CountVectorizer,
+};
+
+/// Made-up messages, written and labelled by a model.
+const MESSAGES: &str = include_str!("messages.csv");
+const SHOWN_WORDS: usize = 8;
+
+/// Tunes a logistic regression on the TF-IDF of words and pairs of words.
+#[derive(Parser)]
+struct Arguments {
+    /// A CSV file [default: a few made-up messages]
+    file: Option<PathBuf>,
+    /// The column of the text
+    #[arg(long, default_value = "text")]
+    text: String,
+    /// The column of the labels [default: the last other one]
+    #[arg(long)]
+    label: Option<String>,
+    #[command(flatten)]
+    format: common::Format,
+}
+
+fn load(arguments: &Arguments) -> Result<Table> {
+    let reader = arguments.format.csv().with_columns([0; 0]).with_text_columns([&*arguments.text]);
+    let reader = arguments.label.clone().into_iter().fold(reader, CsvReader::with_label);
+    arguments.file.as_ref().map_or_else(|| reader.read(MESSAGES.as_bytes()), |file| reader.read_path(file))
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    let table = load(&arguments)?;
+    let mut words = CountVectorizer::new().with_word_ngrams(1, 2);
+    let counts = words.fit_transform(table.text(&arguments.text)?)?;
+    println!("{} documents, {} terms\n", counts.nrows(), counts.ncols());
+
+    // `TfIdf` learns within each fold, and drops the terms that only held-out rows have.
+    let step = TfIdf::new().with_log_counts(true).with_min_documents(2);
+    let mut search = GridSearch::new(
+        [1.0, 10.0, 100.0].map(|c| Pipeline::new(step.clone(), LogisticRegression::new().with_c(c))),
+    );
+    search.fit(&counts, table.labels()?)?;
+    println!("{search}\n");
+
+    let best = search.best()?;
+    let terms = best.output_names(words.terms()?)?;
+    let coefficients = best.model().coefficients()?;
+    for (index, class) in best.classes()?.iter().enumerate() {
+        // Two classes share one row, which speaks for the second.
+        let (row, sign) =
+            if coefficients.nrows() == 1 { (0, 2.0 * index as f64 - 1.0) } else { (index, 1.0) };
+        let mut ranked: Vec<_> =
+            coefficients.row(row).into_iter().map(|weight| sign * weight).zip(&terms).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let telling: Vec<&str> = ranked.iter().take(SHOWN_WORDS).map(|(_, term)| term.as_str()).collect();
+        println!("{class}: {}", telling.join(", "));
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    common::exit(run(Arguments::parse()))
+}

@@ -1,0 +1,128 @@
+//! Files as they really come: compressed, in other encodings, and with something else in their place.
+
+use std::io::{Read, Write};
+
+use flate2::{Compression, write::GzEncoder};
+use maxmargin::{
+    Error,
+    io::{self, CsvReader, SvmlightFormat},
+    prelude::*,
+};
+
+use crate::common::*;
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
+}
+
+#[test]
+fn every_encoding_reads_the_same() {
+    let text = "größe,y\n1,café\n2,thé\n";
+    let latin: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
+    let marked = format!("\u{feff}{text}");
+    for (bytes, encoding) in [
+        (utf16(&marked, u16::to_le_bytes), None),
+        (utf16(&marked, u16::to_be_bytes), Some("windows-1252")),
+        (utf16(text, u16::to_le_bytes), Some("utf-16le")),
+        (latin.clone(), Some("windows-1252")),
+        (gzip(&latin), Some("latin1")),
+        ([gzip(&text.as_bytes()[..14]), gzip(&text.as_bytes()[14..])].concat(), None),
+        (text.replace('é', "e\u{301}").replace('ö', "o\u{308}").into_bytes(), None),
+    ] {
+        let table =
+            encoding.into_iter().fold(CsvReader::new(), CsvReader::with_encoding).read(&bytes[..]).unwrap();
+        assert_eq!(table.feature_names(), ["größe"]);
+        assert_eq!(table.labels().unwrap(), ["café", "thé"]);
+    }
+    assert_fails(CsvReader::new().read(&latin[..]), "with_encoding(\"windows-1252\")");
+    assert_fails(CsvReader::new().read(&utf16(text, u16::to_le_bytes)[..]), "with_encoding(\"utf-16le\")");
+    assert_fails(CsvReader::new().with_encoding("utf-8").read(&latin[..]), "not UTF-8");
+    assert_fails(CsvReader::new().with_encoding("klingon").read(&latin[..]), "klingon");
+}
+
+#[test]
+fn svmlight_data_may_be_compressed_or_utf16() {
+    let text = "\u{feff}1 1:2\n-1 2:3\n";
+    let plain = SvmlightFormat::new().read(text.as_bytes()).unwrap();
+    for bytes in [gzip(text.as_bytes()), utf16(text, u16::to_le_bytes)] {
+        assert_eq!(SvmlightFormat::new().read(&bytes[..]).unwrap(), plain);
+        assert_eq!(
+            SvmlightFormat::new().with_width(2).chunks(&bytes[..], 5).unwrap().next().unwrap().unwrap(),
+            plain
+        );
+    }
+}
+
+#[test]
+fn other_formats_are_named_and_damage_loses_no_row() {
+    let whole = gzip("1 1:2\n".repeat(1000).as_bytes());
+    for (bytes, words) in [
+        (&b"BZh61AY&SY\x01"[..], "bzip2"),
+        (b"\xfd7zXZ\0", "xz"),
+        (b"PK\x03\x04", "workbook"),
+        (&whole[..whole.len() - 5], "gzip data is damaged"),
+    ] {
+        assert_fails(SvmlightFormat::new().read(bytes), words);
+        assert_fails(CsvReader::new().read(bytes), words);
+    }
+    assert!(CsvReader::new().read(&b"BZh,y\n1,a"[..]).is_ok());
+}
+
+#[test]
+fn the_limit_on_a_line_holds_for_the_decompressed_text() {
+    let bomb = gzip(&[b'1'; 1 << 20]).repeat(65);
+    assert_fails(SvmlightFormat::new().read(&bomb[..]), "64 MiB");
+    assert_fails(CsvReader::new().read(b"a,y\n".chain(std::io::repeat(b'1'))), "line 2: it is longer");
+    assert_fails(CsvReader::new().read(&bomb[..]), "64 MiB");
+}
+
+#[test]
+fn errors_name_their_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("survey.txt");
+    for text in ["", "a,y\nred,u\n"] {
+        std::fs::write(&file, text).unwrap();
+        assert_fails(CsvReader::new().read_path(&file), "survey.txt: ");
+        assert_fails(io::load_svmlight(&file), "survey.txt: ");
+        assert_fails(io::load_model::<Svc<i32>>(&file), "survey.txt: ");
+        assert_fails(io::load_libsvm_model::<i32>(&file, 1), "survey.txt: ");
+        assert_fails(io::load_liblinear_model::<i32>(&file), "survey.txt: ");
+    }
+    assert!(matches!(CsvReader::new().read_path(&file), Err(Error::Parse { line: 2, path: Some(_), .. })));
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_replaces_only_a_plain_file_that_may_be_written() {
+    use std::os::unix::{
+        fs::{FileTypeExt, PermissionsExt, symlink},
+        net::UnixListener,
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let [locked, link, target, special, circle] =
+        ["locked", "link", "target", "special", "circle"].map(|name| folder.path().join(name));
+    let save = |path| io::save_model(&Svc::<u8>::new(), path);
+
+    std::fs::write(&locked, "old").unwrap();
+    std::fs::set_permissions(&locked, PermissionsExt::from_mode(0o444)).unwrap();
+    assert_fails(save(&locked), "read-only");
+    assert_eq!(std::fs::read(&locked).unwrap(), b"old");
+
+    symlink("target", &link).unwrap();
+    save(&link).unwrap();
+    assert!(link.is_symlink() && io::load_model::<Svc<u8>>(&target).is_ok());
+
+    let _listener = UnixListener::bind(&special).unwrap();
+    assert_fails(save(&special), "name a plain file");
+    assert!(special.metadata().unwrap().file_type().is_socket());
+
+    symlink("circle", &circle).unwrap();
+    assert_fails(save(&circle), "circle");
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 5);
+}

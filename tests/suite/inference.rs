@@ -1,0 +1,199 @@
+//! The statistician's job, against R.
+
+use maxmargin::{
+    io::{CsvReader, Table},
+    ndarray::{Array2, Axis, array, s},
+    prelude::*,
+};
+
+use crate::common::*;
+
+fn patients(reader: CsvReader) -> Table {
+    reader
+        .with_reference_levels(true)
+        .without_columns(["ward", "stage"])
+        .read_path(path("data/patients.csv"))
+        .unwrap()
+}
+
+fn unpenalised<L: maxmargin::Label>() -> LogisticRegression<L> {
+    LogisticRegression::new().with_c(f64::INFINITY)
+}
+
+#[track_caller]
+fn assert_as_in_r<'a>(name: &str, found: impl IntoIterator<Item = &'a f64>, within: f64) {
+    let found: Vec<f64> = found.into_iter().copied().collect();
+    assert_close(&found, &fixture("inference")(name), within);
+}
+
+#[test]
+fn the_table_comes_straight_from_the_file() {
+    for (name, reader) in [
+        ("west_estimates", CsvReader::new().with_reference_level("site", "west")),
+        ("estimates", CsvReader::new()),
+    ] {
+        let table = patients(reader);
+        let inference = fitted(unpenalised(), table.features(), table.labels().unwrap()).inference().unwrap();
+        assert_as_in_r(name, inference.estimates(), 1e-6);
+        assert!(
+            inference.with_feature_names(table.feature_names()).unwrap().to_string().contains("site=north")
+        );
+    }
+}
+
+#[test]
+fn diagnostics_agree_with_r() {
+    let table = patients(CsvReader::new());
+    let (x, y) = (table.features(), table.labels().unwrap());
+    let model = fitted(unpenalised(), x, y);
+    let diagnostics = model.diagnostics(x, y).unwrap().with_feature_names(table.feature_names()).unwrap();
+    let wards = CsvReader::new()
+        .with_label("ward")
+        .with_columns(["age"])
+        .read_path(path("data/patients.csv"))
+        .unwrap();
+    for (name, found) in [
+        ("errors", diagnostics.inference().standard_errors()),
+        ("robust", diagnostics.robust().unwrap().standard_errors()),
+        ("clustered", diagnostics.clustered(wards.labels().unwrap()).unwrap().standard_errors()),
+        ("response", diagnostics.response_residuals().unwrap()),
+        ("pearson", diagnostics.pearson_residuals().unwrap()),
+        ("deviance", diagnostics.deviance_residuals().unwrap()),
+        ("leverages", diagnostics.leverages().unwrap()),
+        ("cooks", diagnostics.cooks_distances().unwrap()),
+    ] {
+        assert_as_in_r(name, &found, 1e-6);
+    }
+    assert_as_in_r(
+        "profile",
+        diagnostics.profile_intervals(0.9).unwrap().iter().flat_map(|(low, high)| [low, high]),
+        1e-5,
+    );
+
+    let terms = diagnostics.term_tests().unwrap();
+    assert!(terms.iter().map(|(name, test)| (name, test.degrees_of_freedom())).eq([
+        ("age", 1),
+        ("dose", 1),
+        ("site", 2)
+    ]));
+    assert_as_in_r("term_statistics", &Vec::from_iter(terms.iter().map(|term| term.1.statistic())), 1e-6);
+    assert_as_in_r("term_p", &Vec::from_iter(terms.iter().map(|term| term.1.p_value())), 1e-7);
+
+    let of_age =
+        |rows: usize| fitted(unpenalised(), x.slice(s![..rows, ..1]), &y[..rows]).inference().unwrap();
+    let nested = diagnostics.inference().likelihood_ratio_test(&of_age(150)).unwrap();
+    assert_as_in_r("nested", &[nested.statistic(), nested.p_value()], 1e-6);
+    assert_fails(diagnostics.inference().likelihood_ratio_test(&of_age(149)), "different rows");
+    assert_fails(of_age(150).likelihood_ratio_test(diagnostics.inference()), "call this on the larger");
+    assert_fails(model.diagnostics(&(x * 1.01), y), "not the rows");
+}
+
+#[test]
+fn weights_count_as_rows_and_sparse_rows_as_dense_ones() {
+    for (classes, intercept) in [(2, true), (2, false), (3, true)] {
+        let (x, y) = overlapping(90, 3, classes, 0.7, 0);
+        let weights: Vec<f64> = (0..90).map(|row| (row % 4) as f64).collect();
+        let copies: Vec<usize> = (0..90).flat_map(|row| vec![row; row % 4]).collect();
+        let (long_x, long_y) =
+            (sparse(&x.select(Axis(0), &copies)), Vec::from_iter(copies.iter().map(|&row| y[row])));
+        let mut model = unpenalised().with_intercept(intercept);
+        let long_model = fitted(model.clone(), &long_x, &long_y);
+        model.fit_weighted(&x, &y, &weights).unwrap();
+        let short = model.diagnostics_weighted(&x, &y, &weights).unwrap();
+        let long = long_model.diagnostics(&long_x, &long_y).unwrap();
+        assert_close(short.robust().unwrap().covariance(), long.robust().unwrap().covariance(), 1e-7);
+        let clustered = long.clustered(copies.iter().map(|row| row / 5)).unwrap();
+        assert_close(
+            short.clustered((0..90).map(|row| row / 5)).unwrap().covariance(),
+            clustered.covariance(),
+            1e-7,
+        );
+        let all = short.test_columns(&[0, 1, 2]).unwrap();
+        assert_eq!(all.degrees_of_freedom(), 3 * (classes - 1));
+        assert_close(
+            &[short.test_columns(&[1]).unwrap().statistic()],
+            &[long.test_columns(&[1]).unwrap().statistic()],
+            1e-6,
+        );
+        if classes == 2 {
+            assert_close(
+                &[short.profile_intervals(0.95).unwrap()[0].1],
+                &[long.profile_intervals(0.95).unwrap()[0].1],
+                1e-6,
+            );
+        }
+    }
+}
+
+#[test]
+fn many_classes_get_the_table_of_multinom() {
+    let table = CsvReader::new()
+        .with_label("stage")
+        .with_columns(["age", "dose"])
+        .read_path(path("data/patients.csv"))
+        .unwrap();
+    let model = fitted(unpenalised(), table.features() - array![55.0, 0.0], table.labels().unwrap());
+    let inference = model.inference().unwrap().with_feature_names(table.feature_names()).unwrap();
+    assert_eq!(inference.names()[2..4], ["late: dose", "mid: (intercept)"]);
+    assert_as_in_r("many_estimates", inference.estimates(), 1e-5);
+    assert_as_in_r("many_errors", &inference.standard_errors(), 1e-5);
+    assert_as_in_r("many_aic", &[inference.aic()], 1e-6);
+    // A shift moves only the intercepts.
+    let shifted = fitted(unpenalised(), table.features(), table.labels().unwrap()).inference().unwrap();
+    assert_close(
+        &shifted.standard_errors().select(Axis(0), &[1, 2, 4, 5]),
+        &inference.standard_errors().select(Axis(0), &[1, 2, 4, 5]),
+        1e-6,
+    );
+}
+
+#[test]
+fn firth_agrees_with_brglm2_and_is_finite_under_separation() {
+    let table = patients(CsvReader::new());
+    let inference =
+        fitted(LogisticRegression::new().with_firth(true), table.features(), table.labels().unwrap())
+            .inference()
+            .unwrap();
+    assert_as_in_r("firth_estimates", inference.estimates(), 1e-6);
+    assert_as_in_r("firth_errors", &inference.standard_errors(), 1e-6);
+
+    // For one indicator, it adds ½ to each cell of the table.
+    let (x, y, counts) = (column(&[0.0, 0.0, 1.0]), [0, 1, 1], [7.0, 2.0, 5.0]);
+    assert_fails(unpenalised().fit_weighted(&x, y, counts), "with_firth");
+    let mut model = LogisticRegression::new().with_firth(true);
+    assert!(model.fit_weighted(&x, y, counts).unwrap().converged());
+    assert_close(&model.inference().unwrap().odds_ratios(), &[2.5 / 7.5, 5.5 / 0.5 * 7.5 / 2.5], 1e-5);
+    let padded = (column(&[0.0, 0.0, 1.0, 1.0]), [0, 1, 0, 1], [7.5, 2.5, 0.5, 5.5]);
+    let mut plain = unpenalised();
+    plain.fit_weighted(&padded.0, padded.1, padded.2).unwrap();
+    let own = model.diagnostics_weighted(&x, y, counts).unwrap().profile_intervals(0.95).unwrap()[1];
+    let other =
+        plain.diagnostics_weighted(&padded.0, padded.1, padded.2).unwrap().profile_intervals(0.95).unwrap()
+            [1];
+    assert_close(&[own.0, own.1], &[other.0, other.1], 1e-5);
+    assert!(!model.with_c(1.0).is_firth());
+}
+
+#[test]
+fn powers_of_the_calendar_year_are_not_collinear() {
+    let y = fixture("inference")("year_labels");
+    let powers = |degree| {
+        Array2::from_shape_fn((y.len(), degree), |(row, power)| {
+            ((2000 + row % 21) as f64).powi(power as i32 + 1)
+        })
+    };
+    let z = [2, 3]
+        .map(|degree| fitted(unpenalised(), powers(degree), &y).inference().unwrap().z_values()[degree]);
+    assert_close(&z, &fixture("inference")("year_z")[..2], 1e-3);
+}
+
+#[test]
+fn a_refusal_names_its_real_cause() {
+    let (x, y) = overlapping(90, 3, 2, 1.0, 0);
+    assert_fails(fitted(LogisticRegression::new(), &x, &y).inference(), "without a penalty");
+    let mut cut_short = unpenalised().with_max_iterations(1);
+    cut_short.fit(&x, &y).unwrap();
+    assert_fails(cut_short.inference(), "needs the optimum, but the fit did not converge");
+    let given = LogisticRegression::from_coefficients([0, 1], array![[1.0]], array![0.0]).unwrap();
+    assert_fails(given.inference(), "was not fitted here");
+}

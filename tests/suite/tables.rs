@@ -1,0 +1,190 @@
+//! CSV files whose columns are not what they seem, and the ways to encode categories.
+
+use maxmargin::{
+    Result,
+    io::{CsvReader, Missing, Table},
+    ndarray::array,
+};
+
+use crate::common::*;
+
+fn read(reader: CsvReader, text: &str) -> Result<Table> {
+    reader.read(text.as_bytes())
+}
+
+fn encoding() -> CsvReader {
+    CsvReader::new().with_text_encoded(true)
+}
+
+fn following(table: &Table) -> CsvReader {
+    CsvReader::new().with_schema(table.schema().clone())
+}
+
+/// A table with these values in its first column.
+fn with_values(values: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    values
+        .into_iter()
+        .enumerate()
+        .fold("a,n,y\n".into(), |text, (row, value)| text + &format!("{value},{row},{}\n", row % 2))
+}
+
+#[test]
+fn a_stray_quote_swallows_no_row() {
+    let without_note = || CsvReader::new().without_columns(["note"]);
+    for last in ["z", "z\n", "\"6 inch\n"] {
+        assert_fails(
+            read(without_note(), &format!("size,y,note\n1,a,\"5 inch\n2,b,x\n3,a,{last}")),
+            "line 2: cell 3 runs on",
+        );
+    }
+    let table =
+        read(without_note(), "size,y,note\r\n1,a,\"5\"\" wide\r\nand tall\"\r\n2,b,6\" wide\r\n").unwrap();
+    assert_eq!(table.lines(), [2, 4]);
+}
+
+#[test]
+fn text_without_a_header_loses_no_row() {
+    let text = "red,big,yes\nblue,small,no\nred,big,yes";
+    assert_fails(read(encoding(), text), "with_header");
+    assert_eq!(read(encoding().with_header(false), text).unwrap().lines(), [1, 2, 3]);
+    assert!(read(encoding(), "n,spam\n1,spam\n2,ham").is_ok());
+}
+
+#[test]
+fn formatted_numbers_dates_and_names_are_no_categories() {
+    for (text, words) in [
+        (with_values(["5%", "7.5%"]), "a number with a sign"),
+        (with_values(["$5.50", "-$3", "$5.50"]), "a number with a sign"),
+        (with_values((0..40).map(|row| format!("{} kg", row / 2))), "a number with a sign or a unit"),
+        (with_values(["2024-01-05", "2024-01-05", "2024-02-01T10:00:00Z"]), "a date"),
+        (with_values(["5 Jan 2024", "7 March 2024"]), "a date"),
+        (with_values(["Ann", "Bo", "Cy", "Di", "Ed", "Flo"]), "a new value in nearly every row"),
+    ] {
+        assert_fails(read(encoding(), &text), "column \"a\"");
+        assert_fails(read(encoding(), &text), words);
+        assert!(read(encoding().with_categorical(["a"]), &text).is_ok());
+    }
+    for levels in
+        [["10-19", "20-29"], ["36 months", "60 months"], ["A11", "A12"], ["may", "jun"], ["<=50K", ">50K"]]
+    {
+        assert_eq!(read(encoding(), &with_values(levels)).unwrap().features().ncols(), 3);
+    }
+}
+
+#[test]
+fn a_last_column_of_measurements_is_no_label() {
+    let counts: String = (0..30).map(|row| format!("{},{}\n", row % 2, row * row)).collect();
+    for text in ["a,b\n1.5,2.5\n3.5,4.5\n".into(), format!("a,b\n{counts}")] {
+        assert_fails(read(CsvReader::new(), &text), "column \"b\": it is the last");
+        assert_eq!(read(CsvReader::new().without_label(), &text).unwrap().feature_names(), ["a", "b"]);
+        assert!(read(CsvReader::new().with_label("b"), &text).is_ok());
+    }
+}
+
+#[test]
+fn a_later_file_gets_the_trained_names_and_labels() {
+    let first = read(CsvReader::new(), "Size,y\n1,yes\n2,no").unwrap();
+    assert_eq!(read(following(&first), "Y,SIZE\nYES,1\nno.,2").unwrap().labels().unwrap(), ["yes", "no"]);
+    assert_eq!(
+        read(following(&first).with_label("class"), "size,class\n1,no").unwrap().labels().unwrap(),
+        ["no"]
+    );
+    assert_eq!(read(following(&first), "size,y\n1,no\n2,maybe").unwrap().unknown_labels(), ["maybe"]);
+    assert_fails(read(following(&first), "size,y\n1,1\n2,0"), "none of the schema's labels");
+    let twins = read(CsvReader::new(), "a,A,y\n1,2,u").unwrap();
+    assert_fails(read(following(&twins), "a,y\n1,u"), "one column for both");
+}
+
+#[test]
+fn every_line_is_accounted_for() {
+    let table =
+        read(CsvReader::new().with_missing(Missing::DropRows), "Survey\r\ra,b,y\r1,2,u\r,,\r3,NA,v\r\r5,6,v")
+            .unwrap();
+    assert_eq!([table.lines(), table.skipped_lines(), table.dropped_rows()], [&[4, 8][..], &[1, 5, 6], &[1]]);
+    let filling = read(CsvReader::new().with_missing(Missing::FillMean), "a,b,y\n1,2,u").unwrap();
+    let later = read(following(&filling), "a,b\n1,2\n,\n5,6").unwrap();
+    assert_eq!([later.lines(), later.skipped_lines()], [&[2, 4][..], &[3]]);
+}
+
+#[test]
+fn codes_and_words_stay_as_typed() {
+    let table =
+        read(CsvReader::new().with_categorical(["code"]), "x,code\n1,01\n2,1\n3,001\n4,10\n").unwrap();
+    assert_eq!(table.labels().unwrap(), ["01", "1", "001", "10"]);
+    assert_eq!(read(following(&table), "x,code\n1,01").unwrap().labels().unwrap(), ["01"]);
+
+    let dropping = || encoding().with_missing(Missing::DropRows);
+    let table = read(dropping(), "ion,n,y\nNa,1,u\nK,2,v\nK,na,v\nNA,3,v").unwrap();
+    assert_eq!(
+        (table.feature_names().join(" "), table.dropped_rows()),
+        ("ion=K ion=Na n".into(), &[2, 3][..])
+    );
+    let table =
+        read(dropping().with_missing_words(["-999"]), "region,n,y\nNA,1,u\nEU,-999,v\nEU,2,v").unwrap();
+    assert_eq!(table.features(), array![[0.0, 1.0, 1.0], [1.0, 0.0, 2.0]]);
+    assert_eq!(read(following(&table), "region,n\nNA,5").unwrap().features(), array![[0.0, 1.0, 5.0]]);
+}
+
+#[test]
+fn a_header_may_lack_one_name() {
+    for text in [
+        "a\tb\ty\nr1\t1\t2\tx\nr2\t3\t4\tz",
+        "\"a\";\"b\";\"y\"\n\"1\";1;2;\"x\"\n\"2\";3;4;\"z\"",
+        "Title\na,b,\n1,2,x\n3,4,z",
+    ] {
+        let table = read(CsvReader::new(), text).expect(text);
+        assert_eq!(
+            (table.features(), table.feature_names().concat()),
+            (&array![[1.0, 2.0], [3.0, 4.0]], "ab".into())
+        );
+        assert_eq!(table.labels().unwrap(), ["x", "z"]);
+    }
+    assert_fails(read(CsvReader::new(), "a,y\n1,5,u\n1,7,v"), "give every column a name");
+}
+
+#[test]
+fn a_table_past_the_limit_is_refused() {
+    let text = with_values((0..2_100_000).map(|row| row % 1000));
+    assert_fails(read(CsvReader::new().with_categorical(["a"]), &text), "with_category_codes");
+}
+
+const TOWNS: &str = "age,town,y\n41,Cork,u\nNA,Ayr,v\n30,,u\n25,Bath,v\n";
+
+#[test]
+fn gaps_are_kept_and_categories_become_codes() {
+    let table = read(CsvReader::new().with_missing(Missing::Keep).with_category_codes(true), TOWNS).unwrap();
+    let shown =
+        |x: &maxmargin::ndarray::Array2<f64>| x.mapv(|value| if value.is_nan() { -1.0 } else { value });
+    assert_eq!(shown(table.features()), array![[41.0, 2.0], [-1.0, 0.0], [30.0, -1.0], [25.0, 1.0]]);
+    let schema = table.schema();
+    assert_eq!([schema.number_columns(), schema.code_columns()], [[0], [1]]);
+    assert_eq!(shown(read(following(&table), "town,age\nDerry,").unwrap().features()), array![[-1.0, 3.0]]);
+    assert_eq!(
+        shown(&schema.encode_record([("Town", " Bath"), ("age", ""), ("id", "7")]).unwrap()),
+        array![[-1.0, 1.0]]
+    );
+    assert_fails(schema.encode_record([("town", "Ayr")]), "column \"age\" of the record: it has 0 values");
+    assert_fails(schema.encode_record([("town", "Ayr"), ("age", "old")]), "\"old\" is not a finite number");
+}
+
+#[test]
+fn the_reference_level_gets_no_dummy() {
+    let reader = || CsvReader::new().with_missing(Missing::DropRows).with_reference_levels(true);
+    let text = TOWNS.replace("NA", "50");
+    assert_eq!(read(reader(), &text).unwrap().feature_names(), ["age", "town=Bath", "town=Cork"]);
+    let table = read(reader().with_reference_level("town", "Bath"), &text).unwrap();
+    assert_eq!(table.feature_names(), ["age", "town=Ayr", "town=Cork"]);
+    assert_eq!(table.features(), array![[41.0, 0.0, 1.0], [50.0, 1.0, 0.0], [25.0, 0.0, 0.0]]);
+    assert_fails(read(reader().with_reference_level("town", "Rome"), &text), "has no \"Rome\"");
+    assert_fails(read(reader().with_missing(Missing::FillMean), &text), "would pass for the reference level");
+}
+
+#[test]
+fn prose_is_read_as_it_stands() {
+    let table =
+        read(CsvReader::new().with_text_columns(["body"]), "y,body\nham,\"Hello,\nyou\"\nspam,NA\nham,\n")
+            .unwrap();
+    assert_eq!(table.text("body").unwrap(), ["Hello,\nyou", "NA", ""]);
+    assert_eq!((table.features().dim(), table.labels().unwrap().len()), ((3, 0), 3));
+    assert_eq!(read(following(&table), "Body\nBye").unwrap().text("body").unwrap(), ["Bye"]);
+}
