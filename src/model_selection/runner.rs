@@ -147,12 +147,21 @@ impl Runner {
         Arc::new(Monitor::new(&self.progress, fits, samples.rows.memo.monitor.clone()))
     }
 
+    fn check_probabilities<L: Label, C: Classifier<L>>(&self, candidates: &[C]) -> Result<()> {
+        let are_needed = self.metrics().any(Metric::needs_probabilities);
+        if are_needed && !candidates.iter().all(C::supports_probabilities) {
+            return Err(Error::NoProbabilities);
+        }
+        Ok(())
+    }
+
     /// How each candidate did, and the memo for one more fit under the same budget and callback.
     pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
     ) -> Result<(Vec<Evaluation>, Memo<'static>)> {
+        self.check_probabilities(candidates)?;
         let folds = self.folds.divide(samples)?;
         let monitor = self.monitor(candidates.len() * folds.len(), samples);
         let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
@@ -168,11 +177,7 @@ impl Runner {
         (folds, divisions): (usize, Divisions<'_>),
         monitor: &Arc<Monitor>,
     ) -> Result<Vec<Evaluation>> {
-        if self.metrics().any(Metric::needs_probabilities)
-            && !candidates.iter().all(C::supports_probabilities)
-        {
-            return Err(Error::NoProbabilities);
-        }
+        self.check_probabilities(candidates)?;
         let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
         let descriptions: Vec<_> = candidates.iter().map(C::describe).collect();
         let families = families(&descriptions);

@@ -320,10 +320,14 @@ fn coupled_pairs_are_as_good_as_libsvm() {
     let table = maxmargin::io::CsvReader::new().read_path(path("data/vehicle.csv")).unwrap();
     let x = StandardScaler::new().fit_transform(table.features()).unwrap();
     let svc = Svc::new().with_c(30.0).with_kernel(Kernel::rbf().with_gamma(0.05));
-    let validation = CrossValidation::new().with_metric(Metric::log_loss());
-    let loss = validation
-        .evaluate(&Calibrated::new(svc).with_method(Method::Pairwise), &x, table.labels().unwrap())
-        .unwrap();
-    // LIBSVM has 0.348.
+    let model = Calibrated::new(svc).with_method(Method::Pairwise);
+    let loss_on = |folds| {
+        let validation = CrossValidation::new().with_metric(Metric::log_loss()).with_folds(folds);
+        validation.evaluate(&model, &x, table.labels().unwrap()).unwrap()
+    };
+    // On these very folds LIBSVM has 0.3733 to 0.3745, by the seed of its inner folds.
+    assert_close(&loss_on(Folds::stratified(5)).mean(), &[0.374], 0.003);
+    // One division gives anything from 0.34 to 0.38, so the mean is taken over several.
+    let loss = loss_on(Folds::stratified(5).with_repeats(8));
     assert!(loss.mean() < Some(0.36), "{loss}");
 }

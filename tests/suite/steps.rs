@@ -125,7 +125,7 @@ contract! {
     variance(true): FeatureSelector::by_variance(1.0);
     f_test(true): FeatureSelector::by_f_test(2);
     chi_squared(true): FeatureSelector::by_chi_squared(2);
-    lasso(true): FeatureSelector::by_lasso(0.3);
+    lasso(true): FeatureSelector::by_lasso(1.0);
     tf_idf(true): TfIdf::new().with_log_counts(true);
     then(true): Imputer::mean().then(FeatureSelector::by_f_test(3));
     columns(true): Columns::new([3, 1], Imputer::median().with_indicators(true));
