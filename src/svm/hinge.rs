@@ -13,6 +13,21 @@ pub enum Loss {
 }
 
 impl Loss {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Hinge => "hinge",
+            Self::SquaredHinge => "squared hinge",
+        }
+    }
+
+    /// The relative duality gap. For a smooth loss the last digits are cheap.
+    pub(super) fn default_tolerance(self) -> f64 {
+        match self {
+            Self::Hinge => 1e-4,
+            Self::SquaredHinge => 1e-6,
+        }
+    }
+
     #[inline]
     pub(super) fn value(self, margin: f64) -> f64 {
         // Unlike `max`, this passes a NaN on.

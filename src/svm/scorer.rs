@@ -84,7 +84,7 @@ impl Scorer {
                 layout = Layout::of(&support, false);
             }
             for (constant, machine) in constants.iter_mut().zip(machines) {
-                *constant += at_shift(&support, &layout, &machine.positions, &machine.coefficients);
+                *constant += at_shift(machine, &support, &layout, &layout.shift);
             }
         }
         Ok(Self { used, method: Method::Packed { rows: Packed::new(&support, &layout), layout }, constants })
@@ -192,28 +192,33 @@ pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Ar
     let support = narrowed.features();
     let layout = Layout::of(&support, true);
     for (machine, mut out) in machines.iter().zip(all.outer_iter_mut()) {
-        // What rounding leaves of a Σβ of 0 must not bring in the columns' offsets.
-        let shift = if is_balanced(&machine.coefficients) { &layout.shift[..] } else { &[] };
-        let terms = machine.positions.iter().copied().zip(machine.coefficients.iter().copied());
         narrowed
             .columns()
-            .zip(linear_weights(&support, shift, terms))
+            .zip(weights_of(machine, &support, &layout))
             .for_each(|(column, weight)| out[column] = weight);
     }
     Ok(all)
 }
 
-/// w·shift, for a linear kernel with Σβ = 0: what scores on shifted rows lack.
-pub(super) fn at_shift(x: &Features<'_>, layout: &Layout, rows: &[usize], beta: &[f64]) -> f64 {
-    let mut weights = vec![0.0; layout.shift.len()];
-    let mut reader = x.reader();
-    for (&row, beta) in rows.iter().zip(beta) {
-        let mut entries = reader.row(row).iter().peekable();
-        for (weight, &(column, amount)) in weights.iter_mut().zip(&layout.shift) {
-            while entries.next_if(|entry| entry.0 < column as usize).is_some() {}
-            let value = entries.next_if(|entry| entry.0 == column as usize).map_or(0.0, |entry| entry.1);
-            *weight += beta * (value - amount);
-        }
+/// The w of one machine. `layout` is that of the support vectors.
+fn weights_of(machine: &Machine, support: &Features<'_>, layout: &Layout) -> Vec<f64> {
+    // What rounding leaves of a Σβ of 0 must not bring in the columns' offsets.
+    let shift = if is_balanced(&machine.coefficients) { &layout.shift[..] } else { &[] };
+    let terms = machine.positions.iter().copied().zip(machine.coefficients.iter().copied());
+    linear_weights(support, shift, terms)
+}
+
+/// w·`shift`, which is what a linear kernel's scores lack on rows that are so shifted. It takes the very w that scores
+/// rows, as an offset such as a timestamp's would magnify any difference.
+pub(super) fn at_shift(
+    machine: &Machine,
+    support: &Features<'_>,
+    layout: &Layout,
+    shift: &[(u32, f64)],
+) -> f64 {
+    if shift.is_empty() {
+        return 0.0;
     }
-    weights.iter().zip(&layout.shift).map(|(weight, (_, amount))| weight * amount).sum()
+    let weights = weights_of(machine, support, layout);
+    shift.iter().map(|&(column, amount)| weights[column as usize] * amount).sum()
 }

@@ -25,6 +25,7 @@ use crate::{
     },
     error::{Error, Result, require},
     linalg::{
+        features::Features,
         packed::Layout,
         used::Narrowed,
         vector::{group_sums, largest},
@@ -90,11 +91,11 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
             pair,
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
-        machine(&space, pair, &members, dual)
+        machine(pair, &members, dual)
     };
     let (machines, reports): (_, Vec<_>) =
         run_concurrently(workers, classes, train_pair)?.into_iter().unzip();
-    Ok((gather(rows, &space, kernel, machines), FitReport::combine(reports)))
+    Ok((gather(rows, &space, kernel, machines)?, FitReport::combine(reports)))
 }
 
 /// ν can be at most twice the smaller class's share of each pair of classes.
@@ -140,19 +141,11 @@ fn solve(
     }
 }
 
-/// A machine whose positions are still rows of `space`.
-fn machine(
-    space: &Space<'_>,
-    classes: (usize, usize),
-    members: &[usize],
-    dual: Dual,
-) -> Result<(Machine, FitReport)> {
+/// A machine whose positions are still training rows, and whose intercept is still for shifted rows.
+fn machine(classes: (usize, usize), members: &[usize], dual: Dual) -> Result<(Machine, FitReport)> {
     let support = members.iter().copied().zip(dual.beta).filter(|&(_, beta)| beta != 0.0);
     let (positions, coefficients): (Vec<_>, Vec<_>) = support.unzip();
-    let mut intercept = dual.intercept;
-    if space.function.kind == Kind::Linear {
-        intercept -= at_shift(&space.x, space.layout, &positions, &coefficients);
-    }
+    let intercept = dual.intercept;
     if !(intercept.is_finite()
         && dual.squared_norm.is_finite()
         && coefficients.iter().all(|beta| beta.is_finite()))
@@ -166,7 +159,16 @@ fn machine(
     ))
 }
 
-fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<Machine>) -> Model {
+/// Makes a linear kernel's intercepts hold for rows that are not shifted.
+fn unshift(machines: &mut [Machine], support: &Features<'_>, shift: &[(u32, f64)]) -> Result<()> {
+    let layout = Layout::of(support, true);
+    machines.par_iter_mut().try_for_each(|machine| {
+        machine.intercept -= at_shift(machine, support, &layout, shift);
+        if machine.intercept.is_finite() { Ok(()) } else { Err(Error::Overflow { what: "the solution" }) }
+    })
+}
+
+fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<Machine>) -> Result<Model> {
     let mut support: Vec<usize> =
         machines.iter().flat_map(|machine| machine.positions.iter().copied()).collect();
     support.sort_unstable();
@@ -175,8 +177,11 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         machine.support_indices = machine.positions.iter().map(|&row| rows.origins[row]).collect();
         machine.positions.iter_mut().for_each(|row| *row = support.partition_point(|other| other < row));
     }
+    if kernel.kind == Kind::Linear {
+        unshift(&mut machines, &space.x.select(&support), &space.layout.shift)?;
+    }
     let x = rows.x.select(&support);
-    Model {
+    Ok(Model {
         width: x.ncols(),
         support: if kernel.kind == Kind::Precomputed {
             Array2::zeros((0, x.ncols())).into()
@@ -190,7 +195,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         machines,
         sigmoids: Vec::new(),
         scorer: Lazy::default(),
-    }
+    })
 }
 
 /// Checks a kernel matrix, and returns the column that belongs to each row.

@@ -212,3 +212,12 @@ fn a_model_too_large_to_hold_is_refused() {
     assert!(matches!(LogisticRegression::new().fit(&x, &y), Err(Error::TooLarge { .. })));
     assert!(matches!(LinearSvc::new().fit(&x, &y), Err(Error::TooLarge { .. })));
 }
+
+#[test]
+fn timestamps_leave_the_free_rows_of_a_linear_kernel_on_the_margin() {
+    let x = array![[1700568289.0, 0.0], [1704035797.0, 6.0], [1715229042.0, 1.0], [1712319621.0, 5.0]];
+    let mut model = Svc::new().with_kernel(Kernel::linear());
+    assert!(model.fit(&x, [0, 1, 0, 1]).unwrap().converged());
+    let scores = model.decision_function(&x).unwrap().into_binary().unwrap();
+    assert_close(&[scores[0], scores[2], scores[3]], &[-1.0, -1.0, 1.0], 1e-3);
+}

@@ -27,7 +27,7 @@ const LEAST_TOLERANCE: f64 = 1e-12;
 #[derive(Clone, Copy)]
 struct Probe {
     log_c: f64,
-    excess: f64,
+    overspent: f64,
 }
 
 /// The nearest fits that were over the budget, and within it.
@@ -40,10 +40,10 @@ struct Bracket {
 impl Bracket {
     /// Takes in a fit, and gives the ln C of the next.
     fn next(&mut self, probe: Probe, bisects: bool) -> f64 {
-        *if probe.excess > 0.0 { &mut self.over } else { &mut self.within } = Some(probe);
+        *if probe.overspent > 0.0 { &mut self.over } else { &mut self.within } = Some(probe);
         match (self.over, self.within) {
             (Some(a), Some(b)) if bisects => a.log_c.midpoint(b.log_c),
-            (Some(a), Some(b)) => a.log_c + (b.log_c - a.log_c) * a.excess / (a.excess - b.excess),
+            (Some(a), Some(b)) => a.log_c + (b.log_c - a.log_c) * a.overspent / (a.overspent - b.overspent),
             (Some(_), None) => probe.log_c + LOG_STEP,
             (None, _) => probe.log_c - LOG_STEP,
         }
@@ -81,22 +81,22 @@ pub(super) fn within_budget(
         let fit_bound = report.objective().unwrap_or(0.0) * (1.0 - report.optimality().unwrap_or(1.0));
         gap.bound = gap.bound.max(fit_bound - c * budget);
 
-        let excess = problem.total(&design.scores(&design.as_stated(&solution.theta))) - budget;
+        let overspent = problem.total(&design.scores(&design.as_stated(&solution.theta))) - budget;
         let objective = problem.penalty.value(&solution.theta[1..]);
-        if excess <= 0.0 && objective < gap.objective {
+        if overspent <= 0.0 && objective < gap.objective {
             gap.objective = objective;
             best = Some(solution);
         }
         watcher.approach(iterations, gap.relative(), tolerance)?;
         let is_hopeless = best.is_none() && c > LARGEST_C * unit_c;
         // Interpolation takes turns with bisection, which it needs where the slack levels off.
-        log_c = bracket.next(Probe { log_c, excess }, fit % 2 == 0);
+        log_c = bracket.next(Probe { log_c, overspent }, fit % 2 == 0);
         if gap.is_within(tolerance) || is_hopeless {
             break;
         }
     }
     let Some(solution) = best else {
-        let least = number(budget + bracket.over.map_or(0.0, |over| over.excess));
+        let least = number(budget + bracket.over.map_or(0.0, |over| over.overspent));
         let expected = format!("at least {least}, the least slack that a boundary leaves");
         return Err(Error::invalid_parameter("the error budget", budget, expected));
     };

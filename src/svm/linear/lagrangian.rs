@@ -29,6 +29,9 @@ const SQUARED_AIM: f64 = 0.01;
 /// hinge then takes it back by that number at a time.
 const STIFF_LOSS_SHARE: f64 = 0.02;
 const SOFTENING: f64 = 10.0;
+/// The hinge starts smoothed over one whole margin, and its α never exceeds the row's cost.
+const FIRST_SIGMA: f64 = 1.0;
+const HINGE_CAP: f64 = 1.0;
 /// Rounds after which the gap is not going to close.
 const MAX_ROUNDS: usize = 80;
 /// The tolerance of the first round. Each later one is this share of the last, and at most the second
@@ -144,7 +147,7 @@ struct Lagrangian<'a> {
 
 impl<'a> Lagrangian<'a> {
     fn new(problem: TwoClass<'a>, theta: Vec<f64>) -> Self {
-        let smoothed = Smoothed::new(problem, 1.0, 1.0);
+        let smoothed = Smoothed::new(problem, FIRST_SIGMA, HINGE_CAP);
         let best = Candidate { estimate: f64::INFINITY, theta: theta.clone(), alpha: smoothed.alpha.clone() };
         Self {
             problem,

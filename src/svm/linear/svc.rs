@@ -136,10 +136,9 @@ impl<L: Label> LinearSvc<L> {
     /// The relative duality gap that counts as converged. The default is 1e-4 for the hinge, 1e-6
     /// for the squared hinge, and 1e-2 for the subgradient solver.
     pub fn tolerance(&self) -> f64 {
-        self.settings.tolerance.unwrap_or(match (&self.options.solver, self.loss()) {
-            (Solver::Subgradient(_), _) => crate::svm::subgradient::TOLERANCE,
-            (_, Loss::Hinge) => 1e-4,
-            (_, Loss::SquaredHinge) => 1e-6,
+        self.settings.tolerance.unwrap_or(match self.options.solver {
+            Solver::Subgradient(_) => crate::svm::subgradient::TOLERANCE,
+            _ => self.loss().default_tolerance(),
         })
     }
 
@@ -340,7 +339,10 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     }
 
     fn describe(&self) -> Description {
-        let name = if self.loss() == Loss::Hinge { "LinearSvc" } else { "LinearSvc (squared hinge)" };
+        let name = match self.loss() {
+            Loss::Hinge => "LinearSvc",
+            Loss::SquaredHinge => "LinearSvc (squared hinge)",
+        };
         let description = match (Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
             (description, None) => self.settings.describe(description, Some(self.options.family())),

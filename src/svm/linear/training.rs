@@ -53,15 +53,17 @@ impl Options {
         let hard = self.is_hard(settings);
         let constrained = hard || self.error_budget.is_some();
         let lasso = self.l1_ratio > 0.0;
-        let squared = self.loss == Loss::SquaredHinge;
+        let is_plain = self.loss == Loss::Hinge;
         let exact = "use `Solver::Auto`";
         let (what, cure) = match self.solver {
             _ if constrained && lasso => {
                 ("a hard margin or an error budget takes no L1 penalty", "set a finite C instead")
             }
-            _ if budget > 0.0 && squared => ("an error budget sums plain slacks", "use `Loss::Hinge`"),
+            _ if budget > 0.0 && !is_plain => ("an error budget sums plain slacks", "use `Loss::Hinge`"),
             Solver::Subgradient(_) if constrained => ("the subgradient solver needs a finite C", exact),
-            Solver::Subgradient(_) if squared => ("the subgradient solver fits the plain hinge only", exact),
+            Solver::Subgradient(_) if !is_plain => {
+                ("the subgradient solver fits the plain hinge only", exact)
+            }
             Solver::DualCoordinate if hard || lasso => {
                 ("`DualCoordinate` fits neither a hard margin nor an L1 penalty", exact)
             }
@@ -84,8 +86,8 @@ impl Options {
         let family = LinearModel::family("linear SVM", self.l1_ratio, self.intercept);
         // Each solver shifts the rows in its own way, and θ goes with the shift.
         let solvers = [Solver::Auto, Solver::Newton, Solver::DualCoordinate];
-        let flags = solvers.map(|solver| self.solver == solver).into_iter().chain([self.loss == Loss::Hinge]);
-        family.with(flags.map(Setting::Flag))
+        let flags = solvers.map(|solver| Setting::Flag(self.solver == solver));
+        family.with(flags.into_iter().chain([Setting::Kind(self.loss.name())]))
     }
 }
 
@@ -175,7 +177,7 @@ fn solve_exactly(
             return Ok(found);
         }
         // An ascent that is far from done can leave θ much worse than 0.
-        let at_zero: f64 = problem.costs.iter().sum();
+        let at_zero = problem.loss.value(0.0) * problem.costs.iter().sum::<f64>();
         start = found.report.objective().is_some_and(|objective| objective < at_zero).then_some(found.theta);
     }
     let theta = start.unwrap_or_else(|| vec![0.0; problem.design.size()]);

@@ -228,7 +228,7 @@ impl<'a> Certificate<'a> {
         let objective_limit = limit * mass / (state.support().count() as f64).sqrt();
         let is_suspect = |&row: &usize| {
             let allowance = self.allowances[row];
-            let may_violate = !self.is_cut_short && state.excess(row, levels) + allowance > limit / 2.0;
+            let may_violate = !self.is_cut_short && state.violation_of(row, levels) + allowance > limit / 2.0;
             !is_exact[row] && (may_violate || state.beta[row].abs() * allowance > objective_limit)
         };
         let suspects: Vec<usize> = (0..state.len()).filter(is_suspect).collect();

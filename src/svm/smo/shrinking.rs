@@ -96,7 +96,8 @@ impl Shrinking {
     }
 
     /// The shrinking rule: the places in [`Self::active`] of the rows that are within `clearance` of violating.
-    /// Any rule is safe that keeps the extremes, as every row is looked at again before the end.
+    /// Any rule is safe whose places ascend and include the extremes, as every row is looked at again before the end.
+    /// After a sample has grown, both extremes of a group are its level, and their `rows` mean nothing.
     pub(super) fn still_needed(
         &self,
         state: &State<'_>,
@@ -122,7 +123,9 @@ impl Shrinking {
         cache: &mut Cache<T>,
         keeps: bool,
     ) {
-        debug_assert!(places.is_sorted() && cache.columns() == self.active.len());
+        // Otherwise a row would be both active and shrunk, and the certificate would trust a wrong gradient.
+        assert!(places.is_sorted_by(|a, b| a < b));
+        debug_assert_eq!(cache.columns(), self.active.len());
         let mut next = places.iter().peekable();
         let others: Vec<usize> = (0..self.active.len()).filter(|at| next.next_if_eq(&at).is_none()).collect();
         let rows_in = |places: &[usize]| places.iter().map(|&place| self.active[place]).collect::<Vec<_>>();

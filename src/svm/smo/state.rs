@@ -132,7 +132,7 @@ impl<'a> State<'a> {
 
     /// How far the row is on the violating side of its group's level. It is negative on the other side.
     #[inline]
-    pub(super) fn excess(&self, row: usize, levels: [f64; GROUPS]) -> f64 {
+    pub(super) fn violation_of(&self, row: usize, levels: [f64; GROUPS]) -> f64 {
         let [rising, falling] = self.offers(row);
         let level = levels[self.program.group(row)];
         (rising - level).max(level - falling)

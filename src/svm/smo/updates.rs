@@ -190,7 +190,8 @@ impl<'a, T: Real> Updates<'a, T> {
         }
         let untouched =
             self.active().iter().filter(|&&row| self.moves[row] == 0 && !self.cache.contains(row));
-        let mut rows: Vec<(f64, usize)> = untouched.map(|&row| (state.excess(row, levels), row)).collect();
+        let mut rows: Vec<(f64, usize)> =
+            untouched.map(|&row| (state.violation_of(row, levels), row)).collect();
         if count < rows.len() {
             rows.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
         }

@@ -78,12 +78,12 @@ impl Selector {
             let group = state.program.group(row);
             let [rising, falling] = state.offers(row);
             let extremes = violation.groups[group];
-            for (side, excess) in
+            for (side, violation) in
                 [(2 * group, rising - extremes.lowest), (2 * group + 1, extremes.highest - falling)]
             {
                 // Every row is written and only violators are counted, which spares a branch.
-                self.candidates[side][counts[side]] = (excess, row);
-                counts[side] += usize::from((excess > 0.0) & !self.chosen[row]);
+                self.candidates[side][counts[side]] = (violation, row);
+                counts[side] += usize::from((violation > 0.0) & !self.chosen[row]);
             }
         }
         counts
@@ -100,7 +100,7 @@ impl Selector {
             let room = ((size - set.len()) / sides_left).min(side.len());
             if room < side.len() {
                 // Positive floats are ordered as their bits are.
-                side.select_nth_unstable_by_key(room, |&(excess, _)| Reverse(excess.to_bits()));
+                side.select_nth_unstable_by_key(room, |&(violation, _)| Reverse(violation.to_bits()));
             }
             for &(_, row) in &side[..room] {
                 if !std::mem::replace(&mut self.chosen[row], true) {
