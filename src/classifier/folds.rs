@@ -165,6 +165,13 @@ impl Folds {
     pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
         let allowed = format!("from 1 to {MAX_REPEATS}");
         require((1..=MAX_REPEATS).contains(&self.repeats), "the number of repeats", self.repeats, &allowed)?;
+        let can_repeat = self.repeats == 1 || !matches!(self.scheme, Scheme::InTimeOrder { .. });
+        require(
+            can_repeat,
+            "the number of repeats",
+            self.repeats,
+            "1 in time order, where all would be the same",
+        )?;
         let mut random = generator(self.seed);
         let mut folds = Vec::new();
         for _ in 0..self.repeats {

@@ -216,15 +216,16 @@ impl Diagnostics<'_> {
         Ok(RatioTest { statistic: (deviance - self.inference.deviance()).max(0.0), degrees_of_freedom })
     }
 
-    /// That test for each term: a column, or all the dummies of one category.
+    /// That test for each term: a column, or all the dummies of one category. Terms are told from names of the form
+    /// `column=level` and `a × b`; where a level itself has a ` × `, use [`Self::test_columns`].
     ///
     /// # Errors
     /// As [`Self::test_columns`].
     pub fn term_tests(&self) -> Result<TermTests> {
-        let terms: Vec<&str> = self.inference.feature_names().iter().map(|name| term_of(name)).collect();
+        let terms: Vec<String> = self.inference.feature_names().iter().map(|name| term_of(name)).collect();
         let test = |at: usize| {
             let columns: Vec<usize> = (0..terms.len()).filter(|&column| terms[column] == terms[at]).collect();
-            Ok((terms[at].to_string(), self.test_columns(&columns)?))
+            Ok((terms[at].clone(), self.test_columns(&columns)?))
         };
         (0..terms.len())
             .filter(|&at| !terms[..at].contains(&terms[at]))
@@ -338,10 +339,35 @@ impl Diagnostics<'_> {
     }
 }
 
-/// The name before an `=`, unless that is part of a comparison or the name is a product.
-fn term_of(name: &str) -> &str {
-    let split = name
-        .split_once('=')
-        .filter(|(term, level)| !term.ends_with(['<', '>', '!']) && !level.contains(" × "));
-    split.map_or(name, |(term, _)| term)
+/// The name without the level of any of its factors.
+fn term_of(name: &str) -> String {
+    name.split(" × ").map(without_level).collect::<Vec<_>>().join(" × ")
+}
+
+/// The text before the first `=` that is neither in brackets nor part of a comparison.
+fn without_level(factor: &str) -> &str {
+    let is_column = |text: &&str| {
+        !text.ends_with(['<', '>', '!'])
+            && text.matches(['(', '[']).count() <= text.matches([')', ']']).count()
+    };
+    factor.match_indices('=').map(|(at, _)| &factor[..at]).find(is_column).unwrap_or(factor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_term_is_a_name_without_its_levels() {
+        for (name, term) in [
+            ("town=Ayr", "town"),
+            ("town=Ayr × age", "town × age"),
+            ("age × town=Ayr", "age × town"),
+            ("Smoker (1=yes)", "Smoker (1=yes)"),
+            ("sex (0=F)=1", "sex (0=F)"),
+            ("age>=65", "age>=65"),
+        ] {
+            assert_eq!(term_of(name), term);
+        }
+    }
 }

@@ -207,9 +207,10 @@ impl<L: Label> LogisticRegression<L> {
                     "select columns or merge classes first",
                 ));
             }
-            (_, Some(report)) if !report.converged() => {
-                (format!("inference needs the optimum, but the fit {report}"), "then fit again")
-            }
+            (_, Some(report)) if !report.converged() => (
+                format!("inference needs the optimum, but the fit {report}"),
+                "centre a column before taking its powers, and fit again",
+            ),
             _ => {
                 ("the model was saved without the standard errors of its many classes".into(), "fit it again")
             }

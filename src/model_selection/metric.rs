@@ -2,13 +2,13 @@
 
 use std::{fmt, sync::Arc};
 
-use ndarray::ArrayView1;
+use ndarray::{Array2, ArrayView1};
 
 use super::predictions::Predictions;
 use crate::{
     classifier::{classes::Label, decomposition::against_rest, positive::Positive},
     error::{Error, Result, require_positive},
-    metrics::{self, Average, Counts, Truth},
+    metrics::{self, Average, ConfusionMatrix, Counts, Truth},
 };
 
 /// A rate for the positive class, or its mean over many classes.
@@ -18,6 +18,38 @@ fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
     } else {
         fold.confusion_matrix()?.average(Average::Macro, rate)
     }
+}
+
+/// The confusion matrix. If a class is named, all others count as one.
+fn judged_matrix(fold: &Predictions) -> Result<ConfusionMatrix<usize>> {
+    let Some(positive) = fold.positive else { return fold.confusion_matrix() };
+    let truth = indicators(fold.class_indices(), positive);
+    let predicted = indicators(&fold.scores().predicted_indices(), positive);
+    ConfusionMatrix::new(Truth::new(&truth).with_weights(fold.weights()), predicted)
+}
+
+/// 1 for the positive class, and 0 for the others.
+fn indicators(classes: &[usize], positive: usize) -> Vec<usize> {
+    classes.iter().map(|&class| usize::from(class == positive)).collect()
+}
+
+fn log_loss(fold: &Predictions) -> Result<f64> {
+    let probabilities = fold.probabilities()?;
+    let Some(positive) = fold.positive else {
+        return metrics::multiclass_log_loss(
+            fold.truth(),
+            &probabilities,
+            Vec::from_iter(0..probabilities.ncols()),
+        );
+    };
+    // The others are summed, as 1 − p would lose the smallest.
+    let mut merged = Array2::zeros((probabilities.nrows(), 2));
+    for ((row, class), probability) in probabilities.indexed_iter() {
+        let sum: &mut f64 = &mut merged[[row, usize::from(class == positive)]];
+        *sum = (*sum + probability).min(1.0);
+    }
+    let truth = indicators(fold.class_indices(), positive);
+    metrics::multiclass_log_loss(Truth::new(&truth).with_weights(fold.weights()), &merged, [0, 1])
 }
 
 /// A measure of ranking for the positive class, or its mean over many, each against the rest.
@@ -95,12 +127,12 @@ impl Metric {
 
     /// The share of rows that are predicted rightly. This is the default.
     pub fn accuracy() -> Self {
-        Self::custom("accuracy", |fold| Ok(fold.confusion_matrix()?.accuracy()))
+        Self::custom("accuracy", |fold| Ok(judged_matrix(fold)?.accuracy()))
     }
 
-    /// The mean recall of the classes.
+    /// The mean recall of the classes that the fold has.
     pub fn balanced_accuracy() -> Self {
-        Self::custom("balanced accuracy", |fold| Ok(fold.confusion_matrix()?.balanced_accuracy()))
+        Self::custom("balanced accuracy", |fold| Ok(judged_matrix(fold)?.balanced_accuracy()))
     }
 
     /// The F1 score.
@@ -148,11 +180,7 @@ impl Metric {
 
     /// The log loss, for which lower is better. It needs a model with probabilities.
     pub fn log_loss() -> Self {
-        let classes = |fold: &Predictions| (0..fold.scores().class_count()).collect::<Vec<_>>();
-        let measure = move |fold: &Predictions| {
-            metrics::multiclass_log_loss(fold.truth(), &fold.probabilities()?, classes(fold))
-        };
-        Self::custom("log loss", measure).with_higher_is_better(false).with_needs_probabilities(true)
+        Self::custom("log loss", log_loss).with_higher_is_better(false).with_needs_probabilities(true)
     }
 
     /// Names the positive class. All others are then negative.

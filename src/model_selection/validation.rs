@@ -158,7 +158,8 @@ impl CrossValidation {
 
     /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of
     /// weight 0 is in no fold, and its scores are 0. Folds in time order never hold out the first rows, whose scores
-    /// are NaN: leave those out, or give them a weight of 0 in a metric.
+    /// are NaN: leave those out, or give them a weight of 0 in a metric. If the copies have tuned different thresholds,
+    /// each score is given less its copy's threshold.
     ///
     /// # Errors
     /// Bad input, folds that do not suit it, or an error in a fold, which is named.
@@ -173,9 +174,19 @@ impl CrossValidation {
         let (folds, scores, _) = self.run(model, &samples, |model, held_out| {
             watched_scores(&model, held_out.x, classes, held_out.monitor)
         })?;
-        let threshold = scores[0].threshold();
-        let all = for_input_rows(&samples, &folds, scores.into_iter().map(Scores::into_matrix).collect());
-        match threshold {
+        let first = scores[0].threshold();
+        let thresholds_differ = scores.iter().any(|fold| fold.threshold() != first);
+        let matrix = |fold: Scores| {
+            let shift = fold.threshold().filter(|_| thresholds_differ);
+            let mut matrix = fold.into_matrix();
+            if let Some(shift) = shift {
+                // A threshold that no score reaches is infinite.
+                matrix.column_mut(1).mapv_inplace(|score| (score - shift).clamp(f64::MIN, f64::MAX));
+            }
+            matrix
+        };
+        let all = for_input_rows(&samples, &folds, scores.into_iter().map(matrix).collect());
+        match if thresholds_differ { Some(0.0) } else { first } {
             Some(threshold) => Scores::binary(all.column(1).to_owned()).with_threshold(threshold),
             None => Ok(Scores::per_class(all)),
         }

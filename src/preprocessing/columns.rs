@@ -41,7 +41,8 @@ pub struct Columns<S> {
 
 impl<S> Columns<S> {
     /// Passes the other columns on. The step's outputs take the places of its inputs, and any more go to the end. So unless
-    /// it drops columns, the others keep their positions.
+    /// it drops columns, the others keep their positions. A selector can drop some, and so can an encoder with reference
+    /// levels that meets one level alone: for those, join [`Self::only`] steps with `beside`.
     pub fn new(columns: impl IntoIterator<Item = usize>, step: S) -> Self {
         Self { columns: columns.into_iter().collect(), step, passes_others: true, width: None }
     }

@@ -74,6 +74,13 @@ impl Levels {
     }
 }
 
+fn no_code(column: usize, value: f64) -> Error {
+    Error::unsupported(
+        format!("column {column} of the encoder's input has {value}, which is no code of a category"),
+        "give it only the codes, with `Columns`, and fill those with `Imputer::most_frequent`",
+    )
+}
+
 impl OneHotEncoder {
     /// A sparse column for every level.
     pub fn new() -> Self {
@@ -147,13 +154,7 @@ impl Transformer for OneHotEncoder {
         let mut width = 0;
         for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
             if let Some((value, _)) = values.iter().find(|(value, _)| value.fract() != 0.0) {
-                let what = format!(
-                    "column {column} of the encoder's input has {value}, which is no code of a category"
-                );
-                return Err(Error::unsupported(
-                    what,
-                    "give it only the codes, with `Columns`, and fill those with `Imputer::most_frequent`",
-                ));
+                return Err(no_code(column, *value));
             }
             let levels = |are_rare: bool| {
                 values.iter().filter(|level| (level.1 < min_rows) == are_rare).map(|level| level.0).collect()
@@ -191,6 +192,9 @@ impl Transformer for OneHotEncoder {
             sparse.reserve_row(columns.len())?;
             let mut first = 0;
             for (column, (levels, &value)) in columns.iter().zip(&values).enumerate() {
+                if !value.is_nan() && value.fract() != 0.0 {
+                    return Err(no_code(column, value));
+                }
                 let output = levels.output(value);
                 if output.is_none() && self.options.refuses_unseen {
                     let what = format!(

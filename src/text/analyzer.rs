@@ -45,8 +45,13 @@ fn is_in_word(letter: char) -> bool {
     if letter.is_ascii() {
         letter.is_ascii_alphanumeric() || letter == '_'
     } else {
-        letter.is_alphanumeric() || is_combining_mark(letter)
+        letter.is_alphanumeric() || (is_combining_mark(letter) && !shapes_emoji(letter))
     }
+}
+
+/// Variation selectors and the keycap, which Unicode counts as marks.
+fn shapes_emoji(mark: char) -> bool {
+    matches!(mark, '\u{fe00}'..='\u{fe0f}' | '\u{20e3}')
 }
 
 /// An analyzer at work on one thread.

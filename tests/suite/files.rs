@@ -126,3 +126,32 @@ fn saving_replaces_only_a_plain_file_that_may_be_written() {
     assert_fails(save(&circle), "circle");
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 5);
 }
+
+#[test]
+fn a_later_file_may_come_from_another_program() {
+    let reader = CsvReader::new().with_category_codes(true).with_categorical(["class"]);
+    let first = reader.read(&b"class,male,y\n1,True,a\n2,False,b\n3,True,a"[..]).unwrap();
+    let reader = CsvReader::new().with_schema(first.schema().clone());
+    let later = reader.read(&b"class,male\n3.0,TRUE\n1.0,false\n01,maybe"[..]).unwrap();
+    assert_eq!(later.features(), maxmargin::ndarray::array![[2.0, 1.0], [0.0, 0.0], [3.0, 2.0]]);
+    assert_fails(reader.read(&b"class\tmale\ty\n1\t3\tTrue\t\n2\t1\tFalse\t"[..]), "without row names");
+    assert_fails(
+        reader.with_label("truht").read(&b"class,male,y,truth\n1,True,a,b"[..]),
+        "no column \"truht\"",
+    );
+}
+
+#[test]
+fn a_decimal_comma_holds_for_later_files_and_for_labels() {
+    let first = CsvReader::new().read(&b"a;y\n1,5;u\n2,5;v"[..]).unwrap();
+    let later = CsvReader::new().with_schema(first.schema().clone()).read(&b"a;y\n2,125;u"[..]).unwrap();
+    assert_eq!(later.features()[[0, 0]], 2.125);
+    let halves = CsvReader::new().with_label("y").read(&b"a;y\n1;0,5\n2;1,5"[..]).unwrap();
+    assert_eq!(halves.numeric_labels().unwrap(), [0.5, 1.5]);
+}
+
+#[test]
+fn a_word_that_starts_like_a_month_is_no_date() {
+    let text = "family,x,y\nMarried 1-2 kids,1,a\nMarried 3-4 kids,2,b";
+    assert_eq!(CsvReader::new().with_text_encoded(true).read(text.as_bytes()).unwrap().features().ncols(), 3);
+}

@@ -331,3 +331,28 @@ fn coupled_pairs_are_as_good_as_libsvm() {
     let loss = loss_on(Folds::stratified(5).with_repeats(8));
     assert!(loss.mean() < Some(0.36), "{loss}");
 }
+
+#[test]
+fn a_named_class_merges_the_others_in_every_metric() {
+    let (x, y) = datasets::iris();
+    let folds =
+        CrossValidation::new().fit_folds(&LogisticRegression::new(), x.slice(s![.., ..2]), &y).unwrap();
+    let mean = |metric: Metric| folds.evaluate(&metric.with_positive("setosa")).unwrap().mean().unwrap();
+    assert_close(&[mean(Metric::accuracy())], &[1.0 - mean(Metric::cost(1.0, 1.0))], 1e-12);
+    // Setosa stands apart, and the other two overlap.
+    assert!(mean(Metric::balanced_accuracy()) > 0.98 && mean(Metric::log_loss()) < 0.15);
+}
+
+#[test]
+fn each_fold_keeps_the_threshold_that_it_tuned() {
+    let (x, y) = overlapping(200, 2, 2, 0.5, 0);
+    let model = TunedThreshold::new(LogisticRegression::new(), Criterion::f1());
+    let scores = CrossValidation::new().out_of_fold_scores(&model, &x, &y).unwrap();
+    let predicted = scores.predicted_indices();
+    let folds = CrossValidation::new().fit_folds(&model, &x, &y).unwrap();
+    for (model, rows) in folds.models().iter().zip(Folds::default().held_out_rows(&y).unwrap()) {
+        let own = model.predict(&x).unwrap();
+        assert!(rows.iter().all(|&row| own[row] == predicted[row]));
+    }
+    assert_fails(Folds::in_time_order(3, 0).with_repeats(2).held_out_rows(&y), "1 in time order");
+}

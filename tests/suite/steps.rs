@@ -289,3 +289,10 @@ fn a_search_fits_a_step_once_for_each_fold_if_it_can_tell_the_steps_apart() {
     let [(shared, few), (alone, many)] = [true, false].map(search);
     assert_eq!((shared, few, many), (alone, 2 * 5 + 1, 12 * 5 + 1));
 }
+
+#[test]
+fn a_fraction_does_not_pass_for_the_reference_level() {
+    let mut encoder = OneHotEncoder::new().with_reference_levels(true);
+    encoder.fit(column(&[0.0, 1.0, 2.0])).unwrap();
+    assert_fails(encoder.transform(column(&[1.5])), "no code of a category");
+}

@@ -106,3 +106,9 @@ fn vectorizers_are_saved() {
         Ok(words.transform(documents)?.to_dense())
     });
 }
+
+#[test]
+fn an_emoji_is_no_part_of_the_word_beside_it() {
+    let document = "\u{2764}\u{fe0f}love 1\u{fe0f}\u{20e3} love";
+    assert_eq!(terms(CountVectorizer::new(), document), "love");
+}

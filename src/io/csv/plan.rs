@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{
     missing::Missing,
     numbers::{Evidence, evidence, is_number},
-    reader::{CsvColumn, CsvReader, LabelChoice},
+    reader::{CsvColumn, CsvReader, LabelChoice, Locator},
     records::Record,
     schema::{CsvSchema, Encoding},
     sheet::Sheet,
@@ -81,7 +81,13 @@ fn matched(
             schema.label.as_ref().and_then(|name| sheet.named(name)).filter(|at| !features.contains(at))
         }
         LabelChoice::Column(column) => {
-            sheet.find(column).ok().or_else(|| sheet.named(schema.label.as_ref()?))
+            let of_schema = schema.label.as_ref().and_then(|name| sheet.named(name));
+            match (sheet.find(column), &column.0) {
+                (Ok(place), _) => Some(place),
+                // Other labels than those that were asked for must not pass for them.
+                (Err(error), Locator::Name(_)) if of_schema.is_some() => return Err(error),
+                (Err(_), _) => of_schema,
+            }
         }
         LabelChoice::None => None,
     };
@@ -179,17 +185,19 @@ impl<'a> Plan<'a> {
     }
 
     /// The first cell that is a number with only one of the marks decides. If an earlier file `had_comma`,
-    /// 1.234 is in doubt.
+    /// 1.234 is in doubt, and 1,234 is not.
     pub(super) fn has_decimal_comma(&self, had_comma: bool) -> Result<bool> {
         // Semicolons are what spreadsheets write where 1.234 is a whole number.
         let doubts_point = had_comma || self.sheet.delimiter == b';';
         let mut doubt = None;
+        let mut follows_earlier = false;
         for row in self.sheet.rows() {
             let row = row?;
             for &column in self.features.iter().filter(|column| column.content == Content::Numbers) {
                 let cell = self.value(&row, column).unwrap_or_default();
                 match evidence(cell) {
                     Evidence::Certain { comma } => return Ok(comma),
+                    Evidence::Ambiguous { comma: true } if had_comma => follows_earlier = true,
                     Evidence::Ambiguous { comma } if doubt.is_none() && (comma || doubts_point) => {
                         let reason = format!(
                             "{cell} may have decimals or thousands; say which with `with_decimal_comma`"
@@ -200,6 +208,6 @@ impl<'a> Plan<'a> {
                 }
             }
         }
-        doubt.map_or(Ok(false), Err)
+        doubt.map_or(Ok(follows_earlier), Err)
     }
 }

@@ -6,8 +6,20 @@ use super::numbers::is_number;
 
 /// What spreadsheets put around a number.
 const NUMBER_SIGNS: &str = "%‰°$€£¥₹₽₩¢() \u{a0}\u{202f}";
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
 /// With more values than this, numbers with a unit are measurements and no longer levels.
 const MAX_LEVELS_WITH_UNIT: usize = 10;
 /// From so many distinct values on, a column in which this share of the rows has a value of its own holds names.
@@ -30,7 +42,9 @@ fn is_date(text: &str) -> bool {
         |keep: fn(char) -> bool| text.split(move |letter| !keep(letter)).filter(|part| !part.is_empty());
     let numbers = parts(|letter| letter.is_ascii_digit()).count();
     let words: Vec<String> = parts(char::is_alphabetic).map(str::to_lowercase).collect();
-    let has_month = words.iter().any(|word| MONTHS.iter().any(|month| word.starts_with(month)));
+    let is_month =
+        |word: &String| word.len() >= "jan".len() && MONTHS.iter().any(|month| month.starts_with(word));
+    let has_month = words.iter().any(is_month);
     let has_other_words =
         words.iter().any(|word| !["t", "z", "am", "pm", "utc", "gmt"].contains(&word.as_str()));
     let is_time = numbers == 2 && text.contains(':');

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     missing::Missing,
     numbers::parse,
-    spelling::{MissingWords, composed, loose},
+    spelling::{MissingWords, composed, find_category, loose},
 };
 use crate::{
     error::{Error, Result},
@@ -114,8 +114,7 @@ impl Encoding {
                     .into(),
             );
         }
-        let find = |cell: &str| categories.binary_search_by_key(&cell, String::as_str).ok();
-        match (self, find(cell).or_else(|| find(&composed(cell)))) {
+        match (self, find_category(categories, cell)) {
             (Self::Codes(_), found) => out[0] = found.unwrap_or(categories.len()) as f64,
             (_, None) => {
                 return Err(refuse(
@@ -211,7 +210,7 @@ impl CsvSchema {
     }
 
     /// The one row of features for a record of column names and values, in any order. Other names are ignored.
-    /// Numbers are written as Rust writes them, or as the file did, and a missing value is an empty one.
+    /// A number is read as Rust writes it, so `1.234` is a fraction, or else as the file did. A missing value is an empty one.
     ///
     /// ```
     /// use maxmargin::{io::CsvReader, ndarray::array};

@@ -9,6 +9,7 @@ use super::{
     numbers::{is_number, parse},
     reader::{CsvColumn, CsvReader, Locator},
     records::{Record, after_lines, records},
+    schema::CsvSchema,
     spelling::{composed, loose},
 };
 use crate::{
@@ -61,6 +62,15 @@ fn is_short_header(records: &[Record<'_>], width: usize) -> bool {
     let is_name = |name: &str| parse(name, false).is_none_or(|number| number.fract() == 0.0);
     let has_row_names = rows.iter().all(|row| is_name(row.cell(0)) && seen.insert(row.cell(0)));
     header.len() >= width || (width >= LEAST_WIDTH_WITH_ROW_NAMES && has_row_names)
+}
+
+/// Row names from `write.table` before an empty last column look like rows that end in a delimiter.
+fn may_be_shifted(table: &[Record<'_>]) -> bool {
+    let [header, rows @ ..] = table else { return false };
+    let is_shifted = |(row, number): (&Record<'_>, usize)| {
+        row.len() == header.len() + 1 && row.extent() <= header.len() && row.cell(0) == number.to_string()
+    };
+    rows.len() > 1 && rows.iter().zip(1..).all(is_shifted)
 }
 
 pub(super) struct Sheet<'a> {
@@ -120,6 +130,14 @@ impl<'a> Sheet<'a> {
         let is_all_text = !table.iter().flat_map(Record::cells).any(is_number);
         if options.header.is_none() && options.schema.is_none() && is_all_text {
             sheet.refuse_values_as_names()?;
+        }
+        let starts_with_feature =
+            |schema: &CsvSchema| schema.columns.iter().any(|(name, _)| sheet.named(name) == Some(0));
+        if has_header && options.schema.as_ref().is_some_and(starts_with_feature) && may_be_shifted(table) {
+            return Err(sheet.header_error(
+                "it has one name fewer than the rows have cells, and they start with 1, 2, …; \
+                 save the file without row names, or without a delimiter at the end of each row",
+            ));
         }
         Ok(sheet)
     }

@@ -33,6 +33,24 @@ pub(super) fn loose(text: &str) -> String {
     text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase()
 }
 
+/// The place of `cell` among the sorted `categories`, or else of the only one that another program may have written so.
+/// Spreadsheets change `True` to `TRUE`, and pandas writes `1.0` for `1` in a column with a gap.
+pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> {
+    let find = |cell: &str| categories.binary_search_by_key(&cell, String::as_str).ok();
+    find(cell).or_else(|| find(&composed(cell))).or_else(|| {
+        let lower = loose(cell);
+        let mut letters = lower.chars();
+        let capitalised = letters.next()?.to_uppercase().chain(letters).collect();
+        let whole = cell.strip_suffix(".0").unwrap_or(cell);
+        let mut spellings = vec![lower.to_uppercase(), capitalised, lower];
+        if whole.parse::<i64>().is_ok() {
+            spellings.extend([whole.into(), format!("{whole}.0")]);
+        }
+        let mut places = spellings.iter().filter_map(|spelling| find(spelling));
+        places.next().filter(|&first| places.all(|other| other == first))
+    })
+}
+
 /// Two of the distinct `texts` that may be one value.
 pub(super) fn lookalikes<'a>(texts: impl IntoIterator<Item = &'a String>) -> Option<[&'a String; 2]> {
     let mut seen = std::collections::HashMap::new();

@@ -45,9 +45,11 @@ impl Table {
     /// If the file has none, or one is text.
     pub fn numeric_labels(&self) -> Result<Vec<f64>> {
         let number = |label: &String| {
-            super::numbers::parse(label, self.schema.decimal_comma).ok_or_else(|| {
-                Error::unsupported(format!("the label {label:?} is not a number"), "use `labels`")
-            })
+            // Labels may have been the only cells with a decimal mark.
+            let comma = self.schema.decimal_comma;
+            super::numbers::parse(label, comma).or_else(|| super::numbers::parse(label, !comma)).ok_or_else(
+                || Error::unsupported(format!("the label {label:?} is not a number"), "use `labels`"),
+            )
         };
         self.labels()?.iter().map(number).collect()
     }

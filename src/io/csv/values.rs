@@ -108,7 +108,8 @@ fn label(plan: &Plan<'_>, row: &Record<'_>, column: Column) -> Result<String> {
         Some(cell) if !cell.contains(['\n', '\r']) => return Ok(cell.into()),
         Some(_) => "the label runs over several lines; close its quote, or join the lines",
         None => {
-            "the value is missing; fill it in, use `with_missing` with `Missing::DropRows`, or `with_missing_words` if it is a label"
+            "the value is missing; fill it in, use `with_missing` with `Missing::DropRows`, `without_label` to score every row, \
+             or `with_missing_words` if it is a label"
         }
     };
     Err(plan.sheet.error(row.line, column.place, reason))
