@@ -44,8 +44,14 @@ pub type Line = (Array2<f64>, Array1<f64>);
 impl Objective<'_> {
     fn scores(&self, (w, b): &Line) -> Array2<f64> {
         let x = &self.problem.x;
+        let terms = |row: usize, output: usize| {
+            x.row(row).into_iter().copied().zip(w.row(output).into_iter().copied()).chain([(1.0, b[output])])
+        };
+        // A softmax reads only differences, which rounding would spoil if a far cell made all scores huge.
+        let is_softmax = matches!(self.loss, Loss::Log) && b.len() > 1;
         Array2::from_shape_fn((x.nrows(), b.len()), |(row, output)| {
-            exact_dot(x.row(row).iter().copied().zip(w.row(output).iter().copied()).chain([(1.0, b[output])]))
+            let own = terms(row, self.problem.y[row].min(b.len() - 1)).filter(|_| is_softmax);
+            exact_dot(terms(row, output).chain(own.map(|(value, weight)| (-value, weight))))
         })
     }
 
