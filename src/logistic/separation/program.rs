@@ -3,12 +3,19 @@
 //! Only margins that turn out negative become constraints. Columns are scaled to a typical size of 1, and
 //! then rows to a 1-norm of 1, so that neither units nor far rows matter.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
+};
 
-use microlp::{ComparisonOp, OptimizationDirection, Problem, SolveOutcome, Variable};
+use microlp::{ComparisonOp, OptimizationDirection, Problem, Solution, SolveOutcome, Variable};
 
 use super::margins::{Margin, Margins};
-use crate::{error::Result, optimize::Loss};
+use crate::{classifier::progress::Monitor, error::Result, optimize::Loss};
 
 /// The rounds of adding constraints, after which the program counts as unsolved.
 const MAX_ROUNDS: usize = 200;
@@ -18,7 +25,7 @@ const EXTRA_CONSTRAINTS: usize = 50;
 const FALLEN: f64 = -1e-7;
 /// A direction that raises no scaled margin by this much is no direction.
 const RISEN: f64 = 1e-4;
-/// How long the solver runs before the fit can be cancelled.
+/// How often the fit's callback is polled, and the solver is asked to pause.
 const TIME_SLICE: Duration = Duration::from_millis(200);
 
 struct Program<'a> {
@@ -58,6 +65,36 @@ fn terms(margins: &Margins<'_>, Margin { row, other, .. }: Margin) -> Vec<(usize
     }
 }
 
+/// Resumes the solver after each of its pauses, for as long as the answer is wanted.
+fn solve_while(problem: &Problem, is_wanted: impl Fn() -> bool) -> Option<Solution> {
+    let mut outcome = problem.solve().ok()?;
+    loop {
+        match outcome {
+            SolveOutcome::Solution(solution) => return Some(solution),
+            paused if is_wanted() => outcome = paused.resume().ok()?,
+            _ => return None,
+        }
+    }
+}
+
+/// The solver pauses only once in a thousand pivots, which can take many seconds. So it gets a thread of its own
+/// while this one polls. After a cancel, that thread ends at the next pause.
+fn solve_aside(problem: Problem, monitor: &Monitor) -> Result<Option<Solution>> {
+    let (sender, receiver) = mpsc::channel();
+    let waiting = Arc::new(());
+    let waiter = Arc::downgrade(&waiting);
+    let work = move || _ = sender.send(solve_while(&problem, || waiter.strong_count() > 0));
+    if thread::Builder::new().spawn(work).is_err() {
+        return Ok(None);
+    }
+    loop {
+        match receiver.recv_timeout(TIME_SLICE) {
+            Err(RecvTimeoutError::Timeout) => monitor.poll()?,
+            received => return Ok(received.ok().flatten()),
+        }
+    }
+}
+
 impl<'a> Program<'a> {
     fn new(margins: &'a Margins<'a>) -> Self {
         let design = margins.design;
@@ -84,19 +121,18 @@ impl<'a> Program<'a> {
 
     /// The best direction under the constraints so far.
     fn solve(&self) -> Result<Option<Vec<f64>>> {
-        let mut outcome = self.problem.solve();
-        loop {
-            self.margins.design.monitor.poll()?;
-            match outcome {
-                Ok(SolveOutcome::Solution(solution)) => {
-                    let k = self.margins.loss.outputs();
-                    let value = |(at, &variable)| solution.var_value(variable) * self.column_units[at / k];
-                    return Ok(Some(self.variables.iter().enumerate().map(value).collect()));
-                }
-                Ok(interrupted) => outcome = interrupted.resume(),
-                Err(_) => return Ok(None),
-            }
-        }
+        let monitor = self.margins.design.monitor;
+        monitor.poll()?;
+        let solution = if monitor.is_watched() {
+            solve_aside(self.problem.clone(), monitor)?
+        } else {
+            solve_while(&self.problem, || true)
+        };
+        let k = self.margins.loss.outputs();
+        Ok(solution.map(|solution| {
+            let value = |(at, &variable)| solution.var_value(variable) * self.column_units[at / k];
+            self.variables.iter().enumerate().map(value).collect()
+        }))
     }
 
     fn forbid_fall(&mut self, margin: Margin) {
@@ -145,6 +181,10 @@ mod tests {
                 let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
                 let found = has_rising_direction(&Margins::new(&design, &loss));
                 assert_eq!(found.unwrap(), Some(rises), "{targets:?}, {last}");
+                let margins = Margins::new(&design, &loss);
+                let problem = Program::new(&margins).problem;
+                let aside = solve_aside(problem.clone(), &monitor).unwrap().unwrap();
+                assert_eq!(aside.objective(), solve_while(&problem, || true).unwrap().objective());
             }
         }
     }
