@@ -29,7 +29,7 @@ use crate::{
         classes::Label, description::Description, report::FitReport, samples::Samples, scores::Scores,
         vector::AsVector,
     },
-    error::{Error, Result},
+    error::{Error, Result, require_length},
     linalg::features::{AsFeatures, Features},
 };
 
@@ -73,6 +73,15 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// # Errors
     /// No fit.
     fn classes(&self) -> Result<&[L]>;
+
+    /// The index of the predicted class for finite features: the hook behind [`predict`](Self::predict). A model
+    /// may have a quicker way than the default, but must give the classes that its scores give.
+    ///
+    /// # Errors
+    /// As [`Self::score_features`].
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        Ok(self.score_features(x)?.checked(x.nrows(), self.classes()?.len())?.predicted_indices())
+    }
 
     /// The probability of each class for finite features: the hook behind
     /// [`predict_proba`](Self::predict_proba).
@@ -194,12 +203,13 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let classes = self.classes()?;
-        Ok(self
-            .decision_function(x)?
-            .predicted_indices()
-            .into_iter()
-            .map(|class| classes[class].clone())
-            .collect())
+        let x = x.as_features();
+        x.validate_for(self.accepts_missing())?;
+        let indices = self.predict_features(&x)?;
+        require_length("predicted classes", indices.len(), x.nrows())?;
+        let unknown =
+            |class| Error::invalid_parameter("a predicted class", class, format!("below {}", classes.len()));
+        indices.into_iter().map(|class| classes.get(class).cloned().ok_or_else(|| unknown(class))).collect()
     }
 
     /// The probability of each class, with a column for each of [`classes`](Self::classes).
@@ -266,6 +276,9 @@ impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     }
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         (**self).score_features(x)
+    }
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        (**self).predict_features(x)
     }
     fn classes(&self) -> Result<&[L]> {
         (**self).classes()

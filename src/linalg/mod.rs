@@ -4,6 +4,7 @@
 
 pub(crate) mod active_set;
 pub(crate) mod aligned;
+pub(crate) mod boxes;
 mod builder;
 pub(crate) mod cholesky;
 pub(crate) mod columns;
@@ -13,6 +14,7 @@ pub(crate) mod cycles;
 pub(crate) mod dense;
 pub(crate) mod features;
 pub(crate) mod hash;
+pub(crate) mod kd;
 pub(crate) mod math;
 mod matrix;
 pub(crate) mod memory;

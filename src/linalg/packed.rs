@@ -128,6 +128,24 @@ impl<T: Real> Packed<T> {
     }
 }
 
+impl Packed<f64> {
+    pub(crate) fn to_single(&self) -> Packed<f32> {
+        let values = match &self.values {
+            Values::Dense(values) => Values::Dense(values.iter().map(|&value| value as f32).collect()),
+            Values::Sparse(x) => {
+                let mut single = CsrMatrix::with_capacity(x.ncols(), x.values().len());
+                for (columns, values) in (0..x.nrows()).map(|row| x.row(row)) {
+                    single.push_row(
+                        columns.iter().zip(values).map(|(&column, &value)| (column as usize, value as f32)),
+                    );
+                }
+                Values::Sparse(single)
+            }
+        };
+        Packed { width: self.width, values, squares: self.squares.clone() }
+    }
+}
+
 /// A row of zeros after the shift.
 fn shifted_zeros(width: usize, layout: &Layout) -> Vec<f64> {
     let mut zeros = vec![0.0; width];

@@ -49,6 +49,33 @@ pub(crate) fn product_roundings(terms: usize, sparse: bool) -> f64 {
     (within_runs + between_runs + inputs).sqrt()
 }
 
+/// The most additions that a term of such a product goes through.
+pub(crate) fn longest_sum(terms: usize, sparse: bool) -> usize {
+    if sparse { terms } else { terms.min(RUN + RUN / 2) + terms / RUN }
+}
+
+/// [`add_lines`] for so few terms that they can be summed in their own precision.
+#[inline(always)]
+pub(crate) fn add_few_lines<T: Real, S: Simd>(
+    simd: S,
+    totals: &mut [f64],
+    lines: &[T],
+    terms: impl Iterator<Item = (usize, f64)> + Clone,
+) {
+    if !T::SINGLE {
+        return add_lines(simd, totals, lines, terms);
+    }
+    let lines = vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0;
+    let mut sums = [T::splat(simd, T::ZERO); STRIP_VECTORS];
+    for (line, factor) in terms {
+        let factor = T::splat(simd, T::of(factor));
+        for (sum, &value) in sums.iter_mut().zip(&lines[line]) {
+            *sum = T::vfma(simd, factor, value, *sum);
+        }
+    }
+    add_lines::<T, S>(simd, totals, bytemuck::cast_slice(&sums), [(0, 1.0)].into_iter());
+}
+
 /// `totals` += Σ factor · line in `f64`, over the `(line, factor)` terms. All are a strip wide.
 #[inline(always)]
 pub(crate) fn add_lines<T: Real, S: Simd>(

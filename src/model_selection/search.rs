@@ -246,6 +246,10 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         self.best()?.score_features(x)
     }
 
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        self.best()?.predict_features(x)
+    }
+
     fn classes(&self) -> Result<&[L]> {
         self.best()?.classes()
     }

@@ -118,6 +118,10 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         self.model.score_features(&self.input(&self.step, x)?.as_features())
     }
 
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        self.model.predict_features(&self.input(&self.step, x)?.as_features())
+    }
+
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         self.model.probabilities_of_features(&self.input(&self.step, x)?.as_features())
     }

@@ -1,8 +1,15 @@
 //! Each form of the two-class SVM, cast as the one quadratic program that SMO solves.
 
+use rand::seq::SliceRandom;
+
 use super::{
     copies::{Merged, first_copies},
-    kernel::{exact::exact_sums, function::Kind, space::Space},
+    kernel::{
+        exact::exact_sums,
+        function::Kind,
+        reach::{Narrow, narrow_axes},
+        space::Space,
+    },
     linear::problem::LEAST_MARGIN,
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
@@ -13,11 +20,17 @@ use crate::{
         report::FitReport,
     },
     error::{Error, Result},
-    linalg::vector::{evenly_spaced, median},
+    linalg::{
+        kd::{kd_order, places_in},
+        vector::{evenly_spaced, median},
+    },
+    random::generator,
 };
 
 /// The rows from which their typical distance is estimated.
 const SAMPLE_ROWS: usize = 64;
+/// With fewer rows, putting them in order costs more than skipping saves.
+const LEAST_NARROW_ROWS: usize = 5000;
 /// The solver goes on to this share of the least ‖w‖², so that rounding leaves no doubt about it.
 const SURE_SHARE: f64 = 0.5;
 
@@ -45,7 +58,7 @@ pub(super) struct Dual {
 impl Binary<'_> {
     /// p is the signs, and the sum of β over all rows is 0.
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        self.without_copies(|binary| {
+        self.prepared(limits, |binary| {
             let program = Program {
                 linear: binary.signs.clone(),
                 bounds: binary.bounds(c),
@@ -78,14 +91,14 @@ impl Binary<'_> {
             return Err(Error::NotSeparable { margin_bound: 0.0, cure });
         }
         let cure = "set a finite C, or use a more flexible kernel";
-        self.without_copies(|binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
+        self.prepared(limits, |binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
     }
 
     /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
         let cure = "raise nu, so that more rows may be inside it";
-        self.without_copies(|binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
+        self.prepared(limits, |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
     }
 
     /// The nearest points of the two hulls in which each |β| is at most `cap` times its weight, and those of
@@ -118,6 +131,37 @@ impl Binary<'_> {
         Ok(self.dual(solution, intercept, margin, cap))
     }
 
+    /// Solves the same problem on rows that suit the solver better.
+    fn prepared(&self, limits: Limits, solve: impl FnOnce(&Binary<'_>) -> Result<Dual>) -> Result<Dual> {
+        self.without_copies(|distinct| distinct.among_neighbours(limits, solve))
+    }
+
+    /// Solves with the rows in k-d order, if the kernel is narrow and skipping beats a cache.
+    fn among_neighbours(
+        &self,
+        limits: Limits,
+        solve: impl FnOnce(&Binary<'_>) -> Result<Dual>,
+    ) -> Result<Dual> {
+        let Space { function, x, shared, .. } = &self.space;
+        let is_large = x.nrows() >= LEAST_NARROW_ROWS && shared.is_none();
+        let narrow = is_large.then(|| narrow_axes(function, x)).flatten();
+        let Some((axes, near_share)) =
+            narrow.filter(|narrow| smo::prefers_skipping(&self.space, narrow.1, limits))
+        else {
+            return solve(self);
+        };
+        let order = kd_order(x, &axes);
+        let narrow = Narrow::new(&axes, &x.select(&order), near_share);
+        let in_order = |values: &[f64]| order.iter().map(|&row| values[row]).collect();
+        let dual = solve(&Binary {
+            space: Space { narrow: Some(&narrow), ..self.space.select(&order) },
+            signs: in_order(&self.signs),
+            weights: in_order(&self.weights),
+            ..*self
+        })?;
+        Ok(Dual { beta: places_in(&order).into_iter().map(|place| dual.beta[place]).collect(), ..dual })
+    }
+
     /// Solves with one weighted row for each set of equal ones. That is quicker, and it leaves no two rows
     /// whose kernel values round alike.
     fn without_copies(&self, solve: impl FnOnce(&Self) -> Result<Dual>) -> Result<Dual> {
@@ -147,13 +191,19 @@ impl Binary<'_> {
     /// A feasible start: the first rows of each class, filled until their |β| add up to `mass`.
     fn filled(&self, cap: f64, mass: f64) -> WarmStart {
         let mut left = [mass; 2];
-        let take = |(&sign, &weight): (&f64, &f64)| {
-            let left = &mut left[usize::from(sign > 0.0)];
-            let taken = left.min(cap * weight);
+        let mut rows: Vec<usize> = (0..self.signs.len()).collect();
+        // In k-d order the first rows would all lie in one corner.
+        if self.space.narrow.is_some() {
+            rows.shuffle(&mut generator(0));
+        }
+        let mut beta = vec![0.0; rows.len()];
+        for row in rows {
+            let left = &mut left[usize::from(self.signs[row] > 0.0)];
+            let taken = left.min(cap * self.weights[row]);
             *left -= taken;
-            sign * taken
-        };
-        cold_start(self.signs.iter().zip(&self.weights).map(take).collect())
+            beta[row] = self.signs[row] * taken;
+        }
+        cold_start(beta)
     }
 
     /// Scales a solution from this `margin` to one of 1.

@@ -12,6 +12,7 @@ pub(crate) mod linear;
 mod machine;
 pub(crate) mod model;
 mod scorer;
+mod screen;
 mod smo;
 mod solver;
 mod subgradient;

@@ -20,7 +20,11 @@ use crate::{
         features::{AsFeatures, Features},
         memory::require_room,
     },
+    sync::get_or_make,
 };
+
+/// Fewer rows than this fill no more lanes in `f32` than in `f64`.
+const LEAST_SCREENED_ROWS: usize = 32;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -48,15 +52,6 @@ pub(crate) struct Lazy {
     scorer: OnceLock<Scorer>,
     weights: OnceLock<Array2<f64>>,
     intercepts: OnceLock<Array1<f64>>,
-}
-
-/// Unlike `get_or_init`, it holds no lock while `make` runs. A thread that waits for the pool in there can be
-/// handed another call for the same cell.
-fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
 }
 
 impl Model {
@@ -97,13 +92,40 @@ impl Model {
         self.scorer.intercepts.get_or_init(|| self.machines.iter().map(|machine| machine.intercept).collect())
     }
 
-    fn score(&self, x: &Features<'_>, columns: usize, fill: Fill<'_>) -> Result<Array2<f64>> {
+    /// The scorer for rows like `x`.
+    fn scorer(&self, x: &Features<'_>) -> Result<&Scorer> {
         x.check_width(self.width)?;
-        let function = self.kernel.function();
+        let make = || Scorer::new(&self.kernel.function(), &self.support.as_features(), &self.machines);
+        get_or_make(&self.scorer.scorer, make)
+    }
+
+    fn score(&self, x: &Features<'_>, columns: usize, fill: Fill<'_>) -> Result<Array2<f64>> {
+        let plain = || Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
+        finite_scores(self.scorer(x)?.score(
+            (&self.kernel.function(), &self.machines),
+            plain,
+            x,
+            columns,
+            fill,
+        ))
+    }
+
+    /// The classes that [`Self::class_scores`] predict. Only rows near a decision are scored in `f64`.
+    pub(crate) fn predict(
+        &self,
+        x: &Features<'_>,
+        classes: usize,
+        file_order: &[usize],
+    ) -> Result<Vec<usize>> {
+        let exactly = |x: &Features<'_>| Ok(self.class_scores(x, classes, file_order)?.predicted_indices());
+        let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= LEAST_SCREENED_ROWS);
         let support = self.support.as_features();
-        let scorer = get_or_make(&self.scorer.scorer, || Scorer::new(&function, &support, &self.machines))?;
-        let plain = || Points::Plain { x: support, columns: self.support_columns.clone() };
-        finite_scores(scorer.score((&function, &self.machines), plain, x, columns, fill))
+        let decide =
+            |scorer: &Scorer| scorer.decide((&self.kernel.function(), &self.machines), &support, x, classes);
+        let Some(mut decided) = scorer.and_then(decide) else { return exactly(x) };
+        let open: Vec<usize> = (0..decided.len()).filter(|&row| decided[row].is_none()).collect();
+        open.iter().zip(exactly(&x.select(&open))?).for_each(|(&row, class)| decided[row] = Some(class));
+        Ok(decided.into_iter().flatten().collect())
     }
 
     /// A column for each machine.

@@ -1,6 +1,6 @@
 //! What a fitted kernel SVM needs to score rows quickly. It is derived from the model on first use.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::OnceLock};
 
 use ndarray::Array2;
 use rayon::prelude::*;
@@ -8,22 +8,27 @@ use rayon::prelude::*;
 use super::{
     kernel::{
         exact::linear_weights,
-        expansion::{Expansion, expand},
+        expansion::{Batches, Expansion, Sum, Support, expand},
         function::{Function, Kind},
         points::Points,
+        reach::narrow_axes,
         space::Space,
     },
     machine::Machine,
+    screen::{Ballot, Screen},
 };
 use crate::{
     classifier::progress::Monitor,
     error::Result,
     linalg::{
         features::{AsFeatures, Features},
+        kd::{kd_order, places_in},
         memory::zero_coefficients,
         packed::{Layout, Packed},
         used::{Narrowed, UsedColumns},
+        vector::evenly_spaced,
     },
+    sync::get_or_make,
 };
 
 /// A linear kernel's weights are formed unless they outnumber the values of the support vectors so many
@@ -32,6 +37,11 @@ const MAX_WEIGHTS_PER_VALUE: usize = 4;
 const FEW_WEIGHTS: usize = 1 << 20;
 /// The rows that one task scores by weights.
 const TASK_ROWS: usize = 64;
+/// With fewer support vectors, there are too few batches to skip.
+const LEAST_NARROW_SUPPORT: usize = 1000;
+/// The support vectors on which `f32` is tried, and the share of them that it must decide. They are the hardest rows.
+const TRIAL_ROWS: usize = 128;
+const LEAST_DECIDED_SHARE: f64 = 0.4;
 /// A sum of β below this share of Σ|β| is 0 but for rounding.
 const BALANCED_SHARE: f64 = 1e-11;
 
@@ -52,6 +62,34 @@ pub(super) struct Scorer {
     method: Method,
     /// What is added to each machine's sum.
     constants: Vec<f64>,
+    ordered: Option<Ordered>,
+    /// Made on first use. It holds nothing if `f32` decides too few rows.
+    screen: OnceLock<Option<Screen>>,
+}
+
+/// For a narrow kernel, whose support vectors are packed in k-d order.
+#[derive(Clone, Debug)]
+struct Ordered {
+    batches: Batches,
+    /// Each machine's positions and coefficients, in that order.
+    sums: Vec<(Vec<usize>, Vec<f64>)>,
+}
+
+impl Ordered {
+    /// With the order itself.
+    fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Option<(Self, Vec<usize>)> {
+        let axes = (support.nrows() >= LEAST_NARROW_SUPPORT).then(|| narrow_axes(function, support))??.0;
+        let order = kd_order(support, &axes);
+        let places = places_in(&order);
+        let sum = |machine: &Machine| {
+            let positions = machine.positions.iter().map(|&position| places[position]);
+            let mut terms: Vec<_> = positions.zip(machine.coefficients.iter().copied()).collect();
+            terms.sort_unstable_by_key(|term| term.0);
+            terms.into_iter().unzip()
+        };
+        let sums = machines.par_iter().map(sum).collect();
+        Some((Self { batches: Batches::new(axes, &support.select(&order)), sums }, order))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +107,7 @@ impl Scorer {
     pub(super) fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Result<Self> {
         let mut constants: Vec<f64> = machines.iter().map(|machine| machine.intercept).collect();
         if !function.kind.is_formula() {
-            return Ok(Self { used: None, method: Method::Plain, constants });
+            return Ok(Self::by(Method::Plain, None, constants));
         }
         let used = UsedColumns::of(support);
         let narrow = used.as_ref().map(|used| used.narrow_with_rest(support));
@@ -78,7 +116,7 @@ impl Scorer {
         if function.kind == Kind::Linear {
             let most = (MAX_WEIGHTS_PER_VALUE * support.stored()).max(FEW_WEIGHTS);
             if machines.len().saturating_mul(support.ncols()) <= most {
-                return Ok(Self { used, method: Method::Weights(weights(&support, machines)?), constants });
+                return Ok(Self::by(Method::Weights(weights(&support, machines)?), used, constants));
             }
             if !machines.iter().all(|machine| is_balanced(&machine.coefficients)) {
                 layout = Layout::of(&support, false);
@@ -87,14 +125,59 @@ impl Scorer {
                 *constant += at_shift(machine, &support, &layout, &layout.shift);
             }
         }
-        Ok(Self { used, method: Method::Packed { rows: Packed::new(&support, &layout), layout }, constants })
+        let (ordered, order) = Ordered::new(function, &support, machines).unzip();
+        let rows =
+            Packed::new(&order.map_or_else(|| support.clone(), |order| support.select(&order)), &layout);
+        Ok(Self { ordered, ..Self::by(Method::Packed { rows, layout }, used, constants) })
+    }
+
+    fn by(method: Method, used: Option<UsedColumns>, constants: Vec<f64>) -> Self {
+        Self { used, method, constants, ordered: None, screen: OnceLock::new() }
+    }
+
+    /// The sum of each machine, and the boxes around their points.
+    fn sums<'a>(&'a self, machines: &'a [Machine]) -> (Vec<Sum<'a>>, Option<&'a Batches>) {
+        match &self.ordered {
+            Some(Ordered { batches, sums }) => (
+                sums.iter().map(|(positions, factors)| (&positions[..], &factors[..])).collect(),
+                Some(batches),
+            ),
+            None => (
+                machines.iter().map(|machine| (&machine.positions[..], &machine.coefficients[..])).collect(),
+                None,
+            ),
+        }
+    }
+
+    /// The class of each row of `x` that `f32` can decide, unless that does not suit the model.
+    pub(super) fn decide(
+        &self,
+        (function, machines): (&Function, &[Machine]),
+        support: &Features<'_>,
+        x: &Features<'_>,
+        classes: usize,
+    ) -> Option<Vec<Option<usize>>> {
+        let Method::Packed { layout, rows } = &self.method else { return None };
+        let ballot = Ballot { machines, constants: &self.constants, classes };
+        let decide = |screen: &Screen, x: &Features<'_>| {
+            let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+            let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
+            screen.decide(&Space::new(function, layout, x, &Monitor::default()), self.sums(machines), &ballot)
+        };
+        let pays = |screen: &Screen| {
+            let trial =
+                decide(screen, &support.select(&Vec::from_iter(evenly_spaced(support.nrows(), TRIAL_ROWS))));
+            trial.iter().flatten().count() as f64 >= LEAST_DECIDED_SHARE * trial.len() as f64
+        };
+        let make = || Ok(Screen::new(function, rows, &self.sums(machines).0).filter(pays));
+        get_or_make(&self.screen, make).ok()?.as_ref().map(|screen| decide(screen, x))
     }
 
     /// A row of `columns` values for each row of `x`, which `fill` makes from the machines' scores. `plain` are
     /// the support vectors of a kernel that is no formula.
     pub(super) fn score<'a>(
         &'a self,
-        (function, machines): (&Function, &[Machine]),
+        (function, machines): (&Function, &'a [Machine]),
         plain: impl FnOnce() -> Points<'a, f64>,
         x: &Features<'_>,
         columns: usize,
@@ -107,10 +190,10 @@ impl Scorer {
             Method::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
             Method::Plain => (&function.layout(&x), plain()),
         };
-        let sums: Vec<_> =
-            machines.iter().map(|machine| (&machine.positions[..], &machine.coefficients[..])).collect();
+        let (sums, batches) = self.sums(machines);
+        let support = Support { points, sums, batches };
         let monitor = Monitor::default();
-        expand(&Space::new(function, layout, x, &monitor), &points, &sums, columns, &|expansion, out| {
+        expand(&Space::new(function, layout, x, &monitor), &support, columns, &|expansion, out| {
             fill(&mut ByExpansion { expansion, constants: &self.constants }, out);
         })
     }
@@ -132,7 +215,7 @@ impl Scorer {
 }
 
 struct ByExpansion<'a, 'b> {
-    expansion: &'a mut Expansion<'b>,
+    expansion: &'a mut Expansion<'b, f64>,
     constants: &'a [f64],
 }
 
@@ -142,7 +225,7 @@ impl Block for ByExpansion<'_, '_> {
     }
 
     fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64])) {
-        self.expansion.for_each(|machine, sums| {
+        self.expansion.for_each(&mut |machine, sums| {
             sums.iter_mut().for_each(|sum| *sum += self.constants[machine]);
             visit(machine, sums);
         });

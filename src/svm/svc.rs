@@ -291,6 +291,12 @@ impl<L: Label> Classifier<L> for Svc<L> {
         fitted.model.class_scores(x, fitted.classes.len(), &fitted.classes.file_order)
     }
 
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        let fitted = self.fitted()?;
+        fitted.refuse_serial_column(x)?;
+        fitted.model.predict(x, fitted.classes.len(), &fitted.classes.file_order)
+    }
+
     fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         self.fitted()?.refuse_serial_column(x)?;
         self.model()?.pairwise_scores(x)

@@ -70,17 +70,18 @@ pub(crate) fn linear_weights(
 }
 
 fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[usize]) -> Result<Vec<f64>> {
-    space.monitor.count(Work::KernelValues, rows.len().saturating_mul(support.len()));
     let width = strip_width::<f64>();
     let slice_rows = (SLICE_VALUES / (space.x.stored() / space.len() + 1)).max(BATCH);
     // For each strip of rows, a line of sums and then a line of what those have gained by rounding.
     let mut totals = Aligned::zeros(2 * rows.len().next_multiple_of(width));
     for support in support.chunks(slice_rows) {
         let points = space.select(support).points();
+        let all: Vec<usize> = (0..support.len()).collect();
         let factors: Vec<f64> = support.iter().map(|&row| beta[row]).collect();
         let strips = rows.par_chunks(width).zip(totals.par_chunks_mut(2 * width));
         strips.try_for_each_init(Tile::new, |tile, (rows, totals)| {
-            add_strip(tile, &space.select(rows), &points, &factors, totals)
+            let near = space.narrow.map(|narrow| narrow.reaching::<f64>(space.function, support, rows));
+            add_strip(tile, &space.select(rows), (&points, &factors), near.as_ref().unwrap_or(&all), totals)
         })?;
     }
     Ok(totals.chunks(width).step_by(2).flatten().take(rows.len()).copied().collect())
@@ -89,27 +90,30 @@ fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[
 fn add_strip(
     tile: &mut Tile<f64>,
     targets: &Space<'_>,
-    points: &Points<'_, f64>,
-    factors: &[f64],
+    (points, factors): (&Points<'_, f64>, &[f64]),
+    sources: &[usize],
     totals: &mut [f64],
 ) -> Result<()> {
+    if sources.is_empty() {
+        return Ok(());
+    }
+    targets.monitor.count(Work::KernelValues, targets.len() * sources.len());
     let loaded = targets.points();
     tile.load(targets.function, &loaded, &Vec::from_iter(0..targets.len()));
-    for (batch, factors) in factors.chunks(BATCH).enumerate() {
+    for sources in sources.chunks(BATCH) {
         targets.monitor.poll()?;
-        let sources: [usize; BATCH] = std::array::from_fn(|at| batch * BATCH + at);
-        let lines = tile.evaluate(targets.function, &loaded, points, &sources[..factors.len()]);
-        dispatch!(|simd| add_compensated(simd, totals, lines, factors));
+        let lines = tile.evaluate(targets.function, &loaded, points, sources);
+        dispatch!(|simd| add_compensated(simd, totals, lines, sources.iter().map(|&at| factors[at])));
     }
     Ok(())
 }
 
 #[inline(always)]
-fn add_compensated<S: Simd>(simd: S, totals: &mut [f64], lines: &[f64], factors: &[f64]) {
+fn add_compensated<S: Simd>(simd: S, totals: &mut [f64], lines: &[f64], factors: impl Iterator<Item = f64>) {
     let totals = vectors_mut(simd, totals).as_chunks_mut::<STRIP_VECTORS>().0;
     let mut sums = totals[0];
     let mut gains = totals[1];
-    for (line, &factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
+    for (line, factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
         let factor = simd.splat_f64s(factor);
         for k in 0..STRIP_VECTORS {
             let term = simd.sub_f64s(simd.mul_f64s(factor, line[k]), gains[k]);

@@ -1,20 +1,27 @@
-//! Sums Σⱼ βⱼ K(xⱼ, x) in `f64`: a model's scores.
+//! Sums Σⱼ βⱼ K(xⱼ, x): a model's scores.
 //!
 //! The machines of a model share their support vectors, so each kernel value is computed once and then
 //! used by every sum that has it.
+//!
+//! With a narrow kernel, negligible values are set to 0 and batches of nothing else are skipped. So a row's score has
+//! the same bits whichever rows are scored with it.
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
 use super::{
     points::Points,
+    reach::{negligible, squared_reach},
     space::Space,
     tile::{BATCH, Tile},
 };
 use crate::linalg::{
     aligned::Aligned,
-    simd::dispatch,
-    strip::{add_lines, strip_width},
+    boxes::{Axes, BoxTree},
+    features::Features,
+    kd::{kd_order, places_in},
+    simd::{Real, dispatch},
+    strip::{add_few_lines, add_lines, strip_width},
 };
 
 /// With more sums than this, their running totals would not stay in the cache, and most would have no term
@@ -22,108 +29,187 @@ use crate::linalg::{
 const MAX_RUNNING_SUMS: usize = 400;
 /// A task has at least one strip, and about this many sources for all its strips.
 const TASK_SOURCES: usize = 64;
+/// The most terms that are added in the precision of the kernel values.
+pub(crate) const LONGEST_SUM: usize = BATCH;
 
 /// One sum: the ascending positions of its points, and their coefficients.
 pub(crate) type Sum<'a> = (&'a [usize], &'a [f64]);
 
+/// A box around each batch of points.
+#[derive(Clone, Debug)]
+pub(crate) struct Batches {
+    axes: Axes,
+    tree: BoxTree,
+    /// The first point of each.
+    firsts: Vec<usize>,
+}
+
+impl Batches {
+    /// The points are in k-d order.
+    pub(crate) fn new(axes: Axes, points: &Features<'_>) -> Self {
+        Self {
+            tree: BoxTree::new(&axes, points, BATCH),
+            axes,
+            firsts: (0..points.nrows()).step_by(BATCH).collect(),
+        }
+    }
+}
+
+/// The support vectors, and the sums over them.
+pub(crate) struct Support<'a, T: Real> {
+    pub points: Points<'a, T>,
+    pub sums: Vec<Sum<'a>>,
+    /// If the kernel is narrow.
+    pub batches: Option<&'a Batches>,
+}
+
 /// What a thread needs to take the sums for one strip of targets after another.
-pub(crate) struct Expansion<'a> {
-    points: &'a Points<'a, f64>,
-    sums: &'a [Sum<'a>],
+pub(crate) struct Expansion<'a, T: Real> {
+    support: &'a Support<'a, T>,
     /// 0, 1, 2, …: the points that any sum has, and at least a strip of them.
     indices: &'a [usize],
     count: usize,
-    tile: Tile<f64>,
-    /// A line for each sum, or for each point.
-    lines: Aligned<f64>,
+    tile: Tile<T>,
+    /// A line for each sum.
+    totals: Aligned<f64>,
+    /// A line for each point.
+    values: Aligned<T>,
     targets: Space<'a>,
+    pub loaded: Points<'a, T>,
 }
 
-impl Expansion<'_> {
+impl<T: Real> Expansion<'_, T> {
     /// The targets of this strip.
     pub(crate) fn rows(&self) -> usize {
         self.targets.len()
     }
 
     /// Calls `visit` for each sum in turn, with its value for each target.
-    pub(crate) fn for_each(&mut self, mut visit: impl FnMut(usize, &mut [f64])) {
-        let loaded = self.targets.points();
-        self.tile.load(self.targets.function, &loaded, &self.indices[..self.rows()]);
-        if self.sums.len() <= MAX_RUNNING_SUMS {
-            self.by_batches(&loaded, &mut visit);
+    pub(crate) fn for_each(&mut self, visit: &mut dyn FnMut(usize, &mut [f64])) {
+        self.tile.load(self.targets.function, &self.loaded, &self.indices[..self.rows()]);
+        if self.support.sums.len() <= MAX_RUNNING_SUMS {
+            self.by_batches(visit);
         } else {
-            self.by_sums(&loaded, &mut visit);
+            self.by_sums(visit);
         }
     }
 
-    fn by_batches(&mut self, loaded: &Points<'_, f64>, visit: &mut dyn FnMut(usize, &mut [f64])) {
+    /// The first point of each batch that may reach a target.
+    fn near_batches(&self) -> Vec<usize> {
+        let Some(Batches { axes, tree, firsts }) = self.support.batches else {
+            return (0..self.count).step_by(BATCH).collect();
+        };
+        let bounds = axes.enclose(&self.targets.x, 0..self.rows());
+        let near = tree.near(firsts, 0, &bounds, squared_reach::<T>(self.targets.function));
+        near.into_iter().flatten().map(|batch| firsts[batch]).filter(|&first| first < self.count).collect()
+    }
+
+    /// Calls `visit` with the first point of each such batch, and the batch's lines of values.
+    fn for_each_batch(&mut self, mut visit: impl FnMut(usize, &[T])) {
+        for first in self.near_batches() {
+            let sources = &self.indices[first..self.count.min(first + BATCH)];
+            let values =
+                self.tile.evaluate(self.targets.function, &self.loaded, &self.support.points, sources);
+            if self.support.batches.is_some() {
+                let least = T::of(negligible::<T>());
+                dispatch!(|_simd| for value in &mut *values {
+                    *value = if *value < least { T::ZERO } else { *value };
+                });
+            }
+            visit(first, values);
+        }
+    }
+
+    fn by_batches(&mut self, visit: &mut dyn FnMut(usize, &mut [f64])) {
         let width = self.tile.width;
-        self.lines.reuse(self.sums.len() * width);
-        self.lines.fill(0.0);
-        let mut terms_done = vec![0; self.sums.len()];
-        for sources in self.indices[..self.count].chunks(BATCH) {
-            let first = sources[0];
-            let values = self.tile.evaluate(self.targets.function, loaded, self.points, sources);
-            let totals = self.lines.chunks_mut(width).zip(&mut terms_done);
-            dispatch!(|simd| for ((positions, factors), (total, done)) in self.sums.iter().zip(totals) {
-                let positions = &positions[*done..];
-                let within = positions.iter().take_while(|&&at| at < first + BATCH).count();
-                if within > 0 {
-                    let terms = positions[..within].iter().zip(&factors[*done..]);
-                    add_lines(simd, total, values, terms.map(|(at, &factor)| (at - first, factor)));
-                    *done += within;
+        let mut sums_left = self.support.sums.clone();
+        let mut totals = std::mem::take(&mut self.totals);
+        totals.reuse(sums_left.len() * width);
+        totals.fill(0.0);
+        self.for_each_batch(|first, values| {
+            dispatch!(|simd| for (left, total) in sums_left.iter_mut().zip(totals.chunks_mut(width)) {
+                let (positions, factors) = take_batch(left, first);
+                if !positions.is_empty() {
+                    let terms = positions.iter().zip(factors).map(|(at, &factor)| (at - first, factor));
+                    add_few_lines(simd, total, values, terms);
                 }
-            });
-        }
-        let rows = self.rows();
-        self.lines.chunks_mut(width).enumerate().for_each(|(sum, total)| visit(sum, &mut total[..rows]));
+            })
+        });
+        totals.chunks_mut(width).enumerate().for_each(|(sum, total)| visit(sum, &mut total[..self.rows()]));
+        self.totals = totals;
     }
 
-    fn by_sums(&mut self, loaded: &Points<'_, f64>, visit: &mut dyn FnMut(usize, &mut [f64])) {
+    fn by_sums(&mut self, visit: &mut dyn FnMut(usize, &mut [f64])) {
         let width = self.tile.width;
-        self.lines.reuse(self.count * width);
-        for (sources, lines) in
-            self.indices[..self.count].chunks(BATCH).zip(self.lines.chunks_mut(BATCH * width))
-        {
-            lines.copy_from_slice(self.tile.evaluate(self.targets.function, loaded, self.points, sources));
+        let mut values = std::mem::take(&mut self.values);
+        values.reuse(self.count * width);
+        if self.support.batches.is_some() {
+            values.fill(T::ZERO);
         }
+        self.for_each_batch(|first, lines| values[first * width..][..lines.len()].copy_from_slice(lines));
         let mut total = Aligned::zeros(width);
-        for (sum, (positions, factors)) in self.sums.iter().enumerate() {
+        for (sum, (positions, factors)) in self.support.sums.iter().enumerate() {
             total.fill(0.0);
             let terms = positions.iter().copied().zip(factors.iter().copied());
-            dispatch!(|simd| add_lines(simd, &mut total, &self.lines, terms));
+            dispatch!(|simd| add_lines(simd, &mut total, &values, terms));
             visit(sum, &mut total[..self.rows()]);
         }
+        self.values = values;
     }
 }
 
-/// A row of `columns` values for each of `targets`. `fill` writes those of one strip.
-pub(crate) fn expand(
+/// Takes the terms up to the end of the batch that begins at `first` off a sum, and returns the batch's own.
+#[inline(always)]
+fn take_batch<'a>(left: &mut Sum<'a>, first: usize) -> Sum<'a> {
+    let (positions, factors) = *left;
+    let has_skipped = positions.first().is_some_and(|&at| at < first);
+    let start = if has_skipped { positions.partition_point(|&at| at < first) } else { 0 };
+    let end = start + positions[start..].iter().take_while(|&&at| at < first + BATCH).count();
+    *left = (&positions[end..], &factors[end..]);
+    (&positions[start..end], &factors[start..end])
+}
+
+/// Writes the output for the targets of one strip.
+pub(crate) type Fill<'a, T> = &'a (dyn Fn(&mut Expansion<'_, T>, &mut [f64]) + Sync);
+
+/// A row of `columns` values for each of `targets`.
+pub(crate) fn expand<T: Real>(
     targets: &Space<'_>,
-    points: &Points<'_, f64>,
-    sums: &[Sum<'_>],
+    support: &Support<'_, T>,
     columns: usize,
-    fill: &(dyn Fn(&mut Expansion<'_>, &mut [f64]) + Sync),
+    fill: Fill<'_, T>,
 ) -> Array2<f64> {
-    let width = strip_width::<f64>();
-    let count = sums.iter().filter_map(|sum| sum.0.last()).max().map_or(0, |last| last + 1);
-    let indices: Vec<usize> = (0..count.max(width)).collect();
-    let new_expansion = || Expansion {
-        points,
-        sums,
-        indices: &indices,
-        count,
-        tile: Tile::new(),
-        lines: Aligned::default(),
-        targets: targets.select(&[]),
+    let Some(batches) = support.batches.filter(|_| targets.len() > strip_width::<T>()) else {
+        return expand_in_order(targets, support, columns, fill);
     };
-    let mut values = vec![0.0; targets.len() * columns];
+    let order = kd_order(&targets.x, &batches.axes);
+    expand_in_order(&targets.select(&order), support, columns, fill).select(Axis(0), &places_in(&order))
+}
+
+fn expand_in_order<T: Real>(
+    targets: &Space<'_>,
+    support: &Support<'_, T>,
+    columns: usize,
+    fill: Fill<'_, T>,
+) -> Array2<f64> {
+    let width = strip_width::<T>();
+    let count = support.sums.iter().filter_map(|sum| sum.0.last()).max().map_or(0, |last| last + 1);
+    let indices: Vec<usize> = (0..count.max(width)).collect();
+    let buffers = || (Tile::new(), Aligned::default(), Aligned::default());
+    let mut output = vec![0.0; targets.len() * columns];
     let strips =
-        values.par_chunks_mut(width * columns).enumerate().with_min_len(1 + TASK_SOURCES / (count + 1));
-    strips.for_each_init(new_expansion, |expansion, (strip, out)| {
-        let rows: Vec<usize> = (strip * width..).take(out.len() / columns).collect();
-        expansion.targets = targets.select(&rows);
-        fill(expansion, out);
-    });
-    Array2::from_shape_vec((targets.len(), columns), values).expect("the length is rows × columns")
+        output.par_chunks_mut(width * columns).enumerate().with_min_len(1 + TASK_SOURCES / (count + 1));
+    strips.for_each_init(
+        || None,
+        |kept, (strip, out)| {
+            let (tile, totals, values) = kept.take().unwrap_or_else(buffers);
+            let targets = targets.select(&Vec::from_iter((strip * width..).take(out.len() / columns)));
+            let loaded = targets.points();
+            let mut expansion =
+                Expansion { support, indices: &indices, count, tile, totals, values, targets, loaded };
+            fill(&mut expansion, out);
+            *kept = Some((expansion.tile, expansion.totals, expansion.values));
+        },
+    );
+    Array2::from_shape_vec((targets.len(), columns), output).expect("the length is rows × columns")
 }

@@ -19,7 +19,7 @@ const EXPONENT_ROUNDINGS: f64 = 2.5;
 /// Sums of kernel values, and their squares, need room above the largest.
 const LARGEST_VALUE: f64 = 1e290;
 /// `f32` is tried only if the largest ‖x‖², γ and the largest kernel value are in this range,
-const MODERATE: std::ops::Range<f64> = 1e-8..1e8;
+pub(crate) const MODERATE: std::ops::Range<f64> = 1e-8..1e8;
 /// and if the mean γ‖x‖² is in this one. Below it all values are near 1, and the curvature between two
 /// rows is lost; above it, most exponents have lost their digits.
 const LEAST_MEAN_EXPONENT: f64 = 1e-3;
@@ -68,7 +68,7 @@ impl Magnitudes {
 }
 
 /// The square of the root of a row with this ‖x‖².
-fn bound(function: &Function, square: f64) -> f64 {
+pub(crate) fn bound(function: &Function, square: f64) -> f64 {
     match function.kind {
         Kind::Polynomial(degree) => (function.gamma * square + function.coef0.abs()).powi(degree as i32),
         Kind::Rbf if square.is_finite() => 1.0,

@@ -11,6 +11,7 @@ use super::{
     function::Function,
     points::Points,
     portion::{Portion, Sources},
+    reach::Narrow,
     terms::Terms,
     tile::Tile,
 };
@@ -25,6 +26,8 @@ use crate::{
 const TASKS_PER_THREAD: usize = 2;
 /// The most targets of a task. Their sums stay in the first cache.
 const MAX_TASK_TARGETS: usize = 1024;
+/// The most strips of a task that skips. Their costs differ widely.
+const TASK_STRIPS: usize = 8;
 /// The sources take the lanes only if the targets are this many times more.
 const TARGETS_PER_SOURCE: usize = 4;
 
@@ -43,6 +46,7 @@ pub(crate) struct KernelMatrix<'a, T: Real> {
     /// Tiles that no task is using.
     idle: Mutex<Vec<Tile<T>>>,
     table: Option<&'a dyn Table>,
+    narrow: Option<&'a Narrow>,
     monitor: &'a Monitor,
 }
 
@@ -54,12 +58,17 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
             points,
             idle: Mutex::default(),
             table: None,
+            narrow: None,
             monitor,
         }
     }
 
     pub(super) fn reading(self, table: &'a dyn Table) -> Self {
         Self { table: Some(table), cycles: cycles::GATHER, ..self }
+    }
+
+    pub(super) fn skipping_by(self, narrow: Option<&'a Narrow>) -> Self {
+        Self { narrow, cycles: self.cycles * narrow.map_or(1.0, |narrow| narrow.near_share), ..self }
     }
 
     pub(crate) fn is_dear(&self) -> bool {
@@ -74,7 +83,39 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
     /// The sum of `terms` for each target.
     pub(crate) fn sum(&self, targets: &[usize], terms: Terms<'_, T>) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; targets.len()];
-        self.evaluate(targets, terms, &mut sums).map(|()| sums)
+        let is_plain = terms.keep.is_empty() && terms.stored.is_empty();
+        match self.narrow.filter(|_| is_plain) {
+            Some(narrow) => self.sum_nearby(targets, terms, narrow, &mut sums),
+            None => self.evaluate(targets, terms, &mut sums),
+        }
+        .map(|()| sums)
+    }
+
+    /// Each strip of targets gets the sources that may reach it.
+    fn sum_nearby(
+        &self,
+        targets: &[usize],
+        terms: Terms<'_, T>,
+        narrow: &Narrow,
+        sums: &mut [f64],
+    ) -> Result<()> {
+        let mut terms: Vec<(usize, f64)> = terms.sources.into_iter().zip(terms.factors).collect();
+        terms.sort_by_key(|term| term.0);
+        let all: Vec<usize> = terms.iter().map(|term| term.0).collect();
+        let Self { function, points, monitor, .. } = self;
+        let strips = Portion::divide(targets, sums, Vec::new(), strip_width::<T>());
+        strips.into_par_iter().with_max_len(TASK_STRIPS).try_for_each(|mut strip| {
+            let near = narrow.reaching::<T>(function, &all, strip.targets);
+            let (rows, factors): (Vec<_>, Vec<_>) = near.into_iter().map(|at| terms[at]).unzip();
+            monitor.count(Work::KernelValues, strip.targets.len() * rows.len());
+            let sources = Sources { function, points, rows: &rows, factors: &factors, monitor };
+            if rows.is_empty() { Ok(()) } else { self.with_tile(|tile| strip.add_computed(tile, &sources)) }
+        })
+    }
+
+    fn with_tile(&self, work: impl FnOnce(&mut Tile<T>) -> Result<()>) -> Result<()> {
+        let mut tile = lock(&self.idle).pop().unwrap_or_else(Tile::new);
+        work(&mut tile).map(|()| lock(&self.idle).push(tile))
     }
 
     /// `sums` is empty if the terms have no factors.
@@ -95,13 +136,8 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
             if let Some((rows, places)) = &table {
                 portion.add_gathered(places, rows, &factors);
             } else if !sources.rows.is_empty() {
-                let mut tile = lock(&self.idle).pop().unwrap_or_else(Tile::new);
-                if transposes {
-                    portion.add_transposed(&mut tile, &sources)
-                } else {
-                    portion.add_computed(&mut tile, &sources)
-                }?;
-                lock(&self.idle).push(tile);
+                let add = if transposes { Portion::add_transposed } else { Portion::add_computed };
+                self.with_tile(|tile| add(&mut portion, tile, &sources))?;
             }
             Ok(())
         })

@@ -7,6 +7,7 @@ pub(super) mod magnitudes;
 pub(super) mod matrix;
 pub(super) mod points;
 mod portion;
+pub(super) mod reach;
 pub(super) mod shared;
 pub(super) mod space;
 pub(super) mod terms;

@@ -32,7 +32,7 @@ pub(super) struct Sources<'a, T: Real> {
 
 /// Some targets, their sums, and their piece of each row that is kept.
 pub(super) struct Portion<'a, T> {
-    targets: &'a [usize],
+    pub targets: &'a [usize],
     /// Empty if the values are only kept.
     sums: &'a mut [f64],
     keep: Vec<&'a mut [T]>,

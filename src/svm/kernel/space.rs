@@ -3,7 +3,12 @@
 use std::borrow::Cow;
 
 use super::{
-    function::Function, magnitudes::Magnitudes, matrix::KernelMatrix, points::Points, shared::Shared,
+    function::Function,
+    magnitudes::Magnitudes,
+    matrix::KernelMatrix,
+    points::Points,
+    reach::{Narrow, negligible},
+    shared::Shared,
 };
 use crate::{
     classifier::progress::Monitor,
@@ -23,6 +28,8 @@ pub(crate) struct Space<'a> {
     /// For a precomputed kernel, the column that belongs to each row.
     pub columns: Vec<usize>,
     pub shared: Option<Shared<'a>>,
+    /// Set if the kernel is narrow and the rows are in k-d order. Sums then skip what is negligible.
+    pub narrow: Option<&'a Narrow>,
     /// Counts the work on these rows, and may cancel it.
     pub monitor: &'a Monitor,
 }
@@ -34,7 +41,7 @@ impl<'a> Space<'a> {
         x: Features<'a>,
         monitor: &'a Monitor,
     ) -> Self {
-        Self { function, layout, x, columns: Vec::new(), shared: None, monitor }
+        Self { function, layout, x, columns: Vec::new(), shared: None, narrow: None, monitor }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -46,8 +53,19 @@ impl<'a> Space<'a> {
             x: self.x.select(rows),
             columns: rows.iter().filter_map(|&row| self.columns.get(row).copied()).collect(),
             shared: self.shared.as_ref().map(|shared| shared.select(rows)),
+            narrow: None,
             ..*self
         }
+    }
+
+    /// The share of the pairs of rows that sums do not skip, at the least.
+    pub(crate) fn near_share(&self) -> f64 {
+        self.narrow.map_or(1.0, |narrow| narrow.near_share)
+    }
+
+    /// The most that a sum in this precision leaves out, for each unit of |β|.
+    pub(crate) fn skipped<T: Real>(&self) -> f64 {
+        self.narrow.map_or(0.0, |_| negligible::<T>())
     }
 
     pub(crate) fn points<T: Real>(&self) -> Points<'a, T> {
@@ -61,7 +79,7 @@ impl<'a> Space<'a> {
     /// The kernel matrix, and the magnitudes of its values. In `f32` it reads the table of a search, if
     /// there is one.
     pub(crate) fn matrix<T: Real>(&self) -> Result<(KernelMatrix<'_, T>, Magnitudes)> {
-        let matrix = KernelMatrix::new(self.function, self.points(), self.monitor);
+        let matrix = KernelMatrix::new(self.function, self.points(), self.monitor).skipping_by(self.narrow);
         match &self.shared {
             Some(shared) if T::SINGLE => Ok((matrix.reading(shared), shared.magnitudes()?)),
             _ => Magnitudes::of(&matrix.points, self.function).map(|magnitudes| (matrix, magnitudes)),

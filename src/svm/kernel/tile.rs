@@ -15,7 +15,7 @@ use crate::linalg::{
 };
 
 /// The most sources in one call of [`Tile::evaluate`]: whole dense tiles, whose lines fit in the first cache.
-pub(super) const BATCH: usize = 48;
+pub(crate) const BATCH: usize = 48;
 
 pub(super) struct Tile<T> {
     /// The most targets, and the length of a line of values.
@@ -68,7 +68,7 @@ impl<T: Real> Tile<T> {
         loaded: &Points<'_, T>,
         points: &Points<'_, T>,
         sources: &[usize],
-    ) -> &[T] {
+    ) -> &mut [T] {
         let length = sources.len() * self.width;
         match (loaded, points) {
             (Points::Packed { rows: loaded, .. }, Points::Packed { rows, by_differences }) => {
@@ -99,7 +99,7 @@ impl<T: Real> Tile<T> {
             }
             _ => unreachable!("one kernel prepares both sides"),
         }
-        &self.values[..length]
+        &mut self.values[..length]
     }
 
     /// Turns dot products into kernel values; or, without `squares`, squared distances.

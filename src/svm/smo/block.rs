@@ -8,9 +8,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{
-    cache::Cache,
-    shrinking::Shrinking,
     state::{State, Violation, masks},
+    updates::Updates,
 };
 use crate::{
     error::Result,
@@ -39,6 +38,26 @@ const BOUND_SHARE: f64 = 1e-13;
 #[inline(always)]
 fn stride(size: usize) -> usize {
     size + PADDING
+}
+
+/// How a block is to be solved.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    /// Of all active rows.
+    pub violation: &'a Violation,
+    /// Multiplying the gradient by this, which is below 2, moves the block's optimum further out. The true objective
+    /// is still better there than before.
+    pub over_relaxation: f64,
+    /// The gap at which to stop.
+    pub goal: f64,
+    pub max_steps: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Moves {
+    /// Each row that moved, and its new β.
+    pub targets: Vec<(usize, f64)>,
+    pub steps: usize,
 }
 
 pub(super) struct Block<T> {
@@ -82,15 +101,27 @@ impl<T: Real> Block<T> {
         }
     }
 
-    /// Takes all but the kernel from `state`. Multiplying the gradient by an `over_relaxation` below 2 moves
-    /// the block's optimum further out, where the true objective is still better than before.
-    pub(super) fn load(
+    /// Solves for the rows of `set`, which are ordered by group. `pending` is what moves that `state` does not have
+    /// yet take from a row's gradient.
+    pub(super) fn solve(
         &mut self,
         state: &State<'_>,
+        updates: &Updates<'_, T>,
         set: &[usize],
-        violation: &Violation,
-        over_relaxation: f64,
-    ) {
+        task: Task<'_>,
+        pending: &dyn Fn(usize) -> f64,
+    ) -> Result<Moves> {
+        self.load(state, set, task, pending);
+        self.fill(updates)?;
+        let size = self.rows.len();
+        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (stride(size) + 1)]);
+        let steps = dispatch!(|simd| self.take_steps(simd, task.goal, task.max_steps));
+        let solution = self.places().map(|place| (self.rows[place], self.beta[place]));
+        Ok(Moves { targets: solution.filter(|&(row, beta)| beta != state.beta[row]).collect(), steps })
+    }
+
+    /// Takes all but the kernel from `state`.
+    fn load(&mut self, state: &State<'_>, set: &[usize], task: Task<'_>, pending: &dyn Fn(usize) -> f64) {
         let program = state.program;
         self.arrange(set.chunk_by(|&a, &b| program.group(a) == program.group(b)));
         self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
@@ -98,11 +129,12 @@ impl<T: Real> Block<T> {
         let mut bounds: Vec<_> = self.beta.iter().map(|&beta| (beta, beta)).collect();
         self.places().for_each(|place| bounds[place] = program.bounds[self.rows[place]]);
         self.bounds = bounds;
-        let levels = violation.levels();
+        let levels = task.violation.levels();
         for place in 0..self.rows.len() {
             let row = self.rows[place];
-            self.gradient[place] =
-                T::of(over_relaxation * (state.gradient[row] - levels[program.group(row)]));
+            self.gradient[place] = T::of(
+                task.over_relaxation * (state.gradient[row] - pending(row) - levels[program.group(row)]),
+            );
             self.set(place, self.beta[place]);
         }
     }
@@ -133,12 +165,8 @@ impl<T: Real> Block<T> {
     }
 
     /// Fills in the kernel, taking a line from the cache where that is cheaper than computing it.
-    pub(super) fn fill(
-        &mut self,
-        matrix: &KernelMatrix<'_, T>,
-        cache: &Cache<T>,
-        shrinking: &Shrinking,
-    ) -> Result<()> {
+    fn fill(&mut self, updates: &Updates<'_, T>) -> Result<()> {
+        let Updates { matrix, cache, shrinking, .. } = updates;
         if self.filled {
             return Ok(());
         }
@@ -168,11 +196,6 @@ impl<T: Real> Block<T> {
         self.groups.iter().flat_map(Range::clone)
     }
 
-    /// The rows, each with its β.
-    pub(super) fn solution(&self) -> impl Iterator<Item = (usize, f64)> {
-        self.places().map(|place| (self.rows[place], self.beta[place]))
-    }
-
     /// Updates the gradient of the block's own rows from the kernel that it holds. `state` has the old β.
     pub(super) fn update(&self, matrix: &KernelMatrix<'_, T>, state: &mut State<'_>) -> Result<()> {
         let line = |place: usize| &self.kernel[place * stride(self.rows.len())..];
@@ -183,14 +206,8 @@ impl<T: Real> Block<T> {
     }
 
     /// Steps until the block's gap is at most `goal`, and returns the number of steps.
-    pub(super) fn solve(&mut self, goal: f64, max_steps: usize) -> usize {
-        let size = self.rows.len();
-        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (stride(size) + 1)]);
-        dispatch!(|simd| self.solve_with(simd, goal, max_steps))
-    }
-
     #[inline(always)]
-    fn solve_with<S: Simd>(&mut self, simd: S, goal: f64, max_steps: usize) -> usize {
+    fn take_steps<S: Simd>(&mut self, simd: S, goal: f64, max_steps: usize) -> usize {
         let mut step = Step::default();
         for steps in 0..max_steps {
             let mut best = None;

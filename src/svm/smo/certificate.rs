@@ -13,6 +13,7 @@
 //! 2. By the additions, which are in `f64`. None of their partial sums exceeds the 1-norm of all the steps
 //!    that β has taken, times the bound on the kernel. A recomputed row has none of this error.
 //!
+//! A narrow kernel skips values, each of them negligible. That bound times the same 1-norm is added in full.
 //! For the linear kernel the `drift` of Σβ counts too.
 //!
 //! The allowance is [`SAFETY`] times the total. Only equal rows would round alike, and those are merged
@@ -79,6 +80,8 @@ pub(super) struct Certificate<'a> {
     magnitudes: &'a Magnitudes,
     /// That of the solver's kernel values.
     rounding: f64,
+    /// What its sums may skip, for each unit of |β|.
+    skipped: f64,
     tolerance: f64,
     allowances: Vec<f64>,
     /// β and Kβ as they were when the allowances were last brought up to date.
@@ -105,6 +108,7 @@ impl<'a> Certificate<'a> {
             space,
             magnitudes,
             rounding: T::ROUNDING,
+            skipped: space.skipped::<T>(),
             tolerance,
             allowances,
             beta,
@@ -213,7 +217,8 @@ impl<'a> Certificate<'a> {
         let norm = self.norm(state.beta.iter().zip(&self.beta).map(|(new, old)| new - old).enumerate());
         for row in 0..state.len() {
             let change = [norm, state.sum(row) - self.sums[row]];
-            self.allowances[row] += self.allowance(state, row, self.rounding, change, travel);
+            self.allowances[row] +=
+                self.allowance(state, row, self.rounding, change, travel) + self.skipped * travel.length;
         }
         self.beta.clone_from(&state.beta);
     }
@@ -241,8 +246,10 @@ impl<'a> Certificate<'a> {
     fn recompute(&mut self, state: &mut State<'_>, rows: &[usize]) -> Result<()> {
         let exact = exact_sums(self.space, &state.beta, rows)?;
         let norm = exact.weight_norm.unwrap_or_else(|| self.norm(state.support()));
+        let skipped = self.space.skipped::<f64>() * state.support().map(|(_, beta)| beta.abs()).sum::<f64>();
         for (&row, sum) in rows.iter().zip(exact.values) {
-            let allowance = self.allowance(state, row, f64::ROUNDING, [norm, sum], Travel::default());
+            let allowance =
+                self.allowance(state, row, f64::ROUNDING, [norm, sum], Travel::default()) + skipped;
             let is_explained = (sum - state.sum(row)).abs() <= self.allowances[row] + allowance;
             // In `f64` there is nothing better to turn to, and the new value stands.
             self.is_sound &= is_explained || self.rounding == f64::ROUNDING;

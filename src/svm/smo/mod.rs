@@ -14,6 +14,7 @@ mod cache;
 mod certificate;
 mod drift;
 mod exact_step;
+mod neighbourhoods;
 mod program;
 mod rounds;
 mod shrinking;
@@ -31,13 +32,20 @@ use super::kernel::space::Space;
 use crate::{
     classifier::{memo::WarmStart, progress::Watcher, report::StopReason},
     error::Result,
-    linalg::simd::Real,
+    linalg::{cycles, simd::Real},
 };
 
 /// Up to this many rows, `f32` saves too little to be worth checking.
 pub(super) const SMALL_ROWS: usize = 300;
 /// The certificates that may fail before a precision is given up.
 const MAX_FAILURES: usize = 6;
+
+/// Sums that skip keep no rows. That loses only where values stay dear, and the cache would hold them.
+pub(super) fn prefers_skipping(space: &Space<'_>, near_share: f64, limits: Limits) -> bool {
+    let value_cycles = space.select(&[0, space.len() / 2]).points::<f32>().value_cycles(space.function);
+    value_cycles * near_share <= cycles::WRITE_NEW
+        || !updates::all_fit::<f32>(space.len(), limits.cache_bytes)
+}
 
 /// Solves from a feasible β. Its sums and their errors may be left empty.
 pub(super) fn solve(

@@ -2,9 +2,10 @@
 //! when to ask the certificate. The two levels are those of ThunderSVM (Wen et al., JMLR 2018).
 
 use super::{
-    block::Block,
+    block::{Block, Moves, Task},
     certificate::{SAFETY, Travel},
     exact_step::ExactSteps,
+    neighbourhoods::{BLOCK_ROWS, Neighbourhoods},
     program::Limits,
     state::{State, Violation},
     updates::Updates,
@@ -51,6 +52,8 @@ const MAX_BLOCK: usize = 512;
 /// Among this many times more rows whose values are cheap, a larger block pays for itself in fewer rounds.
 const MAX_CHEAP_BLOCK: usize = 1024;
 const ROWS_PER_CHEAP_BLOCK: usize = 6;
+/// With a narrow kernel a set is divided into blocks, and may take one in so many of the active rows.
+const ROWS_PER_NARROW_SET: usize = 2;
 /// One block takes all active rows if they are as few as the first of these, or as few as the second and
 /// at most twice a block. Its kernel is then computed only once.
 const ALWAYS_WHOLE: usize = 320;
@@ -75,15 +78,17 @@ pub(super) enum Ending {
 }
 
 pub(super) struct Rounds<'a, T: Real> {
+    space: &'a Space<'a>,
     matrix: &'a KernelMatrix<'a, T>,
     magnitudes: &'a Magnitudes,
     tolerance: f64,
     max_iterations: usize,
     selector: Selector,
     block: Block<T>,
+    neighbourhoods: Option<Neighbourhoods<'a, T>>,
     updates: Updates<'a, T>,
     exact_steps: ExactSteps<'a>,
-    block_size: usize,
+    set_size: usize,
     /// β as the certificate last saw it, or 0.
     examined: Vec<f64>,
     /// Σ (Δβⱼ · rootⱼ)² since then, from which the error of a gradient is estimated.
@@ -117,16 +122,20 @@ impl<'a, T: Real> Rounds<'a, T> {
             roots.iter().zip(&magnitudes.roundings).map(|(root, roundings)| root * roundings).collect();
         let mut travel = Travel::default();
         travel.add(state.support(), roots);
+        // Sums that skip keep no rows.
+        let cache_bytes = if space.narrow.is_some() { 0 } else { limits.cache_bytes };
         Ok(Self {
+            space,
             matrix,
             magnitudes,
             tolerance: limits.tolerance,
             max_iterations: limits.max_iterations.unwrap_or(own_cap),
             selector: Selector::default(),
             block: Block::new(),
-            updates: Updates::new(matrix, state, sums, limits.cache_bytes)?,
+            neighbourhoods: space.narrow.map(|narrow| Neighbourhoods::new(narrow, space.function)),
+            updates: Updates::new(matrix, state, sums, cache_bytes)?,
             exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
-            block_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
+            set_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
             examined: vec![0.0; rows],
             change_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
             usual_error_scale: *scales
@@ -199,8 +208,9 @@ impl<'a, T: Real> Rounds<'a, T> {
         let grain = |row: usize| f64::EPSILON * state.beta[row].abs() * roots[row] * roots[row];
         let floor = pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
         let is_lost = violation.gap <= floor.max(violation.pair().map(grain).iter().sum());
-        let is_too_rough = T::SINGLE
-            && self.noise(self.usual_error_scale) > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
+        // Only the rows within a kernel's reach add to the error.
+        let usual_noise = self.noise(self.usual_error_scale) * self.space.near_share().sqrt();
+        let is_too_rough = T::SINGLE && usual_noise > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
         let is_too_short = state.program.least_squared_norm.is_some_and(|least| self.squared_norm < least);
         if violation.gap <= aim {
             Some(Ending::Near)
@@ -214,25 +224,29 @@ impl<'a, T: Real> Rounds<'a, T> {
     /// Returns whether any β moved.
     fn round(&mut self, state: &mut State<'_>, violation: &Violation, aim: f64) -> Result<bool> {
         let active = self.updates.active().len();
-        let is_whole = active <= (2 * self.block_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
-        let size = if is_whole { active } else { self.block_size };
+        let is_whole = active <= (2 * self.set_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
+        let size = if is_whole { active } else { self.set_size };
         let set = self.selector.select(state, &self.updates.shrinking, violation, size);
-        let over_relaxation = if is_whole { 1.0 } else { self.over_relaxation(&set) };
-        self.block.load(state, &set, violation, over_relaxation);
-        self.block.fill(self.matrix, &self.updates.cache, &self.updates.shrinking)?;
-
-        let block_aim = (BLOCK_GAP_SHARE * violation.gap).max(BLOCK_AIM_SHARE * aim);
-        let max_steps = (self.max_iterations - state.iterations).min(MAX_STEPS_PER_ROW * set.len());
-        let steps = self.block.solve(block_aim, max_steps);
+        let task = Task {
+            violation,
+            over_relaxation: if is_whole { 1.0 } else { self.over_relaxation(&set) },
+            goal: (BLOCK_GAP_SHARE * violation.gap).max(BLOCK_AIM_SHARE * aim),
+            max_steps: (self.max_iterations - state.iterations).min(MAX_STEPS_PER_ROW * set.len()),
+        };
+        let neighbourhoods = self.neighbourhoods.as_ref().filter(|_| set.len() > BLOCK_ROWS);
+        let Moves { targets, steps } = match neighbourhoods {
+            Some(neighbourhoods) => neighbourhoods.solve(state, &self.updates, &set, task)?,
+            None => self.block.solve(state, &self.updates, &set, task, &|_| 0.0)?,
+        };
+        let is_divided = neighbourhoods.is_some();
         state.iterations += steps;
-
-        let targets: Vec<_> = self.block.solution().filter(|&(row, beta)| beta != state.beta[row]).collect();
-        self.exact_steps.count_block(set.len(), targets.len(), steps);
+        self.exact_steps.count_block(set.len().min(BLOCK_ROWS), targets.len(), steps);
         if !is_whole {
-            self.block_size = self.next_block_size(targets.len());
+            self.set_size = self.next_set_size(targets.len());
         }
         self.move_to(state, &targets, violation, is_whole)?;
-        Ok(!targets.is_empty())
+        // Neighbourhoods may part the worst pair. If they moved nothing, the next set is a small one.
+        Ok(is_divided || !targets.is_empty())
     }
 
     /// Rows that move again and again are creeping along a valley, where overshooting pays.
@@ -242,9 +256,12 @@ impl<'a, T: Real> Rounds<'a, T> {
     }
 
     /// Twice the rows that moved, so that about half of the next block is new.
-    fn next_block_size(&self, moved: usize) -> usize {
-        let are_many = self.updates.active().len() > ROWS_PER_CHEAP_BLOCK * MAX_CHEAP_BLOCK;
-        let largest = if are_many && !self.matrix.is_dear() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
+    fn next_set_size(&self, moved: usize) -> usize {
+        let active = self.updates.active().len();
+        let are_many = active > ROWS_PER_CHEAP_BLOCK * MAX_CHEAP_BLOCK;
+        let block = if are_many && !self.matrix.is_dear() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
+        let largest =
+            if self.neighbourhoods.is_some() { block.max(active / ROWS_PER_NARROW_SET) } else { block };
         (2 * moved).next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, largest)
     }
 
@@ -256,7 +273,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         let targets = self.exact_steps.take_if_due(state, self.updates.active(), is_stuck)?;
         if !targets.is_empty() {
             state.iterations += 1;
-            let steps = steps_to(state, &targets);
+            let steps = state.steps_to(&targets);
             let slope =
                 |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.gradient[row]).sum::<f64>();
             let first_slope = slope(state);
@@ -276,7 +293,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         from_block: bool,
     ) -> Result<()> {
         let roots = &self.magnitudes.roots;
-        let steps = steps_to(state, targets);
+        let steps = state.steps_to(targets);
         let along_steps =
             |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.sum(row)).sum::<f64>();
         let before = along_steps(state);
@@ -296,9 +313,4 @@ impl<'a, T: Real> Rounds<'a, T> {
         self.travel.add(steps.into_iter(), roots);
         Ok(())
     }
-}
-
-/// The `(row, step)` that leads to each `(row, β)`.
-fn steps_to(state: &State<'_>, targets: &[(usize, f64)]) -> Vec<(usize, f64)> {
-    targets.iter().map(|&(row, beta)| (row, beta - state.beta[row])).collect()
 }

@@ -104,6 +104,11 @@ impl<'a> State<'a> {
         self.beta.iter().copied().enumerate().filter(|&(_, beta)| beta != 0.0)
     }
 
+    /// The `(row, step)` that leads to each `(row, β)`.
+    pub(super) fn steps_to(&self, targets: &[(usize, f64)]) -> Vec<(usize, f64)> {
+        targets.iter().map(|&(row, beta)| (row, beta - self.beta[row])).collect()
+    }
+
     /// Takes each `(row, sum)` from that row's gradient.
     pub(super) fn subtract(&mut self, sums: impl Iterator<Item = (usize, f64)>) -> Result<()> {
         let mut finite = true;

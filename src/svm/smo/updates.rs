@@ -42,6 +42,11 @@ const RETRY_SHARE: f64 = 0.85;
 const MOVES_DONE_IF_FREE: f64 = 0.5;
 const MOVES_DONE_IF_BOUND: f64 = 0.8;
 
+/// Whether the cache holds all the kernel rows that will be needed.
+pub(super) fn all_fit<T>(rows: usize, cache_bytes: usize) -> bool {
+    NEEDED_SHARE * (rows as f64).powi(2) <= (cache_bytes / size_of::<T>()) as f64
+}
+
 /// What speaks for shrinking now.
 #[derive(Default)]
 struct Urgency {
@@ -54,7 +59,7 @@ struct Urgency {
 }
 
 pub(super) struct Updates<'a, T: Real> {
-    matrix: &'a KernelMatrix<'a, T>,
+    pub matrix: &'a KernelMatrix<'a, T>,
     pub cache: Cache<T>,
     pub shrinking: Shrinking,
     /// In how many rounds each row has moved.
@@ -73,8 +78,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let rows = state.len();
         let support: Vec<_> = state.support().collect();
         // Growing the sample empties the cache, which dear rows that would all fit cannot afford.
-        let all_fit = NEEDED_SHARE * (rows as f64).powi(2) <= (cache_bytes / size_of::<T>()) as f64;
-        let samples = support.is_empty() && !(matrix.is_dear() && all_fit);
+        let samples = support.is_empty() && !(matrix.is_dear() && all_fit::<T>(rows, cache_bytes));
         let shrinking = Shrinking::new(rows, if samples { SAMPLE_ROWS } else { rows });
         let mut cache = Cache::new(rows, shrinking.active.len(), cache_bytes);
         let sums = match sums {

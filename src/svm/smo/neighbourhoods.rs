@@ -1,0 +1,125 @@
+//! Solves a large working set block by block, for a narrow kernel.
+//!
+//! Rows interact only with their neighbours, and a block of scattered rows would learn nothing of that. So the set is cut
+//! into *neighbourhoods*, which are runs in k-d order. A block keeps its own Σβ, and so has two of them: one that wants
+//! more β, and one that wants less. That is how all come to the same level.
+//!
+//! Blocks that are beyond each other's reach make a *wave*, and are solved at the same time. The waves depend on the rows
+//! alone, and not on the threads.
+
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use super::{
+    block::{Block, Moves, Task},
+    state::{State, Violation},
+    updates::Updates,
+};
+use crate::{
+    error::Result,
+    linalg::{boxes::Bounds, simd::Real},
+    svm::kernel::{
+        function::Function,
+        reach::{Narrow, squared_reach},
+        terms::Terms,
+    },
+    sync::lock,
+};
+
+/// The most rows of a block.
+pub(super) const BLOCK_ROWS: usize = 1024;
+
+struct Neighbourhood<'a> {
+    rows: &'a [usize],
+    /// How much its rows want to rise, less how much they want to fall.
+    demand: f64,
+    bounds: Bounds,
+}
+
+/// The two neighbourhoods of a block.
+type Pair<'a> = [&'a Neighbourhood<'a>; 2];
+
+pub(super) struct Neighbourhoods<'a, T> {
+    narrow: &'a Narrow,
+    squared_reach: f64,
+    /// Blocks that no task is using.
+    idle: Mutex<Vec<Block<T>>>,
+}
+
+impl<'a, T: Real> Neighbourhoods<'a, T> {
+    pub(super) fn new(narrow: &'a Narrow, function: &Function) -> Self {
+        Self { narrow, squared_reach: squared_reach::<T>(function), idle: Mutex::default() }
+    }
+
+    /// The blocks share the steps of the `task`.
+    pub(super) fn solve(
+        &self,
+        state: &State<'_>,
+        updates: &Updates<'_, T>,
+        set: &[usize],
+        task: Task<'_>,
+    ) -> Result<Moves> {
+        let mut set = set.to_vec();
+        set.sort_unstable();
+        let neighbourhoods = self.divide(&set, state, task.violation);
+        let task = Task { max_steps: task.max_steps / (neighbourhoods.len() / 2), ..task };
+        let mut all = Moves::default();
+        for wave in self.waves(&neighbourhoods) {
+            // Earlier waves have changed the gradient of these rows.
+            let mut rows: Vec<usize> = wave.iter().flatten().flat_map(|part| part.rows).copied().collect();
+            rows.sort_unstable();
+            let changes = updates.matrix.sum(&rows, Terms::computed(state.steps_to(&all.targets)))?;
+            let pending = |row: usize| changes[rows.partition_point(|&other| other < row)];
+
+            let solve = |[first, second]: Pair<'_>| {
+                let mut rows = [first.rows, second.rows].concat();
+                rows.sort_unstable_by_key(|&row| (state.program.group(row), row));
+                let mut block = lock(&self.idle).pop().unwrap_or_else(Block::new);
+                let moves = block.solve(state, updates, &rows, task, &pending);
+                lock(&self.idle).push(block);
+                moves
+            };
+            for moves in wave.into_par_iter().with_max_len(1).map(solve).collect::<Result<Vec<_>>>()? {
+                all.steps += moves.steps;
+                all.targets.extend(moves.targets);
+            }
+            all.targets.sort_by_key(|target| target.0);
+        }
+        Ok(all)
+    }
+
+    /// An even number of runs of the ascending `set`, by their demand.
+    fn divide<'b>(
+        &self,
+        set: &'b [usize],
+        state: &State<'_>,
+        violation: &Violation,
+    ) -> Vec<Neighbourhood<'b>> {
+        let count = 2 * set.len().div_ceil(BLOCK_ROWS);
+        let levels = violation.levels();
+        let pull = |&row: &usize| state.gradient[row] - levels[state.program.group(row)];
+        let neighbourhood = |at: usize| {
+            let rows = &set[at * set.len() / count..(at + 1) * set.len() / count];
+            Neighbourhood { rows, demand: rows.iter().map(pull).sum(), bounds: self.narrow.tree.around(rows) }
+        };
+        let mut all: Vec<_> = (0..count).map(neighbourhood).collect();
+        all.sort_by(|a, b| a.demand.total_cmp(&b.demand));
+        all
+    }
+
+    /// Pairs the highest demand with the lowest, and so on. Each pair joins the first wave that it does not reach.
+    fn waves<'b>(&self, all: &'b [Neighbourhood<'b>]) -> Vec<Vec<Pair<'b>>> {
+        let mut waves: Vec<Vec<Pair<'b>>> = Vec::new();
+        for pair in all.iter().zip(all.iter().rev()).take(all.len() / 2).map(Pair::from) {
+            let is_far = |other: &&Neighbourhood<'_>| {
+                pair.iter().all(|own| own.bounds.squared_gap(&other.bounds) > self.squared_reach)
+            };
+            match waves.iter_mut().find(|wave| wave.iter().flatten().all(is_far)) {
+                Some(wave) => wave.push(pair),
+                None => waves.push(vec![pair]),
+            }
+        }
+        waves
+    }
+}
