@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import minmax_scale, normalize, scale
 
 Matrix: TypeAlias = np.ndarray | sp.csr_matrix
 Data = tuple[Matrix, np.ndarray]
@@ -77,6 +77,24 @@ def mlbench(name: str, label_column: int = -1) -> Data:
     return scale(np.delete(table, label_column, axis=1).astype(float)), table[:, label_column]
 
 
+def heart() -> Data:
+    """The numeric columns, in their own units."""
+    table = np.loadtxt(DATA / "csv/SAheart.csv", str, delimiter=",", skiprows=1, quotechar='"')
+    return np.delete(table, [0, 5, 10], axis=1).astype(float), table[:, 10]
+
+
+def in_unit_cube(name: str) -> Data:
+    x, y = load(name)
+    return minmax_scale(x), y
+
+
+def checkers(rows: int) -> Data:
+    """A board of 4 x 4 unit squares, with one label in fifty flipped."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 4, (rows, 2))
+    return x, (x.astype(int).sum(axis=1) + (rng.random(rows) < 0.02)) % 2
+
+
 def noisy_scores(rows: int) -> Data:
     rng = np.random.default_rng(0)
     y = rng.random(rows) < 0.3
@@ -94,6 +112,13 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     "covtype-raw": lambda: dense("covtype.binary.xz"),
     "covtype": lambda: dense("covtype.binary.xz", standardize=True),
     "covtype-29k": lambda: every(20, "covtype"),
+    "covtype-116k": lambda: every(5, "covtype"),
+    "covtype-unit": lambda: in_unit_cube("covtype-raw"),
+    "covtype-unit-116k": lambda: every(5, "covtype-unit"),
+    "cod-rna-20k": lambda: every(3, "cod-rna"),
+    "svmguide1": lambda: dense("svmguide1", standardize=True),
+    "heart-raw": heart,
+    "checkers-200k": lambda: checkers(200_000),
     "news20": lambda: unit_rows("news20.xz"),
     "news2": lambda: odd_against_even("news20"),
     "news2-5k": lambda: every(3, "news2"),

@@ -4,13 +4,13 @@
 //! and the others go on: the primal active-set method (Nocedal and Wright, section 16.5), but that it never
 //! frees a variable. Its callers do that by their own cheap steps.
 //!
-//! In the coordinates y = Lᵀd, the Newton step is L⁻¹g, and keeping aᵀd = 0 is a projection off L⁻¹a. Group
-//! sums and held variables are both such constraints, so the factor is never changed.
+//! In the coordinates y = Lᵀd, the Newton step is L⁻¹g, and keeping aᵀd = 0 is a projection off L⁻¹a. A held variable
+//! leaves the factor by Givens rotations (Gill, Golub, Murray and Saunders, 1974), which turn those vectors too.
 
 use super::{
     cholesky::Poll,
     dense::factor_in_place,
-    simd::dispatch,
+    simd::{Simd, dispatch},
     vector::{add_rows, add_scaled, dot, dot_with},
 };
 use crate::error::Result;
@@ -58,6 +58,8 @@ struct Factor {
     /// Column-major, in the lower triangle.
     lower: Vec<f64>,
     scales: Vec<f64>,
+    /// The variables that are still in it, ascending. The entries of the others mean nothing.
+    kept: Vec<usize>,
 }
 
 impl Factor {
@@ -73,7 +75,7 @@ impl Factor {
                 values[column] += ridge;
             }
             if factor_in_place(&mut lower, size, poll)? {
-                return Ok(Some(Self { lower, scales }));
+                return Ok(Some(Self { lower, scales, kept: (0..size).collect() }));
             }
         }
         Ok(None)
@@ -92,13 +94,55 @@ impl Factor {
         values
     }
 
-    /// L⁻ᵀ·values.
-    fn backward(&self, mut values: Vec<f64>) -> Vec<f64> {
-        dispatch!(|simd| for (at, column) in self.lower.chunks(values.len()).enumerate().rev() {
-            values[at] = (values[at] - dot_with(simd, &column[at + 1..], &values[at + 1..])) / column[at];
+    /// L⁻ᵀ·values, with 0 for a variable that has left.
+    fn backward(&self, values: &[f64]) -> Vec<f64> {
+        let size = values.len();
+        let mut solution = vec![0.0; size];
+        dispatch!(|simd| for &at in self.kept.iter().rev() {
+            let column = &self.lower[at * size..][..size];
+            solution[at] = (values[at] - dot_with(simd, &column[at + 1..], &solution[at + 1..])) / column[at];
         });
-        values.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
-        values
+        solution.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
+        solution
+    }
+
+    /// Takes a variable out, by rotating its column into the later ones. Each of `images` stays L⁻¹ of its vector.
+    fn remove(&mut self, variable: usize, images: &mut [Vec<f64>]) {
+        let size = self.scales.len();
+        let place = self.kept.partition_point(|&at| at < variable);
+        self.kept.remove(place);
+        let (earlier, later) = self.lower.split_at_mut((variable + 1) * size);
+        let spare = &mut earlier[variable * size..];
+        dispatch!(|simd| for &at in &self.kept[place..] {
+            let column = &mut later[(at - variable - 1) * size..][..size];
+            let length = (column[at] * column[at] + spare[at] * spare[at]).sqrt();
+            let rotation = [column[at] / length, spare[at] / length];
+            rotate(simd, rotation, &mut column[at..], &mut spare[at..]);
+            for image in &mut *images {
+                [image[at], image[variable]] = rotated(rotation, image[at], image[variable]);
+            }
+        });
+        images.iter_mut().for_each(|image| image[variable] = 0.0);
+    }
+}
+
+#[inline(always)]
+fn rotated([cosine, sine]: [f64; 2], a: f64, b: f64) -> [f64; 2] {
+    [cosine * a + sine * b, cosine * b - sine * a]
+}
+
+#[inline(always)]
+fn rotate<S: Simd>(simd: S, rotation: [f64; 2], a: &mut [f64], b: &mut [f64]) {
+    let (cosine, sine) = (simd.splat_f64s(rotation[0]), simd.splat_f64s(rotation[1]));
+    // Counted from the end, the vectors of one call are those of the next, whose loads then find them in the store buffer.
+    let ((a_rest, a), (b_rest, b)) = (S::as_mut_rsimd_f64s(a), S::as_mut_rsimd_f64s(b));
+    for (a, b) in a_rest.iter_mut().zip(b_rest) {
+        [*a, *b] = rotated(rotation, *a, *b);
+    }
+    for (a, b) in a.iter_mut().zip(b) {
+        let first = simd.mul_add_e_f64s(cosine, *a, simd.mul_f64s(sine, *b));
+        *b = simd.sub_f64s(simd.mul_f64s(cosine, *b), simd.mul_f64s(sine, *a));
+        *a = first;
     }
 }
 
@@ -107,55 +151,46 @@ struct Path<'a> {
     problem: &'a BoxedQuadratic,
     factor: Factor,
     values: Vec<f64>,
-    is_held: Vec<bool>,
-    /// An orthonormal basis of the constraints, and what is left of the Newton step, both in y.
-    constraints: Vec<Vec<f64>>,
-    remaining: Vec<f64>,
+    /// The variables of each group that are not held.
+    moving: Vec<Vec<usize>>,
+    /// L⁻¹ of each group's indicator, and last of what is left of the gradient.
+    images: Vec<Vec<f64>>,
 }
 
 impl<'a> Path<'a> {
     fn new(factor: Factor, problem: &'a BoxedQuadratic) -> Self {
-        let mut path = Self {
-            problem,
-            remaining: factor.forward(problem.gradient.clone()),
-            factor,
-            values: problem.start.clone(),
-            is_held: vec![false; problem.start.len()],
-            constraints: Vec::new(),
+        let indicator = |group: &Vec<usize>| {
+            let mut indicator = vec![0.0; problem.start.len()];
+            group.iter().for_each(|&at| indicator[at] = 1.0);
+            indicator
         };
-        problem.groups.iter().filter(|group| !group.is_empty()).for_each(|group| path.keep_sum_of(group));
-        path
+        let vectors = problem.groups.iter().map(indicator).chain([problem.gradient.clone()]);
+        let images = vectors.map(|vector| factor.forward(vector)).collect();
+        Self { problem, factor, values: problem.start.clone(), moving: problem.groups.clone(), images }
     }
 
-    /// Adds the constraint that these variables keep their sum.
-    fn keep_sum_of(&mut self, variables: &[usize]) {
-        let mut indicator = vec![0.0; self.values.len()];
-        variables.iter().for_each(|&at| indicator[at] = 1.0);
-        let mut normal = self.factor.forward(indicator);
-        // Gram–Schmidt is done twice, as the vectors are nearly dependent.
-        for other in self.constraints.iter().chain(&self.constraints) {
-            let overlap = dot(&normal, other);
-            add_scaled(&mut normal, -overlap, other);
+    /// Projects the gradient's image off those of the groups. What is left is the Newton step in y.
+    fn project(&mut self) -> &mut [f64] {
+        let (step, groups) = self.images.split_last_mut().expect("the gradient has an image");
+        let mut normals: Vec<Vec<f64>> = Vec::new();
+        for (image, _) in groups.iter().zip(&self.moving).filter(|(_, moving)| !moving.is_empty()) {
+            let mut normal = image.clone();
+            project_off(&mut normal, &normals);
+            let length = dot(&normal, &normal).sqrt();
+            normal.iter_mut().for_each(|value| *value /= length);
+            normals.push(normal);
         }
-        let length = dot(&normal, &normal).sqrt();
-        normal.iter_mut().for_each(|value| *value /= length);
-        let overlap = dot(&self.remaining, &normal);
-        add_scaled(&mut self.remaining, -overlap, &normal);
-        self.constraints.push(normal);
+        project_off(step, &normals);
+        step
     }
 
-    /// The rest of the Newton step, made to keep the constraints exactly.
-    fn direction(&self) -> Vec<f64> {
-        let mut direction = self.factor.backward(self.remaining.clone());
-        direction
-            .iter_mut()
-            .zip(&self.is_held)
-            .filter(|(_, is_held)| **is_held)
-            .for_each(|(value, _)| *value = 0.0);
+    /// The rest of the Newton step, made to keep the sums exactly.
+    fn direction(&mut self) -> Vec<f64> {
+        let step = self.project().to_vec();
+        let mut direction = self.factor.backward(&step);
         // A group's excess is taken from where that changes the gradient least.
         let weight = |at: usize| self.factor.scales[at].powi(2);
-        for group in &self.problem.groups {
-            let moving: Vec<usize> = group.iter().copied().filter(|&at| !self.is_held[at]).collect();
+        for moving in &self.moving {
             let excess = moving.iter().map(|&at| direction[at]).sum::<f64>()
                 / moving.iter().map(|&at| weight(at)).sum::<f64>();
             moving.iter().for_each(|&at| {
@@ -175,17 +210,24 @@ impl<'a> Path<'a> {
         let bound = |at: usize| if direction[at] > 0.0 { bounds[at].1 } else { bounds[at].0 };
         let room = |at: usize| (bound(at) - self.values[at]) / direction[at];
         let moving = (0..direction.len()).filter(|&at| direction[at] != 0.0);
-        let blocking = moving.min_by(|&a, &b| room(a).total_cmp(&room(b))).filter(|&at| room(at) < 1.0);
-        let length = blocking.map_or(1.0, room);
+        let nearer = |best: (f64, _), at: usize| if room(at) < best.0 { (room(at), Some(at)) } else { best };
+        let (length, blocking) = moving.fold((1.0, None), nearer);
         for ((value, change), (lower, upper)) in self.values.iter_mut().zip(&direction).zip(bounds) {
             *value = (*value + length * change).clamp(*lower, *upper);
         }
         let Some(at) = blocking else { return false };
         self.values[at] = bound(at);
-        self.is_held[at] = true;
-        self.remaining.iter_mut().for_each(|value| *value *= 1.0 - length);
-        self.keep_sum_of(&[at]);
+        self.moving.iter_mut().for_each(|moving| moving.retain(|&other| other != at));
+        self.images.last_mut().into_iter().flatten().for_each(|value| *value *= 1.0 - length);
+        self.factor.remove(at, &mut self.images);
         true
+    }
+}
+
+/// Gram–Schmidt is done twice, as the vectors may be nearly dependent.
+fn project_off(vector: &mut [f64], normals: &[Vec<f64>]) {
+    for normal in normals.iter().chain(normals) {
+        add_scaled(vector, -dot(vector, normal), normal);
     }
 }
 

@@ -106,6 +106,11 @@ impl Bounds {
         all
     }
 
+    fn squared_diagonal(&self) -> f64 {
+        let [low, high] = self.corners();
+        low.iter().zip(high).map(|(low, high)| (high - low).powi(2)).sum()
+    }
+
     /// The least squared distance between a point in this box and one in the other.
     pub(crate) fn squared_gap(&self, other: &Self) -> f64 {
         dispatch!(|simd| self.squared_gap_with(simd, other))
@@ -171,6 +176,19 @@ impl BoxTree {
             nodes = parents;
         });
         all
+    }
+
+    /// For each of the `rows`, the first row of the largest box around it whose squared diagonal is at most this; or else
+    /// the row itself.
+    pub(crate) fn cells(&self, rows: usize, squared_diagonal: f64) -> Vec<u32> {
+        let mut cells: Vec<u32> = (0..rows as u32).collect();
+        for (level, boxes) in (0..).zip(&self.levels) {
+            let nodes = cells.chunks_mut(self.leaf_rows * BRANCHES.pow(level)).zip(boxes);
+            for (cell, _) in nodes.filter(|(_, bounds)| bounds.squared_diagonal() <= squared_diagonal) {
+                cell.fill(cell[0]);
+            }
+        }
+        cells
     }
 
     /// Of the ascending `rows`, the places of those that may lie within this squared distance of a box. A node with

@@ -68,7 +68,7 @@ pub(crate) const DEAR: f64 = 8.0;
 
 // SMO's own work: `Block::solve` and `Path::advance`.
 
-/// For each row of the block, in one pair step.
-pub(crate) const PAIR_STEP_ROW: f64 = 1.0;
+/// For each byte of a line of the block, in one pair step.
+pub(crate) const PAIR_STEP_BYTE: f64 = 0.35;
 /// For each entry of the factor, to hold one more row at its bound.
-pub(crate) const FACTOR_UPDATE_ENTRY: f64 = 0.8;
+pub(crate) const FACTOR_UPDATE_ENTRY: f64 = 0.5;

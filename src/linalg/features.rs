@@ -34,7 +34,7 @@ pub struct Features<'a> {
 const TASK_ROWS: usize = 2048;
 
 impl<'a> Features<'a> {
-    fn storage_dim(&self) -> (usize, usize) {
+    pub(crate) fn storage_dim(&self) -> (usize, usize) {
         match self.storage {
             Storage::Dense64(x) => x.dim(),
             Storage::Dense32(x) => x.dim(),

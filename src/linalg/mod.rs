@@ -29,6 +29,7 @@ pub(crate) mod strip;
 pub(crate) mod twofold;
 pub(crate) mod used;
 pub(crate) mod vector;
+pub(crate) mod whitening;
 
 pub use builder::CsrBuilder;
 pub use csr::CsrMatrix;

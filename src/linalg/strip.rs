@@ -133,6 +133,24 @@ impl<T: Real> Strip<T> {
         }
     }
 
+    /// Makes room for dense targets whose columns come from [`Self::set_columns`].
+    pub(crate) fn prepare(&mut self, targets: &[usize], width: usize) {
+        targets.clone_into(&mut self.targets);
+        self.values.reuse(strip_width::<T>() * width);
+    }
+
+    /// Takes a full-width line for each column from the `first` on, of `width` in all.
+    pub(crate) fn set_columns(&mut self, first: usize, lines: &[T], width: usize) {
+        dispatch!(|simd| {
+            let panels = vectors_mut(simd, &mut self.values).as_chunks_mut::<2>().0;
+            for (column, line) in (first..).zip(vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0) {
+                for (panel, &pair) in line.as_chunks::<2>().0.iter().enumerate() {
+                    panels[panel * width + column] = pair;
+                }
+            }
+        });
+    }
+
     #[inline(always)]
     fn load_dense(&mut self, panel_width: usize, values: &[T], width: usize) {
         self.values.reuse(self.targets.len().next_multiple_of(panel_width) * width);
@@ -176,13 +194,14 @@ impl<T: Real> Strip<T> {
         }
         self.values.reuse((1 + if x.ncols() > NARROW { self.used_columns.len() } else { x.ncols() }) * width);
         let lines = &mut *self.values;
+        self.written.resize(entries, 0);
+        let mut written = self.written.iter_mut();
         for (lane, &row) in self.targets.iter().enumerate() {
             let (columns, values) = x.row(row);
-            self.written.extend(columns.iter().zip(values).map(|(&column, &value)| {
-                let at = slots[column as usize] as usize * width + lane;
-                lines[at] = value;
-                at
-            }));
+            for ((&column, &value), at) in columns.iter().zip(values).zip(&mut written) {
+                *at = slots[column as usize] as usize * width + lane;
+                lines[*at] = value;
+            }
         }
     }
 
@@ -197,7 +216,7 @@ impl<T: Real> Strip<T> {
     pub(crate) fn products(&self, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
         match &x.values {
             Values::Dense(values) => {
-                dispatch!(|simd| self.dense::<_, false>(simd, values, x.width, sources, out))
+                dispatch!(|simd| self.dense::<_, false>(simd, values, x.width, sources, false, out))
             }
             Values::Sparse(x) => dispatch!(|simd| if self.filled_vectors(simd) <= 2 {
                 self.sparse::<_, 2>(simd, x, sources, out);
@@ -205,6 +224,11 @@ impl<T: Real> Strip<T> {
                 self.sparse::<_, STRIP_VECTORS>(simd, x, sources, out);
             }),
         }
+    }
+
+    /// The same for ascending rows of a lower triangular matrix. It reads no column of the targets past the last of those.
+    pub(crate) fn lower_products(&self, lower: &[T], size: usize, sources: &[usize], out: &mut [T]) {
+        dispatch!(|simd| self.dense::<_, false>(simd, lower, size, sources, true, out));
     }
 
     /// The same for squared distances, from the differences themselves: slower, but nothing cancels.
@@ -218,7 +242,7 @@ impl<T: Real> Strip<T> {
                 }
             }
             (_, Values::Dense(values)) => {
-                dispatch!(|simd| self.dense::<_, true>(simd, values, x.width, sources, out))
+                dispatch!(|simd| self.dense::<_, true>(simd, values, x.width, sources, false, out))
             }
             _ => unreachable!("both sides are packed by one layout"),
         }
@@ -231,6 +255,7 @@ impl<T: Real> Strip<T> {
         x: &[T],
         width: usize,
         sources: &[usize],
+        is_lower: bool,
         out: &mut [T],
     ) {
         let panels = vectors(simd, &self.values).as_chunks::<2>().0;
@@ -238,8 +263,9 @@ impl<T: Real> Strip<T> {
         let count = self.filled_vectors(simd).min(STRIP_VECTORS) / 2;
         for (sources, lines) in sources.chunks(TILE_SOURCES).zip(lines.as_chunks_mut::<TILE_SOURCES>().0) {
             let mut first = 0;
-            while first < width {
-                let length = if width - first < RUN + RUN / 2 { width - first } else { RUN };
+            let end = if is_lower { sources[sources.len() - 1] + 1 } else { width };
+            while first < end {
+                let length = if end - first < RUN + RUN / 2 { end - first } else { RUN };
                 let mut rows = [&x[..0]; TILE_SOURCES];
                 for (k, row) in rows.iter_mut().enumerate() {
                     *row = &x[sources[k.min(sources.len() - 1)] * width + first..][..length];

@@ -6,6 +6,7 @@
 mod columns;
 mod combined;
 mod imputer;
+mod nystroem;
 mod one_hot;
 mod output;
 mod pipeline;
@@ -23,6 +24,7 @@ pub use self::{
     columns::Columns,
     combined::{Beside, Then},
     imputer::Imputer,
+    nystroem::Nystroem,
     one_hot::OneHotEncoder,
     pipeline::Pipeline,
     polynomial::PolynomialFeatures,

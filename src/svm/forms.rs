@@ -151,7 +151,7 @@ impl Binary<'_> {
             return solve(self);
         };
         let order = kd_order(x, &axes);
-        let narrow = Narrow::new(&axes, &x.select(&order), near_share);
+        let narrow = Narrow::new(function, &axes, &x.select(&order), near_share);
         let in_order = |values: &[f64]| order.iter().map(|&row| values[row]).collect();
         let dual = solve(&Binary {
             space: Space { narrow: Some(&narrow), ..self.space.select(&order) },

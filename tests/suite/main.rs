@@ -16,6 +16,8 @@ mod judging;
 mod linear_svc;
 mod logistic;
 mod metrics;
+mod narrow;
+mod nystroem;
 #[cfg(feature = "plot")]
 mod plots;
 #[cfg(feature = "io")]

@@ -25,7 +25,7 @@ fn kernel(kind: usize, gamma: f64) -> Kernel {
         .with_gamma(gamma)
 }
 
-fn assert_optimal(svc: &Svc<usize>, kind: usize, x: &Array2<f64>, y: &[usize], caps: &[f64]) {
+pub fn assert_optimal(svc: &Svc<usize>, kind: usize, x: &Array2<f64>, y: &[usize], caps: &[f64]) {
     let (gamma, scores) = (svc.kernel().gamma().unwrap_or(0.0), svc.pairwise_scores(x).unwrap());
     assert!(svc.report().unwrap().converged(), "{svc}");
     for (index, machine) in svc.machines().unwrap().iter().enumerate() {

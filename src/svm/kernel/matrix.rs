@@ -71,42 +71,53 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         Self { narrow, cycles: self.cycles * narrow.map_or(1.0, |narrow| narrow.near_share), ..self }
     }
 
+    pub(crate) fn skips(&self) -> bool {
+        self.narrow.is_some()
+    }
+
     pub(crate) fn is_dear(&self) -> bool {
         self.cycles > cycles::DEAR
     }
 
     /// Writes the kernel values between each source and the targets into its line.
     pub(crate) fn rows(&self, targets: &[usize], sources: Vec<usize>, lines: Vec<&mut [T]>) -> Result<()> {
-        self.evaluate(targets, Terms { sources, keep: lines, ..Terms::computed([]) }, &mut [])
+        self.add(targets, Terms { sources, keep: lines, ..Terms::computed([]) }, &mut [])
     }
 
     /// The sum of `terms` for each target.
     pub(crate) fn sum(&self, targets: &[usize], terms: Terms<'_, T>) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; targets.len()];
-        let is_plain = terms.keep.is_empty() && terms.stored.is_empty();
-        match self.narrow.filter(|_| is_plain) {
-            Some(narrow) => self.sum_nearby(targets, terms, narrow, &mut sums),
-            None => self.evaluate(targets, terms, &mut sums),
+        self.add(targets, terms, &mut sums).map(|()| sums)
+    }
+
+    /// `sums` is empty if the terms have no factors.
+    fn add(&self, targets: &[usize], terms: Terms<'_, T>, sums: &mut [f64]) -> Result<()> {
+        match self.narrow.filter(|_| terms.stored.is_empty()) {
+            Some(narrow) => self.add_nearby(targets, terms, narrow, sums),
+            None => self.add_all(targets, terms, sums),
         }
-        .map(|()| sums)
     }
 
     /// Each strip of targets gets the sources that may reach it.
-    fn sum_nearby(
+    fn add_nearby(
         &self,
         targets: &[usize],
         terms: Terms<'_, T>,
         narrow: &Narrow,
         sums: &mut [f64],
     ) -> Result<()> {
-        let mut terms: Vec<(usize, f64)> = terms.sources.into_iter().zip(terms.factors).collect();
-        terms.sort_by_key(|term| term.0);
-        let all: Vec<usize> = terms.iter().map(|term| term.0).collect();
+        let Terms { sources, factors, keep, .. } = terms;
+        let mut order: Vec<usize> = (0..sources.len()).collect();
+        order.sort_by_key(|&at| sources[at]);
+        let ascending: Vec<usize> = order.iter().map(|&at| sources[at]).collect();
         let Self { function, points, monitor, .. } = self;
-        let strips = Portion::divide(targets, sums, Vec::new(), strip_width::<T>());
+        let strips = Portion::divide(targets, sums, keep, strip_width::<T>());
         strips.into_par_iter().with_max_len(TASK_STRIPS).try_for_each(|mut strip| {
-            let near = narrow.reaching::<T>(function, &all, strip.targets);
-            let (rows, factors): (Vec<_>, Vec<_>) = near.into_iter().map(|at| terms[at]).unzip();
+            let mut near = narrow.reaching::<T>(function, &ascending, strip.targets);
+            near.iter_mut().for_each(|at| *at = order[*at]);
+            strip.keep_only(&mut near);
+            let rows: Vec<usize> = near.iter().map(|&at| sources[at]).collect();
+            let factors: Vec<f64> = near.iter().filter_map(|&at| factors.get(at).copied()).collect();
             monitor.count(Work::KernelValues, strip.targets.len() * rows.len());
             let sources = Sources { function, points, rows: &rows, factors: &factors, monitor };
             if rows.is_empty() { Ok(()) } else { self.with_tile(|tile| strip.add_computed(tile, &sources)) }
@@ -118,8 +129,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         work(&mut tile).map(|()| lock(&self.idle).push(tile))
     }
 
-    /// `sums` is empty if the terms have no factors.
-    fn evaluate(&self, targets: &[usize], terms: Terms<'_, T>, sums: &mut [f64]) -> Result<()> {
+    fn add_all(&self, targets: &[usize], terms: Terms<'_, T>, sums: &mut [f64]) -> Result<()> {
         let transposes = self.transposes(targets.len(), &terms);
         let length = self.task_length(targets.len(), &terms);
         let Terms { sources, factors, keep, stored } = terms;

@@ -3,6 +3,7 @@
 pub(super) mod exact;
 pub(super) mod expansion;
 pub(crate) mod function;
+pub(crate) mod landmarks;
 pub(super) mod magnitudes;
 pub(super) mod matrix;
 pub(super) mod points;

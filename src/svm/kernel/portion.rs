@@ -62,6 +62,16 @@ impl<'a, T: Real> Portion<'a, T> {
         portions
     }
 
+    /// Leaves only the sources in these places to be computed. Of those that are kept, the others get zeros.
+    pub(super) fn keep_only(&mut self, places: &mut [usize]) {
+        if self.keep.is_empty() {
+            return;
+        }
+        places.sort_unstable();
+        let near = places.iter().filter_map(|&at| self.keep.get_mut(at).map(std::mem::take)).collect();
+        std::mem::replace(&mut self.keep, near).into_iter().for_each(|far| far.fill(T::ZERO));
+    }
+
     /// Adds rows that were kept earlier, in which the targets start at `first`.
     pub(super) fn add_stored(&mut self, stored: &[(f64, &[T])], first: usize) {
         if stored.is_empty() {

@@ -18,8 +18,11 @@ const SAMPLE_ROWS: usize = 96;
 const MAX_NEAR_SHARE: f64 = 0.4;
 /// The rows that share the smallest box. With 64 axes, the boxes then take 85 bytes a row.
 const LEAF_ROWS: usize = 16;
+/// γ times the squared diagonal of a cell, at most. Cells are of use if they have so many rows on average.
+const CELL_EXPONENT: f64 = 1.0;
+const LEAST_CELL_ROWS: usize = 2;
 /// So few sources are computed without a closer look, which would cost as much.
-const FEW_SOURCES: usize = 3;
+const FEW_SOURCES: usize = 12;
 
 /// A kernel value below this counts as 0. It is a small part of one rounding of a value near 1.
 pub(crate) fn negligible<T: Real>() -> f64 {
@@ -47,12 +50,17 @@ pub(crate) fn narrow_axes(function: &Function, x: &Features<'_>) -> Option<(Axes
 pub(crate) struct Narrow {
     pub tree: BoxTree,
     pub near_share: f64,
+    /// Rows with the same *cell* have nearly the same kernel values. `None` if few rows share one.
+    pub cells: Option<Vec<u32>>,
 }
 
 impl Narrow {
     /// `x` is in k-d order.
-    pub(crate) fn new(axes: &Axes, x: &Features<'_>, near_share: f64) -> Self {
-        Self { tree: BoxTree::new(axes, x, LEAF_ROWS), near_share }
+    pub(crate) fn new(function: &Function, axes: &Axes, x: &Features<'_>, near_share: f64) -> Self {
+        let tree = BoxTree::new(axes, x, LEAF_ROWS);
+        let cells = tree.cells(x.nrows(), CELL_EXPONENT / function.gamma);
+        let are_shared = cells.chunk_by(u32::eq).count() * LEAST_CELL_ROWS <= cells.len();
+        Self { tree, near_share, cells: are_shared.then_some(cells) }
     }
 
     /// The places among the ascending `sources` of those that may reach one of the targets.

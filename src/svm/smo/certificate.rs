@@ -75,11 +75,20 @@ pub(super) enum Verdict {
     Unsound,
 }
 
+/// Kβ as it was computed, and the allowance of each entry.
+#[derive(Clone)]
+pub(super) struct Known {
+    pub sums: Vec<f64>,
+    pub errors: Vec<f64>,
+}
+
 pub(super) struct Certificate<'a> {
     space: &'a Space<'a>,
     magnitudes: &'a Magnitudes,
     /// That of the solver's kernel values.
     rounding: f64,
+    /// Whether any sum has come from `f32`.
+    has_single: bool,
     /// What its sums may skip, for each unit of |β|.
     skipped: f64,
     tolerance: f64,
@@ -98,16 +107,18 @@ impl<'a> Certificate<'a> {
         space: &'a Space<'a>,
         magnitudes: &'a Magnitudes,
         state: &State<'_>,
-        known: Option<&(Vec<f64>, Vec<f64>)>,
+        known: Option<&Known>,
         tolerance: f64,
     ) -> Self {
         let zeros = || vec![0.0; state.len()];
         let beta = if known.is_some() { state.beta.clone() } else { zeros() };
-        let (sums, allowances) = known.cloned().unwrap_or_else(|| (zeros(), zeros()));
+        let Known { sums, errors: allowances } =
+            known.cloned().unwrap_or_else(|| Known { sums: zeros(), errors: zeros() });
         Self {
             space,
             magnitudes,
             rounding: T::ROUNDING,
+            has_single: T::SINGLE || known.is_some(),
             skipped: space.skipped::<T>(),
             tolerance,
             allowances,
@@ -138,7 +149,7 @@ impl<'a> Certificate<'a> {
         }
         let mut is_exact = vec![has_drifted; state.len()];
         let mut suspects = self.suspects(state, &is_exact);
-        if self.rounding > f64::ROUNDING {
+        if self.has_single {
             let support: Vec<usize> = state.support().map(|(row, _)| row).collect();
             suspects.extend(evenly_spaced(support.len(), SENTINELS).map(|at| support[at]));
             suspects.sort_unstable();
@@ -172,6 +183,11 @@ impl<'a> Certificate<'a> {
             sums: self.sums,
             errors: self.allowances,
         }
+    }
+
+    /// For a solver in `f64` that goes on from here. It follows [`Self::examine`].
+    pub(super) fn into_known(self) -> Known {
+        Known { sums: self.sums, errors: self.allowances }
     }
 
     fn proves(&self, state: &State<'_>) -> bool {
@@ -252,7 +268,7 @@ impl<'a> Certificate<'a> {
                 self.allowance(state, row, f64::ROUNDING, [norm, sum], Travel::default()) + skipped;
             let is_explained = (sum - state.sum(row)).abs() <= self.allowances[row] + allowance;
             // In `f64` there is nothing better to turn to, and the new value stands.
-            self.is_sound &= is_explained || self.rounding == f64::ROUNDING;
+            self.is_sound &= is_explained || !self.has_single;
             state.gradient[row] = state.program.linear[row] - sum;
             self.allowances[row] = allowance;
         }

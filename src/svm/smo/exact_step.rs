@@ -17,10 +17,10 @@ use crate::{
 const MAX_ROWS: usize = 2000;
 /// With fewer free rows, a pair step is exact already.
 const LEAST_ROWS: usize = 3;
-/// Pair steps must have cost this many times the price.
-const PATIENCE: f64 = 1.0;
-/// And they must number this many for each free row. With fewer, SMO is still finding the free rows and does not creep.
+/// Pair steps must number this many for each free row. With fewer, SMO is still finding the free rows and does not creep.
 const PAIRS_PER_ROW: usize = 10;
+/// Once a step has gained, it is known that SMO creeps, and the next come this many times as soon.
+const EAGERNESS: f64 = 4.0;
 /// A step holds about this share of its rows.
 const HELD_SHARE: f64 = 0.3;
 /// The cycles of a step however small it is.
@@ -36,9 +36,12 @@ pub(super) struct ExactSteps<'a> {
     spent: f64,
     /// What it must have spent before the free rows are counted again.
     next_look: f64,
+    /// How many times the price SMO must have spent.
     patience: f64,
     /// The pair steps since then, beyond one for each row that they moved.
     creeping_pairs: usize,
+    /// Whether the last step had all free rows.
+    pub took_all: bool,
 }
 
 impl<'a> ExactSteps<'a> {
@@ -48,8 +51,9 @@ impl<'a> ExactSteps<'a> {
             value_cycles,
             spent: 0.0,
             next_look: LEAST_PRICE,
-            patience: PATIENCE,
+            patience: 1.0,
             creeping_pairs: 0,
+            took_all: false,
         }
     }
 
@@ -57,9 +61,8 @@ impl<'a> ExactSteps<'a> {
         self.spent += cycles;
     }
 
-    /// Counts a block of `size` rows, of which so many `moved` in so many pair steps.
-    pub(super) fn count_block(&mut self, size: usize, moved: usize, pairs: usize) {
-        self.spend(cycles::PAIR_STEP_ROW * (pairs * size) as f64);
+    /// Counts the pair steps of a round, in which so many rows `moved`.
+    pub(super) fn count_pairs(&mut self, pairs: usize, moved: usize) {
         self.creeping_pairs += pairs.saturating_sub(moved);
     }
 
@@ -82,8 +85,9 @@ impl<'a> ExactSteps<'a> {
             return Ok(Vec::new());
         }
         let free: Vec<usize> = active.iter().copied().filter(|&row| state.is_free(row)).collect();
-        let due = self.patience * self.price(free.len().min(MAX_ROWS));
-        let creeps = self.creeping_pairs >= PAIRS_PER_ROW * free.len().min(MAX_ROWS);
+        let eagerness = if state.has_crept { EAGERNESS } else { 1.0 };
+        let due = self.patience * self.price(free.len().min(MAX_ROWS)) / eagerness;
+        let creeps = eagerness * self.creeping_pairs as f64 >= (PAIRS_PER_ROW * free.len()) as f64;
         if free.len() < LEAST_ROWS || !(is_last_resort || (creeps && self.spent >= due)) {
             // The free rows may become fewer, and the price lower.
             self.next_look = due.min(2.0 * self.spent);
@@ -96,6 +100,7 @@ impl<'a> ExactSteps<'a> {
         if targets.is_empty() {
             self.patience *= DISAPPOINTMENT;
         }
+        self.took_all = rows.len() == free.len();
         self.spent = 0.0;
         self.creeping_pairs = 0;
         self.next_look = due / 2.0;

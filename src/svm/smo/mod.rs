@@ -8,6 +8,8 @@
 //! SMO (Fan, Chen and Lin, JMLR 2005), and `updates` the gradient for the β that moved. Where that creeps,
 //! an `exact_step` moves all free rows at once. Kernel values are `f32` where that can work, and only the
 //! `certificate` says that the exact problem is solved.
+//!
+//! With a narrow kernel, a working set has thousands of rows, and is solved in `neighbourhoods`.
 
 mod block;
 mod cache;
@@ -24,7 +26,7 @@ mod working_set;
 
 pub(super) use self::program::{Limits, Program, Solution, Unit};
 use self::{
-    certificate::{Certificate, Verdict},
+    certificate::{Certificate, Known, Verdict},
     rounds::{Ending, Rounds},
     state::State,
 };
@@ -57,47 +59,55 @@ pub(super) fn solve(
 ) -> Result<Solution> {
     let WarmStart { solution: beta, sums, errors } = start;
     let mut state = State::new(program, beta);
-    let known = (!sums.is_empty()).then_some((sums, errors));
-    if space.len() > SMALL_ROWS
-        && let Some(solution) = solve_in::<f32>(space, &mut state, known, limits, watcher)?
-    {
-        return Ok(solution);
+    let mut known = (!sums.is_empty() && space.len() > SMALL_ROWS).then_some(Known { sums, errors });
+    if space.len() > SMALL_ROWS {
+        match solve_in::<f32>(space, &mut state, known, limits, watcher)? {
+            Outcome::Final(solution) => return Ok(solution),
+            Outcome::GivenUp(sums) => known = sums,
+        }
     }
-    let solution = solve_in::<f64>(space, &mut state, None, limits, watcher)?;
-    Ok(solution.expect("only `f32` is ever given up"))
+    // An attempt that starts from the sums of `f32` may give up too. The next then computes its own.
+    loop {
+        if let Outcome::Final(solution) = solve_in::<f64>(space, &mut state, known.take(), limits, watcher)? {
+            return Ok(solution);
+        }
+    }
 }
 
-/// `None` if `f32` does not suit the problem, or has taken it as far as it can.
+enum Outcome {
+    Final(Solution),
+    /// `f32` does not suit the problem, or has taken it as far as it can.
+    GivenUp(Option<Known>),
+}
+
 fn solve_in<T: Real>(
     space: &Space<'_>,
     state: &mut State<'_>,
-    known: Option<(Vec<f64>, Vec<f64>)>,
+    known: Option<Known>,
     limits: Limits,
     watcher: &mut Watcher<'_>,
-) -> Result<Option<Solution>> {
+) -> Result<Outcome> {
     let (matrix, magnitudes) = space.matrix::<T>()?;
     if T::SINGLE && !magnitudes.suits_single {
-        return Ok(None);
+        return Ok(Outcome::GivenUp(None));
     }
     let mut certificate = Certificate::new::<T>(space, &magnitudes, state, known.as_ref(), limits.tolerance);
-    let mut rounds = Rounds::new(space, &matrix, &magnitudes, state, known.map(|(sums, _)| sums), limits)?;
+    let mut rounds = Rounds::new(space, &matrix, &magnitudes, state, known.map(|known| known.sums), limits)?;
     let mut failures = 0;
     loop {
         let ending = rounds.run(state, failures, watcher)?;
-        if T::SINGLE && ending == Ending::Stalled {
-            return Ok(None);
-        }
         let travel = rounds.take_travel(state);
         let verdict = certificate.examine(state, travel, ending == Ending::OutOfSteps)?;
         failures += 1;
-        let is_spent = failures == MAX_FAILURES || verdict == Verdict::Unsound;
+        let is_spent = failures == MAX_FAILURES || (T::SINGLE && ending == Ending::Stalled);
         let otherwise = match verdict {
             Verdict::Proven => StopReason::Stalled,
             _ if ending == Ending::OutOfSteps => StopReason::IterationLimit,
+            Verdict::Unsound => return Ok(Outcome::GivenUp(None)),
             _ if !is_spent => continue,
-            _ if T::SINGLE => return Ok(None),
+            _ if T::SINGLE => return Ok(Outcome::GivenUp(Some(certificate.into_known()))),
             _ => StopReason::Stalled,
         };
-        return Ok(Some(certificate.into_solution(state, otherwise)));
+        return Ok(Outcome::Final(certificate.into_solution(state, otherwise)));
     }
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     classifier::progress::Watcher,
     error::Result,
-    linalg::simd::Real,
+    linalg::{cycles, simd::Real},
     svm::kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
 };
 
@@ -31,6 +31,8 @@ const TIGHTENING: f64 = 0.6;
 /// `f32` is given up once its error is this share of both the gap and the unit. Until then the certificate
 /// can correct it.
 const SINGLE_NOISE_SHARE: f64 = 0.05;
+/// Where SMO creeps, corrections move β so far that they bring new errors. This share of the gap is then the limit.
+const CREEPING_NOISE_SHARE: f64 = 0.1;
 /// It is also given up if an exact step ends on a downward slope of this share of its first. The two kernels
 /// would then undo each other's work.
 const MAX_OVERSHOOT: f64 = 0.5;
@@ -44,14 +46,17 @@ const SAMPLE_GAP: f64 = 1.0;
 /// A block is solved until its gap is this share of the gap of all rows, or of the aim if that is more.
 const BLOCK_GAP_SHARE: f64 = 0.07;
 const BLOCK_AIM_SHARE: f64 = 0.5;
-/// Or for this many pair steps for each of its rows.
-const MAX_STEPS_PER_ROW: usize = 100;
+/// Or for this many pair steps for each of its rows; and for fewer once exact steps do the fine work.
+const MAX_STEPS_PER_ROW: usize = 20;
+const MAX_CREEPING_STEPS_PER_ROW: usize = 5;
 /// The sizes of a block. Its kernel stays in the second cache.
 const MIN_BLOCK: usize = 64;
 const MAX_BLOCK: usize = 512;
 /// Among this many times more rows whose values are cheap, a larger block pays for itself in fewer rounds.
 const MAX_CHEAP_BLOCK: usize = 1024;
 const ROWS_PER_CHEAP_BLOCK: usize = 6;
+/// A round looks at every active row, which a smaller set than one in so many of those would not pay for.
+const MAX_ROWS_PER_SET_ROW: usize = 50;
 /// With a narrow kernel a set is divided into blocks, and may take one in so many of the active rows.
 const ROWS_PER_NARROW_SET: usize = 2;
 /// One block takes all active rows if they are as few as the first of these, or as few as the second and
@@ -122,8 +127,6 @@ impl<'a, T: Real> Rounds<'a, T> {
             roots.iter().zip(&magnitudes.roundings).map(|(root, roundings)| root * roundings).collect();
         let mut travel = Travel::default();
         travel.add(state.support(), roots);
-        // Sums that skip keep no rows.
-        let cache_bytes = if space.narrow.is_some() { 0 } else { limits.cache_bytes };
         Ok(Self {
             space,
             matrix,
@@ -133,7 +136,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             selector: Selector::default(),
             block: Block::new(),
             neighbourhoods: space.narrow.map(|narrow| Neighbourhoods::new(narrow, space.function)),
-            updates: Updates::new(matrix, state, sums, cache_bytes)?,
+            updates: Updates::new(matrix, state, sums, limits.cache_bytes)?,
             exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
             set_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
             examined: vec![0.0; rows],
@@ -174,12 +177,19 @@ impl<'a, T: Real> Rounds<'a, T> {
                     return Ok(ending);
                 }
                 self.updates.unshrink(state)?;
+            } else if self.updates.is_return_due(&violation) {
+                self.updates.unshrink(state)?;
             } else {
                 watcher.approach(
                     state.iterations,
                     violation.gap / violation.unit.max(0.0),
                     self.tolerance,
                 )?;
+                self.updates.thin(
+                    state,
+                    &violation,
+                    self.space.narrow.and_then(|narrow| narrow.cells.as_deref()),
+                );
                 self.updates.shrink(state, &violation);
                 let moved = self.round(state, &violation, aim)?;
                 is_stuck = !(self.exact_step(state, &violation, !moved)? || moved);
@@ -192,13 +202,23 @@ impl<'a, T: Real> Rounds<'a, T> {
         T::ROUNDING * scale * self.change_square.max(0.0).sqrt()
     }
 
+    /// That of most rows. Only the rows within a kernel's reach add to it.
+    fn usual_noise(&self) -> f64 {
+        self.noise(self.usual_error_scale) * self.space.near_share().sqrt()
+    }
+
     /// The gap at which to ask the certificate.
     fn aim(&self, unit: f64, failures: usize) -> f64 {
         let limit = self.tolerance * unit;
         let sparing = limit - 2.0 * SAFETY * self.noise(self.usual_error_scale);
         let least_share = if self.matrix.is_dear() { LEAST_DEAR_AIM } else { LEAST_CHEAP_AIM };
         let spares = failures == 0 && sparing >= least_share * limit;
-        if spares { sparing.min(AIM * limit) } else { AIM * limit * TIGHTENING.powi(failures as i32) }
+        if spares {
+            return sparing.min(AIM * limit);
+        }
+        // The certificate's first corrections would undo any work below the error of `f32`.
+        let futile = if T::SINGLE && failures == 0 { self.usual_noise() } else { 0.0 };
+        futile.max(AIM * limit * TIGHTENING.powi(failures as i32))
     }
 
     fn ending(&self, state: &State<'_>, violation: &Violation, aim: f64) -> Option<Ending> {
@@ -208,16 +228,17 @@ impl<'a, T: Real> Rounds<'a, T> {
         let grain = |row: usize| f64::EPSILON * state.beta[row].abs() * roots[row] * roots[row];
         let floor = pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
         let is_lost = violation.gap <= floor.max(violation.pair().map(grain).iter().sum());
-        // Only the rows within a kernel's reach add to the error.
-        let usual_noise = self.noise(self.usual_error_scale) * self.space.near_share().sqrt();
+        let usual_noise = self.usual_noise();
         let is_too_rough = T::SINGLE && usual_noise > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
+        let chases_noise = T::SINGLE && state.has_crept && usual_noise > CREEPING_NOISE_SHARE * violation.gap;
         let is_too_short = state.program.least_squared_norm.is_some_and(|least| self.squared_norm < least);
         if violation.gap <= aim {
             Some(Ending::Near)
         } else if state.iterations >= self.max_iterations {
             Some(Ending::OutOfSteps)
         } else {
-            (is_lost || is_too_rough || is_too_short || self.disagrees).then_some(Ending::Stalled)
+            (is_lost || is_too_rough || chases_noise || is_too_short || self.disagrees)
+                .then_some(Ending::Stalled)
         }
     }
 
@@ -231,7 +252,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             violation,
             over_relaxation: if is_whole { 1.0 } else { self.over_relaxation(&set) },
             goal: (BLOCK_GAP_SHARE * violation.gap).max(BLOCK_AIM_SHARE * aim),
-            max_steps: (self.max_iterations - state.iterations).min(MAX_STEPS_PER_ROW * set.len()),
+            max_steps: (self.max_iterations - state.iterations).min(self.steps_per_row(state) * set.len()),
         };
         let neighbourhoods = self.neighbourhoods.as_ref().filter(|_| set.len() > BLOCK_ROWS);
         let Moves { targets, steps } = match neighbourhoods {
@@ -240,7 +261,8 @@ impl<'a, T: Real> Rounds<'a, T> {
         };
         let is_divided = neighbourhoods.is_some();
         state.iterations += steps;
-        self.exact_steps.count_block(set.len().min(BLOCK_ROWS), targets.len(), steps);
+        self.exact_steps.spend(self.block_cycles(set.len(), steps));
+        self.exact_steps.count_pairs(steps, targets.len());
         if !is_whole {
             self.set_size = self.next_set_size(targets.len());
         }
@@ -249,20 +271,30 @@ impl<'a, T: Real> Rounds<'a, T> {
         Ok(is_divided || !targets.is_empty())
     }
 
+    /// What it took to fill and to solve the blocks of a set of so many `rows`.
+    fn block_cycles(&self, rows: usize, steps: usize) -> f64 {
+        let step = cycles::PAIR_STEP_BYTE * size_of::<T>() as f64;
+        rows.min(BLOCK_ROWS) as f64 * (cycles::GATHER * rows as f64 + step * steps as f64)
+    }
+
+    fn steps_per_row(&self, state: &State<'_>) -> usize {
+        if state.has_crept { MAX_CREEPING_STEPS_PER_ROW } else { MAX_STEPS_PER_ROW }
+    }
+
     /// Rows that move again and again are creeping along a valley, where overshooting pays.
     fn over_relaxation(&self, set: &[usize]) -> f64 {
         let moves = self.updates.mean_moves(set);
         1.0 + MAX_OVER_RELAXATION * moves / (moves + MOVES_AT_HALF)
     }
 
-    /// Twice the rows that moved, so that about half of the next block is new.
+    /// Twice the rows that moved, so that about half of the next set is new.
     fn next_set_size(&self, moved: usize) -> usize {
         let active = self.updates.active().len();
         let are_many = active > ROWS_PER_CHEAP_BLOCK * MAX_CHEAP_BLOCK;
         let block = if are_many && !self.matrix.is_dear() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
         let largest =
             if self.neighbourhoods.is_some() { block.max(active / ROWS_PER_NARROW_SET) } else { block };
-        (2 * moved).next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, largest)
+        (2 * moved).max(active / MAX_ROWS_PER_SET_ROW).next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, largest)
     }
 
     /// Takes an exact step if one is due, or if SMO `is_stuck`. Returns whether any β moved.
@@ -273,6 +305,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         let targets = self.exact_steps.take_if_due(state, self.updates.active(), is_stuck)?;
         if !targets.is_empty() {
             state.iterations += 1;
+            state.has_crept |= self.exact_steps.took_all;
             let steps = state.steps_to(&targets);
             let slope =
                 |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.gradient[row]).sum::<f64>();

@@ -114,6 +114,24 @@ impl Shrinking {
         (0..self.active.len()).filter(is_needed).collect()
     }
 
+    /// Of the rows that are [still needed](Self::still_needed): the free ones, and the extremes of each cell.
+    pub(super) fn worst_in_cells(
+        &self,
+        state: &State<'_>,
+        groups: [Extremes; GROUPS],
+        cell: impl Fn(usize) -> usize,
+    ) -> Vec<usize> {
+        let needed = self.still_needed(state, groups, 0.0);
+        let mut places = Vec::new();
+        for run in needed.chunk_by(|&a, &b| cell(self.active[a]) == cell(self.active[b])) {
+            let bound = run.iter().map(|&place| self.active[place]).filter(|&row| !state.is_free(row));
+            let worst = state.violation(bound).groups.map(|extremes| extremes.rows);
+            let stays = |row: usize| state.is_free(row) || worst.as_flattened().contains(&row);
+            places.extend(run.iter().filter(|&&place| stays(self.active[place])));
+        }
+        places
+    }
+
     /// Shrinks all active rows but those in the given ascending places. The cache loses the values of
     /// the shrunk rows unless it `keeps` them.
     pub(super) fn keep_only<T: Real>(

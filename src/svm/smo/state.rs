@@ -71,6 +71,8 @@ pub(super) struct State<'a> {
     masks: Vec<[f32; 2]>,
     /// Pair steps, and one for each exact step.
     pub iterations: usize,
+    /// Whether an exact step on all free rows has gained.
+    pub has_crept: bool,
 }
 
 /// 0 if β may rise and else −∞; then 0 if it may fall and else +∞. Adding these to the gradient takes the
@@ -85,7 +87,7 @@ impl<'a> State<'a> {
     pub(super) fn new(program: &'a Program, beta: Vec<f64>) -> Self {
         debug_assert!(program.admits(&beta));
         let masks = beta.iter().zip(&program.bounds).map(|(&beta, &bounds)| masks(beta, bounds)).collect();
-        Self { program, gradient: vec![0.0; beta.len()], beta, masks, iterations: 0 }
+        Self { program, gradient: vec![0.0; beta.len()], beta, masks, iterations: 0, has_crept: false }
     }
 
     pub(super) fn len(&self) -> usize {

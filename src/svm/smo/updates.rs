@@ -38,6 +38,13 @@ const MAX_LEFT: f64 = 0.75;
 /// After too few rows could be shrunk, the gap must fall to this share before the next look.
 const RETRY_SHARE: f64 = 0.85;
 
+/// Thinning must leave at most this share of the active rows. They come back at the second share of the gap.
+const MAX_LEFT_BY_THINNING: f64 = 0.5;
+const RETURN_SHARE: f64 = 0.2;
+/// From so many active rows on, any run of so many serves as a cell. With fewer, the cache does more good.
+const LEAST_THINNED_ROWS: usize = 70_000;
+const PLAIN_CELL_ROWS: usize = 12;
+
 /// A row that has moved n times is expected to move n less this many times more: if it is free, and if not.
 const MOVES_DONE_IF_FREE: f64 = 0.5;
 const MOVES_DONE_IF_BOUND: f64 = 0.8;
@@ -56,6 +63,8 @@ struct Urgency {
     is_overdue: bool,
     /// After a look that found too few, the gap at which to look again.
     retry_gap: Option<f64>,
+    /// After a try at thinning, the gap below which the rows come back.
+    return_gap: Option<f64>,
 }
 
 pub(super) struct Updates<'a, T: Real> {
@@ -77,21 +86,32 @@ impl<'a, T: Real> Updates<'a, T> {
     ) -> Result<Self> {
         let rows = state.len();
         let support: Vec<_> = state.support().collect();
+        // Sums that skip keep no rows.
+        let cache_bytes = if matrix.skips() { 0 } else { cache_bytes };
         // Growing the sample empties the cache, which dear rows that would all fit cannot afford.
         let samples = support.is_empty() && !(matrix.is_dear() && all_fit::<T>(rows, cache_bytes));
         let shrinking = Shrinking::new(rows, if samples { SAMPLE_ROWS } else { rows });
         let mut cache = Cache::new(rows, shrinking.active.len(), cache_bytes);
+        // After `f32`, most rows can be shrunk at once.
+        let is_resumed = state.iterations > 0;
         let sums = match sums {
             Some(sums) => sums,
-            // The free rows of a start are about to move, so they are worth keeping at once.
             None => {
-                matrix.sum(&Vec::from_iter(0..rows), cache.terms(&support, 0, |row| state.is_free(row)))?
+                // The free rows of a start are about to move, so they are worth keeping at once.
+                let is_wanted = |row| state.is_free(row) && (matrix.is_dear() || !is_resumed);
+                matrix.sum(&Vec::from_iter(0..rows), cache.terms(&support, 0, is_wanted))?
             }
         };
         state.gradient.clone_from(&state.program.linear);
         state.subtract(sums.into_iter().enumerate())?;
         let moves = state.beta.iter().map(|&beta| u32::from(beta != 0.0)).collect();
-        Ok(Self { matrix, cache, shrinking, moves, urgency: Urgency::default() })
+        Ok(Self {
+            matrix,
+            cache,
+            shrinking,
+            moves,
+            urgency: Urgency { is_overdue: is_resumed, ..Urgency::default() },
+        })
     }
 
     pub(super) fn active(&self) -> &[usize] {
@@ -115,6 +135,27 @@ impl<'a, T: Real> Updates<'a, T> {
         Ok(())
     }
 
+    /// Shrinks all but the free rows and the worst violators of each cell, until the gap has fallen somewhat, as a
+    /// cutting-plane method would. The others then catch up with the net change alone. Where the rows have no `cells` of
+    /// their own, that still pays if they are very many.
+    pub(super) fn thin(&mut self, state: &State<'_>, violation: &Violation, cells: Option<&[u32]>) {
+        let are_many = self.active().len() >= LEAST_THINNED_ROWS && !self.matrix.skips();
+        if self.urgency.return_gap.is_some() || !(cells.is_some() || are_many) {
+            return;
+        }
+        let cell = |row: usize| cells.map_or(row / PLAIN_CELL_ROWS, |cells| cells[row] as usize);
+        let places = self.shrinking.worst_in_cells(state, violation.groups, cell);
+        let pays = places.len() as f64 <= MAX_LEFT_BY_THINNING * self.active().len() as f64;
+        if pays {
+            self.shrinking.keep_only(&places, state, &mut self.cache, false);
+        }
+        self.urgency.return_gap = Some(if pays { RETURN_SHARE * violation.gap } else { 0.0 });
+    }
+
+    pub(super) fn is_return_due(&self, violation: &Violation) -> bool {
+        self.urgency.return_gap.is_some_and(|gap| violation.gap < gap)
+    }
+
     /// Brings back the shrunk rows.
     pub(super) fn unshrink(&mut self, state: &mut State<'_>) -> Result<()> {
         self.urgency = Urgency { is_overdue: true, ..Urgency::default() };
@@ -134,7 +175,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let max_left = if keeps_values { MAX_LEFT_IF_KEEPING } else { MAX_LEFT };
         if places.len() as f64 <= max_left * active as f64 {
             self.shrinking.keep_only(&places, state, &mut self.cache, keeps_values);
-            self.urgency = Urgency { retry_gap: self.urgency.retry_gap, ..Urgency::default() };
+            self.urgency = Urgency { waste: 0.0, is_overdue: false, ..self.urgency };
         } else {
             self.urgency.retry_gap = Some(RETRY_SHARE * violation.gap);
         }

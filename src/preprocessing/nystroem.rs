@@ -1,0 +1,157 @@
+//! A kernel as features, for a linear model.
+
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::{
+    Transformer,
+    output::{require_names, require_width},
+};
+use crate::{
+    classifier::description::Description,
+    error::{Error, Result, require},
+    linalg::{Matrix, features::Features, hash::row_hash, memory::step_output},
+    random::generator,
+    svm::{
+        Kernel,
+        kernel::{function::Kind, landmarks::Landmarks},
+    },
+};
+
+/// The fit then takes 2.4 GB and about a minute.
+const MAX_COMPONENTS: usize = 10_000;
+/// The rows that one task hashes.
+const TASK_ROWS: usize = 1024;
+
+/// Features whose products approximate a kernel, so that a linear model on them approximates a kernel SVM.
+///
+/// The fit draws so many distinct rows as *landmarks*, each with a chance that goes with its weight. A row's features
+/// are its coordinates in the part of the kernel's space that those span (Williams and Seeger, 2001). That costs
+/// components² for each row, and nothing for each pair of rows. The output is dense, and of at most 2³⁰ values.
+///
+/// There are fewer columns only if there are fewer distinct rows. If some landmarks add nothing to the others, so many
+/// of the last columns are 0.
+///
+/// ```
+/// use maxmargin::{datasets, metrics::accuracy, prelude::*, preprocessing::Nystroem};
+///
+/// let (x, y) = datasets::circles(500, 0.05, 0);
+/// let mut model = Pipeline::new(Nystroem::new(Kernel::rbf(), 50), LinearSvc::new());
+/// model.fit(&x, &y)?;
+/// assert!(accuracy(&y, model.predict(&x)?)? > 0.95);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nystroem {
+    kernel: Kernel,
+    components: usize,
+    seed: u64,
+    fitted: Option<Fitted>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Fitted {
+    landmarks: Landmarks,
+    outputs: usize,
+}
+
+impl Nystroem {
+    /// For 1 to 10,000 components.
+    pub fn new(kernel: Kernel, components: usize) -> Self {
+        Self { kernel, components, seed: 0, fitted: None }
+    }
+
+    /// Sets the seed by which the landmarks are drawn. The default is 0.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, fitted: None, ..self }
+    }
+
+    /// The kernel. After a fit, an automatic γ is the number that was chosen.
+    pub fn kernel(&self) -> &Kernel {
+        self.fitted.as_ref().map_or(&self.kernel, |fitted| &fitted.landmarks.kernel)
+    }
+
+    /// The number of components that was asked for.
+    pub fn components(&self) -> usize {
+        self.components
+    }
+
+    /// The seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    fn fitted(&self) -> Result<&Fitted> {
+        self.fitted.as_ref().ok_or(Error::NotFitted)
+    }
+
+    /// Each distinct row waits for an exponential time at the rate of its weight, and the first are taken (Efraimidis and
+    /// Spirakis, 2006). The time comes from the row's values, so neither the order nor the storage of the rows matters.
+    fn draw(&self, x: &Features<'_>, weights: &[f64]) -> Vec<usize> {
+        let rows = (0..x.nrows()).into_par_iter().with_min_len(TASK_ROWS);
+        let mut hashes: Vec<(u64, usize)> =
+            rows.map_init(|| x.reader(), |reader, row| (row_hash(reader.row(row)), row)).collect();
+        hashes.par_sort_unstable();
+        let salt: u64 = generator(self.seed).random();
+        let time = |copies: &[(u64, usize)]| {
+            let (hash, row) = copies[0];
+            let weight: f64 = copies.iter().map(|&(_, row)| weights[row]).sum();
+            (-(1.0 - generator(hash ^ salt).random::<f64>()).ln() / weight, row)
+        };
+        let mut times: Vec<(f64, usize)> = hashes.chunk_by(|a, b| a.0 == b.0).map(time).collect();
+        times.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        times.into_iter().take(self.components).map(|(_, row)| row).collect()
+    }
+}
+
+impl Transformer for Nystroem {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        let expected = format!("from 1 to {MAX_COMPONENTS}");
+        require(
+            (1..=MAX_COMPONENTS).contains(&self.components),
+            "the number of components",
+            self.components,
+            &expected,
+        )?;
+        let chosen = self.draw(x, weights);
+        self.fitted = Some(Fitted {
+            landmarks: Landmarks::new(&self.kernel, x, weights, &chosen)?,
+            outputs: chosen.len(),
+        });
+        Ok(())
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        let Fitted { landmarks, outputs } = self.fitted()?;
+        require_width(x, Some(landmarks.width()))?;
+        let mut output = step_output(x.nrows(), *outputs, "use fewer components, or fewer rows at a time")?;
+        landmarks.write_coordinates(x, &mut output)?;
+        Ok(output.into())
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        let Fitted { landmarks, outputs } = self.fitted()?;
+        require_names(input_names, Some(landmarks.width()))?;
+        Ok((0..*outputs).map(|at| format!("component {at}")).collect())
+    }
+
+    fn describe(&self) -> Description {
+        let description = Description::new("Nystroem")
+            .with_option(self.kernel.name())
+            .with_parameter("components", self.components as f64)
+            .with_some("gamma", self.kernel.gamma())
+            .with_some("degree", self.kernel.degree().map(f64::from))
+            .with_some("coef0", self.kernel.coef0())
+            .with_option_if(self.seed != 0, format!("seed {}", self.seed));
+        // No description tells two functions apart.
+        if matches!(self.kernel.kind, Kind::Custom(_)) { description } else { description.complete() }
+    }
+}
+
+saved!(Nystroem { kernel: Kernel, components: usize, seed: u64, fitted: Option<Fitted> }, |step| {
+    step.fitted.as_ref().is_none_or(|Fitted { landmarks, outputs }| {
+        landmarks.is_sound() && (landmarks.len().max(1)..=MAX_COMPONENTS).contains(outputs)
+    })
+});
