@@ -86,7 +86,7 @@ fn smo_in_one_block() {
 
 #[test]
 fn smo_from_a_sample_with_shrinking() {
-    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 39_400, &[(KernelValues, 70_200_000)]);
+    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 24_700, &[(KernelValues, 70_400_000)]);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn smo_with_a_cache_that_is_too_small() {
 
 #[test]
 fn smo_with_exact_steps() {
-    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 145_000, &[(KernelValues, 8_220_000)]);
+    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 55_100, &[(KernelValues, 9_070_000)]);
 }
 
 #[test]

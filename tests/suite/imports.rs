@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 9] = [
-    &["saved", "sync", "print", "random", "error"],
+const LAYERS: [&[&str]; 10] = [
+    &["saved", "print", "random", "error"],
+    &["sync"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize"],
