@@ -38,7 +38,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         problems: Vec<P>,
         rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
     ) -> Result<Self> {
-        let (workers, memo) = divide_budget(&samples.rows, problems.len());
+        let (workers, memo) = divide_budget(&model.describe(), &samples.rows, problems.len());
         let sides = Classes::given(vec![false, true])?;
         let fit = |problem| {
             let (mut rows, positive) = rows(problem);

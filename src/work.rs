@@ -105,7 +105,7 @@ fn smo_with_a_cache_that_is_too_small() {
 
 #[test]
 fn smo_with_exact_steps() {
-    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 55_100, &[(KernelValues, 9_070_000)]);
+    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 47_000, &[(KernelValues, 8_700_000)]);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Description {
     /// The steps before a model, or within a step. The name has them too.
     steps: Vec<Self>,
     is_complete: bool,
+    /// Whether a fit needs little more memory than its input, as it keeps no kernel values and adds no columns.
+    pub(crate) is_lean: bool,
     /// A search fits the models of a family one after the other, each starting from the last.
     pub(crate) kinship: Option<Kinship>,
 }
@@ -34,6 +36,7 @@ impl Description {
             options: Vec::new(),
             steps: Vec::new(),
             is_complete: false,
+            is_lean: false,
             kinship: None,
         }
     }
@@ -90,9 +93,15 @@ impl Description {
         if is_set { self.with_option(option) } else { self }
     }
 
+    /// A model or step that is [lean](Self::is_lean).
+    pub(crate) fn lean(name: impl Into<String>) -> Self {
+        Self { is_lean: true, ..Self::new(name) }
+    }
+
     /// A step that is made of others.
     pub(crate) fn of_steps(name: String, steps: Vec<Self>) -> Self {
-        Self { is_complete: steps.iter().all(|step| step.is_complete), steps, ..Self::new(name) }
+        let is_lean = steps.iter().all(|step| step.is_lean);
+        Self { is_complete: steps.iter().all(|step| step.is_complete), is_lean, steps, ..Self::new(name) }
     }
 
     /// Whether two steps are known to learn the same.
@@ -124,6 +133,7 @@ impl Description {
     pub(crate) fn after(mut self, step: Self) -> Self {
         let prefix = format!("{step} →");
         let setting = Setting::Step(step.to_string(), step.parameters.clone());
+        self.is_lean &= step.is_lean;
         self.steps.insert(0, step);
         self.kinship = self.kinship.map(|kin| Kinship { family: kin.family.with([setting]), ..kin });
         self.wrapped_in(&prefix)

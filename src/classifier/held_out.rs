@@ -98,7 +98,7 @@ pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
     folds: &[Fold],
     judge: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
 ) -> Result<(Vec<T>, Vec<FitReport>)> {
-    let (workers, memo) = divide_budget(&samples.rows, folds.len());
+    let (workers, memo) = divide_budget(&model.describe(), &samples.rows, folds.len());
     let run = |(index, fold): (usize, &Fold)| {
         let judged =
             with_rows(samples, &fold.training(), &fold.held_out, model.is_pairwise(), |mut train, x| {

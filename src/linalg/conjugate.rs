@@ -1,6 +1,6 @@
 //! Preconditioned conjugate gradients (Nocedal and Wright, Numerical Optimization, algorithm 5.3).
 
-use super::vector::{add_scaled, dot};
+use super::long::{add_scaled, dot, update};
 use crate::error::Result;
 
 /// A squared residual of this share of the first is all rounding.
@@ -58,9 +58,8 @@ pub(crate) fn solve(
 
         precondition(&residual, &mut preconditioned);
         let next_size = dot(&residual, &preconditioned);
-        for (direction, preconditioned) in direction.iter_mut().zip(&preconditioned) {
-            *direction = preconditioned + next_size / size * *direction;
-        }
+        let memory = next_size / size;
+        update(&mut direction, &preconditioned, |old, new| new + memory * old);
         let expected_gain = length * size * iterations as f64;
         let share_left = next_size / first_size;
         reached = share_left <= EXHAUSTED

@@ -71,6 +71,16 @@ impl<T> CsrMatrix<T> {
         Ok(Self { width, row_starts, columns, values })
     }
 
+    /// [`Self::new`], for arrays that are known to fit together.
+    pub(crate) fn from_parts(
+        width: usize,
+        row_starts: Vec<usize>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+    ) -> Self {
+        Self { width, row_starts, columns, values }
+    }
+
     /// A matrix without rows, to be filled by [`Self::push`] and [`Self::end_row`].
     pub(crate) fn with_capacity(width: usize, entries: usize) -> Self {
         Self {
@@ -116,11 +126,29 @@ impl<T> CsrMatrix<T> {
     where
         T: Copy,
     {
-        self.reserve_row(other.values.len())?;
+        self.reserve_row(other.values.len()).map(|()| self.extend(other))
+    }
+
+    /// The rows of one part after the other.
+    pub(crate) fn stacked(width: usize, mut parts: Vec<Self>) -> Self
+    where
+        T: Copy,
+    {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let mut all = Self::with_capacity(width, parts.iter().map(|part| part.values.len()).sum());
+        parts.into_iter().for_each(|part| all.extend(&part));
+        all
+    }
+
+    fn extend(&mut self, other: &Self)
+    where
+        T: Copy,
+    {
         self.row_starts.extend(other.row_starts[1..].iter().map(|start| self.values.len() + start));
         self.columns.extend(&other.columns);
         self.values.extend(&other.values);
-        Ok(())
     }
 
     /// Calls `change` with the columns and the values of each row.

@@ -81,7 +81,18 @@ pub(crate) fn factor_in_place(
         {
             return Ok(false);
         }
-        solve_lower_triangular_in_place(corner.rb(), below.rb_mut().transpose_mut(), Par::Seq);
+        let mut blocks = Vec::new();
+        let mut rest = below.rb_mut();
+        while rest.nrows() > 0 {
+            let rows = PANEL.min(rest.nrows());
+            let (block, later) = rest.split_at_row_mut(rows);
+            blocks.push(block);
+            rest = later;
+        }
+        let corner = corner.rb();
+        blocks
+            .into_par_iter()
+            .for_each(|block| solve_lower_triangular_in_place(corner, block.transpose_mut(), Par::Seq));
 
         // Each later panel loses what this one explains of it, from its diagonal down.
         let below = below.rb();

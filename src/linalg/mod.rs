@@ -15,6 +15,7 @@ pub(crate) mod dense;
 pub(crate) mod features;
 pub(crate) mod hash;
 pub(crate) mod kd;
+pub(crate) mod long;
 pub(crate) mod math;
 mod matrix;
 pub(crate) mod memory;

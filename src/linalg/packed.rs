@@ -17,6 +17,7 @@ use super::{
 const SAMPLE_ROWS: usize = 63;
 /// The rows that one task packs.
 const TASK_ROWS: usize = 512;
+const SPARSE_TASK_ROWS: usize = 2048;
 /// Below this share of non-zeros the sparse tile is the faster one.
 const SPARSE_DENSITY: f64 = 0.4;
 
@@ -155,10 +156,24 @@ fn shifted_zeros(width: usize, layout: &Layout) -> Vec<f64> {
 
 fn pack_sparse<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -> CsrMatrix<T> {
     let zeros = if x.is_sparse() { Vec::new() } else { shifted_zeros(x.ncols(), layout) };
+    let parts = squares.par_chunks_mut(SPARSE_TASK_ROWS).enumerate();
+    let parts =
+        parts.map(|(part, squares)| pack_sparse_part(x, part * SPARSE_TASK_ROWS, layout, &zeros, squares));
+    CsrMatrix::stacked(x.ncols(), parts.collect())
+}
+
+/// Packs a row for each of `squares`, from the `first` on.
+fn pack_sparse_part<T: Real>(
+    x: &Features<'_>,
+    first: usize,
+    layout: &Layout,
+    zeros: &[f64],
+    squares: &mut [f64],
+) -> CsrMatrix<T> {
     let mut matrix = CsrMatrix::with_capacity(x.ncols(), 0);
     let mut reader = x.reader();
     let mut entries = Vec::new();
-    for (row, square) in squares.iter_mut().enumerate() {
+    for (row, square) in (first..).zip(squares) {
         let row = reader.row(row);
         entries.resize(entries.len().max(row.values.len() + layout.shift.len() + 1), (0, 0.0));
         let mut count = 0;
@@ -172,7 +187,7 @@ fn pack_sparse<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) 
         } else {
             row.values
                 .iter()
-                .zip(&zeros)
+                .zip(zeros)
                 .enumerate()
                 .for_each(|(column, (value, zero))| keep(column, value + zero));
         }

@@ -234,6 +234,9 @@ impl<T: Real> Strip<T> {
     /// The same for squared distances, from the differences themselves: slower, but nothing cancels.
     pub(crate) fn distances(&self, loaded: &Packed<T>, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
         match (&loaded.values, &x.values) {
+            (_, Values::Sparse(x)) if x.ncols() <= NARROW => {
+                dispatch!(|simd| self.narrow_distances(simd, x, sources, out))
+            }
             (Values::Sparse(loaded), Values::Sparse(x)) => {
                 for (line, &source) in out.chunks_exact_mut(strip_width::<T>()).zip(sources) {
                     for (out, &target) in line.iter_mut().zip(&self.targets) {
@@ -287,6 +290,28 @@ impl<T: Real> Strip<T> {
                 }
                 first += length;
             }
+        }
+    }
+
+    /// Where every column has a slot, sparse rows can be taken as dense ones.
+    #[inline(always)]
+    fn narrow_distances<S: Simd>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
+        let strip = &vectors(simd, &self.values).as_chunks::<STRIP_VECTORS>().0[1..];
+        let mut dense = [T::ZERO; NARROW];
+        for (line, &source) in
+            vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0.iter_mut().zip(sources)
+        {
+            let (columns, values) = x.row(source);
+            columns.iter().zip(values).for_each(|(&column, &value)| dense[column as usize] = value);
+            let mut sums = [T::splat(simd, T::ZERO); STRIP_VECTORS];
+            for (targets, value) in strip.iter().zip(&mut dense) {
+                let value = T::splat(simd, std::mem::replace(value, T::ZERO));
+                for k in 0..STRIP_VECTORS {
+                    let difference = T::vsub(simd, value, targets[k]);
+                    sums[k] = T::vfma(simd, difference, difference, sums[k]);
+                }
+            }
+            *line = sums;
         }
     }
 

@@ -309,7 +309,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
 
     fn describe(&self) -> Description {
         let description =
-            self.settings.describe(Description::new("LogisticRegression"), self.options.family());
+            self.settings.describe(Description::lean("LogisticRegression"), self.options.family());
         let solver =
             Some(self.solver()).filter(|solver| **solver != Solver::Auto).map(|solver| format!("{solver:?}"));
         self.settings

@@ -18,7 +18,7 @@ use crate::{
     classifier::{
         Classifier,
         classes::Label,
-        concurrent::{DEFAULT_BUDGET_MEGABYTES, run_concurrently, worker_count},
+        concurrent::{DEFAULT_BUDGET_MEGABYTES, lean_worker_count, run_concurrently, worker_count},
         description::Description,
         folds::Folds,
         held_out::{HeldOut, in_fold, with_rows},
@@ -86,6 +86,12 @@ impl Budget {
         let family_bytes = has_tables.then(|| bytes / 2 / families.min(workers + 1));
         let worker_bytes = if has_tables { bytes / 4 } else { bytes } / workers;
         Self { workers, family_bytes, worker_bytes }
+    }
+
+    /// For fits that keep no kernel values.
+    fn lean(bytes: usize, rows: &Rows<'_>, chains: usize) -> Self {
+        let workers = lean_worker_count(bytes, rows, chains);
+        Self { workers, family_bytes: None, worker_bytes: bytes / workers }
     }
 }
 
@@ -185,13 +191,19 @@ impl Runner {
         let places = |candidate| {
             (0..if leaders.contains(&Some(candidate)) { folds } else { 0 }).map(|_| OnceLock::new()).collect()
         };
+        let bytes = self.budget_bytes(samples);
+        let budget = if descriptions.iter().all(|description| description.is_lean) {
+            Budget::lean(bytes, &samples.rows, families.len() * folds)
+        } else {
+            Budget::new(bytes, samples.rows.len(), families.len(), folds)
+        };
         let evaluator = Evaluator {
             metrics: self.metrics().map(with_positive).collect::<Result<_>>()?,
             measures_training: self.measures_training,
             candidates,
             samples,
             divisions,
-            budget: Budget::new(self.budget_bytes(samples), samples.rows.len(), families.len(), folds),
+            budget,
             kept: (0..candidates.len()).map(places).collect(),
             leaders,
             monitor,

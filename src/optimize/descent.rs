@@ -79,7 +79,7 @@ impl Descent {
     fn search(&mut self, objective: &Objective<'_>, point: &mut Point) -> Result<bool> {
         let scaling = match &mut self.scaling {
             Some(scaling) => scaling,
-            none => none.insert(Preconditioner::diagonal(objective, point, 0.0)?),
+            none => none.insert(Preconditioner::diagonal(objective, point, 0.0, None)?),
         };
         let gradient = objective.gradient(point);
         let mut direction = vec![0.0; gradient.len()];

@@ -11,7 +11,7 @@ use crate::{
         features::Features,
         packed::Layout,
         twofold::Twofold,
-        vector::{evenly_spaced, median},
+        vector::{dot, evenly_spaced, median},
     },
 };
 
@@ -166,7 +166,10 @@ impl<'a> Design<'a> {
 
     fn sample_squares(&self) -> Vec<f64> {
         let mut reader = self.reader();
-        let square = |row| reader.row(row).values.iter().map(|value| value * value).sum();
+        let square = |row| {
+            let values = reader.row(row).values;
+            dot(values, values)
+        };
         evenly_spaced(self.rows(), SAMPLE_ROWS).map(square).collect()
     }
 

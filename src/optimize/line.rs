@@ -3,7 +3,10 @@
 use rayon::prelude::*;
 
 use super::point::{Objective, Point, apply_curvature};
-use crate::linalg::vector::{add_scaled, dot};
+use crate::linalg::{
+    long,
+    vector::{add_scaled, dot},
+};
 
 /// Bisection alone narrows a bracket to [`NARROWEST`] in fewer trials than this.
 const MAX_TRIALS: usize = 70;
@@ -68,7 +71,7 @@ impl<'a> Line<'a> {
         let k = objective.outputs();
         let ridge = objective.penalty.ridge;
         let times_ridge =
-            |values: &[f64]| if ridge > 0.0 { ridge * dot(&values[k..], &direction[k..]) } else { 0.0 };
+            |values: &[f64]| if ridge > 0.0 { ridge * long::dot(&values[k..], &direction[k..]) } else { 0.0 };
         let ridge_slope = times_ridge(&point.theta);
         let ridge_curvature = times_ridge(direction);
         Self { objective, first_loss: point.loss, point, direction, ridge_slope, ridge_curvature }
@@ -80,7 +83,7 @@ impl<'a> Line<'a> {
     pub(super) fn predicted_slopes(&self) -> Vec<f64> {
         let mut slopes = self.point.along.clone();
         apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut slopes);
-        add_scaled(&mut slopes, 1.0, &self.point.slopes);
+        long::add_scaled(&mut slopes, 1.0, &self.point.slopes);
         slopes
     }
 
@@ -124,7 +127,7 @@ impl<'a> Line<'a> {
 
     /// Moves θ to the length that was tried last.
     fn finish(self, length: f64) -> f64 {
-        add_scaled(&mut self.point.theta, length, self.direction);
+        long::add_scaled(&mut self.point.theta, length, self.direction);
         let has_moved = |(new, old): (&f64, &f64)| (new - old).abs() > LEAST_MOVE * (1.0 + old.abs());
         let penalty_fell = length * self.ridge_slope < -self.noise();
         if penalty_fell || self.point.scores.iter().zip(&self.point.origin).any(has_moved) {

@@ -22,7 +22,7 @@ use crate::{
     linalg::{
         cholesky::Cholesky,
         conjugate::{self, Status},
-        vector::dot,
+        long::dot,
     },
 };
 
@@ -143,7 +143,7 @@ impl Newton {
     ) -> Result<Direction> {
         self.escalate(point, aim);
         let price = self.factor_price(objective, point);
-        let (preconditioner, sums) = self.next_preconditioner(objective, point, price)?;
+        let (preconditioner, sums) = self.next_preconditioner(objective, point, price, aim)?;
         // Only a fresh factor that spans all outputs comes with the sums.
         let is_hessian = sums.is_some();
         let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.slopes));
@@ -214,6 +214,7 @@ impl Newton {
         objective: &Objective<'_>,
         point: &Point,
         price: f64,
+        aim: Aim,
     ) -> Result<(Preconditioner, Option<Vec<f64>>)> {
         let last = self.preconditioner.take();
         let damping = self.intercept_damping;
@@ -227,10 +228,12 @@ impl Newton {
             self.spent = 0.0;
             return Preconditioner::blocks(objective, point, damping, &mut self.precision);
         }
-        match last {
-            Some(blocks @ Preconditioner::Blocks(_)) => Ok((blocks, None)),
-            _ => Ok((Preconditioner::diagonal(objective, point, damping)?, None)),
+        if let Some(blocks @ Preconditioner::Blocks(_)) = last {
+            return Ok((blocks, None));
         }
+        drop(last);
+        let compact = suitable_compact(&mut self.compact, objective, point, aim);
+        Ok((Preconditioner::diagonal(objective, point, damping, compact)?, None))
     }
 
     fn by_conjugate_gradients(
@@ -243,11 +246,7 @@ impl Newton {
         aim: Aim,
     ) -> Result<Direction> {
         let Objective { design, penalty, .. } = objective;
-        if self.compact.is_none() && design.is_sparse() && design.is_wide() && penalty.ridge > 0.0 {
-            self.compact = Some(Compact::new(design, objective.outputs()));
-        }
-        let suits = |compact: &&Compact| !aim.is_careful() && compact.suits(&point.curvatures, penalty.ridge);
-        let compact = self.compact.as_ref().filter(suits);
+        let compact = suitable_compact(&mut self.compact, objective, point, aim);
         let multiply = |v: &[f64], product: &mut Vec<f64>| {
             design.monitor.poll()?;
             design.monitor.count(Work::HessianProducts, 1);
@@ -275,6 +274,21 @@ impl Newton {
             solved: result.reached,
         })
     }
+}
+
+/// The `f32` copy of wide, sparse data, if it is precise enough for this step. It is made when it is first needed.
+fn suitable_compact<'a>(
+    compact: &'a mut Option<Compact>,
+    objective: &Objective<'_>,
+    point: &Point,
+    aim: Aim,
+) -> Option<&'a Compact> {
+    let Objective { design, penalty, .. } = objective;
+    if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0) || aim.is_careful() {
+        return None;
+    }
+    let compact = compact.get_or_insert_with(|| Compact::new(design, objective.outputs()));
+    compact.suits(&point.curvatures, penalty.ridge).then_some(compact)
 }
 
 /// When conjugate gradients may stop. `magnitudes` are those of the gradient's terms.

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{design::Design, penalty::Penalty};
-use crate::linalg::vector::add_scaled;
+use crate::linalg::long::{add_scaled, chunk_of_rows};
 
 /// The scores that the loss is given at a time. With all that goes with them, they fit in the cache.
 const CHUNK_SCORES: usize = 2048;
@@ -42,10 +42,12 @@ pub(super) fn apply_curvature(outputs: usize, curvatures: &[f64], values: &mut [
 /// Adding one amount to all classes changes no softmax, so rows of θ can be kept summing to 0.
 pub(super) fn centre(outputs: usize, theta: &mut [f64]) {
     if outputs > 1 {
-        for row in theta.chunks_mut(outputs) {
-            let mean = row.iter().sum::<f64>() / outputs as f64;
-            row.iter_mut().for_each(|value| *value -= mean);
-        }
+        theta.par_chunks_mut(chunk_of_rows(outputs)).for_each(|rows| {
+            for row in rows.chunks_mut(outputs) {
+                let mean = row.iter().sum::<f64>() / outputs as f64;
+                row.iter_mut().for_each(|value| *value -= mean);
+            }
+        });
     }
 }
 

@@ -3,13 +3,14 @@
 use rayon::prelude::*;
 
 use super::{
+    compact::Compact,
     design::Design,
     gram::Precision,
     point::{Objective, Point, centre},
 };
 use crate::{
     error::{Error, Result},
-    linalg::{cholesky::Cholesky, vector::dot},
+    linalg::{cholesky::Cholesky, long::chunk_of_rows, vector::dot},
 };
 
 /// A column that earlier ones explain to within this share is lost in `f32`.
@@ -72,14 +73,22 @@ pub(super) fn whole_factor(
 }
 
 impl Preconditioner {
-    pub(super) fn diagonal(objective: &Objective<'_>, point: &Point, damping: f64) -> Result<Self> {
+    /// `compact` is a copy of the design that is quicker to read.
+    pub(super) fn diagonal(
+        objective: &Objective<'_>,
+        point: &Point,
+        damping: f64,
+        compact: Option<&Compact>,
+    ) -> Result<Self> {
         let design = objective.design;
         let k = objective.outputs();
         let ridge = objective.penalty.ridge;
         let weights = point.diagonal_curvatures(k);
         // These start as sums and as sums of squares, and are converted in place.
-        let mut means = design.transposed(&weights);
-        let mut inverses = design.diagonal(&weights);
+        let [mut means, mut inverses] = match compact {
+            Some(compact) => compact.sums_and_squares(&weights),
+            None => [design.transposed(&weights), design.diagonal(&weights)],
+        };
         if !inverses.iter().all(|value| value.is_finite()) {
             return Err(Error::Overflow { what: "the Hessian" });
         }
@@ -87,14 +96,15 @@ impl Preconditioner {
         let share = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_SHARE } else { 1.0 };
         let (totals, squares) = inverses.split_at_mut(k);
         totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
-        for (squares, sums) in squares.chunks_mut(k).zip(means[k..].chunks_mut(k)) {
-            for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(&*totals) {
+        let chunk = chunk_of_rows(k);
+        squares.par_chunks_mut(chunk).zip(means[k..].par_chunks_mut(chunk)).for_each(|(squares, sums)| {
+            for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(totals.iter().cycle()) {
                 let mean = *sum * inverse_total;
                 let centred = (*square - *sum * mean).max(LEAST_CENTRED_SHARE * *square);
                 *square = invert(ridge + share * centred);
                 *sum = mean;
             }
-        }
+        });
         Ok(Self::Diagonal { inverses, means })
     }
 
@@ -137,8 +147,7 @@ impl Preconditioner {
     /// out = M⁻¹·values, for `k` outputs.
     pub(super) fn apply(&self, k: usize, values: &[f64], out: &mut [f64]) {
         match self {
-            Self::Diagonal { inverses, means } if k == 1 => apply_diagonal(inverses, means, values, out),
-            Self::Diagonal { inverses, means } => apply_diagonals(k, inverses, means, values, out),
+            Self::Diagonal { inverses, means } => apply_diagonal(k, inverses, means, values, out),
             Self::Blocks(factors) => apply_blocks(factors, values, out),
             Self::Whole(factor) => {
                 out.copy_from_slice(values);
@@ -173,24 +182,32 @@ fn block_factors(
     (0..k).into_par_iter().map(block).collect()
 }
 
-/// Centres, scales, and undoes the centring.
-fn apply_diagonal(inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
-    for (out, ((value, mean), inverse)) in out.iter_mut().zip(values.iter().zip(means).zip(inverses)) {
-        *out = (value - mean * values[0]) * inverse;
-    }
-    out[0] = values[0] * inverses[0] - dot(&means[1..], &out[1..]);
-}
-
-/// The same for each of `k` outputs.
-fn apply_diagonals(k: usize, inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
-    let (intercepts, weights) = out.split_at_mut(k);
-    (0..k).for_each(|output| intercepts[output] = values[output] * inverses[output]);
-    let rows = values.chunks(k).zip(means.chunks(k)).zip(inverses.chunks(k)).skip(1);
-    for (out, ((own, means), inverses)) in weights.chunks_mut(k).zip(rows) {
-        for output in 0..k {
-            out[output] = (own[output] - means[output] * values[output]) * inverses[output];
-            intercepts[output] -= means[output] * out[output];
+/// Centres, scales, and undoes the centring, for each of `k` outputs.
+fn apply_diagonal(k: usize, inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
+    let chunk = chunk_of_rows(k);
+    // Scales a chunk of the weights, and returns what they take from the intercepts.
+    let scale = |(task, out): (usize, &mut [f64])| {
+        let [own, means, inverses] =
+            [values, means, inverses].map(|all| &all[k + task * chunk..][..out.len()]);
+        if k == 1 {
+            (0..out.len()).for_each(|at| out[at] = (own[at] - means[at] * values[0]) * inverses[at]);
+            return vec![dot(means, out)];
         }
+        let mut taken = vec![0.0; k];
+        for (out, ((own, means), inverses)) in
+            out.chunks_mut(k).zip(own.chunks(k).zip(means.chunks(k)).zip(inverses.chunks(k)))
+        {
+            for output in 0..k {
+                out[output] = (own[output] - means[output] * values[output]) * inverses[output];
+                taken[output] += means[output] * out[output];
+            }
+        }
+        taken
+    };
+    let (intercepts, weights) = out.split_at_mut(k);
+    let taken: Vec<Vec<f64>> = weights.par_chunks_mut(chunk).enumerate().map(scale).collect();
+    for (output, intercept) in intercepts.iter_mut().enumerate() {
+        *intercept = values[output] * inverses[output] - taken.iter().map(|taken| taken[output]).sum::<f64>();
     }
 }
 

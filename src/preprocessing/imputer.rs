@@ -175,7 +175,7 @@ impl Transformer for Imputer {
     }
 
     fn describe(&self) -> Description {
-        let description = Description::new("Imputer").complete();
+        let description = Description::lean("Imputer").complete();
         let description = match self.strategy {
             Strategy::Mean => description.with_option("mean"),
             Strategy::Median => description.with_option("median"),

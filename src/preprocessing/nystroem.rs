@@ -30,7 +30,8 @@ const TASK_ROWS: usize = 1024;
 /// components² for each row, and nothing for each pair of rows. The output is dense, and of at most 2³⁰ values.
 ///
 /// There are fewer columns only if there are fewer distinct rows. If some landmarks add nothing to the others, so many
-/// of the last columns are 0.
+/// of the last columns are 0. With an RBF kernel and 256 or more components, the last product is taken in `f32` where that
+/// moves a row by less than about 1e-4.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*, preprocessing::Nystroem};

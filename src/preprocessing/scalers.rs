@@ -143,7 +143,7 @@ impl StandardScaler {
 
 impl Transformer for StandardScaler {
     fn describe(&self) -> Description {
-        Description::new("StandardScaler").with_option_if(!self.centering, "no centring").complete()
+        Description::lean("StandardScaler").with_option_if(!self.centering, "no centring").complete()
     }
 
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
@@ -211,7 +211,7 @@ impl MinMaxScaler {
 impl Transformer for MinMaxScaler {
     fn describe(&self) -> Description {
         let (low, high) = self.range;
-        Description::new("MinMaxScaler")
+        Description::lean("MinMaxScaler")
             .with_option_if(self.range != (0.0, 1.0), format!("{low} to {high}"))
             .complete()
     }
@@ -263,7 +263,7 @@ impl MaxAbsScaler {
 
 impl Transformer for MaxAbsScaler {
     fn describe(&self) -> Description {
-        Description::new("MaxAbsScaler").complete()
+        Description::lean("MaxAbsScaler").complete()
     }
 
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
@@ -311,7 +311,7 @@ pub(super) fn divisor(values: &[f64]) -> f64 {
 
 impl Transformer for UnitRows {
     fn describe(&self) -> Description {
-        Description::new("UnitRows").complete()
+        Description::lean("UnitRows").complete()
     }
 
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {

@@ -165,7 +165,7 @@ impl Transformer for TfIdf {
 
     fn describe(&self) -> Description {
         let Options { log_counts, unit_rows, min_documents, max_document_share } = self.options;
-        Description::new("TfIdf")
+        Description::lean("TfIdf")
             .with_some("min_documents", (min_documents != 1).then_some(min_documents as f64))
             .with_some("max_document_share", (max_document_share != 1.0).then_some(max_document_share))
             .with_option_if(log_counts, "log counts")

@@ -50,6 +50,8 @@ impl Default for Proximal {
 /// What a subproblem proposes.
 struct Proposal {
     direction: Vec<f64>,
+    /// The step whose slopes make the dual point, if that is another.
+    dual_direction: Option<Vec<f64>>,
     /// The fall of the objective that the model predicts.
     fall: f64,
     /// Whether that is the most that it can fall over all features.
@@ -77,11 +79,22 @@ impl Proximal {
         let is_final = set.is_complete && self.damping.is_slight();
         let asks = is_final && aim.wants_dual(Some(solution.fall));
         let mut is_solved = settled;
-        if (asks || aim.is_careful() || !settled) && !objective.penalty.is_none() {
+        let mut for_dual = None;
+        if asks && !objective.penalty.is_none() {
+            subproblem.undamp(&mut solution);
+            for_dual = subproblem.relax(&mut solution, aim)?;
+        }
+        if (asks || aim.is_careful() || !settled) && !objective.penalty.is_none() && for_dual.is_none() {
             is_solved |= subproblem.polish(&mut solution, aim, asks)?;
         }
         let direction = subproblem.direction(&solution, point.theta.len());
-        Ok(Proposal { direction, fall: solution.fall, is_final: is_final && (is_solved || asks) })
+        let dual_direction = for_dual.map(|iterate| subproblem.direction(&iterate, point.theta.len()));
+        Ok(Proposal {
+            direction,
+            dual_direction,
+            fall: solution.fall,
+            is_final: is_final && (is_solved || asks),
+        })
     }
 }
 
@@ -98,10 +111,11 @@ impl Method for Proximal {
         if objective.penalty.lasso == 0.0 && aim.is_careful() {
             return self.newton.step(objective, point, aim);
         }
-        let Proposal { direction, fall, is_final } = self.propose(objective, point, aim)?;
+        let Proposal { direction, dual_direction, fall, is_final } = self.propose(objective, point, aim)?;
         let excess = is_final.then_some(fall);
+        let dual = dual_direction.map(|direction| Line::new(objective, point, &direction).predicted_slopes());
         let line = Line::new(objective, point, &direction);
-        let dual = aim.wants_dual(excess).then(|| line.predicted_slopes());
+        let dual = dual.or_else(|| aim.wants_dual(excess).then(|| line.predicted_slopes()));
         let length = line.prefer_full_step(fall, Accuracy::of(aim.is_careful()));
         // With less damping, the next step may move where this one did not.
         let moved = length > 0.0 || !self.damping.is_slight();

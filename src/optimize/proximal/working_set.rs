@@ -6,6 +6,8 @@ use crate::linalg::vector::largest;
 /// So many features may always enter, or one in so many of all, if that is more.
 const LEAST_ENTERING: usize = 64;
 const FEATURES_PER_ENTERING: usize = 64;
+/// A feature whose gradient is this near to the lasso may pass it during the step, which would spoil the dual point.
+const NEAR_SHARE: f64 = 0.99;
 
 pub(super) struct WorkingSet {
     /// Ascending.
@@ -24,13 +26,13 @@ impl WorkingSet {
             let pull = largest(gradient.iter().map(|value| value.abs()));
             if weights.iter().any(|&weight| weight != 0.0) {
                 features.push(feature);
-            } else if pull > lasso {
+            } else if pull > NEAR_SHARE * lasso {
                 waiting.push((pull, feature));
             }
         }
         let room = features.len().max(LEAST_ENTERING).max(theta.len() / outputs / FEATURES_PER_ENTERING);
-        let is_complete = waiting.len() <= room;
-        if !is_complete {
+        let is_complete = waiting.iter().filter(|&&(pull, _)| pull > lasso).count() <= room;
+        if waiting.len() > room {
             waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
         }
         features.extend(waiting.iter().take(room).map(|&(_, feature)| feature));

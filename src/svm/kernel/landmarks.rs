@@ -23,14 +23,22 @@ use crate::{
         aligned::Aligned,
         features::{AsFeatures, Features},
         packed::{Layout, Packed},
+        simd::{Real, dispatch},
         strip::{Strip, strip_width},
         used::{Narrowed, UsedColumns},
+        vector::dot,
         whitening::{Whitening, whiten},
     },
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
 const LEAST_INDEPENDENCE: f64 = 1e-10;
+/// With so many landmarks, the product with L⁻¹ takes most of the time. For RBF it is then taken in `f32`, if ε‖L⁻¹‖ is at
+/// most the second number. That is several times the error of a row's coordinates, whose length is at most 1.
+const LEAST_SINGLE_LANDMARKS: usize = 256;
+const MAX_SINGLE_ERROR: f64 = 1e-3;
+/// Smaller factors than this would bring subnormal products in `f32`, which are slow.
+const LEAST_SINGLE_FACTOR: f64 = 1e-15;
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -46,11 +54,17 @@ pub(crate) struct Landmarks {
 }
 
 /// What a thread needs for one strip of rows after another.
-struct Scratch {
+struct Scratch<T> {
     tile: Tile<f64>,
     /// The kernel values of the strip's rows, as if they were features.
-    values: Strip<f64>,
-    coordinates: Aligned<f64>,
+    values: Strip<T>,
+    /// A line for each landmark of a batch: first its kernel values, and then its coordinates.
+    lines: Aligned<T>,
+}
+
+#[inline(always)]
+fn rounded<T: Real>(value: f64) -> T {
+    T::of(if T::SINGLE && value.abs() < LEAST_SINGLE_FACTOR { 0.0 } else { value })
 }
 
 impl Landmarks {
@@ -71,7 +85,7 @@ impl Landmarks {
             inverse_factor,
         };
         let mut matrix = Array2::zeros((chosen.len(), chosen.len()));
-        landmarks(chosen, Array2::eye(chosen.len())).write(&x.select(chosen), &mut matrix, false)?;
+        landmarks(chosen, Array2::eye(chosen.len())).write::<f64>(&x.select(chosen), &mut matrix, None)?;
         let Whitening { order, inverse_factor } = whiten(matrix, LEAST_INDEPENDENCE);
         Ok(landmarks(&Vec::from_iter(order.into_iter().map(|at| chosen[at])), inverse_factor))
     }
@@ -99,11 +113,24 @@ impl Landmarks {
 
     /// Writes the coordinates of each row of `x` at the start of its row of `out`.
     pub(crate) fn write_coordinates(&self, x: &Features<'_>, out: &mut Array2<f64>) -> Result<()> {
-        if self.len() == 0 { Ok(()) } else { self.write(x, out, true) }
+        let factor = self.inverse_factor.as_slice().expect("the factor is row-major");
+        let is_large_rbf = self.kernel.kind == Kind::Rbf && self.len() >= LEAST_SINGLE_LANDMARKS;
+        if is_large_rbf && f64::from(f32::EPSILON) * dot(factor, factor).sqrt() <= MAX_SINGLE_ERROR {
+            self.write::<f32>(x, out, Some(&Vec::from_iter(factor.iter().map(|&value| rounded(value)))))
+        } else if self.len() > 0 {
+            self.write(x, out, Some(factor))
+        } else {
+            Ok(())
+        }
     }
 
-    /// Unless it `whitens`, it writes the kernel values themselves.
-    fn write(&self, x: &Features<'_>, out: &mut Array2<f64>, whitens: bool) -> Result<()> {
+    /// Without an `inverse_factor`, it writes the kernel values themselves.
+    fn write<T: Real>(
+        &self,
+        x: &Features<'_>,
+        out: &mut Array2<f64>,
+        inverse_factor: Option<&[T]>,
+    ) -> Result<()> {
         let function = self.kernel.function();
         let both = [self.rows.as_features(), x.clone()];
         let used = UsedColumns::of(&both[0]).filter(|_| function.kind.is_formula());
@@ -119,12 +146,13 @@ impl Landmarks {
         let scratch = || Scratch {
             tile: Tile::new(),
             values: Strip::new(),
-            coordinates: Aligned::zeros(BATCH * width),
+            lines: Aligned::zeros(BATCH * strip_width::<T>()),
         };
         strips.enumerate().try_for_each_init(scratch, |scratch, (strip, out)| {
             let targets = space.select(&Vec::from_iter((strip * width..).take(out.len() / stride)));
-            self.write_strip(scratch, &targets, &points, out, whitens);
-            let is_finite = out.iter().fold(true, |is_finite, value| is_finite & value.is_finite());
+            self.write_strip(scratch, &targets, &points, out, inverse_factor);
+            let is_finite =
+                dispatch!(|_simd| out.iter().fold(true, |is_finite, value| is_finite & value.is_finite()));
             if is_finite { Ok(()) } else { Err(Error::Overflow { what: "the kernel" }) }
         })
     }
@@ -139,31 +167,32 @@ impl Landmarks {
         (layout, points)
     }
 
-    fn write_strip(
+    fn write_strip<T: Real>(
         &self,
-        Scratch { tile, values, coordinates }: &mut Scratch,
+        Scratch { tile, values, lines }: &mut Scratch<T>,
         targets: &Space<'_>,
         points: &Points<'_, f64>,
         out: &mut [f64],
-        whitens: bool,
+        inverse_factor: Option<&[T]>,
     ) {
-        let inverse_factor = self.inverse_factor.as_slice().expect("the factor is row-major");
-        let (width, stride) = (tile.width, out.len() / targets.len());
+        let (width, stride) = (strip_width::<T>(), out.len() / targets.len());
         let loaded = targets.points();
         let rows: Vec<usize> = (0..targets.len()).collect();
         tile.load(targets.function, &loaded, &rows);
         values.prepare(&rows, self.len());
         // A coordinate needs no later landmark than its own.
         for batch in Vec::from_iter(0..self.len()).chunks(BATCH) {
-            let mut lines = &*tile.evaluate(targets.function, &loaded, points, batch);
-            if whitens {
-                values.set_columns(batch[0], lines, self.len());
-                values.lower_products(inverse_factor, self.len(), batch, coordinates);
-                lines = coordinates;
+            let exact = tile.evaluate(targets.function, &loaded, points, batch).chunks(strip_width::<f64>());
+            dispatch!(|_simd| for (line, exact) in lines.chunks_mut(width).zip(exact) {
+                line.iter_mut().zip(exact).for_each(|(value, &exact)| *value = rounded(exact));
+            });
+            if let Some(inverse_factor) = inverse_factor {
+                values.set_columns(batch[0], &lines[..batch.len() * width], self.len());
+                values.lower_products(inverse_factor, self.len(), batch, lines);
             }
             for (lane, out) in out.chunks_mut(stride).enumerate() {
                 let out = out[batch[0]..][..batch.len()].iter_mut();
-                out.zip(lines.chunks_exact(width)).for_each(|(out, line)| *out = line[lane]);
+                out.zip(lines.chunks_exact(width)).for_each(|(out, line)| *out = line[lane].wide());
             }
         }
     }

@@ -38,13 +38,12 @@ impl<'a, T: Real> Points<'a, T> {
     /// The cycles that one kernel value takes.
     pub(crate) fn value_cycles(&self, function: &Function) -> f64 {
         match (self, &function.kind) {
-            (Self::Packed { rows, by_differences: true }, _) if rows.is_sparse() => {
+            (Self::Packed { rows, by_differences: true }, _) if rows.is_sparse() && rows.width > NARROW => {
                 cycles::MERGED_COLUMN * rows.product_columns()
             }
-            (Self::Packed { rows, .. }, _) => {
-                cycles::TILE_BYTE
-                    * (rows.product_columns() + cycles::TILE_FINISH_COLUMNS)
-                    * size_of::<T>() as f64
+            (Self::Packed { rows, by_differences }, _) => {
+                let columns = if *by_differences { rows.width as f64 } else { rows.product_columns() };
+                cycles::TILE_BYTE * (columns + cycles::TILE_FINISH_COLUMNS) * size_of::<T>() as f64
             }
             (Self::Plain { x, .. }, Kind::Custom(_)) => cycles::CUSTOM_CALL + x.ncols() as f64,
             (Self::Plain { .. }, _) => cycles::PRECOMPUTED_VALUE,

@@ -343,7 +343,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
             Loss::Hinge => "LinearSvc",
             Loss::SquaredHinge => "LinearSvc (squared hinge)",
         };
-        let description = match (Description::new(name), self.error_budget()) {
+        let description = match (Description::lean(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
             (description, None) => self.settings.describe(description, Some(self.options.family())),
         };

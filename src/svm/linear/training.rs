@@ -32,6 +32,11 @@ use crate::{
 /// where the user has asked for coordinate ascent. LIBLINEAR gives up at the second.
 const PATIENCE: usize = 500;
 const PATIENCE_ON_REQUEST: usize = 1000;
+/// Ascent needs a few dozen sweeps if C times a typical ‖x‖² is at most this. It then goes first wherever a Hessian costs
+/// more than so many passes, and gets so many sweeps.
+const SMALL_C: f64 = 3.0;
+const DEAR_HESSIAN_PASSES: f64 = 8.0;
+const PATIENCE_FOR_SMALL_C: usize = 200;
 /// The cap on Newton steps. Fits that converge need a fraction of it.
 const MAX_NEWTON_STEPS: usize = 2000;
 
@@ -76,15 +81,23 @@ impl Options {
         self.error_budget.map_or(settings.c.is_infinite(), |budget| budget == 0.0)
     }
 
-    /// Whether the fit starts with coordinate ascent on the dual.
-    fn ascends(&self, design: &Design<'_>) -> bool {
-        let suits = self.l1_ratio == 0.0 && design.is_wide();
-        self.solver == Solver::DualCoordinate || (self.solver == Solver::Auto && suits)
+    /// The sweeps that coordinate ascent on the dual gets, if it goes first.
+    fn patience(&self, design: &Design<'_>, settings: &Resolved) -> Option<usize> {
+        let is_hessian_dear = design.factor_cycles(1.0) > DEAR_HESSIAN_PASSES * design.pass_cycles();
+        let mean_cost = settings.c * settings.weights.iter().sum::<f64>() / design.rows() as f64;
+        let is_c_small = || self.error_budget.is_none() && mean_cost * design.typical_square() <= SMALL_C;
+        match self.solver {
+            Solver::DualCoordinate => Some(PATIENCE_ON_REQUEST),
+            Solver::Auto if self.l1_ratio == 0.0 && design.is_wide() => Some(PATIENCE),
+            Solver::Auto if self.l1_ratio == 0.0 && is_hessian_dear && is_c_small() => {
+                Some(PATIENCE_FOR_SMALL_C)
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn family(&self) -> Family {
         let family = LinearModel::family("linear SVM", self.l1_ratio, self.intercept);
-        // Each solver shifts the rows in its own way, and θ goes with the shift.
         let solvers = [Solver::Auto, Solver::Newton, Solver::DualCoordinate];
         let flags = solvers.map(|solver| Setting::Flag(self.solver == solver));
         family.with(flags.into_iter().chain([Setting::Kind(self.loss.name())]))
@@ -104,7 +117,8 @@ pub(super) fn train(
     let x = Narrowed::of(&rows.x);
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.memo.monitor.clone());
     let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);
-    let limit = if options.ascends(&design) { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING };
+    let patience = options.patience(&design, settings);
+    let limit = if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING };
     let design = design.without_offsets(limit);
     require_room("the fit", design.working_numbers(1))?;
     let costs: Vec<f64> = match options.error_budget {
@@ -118,11 +132,13 @@ pub(super) fn train(
     let train_class = |class: usize| {
         let signs = rows.signs(class);
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
-        let start = rows.memo.take((class, class), &stamp).map(|start| start.solution);
+        let start = rows.memo.take((class, class), &stamp).map(|start| design.shifted(&start.solution));
         let Solution { theta, alpha, report } =
-            monitor.watch(|watcher| solve(problem, start, settings, options, watcher))?;
+            monitor.watch(|watcher| solve(problem, start, patience, settings, options, watcher))?;
         let output = class - positives.start;
-        lock(&model).fill(output..output + 1, &design.unshifted(&theta), x.columns())?;
+        // The next fit of a search may shift the rows in another way.
+        let theta = design.unshifted(&theta);
+        lock(&model).fill(output..output + 1, &theta, x.columns())?;
         lock(&is_support).iter_mut().zip(alpha).for_each(|(is_support, alpha)| *is_support |= alpha > 0.0);
         rows.memo.keep((class, class), &stamp, || WarmStart { solution: theta, ..WarmStart::default() });
         Ok(report)
@@ -136,12 +152,13 @@ pub(super) fn train(
 fn solve(
     problem: TwoClass<'_>,
     start: Option<Vec<f64>>,
+    patience: Option<usize>,
     settings: &Resolved,
     options: &Options,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let exact = |problem: TwoClass<'_>, start, tolerance, watcher: &mut Watcher<'_>| {
-        solve_exactly(problem, start, tolerance, settings.max_iterations, options, watcher)
+        solve_exactly(problem, start, tolerance, settings.max_iterations, patience, watcher)
     };
     if options.is_hard(settings) {
         let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
@@ -164,12 +181,11 @@ fn solve_exactly(
     mut start: Option<Vec<f64>>,
     tolerance: f64,
     max_iterations: Option<usize>,
-    options: &Options,
+    patience: Option<usize>,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let mut sweeps = 0;
-    if options.ascends(problem.design) {
-        let patience = if options.solver == Solver::Auto { PATIENCE } else { PATIENCE_ON_REQUEST };
+    if let Some(patience) = patience {
         let found =
             ascend(problem, Goal::new(tolerance, patience.min(max_iterations.unwrap_or(patience))), watcher)?;
         sweeps = found.report.iterations();

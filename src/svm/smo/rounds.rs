@@ -144,7 +144,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             usual_error_scale: *scales
                 .select_nth_unstable_by((SPARED_SHARE * rows as f64) as usize, f64::total_cmp)
                 .1,
-            squared_norm: state.squared_norm(),
+            squared_norm: 0.0,
             travel,
             disagrees: false,
         })
@@ -164,9 +164,11 @@ impl<'a, T: Real> Rounds<'a, T> {
         failures: usize,
         watcher: &mut Watcher<'_>,
     ) -> Result<Ending> {
+        // The certificate may have corrected the gradient.
+        self.squared_norm = state.squared_norm();
         let mut is_stuck = false;
         loop {
-            let violation = state.violation(self.updates.active().iter().copied());
+            let violation = state.violation_among(self.updates.active());
             let aim = self.aim(violation.unit, failures);
             let ending = self.ending(state, &violation, aim).or(is_stuck.then_some(Ending::Stalled));
             let shrinking = &self.updates.shrinking;

@@ -1,7 +1,12 @@
 //! A feasible β with its gradient, and how far that is from optimal.
 
+use rayon::prelude::*;
+
 use super::program::{GROUPS, Program};
 use crate::error::{Error, Result};
+
+/// The rows that one task looks through for violators. They make some microseconds of work.
+pub(super) const TASK_ROWS: usize = 4096;
 
 /// In one group: the highest gradient of a row that may rise, and the lowest of one that may fall.
 #[derive(Clone, Copy)]
@@ -152,6 +157,22 @@ impl<'a> State<'a> {
     pub(super) fn violation(&self, rows: impl IntoIterator<Item = usize>) -> Violation {
         let mut groups = [Extremes::NONE; GROUPS];
         rows.into_iter().for_each(|row| groups[self.program.group(row)].include(row, self.offers(row)));
+        self.violation_between(groups)
+    }
+
+    /// The same for many rows, which the threads share out.
+    pub(super) fn violation_among(&self, rows: &[usize]) -> Violation {
+        let parts: Vec<_> =
+            rows.par_chunks(TASK_ROWS).map(|rows| self.violation(rows.iter().copied()).groups).collect();
+        let mut groups = [Extremes::NONE; GROUPS];
+        for (group, part) in parts.into_iter().flat_map(|part| part.into_iter().enumerate()) {
+            groups[group].include(part.rows[0], [part.highest, f64::INFINITY]);
+            groups[group].include(part.rows[1], [f64::NEG_INFINITY, part.lowest]);
+        }
+        self.violation_between(groups)
+    }
+
+    fn violation_between(&self, groups: [Extremes; GROUPS]) -> Violation {
         let gap = groups.map(Extremes::gap).into_iter().fold(0.0, f64::max);
         Violation { groups, gap, unit: self.program.unit_for(groups.map(Extremes::level)) }
     }

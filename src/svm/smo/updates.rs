@@ -3,11 +3,13 @@
 //! Both are choices between renting and buying. Each is made once going without has cost about as much as
 //! it will, which is never far from the best that hindsight could do.
 
+use rayon::prelude::*;
+
 use super::{
     cache::Cache,
     program::GROUPS,
     shrinking::Shrinking,
-    state::{Extremes, State, Violation},
+    state::{Extremes, State, TASK_ROWS, Violation},
 };
 use crate::{
     error::Result,
@@ -233,13 +235,18 @@ impl<'a, T: Real> Updates<'a, T> {
         if !self.matrix.is_dear() || count == 0 || self.cache.len() + misses + count > self.cache.capacity() {
             return Vec::new();
         }
-        let untouched =
-            self.active().iter().filter(|&&row| self.moves[row] == 0 && !self.cache.contains(row));
-        let mut rows: Vec<(f64, usize)> =
-            untouched.map(|&row| (state.violation_of(row, levels), row)).collect();
-        if count < rows.len() {
-            rows.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
-        }
-        rows.into_iter().take(count).map(|(_, row)| row).collect()
+        let nearest = |mut rows: Vec<(f64, usize)>| {
+            if count < rows.len() {
+                rows.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
+            }
+            rows.into_iter().take(count)
+        };
+        let nearest_among = |rows: &[usize]| {
+            let untouched = rows.iter().filter(|&&row| self.moves[row] == 0 && !self.cache.contains(row));
+            nearest(untouched.map(|&row| (state.violation_of(row, levels), row)).collect())
+        };
+        nearest(self.active().par_chunks(TASK_ROWS).flat_map_iter(nearest_among).collect())
+            .map(|(_, row)| row)
+            .collect()
     }
 }

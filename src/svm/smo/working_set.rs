@@ -5,10 +5,12 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
+
 use super::{
     program::GROUPS,
     shrinking::Shrinking,
-    state::{State, Violation},
+    state::{State, TASK_ROWS, Violation},
 };
 
 /// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
@@ -25,7 +27,6 @@ pub(super) struct Selector {
     last: Vec<usize>,
     /// All false between calls.
     chosen: Vec<bool>,
-    candidates: [Vec<Candidate>; SIDES],
 }
 
 impl Selector {
@@ -57,57 +58,64 @@ impl Selector {
         kept.truncate((size as f64 * KEPT_SHARE) as usize);
         kept.iter().for_each(|&row| self.chosen[row] = true);
 
-        let counts = self.find_candidates(state, active, violation);
-        let mut set = self.take_worst(counts, size - kept.len());
+        let room = size - kept.len();
+        let worst_among = |rows| self.worst_among(state, rows, violation, room);
+        let parts: Vec<_> = active.par_chunks(TASK_ROWS).map(worst_among).collect();
+        let sides = (0..SIDES).map(|side| parts.iter().flat_map(|part| &part[side]).copied().collect());
+        let mut set = self.take_worst(sides.collect(), room);
         set.extend(kept);
         set.iter().for_each(|&row| self.chosen[row] = false);
         self.last.clone_from(&set);
         set
     }
 
-    /// Lists the violators that are not chosen yet, and returns how many each side has.
-    fn find_candidates(
-        &mut self,
+    /// The violators that are not chosen yet: up to `count` of each side.
+    fn worst_among(
+        &self,
         state: &State<'_>,
-        active: &[usize],
+        rows: &[usize],
         violation: &Violation,
-    ) -> [usize; SIDES] {
-        let mut counts = [0; SIDES];
-        self.candidates.iter_mut().for_each(|side| side.resize(active.len() + 1, (0.0, 0)));
-        for &row in active {
+        count: usize,
+    ) -> [Vec<Candidate>; SIDES] {
+        let mut sides = [(); SIDES].map(|()| Vec::with_capacity(rows.len() + 1));
+        for &row in rows {
             let group = state.program.group(row);
             let [rising, falling] = state.offers(row);
             let extremes = violation.groups[group];
             for (side, violation) in
                 [(2 * group, rising - extremes.lowest), (2 * group + 1, extremes.highest - falling)]
             {
-                // Every row is written and only violators are counted, which spares a branch.
-                self.candidates[side][counts[side]] = (violation, row);
-                counts[side] += usize::from((violation > 0.0) & !self.chosen[row]);
+                // Every row is written and only violators stay, which spares a branch.
+                let length = sides[side].len() + usize::from((violation > 0.0) & !self.chosen[row]);
+                sides[side].push((violation, row));
+                sides[side].truncate(length);
             }
         }
-        counts
+        sides.iter_mut().for_each(|side| keep_worst(side, count));
+        sides
     }
 
     /// Up to `size` rows, in equal shares from the sides. One with few violators leaves its room to the next.
-    fn take_worst(&mut self, counts: [usize; SIDES], size: usize) -> Vec<usize> {
-        let mut sides: Vec<_> =
-            self.candidates.iter_mut().zip(counts).map(|(side, count)| &mut side[..count]).collect();
+    fn take_worst(&mut self, mut sides: Vec<Vec<Candidate>>, size: usize) -> Vec<usize> {
         sides.retain(|side| !side.is_empty());
         sides.sort_by_key(|side| side.len());
         let mut set = Vec::with_capacity(size);
-        for (sides_left, side) in (1..=sides.len()).rev().zip(sides) {
-            let room = ((size - set.len()) / sides_left).min(side.len());
-            if room < side.len() {
-                // Positive floats are ordered as their bits are.
-                side.select_nth_unstable_by_key(room, |&(violation, _)| Reverse(violation.to_bits()));
-            }
-            for &(_, row) in &side[..room] {
+        for (sides_left, mut side) in (1..=sides.len()).rev().zip(sides) {
+            keep_worst(&mut side, (size - set.len()) / sides_left);
+            for (_, row) in side {
                 if !std::mem::replace(&mut self.chosen[row], true) {
                     set.push(row);
                 }
             }
         }
         set
+    }
+}
+
+fn keep_worst(side: &mut Vec<Candidate>, count: usize) {
+    if count < side.len() {
+        // Positive floats are ordered as their bits are.
+        side.select_nth_unstable_by_key(count, |&(violation, _)| Reverse(violation.to_bits()));
+        side.truncate(count);
     }
 }

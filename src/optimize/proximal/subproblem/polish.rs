@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     linalg::{
         active_set::BoxedQuadratic,
-        conjugate::{self, Status},
+        conjugate::{self, Solved, Status},
         parts::{added, part_count, reduce_parts},
         vector::{dot, largest},
     },
@@ -45,6 +45,56 @@ const ROUGH_SHARE: f64 = 0.01;
 const PROJECTED_LENGTHS: [f64; 3] = [1.0, 0.25, 0.06];
 
 impl Subproblem<'_> {
+    /// Prepares a step that may be the last.
+    pub(in crate::optimize::proximal) fn undamp(&mut self, iterate: &mut Iterate) {
+        self.damping.iter_mut().for_each(|damping| *damping *= LAST_DAMPING_SHARE);
+        iterate.fall = self.fall(iterate);
+    }
+
+    /// A short cut to the dual point of a lasso whose support is too large to factor. That point needs slopes that meet
+    /// the lasso's conditions, but the step that leads to them may change signs. So no solve has to start again because
+    /// a coordinate has reached 0. Returns where that step ends, and takes as much of it as improves `iterate`.
+    pub(in crate::optimize::proximal) fn relax(
+        &self,
+        iterate: &mut Iterate,
+        aim: Aim,
+    ) -> Result<Option<Iterate>> {
+        let mut support = self.support(iterate);
+        if self.penalty.ridge > 0.0 || aim.is_careful() || support.len() <= MAX_FACTORED {
+            return Ok(None);
+        }
+        let weight = self.weight(iterate);
+        let is_harmless = |violations: &[f64]| self.harm(violations, weight, aim.inexactness()) <= 1.0;
+        let mut pulls: Vec<f64> =
+            support.iter().map(|&at| self.penalty_on(at).lasso * iterate.values[at].signum()).collect();
+        let mut outside: Vec<usize> =
+            (0..self.start.len()).filter(|at| support.binary_search(at).is_err()).collect();
+        let mut relaxed = iterate.clone();
+        let mut gain = 0.0;
+        for _ in 0..MAX_ROUNDS {
+            for at in outside.extract_if(.., |&mut at| self.slope(at, &relaxed).abs() > self.penalty.lasso) {
+                support.push(at);
+                pulls.push(-self.penalty.lasso * self.slope(at, &relaxed).signum());
+            }
+            let downhill: Vec<f64> =
+                support.iter().zip(&pulls).map(|(&at, pull)| -self.slope(at, &relaxed) - pull).collect();
+            if is_harmless(&downhill) {
+                let step: Vec<f64> =
+                    support.iter().map(|&at| relaxed.values[at] - iterate.values[at]).collect();
+                self.step_within_signs(iterate, &support, &step);
+                return Ok(Some(relaxed));
+            }
+            let solved = self.solve(&support, downhill.clone(), &is_harmless)?;
+            // The gap is at most what the relaxed model gains.
+            gain += dot(&downhill, &solved.solution) / 2.0;
+            if !(solved.reached && gain <= aim.inexactness()) {
+                break;
+            }
+            support.iter().zip(solved.solution).for_each(|(&at, change)| self.add(at, change, &mut relaxed));
+        }
+        Ok(None)
+    }
+
     /// Improves `iterate` until its violations are harmless, and tells whether it can go no further. If the
     /// step `is_last`, that means harmless to the certificate.
     pub(in crate::optimize::proximal) fn polish(
@@ -53,10 +103,6 @@ impl Subproblem<'_> {
         aim: Aim,
         is_last: bool,
     ) -> Result<bool> {
-        if is_last {
-            self.damping.iter_mut().for_each(|damping| *damping *= LAST_DAMPING_SHARE);
-            iterate.fall = self.fall(iterate);
-        }
         self.reaches.fill(f64::INFINITY);
         let all: Vec<usize> = (0..self.start.len()).collect();
         let mut factors = false;
@@ -65,7 +111,7 @@ impl Subproblem<'_> {
         let mut last_fall = 0.0;
         for _ in 0..MAX_ROUNDS {
             let allowed = aim.inexactness().max(if is_last { 0.0 } else { ROUGH_SHARE * iterate.fall });
-            let weight: f64 = iterate.values[self.set.outputs..].iter().map(|value| value.abs()).sum();
+            let weight = self.weight(iterate);
             let harm_of = |violations: &[f64]| self.harm(violations, weight, allowed);
             let violations: Vec<f64> = all.iter().map(|&at| self.violation(at, iterate)).collect();
             let harm = harm_of(&violations);
@@ -93,6 +139,11 @@ impl Subproblem<'_> {
             iterate.fall = self.fall(iterate);
         }
         Ok(false)
+    }
+
+    /// The 1-norm of the weights.
+    fn weight(&self, iterate: &Iterate) -> f64 {
+        iterate.values[self.set.outputs..].iter().map(|value| value.abs()).sum()
     }
 
     /// The subgradient of the model that is nearest to 0.
@@ -152,6 +203,18 @@ impl Subproblem<'_> {
         support: &[usize],
         is_harmless: &dyn Fn(&[f64]) -> bool,
     ) -> Result<bool> {
+        let solved = self.solve(support, self.downhill(support, iterate), is_harmless)?;
+        let length = self.step_within_signs(iterate, support, &solved.solution);
+        Ok(solved.reached && length == 1.0)
+    }
+
+    /// The Newton step on the support, by conjugate gradients.
+    fn solve(
+        &self,
+        support: &[usize],
+        downhill: Vec<f64>,
+        is_harmless: &dyn Fn(&[f64]) -> bool,
+    ) -> Result<Solved> {
         let precondition = |values: &[f64], out: &mut [f64]| {
             for ((out, value), &at) in out.iter_mut().zip(values).zip(support) {
                 *out = value / self.curvature(at);
@@ -160,10 +223,7 @@ impl Subproblem<'_> {
         let good_enough = |status: Status<'_>| is_harmless(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
         let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
-        let solved =
-            conjugate::solve(self.downhill(support, iterate), multiply, precondition, good_enough, cap)?;
-        let length = self.step_within_signs(iterate, support, &solved.solution);
-        Ok(solved.reached && length == 1.0)
+        conjugate::solve(downhill, multiply, precondition, good_enough, cap)
     }
 
     /// Takes as much of `step` as lowers the model, and stops each coordinate at 0. Returns the length.

@@ -1,0 +1,209 @@
+//! Several outputs, which lie across the vector lanes.
+//!
+//! X·v goes by rows, and Xᵀ·u by a second copy that is stored by columns. Each sum is then the work of one task and stays
+//! in registers, and any number of threads can share them out.
+
+use std::{convert::identity, ops::Range};
+
+use rayon::prelude::*;
+
+use super::{Renumbered, Scratch};
+use crate::{
+    linalg::{
+        CsrMatrix,
+        aligned::Aligned,
+        long::chunk_of_rows,
+        simd::{Simd, dispatch, lanes},
+    },
+    optimize::{design::Design, point::apply_curvature},
+};
+
+/// The most values that one task multiplies by, where the end of a line counts as so many.
+const TASK_VALUES: usize = 20_000;
+const VALUES_PER_LINE: usize = 8;
+/// The vectors of a line's sums that stay in registers at a time.
+const GROUP_VECTORS: usize = 4;
+
+pub(super) struct ManyOutputs {
+    renumbered: Renumbered,
+    /// The transpose of the design.
+    columns: CsrMatrix<f32>,
+    outputs: usize,
+    /// The outputs, padded to whole vectors.
+    stride: usize,
+}
+
+impl ManyOutputs {
+    pub(super) fn new(design: &Design<'_>, counts: &[usize], outputs: usize) -> Self {
+        let (renumbered, columns) =
+            rayon::join(|| Renumbered::new(design, counts, 1), || transpose(design, counts));
+        let stride = dispatch!(|simd| outputs.next_multiple_of(lanes::<f32, _>(simd)));
+        Self { renumbered, columns, outputs, stride }
+    }
+
+    pub(super) fn hessian_product(
+        &self,
+        curvatures: &[f64],
+        (v, scale): (&[f64], f64),
+        scratch: &mut Scratch,
+        product: &mut [f64],
+    ) {
+        let Self { renumbered: Renumbered { rows, origins, .. }, outputs: k, stride, .. } = self;
+        scratch.resize_with(2, Aligned::default);
+        let [by_place, by_row] = &mut scratch[..] else { unreachable!("there are two buffers") };
+        self.narrow(origins.len(), |place| &v[origins[place] * k..][..*k], scale.recip(), by_place);
+
+        by_row.reuse(rows.nrows() * stride);
+        share_out(rows, 0..rows.nrows(), by_row, &|lines, sums| {
+            multiply(rows, lines.clone(), identity, by_place, sums);
+            let mut wide = vec![0.0; lines.len() * k];
+            self.widen(sums, 1.0, &mut wide);
+            apply_curvature(*k, &curvatures[lines.start * k..lines.end * k], &mut wide);
+            for (sums, wide) in sums.chunks_mut(*stride).zip(wide.chunks(*k)) {
+                sums.iter_mut().zip(wide).for_each(|(sum, &wide)| *sum = wide as f32);
+            }
+        });
+        self.multiply_columns(identity, by_row, scale, product);
+    }
+
+    pub(super) fn sums_and_squares(&self, weights: &[f64]) -> [Vec<f64>; 2] {
+        let k = self.outputs;
+        let mut by_row = Aligned::default();
+        self.narrow(weights.len() / k, |row| &weights[row * k..][..k], 1.0, &mut by_row);
+        let [mut sums, mut squares] = [(); 2].map(|()| vec![0.0; self.columns.nrows() * k]);
+        self.multiply_columns(identity, &by_row, 1.0, &mut sums);
+        self.multiply_columns(|value| value * value, &by_row, 1.0, &mut squares);
+        [sums, squares]
+    }
+
+    /// out = scale · map(X)ᵀ·by_row.
+    fn multiply_columns(
+        &self,
+        map: impl Fn(f32) -> f32 + Copy + Sync,
+        by_row: &[f32],
+        scale: f64,
+        out: &mut [f64],
+    ) {
+        share_out(&self.columns, 0..self.columns.nrows(), out, &|lines, out| {
+            let mut sums = Aligned::zeros(lines.len() * self.stride);
+            multiply(&self.columns, lines, map, by_row, &mut sums);
+            self.widen(&sums, scale, out);
+        });
+    }
+
+    /// Writes so many rows in `f32`, times a factor and with padding.
+    fn narrow<'a>(
+        &self,
+        count: usize,
+        row: impl Fn(usize) -> &'a [f64] + Sync,
+        factor: f64,
+        out: &mut Aligned<f32>,
+    ) {
+        out.reuse(count * self.stride);
+        let task_rows = chunk_of_rows(self.stride) / self.stride;
+        out.par_chunks_mut(self.stride).enumerate().with_min_len(task_rows).for_each(|(at, out)| {
+            out.iter_mut().zip(row(at)).for_each(|(out, value)| *out = (factor * value) as f32);
+        });
+    }
+
+    /// The inverse of [`Self::narrow`].
+    fn widen(&self, values: &[f32], factor: f64, out: &mut [f64]) {
+        for (out, values) in out.chunks_mut(self.outputs).zip(values.chunks(self.stride)) {
+            out.iter_mut().zip(values).for_each(|(out, &value)| *out = factor * f64::from(value));
+        }
+    }
+}
+
+fn transpose(design: &Design<'_>, counts: &[usize]) -> CsrMatrix<f32> {
+    let mut starts = vec![0];
+    counts.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
+    let mut rows = vec![0; starts[counts.len()]];
+    let mut values = vec![0.0; rows.len()];
+    let mut next = starts.clone();
+    let mut reader = design.reader();
+    for row in 0..design.rows() {
+        let mut place = |column: usize, value: f64| {
+            rows[next[column]] = row as u32;
+            values[next[column]] = value as f32;
+            next[column] += 1;
+        };
+        place(0, design.constant);
+        reader.row(row).for_each(|column, value| place(column + 1, value));
+    }
+    CsrMatrix::from_parts(design.rows(), starts, rows, values)
+}
+
+/// Halves some `lines` of a matrix, and their `out`, until they make a task for `work`.
+fn share_out<T: Send>(
+    matrix: &CsrMatrix<f32>,
+    lines: Range<usize>,
+    out: &mut [T],
+    work: &(impl Fn(Range<usize>, &mut [T]) + Sync),
+) {
+    let starts = matrix.row_starts();
+    let values = starts[lines.end] - starts[lines.start] + VALUES_PER_LINE * lines.len();
+    if lines.len() < 2 || values <= TASK_VALUES {
+        return work(lines, out);
+    }
+    let middle = lines.start + lines.len() / 2;
+    let (left, right) = out.split_at_mut(out.len() / lines.len() * (middle - lines.start));
+    rayon::join(
+        || share_out(matrix, lines.start..middle, left, work),
+        || share_out(matrix, middle..lines.end, right, work),
+    );
+}
+
+/// out = map(some `lines` of the matrix)·input.
+fn multiply(
+    matrix: &CsrMatrix<f32>,
+    lines: Range<usize>,
+    map: impl Fn(f32) -> f32 + Copy,
+    input: &[f32],
+    out: &mut [f32],
+) {
+    let stride = out.len() / lines.len();
+    dispatch!(|simd| for (out, line) in out.chunks_mut(stride).zip(lines) {
+        by_groups(simd, matrix.row(line), map, input, out);
+    });
+}
+
+type Entries<'a> = (&'a [u32], &'a [f32]);
+
+#[inline(always)]
+fn by_groups<S: Simd>(
+    simd: S,
+    entries: Entries<'_>,
+    map: impl Fn(f32) -> f32 + Copy,
+    input: &[f32],
+    out: &mut [f32],
+) {
+    let out = S::as_mut_simd_f32s(out).0;
+    let stride = out.len();
+    for (at, out) in out.chunks_mut(GROUP_VECTORS).enumerate() {
+        let input = (&S::as_simd_f32s(input).0[GROUP_VECTORS * at..], stride);
+        match out.len() {
+            1 => group::<S, 1>(simd, entries, map, input, out),
+            2 => group::<S, 2>(simd, entries, map, input, out),
+            3 => group::<S, 3>(simd, entries, map, input, out),
+            _ => group::<S, GROUP_VECTORS>(simd, entries, map, input, out),
+        }
+    }
+}
+
+#[inline(always)]
+fn group<S: Simd, const N: usize>(
+    simd: S,
+    (places, values): Entries<'_>,
+    map: impl Fn(f32) -> f32,
+    (input, stride): (&[S::f32s], usize),
+    out: &mut [S::f32s],
+) {
+    let mut sums = [simd.splat_f32s(0.0); N];
+    for (&place, &value) in places.iter().zip(values) {
+        let value = simd.splat_f32s(map(value));
+        for (sum, &input) in sums.iter_mut().zip(&input[place as usize * stride..][..N]) {
+            *sum = simd.mul_add_e_f32s(value, input, *sum);
+        }
+    }
+    out.copy_from_slice(&sums);
+}
