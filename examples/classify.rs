@@ -4,23 +4,18 @@
 
 mod common;
 
-use std::{
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{ops::ControlFlow, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use common::{Saved, TableStep};
+use common::{Saved, table_step};
 use indicatif::ProgressBar;
 use maxmargin::{
     Result, datasets,
-    io::{CsvReader, CsvSchema, Missing, Table, save_model},
+    io::{CsvSchema, save_model},
     metrics::{ConfusionMatrix, RocCurve, Truth},
     model_selection::{Split, train_test_split},
     plot,
     prelude::*,
-    preprocessing::{Columns, Imputer, OneHotEncoder},
 };
 
 const TEST_SHARE: f64 = 0.25;
@@ -30,18 +25,8 @@ const TEST_SHARE: f64 = 0.25;
 struct Arguments {
     /// A .csv or .tsv file, or else one in svmlight format [default: the breast cancer data]
     file: Option<PathBuf>,
-    /// CSV: the column of the labels [default: the last]
-    #[arg(long)]
-    label: Option<String>,
-    /// CSV: a column to leave out
-    #[arg(long)]
-    drop: Vec<String>,
-    /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
-    #[arg(long)]
-    categorical: Vec<String>,
-    /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: fill it in]
-    #[arg(long)]
-    drop_missing: bool,
+    #[command(flatten)]
+    table: common::TableOptions,
     #[command(flatten)]
     format: common::Format,
     /// Where to save the SVM, for the `predict` example
@@ -50,24 +35,6 @@ struct Arguments {
     /// Where to draw the ROC curves of two classes
     #[arg(long, default_value = "roc.svg")]
     plot: PathBuf,
-}
-
-fn read_table(file: &Path, arguments: &Arguments) -> Result<Table> {
-    let reader = arguments
-        .format
-        .csv()
-        .with_category_codes(true)
-        .without_columns(arguments.drop.clone())
-        .with_categorical(arguments.categorical.clone())
-        .with_missing(if arguments.drop_missing { Missing::DropRows } else { Missing::Keep });
-    arguments.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)
-}
-
-/// All of it learns within each fold.
-fn table_step(schema: &CsvSchema) -> TableStep {
-    let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
-    let categories = OneHotEncoder::new().with_level_names(schema.categories());
-    Columns::only(schema.number_columns(), numbers).beside(Columns::only(schema.code_columns(), categories))
 }
 
 /// Searches with a progress bar, and prints how the best candidate does on the test rows.
@@ -110,7 +77,7 @@ fn tune<S: Transformer + Clone, C: Classifier<String> + Clone>(
 fn run(arguments: Arguments) -> Result<()> {
     match &arguments.file {
         Some(file) if common::is_csv(file) => {
-            let table = read_table(file, &arguments)?;
+            let table = arguments.table.read(file, &arguments.format)?;
             let split = train_test_split(table.features(), table.labels()?, TEST_SHARE, 0)?;
             compare(table_step(table.schema()), &split, Some(table.schema().clone()), &arguments)
         }

@@ -2,7 +2,6 @@
 //!
 //!     cargo run --release --example words -- [FILE --text COLUMN]
 
-#[allow(dead_code, reason = "`classify` and `predict` use the rest")]
 mod common;
 
 use std::{path::PathBuf, process::ExitCode};

@@ -15,8 +15,9 @@
 //! # Ok::<(), maxmargin::Error>(())
 //! ```
 //!
-//! The models are in [`svm`] and [`logistic`]. [`preprocessing`], [`calibration`], [`multiclass`] and
-//! [`threshold`] wrap them, [`text`] turns documents into features, [`model_selection`] chooses among them, and [`metrics`] judges them.
+//! The main models are in [`svm`] and [`logistic`], and the baselines in [`discriminant`], [`naive_bayes`], [`neighbors`] and
+//! [`perceptron`]. [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`] wrap them, [`text`] turns documents into
+//! features, [`model_selection`] chooses among them, and [`metrics`] judges them.
 //!
 //! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
 //!
@@ -33,6 +34,7 @@ mod saved;
 pub mod calibration;
 mod classifier;
 pub mod datasets;
+pub mod discriminant;
 mod error;
 #[cfg(any(feature = "io", feature = "plot"))]
 mod files;
@@ -43,7 +45,10 @@ pub mod logistic;
 pub mod metrics;
 pub mod model_selection;
 pub mod multiclass;
+pub mod naive_bayes;
+pub mod neighbors;
 mod optimize;
+pub mod perceptron;
 #[cfg(feature = "plot")]
 pub mod plot;
 pub mod preprocessing;
@@ -93,6 +98,7 @@ const _: () = {
     is_shareable::<(Error, FitReport, Scores, Description, Progress, Samples<'_, u8>, linalg::Matrix)>();
     is_shareable::<(Folds, Metric, Evaluation, CrossValidation, Predictions, logistic::Inference)>();
     is_shareable::<(ConfusionMatrix<u8>, RocCurve, PrecisionRecallCurve, Truth<'_, u8>)>();
+    is_shareable::<(svm::OneClassSvm, neighbors::Neighbor)>();
     #[cfg(feature = "io")]
     is_shareable::<(io::CsvReader, io::CsvSchema, io::Table, io::SvmlightFormat)>();
     #[cfg(feature = "plot")]

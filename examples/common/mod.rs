@@ -1,16 +1,24 @@
 //! What the examples that read files share.
+#![allow(dead_code, reason = "no example uses all of it")]
 
 use std::{path::Path, process::ExitCode};
 
 use maxmargin::{
     Result,
-    io::{CsvReader, CsvSchema, SvmlightFormat},
+    io::{CsvReader, CsvSchema, Missing, SvmlightFormat, Table},
     prelude::*,
     preprocessing::{Beside, Columns, Imputer, OneHotEncoder, Then},
 };
 
 /// For a table: fills in and scales the numbers, and one-hot encodes the categories.
 pub type TableStep = Beside<Columns<Then<Imputer, StandardScaler>>, Columns<OneHotEncoder>>;
+
+/// All of it learns within each fold.
+pub fn table_step(schema: &CsvSchema) -> TableStep {
+    let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
+    let categories = OneHotEncoder::new().with_level_names(schema.categories());
+    Columns::only(schema.number_columns(), numbers).beside(Columns::only(schema.code_columns(), categories))
+}
 
 /// A model file: the columns, if the data was CSV, and the model.
 pub type Saved<S> = (Option<CsvSchema>, Pipeline<S, Svc<String>>);
@@ -49,6 +57,35 @@ impl Format {
 
     pub fn svmlight(&self) -> SvmlightFormat {
         SvmlightFormat::new().with_index_base(self.index_base)
+    }
+}
+
+/// Which columns and rows of a table to learn from.
+#[derive(clap::Args)]
+pub struct TableOptions {
+    /// CSV: the column of the labels [default: the last]
+    #[arg(long)]
+    label: Option<String>,
+    /// CSV: a column to leave out
+    #[arg(long)]
+    drop: Vec<String>,
+    /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
+    #[arg(long)]
+    categorical: Vec<String>,
+    /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: fill it in]
+    #[arg(long)]
+    drop_missing: bool,
+}
+
+impl TableOptions {
+    pub fn read(&self, file: &Path, format: &Format) -> Result<Table> {
+        let reader = format
+            .csv()
+            .with_category_codes(true)
+            .without_columns(self.drop.clone())
+            .with_categorical(self.categorical.clone())
+            .with_missing(if self.drop_missing { Missing::DropRows } else { Missing::Keep });
+        self.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)
     }
 }
 

@@ -73,8 +73,8 @@ impl Description {
     }
 
     /// One parameter. Those of this crate are named as where they are set: `c`, `sum_lambda`,
-    /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`
-    /// and `threshold`. If the model has no such parameter, its steps are asked.
+    /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`,
+    /// `shrinkage`, `smoothing`, `neighbors`, `threshold` and so on. If the model has no such parameter, its steps are asked.
     pub fn parameter(&self, name: &str) -> Option<f64> {
         let own = self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1);
         own.or_else(|| self.steps.iter().find_map(|step| step.parameter(name)))
@@ -154,6 +154,19 @@ impl fmt::Display for Description {
     }
 }
 
+/// Prints a model as its description.
+macro_rules! display_description {
+    ($name:ident) => {
+        /// The name and the settings.
+        impl<L: Label> std::fmt::Display for $name<L> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.describe().fmt(f)
+            }
+        }
+    };
+}
+pub(crate) use display_description;
+
 /// How a parameter is printed.
 pub(crate) fn symbol(name: &str) -> &str {
     match name {
@@ -161,6 +174,7 @@ pub(crate) fn symbol(name: &str) -> &str {
         "sum_lambda" => "λ",
         "mean_lambda" => "mean λ",
         "nu" => "ν",
+        "neighbors" => "k",
         "gamma" => "γ",
         "l1_ratio" => "L1 ratio",
         "error_budget" => "error budget",

@@ -11,6 +11,7 @@ mod groups;
 pub(crate) mod held_out;
 pub(crate) mod memo;
 pub(crate) mod positive;
+pub(crate) mod priors;
 pub(crate) mod progress;
 pub(crate) mod report;
 pub(crate) mod samples;

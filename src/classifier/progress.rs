@@ -192,6 +192,10 @@ impl Watcher<'_> {
         self.tell(fraction.clamp(0.0, NEARLY_DONE), iterations, Some(optimality))
     }
 
+    pub(crate) fn poll(&self) -> Result<()> {
+        self.monitor.poll()
+    }
+
     /// Runs a helper problem, which can be cancelled but reports no progress.
     pub(crate) fn aside<T>(&mut self, solve: impl FnOnce(&mut Self) -> T) -> T {
         let before = std::mem::replace(&mut self.aside, true);

@@ -43,6 +43,11 @@ impl FitReport {
         Self { stop_reason, iterations, objective: None, optimality: None, objective_history: Vec::new() }
     }
 
+    /// For a model that one pass over the rows gives exactly.
+    pub(crate) fn closed_form() -> Self {
+        Self::new(StopReason::Converged, 1)
+    }
+
     /// Sets the objective.
     #[must_use]
     pub fn with_objective(self, objective: f64) -> Self {
@@ -81,8 +86,8 @@ impl FitReport {
         self.stop_reason
     }
 
-    /// Pair updates for SMO, passes over the rows for the subgradient and dual solvers, and steps
-    /// for the others.
+    /// Pair updates for SMO, passes over the rows for the subgradient and dual solvers and the perceptron, and steps
+    /// for the others. It is 1 for a model that needs no iteration.
     pub fn iterations(&self) -> usize {
         self.iterations
     }

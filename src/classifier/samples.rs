@@ -6,7 +6,7 @@ use super::{classes::Classes, memo::Memo};
 use crate::{
     classifier::{classes::Label, vector::AsVector},
     error::{Error, Result, require_length},
-    linalg::features::Features,
+    linalg::{features::Features, vector::group_sums},
 };
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
@@ -113,6 +113,18 @@ impl<'a, L: Label> Samples<'a, L> {
         Ok(Self { classes, ..self })
     }
 
+    /// A part of a stream that has these `classes`.
+    pub(crate) fn chunk(
+        x: Features<'a>,
+        y: ArrayView1<'_, L>,
+        weights: Option<ArrayView1<'_, f64>>,
+        classes: ArrayView1<'_, L>,
+    ) -> Result<Self> {
+        let classes = Classes::of(classes.iter().enumerate())?;
+        Self::of_any_classes(x, y, weights, false)?
+            .among(classes, "list every class in the call of `partial_fit`")
+    }
+
     /// The features, with a row for each sample.
     pub fn features(&self) -> &Features<'a> {
         &self.rows.x
@@ -151,6 +163,11 @@ impl<'a, L: Label> Samples<'a, L> {
 impl Rows<'_> {
     pub(crate) fn len(&self) -> usize {
         self.targets.len()
+    }
+
+    /// The weight of each class.
+    pub(crate) fn class_totals(&self) -> Vec<f64> {
+        group_sums(&self.targets, &self.weights, self.class_count)
     }
 
     /// Some of the rows, of the same classes.

@@ -11,7 +11,6 @@ use super::{
 use crate::{
     classifier::{classes::Label, description::Description, samples::Samples},
     error::{Result, require, require_positive},
-    linalg::vector::group_sums,
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -230,7 +229,7 @@ impl<L: Label> Settings<L> {
         require_positive("the tolerance", tolerance)?;
         require(self.max_iterations != Some(0), "the iteration limit", 0, "at least 1")?;
         let rows = &samples.rows;
-        let totals = group_sums(&rows.targets, &rows.weights, rows.class_count);
+        let totals = rows.class_totals();
         let factors = self.class_weights.factors(&samples.classes, &totals)?;
         let weights =
             rows.weights.iter().zip(&rows.targets).map(|(weight, &class)| weight * factors[class]).collect();
@@ -250,10 +249,9 @@ impl<L: Label> Settings<L> {
     }
 }
 
-/// The setters and getters of a model with the fields `settings` and `fitted`. `rival` is an option
-/// that takes the place of C: whichever is set last holds.
-macro_rules! common_settings {
-    ($($rival:ident)?) => {
+/// The private methods of a model whose field `fitted` may hold a fit of this type.
+macro_rules! fit_keeping {
+    ($fitted:ty) => {
         /// Applies a setter, and so clears the fit.
         fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
             change(&mut self);
@@ -261,9 +259,18 @@ macro_rules! common_settings {
             self
         }
 
-        fn fitted(&self) -> $crate::error::Result<&Fitted<L>> {
+        fn fitted(&self) -> $crate::error::Result<&$fitted> {
             self.fitted.as_ref().ok_or($crate::error::Error::NotFitted)
         }
+    };
+}
+pub(crate) use fit_keeping;
+
+/// The setters and getters of a model with the fields `settings` and `fitted`. `rival` is an option
+/// that takes the place of C: whichever is set last holds.
+macro_rules! common_settings {
+    ($($rival:ident)?) => {
+        $crate::classifier::settings::fit_keeping!(Fitted<L>);
 
         /// Sets C, the weight of the loss against the penalty. The default is 1.
         #[must_use]
@@ -344,6 +351,7 @@ pub(crate) use fitted_accessors;
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linalg::vector::group_sums;
 
     #[test]
     fn balanced_factors_use_the_sample_weights() {

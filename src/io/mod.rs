@@ -16,6 +16,7 @@ pub use self::{
             write_liblinear_model,
         },
         libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
+        one_class::{load_libsvm_one_class_model, save_libsvm_one_class_model},
     },
     model_file::{load_model, read_model, save_model, write_model},
     svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},

@@ -16,7 +16,7 @@ use super::{
 };
 
 /// The most axes. In more dimensions than this, boxes nearly always touch.
-const MAX_AXES: usize = 64;
+pub(crate) const MAX_AXES: usize = 64;
 /// Coordinates are padded to whole vectors of `f64`.
 const PADDING: usize = 8;
 /// The rows from which the columns' variances are estimated.
@@ -111,9 +111,28 @@ impl Bounds {
         low.iter().zip(high).map(|(low, high)| (high - low).powi(2)).sum()
     }
 
+    /// Four times the squared distance between the middles of the two boxes.
+    fn remoteness(&self, other: &Self) -> f64 {
+        let ([low, high], [other_low, other_high]) = (self.corners(), other.corners());
+        let sides = low.iter().zip(high).zip(other_low.iter().zip(other_high));
+        sides
+            .map(|((low, high), (other_low, other_high))| (low + high - other_low - other_high).powi(2))
+            .sum()
+    }
+
     /// The least squared distance between a point in this box and one in the other.
     pub(crate) fn squared_gap(&self, other: &Self) -> f64 {
         dispatch!(|simd| self.squared_gap_with(simd, other))
+    }
+
+    #[inline(always)]
+    fn is_within_reach<S: Simd>(&self, simd: S, others: &[Self], reaches: &[f64]) -> bool {
+        for (other, &reach) in others.iter().zip(reaches) {
+            if self.squared_gap_with(simd, other) <= reach {
+                return true;
+            }
+        }
+        false
     }
 
     #[inline(always)]
@@ -189,6 +208,29 @@ impl BoxTree {
             }
         }
         cells
+    }
+
+    /// Visits the rows of each leaf that is within the `reach` of some point, which is a squared distance. Near leaves come first, so
+    /// that `visit` can shorten the reaches. The last leaf's rows may go past the end.
+    pub(crate) fn visit_near(&self, points: &[Bounds], mut visit: impl FnMut(Range<usize>, &mut [f64])) {
+        let all = Bounds::around(points);
+        let mut reaches = vec![f64::INFINITY; points.len()];
+        // Each is a remoteness, a level and a node in it.
+        let mut open = vec![(0.0, self.levels.len() - 1, 0)];
+        while let Some((_, level, node)) = open.pop() {
+            let bounds = &self.levels[level][node];
+            if !dispatch!(|simd| bounds.is_within_reach(simd, points, &reaches)) {
+                continue;
+            }
+            if level == 0 {
+                visit(node * self.leaf_rows..(node + 1) * self.leaf_rows, &mut reaches);
+                continue;
+            }
+            let first = open.len();
+            let children = self.levels[level - 1].iter().enumerate().skip(node * BRANCHES).take(BRANCHES);
+            open.extend(children.map(|(child, bounds)| (bounds.remoteness(&all), level - 1, child)));
+            open[first..].sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        }
     }
 
     /// Of the ascending `rows`, the places of those that may lie within this squared distance of a box. A node with

@@ -1,7 +1,7 @@
 //! Products and factors of plain matrices. faer does the arithmetic, always on the calling thread.
 
 use faer::{
-    Accum, MatMut, MatRef, Par,
+    Accum, MatMut, MatRef, Par, Side,
     dyn_stack::{MemBuffer, MemStack},
     linalg::{
         cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch},
@@ -11,9 +11,10 @@ use faer::{
     reborrow::{Reborrow, ReborrowMut},
     traits::RealField,
 };
+use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The columns that a factorisation takes at a time. With fewer, the products run below full speed.
 pub(crate) const PANEL: usize = 128;
@@ -35,6 +36,31 @@ pub(crate) fn add_product(
     let a = if transposed { view(a, a_width).transpose() } else { view(a, a_width) };
     let out = MatMut::from_row_major_slice_mut(out, a.nrows(), width);
     matmul::matmul(out, Accum::Add, a, view(b, width), 1.0, Par::Seq);
+}
+
+/// A·B. The threads share out fixed bands of its rows.
+pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((a.nrows(), b.ncols()));
+    if a.is_empty() || b.is_empty() {
+        return out;
+    }
+    let (inner, width) = b.dim();
+    let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
+    let [a, b] = [&a, &b].map(|matrix| matrix.as_slice().expect("the layout is standard"));
+    let bands = out.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(PANEL * width);
+    bands.zip(a.par_chunks(PANEL * inner)).for_each(|(out, a)| add_product(out, a, inner, false, b, width));
+    out
+}
+
+/// The eigenvalues of a symmetric matrix, the largest first, and their eigenvectors as rows.
+pub(crate) fn eigenvectors(matrix: Array2<f64>) -> Result<(Vec<f64>, Array2<f64>)> {
+    let size = matrix.nrows();
+    let values = matrix.as_slice_memory_order().expect("the matrix is contiguous");
+    let eigen = view(values, size)
+        .self_adjoint_eigen(Side::Lower)
+        .map_err(|_| Error::Overflow { what: "an eigenvalue" })?;
+    let vectors = Array2::from_shape_fn((size, size), |(row, column)| eigen.U()[(column, size - 1 - row)]);
+    Ok(((0..size).rev().map(|at| eigen.S()[at]).collect(), vectors))
 }
 
 /// Sets the upper triangle of `out` to that of AᵀA.

@@ -178,16 +178,21 @@ impl<'a> Features<'a> {
 
     fn validate_by(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Result<()> {
         check_width(self.ncols())?;
-        let bad = (0..self.nrows().div_ceil(TASK_ROWS)).into_par_iter().find_map_first(|task| {
+        let bad = self.first_invalid(is_valid);
+        bad.map_or(Ok(()), |(row, column, value)| Err(Error::NonFiniteFeature { row, column, value }))
+    }
+
+    /// The first stored value that is not valid, after its row in the caller's matrix and its column.
+    pub(crate) fn first_invalid(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Option<(usize, usize, f64)> {
+        (0..self.nrows().div_ceil(TASK_ROWS)).into_par_iter().find_map_first(|task| {
             let mut reader = self.reader();
             let mut rows = task * TASK_ROWS..self.nrows().min((task + 1) * TASK_ROWS);
             // A fold without an early exit is what lets the compiler use vectors.
             let row =
                 rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, &v| ok & is_valid(v)))?;
             let (column, value) = reader.row(row).iter().find(|&(_, value)| !is_valid(value))?;
-            Some(Error::NonFiniteFeature { row: self.storage_row(row), column, value })
-        });
-        bad.map_or(Ok(()), Err)
+            Some((self.storage_row(row), column, value))
+        })
     }
 
     /// The dot product of each row with each row of `weights`, which is in standard layout.

@@ -5,6 +5,7 @@ use ndarray::Array2;
 use super::{
     CsrMatrix,
     features::{AsFeatures, Features},
+    vector::length_or_one,
 };
 
 /// Owned `f64` features in either storage: what splits and scalers return.
@@ -69,6 +70,21 @@ impl Features<'_> {
     /// A copy that is sparse if this view is.
     pub fn to_matrix(&self) -> Matrix {
         if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
+    }
+
+    /// The same, with each row scaled to length 1 unless it is all zeros.
+    pub(crate) fn unit_rows(&self) -> Matrix {
+        if self.is_sparse() {
+            let mut reader = self.reader();
+            let lengths: Vec<f64> =
+                (0..self.nrows()).map(|row| length_or_one(reader.row(row).values())).collect();
+            return self.map_sparse(|row, _, value| value / lengths[row]).into();
+        }
+        let scale_row = |row: &mut [f64]| {
+            let length = length_or_one(row);
+            row.iter_mut().for_each(|value| *value /= length);
+        };
+        self.map_dense(scale_row).into()
     }
 }
 

@@ -16,7 +16,9 @@ use super::{
 pub(crate) const STRIP_VECTORS: usize = 8;
 /// The dense tile keeps this many sources by two vectors in registers.
 const TILE_SOURCES: usize = 6;
-/// The columns that it sums at a time. Longer sums lose digits.
+/// The sources to take at a time: whole dense tiles, whose lines fit in the first cache.
+pub(crate) const BATCH: usize = 48;
+/// The columns that the tile sums at a time. Longer sums lose digits.
 const RUN: usize = 128;
 
 /// Up to this many sparse columns, each has a slot of its own for good.

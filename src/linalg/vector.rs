@@ -148,6 +148,16 @@ pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
 }
 
+/// The length, or 1 in place of 0, computed so that the squares cannot overflow.
+pub(crate) fn length_or_one(values: &[f64]) -> f64 {
+    let most = largest(values.iter().map(|value| value.abs()));
+    if most == 0.0 {
+        1.0
+    } else {
+        most * values.iter().map(|value| (value / most).powi(2)).sum::<f64>().sqrt()
+    }
+}
+
 /// At most `count` indices spread evenly over `0..len`.
 pub(crate) fn evenly_spaced(len: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
     let count = count.min(len);

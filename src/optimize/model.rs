@@ -95,7 +95,6 @@ impl LinearModel {
         self.coefficients.iter().chain(&self.intercepts).all(|value| value.is_finite())
     }
 
-    #[cfg(feature = "io")]
     pub(crate) fn finite(self) -> Result<Self> {
         if self.is_finite() { Ok(self) } else { Err(Error::Overflow { what: "the solution" }) }
     }

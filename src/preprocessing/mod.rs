@@ -11,6 +11,7 @@ mod one_hot;
 mod output;
 mod pipeline;
 mod polynomial;
+mod projection;
 mod relevance;
 mod scalers;
 mod selector;

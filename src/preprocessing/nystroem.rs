@@ -142,10 +142,8 @@ impl Transformer for Nystroem {
         let description = Description::new("Nystroem")
             .with_option(self.kernel.name())
             .with_parameter("components", self.components as f64)
-            .with_some("gamma", self.kernel.gamma())
-            .with_some("degree", self.kernel.degree().map(f64::from))
-            .with_some("coef0", self.kernel.coef0())
             .with_option_if(self.seed != 0, format!("seed {}", self.seed));
+        let description = self.kernel.describe(description);
         // No description tells two functions apart.
         if matches!(self.kernel.kind, Kind::Custom(_)) { description } else { description.complete() }
     }

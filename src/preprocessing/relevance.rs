@@ -47,9 +47,8 @@ pub(super) fn f_statistics(x: &Features<'_>, classes: &[usize], weights: &[f64])
 
 /// χ² between each column's sum in each class and that class's share of the weight.
 pub(super) fn chi_squared(x: &Features<'_>, classes: &[usize], weights: &[f64]) -> Result<Vec<f64>> {
-    let mut reader = x.reader();
-    if let Some(row) = (0..x.nrows()).find(|&row| reader.row(row).values().iter().any(|&value| value < 0.0)) {
-        let what = format!("χ² is for counts, but row {} has a negative value", x.storage_row(row));
+    if let Some((row, ..)) = x.first_invalid(|value| value >= 0.0) {
+        let what = format!("χ² is for counts, but row {row} has a negative value");
         return Err(Error::unsupported(what, "select before centring, or by the F test"));
     }
     let overall = Moments::of(x, weights).means;

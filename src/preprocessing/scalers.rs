@@ -11,7 +11,6 @@ use crate::{
         memory::require_room,
         moments::{Moments, ROUNDING_NOISE},
         used::Narrowed,
-        vector::largest,
     },
 };
 
@@ -299,16 +298,6 @@ impl UnitRows {
     }
 }
 
-/// The length, or 1 in place of 0, computed so that the squares cannot overflow.
-pub(super) fn divisor(values: &[f64]) -> f64 {
-    let most = largest(values.iter().map(|value| value.abs()));
-    if most == 0.0 {
-        1.0
-    } else {
-        most * values.iter().map(|value| (value / most).powi(2)).sum::<f64>().sqrt()
-    }
-}
-
 impl Transformer for UnitRows {
     fn describe(&self) -> Description {
         Description::lean("UnitRows").complete()
@@ -319,16 +308,7 @@ impl Transformer for UnitRows {
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        if x.is_sparse() {
-            let mut reader = x.reader();
-            let lengths: Vec<f64> = (0..x.nrows()).map(|row| divisor(reader.row(row).values())).collect();
-            return Ok(x.map_sparse(|row, _, value| value / lengths[row]).into());
-        }
-        let scale_row = |row: &mut [f64]| {
-            let length = divisor(row);
-            row.iter_mut().for_each(|value| *value /= length);
-        };
-        Ok(x.map_dense(scale_row).into())
+        Ok(x.unit_rows())
     }
 }
 

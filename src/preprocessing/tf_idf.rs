@@ -3,12 +3,11 @@
 use super::{
     Transformer,
     output::{require_names, require_width},
-    scalers::divisor,
 };
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length, require_share},
-    linalg::{Matrix, columns::select_columns, features::Features, used::Narrowed},
+    linalg::{Matrix, columns::select_columns, features::Features, used::Narrowed, vector::length_or_one},
 };
 
 /// Multiplies each count by ln((1 + documents)/(1 + documents with the word)) + 1, and gives each row a length of 1, as
@@ -152,7 +151,7 @@ impl Transformer for TfIdf {
             for (at, value) in values.iter_mut().enumerate() {
                 *value = damped(*value) * idf[columns.map_or(at, |columns| columns[at] as usize)];
             }
-            let length = if unit_rows { divisor(values) } else { 1.0 };
+            let length = if unit_rows { length_or_one(values) } else { 1.0 };
             values.iter_mut().for_each(|value| *value /= length);
         });
         Ok(output)

@@ -1,4 +1,4 @@
-//! Each form of the two-class SVM, cast as the one quadratic program that SMO solves.
+//! Each form of the kernel SVM, cast as the one quadratic program that SMO solves.
 
 use rand::seq::SliceRandom;
 
@@ -22,7 +22,7 @@ use crate::{
     error::{Error, Result},
     linalg::{
         kd::{kd_order, places_in},
-        vector::{evenly_spaced, median},
+        vector::{evenly_spaced, largest, median},
     },
     random::generator,
 };
@@ -33,6 +33,8 @@ const SAMPLE_ROWS: usize = 64;
 const LEAST_NARROW_ROWS: usize = 5000;
 /// The solver goes on to this share of the least ‖w‖², so that rounding leaves no doubt about it.
 const SURE_SHARE: f64 = 0.5;
+/// A one-class SVM's ρ is lowered by this share of the largest sum, which is more than the error of a score.
+const SCORE_ROUNDING: f64 = 1e-11;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {
@@ -63,7 +65,8 @@ impl Binary<'_> {
                 linear: binary.signs.clone(),
                 bounds: binary.bounds(c),
                 groups: vec![0; binary.signs.len()],
-                unit: Unit::One,
+                unit: Unit::Fixed(1.0),
+                is_balanced: true,
                 least_squared_norm: None,
             };
             let stamp = self.space.function.family().map(|family| self.memo.stamp(family));
@@ -101,6 +104,38 @@ impl Binary<'_> {
         self.prepared(limits, |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
     }
 
+    /// The one-class SVM, for signs that are all 1. p is 0, and β sums to ν times the total weight.
+    pub(super) fn one_class(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
+        let total: f64 = self.weights.iter().sum();
+        let mass = nu * total;
+        // There is no margin of 1 to give the tolerance a unit. Small β or near rows would meet a fixed one at once.
+        let typical_square =
+            Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
+        let unit = mass.min(total / self.weights.len() as f64).min(1.0) * typical_square.min(1.0);
+        self.prepared(limits, |binary| {
+            let program = Program {
+                linear: vec![0.0; binary.signs.len()],
+                bounds: binary.bounds(1.0),
+                groups: vec![0; binary.signs.len()],
+                unit: Unit::Fixed(unit),
+                is_balanced: false,
+                least_squared_norm: None,
+            };
+            let solution = smo::solve(&binary.space, &program, binary.filled(1.0, mass), limits, watcher)?;
+            let Solution { beta, sums, errors, squared_norm, .. } = solution;
+            // Only a row at its bound may be outside.
+            let inside = (0..beta.len()).filter(|&row| beta[row] < binary.weights[row]);
+            let lowest = inside.map(|row| sums[row] - errors[row]).fold(-solution.levels[0], f64::min);
+            let rho = lowest - SCORE_ROUNDING * largest(sums.iter().map(|sum| sum.abs()));
+            let loss: f64 =
+                sums.iter().zip(&binary.weights).map(|(sum, weight)| weight * (rho - sum).max(0.0)).sum();
+            let report = FitReport::new(solution.stop, solution.iterations)
+                .with_objective(squared_norm / 2.0 + loss - mass * rho)
+                .with_optimality(solution.gap / unit);
+            Ok(Dual { beta, intercept: -rho, squared_norm, c: 1.0, report })
+        })
+    }
+
     /// The nearest points of the two hulls in which each |β| is at most `cap` times its weight, and those of
     /// a class sum to `mass`. p is 0, and the margin comes out of the solution.
     fn nearest_points(
@@ -118,6 +153,7 @@ impl Binary<'_> {
             bounds: self.bounds(cap),
             groups: self.signs.iter().map(|&sign| u8::from(sign > 0.0)).collect(),
             unit: Unit::BetweenLevels,
+            is_balanced: true,
             least_squared_norm: Some(SURE_SHARE * least_norm * least_norm),
         };
         let solution = smo::solve(&self.space, &program, self.filled(cap, mass), limits, watcher)?;

@@ -1,5 +1,7 @@
 //! One two-class machine of a fitted SVM.
 
+use crate::error::{Error, Result};
+
 /// The boundary between two classes: f(x) = Σ yᵢαᵢ K(xᵢ, x) + b.
 ///
 /// ```
@@ -27,6 +29,22 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// From the β of some `rows`, which become its positions. The support indices are left to be filled in.
+    pub(crate) fn of_rows(
+        classes: (usize, usize),
+        rows: &[usize],
+        beta: Vec<f64>,
+        intercept: f64,
+        squared_norm: Option<f64>,
+    ) -> Result<Self> {
+        if !beta.iter().chain([&intercept]).chain(&squared_norm).all(|value| value.is_finite()) {
+            return Err(Error::Overflow { what: "the solution" });
+        }
+        let (positions, coefficients) =
+            rows.iter().copied().zip(beta).filter(|&(_, beta)| beta != 0.0).unzip();
+        Ok(Self { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm })
+    }
+
     /// The indices of the two classes, ascending. The second is positive.
     pub fn classes(&self) -> (usize, usize) {
         self.classes

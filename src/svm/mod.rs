@@ -1,7 +1,7 @@
 //! Support vector machines.
 //!
-//! [`Svc`] takes any [`Kernel`], and suits up to a few hundred thousand rows. [`LinearSvc`] has
-//! no kernel, and suits any number.
+//! [`Svc`] takes any [`Kernel`], and suits a few hundred thousand rows, or more if that is a narrow RBF. [`LinearSvc`] has
+//! no kernel, and suits any number. [`OneClassSvm`] finds novel rows.
 
 mod copies;
 mod forms;
@@ -11,6 +11,7 @@ pub(crate) mod kernel;
 pub(crate) mod linear;
 mod machine;
 pub(crate) mod model;
+mod one_class;
 mod scorer;
 mod screen;
 mod smo;
@@ -23,6 +24,7 @@ pub use hinge::Loss;
 pub use kernel::Kernel;
 pub use linear::svc::LinearSvc;
 pub use machine::Machine;
+pub use one_class::OneClassSvm;
 pub use solver::Solver;
 pub use subgradient::{Schedule, Subgradient};
 pub use svc::Svc;

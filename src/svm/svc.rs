@@ -8,7 +8,7 @@ use super::{
     Kernel, Machine, Solver, geometry,
     kernel::function::Kind,
     model::Model,
-    training::{Options, train},
+    training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, Options, train},
 };
 use crate::{
     classifier::{
@@ -86,8 +86,12 @@ impl<L> Fitted<L> {
 
 impl<L> Default for Svc<L> {
     fn default() -> Self {
-        let options =
-            Options { kernel: Kernel::default(), solver: Solver::Auto, nu: None, cache_megabytes: 512 };
+        let options = Options {
+            kernel: Kernel::default(),
+            solver: Solver::Auto,
+            nu: None,
+            cache_megabytes: DEFAULT_CACHE_MEGABYTES,
+        };
         Self { settings: Settings::default(), options, fitted: None }
     }
 }
@@ -149,7 +153,7 @@ impl<L: Label> Svc<L> {
     /// solver it is the relative duality gap, and 1e-2 by default.
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(if *self.solver() == Solver::Auto {
-            1e-3
+            DEFAULT_TOLERANCE
         } else {
             super::subgradient::TOLERANCE
         })
@@ -340,11 +344,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
             (description, Some(nu)) => description.with_parameter("nu", nu),
             (description, None) => self.settings.describe(description, self.options.family()),
         };
-        self.settings
-            .describe_rest(description, self.solver().option())
-            .with_some("gamma", kernel.gamma())
-            .with_some("degree", kernel.degree().map(f64::from))
-            .with_some("coef0", kernel.coef0())
+        kernel.describe(self.settings.describe_rest(description, self.solver().option()))
     }
 
     crate::classifier::settings::fitted_accessors!();

@@ -32,6 +32,9 @@ use crate::{
     },
 };
 
+/// LIBSVM's.
+pub(super) const DEFAULT_TOLERANCE: f64 = 1e-3;
+pub(super) const DEFAULT_CACHE_MEGABYTES: usize = 512;
 /// A ν may exceed its limit by this share, which is rounding.
 const NU_ROUNDING: f64 = 1e-12;
 /// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
@@ -58,21 +61,6 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
     let monitor = Monitor::new(&settings.progress, classes.len(), rows.memo.monitor.clone());
-
-    let narrowed =
-        if options.kernel.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
-    let x = narrowed.features();
-    let kernel = options.kernel.resolve(&x, rows.x.ncols(), &rows.weights)?;
-    let function = kernel.function();
-    // A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, which SMO alone ensures.
-    let may_shift = options.solver == Solver::Auto || kernel.kind != Kind::Linear;
-    let layout = if may_shift { function.layout(&x) } else { Layout::of(&x, false) };
-    let space = Space {
-        columns: if kernel.kind == Kind::Precomputed { kernel_columns(rows, &monitor)? } else { Vec::new() },
-        shared: Shared::find(rows, &function, options.kernel.gamma().is_some(), &monitor),
-        ..Space::new(&function, &layout, x, &monitor)
-    };
-
     let budget =
         options.cache_megabytes.saturating_mul(1 << 20).min(rows.memo.cache_bytes.unwrap_or(usize::MAX));
     let workers = worker_count(budget, pairs.most_rows(), classes.len());
@@ -81,7 +69,7 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
         max_iterations: settings.max_iterations,
         cache_bytes: budget / workers,
     };
-    let train_pair = |pair: (usize, usize)| {
+    let train_pair = |space: &Space<'_>, pair: (usize, usize)| {
         let members = pairs.rows(pair);
         let binary = Binary {
             space: space.select(&members),
@@ -93,14 +81,44 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
         machine(pair, &members, dual)
     };
-    let (machines, reports): (_, Vec<_>) =
-        run_concurrently(workers, classes, train_pair)?.into_iter().unzip();
-    Ok((gather(rows, &space, kernel, machines)?, FitReport::combine(reports)))
+    // Of the two solvers, SMO alone keeps Σβ at 0.
+    let is_balanced = options.solver == Solver::Auto;
+    let train_all = |space: &Space<'_>| run_concurrently(workers, classes, |pair| train_pair(space, pair));
+    let (model, reports) = in_space(rows, &options.kernel, is_balanced, &monitor, train_all)?;
+    Ok((model, FitReport::combine(reports)))
+}
+
+/// Prepares the rows for a kernel, lets `train` make the machines, and gathers those. Each comes with something to hand back.
+/// A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, that is if β `is_balanced`.
+pub(crate) fn in_space<T>(
+    rows: &Rows<'_>,
+    given: &Kernel,
+    is_balanced: bool,
+    monitor: &Monitor,
+    train: impl FnOnce(&Space<'_>) -> Result<Vec<(Machine, T)>>,
+) -> Result<(Model, Vec<T>)> {
+    let narrowed = if given.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
+    let x = narrowed.features();
+    let kernel = given.resolve(&x, rows.x.ncols(), &rows.weights)?;
+    let function = kernel.function();
+    let may_shift = is_balanced || kernel.kind != Kind::Linear;
+    let layout = if may_shift { function.layout(&x) } else { Layout::of(&x, false) };
+    let space = Space {
+        columns: if kernel.kind == Kind::Precomputed { kernel_columns(rows, monitor)? } else { Vec::new() },
+        shared: Shared::find(rows, &function, given.gamma().is_some(), monitor),
+        ..Space::new(&function, &layout, x, monitor)
+    };
+    let (machines, others) = train(&space)?.into_iter().unzip();
+    Ok((gather(rows, &space, kernel, machines)?, others))
+}
+
+pub(super) fn check_nu_range(nu: f64) -> Result<()> {
+    require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")
 }
 
 /// ν can be at most twice the smaller class's share of each pair of classes.
 fn check_nu(nu: f64, rows: &Rows<'_>, weights: &[f64]) -> Result<()> {
-    require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
+    check_nu_range(nu)?;
     let totals = group_sums(&rows.targets, weights, rows.class_count);
     let lightest = totals.iter().copied().fold(f64::INFINITY, f64::min);
     let most = 2.0 * lightest / (lightest + largest(totals));
@@ -142,21 +160,12 @@ fn solve(
 }
 
 /// A machine whose positions are still training rows, and whose intercept is still for shifted rows.
-fn machine(classes: (usize, usize), members: &[usize], dual: Dual) -> Result<(Machine, FitReport)> {
-    let support = members.iter().copied().zip(dual.beta).filter(|&(_, beta)| beta != 0.0);
-    let (positions, coefficients): (Vec<_>, Vec<_>) = support.unzip();
-    let intercept = dual.intercept;
-    if !(intercept.is_finite()
-        && dual.squared_norm.is_finite()
-        && coefficients.iter().all(|beta| beta.is_finite()))
-    {
-        return Err(Error::Overflow { what: "the solution" });
-    }
-    let squared_norm = Some(dual.squared_norm);
-    Ok((
-        Machine { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm },
-        dual.report,
-    ))
+pub(super) fn machine(
+    classes: (usize, usize),
+    members: &[usize],
+    dual: Dual,
+) -> Result<(Machine, FitReport)> {
+    Ok((Machine::of_rows(classes, members, dual.beta, dual.intercept, Some(dual.squared_norm))?, dual.report))
 }
 
 /// Makes a linear kernel's intercepts hold for rows that are not shifted.

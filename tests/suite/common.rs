@@ -45,6 +45,18 @@ pub fn lab(name: &str) -> (Array2<f64>, Array1<i32>) {
     (table.slice(s![.., ..2]).to_owned(), table.column(2).mapv(|label| label as i32))
 }
 
+#[cfg(feature = "io")]
+pub fn vehicle() -> (Array2<f64>, Vec<String>) {
+    let table = maxmargin::io::CsvReader::new().read_path(path("data/vehicle.csv")).unwrap();
+    (table.features().clone(), table.labels().unwrap().to_vec())
+}
+
+/// The rows of that for which the fixtures have values.
+#[cfg(feature = "io")]
+pub fn sampled(x: &Array2<f64>) -> maxmargin::ndarray::ArrayView2<'_, f64> {
+    x.slice(s![..;23, ..])
+}
+
 /// Named lists of numbers that a script in `fixtures` wrote.
 pub fn fixture(name: &str) -> impl Fn(&str) -> Vec<f64> + use<> {
     let text = std::fs::read_to_string(path(&format!("fixtures/{name}.json"))).unwrap();

@@ -3,10 +3,14 @@
 use maxmargin::{
     Error, Features, FitReport, Result, Samples, Scores, StopReason,
     calibration::Method,
+    discriminant::{Lda, Qda},
     linalg::CsrMatrix,
     model_selection::Folds,
     multiclass::{OneVsOne, OneVsRest},
+    naive_bayes::{BernoulliNb, GaussianNb, MultinomialNb},
     ndarray::{Array2, ArrayRef2, Axis, ShapeBuilder, s},
+    neighbors::{Distance, Knn, Weighting},
+    perceptron::Perceptron,
     prelude::*,
     svm::{Loss, Solver, Subgradient},
     threshold::{Criterion, Thresholded, TunedThreshold},
@@ -158,10 +162,15 @@ impl Case<'_> {
 }
 
 fn check(class_counts: &[usize], within: f64, make: Maker<'_>) {
+    check_on(|value| value, class_counts, within, make);
+}
+
+/// The features are put through `map` first.
+fn check_on(map: fn(f64) -> f64, class_counts: &[usize], within: f64, make: Maker<'_>) {
     for &classes in class_counts {
         let (x, y) = overlapping(ROWS, 5, classes, 0.7, 3);
         let (x, y) =
-            (x.mapv(|value| f64::from(value as f32)), y.into_iter().map(|class| NAMES[class]).collect());
+            (x.mapv(|value| f64::from(map(value) as f32)), y.into_iter().map(|class| NAMES[class]).collect());
         let case = Case { make, x, y, within };
         case.predictions_follow_the_scores();
         case.storage_does_not_matter();
@@ -215,6 +224,18 @@ contract! {
     pairwise(groups): Calibrated::new(svc()).with_method(Method::Pairwise).with_folds(Folds::stratified_grouped(3, groups));
     pairwise_of_any_model(groups): Calibrated::new(NearestMean::default()).with_method(Method::Pairwise).with_folds(Folds::grouped(3, groups));
     grid_search(groups): GridSearch::new([0.1, 1.0, 10.0].map(|c| svc().with_c(c))).with_folds(Folds::grouped(3, groups));
+    lda(_): Lda::new();
+    lda_shrunk(_): Lda::new().with_automatic_shrinkage();
+    qda(_): Qda::new();
+    qda_shrunk(_): Qda::new().with_shrinkage(0.2);
+    gaussian_nb(_): GaussianNb::new();
+    bernoulli_nb(_): BernoulliNb::new();
+    knn(_): Knn::new();
+    knn_by_cosine(_): Knn::new().with_distance(Distance::Cosine).with_weighting(Weighting::Distance);
+    knn_after_lda(_): Pipeline::new(Lda::new(), Knn::new());
+    perceptron(_): Perceptron::new().with_max_iterations(20);
+    perceptron_averaged(_): Perceptron::new().with_averaging(true).with_max_iterations(20).with_shuffling(false);
+    perceptron_rbf(_): Perceptron::new().with_kernel(Kernel::rbf()).with_averaging(true).with_max_iterations(20);
     svc_nu(_): svc().with_nu(0.4);
     svc_custom(_): svc().with_kernel(Kernel::custom(|a, b| a.iter().zip(b).map(|(a, b)| (a - b).cos()).sum()));
 }
@@ -227,6 +248,11 @@ fn subgradient() {
         Box::new(LinearSvc::new().with_c(0.1).with_solver(solver.clone()).with_tolerance(1e-3))
     });
     check(&[2, 3], 0.1, &|_| Box::new(Svc::new().with_solver(solver.clone()).with_tolerance(1e-3)));
+}
+
+#[test]
+fn multinomial_nb() {
+    check_on(f64::abs, &[2, 3], 1e-9, &|_| Box::new(MultinomialNb::new()));
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod contract;
 mod csv;
 mod dirty_data;
 #[cfg(feature = "io")]
+mod discriminant;
+#[cfg(feature = "io")]
 mod files;
 #[cfg(feature = "io")]
 mod foreign;
@@ -16,8 +18,12 @@ mod judging;
 mod linear_svc;
 mod logistic;
 mod metrics;
+mod naive_bayes;
 mod narrow;
+mod neighbors;
 mod nystroem;
+mod one_class;
+mod perceptron;
 #[cfg(feature = "plot")]
 mod plots;
 #[cfg(feature = "io")]

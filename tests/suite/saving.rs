@@ -153,6 +153,24 @@ fn thresholds_couplings_and_tables_of_inference_are_saved() {
 }
 
 #[test]
+fn the_baselines_are_saved() {
+    use maxmargin::{discriminant::*, naive_bayes::*, neighbors::*, perceptron::Perceptron};
+    fn check<M: Classifier<usize> + Serialize + DeserializeOwned>(name: &str, mut model: M) {
+        let (x, y) = overlapping(30, 3, 3, 0.8, 0);
+        model.fit(sparse(&x.abs()), &y).unwrap();
+        check_frozen(name, &model, &x.abs(), |model, x| Ok(model.decision_function(x)?.into_matrix()));
+    }
+    check("lda", Lda::new().with_automatic_shrinkage().with_priors([1.0, 2.0, 3.0]));
+    check("qda", Qda::new().with_shrinkage(0.1));
+    check("gaussian_nb", GaussianNb::new());
+    check("multinomial_nb", MultinomialNb::new());
+    check("bernoulli_nb", BernoulliNb::new().with_cutoff(0.5));
+    check("knn", Knn::new().with_distance(Distance::Cosine).with_weighting(Weighting::Distance));
+    check("perceptron", Perceptron::new().with_max_iterations(5).with_averaging(true));
+    check("perceptron_rbf", Perceptron::new().with_max_iterations(5).with_kernel(Kernel::rbf()));
+}
+
+#[test]
 fn every_model_round_trips_and_its_version_1_file_opens() {
     let ((x, y), (pair_x, pair_y)) = (overlapping(30, 3, 3, 0.8, 0), overlapping(30, 3, 2, 0.8, 0));
     let gram = x.dot(&x.t());

@@ -123,6 +123,7 @@ contract! {
     dummies(true): OneHotEncoder::new().with_reference_levels(true).with_dense_output(true);
     polynomial(true): PolynomialFeatures::new(3);
     nystroem(true): Nystroem::new(Kernel::rbf(), 12).with_seed(3);
+    lda(true): maxmargin::discriminant::Lda::new();
     variance(true): FeatureSelector::by_variance(1.0);
     f_test(true): FeatureSelector::by_f_test(2);
     chi_squared(true): FeatureSelector::by_chi_squared(2);

@@ -10,7 +10,10 @@ use std::{
 
 use ndarray::Array2;
 
-use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
+use super::{
+    Header, integer_labels, joined,
+    support::{self, Support},
+};
 use crate::{
     classifier::{
         Classifier,
@@ -18,29 +21,11 @@ use crate::{
         decomposition::{MAX_PAIRED_CLASSES, class_pairs},
         samples::rows_by_class,
     },
-    error::{Error, Result, require},
-    files::{read_file, write_buffered, write_file},
-    io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
-    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
-    svm::{Kernel, Machine, Svc, kernel::function::Kind, model::Model, svc::Fitted},
+    error::{Error, Result},
+    files::{read_file, write_file},
+    io::{SvmlightFormat, lines::Lines},
+    svm::{Machine, Svc, model::Model, svc::Fitted},
 };
-
-const MAX_SUPPORT_VECTORS: usize = 100_000_000;
-const KEYWORDS: [&str; 13] = [
-    "svm_type",
-    "kernel_type",
-    "degree",
-    "gamma",
-    "coef0",
-    "nr_class",
-    "total_sv",
-    "rho",
-    "label",
-    "probA",
-    "probB",
-    "prob_density_marks",
-    "nr_sv",
-];
 
 /// Loads a classifier that `svm-train` wrote. The file does not hold the number of columns, so
 /// `width` gives it. The model predicts as `svm-predict` does, ties included.
@@ -99,11 +84,7 @@ impl SvmlightFormat {
     /// # Errors
     /// As that.
     pub fn read_libsvm_model<L: Label + TryFrom<i32>>(&self, source: impl Read) -> Result<Svc<L>> {
-        self.validate()?;
-        let width = self
-            .width
-            .ok_or_else(|| Error::invalid_parameter("the width", "not set", "given by `with_width`"))?;
-        read(source, width, self.index_base)
+        read(source, self)
     }
 
     /// [`save_libsvm_model`], for data of this index base.
@@ -124,39 +105,23 @@ impl SvmlightFormat {
     }
 }
 
-fn read<L: Label + TryFrom<i32>>(source: impl Read, width: usize, index_base: usize) -> Result<Svc<L>> {
-    require((1..=MAX_COLUMNS).contains(&width), "the width", width, &format!("from 1 to {MAX_COLUMNS}"))?;
+fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> Result<Svc<L>> {
+    support::width(format)?;
     let mut lines = Lines::new(source)?;
-    let header = Header::read(&mut lines, &KEYWORDS, "SV", "LIBSVM")?;
+    let header = support::read_header(&mut lines)?;
     if !matches!(header.text("svm_type")?, b"c_svc" | b"nu_svc") {
-        return Err(header.error("svm_type", "is not a classifier's; only c_svc and nu_svc can be loaded"));
+        let reason = "is not a classifier's; only c_svc and nu_svc can be loaded, and one_class by `load_libsvm_one_class_model`";
+        return Err(header.error("svm_type", reason));
     }
-    let (kernel, classes) = (read_kernel(&header)?, header.classes::<L>(MAX_PAIRED_CLASSES)?);
-    let (order, total) = (&classes.file_order, header.count("total_sv", 0, MAX_SUPPORT_VECTORS)?);
+    let classes = header.classes::<L>(MAX_PAIRED_CLASSES)?;
+    let (order, total) = (&classes.file_order, support::count(&header)?);
     let sizes: Vec<usize> =
         header.integers("nr_sv", order.len(), 0, total)?.into_iter().map(|size| size as usize).collect();
     if sizes.iter().sum::<usize>() != total {
         return Err(header.error("nr_sv", "does not add up to `total_sv`; save the model again"));
     }
     let offsets = header.numbers("rho", class_pairs(order.len()).count())?;
-
-    let precomputed = kernel.kind == Kind::Precomputed;
-    let format =
-        SvmlightFormat::new().with_width(width).with_index_base(if precomputed { 0 } else { index_base });
-    let (mut support, mut coefficients) = (CsrMatrix::with_capacity(width, 0), Vec::new());
-    for _ in 0..total {
-        let (numbers, entries) = numbers_of_row(&mut lines, order.len() - 1)?;
-        format.read_entries(entries, &mut support).map_err(|reason| lines.error(reason))?;
-        coefficients.push(numbers);
-        if precomputed
-            && !matches!(support.row(support.nrows() - 1), ([0], [row]) if row.fract() == 0.0 && (1.0..=width as f64).contains(row))
-        {
-            return Err(
-                lines.error(format!("it must name one of {width} training rows, as 0:row; check the width"))
-            );
-        }
-    }
-    expect_end(&mut lines)?;
+    let support = Support::read(&header, &mut lines, format, order.len() - 1)?;
 
     let in_file: Vec<usize> =
         sizes.iter().enumerate().flat_map(|(class, &size)| std::iter::repeat_n(class, size)).collect();
@@ -166,8 +131,9 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, width: usize, index_base: us
         let terms = [(i, j - 1), (j, i)]
             .into_iter()
             .flat_map(|(class, column)| members[class].iter().map(move |&row| (row, column)));
-        let terms =
-            terms.map(|(row, column)| (row, sign * coefficients[row][column])).filter(|term| term.1 != 0.0);
+        let terms = terms
+            .map(|(row, column)| (row, sign * support.coefficients[row][column]))
+            .filter(|term| term.1 != 0.0);
         let (positions, coefficients): (Vec<_>, _) = terms.unzip();
         let classes = (order[i].min(order[j]), order[i].max(order[j]));
         Machine {
@@ -181,41 +147,11 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, width: usize, index_base: us
     };
     let mut machines: Vec<Machine> = class_pairs(order.len()).zip(offsets).map(machine).collect();
     machines.sort_by_key(Machine::classes);
-    let model = Model {
-        kernel: kernel.clone(),
-        width,
-        support_indices: (0..total).collect(),
-        support_classes: in_file.iter().map(|&class| order[class]).collect(),
-        support_columns: support
-            .values()
-            .iter()
-            .filter(|_| precomputed)
-            .map(|row| *row as usize - 1)
-            .collect(),
-        support: if precomputed { Array2::zeros((0, width)).into() } else { support.into() },
-        machines,
-        sigmoids: read_sigmoids(&header, order)?,
-        scorer: Default::default(),
-    };
-    Ok(Svc { fitted: Some(Fitted { classes, model, report: None }), ..Svc::new().with_kernel(kernel) })
-}
-
-fn read_kernel(header: &Header) -> Result<Kernel> {
-    let shaped = |kernel: Kernel| {
-        Ok::<_, Error>(kernel.with_gamma(header.number("gamma")?).with_coef0(header.number("coef0")?))
-    };
-    let kernel = match header.text("kernel_type")? {
-        b"linear" => Kernel::linear(),
-        b"polynomial" => shaped(Kernel::polynomial(header.count("degree", 1, 1000)? as u32))?,
-        b"rbf" => Kernel::rbf().with_gamma(header.number("gamma")?),
-        b"sigmoid" => shaped(Kernel::sigmoid())?,
-        b"precomputed" => Kernel::precomputed(),
-        _ => return Err(header.error("kernel_type", "is none of LIBSVM's five; save the model again")),
-    };
-    kernel
-        .validate()
-        .map(|()| kernel)
-        .map_err(|error| header.error("kernel_type", format_args!("is refused: {error}")))
+    let support_classes = in_file.iter().map(|&class| order[class]).collect();
+    let model =
+        Model { sigmoids: read_sigmoids(&header, order)?, ..support.into_model(support_classes, machines) };
+    let unfitted = Svc::new().with_kernel(model.kernel.clone());
+    Ok(Svc { fitted: Some(Fitted { classes, model, report: None }), ..unfitted })
 }
 
 /// The slope and the intercept of each machine's log-odds, if the file has them. Its own are for the later class
@@ -267,14 +203,8 @@ pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()>
 
 fn write<L: Label>(svc: &Svc<L>, out: impl Write, index_base: usize) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
-    let (kernel, members) = (&model.kernel, rows_by_class(&model.support_classes, count));
-    if let Kind::Custom(_) = kernel.kind {
-        return Err(Error::unsupported("LIBSVM has no custom kernels", "use `Kernel::precomputed`"));
-    }
-    let mut header = format!("svm_type c_svc\nkernel_type {}\n", kernel.name().to_lowercase());
-    header.extend(kernel.degree().map(|degree| format!("degree {degree}\n")));
-    header.extend(kernel.gamma().map(|gamma| format!("gamma {gamma:?}\n")));
-    header.extend(kernel.coef0().map(|coef0| format!("coef0 {coef0:?}\n")));
+    let members = rows_by_class(&model.support_classes, count);
+    let mut header = support::header("c_svc", &model.kernel)?;
     // The labels ascend and the first is positive, so every score changes sign.
     let (offsets, labels, sizes) =
         (joined(model.intercepts()), integer_labels(svc.classes()?)?, joined(members.iter().map(Vec::len)));
@@ -292,17 +222,5 @@ fn write<L: Label>(svc: &Svc<L>, out: impl Write, index_base: usize) -> Result<(
             coefficients[[row, if model.support_classes[row] == *i { j - 1 } else { *i }]] = -value;
         }
     }
-    let support = model.support.as_features();
-    let write = |out: &mut dyn Write| {
-        let mut reader = support.reader();
-        out.write_all(header.as_bytes())?;
-        members.iter().flatten().try_for_each(|&row| {
-            out.write_all(joined(coefficients.row(row)).as_bytes())?;
-            match model.support_columns.get(row) {
-                Some(column) => writeln!(out, " 0:{}", column + 1),
-                None => write_entries(out, reader.row(row), index_base),
-            }
-        })
-    };
-    write_buffered(out, write)
+    support::write(out, &header, model, &members.concat(), &coefficients, index_base)
 }

@@ -5,6 +5,8 @@
 
 pub(super) mod liblinear;
 pub(super) mod libsvm;
+pub(super) mod one_class;
+mod support;
 
 use std::io::Read;
 

@@ -3,12 +3,7 @@
 
 use rayon::prelude::*;
 
-use super::{
-    function::Kind,
-    points::Points,
-    space::Space,
-    tile::{BATCH, Tile},
-};
+use super::{function::Kind, points::Points, space::Space, tile::Tile};
 use crate::{
     classifier::progress::Work,
     error::Result,
@@ -16,7 +11,7 @@ use crate::{
         aligned::Aligned,
         features::Features,
         simd::{Simd, dispatch, vectors, vectors_mut},
-        strip::{STRIP_VECTORS, strip_width},
+        strip::{BATCH, STRIP_VECTORS, strip_width},
         twofold::Twofold,
         vector::dot,
     },

@@ -13,7 +13,7 @@ use super::{
     points::Points,
     reach::{negligible, squared_reach},
     space::Space,
-    tile::{BATCH, Tile},
+    tile::Tile,
 };
 use crate::linalg::{
     aligned::Aligned,
@@ -21,7 +21,7 @@ use crate::linalg::{
     features::Features,
     kd::{kd_order, places_in},
     simd::{Real, dispatch},
-    strip::{add_few_lines, add_lines, strip_width},
+    strip::{BATCH, add_few_lines, add_lines, strip_width},
 };
 
 /// With more sums than this, their running totals would not stay in the cache, and most would have no term

@@ -13,7 +13,7 @@ use super::{
     function::{Function, Kind},
     points::Points,
     space::Space,
-    tile::{BATCH, Tile},
+    tile::Tile,
 };
 use crate::{
     classifier::progress::Monitor,
@@ -24,7 +24,7 @@ use crate::{
         features::{AsFeatures, Features},
         packed::{Layout, Packed},
         simd::{Real, dispatch},
-        strip::{Strip, strip_width},
+        strip::{BATCH, Strip, strip_width},
         used::{Narrowed, UsedColumns},
         vector::dot,
         whitening::{Whitening, whiten},

@@ -1,24 +1,24 @@
 //! Kernels as users state them.
 
-pub(super) mod exact;
+pub(crate) mod exact;
 pub(super) mod expansion;
 pub(crate) mod function;
 pub(crate) mod landmarks;
 pub(super) mod magnitudes;
-pub(super) mod matrix;
+pub(crate) mod matrix;
 pub(super) mod points;
 mod portion;
 pub(super) mod reach;
 pub(super) mod shared;
-pub(super) mod space;
-pub(super) mod terms;
+pub(crate) mod space;
+pub(crate) mod terms;
 mod tile;
 
 use std::{fmt, sync::Arc};
 
 use self::function::{Closure, Function, Kind};
 use crate::{
-    classifier::family::Family,
+    classifier::{description::Description, family::Family},
     error::{Error, Result, require, require_positive},
     linalg::{features::Features, moments::Moments},
     print::number,
@@ -125,6 +125,14 @@ impl Kernel {
 
     pub(crate) fn name(&self) -> &'static str {
         self.kind.name()
+    }
+
+    /// Adds its numbers to a description.
+    pub(crate) fn describe(&self, description: Description) -> Description {
+        description
+            .with_some("gamma", self.gamma())
+            .with_some("degree", self.degree().map(f64::from))
+            .with_some("coef0", self.coef0())
     }
 
     pub(super) fn family(&self) -> Option<Family> {

@@ -1,17 +1,13 @@
 //! One thread's part of a sum of kernel rows, by each of the ways to get the values.
 
-use super::{
-    function::Function,
-    points::Points,
-    tile::{BATCH, Tile},
-};
+use super::{function::Function, points::Points, tile::Tile};
 use crate::{
     classifier::progress::Monitor,
     error::Result,
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},
-        strip::{STRIP_VECTORS, add_lines, panel_width},
+        strip::{BATCH, STRIP_VECTORS, add_lines, panel_width},
     },
 };
 

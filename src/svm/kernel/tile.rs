@@ -11,11 +11,8 @@ use crate::linalg::{
     aligned::Aligned,
     math::{exp2, tanh},
     simd::{Real, Simd, dispatch, vectors, vectors_mut},
-    strip::{STRIP_VECTORS, Strip, strip_width},
+    strip::{BATCH, STRIP_VECTORS, Strip, strip_width},
 };
-
-/// The most sources in one call of [`Tile::evaluate`]: whole dense tiles, whose lines fit in the first cache.
-pub(crate) const BATCH: usize = 48;
 
 pub(super) struct Tile<T> {
     /// The most targets, and the length of a line of values.

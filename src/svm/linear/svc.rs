@@ -231,10 +231,7 @@ impl<L: Label> LinearSvc<L> {
         y: impl AsVector<Elem = L>,
         classes: impl AsVector<Elem = L>,
     ) -> Result<FitReport> {
-        self.learn_chunk(
-            Samples::of_any_classes(x.as_features(), y.as_vector(), None, false)?,
-            classes.as_vector(),
-        )
+        self.learn_chunk(Samples::chunk(x.as_features(), y.as_vector(), None, classes.as_vector())?)
     }
 
     /// [`Self::partial_fit`], with a weight for each row.
@@ -248,13 +245,15 @@ impl<L: Label> LinearSvc<L> {
         weights: impl AsVector<Elem = f64>,
         classes: impl AsVector<Elem = L>,
     ) -> Result<FitReport> {
-        self.learn_chunk(
-            Samples::of_any_classes(x.as_features(), y.as_vector(), Some(weights.as_vector()), false)?,
+        self.learn_chunk(Samples::chunk(
+            x.as_features(),
+            y.as_vector(),
+            Some(weights.as_vector()),
             classes.as_vector(),
-        )
+        )?)
     }
 
-    fn learn_chunk(&mut self, chunk: Samples<'_, L>, classes: ArrayView1<'_, L>) -> Result<FitReport> {
+    fn learn_chunk(&mut self, chunk: Samples<'_, L>) -> Result<FitReport> {
         let config = match &self.options.solver {
             Solver::Subgradient(config) => config.clone(),
             Solver::Auto => Default::default(),
@@ -271,10 +270,6 @@ impl<L: Label> LinearSvc<L> {
                 "use `ClassWeights::given`",
             ));
         }
-        let chunk = chunk.among(
-            Classes::of(classes.iter().enumerate())?,
-            "list every class in the call of `partial_fit`",
-        )?;
         let stream = match &self.fitted {
             Some(Fitted { stream: Some(stream), classes, .. }) if *classes == chunk.classes => {
                 Some(stream.clone())

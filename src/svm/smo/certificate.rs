@@ -320,8 +320,14 @@ mod tests {
         let linear =
             if is_optimal { exact_sums(&space, &beta, &all).unwrap().values } else { rounded.clone() };
         let bounds = vec![(-9.0, 9.0); ROWS];
-        let program =
-            Program { linear, bounds, groups: vec![0; ROWS], unit: Unit::One, least_squared_norm: None };
+        let program = Program {
+            linear,
+            bounds,
+            groups: vec![0; ROWS],
+            unit: Unit::Fixed(1.0),
+            is_balanced: true,
+            least_squared_norm: None,
+        };
 
         let mut state = State::new(&program, beta);
         let mut certificate = Certificate::new::<f32>(&space, &magnitudes, &state, None, TOLERANCE);

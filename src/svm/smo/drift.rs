@@ -17,7 +17,7 @@ fn imbalance(state: &State<'_>) -> f64 {
 
 /// How far w can move with the shift. Times a row's root, that bounds the change of its gradient.
 pub(super) fn drift(space: &Space<'_>, state: &State<'_>, roots: &[f64]) -> f64 {
-    if space.function.kind != Kind::Linear {
+    if space.function.kind != Kind::Linear || !state.program.is_balanced {
         return 0.0;
     }
     // The medians of all rows, and of the support vectors, are about this near to the solver's.

@@ -8,7 +8,7 @@ pub(crate) const GROUPS: usize = 2;
 /// What the tolerance is relative to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
-    One,
+    Fixed(f64),
     /// Half of what the first group's level is above the second's.
     BetweenLevels,
 }
@@ -20,6 +20,8 @@ pub(crate) struct Program {
     pub bounds: Vec<(f64, f64)>,
     pub groups: Vec<u8>,
     pub unit: Unit,
+    /// Whether β sums to 0 over all rows.
+    pub is_balanced: bool,
     /// The solver gives up once βᵀKβ is below this.
     pub least_squared_norm: Option<f64>,
 }
@@ -43,7 +45,7 @@ impl Program {
 
     pub(super) fn unit_for(&self, levels: [f64; GROUPS]) -> f64 {
         match self.unit {
-            Unit::One => 1.0,
+            Unit::Fixed(unit) => unit,
             Unit::BetweenLevels => (levels[0] - levels[1]) / 2.0,
         }
     }

@@ -212,7 +212,8 @@ mod tests {
             linear: vec![0.0; ROWS],
             bounds: vec![(0.0, 1.0); ROWS],
             groups: vec![0; ROWS],
-            unit: Unit::One,
+            unit: Unit::Fixed(1.0),
+            is_balanced: true,
             least_squared_norm: None,
         };
         let (matrix, _) = space.matrix::<f64>().unwrap();

@@ -1,0 +1,140 @@
+//! The pooled covariance of LDA, and the directions that part the classes best.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::covariance::{LEAST_INDEPENDENCE, Shrinkage, is_alike, scatters};
+use crate::{
+    classifier::samples::Rows,
+    error::{Error, Result},
+    linalg::{
+        dense::{eigenvectors, product},
+        vector::largest,
+        whitening::{Whitening, whiten},
+    },
+};
+
+/// Means that lie so many deviations apart, in a direction without any spread, do not do so by rounding.
+const LEAST_UNEXPLAINED: f64 = 0.01;
+/// A direction with less than this share of the largest variance between the classes is rounding.
+const LEAST_VARIANCE_SHARE: f64 = 1e-12;
+
+pub(super) struct Pooled {
+    pub means: Array2<f64>,
+    pub shrinkages: Vec<f64>,
+    /// The mean of the means, under the priors.
+    pub centre: Array1<f64>,
+    /// W, with a row for each direction in which the rows of a class vary. WᵀW is the inverse of the covariance there.
+    pub whitener: Array2<f64>,
+    /// W(mean − centre) for each class.
+    pub white_means: Array2<f64>,
+}
+
+impl Pooled {
+    pub(super) fn new(rows: &Rows<'_>, shrinkage: Shrinkage, priors: &[f64]) -> Result<Self> {
+        let width = rows.x.ncols();
+        let scatters = scatters(rows, shrinkage)?;
+        let mut covariance = Array2::zeros((width, width));
+        let mut means = Array2::zeros((rows.class_count, width));
+        let mut shrinkages = Vec::new();
+        let mut divisor = 0.0;
+        for (scatter, mut mean) in scatters.zip(means.outer_iter_mut()) {
+            let scatter = scatter?;
+            covariance += &scatter.matrix;
+            divisor += scatter.divisor;
+            mean.assign(&scatter.mean);
+            shrinkages.push(scatter.shrinkage);
+        }
+        // Measured from one of them, equal means differ by exactly 0.
+        let from_first = &means - &means.row(0);
+        let centre_from_first = Array1::from(priors.to_vec()).dot(&from_first);
+        let offsets = from_first - &centre_from_first;
+        let centre = centre_from_first + means.row(0);
+        if covariance.diag().iter().all(|&square| square == 0.0) {
+            return Err(Error::unsupported(
+                "no class has two rows that differ, so there is no covariance",
+                "give more rows",
+            ));
+        }
+        covariance /= divisor;
+
+        let whitener = whitener(&covariance);
+        let white_means = product(offsets.view(), whitener.t());
+        // With fewer rows than columns, every difference of means has a part outside the range.
+        if whitener.nrows() < width && rows.len() >= width + rows.class_count {
+            let explained = product(product(white_means.view(), whitener.view()).view(), covariance.view());
+            refuse_unexplained(&(offsets - explained), &covariance, &centre)?;
+        }
+        Ok(Self { means, shrinkages, centre, whitener, white_means })
+    }
+
+    /// Fisher's `count` discriminants as rows, and the share of the variance between the classes that each has. The rows of
+    /// a class have a variance of 1 along each. Any that part no classes are 0.
+    pub(super) fn discriminants(&self, priors: &[f64], count: usize) -> Result<(Array2<f64>, Vec<f64>)> {
+        let roots = Array1::from_iter(priors.iter().map(|prior| prior.sqrt())).insert_axis(Axis(1));
+        let spread = &self.white_means * &roots;
+        // MᵀM and MMᵀ have the same eigenvalues, so the smaller one serves.
+        let (variances, directions) = if spread.nrows() < spread.ncols() {
+            let (variances, vectors) = eigenvectors(product(spread.view(), spread.t()))?;
+            (variances, product(vectors.view(), spread.view()))
+        } else {
+            eigenvectors(product(spread.t(), spread.view()))?
+        };
+        let mut discriminants = Array2::zeros((count, self.centre.len()));
+        let mut shares = vec![0.0; count];
+        let is_real = |&at: &usize| variances[at] > LEAST_VARIANCE_SHARE * variances[0];
+        for at in (0..count.min(variances.len())).take_while(is_real) {
+            let direction = directions.row(at);
+            // The sign is free. The last of the classes that lie far out gets the positive side.
+            let places = self.white_means.dot(&direction);
+            let furthest = largest(places.iter().map(|place| place.abs()));
+            let sign = places
+                .iter()
+                .rfind(|place| place.abs() >= furthest / 2.0)
+                .map_or(1.0, |place| place.signum());
+            let length = direction.dot(&direction).sqrt();
+            discriminants.row_mut(at).scaled_add(sign / length, &direction.dot(&self.whitener));
+            shares[at] = variances[at] / variances.iter().sum::<f64>();
+        }
+        Ok((discriminants, shares))
+    }
+}
+
+/// W for which WᵀW is the inverse of the covariance or, if that is singular, the pseudo-inverse for standardised columns.
+fn whitener(covariance: &Array2<f64>) -> Array2<f64> {
+    let of_all_columns = |Whitening { order, inverse_factor }: Whitening, width: usize| {
+        let mut all = Array2::zeros((order.len(), width));
+        order
+            .iter()
+            .zip(inverse_factor.columns())
+            .for_each(|(&at, column)| all.column_mut(at).assign(&column));
+        all
+    };
+    let of_some_columns = of_all_columns(whiten(covariance.clone(), LEAST_INDEPENDENCE), covariance.nrows());
+    let rank = of_some_columns.nrows();
+    if rank == covariance.diag().iter().filter(|&&variance| variance > 0.0).count() {
+        return of_some_columns;
+    }
+    // That reads only the independent columns. If AᵀA is the correlation matrix, (AAᵀ)⁻¹A reads all alike.
+    let scales =
+        covariance.diag().mapv(|variance| if variance > 0.0 { variance.sqrt().recip() } else { 0.0 });
+    let factor = product(of_some_columns.view(), covariance.view()) * &scales;
+    let root = of_all_columns(whiten(product(factor.view(), factor.t()), 0.0), rank);
+    product(root.t(), product(root.view(), factor.view()).view()) * &scales
+}
+
+/// A difference of means in a direction without spread parts the classes perfectly, and the range of the covariance would hide it.
+fn refuse_unexplained(
+    unexplained: &Array2<f64>,
+    covariance: &Array2<f64>,
+    centre: &Array1<f64>,
+) -> Result<()> {
+    let is_real = |&((_, column), value): &((usize, usize), &f64)| {
+        let deviation = covariance[[column, column]].sqrt();
+        value.abs() > LEAST_UNEXPLAINED * deviation && !is_alike(centre[column], centre[column] + value)
+    };
+    let Some(((_, column), _)) = unexplained.indexed_iter().find(is_real) else { return Ok(()) };
+    let subject =
+        if covariance[[column, column]] == 0.0 { "column" } else { "a combination of columns with column" };
+    let what = format!("{subject} {column} is constant within each class but differs between them");
+    Err(Error::unsupported(what, "drop it if it gives the label away, or else use `with_shrinkage`"))
+}

@@ -1,0 +1,234 @@
+//! Quadratic discriminant analysis.
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::covariance::{LEAST_INDEPENDENCE, Scatter, Shrinkage, covariance_settings, is_alike, scatters};
+use crate::{
+    classifier::{
+        Classifier,
+        classes::{Classes, Label},
+        description::{Description, display_description},
+        priors::{Priors, posterior_probabilities, prior_settings},
+        report::FitReport,
+        samples::Samples,
+        scores::{Scores, finite_scores},
+        settings::{fit_keeping, fitted_accessors},
+    },
+    error::{Error, Result},
+    linalg::{
+        aligned::Aligned,
+        cholesky::Cholesky,
+        features::Features,
+        simd::dispatch,
+        strip::{BATCH, Strip, strip_width},
+    },
+};
+
+/// The most entries in the covariances of all classes. They take 2 GB.
+const MAX_ENTRIES: usize = 1 << 28;
+
+/// Quadratic discriminant analysis: normal classes, each with a covariance of its own. See the [module](super) for the
+/// mathematics.
+///
+/// A class whose covariance is singular is an error that asks for shrinkage. A full set of dummies, a column that is constant in the class, and fewer rows than
+/// columns all make it so. A column that is the same in all rows is left out.
+///
+/// ```
+/// use maxmargin::{datasets, discriminant::Qda, metrics::accuracy, prelude::*};
+///
+/// let (x, y) = datasets::circles(200, 0.05, 0);
+/// let mut qda = Qda::new();
+/// qda.fit(&x, &y)?;
+/// assert!(accuracy(&y, qda.predict(&x)?)? > 0.95);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Qda<L> {
+    priors: Priors,
+    shrinkage: Shrinkage,
+    fitted: Option<Fitted<L>>,
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
+struct Fitted<L> {
+    classes: Classes<L>,
+    means: Array2<f64>,
+    shrinkages: Vec<f64>,
+    normals: Vec<Normal>,
+    report: Option<FitReport>,
+}
+
+/// One class, but for its mean.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Normal {
+    /// L⁻¹, where LLᵀ is the covariance. It is lower triangular.
+    inverse_factor: Array2<f64>,
+    /// The score at the mean.
+    peak: f64,
+}
+
+impl<L> Default for Qda<L> {
+    fn default() -> Self {
+        Self { priors: Priors::default(), shrinkage: Shrinkage::Fixed(0.0), fitted: None }
+    }
+}
+
+impl<L: Label> Qda<L> {
+    /// No shrinkage, and the priors of the data.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fit_keeping!(Fitted<L>);
+    prior_settings!();
+    covariance_settings!();
+}
+
+impl Normal {
+    /// `unused` are the columns that are left out, as they are the same in every row.
+    fn new(scatter: Scatter, unused: &[usize], prior: f64, class: &impl Label) -> Result<Self> {
+        if scatter.matrix.diag().iter().all(|&square| square == 0.0) {
+            let what = format!("the class {class:?} has no two rows that differ, and so no covariance");
+            return Err(Error::unsupported(what, "give it more rows, or use `Lda`"));
+        }
+        let mut covariance = scatter.matrix / scatter.divisor;
+        unused.iter().for_each(|&column| covariance[[column, column]] = 1.0);
+        let values = covariance.as_slice().expect("the matrix is row-major");
+        let factor = Cholesky::new(values, covariance.nrows(), &|| Ok(()))?;
+        if let Some(column) = factor.independence().position(|share| share < LEAST_INDEPENDENCE) {
+            let what = format!(
+                "in the class {class:?}, column {column} is constant or a combination of earlier columns"
+            );
+            let cure = if scatter.shrinkage > 0.0 {
+                "use more shrinkage"
+            } else {
+                "use `with_shrinkage`, or drop it"
+            };
+            return Err(Error::unsupported(what, cure));
+        }
+        let mut inverse_factor = factor.inverse_root().t().as_standard_layout().into_owned();
+        let peak = prior.ln() + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
+        unused.iter().for_each(|&column| inverse_factor[[column, column]] = 0.0);
+        Ok(Self { inverse_factor, peak })
+    }
+}
+
+/// Scores one strip of rows after another. Each buffer has a line for each column, with the rows across it.
+struct Scorer {
+    rows: Vec<f64>,
+    centred: Aligned<f64>,
+    whitened: Aligned<f64>,
+    strip: Strip<f64>,
+}
+
+impl Scorer {
+    fn new(columns: usize) -> Self {
+        let width = strip_width::<f64>();
+        let [centred, whitened] = [columns, BATCH].map(|lines| Aligned::zeros(lines * width));
+        Self { rows: vec![0.0; columns * width], centred, whitened, strip: Strip::new() }
+    }
+
+    /// Writes the scores of the rows of `x` from the `first` on.
+    fn score(
+        &mut self,
+        means: &Array2<f64>,
+        normals: &[Normal],
+        (x, first): (&Features<'_>, usize),
+        out: &mut [f64],
+    ) {
+        let width = strip_width::<f64>();
+        let targets: Vec<usize> = (first..).take(out.len() / normals.len()).collect();
+        let columns: Vec<usize> = (0..x.ncols()).collect();
+        let mut reader = x.reader();
+        self.rows.fill(0.0);
+        for (lane, &row) in targets.iter().enumerate() {
+            reader.row(row).for_each(|column, value| self.rows[column * width + lane] = value);
+        }
+        self.strip.prepare(&targets, columns.len());
+        for (class, (mean, normal)) in means.outer_iter().zip(normals).enumerate() {
+            dispatch!(|_simd| for ((centred, line), mean) in
+                self.centred.chunks_mut(width).zip(self.rows.chunks(width)).zip(mean)
+            {
+                centred.iter_mut().zip(line).for_each(|(centred, value)| *centred = value - mean);
+            });
+            self.strip.set_columns(0, &self.centred, columns.len());
+            let inverse_factor = normal.inverse_factor.as_slice().expect("the factor is row-major");
+            let mut squares = vec![0.0; targets.len()];
+            for batch in columns.chunks(BATCH) {
+                self.strip.lower_products(inverse_factor, columns.len(), batch, &mut self.whitened);
+                dispatch!(|_simd| for line in self.whitened.chunks(width).take(batch.len()) {
+                    squares.iter_mut().zip(line).for_each(|(square, value)| *square += value * value);
+                });
+            }
+            out.chunks_mut(normals.len())
+                .zip(squares)
+                .for_each(|(out, square)| out[class] = normal.peak - square / 2.0);
+        }
+    }
+}
+
+impl<L: Label> Classifier<L> for Qda<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let rows = &samples.rows;
+        let priors = self.priors.shares(&rows.class_totals())?;
+        let scatters = scatters(rows, self.shrinkage)?;
+        let width = rows.x.ncols();
+        if rows.class_count.saturating_mul(width * width) > MAX_ENTRIES {
+            return Err(Error::too_large(
+                "entries in the covariances",
+                MAX_ENTRIES,
+                "select fewer columns, or use `Lda`",
+            ));
+        }
+        let scatters: Vec<Scatter> = scatters.collect::<Result<_>>()?;
+        let means =
+            Array2::from_shape_fn((rows.class_count, width), |(class, column)| scatters[class].mean[column]);
+        let shrinkages = scatters.iter().map(|scatter| scatter.shrinkage).collect();
+        let is_unused = |&column: &usize| {
+            scatters.iter().all(|scatter| scatter.matrix[[column, column]] == 0.0)
+                && means.column(column).iter().all(|&mean| is_alike(mean, means[[0, column]]))
+        };
+        let unused: Vec<usize> = (0..width).filter(is_unused).collect();
+        let normal = |((scatter, prior), class)| Normal::new(scatter, &unused, prior, class);
+        let normals =
+            scatters.into_iter().zip(priors).zip(samples.classes()).map(normal).collect::<Result<_>>()?;
+        let report = Some(FitReport::closed_form());
+        self.fitted = Some(Fitted { classes: samples.classes.clone(), means, shrinkages, normals, report });
+        Ok(FitReport::closed_form())
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        let Fitted { means, normals, .. } = self.fitted()?;
+        x.check_width(means.ncols())?;
+        let width = strip_width::<f64>();
+        let mut scores = Array2::zeros((x.nrows(), normals.len()));
+        let strips =
+            scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(width * normals.len());
+        strips.enumerate().for_each_init(
+            || Scorer::new(x.ncols()),
+            |scorer, (strip, out)| scorer.score(means, normals, (x, strip * width), out),
+        );
+        Ok(Scores::per_class(finite_scores(scores)?))
+    }
+
+    fn describe(&self) -> Description {
+        self.priors.describe(self.shrinkage.describe(Description::new("Qda")))
+    }
+
+    posterior_probabilities!();
+    fitted_accessors!();
+}
+
+display_description!(Qda);
+
+saved!(Qda<L: Label> { priors: Priors, shrinkage: Shrinkage, fitted: Option<Fitted<L>> }, |qda| {
+    qda.fitted.iter().all(|Fitted { classes, means, normals, .. }| {
+        means.ncols() > 0
+            && [means.nrows(), normals.len()] == [classes.len(); 2]
+            && normals.iter().all(|normal| normal.inverse_factor.dim() == (means.ncols(), means.ncols()))
+    })
+});

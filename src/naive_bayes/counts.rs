@@ -1,0 +1,88 @@
+//! Sums of the columns in each class, and the scores that are linear in the values.
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::{
+    classifier::{
+        progress::Monitor,
+        samples::{Rows, rows_by_class},
+    },
+    error::{Error, Result},
+    linalg::{
+        features::Features, long::chunk_of_rows, memory::zero_coefficients, simd::dispatch, vector::add_all,
+    },
+    optimize::Design,
+};
+
+/// The rows that one task scores.
+const TASK_ROWS: usize = 128;
+
+/// Σ weight · map(value), with a row for each class. `map` keeps 0.
+pub(super) fn class_sums(rows: &Rows<'_>, map: impl Fn(f64) -> f64 + Sync) -> Result<Array2<f64>> {
+    let mut sums = zero_coefficients(rows.class_count, rows.x.ncols())?;
+    let monitor = Monitor::default();
+    let classes = sums.as_slice_mut().expect("the sums are row-major").par_chunks_mut(rows.x.ncols());
+    let classes = classes
+        .zip(rows_by_class(&rows.targets, rows.class_count))
+        .filter(|(_, members)| !members.is_empty());
+    classes.try_for_each(|(sums, members)| {
+        let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
+        let design = Design::with_shift(rows.x.select(&members), false, Vec::new(), &monitor);
+        sums.copy_from_slice(&design.transposed_map(&weights, &map)[1..]);
+        if sums.iter().sum::<f64>().is_finite() { Ok(()) } else { Err(Error::Overflow { what: "a count" }) }
+    })?;
+    Ok(sums)
+}
+
+/// The score of a class is its constant + Σ map(value) · factor.
+#[derive(Clone, Debug)]
+pub(super) struct Factors {
+    /// A row for each column of the features, so that a value finds those of all classes together.
+    by_column: Array2<f64>,
+    constants: Vec<f64>,
+}
+
+impl Factors {
+    /// `factor(class, sum)` gives each. Most sums of a text are 0, so it is asked only once for those.
+    pub(super) fn new(
+        sums: &Array2<f64>,
+        constants: Vec<f64>,
+        factor: impl Fn(usize, f64) -> f64 + Sync,
+    ) -> Result<Self> {
+        let classes = sums.nrows();
+        let of_zero: Vec<f64> = (0..classes).map(|class| factor(class, 0.0)).collect();
+        let mut by_column = zero_coefficients(sums.ncols(), classes)?;
+        let chunk = chunk_of_rows(classes);
+        let tasks = by_column.as_slice_mut().expect("the factors are row-major").par_chunks_mut(chunk);
+        tasks.enumerate().for_each(|(task, out)| {
+            for (class, sums) in sums.outer_iter().enumerate() {
+                let sums = &sums.to_slice().expect("the sums are row-major")[task * chunk / classes..];
+                for (out, &sum) in out.chunks_mut(classes).zip(sums) {
+                    out[class] = if sum == 0.0 { of_zero[class] } else { factor(class, sum) };
+                }
+            }
+        });
+        Ok(Self { by_column, constants })
+    }
+
+    /// A column for each class. `map` keeps 0.
+    pub(super) fn scores(&self, x: &Features<'_>, map: impl Fn(f64) -> f64 + Sync) -> Array2<f64> {
+        let classes = self.constants.len();
+        let factors = self.by_column.as_slice().expect("the factors are row-major");
+        let mut scores = Array2::zeros((x.nrows(), classes));
+        let rows = scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(classes);
+        rows.enumerate().with_min_len(TASK_ROWS).for_each_init(
+            || x.reader(),
+            |reader, (row, out)| {
+                out.copy_from_slice(&self.constants);
+                let terms = reader
+                    .row(row)
+                    .iter()
+                    .map(|(column, value)| (map(value), &factors[column * classes..][..classes]));
+                dispatch!(|simd| add_all(simd, out, terms.filter(|term| term.0 != 0.0)));
+            },
+        );
+        scores
+    }
+}

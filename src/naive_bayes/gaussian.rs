@@ -1,0 +1,257 @@
+//! Naive Bayes for measurements.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip};
+use rayon::prelude::*;
+
+use super::model::{Likelihood, naive_bayes};
+use crate::{
+    classifier::{
+        classes::Label,
+        description::Description,
+        priors::Priors,
+        samples::{Rows, rows_by_class},
+    },
+    error::{Error, Result, require_positive},
+    linalg::{
+        Row,
+        features::Features,
+        memory::zero_coefficients,
+        moments::Moments,
+        packed::Layout,
+        simd::{Simd, dispatch},
+        vector::largest,
+    },
+};
+
+const DEFAULT_SMOOTHING: f64 = 1e-9;
+/// The rows that one task scores.
+const TASK_ROWS: usize = 128;
+
+/// Naive Bayes for measurements, which it takes to be normal within each class. See the [module](super) for the mathematics.
+///
+/// The smoothing goes by the column that varies most. So scale the columns first if their deviations differ by a factor of
+/// a thousand or more.
+///
+/// ```
+/// use maxmargin::{datasets, metrics::accuracy, naive_bayes::GaussianNb, prelude::*};
+///
+/// let (x, y) = datasets::iris();
+/// let mut model = GaussianNb::new();
+/// model.fit(&x, &y)?;
+/// assert_eq!(accuracy(&y, model.predict(&x)?)?, 0.96);
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct GaussianNb<L> {
+    options: Options,
+    priors: Priors,
+    fitted: Option<Fitted<L>>,
+}
+
+type Fitted<L> = super::model::Fitted<L, Statistics, Scorer>;
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Options {
+    smoothing: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { smoothing: DEFAULT_SMOOTHING }
+    }
+}
+
+impl Options {
+    fn describe(&self, description: Description) -> Description {
+        description.with_some("smoothing", Some(self.smoothing).filter(|&share| share != DEFAULT_SMOOTHING))
+    }
+}
+
+/// Each has a row for each class.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Statistics {
+    means: Array2<f64>,
+    variances: Array2<f64>,
+}
+
+impl<L: Label> GaussianNb<L> {
+    /// Sets the share of the largest variance of a column that is added to every variance. It must be positive, as a column may be
+    /// constant in a class. The default is 1e-9.
+    #[must_use]
+    pub fn with_smoothing(self, share: f64) -> Self {
+        self.changed(|model| model.options.smoothing = share)
+    }
+
+    /// The share of the largest variance that is added to all.
+    pub fn smoothing(&self) -> f64 {
+        self.options.smoothing
+    }
+
+    /// The mean of each column, with a row for each class.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn means(&self) -> Result<ArrayView2<'_, f64>> {
+        Ok(self.fitted()?.statistics.means.view())
+    }
+
+    /// The same for the variances, before smoothing. Their divisor is the weight of the class.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn variances(&self) -> Result<ArrayView2<'_, f64>> {
+        Ok(self.fitted()?.statistics.variances.view())
+    }
+}
+
+/// Takes in the moments of other rows, which have this `share` of the weight of both (Chan, Golub and LeVeque, 1979).
+fn include(mean: &mut f64, variance: &mut f64, [other_mean, other_variance]: [f64; 2], share: f64) {
+    let step = other_mean - *mean;
+    *variance += share * (other_variance - *variance + (1.0 - share) * step * step);
+    *mean += share * step;
+}
+
+#[derive(Clone, Debug)]
+struct Scorer {
+    means: Array2<f64>,
+    /// 1/(2σ²).
+    steepness: Array2<f64>,
+    /// The score of each class at its mean.
+    peaks: Vec<f64>,
+    /// A sparse row starts from the score of a row of zeros. Columns far from 0 are shifted first, or that would cancel.
+    layout: Layout,
+    shifted_means: Array2<f64>,
+    at_zero: Vec<f64>,
+}
+
+impl Scorer {
+    #[inline(always)]
+    fn score<S: Simd>(&self, simd: S, row: Row<'_>, out: &mut [f64]) {
+        if row.columns.is_some() {
+            out.copy_from_slice(&self.at_zero);
+            return self.layout.for_each_shifted(row, |column, value| {
+                for (class, out) in out.iter_mut().enumerate() {
+                    *out -= self.steepness[[class, column]]
+                        * value
+                        * (value - 2.0 * self.shifted_means[[class, column]]);
+                }
+            });
+        }
+        let (values, last_values) = S::as_simd_f64s(row.values);
+        for (class, out) in out.iter_mut().enumerate() {
+            let [(means, last_means), (steepness, last_steepness)] = [&self.means, &self.steepness]
+                .map(|table| S::as_simd_f64s(table.row(class).to_slice().expect("the table is row-major")));
+            let mut sum = simd.splat_f64s(0.0);
+            for ((&value, &mean), &steepness) in values.iter().zip(means).zip(steepness) {
+                let step = simd.sub_f64s(value, mean);
+                sum = simd.mul_add_e_f64s(simd.mul_f64s(step, step), steepness, sum);
+            }
+            let last = (0..last_values.len())
+                .map(|at| (last_values[at] - last_means[at]).powi(2) * last_steepness[at]);
+            *out = self.peaks[class] - simd.reduce_sum_f64s(sum) - last.sum::<f64>();
+        }
+    }
+}
+
+impl Likelihood for Options {
+    type Statistics = Statistics;
+    type Scorer = Scorer;
+
+    fn gather(&self, rows: &Rows<'_>) -> Result<Statistics> {
+        require_positive("the smoothing", self.smoothing)?;
+        let zeros = || zero_coefficients(rows.class_count, rows.x.ncols());
+        let mut statistics = Statistics { means: zeros()?, variances: zeros()? };
+        let [means, variances] = [&mut statistics.means, &mut statistics.variances].map(|table| {
+            table.as_slice_mut().expect("the table is row-major").par_chunks_mut(rows.x.ncols())
+        });
+        let classes =
+            rows_by_class(&rows.targets, rows.class_count).into_par_iter().zip(means.zip(variances));
+        classes.filter(|(members, _)| !members.is_empty()).for_each(|(members, (means, variances))| {
+            let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
+            let moments = Moments::of(&rows.x.select(&members), &weights);
+            means.copy_from_slice(&moments.means);
+            variances.copy_from_slice(&moments.variances);
+        });
+        let is_finite = statistics.variances.iter().all(|variance| variance.is_finite());
+        if is_finite { Ok(statistics) } else { Err(Error::Overflow { what: "a variance" }) }
+    }
+
+    fn merge(
+        (earlier, earlier_totals): (&Statistics, &[f64]),
+        (later, later_totals): (&mut Statistics, &[f64]),
+    ) {
+        for (class, (&earlier_total, later_total)) in earlier_totals.iter().zip(later_totals).enumerate() {
+            let share =
+                if earlier_total > 0.0 { earlier_total / (earlier_total + later_total) } else { continue };
+            Zip::from(later.means.row_mut(class))
+                .and(later.variances.row_mut(class))
+                .and(earlier.means.row(class))
+                .and(earlier.variances.row(class))
+                .for_each(|mean, variance, &other_mean, &other_variance| {
+                    include(mean, variance, [other_mean, other_variance], share)
+                });
+        }
+    }
+
+    fn scorer(&self, Statistics { means, variances }: &Statistics, totals: &[f64]) -> Result<Scorer> {
+        let [mut overall_means, mut overall_variances] = [(); 2].map(|()| Array1::zeros(means.ncols()));
+        let mut weight = 0.0;
+        for (class, total) in totals.iter().enumerate().filter(|(_, total)| **total > 0.0) {
+            weight += total;
+            Zip::from(&mut overall_means)
+                .and(&mut overall_variances)
+                .and(means.row(class))
+                .and(variances.row(class))
+                .for_each(|mean, variance, &other_mean, &other_variance| {
+                    include(mean, variance, [other_mean, other_variance], total / weight)
+                });
+        }
+        // If no column varies at all, any variance leaves the priors as they are.
+        let added = Some(self.smoothing * largest(overall_variances.iter().copied()))
+            .filter(|&added| added > 0.0)
+            .unwrap_or(1.0);
+        let steepness = variances.mapv(|variance| 0.5 / (variance + added));
+        let peak = |steepness: ArrayView1<'_, f64>| {
+            steepness.iter().map(|value| (value / std::f64::consts::PI).ln() / 2.0).sum()
+        };
+        let peaks: Vec<f64> = steepness.outer_iter().map(peak).collect();
+
+        let is_far = |&column: &usize| overall_means[column].abs() > f64::sqrt(overall_variances[column]);
+        let shift: Vec<(u32, f64)> =
+            (0..means.ncols()).filter(is_far).map(|column| (column as u32, overall_means[column])).collect();
+        let mut shifted_means = means.clone();
+        shift.iter().for_each(|&(column, amount)| {
+            shifted_means.column_mut(column as usize).mapv_inplace(|mean| mean - amount)
+        });
+        let at_zero =
+            |class: usize| peaks[class] - shifted_means.row(class).pow2().dot(&steepness.row(class));
+        let at_zero = (0..totals.len()).map(at_zero).collect();
+        Ok(Scorer {
+            means: means.clone(),
+            steepness,
+            peaks,
+            layout: Layout { shift, sparse: true },
+            shifted_means,
+            at_zero,
+        })
+    }
+
+    fn log_likelihoods(&self, scorer: &Scorer, x: &Features<'_>) -> Result<Array2<f64>> {
+        let classes = scorer.peaks.len();
+        let mut scores = Array2::zeros((x.nrows(), classes));
+        let rows = scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(classes);
+        rows.enumerate().with_min_len(TASK_ROWS).for_each_init(
+            || x.reader(),
+            |reader, (row, out)| dispatch!(|simd| scorer.score(simd, reader.row(row), out)),
+        );
+        Ok(scores)
+    }
+}
+
+naive_bayes!(GaussianNb);
+
+saved!(GaussianNb<L: Label> { options: Options, priors: Priors, fitted: Option<Fitted<L>> }, |model| {
+    model.fitted.iter().all(|fitted| fitted.is_sound(&[&fitted.statistics.means, &fitted.statistics.variances]))
+});

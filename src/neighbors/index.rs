@@ -1,0 +1,258 @@
+//! Finds the neighbours of many queries, a strip at a time.
+//!
+//! A square is ‖q‖² + ‖r‖² − 2q·r. With the product in `f32`, it errs by at most a known share of ‖q‖² + ‖r‖² (Higham,
+//! Accuracy and Stability, section 3.1). Rows are centred first, which keeps that small.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{
+    distance::Distance,
+    shortlist::{Candidate, Neighbor, Shortlist},
+};
+use crate::linalg::{
+    Matrix,
+    aligned::Aligned,
+    boxes::{Axes, BoxTree, MAX_AXES},
+    features::{AsFeatures, Features},
+    kd::{kd_order, places_in},
+    packed::{Layout, Packed},
+    simd::{Real, Simd, dispatch, vectors, vectors_mut},
+    strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
+};
+
+/// With fewer rows, boxes rule out too few.
+const LEAST_BOXED_ROWS: usize = 1000;
+/// The roundings of `f32` that a square has beside those of its product.
+const OTHER_ROUNDINGS: usize = 8;
+/// `f32` has the range for the products of rows with a ‖x‖² up to this. It may lose as much as the second to underflow.
+const MAX_SQUARE: f64 = 1e30;
+const UNDERFLOW: f64 = 1e-30;
+/// A gap between boxes is rounded too, by less than this share.
+const GAP_ROUNDING: f64 = 1e-12;
+
+/// What is derived from the training rows.
+#[derive(Clone, Debug)]
+pub(super) struct Index {
+    distance: Distance,
+    /// The rows as the distance has prepared them, unless it takes them as they are.
+    prepared: Option<Matrix>,
+    layout: Layout,
+    /// The row in each place of `packed`.
+    order: Vec<usize>,
+    packed: Packed<f32>,
+    boxes: Option<(Axes, BoxTree)>,
+    /// The error of a square, as a share of ‖q‖² + ‖r‖².
+    error_share: f64,
+    is_in_range: bool,
+}
+
+/// The training rows, their weights, and k.
+#[derive(Clone)]
+pub(super) struct Known<'a> {
+    pub x: Features<'a>,
+    pub weights: &'a [f64],
+    pub count: usize,
+}
+
+fn as_prepared<'a>(prepared: &'a Option<Matrix>, x: &Features<'a>) -> Features<'a> {
+    prepared.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features)
+}
+
+fn pack(x: &Features<'_>, layout: &Layout, distance: Distance) -> Packed<f32> {
+    let mut packed = Packed::new(x, layout);
+    let mut reader = x.reader();
+    packed
+        .squares
+        .iter_mut()
+        .enumerate()
+        .for_each(|(row, square)| *square += distance.hidden_square(reader.row(row)));
+    packed
+}
+
+fn is_in_range(packed: &Packed<f32>) -> bool {
+    packed.squares.iter().all(|&square| square <= MAX_SQUARE)
+}
+
+impl Index {
+    pub(super) fn new(x: &Features<'_>, distance: Distance) -> Self {
+        let prepared = distance.prepared(x);
+        let x = as_prepared(&prepared, x);
+        let axes = (x.ncols() <= MAX_AXES && x.nrows() >= LEAST_BOXED_ROWS).then(|| Axes::of(&x));
+        let order = axes.as_ref().map_or_else(|| (0..x.nrows()).collect(), |axes| kd_order(&x, axes));
+        let layout = Layout::of(&x, true);
+        let in_order = x.select(&order);
+        let packed = pack(&in_order, &layout, distance);
+        let boxes = axes.map(|axes| (axes.clone(), BoxTree::new(&axes, &in_order, BATCH)));
+        let terms = (0..x.nrows()).map(|row| packed.terms(row)).max().unwrap_or(0);
+        let error_share =
+            f64::from(f32::EPSILON) * (longest_sum(terms, packed.is_sparse()) + OTHER_ROUNDINGS) as f64;
+        Self {
+            distance,
+            is_in_range: is_in_range(&packed),
+            prepared,
+            layout,
+            order,
+            packed,
+            boxes,
+            error_share,
+        }
+    }
+
+    /// What `answer` makes of the neighbours of each query.
+    pub(super) fn search<T: Send>(
+        &self,
+        known: Known<'_>,
+        queries: &Features<'_>,
+        answer: impl Fn(Vec<Neighbor>) -> T + Sync,
+    ) -> Vec<T> {
+        let known = Known { x: as_prepared(&self.prepared, &known.x), ..known };
+        let prepared = self.distance.prepared(queries);
+        let queries = as_prepared(&prepared, queries);
+        // Fewer queries have a smaller box around them.
+        let (order, size) = match &self.boxes {
+            Some((axes, _)) => (kd_order(&queries, axes), panel_width::<f32>()),
+            None => ((0..queries.nrows()).collect(), strip_width::<f32>()),
+        };
+        let scratch = || (Strip::new(), Aligned::zeros(BATCH * strip_width::<f32>()));
+        let strips = order.par_chunks(size).map_init(scratch, |(strip, products), rows| {
+            let found = Search::new(self, &known, queries.select(rows), strip, products).run();
+            found.into_iter().map(|neighbors| Some(answer(neighbors))).collect::<Vec<_>>()
+        });
+        let mut answers: Vec<Option<T>> = strips.flatten_iter().collect();
+        places_in(&order).into_iter().filter_map(|place| answers[place].take()).collect()
+    }
+}
+
+/// One strip of queries.
+struct Search<'a> {
+    index: &'a Index,
+    known: &'a Known<'a>,
+    queries: Features<'a>,
+    /// ‖q‖² of each.
+    squares: Vec<f64>,
+    is_in_range: bool,
+    strip: &'a Strip<f32>,
+    products: &'a mut [f32],
+    shortlists: Vec<Shortlist<'a>>,
+    /// For each query, the q·r − ‖r‖²/2 below which a row is too far.
+    bars: Vec<f32>,
+    /// The largest such value in the last batch.
+    best: Aligned<f32>,
+}
+
+impl<'a> Search<'a> {
+    fn new(
+        index: &'a Index,
+        known: &'a Known<'a>,
+        queries: Features<'a>,
+        strip: &'a mut Strip<f32>,
+        products: &'a mut [f32],
+    ) -> Self {
+        let packed = pack(&queries, &index.layout, index.distance);
+        let lanes: Vec<usize> = (0..queries.nrows()).collect();
+        strip.load(&packed, &lanes);
+        Self {
+            index,
+            known,
+            queries,
+            is_in_range: index.is_in_range && is_in_range(&packed),
+            squares: packed.squares,
+            strip,
+            products,
+            shortlists: lanes.iter().map(|_| Shortlist::new(known.weights, known.count)).collect(),
+            bars: vec![f32::NEG_INFINITY; lanes.len()],
+            best: Aligned::zeros(strip_width::<f32>()),
+        }
+    }
+
+    fn run(mut self) -> Vec<Vec<Neighbor>> {
+        let index = self.index;
+        let rows = index.order.len();
+        match &index.boxes {
+            Some((axes, tree)) => {
+                let points =
+                    Vec::from_iter((0..self.queries.nrows()).map(|lane| axes.enclose(&self.queries, [lane])));
+                tree.visit_near(&points, |places, reaches| {
+                    self.visit(places.start..places.end.min(rows));
+                    reaches
+                        .iter_mut()
+                        .zip(&self.shortlists)
+                        .for_each(|(reach, list)| *reach = list.limit * (1.0 + GAP_ROUNDING));
+                });
+            }
+            None => (0..rows).step_by(BATCH).for_each(|first| self.visit(first..rows.min(first + BATCH))),
+        }
+        let [mut queries, mut known] = [self.queries.reader(), self.known.x.reader()];
+        let finish = |(lane, shortlist): (usize, Shortlist<'_>)| {
+            let mut neighbors =
+                shortlist.finish(&mut |row| index.distance.square(queries.row(lane), known.row(row)));
+            neighbors
+                .iter_mut()
+                .for_each(|neighbor| neighbor.distance = index.distance.of_square(neighbor.distance));
+            neighbors
+        };
+        self.shortlists.into_iter().enumerate().map(finish).collect()
+    }
+
+    /// Offers each query those of a batch of rows that may be near enough.
+    fn visit(&mut self, places: Range<usize>) {
+        let Index { packed, order, error_share, distance, .. } = self.index;
+        let batch: [usize; BATCH] = std::array::from_fn(|at| places.start + at);
+        self.strip.products(packed, &batch[..places.len()], self.products);
+        let row_squares = &packed.squares[places.clone()];
+        let mut halves = [0.0; BATCH];
+        halves
+            .iter_mut()
+            .zip(row_squares)
+            .for_each(|(half, square)| *half = ((1.0 - error_share) * square / 2.0) as f32);
+        let halves = &halves[..places.len()];
+        dispatch!(|simd| self.find_best(simd, halves));
+
+        let width = self.best.len();
+        let [mut queries, mut known] = [self.queries.reader(), self.known.x.reader()];
+        for (lane, (shortlist, bar)) in self.shortlists.iter_mut().zip(&mut self.bars).enumerate() {
+            if self.is_in_range && self.best[lane] < *bar {
+                continue;
+            }
+            let mut square = |row| distance.square(queries.row(lane), known.row(row));
+            // Which rows pass cannot be predicted, so they are listed without a branch.
+            let mut passed = [0; BATCH];
+            let mut count = 0;
+            for (at, (line, half)) in self.products.chunks_exact(width).zip(halves).enumerate() {
+                passed[count] = at;
+                count += usize::from((line[lane] - half >= *bar) | !self.is_in_range);
+            }
+            for &at in &passed[..count] {
+                let both = self.squares[lane] + row_squares[at];
+                let error = error_share * both + UNDERFLOW;
+                let bounds = [-error, error]
+                    .map(|error| both - 2.0 * f64::from(self.products[at * width + lane]) + error);
+                let [least, most] = if self.is_in_range { bounds } else { [0.0, f64::INFINITY] };
+                shortlist.offer(Candidate { row: order[places.start + at], least, most }, &mut square);
+            }
+            let limit = (1.0 + error_share) * shortlist.limit + UNDERFLOW;
+            *bar = (((1.0 - error_share) * self.squares[lane] - limit) / 2.0) as f32;
+        }
+    }
+
+    #[inline(always)]
+    fn find_best<S: Simd>(&mut self, simd: S, halves: &[f32]) {
+        let lines = vectors(simd, self.products).as_chunks::<STRIP_VECTORS>().0;
+        let panels = vectors_mut(simd, &mut self.best).as_chunks_mut::<2>().0;
+        for (panel, out) in panels.iter_mut().take(self.strip.filled_vectors(simd) / 2).enumerate() {
+            let mut best = [f32::splat(simd, f32::NEG_INFINITY); 2];
+            for (line, &half) in lines.iter().zip(halves) {
+                for k in 0..2 {
+                    best[k] = f32::vmax(
+                        simd,
+                        best[k],
+                        f32::vsub(simd, line[2 * panel + k], f32::splat(simd, half)),
+                    );
+                }
+            }
+            *out = best;
+        }
+    }
+}

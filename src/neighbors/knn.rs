@@ -1,0 +1,244 @@
+//! The nearest neighbours classifier as users see it.
+
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+
+use super::{
+    distance::Distance,
+    index::{Index, Known},
+    shortlist::{Neighbor, WEIGHT_ROUNDING},
+};
+use crate::{
+    classifier::{
+        Classifier,
+        classes::{Classes, Label},
+        description::{Description, display_description},
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
+        settings::{fit_keeping, fitted_accessors},
+    },
+    error::{Error, Result, require},
+    linalg::{
+        Matrix,
+        features::{AsFeatures, Features},
+    },
+    print::number,
+    sync::get_or_make,
+};
+
+/// How much the vote of a neighbour counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Weighting {
+    /// As much as any other.
+    #[default]
+    Uniform,
+    /// 1/distance. If some neighbours are at a distance of 0, they alone vote.
+    Distance,
+}
+
+/// Lets the k nearest training rows vote. See the [module](super) for the mathematics.
+///
+/// The scores are the classes' shares of the votes, and for two classes their difference. Of rows at the same distance, the
+/// earlier one is nearer. A tied vote goes to the second of two classes, and to the first of more.
+///
+/// Distances depend on the units of the columns, so put a scaler before it. The model keeps a copy of the training rows.
+///
+/// ```
+/// use maxmargin::{ndarray::array, neighbors::Knn, prelude::*};
+///
+/// let mut knn = Knn::new().with_neighbors(3);
+/// knn.fit(&array![[0.0], [1.0], [4.0], [5.0], [9.0]], ["low", "low", "high", "high", "high"])?;
+/// assert_eq!(knn.predict(&array![[3.0]])?[0], "high");
+/// let nearest = knn.neighbors_of(&array![[3.0]])?[0][0];
+/// assert_eq!((nearest.row(), nearest.distance()), (2, 1.0));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Knn<L> {
+    neighbors: usize,
+    weighting: Weighting,
+    distance: Distance,
+    fitted: Option<Fitted<L>>,
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
+struct Fitted<L> {
+    classes: Classes<L>,
+    x: Matrix,
+    /// For each row: its class, its weight, and its place in the training input.
+    targets: Vec<usize>,
+    weights: Vec<f64>,
+    origins: Vec<usize>,
+    report: Option<FitReport>,
+    /// Made on first use.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    index: OnceLock<Index>,
+}
+
+impl<L> Default for Knn<L> {
+    fn default() -> Self {
+        Self { neighbors: 5, weighting: Weighting::default(), distance: Distance::default(), fitted: None }
+    }
+}
+
+impl<L: Label> Knn<L> {
+    /// Five neighbours by the Euclidean distance, whose votes count alike.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fit_keeping!(Fitted<L>);
+
+    /// Sets k.
+    #[must_use]
+    pub fn with_neighbors(self, neighbors: usize) -> Self {
+        self.changed(|knn| knn.neighbors = neighbors)
+    }
+
+    /// Sets how much each vote counts.
+    #[must_use]
+    pub fn with_weighting(self, weighting: Weighting) -> Self {
+        self.changed(|knn| knn.weighting = weighting)
+    }
+
+    /// Sets the distance.
+    #[must_use]
+    pub fn with_distance(self, distance: Distance) -> Self {
+        self.changed(|knn| knn.distance = distance)
+    }
+
+    /// k.
+    pub fn neighbors(&self) -> usize {
+        self.neighbors
+    }
+
+    /// How much each vote counts.
+    pub fn weighting(&self) -> Weighting {
+        self.weighting
+    }
+
+    /// The distance.
+    pub fn distance(&self) -> Distance {
+        self.distance
+    }
+
+    /// The neighbours of each row of `x`, nearest first. Without weights there are k, and a training row is its own nearest.
+    ///
+    /// # Errors
+    /// As [`decision_function`](Classifier::decision_function).
+    pub fn neighbors_of(&self, x: impl AsFeatures) -> Result<Vec<Vec<Neighbor>>> {
+        let origins = &self.fitted()?.origins;
+        let x = x.as_features();
+        x.validate()?;
+        self.search(&x, |neighbors| {
+            neighbors
+                .into_iter()
+                .map(|neighbor| Neighbor { row: origins[neighbor.row], ..neighbor })
+                .collect()
+        })
+    }
+
+    fn search<T: Send>(
+        &self,
+        queries: &Features<'_>,
+        answer: impl Fn(Vec<Neighbor>) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let Fitted { x, weights, index, .. } = self.fitted()?;
+        queries.check_width(x.ncols())?;
+        let known = Known { x: x.as_features(), weights, count: self.neighbors };
+        let index = get_or_make(index, || Ok(Index::new(&known.x, self.distance)))?;
+        let checked = |neighbors: Vec<Neighbor>| {
+            neighbors.iter().all(|neighbor| neighbor.distance.is_finite()).then(|| answer(neighbors))
+        };
+        index
+            .search(known, queries, checked)
+            .into_iter()
+            .collect::<Option<_>>()
+            .ok_or(Error::Overflow { what: "a distance" })
+    }
+
+    fn check_neighbors(&self, weights: &[f64]) -> Result<()> {
+        require(self.neighbors > 0, "the number of neighbours", 0, "at least 1")?;
+        let total: f64 = weights.iter().sum();
+        let limit = if total == weights.len() as f64 {
+            format!("at most {total}, the number of rows")
+        } else {
+            format!("at most {}, the total weight, as a row of weight 1 is one neighbour", number(total))
+        };
+        require(
+            self.neighbors as f64 * (1.0 - WEIGHT_ROUNDING) <= total,
+            "the number of neighbours",
+            self.neighbors,
+            &limit,
+        )
+    }
+}
+
+impl<L: Label> Classifier<L> for Knn<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let rows = &samples.rows;
+        self.check_neighbors(&rows.weights)?;
+        self.fitted = Some(Fitted {
+            classes: samples.classes.clone(),
+            x: rows.x.to_matrix(),
+            targets: rows.targets.clone(),
+            weights: rows.weights.clone(),
+            origins: rows.origins.clone(),
+            report: Some(FitReport::closed_form()),
+            index: OnceLock::new(),
+        });
+        Ok(FitReport::closed_form())
+    }
+
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        self.probabilities_of_features(x).map(Scores::per_class)
+    }
+
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        let Fitted { classes, targets, .. } = self.fitted()?;
+        let shares = |neighbors: Vec<Neighbor>| {
+            let mut votes = vec![0.0; classes.len()];
+            let nearest = neighbors[0].distance;
+            for Neighbor { row, distance, weight } in neighbors {
+                let fades = self.weighting == Weighting::Distance && distance > nearest;
+                votes[targets[row]] += if fades { weight * nearest / distance } else { weight };
+            }
+            let total: f64 = votes.iter().sum();
+            votes.into_iter().map(|votes| votes / total).collect::<Vec<f64>>()
+        };
+        let shares = self.search(x, shares)?.concat();
+        Ok(Array2::from_shape_vec((x.nrows(), classes.len()), shares).expect("the length is rows × classes"))
+    }
+
+    fn supports_probabilities(&self) -> bool {
+        true
+    }
+
+    fn describe(&self) -> Description {
+        Description::lean("Knn")
+            .with_parameter("neighbors", self.neighbors as f64)
+            .with_option_if(self.distance == Distance::Cosine, "cosine")
+            .with_option_if(self.weighting == Weighting::Distance, "weighted by distance")
+    }
+
+    fitted_accessors!();
+}
+
+display_description!(Knn);
+
+saved!(Knn<L: Label> { neighbors: usize, weighting: Weighting, distance: Distance, fitted: Option<Fitted<L>> }, |knn| {
+    knn.fitted.iter().all(|Fitted { classes, x, targets, weights, origins, .. }| {
+        x.ncols() > 0
+            && x.as_features().validate().is_ok()
+            && [targets.len(), weights.len(), origins.len()] == [x.nrows(); 3]
+            && targets.iter().all(|&class| class < classes.len())
+            && weights.iter().all(|&weight| weight > 0.0)
+            && knn.check_neighbors(weights).is_ok()
+    })
+});

@@ -1,0 +1,154 @@
+//! The passes over the rows of one two-class problem.
+
+use rand::seq::SliceRandom;
+
+use super::basis::Basis;
+use crate::{
+    classifier::{
+        progress::Watcher,
+        report::{FitReport, StopReason},
+    },
+    error::{Error, Result},
+    linalg::{features::Features, hash::row_hash},
+    random::generator,
+};
+
+/// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.
+const BLOCK_ROWS: usize = 64;
+
+/// The settings that the passes need.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Options {
+    pub averaging: bool,
+    pub intercept: bool,
+    pub shuffling: bool,
+    pub seed: u64,
+    pub max_iterations: usize,
+}
+
+/// Two classes, with signs of ±1.
+pub(super) struct TwoClass<'a> {
+    pub x: &'a Features<'a>,
+    pub signs: &'a [f64],
+    pub weights: &'a [f64],
+}
+
+pub(super) struct Outcome {
+    /// The weights, and then the intercept.
+    pub theta: Vec<f64>,
+    /// In each pass.
+    pub mistakes: Vec<usize>,
+    pub report: FitReport,
+}
+
+/// θ, and what gives its mean over the visits.
+struct Iterate {
+    theta: Vec<f64>,
+    /// Σ step · the visits before it. The mean of θ lacks that much of each step. It is empty without averaging.
+    delays: Vec<f64>,
+    visits: f64,
+}
+
+impl Iterate {
+    /// The θ that the user gets.
+    fn model(&self) -> Vec<f64> {
+        let mut theta = self.theta.clone();
+        theta.iter_mut().zip(&self.delays).for_each(|(value, delay)| *value -= delay / self.visits);
+        theta
+    }
+}
+
+impl TwoClass<'_> {
+    pub(super) fn solve(
+        &self,
+        basis: &mut impl Basis,
+        options: &Options,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<Outcome> {
+        let zeros = |is_needed: bool| vec![0.0; if is_needed { basis.size() + 1 } else { 0 }];
+        let mut iterate = Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0 };
+        let mut order: Vec<usize> = (0..self.signs.len()).collect();
+        let keys = if options.shuffling { self.keys() } else { Vec::new() };
+        let mut runs: Vec<_> = keys.chunk_by(|a, b| a.0 == b.0).collect();
+        let mut random = generator(options.seed);
+        let mut mistakes = Vec::new();
+        let mut stop = StopReason::IterationLimit;
+        while mistakes.len() < options.max_iterations && stop != StopReason::Converged {
+            if options.shuffling {
+                runs.shuffle(&mut random);
+                order = runs.iter().copied().flatten().map(|key| key.1).collect();
+            }
+            let count = self.pass(basis, &order, f64::from(options.intercept), &mut iterate, watcher)?;
+            mistakes.push(count);
+            watcher.tell(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
+            if count == 0 && self.is_parted_by(basis, &iterate.model())? {
+                stop = StopReason::Converged;
+            }
+        }
+        Ok(Outcome { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
+    }
+
+    /// The rows, sorted by their values and signs. Shuffling from there keeps copies together, and makes the order of the input
+    /// irrelevant.
+    fn keys(&self) -> Vec<((u64, bool), usize)> {
+        let mut reader = self.x.reader();
+        let key = |row: usize| ((row_hash(reader.row(row)), self.signs[row] > 0.0), row);
+        let mut keys: Vec<_> = (0..self.signs.len()).map(key).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// Returns the mistakes. `constant` is the intercept's feature.
+    fn pass(
+        &self,
+        basis: &mut impl Basis,
+        order: &[usize],
+        constant: f64,
+        iterate: &mut Iterate,
+        watcher: &Watcher<'_>,
+    ) -> Result<usize> {
+        let last = basis.size();
+        let mut mistakes = 0usize;
+        for rows in order.chunks(BLOCK_ROWS) {
+            watcher.poll()?;
+            basis.begin(rows)?;
+            for (place, &row) in rows.iter().enumerate() {
+                let margin =
+                    self.signs[row] * (basis.score(place, row, &iterate.theta[..last]) + iterate.theta[last]);
+                if !margin.is_finite() {
+                    return Err(Error::Overflow { what: "a score" });
+                }
+                if margin <= 0.0 {
+                    // The row's visits are mistakes until its margin is positive.
+                    let gain = basis.square(place, row) + constant;
+                    let needed = if gain > 0.0 { (-margin / gain).floor() + 1.0 } else { f64::INFINITY };
+                    let count = needed.min(self.weights[row]);
+                    mistakes = mistakes.saturating_add(count.ceil() as usize);
+
+                    let step = self.signs[row] * count;
+                    let delay = iterate.visits + (count - 1.0).max(0.0) / 2.0;
+                    basis.follow(place, row, step);
+                    for (sums, factor) in [(&mut iterate.theta, step), (&mut iterate.delays, step * delay)] {
+                        if let Some((intercept, weights)) = sums.split_last_mut() {
+                            basis.add(row, factor, weights);
+                            *intercept += constant * factor;
+                        }
+                    }
+                }
+                iterate.visits += self.weights[row];
+            }
+        }
+        Ok(mistakes)
+    }
+
+    /// The certificate: whether θ has every row on its own side.
+    fn is_parted_by(&self, basis: &mut impl Basis, theta: &[f64]) -> Result<bool> {
+        let (intercept, weights) = theta.split_last().expect("θ has an intercept");
+        Ok(basis
+            .fresh_scores(weights)?
+            .iter()
+            .zip(self.signs)
+            .all(|(score, sign)| sign * (score + intercept) > 0.0))
+    }
+}

@@ -1,0 +1,68 @@
+//! Trains a perceptron for each class against the rest or, with a kernel, for each pair of classes.
+
+use rayon::prelude::*;
+
+use super::{
+    basis::{Columns, KernelRows},
+    passes::{Options, Outcome, TwoClass},
+};
+use crate::{
+    classifier::{
+        decomposition::{Pairs, against_rest, class_pairs},
+        progress::{Callback, Monitor},
+        samples::Rows,
+    },
+    error::Result,
+    linalg::used::Narrowed,
+    optimize::LinearModel,
+    svm::{Kernel, Machine, kernel::space::Space, model::Model, training::in_space},
+};
+
+/// With the outcome of each problem.
+pub(super) fn linear(
+    rows: &Rows<'_>,
+    options: &Options,
+    progress: &Callback,
+) -> Result<(LinearModel, Vec<Outcome>)> {
+    let positives = against_rest(rows.class_count);
+    let mut model = LinearModel::zeros(positives.len(), rows.x.ncols())?;
+    let monitor = Monitor::new(progress, positives.len(), rows.memo.monitor.clone());
+    let narrowed = Narrowed::of(&rows.x);
+    let x = narrowed.features();
+    let solve = |class: usize| {
+        let problem = TwoClass { x: &rows.x, signs: &rows.signs(class), weights: &rows.weights };
+        monitor.watch(|watcher| problem.solve(&mut Columns::new(&x), options, watcher))
+    };
+    let mut outcomes: Vec<Outcome> = positives.into_par_iter().map(solve).collect::<Result<_>>()?;
+    for (output, outcome) in outcomes.iter_mut().enumerate() {
+        // A linear model takes the intercept first.
+        outcome.theta.rotate_right(1);
+        model.fill(output..output + 1, &outcome.theta, narrowed.columns())?;
+    }
+    Ok((model, outcomes))
+}
+
+pub(super) fn with_kernel(
+    rows: &Rows<'_>,
+    kernel: &Kernel,
+    options: &Options,
+    progress: &Callback,
+) -> Result<(Model, Vec<Outcome>)> {
+    let pairs = Pairs::new(&rows.targets, rows.class_count)?;
+    let classes: Vec<_> = class_pairs(rows.class_count).collect();
+    let monitor = Monitor::new(progress, classes.len(), rows.memo.monitor.clone());
+    let solve = |space: &Space<'_>, pair: (usize, usize)| {
+        let members = pairs.rows(pair);
+        let own = rows.select(&members);
+        let problem = TwoClass { x: &own.x, signs: &own.signs(pair.1), weights: &own.weights };
+        let space = space.select(&members);
+        let mut outcome =
+            monitor.watch(|watcher| problem.solve(&mut KernelRows::new(&space)?, options, watcher))?;
+        let mut beta = std::mem::take(&mut outcome.theta);
+        let intercept = beta.pop().expect("θ has an intercept");
+        Ok((Machine::of_rows(pair, &members, beta, intercept, None)?, outcome))
+    };
+    in_space(rows, kernel, false, &monitor, |space| {
+        classes.par_iter().map(|&pair| solve(space, pair)).collect()
+    })
+}

@@ -1,0 +1,35 @@
+//! Linear discriminant analysis as a step.
+
+use super::{Transformer, output::require_names};
+use crate::{
+    classifier::description::Description,
+    discriminant::Lda,
+    error::{Error, Result},
+    linalg::{Matrix, features::Features},
+};
+
+/// Projects the rows on the [discriminants](Lda::discriminants).
+impl Transformer for Lda<usize> {
+    fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
+        Err(Error::unsupported("`Lda` needs the classes", "put it in a `Pipeline`, or use `fit_labelled`"))
+    }
+
+    fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
+        self.fit_weighted(x, class_indices, weights).map(drop)
+    }
+
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        self.project(x)
+    }
+
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        let (count, width) = self.discriminants()?.dim();
+        require_names(input_names, Some(width))?;
+        Ok((0..count).map(|at| format!("discriminant {at}")).collect())
+    }
+
+    fn describe(&self) -> Description {
+        // Priors are printed with few digits, so a description does not tell all of them apart.
+        if self.priors().is_some() { Self::describe(self) } else { Self::describe(self).complete() }
+    }
+}
