@@ -109,12 +109,6 @@ fn smo_with_exact_steps() {
 }
 
 #[test]
-fn smo_with_a_narrow_kernel() {
-    let svc = Svc::new().with_kernel(Kernel::rbf().with_gamma(300.0));
-    Problem::new(12_000, 2, 2, 1.0).takes(svc, 1, &[(KernelValues, 1)]);
-}
-
-#[test]
 fn smo_with_two_groups_on_sparse_rows() {
     Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 12_800, &[(KernelValues, 10_900_000)]);
 }

@@ -1,7 +1,9 @@
 //! The length and the checksum are put right, so that changes reach the decoder and its checks.
 #![no_main]
 
-use maxmargin::{io::read_model, ndarray::Array2, prelude::*};
+use maxmargin::{
+    discriminant::*, io::read_model, naive_bayes::*, ndarray::Array2, neighbors::Knn, perceptron::Perceptron, prelude::*,
+};
 
 /// The files in `tests/fixtures/v1`, which make good seeds, hold a model and two arrays.
 type Fixture<M> = (M, Array2<f64>, Array2<f64>);
@@ -17,4 +19,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         )*};
     }
     load_as!(Svc<usize>, LinearSvc<usize>, LogisticRegression<usize>, Calibrated<Svc<usize>>);
+    load_as!(Lda<usize>, Qda<usize>, Knn<usize>, Perceptron<usize>);
+    load_as!(GaussianNb<usize>, MultinomialNb<usize>, BernoulliNb<usize>);
 });
