@@ -111,15 +111,6 @@ impl Bounds {
         low.iter().zip(high).map(|(low, high)| (high - low).powi(2)).sum()
     }
 
-    /// Four times the squared distance between the middles of the two boxes.
-    fn remoteness(&self, other: &Self) -> f64 {
-        let ([low, high], [other_low, other_high]) = (self.corners(), other.corners());
-        let sides = low.iter().zip(high).zip(other_low.iter().zip(other_high));
-        sides
-            .map(|((low, high), (other_low, other_high))| (low + high - other_low - other_high).powi(2))
-            .sum()
-    }
-
     /// The least squared distance between a point in this box and one in the other.
     pub(crate) fn squared_gap(&self, other: &Self) -> f64 {
         dispatch!(|simd| self.squared_gap_with(simd, other))
@@ -213,9 +204,9 @@ impl BoxTree {
     /// Visits the rows of each leaf that is within the `reach` of some point, which is a squared distance. Near leaves come first, so
     /// that `visit` can shorten the reaches. The last leaf's rows may go past the end.
     pub(crate) fn visit_near(&self, points: &[Bounds], mut visit: impl FnMut(Range<usize>, &mut [f64])) {
-        let all = Bounds::around(points);
+        let typical = &points[points.len() / 2];
         let mut reaches = vec![f64::INFINITY; points.len()];
-        // Each is a remoteness, a level and a node in it.
+        // Each is a gap from that point, a level and a node in it.
         let mut open = vec![(0.0, self.levels.len() - 1, 0)];
         while let Some((_, level, node)) = open.pop() {
             let bounds = &self.levels[level][node];
@@ -228,7 +219,7 @@ impl BoxTree {
             }
             let first = open.len();
             let children = self.levels[level - 1].iter().enumerate().skip(node * BRANCHES).take(BRANCHES);
-            open.extend(children.map(|(child, bounds)| (bounds.remoteness(&all), level - 1, child)));
+            open.extend(children.map(|(child, bounds)| (bounds.squared_gap(typical), level - 1, child)));
             open[first..].sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         }
     }

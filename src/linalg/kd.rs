@@ -24,11 +24,32 @@ pub(crate) fn kd_order(x: &Features<'_>, axes: &Axes) -> Vec<usize> {
     order
 }
 
+/// The same, but with cuts by rank, such that every run of `leaf_rows` times a power of 2 is one cell. Boxes around such runs are
+/// tighter, as none straddles a cut.
+pub(crate) fn aligned_kd_order(x: &Features<'_>, axes: &Axes, leaf_rows: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..x.nrows()).collect();
+    if order.len() > leaf_rows {
+        Coordinates::new(x, axes).sort_aligned(&mut order, leaf_rows);
+    }
+    order
+}
+
 /// The place of each row in `order`.
 pub(crate) fn places_in(order: &[usize]) -> Vec<usize> {
     let mut places = vec![0; order.len()];
     order.iter().enumerate().for_each(|(place, &row)| places[row] = place);
     places
+}
+
+fn on_both_sides(rows: &mut [usize], cut: usize, sort: impl Fn(&mut [usize]) + Sync) {
+    let is_large = rows.len() >= TASK_ROWS;
+    let (low, high) = rows.split_at_mut(cut);
+    if is_large {
+        rayon::join(|| sort(low), || sort(high));
+    } else {
+        sort(low);
+        sort(high);
+    }
 }
 
 /// Row after row, and measured from the first, so that `f32` is enough.
@@ -72,16 +93,38 @@ impl Coordinates {
         }
         if below == 0 || below == rows.len() || depth >= MAX_DEPTH {
             below = rows.len() / 2;
-            rows.select_nth_unstable_by(below, |&a, &b| self.of(a)[axis].total_cmp(&self.of(b)[axis]));
+            self.cut_at_rank(rows, axis, below);
         }
-        let is_large = rows.len() >= TASK_ROWS;
-        let (low, high) = rows.split_at_mut(below);
-        if is_large {
-            rayon::join(|| self.sort(low, depth + 1), || self.sort(high, depth + 1));
-        } else {
-            self.sort(low, depth + 1);
-            self.sort(high, depth + 1);
+        on_both_sides(rows, below, |side| self.sort(side, depth + 1));
+    }
+
+    fn sort_aligned(&self, rows: &mut [usize], leaf_rows: usize) {
+        if rows.len() > leaf_rows {
+            let below = leaf_rows << ((rows.len() - 1) / leaf_rows).ilog2();
+            self.cut_at_rank(rows, self.widest_axis(rows), below);
+            on_both_sides(rows, below, |side| self.sort_aligned(side, leaf_rows));
         }
+    }
+
+    fn cut_at_rank(&self, rows: &mut [usize], axis: usize, rank: usize) {
+        rows.select_nth_unstable_by(rank, |&a, &b| self.of(a)[axis].total_cmp(&self.of(b)[axis]));
+    }
+
+    /// The axis of the largest variance.
+    fn widest_axis(&self, rows: &[usize]) -> usize {
+        let sample = evenly_spaced(rows.len(), SAMPLE_ROWS).map(|at| self.of(rows[at]));
+        let count = rows.len().min(SAMPLE_ROWS) as f32;
+        let [mut sums, mut squares] = [(); 2].map(|()| vec![0.0; self.axes]);
+        for row in sample {
+            for ((sum, square), (value, first)) in
+                sums.iter_mut().zip(&mut squares).zip(row.iter().zip(self.of(rows[0])))
+            {
+                *sum += value - first;
+                *square += (value - first) * (value - first);
+            }
+        }
+        let spread = |axis: usize| squares[axis] - sums[axis] * sums[axis] / count;
+        (0..self.axes).max_by(|&a, &b| f32::total_cmp(&spread(a), &spread(b))).unwrap_or(0)
     }
 
     /// Its axis and its middle.

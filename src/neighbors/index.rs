@@ -16,7 +16,7 @@ use crate::linalg::{
     aligned::Aligned,
     boxes::{Axes, BoxTree, MAX_AXES},
     features::{AsFeatures, Features},
-    kd::{kd_order, places_in},
+    kd::{aligned_kd_order, places_in},
     packed::{Layout, Packed},
     simd::{Real, Simd, dispatch, vectors, vectors_mut},
     strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
@@ -80,7 +80,8 @@ impl Index {
         let prepared = distance.prepared(x);
         let x = as_prepared(&prepared, x);
         let axes = (x.ncols() <= MAX_AXES && x.nrows() >= LEAST_BOXED_ROWS).then(|| Axes::of(&x));
-        let order = axes.as_ref().map_or_else(|| (0..x.nrows()).collect(), |axes| kd_order(&x, axes));
+        let order =
+            axes.as_ref().map_or_else(|| (0..x.nrows()).collect(), |axes| aligned_kd_order(&x, axes, BATCH));
         let layout = Layout::of(&x, true);
         let in_order = x.select(&order);
         let packed = pack(&in_order, &layout, distance);
@@ -112,7 +113,7 @@ impl Index {
         let queries = as_prepared(&prepared, queries);
         // Fewer queries have a smaller box around them.
         let (order, size) = match &self.boxes {
-            Some((axes, _)) => (kd_order(&queries, axes), panel_width::<f32>()),
+            Some((axes, _)) => (aligned_kd_order(&queries, axes, panel_width::<f32>()), panel_width::<f32>()),
             None => ((0..queries.nrows()).collect(), strip_width::<f32>()),
         };
         let scratch = || (Strip::new(), Aligned::zeros(BATCH * strip_width::<f32>()));
