@@ -91,6 +91,8 @@ pub(super) struct Scatter {
     /// What turns that into a covariance.
     pub divisor: f64,
     pub shrinkage: f64,
+    /// Whether each column varies within the class.
+    pub varies: Vec<bool>,
 }
 
 /// The scatter of one class after the other.
@@ -140,7 +142,7 @@ impl Scatter {
             |(i, j): (usize, usize)| if varies[i] && varies[j] { centred(i.min(j), i.max(j)) } else { 0.0 };
         let matrix = Array2::from_shape_fn((mean.len(), mean.len()), entry);
         mean += &offsets;
-        Ok(Self { mean, matrix, divisor: total - one_row(weights), shrinkage: 0.0 })
+        Ok(Self { mean, matrix, divisor: total - one_row(weights), shrinkage: 0.0, varies })
     }
 
     fn shrink(&mut self, share: f64) {

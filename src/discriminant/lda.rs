@@ -30,7 +30,8 @@ use crate::{
 /// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.
 ///
 /// Constant and collinear columns are fine, and so are more columns than rows: the model works in the directions in
-/// which the rows of a class vary. Priors do not change the pooled covariance.
+/// which the rows of a class vary. A column that is constant within each class but differs between them is an error that asks
+/// for shrinkage. Priors do not change the pooled covariance.
 ///
 /// ```
 /// use maxmargin::{datasets, discriminant::Lda, metrics::accuracy, prelude::*};

@@ -1,5 +1,7 @@
 //! The pooled covariance of LDA, and the directions that part the classes best.
 
+use std::collections::HashSet;
+
 use ndarray::{Array1, Array2, Axis};
 
 use super::covariance::{LEAST_INDEPENDENCE, Shrinkage, is_alike, scatters};
@@ -8,13 +10,18 @@ use crate::{
     error::{Error, Result},
     linalg::{
         dense::{eigenvectors, product},
+        features::Features,
+        hash::row_hash,
         vector::largest,
         whitening::{Whitening, whiten},
     },
 };
 
 /// Means that lie so many deviations apart, in a direction without any spread, do not do so by rounding.
-const LEAST_UNEXPLAINED: f64 = 0.01;
+const LEAST_UNEXPLAINED: f64 = 1e-6;
+/// With more rows than columns, a direction that is all rounding does no harm, as the means do not differ along it. So
+/// a column is kept down to this share of its variance, as the end of an event must be beside its start.
+const LEAST_TALL_INDEPENDENCE: f64 = 1e-13;
 /// A direction with less than this share of the largest variance between the classes is rounding.
 const LEAST_VARIANCE_SHARE: f64 = 1e-12;
 
@@ -57,13 +64,8 @@ impl Pooled {
         }
         covariance /= divisor;
 
-        let whitener = whitener(&covariance);
+        let whitener = whitener(&rows.x, &covariance, &offsets, &centre)?;
         let white_means = product(offsets.view(), whitener.t());
-        // With fewer rows than columns, every difference of means has a part outside the range.
-        if whitener.nrows() < width && rows.len() >= width + rows.class_count {
-            let explained = product(product(white_means.view(), whitener.view()).view(), covariance.view());
-            refuse_unexplained(&(offsets - explained), &covariance, &centre)?;
-        }
         Ok(Self { means, shrinkages, centre, whitener, white_means })
     }
 
@@ -100,41 +102,66 @@ impl Pooled {
 }
 
 /// W for which WᵀW is the inverse of the covariance or, if that is singular, the pseudo-inverse for standardised columns.
-fn whitener(covariance: &Array2<f64>) -> Array2<f64> {
-    let of_all_columns = |Whitening { order, inverse_factor }: Whitening, width: usize| {
-        let mut all = Array2::zeros((order.len(), width));
-        order
-            .iter()
-            .zip(inverse_factor.columns())
-            .for_each(|(&at, column)| all.column_mut(at).assign(&column));
-        all
+/// `offsets` are the means of the classes, less their `centre`.
+fn whitener(
+    x: &Features<'_>,
+    covariance: &Array2<f64>,
+    offsets: &Array2<f64>,
+    centre: &Array1<f64>,
+) -> Result<Array2<f64>> {
+    let deviations = covariance.diag().sqrt();
+    let is_real = |column: usize, difference: f64| {
+        difference.abs() > LEAST_UNEXPLAINED * deviations[column]
+            && !is_alike(centre[column], centre[column] + difference)
     };
-    let of_some_columns = of_all_columns(whiten(covariance.clone(), LEAST_INDEPENDENCE), covariance.nrows());
-    let rank = of_some_columns.nrows();
-    if rank == covariance.diag().iter().filter(|&&variance| variance > 0.0).count() {
-        return of_some_columns;
+    let mut differences = offsets.indexed_iter().map(|((_, column), &value)| (column, value));
+    if let Some((column, _)) =
+        differences.find(|&(column, value)| deviations[column] == 0.0 && is_real(column, value))
+    {
+        return Err(gives_class_away(&format!("column {column}")));
     }
-    // That reads only the independent columns. If AᵀA is the correlation matrix, (AAᵀ)⁻¹A reads all alike.
-    let scales =
-        covariance.diag().mapv(|variance| if variance > 0.0 { variance.sqrt().recip() } else { 0.0 });
-    let factor = product(of_some_columns.view(), covariance.view()) * &scales;
-    let root = of_all_columns(whiten(product(factor.view(), factor.t()), 0.0), rank);
-    product(root.t(), product(root.view(), factor.view()).view()) * &scales
+    let varying = deviations.iter().filter(|&&deviation| deviation > 0.0).count();
+    let is_tall = has_distinct_rows(x, varying + offsets.nrows());
+    let least_share = if is_tall { LEAST_TALL_INDEPENDENCE } else { LEAST_INDEPENDENCE };
+    let of_some_columns = spread_out(whiten(covariance.clone(), least_share), x.ncols());
+    let rank = of_some_columns.nrows();
+    if rank == varying {
+        return Ok(of_some_columns);
+    }
+
+    let factor = product(of_some_columns.view(), covariance.view());
+    // With fewer rows than columns, every difference of means has a part outside the range.
+    if is_tall {
+        let unexplained =
+            offsets - product(product(offsets.view(), of_some_columns.t()).view(), factor.view());
+        if let Some(((_, column), _)) =
+            unexplained.indexed_iter().find(|&((_, column), &value)| is_real(column, value))
+        {
+            return Err(gives_class_away(&format!("a combination of columns with column {column}")));
+        }
+    }
+    // If AᵀA is the correlation matrix, (AAᵀ)⁻¹A reads all columns alike, and not only the independent ones.
+    let scales = deviations.mapv(|deviation| if deviation > 0.0 { deviation.recip() } else { 0.0 });
+    let factor = factor * &scales;
+    let root = spread_out(whiten(product(factor.view(), factor.t()), 0.0), rank);
+    Ok(product(root.t(), product(root.view(), factor.view()).view()) * &scales)
+}
+
+/// The inverse factor, with a column for each of `width` variables in their own order.
+fn spread_out(Whitening { order, inverse_factor }: Whitening, width: usize) -> Array2<f64> {
+    let mut all = Array2::zeros((order.len(), width));
+    order.iter().zip(inverse_factor.columns()).for_each(|(&at, column)| all.column_mut(at).assign(&column));
+    all
+}
+
+fn has_distinct_rows(x: &Features<'_>, count: usize) -> bool {
+    let mut reader = x.reader();
+    let mut hashes = HashSet::new();
+    (0..x.nrows()).any(|row| hashes.insert(row_hash(reader.row(row))) && hashes.len() == count)
 }
 
 /// A difference of means in a direction without spread parts the classes perfectly, and the range of the covariance would hide it.
-fn refuse_unexplained(
-    unexplained: &Array2<f64>,
-    covariance: &Array2<f64>,
-    centre: &Array1<f64>,
-) -> Result<()> {
-    let is_real = |&((_, column), value): &((usize, usize), &f64)| {
-        let deviation = covariance[[column, column]].sqrt();
-        value.abs() > LEAST_UNEXPLAINED * deviation && !is_alike(centre[column], centre[column] + value)
-    };
-    let Some(((_, column), _)) = unexplained.indexed_iter().find(is_real) else { return Ok(()) };
-    let subject =
-        if covariance[[column, column]] == 0.0 { "column" } else { "a combination of columns with column" };
-    let what = format!("{subject} {column} is constant within each class but differs between them");
-    Err(Error::unsupported(what, "drop it if it gives the label away, or else use `with_shrinkage`"))
+fn gives_class_away(subject: &str) -> Error {
+    let what = format!("{subject} is constant within each class but differs between them");
+    Error::unsupported(what, "drop it if it gives the label away, or else use `with_shrinkage`")
 }

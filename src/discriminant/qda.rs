@@ -32,7 +32,7 @@ const MAX_ENTRIES: usize = 1 << 28;
 /// mathematics.
 ///
 /// A class whose covariance is singular is an error that asks for shrinkage. A full set of dummies, a column that is constant in the class, and fewer rows than
-/// columns all make it so. A column that is the same in all rows is left out.
+/// columns all make it so. A column that is the same in all rows is left out of the scores.
 ///
 /// ```
 /// use maxmargin::{datasets, discriminant::Qda, metrics::accuracy, prelude::*};
@@ -91,7 +91,7 @@ impl<L: Label> Qda<L> {
 impl Normal {
     /// `unused` are the columns that are left out, as they are the same in every row.
     fn new(scatter: Scatter, unused: &[usize], prior: f64, class: &impl Label) -> Result<Self> {
-        if scatter.matrix.diag().iter().all(|&square| square == 0.0) {
+        if !scatter.varies.contains(&true) {
             let what = format!("the class {class:?} has no two rows that differ, and so no covariance");
             return Err(Error::unsupported(what, "give it more rows, or use `Lda`"));
         }
@@ -104,7 +104,7 @@ impl Normal {
                 "in the class {class:?}, column {column} is constant or a combination of earlier columns"
             );
             let cure = if scatter.shrinkage > 0.0 {
-                "use more shrinkage"
+                "use a larger share in `with_shrinkage`"
             } else {
                 "use `with_shrinkage`, or drop it"
             };
@@ -189,7 +189,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
             Array2::from_shape_fn((rows.class_count, width), |(class, column)| scatters[class].mean[column]);
         let shrinkages = scatters.iter().map(|scatter| scatter.shrinkage).collect();
         let is_unused = |&column: &usize| {
-            scatters.iter().all(|scatter| scatter.matrix[[column, column]] == 0.0)
+            scatters.iter().all(|scatter| !scatter.varies[column])
                 && means.column(column).iter().all(|&mean| is_alike(mean, means[[0, column]]))
         };
         let unused: Vec<usize> = (0..width).filter(is_unused).collect();

@@ -4,6 +4,8 @@ use crate::linalg::{Matrix, Row, features::Features, simd::dispatch};
 
 /// Column j adds to the sum j modulo this, and a vector of the CPU takes several of those at once.
 const SUMS: usize = 8;
+/// Rows of length 1 whose square is at most this are parallel but for rounding.
+const PARALLEL_SQUARE: f64 = 1e-30;
 
 /// How near two rows are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,14 +32,14 @@ impl Distance {
 
     /// The square of two prepared rows.
     pub(super) fn square(self, a: Row<'_>, b: Row<'_>) -> f64 {
-        if self == Self::Cosine {
-            // Rows with no column in common tie exactly this way. Only for a small angle would it cancel.
-            let cosine = sum_pairs(a, b, |a, b| a * b);
-            if cosine < 0.5 {
-                return 2.0 * (1.0 - cosine);
-            }
+        let of_differences = || sum_pairs(a, b, |a, b| (a - b) * (a - b));
+        if self == Self::Euclidean {
+            return of_differences();
         }
-        sum_pairs(a, b, |a, b| (a - b) * (a - b))
+        // Rows with no column in common tie exactly this way. Only for a small angle would it cancel.
+        let cosine = sum_pairs(a, b, |a, b| a * b);
+        let square = if cosine < 0.5 { 2.0 * (1.0 - cosine) } else { of_differences() };
+        if square <= PARALLEL_SQUARE { 0.0 } else { square }
     }
 
     pub(super) fn of_square(self, square: f64) -> f64 {

@@ -128,7 +128,7 @@ impl<L: Label> Knn<L> {
         self.distance
     }
 
-    /// The neighbours of each row of `x`, nearest first. Without weights there are k, and a training row is its own nearest.
+    /// The neighbours of each row of `x`, nearest first. Without weights there are k. A training row is not left out of its own.
     ///
     /// # Errors
     /// As [`decision_function`](Classifier::decision_function).

@@ -21,6 +21,8 @@ pub(super) trait Basis {
         Ok(())
     }
     fn score(&mut self, place: usize, row: usize, weights: &[f64]) -> f64;
+    /// For each row, its length or a bound on that. No row adds more to another's score than the product of theirs.
+    fn roots(&self) -> &[f64];
     /// What a step of 1 adds to the row's own score.
     fn square(&mut self, place: usize, row: usize) -> f64;
     /// Adds `factor` times the row to some weights.
@@ -34,11 +36,14 @@ pub(super) trait Basis {
 pub(super) struct Columns<'a> {
     x: &'a Features<'a>,
     reader: RowReader<'a>,
+    roots: Vec<f64>,
 }
 
 impl<'a> Columns<'a> {
     pub(super) fn new(x: &'a Features<'a>) -> Self {
-        Self { x, reader: x.reader() }
+        let mut columns = Self { x, reader: x.reader(), roots: Vec::new() };
+        columns.roots = (0..x.nrows()).map(|row| columns.square(0, row).sqrt()).collect();
+        columns
     }
 }
 
@@ -54,6 +59,10 @@ impl Basis for Columns<'_> {
 
     fn score(&mut self, _: usize, row: usize, weights: &[f64]) -> f64 {
         self.reader.row(row).dot(weights)
+    }
+
+    fn roots(&self) -> &[f64] {
+        &self.roots
     }
 
     fn square(&mut self, _: usize, row: usize) -> f64 {
@@ -74,6 +83,7 @@ impl Basis for Columns<'_> {
 pub(super) struct KernelRows<'a> {
     space: &'a Space<'a>,
     matrix: KernelMatrix<'a, f64>,
+    roots: Vec<f64>,
     all: Vec<usize>,
     scores: Vec<f64>,
     /// The steps that `scores` do not have yet.
@@ -85,9 +95,11 @@ pub(super) struct KernelRows<'a> {
 
 impl<'a> KernelRows<'a> {
     pub(super) fn new(space: &'a Space<'a>) -> Result<Self> {
+        let (matrix, magnitudes) = space.matrix()?;
         Ok(Self {
             space,
-            matrix: space.matrix()?.0,
+            matrix,
+            roots: magnitudes.roots,
             all: (0..space.len()).collect(),
             scores: vec![0.0; space.len()],
             steps: Vec::new(),
@@ -119,6 +131,10 @@ impl Basis for KernelRows<'_> {
 
     fn score(&mut self, place: usize, _: usize, _: &[f64]) -> f64 {
         self.block_scores[place]
+    }
+
+    fn roots(&self) -> &[f64] {
+        &self.roots
     }
 
     fn square(&mut self, place: usize, _: usize) -> f64 {

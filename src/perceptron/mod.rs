@@ -1,6 +1,6 @@
 //! The perceptron (Rosenblatt, 1958), with averaging (Freund and Schapire, 1999) and with a kernel.
 //!
-//! It passes over the rows again and again. A row with the sign y is a *mistake* if y·f(x) ≤ 0, and then
+//! It passes over the rows again and again. A row with the sign y is a *mistake* if y·f(x) is at most 0 but for rounding, and then
 //!
 //! ```text
 //! w ← w + y·x        b ← b + y

@@ -31,7 +31,8 @@ const MAX_PASSES: usize = 1000;
 /// The perceptron: plain, averaged, or with a kernel. See the [module](super) for the mathematics.
 ///
 /// A fit has converged once a pass has made no mistake, and the model that it returns has every training row on its own side.
-/// Where the classes overlap that never happens: use [averaging](Self::with_averaging), and a few dozen passes.
+/// Where the classes overlap that never happens: use [averaging](Self::with_averaging), and a few dozen passes. A mean
+/// follows the last weights slowly, so it may need many more passes than those to converge.
 ///
 /// Many classes are handled one-vs-rest, and with a kernel one-vs-one. An iteration is a pass.
 ///

@@ -15,6 +15,8 @@ use crate::{
 
 /// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.
 const BLOCK_ROWS: usize = 64;
+/// A margin of this share of all that was added to it may be 0 but for rounding, and so is a mistake.
+const ROUNDING_SHARE: f64 = 1e-12;
 
 /// The settings that the passes need.
 #[derive(Clone, Debug)]
@@ -48,9 +50,16 @@ struct Iterate {
     /// Σ step · the visits before it. The mean of θ lacks that much of each step. It is empty without averaging.
     delays: Vec<f64>,
     visits: f64,
+    /// Σ |step| · root for the weights, and Σ |step| for the intercept.
+    travel: [f64; 2],
 }
 
 impl Iterate {
+    /// The margin that a row with this root must exceed.
+    fn least_margin(&self, root: f64) -> f64 {
+        ROUNDING_SHARE * (root * self.travel[0] + self.travel[1])
+    }
+
     /// The θ that the user gets.
     fn model(&self) -> Vec<f64> {
         let mut theta = self.theta.clone();
@@ -67,7 +76,8 @@ impl TwoClass<'_> {
         watcher: &mut Watcher<'_>,
     ) -> Result<Outcome> {
         let zeros = |is_needed: bool| vec![0.0; if is_needed { basis.size() + 1 } else { 0 }];
-        let mut iterate = Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0 };
+        let mut iterate =
+            Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0, travel: [0.0; 2] };
         let mut order: Vec<usize> = (0..self.signs.len()).collect();
         let keys = if options.shuffling { self.keys() } else { Vec::new() };
         let mut runs: Vec<_> = keys.chunk_by(|a, b| a.0 == b.0).collect();
@@ -82,7 +92,7 @@ impl TwoClass<'_> {
             let count = self.pass(basis, &order, f64::from(options.intercept), &mut iterate, watcher)?;
             mistakes.push(count);
             watcher.tell(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
-            if count == 0 && self.is_parted_by(basis, &iterate.model())? {
+            if count == 0 && self.is_parted_by(basis, &iterate)? {
                 stop = StopReason::Converged;
             }
         }
@@ -119,15 +129,19 @@ impl TwoClass<'_> {
                 if !margin.is_finite() {
                     return Err(Error::Overflow { what: "a score" });
                 }
-                if margin <= 0.0 {
+                let root = basis.roots()[row];
+                let shortfall = iterate.least_margin(root) - margin;
+                if shortfall >= 0.0 {
                     // The row's visits are mistakes until its margin is positive.
                     let gain = basis.square(place, row) + constant;
-                    let needed = if gain > 0.0 { (-margin / gain).floor() + 1.0 } else { f64::INFINITY };
+                    let needed = if gain > 0.0 { (shortfall / gain).floor() + 1.0 } else { f64::INFINITY };
                     let count = needed.min(self.weights[row]);
                     mistakes = mistakes.saturating_add(count.ceil() as usize);
 
                     let step = self.signs[row] * count;
                     let delay = iterate.visits + (count - 1.0).max(0.0) / 2.0;
+                    iterate.travel[0] += count * root;
+                    iterate.travel[1] += count * constant;
                     basis.follow(place, row, step);
                     for (sums, factor) in [(&mut iterate.theta, step), (&mut iterate.delays, step * delay)] {
                         if let Some((intercept, weights)) = sums.split_last_mut() {
@@ -142,13 +156,15 @@ impl TwoClass<'_> {
         Ok(mistakes)
     }
 
-    /// The certificate: whether θ has every row on its own side.
-    fn is_parted_by(&self, basis: &mut impl Basis, theta: &[f64]) -> Result<bool> {
+    /// The certificate: whether the model has every row on its own side, however its scores are rounded. Half of the least
+    /// margin is enough for that, and a clean pass of the plain perceptron surely has so much.
+    fn is_parted_by(&self, basis: &mut impl Basis, iterate: &Iterate) -> Result<bool> {
+        let theta = iterate.model();
         let (intercept, weights) = theta.split_last().expect("θ has an intercept");
-        Ok(basis
-            .fresh_scores(weights)?
-            .iter()
-            .zip(self.signs)
-            .all(|(score, sign)| sign * (score + intercept) > 0.0))
+        let scores = basis.fresh_scores(weights)?;
+        let is_clear = |row: usize| {
+            self.signs[row] * (scores[row] + intercept) > iterate.least_margin(basis.roots()[row]) / 2.0
+        };
+        Ok((0..scores.len()).all(is_clear))
     }
 }

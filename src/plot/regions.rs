@@ -60,7 +60,13 @@ pub fn decision_regions<L: Label + Display>(
     let grid = Array2::from_shape_fn((GRID * GRID, 2), |(at, axis)| {
         along(axis, [at % GRID, at / GRID][axis] as f64)
     });
-    let scores = model.decision_function(&grid)?;
+    let scores = match model.decision_function(&grid) {
+        // A model of counts takes no negative ones, and the picture goes a little beyond the rows.
+        Err(Error::Unsupported { .. }) if x.iter().all(|&value| value >= 0.0) => {
+            model.decision_function(grid.mapv(|value| value.max(0.0)))
+        }
+        scores => scores,
+    }?;
 
     let mut panel = Panel::new(
         "Decision regions",

@@ -31,7 +31,10 @@ const TASK_ROWS: usize = 1024;
 ///
 /// There are fewer columns only if there are fewer distinct rows. If some landmarks add nothing to the others, so many
 /// of the last columns are 0. With an RBF kernel and 256 or more components, the last product is taken in `f32` where that
-/// moves a row by less than about 1e-4.
+/// moves a row by less than 1e-3, and mostly by far less.
+///
+/// Only a positive semi-definite kernel has such features. For the sigmoid they are still nonlinear features that a model can
+/// use, but their products are not the kernel, and they should be scaled.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*, preprocessing::Nystroem};

@@ -35,6 +35,8 @@ const LEAST_NARROW_ROWS: usize = 5000;
 const SURE_SHARE: f64 = 0.5;
 /// A one-class SVM's ρ is lowered by this share of the largest sum, which is more than the error of a score.
 const SCORE_ROUNDING: f64 = 1e-11;
+/// The unit of its tolerance is at least this share of a typical squared distance, or large scores could never meet it.
+const LEAST_UNIT_SHARE: f64 = 1e-4;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {
@@ -111,7 +113,8 @@ impl Binary<'_> {
         // There is no margin of 1 to give the tolerance a unit. Small β or near rows would meet a fixed one at once.
         let typical_square =
             Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
-        let unit = mass.min(total / self.weights.len() as f64).min(1.0) * typical_square.min(1.0);
+        let unit = mass.min(total / self.weights.len() as f64).min(1.0)
+            * typical_square.min(1.0).max(LEAST_UNIT_SHARE * typical_square);
         self.prepared(limits, |binary| {
             let program = Program {
                 linear: vec![0.0; binary.signs.len()],

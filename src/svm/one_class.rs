@@ -32,7 +32,10 @@ use crate::{
 ///
 /// It has no labels, and so is no [`Classifier`](crate::Classifier). The solver and its certificate are those of
 /// [`Svc`](super::Svc), and the optimality measure is the largest violation of the KKT conditions by a pair of rows. Where the
-/// weights or the distances in the kernel's space are below 1, it is relative to those.
+/// weights or the distances in the kernel's space are below 1, or the distances are above 100, it is relative to those.
+///
+/// The boundary parts the rows from the origin of the kernel's space. RBF always has one. A linear or polynomial kernel has none for
+/// centred rows, and its scores are then all about 0.
 ///
 /// ```
 /// use maxmargin::{datasets, ndarray::array, svm::OneClassSvm};

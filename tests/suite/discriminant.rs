@@ -65,6 +65,8 @@ fn with_more_columns_than_rows_lda_uses_them_all() {
     let (x, y) = (x.slice(s![..16, ..]), Vec::from_iter(y[..16].iter().map(|label| label == "van")));
     let weights = fitted(Lda::new(), x, &y).coefficients().unwrap().to_owned();
     assert_close(&(&weights / weights.pow2().sum().sqrt()), &fixture("baselines")("lda_wide"), 1e-7);
+    let twice = fitted(Lda::new(), concatenate![Axis(0), x, x], y.repeat(2));
+    assert_close(twice.coefficients().unwrap(), &(&weights * 15.0 / 14.0), 1e-6);
     assert_fails(Qda::new().fit(x, &y), "use `with_shrinkage`");
     assert!(accuracy(&y, fitted(Qda::new().with_shrinkage(0.01), x, &y).predict(x).unwrap()).unwrap() > 0.8);
 }
@@ -92,6 +94,25 @@ fn units_offsets_and_idle_columns_change_nothing() {
 }
 
 #[test]
+fn lda_sees_the_minutes_between_two_timestamps() {
+    let (noise, y) = overlapping(400, 2, 2, 1.0, 4);
+    let start = |row: usize| 1.7e9 + (1.5e7 * noise[[row, 0]]).round();
+    let length = |row: usize| 60.0 * (1 + y[row]) as f64 + (15.0 * noise[[row, 1]]).round();
+    let x = Array2::from_shape_fn((400, 3), |(row, column)| start(row) + [0.0, length(row), 0.0][column]);
+    for x in [x.slice(s![.., ..2]), x.view()] {
+        assert!(accuracy(&y, fitted(Lda::new(), x, &y).predict(x).unwrap()).unwrap() > 0.99);
+    }
+}
+
+#[test]
+fn shrinkage_lets_no_constant_column_vote() {
+    let (x, y) = overlapping(90, 3, 3, 1.0, 5);
+    let x = concatenate![Axis(1), x, Array2::zeros((90, 20))];
+    let qda = fitted(Qda::new().with_shrinkage(1e-6), &x, &y);
+    assert_close(&qda.predict_proba(&x).unwrap(), &probabilities(Qda::new(), &x, &y), 1e-4);
+}
+
+#[test]
 fn weights_may_be_shares() {
     let (x, y) = overlapping(60, 3, 3, 1.0, 1);
     let mut qda = Qda::new().with_automatic_shrinkage();
@@ -105,6 +126,7 @@ fn a_column_that_gives_the_class_away_is_named() {
     x.column_mut(1).assign(&y.iter().map(|&class| class as f64).collect::<Array1<f64>>());
     assert_fails(Lda::new().fit(&x, &y), "column 1 is constant within each class");
     assert_eq!(fitted(Lda::new().with_shrinkage(0.01), &x, &y).predict(&x).unwrap().to_vec(), y);
+    assert_fails(Lda::new().fit(x.slice(s![..4, ..]), &y[..4]), "column 1 is constant within each class");
     let hidden = &x.column(1) + &x.column(0);
     x.column_mut(1).assign(&hidden);
     assert_fails(Lda::new().fit(&x, &y), "a combination of columns");

@@ -92,6 +92,14 @@ fn of_equally_near_rows_the_earlier_is_nearer() {
 }
 
 #[test]
+fn parallel_rows_all_vote_by_the_cosine() {
+    let x = column(&[1.0, 3.0, 5.0, 7.0]) * array![[1.0, 1.0, 1.0]];
+    let knn =
+        Knn::new().with_neighbors(4).with_distance(Distance::Cosine).with_weighting(Weighting::Distance);
+    assert_eq!(fitted(knn, &x, [0, 1, 1, 1]).probabilities_for(&x, &1).unwrap().to_vec(), [0.75; 4]);
+}
+
+#[test]
 fn weights_count_as_neighbours() {
     let (x, y) = (column(&[0.0, 1.0, 2.0, 3.0]), [0, 0, 1, 1]);
     let mut knn = Knn::new().with_neighbors(3);

@@ -62,6 +62,13 @@ fn a_narrow_kernel_on_many_rows_is_exact_too() {
 }
 
 #[test]
+fn large_values_meet_the_tolerance() {
+    let x = (overlapping(300, 3, 2, 1.0, 0).0 + 5.0) * 1e5;
+    let svm = trained(OneClassSvm::new().with_kernel(Kernel::linear()).with_nu(0.2), &x, &[1.0; 300]);
+    assert!((55..=60).contains(&svm.predict(&x).unwrap().iter().filter(|&&label| label == -1).count()));
+}
+
+#[test]
 fn weights_are_copies_in_any_unit_and_storage() {
     let x = overlapping(40, 3, 2, 0.7, 0).0;
     let weights: Vec<f64> = (0..40).map(|row| (row % 3) as f64).collect();

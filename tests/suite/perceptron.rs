@@ -51,6 +51,24 @@ proptest! {
 }
 
 #[test]
+fn margins_that_are_0_but_for_rounding_are_mistakes() {
+    for seed in 0..200 {
+        let (x, y) = noisy(4 + seed as usize % 6, 1 + seed as usize % 2, 0.0, seed);
+        let x = x.mapv(|value| ((3.0 * value).round() + value.signum()) / 10.0);
+        let plain = Perceptron::new();
+        for mut model in
+            [plain.clone().with_kernel(Kernel::linear()), plain.clone().with_kernel(Kernel::rbf()), plain]
+        {
+            if let Ok(report) = model.fit(&x, &y) {
+                assert!(report.converged(), "{seed}: {model}");
+                assert_eq!(model.predict(sparse(&x)).unwrap().to_vec(), y);
+            }
+        }
+    }
+    fitted(Perceptron::new().with_kernel(Kernel::linear()), column(&[0.6, 0.0, 0.5, 0.4]), [1, 0, 1, 0]);
+}
+
+#[test]
 fn averaging_settles_where_the_classes_overlap() {
     let (x, y) = noisy(2000, 5, 1.0, 0);
     let mut model = Perceptron::new().with_averaging(true).with_max_iterations(10);

@@ -42,6 +42,13 @@ fn a_million_points_stay_small() {
 }
 
 #[test]
+fn a_model_of_counts_is_drawn_down_to_0() {
+    let (x, y) = overlapping(30, 2, 2, 0.7, 0);
+    let model = fitted(maxmargin::naive_bayes::MultinomialNb::new(), x.abs(), &y);
+    assert!(plot::decision_regions(&model, x.abs(), &y).unwrap().to_svg().unwrap().contains("boundary"));
+}
+
+#[test]
 fn what_cannot_be_drawn_is_an_error() {
     let (x, y) = datasets::iris();
     assert_fails(plot::decision_regions(&fitted(Svc::new(), &x, &y), &x, &y), "need 2 features, not 4");
