@@ -126,11 +126,11 @@ impl TwoClass<'_> {
             for (place, &row) in rows.iter().enumerate() {
                 let margin =
                     self.signs[row] * (basis.score(place, row, &iterate.theta[..last]) + iterate.theta[last]);
-                if !margin.is_finite() {
-                    return Err(Error::Overflow { what: "a score" });
-                }
                 let root = basis.roots()[row];
                 let shortfall = iterate.least_margin(root) - margin;
+                if !shortfall.is_finite() {
+                    return Err(Error::Overflow { what: "a score" });
+                }
                 if shortfall >= 0.0 {
                     // The row's visits are mistakes until its margin is positive.
                     let gain = basis.square(place, row) + constant;

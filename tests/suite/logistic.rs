@@ -269,3 +269,40 @@ proptest! {
         }
     }
 }
+
+/// Short texts have many rare words that depend on one another, so the support is both large and singular.
+#[test]
+fn a_lasso_with_thousands_of_weights_meets_its_conditions() {
+    use rand::RngExt;
+    const ROWS: usize = 2800;
+    const WORDS: usize = 12_000;
+    const C: f64 = 10.0;
+    let mut random = generator(0);
+    for longest in [8, 40] {
+        let mut text = |_| {
+            let words = (0..random.random_range(1..longest))
+                .map(|_| (WORDS as f64 * random.random::<f64>().powi(3)) as u32);
+            words.collect::<std::collections::BTreeSet<u32>>()
+        };
+        let texts: Vec<_> = (0..ROWS).map(&mut text).collect();
+        let starts = (0..=ROWS).map(|row| texts[..row].iter().map(|words| words.len()).sum()).collect();
+        let columns: Vec<u32> = texts.iter().flatten().copied().collect();
+        let values = vec![1.0; columns.len()];
+        let x = maxmargin::linalg::CsrMatrix::new((ROWS, WORDS), starts, columns, values).unwrap();
+        let y: Vec<bool> = (0..ROWS).map(|_| random.random_bool(0.5)).collect();
+
+        let model = fitted(LogisticRegression::new().with_l1_ratio(1.0).with_c(C), &x, &y);
+        let weights = model.coefficients().unwrap();
+        assert!(weights.iter().filter(|&&weight| weight != 0.0).count() > 1500);
+        let mut pulls = vec![0.0; WORDS];
+        for ((words, &label), probability) in
+            texts.iter().zip(&y).zip(model.probabilities_for(&x, &true).unwrap())
+        {
+            words.iter().for_each(|&word| pulls[word as usize] += C * (f64::from(label) - probability));
+        }
+        for (pull, &weight) in pulls.into_iter().zip(weights) {
+            let violation = if weight == 0.0 { pull.abs() - 1.0 } else { (pull - weight.signum()).abs() };
+            assert!(violation < 0.02, "{violation}");
+        }
+    }
+}

@@ -7,6 +7,7 @@
 //! Coordinate descent with momentum finds which coordinates are 0, and roughly the others. Where more is
 //! needed, `polish` follows.
 
+mod large_support;
 mod polish;
 
 use rand::seq::SliceRandom;

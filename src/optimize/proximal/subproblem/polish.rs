@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The rounds of a sweep and a solve.
-const MAX_ROUNDS: usize = 30;
+pub(super) const MAX_ROUNDS: usize = 30;
 /// Polishing ends after this many rounds in a row that do not halve the violations' harm, and add less than
 /// this share to the fall.
 const MAX_IDLE_ROUNDS: usize = 2;
@@ -34,7 +34,7 @@ const BASE_ITERATIONS: usize = 10;
 const COORDINATES_PER_ITERATION: usize = 2;
 const MAX_ITERATIONS: usize = 1000;
 /// The largest support that is factored.
-const MAX_FACTORED: usize = 1500;
+pub(super) const MAX_FACTORED: usize = 1500;
 /// The share of the damping that stays for the last step. What is left of it spoils the dual point.
 const LAST_DAMPING_SHARE: f64 = 1e-4;
 /// The lasso's conditions must hold to at least this share, however small the weights are.
@@ -51,50 +51,6 @@ impl Subproblem<'_> {
         iterate.fall = self.fall(iterate);
     }
 
-    /// A short cut to the dual point of a lasso whose support is too large to factor. That point needs slopes that meet
-    /// the lasso's conditions, but the step that leads to them may change signs. So no solve has to start again because
-    /// a coordinate has reached 0. Returns where that step ends, and takes as much of it as improves `iterate`.
-    pub(in crate::optimize::proximal) fn relax(
-        &self,
-        iterate: &mut Iterate,
-        aim: Aim,
-    ) -> Result<Option<Iterate>> {
-        let mut support = self.support(iterate);
-        if self.penalty.ridge > 0.0 || aim.is_careful() || support.len() <= MAX_FACTORED {
-            return Ok(None);
-        }
-        let weight = self.weight(iterate);
-        let is_harmless = |violations: &[f64]| self.harm(violations, weight, aim.inexactness()) <= 1.0;
-        let mut pulls: Vec<f64> =
-            support.iter().map(|&at| self.penalty_on(at).lasso * iterate.values[at].signum()).collect();
-        let mut outside: Vec<usize> =
-            (0..self.start.len()).filter(|at| support.binary_search(at).is_err()).collect();
-        let mut relaxed = iterate.clone();
-        let mut gain = 0.0;
-        for _ in 0..MAX_ROUNDS {
-            for at in outside.extract_if(.., |&mut at| self.slope(at, &relaxed).abs() > self.penalty.lasso) {
-                support.push(at);
-                pulls.push(-self.penalty.lasso * self.slope(at, &relaxed).signum());
-            }
-            let downhill: Vec<f64> =
-                support.iter().zip(&pulls).map(|(&at, pull)| -self.slope(at, &relaxed) - pull).collect();
-            if is_harmless(&downhill) {
-                let step: Vec<f64> =
-                    support.iter().map(|&at| relaxed.values[at] - iterate.values[at]).collect();
-                self.step_within_signs(iterate, &support, &step);
-                return Ok(Some(relaxed));
-            }
-            let solved = self.solve(&support, downhill.clone(), &is_harmless)?;
-            // The gap is at most what the relaxed model gains.
-            gain += dot(&downhill, &solved.solution) / 2.0;
-            if !(solved.reached && gain <= aim.inexactness()) {
-                break;
-            }
-            support.iter().zip(solved.solution).for_each(|(&at, change)| self.add(at, change, &mut relaxed));
-        }
-        Ok(None)
-    }
-
     /// Improves `iterate` until its violations are harmless, and tells whether it can go no further. If the
     /// step `is_last`, that means harmless to the certificate.
     pub(in crate::optimize::proximal) fn polish(
@@ -106,6 +62,7 @@ impl Subproblem<'_> {
         self.reaches.fill(f64::INFINITY);
         let all: Vec<usize> = (0..self.start.len()).collect();
         let mut factors = false;
+        let mut may_guess = true;
         let mut idle_rounds = 0;
         let mut last_harm = f64::INFINITY;
         let mut last_fall = 0.0;
@@ -135,6 +92,8 @@ impl Subproblem<'_> {
             }
             if factors && may_factor {
                 self.by_factor(iterate)?;
+            } else if factors && is_last && std::mem::take(&mut may_guess) {
+                self.by_guessing_zeros(iterate, &|residual| harm_of(residual) <= 1.0)?;
             }
             iterate.fall = self.fall(iterate);
         }
@@ -142,7 +101,7 @@ impl Subproblem<'_> {
     }
 
     /// The 1-norm of the weights.
-    fn weight(&self, iterate: &Iterate) -> f64 {
+    pub(super) fn weight(&self, iterate: &Iterate) -> f64 {
         iterate.values[self.set.outputs..].iter().map(|value| value.abs()).sum()
     }
 
@@ -158,7 +117,7 @@ impl Subproblem<'_> {
     }
 
     /// What violations add to the duality gap, as a share of what is `allowed`, for weights of this 1-norm.
-    fn harm(&self, violations: &[f64], weight: f64, allowed: f64) -> f64 {
+    pub(super) fn harm(&self, violations: &[f64], weight: f64, allowed: f64) -> f64 {
         let Penalty { ridge, lasso } = self.penalty;
         if ridge > 0.0 {
             return dot(violations, violations) / (2.0 * ridge) / allowed;
@@ -169,7 +128,7 @@ impl Subproblem<'_> {
         (2.0 * worst * weight / allowed).max(worst / (MAX_LASSO_VIOLATION * lasso))
     }
 
-    fn support(&self, iterate: &Iterate) -> Vec<usize> {
+    pub(super) fn support(&self, iterate: &Iterate) -> Vec<usize> {
         let is_free = |at: usize| iterate.values[at] != 0.0 || self.penalty_on(at).lasso == 0.0;
         (0..self.start.len()).filter(|&at| is_free(at) && self.curvature(at) > 0.0).collect()
     }
@@ -192,7 +151,7 @@ impl Subproblem<'_> {
         Ok(support.par_iter().zip(v).with_min_len(support.len().div_ceil(parts).max(1)).map(entry).collect())
     }
 
-    fn downhill(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
+    pub(super) fn downhill(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
         support.iter().map(|&at| -self.violation(at, iterate)).collect()
     }
 
@@ -203,16 +162,23 @@ impl Subproblem<'_> {
         support: &[usize],
         is_harmless: &dyn Fn(&[f64]) -> bool,
     ) -> Result<bool> {
-        let solved = self.solve(support, self.downhill(support, iterate), is_harmless)?;
+        let solved = self.solve(support, self.downhill(support, iterate), 1, is_harmless)?;
         let length = self.step_within_signs(iterate, support, &solved.solution);
         Ok(solved.reached && length == 1.0)
     }
 
-    /// The Newton step on the support, by conjugate gradients.
-    fn solve(
+    /// The length of a step at which this `change` takes a coordinate to 0.
+    pub(super) fn crossing(&self, iterate: &Iterate, at: usize, change: f64) -> f64 {
+        let value = iterate.values[at];
+        if self.penalty_on(at).lasso > 0.0 && value * change < 0.0 { -value / change } else { f64::INFINITY }
+    }
+
+    /// The Newton step on the support, by conjugate gradients with `patience` times their usual iterations.
+    pub(super) fn solve(
         &self,
         support: &[usize],
         downhill: Vec<f64>,
+        patience: usize,
         is_harmless: &dyn Fn(&[f64]) -> bool,
     ) -> Result<Solved> {
         let precondition = |values: &[f64], out: &mut [f64]| {
@@ -223,20 +189,12 @@ impl Subproblem<'_> {
         let good_enough = |status: Status<'_>| is_harmless(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
         let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
-        conjugate::solve(downhill, multiply, precondition, good_enough, cap)
+        conjugate::solve(downhill, multiply, precondition, good_enough, patience * cap)
     }
 
     /// Takes as much of `step` as lowers the model, and stops each coordinate at 0. Returns the length.
-    fn step_within_signs(&self, iterate: &mut Iterate, support: &[usize], step: &[f64]) -> f64 {
-        // The length at which a coordinate reaches 0.
-        let crossing = |at: usize, change: f64| {
-            let value = iterate.values[at];
-            if self.penalty_on(at).lasso > 0.0 && value * change < 0.0 {
-                -value / change
-            } else {
-                f64::INFINITY
-            }
-        };
+    pub(super) fn step_within_signs(&self, iterate: &mut Iterate, support: &[usize], step: &[f64]) -> f64 {
+        let crossing = |at: usize, change: f64| self.crossing(iterate, at, change);
         // Up to the first crossing, the model surely falls.
         let safe = support.iter().zip(step).map(|(&at, &change)| crossing(at, change)).fold(1.0, f64::min);
         let moved_by = |length: f64| {
@@ -259,7 +217,7 @@ impl Subproblem<'_> {
     }
 
     /// Loses nothing of a change that is small beside the value.
-    fn add(&self, at: usize, change: f64, iterate: &mut Iterate) {
+    pub(super) fn add(&self, at: usize, change: f64, iterate: &mut Iterate) {
         let old = iterate.values[at];
         let owed = iterate.remainders[at] + change;
         iterate.values[at] += owed;
