@@ -136,6 +136,10 @@ pub enum Error {
     #[error("{what} needs {megabytes} MB of memory, which the system refuses; {cure}")]
     #[non_exhaustive]
     OutOfMemory { what: &'static str, megabytes: usize, cure: String },
+    /// A job failed on some ranks. Every rank gets this, with the message of the first of those.
+    #[error("rank {rank}: {reason}")]
+    #[non_exhaustive]
+    Rank { rank: usize, reason: String },
     /// An error from a classifier, step or metric written outside this crate.
     #[error(transparent)]
     #[non_exhaustive]
@@ -196,8 +200,33 @@ impl Error {
         self
     }
 
+    /// For an error about a chunk that follows so many rows.
+    pub(crate) fn after_rows(mut self, rows: usize) -> Self {
+        if let Self::NonFiniteFeature { row, .. }
+        | Self::InvalidLabel { row }
+        | Self::InvalidWeight { row, .. } = &mut self
+        {
+            *row += rows;
+        }
+        self
+    }
+
+    /// For an error about a piece of text that follows so many lines.
+    #[cfg(feature = "io")]
+    pub(crate) fn after_lines(mut self, lines: usize) -> Self {
+        if let Self::Parse { line, .. } = &mut self {
+            *line += lines;
+        }
+        self
+    }
+
     pub(crate) fn unsupported(what: impl Into<String>, cure: &str) -> Self {
         Self::Unsupported { what: what.into(), cure: cure.into() }
+    }
+
+    /// For a `partial_fit` that cannot go on from the model's fit.
+    pub(crate) fn not_this_stream() -> Self {
+        Self::unsupported("this model was not fitted on a stream of these classes", "start a new model")
     }
 
     pub(crate) fn undefined(metric: &'static str, reason: impl Into<String>) -> Self {

@@ -17,7 +17,7 @@
 //!
 //! The main models are in [`svm`] and [`logistic`], and the baselines in [`discriminant`], [`naive_bayes`], [`neighbors`] and
 //! [`perceptron`]. [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`] wrap them, [`text`] turns documents into
-//! features, [`model_selection`] chooses among them, and [`metrics`] judges them.
+//! features, [`model_selection`] chooses among them, and [`metrics`] judges them. [`shard`] is for rows on disk or on many machines.
 //!
 //! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
 //!
@@ -54,6 +54,7 @@ pub mod plot;
 pub mod preprocessing;
 mod print;
 mod random;
+pub mod shard;
 pub mod svm;
 mod sync;
 pub mod text;
@@ -98,9 +99,17 @@ const _: () = {
     is_shareable::<(Error, FitReport, Scores, Description, Progress, Samples<'_, u8>, linalg::Matrix)>();
     is_shareable::<(Folds, Metric, Evaluation, CrossValidation, Predictions, logistic::Inference)>();
     is_shareable::<(ConfusionMatrix<u8>, RocCurve, PrecisionRecallCurve, Truth<'_, u8>)>();
-    is_shareable::<(svm::OneClassSvm, neighbors::Neighbor)>();
+    is_shareable::<(svm::OneClassSvm, neighbors::Neighbor, Tally<u8>)>();
+    is_shareable::<(shard::Shard<'_, u8>, shard::Loader<'_, u8>, shard::Chunk<'_, u8>)>();
     #[cfg(feature = "io")]
-    is_shareable::<(io::CsvReader, io::CsvSchema, io::Table, io::SvmlightFormat)>();
+    is_shareable::<(
+        io::CsvReader,
+        io::CsvSchema,
+        io::Table,
+        io::SvmlightFormat,
+        io::CsvFiles,
+        io::SvmlightFiles,
+    )>();
     #[cfg(feature = "plot")]
     is_shareable::<plot::Figure>();
 };
@@ -109,4 +118,5 @@ const _: () = {
 #[cfg(all(doctest, feature = "io", feature = "plot"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/choosing.md")]
+#[doc = include_str!("../docs/large.md")]
 struct Manual;

@@ -12,7 +12,7 @@ use std::{
     },
 };
 
-use maxmargin::{linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler};
+use maxmargin::{linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler, shard::Loader, svm::Loss};
 use rand::RngExt;
 
 use self::common::*;
@@ -114,4 +114,25 @@ fn a_linear_kernel_keeps_no_dense_weights_for_sparse_rows() {
     let model = fitted(Svc::new().with_kernel(Kernel::linear()), &x, &y);
     let megabytes = turn.megabytes(|| drop(model.predict(&x).unwrap()));
     assert!(megabytes < 20, "{megabytes} MB for 8,000 stored values");
+}
+
+#[test]
+fn a_fit_from_disk_keeps_at_most_64_bytes_a_row() {
+    const CHUNK_ROWS: usize = 1 << 14;
+    let turn = Turn::take();
+    let models: [Box<dyn Classifier<usize>>; 3] = [
+        Box::new(LogisticRegression::new()),
+        Box::new(LinearSvc::new().with_loss(Loss::SquaredHinge)),
+        Box::new(LinearSvc::new().with_tolerance(1e-9)),
+    ];
+    let mut chunks = (0..32).map(|seed| Ok(noisy(CHUNK_ROWS, 12, 1.0, seed)));
+    let mut shard = None;
+    let megabytes = turn.megabytes(|| shard = Some(Loader::new().spool(&mut chunks).unwrap()));
+    assert!(megabytes < 4, "{megabytes} MB to read rows that take 48");
+    for mut model in models {
+        let megabytes =
+            turn.megabytes(|| assert!(model.fit_shard(shard.as_ref().unwrap()).unwrap().converged()));
+        // The rest does not grow with the rows: the threads' pages, and the rows that are polished.
+        assert!(megabytes <= 32 + 2, "{megabytes} MB for {}", model.describe());
+    }
 }

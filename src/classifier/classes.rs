@@ -54,11 +54,14 @@ impl<L: Label> Classes<L> {
             return Err(Error::InvalidLabel { row });
         }
         if self.labels.len() == MAX_CLASSES {
-            let cure = "check that the labels are classes and not measurements";
-            return Err(Error::TooLarge { what: "classes", limit: MAX_CLASSES, cure: cure.into() });
+            return Err(Self::too_many());
         }
         self.labels.insert(at, label.clone());
         Ok(())
+    }
+
+    pub(crate) fn too_many() -> Error {
+        Error::too_large("classes", MAX_CLASSES, "check that the labels are classes and not measurements")
     }
 
     #[inline]

@@ -17,6 +17,7 @@ pub(crate) mod report;
 pub(crate) mod samples;
 pub(crate) mod scores;
 pub(crate) mod settings;
+pub(crate) mod shard;
 pub(crate) mod vector;
 
 use std::fmt::Debug;
@@ -24,7 +25,7 @@ use std::fmt::Debug;
 use dyn_clone::DynClone;
 use ndarray::{Array1, Array2};
 
-use self::{classes::index_among, scores::log_odds};
+use self::{classes::index_among, scores::log_odds, shard::Shard};
 use crate::{
     classifier::{
         classes::Label, description::Description, report::FitReport, samples::Samples, scores::Scores,
@@ -141,6 +142,17 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     {
         let _ = earlier;
         self.fit_samples(samples)
+    }
+
+    /// Learns from rows that are on disk, or spread over ranks. `LogisticRegression` and `LinearSvc` can, with an L2 penalty
+    /// and a finite C, and so can a pipeline of those. See [`shard`](crate::shard).
+    ///
+    /// # Errors
+    /// As [`fit`](Self::fit), a model or setting that needs all rows in memory, or a failure on any rank.
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        let _ = shard;
+        let what = format!("{} needs all its rows in memory", self.describe().name());
+        Err(Error::unsupported(what, "use `fit`, or use `LogisticRegression` or `LinearSvc` on a shard"))
     }
 
     /// How the last fit ended, if the model keeps that.
@@ -274,6 +286,9 @@ dyn_clone::clone_trait_object!(<L> Classifier<L> where L: Label);
 impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         (**self).fit_samples(samples)
+    }
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        (**self).fit_shard(shard)
     }
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         (**self).score_features(x)

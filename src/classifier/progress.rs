@@ -125,6 +125,16 @@ impl Monitor {
         self.callback.0.is_some() || self.outer.as_ref().is_some_and(|outer| outer.is_watched())
     }
 
+    /// Ends the fit at its next poll.
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Whether a poll may have failed. Unlike one, this calls no callback.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+
     /// Fails if the fit is cancelled. Any loop that can run for long calls this, from any thread.
     pub(crate) fn poll(&self) -> Result<()> {
         if self.callback.0.is_some() {
@@ -141,7 +151,8 @@ impl Monitor {
 
     fn call(&self, iterations: usize, optimality: Option<f64>) {
         let Some(callback) = &self.callback.0 else { return };
-        let fraction = self.steps_done.load(Relaxed) as f64 / (STEPS * self.problems) as f64;
+        // A rank may get a few more problems than its share.
+        let fraction = (self.steps_done.load(Relaxed) as f64 / (STEPS * self.problems) as f64).min(1.0);
         let progress = Progress { fraction, iterations, optimality };
         *lock(&self.last_call) = Some((Instant::now(), progress.clone()));
         if !self.cancelled.load(Relaxed) && callback(&progress).is_break() {

@@ -7,10 +7,11 @@ use super::{
     description::symbol,
     family::{Family, Kinship, Setting},
     progress::Callback,
+    shard::{Shard, team::Team},
 };
 use crate::{
     classifier::{classes::Label, description::Description, samples::Samples},
-    error::{Result, require, require_positive},
+    error::{Error, Result, require, require_positive},
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -225,27 +226,74 @@ impl<L: Label> Settings<L> {
     }
 
     pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
+        let rows = &samples.rows;
+        self.resolve_for(&samples.classes, &rows.class_totals(), tolerance, |factors| {
+            rows.weights.iter().zip(&rows.targets).map(|(weight, &class)| weight * factors[class]).collect()
+        })
+    }
+
+    /// For a part of a stream.
+    pub(crate) fn resolve_chunk(&self, chunk: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
+        if self.class_weights.is_balanced() {
+            return Err(Error::unsupported(
+                "one chunk cannot tell how to balance the classes",
+                "use `ClassWeights::given`",
+            ));
+        }
+        self.resolve(chunk, tolerance)
+    }
+
+    /// The ranks must agree on these settings, and on the model's own `options`.
+    pub(crate) fn resolve_on_shard(
+        &self,
+        shard: &Shard<'_, L>,
+        team: &Team<'_>,
+        tolerance: f64,
+        options: &impl fmt::Debug,
+    ) -> Result<Resolved> {
+        let Self { regularization, max_iterations, class_weights, .. } = self;
+        let all = format!("{:?}", (regularization, tolerance, max_iterations, class_weights, options));
+        team.require_same("the settings of the model", &all)?;
+        shard.classes.require_two_or_more()?;
+        self.resolve_for(&shard.classes, &shard.totals, tolerance, |factors| {
+            shard.part.map_all_notes(|class, weight| weight * factors[class])
+        })
+    }
+
+    /// `weights` gives each row's weight times the factor of its class.
+    fn resolve_for(
+        &self,
+        classes: &Classes<L>,
+        totals: &[f64],
+        tolerance: f64,
+        weights: impl FnOnce(&[f64]) -> Vec<f64>,
+    ) -> Result<Resolved> {
         self.regularization.validate()?;
         require_positive("the tolerance", tolerance)?;
         require(self.max_iterations != Some(0), "the iteration limit", 0, "at least 1")?;
-        let rows = &samples.rows;
-        let totals = rows.class_totals();
-        let factors = self.class_weights.factors(&samples.classes, &totals)?;
-        let weights =
-            rows.weights.iter().zip(&rows.targets).map(|(weight, &class)| weight * factors[class]).collect();
+        let factors = self.class_weights.factors(classes, totals)?;
         let total = totals.iter().zip(&factors).map(|(total, factor)| total * factor).sum();
         let c = self.regularization.to_c(total);
         let product = if c.is_finite() { c * total } else { total };
         require(product.is_normal(), "C times the total weight", product, "within the range of f64")?;
         let Self { regularization, max_iterations, .. } = *self;
         Ok(Resolved {
-            weights,
+            weights: weights(&factors),
             regularization,
             c,
             tolerance,
             max_iterations,
             progress: self.progress.clone(),
         })
+    }
+}
+
+impl Resolved {
+    /// C times each weight, in the place of the weights.
+    pub(crate) fn take_costs(&mut self) -> Vec<f64> {
+        let mut costs = std::mem::take(&mut self.weights);
+        costs.iter_mut().for_each(|weight| *weight *= self.c);
+        costs
     }
 }
 

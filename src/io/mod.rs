@@ -5,11 +5,14 @@ mod csv;
 mod foreign;
 mod lines;
 mod model_file;
+mod pieces;
+mod shares;
 mod source;
 mod svmlight;
+mod svmlight_files;
 
 pub use self::{
-    csv::{CsvColumn, CsvReader, CsvSchema, Missing, Table},
+    csv::{CsvColumn, CsvFiles, CsvReader, CsvSchema, Missing, Table},
     foreign::{
         liblinear::{
             LiblinearModel, load_liblinear_model, read_liblinear_model, save_liblinear_model,
@@ -20,4 +23,5 @@ pub use self::{
     },
     model_file::{load_model, read_model, save_model, write_model},
     svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},
+    svmlight_files::SvmlightFiles,
 };

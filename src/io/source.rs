@@ -43,15 +43,24 @@ impl<R: Read> Read for Bytes<R> {
 
 pub(super) type Text<R> = DecodeReaderBytes<Bytes<R>, Vec<u8>>;
 
+fn has_signature(start: &[u8], signature: &[u8]) -> bool {
+    // The digit in bzip2's signature is its block size.
+    start.len() >= signature.len()
+        && signature.iter().zip(start).all(|(own, byte)| own == byte || *own == b'9')
+}
+
+/// Whether a file that starts so is its own text, and so can be entered at any line.
+pub(super) fn is_plain(start: &[u8]) -> bool {
+    let mut signatures = NOT_TEXT.iter().map(|(signature, _)| *signature).chain([GZIP]);
+    !signatures.any(|signature| has_signature(start, signature))
+        && Encoding::for_bom(start).is_none_or(|(encoding, _)| encoding == UTF_8)
+}
+
 /// A byte order mark overrides `encoding`. Without either, the bytes pass unchecked.
 pub(super) fn text_of<R: Read>(source: R, encoding: Option<&'static Encoding>) -> Result<Text<R>> {
     let mut source = BufReader::new(source);
     let start = source.fill_buf().map_err(read_error)?;
-    // The digit in bzip2's signature is its block size.
-    let starts_with = |signature: &[u8]| {
-        start.len() >= signature.len()
-            && signature.iter().zip(start).all(|(own, byte)| own == byte || *own == b'9')
-    };
+    let starts_with = |signature: &[u8]| has_signature(start, signature);
     if let Some((_, what)) = NOT_TEXT.iter().find(|(signature, _)| starts_with(signature)) {
         return Err(Error::parse(1, format!("the file is {what}")));
     }

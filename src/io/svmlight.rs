@@ -174,7 +174,7 @@ impl SvmlightFormat {
         require(width <= MAX_COLUMNS, "the width", width, &format!("at most {MAX_COLUMNS}"))
     }
 
-    fn read_rows(
+    pub(super) fn read_rows(
         &self,
         lines: &mut Lines<impl Read>,
         most: usize,

@@ -164,6 +164,11 @@ impl<T> CsrMatrix<T> {
         self.width = self.columns.iter().max().map_or(0, |&last| last as usize + 1).max(least);
     }
 
+    /// For a width that has room for every column.
+    pub(crate) fn with_width(self, width: usize) -> Self {
+        Self { width, ..self }
+    }
+
     /// Rows and columns.
     pub fn dim(&self) -> (usize, usize) {
         (self.nrows(), self.width)

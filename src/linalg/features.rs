@@ -40,6 +40,7 @@ impl<'a> Features<'a> {
             Storage::Dense32(x) => x.dim(),
             Storage::Sparse64(x) => x.dim(),
             Storage::Sparse32(x) => x.dim(),
+            Storage::Spooled(spool) => (spool.rows, spool.width),
         }
     }
 
@@ -55,7 +56,11 @@ impl<'a> Features<'a> {
 
     /// Whether zeros are left out of the storage.
     pub fn is_sparse(&self) -> bool {
-        matches!(self.storage, Storage::Sparse64(_) | Storage::Sparse32(_))
+        match self.storage {
+            Storage::Dense64(_) | Storage::Dense32(_) => false,
+            Storage::Sparse64(_) | Storage::Sparse32(_) => true,
+            Storage::Spooled(spool) => spool.is_sparse,
+        }
     }
 
     /// Reads rows as `f64`, whatever the storage.
@@ -96,6 +101,7 @@ impl<'a> Features<'a> {
             Storage::Dense32(x) => start(x.row(row).to_slice().unwrap_or_default()),
             Storage::Sparse64(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
             Storage::Sparse32(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
+            Storage::Spooled(_) => {}
         }
     }
 
@@ -110,6 +116,9 @@ impl<'a> Features<'a> {
             Storage::Dense32(x) => x[[row, column]].into(),
             Storage::Sparse64(x) => find(x.row(row), column),
             Storage::Sparse32(x) => find(x.row(row), column),
+            Storage::Spooled(spool) => {
+                spool.row(row, &mut None).iter().find(|entry| entry.0 == column).map_or(0.0, |entry| entry.1)
+            }
         }
     }
 
@@ -144,11 +153,13 @@ impl<'a> Features<'a> {
         copy
     }
 
-    /// The number of stored values.
+    /// The number of stored values. For some rows of a spool it is an estimate.
     pub(crate) fn stored(&self) -> usize {
         let starts = match self.storage {
             Storage::Sparse64(x) => x.row_starts(),
             Storage::Sparse32(x) => x.row_starts(),
+            Storage::Spooled(spool) if self.rows.is_none() => return spool.stored,
+            Storage::Spooled(spool) => return spool.stored.div_ceil(spool.rows) * self.nrows(),
             _ => return self.nrows() * self.ncols(),
         };
         match &self.rows {

@@ -4,6 +4,7 @@ use ndarray::Axis;
 
 use super::{
     simd::{Simd, dispatch},
+    spool::Page,
     storage::Storage,
     vector::{add_rows, dot_with, sparse_add, sparse_dot},
 };
@@ -79,11 +80,12 @@ pub struct RowReader<'a> {
     storage: Storage<'a>,
     rows: Option<&'a [usize]>,
     buffer: Vec<f64>,
+    page: Option<Box<Page>>,
 }
 
 impl<'a> RowReader<'a> {
     pub(super) fn new(storage: Storage<'a>, rows: Option<&'a [usize]>) -> Self {
-        Self { storage, rows, buffer: Vec::new() }
+        Self { storage, rows, buffer: Vec::new(), page: None }
     }
 
     /// The row with this index.
@@ -110,6 +112,7 @@ impl<'a> RowReader<'a> {
                 let (columns, values) = x.row(index);
                 self.converted(Some(columns), values)
             }
+            Storage::Spooled(spool) => spool.row(index, &mut self.page),
         }
     }
 

@@ -1,8 +1,8 @@
-//! The four ways in which a caller's features can be stored.
+//! The four ways in which a caller's features can be stored, and the crate's own way on disk.
 
 use ndarray::{ArrayBase, ArrayView2, Ix2, ViewRepr};
 
-use super::csr::CsrMatrix;
+use super::{csr::CsrMatrix, spool::Spool};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Storage<'a> {
@@ -10,6 +10,7 @@ pub enum Storage<'a> {
     Dense32(View<'a, f32>),
     Sparse64(&'a CsrMatrix<f64>),
     Sparse32(&'a CsrMatrix<f32>),
+    Spooled(&'a Spool),
 }
 
 /// `ArrayView2` spelt out, as the alias would make a type that holds it invariant in `'a`.

@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::loss::LogLoss;
-use crate::optimize::{ExactLoss, Loss, balance_signs};
+use crate::optimize::{ExactLoss, Loss, Total, balance_signs_on_ranks};
 
 fn p_ln_p(p: f64) -> f64 {
     if p > 0.0 { p * p.ln() } else { 0.0 }
@@ -43,10 +43,10 @@ impl ExactLoss for LogLoss {
 
     /// A class whose slopes sum to more than 0 is predicted too often. Each row gives up the same share of
     /// its mass for such a class, and that goes to the other classes in proportion to what they lack.
-    fn balance(&self, slopes: &mut [f64]) {
+    fn balance(&self, slopes: &mut [f64], total: Total<'_>) {
         let k = self.outputs();
         if k == 1 {
-            return balance_signs(slopes);
+            return balance_signs_on_ranks(slopes, total);
         }
         let mut surpluses = vec![0.0; k];
         let mut masses = vec![0.0; k];
@@ -56,6 +56,8 @@ impl ExactLoss for LogLoss {
                 masses[class] += slope.max(0.0);
             }
         }
+        total(&mut surpluses);
+        total(&mut masses);
         let total_lack: f64 = surpluses.iter().map(|surplus| -surplus.min(0.0)).sum();
         if total_lack == 0.0 {
             return;
@@ -127,7 +129,7 @@ mod tests {
 
             slopes.iter_mut().for_each(|slope| *slope += random.random_range(-2.0..2.0));
             loss.clip(&mut slopes);
-            loss.balance(&mut slopes);
+            loss.balance(&mut slopes, &|_| ());
             for output in 0..k {
                 assert_abs_diff_eq!(slopes.iter().skip(output).step_by(k).sum::<f64>(), 0.0, epsilon = 1e-12);
             }

@@ -10,6 +10,7 @@ mod profile;
 mod ratio_test;
 pub(crate) mod regression;
 mod separation;
+mod stream;
 mod training;
 
 pub use self::{

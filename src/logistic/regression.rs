@@ -8,7 +8,8 @@ use super::{
     Inference, Solver,
     inference::Statistics,
     separation::MAX_EXACT_SIZE,
-    training::{Options, Trained, is_small_enough, train},
+    stream::Stream,
+    training::{Options, Trained, is_small_enough, train, train_on_shard},
 };
 use crate::{
     classifier::{
@@ -19,6 +20,7 @@ use crate::{
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
+        shard::Shard,
         vector::AsVector,
     },
     error::{Error, Result},
@@ -61,6 +63,16 @@ pub(crate) struct Fitted<L> {
     pub statistics: Option<Statistics>,
     /// Whether each class has a sigmoid of its own, as in a model from LIBLINEAR, and not a softmax.
     pub one_vs_rest: bool,
+    /// What `partial_fit` carries from chunk to chunk.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub stream: Option<Stream>,
+}
+
+impl<L> Fitted<L> {
+    /// With nothing known of how the model came about.
+    pub(crate) fn given(classes: Classes<L>, model: LinearModel) -> Self {
+        Self { classes, model, report: None, statistics: None, one_vs_rest: false, stream: None }
+    }
 }
 
 impl<L> Default for LogisticRegression<L> {
@@ -102,10 +114,7 @@ impl<L: Label> LogisticRegression<L> {
         intercepts: Array1<f64>,
     ) -> Result<Self> {
         let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
-        Ok(Self {
-            fitted: Some(Fitted { classes, model, report: None, statistics: None, one_vs_rest: false }),
-            ..Self::new()
-        })
+        Ok(Self { fitted: Some(Fitted::given(classes, model)), ..Self::new() })
     }
 
     common_settings!(firth);
@@ -277,21 +286,91 @@ impl<L: Label> LogisticRegression<L> {
         let start = start.or(self.options.warm_start.as_ref());
         let rows = &samples.rows;
         let options = &self.options;
-        let Trained { model, report, statistics } = rayon::scope(|_| train(rows, &settings, options, start))?;
+        let trained = rayon::scope(|_| train(rows, &settings, options, start))?;
+        Ok(self.keep(&samples.classes, trained))
+    }
+
+    fn keep(&mut self, classes: &Classes<L>, Trained { model, report, statistics }: Trained) -> FitReport {
         self.fitted = Some(Fitted {
-            classes: samples.classes.clone(),
-            model,
             report: Some(report.clone()),
             statistics,
-            one_vs_rest: false,
+            ..Fitted::given(classes.clone(), model)
         });
-        Ok(report.warned("LogisticRegression"))
+        report.warned("LogisticRegression")
+    }
+
+    /// Learns from one more chunk of a stream. `classes` are all the labels that the stream can have, and must be the same in
+    /// every call.
+    ///
+    /// The model comes near to the fit of all rows so far, so rows that come again count twice. It remembers the earlier chunks
+    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. Shuffle a stream that is sorted by class.
+    /// Nothing shows how near the optimum is, so the report has no optimality measure. [`fit_shard`](Classifier::fit_shard) is exact.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
+    ///
+    /// let chunk = |seed| datasets::blobs(500, &[[0.0, 0.0], [4.0, 4.0]], 1.0, seed);
+    /// let mut model = LogisticRegression::new();
+    /// for (x, y) in (0..10).map(chunk) {
+    ///     model.partial_fit(&x, &y, [0, 1])?;
+    /// }
+    /// let (x, y) = chunk(10);
+    /// assert!(accuracy(&y, model.predict(&x)?)? > 0.98);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
+    /// model that was fitted in another way.
+    pub fn partial_fit(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        classes: impl AsVector<Elem = L>,
+    ) -> Result<FitReport> {
+        self.learn_chunk(Samples::chunk(x.as_features(), y.as_vector(), None, classes.as_vector())?)
+    }
+
+    /// [`Self::partial_fit`], with a weight for each row.
+    ///
+    /// # Errors
+    /// As [`Self::partial_fit`], or a weight that is negative or not finite.
+    pub fn partial_fit_weighted(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+        classes: impl AsVector<Elem = L>,
+    ) -> Result<FitReport> {
+        let weights = Some(weights.as_vector());
+        self.learn_chunk(Samples::chunk(x.as_features(), y.as_vector(), weights, classes.as_vector())?)
+    }
+
+    fn learn_chunk(&mut self, chunk: Samples<'_, L>) -> Result<FitReport> {
+        let settings = self.settings.resolve_chunk(&chunk, self.tolerance())?;
+        let earlier = match &self.fitted {
+            None => None,
+            Some(Fitted { stream: Some(stream), classes, .. }) if *classes == chunk.classes => Some(stream),
+            Some(_) => return Err(Error::not_this_stream()),
+        };
+        let (stream, model, report) = Stream::learn(earlier, &chunk.rows, settings, &self.options)?;
+        let fitted = Fitted::given(chunk.classes, model);
+        self.fitted = Some(Fitted { report: Some(report.clone()), stream: Some(stream), ..fitted });
+        Ok(report)
     }
 }
 
 impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         self.fit_from(samples, None)
+    }
+
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        let trained = shard.part.together(|team| {
+            let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
+            train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
+        })?;
+        Ok(self.keep(&shard.classes, trained))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
@@ -331,7 +410,9 @@ impl<L: Label> fmt::Display for LogisticRegression<L> {
 }
 
 saved!(LogisticRegression<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |regression| {
-    regression.fitted.iter().all(|Fitted { classes, model, statistics, .. }| {
-        model.validate(classes.len()).is_ok() && statistics.iter().all(|statistics| statistics.is_sound(model))
+    regression.fitted.iter().all(|Fitted { classes, model, statistics, stream, .. }| {
+        model.validate(classes.len()).is_ok()
+            && statistics.iter().all(|statistics| statistics.is_sound(model))
+            && stream.iter().all(|stream| stream.is_sound(model))
     })
 });

@@ -15,9 +15,10 @@ use crate::{
         report::{FitReport, StopReason},
         samples::Rows,
         settings::{Resolved, Strength},
+        shard::{part::Part, team::Team},
     },
     error::{Error, Result, require_positive},
-    linalg::{memory::require_room, used::Narrowed, vector::group_sums},
+    linalg::{features::AsFeatures, memory::require_room, used::Narrowed, vector::group_sums},
     optimize::{
         Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,
         Objective, OffsetLimit, Penalty, Point, Proximal, Run, check_hessian_size,
@@ -31,6 +32,8 @@ const MAX_DESCENT_STEPS: usize = 100_000;
 
 /// A rough fit takes one row in so many: a prime, so that classes which take turns are all sampled.
 const SAMPLE_STRIDE: usize = 13;
+/// From a shard it is a copy in memory, and takes fewer rows if it would have more values than this on a rank: 50 MB.
+const MAX_SAMPLE_ENTRIES: f64 = 4e6;
 /// It says something about all rows if it has this many, and this many for each parameter.
 const LEAST_SAMPLE_ROWS: usize = 2000;
 const SAMPLE_ROWS_PER_PARAMETER: usize = 15;
@@ -131,6 +134,43 @@ pub(super) fn train(
     Ok(Trained { model, report, statistics })
 }
 
+/// The same on a shard, for the fits that touch the rows only through sums.
+pub(super) fn train_on_shard(
+    (part, team): (&Part<'_>, &Team<'_>),
+    classes: usize,
+    mut settings: Resolved,
+    options: &Options,
+) -> Result<Trained> {
+    let penalty = Penalty::on_shard(&settings, options.l1_ratio)?;
+    if !matches!(options.solver, Solver::Auto | Solver::Newton | Solver::NewtonCg) {
+        return Err(Error::unsupported(
+            format!("{:?} cannot fit a shard", options.solver),
+            "use `Solver::Auto`",
+        ));
+    }
+    let width = part.x().ncols();
+    let k = LinearModel::outputs(classes);
+    if let Some(start) = &options.warm_start {
+        start.validate(classes)?;
+        part.x().check_width(start.coefficients.ncols())?;
+    }
+    if options.solver == Solver::Newton {
+        check_hessian_size((width + 1) * k)?;
+    }
+    let mut model = LinearModel::zeros(k, width)?;
+
+    let monitor = Monitor::new(&settings.progress, 1, None);
+    let design = Design::of_part(part, team, options.intercept, &monitor);
+    require_room("the fit", design.working_numbers(k))?;
+    let loss =
+        LogLoss { classes, targets: part.map_all_notes(|class, _| class), costs: settings.take_costs() };
+    let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
+    let start = options.warm_start.as_ref().map(|start| design.shifted(&start.theta(0..width)));
+    let (point, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
+    model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
+    Ok(Trained { model, report, statistics: None })
+}
+
 #[derive(Clone, Copy)]
 struct Problem<'a> {
     objective: Objective<'a>,
@@ -186,11 +226,17 @@ impl Problem<'_> {
         let run = Run::new(objective, theta);
         // A start from other data can be so far out that the loss has no curvature left to steer by.
         let helps = objective.value(&run.point) <= self.null_loss() || options.step_size.is_some();
-        Ok(if helps { run } else { Run::new(objective, self.null_model()) })
+        if helps {
+            return Ok(run);
+        }
+        drop(run);
+        Ok(Run::new(objective, self.null_model()))
     }
 
     fn class_totals(&self) -> Vec<f64> {
-        group_sums(&self.loss.targets, &self.loss.costs, self.loss.classes)
+        let mut totals = group_sums(&self.loss.targets, &self.loss.costs, self.loss.classes);
+        self.objective.design.total(&mut totals);
+        totals
     }
 
     /// The best θ without features.
@@ -210,25 +256,34 @@ impl Problem<'_> {
     fn null_loss(&self) -> f64 {
         let totals = self.class_totals();
         let sum: f64 = totals.iter().sum();
-        if self.objective.design.has_intercept() {
+        let design = self.objective.design;
+        design.agreed(if design.has_intercept() {
             totals.iter().map(|total| total * (sum.ln() - total.ln())).sum()
         } else {
             sum * (totals.len() as f64).ln()
-        }
+        })
     }
 
     /// For tall data, a fit of a sample saves the first few passes over all rows.
     fn rough_fit(&self, watcher: &mut Watcher<'_>) -> Result<Option<Vec<f64>>> {
         let Objective { design, penalty, .. } = self.objective;
         let parameters = design.size() * self.loss.outputs();
-        if design.rows() / SAMPLE_STRIDE < (SAMPLE_ROWS_PER_PARAMETER * parameters).max(LEAST_SAMPLE_ROWS) {
+        let stride = sample_stride(design);
+        if design.all_rows() as usize / stride
+            < (SAMPLE_ROWS_PER_PARAMETER * parameters).max(LEAST_SAMPLE_ROWS)
+        {
             return Ok(None);
         }
-        let rows: Vec<usize> = (0..design.rows()).step_by(SAMPLE_STRIDE).collect();
+        let rows: Vec<usize> = (0..design.rows()).step_by(stride).collect();
+        let copy = (!design.is_whole()).then(|| design.copy_rows(&rows));
+        let design = &match &copy {
+            Some(copy) => design.with_features(copy.as_features()),
+            None => design.with_rows(&rows),
+        };
         let loss = &self.loss.select(&rows);
-        let penalty = Penalty { ridge: SAMPLE_RIDGE_SHARE * penalty.ridge, lasso: 0.0 };
-        let sample =
-            Problem { objective: Objective { design: &design.with_rows(&rows), loss, penalty }, loss };
+        let ridge_share = SAMPLE_RIDGE_SHARE * (SAMPLE_STRIDE as f64 / stride as f64);
+        let penalty = Penalty { ridge: ridge_share * penalty.ridge, lasso: 0.0 };
+        let sample = Problem { objective: Objective { design, loss, penalty }, loss };
         if sample.class_totals().contains(&0.0) {
             return Ok(None);
         }
@@ -241,6 +296,15 @@ impl Problem<'_> {
     fn statistics(&self, point: &Point) -> Result<Statistics> {
         Statistics::new(self.objective.design, point, self.null_loss(), self.loss.costs.iter().sum())
     }
+}
+
+fn sample_stride(design: &Design<'_>) -> usize {
+    if design.is_whole() {
+        return SAMPLE_STRIDE;
+    }
+    let entries = design.entries_per_row() * design.all_rows() / design.rank_count() as f64;
+    // An odd stride samples both of two classes that take turns.
+    SAMPLE_STRIDE.max((entries / MAX_SAMPLE_ENTRIES) as usize | 1)
 }
 
 /// The method, and its own cap on iterations.

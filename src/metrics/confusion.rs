@@ -98,6 +98,15 @@ impl<L: Label> ConfusionMatrix<L> {
         Ok(Self { classes, counts, positive })
     }
 
+    /// From counts among `candidates`, of which those that occur on neither side are dropped.
+    pub(super) fn from_counts(candidates: &[L], counts: &Array2<f64>) -> Result<Self> {
+        let occurs = |&class: &usize| counts.row(class).sum() + counts.column(class).sum() > 0.0;
+        let kept: Vec<usize> = (0..candidates.len()).filter(occurs).collect();
+        let classes = Classes::of(kept.iter().map(|&class| (class, &candidates[class])))?;
+        let counts = counts.select(Axis(0), &kept).select(Axis(1), &kept);
+        Ok(Self { positive: (classes.len() == 2).then_some(1), classes, counts })
+    }
+
     /// From the scores of two classes. A score at or above `threshold` predicts the positive one.
     ///
     /// # Errors

@@ -28,7 +28,7 @@ fn mean_loss(
 }
 
 /// A probability is held within ε of 0 and 1, so that one certain mistake costs about 36, not ∞.
-fn surprise(probability: f64) -> f64 {
+pub(super) fn surprise(probability: f64) -> f64 {
     -probability.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln()
 }
 

@@ -23,6 +23,7 @@ mod point;
 mod precision_recall;
 mod ranking;
 mod roc;
+mod tally;
 mod truth;
 
 pub use self::{
@@ -35,5 +36,6 @@ pub use self::{
     point::OperatingPoint,
     precision_recall::{PrecisionRecallCurve, average_precision},
     roc::RocCurve,
+    tally::Tally,
     truth::{AsTruth, Truth},
 };

@@ -5,6 +5,7 @@ mod fitted_folds;
 mod learning_curve;
 mod metric;
 mod predictions;
+mod ranks;
 mod runner;
 mod search;
 mod split;

@@ -13,6 +13,7 @@ use super::{
     evaluation::{Evaluation, Measured, measured},
     metric::Metric,
     predictions::Predictions,
+    ranks::{pooled, require_same_job, while_in_touch},
 };
 use crate::{
     classifier::{
@@ -25,6 +26,7 @@ use crate::{
         memo::{CommonTable, Memo, TableStore},
         progress::{Callback, Monitor},
         samples::{Rows, Samples},
+        shard::team::Team,
     },
     error::{Error, Result},
 };
@@ -119,10 +121,12 @@ struct Chain<'a> {
 }
 
 /// One candidate on one fold.
-struct Outcome {
+pub(super) struct Outcome {
+    pub candidate: usize,
+    pub fold: usize,
     /// By the main metric, then by the extra ones, and then by the main one on the training rows.
-    values: Vec<Measured>,
-    converged: bool,
+    pub values: Vec<Measured>,
+    pub converged: bool,
 }
 
 /// The rows that each fold trains on and holds out.
@@ -166,12 +170,18 @@ impl Runner {
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
+        team: &Team<'_>,
     ) -> Result<(Vec<Evaluation>, Memo<'static>)> {
         self.check_probabilities(candidates)?;
         let folds = self.folds.divide(samples)?;
-        let monitor = self.monitor(candidates.len() * folds.len(), samples);
+        if !team.is_alone() {
+            let held_out: Vec<_> = folds.iter().map(|fold| &fold.held_out).collect();
+            let metrics: Vec<_> = self.metrics().map(Metric::name).collect();
+            require_same_job(team, candidates, samples, &(held_out, metrics, self.measures_training))?;
+        }
+        let monitor = self.monitor((candidates.len() * folds.len()).div_ceil(team.rank_count()), samples);
         let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
-        let evaluations = self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor)?;
+        let evaluations = self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor, team)?;
         Ok((evaluations, Memo::alone(self.budget_bytes(samples), Some(monitor))))
     }
 
@@ -182,6 +192,7 @@ impl Runner {
         samples: &Samples<'_, L>,
         (folds, divisions): (usize, Divisions<'_>),
         monitor: &Arc<Monitor>,
+        team: &Team<'_>,
     ) -> Result<Vec<Evaluation>> {
         self.check_probabilities(candidates)?;
         let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
@@ -209,7 +220,12 @@ impl Runner {
             monitor,
             fits: 0.into(),
         };
-        let outcomes = evaluator.run_all(&families, folds)?;
+        let (rank, rank_count) = (team.rank(), team.rank_count());
+        let own = while_in_touch(team, monitor, || evaluator.run_share(&families, folds, rank, rank_count))?;
+        let mut all = pooled(team, own)?;
+        all.sort_by_key(|outcome| outcome.fold);
+        let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
+        all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
         Ok(descriptions
             .into_iter()
             .zip(outcomes)
@@ -240,24 +256,32 @@ impl Runner {
 }
 
 impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
-    /// For each candidate, the outcome of each fold.
-    fn run_all(&self, families: &[Vec<usize>], folds: usize) -> Result<Vec<Vec<Outcome>>> {
-        let mut outcomes: Vec<Vec<Outcome>> = self.candidates.iter().map(|_| Vec::new()).collect();
+    /// Runs this rank's chains. The ranks take them in turn.
+    fn run_share(
+        &self,
+        families: &[Vec<usize>],
+        folds: usize,
+        rank: usize,
+        rank_count: usize,
+    ) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        let mut turns = (0..rank_count).cycle();
         // Families that take over a fitted step wait for those that fit it.
         for follows in [false, true] {
             let mut chains = Vec::new();
             for family in families.iter().filter(|family| self.leaders[family[0]].is_some() == follows) {
                 let table = self.budget.family_bytes.map(TableStore::new);
-                chains.extend((0..folds).map(|fold| Chain { family, fold, family_table: table.clone() }));
+                let own_folds = (0..folds).filter(|_| turns.next() == Some(rank));
+                chains.extend(own_folds.map(|fold| Chain { family, fold, family_table: table.clone() }));
             }
             let done = run_concurrently(self.budget.workers, chains, |chain| self.run(chain))?;
-            done.into_iter().flatten().for_each(|(candidate, outcome)| outcomes[candidate].push(outcome));
+            outcomes.extend(done.into_iter().flatten());
         }
         Ok(outcomes)
     }
 
     /// Only a cancellation is an error of the whole chain.
-    fn run(&self, chain: Chain<'_>) -> Result<Vec<(usize, Outcome)>> {
+    fn run(&self, chain: Chain<'_>) -> Result<Vec<Outcome>> {
         let pairwise = self.candidates[chain.family[0]].is_pairwise();
         let [training, held_out] = (self.divisions)(chain.fold);
         with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
@@ -274,6 +298,8 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                 let outcome = match self.fit_and_measure(candidate, chain.fold, &train, parts()) {
                     Err(Error::Cancelled) => return Err(Error::Cancelled),
                     Err(error) => Outcome {
+                        candidate,
+                        fold: chain.fold,
                         values: vec![Err(in_fold(chain.fold, error).into()); self.metrics.len() + 1],
                         converged: false,
                     },
@@ -281,7 +307,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                 };
                 let fits = self.fits.fetch_add(1, Relaxed) + 1;
                 self.monitor.watch(|watcher| watcher.tell(0.0, fits, None))?;
-                outcomes.push((candidate, outcome));
+                outcomes.push(outcome);
             }
             Ok(outcomes)
         })
@@ -326,6 +352,6 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         if let Some(place) = self.kept[candidate].get(fold) {
             place.get_or_init(|| model);
         }
-        Ok(Outcome { values, converged: report.converged() })
+        Ok(Outcome { candidate, fold, values, converged: report.converged() })
     }
 }

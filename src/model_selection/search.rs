@@ -14,9 +14,11 @@ use crate::{
         report::FitReport,
         samples::Samples,
         scores::Scores,
+        shard::team::{ALONE, AllReduce, Team, together},
+        vector::AsVector,
     },
     error::{Error, Result},
-    linalg::features::Features,
+    linalg::features::{AsFeatures, Features},
     print,
     svm::{Kernel, Svc},
 };
@@ -181,6 +183,88 @@ impl<C> GridSearch<C> {
         Ok(self.ranked(self.results()?))
     }
 
+    /// [`fit`](Classifier::fit), with the fits of the folds spread over ranks. Each rank is given all the rows, and ends with the
+    /// results of a search in one process. Each then fits the best candidate for itself.
+    ///
+    /// Candidates that differ only in C stay together on each fold, as each starts from the last.
+    ///
+    /// # Errors
+    /// As `fit`, rows or settings that differ between the ranks, or a failure on any rank.
+    pub fn fit_on_ranks<L: Label>(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        ranks: &dyn AllReduce,
+    ) -> Result<FitReport>
+    where
+        C: Classifier<L> + Clone,
+    {
+        self.search_on_ranks(
+            Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing()),
+            ranks,
+        )
+    }
+
+    /// [`Self::fit_on_ranks`], with a weight for each row.
+    ///
+    /// # Errors
+    /// As that, or a weight that is negative or not finite.
+    pub fn fit_weighted_on_ranks<L: Label>(
+        &mut self,
+        x: impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+        ranks: &dyn AllReduce,
+    ) -> Result<FitReport>
+    where
+        C: Classifier<L> + Clone,
+    {
+        let weights = Some(weights.as_vector());
+        self.search_on_ranks(
+            Samples::checked(x.as_features(), y.as_vector(), weights, self.accepts_missing()),
+            ranks,
+        )
+    }
+
+    fn search_on_ranks<L: Label>(
+        &mut self,
+        samples: Result<Samples<'_, L>>,
+        ranks: &dyn AllReduce,
+    ) -> Result<FitReport>
+    where
+        C: Classifier<L> + Clone,
+    {
+        let (fitted, report) = together(Some(ranks), |team| self.search(&samples?, team))?;
+        self.fitted = Some(fitted);
+        Ok(report)
+    }
+
+    fn search<L: Label>(&self, samples: &Samples<'_, L>, team: &Team<'_>) -> Result<(Fitted<C>, FitReport)>
+    where
+        C: Classifier<L> + Clone,
+    {
+        if self.candidates.is_empty() {
+            return Err(Error::empty("candidates"));
+        }
+        if self.candidates.iter().any(|candidate| candidate.is_pairwise() != self.is_pairwise()) {
+            return Err(Error::unsupported(
+                "only some candidates take a kernel matrix",
+                "search those apart from the others",
+            ));
+        }
+        let (mut results, memo) = self.runner.evaluate(&self.candidates, samples, team)?;
+        let best_index = self.ranked(&results)[0];
+        if results[best_index].error().is_some() {
+            results.swap_remove(0).into_result()?;
+        }
+        self.refuse_unranked_rivals(&results, &results[best_index])?;
+        let mut best = self.candidates[best_index].clone();
+        let mut samples = samples.clone();
+        samples.rows.memo = memo;
+        let report = best.fit_samples(&samples)?;
+        Ok((Fitted { results, best_index, best }, report))
+    }
+
     /// A candidate may lack a value on some folds just because it makes no mistake there. If it is as good as the
     /// `best` on the others, nobody can say which is better.
     fn refuse_unranked_rivals(&self, results: &[Evaluation], best: &Evaluation) -> Result<()> {
@@ -219,26 +303,8 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
     /// A candidate that fails is passed over. If all do, the first one's error is returned. It is an error
     /// too if one may be the best, but the metric is undefined on some of its folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        if self.candidates.is_empty() {
-            return Err(Error::empty("candidates"));
-        }
-        if self.candidates.iter().any(|candidate| candidate.is_pairwise() != self.is_pairwise()) {
-            return Err(Error::unsupported(
-                "only some candidates take a kernel matrix",
-                "search those apart from the others",
-            ));
-        }
-        let (mut results, memo) = self.runner.evaluate(&self.candidates, samples)?;
-        let best_index = self.ranked(&results)[0];
-        if results[best_index].error().is_some() {
-            results.swap_remove(0).into_result()?;
-        }
-        self.refuse_unranked_rivals(&results, &results[best_index])?;
-        let mut best = self.candidates[best_index].clone();
-        let mut samples = samples.clone();
-        samples.rows.memo = memo;
-        let report = best.fit_samples(&samples)?;
-        self.fitted = Some(Fitted { results, best_index, best });
+        let (fitted, report) = self.search(samples, &ALONE)?;
+        self.fitted = Some(fitted);
         Ok(report)
     }
 

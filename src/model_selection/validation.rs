@@ -26,6 +26,7 @@ use crate::{
         report::FitReport,
         samples::Samples,
         scores::Scores,
+        shard::team::ALONE,
         vector::AsVector,
     },
     error::{Error, Result, require},
@@ -153,7 +154,11 @@ impl CrossValidation {
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Evaluation> {
-        self.runner.evaluate(slice::from_ref(model), &self.samples(model, &x, y)?)?.0.remove(0).into_result()
+        self.runner
+            .evaluate(slice::from_ref(model), &self.samples(model, &x, y)?, &ALONE)?
+            .0
+            .remove(0)
+            .into_result()
     }
 
     /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of
@@ -275,8 +280,13 @@ impl CrossValidation {
             let training =
                 |fold: usize| subset(&samples.rows, &folds[fold].training(), share, self.folds().seed());
             let divisions = |fold: usize| [training(fold), folds[fold].held_out.clone()];
-            let mut evaluations =
-                runner.evaluate_on(slice::from_ref(model), &samples, (folds.len(), &divisions), &monitor)?;
+            let mut evaluations = runner.evaluate_on(
+                slice::from_ref(model),
+                &samples,
+                (folds.len(), &divisions),
+                &monitor,
+                &ALONE,
+            )?;
             let rows =
                 (0..folds.len()).map(|fold| training(fold).len()).sum::<usize>() as f64 / folds.len() as f64;
             Ok(LearningPoint { rows, evaluation: evaluations.remove(0).into_result()? })

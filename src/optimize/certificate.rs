@@ -42,25 +42,35 @@ const CONJUGATE_WORK: usize = 10;
 
 /// A convex loss as the user states it, with each row's cost included, and its conjugate.
 pub(crate) trait ExactLoss: Sync {
-    /// The sum over all rows.
+    /// The sum over this rank's rows.
     fn total(&self, scores: &[f64]) -> f64;
 
     /// Moves each row's slopes to where its conjugate is finite. That range includes 0.
     fn clip(&self, slopes: &mut [f64]);
 
-    /// Makes the slopes of each output sum to 0, and keeps them in that range.
-    fn balance(&self, slopes: &mut [f64]) {
-        balance_signs(slopes);
+    /// Makes the slopes of each output sum to 0 over all ranks, and keeps them in that range.
+    fn balance(&self, slopes: &mut [f64], total: Total<'_>) {
+        balance_signs_on_ranks(slopes, total);
     }
 
     /// loss*(`scale` · `slopes`) for one row.
     fn conjugate(&self, row: usize, slopes: &[f64], scale: f64) -> f64;
 }
 
+/// Turns this rank's sums into those of all.
+pub(crate) type Total<'a> = &'a dyn Fn(&mut [f64]);
+
 /// Scales down the values of the heavier sign, so that all sum to 0.
 pub(crate) fn balance_signs(values: &mut [f64]) {
+    balance_signs_on_ranks(values, &|_| ());
+}
+
+pub(crate) fn balance_signs_on_ranks(values: &mut [f64], total: Total<'_>) {
     let positive = sum_rows(values.len(), 1, |row| values[row].max(0.0));
     let negative = sum_rows(values.len(), 1, |row| -values[row].min(0.0));
+    let mut sums = [positive, negative];
+    total(&mut sums);
+    let [positive, negative] = sums;
     let common = positive.min(negative);
     let factor = |total: f64| if total > common { common / total } else { 1.0 };
     let factors = [factor(negative), factor(positive)];
@@ -118,12 +128,12 @@ impl Certificate<'_> {
         slopes.iter_mut().filter(|slope| !slope.is_finite()).for_each(|slope| *slope = 0.0);
         self.loss.clip(&mut slopes);
         if self.design.has_intercept() {
-            self.loss.balance(&mut slopes);
+            self.loss.balance(&mut slopes, &|sums| self.design.total(sums));
         }
         let sums = self.design.transposed(&slopes);
         let (scale, penalty_conjugate) = self.penalty_conjugate(&slopes, &sums, k);
         let conjugate = |row: usize| self.loss.conjugate(row, &slopes[row * k..][..k], scale);
-        let bound = -sum_rows(rows, CONJUGATE_WORK * k, conjugate) - penalty_conjugate;
+        let bound = -self.design.total_of(sum_rows(rows, CONJUGATE_WORK * k, conjugate)) - penalty_conjugate;
         DualPoint { slopes, sums, scale, bound }
     }
 
@@ -138,7 +148,7 @@ impl Certificate<'_> {
         } else if lasso > 0.0 {
             ((lasso / largest(v.iter().map(|v| v.abs()))).min(1.0), 0.0)
         } else {
-            let share = f64::EPSILON * (SUM_ROUNDING + SUM_ROUNDING_PER_ROW * self.design.rows() as f64);
+            let share = f64::EPSILON * (SUM_ROUNDING + SUM_ROUNDING_PER_ROW * self.design.all_rows());
             let magnitudes = self.design.transposed_magnitudes(slopes);
             let vanishes = v.iter().zip(&magnitudes[outputs..]).all(|(v, size)| v.abs() <= share * size);
             (f64::from(vanishes), 0.0)
@@ -150,18 +160,30 @@ impl Certificate<'_> {
         self.judge_with_scores(theta, dual).map(|(gap, _)| gap)
     }
 
-    /// The same, with the scores that it computed.
+    /// The bound of `dual` with its rounding taken off, as [`Self::judge`] finds it for `theta`. It keeps nothing for each row.
+    pub(crate) fn settled(&self, theta: &[f64], dual: DualPoint) -> Result<DualPoint> {
+        if dual.slopes.is_empty() {
+            return Ok(dual);
+        }
+        let bound = self.judge(theta, &dual)?.bound;
+        Ok(DualPoint { slopes: Vec::new(), scale: 0.0, bound, ..dual })
+    }
+
+    /// [`Self::judge`], with the scores that it computed.
     pub(crate) fn judge_with_scores(&self, theta: &[f64], dual: &DualPoint) -> Result<(Gap, Vec<f64>)> {
         let k = self.design.outputs_of(theta);
         let scores = self.design.scores(&self.design.as_stated(theta));
-        let objective = self.loss.total(&scores) + self.penalty.value(&theta[k..]);
+        let products = sum_rows(dual.slopes.len(), 1, |at| dual.slopes[at] * scores[at]);
+        let mut sums = [self.loss.total(&scores), products];
+        self.design.total(&mut sums);
+        let [loss, by_rows] = sums;
+        let objective = loss + self.design.agreed(self.penalty.value(&theta[k..]));
         if !objective.is_finite() {
             return Err(Error::Overflow { what: "the objective" });
         }
-        let by_rows = sum_rows(scores.len(), 1, |at| dual.slopes[at] * scores[at]);
         // Without a penalty the bound has taken v to be 0.
         let by_columns = if self.penalty.is_none() { 0.0 } else { dot(&dual.sums[k..], &theta[k..]) };
-        let bound = dual.bound - dual.scale * (by_rows - by_columns).abs();
+        let bound = self.design.agreed(dual.bound - dual.scale * (by_rows - by_columns).abs());
         // No loss or penalty is negative. This also stands in for a bound that is NaN.
         Ok((Gap { objective, bound: bound.max(0.0) }, scores))
     }

@@ -3,7 +3,10 @@
 //! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
 //! columns are shifted as each row is read, which changes nothing but the intercept.
 
-use super::offsets::{OffsetLimit, offsets};
+use super::{
+    offsets::{OffsetLimit, offsets},
+    ranks::Share,
+};
 use crate::{
     classifier::progress::Monitor,
     linalg::{
@@ -22,7 +25,7 @@ const CURVED_SHARE: f64 = 0.2;
 const WIDE_PASSES: f64 = 100.0;
 /// The vectors as long as θ, and as long as the scores, that Newton's method holds at once.
 const PARAMETER_VECTORS: usize = 12;
-const SCORE_VECTORS: usize = 8;
+const SCORE_VECTORS: usize = 6;
 
 /// Some of the columns.
 #[derive(Clone)]
@@ -37,12 +40,13 @@ const UNUSED: u32 = u32::MAX;
 
 #[derive(Clone)]
 pub(crate) struct Design<'a> {
-    x: Features<'a>,
-    layout: Layout,
+    pub(super) x: Features<'a>,
+    pub(super) layout: Layout,
+    pub(super) share: Share<'a>,
     subset: Option<Subset>,
     /// 1, or 0 for a model without an intercept.
     pub constant: f64,
-    /// The stored values of all rows.
+    /// The stored values of this rank's rows.
     pub stored: usize,
     /// Counts the work on these rows, and may cancel it.
     pub monitor: &'a Monitor,
@@ -68,12 +72,18 @@ impl<'a> Design<'a> {
         monitor: &'a Monitor,
     ) -> Self {
         let layout = Layout { shift, sparse: x.is_sparse() };
-        Self { stored: x.stored(), x, layout, subset: None, constant: f64::from(intercept), monitor }
+        let stored = x.stored();
+        let share = Share::whole(x.nrows(), stored);
+        Self { stored, x, layout, share, subset: None, constant: f64::from(intercept), monitor }
     }
 
     pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
-        let x = self.x.select(rows);
-        Self { stored: x.stored(), x, ..self.clone() }
+        self.with_features(self.x.select(rows))
+    }
+
+    /// Other rows of the same columns, of which each rank has its own.
+    pub(crate) fn with_features(&self, x: Features<'a>) -> Self {
+        Self { stored: x.stored(), x, ..self.clone() }.counted()
     }
 
     /// The given ascending features only.
@@ -98,6 +108,7 @@ impl<'a> Design<'a> {
         factors
     }
 
+    /// On this rank.
     pub(crate) fn rows(&self) -> usize {
         self.x.nrows()
     }
@@ -129,18 +140,18 @@ impl<'a> Design<'a> {
         (PARAMETER_VECTORS * self.size() + SCORE_VECTORS * self.rows()).saturating_mul(outputs)
     }
 
-    /// The cycles that one product with the design takes.
+    /// The cycles that one product with the design takes, on all ranks together.
     pub(crate) fn pass_cycles(&self) -> f64 {
         let value = if self.is_sparse() { cycles::PASS_SPARSE_VALUE } else { cycles::PASS_DENSE_VALUE };
-        value * self.stored as f64 + cycles::PASS_ROW * self.rows() as f64
+        value * self.share.all_stored + cycles::PASS_ROW * self.all_rows()
     }
 
     /// The same for a Gram matrix over a `share` of the rows, with its factorisation.
     pub(crate) fn factor_cycles(&self, share: f64) -> f64 {
-        let rows = self.rows() as f64;
+        let rows = self.all_rows();
         let size = self.size() as f64;
         let products = if self.is_sparse() {
-            cycles::GRAM_SPARSE_PAIR * (self.stored as f64).powi(2) / rows
+            cycles::GRAM_SPARSE_PAIR * self.share.all_stored.powi(2) / rows
         } else {
             cycles::GRAM_DENSE_ENTRY * rows * size * size
         };

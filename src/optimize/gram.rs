@@ -89,10 +89,11 @@ impl Design<'_> {
         let size = self.size();
         let terms = Terms { weight: &weight, slopes };
         if size >= BANDED_SIZE && !self.is_sparse() {
-            let matrix = match precision {
+            let mut matrix = match precision {
                 Precision::Single => self.banded::<f32>(terms)?,
                 Precision::Double => self.banded::<f64>(terms)?,
             };
+            self.total(&mut matrix);
             return Ok((matrix, if slopes.is_empty() { vec![0.0; size] } else { self.transposed(slopes) }));
         }
         let part = |rows: Range<usize>| {
@@ -106,6 +107,7 @@ impl Design<'_> {
             .map(|()| both)
         };
         let mut matrix = reduce_parts(0..self.rows(), self.gram_parts(), &part, &|a, b| Ok(added(a?, b?)))?;
+        self.total(&mut matrix);
         let sums = matrix.split_off(size * size);
         Ok((matrix, sums))
     }
@@ -210,13 +212,14 @@ impl Design<'_> {
 
     fn banded<T: Real + RealField>(&self, Terms { weight, .. }: Terms<'_>) -> Result<Vec<f64>> {
         let size = self.size();
-        let rows: Vec<usize> = (0..self.rows()).filter(|&row| weight(row) > negligible::<T>()).collect();
+        let mut rest = (0..self.rows()).filter(|&row| weight(row) > negligible::<T>()).peekable();
         let mut matrix = vec![0.0; size * size];
-        let mut block = vec![T::ZERO; rows.len().min(BANDED_BLOCK_ROWS) * size];
-        for rows in rows.chunks(BANDED_BLOCK_ROWS) {
+        let mut block = vec![T::ZERO; self.rows().min(BANDED_BLOCK_ROWS) * size];
+        while rest.peek().is_some() {
+            let rows: Vec<usize> = rest.by_ref().take(BANDED_BLOCK_ROWS).collect();
             self.monitor.poll()?;
             let block = &mut block[..rows.len() * size];
-            block.par_chunks_mut(size).zip(rows).with_min_len(TASK_ROWS).for_each_init(
+            block.par_chunks_mut(size).zip(&rows).with_min_len(TASK_ROWS).for_each_init(
                 || self.reader(),
                 |reader, (out, &row)| {
                     dispatch!(|_simd| self.write_scaled(reader.row(row).values, weight(row), out))

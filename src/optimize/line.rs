@@ -59,6 +59,8 @@ pub(super) struct Line<'a> {
     objective: &'a Objective<'a>,
     point: &'a mut Point,
     direction: &'a [f64],
+    /// X·direction. The point keeps its first scores until the step is taken.
+    along: Vec<f64>,
     first_loss: f64,
     /// The ridge's slope at the start, and its curvature.
     ridge_slope: f64,
@@ -67,21 +69,23 @@ pub(super) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub(super) fn new(objective: &'a Objective<'a>, point: &'a mut Point, direction: &'a [f64]) -> Self {
-        objective.design.multiply(direction, &mut point.along);
+        let mut along = vec![0.0; point.scores.len()];
+        objective.design.multiply(direction, &mut along);
         let k = objective.outputs();
         let ridge = objective.penalty.ridge;
         let times_ridge =
             |values: &[f64]| if ridge > 0.0 { ridge * long::dot(&values[k..], &direction[k..]) } else { 0.0 };
-        let ridge_slope = times_ridge(&point.theta);
-        let ridge_curvature = times_ridge(direction);
-        Self { objective, first_loss: point.loss, point, direction, ridge_slope, ridge_curvature }
+        let mut products = [times_ridge(&point.theta), times_ridge(direction)];
+        objective.design.agree(&mut products);
+        let [ridge_slope, ridge_curvature] = products;
+        Self { objective, first_loss: point.loss, point, direction, along, ridge_slope, ridge_curvature }
     }
 
     /// The slopes after a full step, as the loss's quadratic model has them. For a Newton step they meet
     /// the optimality conditions of the penalty exactly, which makes them a far better dual point than
     /// the true slopes there.
     pub(super) fn predicted_slopes(&self) -> Vec<f64> {
-        let mut slopes = self.point.along.clone();
+        let mut slopes = self.along.clone();
         apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut slopes);
         long::add_scaled(&mut slopes, 1.0, &self.point.slopes);
         slopes
@@ -89,7 +93,7 @@ impl<'a> Line<'a> {
 
     /// Takes the full step, whatever it does to the objective.
     pub(super) fn advance(mut self) {
-        self.begin();
+        self.trial(1.0);
         self.finish(1.0);
     }
 
@@ -99,7 +103,7 @@ impl<'a> Line<'a> {
         if slope >= 0.0 {
             return 0.0;
         }
-        let full = self.begin();
+        let full = self.trial(1.0);
         let length = self.find_minimum(full, slope, accuracy);
         self.finish(length)
     }
@@ -107,7 +111,7 @@ impl<'a> Line<'a> {
     /// The same, but takes the full step if that achieves a fair share of the `predicted` fall. A full
     /// step lands exactly on the zeros that it aims for.
     pub(super) fn prefer_full_step(mut self, predicted: f64, accuracy: Accuracy) -> f64 {
-        let full = self.begin();
+        let full = self.trial(1.0);
         let falls = full.rise <= self.noise() - SUFFICIENT_FALL * predicted;
         let falls_further = accuracy.expands && full.slope < -accuracy.flatness * predicted - self.noise();
         let length =
@@ -119,22 +123,24 @@ impl<'a> Line<'a> {
         ROUNDING * self.first_loss
     }
 
-    /// Sets the scores aside as the origin, and tries the full step.
-    fn begin(&mut self) -> Trial {
-        std::mem::swap(&mut self.point.origin, &mut self.point.scores);
-        self.trial(1.0)
-    }
-
-    /// Moves θ to the length that was tried last.
+    /// Moves θ and the scores to the length that was tried last.
     fn finish(self, length: f64) -> f64 {
-        long::add_scaled(&mut self.point.theta, length, self.direction);
-        let has_moved = |(new, old): (&f64, &f64)| (new - old).abs() > LEAST_MOVE * (1.0 + old.abs());
-        let penalty_fell = length * self.ridge_slope < -self.noise();
-        if penalty_fell || self.point.scores.iter().zip(&self.point.origin).any(has_moved) {
-            length
-        } else {
-            0.0
+        if length == 0.0 {
+            return 0.0;
         }
+        let design = self.objective.design;
+        long::add_scaled(&mut self.point.theta, length, self.direction);
+        design.agree(&mut self.point.theta);
+        let has_moved =
+            |(old, change): (&f64, &f64)| (length * change).abs() > LEAST_MOVE * (1.0 + old.abs());
+        let any_moved =
+            design.total_of(self.point.scores.iter().zip(&self.along).any(has_moved).into()) > 0.0;
+        // In the chunks of the trial, which gives the very scores that it had.
+        let size = self.objective.loss.chunk_length();
+        let chunks = self.point.scores.par_chunks_mut(size).zip(self.along.par_chunks(size)).with_min_len(2);
+        chunks.for_each(|(scores, along)| add_scaled(scores, length, along));
+        let penalty_fell = length * self.ridge_slope < -self.noise();
+        if penalty_fell || any_moved { length } else { 0.0 }
     }
 
     /// Newton's method on the slope, kept within a bracket of the minimum. The last trial is at the
@@ -160,7 +166,7 @@ impl<'a> Line<'a> {
     }
 
     fn trial(&mut self, length: f64) -> Trial {
-        let [slope, curvature] = self.move_scores(length);
+        let [slope, curvature] = self.evaluate(length);
         let [lasso_rise, lasso_slope] = self.lasso(length);
         let ridge_rise = length * (self.ridge_slope + length * self.ridge_curvature / 2.0);
         Trial {
@@ -172,26 +178,28 @@ impl<'a> Line<'a> {
     }
 
     /// Evaluates the loss at this length, and returns its slope and curvature along the line.
-    fn move_scores(&mut self, length: f64) -> [f64; 2] {
+    fn evaluate(&mut self, length: f64) -> [f64; 2] {
         let loss = self.objective.loss;
         let size = loss.chunk_length();
-        let Point { scores, slopes, curvatures, origin, along, .. } = &mut *self.point;
-        let inputs = origin.par_chunks(size).zip(along.par_chunks(size));
+        let Point { scores, slopes, curvatures, .. } = &mut *self.point;
+        let inputs = scores.par_chunks(size).zip(self.along.par_chunks(size));
         let derivatives = slopes.par_chunks_mut(size).zip(curvatures.par_chunks_mut(size));
-        let chunks = inputs.zip(scores.par_chunks_mut(size).zip(derivatives)).enumerate().with_min_len(2);
-        let sums = chunks.map(|(chunk, ((origin, along), (scores, (slopes, curvatures))))| {
-            // Each trial starts from the origin, so that a wild one leaves no rounding behind.
-            scores.copy_from_slice(origin);
+        let chunks = inputs.zip(derivatives).enumerate().with_min_len(2);
+        let sums = chunks.map(|(chunk, ((first_scores, along), (slopes, curvatures)))| {
+            // Each trial starts from the first scores, so that a wild one leaves no rounding behind.
+            let mut scores = first_scores.to_vec();
             if length != 0.0 {
-                add_scaled(scores, length, along);
+                add_scaled(&mut scores, length, along);
             }
-            let value = loss.evaluate(chunk * size / loss.outputs(), scores, slopes, curvatures);
+            let value = loss.evaluate(chunk * size / loss.outputs(), &scores, slopes, curvatures);
             let mut curved = along.to_vec();
             apply_curvature(loss.outputs(), curvatures, &mut curved);
             [value, dot(slopes, along), dot(&curved, along)]
         });
         let sums: Vec<[f64; 3]> = sums.collect();
-        let [value, slope, curvature] = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());
+        let mut totals = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());
+        self.objective.design.total(&mut totals);
+        let [value, slope, curvature] = totals;
         self.point.loss = value;
         [slope, curvature]
     }

@@ -6,7 +6,7 @@
 //! objective is above its minimum.
 //!
 //! A [`Method`] improves a [`Point`], a [`Run`] repeats that, and only a [`Certificate`] says that the
-//! minimum is reached.
+//! minimum is reached. The same code runs on each of several ranks, if it keeps the rules in [`ranks`].
 
 mod certificate;
 mod compact;
@@ -21,11 +21,12 @@ mod penalty;
 mod point;
 mod preconditioner;
 mod proximal;
+mod ranks;
 mod run;
 mod sums;
 
 pub(crate) use self::{
-    certificate::{Certificate, DualPoint, ExactLoss, Gap, balance_signs},
+    certificate::{Certificate, DualPoint, ExactLoss, Gap, Total, balance_signs, balance_signs_on_ranks},
     descent::{Descent, FixedStep},
     design::{Design, Reader},
     gram::check_hessian_size,

@@ -10,6 +10,7 @@
 
 use super::{
     compact::{Compact, Scratch},
+    design::Design,
     gram::Precision,
     line::{Accuracy, Line},
     point::{Objective, Point, centre},
@@ -21,7 +22,7 @@ use crate::{
     error::{Error, Result},
     linalg::{
         cholesky::Cholesky,
-        conjugate::{self, Status},
+        conjugate::{self, Solved, Status},
         long::dot,
     },
 };
@@ -103,6 +104,16 @@ pub(crate) struct Direction {
     pub solved: bool,
 }
 
+impl Direction {
+    fn agree(&mut self, design: &Design<'_>) {
+        design.agree(&mut self.step);
+        let mut rest = [self.decrement, self.solved.into()];
+        design.agree(&mut rest);
+        self.decrement = rest[0];
+        self.solved = rest[1] > 0.0;
+    }
+}
+
 impl Newton {
     pub(crate) fn new(system: NewtonSystem) -> Self {
         Self {
@@ -154,7 +165,7 @@ impl Newton {
         // Without a ridge, a direction that a factor has lost is truly flat, and there is nothing to refine.
         let has_ridge = objective.penalty.ridge > 0.0;
         let is_lossy = is_hessian && has_ridge && preconditioner.has_lost_a_column(objective.design);
-        let direction = if is_lossy {
+        let mut direction = if is_lossy {
             let aim = aim.most_careful();
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, f64::INFINITY, aim)?
         } else if is_hessian && !(has_ridge && aim.is_careful()) {
@@ -167,6 +178,7 @@ impl Newton {
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, price, aim)?
         };
         self.preconditioner = Some(preconditioner);
+        direction.agree(objective.design);
         if direction.decrement.is_finite() {
             Ok(direction)
         } else {
@@ -203,7 +215,7 @@ impl Newton {
             return f64::INFINITY;
         }
         let curved = point.curvatures.iter().filter(|&&curvature| curvature > 0.0).count();
-        let share = curved as f64 / point.curvatures.len() as f64;
+        let share = design.total_of(curved as f64) / (design.all_rows() * objective.outputs() as f64);
         // A product for k outputs reads each row once, and takes about √k passes.
         (objective.outputs() as f64).sqrt() * design.factor_cycles(share) / design.pass_cycles()
     }
@@ -247,11 +259,14 @@ impl Newton {
     ) -> Result<Direction> {
         let Objective { design, penalty, .. } = objective;
         let compact = suitable_compact(&mut self.compact, objective, point, aim);
-        let multiply = |v: &[f64], product: &mut Vec<f64>| {
+        let mut multiply = |v: &[f64], product: &mut Vec<f64>| {
             design.monitor.poll()?;
             design.monitor.count(Work::HessianProducts, 1);
             match compact {
-                Some(compact) => compact.hessian_product(&point.curvatures, v, &mut self.scratch, product),
+                Some(compact) => {
+                    compact.hessian_product(&point.curvatures, v, &mut self.scratch, product);
+                    design.total(product);
+                }
                 None => *product = design.hessian_product(&point.curvatures, v),
             }
             *product = objective.with_ridge(std::mem::take(product), v);
@@ -266,13 +281,14 @@ impl Newton {
         // They take no more iterations than a new factor would cost.
         let most = BASE_ITERATIONS + 2 * downhill.len().min(MAX_COUNTED_PARAMETERS);
         let cap = (price as usize).clamp(LEAST_ITERATIONS, most);
-        let result = conjugate::solve(downhill.clone(), multiply, precondition, good_enough, cap)?;
-        self.spent += SETUP_PASSES + result.iterations as f64;
-        Ok(Direction {
-            decrement: dot(&downhill, &result.solution),
-            step: result.solution,
-            solved: result.reached,
-        })
+        let solved = design.led(downhill.len(), &mut multiply, |multiply| {
+            conjugate::solve(downhill.clone(), multiply, precondition, good_enough, cap)
+        })?;
+        // The other ranks get the direction from the first.
+        let Solved { solution, iterations, reached } =
+            solved.unwrap_or_else(|| Solved { solution: downhill.clone(), iterations: 0, reached: false });
+        self.spent += SETUP_PASSES + design.agreed(iterations as f64);
+        Ok(Direction { decrement: dot(&downhill, &solution), step: solution, solved: reached })
     }
 }
 
@@ -284,11 +300,15 @@ fn suitable_compact<'a>(
     aim: Aim,
 ) -> Option<&'a Compact> {
     let Objective { design, penalty, .. } = objective;
-    if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0) || aim.is_careful() {
+    if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0)
+        || aim.is_careful()
+        || design.is_spooled()
+    {
         return None;
     }
     let compact = compact.get_or_insert_with(|| Compact::new(design, objective.outputs()));
-    compact.suits(&point.curvatures, penalty.ridge).then_some(compact)
+    // Each rank may choose for itself, as either way ends in the same sums.
+    compact.suits(&point.curvatures, penalty.ridge * design.own_share()).then_some(compact)
 }
 
 /// When conjugate gradients may stop. `magnitudes` are those of the gradient's terms.

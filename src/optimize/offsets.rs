@@ -5,7 +5,7 @@
 use crate::linalg::{features::Features, vector::evenly_spaced};
 
 /// The rows from which offsets are estimated.
-const SAMPLE_ROWS: usize = 256;
+pub(super) const SAMPLE_ROWS: usize = 256;
 /// Only a column with this share of its values on one side of 0 can be far from 0.
 const ONE_SIDED_SHARE: f64 = 0.75;
 /// The share of the values that the deviation is taken from: those nearest to the median.

@@ -2,7 +2,7 @@
 
 use crate::{
     classifier::settings::{Resolved, Strength},
-    error::{Result, require_share},
+    error::{Error, Result, require_share},
     linalg::vector::dot,
 };
 
@@ -22,6 +22,24 @@ impl Penalty {
         // λ multiplies (1 − r)‖w‖² + r‖w‖₁, and dividing by 2λ halves both terms.
         let share = if let Strength::C(_) = settings.regularization.0 { 1.0 } else { 0.5 };
         Ok(Self { ridge: 1.0 - l1_ratio, lasso: share * l1_ratio })
+    }
+
+    /// The same, for a fit whose rows are not all at hand.
+    pub(crate) fn on_shard(settings: &Resolved, l1_ratio: f64) -> Result<Self> {
+        let penalty = Self::new(settings, l1_ratio)?;
+        if settings.c.is_infinite() {
+            Err(Error::unsupported(
+                "a fit with C = ∞ needs all its rows in memory",
+                "set a finite C, or use `fit`",
+            ))
+        } else if penalty.lasso > 0.0 {
+            Err(Error::unsupported(
+                "an L1 penalty needs all rows in memory",
+                "set the L1 ratio to 0, or use `fit`",
+            ))
+        } else {
+            Ok(penalty)
+        }
     }
 
     pub(crate) fn is_none(self) -> bool {

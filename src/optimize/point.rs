@@ -51,22 +51,20 @@ pub(super) fn centre(outputs: usize, theta: &mut [f64]) {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Point {
     pub theta: Vec<f64>,
     /// X·θ, but for the rounding of the steps that led here.
     pub scores: Vec<f64>,
     pub slopes: Vec<f64>,
     pub curvatures: Vec<f64>,
+    /// Of all ranks.
     pub loss: f64,
-    /// Room for a line search: the scores where it began, and their change along its direction.
-    pub(super) origin: Vec<f64>,
-    pub(super) along: Vec<f64>,
 }
 
 impl Point {
     /// The diagonal of each row's Hessian.
-    pub(super) fn diagonal_curvatures(&self, outputs: usize) -> Vec<f64> {
+    pub(crate) fn diagonal_curvatures(&self, outputs: usize) -> Vec<f64> {
         let mut diagonal = self.curvatures.clone();
         if outputs > 1 {
             for row in diagonal.chunks_mut(outputs) {
@@ -90,12 +88,19 @@ impl Objective<'_> {
         self.loss.outputs()
     }
 
-    pub(crate) fn point(&self, theta: Vec<f64>) -> Point {
+    pub(crate) fn point(&self, mut theta: Vec<f64>) -> Point {
+        self.design.agree(&mut theta);
         let scores = self.design.scores(&theta);
-        let [slopes, curvatures, origin, along] = [(); 4].map(|()| vec![0.0; scores.len()]);
-        let mut point = Point { theta, scores, slopes, curvatures, loss: 0.0, origin, along };
+        let [slopes, curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
+        let mut point = Point { theta, scores, slopes, curvatures, loss: 0.0 };
         self.refresh(&mut point);
         point
+    }
+
+    /// Computes the scores anew from θ. The old ones are let go first.
+    pub(crate) fn recompute(&self, point: &mut Point) {
+        let theta = std::mem::take(point).theta;
+        *point = self.point(theta);
     }
 
     /// Evaluates the loss anew, after it has changed.
@@ -106,11 +111,15 @@ impl Objective<'_> {
         let losses = chunks.map(|(chunk, (scores, (slopes, curvatures)))| {
             self.loss.evaluate(chunk * length / self.outputs(), scores, slopes, curvatures)
         });
-        point.loss = losses.collect::<Vec<f64>>().iter().sum();
+        point.loss = self.design.total_of(losses.collect::<Vec<f64>>().iter().sum());
     }
 
     pub(crate) fn value(&self, point: &Point) -> f64 {
-        point.loss + self.penalty.value(&point.theta[self.outputs()..])
+        point.loss + self.penalty_at(point)
+    }
+
+    pub(crate) fn penalty_at(&self, point: &Point) -> f64 {
+        self.design.agreed(self.penalty.value(&point.theta[self.outputs()..]))
     }
 
     /// Adds the ridge's part to Xᵀ·slopes, or to a product of the Hessian with `theta`.

@@ -86,7 +86,11 @@ impl Preconditioner {
         let weights = point.diagonal_curvatures(k);
         // These start as sums and as sums of squares, and are converted in place.
         let [mut means, mut inverses] = match compact {
-            Some(compact) => compact.sums_and_squares(&weights),
+            Some(compact) => {
+                let mut both = compact.sums_and_squares(&weights);
+                both.iter_mut().for_each(|sums| design.total(sums));
+                both
+            }
             None => [design.transposed(&weights), design.diagonal(&weights)],
         };
         if !inverses.iter().all(|value| value.is_finite()) {
@@ -123,7 +127,8 @@ impl Preconditioner {
             shares.all(|share| share > SINGLE_INDEPENDENCE)
         };
         let was_single = *precision == Precision::Single && !design.is_sparse();
-        if was_single && !blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(keeps_all_columns)) {
+        let is_precise = || blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(keeps_all_columns));
+        if was_single && !design.agreed_that(is_precise()) {
             *precision = Precision::Double;
             blocks = block_factors(objective, point, damping, *precision);
         }
@@ -141,7 +146,9 @@ impl Preconditioner {
         };
         // The intercepts come first, and may be absent or have a common shift.
         let shares: Vec<f64> = factor.independence().collect();
-        shares[shares.len() / design.size()..].iter().any(|&share| share < DOUBLE_INDEPENDENCE)
+        design.agreed_that(
+            shares[shares.len() / design.size()..].iter().any(|&share| share < DOUBLE_INDEPENDENCE),
+        )
     }
 
     /// out = M⁻¹·values, for `k` outputs.
@@ -171,7 +178,7 @@ fn block_factors(
         return Ok(vec![(factor(objective, gram, 1, damping)?, sums)]);
     }
     let weights = point.diagonal_curvatures(k);
-    let least = NEGLIGIBLE_ROW_SHARE * weights.iter().sum::<f64>() / weights.len() as f64;
+    let least = NEGLIGIBLE_ROW_SHARE * design.total_of(weights.iter().sum()) / (design.all_rows() * k as f64);
     let block = |output: usize| {
         let weight =
             |row: usize| Some(weights[row * k + output]).filter(|&weight| weight > least).unwrap_or(0.0);
@@ -179,7 +186,7 @@ fn block_factors(
         // A class may have no row left, and its intercept no curvature.
         Ok((factor(objective, gram, 1, damping + least)?, sums))
     };
-    (0..k).into_par_iter().map(block).collect()
+    if design.is_alone() { (0..k).into_par_iter().map(block).collect() } else { (0..k).map(block).collect() }
 }
 
 /// Centres, scales, and undoes the centring, for each of `k` outputs.

@@ -192,7 +192,7 @@ impl Run {
             best = Gap { objective: gap.objective.min(best.objective), ..gap };
 
             // Cached scores drift from θ where they have once been much larger.
-            self.point = objective.point(std::mem::take(&mut self.point.theta));
+            objective.recompute(&mut self.point);
             self.failures += 1;
             ending = self.approach(method, objective, goal, watcher)?;
         };

@@ -101,7 +101,7 @@ impl Design<'_> {
         (BLOCK_VALUES * self.rows() / self.stored.max(1)).clamp(LEAST_BLOCK_ROWS, MAX_BLOCK_ROWS)
     }
 
-    /// Sums `add(blocks, rows, sum)` over the blocks of rows, for a sum of `length` numbers.
+    /// Sums `add(blocks, rows, sum)` over the blocks of rows on all ranks, for a sum of `length` numbers.
     fn sum(
         &self,
         outputs: usize,
@@ -116,12 +116,10 @@ impl Design<'_> {
             }
             sum
         };
-        reduce_parts(
-            0..self.rows(),
-            part_count(self.stored * outputs, READS_PER_ENTRY * length),
-            &part,
-            &added,
-        )
+        let parts = part_count(self.stored.saturating_mul(outputs), READS_PER_ENTRY * length);
+        let mut sum = reduce_parts(0..self.rows(), parts, &part, &added);
+        self.total(&mut sum);
+        sum
     }
 
     /// out = X·θ.

@@ -2,7 +2,7 @@
 
 use super::{Transformer, output::transformed};
 use crate::{
-    classifier::description::Description,
+    classifier::{classes::Label, description::Description, shard::Shard},
     error::Result,
     linalg::{
         Matrix,
@@ -113,6 +113,14 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
 }
 
 impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> {
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        let mut next = self.clone();
+        next.first.fit_shard(shard)?;
+        next.second.fit_shard(&next.first.transform_shard(shard)?)?;
+        *self = next;
+        Ok(())
+    }
+
     fit_by_learning!();
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {

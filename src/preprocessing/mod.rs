@@ -15,6 +15,7 @@ mod projection;
 mod relevance;
 mod scalers;
 mod selector;
+mod summaries;
 mod tf_idf;
 
 use std::fmt::Debug;
@@ -38,9 +39,10 @@ use crate::{
         classes::Label,
         description::Description,
         samples::{Samples, weighted_rows},
+        shard::Shard,
         vector::AsVector,
     },
-    error::Result,
+    error::{Error, Result},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
@@ -147,6 +149,30 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     {
         let samples = Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?;
         self.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())
+    }
+
+    /// Learns from rows that are on disk, or spread over ranks, in one pass. The scalers can, and so can a chain of them.
+    ///
+    /// # Errors
+    /// As [`Self::fit`], a step that needs all rows in memory, or a failure on any rank.
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        let _ = shard;
+        let what = format!("{} needs all its rows in memory", self.describe().name());
+        Err(Error::unsupported(what, "fit it on a sample of them, and then use `transform_shard`"))
+    }
+
+    /// Maps a shard into a new one, which is on disk if the old one is. Any fitted step can.
+    ///
+    /// # Errors
+    /// As [`Self::transform`], a full disk, or a failure on any rank.
+    fn transform_shard<'a, L: Label>(&self, shard: &Shard<'a, L>) -> Result<Shard<'a, L>>
+    where
+        Self: Sized,
+    {
+        shard.mapped(|x| output::transformed(self, x, false))
     }
 
     /// Maps `x`.

@@ -11,6 +11,7 @@ use crate::{
         report::FitReport,
         samples::{Rows, Samples},
         scores::Scores,
+        shard::Shard,
     },
     error::{Result, require},
     linalg::{
@@ -112,6 +113,14 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
             return self.fit_samples(samples);
         }
         self.fit_model(earlier.step.clone(), samples, Some(&earlier.model))
+    }
+
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        let mut step = self.step.clone();
+        step.fit_shard(shard)?;
+        let report = self.model.fit_shard(&step.transform_shard(shard)?)?;
+        self.step = step;
+        Ok(report)
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {

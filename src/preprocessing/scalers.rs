@@ -1,9 +1,12 @@
 //! Scalers of columns and of rows. A constant column is shifted but never divided, and so is one whose
 //! values differ only by rounding.
 
-use super::Transformer;
+use super::{
+    Transformer,
+    summaries::{moments_of_shard, ranges, ranges_of_shard},
+};
 use crate::{
-    classifier::description::Description,
+    classifier::{classes::Label, description::Description, shard::Shard},
     error::{Error, Result, require},
     linalg::{
         Matrix,
@@ -74,17 +77,6 @@ fn for_all_columns(used: &Narrowed<'_>, width: usize, values: impl Iterator<Item
     Ok(all)
 }
 
-/// The least and the greatest value of each column.
-fn ranges(x: &Features<'_>, start: (f64, f64)) -> Vec<(f64, f64)> {
-    let (mut ranges, mut reader) = (vec![start; x.ncols()], x.reader());
-    for row in 0..x.nrows() {
-        reader.row(row).for_each(|column, value| {
-            ranges[column] = (value.min(ranges[column].0), value.max(ranges[column].1))
-        });
-    }
-    ranges
-}
-
 /// Gives each column mean 0 and standard deviation 1.
 ///
 /// ```
@@ -138,6 +130,17 @@ impl StandardScaler {
     pub fn scales(&self) -> Result<&[f64]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.scales)
     }
+
+    fn keep(&mut self, means: Vec<f64>, scales: Vec<f64>) -> Result<()> {
+        let offsets = if self.centering { means } else { vec![0.0; scales.len()] };
+        self.fitted = Some(Affine::new(offsets, scales)?);
+        Ok(())
+    }
+}
+
+fn deviations(moments: &Moments) -> impl Iterator<Item = f64> {
+    let deviation = |column| if moments.is_constant(column) { 0.0 } else { moments.variances[column].sqrt() };
+    (0..moments.means.len()).map(deviation)
 }
 
 impl Transformer for StandardScaler {
@@ -152,12 +155,17 @@ impl Transformer for StandardScaler {
         crate::error::require_length("weights", weights.len(), x.nrows())?;
         let used = Narrowed::of(x);
         let moments = Moments::of(&used.features(), weights);
-        let deviation =
-            |column| if moments.is_constant(column) { 0.0 } else { moments.variances[column].sqrt() };
-        let scales = for_all_columns(&used, x.ncols(), (0..moments.means.len()).map(deviation))?;
-        let offsets = if self.centering { moments.means } else { vec![0.0; x.ncols()] };
-        self.fitted = Some(Affine::new(offsets, scales)?);
-        Ok(())
+        let scales = for_all_columns(&used, x.ncols(), deviations(&moments))?;
+        self.keep(moments.means, scales)
+    }
+
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        if self.centering {
+            refuse_to_shift(&shard.part.x())?;
+        }
+        let moments = moments_of_shard(&shard.part)?;
+        let scales = deviations(&moments).collect();
+        self.keep(moments.means, scales)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -205,6 +213,29 @@ impl MinMaxScaler {
     pub fn range(&self) -> (f64, f64) {
         self.range
     }
+
+    /// `ranges` widens the range that it is given to that of each column.
+    fn learn(
+        &mut self,
+        x: &Features<'_>,
+        ranges: impl FnOnce([f64; 2]) -> Result<Vec<[f64; 2]>>,
+    ) -> Result<()> {
+        let (low, high) = self.range;
+        require(
+            low < high && (high - low).is_finite(),
+            "the range",
+            format_args!("{low} to {high}"),
+            "finite and rising",
+        )?;
+        refuse_to_shift(x)?;
+        let ranges = ranges([f64::INFINITY, f64::NEG_INFINITY])?;
+        let width = |least: f64, most: f64| {
+            if most - least <= ROUNDING_NOISE * least.abs() { 0.0 } else { most - least }
+        };
+        let (offsets, scales) = ranges.into_iter().map(|[least, most]| (least, width(least, most))).unzip();
+        self.fitted = Some(Affine::new(offsets, scales)?);
+        Ok(())
+    }
 }
 
 impl Transformer for MinMaxScaler {
@@ -216,21 +247,11 @@ impl Transformer for MinMaxScaler {
     }
 
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
-        let (low, high) = self.range;
-        require(
-            low < high && (high - low).is_finite(),
-            "the range",
-            format_args!("{low} to {high}"),
-            "finite and rising",
-        )?;
-        refuse_to_shift(x)?;
-        let ranges = ranges(x, (f64::INFINITY, f64::NEG_INFINITY));
-        let width = |least: f64, most: f64| {
-            if most - least <= ROUNDING_NOISE * least.abs() { 0.0 } else { most - least }
-        };
-        let (offsets, scales) = ranges.into_iter().map(|(least, most)| (least, width(least, most))).unzip();
-        self.fitted = Some(Affine::new(offsets, scales)?);
-        Ok(())
+        self.learn(x, |start| Ok(ranges(x, start)))
+    }
+
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        self.learn(&shard.part.x(), |start| ranges_of_shard(&shard.part, start))
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -267,9 +288,15 @@ impl Transformer for MaxAbsScaler {
 
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
         let used = Narrowed::of(x);
-        let sizes = ranges(&used.features(), (0.0, 0.0)).into_iter().map(|(least, most)| most.max(-least));
+        let sizes = ranges(&used.features(), [0.0; 2]).into_iter().map(|[least, most]| most.max(-least));
         let scales = for_all_columns(&used, x.ncols(), sizes)?;
         self.fitted = Some(Affine::new(vec![0.0; x.ncols()], scales)?);
+        Ok(())
+    }
+
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        let sizes = ranges_of_shard(&shard.part, [0.0; 2])?.into_iter().map(|[least, most]| most.max(-least));
+        self.fitted = Some(Affine::new(vec![0.0; shard.ncols()], sizes.collect())?);
         Ok(())
     }
 
@@ -304,6 +331,10 @@ impl Transformer for UnitRows {
     }
 
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
+        Ok(())
+    }
+
+    fn fit_shard<L: Label>(&mut self, _: &Shard<'_, L>) -> Result<()> {
         Ok(())
     }
 

@@ -8,7 +8,7 @@ const LAYERS: [&[&str]; 10] = [
     &["sync"],
     &["files", "linalg"],
     &["classifier"],
-    &["optimize"],
+    &["optimize", "shard"],
     &["svm", "logistic", "discriminant", "naive_bayes", "neighbors", "metrics"],
     &["perceptron", "preprocessing", "text", "calibration", "multiclass", "threshold"],
     &["model_selection"],

@@ -23,12 +23,16 @@ mod narrow;
 mod neighbors;
 mod nystroem;
 mod one_class;
+mod partial_logistic;
 mod perceptron;
 #[cfg(feature = "plot")]
 mod plots;
 #[cfg(feature = "io")]
 mod saving;
 mod selection;
+#[cfg(feature = "io")]
+mod shard_files;
+mod shards;
 mod steps;
 mod svc;
 mod svc_properties;
@@ -38,3 +42,4 @@ mod sweep;
 #[cfg(feature = "io")]
 mod tables;
 mod text;
+mod threads_as_ranks;

@@ -102,6 +102,20 @@ pub fn check_frozen<M, X>(
 }
 
 #[test]
+fn a_stream_of_logistic_regression_goes_on_after_loading() {
+    let (x, y) = overlapping(40, 3, 3, 0.8, 0);
+    let x = x + 100.0;
+    let mut stream = LogisticRegression::new();
+    stream.partial_fit(&x, &y, [0, 1, 2]).unwrap();
+    check_frozen("logistic_stream", &stream, &x, |model, x| {
+        let mut model = model.clone();
+        model.partial_fit(x.slice(maxmargin::ndarray::s![..9, ..]), &y[..9], [0, 1, 2])?;
+        // A step of Newton's method ends at other last digits on another processor.
+        Ok(model.predict_proba(x)?.mapv_into(|p| (1e6 * p).round()))
+    });
+}
+
+#[test]
 fn thresholds_couplings_and_tables_of_inference_are_saved() {
     let (x, y) = overlapping(40, 3, 3, 0.8, 0);
     let pair_y: Vec<usize> = y.iter().map(|class| class % 2).collect();

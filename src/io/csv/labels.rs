@@ -77,16 +77,13 @@ impl Labels<'_> {
         Ok(self.cells)
     }
 
-    /// The labels of a later file, spelt as in the first. One that the first did not have may be a new class, and
-    /// stays; but if all are such, they are another way to write the same classes.
-    pub(super) fn follow(mut self, schema: &CsvSchema) -> Result<Vec<String>> {
+    /// Spells the labels as the schema's file did. Returns how many are none of those that it lists.
+    pub(super) fn respell(&mut self, schema: &CsvSchema) -> usize {
         if schema.numeric_labels {
             self.cells =
                 self.cells.iter().map(|label| self.as_whole_number(label).unwrap_or(label.clone())).collect();
         }
-        let Some(known) = schema.labels.as_ref().filter(|known| !known.is_empty()) else {
-            return Ok(self.cells);
-        };
+        let Some(known) = schema.labels.as_ref().filter(|known| !known.is_empty()) else { return 0 };
         let spellings: HashMap<String, &String> = known.iter().map(|label| (loose(label), label)).collect();
         let mut unknown = 0;
         for label in &mut self.cells {
@@ -95,12 +92,19 @@ impl Labels<'_> {
                 None => unknown += 1,
             }
         }
+        unknown
+    }
+
+    /// The labels of a later file, spelt as in the first. One that the first did not have may be a new class, and
+    /// stays; but if all are such, they are another way to write the same classes.
+    pub(super) fn follow(mut self, schema: &CsvSchema) -> Result<Vec<String>> {
+        let unknown = self.respell(schema);
         if unknown == self.cells.len() {
-            let [own, known] = [&self.cells[0], &known[0]].map(|label| quoted(label.as_bytes()));
-            let reason = format!(
-                "it has {own} and none of the schema's labels, such as {known}; spell them alike, or use `without_label`"
-            );
-            return Err(self.sheet.error(self.lines[0], self.column.place, reason));
+            return Err(self.sheet.error(
+                self.lines[0],
+                self.column.place,
+                all_unknown(&self.cells[0], schema),
+            ));
         }
         if unknown > 0 {
             log::warn!(
@@ -109,4 +113,13 @@ impl Labels<'_> {
         }
         Ok(self.cells)
     }
+}
+
+/// What to say of a column that has this label, and none of the schema's.
+pub(super) fn all_unknown(own: &str, schema: &CsvSchema) -> String {
+    let known = schema.labels.iter().flatten().next().map_or("", String::as_str);
+    let [own, known] = [own, known].map(|label| quoted(label.as_bytes()));
+    format!(
+        "it has {own} and none of the schema's labels, such as {known}; spell them alike, or use `without_label`"
+    )
 }

@@ -1,11 +1,13 @@
 //! Tables in CSV files, as people and spreadsheets save them.
 //!
 //! The text becomes `records`, in which the `sheet` finds the table. The `plan` chooses its columns, a `survey`
-//! learns their `schema`, and then the `values` and `labels` are read.
+//! learns their `schema`, and then the `values` and `labels` are read. Large `files` are `opened` a piece at a time.
 
+mod files;
 mod labels;
 mod missing;
 mod numbers;
+mod opened;
 mod plan;
 mod plausible;
 mod reader;
@@ -20,6 +22,7 @@ mod values;
 use std::{io::Read, path::Path};
 
 pub use self::{
+    files::CsvFiles,
     missing::Missing,
     reader::{CsvColumn, CsvReader},
     schema::CsvSchema,

@@ -184,6 +184,17 @@ impl<'a> Plan<'a> {
             && self.features.iter().chain(&self.label).any(|&column| self.value(row, column).is_none())
     }
 
+    /// Whether the decimal mark is a comma, if any cell leaves no doubt.
+    pub(super) fn certain_decimal_comma(&self) -> Option<bool> {
+        self.sheet.rows().map_while(Result::ok).find_map(|row| {
+            let numbers = self.features.iter().filter(|column| column.content == Content::Numbers);
+            numbers.filter_map(|&column| self.value(&row, column)).find_map(|cell| match evidence(cell) {
+                Evidence::Certain { comma } => Some(comma),
+                _ => None,
+            })
+        })
+    }
+
     /// The first cell that is a number with only one of the marks decides. If an earlier file `had_comma`,
     /// 1.234 is in doubt, and 1,234 is not.
     pub(super) fn has_decimal_comma(&self, had_comma: bool) -> Result<bool> {

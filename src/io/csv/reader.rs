@@ -150,8 +150,8 @@ impl CsvReader {
         self
     }
 
-    pub(super) fn has_references(&self) -> bool {
-        self.reference_levels || !self.references.is_empty()
+    pub(super) fn takes_text_for_categories(&self) -> bool {
+        self.encodes_text || self.has_codes || self.reference_levels || !self.references.is_empty()
     }
 
     /// Reads these columns as prose, for [`Table::text`](super::Table::text). They give no features, and are never the label.

@@ -10,7 +10,8 @@ use crate::{
     files::read_error,
     io::{
         lines::{MAX_LINE_BYTES, too_long},
-        source::text_of,
+        pieces::last_line_end,
+        source::{Text, text_of},
     },
 };
 
@@ -20,7 +21,7 @@ const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_TEXT_GIGABYTES: usize = 32;
 
 /// `encoding` is a label such as `windows-1252`.
-pub(super) fn read_text(source: impl Read, encoding: Option<&str>) -> Result<String> {
+pub(super) fn decoded<R: Read>(source: R, encoding: Option<&str>) -> Result<Text<R>> {
     let known = |label: &str| {
         encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
             Error::invalid_parameter(
@@ -30,7 +31,11 @@ pub(super) fn read_text(source: impl Read, encoding: Option<&str>) -> Result<Str
             )
         })
     };
-    let mut source = text_of(source, encoding.map(known).transpose()?)?;
+    text_of(source, encoding.map(known).transpose()?)
+}
+
+pub(super) fn read_text(source: impl Read, encoding: Option<&str>) -> Result<String> {
+    let mut source = decoded(source, encoding)?;
     let mut bytes = Vec::new();
     let mut line_start = 0;
     loop {
@@ -48,10 +53,14 @@ pub(super) fn read_text(source: impl Read, encoding: Option<&str>) -> Result<Str
             return Err(Error::too_large(
                 "GiB of text",
                 MAX_TEXT_GIGABYTES,
-                "use the svmlight format, in chunks",
+                "read it in chunks, with `CsvReader::files`",
             ));
         }
     }
+    utf8(bytes)
+}
+
+pub(super) fn utf8(bytes: Vec<u8>) -> Result<String> {
     let not_utf8 = |line, example| {
         let cure = format!("save it as UTF-8, or name its encoding, as in `with_encoding(\"{example}\")`");
         Error::parse(line, format!("it is not UTF-8; {cure}"))
@@ -108,6 +117,10 @@ pub(super) struct Record<'a> {
 }
 
 impl Record<'_> {
+    pub(super) fn after_lines(self, lines: usize) -> Self {
+        Self { line: self.line + lines, ..self }
+    }
+
     pub(super) fn cell(&self, column: usize) -> &str {
         clean(self.cells.get(column).unwrap_or_default())
     }
@@ -149,13 +162,32 @@ impl Record<'_> {
     }
 }
 
+fn parser(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+}
+
+/// Where the last record that is surely whole ends, in a text that starts with a record and goes on.
+pub(super) fn last_record_end(text: &[u8], delimiter: u8) -> Option<usize> {
+    if memchr::memchr(b'"', text).is_none() {
+        return last_line_end(text);
+    }
+    // A quoted cell may run over several lines.
+    let mut reader = parser(text, delimiter);
+    let mut record = csv::ByteRecord::new();
+    let mut last_start = 0;
+    loop {
+        let start = reader.position().byte() as usize;
+        if !reader.read_byte_record(&mut record).unwrap_or(false) {
+            // The parser stops between the two bytes of a CRLF.
+            return (last_start > 0).then(|| last_start + usize::from(text[last_start] == b'\n'));
+        }
+        last_start = start;
+    }
+}
+
 /// The records from `start` on. Empty lines give none.
 pub(super) fn records(text: &str, start: usize, delimiter: u8) -> impl Iterator<Item = Record<'_>> {
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(&text.as_bytes()[start..]);
+    let mut reader = parser(&text.as_bytes()[start..], delimiter);
     let mut lines = LineCounter::new(text.as_bytes());
     let mut cells = StringRecord::new();
     std::iter::from_fn(move || {

@@ -42,7 +42,7 @@ fn sample(text: &str, start: usize, delimiter: u8) -> impl Iterator<Item = Recor
 }
 
 /// The one that splits the most records alike. A comma may be a decimal mark, so the others win ties.
-fn find_delimiter(text: &str, start: usize) -> u8 {
+pub(super) fn find_delimiter(text: &str, start: usize) -> u8 {
     let evenness = |delimiter| {
         mode(sample(text, start, delimiter).map(|record| record.len()).filter(|&cells| cells > 1)).1
     };
@@ -73,9 +73,12 @@ fn may_be_shifted(table: &[Record<'_>]) -> bool {
     rows.len() > 1 && rows.iter().zip(1..).all(is_shifted)
 }
 
+#[derive(Clone)]
 pub(super) struct Sheet<'a> {
     text: &'a str,
     start: usize,
+    /// The lines of the file above the text.
+    lines_before: usize,
     pub delimiter: u8,
     pub names: Vec<String>,
     /// The columns that have each name, and those that have it in any spelling.
@@ -122,8 +125,17 @@ impl<'a> Sheet<'a> {
             places.entry(name.clone()).or_default().push(at);
             loose_places.entry(loose(name)).or_default().push(at);
         }
-        let sheet =
-            Self { text, start, delimiter, names, places, loose_places, first_line: first.line, has_header };
+        let sheet = Self {
+            text,
+            start,
+            lines_before: 0,
+            delimiter,
+            names,
+            places,
+            loose_places,
+            first_line: first.line,
+            has_header,
+        };
         if has_header && (options.header.is_none() || titles > 0) {
             sheet.refuse_numbers_as_names()?;
         }
@@ -140,6 +152,12 @@ impl<'a> Sheet<'a> {
             ));
         }
         Ok(sheet)
+    }
+
+    /// The same table, in a later piece of its file.
+    pub(super) fn continued<'b>(&self, text: &'b str, lines_before: usize) -> Sheet<'b> {
+        let Self { delimiter, names, places, loose_places, first_line, has_header, .. } = self.clone();
+        Sheet { text, start: 0, lines_before, delimiter, names, places, loose_places, first_line, has_header }
     }
 
     fn refuse_numbers_as_names(&self) -> Result<()> {
@@ -176,15 +194,16 @@ impl<'a> Sheet<'a> {
     /// Each record but the header, and whether it is a row of data. The others are titles, or have only empty cells.
     pub(super) fn records(&self) -> impl Iterator<Item = Result<(Record<'a>, bool)>> {
         let is_header = |record: &Record<'_>| self.has_header && record.line == self.first_line;
-        records(self.text, self.start, self.delimiter).filter(move |record| !is_header(record)).map(
-            |record| {
+        records(self.text, self.start, self.delimiter)
+            .map(|record| record.after_lines(self.lines_before))
+            .filter(move |record| !is_header(record))
+            .map(|record| {
                 let is_row = record.line >= self.first_line && record.extent() > 0;
                 if is_row {
                     self.check_row(&record)?;
                 }
                 Ok((record, is_row))
-            },
-        )
+            })
     }
 
     fn check_row(&self, row: &Record<'_>) -> Result<()> {

@@ -34,34 +34,57 @@ struct Survey<'a> {
     decimal_comma: bool,
 }
 
-pub(super) fn schema(options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<CsvSchema> {
-    let survey = Survey { options, plan, decimal_comma };
-    let mut seen = vec![Seen::default(); plan.features.len()];
-    for row in plan.sheet.rows() {
-        let row = row?;
-        if plan.is_dropped(&row) {
-            continue;
-        }
-        for (&column, seen) in plan.features.iter().zip(&mut seen) {
-            if let Some(cell) = plan.value(&row, column) {
-                survey.note(seen, column, cell, row.line)?;
+/// What each column of features has shown so far.
+#[derive(Default)]
+pub(super) struct Findings(Vec<Seen>);
+
+impl Findings {
+    /// Takes in more rows, of the same columns.
+    pub(super) fn add(&mut self, options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<()> {
+        let survey = Survey { options, plan, decimal_comma };
+        self.0.resize(plan.features.len(), Seen::default());
+        for row in plan.sheet.rows() {
+            let row = row?;
+            if plan.is_dropped(&row) {
+                continue;
+            }
+            for (&column, seen) in plan.features.iter().zip(&mut self.0) {
+                if let Some(cell) = plan.value(&row, column) {
+                    survey.note(seen, column, cell, row.line)?;
+                }
             }
         }
+        Ok(())
     }
-    let name = |column: Column| plan.sheet.names[column.place].clone();
-    let described = |(&column, seen)| Ok((name(column), survey.encoding(column, seen)?));
-    let mut columns: Vec<_> = plan.features.iter().zip(seen).map(described).collect::<Result<_>>()?;
-    survey.set_references(&mut columns)?;
-    Ok(CsvSchema {
-        label: plan.label.map(name),
-        columns,
-        fills: matches!(plan.missing, Missing::FillMean | Missing::Fill(_)),
-        keeps_missing: plan.missing == Missing::Keep,
-        missing_words: options.missing_words.clone(),
-        numeric_labels: false,
-        labels: None,
-        decimal_comma,
-    })
+
+    pub(super) fn into_schema(
+        self,
+        options: &CsvReader,
+        plan: &Plan<'_>,
+        decimal_comma: bool,
+    ) -> Result<CsvSchema> {
+        let survey = Survey { options, plan, decimal_comma };
+        let name = |column: Column| plan.sheet.names[column.place].clone();
+        let described = |(&column, seen)| Ok((name(column), survey.encoding(column, seen)?));
+        let mut columns: Vec<_> = plan.features.iter().zip(self.0).map(described).collect::<Result<_>>()?;
+        survey.set_references(&mut columns)?;
+        Ok(CsvSchema {
+            label: plan.label.map(name),
+            columns,
+            fills: matches!(plan.missing, Missing::FillMean | Missing::Fill(_)),
+            keeps_missing: plan.missing == Missing::Keep,
+            missing_words: options.missing_words.clone(),
+            numeric_labels: false,
+            labels: None,
+            decimal_comma,
+        })
+    }
+}
+
+pub(super) fn schema(options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<CsvSchema> {
+    let mut findings = Findings::default();
+    findings.add(options, plan, decimal_comma)?;
+    findings.into_schema(options, plan, decimal_comma)
 }
 
 impl Survey<'_> {
@@ -72,7 +95,7 @@ impl Survey<'_> {
             seen.mean += value / seen.numbers as f64 - seen.mean / seen.numbers as f64;
             return Ok(());
         }
-        let encodes = self.options.encodes_text || self.options.has_codes || self.options.has_references();
+        let encodes = self.options.takes_text_for_categories();
         if !(column.content == Content::Categories || (may_be_number && encodes && seen.numbers == 0)) {
             return Ok(());
         }

@@ -27,14 +27,7 @@ pub(super) fn table(options: &CsvReader, sheet: &Sheet<'_>) -> Result<Table> {
     let had_comma = options.schema.as_ref().is_some_and(|schema| schema.decimal_comma);
     let decimal_comma = options.decimal_comma.map_or_else(|| plan.has_decimal_comma(had_comma), Ok)?;
     let schema = options.schema.clone().map_or_else(|| survey::schema(options, &plan, decimal_comma), Ok)?;
-    let mut table = empty_table(&plan, schema)?;
-    let mut cells = Vec::new();
-    let kept = sheet.rows().filter(|row| !row.as_ref().is_ok_and(|row| plan.is_dropped(row)));
-    for (index, row) in kept.enumerate() {
-        let row = row?;
-        fill_row(&plan, &row, decimal_comma, index, &mut table)?;
-        cells.extend(plan.label.map(|column| label(&plan, &row, column)).transpose()?);
-    }
+    let (mut table, cells) = unlabelled(&plan, schema, decimal_comma)?;
     let Some(column) = plan.label else { return Ok(table) };
     let labels = Labels { sheet, column, cells, lines: &table.lines, decimal_comma };
     table.labels = Some(if options.schema.is_some() {
@@ -46,6 +39,23 @@ pub(super) fn table(options: &CsvReader, sheet: &Sheet<'_>) -> Result<Table> {
         labels.learn(&mut table.schema)?
     });
     Ok(table)
+}
+
+/// The table without its labels, and their cells as they are typed.
+pub(super) fn unlabelled(
+    plan: &Plan<'_>,
+    schema: CsvSchema,
+    decimal_comma: bool,
+) -> Result<(Table, Vec<String>)> {
+    let mut table = empty_table(plan, schema)?;
+    let mut cells = Vec::new();
+    let kept = plan.sheet.rows().filter(|row| !row.as_ref().is_ok_and(|row| plan.is_dropped(row)));
+    for (index, row) in kept.enumerate() {
+        let row = row?;
+        fill_row(plan, &row, decimal_comma, index, &mut table)?;
+        cells.extend(plan.label.map(|column| label(plan, &row, column)).transpose()?);
+    }
+    Ok((table, cells))
 }
 
 /// A table that knows what becomes of each line, and has zeros for features.

@@ -129,25 +129,15 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
         .map_err(|_| header.error("bias", "overflows its weight; save the model again"))?;
     Ok(if is_logistic {
         let fitted = logistic::regression::Fitted {
-            classes,
-            model,
-            report: None,
-            statistics: None,
             one_vs_rest: true,
+            ..logistic::regression::Fitted::given(classes, model)
         };
         LiblinearModel::LogisticRegression(LogisticRegression {
             fitted: Some(fitted),
             ..LogisticRegression::new()
         })
     } else {
-        let fitted = svm::linear::svc::Fitted {
-            classes,
-            model,
-            report: None,
-            support: None,
-            support_hash: None,
-            stream: None,
-        };
+        let fitted = svm::linear::svc::Fitted::given(classes, model);
         LiblinearModel::LinearSvc(LinearSvc { fitted: Some(fitted), ..LinearSvc::new() })
     })
 }

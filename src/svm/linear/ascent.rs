@@ -69,18 +69,17 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
     }
 }
 
-/// Improves a rough α by some sweeps over the given rows.
+/// Improves the α of a few rows by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over both kinds.
 pub(super) fn polish(
-    problem: TwoClass<'_>,
-    alpha: &[f64],
+    few: TwoClass<'_>,
+    alpha: Vec<f64>,
+    mut sums: Vec<f64>,
     intercept: f64,
-    mut rows: Vec<usize>,
     sweeps: usize,
 ) -> Vec<f64> {
-    let signed: Vec<f64> = alpha.iter().zip(problem.signs).map(|(alpha, sign)| alpha * sign).collect();
-    let mut theta = problem.design.transposed(&signed);
-    let imbalance = std::mem::replace(&mut theta[0], intercept);
-    let mut ascent = Ascent { imbalance, ..Ascent::new(problem, theta, alpha.to_vec()) };
+    let imbalance = std::mem::replace(&mut sums[0], intercept);
+    let mut ascent = Ascent { imbalance, ..Ascent::new(few, sums, alpha) };
+    let mut rows: Vec<usize> = (0..few.rows()).collect();
     for _ in 0..sweeps {
         ascent.sweep(&mut rows);
     }

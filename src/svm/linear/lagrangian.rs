@@ -5,14 +5,13 @@
 //! multipliers α, and then σ grows.
 
 use super::{
-    ascent::polish,
+    polish::polished_slopes,
     problem::{Solution, TwoClass},
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
     classifier::progress::Watcher,
     error::Result,
-    linalg::vector::evenly_spaced,
     optimize::{DualPoint, Ending, Gap, Goal, Point, Run},
     svm::hinge::Loss,
 };
@@ -48,11 +47,6 @@ const STEPS_PER_EXTRA_STEP: usize = 10;
 const EXPECTED_GAP_SHARE: f64 = 0.7;
 /// The first rounds are not expected to.
 const CARELESS_ROUNDS: usize = 6;
-/// The most rows whose α are polished. These suffice, and stay in the cache from sweep to sweep.
-const POLISHED_ROWS: usize = 8000;
-/// Polishing reads at most this many rows for each row of the problem, in at most so many sweeps.
-const POLISH_PASSES: usize = 2;
-const MAX_POLISH_SWEEPS: usize = 30;
 /// Scaling θ to a margin of 1 overshoots by this much, to be on the right side of rounding.
 const OVERSHOOT: f64 = 1e-12;
 
@@ -92,7 +86,12 @@ fn squared_hinge(
     let method = inner.method_for(&smoothed);
     let report = run.prove(ending, method, (&objective, &problem.certificate()), goal, watcher)?;
     let report = report.with_objective_history(Vec::new());
-    Ok(Solution { alpha: multipliers(&run.point), theta: run.point.theta, report })
+    Ok(Solution { alpha: reported_alpha(problem, &run.point), theta: run.point.theta, report })
+}
+
+/// α tells the support vectors, which a fit of a shard does not keep.
+fn reported_alpha(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
+    if problem.design.is_whole() { multipliers(point) } else { Vec::new() }
 }
 
 /// Approaches the minimum of the smoothed loss, which it softens where that is too stiff.
@@ -116,8 +115,7 @@ fn first_round(
 /// Where C is large and the classes are separable, the loss is a wall around the feasible θ, and every step
 /// ends at the next row that it meets. The sign of that is a loss that is nothing beside the penalty.
 fn soften(smoothed: &mut Smoothed<'_>, run: &mut Run) {
-    let penalty = smoothed.problem.penalty.value(&run.point.theta[1..]);
-    if run.point.loss < STIFF_LOSS_SHARE * penalty {
+    if run.point.loss < STIFF_LOSS_SHARE * smoothed.objective().penalty_at(&run.point) {
         smoothed.sigma /= SOFTENING * SOFTENING;
         smoothed.objective().refresh(&mut run.point);
     }
@@ -148,7 +146,7 @@ struct Lagrangian<'a> {
 impl<'a> Lagrangian<'a> {
     fn new(problem: TwoClass<'a>, theta: Vec<f64>) -> Self {
         let smoothed = Smoothed::new(problem, FIRST_SIGMA, HINGE_CAP);
-        let best = Candidate { estimate: f64::INFINITY, theta: theta.clone(), alpha: smoothed.alpha.clone() };
+        let best = Candidate { estimate: f64::INFINITY, theta: theta.clone(), alpha: Vec::new() };
         Self {
             problem,
             inner: Inner::new(problem),
@@ -165,28 +163,31 @@ impl<'a> Lagrangian<'a> {
     fn solve(mut self, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
         loop {
             let ending = self.take_steps(goal, watcher)?;
-            let alpha = multipliers(&self.run.point);
-            self.consider_primal(&alpha);
-            let dual = self.better_dual(&alpha);
+            self.consider_primal();
+            let dual = self.better_dual()?;
             let steps = self.run.steps();
             let mut gap = Gap { objective: self.best.estimate, bound: dual.bound.max(0.0) };
             watcher.approach(steps, gap.relative(), goal.tolerance)?;
 
             let is_last = steps >= goal.max_iterations || self.round == MAX_ROUNDS;
-            if is_last || gap.bound >= gap.objective * (1.0 - goal.tolerance) {
+            let is_judged = is_last || gap.bound >= gap.objective * (1.0 - goal.tolerance);
+            if is_judged {
                 gap = self.problem.certificate().judge(&self.best.theta, &dual)?;
                 if is_last || gap.is_within(goal.tolerance) {
                     let report = gap.report(goal.tolerance, steps, goal.shortfall(steps));
                     return Ok(Solution { theta: self.best.theta, alpha: self.best.alpha, report });
                 }
                 self.best.estimate = gap.objective;
-                self.recompute_scores();
             }
-            self.best_dual = Some(dual);
+            self.best_dual = self.kept(dual)?;
             if ending != Ending::OutOfSteps {
-                self.next_round(alpha, gap.relative());
+                self.next_round(gap.relative());
             } else if self.round == 0 {
                 soften(&mut self.smoothed, &mut self.run);
+            }
+            if is_judged {
+                // The certificate has said no, so the solver's own scores may have drifted.
+                self.smoothed.objective().recompute(&mut self.run.point);
             }
         }
     }
@@ -199,11 +200,12 @@ impl<'a> Lagrangian<'a> {
         watcher.aside(|watcher| self.run.approach(method, &self.smoothed.objective(), goal, watcher))
     }
 
-    fn consider_primal(&mut self, alpha: &[f64]) {
+    fn consider_primal(&mut self) {
         let Point { theta, scores, curvatures, .. } = &self.run.point;
         // Where C is large, a free row that is a hair inside the margin costs more than a longer w.
         let free_rows = (0..scores.len()).filter(|&row| curvatures[row] > 0.0);
         let least = free_rows.map(|row| self.problem.signs[row] * scores[row]).fold(1.0, f64::min);
+        let least = self.problem.design.least(least);
         let stretch =
             (least > 0.0 && least < 1.0 && self.round > CARELESS_ROUNDS).then(|| (1.0 + OVERSHOOT) / least);
         for factor in [1.0].into_iter().chain(stretch) {
@@ -215,40 +217,52 @@ impl<'a> Lagrangian<'a> {
                 self.problem.estimate(&theta, &scaled(scores))
             };
             if estimate < self.best.estimate {
-                self.best = Candidate { estimate, theta, alpha: alpha.to_vec() };
+                self.best =
+                    Candidate { estimate, theta, alpha: reported_alpha(self.problem, &self.run.point) };
             }
         }
     }
 
-    /// The best dual point so far, which may be the one that α gives.
-    fn better_dual(&mut self, alpha: &[f64]) -> DualPoint {
+    /// The best dual point so far, which may be one that the slopes give now.
+    fn better_dual(&mut self) -> Result<DualPoint> {
         let polishes = self.problem.penalty.lasso == 0.0 && self.round > 0;
-        let polished = polishes.then(|| self.polished(alpha));
-        let mut duals = Vec::from_iter(self.best_dual.take());
-        duals.extend(polished.as_ref().map(|alpha| self.problem.dual_point(alpha)));
+        let mut best = self.best_dual.take();
+        if let Some(predicted) = self.run.dual.take() {
+            best = self.better(best, || predicted)?;
+        }
+        if polishes {
+            best = self.better(best, || polished_slopes(self.problem, &self.run.point))?;
+        }
         // Polishing upsets the balance of the classes, which costs more than it gains late in a hard fit.
         if !polishes || self.run.failures > 0 {
-            duals.push(self.problem.dual_point(alpha));
+            best = self.better(best, || self.run.point.slopes.clone())?;
         }
-        duals.extend(self.run.dual.take().map(|slopes| self.problem.certificate().dual_point(slopes)));
-        let better = |best: DualPoint, dual: DualPoint| if best.bound > dual.bound { best } else { dual };
-        duals.into_iter().reduce(better).expect("α gives a point, polished or not")
+        Ok(best.expect("the slopes give a point, polished or not"))
     }
 
-    /// The dual suffers most from a loose round, in just the directions that coordinate ascent mends.
-    fn polished(&self, alpha: &[f64]) -> Vec<f64> {
-        let Point { theta, curvatures, .. } = &self.run.point;
-        let free: Vec<usize> = (0..alpha.len()).filter(|&row| curvatures[row] > 0.0).collect();
-        let rows: Vec<usize> = evenly_spaced(free.len(), POLISHED_ROWS).map(|at| free[at]).collect();
-        let sweeps = (POLISH_PASSES * alpha.len() / (rows.len() + 1)).min(MAX_POLISH_SWEEPS);
-        polish(self.problem, alpha, theta[0], rows, sweeps)
+    fn better(
+        &self,
+        best: Option<DualPoint>,
+        slopes: impl FnOnce() -> Vec<f64>,
+    ) -> Result<Option<DualPoint>> {
+        let best = best.map_or(Ok(None), |best| self.kept(best))?;
+        let dual = self.problem.certificate().dual_point(slopes());
+        Ok(best.filter(|best| best.bound > dual.bound).or(Some(dual)))
     }
 
-    fn recompute_scores(&mut self) {
-        self.run.point = self.smoothed.objective().point(std::mem::take(&mut self.run.point.theta));
+    /// What is kept of a dual point while the next is sought. A shard has no room for the slopes of two, so there only the bound
+    /// is kept. That costs a pass, which does not pay while the bounds still rise from round to round.
+    fn kept(&self, dual: DualPoint) -> Result<Option<DualPoint>> {
+        if self.problem.design.is_whole() {
+            Ok(Some(dual))
+        } else if self.round > CARELESS_ROUNDS {
+            self.problem.certificate().settled(&self.best.theta, dual).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
-    fn next_round(&mut self, alpha: Vec<f64>, gap: f64) {
+    fn next_round(&mut self, gap: f64) {
         self.round += 1;
         if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_SHARE * self.last_gap {
             // The rounding of a score, times σ, spoils the slopes. Those that a step predicts are free of it.
@@ -257,7 +271,11 @@ impl<'a> Lagrangian<'a> {
         }
         self.last_gap = gap;
         self.tolerance = (TOLERANCE_SHARE * self.tolerance).min(GAP_SHARE * gap).max(LEAST_TOLERANCE);
-        self.smoothed.alpha = alpha;
+        self.smoothed
+            .alpha
+            .iter_mut()
+            .zip(&self.run.point.slopes)
+            .for_each(|(alpha, slope)| *alpha = slope.abs());
         self.smoothed.sigma = (GROWTH * self.smoothed.sigma).min(MAX_SIGMA);
         self.smoothed.objective().refresh(&mut self.run.point);
     }

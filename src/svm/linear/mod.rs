@@ -4,6 +4,7 @@ mod ascent;
 mod budget;
 mod hard_margin;
 mod lagrangian;
+mod polish;
 pub(super) mod problem;
 mod smoothed;
 pub(crate) mod svc;

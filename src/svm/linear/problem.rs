@@ -27,6 +27,7 @@ pub(in crate::svm) struct TwoClass<'a> {
 /// θ with its dual variables, and what the certificate said about it.
 pub(in crate::svm) struct Solution {
     pub theta: Vec<f64>,
+    /// Empty where the rows are not all in memory.
     pub alpha: Vec<f64>,
     pub report: FitReport,
 }
@@ -52,7 +53,7 @@ impl TwoClass<'_> {
 
     /// The objective, for scores that a solver has at hand.
     pub(super) fn estimate(&self, theta: &[f64], scores: &[f64]) -> f64 {
-        self.penalty.value(&theta[1..]) + self.total(scores)
+        self.design.agreed(self.penalty.value(&theta[1..])) + self.design.total_of(self.total(scores))
     }
 
     pub(super) fn least_margin(&self, scores: &[f64]) -> f64 {

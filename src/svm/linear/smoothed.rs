@@ -80,7 +80,8 @@ impl Inner {
     pub(super) fn method_for(&mut self, smoothed: &Smoothed<'_>) -> &mut dyn Method {
         match self {
             Self::Newton(newton) => {
-                let lightest = smoothed.problem.costs.iter().copied().fold(f64::INFINITY, f64::min);
+                let TwoClass { design, costs, .. } = smoothed.problem;
+                let lightest = design.least(costs.iter().copied().fold(f64::INFINITY, f64::min));
                 newton.damp_intercept(INTERCEPT_DAMPING * smoothed.sigma * lightest);
                 newton
             }

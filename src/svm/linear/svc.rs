@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
-use super::training::{Options, train};
+use super::training::{Options, train, train_on_shard};
 use crate::{
     classifier::{
         Classifier,
@@ -15,6 +15,7 @@ use crate::{
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
+        shard::Shard,
         vector::AsVector,
     },
     error::{Error, Result},
@@ -64,6 +65,13 @@ pub(crate) struct Fitted<L> {
     pub stream: Option<Stream>,
 }
 
+impl<L> Fitted<L> {
+    /// With nothing known of how the model came about.
+    pub(crate) fn given(classes: Classes<L>, model: LinearModel) -> Self {
+        Self { classes, model, report: None, support: None, support_hash: None, stream: None }
+    }
+}
+
 impl<L> Default for LinearSvc<L> {
     fn default() -> Self {
         let options = Options {
@@ -94,17 +102,7 @@ impl<L: Label> LinearSvc<L> {
         intercepts: Array1<f64>,
     ) -> Result<Self> {
         let (classes, model) = LinearModel::given(classes, coefficients, intercepts)?;
-        Ok(Self {
-            fitted: Some(Fitted {
-                classes,
-                model,
-                report: None,
-                support: None,
-                support_hash: None,
-                stream: None,
-            }),
-            ..Self::new()
-        })
+        Ok(Self { fitted: Some(Fitted::given(classes, model)), ..Self::new() })
     }
 
     common_settings!(error_budget);
@@ -264,36 +262,19 @@ impl<L: Label> LinearSvc<L> {
                 ));
             }
         };
-        if self.settings.class_weights.is_balanced() {
-            return Err(Error::unsupported(
-                "one chunk cannot tell how to balance the classes",
-                "use `ClassWeights::given`",
-            ));
-        }
+        let settings = self.settings.resolve_chunk(&chunk, self.tolerance())?;
         let stream = match &self.fitted {
+            None => None,
             Some(Fitted { stream: Some(stream), classes, .. }) if *classes == chunk.classes => {
                 Some(stream.clone())
             }
-            Some(_) => {
-                return Err(Error::unsupported(
-                    "this model was not fitted on a stream of these classes",
-                    "start a new model",
-                ));
-            }
-            None => None,
+            Some(_) => return Err(Error::not_this_stream()),
         };
-        let settings = self.settings.resolve(&chunk, self.tolerance())?;
         Options { solver: Solver::Subgradient(config.clone()), ..self.options }.validate(&settings)?;
         let (stream, model, report) =
             Stream::learn(stream, &chunk.rows, &settings, &config, self.l1_ratio(), self.has_intercept())?;
-        self.fitted = Some(Fitted {
-            classes: chunk.classes,
-            model,
-            report: Some(report.clone()),
-            support: None,
-            support_hash: None,
-            stream: Some(stream),
-        });
+        let fitted = Fitted::given(chunk.classes, model);
+        self.fitted = Some(Fitted { report: Some(report.clone()), stream: Some(stream), ..fitted });
         Ok(report)
     }
 }
@@ -316,6 +297,16 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
             support_hash,
             stream: None,
         });
+        Ok(report.warned("LinearSvc"))
+    }
+
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        let (model, report) = shard.part.together(|team| {
+            let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
+            train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
+        })?;
+        self.fitted =
+            Some(Fitted { report: Some(report.clone()), ..Fitted::given(shard.classes.clone(), model) });
         Ok(report.warned("LinearSvc"))
     }
 

@@ -20,6 +20,7 @@ use crate::{
         report::FitReport,
         samples::Rows,
         settings::Resolved,
+        shard::{part::Part, team::Team},
     },
     error::{Error, Result, require},
     linalg::{memory::require_room, used::Narrowed},
@@ -147,6 +148,43 @@ pub(super) fn train(
     let is_support = unlock(is_support);
     let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
     Ok((unlock(model), support, FitReport::combine(reports)))
+}
+
+/// The same on a shard, by Newton's method alone: the other solvers read single rows. The ranks take one class at a time.
+pub(super) fn train_on_shard(
+    (part, team): (&Part<'_>, &Team<'_>),
+    classes: usize,
+    mut settings: Resolved,
+    options: &Options,
+) -> Result<(LinearModel, FitReport)> {
+    if options.error_budget.is_some() {
+        return Err(Error::unsupported(
+            "an error budget needs all rows in memory",
+            "set a finite C, or use `fit`",
+        ));
+    }
+    let penalty = Penalty::on_shard(&settings, options.l1_ratio)?;
+    if !matches!(options.solver, Solver::Auto | Solver::Newton) {
+        return Err(Error::unsupported("only Newton's method can fit a shard", "use `Solver::Auto`"));
+    }
+    let width = part.x().ncols();
+    let positives = against_rest(classes);
+    let mut model = LinearModel::zeros(positives.len(), width)?;
+    let monitor = Monitor::new(&settings.progress, positives.len(), None);
+    let design = Design::of_part(part, team, options.intercept, &monitor);
+    require_room("the fit", design.working_numbers(1))?;
+    let costs = settings.take_costs();
+    let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
+
+    let mut reports = Vec::new();
+    for (output, class) in positives.enumerate() {
+        let signs = part.map_all_notes(|own, _| if own == class { 1.0 } else { -1.0 });
+        let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
+        let found = monitor.watch(|watcher| soft_margin(problem, vec![0.0; design.size()], goal, watcher))?;
+        model.fill(output..output + 1, &design.unshifted(&found.theta), 0..width)?;
+        reports.push(found.report);
+    }
+    Ok((model, FitReport::combine(reports)))
 }
 
 fn solve(

@@ -1,0 +1,112 @@
+//! Logistic regression on svmlight files that are larger than memory. Built with `--features mpi`, it runs under `mpirun`.
+
+mod common;
+
+use std::{
+    ops::ControlFlow,
+    path::PathBuf,
+    process::ExitCode,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Instant,
+};
+
+use clap::Parser;
+use maxmargin::{
+    Progress, Result,
+    io::{SvmlightFormat, save_model},
+    metrics::Tally,
+    prelude::*,
+    shard::Loader,
+};
+
+/// Reading is reported in so many steps.
+const READING_STEPS: f64 = 10.0;
+
+/// Fits the rows of all files exactly, with about 60 bytes of memory for each.
+#[derive(Parser)]
+struct Arguments {
+    /// In the svmlight format, and perhaps compressed with gzip
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// The weight of the loss against the penalty
+    #[arg(long, default_value_t = 1.0)]
+    c: f64,
+    /// The index of the first column (`with_index_base`)
+    #[arg(long, default_value_t = 1)]
+    index_base: usize,
+    /// For the binary copy of the rows (`with_folder`) [default: TMPDIR]
+    #[arg(long)]
+    folder: Option<PathBuf>,
+    /// Also score the rows
+    #[arg(long)]
+    score: bool,
+    /// Where to save the model
+    #[arg(long)]
+    save: Option<PathBuf>,
+}
+
+/// A callback that prints a line each time that a `step` is reached. Under `mpirun` there is no terminal for a bar.
+fn reporter(
+    step: fn(&Progress) -> usize,
+    line: fn(&Progress) -> String,
+) -> impl Fn(&Progress) -> ControlFlow<()> + Send + Sync {
+    let last = AtomicUsize::new(0);
+    move |progress| {
+        if last.fetch_max(step(progress), Relaxed) < step(progress) {
+            eprintln!("{}", line(progress));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// All ranks make the same calls, and the first speaks for them.
+fn run(arguments: &Arguments, mut loader: Loader<'_, f64>, is_first: bool) -> Result<()> {
+    let mut model = LogisticRegression::new().with_c(arguments.c);
+    if is_first {
+        loader = loader.with_progress(reporter(
+            |progress| (READING_STEPS * progress.fraction()) as usize,
+            |progress| format!("read {:.0}%", 100.0 * progress.fraction()),
+        ));
+        model = model.with_progress(reporter(Progress::iterations, |progress| {
+            let excess = progress.optimality().map(|excess| format!(", about {excess:.0e} from the optimum"));
+            format!("step {}{}", progress.iterations(), excess.unwrap_or_default())
+        }));
+    }
+    let loader = arguments.folder.iter().fold(loader, Loader::with_folder);
+
+    let start = Instant::now();
+    let shard = loader
+        .spool(&mut SvmlightFormat::new().with_index_base(arguments.index_base).files(&arguments.files))?;
+    let reading = start.elapsed();
+    let report = model.fit_shard(&shard)?;
+    let fitting = start.elapsed() - reading;
+    let tally = arguments.score.then(|| Tally::of(&model, &shard)).transpose()?;
+    if !is_first {
+        return Ok(());
+    }
+
+    let (rows, columns) = (shard.total_rows(), shard.ncols());
+    eprintln!("{rows} rows of {columns} columns: read in {reading:.2?}, fitted in {fitting:.2?}");
+    println!("{report}");
+    if let Some(tally) = tally {
+        println!("accuracy {:.4}, log loss {:.4}", tally.confusion_matrix().accuracy(), tally.log_loss()?);
+    }
+    arguments.save.as_ref().map_or(Ok(()), |path| save_model(&model, path))
+}
+
+#[cfg(not(feature = "mpi"))]
+fn main() -> ExitCode {
+    common::exit(run(&Arguments::parse(), Loader::new(), true))
+}
+
+#[cfg(feature = "mpi")]
+fn main() -> ExitCode {
+    use maxmargin::shard::{AllReduce, World};
+
+    let arguments = Arguments::parse();
+    match World::new() {
+        // The error is shown while `world` lives, as `mpirun` ends all ranks once one has exited with it.
+        Ok(world) => common::exit(run(&arguments, Loader::new().with_ranks(&world), world.rank() == 0)),
+        Err(error) => common::exit(Err(error)),
+    }
+}

@@ -1,0 +1,286 @@
+//! CSV files of any size, as the source of a shard or as tables of some rows each.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    labels::{Labels, all_unknown},
+    missing::Missing,
+    opened::Opened,
+    plan::{Column, Content, Plan},
+    reader::{CsvReader, LabelChoice},
+    schema::CsvSchema,
+    spelling::{composed, lookalike_reason, lookalikes},
+    survey::Findings,
+    table::Table,
+    values::unlabelled,
+};
+use crate::{
+    classifier::shard::{
+        loader::Sink,
+        source::{Chunk, Source},
+        team::{ALONE, Team},
+    },
+    error::{Error, Result},
+    files::{read_error, read_file},
+    io::shares::FileList,
+};
+
+/// The [`Source`] that [`CsvReader::files`] returns.
+#[derive(Clone, Debug)]
+pub struct CsvFiles {
+    options: CsvReader,
+    files: FileList,
+    /// Unless the options have a schema.
+    learnt: Option<Learnt>,
+}
+
+#[derive(Clone, Debug)]
+struct Learnt {
+    schema: CsvSchema,
+    are_labels_as_typed: bool,
+}
+
+impl CsvReader {
+    /// The rows of some files, of any size and perhaps compressed with gzip, for a [`Loader`](crate::shard::Loader). Each file
+    /// has a header of its own, and columns are matched by name. Ranks share out the rows.
+    ///
+    /// To learn categories or the means for [`Missing::FillMean`], every rank first reads all the files once more. A
+    /// [schema](Self::with_schema) spares that.
+    ///
+    /// ```
+    /// use maxmargin::{io::CsvReader, shard::Loader};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let [may, june] = ["may.csv", "june.csv"].map(|name| folder.path().join(name));
+    /// std::fs::write(&may, "age,town,buys\n41,Ayr,yes").unwrap();
+    /// std::fs::write(&june, "town,age,buys\nBath,30,no").unwrap();
+    /// let mut files = CsvReader::new().with_text_encoded(true).files([may, june]);
+    /// let shard = Loader::new().spool(&mut files)?;
+    /// assert_eq!(shard.classes(), ["no", "yes"]);
+    /// assert_eq!(files.schema()?.feature_names(), ["age", "town=Ayr", "town=Bath"]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    pub fn files(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> CsvFiles {
+        CsvFiles { options: self.clone(), files: FileList::new(paths), learnt: None }
+    }
+}
+
+impl CsvFiles {
+    /// Sets whether all ranks name the same files and share them out, as by default. Otherwise each reads all that it names, and
+    /// they must come to the same columns and categories.
+    #[must_use]
+    pub fn with_sharing(mut self, is_shared: bool) -> Self {
+        self.files.is_shared = is_shared;
+        self
+    }
+
+    /// How the columns were read. Unless the files were read for their categories or means, the means in it are those of the
+    /// first 4 MB.
+    ///
+    /// # Errors
+    /// If the files have not been read yet, or this rank had none.
+    pub fn schema(&self) -> Result<&CsvSchema> {
+        let schema = self.options.schema.as_ref().or(self.learnt.as_ref().map(|learnt| &learnt.schema));
+        schema.ok_or_else(|| {
+            Error::unsupported("no file has been read yet", "give the files to a `Loader` first")
+        })
+    }
+
+    /// Lends out all rows in their order, some megabytes at a time. They need no labels, so this is how a large file is scored.
+    /// [`Table::lines`] are those of the file.
+    ///
+    /// # Errors
+    /// As [`CsvReader::read`], or the first error of `visit`.
+    pub fn for_each_table(&mut self, mut visit: impl FnMut(&Path, Table) -> Result<()>) -> Result<()> {
+        self.read(&ALONE, |path, table, _| visit(path, table))
+    }
+
+    /// Gives `take` each table of this rank, with the share of the work that is done.
+    fn read(&mut self, team: &Team<'_>, mut take: impl FnMut(&Path, Table, f64) -> Result<()>) -> Result<()> {
+        let shares = self.files.shares(team)?;
+        if self.options.schema.is_none() {
+            self.learnt = self.learn()?;
+        }
+        let names = self
+            .schema()
+            .map(|schema| format!("{:?}", (schema.feature_names(), Vec::from_iter(schema.categories()))));
+        require_same_columns(team, &names.unwrap_or_default())?;
+        let Ok(schema) = self.schema() else { return Ok(()) };
+
+        let mut options = self.options.clone().with_schema(schema.clone());
+        if self.learnt.is_some() && !matches!(options.label, LabelChoice::None) {
+            // Like the other columns, the label is now found by its name.
+            options.label = LabelChoice::Last;
+        }
+        let composes = self.learnt.as_ref().is_some_and(|learnt| !learnt.are_labels_as_typed);
+        let read = |plan: &Plan<'_>, decimal_comma| table_of(plan, schema, decimal_comma, composes);
+        for share in &shares {
+            read_file(share.path, |file| {
+                let fraction = || share.fraction(&file, &(0..share.size));
+                Opened::new(&options, &file)?.read_all(
+                    |piece| share.has_piece(piece),
+                    read,
+                    |table| table.map_or(Ok(()), |table| take(share.path, table, fraction())),
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The schema, unless there is no file with anything in it.
+    fn learn(&self) -> Result<Option<Learnt>> {
+        let shares = self.files.shares(&ALONE)?;
+        let Some(first_path) = shares.first().map(|share| share.path) else { return Ok(None) };
+        if let Some(pipe) = shares.iter().find(|share| !share.path.is_file()) {
+            let cure = "name a plain file, or give a schema with `with_schema`";
+            return Err(Error::unsupported("a pipe cannot be read twice, to learn its columns", cure)
+                .in_file(pipe.path));
+        }
+        let options = &self.options;
+        let file = File::open(first_path).map_err(|cause| read_error(cause).in_file(first_path))?;
+        let learn = |first: &Plan<'_>, decimal_comma| {
+            let mut findings = Findings::default();
+            if self.needs_survey() {
+                let alike = with_columns_of(options, first);
+                for share in &shares {
+                    let add = |plan: &Plan<'_>, decimal_comma| findings.add(options, plan, decimal_comma);
+                    read_file(share.path, |file| Opened::new(&alike, file)?.visit_all(add))?;
+                }
+            } else {
+                findings.add(options, first, decimal_comma)?;
+            }
+            with_labels(options, first, findings.into_schema(options, first, decimal_comma)?)
+        };
+        let learnt = Opened::new(options, file).and_then(|opened| opened.read_first(learn));
+        learnt.map(Some).map_err(|error| error.in_file(first_path))
+    }
+
+    fn needs_survey(&self) -> bool {
+        let options = &self.options;
+        options.takes_text_for_categories()
+            || !options.categorical.is_empty()
+            || options.missing == Some(Missing::FillMean)
+    }
+}
+
+/// The options that pick the columns of the `first` file from any other, by name.
+fn with_columns_of(options: &CsvReader, first: &Plan<'_>) -> CsvReader {
+    let name = |column: &Column| first.sheet.names[column.place].clone();
+    let those =
+        |content| Vec::from_iter(first.features.iter().filter(|column| column.content == content).map(name));
+    let label =
+        first.label.as_ref().map_or(LabelChoice::None, |label| LabelChoice::Column(name(label).into()));
+    CsvReader { label, dropped: Vec::new(), ..options.clone() }
+        .with_columns(first.features.iter().map(name))
+        .with_categorical(those(Content::Categories))
+        .with_text_columns(those(Content::Text))
+}
+
+/// Learns from the first piece how labels are spelt. Which there are is known only at the end.
+fn with_labels(options: &CsvReader, first: &Plan<'_>, mut schema: CsvSchema) -> Result<Learnt> {
+    if let (Some(column), Some((table, cells))) =
+        (first.label, if_any_rows(unlabelled(first, schema.clone(), schema.decimal_comma))?)
+    {
+        let labels = Labels {
+            sheet: first.sheet,
+            column,
+            cells,
+            lines: &table.lines,
+            decimal_comma: schema.decimal_comma,
+        };
+        if matches!(options.label, LabelChoice::Last) {
+            labels.refuse_measurements()?;
+        }
+        labels.learn(&mut schema)?;
+        schema.labels = None;
+    }
+    Ok(Learnt {
+        schema,
+        are_labels_as_typed: first.label.is_some_and(|label| label.content == Content::Categories),
+    })
+}
+
+/// A piece may have nothing but a header, or rows that are dropped.
+fn if_any_rows<T>(rows: Result<T>) -> Result<Option<T>> {
+    match rows {
+        Err(Error::Empty { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn table_of(
+    plan: &Plan<'_>,
+    schema: &CsvSchema,
+    decimal_comma: bool,
+    composes: bool,
+) -> Result<Option<Table>> {
+    let Some((mut table, mut cells)) = if_any_rows(unlabelled(plan, schema.clone(), decimal_comma))? else {
+        return Ok(None);
+    };
+    if let Some(column) = plan.label {
+        if composes {
+            cells.iter_mut().filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = composed(cell).into());
+        }
+        let mut labels = Labels { sheet: plan.sheet, column, cells, lines: &table.lines, decimal_comma };
+        labels.respell(schema);
+        table.labels = Some(labels.cells);
+    }
+    Ok(Some(table))
+}
+
+/// A rank without files has no `columns`, and no say.
+fn require_same_columns(team: &Team<'_>, columns: &str) -> Result<()> {
+    let all = team.gather_one(f64::from(crc32fast::hash(columns.as_bytes())));
+    team.check()?;
+    let mut hashes = all.iter().filter(|&&hash| hash != 0.0);
+    match hashes.next().is_none_or(|first| hashes.all(|other| other == first)) {
+        true => Ok(()),
+        false => Err(Error::unsupported(
+            "the files of the ranks have different columns or categories",
+            "give every rank one schema, with `with_schema`",
+        )),
+    }
+}
+
+impl Source for CsvFiles {
+    type Label = String;
+
+    fn read_into(&mut self, sink: &mut Sink<'_, String>) -> Result<()> {
+        self.read(sink.team, |_, table, fraction| {
+            if let Some(row) =
+                table.features.outer_iter().position(|row| row.iter().any(|value| value.is_nan()))
+            {
+                let cure = "use `with_missing` with `Missing::DropRows`, `Fill` or `FillMean`";
+                return Err(Error::parse(
+                    table.lines[row],
+                    format!("a shard cannot have missing values; {cure}"),
+                ));
+            }
+            sink.set_fraction(fraction);
+            sink.push(&Chunk::new(table.features(), table.labels()?))
+        })
+    }
+
+    fn check_classes(&mut self, classes: &[String]) -> Result<()> {
+        let column = self.schema().ok().and_then(CsvSchema::label_name).unwrap_or_default().to_owned();
+        let refuse = |reason: String| {
+            let (what, cure) = reason.split_once("; ").unwrap_or((&reason, ""));
+            Err(Error::unsupported(format!("column {column:?}: {what}"), cure))
+        };
+        if let Some(Learnt { schema, are_labels_as_typed: false }) = &mut self.learnt {
+            schema.labels = Some(classes.to_vec());
+            return lookalikes(classes).map_or(Ok(()), |pair| refuse(lookalike_reason(pair)));
+        }
+        match (&self.options.schema, classes) {
+            (Some(schema @ CsvSchema { labels: Some(known), .. }), [first, ..])
+                if !known.is_empty() && !classes.iter().any(|class| known.contains(class)) =>
+            {
+                refuse(all_unknown(first, schema))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A search on several ranks, of which each has all rows and makes some of the fits.
+
+use std::{
+    fmt::Debug,
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
+};
+
+use super::{evaluation::measured, runner::Outcome};
+use crate::{
+    classifier::{Classifier, classes::Label, progress::Monitor, samples::Samples, shard::team::Team},
+    error::{Error, Result},
+    linalg::hash::fingerprint,
+};
+
+/// How often the ranks ask after one another while they fit.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) fn require_same_job<L: Label, C: Classifier<L>>(
+    team: &Team<'_>,
+    candidates: &[C],
+    samples: &Samples<'_, L>,
+    settings: &impl Debug,
+) -> Result<()> {
+    let rows =
+        (fingerprint(samples.features()), samples.classes(), samples.class_indices(), samples.weights());
+    team.require_same("the rows of the search", &format!("{rows:?}"))?;
+    let descriptions: Vec<String> =
+        candidates.iter().map(|candidate| candidate.describe().to_string()).collect();
+    team.require_same(
+        "the candidates, folds or metrics of the search",
+        &format!("{:?}", (descriptions, settings)),
+    )
+}
+
+/// Runs `work` in the pool, while this thread listens for a failure on another rank. That cancels the `monitor`.
+pub(super) fn while_in_touch<T: Send>(
+    team: &Team<'_>,
+    monitor: &Monitor,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    if team.is_alone() {
+        return work();
+    }
+    let (sender, receiver) = mpsc::channel();
+    let outcome = rayon::in_place_scope(|scope| {
+        scope.spawn(move |_| _ = sender.send(work()));
+        loop {
+            // This thread may be the pool's only one.
+            if rayon::current_num_threads() == 1 {
+                rayon::yield_now();
+            }
+            match receiver.recv_timeout(PAUSE) {
+                Ok(outcome) => return outcome,
+                // The scope passes the panic on.
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+                Err(RecvTimeoutError::Timeout) if team.is_any_busy(true).is_err() => monitor.cancel(),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+    })?;
+    while team.is_any_busy(false)? {}
+    Ok(outcome)
+}
+
+/// What stands before each value on its way: that it is one, or else the kind of its error.
+const VALUE: f64 = 0.0;
+const UNDEFINED: f64 = 1.0;
+const FAILED: f64 = 2.0;
+
+/// The outcomes of all ranks. Errors travel as text, but one that says "undefined" stays so, as the ranking heeds that.
+pub(super) fn pooled(team: &Team<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>> {
+    if team.is_alone() {
+        return Ok(own);
+    }
+    let mut numbers = Vec::new();
+    let mut reasons = String::new();
+    for Outcome { candidate, fold, values, converged } in own {
+        numbers.extend([candidate as f64, fold as f64, converged.into(), values.len() as f64]);
+        for value in values {
+            let (kind, reason) = match value.as_ref().map_err(|error| cause(error)) {
+                Ok(_) => (VALUE, String::new()),
+                Err(Error::Undefined { reason, .. }) => (UNDEFINED, reason.clone()),
+                Err(error) => (FAILED, error.to_string()),
+            };
+            numbers.extend([kind, value.unwrap_or(0.0)]);
+            reasons += &reason.replace('\0', " ");
+            reasons.push('\0');
+        }
+    }
+    let all_numbers = team.gather(&numbers);
+    let all_reasons = team.gather_texts(&reasons);
+    team.check()?;
+
+    let mut outcomes = Vec::new();
+    for (rank, (numbers, reasons)) in all_numbers.iter().zip(&all_reasons).enumerate() {
+        let mut reasons = reasons.split('\0');
+        let mut rest = &numbers[..];
+        while let [candidate, fold, converged, count, after @ ..] = rest {
+            let pairs;
+            (pairs, rest) = after.split_at(2 * *count as usize);
+            let fold = *fold as usize;
+            let value = |(pair, reason): (&[f64], &str)| match pair[0] {
+                VALUE => Ok(pair[1]),
+                UNDEFINED => Err(Error::undefined("the metric", reason)),
+                _ => Err(Error::Rank { rank, reason: reason.into() }),
+            };
+            let values =
+                pairs.chunks(2).zip(&mut reasons).map(value).map(|value| measured(fold, value)).collect();
+            outcomes.push(Outcome {
+                candidate: *candidate as usize,
+                fold,
+                values,
+                converged: *converged > 0.0,
+            });
+        }
+    }
+    Ok(outcomes)
+}
+
+fn cause(error: &Error) -> &Error {
+    if let Error::Fold { cause, .. } = error { cause } else { error }
+}
