@@ -183,7 +183,7 @@ impl Error {
     }
 
     /// Names the file that the error is about. The variant stays, as callers match on it.
-    #[cfg(any(feature = "io", feature = "plot"))]
+    #[cfg(any(feature = "model-files", feature = "plot"))]
     pub(crate) fn in_file(mut self, file: &std::path::Path) -> Self {
         match &mut self {
             Self::Io { path, .. } | Self::Parse { path, .. } | Self::Empty { path, .. } => {
@@ -227,6 +227,26 @@ impl Error {
     /// For a `partial_fit` that cannot go on from the model's fit.
     pub(crate) fn not_this_stream() -> Self {
         Self::unsupported("this model was not fitted on a stream of these classes", "start a new model")
+    }
+
+    pub(crate) fn negative_count(row: usize, column: usize, value: f64) -> Self {
+        let what =
+            format!("row {row}, column {column} of the features is {value}, but a count cannot be negative");
+        Self::unsupported(what, "leave the columns uncentred, or use `GaussianNb`")
+    }
+
+    pub(crate) fn no_code(column: usize, value: f64) -> Self {
+        Self::unsupported(
+            format!("column {column} of the encoder's input has {value}, which is no code of a category"),
+            "give it only the codes, with `Columns`, and fill those with `Imputer::most_frequent`",
+        )
+    }
+
+    pub(crate) fn unseen_level(row: usize, column: usize, value: f64) -> Self {
+        let what = format!(
+            "row {row}, column {column} of the encoder's input has the level {value}, which training did not"
+        );
+        Self::unsupported(what, "correct it, or use `with_unseen_refused(false)`")
     }
 
     pub(crate) fn undefined(metric: &'static str, reason: impl Into<String>) -> Self {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 /// The links that are followed in a row, as on Linux.
 const MAX_LINKS: usize = 40;
 
-#[cfg(feature = "io")]
+#[cfg(feature = "model-files")]
 pub(crate) fn read_error(cause: io::Error) -> Error {
     Error::Io { action: "read", path: None, cause }
 }
@@ -20,7 +20,7 @@ pub(crate) fn write_error(cause: io::Error) -> Error {
     Error::Io { action: "write", path: None, cause }
 }
 
-#[cfg(feature = "io")]
+#[cfg(feature = "model-files")]
 pub(crate) fn read_file<T>(path: &Path, read: impl FnOnce(File) -> Result<T>) -> Result<T> {
     File::open(path).map_err(read_error).and_then(read).map_err(|error| error.in_file(path))
 }

@@ -18,6 +18,7 @@
 //! The main models are in [`svm`] and [`logistic`], and the baselines in [`discriminant`], [`naive_bayes`], [`neighbors`] and
 //! [`perceptron`]. [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`] wrap them, [`text`] turns documents into
 //! features, [`model_selection`] chooses among them, and [`metrics`] judges them. [`shard`] is for rows on disk or on many machines.
+//! [`AnyModel`] holds a model of any kind, and a [`Predictor`] scores one row at a time.
 //!
 //! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
 //!
@@ -31,14 +32,16 @@
 #[macro_use]
 mod saved;
 
+mod any;
 pub mod calibration;
 mod classifier;
 pub mod datasets;
 pub mod discriminant;
 mod error;
-#[cfg(any(feature = "io", feature = "plot"))]
+#[cfg(any(feature = "model-files", feature = "plot"))]
 mod files;
-#[cfg(feature = "io")]
+mod formula;
+#[cfg(feature = "model-files")]
 pub mod io;
 pub mod linalg;
 pub mod logistic;
@@ -65,8 +68,10 @@ mod work;
 pub use ndarray;
 
 pub use crate::{
+    any::{AnyModel, AnyStep, Predictor, Scratch},
     classifier::{
         Classifier,
+        any_label::AnyLabel,
         classes::Label,
         description::Description,
         progress::Progress,
@@ -101,8 +106,10 @@ const _: () = {
     is_shareable::<(ConfusionMatrix<u8>, RocCurve, PrecisionRecallCurve, Truth<'_, u8>)>();
     is_shareable::<(svm::OneClassSvm, neighbors::Neighbor, Tally<u8>)>();
     is_shareable::<(shard::Shard<'_, u8>, shard::Loader<'_, u8>, shard::Chunk<'_, u8>)>();
+    is_shareable::<(AnyModel<AnyLabel>, AnyStep, Predictor<u8>, Scratch)>();
     #[cfg(feature = "io")]
     is_shareable::<(
+        io::ModelFile,
         io::CsvReader,
         io::CsvSchema,
         io::Table,

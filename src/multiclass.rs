@@ -12,9 +12,10 @@ use crate::{
         description::Description,
         report::FitReport,
         samples::{Rows, Samples},
-        scores::{Scores, log_probabilities},
+        scores::{Scores, log_of_second, log_probabilities},
     },
     error::{Error, Result},
+    formula::{self, Arithmetic, Formula, Operation, Outputs, Rule, Value},
     linalg::features::Features,
 };
 
@@ -73,6 +74,19 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
     }
 }
 
+impl<C: formula::Model, L> Fitted<C, L> {
+    fn write_each(&self, formula: &mut Formula, x: Value) -> Result<Vec<Outputs>> {
+        self.models.iter().map(|model| model.write(formula, x)?.require_classes(2)).collect()
+    }
+}
+
+/// [`Fitted::scores`], as part of a formula.
+fn write_scores(formula: &mut Formula, models: &[Outputs]) -> Result<Value> {
+    let scores = formula.join(&Vec::from_iter(models.iter().map(|model| model.scores)))?;
+    let offset = |model: &Outputs| if let Rule::Threshold(threshold) = model.rule { -threshold } else { 0.0 };
+    formula.each(scores, Arithmetic::Add, models.iter().map(offset))
+}
+
 fn from_threshold(model: &impl Classifier<bool>, x: &Features<'_>) -> Result<ndarray::Array1<f64>> {
     let scores = model.score_features(x)?.checked(x.nrows(), 2)?;
     let threshold = scores.threshold().unwrap_or(0.0);
@@ -105,6 +119,16 @@ macro_rules! wrapper {
             /// No fit.
             pub fn models(&self) -> Result<&[C]> {
                 Ok(&self.fitted()?.models)
+            }
+
+            pub(crate) fn converted<D>(self) -> $name<D, L>
+            where
+                C: Into<D>,
+            {
+                let convert = |Fitted { classes, models, report }: Fitted<C, L>| {
+                    Fitted { classes, models: models.into_iter().map(Into::into).collect(), report }
+                };
+                $name { model: self.model.into(), fitted: self.fitted.map(convert) }
             }
 
             fn fitted(&self) -> Result<&Fitted<C, L>> {
@@ -185,20 +209,11 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
             crate::error::require_length("columns of probabilities", probabilities.ncols(), 2)?;
             let scores = model.score_features(x)?.into_binary()?;
             crate::error::require_length("rows of probabilities", probabilities.nrows(), scores.len())?;
-            // Near 1 the other class has the digits that tell the models apart, and where a
-            // probability has all but vanished the score does.
-            let logarithm = |(p, &score): (ndarray::ArrayView1<'_, f64>, &f64)| match (p[0], p[1]) {
-                (other, _) if other < 1e-100 => -1e-100 / (1.0 + score.abs()),
-                (_, own) if own < 1e-100 => score.min(1e-100f64.ln()),
-                (other, own) => {
-                    if own > 0.5 {
-                        (-other).ln_1p()
-                    } else {
-                        own.ln()
-                    }
-                }
-            };
-            Ok(probabilities.outer_iter().zip(&scores).map(logarithm).collect())
+            Ok(probabilities
+                .outer_iter()
+                .zip(scores)
+                .map(|(p, score)| log_of_second([p[0], p[1]], score))
+                .collect())
         };
         fitted.columns(x, logarithms).map(Scores::per_class)
     }
@@ -247,4 +262,29 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
     }
 
     wrapper_methods!();
+}
+
+impl<C: formula::Model, L> formula::Model for OneVsRest<C, L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let models = self.fitted()?.write_each(formula, x)?;
+        let probabilities: Option<Vec<Value>> = models.iter().map(|model| model.probabilities).collect();
+        let Some(probabilities) = probabilities.filter(|_| models.len() > 1) else {
+            let probabilities = models[0].probabilities.filter(|_| models.len() == 1);
+            return Ok(Outputs { probabilities, ..Outputs::new(write_scores(formula, &models)?, &[]) });
+        };
+        let logarithm =
+            |(p, model): (Value, &Outputs)| formula.push(Operation::LogOfSecond, &[p, model.scores], 1);
+        let logarithms: Vec<Value> = probabilities.into_iter().zip(&models).map(logarithm).collect();
+        let scores = formula.join(&logarithms)?;
+        Ok(formula.posterior(scores))
+    }
+}
+
+impl<C: formula::Model, L> formula::Model for OneVsOne<C, L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let fitted = self.fitted()?;
+        let models = fitted.write_each(formula, x)?;
+        let pairs = write_scores(formula, &models)?;
+        formula.votes(pairs, fitted.classes.len(), &[])
+    }
 }

@@ -6,6 +6,8 @@ use super::Method;
 use crate::{
     classifier::scores::log_sigmoid,
     error::{Error, Result},
+    formula::{Arithmetic, Formula, Function, Value},
+    linalg::math::interpolated,
 };
 
 #[derive(Clone, Debug)]
@@ -20,6 +22,9 @@ pub(super) enum Curve {
 /// The least slope of a sigmoid, for scores whose mean deviation is 1. It keeps their order, and changes no
 /// probability by more than a few millionths.
 const LEAST_SLOPE: f64 = 1e-6;
+
+/// Log-odds stay within this, so that their differences are finite.
+const MAX_LOG_ODDS: f64 = 1e300;
 
 /// A score, the probability that it should be given, and its weight.
 type Sample = (f64, f64, f64);
@@ -53,17 +58,42 @@ impl Curve {
     }
 
     pub(super) fn log_odds(&self, score: f64) -> f64 {
-        let knots = match self {
+        match self {
             Self::Sigmoid { centre, slope, intercept } => {
-                return (slope * (score - centre) + intercept).clamp(-1e300, 1e300);
+                (slope * (score - centre) + intercept).clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS)
             }
-            Self::Isotonic(knots) => knots,
+            Self::Isotonic(knots) => {
+                let p = interpolated(knots, score);
+                (p / (1.0 - p)).ln()
+            }
+        }
+    }
+
+    /// The log-odds of each column of `scores` by its curve, as part of a formula.
+    pub(super) fn write_all(curves: &[Self], formula: &mut Formula, scores: Value) -> Result<Value> {
+        let terms = |curve: &Self| match *curve {
+            Self::Sigmoid { centre, slope, intercept } => Some([-centre, slope, intercept]),
+            Self::Isotonic(_) => None,
         };
-        let above = knots.partition_point(|knot| knot.0 < score);
-        let ((left, low), (right, high)) =
-            (knots[above.saturating_sub(1)], knots[above.min(knots.len() - 1)]);
-        let p = if left < right { low + (high - low) * ((score - left) / (right - left)) } else { low };
-        (p / (1.0 - p)).ln()
+        if let Some(sigmoids) = curves.iter().map(terms).collect::<Option<Vec<_>>>() {
+            let mut values = scores;
+            for (at, arithmetic) in
+                [Arithmetic::Add, Arithmetic::Multiply, Arithmetic::Add].into_iter().enumerate()
+            {
+                values = formula.each(values, arithmetic, sigmoids.iter().map(|terms| terms[at]))?;
+            }
+            return Ok(formula.map(values, Function::Limit(MAX_LOG_ODDS)));
+        }
+        let write_one = |(column, curve): (usize, &Self)| {
+            let score = formula.select(scores, [column]);
+            let Self::Isotonic(knots) = curve else {
+                return Self::write_all(std::slice::from_ref(curve), formula, score);
+            };
+            let probability = formula.map(score, Function::Interpolate(knots.clone()));
+            Ok(formula.map(probability, Function::Logit))
+        };
+        let columns = curves.iter().enumerate().map(write_one).collect::<Result<Vec<_>>>()?;
+        formula.join(&columns)
     }
 
     #[cfg(feature = "serde")]

@@ -13,7 +13,8 @@ use crate::{
         samples::Rows,
         scores::{Scores, log_odds, log_sigmoid},
     },
-    error::{Result, require_length},
+    error::{Error, Result, require_length},
+    formula::{Formula, Function, Operation, Outputs, Value},
     linalg::features::Features,
 };
 
@@ -141,5 +142,35 @@ impl Input {
             out.assign(&couple(&log_odds(&x.select(block))?, &order, Precision::FULL).mapv_into(f64::ln));
         }
         Ok(Scores::per_class(scores))
+    }
+
+    /// [`Self::scores`], as part of a formula.
+    pub(super) fn write_scores(
+        self,
+        formula: &mut Formula,
+        model: &Outputs,
+        curves: &[Curve],
+    ) -> Result<Value> {
+        let classes = model.class_count();
+        require_length("calibration curves", curves.len(), self.curve_count(classes))?;
+        let values = match self {
+            _ if classes == 2 => model.scores,
+            Self::Scores => model.scores,
+            Self::LogOdds => formula.push(
+                Operation::LogOdds,
+                &[model.probabilities.ok_or(Error::NoProbabilities)?],
+                classes,
+            ),
+            Self::Pairs => model.pairs.unwrap_or_else(|| formula.differences(model.scores)),
+        };
+        let log_odds = Curve::write_all(curves, formula, values)?;
+        Ok(match self {
+            _ if classes == 2 => log_odds,
+            Self::Pairs => {
+                let probabilities = formula.couple(log_odds, (0..classes).collect(), Precision::FULL);
+                formula.map(probabilities, Function::Ln)
+            }
+            _ => formula.map(log_odds, Function::LogSigmoid),
+        })
     }
 }

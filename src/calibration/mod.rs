@@ -21,6 +21,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
+    formula::{self, Formula, Outputs, Value},
     linalg::features::{AsFeatures, Features},
 };
 
@@ -94,6 +95,14 @@ impl<C> Calibrated<C> {
     /// Unwraps the model.
     pub fn into_model(self) -> C {
         self.model
+    }
+
+    pub(crate) fn converted<D>(self) -> Calibrated<D>
+    where
+        C: Into<D>,
+    {
+        let Self { model, method, folds, fitted } = self;
+        Calibrated { model: model.into(), method, folds, fitted }
     }
 
     fn fitted(&self) -> Result<&Fitted> {
@@ -220,6 +229,15 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     }
 
     crate::classifier::forward!(model: is_pairwise, accepts_missing);
+}
+
+impl<C: formula::Model> formula::Model for Calibrated<C> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { curves, input, .. } = self.fitted()?;
+        let inner = self.model.write(formula, x)?;
+        let scores = input.write_scores(formula, &inner, curves)?;
+        Ok(formula.posterior(scores))
+    }
 }
 
 saved!(Calibrated<C> { model: C, method: Method, folds: Folds, fitted: Option<Fitted> }, |calibrated| {

@@ -114,6 +114,7 @@ mod saving {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
     use super::{Classes, Label};
+    use crate::classifier::any_label::AnyLabel;
 
     #[derive(Serialize, Deserialize)]
     struct Saved<Labels> {
@@ -127,7 +128,8 @@ mod saving {
             ($($type:ty),*) => { [$((type_name::<$type>(), stringify!($type))),*] };
         }
         let plain = named!(
-            bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, String
+            bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, String,
+            AnyLabel
         );
         let mut names =
             plain.into_iter().chain([(type_name::<&str>(), "String"), (type_name::<&String>(), "String")]);
@@ -148,7 +150,8 @@ mod saving {
     impl<'de, L: Label + Deserialize<'de>> Deserialize<'de> for Classes<L> {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
             let Saved { label_type: found, labels, file_order } = Saved::<Vec<L>>::deserialize(deserializer)?;
-            if found != label_type::<L>() {
+            if found != label_type::<L>() && ![&found, label_type::<L>()].contains(&label_type::<AnyLabel>())
+            {
                 return Err(D::Error::custom(format!("its labels are {found}, not {}", label_type::<L>())));
             }
             let mut sorted = file_order.clone();

@@ -4,21 +4,21 @@
 //! sum to 1. That is pᵀQp, and at its minimum every entry of Qp equals pᵀQp. Their algorithm 2 makes one
 //! entry do so at a time.
 
-use ndarray::{Array1, Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, ArrayViewMut1, ArrayViewMut2};
 use rayon::prelude::*;
 
 use super::{decomposition::class_pairs, scores::log_sigmoid};
 
 /// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
-const LEAST_PROBABILITY: f64 = 1e-7;
+pub(crate) const LEAST_PROBABILITY: f64 = 1e-7;
 
 /// When the sweeps end.
 #[derive(Clone, Copy)]
 pub(crate) struct Precision {
     /// For the entries of Qp, times the number of classes.
-    tolerance: f64,
+    pub tolerance: f64,
     /// Or as many as there are classes, if that is more.
-    sweeps: usize,
+    pub sweeps: usize,
 }
 
 impl Precision {
@@ -31,20 +31,36 @@ impl Precision {
 pub(crate) fn couple(log_odds: &Array2<f64>, order: &[usize], precision: Precision) -> Array2<f64> {
     let mut probabilities = Array2::zeros((log_odds.nrows(), order.len()));
     let rows = probabilities.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(order.len());
-    rows.enumerate().for_each(|(row, out)| {
-        out.iter_mut().zip(couple_row(log_odds.row(row), order, precision)).for_each(|(out, p)| *out = p);
+    rows.enumerate().for_each_init(Vec::new, |room, (row, out)| {
+        couple_row(log_odds.row(row), order, precision, room, out)
     });
     probabilities
 }
 
-fn couple_row(log_odds: ArrayView1<'_, f64>, order: &[usize], precision: Precision) -> Array1<f64> {
+/// The numbers in Q and Qp.
+pub(crate) fn room_to_couple(classes: usize) -> usize {
+    classes * classes + classes
+}
+
+/// Writes the probabilities of one row.
+pub(crate) fn couple_row(
+    log_odds: ArrayView1<'_, f64>,
+    order: &[usize],
+    precision: Precision,
+    room: &mut Vec<f64>,
+    out: &mut [f64],
+) {
     let classes = order.len();
     let probability =
         |log_odds| log_sigmoid(log_odds).exp().clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY);
     if classes == 2 {
-        return [-log_odds[0], log_odds[0]].into_iter().map(probability).collect();
+        return out.copy_from_slice(&[-log_odds[0], log_odds[0]].map(probability));
     }
-    let mut q = Array2::zeros((classes, classes));
+    room.clear();
+    room.resize(room_to_couple(classes), 0.0);
+    let (product, q) = room.split_at_mut(classes);
+    let mut product = ArrayViewMut1::from(product);
+    let mut q = ArrayViewMut2::from_shape((classes, classes), q).expect("the room is classes × classes");
     for ((first, second), &log_odds) in class_pairs(classes).zip(log_odds) {
         let of_second = probability(log_odds);
         let of_first = 1.0 - of_second;
@@ -53,9 +69,10 @@ fn couple_row(log_odds: ArrayView1<'_, f64>, order: &[usize], precision: Precisi
         q[[first, second]] = -of_first * of_second;
         q[[second, first]] = -of_first * of_second;
     }
-    let mut p = Array1::from_elem(classes, 1.0 / classes as f64);
+    let mut p = ArrayViewMut1::from(out);
+    p.fill(1.0 / classes as f64);
     for _ in 0..precision.sweeps.max(classes) {
-        let mut product = q.dot(&p);
+        product.iter_mut().zip(q.rows()).for_each(|(entry, row)| *entry = row.dot(&p));
         let mut value = p.dot(&product);
         if product.iter().all(|entry: &f64| (entry - value).abs() < precision.tolerance / classes as f64) {
             break;
@@ -72,7 +89,7 @@ fn couple_row(log_odds: ArrayView1<'_, f64>, order: &[usize], precision: Precisi
             value /= total * total;
         }
     }
-    p.mapv_into(|p| p.max(f64::MIN_POSITIVE))
+    p.mapv_inplace(|p| p.max(f64::MIN_POSITIVE));
 }
 
 #[cfg(test)]
@@ -84,12 +101,9 @@ mod tests {
     #[test]
     fn pairs_that_agree_give_their_probabilities_back() {
         let p = array![0.1f64, 0.6, 0.05, 0.25];
-        let log_odds: Array1<f64> =
-            class_pairs(4).map(|(first, second)| (p[second] / p[first]).ln()).collect();
-        approx::assert_abs_diff_eq!(
-            couple_row(log_odds.view(), &[2, 0, 1, 3], Precision::FULL),
-            p,
-            epsilon = 1e-10
-        );
+        let log_odds =
+            Array2::from_shape_vec((1, 6), class_pairs(4).map(|(a, b)| (p[b] / p[a]).ln()).collect());
+        let coupled = couple(&log_odds.unwrap(), &[2, 0, 1, 3], Precision::FULL);
+        approx::assert_abs_diff_eq!(coupled.row(0), p, epsilon = 1e-10);
     }
 }

@@ -23,6 +23,16 @@ pub(crate) fn against_rest(classes: usize) -> std::ops::Range<usize> {
     usize::from(classes == 2)..classes
 }
 
+/// The least score that picks the second of two classes, by whether that class wins a tie.
+pub(crate) fn least_winning_score(wins_ties: bool) -> f64 {
+    if wins_ties { 0.0 } else { 0f64.next_up() }
+}
+
+/// Maps a sum of scores into (−⅓, ⅓), and keeps their order.
+pub(crate) fn squeezed(sum: f64) -> f64 {
+    sum / (3.0 * (sum.abs() + 1.0))
+}
+
 /// The rows of each pair of classes, ascending.
 pub(crate) struct Pairs {
     members: Vec<Vec<usize>>,
@@ -79,7 +89,7 @@ impl Tally {
 
     /// Counts one pair, given its score for each row.
     pub(crate) fn add(&mut self, (first, second): (usize, usize), scores: &[f64]) {
-        let least_win = if self.ranks[second] > self.ranks[first] { 0.0 } else { 0f64.next_up() };
+        let least_win = least_winning_score(self.ranks[second] > self.ranks[first]);
         let of = |class: usize| class * self.rows..(class + 1) * self.rows;
         dispatch!(|_simd| for (class, sign) in [(first, -1.0), (second, 1.0)] {
             let totals = self.votes[of(class)].iter_mut().zip(&mut self.sums[of(class)]);
@@ -94,9 +104,8 @@ impl Tally {
     pub(crate) fn write(&self, out: &mut [f64]) {
         for (row, out) in out.chunks_mut(self.ranks.len()).enumerate() {
             for (class, out) in out.iter_mut().enumerate() {
-                let sum = self.sums[class * self.rows + row];
-                let squeezed = sum / (3.0 * (sum.abs() + 1.0));
-                *out = self.votes[class * self.rows + row] + f64::from(self.adds_sums) * squeezed;
+                let at = class * self.rows + row;
+                *out = self.votes[at] + f64::from(self.adds_sums) * squeezed(self.sums[at]);
             }
         }
     }

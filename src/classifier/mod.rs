@@ -1,5 +1,6 @@
 //! The [`Classifier`] trait, and what goes into and comes out of it.
 
+pub(crate) mod any_label;
 pub(crate) mod classes;
 pub(crate) mod concurrent;
 pub(crate) mod coupling;

@@ -105,10 +105,15 @@ pub(crate) struct Monitor {
     work: [AtomicUsize; Work::CoordinateSteps as usize + 1],
 }
 
+/// With the time, except on WebAssembly, which may have no clock. A callback there hears nothing during a long step.
+fn timed(progress: Progress) -> Option<(Instant, Progress)> {
+    (!cfg!(target_family = "wasm")).then(|| (Instant::now(), progress))
+}
+
 impl Monitor {
     pub(crate) fn new(callback: &Callback, problems: usize, outer: Option<Arc<Monitor>>) -> Self {
-        let start = |_| (Instant::now(), Progress { fraction: 0.0, iterations: 0, optimality: None });
-        let last_call = Mutex::new(callback.0.as_ref().map(start));
+        let start = |_| timed(Progress { fraction: 0.0, iterations: 0, optimality: None });
+        let last_call = Mutex::new(callback.0.as_ref().and_then(start));
         Self { callback: callback.clone(), problems, outer, last_call, ..Self::default() }
     }
 
@@ -154,12 +159,12 @@ impl Monitor {
         // A rank may get a few more problems than its share.
         let fraction = (self.steps_done.load(Relaxed) as f64 / (STEPS * self.problems) as f64).min(1.0);
         let progress = Progress { fraction, iterations, optimality };
-        *lock(&self.last_call) = Some((Instant::now(), progress.clone()));
+        *lock(&self.last_call) = timed(progress.clone());
         if !self.cancelled.load(Relaxed) && callback(&progress).is_break() {
             self.cancelled.store(true, Relaxed);
         }
         // The silence starts when a slow callback returns.
-        *lock(&self.last_call) = Some((Instant::now(), progress));
+        *lock(&self.last_call) = timed(progress);
     }
 
     /// Counts work, in the crate's own tests.

@@ -1,8 +1,8 @@
 //! A classifier's scores, together with the rule that turns them into classes.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array1, Array2, ArrayViewMut1, Axis};
 
-use super::decomposition::class_pairs;
+use super::decomposition::{class_pairs, least_winning_score};
 use crate::error::{Error, Result, require, require_length};
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.
@@ -58,7 +58,7 @@ impl Scores {
     /// earliest of many classes wins, and a score of 0 goes to the later of two.
     pub(crate) fn with_file_order(mut self, order: &[usize]) -> Self {
         match &mut self.0 {
-            Kind::Binary { threshold, .. } if order == [1, 0] => *threshold = 0f64.next_up(),
+            Kind::Binary { threshold, .. } if order == [1, 0] => *threshold = least_winning_score(false),
             Kind::PerClass { tie_order, .. } if !order.is_empty() => *tie_order = order.to_vec(),
             _ => {}
         }
@@ -99,15 +99,19 @@ impl Scores {
                 values.iter().map(|score| usize::from(score >= threshold)).collect()
             }
             Kind::PerClass { values, tie_order } => {
-                let best = |row: ArrayView1<'_, f64>| {
-                    tie_order
-                        .iter()
-                        .copied()
-                        .reduce(|best, class| if row[class] > row[best] { class } else { best })
-                };
-                values.outer_iter().map(|row| best(row).unwrap_or(0)).collect()
+                values.outer_iter().map(|row| Self::highest(tie_order, |class| row[class])).collect()
             }
         }
+    }
+
+    /// The class with the highest `score`, and of several the first in `order`.
+    #[inline]
+    pub(crate) fn highest(order: &[usize], score: impl Fn(usize) -> f64) -> usize {
+        order
+            .iter()
+            .copied()
+            .reduce(|best, class| if score(class) > score(best) { class } else { best })
+            .unwrap_or(0)
     }
 
     /// Each row's score for the second of two classes.
@@ -174,16 +178,13 @@ pub(crate) fn log_sigmoid(x: f64) -> f64 {
     x.min(0.0) - (-x.abs()).exp().ln_1p()
 }
 
-/// Replaces scores by the logarithms of their softmax, without overflow.
-fn log_softmax(mut scores: Array2<f64>) -> Array2<f64> {
-    for mut row in scores.outer_iter_mut() {
-        let top = (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap_or(0);
-        let most = row[top];
-        let others: f64 =
-            row.iter().enumerate().filter(|&(class, _)| class != top).map(|(_, s)| (s - most).exp()).sum();
-        row.mapv_inplace(|score| score - most - others.ln_1p());
-    }
-    scores
+/// Replaces the scores of a row by the logarithms of their softmax, without overflow.
+pub(crate) fn make_log_softmax(mut row: ArrayViewMut1<'_, f64>) {
+    let top = (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap_or(0);
+    let most = row[top];
+    let others: f64 =
+        row.iter().enumerate().filter(|&(class, _)| class != top).map(|(_, s)| (s - most).exp()).sum();
+    row.mapv_inplace(|score| score - most - others.ln_1p());
 }
 
 /// The logarithms of the probabilities that scores stand for: log-odds for two classes, and the
@@ -191,18 +192,40 @@ fn log_softmax(mut scores: Array2<f64>) -> Array2<f64> {
 pub(crate) fn log_probabilities(scores: Scores) -> Array2<f64> {
     // For two classes the columns are −s and s, which differ by twice the log-odds.
     let factor = if scores.class_count() == 2 { 0.5 } else { 1.0 };
-    log_softmax(scores.into_matrix() * factor)
+    let mut scores = scores.into_matrix() * factor;
+    scores.outer_iter_mut().for_each(make_log_softmax);
+    scores
 }
 
-/// ln(p/(1 − p)) for each class. Near 1, the other classes have the digits that tell the rows apart.
-pub(crate) fn log_odds(probabilities: &Array2<f64>) -> Array2<f64> {
+/// Replaces the probabilities of a row by ln(p/(1 − p)). Near 1, the other classes have the digits that tell the rows apart.
+pub(crate) fn make_log_odds(mut row: ArrayViewMut1<'_, f64>) {
     let logarithm = |p: f64| p.max(f64::MIN_POSITIVE).ln();
+    let below_half: f64 = row.iter().filter(|&&p| p <= 0.5).sum();
+    row.mapv_inplace(|p| logarithm(p) - logarithm(if p > 0.5 { below_half } else { 1.0 - p }));
+}
+
+/// The same for every row.
+pub(crate) fn log_odds(probabilities: &Array2<f64>) -> Array2<f64> {
     let mut odds = probabilities.clone();
-    for mut row in odds.outer_iter_mut() {
-        let below_half: f64 = row.iter().filter(|&&p| p <= 0.5).sum();
-        row.mapv_inplace(|p| logarithm(p) - logarithm(if p > 0.5 { below_half } else { 1.0 - p }));
-    }
+    odds.outer_iter_mut().for_each(make_log_odds);
     odds
+}
+
+/// A probability below this has all but vanished.
+pub(crate) const VANISHED: f64 = 1e-100;
+
+/// The logarithm of the second of two probabilities, such that models can be compared by it. Near 1 the other class has the
+/// digits that tell them apart, and where a probability has vanished the `score` does.
+pub(crate) fn log_of_second([other, own]: [f64; 2], score: f64) -> f64 {
+    if other < VANISHED {
+        -VANISHED / (1.0 + score.abs())
+    } else if own < VANISHED {
+        score.min(VANISHED.ln())
+    } else if own > 0.5 {
+        (-other).ln_1p()
+    } else {
+        own.ln()
+    }
 }
 
 /// Passes on scores that are all finite.

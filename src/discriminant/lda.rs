@@ -19,6 +19,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Result, require},
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         Matrix,
         dense::product,
@@ -225,6 +226,19 @@ impl<L: Label> Classifier<L> for Lda<L> {
 
     posterior_probabilities!();
     fitted_accessors!();
+}
+
+impl<L: Label> formula::Model for Lda<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let scores = formula.linear(x, &self.fitted()?.model)?;
+        Ok(formula.posterior(scores))
+    }
+}
+
+impl<L: Label> formula::Step for Lda<L> {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        formula.linear(x, &self.fitted()?.projection)
+    }
 }
 
 display_description!(Lda);

@@ -1,6 +1,6 @@
 //! Quadratic discriminant analysis.
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
 use super::covariance::{LEAST_INDEPENDENCE, Scatter, Shrinkage, covariance_settings, is_alike, scatters};
@@ -16,6 +16,7 @@ use crate::{
         settings::{fit_keeping, fitted_accessors},
     },
     error::{Error, Result},
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         aligned::Aligned,
         cholesky::Cholesky,
@@ -23,6 +24,7 @@ use crate::{
         simd::dispatch,
         strip::{BATCH, Strip, strip_width},
     },
+    optimize::LinearModel,
 };
 
 /// The most entries in the covariances of all classes. They take 2 GB.
@@ -221,6 +223,20 @@ impl<L: Label> Classifier<L> for Qda<L> {
 
     posterior_probabilities!();
     fitted_accessors!();
+}
+
+impl<L: Label> formula::Model for Qda<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { means, normals, .. } = self.fitted()?;
+        let width = means.ncols();
+        let score = |(mean, normal): (_, &Normal)| {
+            let whiten = LinearModel::new(normal.inverse_factor.clone(), Array1::zeros(width));
+            formula.quadratic(x, mean, Some(&whiten), (vec![-0.5; width], normal.peak))
+        };
+        let scores = means.outer_iter().zip(normals).map(score).collect::<Result<Vec<_>>>()?;
+        let scores = formula.join(&scores)?;
+        Ok(formula.posterior(scores))
+    }
 }
 
 display_description!(Qda);

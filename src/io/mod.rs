@@ -1,16 +1,32 @@
 //! Data files and model files. Every file is written beside its place and then renamed, so a failed
 //! write leaves an existing file as it was. Text files may be compressed with gzip.
+//!
+//! The crate's own model files need only the feature `model-files`, and the export to ONNX needs `onnx`.
 
+#[cfg(feature = "io")]
 mod csv;
+#[cfg(feature = "io")]
 mod foreign;
+#[cfg(feature = "io")]
 mod lines;
 mod model_file;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "io")]
 mod pieces;
+#[cfg(feature = "io")]
 mod shares;
+#[cfg(feature = "io")]
 mod source;
+#[cfg(feature = "io")]
 mod svmlight;
+#[cfg(feature = "io")]
 mod svmlight_files;
 
+pub use self::model_file::{ModelFile, load_model, read_model, save_model, write_model};
+#[cfg(feature = "onnx")]
+pub use self::onnx::{save_onnx, write_onnx};
+#[cfg(feature = "io")]
 pub use self::{
     csv::{CsvColumn, CsvFiles, CsvReader, CsvSchema, Missing, Table},
     foreign::{
@@ -21,7 +37,6 @@ pub use self::{
         libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
         one_class::{load_libsvm_one_class_model, save_libsvm_one_class_model},
     },
-    model_file::{load_model, read_model, save_model, write_model},
     svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},
     svmlight_files::SvmlightFiles,
 };

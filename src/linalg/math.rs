@@ -1,4 +1,4 @@
-//! Elementary functions on vectors, good to a few units in the last place.
+//! Elementary functions. Those on vectors are good to a few units in the last place.
 
 use super::simd::{Real, Simd};
 
@@ -76,6 +76,18 @@ pub(crate) fn tanh<T: Real, S: Simd>(simd: S, x: T::Vector<S>) -> T::Vector<S> {
     let t = T::vmul(simd, x, T::splat(simd, T::of(2.0 * std::f64::consts::LOG2_E)));
     let e = exp2::<T, S>(simd, T::vmin(simd, t, T::splat(simd, T::of(exponent_limit::<T>()))));
     T::vdiv(simd, T::vsub(simd, e, one), T::vadd(simd, e, one))
+}
+
+/// 1 + ln n for a count n. The sign of a hashed count is kept, and a share below 1 stays as it is.
+pub(crate) fn damped(count: f64) -> f64 {
+    if count.abs() > 1.0 { count.signum() * (1.0 + count.abs().ln()) } else { count }
+}
+
+/// The value at `x` of the lines between `knots`, which ascend. It is flat outside them.
+pub(crate) fn interpolated(knots: &[(f64, f64)], x: f64) -> f64 {
+    let above = knots.partition_point(|knot| knot.0 < x);
+    let ((left, low), (right, high)) = (knots[above.saturating_sub(1)], knots[above.min(knots.len() - 1)]);
+    if left < right { low + (high - low) * ((x - left) / (right - left)) } else { low }
 }
 
 #[cfg(test)]

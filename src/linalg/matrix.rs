@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::{
-    CsrMatrix,
+    CsrMatrix, Row,
     features::{AsFeatures, Features},
     vector::length_or_one,
 };
@@ -45,6 +45,17 @@ impl Matrix {
     /// The sparse matrix, if the storage is sparse.
     pub fn as_sparse(&self) -> Option<&CsrMatrix<f64>> {
         if let Storage::Sparse(x) = &self.0 { Some(x) } else { None }
+    }
+
+    /// One row of a matrix that the crate has made.
+    pub(crate) fn row(&self, row: usize) -> Row<'_> {
+        match &self.0 {
+            Storage::Dense(x) => x.row(row).to_slice().expect("the crate makes rows contiguous").into(),
+            Storage::Sparse(x) => {
+                let (columns, values) = x.row(row);
+                Row { columns: Some(columns), values }
+            }
+        }
     }
 
     /// Calls `change` with the values of each row, and with their columns if the storage is sparse.

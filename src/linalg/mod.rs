@@ -22,6 +22,7 @@ pub(crate) mod memory;
 pub(crate) mod moments;
 pub(crate) mod normal;
 pub(crate) mod packed;
+pub(crate) mod pages;
 pub(crate) mod parts;
 pub(crate) mod row;
 pub(crate) mod simd;

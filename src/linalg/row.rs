@@ -8,8 +8,9 @@ use super::{
     storage::Storage,
     vector::{add_rows, dot_with, sparse_add, sparse_dot},
 };
+use crate::error::{Error, Result, require_length};
 
-/// One row of [`Features`](crate::Features).
+/// One row, dense or sparse: of [`Features`](crate::Features), or for a [`Predictor`](crate::Predictor).
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     /// The ascending column of each value, or `None` for a dense row.
@@ -17,7 +18,30 @@ pub struct Row<'a> {
     pub(crate) values: &'a [f64],
 }
 
+impl<'a, T: AsRef<[f64]> + ?Sized> From<&'a T> for Row<'a> {
+    /// A dense row.
+    #[inline]
+    fn from(values: &'a T) -> Self {
+        Self { columns: None, values: values.as_ref() }
+    }
+}
+
 impl<'a> Row<'a> {
+    /// A row that has the `values` in these `columns`, and zeros elsewhere. Columns count from 0.
+    ///
+    /// # Errors
+    /// Columns that do not ascend, or not one for each value.
+    #[inline]
+    pub fn sparse(columns: &'a [u32], values: &'a [f64]) -> Result<Self> {
+        require_length("columns", columns.len(), values.len())?;
+        if !columns.is_sorted_by(|a, b| a < b) {
+            return Err(Error::malformed(
+                "the columns of the row do not ascend; sort them and add up duplicates",
+            ));
+        }
+        Ok(Self { columns: Some(columns), values })
+    }
+
     /// The stored values: all of them for a dense row.
     #[inline(always)]
     pub fn values(self) -> &'a [f64] {
@@ -34,6 +58,7 @@ impl<'a> Row<'a> {
     ///
     /// # Panics
     /// If `weights` is too short for one of the row's columns.
+    #[inline]
     pub fn dot(self, weights: &[f64]) -> f64 {
         dispatch!(|simd| self.dot_with(simd, weights))
     }
@@ -44,6 +69,34 @@ impl<'a> Row<'a> {
             Some(columns) => sparse_dot(columns, self.values, weights),
             None => dot_with(simd, self.values, weights),
         }
+    }
+
+    /// The value in one column.
+    pub(crate) fn get(self, column: usize) -> f64 {
+        let place = self.columns.map_or(Ok(column), |columns| columns.binary_search(&(column as u32)));
+        place.map_or(0.0, |at| self.values[at])
+    }
+
+    /// Overwrites `out`, which is as long as the row is wide.
+    pub(crate) fn write_to(self, out: &mut [f64]) {
+        if self.columns.is_none() {
+            return out.copy_from_slice(self.values);
+        }
+        out.fill(0.0);
+        self.for_each(|column, value| out[column] = value);
+    }
+
+    /// All `width` values. Those of a sparse row are written to `room`.
+    pub(crate) fn dense<'b>(self, width: usize, room: &'b mut Vec<f64>) -> &'b [f64]
+    where
+        'a: 'b,
+    {
+        if self.columns.is_none() {
+            return self.values;
+        }
+        room.resize(width, 0.0);
+        self.write_to(room);
+        room
     }
 
     /// out += factor · row.

@@ -28,6 +28,9 @@ pub(crate) fn isa() -> Isa {
     if let Some(isa) = FORCED.get() {
         return isa;
     }
+    // WebAssembly cannot ask, but every engine has had SIMD since 2023.
+    #[cfg(target_arch = "wasm32")]
+    pulp::wasm::enable_simd128();
     Isa::Native(pulp::Arch::new())
 }
 
@@ -73,6 +76,14 @@ macro_rules! dispatch {
             ),
             #[cfg(target_arch = "aarch64")]
             Isa::Native(pulp::Arch::Neon($simd)) => pulp::Simd::vectorize(
+                $simd,
+                once(
+                    #[inline(always)]
+                    || $body,
+                ),
+            ),
+            #[cfg(target_arch = "wasm32")]
+            Isa::Native(pulp::Arch::Simd128($simd)) => pulp::Simd::vectorize(
                 $simd,
                 once(
                     #[inline(always)]

@@ -24,6 +24,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
+    formula::{self, Formula, Function, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     optimize::{LinearModel, linear_settings},
 };
@@ -406,6 +407,19 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
 impl<L: Label> fmt::Display for LogisticRegression<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summarize(f)
+    }
+}
+
+impl<L: Label> formula::Model for LogisticRegression<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { classes, model, one_vs_rest, .. } = self.fitted()?;
+        let scores = formula.linear(x, model)?;
+        let has_sigmoids = *one_vs_rest && classes.len() > 2;
+        let logarithms = if has_sigmoids { formula.map(scores, Function::LogSigmoid) } else { scores };
+        Ok(Outputs {
+            probabilities: Some(formula.softmax(logarithms)),
+            ..Outputs::new(scores, &classes.file_order)
+        })
     }
 }
 

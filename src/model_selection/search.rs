@@ -18,6 +18,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
+    formula::{self, Formula, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     print,
     svm::{Kernel, Svc},
@@ -41,7 +42,8 @@ pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
 /// Cross-validates any configured models, and then acts as the best of them, fitted on all rows.
 /// Of equally good candidates the earliest wins. It prints as a ranked table.
 ///
-/// To compare models of different kinds, box them as `Box<dyn Classifier<_>>`.
+/// To compare models of different kinds, make each an [`AnyModel`](crate::AnyModel). Box those from outside the crate as
+/// `Box<dyn Classifier<_>>`, which cannot be saved.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::Metric, prelude::*};
@@ -72,6 +74,19 @@ impl<C> GridSearch<C> {
     /// A search by accuracy on five stratified folds.
     pub fn new(candidates: impl IntoIterator<Item = C>) -> Self {
         Self { candidates: candidates.into_iter().collect(), runner: Runner::default(), fitted: None }
+    }
+
+    pub(crate) fn converted<D>(self) -> GridSearch<D>
+    where
+        C: Into<D>,
+    {
+        let convert = |Fitted { results, best_index, best }: Fitted<C>| Fitted {
+            results,
+            best_index,
+            best: best.into(),
+        };
+        let candidates = self.candidates.into_iter().map(Into::into).collect();
+        GridSearch { candidates, runner: self.runner, fitted: self.fitted.map(convert) }
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Runner)) -> Self {
@@ -357,6 +372,12 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         Description::new("GridSearch")
             .with_parameter("candidates", self.candidates.len() as f64)
             .with_option(format!("by {}", self.metric().name()))
+    }
+}
+
+impl<C: formula::Model> formula::Model for GridSearch<C> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        self.best()?.write(formula, x)
     }
 }
 

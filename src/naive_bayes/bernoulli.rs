@@ -9,6 +9,7 @@ use super::{
 use crate::{
     classifier::{classes::Label, description::Description, priors::Priors, samples::Rows},
     error::{Result, require, require_positive},
+    formula::{Formula, Function, Value},
     linalg::features::Features,
 };
 
@@ -124,6 +125,11 @@ impl Likelihood for Options {
 
     fn log_likelihoods(&self, factors: &Factors, x: &Features<'_>) -> Result<Array2<f64>> {
         Ok(factors.scores(x, |value| self.presence(value)))
+    }
+
+    fn write(&self, factors: &Factors, formula: &mut Formula, x: Value) -> Result<Value> {
+        let present = formula.map(x, Function::Above(self.cutoff));
+        factors.write(formula, present)
     }
 }
 

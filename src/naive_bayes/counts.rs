@@ -9,10 +9,11 @@ use crate::{
         samples::{Rows, rows_by_class},
     },
     error::{Error, Result},
+    formula::{Formula, Value},
     linalg::{
         features::Features, long::chunk_of_rows, memory::zero_coefficients, simd::dispatch, vector::add_all,
     },
-    optimize::Design,
+    optimize::{Design, LinearModel},
 };
 
 /// The rows that one task scores.
@@ -64,6 +65,11 @@ impl Factors {
             }
         });
         Ok(Self { by_column, constants })
+    }
+
+    /// `x` has been mapped.
+    pub(super) fn write(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        formula.linear(x, &LinearModel::new(self.by_column.t().to_owned(), self.constants.clone().into()))
     }
 
     /// A column for each class. `map` keeps 0.

@@ -12,6 +12,7 @@ use crate::{
         samples::{Rows, rows_by_class},
     },
     error::{Error, Result, require_positive},
+    formula::{Formula, Value},
     linalg::{
         Row,
         features::Features,
@@ -247,6 +248,15 @@ impl Likelihood for Options {
             |reader, (row, out)| dispatch!(|simd| scorer.score(simd, reader.row(row), out)),
         );
         Ok(scores)
+    }
+
+    fn write(&self, scorer: &Scorer, formula: &mut Formula, x: Value) -> Result<Value> {
+        let of_class = |class: usize| {
+            let factors = scorer.steepness.row(class).iter().map(|steepness| -steepness).collect();
+            formula.quadratic(x, scorer.means.row(class), None, (factors, scorer.peaks[class]))
+        };
+        let likelihoods = (0..scorer.peaks.len()).map(of_class).collect::<Result<Vec<_>>>()?;
+        formula.join(&likelihoods)
     }
 }
 

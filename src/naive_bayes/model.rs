@@ -13,6 +13,7 @@ use crate::{
         scores::{Scores, finite_scores},
     },
     error::{Error, Result},
+    formula::{Arithmetic, Formula, Outputs, Value},
     linalg::features::Features,
     sync::get_or_make,
 };
@@ -34,6 +35,8 @@ pub(super) trait Likelihood {
     fn scorer(&self, statistics: &Self::Statistics, totals: &[f64]) -> Result<Self::Scorer>;
     /// Σⱼ ln p(xⱼ | class), with a column for each class.
     fn log_likelihoods(&self, scorer: &Self::Scorer, x: &Features<'_>) -> Result<Array2<f64>>;
+    /// The same, as part of a formula.
+    fn write(&self, scorer: &Self::Scorer, formula: &mut Formula, x: Value) -> Result<Value>;
 }
 
 #[derive(Clone, Debug)]
@@ -114,6 +117,20 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         Ok(Scores::per_class(finite_scores(scores)?))
     }
 
+    pub(super) fn write(
+        &self,
+        (kind, priors): (&impl Likelihood<Statistics = S, Scorer = T>, &Priors),
+        formula: &mut Formula,
+        x: Value,
+    ) -> Result<Outputs> {
+        let likelihoods = kind.write(self.scorer(kind)?, formula, x)?;
+        // The score of an unseen class is so large that the likelihood is lost in it.
+        let log_prior = |(share, &total): (f64, &f64)| if total == 0.0 { UNSEEN_SCORE } else { share.ln() };
+        let log_priors = priors.shares(&self.totals)?.into_iter().zip(&self.totals).map(log_prior);
+        let scores = formula.each(likelihoods, Arithmetic::Add, log_priors)?;
+        Ok(formula.posterior(scores))
+    }
+
     /// Whether a fit from a file has all its `tables` in the right shape.
     #[cfg(feature = "serde")]
     pub(super) fn is_sound(&self, tables: &[&Array2<f64>]) -> bool {
@@ -138,6 +155,7 @@ macro_rules! naive_bayes {
                     settings::{fit_keeping, fitted_accessors},
                     vector::AsVector,
                 },
+                formula::{Model, Outputs},
                 linalg::features::AsFeatures,
             };
 
@@ -213,6 +231,12 @@ macro_rules! naive_bayes {
 
                 posterior_probabilities!();
                 fitted_accessors!();
+            }
+
+            impl<L: Label> Model for $name<L> {
+                fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+                    self.fitted()?.write((&self.options, &self.priors), formula, x)
+                }
             }
 
             display_description!($name);

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     classifier::{classes::Label, description::Description, priors::Priors, samples::Rows},
     error::{Error, Result, require_positive},
+    formula::{Condition, Formula, Value},
     linalg::features::Features,
 };
 
@@ -77,9 +78,7 @@ impl<L: Label> MultinomialNb<L> {
 
 fn refuse_negative(x: &Features<'_>) -> Result<()> {
     let Some((row, column, value)) = x.first_invalid(|value| value >= 0.0) else { return Ok(()) };
-    let what =
-        format!("row {row}, column {column} of the features is {value}, but a count cannot be negative");
-    Err(Error::unsupported(what, "leave the columns uncentred, or use `GaussianNb`"))
+    Err(Error::negative_count(row, column, value))
 }
 
 impl Likelihood for Options {
@@ -105,6 +104,11 @@ impl Likelihood for Options {
 
     fn log_likelihoods(&self, factors: &Factors, x: &Features<'_>) -> Result<Array2<f64>> {
         refuse_negative(x).map(|()| factors.scores(x, |value| value))
+    }
+
+    fn write(&self, factors: &Factors, formula: &mut Formula, x: Value) -> Result<Value> {
+        let counts = formula.require(x, Condition::NotNegative);
+        factors.write(formula, counts)
     }
 }
 

@@ -7,6 +7,7 @@ use ndarray::Array2;
 use super::{
     distance::Distance,
     index::{Index, Known},
+    scan::Scan,
     shortlist::{Neighbor, WEIGHT_ROUNDING},
 };
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
         settings::{fit_keeping, fitted_accessors},
     },
     error::{Error, Result, require},
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
@@ -38,6 +40,26 @@ pub enum Weighting {
     Uniform,
     /// 1/distance. If some neighbours are at a distance of 0, they alone vote.
     Distance,
+}
+
+impl Weighting {
+    /// Writes each class's share of the votes of `neighbors`, which come nearest first.
+    pub(super) fn vote(
+        self,
+        neighbors: impl Iterator<Item = Neighbor>,
+        targets: &[usize],
+        shares: &mut [f64],
+    ) {
+        shares.fill(0.0);
+        let mut nearest = f64::INFINITY;
+        for Neighbor { row, distance, weight } in neighbors {
+            nearest = nearest.min(distance);
+            let fades = self == Self::Distance && distance > nearest;
+            shares[targets[row]] += if fades { weight * nearest / distance } else { weight };
+        }
+        let total: f64 = shares.iter().sum();
+        shares.iter_mut().for_each(|share| *share /= total);
+    }
 }
 
 /// Lets the k nearest training rows vote. See the [module](super) for the mathematics.
@@ -203,14 +225,9 @@ impl<L: Label> Classifier<L> for Knn<L> {
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let Fitted { classes, targets, .. } = self.fitted()?;
         let shares = |neighbors: Vec<Neighbor>| {
-            let mut votes = vec![0.0; classes.len()];
-            let nearest = neighbors[0].distance;
-            for Neighbor { row, distance, weight } in neighbors {
-                let fades = self.weighting == Weighting::Distance && distance > nearest;
-                votes[targets[row]] += if fades { weight * nearest / distance } else { weight };
-            }
-            let total: f64 = votes.iter().sum();
-            votes.into_iter().map(|votes| votes / total).collect::<Vec<f64>>()
+            let mut shares = vec![0.0; classes.len()];
+            self.weighting.vote(neighbors.into_iter(), targets, &mut shares);
+            shares
         };
         let shares = self.search(x, shares)?.concat();
         Ok(Array2::from_shape_vec((x.nrows(), classes.len()), shares).expect("the length is rows × classes"))
@@ -228,6 +245,29 @@ impl<L: Label> Classifier<L> for Knn<L> {
     }
 
     fitted_accessors!();
+}
+
+impl<L: Label> formula::Model for Knn<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Self { neighbors, weighting, distance, .. } = *self;
+        let Fitted { classes, x: known, targets, weights, .. } = self.fitted()?;
+        let mut x = x.require_width(known.ncols())?;
+        if distance == Distance::Cosine {
+            x = formula.unit_length(x);
+        }
+        let known = distance.prepared(&known.as_features()).unwrap_or_else(|| known.clone());
+        let scan = Scan {
+            x: known,
+            targets: targets.clone(),
+            weights: weights.clone(),
+            neighbors,
+            weighting,
+            distance,
+        };
+        let shares = formula.routine(x, scan, classes.len());
+        let scores = if classes.len() == 2 { formula.differences(shares) } else { shares };
+        Ok(Outputs { probabilities: Some(shares), ..Outputs::new(scores, &[]) })
+    }
 }
 
 display_description!(Knn);

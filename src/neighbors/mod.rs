@@ -16,6 +16,7 @@
 mod distance;
 mod index;
 mod knn;
+mod scan;
 mod shortlist;
 
 pub use self::{

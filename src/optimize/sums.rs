@@ -98,7 +98,8 @@ impl Design<'_> {
     }
 
     fn block_rows(&self) -> usize {
-        (BLOCK_VALUES * self.rows() / self.stored.max(1)).clamp(LEAST_BLOCK_ROWS, MAX_BLOCK_ROWS)
+        let rows = BLOCK_VALUES as u64 * self.rows() as u64 / self.stored.max(1) as u64;
+        (rows as usize).clamp(LEAST_BLOCK_ROWS, MAX_BLOCK_ROWS)
     }
 
     /// Sums `add(blocks, rows, sum)` over the blocks of rows on all ranks, for a sum of `length` numbers.

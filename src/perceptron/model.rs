@@ -20,6 +20,7 @@ use crate::{
         settings::{fit_keeping, fitted_accessors},
     },
     error::{Error, Result, require},
+    formula::{self, Formula, Outputs, Value},
     linalg::features::Features,
     optimize::LinearModel,
     svm::{Kernel, kernel::function::Kind, model::Model},
@@ -290,6 +291,19 @@ impl<L: Label> fmt::Display for Perceptron<L> {
             )?;
         }
         self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+    }
+}
+
+impl<L: Label> formula::Model for Perceptron<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { classes, boundary, .. } = self.fitted()?;
+        match boundary {
+            Boundary::Linear(model) => Ok(Outputs::new(formula.linear(x, model)?, &[])),
+            Boundary::Kernel(model) => {
+                let pairs = model.write_pairs(formula, x)?;
+                formula.votes(pairs, classes.len(), &[])
+            }
+        }
     }
 }
 

@@ -10,10 +10,12 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require},
+    formula::{Formula, Step, Value},
     linalg::{
         Matrix,
         columns::{join_two, select_columns},
         features::{AsFeatures, Features},
+        memory::require_room,
     },
 };
 
@@ -60,6 +62,14 @@ impl<S> Columns<S> {
     /// The step.
     pub fn step(&self) -> &S {
         &self.step
+    }
+
+    pub(crate) fn converted<T>(self) -> Columns<T>
+    where
+        S: Into<T>,
+    {
+        let Self { columns, step, passes_others, width } = self;
+        Columns { columns, step: step.into(), passes_others, width }
     }
 
     fn suit(&self, width: usize) -> bool {
@@ -145,6 +155,20 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
         };
         let columns = Description::new(format!("{:?}", self.columns)).complete();
         Description::of_steps(name, vec![step, columns])
+    }
+}
+
+impl<S: Step> Step for Columns<S> {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        x.require_width(self.width.ok_or(Error::NotFitted)?)?;
+        let own = formula.select(x, self.columns.iter().copied());
+        let output = if self.columns.is_empty() { own } else { self.step.write_step(formula, own)? };
+        if !self.passes_others {
+            return Ok(output);
+        }
+        let all = formula.join(&[x, output])?;
+        require_room("the order of a step's columns", 2 * all.width)?;
+        Ok(formula.select(all, self.layout(x.width, output.width)))
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Transformer, output::transformed};
 use crate::{
     classifier::{classes::Label, description::Description, shard::Shard},
     error::Result,
+    formula::{Formula, Step, Value},
     linalg::{
         Matrix,
         columns::join_two,
@@ -66,6 +67,14 @@ macro_rules! pair_of_steps {
             /// The second step.
             pub fn second(&self) -> &B {
                 &self.second
+            }
+
+            pub(crate) fn converted<T>(self) -> $name<T, T>
+            where
+                A: Into<T>,
+                B: Into<T>,
+            {
+                $name::new(self.first.into(), self.second.into())
             }
         }
 
@@ -170,5 +179,19 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Beside<A, B
     fn describe(&self) -> Description {
         let steps = vec![self.first.describe(), self.second.describe()];
         Description::of_steps(format!("[{} | {}]", steps[0], steps[1]), steps)
+    }
+}
+
+impl<A: Step, B: Step> Step for Then<A, B> {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let between = self.first.write_step(formula, x)?;
+        self.second.write_step(formula, between)
+    }
+}
+
+impl<A: Step, B: Step> Step for Beside<A, B> {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let parts = [self.first.write_step(formula, x)?, self.second.write_step(formula, x)?];
+        formula.join(&parts)
     }
 }

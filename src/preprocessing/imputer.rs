@@ -7,6 +7,7 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length},
+    formula::{Formula, Function, Operation, Step, Value},
     linalg::{
         Matrix,
         columns::{Distribution, join_two, select_columns},
@@ -183,6 +184,16 @@ impl Transformer for Imputer {
             Strategy::Constant(value) => description.with_parameter("constant", value),
         };
         description.with_option_if(self.indicators, "indicators")
+    }
+}
+
+impl Step for Imputer {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let Fitted { fills, indicated } = self.fitted()?;
+        let filled = formula.push(Operation::Fill(fills.clone()), &[x.require_width(fills.len())?], x.width);
+        let with_gaps = formula.select(x, indicated.iter().copied());
+        let indicators = formula.map(with_gaps, Function::IsMissing);
+        formula.join(&[filled, indicators])
     }
 }
 

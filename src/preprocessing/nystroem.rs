@@ -10,6 +10,7 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require},
+    formula::{Formula, Step, Value},
     linalg::{Matrix, features::Features, hash::row_hash, memory::step_output},
     random::generator,
     svm::{
@@ -149,6 +150,13 @@ impl Transformer for Nystroem {
         let description = self.kernel.describe(description);
         // No description tells two functions apart.
         if matches!(self.kernel.kind, Kind::Custom(_)) { description } else { description.complete() }
+    }
+}
+
+impl Step for Nystroem {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let Fitted { landmarks, outputs } = self.fitted()?;
+        landmarks.write_formula(formula, x, *outputs)
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length},
+    formula::{self, Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, memory::step_output},
 };
 
@@ -72,13 +73,6 @@ impl Levels {
         let find = |levels: &[f64]| levels.binary_search_by(|level| level.total_cmp(&(value + 0.0))).ok();
         find(&self.common).or_else(|| find(&self.rare).and(self.rare_output()))
     }
-}
-
-fn no_code(column: usize, value: f64) -> Error {
-    Error::unsupported(
-        format!("column {column} of the encoder's input has {value}, which is no code of a category"),
-        "give it only the codes, with `Columns`, and fill those with `Imputer::most_frequent`",
-    )
 }
 
 impl OneHotEncoder {
@@ -154,7 +148,7 @@ impl Transformer for OneHotEncoder {
         let mut width = 0;
         for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
             if let Some((value, _)) = values.iter().find(|(value, _)| value.fract() != 0.0) {
-                return Err(no_code(column, *value));
+                return Err(Error::no_code(column, *value));
             }
             let levels = |are_rare: bool| {
                 values.iter().filter(|level| (level.1 < min_rows) == are_rare).map(|level| level.0).collect()
@@ -193,15 +187,11 @@ impl Transformer for OneHotEncoder {
             let mut first = 0;
             for (column, (levels, &value)) in columns.iter().zip(&values).enumerate() {
                 if !value.is_nan() && value.fract() != 0.0 {
-                    return Err(no_code(column, value));
+                    return Err(Error::no_code(column, value));
                 }
                 let output = levels.output(value);
                 if output.is_none() && self.options.refuses_unseen {
-                    let what = format!(
-                        "row {}, column {column} of the encoder's input has the level {value}, which training did not",
-                        x.storage_row(row)
-                    );
-                    return Err(Error::unsupported(what, "correct it, or use `with_unseen_refused(false)`"));
+                    return Err(Error::unseen_level(x.storage_row(row), column, value));
                 }
                 match (
                     output.or(levels.rare_output()).and_then(|output| output.checked_sub(self.references())),
@@ -246,6 +236,29 @@ impl Transformer for OneHotEncoder {
             .with_option_if(reference_levels, "reference levels")
             .with_option_if(is_dense, "dense")
             .complete()
+    }
+}
+
+impl Step for OneHotEncoder {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let references = self.references();
+        let table = |levels: &Levels| {
+            let own = |output: Option<usize>| output?.checked_sub(references);
+            let mut known = Vec::from_iter(
+                levels.common.iter().chain(&levels.rare).map(|&code| (code, own(levels.output(code)))),
+            );
+            known.sort_by(|a, b| a.0.total_cmp(&b.0));
+            formula::Levels {
+                outputs: levels.count() - references,
+                known,
+                missing: levels.has_missing.then(|| own(levels.output(f64::NAN))),
+                unseen: (!self.options.refuses_unseen).then(|| own(levels.rare_output())),
+            }
+        };
+        let columns = Vec::from_iter(self.fitted()?.iter().map(table));
+        x.require_width(columns.len())?;
+        let width = columns.iter().map(|levels| levels.outputs).sum();
+        Ok(formula.push(Operation::OneHot(columns), &[x], width))
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
         shard::Shard,
     },
     error::{Result, require},
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
@@ -152,6 +153,13 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);
+}
+
+impl<S: formula::Step, C: formula::Model> formula::Model for Pipeline<S, C> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let between = self.step.write_step(formula, x)?;
+        self.model.write(formula, between)
+    }
 }
 
 saved!(Pipeline<S, C> { step: S, model: C });

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require},
+    formula::{Formula, Operation, Step, Value},
     linalg::{
         CsrMatrix, Matrix,
         features::Features,
@@ -193,6 +194,28 @@ impl Transformer for PolynomialFeatures {
             .with_parameter("degree", self.degree.into())
             .with_option_if(self.interactions_only, "interactions only")
             .complete()
+    }
+}
+
+impl Step for PolynomialFeatures {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let width = x.require_width(self.width.ok_or(Error::NotFitted)?)?.width;
+        let mut degrees = vec![x];
+        let mut last_columns: Vec<usize> = (0..width).collect();
+        for _ in 1..self.degree {
+            let children = |(parent, &last): (usize, &usize)| {
+                (self.next_factor(last)..width).map(move |column| (parent, column))
+            };
+            let (parents, columns): (Vec<_>, Vec<_>) =
+                last_columns.iter().enumerate().flat_map(children).unzip();
+            let factors = [
+                formula.select(degrees[degrees.len() - 1], parents),
+                formula.select(x, columns.iter().copied()),
+            ];
+            degrees.push(formula.push(Operation::Product, &factors, columns.len()));
+            last_columns = columns;
+        }
+        formula.join(&degrees)
     }
 }
 

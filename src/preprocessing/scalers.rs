@@ -8,6 +8,7 @@ use super::{
 use crate::{
     classifier::{classes::Label, description::Description, shard::Shard},
     error::{Error, Result, require},
+    formula::{Arithmetic, Formula, Step, Value},
     linalg::{
         Matrix,
         features::Features,
@@ -57,6 +58,12 @@ impl Affine {
             columns.for_each(|(value, (offset, scale))| *value = finish((*value - offset) / scale));
         };
         Ok(x.map_dense(scale_row).into())
+    }
+
+    fn write(fitted: Option<&Self>, formula: &mut Formula, x: Value) -> Result<Value> {
+        let Self { offsets, scales } = fitted.ok_or(Error::NotFitted)?;
+        let shifted = formula.each(x, Arithmetic::Add, offsets.iter().map(|offset| -offset))?;
+        formula.each(shifted, Arithmetic::Divide, scales.iter().copied())
     }
 }
 
@@ -340,6 +347,33 @@ impl Transformer for UnitRows {
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         Ok(x.unit_rows())
+    }
+}
+
+impl Step for StandardScaler {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        Affine::write(self.fitted.as_ref(), formula, x)
+    }
+}
+
+impl Step for MinMaxScaler {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let (low, high) = self.range;
+        let shares = Affine::write(self.fitted.as_ref(), formula, x)?;
+        let stretched = formula.all(shares, Arithmetic::Multiply, high - low)?;
+        formula.all(stretched, Arithmetic::Add, low)
+    }
+}
+
+impl Step for MaxAbsScaler {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        Affine::write(self.fitted.as_ref(), formula, x)
+    }
+}
+
+impl Step for UnitRows {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        Ok(formula.unit_length(x))
     }
 }
 

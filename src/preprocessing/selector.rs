@@ -9,6 +9,7 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length},
+    formula::{Formula, Step, Value},
     linalg::{
         Matrix, columns::select_columns, features::Features, memory::require_room, moments::Moments,
         used::Narrowed,
@@ -173,6 +174,12 @@ impl Transformer for FeatureSelector {
             Rule::Lasso(c) => ("lasso", "lasso_c", c),
         };
         Description::new(format!("FeatureSelector ({rule})")).with_parameter(parameter, value).complete()
+    }
+}
+
+impl Step for FeatureSelector {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        Ok(formula.select(x.require_width(self.scores()?.len())?, self.selected()?.iter().copied()))
     }
 }
 

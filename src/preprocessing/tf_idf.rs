@@ -7,7 +7,11 @@ use super::{
 use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length, require_share},
-    linalg::{Matrix, columns::select_columns, features::Features, used::Narrowed, vector::length_or_one},
+    formula::{Arithmetic, Formula, Function, Step, Value},
+    linalg::{
+        Matrix, columns::select_columns, features::Features, math::damped, used::Narrowed,
+        vector::length_or_one,
+    },
 };
 
 /// Multiplies each count by ln((1 + documents)/(1 + documents with the word)) + 1, and gives each row a length of 1, as
@@ -142,14 +146,11 @@ impl Transformer for TfIdf {
         let Fitted { width, columns, idf } = self.fitted()?;
         require_width(x, Some(*width))?;
         let Options { log_counts, unit_rows, .. } = self.options;
-        // The sign of a hashed count is kept, and a share below 1 stays as it is.
-        let damped = |count: f64| {
-            if log_counts && count.abs() > 1.0 { count.signum() * (1.0 + count.abs().ln()) } else { count }
-        };
         let mut output = select_columns(x, columns);
         output.change_rows(|columns, values| {
             for (at, value) in values.iter_mut().enumerate() {
-                *value = damped(*value) * idf[columns.map_or(at, |columns| columns[at] as usize)];
+                let count = if log_counts { damped(*value) } else { *value };
+                *value = count * idf[columns.map_or(at, |columns| columns[at] as usize)];
             }
             let length = if unit_rows { length_or_one(values) } else { 1.0 };
             values.iter_mut().for_each(|value| *value /= length);
@@ -170,6 +171,16 @@ impl Transformer for TfIdf {
             .with_option_if(log_counts, "log counts")
             .with_option_if(!unit_rows, "no unit rows")
             .complete()
+    }
+}
+
+impl Step for TfIdf {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let Fitted { width, columns, idf } = self.fitted()?;
+        let counts = formula.select(x.require_width(*width)?, columns.iter().copied());
+        let counts = if self.options.log_counts { formula.map(counts, Function::Damp) } else { counts };
+        let weighted = formula.each(counts, Arithmetic::Multiply, idf.iter().copied())?;
+        Ok(if self.options.unit_rows { formula.unit_length(weighted) } else { weighted })
     }
 }
 

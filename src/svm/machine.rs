@@ -45,6 +45,11 @@ impl Machine {
         Ok(Self { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm })
     }
 
+    /// The position and the coefficient of each support vector.
+    pub(super) fn terms(&self) -> impl Iterator<Item = (usize, f64)> + Clone {
+        self.positions.iter().copied().zip(self.coefficients.iter().copied())
+    }
+
     /// The indices of the two classes, ascending. The second is positive.
     pub fn classes(&self) -> (usize, usize) {
         self.classes

@@ -15,11 +15,13 @@ use crate::{
         scores::{Scores, finite_scores},
     },
     error::Result,
+    formula::{Arithmetic, Formula, Sum, Value},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
         memory::require_room,
     },
+    optimize::LinearModel,
     sync::get_or_make,
 };
 
@@ -137,6 +139,25 @@ impl Model {
                 out[machine..].iter_mut().step_by(count).zip(scores).for_each(|(out, score)| *out = *score);
             });
         })
+    }
+
+    /// [`Self::pairwise_scores`], as part of a formula.
+    pub(crate) fn write_pairs(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let support = self.support.as_features();
+        if let Some(weights) =
+            scorer::suits_weights(&support, &self.machines).then(|| self.weights()).flatten()
+        {
+            return formula.linear(x, &LinearModel::new(weights?.clone(), self.intercepts().clone()));
+        }
+        let values = self.kernel.write(formula, x, &support, &self.support_columns)?;
+        if let [machine] = &self.machines[..] {
+            let mut dense = LinearModel::zeros(1, values.width)?;
+            machine.terms().for_each(|(position, beta)| dense.coefficients[[0, position]] = beta);
+            dense.intercepts[0] = machine.intercept;
+            return formula.linear(values, &dense);
+        }
+        let sums = formula.sums(values, self.machines.iter().map(|machine| Sum::of(machine.terms())));
+        formula.each(sums, Arithmetic::Add, self.intercepts().iter().copied())
     }
 
     /// The machines' votes. Only a few rows at a time have a score for each pair.

@@ -114,8 +114,7 @@ impl Scorer {
         let support = narrow.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
         let mut layout = function.layout(&support);
         if function.kind == Kind::Linear {
-            let most = (MAX_WEIGHTS_PER_VALUE * support.stored()).max(FEW_WEIGHTS);
-            if machines.len().saturating_mul(support.ncols()) <= most {
+            if suits_weights(&support, machines) {
                 return Ok(Self::by(Method::Weights(weights(&support, machines)?), used, constants));
             }
             if !machines.iter().all(|machine| is_balanced(&machine.coefficients)) {
@@ -263,6 +262,12 @@ impl Block for ByWeights<'_> {
     }
 }
 
+/// Whether a linear kernel's weights are few enough to be formed.
+pub(super) fn suits_weights(support: &Features<'_>, machines: &[Machine]) -> bool {
+    let most = MAX_WEIGHTS_PER_VALUE.saturating_mul(support.stored()).max(FEW_WEIGHTS);
+    machines.len().saturating_mul(support.ncols()) <= most
+}
+
 /// Whether Σβ is 0 but for rounding.
 fn is_balanced(beta: &[f64]) -> bool {
     beta.iter().sum::<f64>().abs() <= BALANCED_SHARE * beta.iter().map(|beta| beta.abs()).sum::<f64>()
@@ -287,8 +292,7 @@ pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Ar
 fn weights_of(machine: &Machine, support: &Features<'_>, layout: &Layout) -> Vec<f64> {
     // What rounding leaves of a Σβ of 0 must not bring in the columns' offsets.
     let shift = if is_balanced(&machine.coefficients) { &layout.shift[..] } else { &[] };
-    let terms = machine.positions.iter().copied().zip(machine.coefficients.iter().copied());
-    linear_weights(support, shift, terms)
+    linear_weights(support, shift, machine.terms())
 }
 
 /// w·`shift`, which is what a linear kernel's scores lack on rows that are so shifted. It takes the very w that scores

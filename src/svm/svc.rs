@@ -23,6 +23,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
+    formula::{self, Arithmetic, Formula, Outputs, Value},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
@@ -364,6 +365,23 @@ impl<L: Label> fmt::Display for Svc<L> {
             write!(f, "\n{} support vectors ({})", counts.iter().sum::<usize>(), each.join(", "))?;
         }
         self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+    }
+}
+
+impl<L: Label> formula::Model for Svc<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { classes, model, .. } = self.fitted()?;
+        let pairs = model.write_pairs(formula, x)?;
+        let mut outputs = formula.votes(pairs, classes.len(), &classes.file_order)?;
+        if self.supports_probabilities() {
+            let scaled =
+                formula.each(pairs, Arithmetic::Multiply, model.sigmoids.iter().map(|sigmoid| sigmoid.0))?;
+            let log_odds =
+                formula.each(scaled, Arithmetic::Add, model.sigmoids.iter().map(|sigmoid| sigmoid.1))?;
+            outputs.probabilities =
+                Some(formula.couple(log_odds, classes.file_order.clone(), Precision::LIBSVM));
+        }
+        Ok(outputs)
     }
 }
 

@@ -13,7 +13,7 @@ const BATCH_BYTES: usize = 1 << 19;
 /// The batches that are held at a time.
 const WAVE_BATCHES: usize = 32;
 /// The most bytes of text times lengths of n-gram in one call. For characters, that is the number of terms.
-const MAX_WORK: usize = 1 << 32;
+const MAX_WORK: usize = u32::MAX as usize;
 
 /// Runs `work` on each batch of the documents, and gives the results to `collect` in their order.
 pub(super) fn in_batches<T: Send>(
@@ -25,7 +25,7 @@ pub(super) fn in_batches<T: Send>(
     analyzer.validate()?;
     let documents: Vec<&str> = documents.iter().map(AsRef::as_ref).collect();
     let lengths = analyzer.lengths.1 - analyzer.lengths.0 + 1;
-    if documents.iter().map(|document| document.len()).sum::<usize>().saturating_mul(lengths) > MAX_WORK {
+    if documents.iter().map(|document| document.len()).sum::<usize>().saturating_mul(lengths) >= MAX_WORK {
         let cure = "narrow the range of n-grams, or transform fewer documents at a time";
         return Err(Error::too_large("bytes of text times lengths of n-gram", MAX_WORK, cure));
     }

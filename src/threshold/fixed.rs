@@ -8,6 +8,7 @@ use crate::{
         scores::Scores,
     },
     error::{Error, Result, require},
+    formula::{self, Formula, Outputs, Rule, Value},
     linalg::features::Features,
 };
 
@@ -59,6 +60,17 @@ impl<C> Thresholded<C> {
         self.model
     }
 
+    pub(crate) fn converted<D>(self) -> Thresholded<D>
+    where
+        C: Into<D>,
+    {
+        Thresholded {
+            model: self.model.into(),
+            threshold: self.threshold,
+            positive_is_first: self.positive_is_first,
+        }
+    }
+
     fn check(&self, classes: usize) -> Result<()> {
         require(!self.threshold.is_nan(), "the threshold", self.threshold, "a number")?;
         if classes == 2 {
@@ -69,9 +81,9 @@ impl<C> Thresholded<C> {
     }
 }
 
-/// `threshold` is on the scores of the positive class.
-pub(super) fn with_threshold(scores: Scores, threshold: f64, positive_is_first: bool) -> Result<Scores> {
-    scores.with_threshold(if positive_is_first { (-threshold).next_up() } else { threshold })
+/// The least score that picks the second class. `threshold` is on the scores of the positive class.
+pub(super) fn least_score(threshold: f64, positive_is_first: bool) -> f64 {
+    if positive_is_first { (-threshold).next_up() } else { threshold }
 }
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
@@ -87,7 +99,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         self.check(self.model.classes()?.len())?;
-        with_threshold(self.model.score_features(x)?, self.threshold, self.positive_is_first)
+        self.model.score_features(x)?.with_threshold(least_score(self.threshold, self.positive_is_first))
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
@@ -103,6 +115,14 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in, report);
+}
+
+impl<C: formula::Model> formula::Model for Thresholded<C> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let outputs = self.model.write(formula, x)?;
+        self.check(outputs.class_count())?;
+        Ok(Outputs { rule: Rule::Threshold(least_score(self.threshold, self.positive_is_first)), ..outputs })
+    }
 }
 
 saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool });

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{criterion::Criterion, fixed::with_threshold};
+use super::{criterion::Criterion, fixed::least_score};
 use crate::{
     classifier::{
         Classifier,
@@ -16,6 +16,7 @@ use crate::{
         scores::Scores,
     },
     error::{Error, Result},
+    formula::{self, Formula, Outputs, Rule, Value},
     linalg::features::Features,
     metrics::{RocCurve, Truth},
 };
@@ -98,6 +99,14 @@ impl<C> TunedThreshold<C> {
         self.model
     }
 
+    pub(crate) fn converted<D>(self) -> TunedThreshold<D>
+    where
+        C: Into<D>,
+    {
+        let Self { model, criterion, folds, positive, fitted } = self;
+        TunedThreshold { model: model.into(), criterion, folds, positive, fitted }
+    }
+
     fn fitted(&self) -> Result<&Fitted> {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
@@ -172,7 +181,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let Fitted { threshold, positive_is_first, .. } = *self.fitted()?;
-        with_threshold(self.model.score_features(x)?, threshold, positive_is_first)
+        self.model.score_features(x)?.with_threshold(least_score(threshold, positive_is_first))
     }
 
     fn classes(&self) -> Result<&[L]> {
@@ -194,6 +203,14 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
     }
 
     crate::classifier::forward!(model: supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in);
+}
+
+impl<C: formula::Model> formula::Model for TunedThreshold<C> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { threshold, positive_is_first, .. } = *self.fitted()?;
+        let outputs = self.model.write(formula, x)?.require_classes(2)?;
+        Ok(Outputs { rule: Rule::Threshold(least_score(threshold, positive_is_first)), ..outputs })
+    }
 }
 
 saved!(TunedThreshold<C> { model: C, criterion: Criterion, folds: Folds, positive: Option<Positive>, fitted: Option<Fitted> });

@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["saved", "print", "random", "error"],
     &["sync"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize", "shard"],
+    &["formula"],
     &["svm", "logistic", "discriminant", "naive_bayes", "neighbors", "metrics"],
     &["perceptron", "preprocessing", "text", "calibration", "multiclass", "threshold"],
     &["model_selection"],
+    &["any"],
     &["io", "plot", "datasets"],
     &["work"],
 ];
@@ -68,9 +70,11 @@ fn imports_point_down() {
 fn each_lower_bound_is_the_locked_version() {
     let read = |name| std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap();
     let manifest = read("Cargo.toml");
-    // A package has a manifest that cargo has rewritten.
-    let Some((_, dependencies)) = manifest.split_once("[dependencies]\n") else { return };
-    for line in dependencies.lines().take_while(|line| !line.is_empty()) {
+    // A package has a manifest that cargo has rewritten, and that has no such tables.
+    let is_dev = |before: &str| before.ends_with("[dev-");
+    let tables = manifest.match_indices("dependencies]\n").filter(|(at, _)| !is_dev(&manifest[..*at]));
+    let lines = tables.flat_map(|(at, _)| manifest[at..].lines().skip(1).take_while(|line| !line.is_empty()));
+    for line in lines.filter(|line| !line.starts_with('#')) {
         let [name, version] = [line.split(' ').next(), line.split('"').nth(1)].map(Option::unwrap);
         assert!(
             read("Cargo.lock").contains(&format!("name = \"{name}\"\nversion = \"{version}\"")),

@@ -3,8 +3,10 @@
 //! There is none exactly if some direction lowers no margin and raises one (Albert and Anderson, 1984).
 //! Near the infimum the Newton step nearly always shows which is the case: it either is such a
 //! direction, or yields weights that rule one out. Only if it does neither is a linear program solved.
+//! WebAssembly has none, so such a fit ends there without a proof, and has not converged.
 
 mod margins;
+#[cfg(not(target_family = "wasm"))]
 mod program;
 
 use self::margins::Margins;
@@ -66,10 +68,11 @@ pub(super) fn check(
             return Err(Error::Separation { complete: false });
         }
     }
-    match if is_small { program::has_rising_direction(&margins)? } else { None } {
-        Some(true) => Err(Error::Separation { complete: false }),
-        known => Ok(known.is_some()),
+    #[cfg(not(target_family = "wasm"))]
+    if is_small && let Some(rises) = program::has_rising_direction(&margins)? {
+        return if rises { Err(Error::Separation { complete: false }) } else { Ok(true) };
     }
+    Ok(false)
 }
 
 /// The point as if the lost margins were not part of the problem.

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use rayon::prelude::*;
 
 use super::{
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     classifier::progress::Monitor,
     error::{Error, Result},
+    formula::{Formula, Value},
     linalg::{
         Matrix,
         aligned::Aligned,
@@ -29,6 +30,7 @@ use crate::{
         vector::dot,
         whitening::{Whitening, whiten},
     },
+    optimize::LinearModel,
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
@@ -122,6 +124,14 @@ impl Landmarks {
         } else {
             Ok(())
         }
+    }
+
+    /// The same as part of a formula, with zeros up to so many `outputs`.
+    pub(crate) fn write_formula(&self, formula: &mut Formula, x: Value, outputs: usize) -> Result<Value> {
+        let values = self.kernel.write(formula, x, &self.rows.as_features(), &self.columns)?;
+        let mut padded = LinearModel::zeros(outputs, self.len())?;
+        padded.coefficients.slice_mut(s![..self.len(), ..]).assign(&self.inverse_factor);
+        formula.linear(values, &padded)
     }
 
     /// Without an `inverse_factor`, it writes the kernel values themselves.

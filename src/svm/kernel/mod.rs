@@ -2,6 +2,7 @@
 
 pub(crate) mod exact;
 pub(super) mod expansion;
+mod formula;
 pub(crate) mod function;
 pub(crate) mod landmarks;
 pub(super) mod magnitudes;

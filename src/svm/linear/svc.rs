@@ -19,6 +19,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         features::{AsFeatures, Features},
         hash::sample_fingerprint,
@@ -346,6 +347,13 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
 impl<L: Label> fmt::Display for LinearSvc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summarize(f)
+    }
+}
+
+impl<L: Label> formula::Model for LinearSvc<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let Fitted { classes, model, .. } = self.fitted()?;
+        Ok(Outputs::new(formula.linear(x, model)?, &classes.file_order))
     }
 }
 

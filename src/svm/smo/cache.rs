@@ -1,16 +1,13 @@
 //! Kernel rows, with their columns in the order of [`Shrinking`](super::shrinking::Shrinking): the active
 //! rows first.
-//!
-//! The first touch of a small page costs several times as much as computing the values on it, so
-//! the rows live in one mapping that asks for huge pages. Only what is written takes up memory.
 
 use std::marker::PhantomData;
 
-use memmap2::{MmapMut, MmapOptions};
 use rayon::prelude::*;
 
 use crate::{
     linalg::{
+        pages::{HUGE_PAGE, Pages},
         simd::{PADDING, Real},
         vector::gather,
     },
@@ -18,10 +15,6 @@ use crate::{
 };
 
 const ABSENT: u32 = u32::MAX;
-const HUGE_PAGE: usize = 2 << 20;
-/// A smaller cache is not worth clearing whole huge pages for.
-#[cfg(target_os = "linux")]
-const LEAST_HUGE_BYTES: usize = 4 * HUGE_PAGE;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -45,7 +38,7 @@ struct Plan {
 
 pub(super) struct Cache<T> {
     budget_bytes: usize,
-    memory: Option<MmapMut>,
+    memory: Option<Pages>,
     /// The number of active rows.
     length: usize,
     /// The room in a slot.
@@ -107,25 +100,16 @@ impl<T: Real> Cache<T> {
     }
 
     pub(super) fn get(&self, row: usize) -> Option<&[T]> {
-        let values = bytemuck::cast_slice(self.memory.as_deref().filter(|_| self.contains(row))?);
+        let values = self.memory.as_ref().filter(|_| self.contains(row))?.values();
         Some(&values[self.places[row] as usize * self.stride..][..self.length])
     }
 
     /// Maps the memory, halving the budget for as long as the system refuses it.
     fn map(&mut self) {
         while self.memory.is_none() && self.capacity() > 0 {
-            self.memory = MmapOptions::new()
-                .len(self.budget_bytes.next_multiple_of(HUGE_PAGE))
-                .no_reserve_swap()
-                .map_anon()
-                .ok();
-            match &self.memory {
-                #[cfg(target_os = "linux")]
-                Some(memory) if memory.len() > LEAST_HUGE_BYTES => {
-                    drop(memory.advise(memmap2::Advice::HugePage))
-                }
-                Some(_) => {}
-                None => self.budget_bytes /= 2,
+            self.memory = Pages::new(self.budget_bytes);
+            if self.memory.is_none() {
+                self.budget_bytes /= 2;
             }
         }
     }
@@ -140,7 +124,7 @@ impl<T: Real> Cache<T> {
     ) -> Terms<'_, T> {
         let Plan { hits, fills, misses } = self.plan(steps, first, wanted);
         debug_assert!(self.slots.iter().enumerate().all(|(at, slot)| self.places[slot.row] as usize == at));
-        let values = self.memory.as_deref_mut().map_or(&mut [][..], bytemuck::cast_slice_mut);
+        let values = self.memory.as_mut().map_or(&mut [][..], Pages::values_mut);
         let mut slots: Vec<_> = values.chunks_exact_mut(self.stride).take(self.slots.len()).collect();
         let mut lend = |row: usize| &mut std::mem::take(&mut slots[self.places[row] as usize])[first..];
         Terms {
@@ -202,8 +186,10 @@ impl<T: Real> Cache<T> {
     /// Threads that meet on a new page would each clear one, so they are first given a page each.
     fn touch(&mut self, bytes: usize) {
         let end = bytes.next_multiple_of(HUGE_PAGE);
-        if let Some(memory) = self.memory.as_deref_mut().filter(|_| end > self.touched) {
-            memory[self.touched..end].par_chunks_mut(HUGE_PAGE).for_each(|page| page[0] = 0);
+        if let Some(memory) = self.memory.as_mut().filter(|_| end > self.touched) {
+            memory.values_mut::<u8>()[self.touched..end]
+                .par_chunks_mut(HUGE_PAGE)
+                .for_each(|page| page[0] = 0);
             self.touched = end;
         }
     }
@@ -214,7 +200,7 @@ impl<T: Real> Cache<T> {
         for slot in self.slots.iter_mut().filter(|slot| slot.length < order.len() || !stay(slot.row)) {
             *slot = Slot { row: slot.row, ..Slot::default() };
         }
-        let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
+        let values: &mut [T] = self.memory.as_mut().map_or(&mut [], Pages::values_mut);
         let rows = values.par_chunks_exact_mut(self.stride).zip(&self.slots);
         rows.filter(|(_, slot)| slot.length > 0).for_each_init(Vec::new, |old, (row, _)| {
             row[..order.len()].clone_into(old);
@@ -239,7 +225,7 @@ impl<T: Real> Cache<T> {
         }
         self.stride = new;
         self.length = columns.len();
-        let values: &mut [T] = self.memory.as_deref_mut().map_or(&mut [], bytemuck::cast_slice_mut);
+        let values: &mut [T] = self.memory.as_mut().map_or(&mut [], Pages::values_mut);
         let mut done = 0;
         while let Some(&start) = sources.get(done) {
             // Rows move side by side, as many at a time as fit below the first of them.

@@ -1,5 +1,7 @@
 //! The crate's own model file: a signature, a version, a length, MessagePack, and a CRC-32.
 
+mod contents;
+
 use std::{
     io::{Read, Write},
     path::Path,
@@ -7,6 +9,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use self::contents::ModelFile;
 use crate::{
     error::{Error, Result},
     files::{read_error, read_file, write_error, write_file},
@@ -45,7 +48,8 @@ pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> R
 }
 
 /// Loads what [`save_model`] saved. `M` is the same type, with `String` for `&str` labels, and with
-/// the type of its candidates for a search.
+/// the type of its candidates for a search. Any classifier loads as an [`AnyModel`](crate::AnyModel) too, and a [`ModelFile`]
+/// says what a file holds.
 ///
 /// ```
 /// use maxmargin::{io, prelude::*};
@@ -91,11 +95,24 @@ pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Res
 /// # Errors
 /// As [`load_model`].
 pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
+    let bytes = payload(&mut source)?;
+    decode(&bytes).map_err(|cause| ModelFile::of(bytes).mismatch(&cause))
+}
+
+fn decode<M: DeserializeOwned>(bytes: &[u8]) -> Result<M, rmp_serde::decode::Error> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    decoder.set_max_depth(MAX_DEPTH);
+    M::deserialize(&mut decoder)
+}
+
+/// The MessagePack of a file, once all around it has been checked.
+fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     const RESTORE: &str = "restore it from a copy, or save the model again";
     let mut bytes = Vec::new();
     // Reading grows the buffer only as bytes arrive, whatever length the header claims.
-    let mut fill =
-        |bytes: &mut Vec<u8>, count: u64| source.by_ref().take(count).read_to_end(bytes).map_err(read_error);
+    let mut fill = |bytes: &mut Vec<u8>, count: u64| {
+        Read::take(&mut *source, count).read_to_end(bytes).map_err(read_error)
+    };
     fill(&mut bytes, HEADER_BYTES as u64)?;
     if bytes.iter().zip(SIGNATURE).any(|(found, expected)| found != expected) {
         return Err(error(
@@ -121,12 +138,7 @@ pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
             "upgrade maxmargin",
         ));
     }
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(&checked[HEADER_BYTES..]);
-    decoder.set_max_depth(MAX_DEPTH);
-    M::deserialize(&mut decoder).map_err(|cause| {
-        error(
-            format!("the model in the file is not of the type asked for ({cause})"),
-            "load it as all that was saved: the same tuple, wrappers, model and label type",
-        )
-    })
+    bytes.truncate(checked.len());
+    bytes.drain(..HEADER_BYTES);
+    Ok(bytes)
 }

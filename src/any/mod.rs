@@ -1,0 +1,87 @@
+//! Models and steps whose kind is known only at run time, and the quick scoring of one row.
+
+mod model;
+mod predictor;
+#[cfg(feature = "serde")]
+mod saving;
+mod step;
+
+use ndarray::Array2;
+
+#[cfg(feature = "model-files")]
+pub(crate) use self::saving::CLASSIFIERS;
+pub use self::{
+    model::AnyModel,
+    predictor::{Predictor, Scratch},
+    step::AnyStep,
+};
+use crate::{
+    error::{Error, Result},
+    linalg::features::{AsFeatures, Features},
+};
+
+/// The width that a fitted model or step asks for when `apply` gives it no columns.
+fn expected_width<T>(apply: impl FnOnce(&Features<'_>) -> Result<T>) -> Result<usize> {
+    match apply(&Array2::<f64>::zeros((0, 0)).as_features()) {
+        Err(Error::WidthMismatch { expected, .. }) => Ok(expected),
+        other => other.map(|_| 0),
+    }
+}
+
+/// Declares an enum with a boxed variant for each kind. `$each!(value, inner => body)` then runs `body` on what it holds, and
+/// the kinds that are not `wrappers` convert with `From`.
+macro_rules! kinds {
+    (
+        $(#[$docs:meta])* $name:ident $(<$label:ident>)?, $each:ident,
+        plain { $($plain:ident($plain_type:ty),)* }
+        wrappers { $($wrapper:ident($wrapper_type:ty),)* }
+    ) => {
+        $(#[$docs])*
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        #[allow(missing_docs, reason = "each variant is named after the type that it holds")]
+        pub enum $name $(<$label>)? {
+            $($plain(Box<$plain_type>),)*
+            $($wrapper(Box<$wrapper_type>),)*
+        }
+
+        macro_rules! $each {
+            ($value:expr, $inner:ident => $body:expr) => {
+                match $value {
+                    $($name::$plain($inner) => $body,)*
+                    $($name::$wrapper($inner) => $body,)*
+                }
+            };
+        }
+
+        impl $(<$label>)? $name $(<$label>)? {
+            /// The name of the variant.
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Self::$plain(_) => stringify!($plain),)*
+                    $(Self::$wrapper(_) => stringify!($wrapper),)*
+                }
+            }
+        }
+
+        $crate::any::kinds!(@from [$($label)?] $name $($plain($plain_type))*);
+
+        #[cfg(feature = "serde")]
+        impl<$($label: serde::Serialize)?> serde::Serialize for $name $(<$label>)? {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                $each!(self, inner => inner.serialize(serializer))
+            }
+        }
+    };
+    (@from $label:tt $name:ident $($plain:ident($plain_type:ty))*) => {
+        $($crate::any::kinds!(@one $label $name $plain $plain_type);)*
+    };
+    (@one [$($label:ident)?] $name:ident $plain:ident $plain_type:ty) => {
+        impl $(<$label>)? From<$plain_type> for $name $(<$label>)? {
+            fn from(inner: $plain_type) -> Self {
+                Self::$plain(Box::new(inner))
+            }
+        }
+    };
+}
+use kinds;

@@ -1,0 +1,190 @@
+//! A classifier of any kind.
+
+use ndarray::Array2;
+
+use super::{AnyStep, expected_width, kinds, step::Width};
+use crate::{
+    calibration::Calibrated,
+    classifier::{
+        Classifier,
+        classes::Label,
+        description::{Description, display_description},
+        report::FitReport,
+        samples::Samples,
+        scores::Scores,
+        shard::Shard,
+    },
+    discriminant::{Lda, Qda},
+    error::Result,
+    formula::{Formula, Model, Outputs, Value},
+    linalg::{csr::check_width, features::Features},
+    logistic::LogisticRegression,
+    model_selection::GridSearch,
+    multiclass::{OneVsOne, OneVsRest},
+    naive_bayes::{BernoulliNb, GaussianNb, MultinomialNb},
+    neighbors::Knn,
+    perceptron::Perceptron,
+    preprocessing::Pipeline,
+    svm::{LinearSvc, Svc},
+    threshold::{Thresholded, TunedThreshold},
+};
+
+kinds! {
+    /// Any of the crate's classifiers, as one type. Each converts with `From`, fitted or not.
+    ///
+    /// It is saved exactly as what it holds. So any saved classifier loads as one, and what it saves loads as the concrete type
+    /// too. That needs a format with names, such as the crate's own or JSON.
+    ///
+    /// ```
+    /// use maxmargin::{AnyModel, datasets, discriminant::Lda, prelude::*};
+    ///
+    /// let (x, y) = datasets::iris();
+    /// let mut search = GridSearch::<AnyModel<_>>::new([
+    ///     Pipeline::new(StandardScaler::new(), Svc::new()).into(),
+    ///     Lda::new().into(),
+    /// ]);
+    /// search.fit(&x, &y)?;
+    /// let best = search.into_best()?;
+    /// assert_eq!(best.feature_count()?, 4);
+    /// if let AnyModel::Lda(lda) = &best {
+    ///     println!("{}", lda.coefficients()?);
+    /// }
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    AnyModel<L>, each_model,
+    plain {
+        LogisticRegression(LogisticRegression<L>),
+        LinearSvc(LinearSvc<L>),
+        Svc(Svc<L>),
+        Lda(Lda<L>),
+        Qda(Qda<L>),
+        GaussianNb(GaussianNb<L>),
+        MultinomialNb(MultinomialNb<L>),
+        BernoulliNb(BernoulliNb<L>),
+        Knn(Knn<L>),
+        Perceptron(Perceptron<L>),
+    }
+    wrappers {
+        Pipeline(Pipeline<AnyStep, AnyModel<L>>),
+        Calibrated(Calibrated<AnyModel<L>>),
+        Thresholded(Thresholded<AnyModel<L>>),
+        TunedThreshold(TunedThreshold<AnyModel<L>>),
+        OneVsRest(OneVsRest<AnyModel<bool>, L>),
+        OneVsOne(OneVsOne<AnyModel<bool>, L>),
+        GridSearch(GridSearch<AnyModel<L>>),
+    }
+}
+
+impl<L, S: Into<AnyStep>, C: Into<AnyModel<L>>> From<Pipeline<S, C>> for AnyModel<L> {
+    fn from(pipeline: Pipeline<S, C>) -> Self {
+        let (step, model) = pipeline.into_parts();
+        Self::Pipeline(Box::new(Pipeline::new(step.into(), model.into())))
+    }
+}
+
+macro_rules! from_wrappers {
+    ($($wrapper:ident<C $(, $label:ident)?> of $inner:ty),*) => {$(
+        impl<L, C: Into<AnyModel<$inner>>> From<$wrapper<C $(, $label)?>> for AnyModel<L> {
+            fn from(wrapper: $wrapper<C $(, $label)?>) -> Self {
+                Self::$wrapper(Box::new(wrapper.converted()))
+            }
+        }
+    )*};
+}
+
+from_wrappers! {
+    Calibrated<C> of L, Thresholded<C> of L, TunedThreshold<C> of L, GridSearch<C> of L,
+    OneVsRest<C, L> of bool, OneVsOne<C, L> of bool
+}
+
+impl<L: Label> AnyModel<L> {
+    /// The number of columns that the model takes.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn feature_count(&self) -> Result<usize> {
+        match self {
+            Self::Pipeline(pipeline) => match pipeline.step().width()? {
+                Width::Fixed(width) => Ok(width),
+                Width::Free(times) => Ok(pipeline.model().feature_count()? / times),
+            },
+            Self::Calibrated(wrapper) => wrapper.model().feature_count(),
+            Self::Thresholded(wrapper) => wrapper.model().feature_count(),
+            Self::TunedThreshold(wrapper) => wrapper.model().feature_count(),
+            Self::OneVsRest(wrapper) => wrapper.models()?[0].feature_count(),
+            Self::OneVsOne(wrapper) => wrapper.models()?[0].feature_count(),
+            Self::GridSearch(search) => search.best()?.feature_count(),
+            _ => expected_width(|x| self.score_features(x)),
+        }
+    }
+
+    /// All that the model does with a row.
+    pub(crate) fn formula(&self) -> Result<(Formula, Outputs)> {
+        let (classes, width) = (self.classes()?.len(), self.feature_count()?);
+        check_width(width)?;
+        let (mut formula, x) = Formula::new(width, self.accepts_missing());
+        let outputs = self.write(&mut formula, x)?.require_classes(classes)?;
+        Ok((formula, outputs))
+    }
+}
+
+impl<L: Label> Model for AnyModel<L> {
+    fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
+        let x = formula.admit(x, self.accepts_missing());
+        each_model!(self, model => model.write(formula, x))
+    }
+}
+
+impl<L: Label> Classifier<L> for AnyModel<L> {
+    fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        each_model!(self, model => model.fit_samples(samples))
+    }
+    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
+        match (self, earlier) {
+            (Self::Pipeline(own), Self::Pipeline(earlier)) => own.fit_samples_after(samples, earlier),
+            (Self::Thresholded(own), Self::Thresholded(earlier)) => own.fit_samples_after(samples, earlier),
+            (own, _) => own.fit_samples(samples),
+        }
+    }
+    fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
+        each_model!(self, model => Classifier::fit_shard(&mut **model, shard))
+    }
+    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
+        each_model!(self, model => model.score_features(x))
+    }
+    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+        each_model!(self, model => model.predict_features(x))
+    }
+    fn classes(&self) -> Result<&[L]> {
+        each_model!(self, model => model.classes())
+    }
+    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        each_model!(self, model => model.probabilities_of_features(x))
+    }
+    fn supports_probabilities(&self) -> bool {
+        each_model!(self, model => model.supports_probabilities())
+    }
+    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        each_model!(self, model => model.pair_scores_of_features(x))
+    }
+    fn accepts_missing(&self) -> bool {
+        each_model!(self, model => model.accepts_missing())
+    }
+    fn is_pairwise(&self) -> bool {
+        each_model!(self, model => model.is_pairwise())
+    }
+    fn support_rows(&self) -> Option<&[usize]> {
+        each_model!(self, model => model.support_rows())
+    }
+    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
+        each_model!(self, model => model.has_support_rows_in(x))
+    }
+    fn report(&self) -> Option<&FitReport> {
+        each_model!(self, model => model.report())
+    }
+    fn describe(&self) -> Description {
+        each_model!(self, model => model.describe())
+    }
+}
+
+display_description!(AnyModel);

@@ -1,0 +1,136 @@
+//! Compares one row with many points. The points lie across the vector lanes, so each entry of the row meets them all at once,
+//! and its zeros cost nothing.
+
+use crate::{
+    formula::{Measure, Points, Routine, Work},
+    linalg::{
+        Row,
+        aligned::Aligned,
+        packed::Layout,
+        simd::{Simd, dispatch},
+        vector::sparse_add,
+    },
+};
+
+/// The points in a panel. Their sums fill four vectors on the widest instruction set.
+const PANEL: usize = 32;
+/// The sums that are kept in registers. So many hide the latency of an addition.
+const VECTORS: usize = 4;
+/// Below this share of values that are not 0, adding them one by one is quicker than reading the zeros.
+const SPARSE_DENSITY: f64 = 0.1;
+
+pub(super) struct Panels {
+    measure: Measure,
+    layout: Layout,
+    columns: Vec<usize>,
+    squares: Vec<f64>,
+    values: Values,
+}
+
+enum Values {
+    /// By panel, then by column, then by point.
+    Dense(Aligned<f64>),
+    /// For each column, the points that are not 0 in it, and their values.
+    Sparse(Vec<(Vec<u32>, Vec<f64>)>),
+}
+
+impl Panels {
+    pub(super) fn new(points: &Points) -> Self {
+        let (count, width) = points.rows.dim();
+        let entries = (0..count).flat_map(|point| {
+            let (columns, values) = points.rows.row(point);
+            columns.iter().zip(values).map(move |(&column, &value)| (point, column as usize, value))
+        });
+        let values = if (points.rows.values().len() as f64) < SPARSE_DENSITY * count as f64 * width as f64 {
+            let mut lists = vec![(Vec::new(), Vec::new()); width];
+            entries.for_each(|(point, column, value)| lists[column].extend([(point as u32, value)]));
+            Values::Sparse(lists)
+        } else {
+            let mut panels = Aligned::zeros(count.next_multiple_of(PANEL) * width);
+            for (point, column, value) in entries {
+                panels[(point / PANEL * width + column) * PANEL + point % PANEL] = value;
+            }
+            Values::Dense(panels)
+        };
+        let Points { measure, layout, columns, squares, .. } = points;
+        Self {
+            measure: *measure,
+            layout: layout.clone(),
+            columns: columns.clone(),
+            squares: squares.clone(),
+            values,
+        }
+    }
+
+    /// The place of a column among those in use.
+    #[inline]
+    fn place(&self, column: usize) -> Option<usize> {
+        if self.columns.get(column) == Some(&column) {
+            Some(column)
+        } else {
+            self.columns.binary_search(&column).ok()
+        }
+    }
+}
+
+/// The products of a row's `entries` with the points of one panel.
+#[inline(always)]
+fn panel_products<S: Simd>(simd: S, panel: &[f64], entries: &[(usize, f64)], out: &mut [f64; PANEL]) {
+    let lines = panel.as_chunks::<PANEL>().0;
+    for (group, out) in S::as_mut_simd_f64s(out).0.as_chunks_mut::<VECTORS>().0.iter_mut().enumerate() {
+        let mut sums = [simd.splat_f64s(0.0); VECTORS];
+        for &(place, value) in entries {
+            let points = &S::as_simd_f64s(&lines[place]).0.as_chunks::<VECTORS>().0[group];
+            let value = simd.splat_f64s(value);
+            for k in 0..VECTORS {
+                sums[k] = simd.mul_add_e_f64s(value, points[k], sums[k]);
+            }
+        }
+        *out = sums;
+    }
+}
+
+impl Routine for Panels {
+    #[cfg(feature = "onnx")]
+    fn name(&self) -> &'static str {
+        "panels"
+    }
+
+    fn reserve(&self, work: &mut Work) {
+        work.entries.reserve(self.columns.len());
+    }
+
+    fn run(&self, row: Row<'_>, Work { entries, .. }: &mut Work, out: &mut [f64]) {
+        let mut square = 0.0;
+        self.layout.for_each_shifted(row, |column, value| {
+            square += value * value;
+            entries.extend(self.place(column).map(|place| (place, value)));
+        });
+        match &self.values {
+            Values::Dense(panels) => {
+                let length = PANEL * self.columns.len();
+                let (whole, rest) = out.as_chunks_mut::<PANEL>();
+                let mut last = [0.0; PANEL];
+                dispatch!(|simd| {
+                    let outs = whole.iter_mut().chain((!rest.is_empty()).then_some(&mut last));
+                    for (at, out) in outs.enumerate() {
+                        panel_products(simd, &panels[at * length..][..length], entries, out);
+                    }
+                });
+                rest.copy_from_slice(&last[..rest.len()]);
+            }
+            Values::Sparse(lists) => {
+                out.fill(0.0);
+                entries
+                    .iter()
+                    .for_each(|&(place, value)| sparse_add(&lists[place].0, &lists[place].1, value, out));
+            }
+        }
+        if self.measure == Measure::SquaredDistance {
+            dispatch!(|_simd| for (out, own) in out.iter_mut().zip(&self.squares) {
+                let distance = square + own - 2.0 * *out;
+                *out = if distance < 0.0 { 0.0 } else { distance };
+            });
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A step of any kind.
+
+use super::{expected_width, kinds};
+use crate::{
+    classifier::{classes::Label, description::Description, shard::Shard},
+    discriminant::Lda,
+    error::Result,
+    formula::{Formula, Step, Value},
+    linalg::{Matrix, features::Features},
+    preprocessing::{
+        Beside, Columns, FeatureSelector, Imputer, MaxAbsScaler, MinMaxScaler, Nystroem, OneHotEncoder,
+        PolynomialFeatures, StandardScaler, TfIdf, Then, Transformer, UnitRows,
+    },
+};
+
+kinds! {
+    /// Any of the crate's steps, as one type that can be saved. Each converts with `From`. See [`AnyModel`](super::AnyModel).
+    ///
+    /// ```
+    /// use maxmargin::{AnyStep, prelude::*, preprocessing::Imputer};
+    ///
+    /// let steps: [AnyStep; 2] = [StandardScaler::new().into(), Imputer::mean().then(StandardScaler::new()).into()];
+    /// assert_eq!(steps.map(|step| step.kind()), ["StandardScaler", "Then"]);
+    /// ```
+    AnyStep, each_step,
+    plain {
+        StandardScaler(StandardScaler),
+        MinMaxScaler(MinMaxScaler),
+        MaxAbsScaler(MaxAbsScaler),
+        UnitRows(UnitRows),
+        Imputer(Imputer),
+        OneHotEncoder(OneHotEncoder),
+        PolynomialFeatures(PolynomialFeatures),
+        FeatureSelector(FeatureSelector),
+        TfIdf(TfIdf),
+        Nystroem(Nystroem),
+        Lda(Lda<usize>),
+    }
+    wrappers {
+        Columns(Columns<AnyStep>),
+        Then(Then<AnyStep, AnyStep>),
+        Beside(Beside<AnyStep, AnyStep>),
+    }
+}
+
+impl<S: Into<AnyStep>> From<Columns<S>> for AnyStep {
+    fn from(step: Columns<S>) -> Self {
+        Self::Columns(Box::new(step.converted()))
+    }
+}
+
+impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Then<A, B>> for AnyStep {
+    fn from(steps: Then<A, B>) -> Self {
+        Self::Then(Box::new(steps.converted()))
+    }
+}
+
+impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Beside<A, B>> for AnyStep {
+    fn from(steps: Beside<A, B>) -> Self {
+        Self::Beside(Box::new(steps.converted()))
+    }
+}
+
+/// What a fitted step asks of the width of its input.
+#[derive(Clone, Copy)]
+pub(super) enum Width {
+    Fixed(usize),
+    /// It takes any, and gives so many times as many columns.
+    Free(usize),
+}
+
+impl AnyStep {
+    pub(super) fn width(&self) -> Result<Width> {
+        use Width::{Fixed, Free};
+        Ok(match self {
+            Self::UnitRows(_) => Free(1),
+            Self::Then(steps) => match (steps.first().width()?, steps.second().width()?) {
+                (Fixed(width), _) => Fixed(width),
+                (Free(times), Fixed(width)) => Fixed(width / times),
+                (Free(first), Free(second)) => Free(first.saturating_mul(second)),
+            },
+            Self::Beside(steps) => match (steps.first().width()?, steps.second().width()?) {
+                (Fixed(width), _) | (_, Fixed(width)) => Fixed(width),
+                (Free(first), Free(second)) => Free(first.saturating_add(second)),
+            },
+            _ => Fixed(expected_width(|x| self.transform_features(x))?),
+        })
+    }
+}
+
+impl Transformer for AnyStep {
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        each_step!(self, step => step.fit_features(x, weights))
+    }
+    fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
+        each_step!(self, step => step.fit_with_classes(x, class_indices, weights))
+    }
+    fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        each_step!(self, step => step.fit_shard(shard))
+    }
+    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+        each_step!(self, step => step.transform_features(x))
+    }
+    fn accepts_missing(&self) -> bool {
+        each_step!(self, step => step.accepts_missing())
+    }
+    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+        each_step!(self, step => step.output_names(input_names))
+    }
+    fn describe(&self) -> Description {
+        each_step!(self, step => Transformer::describe(&**step))
+    }
+}
+
+impl Step for AnyStep {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let x = formula.admit(x, self.accepts_missing());
+        each_step!(self, step => step.write_step(formula, x))
+    }
+}

@@ -1,0 +1,88 @@
+//! A label whose type is known only at run time.
+
+use std::fmt;
+
+/// A label of any plain type: a `bool`, a number or a text. Every saved model with such labels loads with these, and what is
+/// saved with these loads with the plain type again.
+///
+/// ```
+/// use maxmargin::AnyLabel;
+///
+/// assert_eq!(AnyLabel::from(7u8).as_i64(), Some(7));
+/// assert_eq!(AnyLabel::from("spam").to_string(), "spam");
+/// ```
+#[derive(Clone, PartialEq, PartialOrd)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct AnyLabel(Plain);
+
+#[derive(Clone, PartialEq, PartialOrd)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(untagged, expecting = "a label that is a bool, a number or a text"))]
+enum Plain {
+    Bool(bool),
+    Integer(i64),
+    /// Only above the range of `i64`, so that the variants keep the order of the numbers.
+    Large(u64),
+    Float(f64),
+    Text(String),
+}
+
+impl AnyLabel {
+    /// The label, if it is a `bool`.
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Plain::Bool(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The label, if it is of an integer type and in range.
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Plain::Integer(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The label, if it is an `f32` or an `f64`.
+    pub fn as_f64(&self) -> Option<f64> {
+        if let Plain::Float(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The label, if it is a text or a `char`.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Plain::Text(text) = &self.0 { Some(text) } else { None }
+    }
+}
+
+/// As the plain type prints.
+macro_rules! print_plainly {
+    ($($trait:ident),*) => {$(
+        impl fmt::$trait for AnyLabel {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match &self.0 {
+                    Plain::Bool(value) => fmt::$trait::fmt(value, f),
+                    Plain::Integer(value) => fmt::$trait::fmt(value, f),
+                    Plain::Large(value) => fmt::$trait::fmt(value, f),
+                    Plain::Float(value) => fmt::$trait::fmt(value, f),
+                    Plain::Text(value) => fmt::$trait::fmt(value, f),
+                }
+            }
+        }
+    )*};
+}
+print_plainly!(Debug, Display);
+
+macro_rules! from_plain {
+    ($($($type:ty),+ => |$value:ident| $plain:expr;)*) => {$($(
+        impl From<$type> for AnyLabel {
+            fn from($value: $type) -> Self {
+                Self($plain)
+            }
+        }
+    )+)*};
+}
+
+from_plain! {
+    bool => |value| Plain::Bool(value);
+    i8, i16, i32, i64, u8, u16, u32 => |value| Plain::Integer(value.into());
+    isize => |value| Plain::Integer(value as i64);
+    u64 => |value| i64::try_from(value).map_or(Plain::Large(value), Plain::Integer);
+    usize => |value| Self::from(value as u64).0;
+    f32, f64 => |value| Plain::Float(value.into());
+    char, &str, &String, String => |value| Plain::Text(value.into());
+}

@@ -1,0 +1,124 @@
+//! What the formula of a classifier ends in, and the ways from scores to it that models share.
+
+use super::{Arithmetic, Formula, Function, Operation, Sum, Value};
+use crate::{
+    classifier::{
+        coupling::Precision,
+        decomposition::{class_pairs, least_winning_score},
+        scores::Scores,
+    },
+    error::{Result, require_length},
+};
+
+/// From scores to a class, as [`Scores`] has it.
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    /// The one score picks the second class if it is at least this.
+    Threshold(f64),
+    /// Of equal scores, the class that comes first here.
+    Highest(Vec<usize>),
+}
+
+impl Rule {
+    #[inline]
+    pub(crate) fn class(&self, scores: &[f64]) -> usize {
+        match self {
+            Self::Threshold(threshold) => usize::from(scores[0] >= *threshold),
+            Self::Highest(order) => Scores::highest(order, |class| scores[class]),
+        }
+    }
+}
+
+pub(crate) struct Outputs {
+    /// One for two classes, and else one for each class.
+    pub scores: Value,
+    pub rule: Rule,
+    pub probabilities: Option<Value>,
+    /// The scores of the pairs of classes, unless they are the differences of `scores`.
+    pub pairs: Option<Value>,
+}
+
+impl Outputs {
+    /// `file_order` is empty, or how ties are broken in a model from another tool.
+    pub(crate) fn new(scores: Value, file_order: &[usize]) -> Self {
+        let rule = match (scores.width, file_order) {
+            (1, _) => Rule::Threshold(least_winning_score(file_order != [1, 0])),
+            (classes, []) => Rule::Highest((0..classes).collect()),
+            (_, order) => Rule::Highest(order.to_vec()),
+        };
+        Self { scores, rule, probabilities: None, pairs: None }
+    }
+
+    pub(crate) fn class_count(&self) -> usize {
+        self.scores.width.max(2)
+    }
+
+    /// For a wrapper that needs so many classes.
+    pub(crate) fn require_classes(self, classes: usize) -> Result<Self> {
+        require_length("classes with scores", self.class_count(), classes).map(|()| self)
+    }
+}
+
+impl Formula {
+    /// Scores that are the logarithms of the probabilities but for a constant: for each class, or the log-odds of two.
+    pub(crate) fn posterior(&mut self, scores: Value) -> Outputs {
+        let scores = if scores.width == 2 { self.differences(scores) } else { scores };
+        Outputs { probabilities: Some(self.softmax(scores)), ..Outputs::new(scores, &[]) }
+    }
+
+    /// Of a score for each class, or of the log-odds of two.
+    pub(crate) fn softmax(&mut self, scores: Value) -> Value {
+        let halves = [-0.5, 0.5].map(|half| Sum::of([(0, half)]));
+        let each = if scores.width == 1 { self.sums(scores, halves) } else { scores };
+        self.push(Operation::Softmax, &[each], each.width)
+    }
+
+    /// The probabilities of the classes, given the log-odds of each pair.
+    pub(crate) fn couple(&mut self, log_odds: Value, order: Vec<usize>, precision: Precision) -> Value {
+        let classes = order.len();
+        self.push(Operation::Couple(order, precision), &[log_odds], classes)
+    }
+
+    /// For each pair of classes, the second's score less the first's.
+    pub(crate) fn differences(&mut self, scores: Value) -> Value {
+        self.sums(
+            scores,
+            class_pairs(scores.width).map(|(first, second)| Sum::of([(first, -1.0), (second, 1.0)])),
+        )
+    }
+
+    /// The scores of one-vs-one, as `decomposition::Tally` counts them.
+    pub(crate) fn votes(&mut self, pairs: Value, classes: usize, file_order: &[usize]) -> Result<Outputs> {
+        if classes == 2 {
+            return Ok(Outputs::new(pairs, file_order));
+        }
+        let rank = |class| file_order.iter().position(|&listed| listed == class).unwrap_or(class);
+        let ranks: Vec<usize> = (0..classes).map(rank).collect();
+        // In each pair, one class has the vote unless the score is strictly for the other, the challenger.
+        let mut signs = Vec::new();
+        let mut held = vec![0.0; classes];
+        let [mut taken, mut totals] = [(); 2].map(|()| vec![Vec::new(); classes]);
+        for (pair, (first, second)) in class_pairs(classes).enumerate() {
+            let (holder, challenger, sign) =
+                if ranks[second] > ranks[first] { (second, first, -1.0) } else { (first, second, 1.0) };
+            signs.push(sign);
+            held[holder] += 1.0;
+            taken[holder].push((pair, -1.0));
+            taken[challenger].push((pair, 1.0));
+            totals[first].push((pair, -1.0));
+            totals[second].push((pair, 1.0));
+        }
+        let challenges = self.each(pairs, Arithmetic::Multiply, signs)?;
+        let wins = self.map(challenges, Function::Above(0.0));
+        let taken = self.sums(wins, taken.into_iter().map(Sum::of));
+        let mut scores = self.each(taken, Arithmetic::Add, held)?;
+        if file_order.is_empty() {
+            let totals = self.sums(pairs, totals.into_iter().map(Sum::of));
+            let squeezed = self.map(totals, Function::Squeeze);
+            let both = self.join(&[scores, squeezed])?;
+            scores =
+                self.sums(both, (0..classes).map(|class| Sum::of([(class, 1.0), (classes + class, 1.0)])));
+        }
+        Ok(Outputs { pairs: Some(pairs), ..Outputs::new(scores, file_order) })
+    }
+}

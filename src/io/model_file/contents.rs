@@ -1,0 +1,206 @@
+//! What a model file holds, for a program that does not know.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    io::{Cursor, Read},
+    ops::Range,
+    path::Path,
+};
+
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+use super::{MAX_DEPTH, decode, error, payload};
+use crate::{
+    any::{AnyModel, CLASSIFIERS},
+    classifier::classes::Label,
+    error::Result,
+    files::read_file,
+};
+
+/// MessagePack's first bytes of the arrays of up to 15 items, as which a tuple is saved. The length is what is added to the first.
+const TUPLE_MARKERS: Range<u8> = 0x90..0xa0;
+
+/// A file that [`save_model`](super::save_model) wrote, whatever it holds: one thing, or a tuple of parts. It prints as their types.
+///
+/// ```
+/// use maxmargin::{AnyLabel, datasets, io::{self, ModelFile}, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("iris.model");
+/// let ((x, y), mut model) = (datasets::iris(), Pipeline::new(StandardScaler::new(), Svc::new().with_c(3.0)));
+/// model.fit(&x, &y)?;
+/// io::save_model(&(model, "a note"), &path)?;
+///
+/// let file = ModelFile::open(&path)?;
+/// assert_eq!(file.to_string(), "(Pipeline<StandardScaler, Svc> with String labels, other data)");
+/// assert_eq!((file.label_type(), file.part::<String>().as_deref()), (Some("String"), Some("a note")));
+/// let model = file.model::<AnyLabel>()?;
+/// assert_eq!((model.kind(), model.feature_count()?, model.classes()?.len()), ("Pipeline", 4, 3));
+/// assert_eq!(model.describe().parameter("c"), Some(3.0));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct ModelFile {
+    bytes: Vec<u8>,
+    is_tuple: bool,
+    parts: Vec<Part>,
+}
+
+#[derive(Clone)]
+struct Part {
+    bytes: Range<usize>,
+    /// Of a type of the crate.
+    name: Option<String>,
+    label_type: Option<String>,
+}
+
+/// A type of the crate is saved as its fields under its name.
+type Named<Fields> = BTreeMap<String, Fields>;
+
+/// The fields that hold another model or step.
+#[derive(Deserialize)]
+struct Members {
+    first: Option<Named<Members>>,
+    second: Option<Named<Members>>,
+    step: Option<Named<Members>>,
+    model: Option<Named<Members>>,
+}
+
+fn name(named: &Named<Members>) -> Option<String> {
+    let is_type = |name: &str| named.len() == 1 && name.starts_with(char::is_uppercase);
+    let (own, Members { first, second, step, model }) =
+        named.first_key_value().filter(|entry| is_type(entry.0))?;
+    let members = Vec::from_iter([first, second, step, model].into_iter().flatten().filter_map(name));
+    Some(if members.is_empty() { own.clone() } else { format!("{own}<{}>", members.join(", ")) })
+}
+
+/// The fields that lead to the classes.
+#[derive(Deserialize)]
+struct Labelled {
+    label_type: Option<String>,
+    classes: Option<Box<Labelled>>,
+    fitted: Option<Box<Labelled>>,
+    model: Option<Named<Labelled>>,
+}
+
+impl Labelled {
+    fn label_type(self) -> Option<String> {
+        let own = self.label_type.or_else(|| self.classes.or(self.fitted)?.label_type());
+        own.or_else(|| self.model?.pop_first()?.1.label_type())
+    }
+}
+
+impl Part {
+    fn new(all: &[u8], bytes: Range<usize>) -> Self {
+        let own = &all[bytes.clone()];
+        let name = decode(own).ok().and_then(|named| name(&named));
+        let labelled = decode::<Named<Labelled>>(own).ok().and_then(|mut named| named.pop_first());
+        Self { bytes, name, label_type: labelled.and_then(|named| named.1.label_type()) }
+    }
+
+    fn is_classifier(&self) -> bool {
+        self.name
+            .as_ref()
+            .and_then(|name| name.split('<').next())
+            .is_some_and(|kind| CLASSIFIERS.contains(&kind))
+    }
+}
+
+/// Where the items are, if `bytes` are a tuple.
+fn items(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
+    let count = bytes.first().filter(|marker| TUPLE_MARKERS.contains(marker))? - TUPLE_MARKERS.start;
+    let mut decoder = rmp_serde::Deserializer::new(Cursor::new(&bytes[1..]));
+    decoder.set_max_depth(MAX_DEPTH);
+    let next = |_| {
+        let start = 1 + decoder.position() as usize;
+        IgnoredAny::deserialize(&mut decoder).ok().map(|_| start..1 + decoder.position() as usize)
+    };
+    (0..count).map(next).collect()
+}
+
+impl ModelFile {
+    /// Reads and checks the file, but loads nothing from it yet.
+    ///
+    /// # Errors
+    /// A file that is cut short, damaged, or from a newer release.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        read_file(path.as_ref(), Self::read)
+    }
+
+    /// [`Self::open`], from any source.
+    ///
+    /// # Errors
+    /// As [`Self::open`].
+    pub fn read(mut source: impl Read) -> Result<Self> {
+        payload(&mut source).map(Self::of)
+    }
+
+    pub(super) fn of(bytes: Vec<u8>) -> Self {
+        let (items, whole) = (items(&bytes), 0..bytes.len());
+        let is_tuple = items.is_some();
+        let parts = items.unwrap_or(vec![whole]).into_iter().map(|item| Part::new(&bytes, item)).collect();
+        Self { bytes, is_tuple, parts }
+    }
+
+    fn classifier(&self) -> Option<&Part> {
+        self.parts.iter().find(|part| part.is_classifier())
+    }
+
+    /// The type of the labels with which the first classifier was fitted, such as `i32` or `String`. One that is not of Rust's own
+    /// is `another type`.
+    pub fn label_type(&self) -> Option<&str> {
+        self.classifier()?.label_type.as_deref()
+    }
+
+    /// The first classifier. With [`AnyLabel`](crate::AnyLabel), its labels may be of any plain type.
+    ///
+    /// # Errors
+    /// No classifier, another label type, or parts that do not belong together.
+    pub fn model<L: Label + DeserializeOwned>(&self) -> Result<AnyModel<L>> {
+        let none = || {
+            error(format!("the file holds {self}, and no classifier"), "load it as that, with `load_model`")
+        };
+        let part = self.classifier().ok_or_else(none)?;
+        decode(&self.bytes[part.bytes.clone()]).map_err(|cause| self.mismatch(&cause))
+    }
+
+    /// The first part that loads as a `T`.
+    pub fn part<T: DeserializeOwned>(&self) -> Option<T> {
+        self.parts.iter().find_map(|part| decode(&self.bytes[part.bytes.clone()]).ok())
+    }
+
+    pub(super) fn mismatch(&self, cause: &rmp_serde::decode::Error) -> crate::error::Error {
+        if let rmp_serde::decode::Error::DepthLimitExceeded = cause {
+            return error(
+                format!("the model in the file is nested more than {MAX_DEPTH} levels deep"),
+                "use fewer wrappers",
+            );
+        }
+        error(
+            format!("the file holds {self}, which is not of the type asked for ({cause})"),
+            "load it as all that was saved, with the same label type, or open it as a `ModelFile`",
+        )
+    }
+}
+
+impl fmt::Display for ModelFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |part: &Part| match (&part.name, &part.label_type) {
+            (Some(name), Some(labels)) if part.is_classifier() => format!("{name} with {labels} labels"),
+            (Some(name), _) => name.clone(),
+            (None, _) => "other data".into(),
+        };
+        let parts = Vec::from_iter(self.parts.iter().map(describe)).join(", ");
+        if self.is_tuple { write!(f, "({parts})") } else { f.write_str(&parts) }
+    }
+}
+
+impl fmt::Debug for ModelFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ModelFile: {self}")
+    }
+}

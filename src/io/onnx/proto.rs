@@ -1,0 +1,141 @@
+//! The part of ONNX's protocol buffers that an export needs. The tags are those of `onnx.proto`.
+
+use prost::Message;
+
+/// `TensorProto.DataType`.
+pub(super) const INT64: i32 = 7;
+pub(super) const STRING: i32 = 8;
+pub(super) const BOOL: i32 = 9;
+pub(super) const DOUBLE: i32 = 11;
+
+/// `AttributeProto.AttributeType`.
+pub(super) const INT_ATTRIBUTE: i32 = 2;
+pub(super) const GRAPH_ATTRIBUTE: i32 = 5;
+
+#[derive(Message)]
+pub(super) struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
+    #[prost(string, tag = "2")]
+    pub producer_name: String,
+    #[prost(string, tag = "3")]
+    pub producer_version: String,
+    #[prost(string, tag = "6")]
+    pub doc_string: String,
+    #[prost(message, required, tag = "7")]
+    pub graph: Graph,
+    #[prost(message, required, tag = "8")]
+    pub opset_import: OperatorSet,
+}
+
+#[derive(Message)]
+pub(super) struct OperatorSet {
+    #[prost(string, required, tag = "1")]
+    pub domain: String,
+    #[prost(int64, tag = "2")]
+    pub version: i64,
+}
+
+#[derive(Message)]
+pub(super) struct Graph {
+    #[prost(message, repeated, tag = "1")]
+    pub nodes: Vec<Node>,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(message, repeated, tag = "5")]
+    pub initializers: Vec<Tensor>,
+    #[prost(message, repeated, tag = "11")]
+    pub inputs: Vec<ValueInfo>,
+    #[prost(message, repeated, tag = "12")]
+    pub outputs: Vec<ValueInfo>,
+}
+
+#[derive(Message)]
+pub(super) struct Node {
+    #[prost(string, repeated, tag = "1")]
+    pub inputs: Vec<String>,
+    #[prost(string, tag = "2")]
+    pub output: String,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub op_type: String,
+    #[prost(message, repeated, tag = "5")]
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Message)]
+pub(super) struct Attribute {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(int64, optional, tag = "3")]
+    pub integer: Option<i64>,
+    #[prost(message, optional, tag = "6")]
+    pub graph: Option<Graph>,
+    #[prost(int32, tag = "20")]
+    pub kind: i32,
+}
+
+#[derive(Message)]
+pub(super) struct Tensor {
+    #[prost(int64, repeated, packed = "false", tag = "1")]
+    pub dims: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    pub data_type: i32,
+    #[prost(string, repeated, tag = "6")]
+    pub strings: Vec<String>,
+    #[prost(string, tag = "8")]
+    pub name: String,
+    /// Little-endian.
+    #[prost(bytes = "vec", tag = "9")]
+    pub raw_data: Vec<u8>,
+}
+
+#[derive(Message)]
+pub(super) struct ValueInfo {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, required, tag = "2")]
+    kind: Type,
+}
+
+#[derive(Message)]
+struct Type {
+    #[prost(message, required, tag = "1")]
+    tensor: TensorType,
+}
+
+#[derive(Message)]
+struct TensorType {
+    #[prost(int32, tag = "1")]
+    element_type: i32,
+    #[prost(message, required, tag = "2")]
+    shape: Shape,
+}
+
+#[derive(Message)]
+struct Shape {
+    #[prost(message, repeated, tag = "1")]
+    dimensions: Vec<Dimension>,
+}
+
+/// A length, or the name of one that varies.
+#[derive(Message)]
+struct Dimension {
+    #[prost(int64, optional, tag = "1")]
+    length: Option<i64>,
+    #[prost(string, optional, tag = "2")]
+    name: Option<String>,
+}
+
+impl ValueInfo {
+    /// `None` in the `shape` is the number of rows.
+    pub(super) fn new(name: &str, element_type: i32, shape: &[Option<usize>]) -> Self {
+        let dimension = |length: &Option<usize>| Dimension {
+            length: length.map(|length| length as i64),
+            name: length.is_none().then(|| "rows".into()),
+        };
+        let shape = Shape { dimensions: shape.iter().map(dimension).collect() };
+        Self { name: name.into(), kind: Type { tensor: TensorType { element_type, shape } } }
+    }
+}

@@ -1,0 +1,56 @@
+//! The neighbours of one row, by its exact distance to every known row.
+
+use std::cmp::Reverse;
+
+use super::{
+    distance::Distance,
+    knn::Weighting,
+    shortlist::{Neighbor, WEIGHT_ROUNDING},
+};
+use crate::{
+    formula::{Routine, Work},
+    linalg::{Matrix, Row},
+};
+
+/// Gives each class's share of the votes.
+pub(super) struct Scan {
+    /// As the distance has prepared them.
+    pub x: Matrix,
+    pub targets: Vec<usize>,
+    pub weights: Vec<f64>,
+    pub neighbors: usize,
+    pub weighting: Weighting,
+    pub distance: Distance,
+}
+
+impl Routine for Scan {
+    #[cfg(feature = "onnx")]
+    fn name(&self) -> &'static str {
+        "`Knn`"
+    }
+
+    fn reserve(&self, work: &mut Work) {
+        work.queue.reserve(self.targets.len());
+    }
+
+    fn run(&self, query: Row<'_>, work: &mut Work, shares: &mut [f64]) {
+        // Numbers that are not negative are ordered as their bits.
+        let key = |row| Reverse((self.distance.square(query, self.x.row(row)).to_bits(), row));
+        work.queue.extend((0..self.targets.len()).map(key));
+        let wanted = self.neighbors as f64;
+        let mut total = 0.0;
+        let next = || {
+            let Reverse((square, row)) =
+                work.queue.pop().filter(|_| total < wanted * (1.0 - WEIGHT_ROUNDING))?;
+            let weight = self.weights[row].min(wanted - total);
+            total += weight;
+            Some(Neighbor { row, distance: self.distance.of_square(f64::from_bits(square)), weight })
+        };
+        // A distance that overflows leaves a share that is no number.
+        let checked = |neighbor: Neighbor| match neighbor.distance {
+            f64::INFINITY => Neighbor { weight: f64::NAN, ..neighbor },
+            _ => neighbor,
+        };
+        self.weighting.vote(std::iter::from_fn(next).map(checked), &self.targets, shares);
+    }
+}
