@@ -1,10 +1,10 @@
 //! Criterion benchmarks on built-in and generated data. `benches/peers` compares with other libraries.
 
-use std::time::Duration;
+use std::{hint::black_box, time::Duration};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use maxmargin::{
-    AsFeatures, datasets,
+    AnyModel, AsFeatures, Predictor, datasets,
     io::SvmlightFormat,
     linalg::CsrMatrix,
     logistic,
@@ -82,6 +82,33 @@ fn linear_models(criterion: &mut Criterion) {
     );
 }
 
+/// A `Predictor` beside the least that a row can cost: a bare dot product, or its share of a batch on one thread.
+fn one_row(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("one row");
+    let mut predict = |name: &str, mut model: AnyModel<usize>, (x, y): &(Array2<f64>, Array1<usize>)| {
+        model.fit(x, y).unwrap();
+        let predictor = Predictor::new(&model).unwrap();
+        let (row, mut scratch) = (x.row(0).to_vec(), predictor.scratch());
+        group.bench_function(name, |bench| {
+            bench.iter(|| *predictor.predict(black_box(&row[..]), &mut scratch).unwrap())
+        });
+        model
+    };
+    let (hundred, thousand_rows) = (datasets::blobs(1000, &[[0.0; 100], [0.2; 100]], 1.0, 0), tall(1000).0);
+    predict(
+        "scaled linear",
+        Pipeline::new(StandardScaler::new(), LogisticRegression::new()).into(),
+        &hundred,
+    );
+    let svc = predict("RBF", Svc::new().into(), &tall(4000));
+    let (row, weights) = (hundred.0.row(0), hundred.0.row(1));
+    group.bench_function("dot product", |bench| bench.iter(|| black_box(row).dot(&black_box(weights))));
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    group.bench_function("RBF, a batch of 1000", |bench| {
+        bench.iter(|| one_thread.install(|| svc.decision_function(&thousand_rows).unwrap()))
+    });
+}
+
 fn workflow(criterion: &mut Criterion) {
     let grid = [0.5, 2.0, 8.0, 32.0].into_iter().flat_map(|c| {
         [0.003, 0.03].map(|gamma| Svc::new().with_c(c).with_kernel(Kernel::rbf().with_gamma(gamma)))
@@ -103,6 +130,6 @@ fn workflow(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = kernel_svm, linear_models, workflow
+    targets = kernel_svm, linear_models, one_row, workflow
 }
 criterion_main!(benches);

@@ -7,10 +7,10 @@ mod common;
 use std::{ops::ControlFlow, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use common::{Saved, table_step};
+use common::table_step;
 use indicatif::ProgressBar;
 use maxmargin::{
-    Result, datasets,
+    AnyModel, AnyStep, Result, datasets,
     io::{CsvSchema, save_model},
     metrics::{ConfusionMatrix, RocCurve, Truth},
     model_selection::{Split, train_test_split},
@@ -29,7 +29,7 @@ struct Arguments {
     table: common::TableOptions,
     #[command(flatten)]
     format: common::Format,
-    /// Where to save the SVM, for the `predict` example
+    /// Where to save the model that did best in cross-validation, for the `predict` example
     #[arg(long)]
     save: Option<PathBuf>,
     /// Where to draw the ROC curves of two classes
@@ -37,12 +37,20 @@ struct Arguments {
     plot: PathBuf,
 }
 
+/// The best candidate of one kind.
+struct Tuned {
+    model: Pipeline<AnyStep, AnyModel<String>>,
+    /// Its mean accuracy in cross-validation. The test rows have no part in any choice.
+    accuracy: Option<f64>,
+    curve: Option<RocCurve>,
+}
+
 /// Searches with a progress bar, and prints how the best candidate does on the test rows.
-fn tune<S: Transformer + Clone, C: Classifier<String> + Clone>(
-    step: &S,
-    candidates: impl Iterator<Item = C>,
+fn tune(
+    step: &AnyStep,
+    candidates: impl Iterator<Item = AnyModel<String>>,
     split: &Split<String>,
-) -> Result<(Pipeline<S, C>, Option<RocCurve>)> {
+) -> Result<Tuned> {
     let bar = ProgressBar::new(100);
     let shown = bar.clone();
     let mut search = GridSearch::new(candidates.map(|model| Pipeline::new(step.clone(), model)))
@@ -71,7 +79,8 @@ fn tune<S: Transformer + Clone, C: Classifier<String> + Clone>(
         Err(error) => println!("test accuracy {:.4}; no AUC, as {error}", matrix.accuracy()),
     }
     let curve = curves.ok().filter(|curves| curves.len() == 2).and_then(|mut curves| curves.pop());
-    Ok((search.into_best()?, curve))
+    let accuracy = search.results()?[search.best_index()?].mean();
+    Ok(Tuned { model: search.into_best()?, accuracy, curve })
 }
 
 fn run(arguments: Arguments) -> Result<()> {
@@ -84,18 +93,18 @@ fn run(arguments: Arguments) -> Result<()> {
         Some(file) => {
             let (x, y) = arguments.format.svmlight().read_path(file)?;
             let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
-            compare(StandardScaler::new().with_centering(false), &split, None, &arguments)
+            compare(StandardScaler::new().with_centering(false).into(), &split, None, &arguments)
         }
         None => {
             let (x, y) = datasets::breast_cancer();
             let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
-            compare(StandardScaler::new(), &split, None, &arguments)
+            compare(StandardScaler::new().into(), &split, None, &arguments)
         }
     }
 }
 
-fn compare<S: Transformer + Clone + serde::Serialize>(
-    step: S,
+fn compare(
+    step: AnyStep,
     split: &Split<String>,
     schema: Option<CsvSchema>,
     arguments: &Arguments,
@@ -106,18 +115,18 @@ fn compare<S: Transformer + Clone + serde::Serialize>(
     let kernels = [0.1, 0.3, 1.0, 3.0].map(|factor| Kernel::rbf().with_gamma(factor / width as f64));
     let svms = [1.0, 10.0, 100.0]
         .into_iter()
-        .flat_map(|c| kernels.clone().map(|kernel| Svc::new().with_c(c).with_kernel(kernel)));
-    let (model, svm_curve) = tune(&step, svms, split)?;
-    println!("{}", model.model());
-    let (_, logistic_curve) =
-        tune(&step, [0.01, 0.1, 1.0, 10.0].into_iter().map(|c| LogisticRegression::new().with_c(c)), split)?;
+        .flat_map(|c| kernels.clone().map(|kernel| Svc::new().with_c(c).with_kernel(kernel).into()));
+    let svm = tune(&step, svms, split)?;
+    println!("{}", svm.model.model());
+    let regressions = [0.01, 0.1, 1.0, 10.0].map(|c| LogisticRegression::new().with_c(c).into());
+    let logistic = tune(&step, regressions.into_iter(), split)?;
 
     if let Some(path) = &arguments.save {
-        let saved: Saved<S> = (schema, model);
-        save_model(&saved, path)?;
-        println!("\nsaved the SVM to {}", path.display());
+        let best = if svm.accuracy > logistic.accuracy { &svm.model } else { &logistic.model };
+        save_model(&(schema, best), path)?;
+        println!("\nsaved {} to {}", best.model().describe(), path.display());
     }
-    if let (Some(svm), Some(logistic)) = (svm_curve, logistic_curve) {
+    if let (Some(svm), Some(logistic)) = (svm.curve, logistic.curve) {
         plot::roc([("SVM", &svm), ("logistic regression", &logistic)]).save(&arguments.plot)?;
         println!("\ndrew {}", arguments.plot.display());
     }

@@ -1,65 +1,125 @@
-//! Labels a new file with a model that the `classify` example saved.
+//! Labels a new file with any saved model.
 //!
-//!     cargo run --release --example predict -- MODEL FILE
+//!     cargo run --release --example predict -- MODEL [FILE]
 
 mod common;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::Parser;
-use common::{Saved, TableStep};
 use maxmargin::{
-    AsFeatures, Error, Result,
-    io::{CsvSchema, load_model},
+    AnyLabel, AnyModel, AsFeatures, Error, Result,
+    io::{CsvSchema, ModelFile, Table},
+    linalg::Matrix,
     prelude::*,
+    svm::OneClassSvm,
+    text::{CountVectorizer, HashingVectorizer},
 };
 
 /// Prints the predicted label of each row.
 #[derive(Parser)]
 struct Arguments {
-    /// What `classify --save` wrote
+    /// What `save_model` wrote, as for `classify --save`
     model: PathBuf,
-    /// Data in the format that the model was trained on. CSV columns are matched by name
-    file: PathBuf,
+    /// A .csv or .tsv file, or else one in svmlight format [default: say what the model is]
+    file: Option<PathBuf>,
     /// CSV: print each row's line of the file before its label
     #[arg(long)]
     lines: bool,
+    /// CSV: the column of the text, for a model that was saved with a vectoriser
+    #[arg(long, default_value = "text")]
+    text: String,
     #[command(flatten)]
     format: common::Format,
 }
 
-fn print(model: &impl Classifier<String>, x: impl AsFeatures, lines: Option<&[usize]>) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    for (row, label) in model.predict(x)?.iter().enumerate() {
-        let line = lines.map(|lines| format!("{}\t", lines[row])).unwrap_or_default();
-        writeln!(out, "{line}{label}").map_err(Error::other)?;
+enum Model {
+    Classifier(AnyModel<AnyLabel>),
+    OneClass(Box<OneClassSvm>),
+}
+
+impl Model {
+    fn feature_count(&self) -> Result<usize> {
+        match self {
+            Self::Classifier(model) => model.feature_count(),
+            Self::OneClass(model) => model.feature_count(),
+        }
+    }
+
+    fn predict(&self, x: impl AsFeatures) -> Result<Vec<AnyLabel>> {
+        match self {
+            Self::Classifier(model) => Ok(model.predict(x)?.to_vec()),
+            Self::OneClass(model) => Ok(model.predict(x)?.into_iter().map(AnyLabel::from).collect()),
+        }
+    }
+}
+
+fn describe(saved: &ModelFile, model: &Model) -> Result<()> {
+    println!("{saved}\n{} features", model.feature_count()?);
+    if let Model::Classifier(model) = model {
+        println!("classes {:?}\n{}", model.classes()?, model.describe());
     }
     Ok(())
 }
 
-fn label_table(model: &impl Classifier<String>, schema: CsvSchema, arguments: &Arguments) -> Result<()> {
-    let table = arguments.format.csv().with_schema(schema).without_label().read_path(&arguments.file)?;
-    if !table.skipped_lines().is_empty() && !arguments.lines {
-        eprintln!("the lines {:?} have no row and get no label; see --lines", table.skipped_lines());
+/// The rows of a table, made by whatever was saved beside the model.
+fn read_table(saved: &ModelFile, file: &Path, arguments: &Arguments) -> Result<(Matrix, Table)> {
+    let reader = arguments.format.csv().without_label();
+    let (counts, hashes) = (saved.part::<CountVectorizer>(), saved.part::<HashingVectorizer>());
+    if counts.is_some() || hashes.is_some() {
+        let table = reader.with_columns([0; 0]).with_text_columns([&*arguments.text]).read_path(file)?;
+        let documents = table.text(&arguments.text)?;
+        let x = match counts {
+            Some(counts) => counts.transform(documents),
+            None => hashes.unwrap_or_default().transform(documents),
+        };
+        return Ok((x?.into(), table));
     }
-    print(model, table.features(), arguments.lines.then(|| table.lines()))
+    let table = match saved.part::<CsvSchema>() {
+        Some(schema) => reader.with_schema(schema).without_label().read_path(file)?,
+        None => {
+            eprintln!(
+                "the model was saved without a schema, so every column is a feature, in the order of the file"
+            );
+            reader.read_path(file)?
+        }
+    };
+    Ok((table.features().clone().into(), table))
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { model: path, file, format, .. } = &arguments;
-    if let Ok((Some(schema), model)) = load_model::<Saved<TableStep>>(path) {
-        return label_table(&model, schema, &arguments);
-    }
-    match load_model::<Saved<StandardScaler>>(path)? {
-        (Some(schema), model) => label_table(&model, schema, &arguments),
-        _ if common::is_csv(file) => Err(Error::other("the model has no column names; give svmlight data")),
-        (None, model) => {
-            let width = model.step().scales()?.len();
-            let (x, _) =
-                format.svmlight().with_width(width).with_extra_columns_dropped(true).read_path(file)?;
-            if model.step().centering() { print(&model, x.to_dense(), None) } else { print(&model, x, None) }
+    let saved = ModelFile::open(&arguments.model)?;
+    let model = match saved.part() {
+        Some(model) => Model::OneClass(model),
+        None => Model::Classifier(saved.model()?),
+    };
+    let Some(file) = &arguments.file else { return describe(&saved, &model) };
+
+    let (labels, lines) = if common::is_csv(file) || saved.part::<CsvSchema>().is_some() {
+        let (x, table) = read_table(&saved, file, &arguments)?;
+        if !table.skipped_lines().is_empty() && !arguments.lines {
+            eprintln!("the lines {:?} have no row and get no label; see --lines", table.skipped_lines());
         }
+        (model.predict(x)?, arguments.lines.then(|| table.lines().to_vec()))
+    } else {
+        let format = arguments.format.svmlight().with_width(model.feature_count()?);
+        let (x, _) = format.with_extra_columns_dropped(true).read_path(file)?;
+        match model.predict(&x) {
+            // A step that centres takes no sparse rows.
+            Err(Error::Unsupported { .. }) => (model.predict(x.to_dense())?, None),
+            labels => (labels?, None),
+        }
+    };
+    let mut out = std::io::stdout().lock();
+    for (row, label) in labels.iter().enumerate() {
+        let line = lines.as_ref().map(|lines| format!("{}\t", lines[row])).unwrap_or_default();
+        writeln!(out, "{line}{label}").map_err(Error::other)?;
     }
+    Ok(())
 }
 
 fn main() -> ExitCode {

@@ -3,16 +3,22 @@
 #[allow(dead_code, reason = "the suite uses the rest")]
 #[path = "suite/common.rs"]
 mod common;
+#[path = "suite/zoo.rs"]
+mod zoo;
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
     sync::{
         Mutex, MutexGuard,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
-use maxmargin::{linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler, shard::Loader, svm::Loss};
+use maxmargin::{
+    AsFeatures, Predictor, linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler, shard::Loader,
+    svm::Loss,
+};
 use rand::RngExt;
 
 use self::common::*;
@@ -22,9 +28,14 @@ struct Counting;
 static HELD: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
 // SAFETY: every call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
         unsafe { System.alloc(layout) }
     }
@@ -134,5 +145,27 @@ fn a_fit_from_disk_keeps_at_most_64_bytes_a_row() {
             turn.megabytes(|| assert!(model.fit_shard(shard.as_ref().unwrap()).unwrap().converged()));
         // The rest does not grow with the rows: the threads' pages, and the rows that are polished.
         assert!(megabytes <= 32 + 2, "{megabytes} MB for {}", model.describe());
+    }
+}
+
+#[test]
+fn a_predictor_allocates_nothing() {
+    let _turn = Turn::take();
+    for zoo::Animal { name, model, x } in zoo::zoo() {
+        let (predictor, csr) = (Predictor::new(&model).unwrap(), sparse(&x));
+        let (x, mut scratch) = (x.as_standard_layout(), predictor.scratch());
+        let features = csr.as_features();
+        let mut reader = features.reader();
+        let before = ALLOCATIONS.get();
+        for (at, dense) in x.as_slice().unwrap().chunks(x.ncols()).enumerate() {
+            for row in [dense.into(), reader.row(at)] {
+                predictor.predict(row, &mut scratch).unwrap();
+                assert_eq!(
+                    predictor.predict_proba(row, &mut scratch).is_ok(),
+                    model.supports_probabilities()
+                );
+            }
+        }
+        assert_eq!(ALLOCATIONS.get(), before, "{name}");
     }
 }

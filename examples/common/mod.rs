@@ -4,24 +4,20 @@
 use std::{path::Path, process::ExitCode};
 
 use maxmargin::{
-    Result,
+    AnyStep, Result,
     io::{CsvReader, CsvSchema, Missing, SvmlightFormat, Table},
     prelude::*,
-    preprocessing::{Beside, Columns, Imputer, OneHotEncoder, Then},
+    preprocessing::{Columns, Imputer, OneHotEncoder},
 };
 
-/// For a table: fills in and scales the numbers, and one-hot encodes the categories.
-pub type TableStep = Beside<Columns<Then<Imputer, StandardScaler>>, Columns<OneHotEncoder>>;
-
-/// All of it learns within each fold.
-pub fn table_step(schema: &CsvSchema) -> TableStep {
+/// Fills in and scales the numbers, and one-hot encodes the categories. All of it learns within each fold.
+pub fn table_step(schema: &CsvSchema) -> AnyStep {
     let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
     let categories = OneHotEncoder::new().with_level_names(schema.categories());
-    Columns::only(schema.number_columns(), numbers).beside(Columns::only(schema.code_columns(), categories))
+    Columns::only(schema.number_columns(), numbers)
+        .beside(Columns::only(schema.code_columns(), categories))
+        .into()
 }
-
-/// A model file: the columns, if the data was CSV, and the model.
-pub type Saved<S> = (Option<CsvSchema>, Pipeline<S, Svc<String>>);
 
 /// What settles a file that could be read in two ways.
 #[derive(clap::Args)]

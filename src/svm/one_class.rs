@@ -242,6 +242,14 @@ impl OneClassSvm {
         Ok(self.decision_function(x)?.mapv(|score| if score > 0.0 { 1 } else { -1 }))
     }
 
+    /// The number of columns that the model takes.
+    ///
+    /// # Errors
+    /// No fit.
+    pub fn feature_count(&self) -> Result<usize> {
+        Ok(self.model()?.width)
+    }
+
     /// The kernel of the fit, with a number in place of an automatic γ.
     ///
     /// # Errors

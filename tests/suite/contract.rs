@@ -1,7 +1,7 @@
 //! The contract of `Classifier`, run on every model and wrapper.
 
 use maxmargin::{
-    Error, Features, FitReport, Result, Samples, Scores, StopReason,
+    AnyModel, Error, Features, FitReport, Result, Samples, Scores, StopReason,
     calibration::Method,
     discriminant::{Lda, Qda},
     linalg::CsrMatrix,
@@ -236,6 +236,8 @@ contract! {
     perceptron(_): Perceptron::new().with_max_iterations(20);
     perceptron_averaged(_): Perceptron::new().with_averaging(true).with_max_iterations(20).with_shuffling(false);
     perceptron_rbf(_): Perceptron::new().with_kernel(Kernel::rbf()).with_averaging(true).with_max_iterations(20);
+    any_model(_): AnyModel::from(Pipeline::new(StandardScaler::new().with_centering(false), OneVsRest::new(svc())));
+    search_among_kinds(groups): GridSearch::<AnyModel<_>>::new([svc().into(), Lda::new().into()]).with_folds(Folds::grouped(3, groups));
     svc_nu(_): svc().with_nu(0.4);
     svc_custom(_): svc().with_kernel(Kernel::custom(|a, b| a.iter().zip(b).map(|(a, b)| (a - b).cos()).sum()));
 }

@@ -1,5 +1,7 @@
 //! The integration tests, as one program so that they link once.
 
+#[cfg(feature = "io")]
+mod any_model;
 mod common;
 mod contract;
 #[cfg(feature = "io")]
@@ -23,10 +25,13 @@ mod narrow;
 mod neighbors;
 mod nystroem;
 mod one_class;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod partial_logistic;
 mod perceptron;
 #[cfg(feature = "plot")]
 mod plots;
+mod predictor;
 #[cfg(feature = "io")]
 mod saving;
 mod selection;
@@ -43,3 +48,4 @@ mod sweep;
 mod tables;
 mod text;
 mod threads_as_ranks;
+mod zoo;

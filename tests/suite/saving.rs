@@ -17,14 +17,14 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
-fn bytes(model: &impl Serialize) -> Vec<u8> {
+pub fn bytes(model: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     write_model(model, &mut bytes).unwrap();
     bytes
 }
 
 /// Every way to change one number or shorten one list.
-fn mutations(value: &Value) -> Vec<Value> {
+pub fn mutations(value: &Value) -> Vec<Value> {
     let replaced = |at: &dyn Fn(&mut Value) -> &mut Value, inner: &Value| {
         let put = |mutation| {
             let mut whole = value.clone();

@@ -9,6 +9,7 @@ use ndarray::{Array1, Array2, s};
 
 use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
 use crate::{
+    any::AnyModel,
     classifier::{
         Classifier,
         classes::{Label, MAX_CLASSES},
@@ -39,6 +40,15 @@ impl<L: Label + 'static> LiblinearModel<L> {
         match self {
             Self::LogisticRegression(model) => Box::new(model),
             Self::LinearSvc(model) => Box::new(model),
+        }
+    }
+}
+
+impl<L> From<LiblinearModel<L>> for AnyModel<L> {
+    fn from(model: LiblinearModel<L>) -> Self {
+        match model {
+            LiblinearModel::LogisticRegression(model) => model.into(),
+            LiblinearModel::LinearSvc(model) => model.into(),
         }
     }
 }

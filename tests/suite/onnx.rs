@@ -1,0 +1,65 @@
+//! Exports every kind, with the results that it must give. `tests/onnx/check.py` then runs them in onnxruntime.
+
+use std::path::Path;
+
+use maxmargin::{
+    AnyLabel, AnyModel, Label,
+    io::{save_onnx, write_onnx},
+    ndarray::Array2,
+    prelude::*,
+    preprocessing::OneHotEncoder,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{common::*, zoo::*};
+
+fn export<L: Label + Into<AnyLabel> + Serialize>(
+    file: &Path,
+    name: &str,
+    model: &AnyModel<L>,
+    x: &Array2<f64>,
+) {
+    save_onnx(model, file.with_extension("onnx")).expect(name);
+    // JSON has no NaN or infinity.
+    let texts = |x: &Array2<f64>| Vec::from_iter(x.outer_iter().map(|row| row.map(f64::to_string).to_vec()));
+    let with_value = |value: f64| {
+        let mut row = column(&x.row(0).to_vec()).reversed_axes();
+        row[[0, 0]] = value;
+        row
+    };
+    let refused = [f64::NAN, f64::INFINITY, -0.5, 77.0]
+        .map(with_value)
+        .into_iter()
+        .filter(|row| model.predict(row).is_err());
+    let expected = json!({
+        "name": name,
+        "x": texts(x),
+        "label": model.predict(x).unwrap().to_vec(),
+        "scores": texts(&scores(model, x)),
+        "probabilities": model.predict_proba(x).ok().as_ref().map(texts),
+        "refused": Vec::from_iter(refused.map(|row| texts(&row))),
+    });
+    std::fs::write(file.with_extension("json"), expected.to_string()).unwrap();
+}
+
+#[test]
+fn every_kind_is_exported_or_named() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("onnx");
+    std::fs::remove_dir_all(&folder).ok();
+    std::fs::create_dir_all(&folder).unwrap();
+    for (at, Animal { name, model, x }) in zoo().iter().enumerate() {
+        match ["Knn", "custom"].into_iter().find(|kind| name.contains(kind)) {
+            Some(kind) => assert_fails(write_onnx(model, Vec::new()), kind),
+            None => export(&folder.join(at.to_string()), name, model, x),
+        }
+    }
+
+    let (x, svc) = (column(&[0.0, 2.0]), || Svc::new());
+    let strict = Pipeline::new(OneHotEncoder::new().with_unseen_refused(true), svc());
+    export(&folder.join("texts"), "texts", &fitted(strict.into(), &x, ["nä", "ja"]), &x);
+    export(&folder.join("truths"), "truths", &fitted(Svc::new().into(), &x, [true, false]), &x);
+    export(&folder.join("floats"), "floats", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &x);
+    assert_fails(write_onnx(&fitted(Svc::new().into(), &x, [0, u64::MAX]), Vec::new()), "labels");
+    assert_fails(write_onnx(&Svc::<i32>::new().into(), Vec::new()), "not fitted");
+}
