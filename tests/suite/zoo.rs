@@ -163,11 +163,11 @@ pub fn zoo() -> Vec<Animal> {
 #[cfg(feature = "io")]
 fn imported() -> Vec<Animal> {
     use maxmargin::io::{load_liblinear_model, load_libsvm_model};
-    let x = concatenate![Axis(0), overlapping(400, 3, 3, 0.8, 0).0 * 2.0, Array2::zeros((1, 3))];
+    let x = concatenate![Axis(0), overlapping(400, 2, 3, 0.8, 0).0 * 2.0, Array2::zeros((1, 2))];
     let load = |name: &str| {
         let file = path(&format!("fixtures/foreign/{name}"));
         let model = if name.ends_with("libsvm") {
-            load_libsvm_model(file, 3).unwrap().into()
+            load_libsvm_model(file, 2).unwrap().into()
         } else {
             load_liblinear_model(file).unwrap().into()
         };

@@ -81,16 +81,26 @@ fn name(named: &Named<Members>) -> Option<String> {
 /// The fields that lead to the classes.
 #[derive(Deserialize)]
 struct Labelled {
-    label_type: Option<String>,
-    classes: Option<Box<Labelled>>,
-    fitted: Option<Box<Labelled>>,
+    fitted: Option<Fitted>,
     model: Option<Named<Labelled>>,
+}
+
+#[derive(Deserialize)]
+struct Fitted {
+    classes: Option<Classes>,
+}
+
+#[derive(Deserialize)]
+struct Classes {
+    label_type: String,
 }
 
 impl Labelled {
     fn label_type(self) -> Option<String> {
-        let own = self.label_type.or_else(|| self.classes.or(self.fitted)?.label_type());
-        own.or_else(|| self.model?.pop_first()?.1.label_type())
+        match self.fitted.and_then(|fitted| fitted.classes) {
+            Some(classes) => Some(classes.label_type),
+            None => self.model?.pop_first()?.1.label_type(),
+        }
     }
 }
 
