@@ -10,7 +10,7 @@ use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
     sync::{
-        Mutex, MutexGuard,
+        LazyLock, Mutex, MutexGuard,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -20,6 +20,7 @@ use maxmargin::{
     svm::Loss,
 };
 use rand::RngExt;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::common::*;
 
@@ -51,20 +52,26 @@ static ALLOCATOR: Counting = Counting;
 
 /// The right to allocate, which one test has at a time.
 struct Turn {
-    _guard: MutexGuard<'static, ()>,
+    pool: MutexGuard<'static, ThreadPool>,
 }
 
 impl Turn {
     fn take() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        Self { _guard: TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) }
+        static POOL: LazyLock<Mutex<ThreadPool>> = LazyLock::new(|| {
+            let (pool, (x, y)) =
+                (ThreadPoolBuilder::new().num_threads(2).build().unwrap(), noisy(500, 12, 1.0, 0));
+            // At its first matrix product, a thread takes a buffer whose size depends on the processor's cache.
+            pool.broadcast(|_| fitted(LogisticRegression::new(), &x, &y));
+            Mutex::new(pool)
+        });
+        Self { pool: POOL.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) }
     }
 
     /// The result of `work`, and the most that it held beyond that result. Each thread has scratch space, so
     /// their number is fixed.
     fn working_megabytes<T: Send>(&self, work: impl FnOnce() -> T + Send) -> (T, usize) {
         PEAK.store(HELD.load(Relaxed), Relaxed);
-        let result = on_threads(2, work);
+        let result = self.pool.install(work);
         (result, (PEAK.load(Relaxed) - HELD.load(Relaxed)) >> 20)
     }
 
