@@ -127,3 +127,7 @@ const _: () = {
 #[doc = include_str!("../docs/choosing.md")]
 #[doc = include_str!("../docs/large.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "onnx"))]
+#[doc = include_str!("../docs/shipping.md")]
+struct Shipping;
