@@ -92,7 +92,7 @@ fn read_table(saved: &ModelFile, file: &Path, arguments: &Arguments) -> Result<(
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let saved = ModelFile::open(&arguments.model)?;
+    let saved = ModelFile::read_path(&arguments.model)?;
     let model = match saved.part() {
         Some(model) => Model::OneClass(model),
         None => Model::Classifier(saved.model()?),

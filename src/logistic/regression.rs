@@ -142,7 +142,7 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     /// Whether this is Firth's fit.
-    pub fn is_firth(&self) -> bool {
+    pub fn firth(&self) -> bool {
         self.options.firth
     }
 

@@ -147,7 +147,7 @@ impl<L: Label> Perceptron<L> {
     }
 
     /// Whether the weights are averaged.
-    pub fn has_averaging(&self) -> bool {
+    pub fn averaging(&self) -> bool {
         self.settings.options.averaging
     }
 
@@ -162,7 +162,7 @@ impl<L: Label> Perceptron<L> {
     }
 
     /// Whether the rows are shuffled.
-    pub fn has_shuffling(&self) -> bool {
+    pub fn shuffling(&self) -> bool {
         self.settings.options.shuffling
     }
 

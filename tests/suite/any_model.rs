@@ -55,7 +55,8 @@ fn every_version_1_file_opens() {
     let mut others = Vec::new();
     for entry in path("fixtures/v1").read_dir().unwrap() {
         let path = entry.unwrap().path();
-        let (name, file) = (path.file_stem().unwrap().to_str().unwrap(), ModelFile::open(&path).unwrap());
+        let (name, file) =
+            (path.file_stem().unwrap().to_str().unwrap(), ModelFile::read_path(&path).unwrap());
         if name.starts_with("step_") {
             let (step, x, then): (AnyStep, Array2<f64>, Array2<f64>) = load_model(&path).unwrap();
             assert_close(&step.transform(&x).unwrap().into_dense(), &then, 1e-12);
@@ -81,7 +82,7 @@ fn every_version_1_file_opens() {
 
 #[test]
 fn a_file_says_what_it_holds() {
-    let file = ModelFile::open(path("fixtures/v1/schema.model")).unwrap();
+    let file = ModelFile::read_path(path("fixtures/v1/schema.model")).unwrap();
     assert_eq!(file.to_string(), "(CsvSchema, LogisticRegression with String labels)");
     assert!(file.part::<CsvSchema>().is_some() && file.part::<AnyStep>().is_none());
     assert_fails(file.model::<i32>(), "holds (CsvSchema, LogisticRegression with String labels)");

@@ -171,7 +171,7 @@ fn firth_agrees_with_brglm2_and_is_finite_under_separation() {
         plain.diagnostics_weighted(&padded.0, padded.1, padded.2).unwrap().profile_intervals(0.95).unwrap()
             [1];
     assert_close(&[own.0, own.1], &[other.0, other.1], 1e-5);
-    assert!(!model.with_c(1.0).is_firth());
+    assert!(!model.with_c(1.0).firth());
 }
 
 #[test]

@@ -35,7 +35,7 @@ const TUPLE_MARKERS: Range<u8> = 0x90..0xa0;
 /// model.fit(&x, &y)?;
 /// io::save_model(&(model, "a note"), &path)?;
 ///
-/// let file = ModelFile::open(&path)?;
+/// let file = ModelFile::read_path(&path)?;
 /// assert_eq!(file.to_string(), "(Pipeline<StandardScaler, Svc> with String labels, other data)");
 /// assert_eq!((file.label_type(), file.part::<String>().as_deref()), (Some("String"), Some("a note")));
 /// let model = file.model::<AnyLabel>()?;
@@ -137,14 +137,14 @@ impl ModelFile {
     ///
     /// # Errors
     /// A file that is cut short, damaged, or from a newer release.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn read_path(path: impl AsRef<Path>) -> Result<Self> {
         read_file(path.as_ref(), Self::read)
     }
 
-    /// [`Self::open`], from any source.
+    /// [`Self::read_path`], from any source.
     ///
     /// # Errors
-    /// As [`Self::open`].
+    /// As [`Self::read_path`].
     pub fn read(mut source: impl Read) -> Result<Self> {
         payload(&mut source).map(Self::of)
     }
