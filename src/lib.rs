@@ -1,5 +1,5 @@
-//! Support vector machines and logistic regression, with the metrics, tuning, plots and files that go
-//! with them.
+//! Support vector machines, logistic regression and the other classical classifiers, with the metrics, tuning, plots and files
+//! that go with them.
 //!
 //! Every model is a [`Classifier`]: set it up with `with_…` calls, `fit` it, and `predict`. Every fit
 //! returns a [`FitReport`] that says whether it reached the optimum.
