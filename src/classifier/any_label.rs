@@ -79,10 +79,13 @@ macro_rules! from_plain {
 
 from_plain! {
     bool => |value| Plain::Bool(value);
-    i8, i16, i32, i64, u8, u16, u32 => |value| Plain::Integer(value.into());
+    i64 => |value| Plain::Integer(value);
+    i8, i16, i32, u8, u16, u32 => |value| Plain::Integer(value.into());
     isize => |value| Plain::Integer(value as i64);
     u64 => |value| i64::try_from(value).map_or(Plain::Large(value), Plain::Integer);
     usize => |value| Self::from(value as u64).0;
-    f32, f64 => |value| Plain::Float(value.into());
-    char, &str, &String, String => |value| Plain::Text(value.into());
+    f64 => |value| Plain::Float(value);
+    f32 => |value| Plain::Float(value.into());
+    String => |value| Plain::Text(value);
+    char, &str, &String => |value| Plain::Text(value.into());
 }
