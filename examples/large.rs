@@ -53,7 +53,7 @@ fn reporter(
     let last = AtomicUsize::new(0);
     move |progress| {
         if last.fetch_max(step(progress), Relaxed) < step(progress) {
-            eprintln!("{}", line(progress));
+            common::remark(line(progress));
         }
         ControlFlow::Continue(())
     }
@@ -86,7 +86,9 @@ fn run(arguments: &Arguments, mut loader: Loader<'_, f64>, is_first: bool) -> Re
     }
 
     let (rows, columns) = (shard.total_rows(), shard.ncols());
-    eprintln!("{rows} rows of {columns} columns: read in {reading:.2?}, fitted in {fitting:.2?}");
+    common::remark(format!(
+        "{rows} rows of {columns} columns: read in {reading:.2?}, fitted in {fitting:.2?}"
+    ));
     println!("{report}");
     if let Some(tally) = tally {
         println!("accuracy {:.4}, log loss {:.4}", tally.confusion_matrix().accuracy(), tally.log_loss()?);

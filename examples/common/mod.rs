@@ -92,5 +92,12 @@ pub fn is_csv(file: &Path) -> bool {
 
 /// Shows an error by its message, where returning it from `main` would show its fields.
 pub fn exit(result: Result<()>) -> ExitCode {
-    result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result
+        .inspect_err(|error| remark(format!("error: {error}")))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Prints a line to the standard error in one write, so that `mpirun` cannot mix it with others.
+pub fn remark(line: String) {
+    eprint!("{}", line + "\n");
 }

@@ -157,6 +157,19 @@ fn tall_and_wide_rows_reach_it_too() {
 }
 
 #[test]
+fn coordinate_ascent_reaches_it_from_disk() {
+    // The first rows make one batch, and the second two.
+    for (rows, width, density, c) in [(400, 3000, 0.01, 0.5), (8000, 500, 1.0, 0.002)] {
+        let data = Data::new(rows, width, 2, density, 0);
+        let mut model = LinearSvc::new().with_c(c).with_solver(svm::Solver::DualCoordinate);
+        let expected = data.fit(Box::new(model.clone())).1;
+        let found = model.fit_shard(&Loader::new().spool(&mut data.source(0..rows)).unwrap()).unwrap();
+        assert_same_optimum(&found, &expected, 1e-4);
+        assert!(found.iterations() <= 2 * expected.iterations(), "{found}, and in memory {expected}");
+    }
+}
+
+#[test]
 fn logistic_regression_from_disk_has_the_bits_of_the_fit_in_memory() {
     for (classes, density) in [(2, 1.0), (3, 1.0), (2, 0.5)] {
         let data = Data::new(30_000, 6, classes, density, 1);
@@ -276,11 +289,18 @@ fn what_cannot_work_on_a_shard_says_so() {
         ),
         (Box::new(LinearSvc::new().with_c(f64::INFINITY)), "set a finite C"),
         (Box::new(LinearSvc::new().with_error_budget(1.0)), "an error budget needs"),
-        (Box::new(LinearSvc::new().with_solver(svm::Solver::DualCoordinate)), "only Newton's method"),
+        (
+            Box::new(LinearSvc::new().with_solver(svm::Solver::Subgradient(Default::default()))),
+            "cannot fit a shard",
+        ),
         (Box::new(Svc::new()), "needs all its rows in memory"),
         (Box::new(Pipeline::new(Imputer::median(), logistic())), "use `transform_shard`"),
     ];
     refusals.into_iter().for_each(|(mut model, words)| assert_fails(model.fit_shard(&shard), words));
+    on_ranks(2, |rank| {
+        let mut ascent = LinearSvc::new().with_solver(svm::Solver::DualCoordinate);
+        assert_fails(ascent.fit_shard(&data.shard(&[20, 40], rank)), "cannot be spread over ranks");
+    });
 
     let one_class = Loader::new().hold(&mut data.source(0..5)).unwrap();
     assert_fails(logistic().fit_shard(&one_class), "at least two classes");

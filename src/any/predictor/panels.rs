@@ -1,14 +1,17 @@
 //! Compares one row with many points. The points lie across the vector lanes, so each entry of the row meets them all at once,
 //! and its zeros cost nothing.
 
+use std::f64::consts::LOG2_E;
+
 use crate::{
     formula::{Measure, Points, Routine, Work},
     linalg::{
         Row,
         aligned::Aligned,
+        math::exp2,
         packed::Layout,
         simd::{Simd, dispatch},
-        vector::sparse_add,
+        vector::{largest, sparse_add},
     },
 };
 
@@ -21,9 +24,13 @@ const SPARSE_DENSITY: f64 = 0.1;
 
 pub(super) struct Panels {
     measure: Measure,
+    /// The γ that turns a squared distance d into exp(−γd).
+    decay: Option<f64>,
     layout: Layout,
     columns: Vec<usize>,
+    /// ‖point‖², and zeros up to the end of the last panel.
     squares: Vec<f64>,
+    largest_square: f64,
     values: Values,
 }
 
@@ -35,7 +42,7 @@ enum Values {
 }
 
 impl Panels {
-    pub(super) fn new(points: &Points) -> Self {
+    pub(super) fn new(points: &Points, decay: Option<f64>) -> Self {
         let (count, width) = points.rows.dim();
         let entries = (0..count).flat_map(|point| {
             let (columns, values) = points.rows.row(point);
@@ -53,11 +60,15 @@ impl Panels {
             Values::Dense(panels)
         };
         let Points { measure, layout, columns, squares, .. } = points;
+        let mut squares = squares.clone();
+        squares.resize(count.next_multiple_of(PANEL), 0.0);
         Self {
             measure: *measure,
+            decay,
             layout: layout.clone(),
             columns: columns.clone(),
-            squares: squares.clone(),
+            largest_square: largest(squares.iter().copied()),
+            squares,
             values,
         }
     }
@@ -69,6 +80,23 @@ impl Panels {
             Some(column)
         } else {
             self.columns.binary_search(&column).ok()
+        }
+    }
+
+    /// Turns the products of a row with the points of one panel into the output. `square` is ‖row‖².
+    #[inline(always)]
+    fn finish<S: Simd>(&self, simd: S, panel: usize, square: f64, products: &mut [f64; PANEL]) {
+        if self.measure == Measure::Product {
+            return;
+        }
+        let squares = S::as_simd_f64s(&self.squares.as_chunks::<PANEL>().0[panel]).0;
+        for (out, &own) in S::as_mut_simd_f64s(products).0.iter_mut().zip(squares) {
+            let both = simd.add_f64s(simd.splat_f64s(square), own);
+            let distance = simd.mul_add_e_f64s(simd.splat_f64s(-2.0), *out, both);
+            *out = simd.max_f64s(distance, simd.splat_f64s(0.0));
+            if let Some(gamma) = self.decay {
+                *out = exp2::<f64, S>(simd, simd.mul_f64s(*out, simd.splat_f64s(-gamma * LOG2_E)));
+            }
         }
     }
 }
@@ -106,31 +134,30 @@ impl Routine for Panels {
             square += value * value;
             entries.extend(self.place(column).map(|place| (place, value)));
         });
-        match &self.values {
-            Values::Dense(panels) => {
-                let length = PANEL * self.columns.len();
-                let (whole, rest) = out.as_chunks_mut::<PANEL>();
-                let mut last = [0.0; PANEL];
-                dispatch!(|simd| {
-                    let outs = whole.iter_mut().chain((!rest.is_empty()).then_some(&mut last));
-                    for (at, out) in outs.enumerate() {
-                        panel_products(simd, &panels[at * length..][..length], entries, out);
-                    }
-                });
-                rest.copy_from_slice(&last[..rest.len()]);
-            }
-            Values::Sparse(lists) => {
-                out.fill(0.0);
-                entries
-                    .iter()
-                    .for_each(|&(place, value)| sparse_add(&lists[place].0, &lists[place].1, value, out));
-            }
+        // No squared distance is above this, so if it is finite, all are.
+        if self.measure == Measure::SquaredDistance && !(2.0 * (square + self.largest_square)).is_finite() {
+            return out.fill(f64::NAN);
         }
-        if self.measure == Measure::SquaredDistance {
-            dispatch!(|_simd| for (out, own) in out.iter_mut().zip(&self.squares) {
-                let distance = square + own - 2.0 * *out;
-                *out = if distance < 0.0 { 0.0 } else { distance };
-            });
+        if let Values::Sparse(lists) = &self.values {
+            out.fill(0.0);
+            entries
+                .iter()
+                .for_each(|&(place, value)| sparse_add(&lists[place].0, &lists[place].1, value, out));
         }
+
+        let length = PANEL * self.columns.len();
+        let (whole, rest) = out.as_chunks_mut::<PANEL>();
+        let mut last = [0.0; PANEL];
+        last[..rest.len()].copy_from_slice(rest);
+        // Each panel is finished at once, as the processor can do that while it waits for the next.
+        dispatch!(|simd| {
+            for (at, out) in whole.iter_mut().chain((!rest.is_empty()).then_some(&mut last)).enumerate() {
+                if let Values::Dense(panels) = &self.values {
+                    panel_products(simd, &panels[at * length..][..length], entries, out);
+                }
+                self.finish(simd, at, square, out);
+            }
+        });
+        rest.copy_from_slice(&last[..rest.len()]);
     }
 }

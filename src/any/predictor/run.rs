@@ -129,9 +129,9 @@ fn linear(x: Row<'_>, (weights, width): (&[f64], usize), intercepts: &[f64], out
 }
 
 fn require_finite(values: &[f64]) -> Result<()> {
-    // A fold without an early exit is what lets the compiler use vectors.
-    let are_finite = dispatch!(|_simd| values.iter().fold(true, |all, value| all & value.is_finite()));
-    if are_finite { Ok(()) } else { Err(Error::Overflow { what: "a score" }) }
+    // 0 times a value is ±0, unless that is not finite. The compiler makes good use of vectors for an `or` of the bits.
+    let bits = dispatch!(|_simd| values.iter().fold(0, |bits, value| bits | (0.0 * value).to_bits()));
+    if f64::from_bits(bits) == 0.0 { Ok(()) } else { Err(Error::Overflow { what: "a score" }) }
 }
 
 fn require(x: Row<'_>, condition: Condition) -> Result<()> {

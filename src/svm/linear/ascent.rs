@@ -5,7 +5,10 @@
 
 use rand::seq::SliceRandom;
 
-use super::problem::{Solution, TwoClass};
+use super::{
+    batches::{self, Batch},
+    problem::{Solution, TwoClass},
+};
 use crate::{
     classifier::{
         progress::{Watcher, Work},
@@ -16,7 +19,7 @@ use crate::{
         simd::{dispatch, prefetch},
         vector::dot_with,
     },
-    optimize::Goal,
+    optimize::{Design, Goal},
     random::{Generator, generator},
 };
 
@@ -37,7 +40,7 @@ const INTERCEPT_STEPS: f64 = 10.0;
 /// A row is announced this many steps before it is read.
 const READ_AHEAD: usize = 4;
 
-/// Ascends from 0. An iteration is a sweep over the rows that are not shrunk.
+/// Ascends from 0, on one rank. An iteration is a sweep over the rows that are not shrunk.
 pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
     if !ascent.stiffness.is_finite() {
@@ -65,7 +68,8 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
             ascent.stiffness *= 2.0;
         }
         trigger = (TRIGGER_SHARE * trigger).max(LEAST_TRIGGER);
-        active = (0..problem.rows()).filter(|&row| ascent.may_move(row, scores[row])).collect();
+        active.clear();
+        active.extend((0..problem.rows()).filter(|&row| ascent.may_move(row, scores[row])));
     }
 }
 
@@ -99,6 +103,16 @@ struct Ascent<'a> {
     /// How far margins may still move, going by the last sweep.
     clearance: f64,
     random: Generator,
+    /// Of rows on disk, those that were visited last.
+    batch: Option<Batch>,
+}
+
+/// What a sweep has found so far.
+#[derive(Clone, Copy, Default)]
+struct Findings {
+    largest_move: f64,
+    losses: f64,
+    gaps: f64,
 }
 
 impl<'a> Ascent<'a> {
@@ -112,6 +126,7 @@ impl<'a> Ascent<'a> {
             imbalance: 0.0,
             clearance: f64::INFINITY,
             random: generator(0),
+            batch: None,
         }
     }
 
@@ -124,27 +139,57 @@ impl<'a> Ascent<'a> {
             || loss.best_alpha(alpha, costs[row], margin, 1.0 / costs[row]) != alpha
     }
 
-    /// Visits the active rows in random order, and shrinks away those that stay at a bound by more than
-    /// the clearance. Returns an estimate of the relative gap, from the rows' own gaps as they were met.
+    /// Visits every active row. Returns an estimate of the relative gap, from the rows' own gaps as they were met.
     fn sweep(&mut self, active: &mut Vec<usize>) -> f64 {
-        let TwoClass { design, signs, costs, loss, penalty } = self.problem;
+        let TwoClass { design, penalty, .. } = self.problem;
+        let Findings { largest_move, losses, gaps } = if design.is_whole() {
+            self.visit(design, None, active, Findings::default())
+        } else {
+            self.visit_in_batches(active)
+        };
+        let intercept_step = self.stiffness * self.imbalance;
+        self.clearance = largest_move + INTERCEPT_STEPS * intercept_step.abs();
+        self.theta[0] += intercept_step;
+        gaps / (losses + penalty.value(&self.theta[1..]))
+    }
+
+    fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Findings {
+        let design = self.problem.design;
+        let mut findings = Findings::default();
+        for rows in batches::deal(design, std::mem::take(active), &mut self.random) {
+            let (batch, mut places) = Batch::having(design, rows, self.batch.take());
+            findings = self.visit(&batch.design(design), Some(&batch.rows), &mut places, findings);
+            active.extend(places.iter().map(|&place| batch.rows[place]));
+            self.batch = Some(batch);
+        }
+        findings
+    }
+
+    /// Visits the active rows of `design` in random order, and shrinks away those that stay at a bound by more than the
+    /// clearance. If the design is a batch, `indices` says which rows of the problem it has.
+    fn visit(
+        &mut self,
+        design: &Design<'_>,
+        indices: Option<&[usize]>,
+        active: &mut Vec<usize>,
+        Findings { mut largest_move, mut losses, mut gaps }: Findings,
+    ) -> Findings {
+        let TwoClass { signs, costs, loss, .. } = self.problem;
         design.monitor.count(Work::RowsRead, active.len());
         active.shuffle(&mut self.random);
+        let index_of = |place: usize| indices.map_or(place, |indices| indices[place]);
         let mut reader = design.reader();
         let mut kept = 0;
-        let mut largest_move = 0.0f64;
-        let mut losses = 0.0;
-        let mut gaps = 0.0;
         let (intercept, weights) = self.theta.split_at_mut(1);
         dispatch!(|simd| for at in 0..active.len() {
             if let Some(&soon) = active.get(at + READ_AHEAD) {
                 reader.prefetch(soon);
                 for values in [signs, costs, &self.alpha, &self.squares] {
-                    prefetch(&values[soon..=soon]);
+                    prefetch(&values[index_of(soon)..][..1]);
                 }
             }
-            let index = active[at];
-            let row = reader.row(index);
+            let index = index_of(active[at]);
+            let row = reader.row(active[at]);
             if self.squares[index].is_nan() {
                 self.squares[index] = dot_with(simd, row.values, row.values);
             }
@@ -164,13 +209,10 @@ impl<'a> Ascent<'a> {
                 self.imbalance += design.constant * change;
                 largest_move = largest_move.max(curvature * change.abs());
             }
-            active[kept] = index;
+            active[kept] = active[at];
             kept += usize::from(new != old || (margin - 1.0).abs() <= self.clearance);
         });
         active.truncate(kept);
-        let intercept_step = self.stiffness * self.imbalance;
-        self.clearance = largest_move + INTERCEPT_STEPS * intercept_step.abs();
-        self.theta[0] += intercept_step;
-        gaps / (losses + penalty.value(&self.theta[1..]))
+        Findings { largest_move, losses, gaps }
     }
 }

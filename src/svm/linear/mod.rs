@@ -1,6 +1,7 @@
 //! The linear SVM.
 
 mod ascent;
+mod batches;
 mod budget;
 mod hard_margin;
 mod lagrangian;

@@ -27,7 +27,7 @@ pub(in crate::svm) struct TwoClass<'a> {
 /// θ with its dual variables, and what the certificate said about it.
 pub(in crate::svm) struct Solution {
     pub theta: Vec<f64>,
-    /// Empty where the rows are not all in memory.
+    /// May be empty where the rows are not all in memory.
     pub alpha: Vec<f64>,
     pub report: FitReport,
 }

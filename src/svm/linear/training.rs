@@ -150,7 +150,7 @@ pub(super) fn train(
     Ok((unlock(model), support, FitReport::combine(reports)))
 }
 
-/// The same on a shard, by Newton's method alone: the other solvers read single rows. The ranks take one class at a time.
+/// The same on a shard, one class at a time. Several ranks use Newton's method alone, as ascent takes one row after another.
 pub(super) fn train_on_shard(
     (part, team): (&Part<'_>, &Team<'_>),
     classes: usize,
@@ -164,23 +164,33 @@ pub(super) fn train_on_shard(
         ));
     }
     let penalty = Penalty::on_shard(&settings, options.l1_ratio)?;
-    if !matches!(options.solver, Solver::Auto | Solver::Newton) {
-        return Err(Error::unsupported("only Newton's method can fit a shard", "use `Solver::Auto`"));
+    let refuse = |what| Err(Error::unsupported(what, "use `Solver::Auto`"));
+    match options.solver {
+        Solver::Subgradient(_) => return refuse("the subgradient solver cannot fit a shard"),
+        Solver::DualCoordinate if !team.is_alone() => {
+            return refuse("`DualCoordinate` cannot be spread over ranks");
+        }
+        _ => {}
     }
     let width = part.x().ncols();
     let positives = against_rest(classes);
     let mut model = LinearModel::zeros(positives.len(), width)?;
     let monitor = Monitor::new(&settings.progress, positives.len(), None);
-    let design = Design::of_part(part, team, options.intercept, &monitor);
+    let mut design = Design::of_part(part, team, options.intercept, &monitor);
+    let patience = if team.is_alone() { options.patience(&design, &settings) } else { None };
+    if patience.is_some() {
+        design = design.without_offsets(OffsetLimit::CONDITIONING);
+    }
     require_room("the fit", design.working_numbers(1))?;
     let costs = settings.take_costs();
-    let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
 
     let mut reports = Vec::new();
     for (output, class) in positives.enumerate() {
         let signs = part.map_all_notes(|own, _| if own == class { 1.0 } else { -1.0 });
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
-        let found = monitor.watch(|watcher| soft_margin(problem, vec![0.0; design.size()], goal, watcher))?;
+        let found = monitor.watch(|watcher| {
+            solve_exactly(problem, None, settings.tolerance, settings.max_iterations, patience, watcher)
+        })?;
         model.fill(output..output + 1, &design.unshifted(&found.theta), 0..width)?;
         reports.push(found.report);
     }
