@@ -12,7 +12,7 @@ use std::{
 
 use clap::Parser;
 use maxmargin::{
-    AnyLabel, AnyModel, AsFeatures, Error, Result,
+    AnyLabel, AnyModel, AnyStep, AsFeatures, Error, Result,
     io::{CsvSchema, ModelFile, Table},
     linalg::Matrix,
     prelude::*,
@@ -59,11 +59,25 @@ impl Model {
 }
 
 fn describe(saved: &ModelFile, model: &Model) -> Result<()> {
-    println!("{saved}\n{} features", model.feature_count()?);
+    println!("{saved}");
+    println!("{} features", model.feature_count()?);
     if let Model::Classifier(model) = model {
         println!("classes {:?}\n{}", model.classes()?, model.describe());
     }
     Ok(())
+}
+
+/// Nothing says in which order the steps of a saved tuple are meant to run.
+fn refuse_loose_steps(saved: &ModelFile, model: &Model) -> Result<()> {
+    // An `Lda` is a step as well as a model.
+    let is_model = |step: &AnyStep| matches!(model, Model::Classifier(model) if model.kind() == step.kind());
+    match saved.part::<AnyStep>().filter(|step| !is_model(step)) {
+        Some(step) => Err(Error::other(format!(
+            "the file holds a {} beside the model; save them as one `Pipeline`, or apply it in a program of your own",
+            step.kind()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// The rows of a table, made by whatever was saved beside the model.
@@ -98,6 +112,7 @@ fn run(arguments: Arguments) -> Result<()> {
         None => Model::Classifier(saved.model()?),
     };
     let Some(file) = &arguments.file else { return describe(&saved, &model) };
+    refuse_loose_steps(&saved, &model)?;
 
     let (labels, lines) = if common::is_csv(file) || saved.part::<CsvSchema>().is_some() {
         let (x, table) = read_table(&saved, file, &arguments)?;

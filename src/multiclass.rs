@@ -19,6 +19,10 @@ use crate::{
     linalg::features::Features,
 };
 
+/// This stands for the infinite threshold of a model that always says the same. It is beyond any usual score, and yet scores
+/// that are measured from it can be summed, and keep their order.
+const FAR_THRESHOLD: f64 = 1e9;
+
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(
@@ -83,14 +87,19 @@ impl<C: formula::Model, L> Fitted<C, L> {
 /// [`Fitted::scores`], as part of a formula.
 fn write_scores(formula: &mut Formula, models: &[Outputs]) -> Result<Value> {
     let scores = formula.join(&Vec::from_iter(models.iter().map(|model| model.scores)))?;
-    let offset = |model: &Outputs| if let Rule::Threshold(threshold) = model.rule { -threshold } else { 0.0 };
+    let offset =
+        |model: &Outputs| if let Rule::Threshold(threshold) = model.rule { -finite(threshold) } else { 0.0 };
     formula.each(scores, Arithmetic::Add, models.iter().map(offset))
 }
 
 fn from_threshold(model: &impl Classifier<bool>, x: &Features<'_>) -> Result<ndarray::Array1<f64>> {
     let scores = model.score_features(x)?.checked(x.nrows(), 2)?;
-    let threshold = scores.threshold().unwrap_or(0.0);
+    let threshold = scores.threshold().map_or(0.0, finite);
     Ok(scores.into_binary()? - threshold)
+}
+
+fn finite(threshold: f64) -> f64 {
+    if threshold.is_finite() { threshold } else { FAR_THRESHOLD.copysign(threshold) }
 }
 
 macro_rules! wrapper {

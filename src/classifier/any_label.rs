@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A label of any plain type: a `bool`, a number or a text. Every saved model with such labels loads with these, and what is
+/// A label of any plain type: a `bool`, a number of up to 64 bits, or a text. Every saved model with such labels loads with these, and what is
 /// saved with these loads with the plain type again.
 ///
 /// ```

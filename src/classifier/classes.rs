@@ -150,8 +150,11 @@ mod saving {
     impl<'de, L: Label + Deserialize<'de>> Deserialize<'de> for Classes<L> {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
             let Saved { label_type: found, labels, file_order } = Saved::<Vec<L>>::deserialize(deserializer)?;
-            if found != label_type::<L>() && ![&found, label_type::<L>()].contains(&label_type::<AnyLabel>())
-            {
+            let types = [&found, label_type::<L>()];
+            // 128 bits are saved as bytes, which an `AnyLabel` would take for a text.
+            let is_any =
+                types.contains(&label_type::<AnyLabel>()) && !types.iter().any(|name| name.ends_with("128"));
+            if found != label_type::<L>() && !is_any {
                 return Err(D::Error::custom(format!("its labels are {found}, not {}", label_type::<L>())));
             }
             let mut sorted = file_order.clone();

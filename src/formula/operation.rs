@@ -150,13 +150,15 @@ pub(crate) trait Routine: Send + Sync {
     fn run(&self, row: Row<'_>, work: &mut Work, out: &mut [f64]);
 }
 
-/// Room that operations share. It is empty when one starts.
+/// Room that operations share. Its lists are empty when one starts.
 #[derive(Debug, Default)]
 pub(crate) struct Work {
     pub values: Vec<f64>,
     pub entries: Vec<(usize, f64)>,
     /// The least comes out first.
     pub queue: BinaryHeap<Reverse<(u64, usize)>>,
+    /// True for every other row. A loop that then runs backward starts on what the last row has left in the cache.
+    pub goes_backward: bool,
 }
 
 impl Work {

@@ -267,6 +267,10 @@ impl<C> GridSearch<C> {
                 "search those apart from the others",
             ));
         }
+        // The rows may have been checked for the winner of an earlier search alone.
+        if self.fitted.is_some() && !self.candidates.iter().all(C::accepts_missing) {
+            samples.rows.x.validate()?;
+        }
         let (mut results, memo) = self.runner.evaluate(&self.candidates, samples, team)?;
         let best_index = self.ranked(&results)[0];
         if results[best_index].error().is_some() {
@@ -349,7 +353,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
     }
 
     fn accepts_missing(&self) -> bool {
-        self.candidates.iter().all(C::accepts_missing)
+        self.best().map_or_else(|_| self.candidates.iter().all(C::accepts_missing), C::accepts_missing)
     }
 
     fn has_support_rows_in(&self, x: &Features<'_>) -> bool {

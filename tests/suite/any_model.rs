@@ -93,6 +93,9 @@ fn a_file_says_what_it_holds() {
     assert_fails(read_model::<Svc<bool>>(&saved[..]), "holds Pipeline<UnitRows, Svc> with bool labels");
     assert_fails(read_model::<AnyStep>(&saved[..]), "`Pipeline` is not a step");
     assert_fails(ModelFile::read(&bytes(&UnitRows::new())[..]).unwrap().model::<i32>(), "no classifier");
+
+    let long = bytes(&fitted(Svc::new(), column(&[-1.0, 2.0]), [1i128, 2]));
+    assert_fails(read_model::<AnyModel<AnyLabel>>(&long[..]), "labels are i128");
 }
 
 /// A whole file around any MessagePack.

@@ -6,14 +6,15 @@ use std::{
 };
 
 use maxmargin::{
-    ClassWeights, Error,
+    AnyModel, ClassWeights, Error,
     calibration::Method,
     datasets,
     metrics::{self, ConfusionMatrix, RocCurve, Truth},
     model_selection::{CrossValidation, Folds, Metric},
+    multiclass::OneVsOne,
     ndarray::{Array2, s},
     prelude::*,
-    preprocessing::{MinMaxScaler, PolynomialFeatures},
+    preprocessing::{Imputer, MinMaxScaler, PolynomialFeatures},
     threshold::{Criterion, Thresholded, TunedThreshold},
 };
 
@@ -355,4 +356,27 @@ fn each_fold_keeps_the_threshold_that_it_tuned() {
         assert!(rows.iter().all(|&row| own[row] == predicted[row]));
     }
     assert_fails(Folds::in_time_order(3, 0).with_repeats(2).held_out_rows(&y), "1 in time order");
+}
+
+#[test]
+fn a_pair_that_always_says_the_same_still_votes() {
+    // The last two classes cannot be told apart, so the best F1 calls all their rows positive.
+    let y = Vec::from_iter((0..30).map(|row| row / 10));
+    let x = column(&Vec::from_iter((0..30).map(|row| (row % 10) as f64 - if row < 10 { 20.0 } else { 0.0 })));
+    let model =
+        fitted(OneVsOne::new(TunedThreshold::new(LogisticRegression::new(), Criterion::f1())), &x, &y);
+    assert_eq!(model.models().unwrap()[2].threshold().unwrap(), f64::NEG_INFINITY);
+    assert!(scores(&model, &x).iter().all(|score| score.is_finite()));
+    assert_eq!(model.predict(column(&[-15.0, 5.0])).unwrap().to_vec(), [0, 2]);
+}
+
+#[test]
+fn a_search_takes_gaps_if_its_winner_does() {
+    let (mut x, y) = datasets::moons(80, 0.05, 0);
+    let candidates: [AnyModel<_>; 2] =
+        [LinearSvc::new().into(), Pipeline::new(Imputer::mean(), Svc::new()).into()];
+    let mut search = fitted(GridSearch::new(candidates), &x, &y);
+    x[[3, 1]] = f64::NAN;
+    assert_eq!(search.predict(&x).unwrap(), search.best().unwrap().predict(&x).unwrap());
+    assert_fails(search.fit(&x, &y), "row 3, column 1");
 }

@@ -60,6 +60,8 @@ fn every_kind_is_exported_or_named() {
     export(&folder.join("texts"), "texts", &fitted(strict.into(), &x, ["nä", "ja"]), &x);
     export(&folder.join("truths"), "truths", &fitted(Svc::new().into(), &x, [true, false]), &x);
     export(&folder.join("floats"), "floats", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &x);
+    let far = column(&[-30.0, 30.0]);
+    export(&folder.join("far"), "far rows", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &far);
     assert_fails(write_onnx(&fitted(Svc::new().into(), &x, [0, u64::MAX]), Vec::new()), "labels");
     assert_fails(write_onnx(&Svc::<i32>::new().into(), Vec::new()), "not fitted");
 }

@@ -65,6 +65,7 @@ fn models() -> Vec<AnyModel<usize>> {
         OneVsRest::new(Calibrated::new(linear())),
         OneVsOne::new(LinearSvc::new().with_intercept(false)),
         OneVsOne::new(Pipeline::new(StandardScaler::new(), GaussianNb::new())),
+        OneVsOne::new(Thresholded::new(LinearSvc::new(), f64::NEG_INFINITY)),
         GridSearch::<AnyModel<_>>::new(any![Svc::new(), Lda::new()]),
     ]
 }

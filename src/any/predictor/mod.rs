@@ -190,6 +190,7 @@ impl Program {
         if slots.len() < self.nodes.len() {
             slots.resize_with(self.nodes.len(), Slot::default);
         }
+        work.goes_backward = !work.goes_backward;
         for &at in plan {
             let (earlier, later) = slots.split_at_mut(at);
             let node = &self.nodes[at];

@@ -128,7 +128,7 @@ impl Routine for Panels {
         work.entries.reserve(self.columns.len());
     }
 
-    fn run(&self, row: Row<'_>, Work { entries, .. }: &mut Work, out: &mut [f64]) {
+    fn run(&self, row: Row<'_>, Work { entries, goes_backward, .. }: &mut Work, out: &mut [f64]) {
         let mut square = 0.0;
         self.layout.for_each_shifted(row, |column, value| {
             square += value * value;
@@ -146,12 +146,15 @@ impl Routine for Panels {
         }
 
         let length = PANEL * self.columns.len();
+        let count = out.len().div_ceil(PANEL);
         let (whole, rest) = out.as_chunks_mut::<PANEL>();
         let mut last = [0.0; PANEL];
         last[..rest.len()].copy_from_slice(rest);
         // Each panel is finished at once, as the processor can do that while it waits for the next.
         dispatch!(|simd| {
-            for (at, out) in whole.iter_mut().chain((!rest.is_empty()).then_some(&mut last)).enumerate() {
+            for step in 0..count {
+                let at = if *goes_backward { count - 1 - step } else { step };
+                let out = whole.get_mut(at).unwrap_or(&mut last);
                 if let Values::Dense(panels) = &self.values {
                     panel_products(simd, &panels[at * length..][..length], entries, out);
                 }

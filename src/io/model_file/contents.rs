@@ -192,7 +192,7 @@ impl ModelFile {
         }
         error(
             format!("the file holds {self}, which is not of the type asked for ({cause})"),
-            "load it as all that was saved, with the same label type, or open it as a `ModelFile`",
+            "load it as all that was saved, with the same label type; a `ModelFile` gives single parts",
         )
     }
 }

@@ -1,5 +1,7 @@
 //! Functions of scores and probabilities in ONNX. Each follows its namesake in `classifier` or `linalg` step by step.
 
+use std::f64::consts::LN_2;
+
 use super::{
     graph::Tensor,
     operations::sums,
@@ -12,11 +14,12 @@ use crate::{
         scores::VANISHED,
     },
     formula::{Function, Sum},
+    linalg::math::exponent_limit,
 };
 
 pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
     match *function {
-        Function::Decay(gamma) => (x * -gamma).map("Exp"),
+        Function::Decay(gamma) => (x * -gamma).with("Max", -LN_2 * exponent_limit::<f64>()).map("Exp"),
         Function::Tanh => x.map("Tanh"),
         Function::Power(degree) => x.with("Pow", f64::from(degree)),
         Function::Ln => x.map("Log"),
