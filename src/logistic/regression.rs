@@ -304,7 +304,8 @@ impl<L: Label> LogisticRegression<L> {
     /// every call.
     ///
     /// The model comes near to the fit of all rows so far, so rows that come again count twice. It remembers the earlier chunks
-    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. Shuffle a stream that is sorted by class.
+    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. Shuffle a stream that is sorted by class,
+    /// and leave out a column that drifts, such as a timestamp.
     /// Nothing shows how near the optimum is, so the report has no optimality measure. [`fit_shard`](Classifier::fit_shard) is exact.
     ///
     /// ```

@@ -18,6 +18,10 @@ use crate::{
     },
 };
 
+fn require_same_settings<L: Label>(shard: &Shard<'_, L>, settings: impl std::fmt::Debug) -> Result<()> {
+    shard.part.together(|team| team.require_same("the settings of the scaler", &format!("{settings:?}")))
+}
+
 /// Maps each value to (value − offset)/scale.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -167,6 +171,7 @@ impl Transformer for StandardScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        require_same_settings(shard, self.centering)?;
         if self.centering {
             refuse_to_shift(&shard.part.x())?;
         }
@@ -258,6 +263,7 @@ impl Transformer for MinMaxScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        require_same_settings(shard, self.range)?;
         self.learn(&shard.part.x(), |start| ranges_of_shard(&shard.part, start))
     }
 

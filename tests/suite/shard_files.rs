@@ -13,7 +13,7 @@ use maxmargin::{
     shard::{Loader, Shard},
 };
 
-use crate::threads_as_ranks::*;
+use crate::{common::assert_fails, threads_as_ranks::*};
 
 fn write(folder: &Path, name: &str, text: &str) -> PathBuf {
     let bytes = match name.rsplit('.').next() {
@@ -177,4 +177,54 @@ fn a_slip_far_down_a_csv_file_is_named() {
         "line 3: a shard cannot have missing",
     );
     assert_all_fail(load(CsvReader::new().without_label(), "size\n1\n"), "has no labels");
+}
+
+/// The rows of some files with these texts, on one rank.
+fn load(reader: &CsvReader, texts: &[&str]) -> Result<Vec<(Vec<f64>, String)>> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = texts.iter().enumerate().map(|(at, text)| write(folder.path(), &format!("{at}.csv"), text));
+    Ok(rows_of(&Loader::new().hold(&mut reader.files(paths))?))
+}
+
+#[test]
+fn a_decimal_comma_that_comes_late_must_be_stated() {
+    let reader = CsvReader::new().without_columns(["remark"]);
+    let (header, long) = ("remark\tsize\tbuys\n", format!("{}\t7\tno\n", "x".repeat(50_000)).repeat(100));
+    let text = format!("{header}a\t1.234\tno\n{long}a\t2,5\tyes\n");
+    assert_fails(load(&reader, &[&text]), "line 103: column \"size\": it has a decimal comma");
+    assert_eq!(load(&reader.clone().with_decimal_comma(true), &[&text]).unwrap()[0].0, [1234.0]);
+
+    let files = ["7", "2,5", "2.000"].map(|size| format!("{header}a\t{size}\tno\n"));
+    assert_fails(load(&reader, &files.each_ref().map(String::as_str)), "1.csv: line 2");
+}
+
+#[test]
+fn several_files_have_one_spelling_of_their_labels() {
+    let labels = |reader: CsvReader, texts: &[&str]| {
+        load(&reader, texts).map(|rows| Vec::from_iter(rows.into_iter().map(|row| row.1)))
+    };
+    assert_eq!(labels(CsvReader::new(), &["x,y\n", "x,y\n1,0\n2,1", "x,y\n3,1.0"]).unwrap(), ["0", "1", "1"]);
+    let dropping = CsvReader::new().with_missing(Missing::DropRows);
+    assert_eq!(labels(dropping, &["x,y\n1,a\n2,b", "x,y\n3,\n4,"]).unwrap(), ["a", "b"]);
+    let codes = ["x,y\n1,01", "x,y\n2,1\n3,A1"];
+    assert_fails(labels(CsvReader::new(), &codes), "`with_categorical`");
+    assert_eq!(labels(CsvReader::new().with_categorical(["y"]), &codes).unwrap(), ["01", "1", "A1"]);
+}
+
+#[test]
+fn a_doubtful_category_is_named_in_its_own_file() {
+    let texts = ["x,town,y\n1,Ayr,a\n2,Ayr,b", "x,town,y\n1,Ayr,a\n2,Ayr,a\n3,bath,b\n4,Bath,b"];
+    assert_fails(load(&CsvReader::new().with_text_encoded(true), &texts), "1.csv: line");
+}
+
+#[test]
+fn ranks_with_files_of_their_own_do_not_fill_in_different_means() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = [1, 101].map(|x| write(folder.path(), &format!("{x}.csv"), &format!("x,y\n{x},a\n,b\n")));
+    let loads = on_ranks(2, |rank| {
+        let mut files =
+            CsvReader::new().with_missing(Missing::FillMean).files([&paths[rank.number]]).with_sharing(false);
+        Loader::new().with_ranks(rank).hold(&mut files).map(drop)
+    });
+    assert_all_fail(loads, "give every rank one schema");
 }

@@ -300,6 +300,8 @@ fn what_cannot_work_on_a_shard_says_so() {
     on_ranks(2, |rank| {
         let mut ascent = LinearSvc::new().with_solver(svm::Solver::DualCoordinate);
         assert_fails(ascent.fit_shard(&data.shard(&[20, 40], rank)), "cannot be spread over ranks");
+        let mut scaler = StandardScaler::new().with_centering(rank.number == 0);
+        assert_fails(scaler.fit_shard(&data.shard(&[20, 40], rank)), "the settings of the scaler differ");
     });
 
     let one_class = Loader::new().hold(&mut data.source(0..5)).unwrap();

@@ -52,7 +52,7 @@ impl<'a> Part<'a> {
             Some(RowKind { is_sparse: *numbers.first()? > 0.0, width: numbers[1] as usize })
         };
         let mut kinds = all.iter().filter_map(kind);
-        let first = kinds.next().ok_or(Error::empty("rows of positive weight"))?;
+        let first = kinds.next().ok_or(Error::empty("rows, or none of positive weight"))?;
         let kind = kinds.try_fold(first, RowKind::join)?;
         if kind.width == 0 {
             return Err(Error::empty("columns"));

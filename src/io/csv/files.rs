@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use super::{
@@ -41,11 +42,14 @@ pub struct CsvFiles {
 struct Learnt {
     schema: CsvSchema,
     are_labels_as_typed: bool,
+    /// Whether this rank has met a label such as `01`.
+    has_padded_labels: bool,
 }
 
 impl CsvReader {
     /// The rows of some files, of any size and perhaps compressed with gzip, for a [`Loader`](crate::shard::Loader). Each file
-    /// has a header of its own, and columns are matched by name. Ranks share out the rows.
+    /// has a header of its own. The first gives the columns, which are found in the others by name, and the decimal mark. Ranks share
+    /// out the rows.
     ///
     /// To learn categories or the means for [`Missing::FillMean`], every rank first reads all the files once more. A
     /// [schema](Self::with_schema) spares that.
@@ -70,7 +74,7 @@ impl CsvReader {
 
 impl CsvFiles {
     /// Sets whether all ranks name the same files and share them out, as by default. Otherwise each reads all that it names, and
-    /// they must come to the same columns and categories.
+    /// they must come to the same columns, categories and means to fill in.
     #[must_use]
     pub fn with_sharing(mut self, is_shared: bool) -> Self {
         self.files.is_shared = is_shared;
@@ -95,28 +99,36 @@ impl CsvFiles {
     /// # Errors
     /// As [`CsvReader::read`], or the first error of `visit`.
     pub fn for_each_table(&mut self, mut visit: impl FnMut(&Path, Table) -> Result<()>) -> Result<()> {
-        self.read(&ALONE, |path, table, _| visit(path, table))
+        self.read(&ALONE, false, |path, table, _| visit(path, table))
     }
 
     /// Gives `take` each table of this rank, with the share of the work that is done.
-    fn read(&mut self, team: &Team<'_>, mut take: impl FnMut(&Path, Table, f64) -> Result<()>) -> Result<()> {
+    fn read(
+        &mut self,
+        team: &Team<'_>,
+        needs_labels: bool,
+        mut take: impl FnMut(&Path, Table, f64) -> Result<()>,
+    ) -> Result<()> {
         let shares = self.files.shares(team)?;
         if self.options.schema.is_none() {
             self.learnt = self.learn()?;
         }
-        let names = self
-            .schema()
-            .map(|schema| format!("{:?}", (schema.feature_names(), Vec::from_iter(schema.categories()))));
-        require_same_columns(team, &names.unwrap_or_default())?;
+        require_same_columns(team, self.schema().ok())?;
         let Ok(schema) = self.schema() else { return Ok(()) };
 
-        let mut options = self.options.clone().with_schema(schema.clone());
+        let mut options = CsvReader { needs_labels, ..self.options.clone() }.with_schema(schema.clone());
         if self.learnt.is_some() && !matches!(options.label, LabelChoice::None) {
             // Like the other columns, the label is now found by its name.
             options.label = LabelChoice::Last;
         }
         let composes = self.learnt.as_ref().is_some_and(|learnt| !learnt.are_labels_as_typed);
-        let read = |plan: &Plan<'_>, decimal_comma| table_of(plan, schema, decimal_comma, composes);
+        let has_padded_labels = AtomicBool::new(false);
+        let read = |plan: &Plan<'_>, decimal_comma| {
+            if self.learnt.is_some() && decimal_comma != schema.decimal_comma {
+                plan.refuse_late_mark()?;
+            }
+            table_of(plan, schema, decimal_comma, composes, &has_padded_labels)
+        };
         for share in &shares {
             read_file(share.path, |file| {
                 let fraction = || share.fraction(&file, &(0..share.size));
@@ -126,6 +138,9 @@ impl CsvFiles {
                     |table| table.map_or(Ok(()), |table| take(share.path, table, fraction())),
                 )
             })?;
+        }
+        if let Some(learnt) = &mut self.learnt {
+            learnt.has_padded_labels = has_padded_labels.into_inner();
         }
         Ok(())
     }
@@ -146,11 +161,13 @@ impl CsvFiles {
             if self.needs_survey() {
                 let alike = with_columns_of(options, first);
                 for share in &shares {
-                    let add = |plan: &Plan<'_>, decimal_comma| findings.add(options, plan, decimal_comma);
+                    let add = |plan: &Plan<'_>, decimal_comma| {
+                        findings.add(options, plan, decimal_comma, Some(share.path))
+                    };
                     read_file(share.path, |file| Opened::new(&alike, file)?.visit_all(add))?;
                 }
             } else {
-                findings.add(options, first, decimal_comma)?;
+                findings.add(options, first, decimal_comma, None)?;
             }
             with_labels(options, first, findings.into_schema(options, first, decimal_comma)?)
         };
@@ -181,6 +198,9 @@ fn with_columns_of(options: &CsvReader, first: &Plan<'_>) -> CsvReader {
 
 /// Learns from the first piece how labels are spelt. Which there are is known only at the end.
 fn with_labels(options: &CsvReader, first: &Plan<'_>, mut schema: CsvSchema) -> Result<Learnt> {
+    let are_labels_as_typed = first.label.is_some_and(|label| label.content == Content::Categories);
+    // This stays if the piece has no rows. It changes no label that is not a whole number.
+    schema.numeric_labels = first.label.is_some() && !are_labels_as_typed;
     if let (Some(column), Some((table, cells))) =
         (first.label, if_any_rows(unlabelled(first, schema.clone(), schema.decimal_comma))?)
     {
@@ -197,10 +217,7 @@ fn with_labels(options: &CsvReader, first: &Plan<'_>, mut schema: CsvSchema) -> 
         labels.learn(&mut schema)?;
         schema.labels = None;
     }
-    Ok(Learnt {
-        schema,
-        are_labels_as_typed: first.label.is_some_and(|label| label.content == Content::Categories),
-    })
+    Ok(Learnt { schema, are_labels_as_typed, has_padded_labels: false })
 }
 
 /// A piece may have nothing but a header, or rows that are dropped.
@@ -216,6 +233,7 @@ fn table_of(
     schema: &CsvSchema,
     decimal_comma: bool,
     composes: bool,
+    has_padded_labels: &AtomicBool,
 ) -> Result<Option<Table>> {
     let Some((mut table, mut cells)) = if_any_rows(unlabelled(plan, schema.clone(), decimal_comma))? else {
         return Ok(None);
@@ -224,6 +242,8 @@ fn table_of(
         if composes {
             cells.iter_mut().filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = composed(cell).into());
         }
+        let is_padded = |cell: &String| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        has_padded_labels.fetch_or(cells.iter().any(is_padded), Relaxed);
         let mut labels = Labels { sheet: plan.sheet, column, cells, lines: &table.lines, decimal_comma };
         labels.respell(schema);
         table.labels = Some(labels.cells);
@@ -231,15 +251,20 @@ fn table_of(
     Ok(Some(table))
 }
 
-/// A rank without files has no `columns`, and no say.
-fn require_same_columns(team: &Team<'_>, columns: &str) -> Result<()> {
-    let all = team.gather_one(f64::from(crc32fast::hash(columns.as_bytes())));
+/// A rank without files has no `schema`, and no say.
+fn require_same_columns(team: &Team<'_>, schema: Option<&CsvSchema>) -> Result<()> {
+    let hash = |schema: &CsvSchema| {
+        let fills = schema.fills.then_some(&schema.columns);
+        let columns = (schema.feature_names(), Vec::from_iter(schema.categories()), fills);
+        crc32fast::hash(format!("{columns:?}").as_bytes())
+    };
+    let all = team.gather_one(schema.map_or(0, hash).into());
     team.check()?;
     let mut hashes = all.iter().filter(|&&hash| hash != 0.0);
     match hashes.next().is_none_or(|first| hashes.all(|other| other == first)) {
         true => Ok(()),
         false => Err(Error::unsupported(
-            "the files of the ranks have different columns or categories",
+            "the files of the ranks have different columns, categories or means",
             "give every rank one schema, with `with_schema`",
         )),
     }
@@ -249,7 +274,7 @@ impl Source for CsvFiles {
     type Label = String;
 
     fn read_into(&mut self, sink: &mut Sink<'_, String>) -> Result<()> {
-        self.read(sink.team, |_, table, fraction| {
+        self.read(sink.team, true, |_, table, fraction| {
             if let Some(row) =
                 table.features.outer_iter().position(|row| row.iter().any(|value| value.is_nan()))
             {
@@ -270,17 +295,26 @@ impl Source for CsvFiles {
             let (what, cure) = reason.split_once("; ").unwrap_or((&reason, ""));
             Err(Error::unsupported(format!("column {column:?}: {what}"), cure))
         };
-        if let Some(Learnt { schema, are_labels_as_typed: false }) = &mut self.learnt {
+        if let Some(Learnt { schema, are_labels_as_typed: false, has_padded_labels }) = &mut self.learnt {
+            let word = classes.iter().find(|class| class.parse::<i64>().is_err());
+            if let Some(word) = word.filter(|_| schema.numeric_labels && *has_padded_labels) {
+                return refuse(format!(
+                    "it starts with numbers, some with leading zeros, and later has {word:?}; keep them as typed with `with_categorical`"
+                ));
+            }
             schema.labels = Some(classes.to_vec());
             return lookalikes(classes).map_or(Ok(()), |pair| refuse(lookalike_reason(pair)));
         }
-        match (&self.options.schema, classes) {
-            (Some(schema @ CsvSchema { labels: Some(known), .. }), [first, ..])
-                if !known.is_empty() && !classes.iter().any(|class| known.contains(class)) =>
-            {
-                refuse(all_unknown(first, schema))
-            }
-            _ => Ok(()),
+        let Some(schema @ CsvSchema { labels: Some(known), .. }) = &self.options.schema else {
+            return Ok(());
+        };
+        let unknown =
+            Vec::from_iter(classes.iter().filter(|class| !known.is_empty() && !known.contains(class)));
+        match unknown.first() {
+            Some(first) if unknown.len() == classes.len() => return refuse(all_unknown(first, schema)),
+            Some(_) => log::warn!("the schema's file did not have the labels {unknown:?}"),
+            None => {}
         }
+        Ok(())
     }
 }

@@ -37,8 +37,8 @@ impl<R: Read> Opened<R> {
         let first = utf8(first.map(|piece| piece.text).unwrap_or_default())?;
 
         let mut options = options.clone().with_delimiter(delimiter);
-        let certain = Plan::new(&options, &Sheet::new(&options, &first)?)?.certain_decimal_comma();
-        options.decimal_comma = options.decimal_comma.or(certain);
+        let certain = Plan::new(&options, &Sheet::new(&options, &first)?)?.certain_mark();
+        options.decimal_comma = options.decimal_comma.or(certain.map(|mark| mark.is_comma));
         Ok(Self { options, first, pieces })
     }
 
@@ -84,6 +84,13 @@ fn read_sheet<T>(
     read: impl FnOnce(&Plan<'_>, bool) -> Result<T>,
 ) -> Result<T> {
     let plan = Plan::new(options, sheet)?;
+    if let Some(decimal_comma) = options.decimal_comma {
+        return read(&plan, decimal_comma);
+    }
     let had_comma = options.schema.as_ref().is_some_and(|schema| schema.decimal_comma);
-    read(&plan, options.decimal_comma.map_or_else(|| plan.has_decimal_comma(had_comma), Ok)?)
+    let decimal_comma = plan.has_decimal_comma(had_comma)?;
+    if decimal_comma != had_comma {
+        plan.refuse_late_mark()?;
+    }
+    read(&plan, decimal_comma)
 }

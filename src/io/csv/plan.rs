@@ -31,6 +31,13 @@ pub(super) struct Column {
     pub content: Content,
 }
 
+/// A decimal mark, and where it stands.
+pub(super) struct Mark {
+    pub is_comma: bool,
+    line: usize,
+    place: usize,
+}
+
 pub(super) struct Plan<'a> {
     pub sheet: &'a Sheet<'a>,
     pub features: Vec<Column>,
@@ -161,7 +168,8 @@ impl<'a> Plan<'a> {
         }
         find_contents(sheet, missing_words, &[&features[..], label.as_slice()].concat(), &mut contents)?;
         // A file that is yet to be labelled may have that column empty.
-        let label = label.filter(|&place| schema.is_none() || contents[place].is_some());
+        let label =
+            label.filter(|&place| schema.is_none() || options.needs_labels || contents[place].is_some());
 
         let missing = options.missing.clone().or_else(|| schema.map(CsvSchema::missing)).unwrap_or_default();
         if let Missing::Fill(value) = missing {
@@ -184,15 +192,27 @@ impl<'a> Plan<'a> {
             && self.features.iter().chain(&self.label).any(|&column| self.value(row, column).is_none())
     }
 
-    /// Whether the decimal mark is a comma, if any cell leaves no doubt.
-    pub(super) fn certain_decimal_comma(&self) -> Option<bool> {
+    /// The first cell that leaves no doubt about the decimal mark.
+    pub(super) fn certain_mark(&self) -> Option<Mark> {
         self.sheet.rows().map_while(Result::ok).find_map(|row| {
-            let numbers = self.features.iter().filter(|column| column.content == Content::Numbers);
-            numbers.filter_map(|&column| self.value(&row, column)).find_map(|cell| match evidence(cell) {
-                Evidence::Certain { comma } => Some(comma),
+            let mut numbers = self.features.iter().filter(|column| column.content == Content::Numbers);
+            numbers.find_map(|&column| match evidence(self.value(&row, column)?) {
+                Evidence::Certain { comma } => {
+                    Some(Mark { is_comma: comma, line: row.line, place: column.place })
+                }
                 _ => None,
             })
         })
+    }
+
+    /// For a piece that shows another decimal mark than the one by which other pieces may be read.
+    pub(super) fn refuse_late_mark(&self) -> Result<()> {
+        let Some(Mark { is_comma, line, place }) = self.certain_mark() else { return Ok(()) };
+        let mark = if is_comma { "comma" } else { "point" };
+        let reason = format!(
+            "it has a decimal {mark}, and the first rows have none; give all one mark, and set it with `with_decimal_comma`"
+        );
+        Err(self.sheet.error(line, place, reason))
     }
 
     /// The first cell that is a number with only one of the marks decides. If an earlier file `had_comma`,

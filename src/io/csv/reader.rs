@@ -76,6 +76,8 @@ pub struct CsvReader {
     pub(super) decimal_comma: Option<bool>,
     pub(super) header: Option<bool>,
     pub(super) skipped_lines: Option<usize>,
+    /// Whether an empty column of labels counts as gaps, as it does for the pieces of a file that is to be fitted.
+    pub(super) needs_labels: bool,
 }
 
 fn columns(columns: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Vec<CsvColumn> {

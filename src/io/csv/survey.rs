@@ -1,6 +1,6 @@
 //! Learns the schema of a first file: the mean of each column of numbers, and the categories of the others.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use super::{
     missing::Missing,
@@ -11,7 +11,10 @@ use super::{
     schema::{CsvSchema, Encoding},
     spelling::{composed, lookalike_reason, lookalikes},
 };
-use crate::{error::Result, io::lines::quoted};
+use crate::{
+    error::{Error, Result},
+    io::lines::quoted,
+};
 
 /// The most categories of a column that is one-hot encoded here, where each costs a dense column; and of one
 /// that is read as codes.
@@ -20,12 +23,12 @@ const MAX_CODES: usize = 1_000_000;
 
 /// What one column has shown so far.
 #[derive(Clone, Default)]
-struct Seen {
+struct Seen<'f> {
     numbers: usize,
     mean: f64,
     words: usize,
-    /// Each category, with the line where it first stands.
-    categories: BTreeMap<String, usize>,
+    /// Each category, with the line where it first stands and, if there are several, the file.
+    categories: BTreeMap<String, (usize, Option<&'f Path>)>,
 }
 
 struct Survey<'a> {
@@ -36,11 +39,17 @@ struct Survey<'a> {
 
 /// What each column of features has shown so far.
 #[derive(Default)]
-pub(super) struct Findings(Vec<Seen>);
+pub(super) struct Findings<'f>(Vec<Seen<'f>>);
 
-impl Findings {
+impl<'f> Findings<'f> {
     /// Takes in more rows, of the same columns.
-    pub(super) fn add(&mut self, options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        options: &CsvReader,
+        plan: &Plan<'_>,
+        decimal_comma: bool,
+        file: Option<&'f Path>,
+    ) -> Result<()> {
         let survey = Survey { options, plan, decimal_comma };
         self.0.resize(plan.features.len(), Seen::default());
         for row in plan.sheet.rows() {
@@ -50,7 +59,7 @@ impl Findings {
             }
             for (&column, seen) in plan.features.iter().zip(&mut self.0) {
                 if let Some(cell) = plan.value(&row, column) {
-                    survey.note(seen, column, cell, row.line)?;
+                    survey.note(seen, column, cell, (row.line, file))?;
                 }
             }
         }
@@ -83,12 +92,18 @@ impl Findings {
 
 pub(super) fn schema(options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<CsvSchema> {
     let mut findings = Findings::default();
-    findings.add(options, plan, decimal_comma)?;
+    findings.add(options, plan, decimal_comma, None)?;
     findings.into_schema(options, plan, decimal_comma)
 }
 
 impl Survey<'_> {
-    fn note(&self, seen: &mut Seen, column: Column, cell: &str, line: usize) -> Result<()> {
+    fn note<'f>(
+        &self,
+        seen: &mut Seen<'f>,
+        column: Column,
+        cell: &str,
+        (line, file): (usize, Option<&'f Path>),
+    ) -> Result<()> {
         let may_be_number = matches!(column.content, Content::Numbers | Content::Words);
         if may_be_number && let Some(value) = parse(cell, self.decimal_comma) {
             seen.numbers += 1;
@@ -102,7 +117,7 @@ impl Survey<'_> {
         seen.words += 1;
         let category = composed(cell);
         if !seen.categories.contains_key(category.as_ref()) {
-            seen.categories.insert(category.into(), line);
+            seen.categories.insert(category.into(), (line, file));
         }
         let (limit, cure) = match self.options.has_codes {
             true => (MAX_CODES, ""),
@@ -117,7 +132,7 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn encoding(&self, column: Column, seen: Seen) -> Result<Encoding> {
+    fn encoding(&self, column: Column, seen: Seen<'_>) -> Result<Encoding> {
         if column.content == Content::Text {
             return Ok(Encoding::Text);
         }
@@ -139,9 +154,11 @@ impl Survey<'_> {
     }
 
     /// Nobody has said that this column holds categories.
-    fn check_guess(&self, column: Column, seen: &Seen, categories: &[String]) -> Result<()> {
-        let refuse =
-            |value: &String, reason| Err(self.plan.sheet.error(seen.categories[value], column.place, reason));
+    fn check_guess(&self, column: Column, seen: &Seen<'_>, categories: &[String]) -> Result<()> {
+        let refuse = |value: &String, reason| {
+            let (line, file) = seen.categories[value];
+            Err(file.into_iter().fold(self.plan.sheet.error(line, column.place, reason), Error::in_file))
+        };
         if let Some(what) = other_than_categories(categories, seen.words) {
             let example = &categories[categories.len() / 2];
             let cures = "drop it with `without_columns`, or encode it as it is with `with_categorical`";
