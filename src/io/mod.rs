@@ -24,6 +24,8 @@ mod svmlight;
 mod svmlight_files;
 
 pub use self::model_file::{ModelFile, load_model, read_model, save_model, write_model};
+#[cfg(all(feature = "onnx", feature = "io"))]
+pub use self::onnx::save_onnx_with_schema;
 #[cfg(feature = "onnx")]
 pub use self::onnx::{save_onnx, write_onnx};
 #[cfg(feature = "io")]

@@ -12,6 +12,7 @@ pub(crate) const MAX_COEFFICIENTS: usize = 1 << 30;
 pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 30;
 
 const CURE: &str = "use fewer columns or classes, for instance by hashing the columns into fewer";
+const CURE_FOR_WORK: &str = "give it more memory, or use fewer rows, columns or classes, for instance by hashing the columns into fewer";
 
 fn refused(what: &'static str, count: usize, cure: &str) -> Error {
     let megabytes = count.div_ceil((1 << 20) / size_of::<f64>());
@@ -42,7 +43,7 @@ pub(crate) fn step_output(rows: usize, columns: usize, cure: &str) -> Result<Arr
 /// Checks that the system would grant room for `count` numbers.
 pub(crate) fn require_room(what: &'static str, count: usize) -> Result<()> {
     let mut probe = Vec::<f64>::new();
-    probe.try_reserve_exact(count).map_err(|_| refused(what, count, CURE))?;
+    probe.try_reserve_exact(count).map_err(|_| refused(what, count, CURE_FOR_WORK))?;
     // Without this the compiler may drop the request, as nothing uses the memory.
     std::hint::black_box(&probe);
     Ok(())

@@ -98,7 +98,7 @@ impl Spool {
             has_short_values: singles
                 .iter()
                 .zip(&page.values)
-                .all(|(&single, &value)| value == single.into()),
+                .all(|(&single, &value)| value == f64::from(single)),
             has_short_columns: page.columns.iter().all(|&column| column <= u16::MAX.into()),
         };
         let shorts: Vec<u16> = page.columns.iter().map(|&column| column as u16).collect();

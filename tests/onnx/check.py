@@ -6,6 +6,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -40,12 +41,33 @@ def check(file: Path) -> None:
         raise AssertionError(f"{name} takes {row}")
 
 
+def encode(recipe: dict[str, Any], record: dict[str, Any]) -> float:
+    """As docs/shipping.md has it."""
+    value = record[recipe["column"]]
+    if value is None:
+        return recipe.get("gap", np.nan)
+    if "codes" in recipe:
+        return [*recipe["codes"], value].index(value)
+    return value == recipe["category"] if "category" in recipe else value
+
+
+def check_metadata(file: Path) -> None:
+    expected = json.loads(file.with_suffix(".json").read_text(encoding="utf-8"))
+    metadata = onnxruntime.InferenceSession(file).get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == ["no", "yes"]
+    x = [encode(recipe, record) for record in expected["records"] for recipe in json.loads(metadata["inputs"])]
+    np.testing.assert_array_equal(np.array(x, dtype=np.float64), np.array(expected["x"], dtype=np.float64))
+
+
 def main() -> None:
     onnxruntime.set_default_logger_severity(ONLY_FATAL_MESSAGES)
     files = sorted(Path(sys.argv[1]).glob("*.onnx"))
-    assert files, "there are no models; run `cargo test --features onnx` first"
+    tables = sorted(Path(sys.argv[1]).with_suffix(".tables").glob("*.onnx"))
+    assert files and tables, "there are no models; run `cargo test --features onnx` first"
     for file in files:
         check(file)
+    for file in tables:
+        check_metadata(file)
     print(f"{len(files)} models agree")
 
 

@@ -65,3 +65,39 @@ fn every_kind_is_exported_or_named() {
     assert_fails(write_onnx(&fitted(Svc::new().into(), &x, [0, u64::MAX]), Vec::new()), "labels");
     assert_fails(write_onnx(&Svc::<i32>::new().into(), Vec::new()), "not fitted");
 }
+
+#[test]
+#[cfg(feature = "io")]
+fn a_schema_tells_another_language_how_to_encode_a_record() {
+    use maxmargin::{
+        io::{CsvReader, Missing, save_onnx_with_schema},
+        preprocessing::Imputer,
+    };
+
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("onnx").with_extension("tables");
+    std::fs::create_dir_all(&folder).unwrap();
+    let text = "age,town,buys\n41,Ayr,yes\n,Bath,no\n52,,yes\n30,Köln,no";
+    let records = json!([
+        { "age": 41, "town": "Ayr" },
+        { "age": null, "town": "Bath" },
+        { "age": 52, "town": null },
+        { "age": 30, "town": "Köln" },
+    ]);
+    let readers = [
+        CsvReader::new().with_category_codes(true).with_missing(Missing::Keep),
+        CsvReader::new().with_text_encoded(true).with_missing(Missing::FillMean),
+        CsvReader::new().with_reference_levels(true).with_missing(Missing::Keep),
+    ];
+    for (at, reader) in readers.iter().enumerate() {
+        let table = reader.read(text.as_bytes()).unwrap();
+        let (x, file) = (table.features(), folder.join(format!("{at}.onnx")));
+        let model =
+            fitted(AnyModel::from(Pipeline::new(Imputer::mean(), Svc::new())), x, table.labels().unwrap());
+        save_onnx_with_schema(&model, table.schema(), &file).unwrap();
+        let expected = json!({ "records": records, "x": Vec::from_iter(x.iter().map(f64::to_string)) });
+        std::fs::write(file.with_extension("json"), expected.to_string()).unwrap();
+
+        let narrow = fitted(AnyModel::from(Svc::new()), column(&[0.0, 2.0]), [0, 1]);
+        assert_fails(save_onnx_with_schema(&narrow, table.schema(), &file), "columns but the fit had 1");
+    }
+}

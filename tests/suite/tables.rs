@@ -169,6 +169,8 @@ fn gaps_are_kept_and_categories_become_codes() {
 
 #[test]
 fn the_reference_level_gets_no_dummy() {
+    let both = CsvReader::new().with_category_codes(true).with_reference_levels(true);
+    assert_fails(read(both, "age,town,y\n1,Ayr,a\n2,Bath,b"), "codes have no reference level");
     let reader = || CsvReader::new().with_missing(Missing::DropRows).with_reference_levels(true);
     let text = TOWNS.replace("NA", "50");
     assert_eq!(read(reader(), &text).unwrap().feature_names(), ["age", "town=Bath", "town=Cork"]);

@@ -59,6 +59,8 @@ const TAGS: usize = 65_521;
 #[derive(Clone, Copy)]
 enum Purpose {
     Sum,
+    /// Of what is to follow. No other numbers may be taken for those, as room is made by them.
+    Lengths,
     Broadcast,
     End,
 }
@@ -180,15 +182,19 @@ impl<'a> Team<'a> {
 
     /// The one value of each rank.
     pub(crate) fn gather_one(&self, value: f64) -> Vec<f64> {
+        self.gather_one_for(Purpose::Sum, value)
+    }
+
+    fn gather_one_for(&self, purpose: Purpose, value: f64) -> Vec<f64> {
         let mut all = vec![0.0; self.rank_count()];
         all[self.rank()] = value;
-        self.sum(&mut all);
+        self.exchange(purpose, false, &mut all);
         all
     }
 
     /// The values of each rank, however many it has.
     pub(crate) fn gather(&self, values: &[f64]) -> Vec<Vec<f64>> {
-        let lengths = self.gather_one(values.len() as f64);
+        let lengths = self.gather_one_for(Purpose::Lengths, values.len() as f64);
         let mut all = vec![0.0; lengths.iter().sum::<f64>() as usize];
         let start = lengths[..self.rank()].iter().sum::<f64>() as usize;
         all[start..][..values.len()].copy_from_slice(values);
@@ -209,7 +215,9 @@ impl<'a> Team<'a> {
         if self.is_alone() {
             return visit(values);
         }
-        for (rank, length) in self.gather_one(values.len() as f64).into_iter().enumerate() {
+        for (rank, length) in
+            self.gather_one_for(Purpose::Lengths, values.len() as f64).into_iter().enumerate()
+        {
             let mut shown = if rank == self.rank() { values.to_vec() } else { vec![0.0; length as usize] };
             self.broadcast(rank, &mut shown);
             visit(&shown);

@@ -103,7 +103,7 @@ impl Encoding {
                 let mark = if decimal_comma { "comma" } else { "point" };
                 refuse(&format!(
                     "is not a finite number with a decimal {mark}; correct it, name it in `with_missing_words`, encode \
-                     the column with `with_text_encoded` or `with_categorical`, or drop it with `without_columns`"
+                     the column with `with_text_encoded` or `with_categorical`, read prose with `with_text_columns`, or drop it with `without_columns`"
                 ))
             })?;
             return Ok(());
@@ -151,6 +151,30 @@ impl Encoding {
         Ok(())
     }
 
+    /// How each of its features comes from the column, for [`save_onnx_with_schema`](crate::io::save_onnx_with_schema).
+    #[cfg(feature = "onnx")]
+    fn recipes(&self, column: &str, missing: &Missing) -> Vec<serde_json::Value> {
+        let mut gaps = vec![0.0; self.width()];
+        if self.write_missing(missing, &mut gaps).is_err() {
+            gaps.fill(f64::NAN);
+        }
+        let recipe = |(name, gap): (String, f64)| {
+            let mut recipe = serde_json::json!({ "column": column });
+            match self {
+                Self::Codes(categories) => recipe["codes"] = categories.clone().into(),
+                Self::OneHot(_) | Self::Dummies { .. } => {
+                    recipe["category"] = name[column.len() + "=".len()..].into()
+                }
+                Self::Number { .. } | Self::Text => {}
+            }
+            if gap.is_finite() {
+                recipe["gap"] = gap.into();
+            }
+            recipe
+        };
+        self.feature_names(column).into_iter().zip(gaps).map(recipe).collect()
+    }
+
     fn is_sound(&self) -> bool {
         self.categories().is_none_or(|categories| categories.is_sorted_by(|a, b| a < b))
             && match self {
@@ -190,6 +214,11 @@ impl CsvSchema {
     /// Each column that has categories, with those in the order of their codes.
     pub fn categories(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.columns.iter().filter_map(|(name, encoding)| Some((name.as_str(), encoding.categories()?)))
+    }
+
+    #[cfg(feature = "onnx")]
+    pub(in crate::io) fn recipes(&self) -> Vec<serde_json::Value> {
+        self.columns.iter().flat_map(|(name, encoding)| encoding.recipes(name, &self.missing())).collect()
     }
 
     pub(super) fn text_names(&self) -> impl Iterator<Item = &str> {

@@ -144,6 +144,12 @@ impl Survey<'_> {
         if column.content != Content::Categories {
             self.check_guess(column, &seen, &categories)?;
         }
+        if self.options.has_codes && self.options.reference_levels {
+            return Err(Error::unsupported(
+                "codes have no reference level",
+                "use `with_reference_levels` without `with_category_codes`, or set it on the `OneHotEncoder`",
+            ));
+        }
         Ok(if self.options.has_codes {
             Encoding::Codes(categories)
         } else if self.options.reference_levels {

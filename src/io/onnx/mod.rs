@@ -6,9 +6,10 @@ mod graph;
 mod operations;
 mod proto;
 
-use std::{io::Write, path::Path};
+use std::{collections::BTreeMap, io::Write, path::Path};
 
 use prost::Message;
+use serde_json::{Value, json};
 
 use self::{
     graph::{Graph, Tensor, require_fits},
@@ -30,6 +31,7 @@ const OPSET_VERSION: i64 = 18;
 ///
 /// The input `x` is a dense matrix of `f64`. The outputs are `label`, `scores` as [`Scores::into_matrix`](crate::Scores::into_matrix)
 /// has them, and `probabilities` if the model has any. A run fails on input that the model refuses, at a node whose name says why.
+/// The metadata has the `classes`, as JSON.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -52,13 +54,68 @@ pub fn save_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, path: impl AsRe
 ///
 /// # Errors
 /// As [`save_onnx`].
-pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, mut out: impl Write) -> Result<()> {
-    let (formula, outputs) = model.formula()?;
-    let classes = Vec::from_iter(model.classes()?.iter().cloned().map(Into::into));
-    out.write_all(&encode(&formula, &outputs, &classes, model.describe().to_string())?).map_err(write_error)
+pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Write) -> Result<()> {
+    write(model, None, out)
 }
 
-fn encode(formula: &Formula, outputs: &Outputs, classes: &[AnyLabel], doc_string: String) -> Result<Vec<u8>> {
+/// [`save_onnx`] for a model that was fitted on a table. The metadata then also has the `inputs`, as JSON: for each column of `x`, an
+/// object that says how it comes from a record.
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `column` | The name of the table's column. Without one of the next two keys, the input is its number |
+/// | `codes` | The input is the value's place in this list, from 0, or the length of the list for another value |
+/// | `category` | The input is 1 if the value is this, and else 0 |
+/// | `gap` | The input for a missing value. Without this key it is NaN |
+///
+/// ```
+/// use maxmargin::{io::{self, CsvReader}, prelude::*};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("buyers.onnx");
+/// let table = CsvReader::new().with_text_encoded(true).read(&b"age,town,buys\n41,Ayr,yes\n30,Bath,no"[..])?;
+/// let mut model = LogisticRegression::new();
+/// model.fit(table.features(), table.labels()?)?;
+/// io::save_onnx_with_schema(&model.into(), table.schema(), &path)?;
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// As [`save_onnx`], or a schema of another width than the model.
+#[cfg(feature = "io")]
+pub fn save_onnx_with_schema<L: Label + Into<AnyLabel>>(
+    model: &AnyModel<L>,
+    schema: &super::CsvSchema,
+    path: impl AsRef<Path>,
+) -> Result<()> {
+    let inputs = schema.recipes();
+    let (expected, found) = (model.feature_count()?, inputs.len());
+    if found != expected {
+        return Err(Error::WidthMismatch { expected, found });
+    }
+    write_file(path.as_ref(), |out| write(model, Some(inputs), out))
+}
+
+fn write<L: Label + Into<AnyLabel>>(
+    model: &AnyModel<L>,
+    inputs: Option<Vec<Value>>,
+    mut out: impl Write,
+) -> Result<()> {
+    let (formula, outputs) = model.formula()?;
+    let classes = Vec::from_iter(model.classes()?.iter().cloned().map(Into::into));
+    let mut metadata = BTreeMap::from([("classes".into(), json!(classes).to_string())]);
+    metadata.extend(inputs.map(|inputs| ("inputs".into(), json!(inputs).to_string())));
+    out.write_all(&encode(&formula, &outputs, &classes, model.describe().to_string(), metadata)?)
+        .map_err(write_error)
+}
+
+fn encode(
+    formula: &Formula,
+    outputs: &Outputs,
+    classes: &[AnyLabel],
+    doc_string: String,
+    metadata_props: BTreeMap<String, String>,
+) -> Result<Vec<u8>> {
     let graph = Graph::default();
     let x = graph.fresh();
     let mut tensors = vec![x; formula.nodes.len()];
@@ -88,6 +145,7 @@ fn encode(formula: &Formula, outputs: &Outputs, classes: &[AnyLabel], doc_string
         graph: graph
             .finish(ValueInfo::new(&x.name(), DOUBLE, &[None, Some(formula.nodes[0].width)]), results),
         opset_import: proto::OperatorSet { domain: String::new(), version: OPSET_VERSION },
+        metadata_props,
     };
     require_fits(model.encoded_len()).map(|()| model.encode_to_vec())
 }

@@ -1,5 +1,7 @@
 //! The part of ONNX's protocol buffers that an export needs. The tags are those of `onnx.proto`.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
 
 /// `TensorProto.DataType`.
@@ -26,6 +28,8 @@ pub(super) struct Model {
     pub graph: Graph,
     #[prost(message, required, tag = "8")]
     pub opset_import: OperatorSet,
+    #[prost(btree_map = "string, string", tag = "14")]
+    pub metadata_props: BTreeMap<String, String>,
 }
 
 #[derive(Message)]
