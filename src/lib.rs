@@ -119,6 +119,11 @@ const _: () = {
     )>();
     #[cfg(feature = "plot")]
     is_shareable::<plot::Figure>();
+
+    const fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_unwind_safe::<(Samples<'_, u8>, Features<'_>)>();
+    #[cfg(feature = "io")]
+    is_unwind_safe::<io::SvmlightChunks<std::fs::File>>();
 };
 
 /// Compiles and runs the code in the manual.

@@ -98,6 +98,10 @@ pub(crate) struct Memo<'a> {
     pub monitor: Option<Arc<Monitor>>,
 }
 
+// Only the monitor's callback keeps the compiler from seeing this, and a panic in that leaves no memo half changed.
+impl std::panic::UnwindSafe for Memo<'_> {}
+impl std::panic::RefUnwindSafe for Memo<'_> {}
+
 impl Memo<'_> {
     /// For a fit that shares nothing with others.
     pub(crate) fn alone(cache_bytes: usize, monitor: Option<Arc<Monitor>>) -> Self {

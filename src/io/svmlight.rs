@@ -277,6 +277,10 @@ pub struct SvmlightChunks<R> {
     rows: usize,
 }
 
+// The gzip decoder may hold an `io::Error`, which has neither trait. It only passes that on.
+impl<R: std::panic::UnwindSafe> std::panic::UnwindSafe for SvmlightChunks<R> {}
+impl<R: std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for SvmlightChunks<R> {}
+
 impl<R: Read> Iterator for SvmlightChunks<R> {
     type Item = Result<(CsrMatrix, Array1<f64>)>;
 
