@@ -21,13 +21,13 @@ def check(file: Path) -> None:
     expected = json.loads(file.with_suffix(".json").read_text(encoding="utf-8"))
     name = expected["name"]
     onnx.checker.check_model(file, full_check=True)
-    session = onnxruntime.InferenceSession(file)
-    outputs = [output.name for output in session.get_outputs()]
+    model = onnxruntime.InferenceSession(file)
+    outputs = [output.name for output in model.get_outputs()]
     assert ("probabilities" in outputs) == (expected["probabilities"] is not None), name
 
     x = np.array(expected["x"], dtype=np.float64)
     for rows in (slice(None), slice(-1, None), slice(0)):
-        found = dict(zip(outputs, session.run(None, {"x": x[rows]}), strict=True))
+        found = dict(zip(outputs, model.run(None, {"x": x[rows]}), strict=True))
         assert found.pop("label").tolist() == expected["label"][rows], name
         for output, values in found.items():
             reference = np.array(expected[output], dtype=np.float64)[rows]
@@ -35,7 +35,7 @@ def check(file: Path) -> None:
 
     for row in expected["refused"]:
         try:
-            session.run(None, {"x": np.array(row, dtype=np.float64)})
+            model.run(None, {"x": np.array(row, dtype=np.float64)})
         except (Fail, InvalidArgument):
             continue
         raise AssertionError(f"{name} takes {row}")
