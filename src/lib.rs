@@ -43,6 +43,7 @@ mod files;
 mod formula;
 #[cfg(feature = "model-files")]
 pub mod io;
+mod kernel;
 pub mod linalg;
 pub mod logistic;
 pub mod metrics;

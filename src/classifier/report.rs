@@ -151,8 +151,12 @@ impl fmt::Display for FitReport {
         let Some(optimality) = self.optimality else { return Ok(()) };
         let cure = match self.stop_reason {
             StopReason::Converged => "",
-            StopReason::IterationLimit => "; scale the features, lower C, or allow more iterations",
-            StopReason::Stalled => "; scale the features, lower C, or allow a larger tolerance",
+            StopReason::IterationLimit => {
+                "; scale the features, regularise more (a lower C), or allow more iterations"
+            }
+            StopReason::Stalled => {
+                "; scale the features, regularise more (a lower C), or allow a larger tolerance"
+            }
         };
         write!(f, ", optimality {optimality:.1e}{cure}")
     }

@@ -82,8 +82,6 @@ impl Arithmetic {
 /// Of one number v.
 #[derive(Clone)]
 pub(crate) enum Function {
-    /// exp(−γv), for a squared distance.
-    Decay(f64),
     Tanh,
     Power(u32),
     Ln,

@@ -11,8 +11,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {
     Product,
-    /// As ‖a‖² + ‖b‖² − 2a·b.
-    SquaredDistance,
+    /// exp(−γd) for this γ, where d is ‖a‖² + ‖b‖² − 2a·b.
+    Rbf(f64),
 }
 
 pub(crate) struct Points {
@@ -31,7 +31,7 @@ impl Formula {
     /// A column for each row of `points`.
     pub(crate) fn compare(&mut self, x: Value, points: &Features<'_>, measure: Measure) -> Result<Value> {
         x.require_width(points.ncols())?;
-        let layout = Layout::of(points, measure == Measure::SquaredDistance);
+        let layout = Layout::of(points, measure != Measure::Product);
         let mut shifted = CsrMatrix::with_capacity(points.ncols(), 0);
         let mut reader = points.reader();
         for row in 0..points.nrows() {

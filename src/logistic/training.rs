@@ -160,7 +160,8 @@ pub(super) fn train_on_shard(
     let mut model = LinearModel::zeros(k, width)?;
 
     let monitor = Monitor::new(&settings.progress, 1, None);
-    let design = Design::of_part(part, team, options.intercept, &monitor);
+    let design =
+        Design::of_part(part, team, options.intercept, &monitor).without_offsets(OffsetLimit::ROUNDING);
     require_room("the fit", design.working_numbers(k))?;
     let loss =
         LogLoss { classes, targets: part.map_all_notes(|class, _| class), costs: settings.take_costs() };

@@ -23,14 +23,17 @@ fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
 /// The confusion matrix. If a class is named, all others count as one.
 fn judged_matrix(fold: &Predictions) -> Result<ConfusionMatrix<usize>> {
     let Some(positive) = fold.positive else { return fold.confusion_matrix() };
-    let truth = indicators(fold.class_indices(), positive);
-    let predicted = indicators(&fold.scores().predicted_indices(), positive);
-    ConfusionMatrix::new(Truth::new(&truth).with_weights(fold.weights()), predicted)
+    let merged = |classes| Vec::from_iter(indicators(classes, positive).into_iter().map(usize::from));
+    let predicted = fold.scores().predicted_indices();
+    ConfusionMatrix::new(
+        Truth::new(&merged(fold.class_indices())).with_weights(fold.weights()),
+        merged(&predicted),
+    )
 }
 
-/// 1 for the positive class, and 0 for the others.
-fn indicators(classes: &[usize], positive: usize) -> Vec<usize> {
-    classes.iter().map(|&class| usize::from(class == positive)).collect()
+/// Whether each is the positive class.
+fn indicators(classes: &[usize], positive: usize) -> Vec<bool> {
+    classes.iter().map(|&class| class == positive).collect()
 }
 
 fn log_loss(fold: &Predictions) -> Result<f64> {
@@ -49,7 +52,7 @@ fn log_loss(fold: &Predictions) -> Result<f64> {
         *sum = (*sum + probability).min(1.0);
     }
     let truth = indicators(fold.class_indices(), positive);
-    metrics::multiclass_log_loss(Truth::new(&truth).with_weights(fold.weights()), &merged, [0, 1])
+    metrics::multiclass_log_loss(Truth::new(&truth).with_weights(fold.weights()), &merged, [false, true])
 }
 
 /// A measure of ranking for the positive class, or its mean over many, each against the rest.
@@ -60,7 +63,7 @@ fn ranking(
     let scores = fold.rankings();
     let classes = fold.positive().map_or(against_rest(scores.ncols()), |class| class..class + 1);
     let of_class = |class: usize| {
-        let is_class: Vec<bool> = fold.class_indices().iter().map(|&own| own == class).collect();
+        let is_class = indicators(fold.class_indices(), class);
         measure(Truth::new(&is_class).with_weights(fold.weights()), scores.column(class)).map_err(|error| {
             match error {
                 Error::OneClass { .. } => {

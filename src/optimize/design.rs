@@ -3,10 +3,7 @@
 //! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
 //! columns are shifted as each row is read, which changes nothing but the intercept.
 
-use super::{
-    offsets::{OffsetLimit, offsets},
-    ranks::Share,
-};
+use super::{offsets::OffsetLimit, ranks::Share};
 use crate::{
     classifier::progress::Monitor,
     linalg::{
@@ -55,14 +52,6 @@ pub(crate) struct Design<'a> {
 impl<'a> Design<'a> {
     pub(crate) fn new(x: Features<'a>, intercept: bool, limit: OffsetLimit, monitor: &'a Monitor) -> Self {
         Self::with_shift(x, intercept, Vec::new(), monitor).without_offsets(limit)
-    }
-
-    /// Shifts the columns that lie too far from 0, if there is an intercept to make up for that.
-    pub(crate) fn without_offsets(mut self, limit: OffsetLimit) -> Self {
-        if self.has_intercept() {
-            self.layout.shift = offsets(&self.x, limit);
-        }
-        self
     }
 
     pub(crate) fn with_shift(

@@ -60,6 +60,7 @@ pub(crate) struct Pool {
 }
 
 impl<'a> Design<'a> {
+    /// With no column shifted yet.
     pub(crate) fn of_part(
         part: &'a Part<'_>,
         team: &'a Team<'a>,
@@ -68,16 +69,25 @@ impl<'a> Design<'a> {
     ) -> Self {
         let mut design = Self::with_shift(part.x(), intercept, Vec::new(), monitor);
         design.share = Share { team, has_rows: part.has_rows, ..design.share };
-        design = design.counted();
-        if intercept {
-            let wanted = (offsets::SAMPLE_ROWS as f64 * design.own_share()).ceil() as usize;
-            let sample = design.pool(&Vec::from_iter(evenly_spaced(design.rows(), wanted)), |_| []);
-            // It is empty only if the fit is ending.
-            if sample.x.nrows() > 0 {
-                design.layout.shift = offsets(&sample.x.as_features(), OffsetLimit::ROUNDING);
-            }
+        design.counted()
+    }
+
+    /// Shifts the columns that lie too far from 0, if there is an intercept to make up for that. All ranks shift alike.
+    pub(crate) fn without_offsets(mut self, limit: OffsetLimit) -> Self {
+        if !self.has_intercept() {
+            return self;
         }
-        design
+        if self.share.team.is_alone() {
+            self.layout.shift = offsets(&self.x, limit);
+            return self;
+        }
+        let wanted = (offsets::SAMPLE_ROWS as f64 * self.own_share()).ceil() as usize;
+        let sample = self.pool(&Vec::from_iter(evenly_spaced(self.rows(), wanted)), |_| []);
+        // It is empty only if the fit is ending.
+        if sample.x.nrows() > 0 {
+            self.layout.shift = offsets(&sample.x.as_features(), limit);
+        }
+        self
     }
 
     /// Adds up the rows and the values of all ranks.

@@ -2,6 +2,7 @@
 
 use crate::{
     error::Result,
+    kernel::{exact::exact_sums, matrix::KernelMatrix, space::Space, terms::Terms},
     linalg::{
         RowReader,
         aligned::Aligned,
@@ -9,7 +10,6 @@ use crate::{
         simd::{PADDING, dispatch},
         vector::{add_scaled, dot},
     },
-    svm::kernel::{exact::exact_sums, matrix::KernelMatrix, space::Space, terms::Terms},
 };
 
 /// Rows are visited in blocks. `place` is that of a `row` in its block. No score includes the intercept.

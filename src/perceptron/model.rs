@@ -20,10 +20,12 @@ use crate::{
         settings::{fit_keeping, fitted_accessors},
     },
     error::{Error, Result, require},
-    formula::{self, Formula, Outputs, Value},
+    formula::{
+        Formula, Outputs, Value, {self},
+    },
+    kernel::{Kernel, fitted::model::Model, function::Kind},
     linalg::features::Features,
     optimize::LinearModel,
-    svm::{Kernel, kernel::function::Kind, model::Model},
 };
 
 /// scikit-learn's cap on passes.

@@ -13,9 +13,13 @@ use crate::{
         samples::Rows,
     },
     error::Result,
+    kernel::{
+        Kernel,
+        fitted::{gather::in_space, machine::Machine, model::Model},
+        space::Space,
+    },
     linalg::used::Narrowed,
     optimize::LinearModel,
-    svm::{Kernel, Machine, kernel::space::Space, model::Model, training::in_space},
 };
 
 /// With the outcome of each problem.

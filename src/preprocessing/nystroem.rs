@@ -11,12 +11,9 @@ use crate::{
     classifier::description::Description,
     error::{Error, Result, require},
     formula::{Formula, Step, Value},
+    kernel::{Kernel, function::Kind, landmarks::Landmarks},
     linalg::{Matrix, features::Features, hash::row_hash, memory::step_output},
     random::generator,
-    svm::{
-        Kernel,
-        kernel::{function::Kind, landmarks::Landmarks},
-    },
 };
 
 /// The fit then takes 2.4 GB and about a minute.

@@ -6,7 +6,11 @@ use super::{
     summaries::{moments_of_shard, ranges, ranges_of_shard},
 };
 use crate::{
-    classifier::{classes::Label, description::Description, shard::Shard},
+    classifier::{
+        classes::Label,
+        description::Description,
+        shard::{Shard, part::Part},
+    },
     error::{Error, Result, require},
     formula::{Arithmetic, Formula, Step, Value},
     linalg::{
@@ -18,8 +22,8 @@ use crate::{
     },
 };
 
-fn require_same_settings<L: Label>(shard: &Shard<'_, L>, settings: impl std::fmt::Debug) -> Result<()> {
-    shard.part.together(|team| team.require_same("the settings of the scaler", &format!("{settings:?}")))
+fn require_same_on_all_ranks(scaler: Description, part: &Part<'_>) -> Result<()> {
+    part.together(|team| team.require_same("the settings of the scaler", &format!("{scaler:?}")))
 }
 
 /// Maps each value to (value − offset)/scale.
@@ -171,7 +175,7 @@ impl Transformer for StandardScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        require_same_settings(shard, self.centering)?;
+        require_same_on_all_ranks(self.describe(), &shard.part)?;
         if self.centering {
             refuse_to_shift(&shard.part.x())?;
         }
@@ -263,7 +267,7 @@ impl Transformer for MinMaxScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        require_same_settings(shard, self.range)?;
+        require_same_on_all_ranks(self.describe(), &shard.part)?;
         self.learn(&shard.part.x(), |start| ranges_of_shard(&shard.part, start))
     }
 
@@ -308,6 +312,7 @@ impl Transformer for MaxAbsScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
+        require_same_on_all_ranks(self.describe(), &shard.part)?;
         let sizes = ranges_of_shard(&shard.part, [0.0; 2])?.into_iter().map(|[least, most]| most.max(-least));
         self.fitted = Some(Affine::new(vec![0.0; shard.ncols()], sizes.collect())?);
         Ok(())

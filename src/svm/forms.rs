@@ -4,14 +4,10 @@ use rand::seq::SliceRandom;
 
 use super::{
     copies::{Merged, first_copies},
-    kernel::{
-        exact::exact_sums,
-        function::Kind,
-        reach::{Narrow, narrow_axes},
-        space::Space,
-    },
     linear::problem::LEAST_MARGIN,
-    smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
+    smo::{
+        Limits, Program, SMALL_ROWS, Solution, Unit, {self},
+    },
 };
 use crate::{
     classifier::{
@@ -20,6 +16,12 @@ use crate::{
         report::FitReport,
     },
     error::{Error, Result},
+    kernel::{
+        exact::exact_sums,
+        function::Kind,
+        reach::{Narrow, narrow_axes},
+        space::Space,
+    },
     linalg::{
         kd::{kd_order, places_in},
         vector::{evenly_spaced, largest, median},

@@ -7,27 +7,22 @@ mod copies;
 mod forms;
 mod geometry;
 mod hinge;
-pub(crate) mod kernel;
 pub(crate) mod linear;
-mod machine;
-pub(crate) mod model;
 mod one_class;
-mod scorer;
-mod screen;
 mod smo;
 mod solver;
 mod subgradient;
 pub(crate) mod svc;
-pub(crate) mod training;
+mod training;
 
 pub use hinge::Loss;
-pub use kernel::Kernel;
 pub use linear::svc::LinearSvc;
-pub use machine::Machine;
 pub use one_class::OneClassSvm;
 pub use solver::Solver;
 pub use subgradient::{Schedule, Subgradient};
 pub use svc::Svc;
+
+pub use crate::kernel::{Kernel, fitted::machine::Machine};
 
 #[cfg(test)]
 mod tests {

@@ -5,11 +5,9 @@ use std::{fmt, ops::ControlFlow};
 use ndarray::{Array1, ArrayView1, Axis};
 
 use super::{
-    Kernel, Machine,
     forms::Binary,
-    model::Model,
     smo::Limits,
-    training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, check_nu_range, in_space, machine},
+    training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, check_nu_range, machine},
 };
 use crate::{
     classifier::{
@@ -20,6 +18,10 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result, require, require_positive},
+    kernel::{
+        Kernel,
+        fitted::{gather::in_space, machine::Machine, model::Model},
+    },
     linalg::features::{AsFeatures, Features},
     print::number,
 };

@@ -5,9 +5,7 @@ use std::fmt;
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::{
-    Kernel, Machine, Solver, geometry,
-    kernel::function::Kind,
-    model::Model,
+    Solver, geometry,
     training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, Options, train},
 };
 use crate::{
@@ -23,7 +21,14 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
-    formula::{self, Arithmetic, Formula, Outputs, Value},
+    formula::{
+        Arithmetic, Formula, Outputs, Value, {self},
+    },
+    kernel::{
+        Kernel,
+        fitted::{machine::Machine, model::Model},
+        function::Kind,
+    },
     linalg::{
         Matrix,
         features::{AsFeatures, Features},

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["saved", "print", "random", "error"],
     &["sync"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize", "shard"],
     &["formula"],
-    &["svm", "logistic", "discriminant", "naive_bayes", "neighbors", "metrics"],
-    &["perceptron", "preprocessing", "text", "calibration", "multiclass", "threshold"],
+    &["kernel"],
+    &["svm", "logistic", "discriminant", "naive_bayes", "neighbors", "perceptron", "metrics"],
+    &["preprocessing", "text", "calibration", "multiclass", "threshold"],
     &["model_selection"],
     &["any"],
     &["io", "plot", "datasets"],

@@ -1,9 +1,6 @@
-//! Merges nodes, so that fewer run: scalers into the weights that follow them, and an RBF kernel into one routine.
+//! Merges scalers into the weights that follow them, so that fewer nodes run.
 
-use std::sync::Arc;
-
-use super::panels::Panels;
-use crate::formula::{Arithmetic, Condition, Function, Measure, Node, Operation};
+use crate::formula::{Arithmetic, Condition, Node, Operation};
 
 /// An offset is folded into an intercept only while Σ |weight · offset| is below this. That sum cancels in every score, so
 /// this keeps the error near 1e-11, where timestamps would lose most digits.
@@ -47,19 +44,5 @@ fn take_in(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &mut [f
             scaled.map(|scaled| *weights = scaled).is_some()
         }
         _ => false,
-    }
-}
-
-/// Each node that decays squared distances computes those too.
-pub(super) fn into_kernels(nodes: &mut [Node]) {
-    for at in 0..nodes.len() {
-        let (earlier, [node, ..]) = nodes.split_at_mut(at) else { continue };
-        if let Operation::Map(Function::Decay(gamma)) = node.operation
-            && let Node { operation: Operation::Compare(points), inputs, .. } = &earlier[node.inputs[0].node]
-            && points.measure == Measure::SquaredDistance
-        {
-            node.operation = Operation::Routine(Arc::new(Panels::new(points, Some(gamma))));
-            node.inputs.clone_from(inputs);
-        }
     }
 }

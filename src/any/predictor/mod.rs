@@ -5,7 +5,7 @@ mod panels;
 mod run;
 mod slot;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use self::{panels::Panels, slot::Slot};
 use super::AnyModel;
@@ -142,17 +142,13 @@ impl Program {
         probabilities: Option<Value>,
     ) -> Result<Self> {
         fold::into_weights(&mut formula.nodes);
-        fold::into_kernels(&mut formula.nodes);
         let scores = formula.needed_for(&[scores]);
         let probabilities = probabilities.map(|output| formula.needed_for(&[output]));
         let mut program = Self { nodes: formula.nodes, rule, condition, scores, probabilities };
-        let used = BTreeSet::from_iter(program.used());
-        for (at, node) in program.nodes.iter_mut().enumerate() {
-            if !used.contains(&at) {
-                // This frees what it holds.
-                node.operation = Operation::Input;
-            } else if let Operation::Compare(points) = &node.operation {
-                node.operation = Operation::Routine(Arc::new(Panels::new(points, None)));
+        for at in Vec::from_iter(program.used()) {
+            let operation = &mut program.nodes[at].operation;
+            if let Operation::Compare(points) = operation {
+                *operation = Operation::Routine(Arc::new(Panels::new(points)));
             }
         }
         // A column's index takes half as much as its value.

@@ -24,8 +24,6 @@ const SPARSE_DENSITY: f64 = 0.1;
 
 pub(super) struct Panels {
     measure: Measure,
-    /// The γ that turns a squared distance d into exp(−γd).
-    decay: Option<f64>,
     layout: Layout,
     columns: Vec<usize>,
     /// ‖point‖², and zeros up to the end of the last panel.
@@ -42,7 +40,7 @@ enum Values {
 }
 
 impl Panels {
-    pub(super) fn new(points: &Points, decay: Option<f64>) -> Self {
+    pub(super) fn new(points: &Points) -> Self {
         let (count, width) = points.rows.dim();
         let entries = (0..count).flat_map(|point| {
             let (columns, values) = points.rows.row(point);
@@ -64,7 +62,6 @@ impl Panels {
         squares.resize(count.next_multiple_of(PANEL), 0.0);
         Self {
             measure: *measure,
-            decay,
             layout: layout.clone(),
             columns: columns.clone(),
             largest_square: largest(squares.iter().copied()),
@@ -86,17 +83,13 @@ impl Panels {
     /// Turns the products of a row with the points of one panel into the output. `square` is ‖row‖².
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, panel: usize, square: f64, products: &mut [f64; PANEL]) {
-        if self.measure == Measure::Product {
-            return;
-        }
+        let Measure::Rbf(gamma) = self.measure else { return };
         let squares = S::as_simd_f64s(&self.squares.as_chunks::<PANEL>().0[panel]).0;
         for (out, &own) in S::as_mut_simd_f64s(products).0.iter_mut().zip(squares) {
             let both = simd.add_f64s(simd.splat_f64s(square), own);
             let distance = simd.mul_add_e_f64s(simd.splat_f64s(-2.0), *out, both);
-            *out = simd.max_f64s(distance, simd.splat_f64s(0.0));
-            if let Some(gamma) = self.decay {
-                *out = exp2::<f64, S>(simd, simd.mul_f64s(*out, simd.splat_f64s(-gamma * LOG2_E)));
-            }
+            let distance = simd.max_f64s(distance, simd.splat_f64s(0.0));
+            *out = exp2::<f64, S>(simd, simd.mul_f64s(distance, simd.splat_f64s(-gamma * LOG2_E)));
         }
     }
 }
@@ -135,7 +128,7 @@ impl Routine for Panels {
             entries.extend(self.place(column).map(|place| (place, value)));
         });
         // No squared distance is above this, so if it is finite, all are.
-        if self.measure == Measure::SquaredDistance && !(2.0 * (square + self.largest_square)).is_finite() {
+        if self.measure != Measure::Product && !(2.0 * (square + self.largest_square)).is_finite() {
             return out.fill(f64::NAN);
         }
         if let Values::Sparse(lists) = &self.values {

@@ -1,7 +1,5 @@
 //! Carries out one node of a formula. A sparse row stays sparse where the operation keeps its zeros.
 
-use std::f64::consts::LOG2_E;
-
 use super::slot::Slot;
 use crate::{
     classifier::{
@@ -13,7 +11,7 @@ use crate::{
     formula::{Arithmetic, Condition, Function, Levels, Node, Operation, Work},
     linalg::{
         Row,
-        math::{damped, exp2, interpolated, tanh},
+        math::{damped, interpolated, tanh},
         simd::{Simd, dispatch},
         vector::{length_or_one, sparse_dot},
     },
@@ -173,7 +171,7 @@ fn map(function: &Function, values: &mut [f64]) {
         values.iter_mut().for_each(|value| *value = change(*value));
     }
     match *function {
-        Function::Decay(_) | Function::Tanh | Function::Power(_) => dispatch!(|simd| {
+        Function::Tanh | Function::Power(_) => dispatch!(|simd| {
             let (vectors, rest) = as_vectors(simd, values);
             for vector in vectors {
                 *vector = map_vector(simd, function, *vector);
@@ -201,9 +199,6 @@ fn as_vectors<S: Simd>(_: S, values: &mut [f64]) -> (&mut [S::f64s], &mut [f64])
 #[inline(always)]
 fn map_vector<S: Simd>(simd: S, function: &Function, vector: S::f64s) -> S::f64s {
     match *function {
-        Function::Decay(gamma) => {
-            exp2::<f64, S>(simd, simd.mul_f64s(vector, simd.splat_f64s(-gamma * LOG2_E)))
-        }
         Function::Power(degree) => {
             let mut power = vector;
             for _ in 1..degree {

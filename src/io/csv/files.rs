@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use super::{
@@ -122,25 +121,27 @@ impl CsvFiles {
             options.label = LabelChoice::Last;
         }
         let composes = self.learnt.as_ref().is_some_and(|learnt| !learnt.are_labels_as_typed);
-        let has_padded_labels = AtomicBool::new(false);
+        let mut has_padded_labels = false;
         let read = |plan: &Plan<'_>, decimal_comma| {
+            // `Opened` holds a piece to the mark of its own file. This holds the file to that of the first file.
             if self.learnt.is_some() && decimal_comma != schema.decimal_comma {
                 plan.refuse_late_mark()?;
             }
-            table_of(plan, schema, decimal_comma, composes, &has_padded_labels)
+            read_piece(plan, schema, decimal_comma, composes)
         };
         for share in &shares {
             read_file(share.path, |file| {
                 let fraction = || share.fraction(&file, &(0..share.size));
-                Opened::new(&options, &file)?.read_all(
-                    |piece| share.has_piece(piece),
-                    read,
-                    |table| table.map_or(Ok(()), |table| take(share.path, table, fraction())),
-                )
+                let take_piece = |piece: Option<Piece>| {
+                    let Some(piece) = piece else { return Ok(()) };
+                    has_padded_labels |= piece.has_padded_labels;
+                    take(share.path, piece.table, fraction())
+                };
+                Opened::new(&options, &file)?.read_all(|piece| share.has_piece(piece), read, take_piece)
             })?;
         }
         if let Some(learnt) = &mut self.learnt {
-            learnt.has_padded_labels = has_padded_labels.into_inner();
+            learnt.has_padded_labels = has_padded_labels;
         }
         Ok(())
     }
@@ -228,27 +229,32 @@ fn if_any_rows<T>(rows: Result<T>) -> Result<Option<T>> {
     }
 }
 
-fn table_of(
+/// The rows of one piece of a file.
+struct Piece {
+    table: Table,
+    /// Whether a label such as `01` has lost its zero.
+    has_padded_labels: bool,
+}
+
+fn read_piece(
     plan: &Plan<'_>,
     schema: &CsvSchema,
     decimal_comma: bool,
     composes: bool,
-    has_padded_labels: &AtomicBool,
-) -> Result<Option<Table>> {
+) -> Result<Option<Piece>> {
     let Some((mut table, mut cells)) = if_any_rows(unlabelled(plan, schema.clone(), decimal_comma))? else {
         return Ok(None);
     };
+    let has_padded_labels = cells.iter().any(|cell| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]));
     if let Some(column) = plan.label {
         if composes {
             cells.iter_mut().filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = composed(cell).into());
         }
-        let is_padded = |cell: &String| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]);
-        has_padded_labels.fetch_or(cells.iter().any(is_padded), Relaxed);
         let mut labels = Labels { sheet: plan.sheet, column, cells, lines: &table.lines, decimal_comma };
         labels.respell(schema);
         table.labels = Some(labels.cells);
     }
-    Ok(Some(table))
+    Ok(Some(Piece { table, has_padded_labels }))
 }
 
 /// A rank without files has no `schema`, and no say.

@@ -73,20 +73,22 @@ impl Encoding {
         }
     }
 
-    fn feature_names(&self, column: &str) -> Vec<String> {
-        let mut names: Vec<String> = match self {
-            Self::Number { .. } | Self::Codes(_) => vec![column.into()],
-            _ => self
-                .categories()
-                .into_iter()
-                .flatten()
-                .map(|category| format!("{column}={category}"))
-                .collect(),
-        };
-        if let Self::Dummies { reference, .. } = self {
-            names.remove(*reference);
+    /// For each feature, the category that it marks, if it marks one.
+    fn marked(&self) -> Vec<Option<&String>> {
+        match self {
+            Self::Number { .. } | Self::Codes(_) => vec![None],
+            Self::OneHot(categories) => categories.iter().map(Some).collect(),
+            Self::Dummies { categories, reference } => {
+                categories[..*reference].iter().chain(&categories[reference + 1..]).map(Some).collect()
+            }
+            Self::Text => Vec::new(),
         }
-        names
+    }
+
+    fn feature_names(&self, column: &str) -> Vec<String> {
+        let name =
+            |marked: Option<_>| marked.map_or(column.into(), |category| format!("{column}={category}"));
+        self.marked().into_iter().map(name).collect()
     }
 
     /// Writes the features of a cell over zeros, or says why it has none.
@@ -158,21 +160,20 @@ impl Encoding {
         if self.write_missing(missing, &mut gaps).is_err() {
             gaps.fill(f64::NAN);
         }
-        let recipe = |(name, gap): (String, f64)| {
+        let recipe = |(marked, gap): (Option<&String>, f64)| {
             let mut recipe = serde_json::json!({ "column": column });
-            match self {
-                Self::Codes(categories) => recipe["codes"] = categories.clone().into(),
-                Self::OneHot(_) | Self::Dummies { .. } => {
-                    recipe["category"] = name[column.len() + "=".len()..].into()
-                }
-                Self::Number { .. } | Self::Text => {}
+            if let Self::Codes(categories) = self {
+                recipe["codes"] = categories.clone().into();
+            }
+            if let Some(category) = marked {
+                recipe["category"] = category.as_str().into();
             }
             if gap.is_finite() {
                 recipe["gap"] = gap.into();
             }
             recipe
         };
-        self.feature_names(column).into_iter().zip(gaps).map(recipe).collect()
+        self.marked().into_iter().zip(gaps).map(recipe).collect()
     }
 
     fn is_sound(&self) -> bool {

@@ -18,9 +18,13 @@ use crate::{
     files::{read_file, write_buffered, write_file},
     io::lines::Lines,
     linalg::MAX_COLUMNS,
-    logistic::{self, LogisticRegression},
+    logistic::{
+        LogisticRegression, {self},
+    },
     optimize::LinearModel,
-    svm::{self, LinearSvc},
+    svm::{
+        LinearSvc, {self},
+    },
 };
 
 /// A model of either kind that LIBLINEAR's files hold.

@@ -12,7 +12,9 @@ use ndarray::Array2;
 
 use super::{
     Header, integer_labels, joined,
-    support::{self, Support},
+    support::{
+        Support, {self},
+    },
 };
 use crate::{
     classifier::{
@@ -24,7 +26,8 @@ use crate::{
     error::{Error, Result},
     files::{read_file, write_file},
     io::{SvmlightFormat, lines::Lines},
-    svm::{Machine, Svc, model::Model, svc::Fitted},
+    kernel::fitted::{machine::Machine, model::Model},
+    svm::{Svc, svc::Fitted},
 };
 
 /// Loads a classifier that `svm-train` wrote. The file does not hold the number of columns, so

@@ -7,12 +7,15 @@ use std::{
 
 use ndarray::{Array1, Axis};
 
-use super::support::{self, Support};
+use super::support::{
+    Support, {self},
+};
 use crate::{
     error::Result,
     files::{read_file, write_file},
     io::{SvmlightFormat, lines::Lines},
-    svm::{Machine, OneClassSvm},
+    kernel::fitted::machine::Machine,
+    svm::OneClassSvm,
 };
 
 /// Loads a model that `svm-train -s 2` wrote. The file does not hold the number of columns, so `width` gives it. Nor does it

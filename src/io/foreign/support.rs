@@ -9,8 +9,12 @@ use crate::{
     error::{Error, Result, require},
     files::write_buffered,
     io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
+    kernel::{
+        Kernel,
+        fitted::{machine::Machine, model::Model},
+        function::Kind,
+    },
     linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
-    svm::{Kernel, Machine, kernel::function::Kind, model::Model},
 };
 
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;

@@ -19,7 +19,6 @@ use crate::{
 
 pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
     match *function {
-        Function::Decay(gamma) => (x * -gamma).with("Max", -LN_2 * exponent_limit::<f64>()).map("Exp"),
         Function::Tanh => x.map("Tanh"),
         Function::Power(degree) => x.with("Pow", f64::from(degree)),
         Function::Ln => x.map("Log"),
@@ -35,6 +34,11 @@ pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
         Function::Limit(limit) => x.with("Max", -limit).with("Min", limit),
         Function::Interpolate(ref knots) => interpolated(x, knots),
     }
+}
+
+/// exp(−γd), which never falls below the least value that the crate's own kernel gives.
+pub(super) fn rbf(squared_distances: Tensor<'_>, gamma: f64) -> Tensor<'_> {
+    (squared_distances * -gamma).with("Max", -LN_2 * exponent_limit::<f64>()).map("Exp")
 }
 
 /// ONNX has no such operator. The rounding error of 1 + x cancels in this quotient (Goldberg, 1991).

@@ -1,7 +1,7 @@
 //! Each operation of a formula in ONNX's core operators, on `f64`.
 
 use super::{
-    functions::{couple, log_odds, log_of_second, map},
+    functions::{couple, log_odds, log_of_second, map, rbf},
     graph::{Tensor, require_fits},
     proto::DOUBLE,
 };
@@ -109,8 +109,9 @@ fn compare<'g>(mut x: Tensor<'g>, width: usize, points: &Points) -> Result<Tenso
         used.times_transposed(dense.as_slice().expect("a new array is contiguous"), rows.dim().into());
     Ok(match measure {
         Measure::Product => products,
-        Measure::SquaredDistance => {
-            ((x * x).across("ReduceSum") + x.graph.row(squares) - 2.0 * products).with("Max", 0.0)
+        Measure::Rbf(gamma) => {
+            let distances = (x * x).across("ReduceSum") + x.graph.row(squares) - 2.0 * products;
+            rbf(distances.with("Max", 0.0), *gamma)
         }
     })
 }

@@ -6,7 +6,9 @@
 use rand::seq::SliceRandom;
 
 use super::{
-    batches::{self, Batch},
+    batches::{
+        Batch, {self},
+    },
     problem::{Solution, TwoClass},
 };
 use crate::{
@@ -50,7 +52,7 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
     let mut trigger = FIRST_TRIGGER;
     let mut sweeps = 0;
     loop {
-        let estimate = ascent.sweep(&mut active);
+        let estimate = ascent.sweep(&mut active)?;
         sweeps += 1;
         watcher.approach(sweeps, estimate, goal.tolerance)?;
         let is_regular = sweeps % CHECK_PERIOD == 0;
@@ -73,7 +75,7 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
     }
 }
 
-/// Improves the α of a few rows by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over both kinds.
+/// Improves the α of a few rows in memory by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over both kinds.
 pub(super) fn polish(
     few: TwoClass<'_>,
     alpha: Vec<f64>,
@@ -85,7 +87,8 @@ pub(super) fn polish(
     let mut ascent = Ascent { imbalance, ..Ascent::new(few, sums, alpha) };
     let mut rows: Vec<usize> = (0..few.rows()).collect();
     for _ in 0..sweeps {
-        ascent.sweep(&mut rows);
+        let findings = ascent.visit(few.design, None, &mut rows, Findings::default());
+        ascent.end_sweep(findings);
     }
     ascent.alpha
 }
@@ -140,29 +143,35 @@ impl<'a> Ascent<'a> {
     }
 
     /// Visits every active row. Returns an estimate of the relative gap, from the rows' own gaps as they were met.
-    fn sweep(&mut self, active: &mut Vec<usize>) -> f64 {
-        let TwoClass { design, penalty, .. } = self.problem;
-        let Findings { largest_move, losses, gaps } = if design.is_whole() {
+    fn sweep(&mut self, active: &mut Vec<usize>) -> Result<f64> {
+        let design = self.problem.design;
+        let findings = if design.is_whole() {
             self.visit(design, None, active, Findings::default())
         } else {
-            self.visit_in_batches(active)
+            self.visit_in_batches(active)?
         };
+        Ok(self.end_sweep(findings))
+    }
+
+    /// Moves the intercept, and returns the estimate.
+    fn end_sweep(&mut self, Findings { largest_move, losses, gaps }: Findings) -> f64 {
         let intercept_step = self.stiffness * self.imbalance;
         self.clearance = largest_move + INTERCEPT_STEPS * intercept_step.abs();
         self.theta[0] += intercept_step;
-        gaps / (losses + penalty.value(&self.theta[1..]))
+        gaps / (losses + self.problem.penalty.value(&self.theta[1..]))
     }
 
-    fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Findings {
+    fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Result<Findings> {
         let design = self.problem.design;
         let mut findings = Findings::default();
         for rows in batches::deal(design, std::mem::take(active), &mut self.random) {
+            design.monitor.poll()?;
             let (batch, mut places) = Batch::having(design, rows, self.batch.take());
             findings = self.visit(&batch.design(design), Some(&batch.rows), &mut places, findings);
             active.extend(places.iter().map(|&place| batch.rows[place]));
             self.batch = Some(batch);
         }
-        findings
+        Ok(findings)
     }
 
     /// Visits the active rows of `design` in random order, and shrinks away those that stay at a bound by more than the

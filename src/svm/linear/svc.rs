@@ -19,7 +19,9 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
-    formula::{self, Formula, Outputs, Value},
+    formula::{
+        Formula, Outputs, Value, {self},
+    },
     linalg::{
         features::{AsFeatures, Features},
         hash::sample_fingerprint,

@@ -119,8 +119,7 @@ pub(super) fn train(
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.memo.monitor.clone());
     let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);
     let patience = options.patience(&design, settings);
-    let limit = if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING };
-    let design = design.without_offsets(limit);
+    let design = design.without_offsets(offset_limit(patience));
     require_room("the fit", design.working_numbers(1))?;
     let costs: Vec<f64> = match options.error_budget {
         _ if options.is_hard(settings) => vec![1.0; rows.len()],
@@ -176,11 +175,9 @@ pub(super) fn train_on_shard(
     let positives = against_rest(classes);
     let mut model = LinearModel::zeros(positives.len(), width)?;
     let monitor = Monitor::new(&settings.progress, positives.len(), None);
-    let mut design = Design::of_part(part, team, options.intercept, &monitor);
+    let design = Design::of_part(part, team, options.intercept, &monitor);
     let patience = if team.is_alone() { options.patience(&design, &settings) } else { None };
-    if patience.is_some() {
-        design = design.without_offsets(OffsetLimit::CONDITIONING);
-    }
+    let design = design.without_offsets(offset_limit(patience));
     require_room("the fit", design.working_numbers(1))?;
     let costs = settings.take_costs();
 
@@ -195,6 +192,11 @@ pub(super) fn train_on_shard(
         reports.push(found.report);
     }
     Ok((model, FitReport::combine(reports)))
+}
+
+/// Ascent, which has `patience` if it goes first, bears a smaller offset than Newton's method.
+fn offset_limit(patience: Option<usize>) -> OffsetLimit {
+    if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
 }
 
 fn solve(

@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     error::Result,
+    kernel::{matrix::KernelMatrix, terms::Terms},
     linalg::{
         aligned::Aligned,
         cycles,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
         vector::gather,
     },
-    svm::kernel::{matrix::KernelMatrix, terms::Terms},
 };
 
 /// Picking a value out of a cached row costs a cycle, and reading the values that it skips. It can skip no

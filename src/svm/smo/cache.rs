@@ -6,12 +6,12 @@ use std::marker::PhantomData;
 use rayon::prelude::*;
 
 use crate::{
+    kernel::terms::Terms,
     linalg::{
         pages::{HUGE_PAGE, Pages},
         simd::{PADDING, Real},
         vector::gather,
     },
-    svm::kernel::terms::Terms,
 };
 
 const ABSENT: u32 = u32::MAX;

@@ -28,11 +28,11 @@ use super::{
 use crate::{
     classifier::report::StopReason,
     error::Result,
+    kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
     linalg::{
         simd::Real,
         vector::{evenly_spaced, largest},
     },
-    svm::kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
 };
 
 /// An allowance over the root mean square of the error that it bounds. A sum of independent, bounded errors
@@ -284,15 +284,13 @@ mod tests {
     use super::*;
     use crate::{
         classifier::progress::{Monitor, Work},
+        kernel::{
+            function::{Function, Kind},
+            terms::Terms,
+        },
         linalg::features::AsFeatures,
         random::generator,
-        svm::{
-            kernel::{
-                function::{Function, Kind},
-                terms::Terms,
-            },
-            smo::program::{Program, Unit},
-        },
+        svm::smo::program::{Program, Unit},
     };
 
     const ROWS: usize = 400;

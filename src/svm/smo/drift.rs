@@ -5,8 +5,8 @@
 
 use super::state::State;
 use crate::{
+    kernel::{function::Kind, space::Space},
     linalg::{twofold::Twofold, vector::median},
-    svm::kernel::{function::Kind, space::Space},
 };
 
 fn imbalance(state: &State<'_>) -> f64 {

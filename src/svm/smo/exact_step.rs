@@ -9,8 +9,8 @@
 use super::{program::GROUPS, state::State};
 use crate::{
     error::Result,
+    kernel::{matrix::KernelMatrix, space::Space},
     linalg::{active_set::BoxedQuadratic, cycles, vector::evenly_spaced},
-    svm::kernel::{matrix::KernelMatrix, space::Space},
 };
 
 /// The most rows of a step. Its matrices then take 100 MB.

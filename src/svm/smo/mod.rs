@@ -30,10 +30,10 @@ use self::{
     rounds::{Ending, Rounds},
     state::State,
 };
-use super::kernel::space::Space;
 use crate::{
     classifier::{memo::WarmStart, progress::Watcher, report::StopReason},
     error::Result,
+    kernel::space::Space,
     linalg::{cycles, simd::Real},
 };
 

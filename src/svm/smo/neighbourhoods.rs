@@ -18,12 +18,12 @@ use super::{
 };
 use crate::{
     error::Result,
-    linalg::{boxes::Bounds, simd::Real},
-    svm::kernel::{
+    kernel::{
         function::Function,
         reach::{Narrow, squared_reach},
         terms::Terms,
     },
+    linalg::{boxes::Bounds, simd::Real},
     sync::lock,
 };
 

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     classifier::progress::Watcher,
     error::Result,
+    kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
     linalg::{cycles, simd::Real},
-    svm::kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
 };
 
 /// The solver aims at this share of the tolerance, which leaves the rest for rounding.

@@ -14,7 +14,7 @@ use super::{
     program::GROUPS,
     state::{Extremes, State},
 };
-use crate::{error::Result, linalg::simd::Real, random::generator, svm::kernel::matrix::KernelMatrix};
+use crate::{error::Result, kernel::matrix::KernelMatrix, linalg::simd::Real, random::generator};
 
 const SHRUNK: usize = usize::MAX;
 /// Each sample is this many times the last, so that all earlier ones cost little beside it.
@@ -191,12 +191,9 @@ mod tests {
     use super::*;
     use crate::{
         classifier::progress::Monitor,
+        kernel::{Kernel, exact::exact_sums, space::Space},
         linalg::{features::AsFeatures, simd::on_every_isa},
-        svm::{
-            Kernel,
-            kernel::{exact::exact_sums, space::Space},
-            smo::program::{Program, Unit},
-        },
+        svm::smo::program::{Program, Unit},
     };
 
     /// Moves, shrinks and unshrinks at random, so that the cache holds rows of every length.

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     error::Result,
+    kernel::matrix::KernelMatrix,
     linalg::{cycles, simd::Real},
-    svm::kernel::matrix::KernelMatrix,
 };
 
 /// The fewest rows of a first sample.

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     classifier::{progress::Watcher, settings::Resolved},
     error::{Error, Result},
+    kernel::{matrix::KernelMatrix, terms::Terms},
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Simd},
@@ -17,7 +18,6 @@ use crate::{
     svm::{
         forms::{Binary, Dual},
         hinge::Loss,
-        kernel::{matrix::KernelMatrix, terms::Terms},
         linear::problem::Solution,
     },
 };

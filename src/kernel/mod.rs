@@ -1,16 +1,17 @@
-//! Kernels as users state them.
+//! Kernels as users state them. The modules below compute their values, for any model or step that needs those.
 
 pub(crate) mod exact;
-pub(super) mod expansion;
+mod expansion;
+pub(crate) mod fitted;
 mod formula;
 pub(crate) mod function;
 pub(crate) mod landmarks;
-pub(super) mod magnitudes;
+pub(crate) mod magnitudes;
 pub(crate) mod matrix;
-pub(super) mod points;
+pub(crate) mod points;
 mod portion;
-pub(super) mod reach;
-pub(super) mod shared;
+pub(crate) mod reach;
+pub(crate) mod shared;
 pub(crate) mod space;
 pub(crate) mod terms;
 mod tile;
@@ -25,7 +26,7 @@ use crate::{
     print::number,
 };
 
-/// The similarity K(a, b) on which an [`Svc`](super::Svc) is built.
+/// The similarity K(a, b) on which an [`Svc`](crate::svm::Svc) is built.
 ///
 /// Where γ is automatic it is 1/(columns × variance of all entries), as in scikit-learn, with the
 /// rows weighted by their sample weights.
@@ -136,7 +137,7 @@ impl Kernel {
             .with_some("coef0", self.coef0())
     }
 
-    pub(super) fn family(&self) -> Option<Family> {
+    pub(crate) fn family(&self) -> Option<Family> {
         self.kind.family(self.gamma, self.coef0)
     }
 
@@ -153,7 +154,7 @@ impl Kernel {
 
     /// This kernel, checked, with a number in place of an automatic γ. `x` has the columns that are in use,
     /// of `width` in all.
-    pub(super) fn resolve(&self, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<Self> {
+    pub(crate) fn resolve(&self, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<Self> {
         self.validate()?;
         if self.gamma.is_some() || !self.has_gamma() {
             return Ok(self.clone());
@@ -174,7 +175,7 @@ impl Kernel {
     }
 
     /// The function that a resolved kernel computes.
-    pub(super) fn function(&self) -> Function {
+    pub(crate) fn function(&self) -> Function {
         Function { kind: self.kind.clone(), gamma: self.gamma.unwrap_or(1.0), coef0: self.coef0 }
     }
 }

@@ -114,9 +114,9 @@ mod tests {
     use super::*;
     use crate::{
         classifier::progress::Monitor,
+        kernel::matrix::KernelMatrix,
         linalg::{features::AsFeatures, simd::on_every_isa},
         random::generator,
-        svm::kernel::matrix::KernelMatrix,
     };
 
     const ROWS: usize = 96;

@@ -29,10 +29,7 @@ impl Kernel {
                 return Ok(formula.routine(x, Custom { closure, points: points.to_dense() }, points.nrows()));
             }
             Kind::Linear => return formula.compare(x, points, Measure::Product),
-            Kind::Rbf => {
-                let squares = formula.compare(x, points, Measure::SquaredDistance)?;
-                return Ok(formula.map(squares, Function::Decay(gamma)));
-            }
+            Kind::Rbf => return formula.compare(x, points, Measure::Rbf(gamma)),
             Kind::Polynomial(degree) => Function::Power(degree),
             Kind::Sigmoid => Function::Tanh,
         };

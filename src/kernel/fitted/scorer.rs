@@ -1,4 +1,4 @@
-//! What a fitted kernel SVM needs to score rows quickly. It is derived from the model on first use.
+//! What a fitted kernel model needs to score rows quickly. It is derived from the model on first use.
 
 use std::{borrow::Cow, sync::OnceLock};
 
@@ -6,6 +6,12 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{
+    machine::Machine,
+    screen::{Ballot, Screen},
+};
+use crate::{
+    classifier::progress::Monitor,
+    error::Result,
     kernel::{
         exact::linear_weights,
         expansion::{Batches, Expansion, Sum, Support, expand},
@@ -14,12 +20,6 @@ use super::{
         reach::narrow_axes,
         space::Space,
     },
-    machine::Machine,
-    screen::{Ballot, Screen},
-};
-use crate::{
-    classifier::progress::Monitor,
-    error::Result,
     linalg::{
         features::{AsFeatures, Features},
         kd::{kd_order, places_in},

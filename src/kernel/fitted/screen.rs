@@ -8,7 +8,8 @@
 
 use std::borrow::Cow;
 
-use super::{
+use super::machine::Machine;
+use crate::{
     kernel::{
         expansion::{Batches, Expansion, LONGEST_SUM, Sum, Support, expand},
         function::{Function, Kind},
@@ -17,9 +18,8 @@ use super::{
         reach::{negligible, squared_reach},
         space::Space,
     },
-    machine::Machine,
+    linalg::{packed::Packed, simd::Real, strip::longest_sum, vector::largest},
 };
-use crate::linalg::{packed::Packed, simd::Real, strip::longest_sum, vector::largest};
 
 /// Beside the additions of a product: rounding both rows, and the steps from the product to an exponent or a base.
 const OTHER_ROUNDINGS: f64 = 10.0;
@@ -38,7 +38,7 @@ pub(super) struct Screen {
     /// Each support vector, and its largest |β| in any machine.
     positions: Vec<usize>,
     sizes: Vec<f64>,
-    /// Σ size · root, where a root is as in [`Magnitudes`](super::kernel::magnitudes::Magnitudes).
+    /// Σ size · root, where a root is as in [`Magnitudes`](crate::kernel::magnitudes::Magnitudes).
     mass: f64,
 }
 

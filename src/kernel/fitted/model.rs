@@ -1,13 +1,14 @@
-//! A fitted kernel SVM without its labels, and how it scores rows.
+//! A fitted kernel model without its labels, and how it scores rows.
 
 use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2};
 
 use super::{
-    kernel::{Kernel, function::Kind, points::Points},
     machine::Machine,
-    scorer::{self, Fill, Scorer},
+    scorer::{
+        Fill, Scorer, {self},
+    },
 };
 use crate::{
     classifier::{
@@ -16,6 +17,7 @@ use crate::{
     },
     error::Result,
     formula::{Arithmetic, Formula, Sum, Value},
+    kernel::{Kernel, function::Kind, points::Points},
     linalg::{
         Matrix,
         features::{AsFeatures, Features},

@@ -1,0 +1,101 @@
+//! What comes before and after the training of machines: it prepares the rows, and gathers the machines into one model.
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use super::{
+    machine::Machine,
+    model::{Lazy, Model},
+    scorer::at_shift,
+};
+use crate::{
+    classifier::{progress::Monitor, samples::Rows},
+    error::{Error, Result},
+    kernel::{Kernel, function::Kind, shared::Shared, space::Space},
+    linalg::{features::Features, packed::Layout, used::Narrowed},
+};
+
+/// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
+const ASYMMETRY_SHARE: f64 = 1e-5;
+
+/// Prepares the rows for a kernel, lets `train` make the machines, and gathers those. Each comes with something to hand back.
+/// A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, that is if β `is_balanced`.
+pub(crate) fn in_space<T>(
+    rows: &Rows<'_>,
+    given: &Kernel,
+    is_balanced: bool,
+    monitor: &Monitor,
+    train: impl FnOnce(&Space<'_>) -> Result<Vec<(Machine, T)>>,
+) -> Result<(Model, Vec<T>)> {
+    let narrowed = if given.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
+    let x = narrowed.features();
+    let kernel = given.resolve(&x, rows.x.ncols(), &rows.weights)?;
+    let function = kernel.function();
+    let may_shift = is_balanced || kernel.kind != Kind::Linear;
+    let layout = if may_shift { function.layout(&x) } else { Layout::of(&x, false) };
+    let space = Space {
+        columns: if kernel.kind == Kind::Precomputed { kernel_columns(rows, monitor)? } else { Vec::new() },
+        shared: Shared::find(rows, &function, given.gamma().is_some(), monitor),
+        ..Space::new(&function, &layout, x, monitor)
+    };
+    let (machines, others) = train(&space)?.into_iter().unzip();
+    Ok((gather(rows, &space, kernel, machines)?, others))
+}
+
+/// Makes a linear kernel's intercepts hold for rows that are not shifted.
+fn unshift(machines: &mut [Machine], support: &Features<'_>, shift: &[(u32, f64)]) -> Result<()> {
+    let layout = Layout::of(support, true);
+    machines.par_iter_mut().try_for_each(|machine| {
+        machine.intercept -= at_shift(machine, support, &layout, shift);
+        if machine.intercept.is_finite() { Ok(()) } else { Err(Error::Overflow { what: "the solution" }) }
+    })
+}
+
+fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<Machine>) -> Result<Model> {
+    let mut support: Vec<usize> =
+        machines.iter().flat_map(|machine| machine.positions.iter().copied()).collect();
+    support.sort_unstable();
+    support.dedup();
+    for machine in &mut machines {
+        machine.support_indices = machine.positions.iter().map(|&row| rows.origins[row]).collect();
+        machine.positions.iter_mut().for_each(|row| *row = support.partition_point(|other| other < row));
+    }
+    if kernel.kind == Kind::Linear {
+        unshift(&mut machines, &space.x.select(&support), &space.layout.shift)?;
+    }
+    let x = rows.x.select(&support);
+    Ok(Model {
+        width: x.ncols(),
+        support: if kernel.kind == Kind::Precomputed {
+            Array2::zeros((0, x.ncols())).into()
+        } else {
+            x.to_matrix()
+        },
+        support_indices: support.iter().map(|&row| rows.origins[row]).collect(),
+        support_classes: support.iter().map(|&row| rows.targets[row]).collect(),
+        support_columns: space.select(&support).columns,
+        kernel,
+        machines,
+        sigmoids: Vec::new(),
+        scorer: Lazy::default(),
+    })
+}
+
+/// Checks a kernel matrix, and returns the column that belongs to each row.
+fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
+    let columns = rows.kernel_columns()?;
+    let differs = |i: usize, j: usize| {
+        let [a, b, own, other] =
+            [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| rows.x.get(row, columns[of]));
+        (a - b).abs() > ASYMMETRY_SHARE * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
+    };
+    let asymmetry = |i: usize, j: usize| {
+        let [i, j] = [i, j].map(|row| rows.origins[row]);
+        Error::malformed(format!(
+            "a kernel matrix must be symmetric, but entries ({i}, {j}) and ({j}, {i}) differ; average it with its transpose"
+        ))
+    };
+    let fault =
+        |i: usize| monitor.poll().err().or_else(|| (0..i).find(|&j| differs(i, j)).map(|j| asymmetry(i, j)));
+    (0..rows.len()).into_par_iter().find_map_first(fault).map_or(Ok(columns), Err)
+}

@@ -1,0 +1,7 @@
+//! A fitted sum of kernel values for each pair of classes, whether an SVM or a perceptron has learnt it.
+
+pub(crate) mod gather;
+pub(crate) mod machine;
+pub(crate) mod model;
+mod scorer;
+mod screen;
