@@ -52,6 +52,7 @@ pub mod multiclass;
 pub mod naive_bayes;
 pub mod neighbors;
 mod optimize;
+mod parallel;
 pub mod perceptron;
 #[cfg(feature = "plot")]
 pub mod plot;
@@ -59,6 +60,7 @@ pub mod preprocessing;
 mod print;
 mod random;
 pub mod shard;
+mod sorting;
 pub mod svm;
 mod sync;
 pub mod text;

@@ -2,10 +2,12 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use super::{description::Description, memo::Memo, samples::Rows};
-use crate::{error::Result, sync::lock};
+use crate::{
+    error::Result,
+    parallel::{InParallel, in_pool},
+    sync::{lock, unlock},
+};
 
 /// The memory for kernel values that fits side by side share, unless a search has set less.
 pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
@@ -58,15 +60,16 @@ pub(crate) fn run_concurrently<J: Send, T: Send>(
     jobs: Vec<J>,
     run: impl Fn(J) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
+    let results = Mutex::new(Vec::from_iter(jobs.iter().map(|_| None)));
     let queue = Mutex::new(jobs.into_iter().enumerate());
     let empty_queue = || lock(&queue).by_ref().for_each(drop);
     let work = |_| {
-        let jobs = std::iter::from_fn(|| lock(&queue).next());
-        jobs.map(|(at, job)| (at, run(job).inspect_err(|_| empty_queue()))).collect::<Vec<_>>()
+        for (at, job) in std::iter::from_fn(|| lock(&queue).next()) {
+            let result = run(job).inspect_err(|_| empty_queue());
+            lock(&results)[at] = Some(result);
+        }
     };
-    // The scope moves the caller into the pool once, and not for each parallel loop of a fit.
-    let mut results: Vec<_> =
-        rayon::scope(|_| (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect());
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
+    in_pool(|| (0..workers).in_parallel().with_max_len(1).for_each(work));
+    // Jobs without a result come after one that has failed.
+    unlock(results).into_iter().map_while(|result| result).collect()
 }

@@ -5,12 +5,14 @@
 //! entry do so at a time.
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut1, ArrayViewMut2};
-use rayon::prelude::*;
 
 use super::{decomposition::class_pairs, scores::log_sigmoid};
+use crate::parallel::for_each_row;
 
 /// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
 pub(crate) const LEAST_PROBABILITY: f64 = 1e-7;
+/// The rows of one task. Each takes a microsecond or more.
+const TASK_ROWS: usize = 16;
 
 /// When the sweeps end.
 #[derive(Clone, Copy)]
@@ -30,8 +32,8 @@ impl Precision {
 /// `log_odds` has a column for each of [`class_pairs`], for its second class. The classes are visited in `order`.
 pub(crate) fn couple(log_odds: &Array2<f64>, order: &[usize], precision: Precision) -> Array2<f64> {
     let mut probabilities = Array2::zeros((log_odds.nrows(), order.len()));
-    let rows = probabilities.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(order.len());
-    rows.enumerate().for_each_init(Vec::new, |room, (row, out)| {
+    let rows = probabilities.as_slice_mut().expect("a new array is contiguous");
+    for_each_row(rows, order.len(), TASK_ROWS, Vec::new, |room, row, out| {
         couple_row(log_odds.row(row), order, precision, room, out)
     });
     probabilities

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::samples::Rows;
-use crate::{linalg::vector::group_sums, random::Generator};
+use crate::{linalg::vector::group_sums, random::Generator, sorting::sort_by_number};
 
 /// A group's size is multiplied by a number in this range before the groups are ordered.
 const JITTER: std::ops::Range<f64> = 0.25..1.0;
@@ -12,7 +12,7 @@ const JITTER: std::ops::Range<f64> = 0.25..1.0;
 fn largest_first(sizes: &[f64], random: &mut Generator) -> Vec<usize> {
     let keys: Vec<f64> = sizes.iter().map(|size| size * random.random_range(JITTER)).collect();
     let mut order: Vec<usize> = (0..sizes.len()).collect();
-    order.sort_by(|&a, &b| keys[b].total_cmp(&keys[a]));
+    sort_by_number(&mut order, |&at| -keys[at]);
     order
 }
 

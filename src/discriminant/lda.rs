@@ -26,6 +26,7 @@ use crate::{
         features::{AsFeatures, Features},
     },
     optimize::LinearModel,
+    parallel::in_pool,
 };
 
 /// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.
@@ -199,7 +200,7 @@ impl<L: Label> Classifier<L> for Lda<L> {
         require(self.components != Some(0), "the number of components", 0, "at least 1")?;
         let rows = &samples.rows;
         let priors = self.priors.shares(&rows.class_totals())?;
-        let pooled = rayon::scope(|_| Pooled::new(rows, self.shrinkage, &priors))?;
+        let pooled = in_pool(|| Pooled::new(rows, self.shrinkage, &priors))?;
         let model = linear_model(&pooled, &priors)?;
         let count = rows.x.ncols().min(rows.class_count - 1).min(self.components.unwrap_or(usize::MAX));
         let (discriminants, variance_shares) = pooled.discriminants(&priors, count)?;

@@ -1,7 +1,6 @@
 //! Quadratic discriminant analysis.
 
 use ndarray::{Array1, Array2};
-use rayon::prelude::*;
 
 use super::covariance::{LEAST_INDEPENDENCE, Scatter, Shrinkage, covariance_settings, is_alike, scatters};
 use crate::{
@@ -25,6 +24,7 @@ use crate::{
         strip::{BATCH, Strip, strip_width},
     },
     optimize::LinearModel,
+    parallel::InParallel,
 };
 
 /// The most entries in the covariances of all classes. They take 2 GB.
@@ -209,8 +209,8 @@ impl<L: Label> Classifier<L> for Qda<L> {
         let width = strip_width::<f64>();
         let mut scores = Array2::zeros((x.nrows(), normals.len()));
         let strips =
-            scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(width * normals.len());
-        strips.enumerate().for_each_init(
+            scores.as_slice_mut().expect("the scores are row-major").chunks_mut(width * normals.len());
+        strips.enumerate().in_parallel().for_each_init(
             || Scorer::new(x.ncols()),
             |scorer, (strip, out)| scorer.score(means, normals, (x, strip * width), out),
         );

@@ -2,10 +2,8 @@
 
 use std::io::Read;
 
-use rayon::prelude::*;
-
 use super::lines::{MAX_LINE_BYTES, too_long};
-use crate::{error::Result, files::read_error};
+use crate::{error::Result, files::read_error, parallel::InParallel};
 
 /// The pieces that are parsed at once for each thread, so that none waits long for the others.
 const PIECES_PER_THREAD: usize = 2;
@@ -95,7 +93,7 @@ impl<R: Read> Pieces<R> {
             if batch.is_empty() {
                 return Ok(());
             }
-            let parsed: Vec<Result<T>> = batch.into_par_iter().with_max_len(1).map(&parse).collect();
+            let parsed = batch.into_iter().in_parallel().with_max_len(1).map(&parse);
             parsed.into_iter().try_for_each(|parsed| take(parsed?))?;
         }
     }

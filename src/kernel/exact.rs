@@ -1,8 +1,6 @@
 //! Sums Σⱼ βⱼ K(xⱼ, x) for the certificate: from `f64` values, and with Kahan's compensation, so that the
 //! additions add no error of their own however much the terms cancel.
 
-use rayon::prelude::*;
-
 use super::{function::Kind, points::Points, space::Space, tile::Tile};
 use crate::{
     classifier::progress::Work,
@@ -15,6 +13,7 @@ use crate::{
         twofold::Twofold,
         vector::dot,
     },
+    parallel::InParallel,
 };
 
 /// The stored values of the support vectors that are packed at a time. They stay in the last cache.
@@ -73,8 +72,8 @@ fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[
         let points = space.select(support).points();
         let all: Vec<usize> = (0..support.len()).collect();
         let factors: Vec<f64> = support.iter().map(|&row| beta[row]).collect();
-        let strips = rows.par_chunks(width).zip(totals.par_chunks_mut(2 * width));
-        strips.try_for_each_init(Tile::new, |tile, (rows, totals)| {
+        let strips = rows.chunks(width).zip(totals.chunks_mut(2 * width));
+        strips.in_parallel().try_for_each_init(Tile::new, |tile, (rows, totals)| {
             let near = space.narrow.map(|narrow| narrow.reaching::<f64>(space.function, support, rows));
             add_strip(tile, &space.select(rows), (&points, &factors), near.as_ref().unwrap_or(&all), totals)
         })?;

@@ -7,7 +7,6 @@
 //! the same bits whichever rows are scored with it.
 
 use ndarray::{Array2, Axis};
-use rayon::prelude::*;
 
 use super::{
     points::Points,
@@ -15,13 +14,16 @@ use super::{
     space::Space,
     tile::Tile,
 };
-use crate::linalg::{
-    aligned::Aligned,
-    boxes::{Axes, BoxTree},
-    features::Features,
-    kd::{kd_order, places_in},
-    simd::{Real, dispatch},
-    strip::{BATCH, add_few_lines, add_lines, strip_width},
+use crate::{
+    linalg::{
+        aligned::Aligned,
+        boxes::{Axes, BoxTree},
+        features::Features,
+        kd::{kd_order, places_in},
+        simd::{Real, dispatch},
+        strip::{BATCH, add_few_lines, add_lines, strip_width},
+    },
+    parallel::InParallel,
 };
 
 /// With more sums than this, their running totals would not stay in the cache, and most would have no term
@@ -197,8 +199,11 @@ fn expand_in_order<T: Real>(
     let indices: Vec<usize> = (0..count.max(width)).collect();
     let buffers = || (Tile::new(), Aligned::default(), Aligned::default());
     let mut output = vec![0.0; targets.len() * columns];
-    let strips =
-        output.par_chunks_mut(width * columns).enumerate().with_min_len(1 + TASK_SOURCES / (count + 1));
+    let strips = output
+        .chunks_mut(width * columns)
+        .enumerate()
+        .in_parallel()
+        .with_min_len(1 + TASK_SOURCES / (count + 1));
     strips.for_each_init(
         || None,
         |kept, (strip, out)| {

@@ -6,7 +6,6 @@
 use std::borrow::Cow;
 
 use ndarray::{Array2, s};
-use rayon::prelude::*;
 
 use super::{
     Kernel,
@@ -31,6 +30,7 @@ use crate::{
         whitening::{Whitening, whiten},
     },
     optimize::LinearModel,
+    parallel::InParallel,
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
@@ -152,13 +152,13 @@ impl Landmarks {
         let space = Space::new(&function, &layout, x, &monitor);
 
         let (width, stride) = (strip_width::<f64>(), out.ncols());
-        let strips = out.as_slice_mut().expect("the output is row-major").par_chunks_mut(width * stride);
+        let strips = out.as_slice_mut().expect("the output is row-major").chunks_mut(width * stride);
         let scratch = || Scratch {
             tile: Tile::new(),
             values: Strip::new(),
             lines: Aligned::zeros(BATCH * strip_width::<T>()),
         };
-        strips.enumerate().try_for_each_init(scratch, |scratch, (strip, out)| {
+        strips.enumerate().in_parallel().try_for_each_init(scratch, |scratch, (strip, out)| {
             let targets = space.select(&Vec::from_iter((strip * width..).take(out.len() / stride)));
             self.write_strip(scratch, &targets, &points, out, inverse_factor);
             let is_finite =

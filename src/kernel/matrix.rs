@@ -5,8 +5,6 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use super::{
     function::Function,
     points::Points,
@@ -19,6 +17,7 @@ use crate::{
     classifier::progress::{Monitor, Work},
     error::Result,
     linalg::{cycles, simd::Real, strip::strip_width},
+    parallel::InParallel,
     sync::lock,
 };
 
@@ -112,7 +111,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         let ascending: Vec<usize> = order.iter().map(|&at| sources[at]).collect();
         let Self { function, points, monitor, .. } = self;
         let strips = Portion::divide(targets, sums, keep, strip_width::<T>());
-        strips.into_par_iter().with_max_len(TASK_STRIPS).try_for_each(|mut strip| {
+        strips.into_iter().in_parallel().with_max_len(TASK_STRIPS).try_for_each(|mut strip| {
             let mut near = narrow.reaching::<T>(function, &ascending, strip.targets);
             near.iter_mut().for_each(|at| *at = order[*at]);
             strip.keep_only(&mut near);
@@ -141,7 +140,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         }
         let Self { function, points, monitor, .. } = self;
         let sources = Sources { function, points, rows: &sources, factors: &factors, monitor };
-        portions.into_par_iter().enumerate().with_max_len(1).try_for_each(|(task, mut portion)| {
+        portions.into_iter().enumerate().in_parallel().with_max_len(1).try_for_each(|(task, mut portion)| {
             portion.add_stored(&stored, task * length);
             if let Some((rows, places)) = &table {
                 portion.add_gathered(places, rows, &factors);

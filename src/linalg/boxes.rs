@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{
     Row,
     features::Features,
@@ -14,6 +12,7 @@ use super::{
     simd::{Simd, dispatch},
     vector::evenly_spaced,
 };
+use crate::parallel::InParallel;
 
 /// The most axes. In more dimensions than this, boxes nearly always touch.
 pub(crate) const MAX_AXES: usize = 64;
@@ -155,8 +154,8 @@ impl BoxTree {
     pub(crate) fn new(axes: &Axes, x: &Features<'_>, leaf_rows: usize) -> Self {
         let leaf = |first: usize| axes.enclose(x, first..x.nrows().min(first + leaf_rows));
         let firsts =
-            (0..x.nrows()).into_par_iter().step_by(leaf_rows).with_min_len(TASK_ROWS.div_ceil(leaf_rows));
-        let mut levels: Vec<Vec<Bounds>> = vec![firsts.map(leaf).collect()];
+            (0..x.nrows()).step_by(leaf_rows).in_parallel().with_min_len(TASK_ROWS.div_ceil(leaf_rows));
+        let mut levels: Vec<Vec<Bounds>> = vec![firsts.map(leaf)];
         while let Some(level) = levels.last().filter(|level| level.len() > 1) {
             levels.push(level.chunks(BRANCHES).map(Bounds::around).collect());
         }

@@ -4,10 +4,12 @@
 //! columns do not break the factorisation. They show as tiny pivots instead.
 
 use ndarray::Array2;
-use rayon::prelude::*;
 
 use super::vector::add_scaled;
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    parallel::InParallel,
+};
 
 /// What is added to the unit diagonal at first: a few rounding errors.
 const LEAST_DAMPING: f64 = 1e-14;
@@ -65,8 +67,8 @@ impl Cholesky {
         let size = self.scales.len();
         let mut root = Array2::eye(size);
         // Row j of W is column j of the factor's inverse, by forward substitution.
-        let rows = root.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(size);
-        rows.zip(&self.scales).enumerate().for_each(|(first, (row, scale))| {
+        let rows = root.as_slice_mut().expect("a new array is contiguous").chunks_mut(size);
+        rows.zip(&self.scales).enumerate().in_parallel().for_each(|(first, (row, scale))| {
             row[first] *= scale;
             for at in first..size {
                 let column = &self.factor.values()[at * (size + 1)..(at + 1) * size];
@@ -83,8 +85,8 @@ impl Cholesky {
 fn scaled(matrix: &[f64], scales: &[f64], damping: f64) -> Vec<f64> {
     let size = scales.len();
     let mut scaled = vec![0.0; size * size];
-    let rows = scaled.par_chunks_mut(size).zip(matrix.par_chunks(size)).enumerate();
-    rows.with_min_len(TASK_ROWS).for_each(|(row, (out, values))| {
+    let rows = scaled.chunks_mut(size).zip(matrix.chunks(size)).enumerate();
+    rows.in_parallel().with_min_len(TASK_ROWS).for_each(|(row, (out, values))| {
         for ((out, value), scale) in out[row..].iter_mut().zip(&values[row..]).zip(&scales[row..]) {
             *out = value * scale * scales[row];
         }

@@ -12,9 +12,11 @@ use faer::{
     traits::RealField,
 };
 use ndarray::{Array2, ArrayView2};
-use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    parallel::InParallel,
+};
 
 /// The columns that a factorisation takes at a time. With fewer, the products run below full speed.
 pub(crate) const PANEL: usize = 128;
@@ -47,8 +49,11 @@ pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<
     let (inner, width) = b.dim();
     let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
     let [a, b] = [&a, &b].map(|matrix| matrix.as_slice().expect("the layout is standard"));
-    let bands = out.as_slice_mut().expect("a new array is contiguous").par_chunks_mut(PANEL * width);
-    bands.zip(a.par_chunks(PANEL * inner)).for_each(|(out, a)| add_product(out, a, inner, false, b, width));
+    let bands = out.as_slice_mut().expect("a new array is contiguous").chunks_mut(PANEL * width);
+    bands
+        .zip(a.chunks(PANEL * inner))
+        .in_parallel()
+        .for_each(|(out, a)| add_product(out, a, inner, false, b, width));
     out
 }
 
@@ -117,12 +122,13 @@ pub(crate) fn factor_in_place(
         }
         let corner = corner.rb();
         blocks
-            .into_par_iter()
+            .into_iter()
+            .in_parallel()
             .for_each(|block| solve_lower_triangular_in_place(corner, block.transpose_mut(), Par::Seq));
 
         // Each later panel loses what this one explains of it, from its diagonal down.
         let below = below.rb();
-        later.par_chunks_mut(PANEL * size).enumerate().with_max_len(1).for_each(|(at, panel)| {
+        later.chunks_mut(PANEL * size).enumerate().in_parallel().with_max_len(1).for_each(|(at, panel)| {
             let width = panel.len() / size;
             let rows = below.subrows(at * PANEL, below.nrows() - at * PANEL);
             let panel = MatMut::from_column_major_slice_mut(panel, size, width);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayBase, ArrayRef2, Data, Ix2};
-use rayon::prelude::*;
 
 use super::{
     CsrMatrix, RowReader,
@@ -11,7 +10,10 @@ use super::{
     simd::prefetch,
     storage::{Element, Storage},
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    parallel::{InParallel, for_each_row},
+};
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
 ///
@@ -132,9 +134,12 @@ impl<'a> Features<'a> {
         let rows = self.nrows();
         let width = self.ncols();
         let mut values = vec![0.0; rows * width];
-        values.par_chunks_mut(width.max(1)).with_min_len(TASK_ROWS).enumerate().for_each_init(
+        for_each_row(
+            &mut values,
+            width,
+            TASK_ROWS,
             || self.reader(),
-            |reader, (row, out)| {
+            |reader, row, out| {
                 reader.row(row).for_each(|column, value| out[column] = value);
                 change(out);
             },
@@ -195,7 +200,7 @@ impl<'a> Features<'a> {
 
     /// The first stored value that is not valid, after its row in the caller's matrix and its column.
     pub(crate) fn first_invalid(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Option<(usize, usize, f64)> {
-        (0..self.nrows().div_ceil(TASK_ROWS)).into_par_iter().find_map_first(|task| {
+        let find = |task: usize| {
             let mut reader = self.reader();
             let mut rows = task * TASK_ROWS..self.nrows().min((task + 1) * TASK_ROWS);
             // A fold without an early exit is what lets the compiler use vectors.
@@ -203,7 +208,8 @@ impl<'a> Features<'a> {
                 rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, &v| ok & is_valid(v)))?;
             let (column, value) = reader.row(row).iter().find(|&(_, value)| !is_valid(value))?;
             Some((self.storage_row(row), column, value))
-        })
+        };
+        (0..self.nrows().div_ceil(TASK_ROWS)).in_parallel().find_map_first(find)
     }
 
     /// The dot product of each row with each row of `weights`, which is in standard layout.
@@ -211,9 +217,12 @@ impl<'a> Features<'a> {
         let count = weights.nrows();
         let weights = weights.as_slice().expect("the layout is standard");
         let mut values = vec![0.0; self.nrows() * count];
-        values.par_chunks_mut(count).with_min_len(TASK_ROWS / 8).enumerate().for_each_init(
+        for_each_row(
+            &mut values,
+            count,
+            TASK_ROWS / 8,
             || self.reader(),
-            |reader, (row, out)| {
+            |reader, row, out| {
                 let row = reader.row(row);
                 out.iter_mut()
                     .zip(weights.chunks(self.ncols()))

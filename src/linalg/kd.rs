@@ -3,9 +3,8 @@
 //! Each cell is cut in the middle of its longest side (Maneewongvatana and Mount, 1999). Unlike a cut at the median,
 //! that falls between clusters, and between the two values of an indicator. The order serves speed alone.
 
-use rayon::prelude::*;
-
 use super::{boxes::Axes, features::Features, vector::evenly_spaced};
+use crate::parallel::{for_each_row, join};
 
 /// A cell with so few rows is not cut.
 const LEAF_ROWS: usize = 16;
@@ -45,7 +44,7 @@ fn on_both_sides(rows: &mut [usize], cut: usize, sort: impl Fn(&mut [usize]) + S
     let is_large = rows.len() >= TASK_ROWS;
     let (low, high) = rows.split_at_mut(cut);
     if is_large {
-        rayon::join(|| sort(low), || sort(high));
+        join(|| sort(low), || sort(high));
     } else {
         sort(low);
         sort(high);
@@ -63,9 +62,12 @@ impl Coordinates {
         let mut origin = vec![0.0; axes.len()];
         axes.project(x.reader().row(0), &mut origin);
         let mut values = vec![0.0; x.nrows() * axes.len()];
-        values.par_chunks_mut(axes.len()).enumerate().with_min_len(TASK_ROWS).for_each_init(
+        for_each_row(
+            &mut values,
+            axes.len(),
+            TASK_ROWS,
             || (x.reader(), origin.clone()),
-            |(reader, point), (row, out)| {
+            |(reader, point), row, out| {
                 axes.project(reader.row(row), point);
                 for (out, (value, origin)) in out.iter_mut().zip(point.iter().zip(&origin)) {
                     *out = (value - origin) as f32;

@@ -4,14 +4,13 @@
 //! jobs. It removes the offsets that would cancel in ‖a‖² + ‖b‖² − 2a·b, and it turns a column that
 //! mostly has one value, such as a standardised indicator, back into zeros that can be skipped.
 
-use rayon::prelude::*;
-
 use super::{
     CsrMatrix, Row, cycles,
     features::Features,
     simd::{Real, dispatch},
     vector::{dot, evenly_spaced},
 };
+use crate::parallel::InParallel;
 
 /// Rows from which the medians and the density are estimated.
 const SAMPLE_ROWS: usize = 63;
@@ -156,10 +155,10 @@ fn shifted_zeros(width: usize, layout: &Layout) -> Vec<f64> {
 
 fn pack_sparse<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -> CsrMatrix<T> {
     let zeros = if x.is_sparse() { Vec::new() } else { shifted_zeros(x.ncols(), layout) };
-    let parts = squares.par_chunks_mut(SPARSE_TASK_ROWS).enumerate();
+    let parts = squares.chunks_mut(SPARSE_TASK_ROWS).enumerate().in_parallel();
     let parts =
         parts.map(|(part, squares)| pack_sparse_part(x, part * SPARSE_TASK_ROWS, layout, &zeros, squares));
-    CsrMatrix::stacked(x.ncols(), parts.collect())
+    CsrMatrix::stacked(x.ncols(), parts)
 }
 
 /// Packs a row for each of `squares`, from the `first` on.
@@ -200,15 +199,18 @@ fn pack_sparse_part<T: Real>(
 fn pack_dense<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -> Vec<T> {
     let zeros = shifted_zeros(x.ncols(), layout);
     let mut values = vec![T::ZERO; x.nrows() * x.ncols()];
-    values.par_chunks_mut(x.ncols()).zip(squares).enumerate().with_min_len(TASK_ROWS).for_each_init(
+    let tasks = values.chunks_mut(TASK_ROWS * x.ncols()).zip(squares.chunks_mut(TASK_ROWS)).enumerate();
+    tasks.in_parallel().with_min_len(2).for_each_init(
         || (x.reader(), zeros.clone()),
-        |(reader, shifted), (row, (out, square))| {
-            shifted.copy_from_slice(&zeros);
-            dispatch!(|simd| {
-                reader.row(row).add_to(simd, 1.0, shifted);
-                out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
-            });
-            *square = dot(shifted, shifted);
+        |(reader, shifted), (task, (values, squares))| {
+            for (row, (out, square)) in (task * TASK_ROWS..).zip(values.chunks_mut(x.ncols()).zip(squares)) {
+                shifted.copy_from_slice(&zeros);
+                dispatch!(|simd| {
+                    reader.row(row).add_to(simd, 1.0, shifted);
+                    out.iter_mut().zip(&*shifted).for_each(|(out, &value)| *out = T::of(value));
+                });
+                *square = dot(shifted, shifted);
+            }
         },
     );
     values

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use crate::parallel::{InParallel, join};
 
 /// The least work in a part, in values read, that is worth a task.
 const LEAST_WORK: usize = 20_000;
@@ -31,7 +31,7 @@ pub(crate) fn reduce_parts<R: Send>(
         return map(rows);
     }
     let middle = rows.start + rows.len() / 2;
-    let (left, right) = rayon::join(
+    let (left, right) = join(
         || reduce_parts(rows.start..middle, parts / 2, map, merge),
         || reduce_parts(middle..rows.end, parts / 2, map, merge),
     );
@@ -40,7 +40,7 @@ pub(crate) fn reduce_parts<R: Send>(
 
 /// a + b, in the place of `a`.
 pub(crate) fn added(mut a: Vec<f64>, b: Vec<f64>) -> Vec<f64> {
-    a.par_chunks_mut(TASK_VALUES).zip(b.par_chunks(TASK_VALUES)).for_each(|(a, b)| {
+    a.chunks_mut(TASK_VALUES).zip(b.chunks(TASK_VALUES)).in_parallel().for_each(|(a, b)| {
         a.iter_mut().zip(b).for_each(|(a, b)| *a += b);
     });
     a

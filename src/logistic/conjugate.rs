@@ -4,10 +4,11 @@
 //! finite exactly if p is a distribution, and is then cost · Σ p ln p. The slope of a wrong class is
 //! called its *mass* below.
 
-use rayon::prelude::*;
-
 use super::loss::LogLoss;
-use crate::optimize::{ExactLoss, Loss, Total, balance_signs_on_ranks};
+use crate::{
+    optimize::{ExactLoss, Loss, Total, balance_signs_on_ranks},
+    parallel::InParallel,
+};
 
 fn p_ln_p(p: f64) -> f64 {
     if p > 0.0 { p * p.ln() } else { 0.0 }
@@ -20,7 +21,7 @@ impl ExactLoss for LogLoss {
             let [mut slopes, mut curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
             self.evaluate(chunk * length / self.outputs(), scores, &mut slopes, &mut curvatures)
         };
-        scores.par_chunks(length).enumerate().map(chunk_loss).collect::<Vec<f64>>().iter().sum()
+        scores.chunks(length).enumerate().in_parallel().map(chunk_loss).iter().sum()
     }
 
     fn clip(&self, slopes: &mut [f64]) {

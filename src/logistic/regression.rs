@@ -27,6 +27,7 @@ use crate::{
     formula::{self, Formula, Function, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     optimize::{LinearModel, linear_settings},
+    parallel::in_pool,
 };
 
 /// Logistic regression, with a softmax for more than two classes.
@@ -287,7 +288,7 @@ impl<L: Label> LogisticRegression<L> {
         let start = start.or(self.options.warm_start.as_ref());
         let rows = &samples.rows;
         let options = &self.options;
-        let trained = rayon::scope(|_| train(rows, &settings, options, start))?;
+        let trained = in_pool(|| train(rows, &settings, options, start))?;
         Ok(self.keep(&samples.classes, trained))
     }
 

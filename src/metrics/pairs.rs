@@ -7,10 +7,9 @@
 use std::ops::Range;
 
 use ndarray::ArrayView1;
-use rayon::prelude::*;
 
 use super::truth::any_number;
-use crate::{error::Result, linalg::vector::evenly_spaced};
+use crate::{error::Result, linalg::vector::evenly_spaced, parallel::InParallel};
 
 const CHUNK_ROWS: usize = 1 << 19;
 const BUCKET_ROWS: usize = 1 << 14;
@@ -99,9 +98,9 @@ pub(super) fn count_pairs(
         }
         (!has_nan).then_some(Chunk { keys, starts })
     };
-    let firsts = (0..scores.len()).into_par_iter().step_by(CHUNK_ROWS);
+    let firsts = (0..scores.len()).step_by(CHUNK_ROWS).in_parallel();
     let chunks: Option<Vec<Chunk>> =
-        firsts.map(|first| deal(first..scores.len().min(first + CHUNK_ROWS))).collect();
+        firsts.map(|first| deal(first..scores.len().min(first + CHUNK_ROWS))).into_iter().collect();
     if chunks.is_none() {
         scores.iter().enumerate().try_for_each(|(row, &score)| any_number(row, score).map(drop))?;
     }
@@ -110,8 +109,7 @@ pub(super) fn count_pairs(
     let bin = |bin: usize| {
         chunks.iter().map(|chunk| &chunk.keys[chunk.starts[bin]..chunk.starts[bin + 1]]).collect::<Vec<_>>()
     };
-    let within: Vec<_> =
-        (0..buckets).into_par_iter().map(|at| count_within(&bin(2 * at + 1), &bin(2 * at))).collect();
+    let within = (0..buckets).in_parallel().map(|at| count_within(&bin(2 * at + 1), &bin(2 * at)));
     Ok(within.into_iter().fold(PairCounts::default(), |below, bucket| PairCounts {
         wins: below.wins + bucket.wins + bucket.positives * below.negatives,
         ties: below.ties + bucket.ties,

@@ -29,6 +29,7 @@ use crate::{
         shard::team::Team,
     },
     error::{Error, Result},
+    sorting::sort_by_number,
 };
 
 #[derive(Clone, Debug)]
@@ -66,7 +67,7 @@ fn families(descriptions: &[Description]) -> Vec<Vec<usize>> {
         }
     }
     let strength = |candidate: usize| kinship(candidate).map_or(0.0, |kinship| kinship.strength);
-    families.iter_mut().for_each(|family| family.sort_by(|&a, &b| strength(a).total_cmp(&strength(b))));
+    families.iter_mut().for_each(|family| sort_by_number(family, |&at| strength(at)));
     families
 }
 
@@ -223,7 +224,7 @@ impl Runner {
         let (rank, rank_count) = (team.rank(), team.rank_count());
         let own = while_in_touch(team, monitor, || evaluator.run_share(&families, folds, rank, rank_count))?;
         let mut all = pooled(team, own)?;
-        all.sort_by_key(|outcome| outcome.fold);
+        sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
         all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
         Ok(descriptions

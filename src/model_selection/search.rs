@@ -21,6 +21,7 @@ use crate::{
     formula::{self, Formula, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     print,
+    sorting::sort_by_number,
     svm::{Kernel, Svc},
 };
 
@@ -313,7 +314,7 @@ impl<C> GridSearch<C> {
         // Means that differ only by rounding are equal.
         let cost = |at: usize| results[at].mean().map_or(f32::NAN, |mean| (sign * mean + 0.0) as f32);
         let mut order: Vec<usize> = (0..results.len()).collect();
-        order.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+        sort_by_number(&mut order, |&at| cost(at).into());
         order
     }
 }

@@ -1,7 +1,6 @@
 //! Sums of the columns in each class, and the scores that are linear in the values.
 
 use ndarray::Array2;
-use rayon::prelude::*;
 
 use crate::{
     classifier::{
@@ -14,6 +13,7 @@ use crate::{
         features::Features, long::chunk_of_rows, memory::zero_coefficients, simd::dispatch, vector::add_all,
     },
     optimize::{Design, LinearModel},
+    parallel::{InParallel, for_each_row},
 };
 
 /// The rows that one task scores.
@@ -23,11 +23,11 @@ const TASK_ROWS: usize = 128;
 pub(super) fn class_sums(rows: &Rows<'_>, map: impl Fn(f64) -> f64 + Sync) -> Result<Array2<f64>> {
     let mut sums = zero_coefficients(rows.class_count, rows.x.ncols())?;
     let monitor = Monitor::default();
-    let classes = sums.as_slice_mut().expect("the sums are row-major").par_chunks_mut(rows.x.ncols());
+    let classes = sums.as_slice_mut().expect("the sums are row-major").chunks_mut(rows.x.ncols());
     let classes = classes
         .zip(rows_by_class(&rows.targets, rows.class_count))
         .filter(|(_, members)| !members.is_empty());
-    classes.try_for_each(|(sums, members)| {
+    classes.in_parallel().try_for_each(|(sums, members)| {
         let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
         let design = Design::with_shift(rows.x.select(&members), false, Vec::new(), &monitor);
         sums.copy_from_slice(&design.transposed_map(&weights, &map)[1..]);
@@ -55,8 +55,8 @@ impl Factors {
         let of_zero: Vec<f64> = (0..classes).map(|class| factor(class, 0.0)).collect();
         let mut by_column = zero_coefficients(sums.ncols(), classes)?;
         let chunk = chunk_of_rows(classes);
-        let tasks = by_column.as_slice_mut().expect("the factors are row-major").par_chunks_mut(chunk);
-        tasks.enumerate().for_each(|(task, out)| {
+        let tasks = by_column.as_slice_mut().expect("the factors are row-major").chunks_mut(chunk);
+        tasks.enumerate().in_parallel().for_each(|(task, out)| {
             for (class, sums) in sums.outer_iter().enumerate() {
                 let sums = &sums.to_slice().expect("the sums are row-major")[task * chunk / classes..];
                 for (out, &sum) in out.chunks_mut(classes).zip(sums) {
@@ -77,10 +77,13 @@ impl Factors {
         let classes = self.constants.len();
         let factors = self.by_column.as_slice().expect("the factors are row-major");
         let mut scores = Array2::zeros((x.nrows(), classes));
-        let rows = scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(classes);
-        rows.enumerate().with_min_len(TASK_ROWS).for_each_init(
+        let rows = scores.as_slice_mut().expect("the scores are row-major");
+        for_each_row(
+            rows,
+            classes,
+            TASK_ROWS,
             || x.reader(),
-            |reader, (row, out)| {
+            |reader, row, out| {
                 out.copy_from_slice(&self.constants);
                 let terms = reader
                     .row(row)

@@ -1,7 +1,6 @@
 //! Naive Bayes for measurements.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip};
-use rayon::prelude::*;
 
 use super::model::{Likelihood, naive_bayes};
 use crate::{
@@ -22,6 +21,7 @@ use crate::{
         simd::{Simd, dispatch},
         vector::largest,
     },
+    parallel::{InParallel, for_each_row},
 };
 
 const DEFAULT_SMOOTHING: f64 = 1e-9;
@@ -164,17 +164,17 @@ impl Likelihood for Options {
         require_positive("the smoothing", self.smoothing)?;
         let zeros = || zero_coefficients(rows.class_count, rows.x.ncols());
         let mut statistics = Statistics { means: zeros()?, variances: zeros()? };
-        let [means, variances] = [&mut statistics.means, &mut statistics.variances].map(|table| {
-            table.as_slice_mut().expect("the table is row-major").par_chunks_mut(rows.x.ncols())
-        });
-        let classes =
-            rows_by_class(&rows.targets, rows.class_count).into_par_iter().zip(means.zip(variances));
-        classes.filter(|(members, _)| !members.is_empty()).for_each(|(members, (means, variances))| {
-            let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
-            let moments = Moments::of(&rows.x.select(&members), &weights);
-            means.copy_from_slice(&moments.means);
-            variances.copy_from_slice(&moments.variances);
-        });
+        let [means, variances] = [&mut statistics.means, &mut statistics.variances]
+            .map(|table| table.as_slice_mut().expect("the table is row-major").chunks_mut(rows.x.ncols()));
+        let classes = rows_by_class(&rows.targets, rows.class_count).into_iter().zip(means.zip(variances));
+        classes.filter(|(members, _)| !members.is_empty()).in_parallel().for_each(
+            |(members, (means, variances))| {
+                let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
+                let moments = Moments::of(&rows.x.select(&members), &weights);
+                means.copy_from_slice(&moments.means);
+                variances.copy_from_slice(&moments.variances);
+            },
+        );
         let is_finite = statistics.variances.iter().all(|variance| variance.is_finite());
         if is_finite { Ok(statistics) } else { Err(Error::Overflow { what: "a variance" }) }
     }
@@ -242,10 +242,13 @@ impl Likelihood for Options {
     fn log_likelihoods(&self, scorer: &Scorer, x: &Features<'_>) -> Result<Array2<f64>> {
         let classes = scorer.peaks.len();
         let mut scores = Array2::zeros((x.nrows(), classes));
-        let rows = scores.as_slice_mut().expect("the scores are row-major").par_chunks_mut(classes);
-        rows.enumerate().with_min_len(TASK_ROWS).for_each_init(
+        let rows = scores.as_slice_mut().expect("the scores are row-major");
+        for_each_row(
+            rows,
+            classes,
+            TASK_ROWS,
             || x.reader(),
-            |reader, (row, out)| dispatch!(|simd| scorer.score(simd, reader.row(row), out)),
+            |reader, row, out| dispatch!(|simd| scorer.score(simd, reader.row(row), out)),
         );
         Ok(scores)
     }

@@ -5,21 +5,22 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{
     distance::Distance,
     shortlist::{Candidate, Neighbor, Shortlist},
 };
-use crate::linalg::{
-    Matrix,
-    aligned::Aligned,
-    boxes::{Axes, BoxTree, MAX_AXES},
-    features::{AsFeatures, Features},
-    kd::{aligned_kd_order, places_in},
-    packed::{Layout, Packed},
-    simd::{Real, Simd, dispatch, vectors, vectors_mut},
-    strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
+use crate::{
+    linalg::{
+        Matrix,
+        aligned::Aligned,
+        boxes::{Axes, BoxTree, MAX_AXES},
+        features::{AsFeatures, Features},
+        kd::{aligned_kd_order, places_in},
+        packed::{Layout, Packed},
+        simd::{Real, Simd, dispatch, vectors, vectors_mut},
+        strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
+    },
+    parallel::InParallel,
 };
 
 /// With fewer rows, boxes rule out too few.
@@ -117,11 +118,11 @@ impl Index {
             None => ((0..queries.nrows()).collect(), strip_width::<f32>()),
         };
         let scratch = || (Strip::new(), Aligned::zeros(BATCH * strip_width::<f32>()));
-        let strips = order.par_chunks(size).map_init(scratch, |(strip, products), rows| {
+        let strips = order.chunks(size).in_parallel().map_init(scratch, |(strip, products), rows| {
             let found = Search::new(self, &known, queries.select(rows), strip, products).run();
             found.into_iter().map(|neighbors| Some(answer(neighbors))).collect::<Vec<_>>()
         });
-        let mut answers: Vec<Option<T>> = strips.flatten_iter().collect();
+        let mut answers: Vec<Option<T>> = strips.into_iter().flatten().collect();
         places_in(&order).into_iter().filter_map(|place| answers[place].take()).collect()
     }
 }

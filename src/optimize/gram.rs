@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use faer::traits::RealField;
-use rayon::prelude::*;
 
 use super::design::Design;
 use crate::{
@@ -15,6 +14,7 @@ use crate::{
         simd::{Real, dispatch},
         vector::sparse_add,
     },
+    parallel::{InParallel, for_each_row},
 };
 
 /// The most parameters for which a dense Hessian is formed. It then takes 512 MB, and the sums and
@@ -219,20 +219,26 @@ impl Design<'_> {
             let rows: Vec<usize> = rest.by_ref().take(BANDED_BLOCK_ROWS).collect();
             self.monitor.poll()?;
             let block = &mut block[..rows.len() * size];
-            block.par_chunks_mut(size).zip(&rows).with_min_len(TASK_ROWS).for_each_init(
+            for_each_row(
+                block,
+                size,
+                TASK_ROWS,
                 || self.reader(),
-                |reader, (out, &row)| {
+                |reader, at, out| {
+                    let row = rows[at];
                     dispatch!(|_simd| self.write_scaled(reader.row(row).values, weight(row), out))
                 },
             );
-            matrix.par_chunks_mut(BAND * size).enumerate().with_max_len(1).for_each(|(band, lines)| {
-                let first = band * BAND;
-                let mut product = vec![T::ZERO; lines.len() / size * (size - first)];
-                gram_band(&mut product, block, size, first, T::of(1.0));
-                for (line, product) in lines.chunks_mut(size).zip(product.chunks(size - first)) {
-                    line[first..].iter_mut().zip(product).for_each(|(sum, value)| *sum += value.wide());
-                }
-            });
+            matrix.chunks_mut(BAND * size).enumerate().in_parallel().with_max_len(1).for_each(
+                |(band, lines)| {
+                    let first = band * BAND;
+                    let mut product = vec![T::ZERO; lines.len() / size * (size - first)];
+                    gram_band(&mut product, block, size, first, T::of(1.0));
+                    for (line, product) in lines.chunks_mut(size).zip(product.chunks(size - first)) {
+                        line[first..].iter_mut().zip(product).for_each(|(sum, value)| *sum += value.wide());
+                    }
+                },
+            );
         }
         Ok(matrix)
     }

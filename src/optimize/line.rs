@@ -1,11 +1,12 @@
 //! Searches along a direction. The rows are read once, and every trial then works on cached scores.
 
-use rayon::prelude::*;
-
 use super::point::{Objective, Point, apply_curvature};
-use crate::linalg::{
-    long,
-    vector::{add_scaled, dot},
+use crate::{
+    linalg::{
+        long,
+        vector::{add_scaled, dot},
+    },
+    parallel::InParallel,
 };
 
 /// Bisection alone narrows a bracket to [`NARROWEST`] in fewer trials than this.
@@ -137,8 +138,8 @@ impl<'a> Line<'a> {
             design.total_of(self.point.scores.iter().zip(&self.along).any(has_moved).into()) > 0.0;
         // In the chunks of the trial, which gives the very scores that it had.
         let size = self.objective.loss.chunk_length();
-        let chunks = self.point.scores.par_chunks_mut(size).zip(self.along.par_chunks(size)).with_min_len(2);
-        chunks.for_each(|(scores, along)| add_scaled(scores, length, along));
+        let chunks = self.point.scores.chunks_mut(size).zip(self.along.chunks(size));
+        chunks.in_parallel().with_min_len(2).for_each(|(scores, along)| add_scaled(scores, length, along));
         let penalty_fell = length * self.ridge_slope < -self.noise();
         if penalty_fell || any_moved { length } else { 0.0 }
     }
@@ -182,9 +183,9 @@ impl<'a> Line<'a> {
         let loss = self.objective.loss;
         let size = loss.chunk_length();
         let Point { scores, slopes, curvatures, .. } = &mut *self.point;
-        let inputs = scores.par_chunks(size).zip(self.along.par_chunks(size));
-        let derivatives = slopes.par_chunks_mut(size).zip(curvatures.par_chunks_mut(size));
-        let chunks = inputs.zip(derivatives).enumerate().with_min_len(2);
+        let inputs = scores.chunks(size).zip(self.along.chunks(size));
+        let derivatives = slopes.chunks_mut(size).zip(curvatures.chunks_mut(size));
+        let chunks = inputs.zip(derivatives).enumerate().in_parallel().with_min_len(2);
         let sums = chunks.map(|(chunk, ((first_scores, along), (slopes, curvatures)))| {
             // Each trial starts from the first scores, so that a wild one leaves no rounding behind.
             let mut scores = first_scores.to_vec();
@@ -196,7 +197,7 @@ impl<'a> Line<'a> {
             apply_curvature(loss.outputs(), curvatures, &mut curved);
             [value, dot(slopes, along), dot(&curved, along)]
         });
-        let sums: Vec<[f64; 3]> = sums.collect();
+
         let mut totals = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());
         self.objective.design.total(&mut totals);
         let [value, slope, curvature] = totals;

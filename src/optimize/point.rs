@@ -1,9 +1,10 @@
 //! A smooth objective, and a point with all that the loss says about it.
 
-use rayon::prelude::*;
-
 use super::{design::Design, penalty::Penalty};
-use crate::linalg::long::{add_scaled, chunk_of_rows};
+use crate::{
+    linalg::long::{add_scaled, chunk_of_rows},
+    parallel::InParallel,
+};
 
 /// The scores that the loss is given at a time. With all that goes with them, they fit in the cache.
 const CHUNK_SCORES: usize = 2048;
@@ -42,7 +43,7 @@ pub(super) fn apply_curvature(outputs: usize, curvatures: &[f64], values: &mut [
 /// Adding one amount to all classes changes no softmax, so rows of θ can be kept summing to 0.
 pub(super) fn centre(outputs: usize, theta: &mut [f64]) {
     if outputs > 1 {
-        theta.par_chunks_mut(chunk_of_rows(outputs)).for_each(|rows| {
+        theta.chunks_mut(chunk_of_rows(outputs)).in_parallel().for_each(|rows| {
             for row in rows.chunks_mut(outputs) {
                 let mean = row.iter().sum::<f64>() / outputs as f64;
                 row.iter_mut().for_each(|value| *value -= mean);
@@ -106,12 +107,12 @@ impl Objective<'_> {
     /// Evaluates the loss anew, after it has changed.
     pub(crate) fn refresh(&self, point: &mut Point) {
         let length = self.loss.chunk_length();
-        let derivatives = point.slopes.par_chunks_mut(length).zip(point.curvatures.par_chunks_mut(length));
-        let chunks = point.scores.par_chunks(length).zip(derivatives).enumerate().with_min_len(2);
+        let derivatives = point.slopes.chunks_mut(length).zip(point.curvatures.chunks_mut(length));
+        let chunks = point.scores.chunks(length).zip(derivatives).enumerate().in_parallel().with_min_len(2);
         let losses = chunks.map(|(chunk, (scores, (slopes, curvatures)))| {
             self.loss.evaluate(chunk * length / self.outputs(), scores, slopes, curvatures)
         });
-        point.loss = self.design.total_of(losses.collect::<Vec<f64>>().iter().sum());
+        point.loss = self.design.total_of(losses.iter().sum());
     }
 
     pub(crate) fn value(&self, point: &Point) -> f64 {

@@ -1,7 +1,5 @@
 //! The Hessian's factor, and stand-ins for it that are cheaper to make.
 
-use rayon::prelude::*;
-
 use super::{
     compact::Compact,
     design::Design,
@@ -11,6 +9,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     linalg::{cholesky::Cholesky, long::chunk_of_rows, vector::dot},
+    parallel::InParallel,
 };
 
 /// A column that earlier ones explain to within this share is lost in `f32`.
@@ -101,14 +100,17 @@ impl Preconditioner {
         let (totals, squares) = inverses.split_at_mut(k);
         totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
         let chunk = chunk_of_rows(k);
-        squares.par_chunks_mut(chunk).zip(means[k..].par_chunks_mut(chunk)).for_each(|(squares, sums)| {
-            for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(totals.iter().cycle()) {
-                let mean = *sum * inverse_total;
-                let centred = (*square - *sum * mean).max(LEAST_CENTRED_SHARE * *square);
-                *square = invert(ridge + share * centred);
-                *sum = mean;
-            }
-        });
+        squares.chunks_mut(chunk).zip(means[k..].chunks_mut(chunk)).in_parallel().for_each(
+            |(squares, sums)| {
+                for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(totals.iter().cycle())
+                {
+                    let mean = *sum * inverse_total;
+                    let centred = (*square - *sum * mean).max(LEAST_CENTRED_SHARE * *square);
+                    *square = invert(ridge + share * centred);
+                    *sum = mean;
+                }
+            },
+        );
         Ok(Self::Diagonal { inverses, means })
     }
 
@@ -186,7 +188,7 @@ fn block_factors(
         // A class may have no row left, and its intercept no curvature.
         Ok((factor(objective, gram, 1, damping + least)?, sums))
     };
-    if design.is_alone() { (0..k).into_par_iter().map(block).collect() } else { (0..k).map(block).collect() }
+    if design.is_alone() { (0..k).in_parallel().try_map(block) } else { (0..k).map(block).collect() }
 }
 
 /// Centres, scales, and undoes the centring, for each of `k` outputs.
@@ -212,7 +214,7 @@ fn apply_diagonal(k: usize, inverses: &[f64], means: &[f64], values: &[f64], out
         taken
     };
     let (intercepts, weights) = out.split_at_mut(k);
-    let taken: Vec<Vec<f64>> = weights.par_chunks_mut(chunk).enumerate().map(scale).collect();
+    let taken = weights.chunks_mut(chunk).enumerate().in_parallel().map(scale);
     for (output, intercept) in intercepts.iter_mut().enumerate() {
         *intercept = values[output] * inverses[output] - taken.iter().map(|taken| taken[output]).sum::<f64>();
     }
@@ -225,7 +227,7 @@ fn apply_blocks(factors: &[Cholesky], values: &[f64], out: &mut [f64]) {
         factor.solve(&mut column);
         column
     };
-    let columns: Vec<_> = factors.par_iter().enumerate().map(solve).collect();
+    let columns = factors.iter().enumerate().in_parallel().map(solve);
     for (output, column) in columns.into_iter().enumerate() {
         out.iter_mut().skip(output).step_by(k).zip(column).for_each(|(out, value)| *out = value);
     }

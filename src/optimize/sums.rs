@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{
     design::{Design, Reader},
     point::apply_curvature,
 };
-use crate::classifier::progress::Work;
-use crate::linalg::{
-    dense::add_product,
-    parts::{added, part_count, reduce_parts},
-    simd::dispatch,
-    vector::{add_all, add_rows},
+use crate::{
+    classifier::progress::Work,
+    linalg::{
+        dense::add_product,
+        parts::{added, part_count, reduce_parts},
+        simd::dispatch,
+        vector::{add_all, add_rows},
+    },
+    parallel::{InParallel, for_each_row},
 };
 
 /// The stored values in a block of rows, which is read twice while it is still in the cache.
@@ -128,7 +129,7 @@ impl Design<'_> {
         self.monitor.count(Work::RowsRead, self.rows());
         let outputs = self.outputs_of(theta);
         let size = self.block_rows();
-        out.par_chunks_mut(size * outputs).enumerate().with_min_len(2).for_each_init(
+        out.chunks_mut(size * outputs).enumerate().in_parallel().with_min_len(2).for_each_init(
             || self.blocks(outputs),
             |blocks, (at, out)| {
                 let rows = at * size..at * size + out.len() / outputs;
@@ -154,10 +155,12 @@ impl Design<'_> {
     pub(crate) fn score_magnitudes(&self, theta: &[f64]) -> Vec<f64> {
         let k = self.outputs_of(theta);
         let mut magnitudes = vec![0.0; self.rows() * k];
-        let rows = magnitudes.par_chunks_mut(k).enumerate().with_min_len(self.block_rows());
-        rows.for_each_init(
+        for_each_row(
+            &mut magnitudes,
+            k,
+            self.block_rows(),
             || self.reader(),
-            |reader, (row, out)| {
+            |reader, row, out| {
                 let features = reader.row(row).iter().map(|(column, value)| (column + 1, value));
                 for (place, value) in [(0, self.constant)].into_iter().chain(features) {
                     out.iter_mut()

@@ -26,6 +26,7 @@ use crate::{
     kernel::{Kernel, fitted::model::Model, function::Kind},
     linalg::features::Features,
     optimize::LinearModel,
+    parallel::in_pool,
 };
 
 /// scikit-learn's cap on passes.
@@ -228,7 +229,7 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
         let Settings { options, kernel, progress } = &self.settings;
         require(options.max_iterations > 0, "the iteration limit", 0, "at least 1")?;
         let rows = &samples.rows;
-        let (boundary, outcomes) = rayon::scope(|_| match kernel {
+        let (boundary, outcomes) = in_pool(|| match kernel {
             Some(kernel) => training::with_kernel(rows, kernel, options, progress)
                 .map(|(model, outcomes)| (Boundary::Kernel(model.into()), outcomes)),
             None => training::linear(rows, options, progress)

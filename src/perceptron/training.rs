@@ -1,7 +1,5 @@
 //! Trains a perceptron for each class against the rest or, with a kernel, for each pair of classes.
 
-use rayon::prelude::*;
-
 use super::{
     basis::{Columns, KernelRows},
     passes::{Options, Outcome, TwoClass},
@@ -20,6 +18,7 @@ use crate::{
     },
     linalg::used::Narrowed,
     optimize::LinearModel,
+    parallel::InParallel,
 };
 
 /// With the outcome of each problem.
@@ -37,7 +36,7 @@ pub(super) fn linear(
         let problem = TwoClass { x: &rows.x, signs: &rows.signs(class), weights: &rows.weights };
         monitor.watch(|watcher| problem.solve(&mut Columns::new(&x), options, watcher))
     };
-    let mut outcomes: Vec<Outcome> = positives.into_par_iter().map(solve).collect::<Result<_>>()?;
+    let mut outcomes = positives.in_parallel().try_map(solve)?;
     for (output, outcome) in outcomes.iter_mut().enumerate() {
         // A linear model takes the intercept first.
         outcome.theta.rotate_right(1);
@@ -67,6 +66,6 @@ pub(super) fn with_kernel(
         Ok((Machine::of_rows(pair, &members, beta, intercept, None)?, outcome))
     };
     in_space(rows, kernel, false, &monitor, |space| {
-        classes.par_iter().map(|&pair| solve(space, pair)).collect()
+        classes.iter().in_parallel().try_map(|&pair| solve(space, pair))
     })
 }

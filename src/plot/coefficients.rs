@@ -10,6 +10,7 @@ use crate::{
     classifier::{Classifier, classes::Label},
     error::{Error, Result, require_length},
     logistic::{Inference, LogisticRegression},
+    sorting::sort_by_number,
 };
 
 /// The curves of a path that have a colour and a name: those with the largest coefficients.
@@ -64,7 +65,7 @@ pub fn coefficient_path<L: Label + Display>(
         )?;
         steps.extend(strength.is_finite().then_some((strength, coefficients)));
     }
-    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    sort_by_number(&mut steps, |step| step.0);
     let x = Axis::for_parameter(
         crate::classifier::description::symbol(spelling),
         steps.iter().map(|step| step.0),
@@ -87,7 +88,7 @@ fn path_panel(
 ) -> Result<Panel> {
     let size = |column| curve(column).iter().map(|point| point.1.abs()).fold(0.0, f64::max);
     let mut columns: Vec<(usize, f64)> = (0..names.len()).map(|column| (column, size(column))).collect();
-    columns.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sort_by_number(&mut columns, |column| -column.1);
     columns.truncate(MAX_CURVES);
     let heights = columns.iter().flat_map(|&(column, _)| curve(column)).map(|point| point.1);
     let mut panel = Panel::new(title, x, Axis::around("Coefficient", heights.chain([0.0]))?);

@@ -12,6 +12,7 @@ use crate::{
     metrics::ConfusionMatrix,
     model_selection::GridSearch,
     print,
+    sorting::sort_by_number,
 };
 
 const MAX_SIDE: usize = 200;
@@ -100,7 +101,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     let values = |name: &str| {
         let mut values: Vec<f64> =
             results.iter().map(|result| result.description().parameter(name)).collect::<Option<_>>()?;
-        values.sort_by(f64::total_cmp);
+        sort_by_number(&mut values, |&value| value);
         values.dedup();
         Some(values)
     };
@@ -110,7 +111,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         .into_iter()
         .filter_map(|name| Some((name, values(name)?)))
         .collect();
-    axes.sort_by_key(|axis| axis.1.len() == 1);
+    sort_by_number(&mut axes, |axis| f64::from(axis.1.len() == 1));
     let [down, across, ..] = &axes[..] else {
         return Err(Error::unsupported(
             "a heat map needs two parameters that all candidates have",
@@ -119,7 +120,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     };
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
     let mut merits: Vec<f64> = results.iter().filter_map(|result| Some(sign * result.mean()?)).collect();
-    merits.sort_by(f64::total_cmp);
+    sort_by_number(&mut merits, |&merit| merit);
     // The colours span the better three quarters, where the differences matter.
     let (low, high) = (merits[merits.len() / 4], merits[merits.len() - 1]);
     let [x, y] = [across, down]

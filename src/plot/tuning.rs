@@ -8,11 +8,12 @@ use crate::{
     classifier::description::symbol,
     error::{Error, Result},
     model_selection::{Evaluation, GridSearch, LearningPoint},
+    sorting::sort_by_number,
 };
 
 /// The mean over the folds at each place, with a bar of one standard deviation to each side.
 fn metric_curves(title: &str, label: &str, mut places: Vec<(f64, &Evaluation)>) -> Result<Figure> {
-    places.sort_by(|a, b| a.0.total_cmp(&b.0));
+    sort_by_number(&mut places, |place| place.0);
     let curve = |pick: fn(&Evaluation) -> Option<&Evaluation>| {
         let point = |&(x, evaluation): &(f64, &Evaluation)| {
             let evaluation = pick(evaluation)?;

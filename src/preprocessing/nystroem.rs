@@ -1,7 +1,6 @@
 //! A kernel as features, for a linear model.
 
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::{
     Transformer,
@@ -12,14 +11,13 @@ use crate::{
     error::{Error, Result, require},
     formula::{Formula, Step, Value},
     kernel::{Kernel, function::Kind, landmarks::Landmarks},
-    linalg::{Matrix, features::Features, hash::row_hash, memory::step_output},
+    linalg::{Matrix, features::Features, hash::sorted_hashes, memory::step_output},
     random::generator,
+    sorting::sort_by_number,
 };
 
 /// The fit then takes 2.4 GB and about a minute.
 const MAX_COMPONENTS: usize = 10_000;
-/// The rows that one task hashes.
-const TASK_ROWS: usize = 1024;
 
 /// Features whose products approximate a kernel, so that a linear model on them approximates a kernel SVM.
 ///
@@ -92,10 +90,7 @@ impl Nystroem {
     /// Each distinct row waits for an exponential time at the rate of its weight, and the first are taken (Efraimidis and
     /// Spirakis, 2006). The time comes from the row's values, so neither the order nor the storage of the rows matters.
     fn draw(&self, x: &Features<'_>, weights: &[f64]) -> Vec<usize> {
-        let rows = (0..x.nrows()).into_par_iter().with_min_len(TASK_ROWS);
-        let mut hashes: Vec<(u64, usize)> =
-            rows.map_init(|| x.reader(), |reader, row| (row_hash(reader.row(row)), row)).collect();
-        hashes.par_sort_unstable();
+        let hashes = sorted_hashes(x, &|_| 0);
         let salt: u64 = generator(self.seed).random();
         let time = |copies: &[(u64, usize)]| {
             let (hash, row) = copies[0];
@@ -103,7 +98,7 @@ impl Nystroem {
             (-(1.0 - generator(hash ^ salt).random::<f64>()).ln() / weight, row)
         };
         let mut times: Vec<(f64, usize)> = hashes.chunk_by(|a, b| a.0 == b.0).map(time).collect();
-        times.par_sort_by(|a, b| a.0.total_cmp(&b.0));
+        sort_by_number(&mut times, |time| time.0);
         times.into_iter().take(self.components).map(|(_, row)| row).collect()
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, memory::step_output},
+    sorting::sort_by_number,
 };
 
 /// The most columns that go in, and the most that come out.
@@ -247,7 +248,7 @@ impl Step for OneHotEncoder {
             let mut known = Vec::from_iter(
                 levels.common.iter().chain(&levels.rare).map(|&code| (code, own(levels.output(code)))),
             );
-            known.sort_by(|a, b| a.0.total_cmp(&b.0));
+            sort_by_number(&mut known, |level| level.0);
             formula::Levels {
                 outputs: levels.count() - references,
                 known,

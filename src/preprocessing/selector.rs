@@ -14,6 +14,7 @@ use crate::{
         Matrix, columns::select_columns, features::Features, memory::require_room, moments::Moments,
         used::Narrowed,
     },
+    sorting::sort_by_number,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,7 +148,7 @@ impl FeatureSelector {
 /// The ascending places of the `count` highest scores. Those that differ only by rounding are equal.
 fn best(scores: &[f64], count: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..scores.len()).collect();
-    order.sort_by(|&a, &b| (scores[b] as f32).total_cmp(&(scores[a] as f32)));
+    sort_by_number(&mut order, |&column| -f64::from(scores[column] as f32));
     order.truncate(count);
     order.sort_unstable();
     order

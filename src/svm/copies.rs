@@ -1,11 +1,7 @@
 //! Equal rows. Data with few distinct values has many, and one weighted row can stand for them all.
 
-use rayon::prelude::*;
+use crate::linalg::{Row, features::Features, hash::sorted_hashes, vector::group_sums};
 
-use crate::linalg::{Row, features::Features, hash::row_hash, vector::group_sums};
-
-/// The rows that one task hashes.
-const TASK_ROWS: usize = 1024;
 /// A β within this share of a cap, or of 0, is there but for rounding.
 const ROUNDING_SHARE: f64 = 1e-13;
 
@@ -16,11 +12,7 @@ fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
 /// For each row, the first row with the same features and the same `side`. A collision of hashes costs
 /// only a missed merge.
 pub(super) fn first_copies(x: &Features<'_>, side: impl Fn(usize) -> bool + Sync) -> Vec<usize> {
-    let rows = (0..x.nrows()).into_par_iter().with_min_len(TASK_ROWS);
-    let mut keys: Vec<(u64, usize)> = rows
-        .map_init(|| x.reader(), |reader, row| (row_hash(reader.row(row)) ^ u64::from(side(row)), row))
-        .collect();
-    keys.par_sort_unstable();
+    let keys = sorted_hashes(x, &|row| u64::from(side(row)));
     let mut firsts: Vec<usize> = (0..x.nrows()).collect();
     let [mut own, mut other] = [(); 2].map(|()| x.reader());
     for run in keys.chunk_by(|a, b| a.0 == b.0) {

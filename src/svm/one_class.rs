@@ -23,6 +23,7 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
     },
     linalg::features::{AsFeatures, Features},
+    parallel::in_pool,
     print::number,
 };
 
@@ -198,7 +199,7 @@ impl OneClassSvm {
         let monitor = Monitor::new(progress, 1, None);
         let limits =
             Limits { tolerance, max_iterations, cache_bytes: cache_megabytes.saturating_mul(1 << 20) };
-        let (model, reports) = rayon::scope(|_| {
+        let (model, reports) = in_pool(|| {
             in_space(&rows, kernel, false, &monitor, |space| {
                 let pair = (0, 1);
                 let binary = Binary {

@@ -1,11 +1,10 @@
 //! Counts the terms of many documents, in batches that threads share out.
 
-use rayon::prelude::*;
-
 use super::analyzer::{Analyzer, Splitter};
 use crate::{
     error::{Error, Result},
     linalg::CsrMatrix,
+    parallel::InParallel,
 };
 
 /// A batch has about this many bytes of text for each length of n-gram.
@@ -41,7 +40,7 @@ pub(super) fn in_batches<T: Send>(
     let stop_words = analyzer.normal_stop_words();
     for wave in batches.chunks(WAVE_BATCHES) {
         let results: Vec<Result<T>> =
-            wave.par_iter().map(|batch| work(&mut analyzer.splitter(&stop_words), batch)).collect();
+            wave.iter().in_parallel().map(|batch| work(&mut analyzer.splitter(&stop_words), batch));
         results.into_iter().try_for_each(|result| collect(result?))?;
     }
     Ok(())

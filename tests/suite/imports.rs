@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["saved", "print", "random", "error"],
-    &["sync"],
+    &["sorting", "sync"],
+    &["parallel"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize", "shard"],

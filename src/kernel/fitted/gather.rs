@@ -1,7 +1,6 @@
 //! What comes before and after the training of machines: it prepares the rows, and gathers the machines into one model.
 
 use ndarray::Array2;
-use rayon::prelude::*;
 
 use super::{
     machine::Machine,
@@ -13,6 +12,7 @@ use crate::{
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
     linalg::{features::Features, packed::Layout, used::Narrowed},
+    parallel::InParallel,
 };
 
 /// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
@@ -45,7 +45,7 @@ pub(crate) fn in_space<T>(
 /// Makes a linear kernel's intercepts hold for rows that are not shifted.
 fn unshift(machines: &mut [Machine], support: &Features<'_>, shift: &[(u32, f64)]) -> Result<()> {
     let layout = Layout::of(support, true);
-    machines.par_iter_mut().try_for_each(|machine| {
+    machines.iter_mut().in_parallel().try_for_each(|machine| {
         machine.intercept -= at_shift(machine, support, &layout, shift);
         if machine.intercept.is_finite() { Ok(()) } else { Err(Error::Overflow { what: "the solution" }) }
     })
@@ -97,5 +97,5 @@ fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     };
     let fault =
         |i: usize| monitor.poll().err().or_else(|| (0..i).find(|&j| differs(i, j)).map(|j| asymmetry(i, j)));
-    (0..rows.len()).into_par_iter().find_map_first(fault).map_or(Ok(columns), Err)
+    (0..rows.len()).in_parallel().find_map_first(fault).map_or(Ok(columns), Err)
 }

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, sync::OnceLock};
 
 use ndarray::Array2;
-use rayon::prelude::*;
 
 use super::{
     machine::Machine,
@@ -28,6 +27,7 @@ use crate::{
         used::{Narrowed, UsedColumns},
         vector::evenly_spaced,
     },
+    parallel::InParallel,
     sync::get_or_make,
 };
 
@@ -87,7 +87,7 @@ impl Ordered {
             terms.sort_unstable_by_key(|term| term.0);
             terms.into_iter().unzip()
         };
-        let sums = machines.par_iter().map(sum).collect();
+        let sums = machines.iter().in_parallel().map(sum);
         Some((Self { batches: Batches::new(axes, &support.select(&order)), sums }, order))
     }
 }
@@ -205,7 +205,7 @@ impl Scorer {
         fill: Fill<'_>,
     ) -> Array2<f64> {
         let mut values = vec![0.0; x.nrows() * columns];
-        values.par_chunks_mut(TASK_ROWS * columns).enumerate().for_each(|(task, out)| {
+        values.chunks_mut(TASK_ROWS * columns).enumerate().in_parallel().for_each(|(task, out)| {
             let rows: Vec<usize> = (task * TASK_ROWS..).take(out.len() / columns).collect();
             fill(&mut ByWeights { x: x.select(&rows), weights, constants: &self.constants }, out);
         });

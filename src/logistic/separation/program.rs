@@ -15,7 +15,7 @@ use std::{
 use microlp::{ComparisonOp, OptimizationDirection, Problem, Solution, SolveOutcome, Variable};
 
 use super::margins::{Margin, Margins};
-use crate::{classifier::progress::Monitor, error::Result, optimize::Loss};
+use crate::{classifier::progress::Monitor, error::Result, optimize::Loss, sorting::sort_by_number};
 
 /// The rounds of adding constraints, after which the program counts as unsolved.
 const MAX_ROUNDS: usize = 200;
@@ -50,7 +50,7 @@ pub(super) fn has_rising_direction(margins: &Margins<'_>) -> Result<Option<bool>
         if moves.is_empty() {
             return Ok(if rises { margins.is_rising(&direction).then_some(true) } else { Some(false) });
         }
-        moves.sort_by(|a, b| a.size.total_cmp(&b.size));
+        sort_by_number(&mut moves, |one| one.size);
         moves.truncate(EXTRA_CONSTRAINTS + direction.len());
         moves.into_iter().for_each(|margin| program.forbid_fall(margin));
     }

@@ -5,8 +5,6 @@
 
 use std::{convert::identity, ops::Range};
 
-use rayon::prelude::*;
-
 use super::{Renumbered, Scratch};
 use crate::{
     linalg::{
@@ -16,6 +14,7 @@ use crate::{
         simd::{Simd, dispatch, lanes},
     },
     optimize::{design::Design, point::apply_curvature},
+    parallel::{for_each_row, join},
 };
 
 /// The most values that one task multiplies by, where the end of a line counts as so many.
@@ -35,8 +34,7 @@ pub(super) struct ManyOutputs {
 
 impl ManyOutputs {
     pub(super) fn new(design: &Design<'_>, counts: &[usize], outputs: usize) -> Self {
-        let (renumbered, columns) =
-            rayon::join(|| Renumbered::new(design, counts, 1), || transpose(design, counts));
+        let (renumbered, columns) = join(|| Renumbered::new(design, counts, 1), || transpose(design, counts));
         let stride = dispatch!(|simd| outputs.next_multiple_of(lanes::<f32, _>(simd)));
         Self { renumbered, columns, outputs, stride }
     }
@@ -101,9 +99,15 @@ impl ManyOutputs {
     ) {
         out.reuse(count * self.stride);
         let task_rows = chunk_of_rows(self.stride) / self.stride;
-        out.par_chunks_mut(self.stride).enumerate().with_min_len(task_rows).for_each(|(at, out)| {
-            out.iter_mut().zip(row(at)).for_each(|(out, value)| *out = (factor * value) as f32);
-        });
+        for_each_row(
+            out,
+            self.stride,
+            task_rows,
+            || (),
+            |(), at, out| {
+                out.iter_mut().zip(row(at)).for_each(|(out, value)| *out = (factor * value) as f32);
+            },
+        );
     }
 
     /// The inverse of [`Self::narrow`].
@@ -147,7 +151,7 @@ fn share_out<T: Send>(
     }
     let middle = lines.start + lines.len() / 2;
     let (left, right) = out.split_at_mut(out.len() / lines.len() * (middle - lines.start));
-    rayon::join(
+    join(
         || share_out(matrix, lines.start..middle, left, work),
         || share_out(matrix, middle..lines.end, right, work),
     );

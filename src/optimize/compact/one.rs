@@ -4,8 +4,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{Renumbered, Scratch};
 use crate::{
     linalg::{
@@ -15,6 +13,7 @@ use crate::{
         vector::{sparse_add, sparse_dot},
     },
     optimize::design::Design,
+    parallel::InParallel,
 };
 
 const PAIR: usize = 2;
@@ -37,7 +36,7 @@ impl OneOutput {
         let (input, parts) = scratch.split_at_mut(1);
         let input = &mut input[0];
         input.reuse(PAIR * self.0.origins.len());
-        input.par_chunks_mut(PAIR * CHUNK).zip(self.0.origins.par_chunks(CHUNK)).for_each(
+        input.chunks_mut(PAIR * CHUNK).zip(self.0.origins.chunks(CHUNK)).in_parallel().for_each(
             |(pairs, origins)| {
                 for (pair, &origin) in pairs.as_chunks_mut::<PAIR>().0.iter_mut().zip(origins) {
                     *pair = [(v[origin] * scale.recip()) as f32, 0.0];
@@ -83,12 +82,12 @@ impl OneOutput {
     ) -> &'a [f32] {
         let count = parts.len();
         let start = |part: usize| part * self.0.rows.nrows() / count;
-        parts.par_iter_mut().enumerate().for_each(|(part, pairs)| {
+        parts.iter_mut().enumerate().in_parallel().for_each(|(part, pairs)| {
             pairs.reuse(PAIR * self.0.origins.len());
             set(start(part)..start(part + 1), pairs);
         });
         let (total, others) = parts.split_first_mut().expect("there is at least one part");
-        total.par_chunks_mut(PAIR * CHUNK).enumerate().for_each(|(task, total)| {
+        total.chunks_mut(PAIR * CHUNK).enumerate().in_parallel().for_each(|(task, total)| {
             for other in &*others {
                 total.iter_mut().zip(&other[task * PAIR * CHUNK..]).for_each(|(total, sum)| *total += sum);
             }
@@ -99,7 +98,7 @@ impl OneOutput {
     /// out = scale · one `half` of each pair, in the order of θ.
     fn write_half(&self, pairs: &[f32], half: usize, scale: f64, out: &mut [f64]) {
         let pairs = pairs.as_chunks::<PAIR>().0;
-        out.par_chunks_mut(CHUNK).zip(self.0.places.par_chunks(CHUNK)).for_each(|(out, places)| {
+        out.chunks_mut(CHUNK).zip(self.0.places.chunks(CHUNK)).in_parallel().for_each(|(out, places)| {
             for (out, &place) in out.iter_mut().zip(places) {
                 *out = pairs.get(place as usize).map_or(0.0, |pair| scale * f64::from(pair[half]));
             }

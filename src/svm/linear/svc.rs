@@ -27,6 +27,7 @@ use crate::{
         hash::sample_fingerprint,
     },
     optimize::{LinearModel, linear_settings},
+    parallel::in_pool,
     svm::{Loss, Solver, geometry, subgradient::stream::Stream},
 };
 
@@ -287,7 +288,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let settings = self.settings.resolve(samples, self.tolerance())?;
         let rows = &samples.rows;
         let options = &self.options;
-        let (model, support, report) = rayon::scope(|_| train(rows, &settings, options))?;
+        let (model, support, report) = in_pool(|| train(rows, &settings, options))?;
         let mut counts = vec![0; rows.class_count];
         support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
         let support_hash = sample_fingerprint(&rows.x, &support);

@@ -2,8 +2,6 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use super::{
     ascent::ascend,
     budget::within_budget,
@@ -25,6 +23,7 @@ use crate::{
     error::{Error, Result, require},
     linalg::{memory::require_room, used::Narrowed},
     optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
+    parallel::InParallel,
     svm::{hinge::Loss, solver::Solver, subgradient},
     sync::{lock, unlock},
 };
@@ -143,7 +142,7 @@ pub(super) fn train(
         rows.memo.keep((class, class), &stamp, || WarmStart { solution: theta, ..WarmStart::default() });
         Ok(report)
     };
-    let reports: Vec<_> = positives.clone().into_par_iter().map(train_class).collect::<Result<_>>()?;
+    let reports = positives.clone().in_parallel().try_map(train_class)?;
     let is_support = unlock(is_support);
     let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
     Ok((unlock(model), support, FitReport::combine(reports)))

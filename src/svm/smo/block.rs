@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{
     state::{State, Violation, masks},
     updates::Updates,
@@ -20,6 +18,7 @@ use crate::{
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
         vector::gather,
     },
+    parallel::InParallel,
 };
 
 /// Picking a value out of a cached row costs a cycle, and reading the values that it skips. It can skip no
@@ -186,7 +185,8 @@ impl<T: Real> Block<T> {
         }
         let places: Vec<usize> = self.rows.iter().map(|&row| shrinking.places[row]).collect();
         stored
-            .into_par_iter()
+            .into_iter()
+            .in_parallel()
             .with_min_len(TASK_ROWS)
             .for_each(|(values, line)| gather(line, values, &places));
         matrix.rows(&self.rows, sources, lines)

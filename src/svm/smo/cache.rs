@@ -3,8 +3,6 @@
 
 use std::marker::PhantomData;
 
-use rayon::prelude::*;
-
 use crate::{
     kernel::terms::Terms,
     linalg::{
@@ -12,6 +10,7 @@ use crate::{
         simd::{PADDING, Real},
         vector::gather,
     },
+    parallel::InParallel,
 };
 
 const ABSENT: u32 = u32::MAX;
@@ -188,7 +187,8 @@ impl<T: Real> Cache<T> {
         let end = bytes.next_multiple_of(HUGE_PAGE);
         if let Some(memory) = self.memory.as_mut().filter(|_| end > self.touched) {
             memory.values_mut::<u8>()[self.touched..end]
-                .par_chunks_mut(HUGE_PAGE)
+                .chunks_mut(HUGE_PAGE)
+                .in_parallel()
                 .for_each(|page| page[0] = 0);
             self.touched = end;
         }
@@ -201,8 +201,8 @@ impl<T: Real> Cache<T> {
             *slot = Slot { row: slot.row, ..Slot::default() };
         }
         let values: &mut [T] = self.memory.as_mut().map_or(&mut [], Pages::values_mut);
-        let rows = values.par_chunks_exact_mut(self.stride).zip(&self.slots);
-        rows.filter(|(_, slot)| slot.length > 0).for_each_init(Vec::new, |old, (row, _)| {
+        let rows = values.chunks_exact_mut(self.stride).zip(&self.slots);
+        rows.filter(|(_, slot)| slot.length > 0).in_parallel().for_each_init(Vec::new, |old, (row, _)| {
             row[..order.len()].clone_into(old);
             gather(row, old, order);
         });
@@ -232,8 +232,9 @@ impl<T: Real> Cache<T> {
             let end = (start / new).min(sources.len());
             if end > done {
                 let (below, above) = values.split_at_mut(start);
-                let rows = below[done * new..].par_chunks_exact_mut(new).zip(&sources[done..end]);
-                rows.for_each(|(out, source)| gather(out, &above[source - start..][..old], columns));
+                let rows = below[done * new..].chunks_exact_mut(new).zip(&sources[done..end]);
+                rows.in_parallel()
+                    .for_each(|(out, source)| gather(out, &above[source - start..][..old], columns));
             } else {
                 let row = values[start..][..old].to_vec();
                 gather(&mut values[done * new..], &row, columns);

@@ -9,8 +9,6 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use super::{
     block::{Block, Moves, Task},
     state::{State, Violation},
@@ -24,6 +22,8 @@ use crate::{
         terms::Terms,
     },
     linalg::{boxes::Bounds, simd::Real},
+    parallel::InParallel,
+    sorting::sort_by_number,
     sync::lock,
 };
 
@@ -80,7 +80,7 @@ impl<'a, T: Real> Neighbourhoods<'a, T> {
                 lock(&self.idle).push(block);
                 moves
             };
-            for moves in wave.into_par_iter().with_max_len(1).map(solve).collect::<Result<Vec<_>>>()? {
+            for moves in wave.into_iter().in_parallel().with_max_len(1).try_map(solve)? {
                 all.steps += moves.steps;
                 all.targets.extend(moves.targets);
             }
@@ -104,7 +104,7 @@ impl<'a, T: Real> Neighbourhoods<'a, T> {
             Neighbourhood { rows, demand: rows.iter().map(pull).sum(), bounds: self.narrow.tree.around(rows) }
         };
         let mut all: Vec<_> = (0..count).map(neighbourhood).collect();
-        all.sort_by(|a, b| a.demand.total_cmp(&b.demand));
+        sort_by_number(&mut all, |run| run.demand);
         all
     }
 

@@ -1,9 +1,10 @@
 //! A feasible β with its gradient, and how far that is from optimal.
 
-use rayon::prelude::*;
-
 use super::program::{GROUPS, Program};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    parallel::InParallel,
+};
 
 /// The rows that one task looks through for violators. They make some microseconds of work.
 pub(super) const TASK_ROWS: usize = 4096;
@@ -162,8 +163,8 @@ impl<'a> State<'a> {
 
     /// The same for many rows, which the threads share out.
     pub(super) fn violation_among(&self, rows: &[usize]) -> Violation {
-        let parts: Vec<_> =
-            rows.par_chunks(TASK_ROWS).map(|rows| self.violation(rows.iter().copied()).groups).collect();
+        let parts =
+            rows.chunks(TASK_ROWS).in_parallel().map(|rows| self.violation(rows.iter().copied()).groups);
         let mut groups = [Extremes::NONE; GROUPS];
         for (group, part) in parts.into_iter().flat_map(|part| part.into_iter().enumerate()) {
             groups[group].include(part.rows[0], [part.highest, f64::INFINITY]);

@@ -3,8 +3,6 @@
 //! Both are choices between renting and buying. Each is made once going without has cost about as much as
 //! it will, which is never far from the best that hindsight could do.
 
-use rayon::prelude::*;
-
 use super::{
     cache::Cache,
     program::GROUPS,
@@ -15,6 +13,7 @@ use crate::{
     error::Result,
     kernel::matrix::KernelMatrix,
     linalg::{cycles, simd::Real},
+    parallel::InParallel,
 };
 
 /// The fewest rows of a first sample.
@@ -245,8 +244,7 @@ impl<'a, T: Real> Updates<'a, T> {
             let untouched = rows.iter().filter(|&&row| self.moves[row] == 0 && !self.cache.contains(row));
             nearest(untouched.map(|&row| (state.violation_of(row, levels), row)).collect())
         };
-        nearest(self.active().par_chunks(TASK_ROWS).flat_map_iter(nearest_among).collect())
-            .map(|(_, row)| row)
-            .collect()
+        let parts = self.active().chunks(TASK_ROWS).in_parallel().map(nearest_among);
+        nearest(parts.into_iter().flatten().collect()).map(|(_, row)| row).collect()
     }
 }

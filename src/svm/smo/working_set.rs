@@ -5,13 +5,12 @@
 
 use std::cmp::Reverse;
 
-use rayon::prelude::*;
-
 use super::{
     program::GROUPS,
     shrinking::Shrinking,
     state::{State, TASK_ROWS, Violation},
 };
+use crate::{parallel::InParallel, sorting::sort_by_number};
 
 /// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
 const KEPT_SHARE: f64 = 0.35;
@@ -60,7 +59,7 @@ impl Selector {
 
         let room = size - kept.len();
         let worst_among = |rows| self.worst_among(state, rows, violation, room);
-        let parts: Vec<_> = active.par_chunks(TASK_ROWS).map(worst_among).collect();
+        let parts = active.chunks(TASK_ROWS).in_parallel().map(worst_among);
         let sides = (0..SIDES).map(|side| parts.iter().flat_map(|part| &part[side]).copied().collect());
         let mut set = self.take_worst(sides.collect(), room);
         set.extend(kept);
@@ -98,7 +97,7 @@ impl Selector {
     /// Up to `size` rows, in equal shares from the sides. One with few violators leaves its room to the next.
     fn take_worst(&mut self, mut sides: Vec<Vec<Candidate>>, size: usize) -> Vec<usize> {
         sides.retain(|side| !side.is_empty());
-        sides.sort_by_key(|side| side.len());
+        sort_by_number(&mut sides, |side| side.len() as f64);
         let mut set = Vec::with_capacity(size);
         for (sides_left, mut side) in (1..=sides.len()).rev().zip(sides) {
             keep_worst(&mut side, (size - set.len()) / sides_left);

@@ -1,7 +1,5 @@
 //! Subgradient descent on chunks of a stream.
 
-use rayon::prelude::*;
-
 use super::{Subgradient, iterate::Iterate, linear::passes};
 use crate::{
     classifier::{
@@ -14,6 +12,7 @@ use crate::{
     error::{Error, Result},
     linalg::memory::require_room,
     optimize::{Design, LinearModel, OffsetLimit, Penalty},
+    parallel::InParallel,
     svm::{hinge::Loss, linear::problem::TwoClass},
 };
 
@@ -85,8 +84,7 @@ impl Stream {
             monitor.watch(|_| passes.pass(&mut design.reader(), iterate, &mut vec![0.0; rows.len()], 0.0))?;
             Ok(design.unshifted(&iterate.theta(passes.averages())))
         };
-        let thetas: Vec<_> =
-            positives.into_par_iter().zip(&mut stream.iterates).map(learn_class).collect::<Result<_>>()?;
+        let thetas = positives.zip(&mut stream.iterates).in_parallel().try_map(learn_class)?;
         for (output, theta) in thetas.iter().enumerate() {
             model.fill(output..output + 1, theta, 0..width)?;
         }

@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{Iterate, Subproblem};
 use crate::{
     error::Result,
@@ -20,6 +18,7 @@ use crate::{
         penalty::{Penalty, soft_threshold},
         run::Aim,
     },
+    parallel::InParallel,
 };
 
 /// The rounds of a sweep and a solve.
@@ -148,7 +147,9 @@ impl Subproblem<'_> {
         let entry = |(&at, v): (&usize, &f64)| {
             self.quadratic.product(at, &state) + (self.damping[at] + self.penalty_on(at).ridge) * v
         };
-        Ok(support.par_iter().zip(v).with_min_len(support.len().div_ceil(parts).max(1)).map(entry).collect())
+        let length = support.len().div_ceil(parts).max(1);
+        let entries = |(support, v): (&[usize], &[f64])| Vec::from_iter(support.iter().zip(v).map(entry));
+        Ok(support.chunks(length).zip(v.chunks(length)).in_parallel().map(entries).concat())
     }
 
     pub(super) fn downhill(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
