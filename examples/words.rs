@@ -56,15 +56,9 @@ fn run(arguments: Arguments) -> Result<()> {
 
     let best = search.best()?;
     let terms = best.output_names(words.terms()?)?;
-    let coefficients = best.model().coefficients()?;
-    for (index, class) in best.classes()?.iter().enumerate() {
-        // Two classes share one row, which speaks for the second.
-        let (row, sign) =
-            if coefficients.nrows() == 1 { (0, 2.0 * index as f64 - 1.0) } else { (index, 1.0) };
-        let mut ranked: Vec<_> =
-            coefficients.row(row).into_iter().map(|weight| sign * weight).zip(&terms).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let telling: Vec<&str> = ranked.iter().take(SHOWN_WORDS).map(|(_, term)| term.as_str()).collect();
+    for class in best.classes()? {
+        let strongest = best.model().strongest_features(class, &terms, SHOWN_WORDS)?;
+        let telling: Vec<&str> = strongest.iter().map(|&(term, _)| term).collect();
         println!("{class}: {}", telling.join(", "));
     }
     Ok(())

@@ -8,7 +8,7 @@ use crate::{
         Classifier,
         classes::{Classes, Label},
         concurrent::{divide_budget, run_concurrently},
-        decomposition::{Pairs, Tally, against_rest, class_pairs},
+        decomposition::{Pairs, VoteCount, against_rest, class_pairs},
         description::Description,
         report::FitReport,
         samples::{Rows, Samples},
@@ -257,7 +257,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
         if classes == 2 {
             return fitted.scores(x).map(Scores::from_columns);
         }
-        let mut tally = Tally::new(x.nrows(), classes, &[]);
+        let mut tally = VoteCount::new(x.nrows(), classes, &[]);
         for (pair, model) in class_pairs(classes).zip(&fitted.models) {
             tally.add(pair, &from_threshold(model, x)?.to_vec());
         }

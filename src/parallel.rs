@@ -151,7 +151,7 @@ impl<R> Results<R> {
     }
 }
 
-/// Calls `work` with the index and the values of each row of a row-major matrix. A task has at least `task_rows` rows.
+/// Calls `work` with the index and the values of each row of a row-major matrix. Each task but the last has at least `task_rows` rows.
 pub(crate) fn for_each_row<T: Send, S>(
     values: &mut [T],
     width: usize,

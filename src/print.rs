@@ -12,6 +12,36 @@ pub(crate) fn number(value: f64) -> String {
     }
 }
 
+/// As [`number`], but a ratio near 1 keeps two digits of its distance from 1, which is what it tells.
+pub(crate) fn ratio(value: f64) -> String {
+    let decimals = 1.0 - (value - 1.0).abs().log10().floor();
+    if (4.0..=15.0).contains(&decimals) { format!("{value:.0$}", decimals as usize) } else { number(value) }
+}
+
+/// What `Debug` has `printed`, but a text without its quotes and escapes. Line breaks and tabs stay escaped.
+pub(crate) fn unquoted(printed: &str) -> String {
+    let Some(mut rest) = printed.strip_prefix('"').and_then(|text| text.strip_suffix('"')) else {
+        return printed.into();
+    };
+    let mut text = String::new();
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        let (letter, after) = unescaped(escaped).unwrap_or(('\\', escaped));
+        text.push_str(plain);
+        text.push(letter);
+        rest = after;
+    }
+    text + rest
+}
+
+/// For what follows a backslash: the character that it stands for, and the rest.
+fn unescaped(text: &str) -> Option<(char, &str)> {
+    if let Some(sign @ ('"' | '\\')) = text.chars().next() {
+        return Some((sign, &text[1..]));
+    }
+    let (code, rest) = text.strip_prefix("u{")?.split_once('}')?;
+    Some((char::from_u32(u32::from_str_radix(code, 16).ok()?)?, rest))
+}
+
 /// Writes aligned columns: the first `left` of them flush left, and the others flush right.
 pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>]) -> fmt::Result {
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
@@ -31,4 +61,20 @@ pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>
 /// A count in full, or a total weight to four digits.
 pub(crate) fn count(value: f64) -> String {
     if value.fract() == 0.0 && value < 1e15 { format!("{value:.0}") } else { number(value) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_text_prints_as_it_was_typed() {
+        for text in ["27\"", "ดี", r"a\u{41}", "plain"] {
+            assert_eq!(super::unquoted(&format!("{text:?}")), text);
+        }
+    }
+
+    #[test]
+    fn a_ratio_near_one_does_not_print_as_one() {
+        let printed = [1.000_003_033, 0.999_8, 1.005_71, 1.0, 1.0621, 0.523_77].map(super::ratio);
+        assert_eq!(printed, ["1.0000030", "0.99980", "1.0057", "1", "1.062", "0.5238"]);
+    }
 }

@@ -13,7 +13,7 @@ use maxmargin::{
 /// Fills in and scales the numbers, and one-hot encodes the categories. All of it learns within each fold.
 pub fn table_step(schema: &CsvSchema) -> AnyStep {
     let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
-    let categories = OneHotEncoder::new().with_level_names(schema.categories());
+    let categories = OneHotEncoder::new().with_category_names(schema.categories());
     Columns::only(schema.number_columns(), numbers)
         .beside(Columns::only(schema.code_columns(), categories))
         .into()

@@ -4,7 +4,7 @@ use ndarray::ArrayView1;
 
 use super::Method;
 use crate::{
-    classifier::scores::log_sigmoid,
+    classifier::{samples::one_row, scores::log_sigmoid},
     error::{Error, Result},
     formula::{Arithmetic, Formula, Function, Value},
     linalg::math::interpolated,
@@ -46,7 +46,7 @@ impl Curve {
         let total =
             |sign: f64| signs.iter().zip(weights).filter(|row| *row.0 == sign).map(|row| row.1).sum::<f64>();
         // Weights that are shares rather than counts must not pull the targets to ½.
-        let unit = (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0);
+        let unit = one_row(weights);
         let targets = [unit / (total(-1.0) + 2.0 * unit), 1.0 - unit / (total(1.0) + 2.0 * unit)]
             .map(|p| p.clamp(1e-15, 1.0 - 1e-15));
         let samples = scores

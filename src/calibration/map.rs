@@ -104,6 +104,7 @@ impl Input {
             let members = pairs.rows((first, second));
             let column =
                 |value: &dyn Fn(usize) -> f64| members.iter().map(|&row| value(row)).collect::<Vec<_>>();
+            // A row's score for this pair stands in the column of the pair's other class.
             let scores = column(&|row| evidence[[row, first + second - rows.targets[row]]]);
             let signs = column(&|row| if rows.targets[row] == second { 1.0 } else { -1.0 });
             Curve::fit(method, ArrayView1::from(&scores), &signs, &column(&|row| rows.weights[row]))

@@ -15,9 +15,10 @@ use crate::{
         description::Description,
         folds::Folds,
         held_out::{HeldOut, averaged, for_each_fold},
+        priors::posterior_probabilities,
         report::{FitReport, StopReason},
         samples::{Rows, Samples},
-        scores::{Scores, log_probabilities},
+        scores::Scores,
         vector::AsVector,
     },
     error::{Error, Result},
@@ -209,13 +210,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
         self.fitted().and_then(|_| self.model.classes())
     }
 
-    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        Ok(log_probabilities(self.score_features(x)?).mapv_into(f64::exp))
-    }
-
-    fn supports_probabilities(&self) -> bool {
-        true
-    }
+    posterior_probabilities!();
 
     fn report(&self) -> Option<&FitReport> {
         Some(&self.fitted.as_ref()?.report)

@@ -20,7 +20,7 @@ const LEAST_BYTES: usize = 1 << 20;
 const BYTES_PER_VALUE: usize = 24;
 const BYTES_PER_VECTOR_ENTRY: usize = 100;
 const BYTES_PER_HESSIAN_ENTRY: usize = 16;
-const MAX_HESSIAN_COLUMNS: usize = 6000;
+const MAX_HESSIAN_COLUMNS: usize = 8000;
 
 /// How many fits of `rows` rows to run at once, if each is to have a byte for each pair of rows. Large
 /// fits get few workers, and use the threads themselves. It depends on the input alone, so each fit's

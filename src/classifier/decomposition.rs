@@ -42,11 +42,7 @@ impl Pairs {
     pub(crate) fn new(targets: &[usize], classes: usize) -> Result<Self> {
         if classes > MAX_PAIRED_CLASSES {
             let cure = "use a linear model, or `OneVsRest`";
-            return Err(Error::TooLarge {
-                what: "classes for one-vs-one",
-                limit: MAX_PAIRED_CLASSES,
-                cure: cure.into(),
-            });
+            return Err(Error::too_large("classes for one-vs-one", MAX_PAIRED_CLASSES, cure));
         }
         Ok(Self { members: super::samples::rows_by_class(targets, classes) })
     }
@@ -69,7 +65,7 @@ impl Pairs {
 /// (−⅓, ⅓), which settles ties and can never outweigh a vote.
 ///
 /// A model from a LIBSVM file has the `file_order` of its classes, and that settles ties instead.
-pub(crate) struct Tally {
+pub(crate) struct VoteCount {
     rows: usize,
     /// For each class, a value for each row.
     votes: Vec<f64>,
@@ -79,7 +75,7 @@ pub(crate) struct Tally {
     adds_sums: bool,
 }
 
-impl Tally {
+impl VoteCount {
     pub(crate) fn new(rows: usize, classes: usize, file_order: &[usize]) -> Self {
         let mut ranks: Vec<usize> = (0..classes).collect();
         file_order.iter().enumerate().for_each(|(rank, &class)| ranks[class] = rank);
@@ -117,7 +113,7 @@ mod tests {
 
     #[test]
     fn tied_votes_go_to_the_most_confident_class() {
-        let mut tally = Tally::new(1, 3, &[]);
+        let mut tally = VoteCount::new(1, 3, &[]);
         class_pairs(3).zip([-0.1, 2.0, -0.3]).for_each(|(pair, score)| tally.add(pair, &[score]));
         let mut scores = [0.0; 3];
         tally.write(&mut scores);

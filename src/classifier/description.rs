@@ -57,6 +57,7 @@ impl Description {
 
     /// For a [step](crate::preprocessing::Transformer::describe): promises that any two with this description learn the
     /// same from the same rows. A search then fits the step once for each fold, and not for each candidate.
+    /// That holds for the first 25 folds, and does not reach into a `Box`, or into a wrapper that makes fits of its own.
     #[must_use]
     pub fn complete(self) -> Self {
         Self { is_complete: true, ..self }

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::samples::Rows;
-use crate::{linalg::vector::group_sums, random::Generator, sorting::sort_by_number};
+use crate::{random::Generator, sorting::sort_by_number};
 
 /// A group's size is multiplied by a number in this range before the groups are ordered.
 const JITTER: std::ops::Range<f64> = 0.25..1.0;
@@ -41,7 +41,7 @@ pub(super) fn by_class(
     rows: &Rows<'_>,
     random: &mut Generator,
 ) -> Vec<usize> {
-    let totals = group_sums(&rows.targets, &rows.weights, rows.class_count);
+    let totals = rows.class_totals();
     let shares_of = |members: &Vec<usize>| {
         let mut weights = std::collections::BTreeMap::new();
         members.iter().for_each(|&row| *weights.entry(rows.targets[row]).or_insert(0.0) += rows.weights[row]);

@@ -41,7 +41,8 @@ impl Progress {
         self.fraction
     }
 
-    /// The iterations so far in the problem that reports; for a search, the fits so far.
+    /// The iterations so far in the problem that reports; for a search, the fits so far. A learning curve counts those
+    /// afresh for each share.
     pub fn iterations(&self) -> usize {
         self.iterations
     }

@@ -76,7 +76,7 @@ impl FitReport {
     }
 
     /// Whether the optimum was reached, to within the tolerance. For the models of this crate, that has
-    /// been proven for the very model that the fit returned.
+    /// been proven for the very model that the fit returned. For Firth's fit it proves only a stationary point.
     pub fn converged(&self) -> bool {
         self.stop_reason == StopReason::Converged
     }

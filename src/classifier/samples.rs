@@ -248,3 +248,8 @@ pub(crate) fn rows_by_class(targets: &[usize], classes: usize) -> Vec<Vec<usize>
     targets.iter().enumerate().for_each(|(row, &class)| members[class].push(row));
     members
 }
+
+/// The weight that counts as one row: 1, unless the weights are shares rather than counts.
+pub(crate) fn one_row(weights: &[f64]) -> f64 {
+    (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0)
+}

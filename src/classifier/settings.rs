@@ -1,4 +1,4 @@
-//! The settings that every model has, under one name each.
+//! The settings that the SVMs and logistic regression share, under one name each.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ use crate::{
 
 /// The strength of the penalty, in any of the usual spellings.
 ///
-/// Every model minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, where r is the L1
+/// A model with a penalty minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, where r is the L1
 /// ratio. The other spellings are converted to C. A text that minimises C′ · Σ loss + ‖w‖² means
 /// C = C′/2.
 ///

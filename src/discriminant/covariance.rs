@@ -6,7 +6,7 @@ use crate::{
     classifier::{
         description::Description,
         progress::Monitor,
-        samples::{Rows, rows_by_class},
+        samples::{Rows, one_row, rows_by_class},
     },
     error::{Error, Result, require_share},
     linalg::{
@@ -199,9 +199,4 @@ impl Scatter {
 /// Whether two means differ by no more than the rounding of their sums.
 pub(super) fn is_alike(a: f64, b: f64) -> bool {
     (a - b).abs() <= MEAN_ROUNDING * a.abs()
-}
-
-/// The weight that counts as one row: 1, unless the weights are shares rather than counts.
-fn one_row(weights: &[f64]) -> f64 {
-    (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0)
 }

@@ -218,7 +218,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
     }
 
     fn describe(&self) -> Description {
-        self.priors.describe(self.shrinkage.describe(Description::new("Qda")))
+        self.priors.describe(self.shrinkage.describe(Description::lean("Qda")))
     }
 
     posterior_probabilities!();

@@ -129,9 +129,9 @@ pub(crate) struct Levels {
     pub outputs: usize,
     /// By ascending code.
     pub known: Vec<(f64, Option<usize>)>,
-    /// `None` if NaN is an unseen code.
+    /// For NaN: `Some(None)` sets no output, and with `None` it is an unseen code.
     pub missing: Option<Option<usize>>,
-    /// `None` if an unseen code is an error.
+    /// For an unseen code: `Some(None)` sets no output, and with `None` it is an error.
     pub unseen: Option<Option<usize>>,
 }
 

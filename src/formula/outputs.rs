@@ -87,7 +87,7 @@ impl Formula {
         )
     }
 
-    /// The scores of one-vs-one, as `decomposition::Tally` counts them.
+    /// The scores of one-vs-one, as `decomposition::VoteCount` counts them.
     pub(crate) fn votes(&mut self, pairs: Value, classes: usize, file_order: &[usize]) -> Result<Outputs> {
         if classes == 2 {
             return Ok(Outputs::new(pairs, file_order));

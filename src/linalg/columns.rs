@@ -46,8 +46,9 @@ pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Matrix {
     copy.into()
 }
 
-/// Matrices with the same rows, side by side. The result is sparse if any that has columns is.
-pub(crate) fn join_columns(parts: &[Features<'_>]) -> Result<Matrix> {
+/// Two matrices with the same rows, side by side. The result is sparse if one that has columns is.
+pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Result<Matrix> {
+    let parts = &[left.as_features(), right.as_features()];
     let rows = parts[0].nrows();
     let width = parts.iter().map(Features::ncols).sum();
     check_width(width)?;
@@ -74,11 +75,6 @@ pub(crate) fn join_columns(parts: &[Features<'_>]) -> Result<Matrix> {
     let mut joined = step_output(rows, width, "use fewer columns")?;
     (0..rows).for_each(|row| for_each(row, &mut |column, value| joined[[row, column]] = value));
     Ok(joined.into())
-}
-
-/// [`join_columns`] of two.
-pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Result<Matrix> {
-    join_columns(&[left.as_features(), right.as_features()])
 }
 
 /// The distinct values of one column.

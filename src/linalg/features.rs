@@ -118,9 +118,7 @@ impl<'a> Features<'a> {
             Storage::Dense32(x) => x[[row, column]].into(),
             Storage::Sparse64(x) => find(x.row(row), column),
             Storage::Sparse32(x) => find(x.row(row), column),
-            Storage::Spooled(spool) => {
-                spool.row(row, &mut None).iter().find(|entry| entry.0 == column).map_or(0.0, |entry| entry.1)
-            }
+            Storage::Spooled(spool) => spool.row(row, &mut None).get(column),
         }
     }
 

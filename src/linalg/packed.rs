@@ -200,7 +200,7 @@ fn pack_dense<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) -
     let zeros = shifted_zeros(x.ncols(), layout);
     let mut values = vec![T::ZERO; x.nrows() * x.ncols()];
     let tasks = values.chunks_mut(TASK_ROWS * x.ncols()).zip(squares.chunks_mut(TASK_ROWS)).enumerate();
-    tasks.in_parallel().with_min_len(2).for_each_init(
+    tasks.in_parallel().for_each_init(
         || (x.reader(), zeros.clone()),
         |(reader, shifted), (task, (values, squares))| {
             for (row, (out, square)) in (task * TASK_ROWS..).zip(values.chunks_mut(x.ncols()).zip(squares)) {

@@ -4,7 +4,10 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use super::{information::Information, ratio_test::RatioTest};
+use super::{
+    information::{Information, contrasts},
+    ratio_test::RatioTest,
+};
 use crate::{
     classifier::classes::Label,
     error::{Error, Result, require_length},
@@ -27,11 +30,6 @@ pub(crate) struct Statistics {
     loss: f64,
     null_loss: f64,
     total_weight: f64,
-}
-
-/// The classes but the reference, for a model with so many rows of coefficients.
-fn contrasts(outputs: usize) -> usize {
-    (outputs - 1).max(1)
 }
 
 impl Statistics {
@@ -98,7 +96,7 @@ impl Inference {
             1 => of_output(0),
             _ => (1..outputs).flat_map(|output| of_output(output) - of_output(0)).collect(),
         };
-        let name = |class| format!("{class:?}").trim_matches('"').to_string();
+        let name = |class| print::unquoted(&format!("{class:?}"));
         Ok(Self {
             estimates,
             has_intercept,
@@ -265,11 +263,17 @@ impl fmt::Display for Inference {
             names.zip(self.estimates.iter().zip(self.standard_errors()).zip(bounds))
         {
             let z = estimate / error;
-            let cells = [estimate, error, z, two_sided_p(z), low, high, estimate.exp()].map(print::number);
-            rows.push([&[name][..], &cells].concat());
+            let cells = [estimate, error, z, two_sided_p(z), low, high].map(print::number);
+            rows.push([&[name][..], &cells, &[print::ratio(estimate.exp())]].concat());
         }
         print::table(f, 1, &rows)?;
-        write!(f, "\n\nlog-likelihood {:.2}, deviance {:.2}, ", self.log_likelihood(), self.deviance())?;
+        write!(
+            f,
+            "\n\n{} rows, {} estimates",
+            print::count(self.statistics.total_weight),
+            self.estimates.len()
+        )?;
+        write!(f, "\nlog-likelihood {:.2}, deviance {:.2}, ", self.log_likelihood(), self.deviance())?;
         write!(f, "null deviance {:.2}, AIC {:.2}, BIC {:.2}", self.null_deviance(), self.aic(), self.bic())
     }
 }

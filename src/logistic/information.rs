@@ -40,7 +40,7 @@ impl<'a> Information<'a> {
     /// `curvatures` are a [`Point`](crate::optimize::Point)'s. It fails with [`Error::Collinear`] if there is no inverse.
     pub(super) fn new(design: &'a Design<'a>, curvatures: &[f64]) -> Result<Self> {
         let outputs = curvatures.len() / design.rows();
-        let contrasts = (outputs - 1).max(1);
+        let contrasts = contrasts(outputs);
         let is_kept =
             |&at: &usize| (at >= outputs || design.has_intercept()) && at % outputs >= outputs - contrasts;
         let all = design.size() * outputs;
@@ -204,4 +204,9 @@ impl<'a> Information<'a> {
             (0..self.contrasts).flat_map(|contrast| (contrast..self.parameters()).step_by(self.contrasts));
         root.select(Axis(0), &Vec::from_iter(order))
     }
+}
+
+/// The classes but the reference, for a model with so many rows of coefficients.
+pub(super) fn contrasts(outputs: usize) -> usize {
+    (outputs - 1).max(1)
 }

@@ -16,6 +16,8 @@ use crate::{
 pub(super) const GOAL: Goal = Goal { tolerance: 1e-8, max_iterations: 500, floor: 0.0 };
 /// How near the root must come to z.
 const TOLERANCE: f64 = 1e-7;
+/// The rounding error of a difference of two likelihoods, in ε of their size.
+const LIKELIHOOD_ROUNDINGS: f64 = 8.0;
 /// Enough to bisect a bracket down to that.
 const MAX_FITS: usize = 60;
 /// Until the end is bracketed, a trial goes at most this many times as far as the last.
@@ -32,6 +34,8 @@ pub(super) fn end(
     watcher: &mut Watcher<'_>,
 ) -> Result<f64> {
     let pace = dot(held, direction);
+    // A large likelihood is rounded too coarsely for the root to come nearer.
+    let tolerance = TOLERANCE.max(LIKELIHOOD_ROUNDINGS * f64::EPSILON * best.value.abs() / z);
     // In standard errors: the furthest trial that fell short, with its fit, and the nearest that went too far.
     let mut short = (0.0, best.theta.clone());
     let mut far = f64::INFINITY;
@@ -44,7 +48,7 @@ pub(super) fn end(
             Ok((fit, report)) if report.converged() => {
                 let root = (2.0 * (fit.value - best.value)).max(0.0).sqrt();
                 next = distance + (z - root) * root / (fit.held_slope * pace);
-                if (root - z).abs() <= TOLERANCE {
+                if (root - z).abs() <= tolerance {
                     return Ok(dot(held, &fit.theta));
                 } else if root < z {
                     short = (distance, fit.theta);

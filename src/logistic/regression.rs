@@ -123,7 +123,7 @@ impl<L: Label> LogisticRegression<L> {
     linear_settings!();
 
     /// Sets whether this is Firth's fit of two classes, until C is set again. Its penalty, half the log of the determinant of the
-    /// information, takes the place of any other: turning it on or off sets C = ∞. It has less bias where rows are few, and is
+    /// information, takes the place of any other: turning it on sets C = ∞. It has less bias where rows are few, and is
     /// finite where the classes are separated.
     ///
     /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. The optimality measure is the gain
@@ -139,7 +139,8 @@ impl<L: Label> LogisticRegression<L> {
     /// ```
     #[must_use]
     pub fn with_firth(self, firth: bool) -> Self {
-        self.with_c(f64::INFINITY).changed(|model| model.options.firth = firth)
+        let model = if firth { self.with_c(f64::INFINITY) } else { self };
+        model.changed(|model| model.options.firth = firth)
     }
 
     /// Whether this is Firth's fit.
@@ -155,8 +156,9 @@ impl<L: Label> LogisticRegression<L> {
         self.changed(|model| model.options.step_size = Some(step_size))
     }
 
-    /// Starts every fit from these values, shaped as for [`Self::from_coefficients`]. Without a fixed step,
-    /// they are passed over where they fit worse than no coefficients at all.
+    /// Starts a fit from these values, shaped as for [`Self::from_coefficients`]. Without a fixed step,
+    /// they are passed over where they fit worse than no coefficients at all. Firth's fit ignores them, and `partial_fit`
+    /// refuses them.
     #[must_use]
     pub fn with_warm_start(self, coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
         self.changed(|model| model.options.warm_start = Some(LinearModel::new(coefficients, intercepts)))
@@ -168,7 +170,8 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     /// The relative duality gap that counts as converged. The default is 1e-6, and 1e-10
-    /// without a penalty, where the digits of the coefficients are what is wanted.
+    /// without a penalty, where the digits of the coefficients are what is wanted. For Firth's fit it bounds the gain
+    /// that one more step is expected to bring.
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() {
             1e-6
@@ -198,7 +201,7 @@ impl<L: Label> LogisticRegression<L> {
     /// Standard errors, tests, intervals and measures of fit.
     ///
     /// # Errors
-    /// Unless this is a converged fit with C = ∞ or Firth's, of at most 2,000 coefficients; or if a
+    /// Unless this is a converged fit with C = ∞ or Firth's, with (columns + 1) × (classes − 1) at most 2,001; or if a
     /// column depends on the others.
     pub fn inference(&self) -> Result<Inference> {
         let Fitted { classes, model, report, statistics, .. } = self.fitted()?;
@@ -213,8 +216,8 @@ impl<L: Label> LogisticRegression<L> {
             }
             _ if !is_small_enough(model.coefficients.ncols(), classes.len()) => {
                 return Err(Error::too_large(
-                    "coefficients for inference",
-                    MAX_EXACT_SIZE - 1,
+                    "estimates for inference, with the intercepts",
+                    MAX_EXACT_SIZE,
                     "select columns or merge classes first",
                 ));
             }

@@ -9,7 +9,7 @@ use crate::{
     classifier::{
         progress::Monitor,
         report::{FitReport, StopReason},
-        samples::Rows,
+        samples::{Rows, one_row},
         settings::Resolved,
     },
     error::{Error, Result},
@@ -110,8 +110,8 @@ impl Stream {
         let ridge = settings.regularization.to_c(weight).recip();
         let loss =
             LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs: settings.weights };
-        let update =
-            Update { past, chunk: Objective { design: &design, loss: &loss, penalty: Penalty::NONE }, ridge };
+        let chunk = Objective { design: &design, loss: &loss, penalty: Penalty::NONE };
+        let update = Update { past, chunk, ridge, intercept_ridge: INTERCEPT_RIDGE * one_row(&loss.costs) };
         let point = monitor.watch(|_| update.minimise(LEAST_GAIN * (weight - past.weight)))?;
 
         model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
@@ -160,11 +160,12 @@ struct Update<'a> {
     past: &'a Stream,
     chunk: Objective<'a>,
     ridge: f64,
+    intercept_ridge: f64,
 }
 
 impl Update<'_> {
     fn ridge_of(&self, parameter: usize) -> f64 {
-        if parameter < self.chunk.outputs() { INTERCEPT_RIDGE } else { self.ridge }
+        if parameter < self.chunk.outputs() { self.intercept_ridge } else { self.ridge }
     }
 
     /// Adds the ridge's Hessian times `v`.

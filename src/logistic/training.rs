@@ -18,7 +18,12 @@ use crate::{
         shard::{part::Part, team::Team},
     },
     error::{Error, Result, require_positive},
-    linalg::{features::AsFeatures, memory::require_room, used::Narrowed, vector::group_sums},
+    linalg::{
+        features::{AsFeatures, Features},
+        memory::require_room,
+        used::Narrowed,
+        vector::group_sums,
+    },
     optimize::{
         Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,
         Objective, OffsetLimit, Penalty, Point, Proximal, Run, check_hessian_size,
@@ -99,15 +104,9 @@ pub(super) fn train(
         _ if settings.c.is_infinite() => (Penalty::NONE, 1.0),
         penalty => (penalty, settings.c),
     };
-    if let Some(start) = start {
-        start.validate(rows.class_count)?;
-        rows.x.check_width(start.coefficients.ncols())?;
-    }
     let k = LinearModel::outputs(rows.class_count);
-    if options.solver == Solver::Newton && penalty.lasso == 0.0 {
-        check_hessian_size((rows.x.ncols() + 1) * k)?;
-    }
-    let mut model = LinearModel::zeros(k, rows.x.ncols())?;
+    let has_hessian = options.solver == Solver::Newton && penalty.lasso == 0.0;
+    let mut model = blank_model(&rows.x, rows.class_count, start, has_hessian)?;
     // Inference must be able to name an empty column.
     let infers = penalty.is_none() && is_small_enough(rows.x.ncols(), rows.class_count);
     if options.firth {
@@ -134,7 +133,25 @@ pub(super) fn train(
     Ok(Trained { model, report, statistics })
 }
 
-/// The same on a shard, for the fits that touch the rows only through sums.
+/// A model of zeros, once the start and the solver are known to suit the data.
+fn blank_model(
+    x: &Features<'_>,
+    classes: usize,
+    start: Option<&LinearModel>,
+    has_hessian: bool,
+) -> Result<LinearModel> {
+    if let Some(start) = start {
+        start.validate(classes)?;
+        x.check_width(start.coefficients.ncols())?;
+    }
+    let outputs = LinearModel::outputs(classes);
+    if has_hessian {
+        check_hessian_size((x.ncols() + 1) * outputs)?;
+    }
+    LinearModel::zeros(outputs, x.ncols())
+}
+
+/// [`train`] on a shard, for the fits that touch the rows only through sums.
 pub(super) fn train_on_shard(
     (part, team): (&Part<'_>, &Team<'_>),
     classes: usize,
@@ -150,14 +167,8 @@ pub(super) fn train_on_shard(
     }
     let width = part.x().ncols();
     let k = LinearModel::outputs(classes);
-    if let Some(start) = &options.warm_start {
-        start.validate(classes)?;
-        part.x().check_width(start.coefficients.ncols())?;
-    }
-    if options.solver == Solver::Newton {
-        check_hessian_size((width + 1) * k)?;
-    }
-    let mut model = LinearModel::zeros(k, width)?;
+    let mut model =
+        blank_model(&part.x(), classes, options.warm_start.as_ref(), options.solver == Solver::Newton)?;
 
     let monitor = Monitor::new(&settings.progress, 1, None);
     let design =

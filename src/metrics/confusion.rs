@@ -110,7 +110,7 @@ impl<L: Label> ConfusionMatrix<L> {
     /// From the scores of two classes. A score at or above `threshold` predicts the positive one.
     ///
     /// # Errors
-    /// As [`roc_auc`](super::roc_auc), or a NaN threshold.
+    /// As [`roc_auc`](super::roc_auc), more than two classes, or a NaN threshold.
     pub fn from_scores(
         truth: impl AsTruth<Label = L>,
         scores: impl AsVector<Elem = f64>,

@@ -99,7 +99,7 @@ type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 /// use maxmargin::model_selection::Metric;
 ///
 /// let cost = Metric::custom("cost", |fold| {
-///     let counts = fold.confusion_matrix()?.binary()?;
+///     let counts = fold.counts()?;
 ///     Ok((20.0 * counts.false_negatives() + counts.false_positives()) / counts.total())
 /// });
 /// assert!(!cost.with_higher_is_better(false).higher_is_better());

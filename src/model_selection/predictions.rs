@@ -101,12 +101,13 @@ impl Predictions {
     /// The probabilities.
     ///
     /// # Errors
-    /// Unless the metric was made [`with_needs_probabilities`](super::Metric::with_needs_probabilities).
+    /// A model without probabilities or, for two classes, a metric that was not made
+    /// [`with_needs_probabilities`](super::Metric::with_needs_probabilities).
     pub fn probabilities(&self) -> Result<ArrayView2<'_, f64>> {
         let missing = || {
             Error::unsupported(
-                "the metric did not ask for probabilities",
-                "use `Metric::with_needs_probabilities`",
+                "these predictions have no probabilities",
+                "use a model that has some, and in a metric also `Metric::with_needs_probabilities`",
             )
         };
         self.probabilities.as_ref().map(|probabilities| probabilities.view()).ok_or_else(missing)

@@ -55,6 +55,9 @@ impl Default for Runner {
     }
 }
 
+/// A leader's fitted models are kept for so many folds, as each may be as large as the data. Later folds fit each step anew.
+const MAX_KEPT_FOLDS: usize = 25;
+
 /// The indices of the candidates in each family, by rising C.
 fn families(descriptions: &[Description]) -> Vec<Vec<usize>> {
     let kinship = |candidate: usize| descriptions[candidate].kinship.as_ref();
@@ -104,6 +107,7 @@ fn step_leaders(descriptions: &[Description], families: &[Vec<usize>]) -> Vec<Op
     let mut distinct: Vec<usize> = Vec::new();
     for &candidate in families.iter().flatten() {
         let own = &descriptions[candidate];
+        // The leading steps whose descriptions are complete, as only those equal themselves.
         let all = own.common_steps(own);
         leaders[candidate] =
             distinct.iter().copied().find(|&other| all > 0 && own.common_steps(&descriptions[other]) == all);
@@ -201,7 +205,9 @@ impl Runner {
         let families = families(&descriptions);
         let leaders = step_leaders(&descriptions, &families);
         let places = |candidate| {
-            (0..if leaders.contains(&Some(candidate)) { folds } else { 0 }).map(|_| OnceLock::new()).collect()
+            (0..if leaders.contains(&Some(candidate)) { folds.min(MAX_KEPT_FOLDS) } else { 0 })
+                .map(|_| OnceLock::new())
+                .collect()
         };
         let bytes = self.budget_bytes(samples);
         let budget = if descriptions.iter().all(|description| description.is_lean) {
@@ -334,7 +340,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         [held_out, training]: [HeldOut<'_>; 2],
     ) -> Result<Outcome> {
         let mut model = self.candidates[candidate].clone();
-        let report = match self.leaders[candidate].and_then(|leader| self.kept[leader][fold].get()) {
+        let report = match self.leaders[candidate].and_then(|leader| self.kept[leader].get(fold)?.get()) {
             Some(earlier) => model.fit_samples_after(train, earlier),
             None => model.fit_samples(train),
         }?;

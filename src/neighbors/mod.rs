@@ -10,8 +10,8 @@
 //!
 //! The search is exact. Products in `f32`, and for up to 64 columns boxes around the rows, only rule out rows that are
 //! surely too far. The others get their distance from the differences in `f64`, so it is right however far from the origin
-//! they lie. At worst that costs queries × rows × columns in time. The memory is that of the training rows one and a half times,
-//! and does not grow with their product.
+//! they lie. At worst that costs queries × rows × columns in time. The memory is 12 bytes for each value of dense training
+//! rows, or 20 for the cosine, and does not grow with queries × rows.
 
 mod distance;
 mod index;

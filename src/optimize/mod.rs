@@ -2,8 +2,8 @@
 //!
 //! The parameters θ are a row-major matrix with a column for each output. Its first row holds the
 //! intercepts, and the others the weights of one feature each. A row's *slopes* and *curvatures* are
-//! the first and second derivatives of its loss by its scores, and its *excess* is how far the
-//! objective is above its minimum.
+//! the first and second derivatives of its loss by its scores. The *excess* of a θ is how far its
+//! objective is above the minimum.
 //!
 //! A [`Method`] improves a [`Point`], a [`Run`] repeats that, and only a [`Certificate`] says that the
 //! minimum is reached. The same code runs on each of several ranks, if it keeps the rules in [`ranks`].

@@ -13,6 +13,7 @@ use crate::{
     },
     error::{Error, Result, require, require_length},
     linalg::{features::Features, memory::zero_coefficients},
+    sorting::sort_by_number,
 };
 
 /// One row of coefficients for two classes, or else one for each class, in standard layout.
@@ -64,6 +65,19 @@ impl LinearModel {
             }
         }
         Ok(())
+    }
+
+    /// The columns whose weights favour a class, with those weights, the largest first.
+    pub(crate) fn columns_for(&self, class: usize) -> Vec<(usize, f64)> {
+        // Two classes share one row, which speaks for the second.
+        let (output, sign) = match self.coefficients.nrows() {
+            1 => (0, if class == 1 { 1.0 } else { -1.0 }),
+            _ => (class, 1.0),
+        };
+        let weights = self.coefficients.row(output).into_iter().map(|weight| sign * weight);
+        let mut columns = Vec::from_iter(weights.enumerate().filter(|&(_, weight)| weight > 0.0));
+        sort_by_number(&mut columns, |&(_, weight)| -weight);
+        columns
     }
 
     /// The inverse of [`Self::fill`], for all outputs.
@@ -150,6 +164,34 @@ macro_rules! linear_settings {
         /// No fit.
         pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
             Ok(self.fitted()?.model.coefficients.view())
+        }
+
+        /// The `count` features that speak most for a class, the strongest first, each by its name and with its weight. There are
+        /// fewer if fewer speak for it at all. Weights compare only where the columns have like scales.
+        ///
+        /// ```
+        /// use maxmargin::{prelude::*, text::CountVectorizer};
+        ///
+        /// let (mut words, mut model) = (CountVectorizer::new(), LogisticRegression::new());
+        /// model.fit(&words.fit_transform(&["win cash", "win now", "lunch now"])?, ["spam", "spam", "ham"])?;
+        /// assert_eq!(model.strongest_features(&"spam", words.terms()?, 1)?[0].0, "win");
+        /// assert_eq!(model.strongest_features(&"ham", words.terms()?, 1)?[0].0, "lunch");
+        /// # Ok::<(), maxmargin::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// No fit, a label that is not a class, or not one name for each column.
+        pub fn strongest_features<'a>(
+            &self,
+            class: &L,
+            names: &'a [impl AsRef<str>],
+            count: usize,
+        ) -> Result<Vec<(&'a str, f64)>> {
+            let fitted = self.fitted()?;
+            let class = $crate::classifier::classes::index_among(&fitted.classes, class)?;
+            $crate::error::require_length("feature names", names.len(), fitted.model.coefficients.ncols())?;
+            let strongest = fitted.model.columns_for(class).into_iter().take(count);
+            Ok(strongest.map(|(column, weight)| (names[column].as_ref(), weight)).collect())
         }
 
         /// b, for each row of [`Self::coefficients`].

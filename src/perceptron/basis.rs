@@ -17,9 +17,7 @@ pub(super) trait Basis {
     /// The number of weights.
     fn size(&self) -> usize;
     /// Starts the next block.
-    fn begin(&mut self, _rows: &[usize]) -> Result<()> {
-        Ok(())
-    }
+    fn begin(&mut self, rows: &[usize]) -> Result<()>;
     fn score(&mut self, place: usize, row: usize, weights: &[f64]) -> f64;
     /// For each row, its length or a bound on that. No row adds more to another's score than the product of theirs.
     fn roots(&self) -> &[f64];

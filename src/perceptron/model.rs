@@ -20,9 +20,7 @@ use crate::{
         settings::{fit_keeping, fitted_accessors},
     },
     error::{Error, Result, require},
-    formula::{
-        Formula, Outputs, Value, {self},
-    },
+    formula::{self, Formula, Outputs, Value},
     kernel::{Kernel, fitted::model::Model, function::Kind},
     linalg::features::Features,
     optimize::LinearModel,

@@ -9,7 +9,7 @@ use crate::{
         report::{FitReport, StopReason},
     },
     error::{Error, Result},
-    linalg::{features::Features, hash::row_hash},
+    linalg::{features::Features, hash::sorted_hashes},
     random::generator,
 };
 
@@ -79,7 +79,9 @@ impl TwoClass<'_> {
         let mut iterate =
             Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0, travel: [0.0; 2] };
         let mut order: Vec<usize> = (0..self.signs.len()).collect();
-        let keys = if options.shuffling { self.keys() } else { Vec::new() };
+        // Shuffling from the order of the hashes keeps copies together, and makes the order of the input irrelevant.
+        let side = |row: usize| u64::from(self.signs[row] > 0.0);
+        let keys = if options.shuffling { sorted_hashes(self.x, &side) } else { Vec::new() };
         let mut runs: Vec<_> = keys.chunk_by(|a, b| a.0 == b.0).collect();
         let mut random = generator(options.seed);
         let mut mistakes = Vec::new();
@@ -97,16 +99,6 @@ impl TwoClass<'_> {
             }
         }
         Ok(Outcome { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
-    }
-
-    /// The rows, sorted by their values and signs. Shuffling from there keeps copies together, and makes the order of the input
-    /// irrelevant.
-    fn keys(&self) -> Vec<((u64, bool), usize)> {
-        let mut reader = self.x.reader();
-        let key = |row: usize| ((row_hash(reader.row(row)), self.signs[row] > 0.0), row);
-        let mut keys: Vec<_> = (0..self.signs.len()).map(key).collect();
-        keys.sort_unstable();
-        keys
     }
 
     /// Returns the mistakes. `constant` is the intercept's feature.

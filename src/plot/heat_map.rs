@@ -21,7 +21,7 @@ const MAX_WRITTEN_SIDE: usize = 20;
 
 /// `cell(row, column)` gives the strength of the colour, from 0 to 1, and the text. Rows run down.
 /// The legend names the lightest and the darkest colour.
-pub(super) fn heat_map(
+fn heat_map(
     title: &str,
     x: Axis,
     mut y: Axis,
@@ -30,11 +30,11 @@ pub(super) fn heat_map(
 ) -> Result<Figure> {
     let (rows, columns) = (y.names.len(), x.names.len());
     if rows.max(columns) > MAX_SIDE {
-        return Err(Error::TooLarge {
-            what: "cells along a side of the heat map",
-            limit: MAX_SIDE,
-            cure: "print the table instead".into(),
-        });
+        return Err(Error::too_large(
+            "cells along a side of the heat map",
+            MAX_SIDE,
+            "print the table instead",
+        ));
     }
     y.range = (y.range.1, y.range.0);
     let (mut panel, shade) =

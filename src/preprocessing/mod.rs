@@ -151,7 +151,8 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())
     }
 
-    /// Learns from rows that are on disk, or spread over ranks, in one pass. The scalers can, and so can a chain of them.
+    /// Learns from rows that are on disk, or spread over ranks. The scalers can, in one pass each, also when chained by
+    /// [`then`](Self::then) or held in an [`AnyStep`](crate::AnyStep). Within `Columns`, `Beside` or a `Box<dyn Transformer>` they cannot.
     ///
     /// # Errors
     /// As [`Self::fit`], a step that needs all rows in memory, or a failure on any rank.

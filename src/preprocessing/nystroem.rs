@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     classifier::description::Description,
-    error::{Error, Result, require},
+    error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     kernel::{Kernel, function::Kind, landmarks::Landmarks},
     linalg::{Matrix, features::Features, hash::sorted_hashes, memory::step_output},
@@ -105,6 +105,7 @@ impl Nystroem {
 
 impl Transformer for Nystroem {
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        require_length("weights", weights.len(), x.nrows())?;
         let expected = format!("from 1 to {MAX_COMPONENTS}");
         require(
             (1..=MAX_COMPONENTS).contains(&self.components),

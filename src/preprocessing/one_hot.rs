@@ -25,7 +25,7 @@ const MAX_COLUMNS: usize = 1_000_000;
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::OneHotEncoder};
 ///
-/// let mut encoder = OneHotEncoder::new().with_min_rows(2.0).with_level_names([("town", ["Ayr", "Bath", "Cork"])]);
+/// let mut encoder = OneHotEncoder::new().with_min_rows(2.0).with_category_names([("town", ["Ayr", "Bath", "Cork"])]);
 /// encoder.fit(&array![[1.0], [1.0], [0.0], [2.0]])?;
 /// assert_eq!(encoder.output_names(&["town".into()])?, ["town=Bath", "town=(rare)"]);
 /// assert_eq!(encoder.transform(&array![[1.0], [9.0]])?.into_dense(), array![[1.0, 0.0], [0.0, 1.0]]);
@@ -115,7 +115,7 @@ impl OneHotEncoder {
     /// For [`output_names`](Transformer::output_names): the names of some columns, each with the names of its codes, as
     /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) gives them. Any fit stays.
     #[must_use]
-    pub fn with_level_names(
+    pub fn with_category_names(
         self,
         columns: impl IntoIterator<Item = (impl ToString, impl IntoIterator<Item = impl ToString>)>,
     ) -> Self {

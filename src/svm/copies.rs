@@ -11,7 +11,7 @@ fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
 
 /// For each row, the first row with the same features and the same `side`. A collision of hashes costs
 /// only a missed merge.
-pub(super) fn first_copies(x: &Features<'_>, side: impl Fn(usize) -> bool + Sync) -> Vec<usize> {
+pub(super) fn first_copies(x: &Features<'_>, side: &(dyn Fn(usize) -> bool + Sync)) -> Vec<usize> {
     let keys = sorted_hashes(x, &|row| u64::from(side(row)));
     let mut firsts: Vec<usize> = (0..x.nrows()).collect();
     let [mut own, mut other] = [(); 2].map(|()| x.reader());

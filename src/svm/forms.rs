@@ -5,9 +5,7 @@ use rand::seq::SliceRandom;
 use super::{
     copies::{Merged, first_copies},
     linear::problem::LEAST_MARGIN,
-    smo::{
-        Limits, Program, SMALL_ROWS, Solution, Unit, {self},
-    },
+    smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
     classifier::{
@@ -61,10 +59,12 @@ pub(super) struct Dual {
     pub report: FitReport,
 }
 
+type Solve<'a> = &'a mut dyn FnMut(&Binary<'_>) -> Result<Dual>;
+
 impl Binary<'_> {
     /// p is the signs, and the sum of β over all rows is 0.
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        self.prepared(limits, |binary| {
+        self.prepared(limits, &mut |binary| {
             let program = Program {
                 linear: binary.signs.clone(),
                 bounds: binary.bounds(c),
@@ -92,20 +92,20 @@ impl Binary<'_> {
     /// The widest margin is the distance between the convex hulls of the classes. SMO finds that
     /// at a linear rate, whereas the usual dual only grows without end when the hulls meet.
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        let firsts = first_copies(&self.space.x, |_| true);
+        let firsts = first_copies(&self.space.x, &|_| true);
         if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
             let cure = "equal rows have different labels, so set a finite C".into();
             return Err(Error::NotSeparable { margin_bound: 0.0, cure });
         }
         let cure = "set a finite C, or use a more flexible kernel";
-        self.prepared(limits, |binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
+        self.prepared(limits, &mut |binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
     }
 
     /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
         let cure = "raise nu, so that more rows may be inside it";
-        self.prepared(limits, |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
+        self.prepared(limits, &mut |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
     }
 
     /// The one-class SVM, for signs that are all 1. p is 0, and β sums to ν times the total weight.
@@ -117,7 +117,7 @@ impl Binary<'_> {
             Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
         let unit = mass.min(total / self.weights.len() as f64).min(1.0)
             * typical_square.min(1.0).max(LEAST_UNIT_SHARE * typical_square);
-        self.prepared(limits, |binary| {
+        self.prepared(limits, &mut |binary| {
             let program = Program {
                 linear: vec![0.0; binary.signs.len()],
                 bounds: binary.bounds(1.0),
@@ -173,16 +173,12 @@ impl Binary<'_> {
     }
 
     /// Solves the same problem on rows that suit the solver better.
-    fn prepared(&self, limits: Limits, solve: impl FnOnce(&Binary<'_>) -> Result<Dual>) -> Result<Dual> {
-        self.without_copies(|distinct| distinct.among_neighbours(limits, solve))
+    fn prepared(&self, limits: Limits, solve: Solve<'_>) -> Result<Dual> {
+        self.without_copies(&mut |distinct| distinct.among_neighbours(limits, solve))
     }
 
     /// Solves with the rows in k-d order, if the kernel is narrow and skipping beats a cache.
-    fn among_neighbours(
-        &self,
-        limits: Limits,
-        solve: impl FnOnce(&Binary<'_>) -> Result<Dual>,
-    ) -> Result<Dual> {
+    fn among_neighbours(&self, limits: Limits, solve: Solve<'_>) -> Result<Dual> {
         let Space { function, x, shared, .. } = &self.space;
         let is_large = x.nrows() >= LEAST_NARROW_ROWS && shared.is_none();
         let narrow = is_large.then(|| narrow_axes(function, x)).flatten();
@@ -205,11 +201,11 @@ impl Binary<'_> {
 
     /// Solves with one weighted row for each set of equal ones. That is quicker, and it leaves no two rows
     /// whose kernel values round alike.
-    fn without_copies(&self, solve: impl FnOnce(&Self) -> Result<Dual>) -> Result<Dual> {
+    fn without_copies(&self, solve: Solve<'_>) -> Result<Dual> {
         if self.signs.len() <= SMALL_ROWS || self.space.function.kind == Kind::Precomputed {
             return solve(self);
         }
-        let merged = Merged::new(first_copies(&self.space.x, |row| self.signs[row] > 0.0));
+        let merged = Merged::new(first_copies(&self.space.x, &|row| self.signs[row] > 0.0));
         if merged.rows.len() == self.signs.len() {
             return solve(self);
         }

@@ -21,9 +21,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
-    formula::{
-        Arithmetic, Formula, Outputs, Value, {self},
-    },
+    formula::{self, Arithmetic, Formula, Outputs, Value},
     kernel::{
         Kernel,
         fitted::{machine::Machine, model::Model},
@@ -254,10 +252,10 @@ impl<L: Label> Svc<L> {
     /// # Errors
     /// As [`decision_function`](Classifier::decision_function).
     pub fn pairwise_scores(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
-        let model = self.model()?;
+        self.fitted()?;
         let x = x.as_features();
         x.validate()?;
-        model.pairwise_scores(&x)
+        self.pair_scores_of_features(&x)
     }
 
     /// The signed distance f(x)/‖w‖ to each machine's boundary, in the kernel's space.

@@ -47,7 +47,7 @@ pub(super) fn in_batches<T: Send>(
 }
 
 /// Appends a row in which each of the `(column, value)` entries has been added to its column.
-pub(super) fn push_sums(matrix: &mut CsrMatrix, entries: &mut Vec<(u32, i32)>) -> Result<()> {
+fn push_sums(matrix: &mut CsrMatrix, entries: &mut Vec<(u32, i32)>) -> Result<()> {
     entries.sort_unstable_by_key(|entry| entry.0);
     matrix.reserve_row(entries.len())?;
     for run in entries.chunk_by(|a, b| a.0 == b.0) {

@@ -11,7 +11,8 @@ use crate::{
 type Merit = dyn Fn(&Counts) -> Result<f64> + Send + Sync;
 
 /// How a [`TunedThreshold`](super::TunedThreshold) chooses among the points of the ROC curve. Of equally good
-/// points, it takes the one that calls the fewest rows positive.
+/// points, it takes the one that calls the fewest rows positive. But [`Self::min_tpr`] takes the most true positives that
+/// cost no further false alarm.
 ///
 /// ```
 /// use maxmargin::{metrics::RocCurve, threshold::Criterion};

@@ -138,3 +138,15 @@ fn a_changed_model_scores_or_refuses() {
         }
     }
 }
+
+#[test]
+fn a_model_too_deep_to_load_is_not_saved() {
+    use maxmargin::{AnyStep, io::write_model};
+    let nested = |depth| {
+        (0..depth).fold(AnyStep::from(StandardScaler::new()), |all, _| all.then(StandardScaler::new()).into())
+    };
+    assert_fails(write_model(&nested(130), Vec::new()), "nested more than 128");
+    let mut bytes = Vec::new();
+    write_model(&nested(50), &mut bytes).unwrap();
+    read_model::<AnyStep>(&bytes[..]).unwrap();
+}

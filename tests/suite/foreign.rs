@@ -102,6 +102,7 @@ fn the_serial_column_of_a_precomputed_kernel_is_no_kernel_value() {
     assert_fails(SvmlightFormat::new().read(data), "with_serial_column");
     let (x, _) = SvmlightFormat::new().with_index_base(0).read(data).unwrap();
     assert_fails(read_libsvm_model::<f64>(model, 3).unwrap().predict(&x), "serial numbers");
+    assert_fails(read_libsvm_model::<f64>(model, 3).unwrap().pairwise_scores(&x), "serial numbers");
     let format = SvmlightFormat::new().with_serial_column(true);
     let (x, y) = format.read(data).unwrap();
     assert_eq!(read_libsvm_model::<f64>(model, 2).unwrap().predict(&x).unwrap(), y);

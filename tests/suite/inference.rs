@@ -197,3 +197,19 @@ fn a_refusal_names_its_real_cause() {
     let given = LogisticRegression::from_coefficients([0, 1], array![[1.0]], array![0.0]).unwrap();
     assert_fails(given.inference(), "was not fitted here");
 }
+
+#[test]
+fn profile_intervals_of_billions_of_rows_are_walds() {
+    let (x, y, weights) = (array![[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1], [3e10, 1e10, 1e10, 3e10]);
+    let mut model = unpenalised();
+    model.fit_weighted(&x, y, weights).unwrap();
+    let profile = model.diagnostics_weighted(&x, y, weights).unwrap().profile_intervals(0.95).unwrap();
+    let wald = model.inference().unwrap().confidence_intervals(0.95).unwrap();
+    assert_close(&[profile[1].0, profile[1].1], &[wald[1].0, wald[1].1], 1e-8);
+}
+
+#[test]
+fn turning_firth_off_keeps_the_penalty() {
+    let model = LogisticRegression::<u8>::new().with_c(2.0).with_firth(false);
+    assert_eq!(model.regularization().to_c(1.0), 2.0);
+}

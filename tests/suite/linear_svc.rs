@@ -320,3 +320,19 @@ fn a_stream_means_the_same_c_under_class_weights() {
     (0..50).for_each(|_| drop(stream.partial_fit(&x, &y, [0, 1]).unwrap()));
     assert_close(stream.coefficients().unwrap(), fitted(svm, &x, &y).coefficients().unwrap(), 0.02);
 }
+
+#[test]
+fn the_strongest_features_of_each_class_are_those_that_mark_it() {
+    // Each class has a column of its own, and the last column says nothing.
+    let y = [0, 1, 2, 0, 1, 2];
+    let x = maxmargin::ndarray::Array2::from_shape_fn((6, 4), |(row, column)| f64::from(column == y[row]));
+    let names = ["a", "b", "c", "blank"];
+    let mut model = LinearSvc::new();
+    model.fit(&x, y).unwrap();
+    for class in 0..3 {
+        let weight = model.coefficients().unwrap()[[class, class]];
+        assert_eq!(model.strongest_features(&class, &names, 9).unwrap(), [(names[class], weight)]);
+    }
+    assert!(model.strongest_features(&3, &names, 1).is_err());
+    assert!(model.strongest_features(&0, &names[1..], 1).is_err());
+}

@@ -96,3 +96,17 @@ fn awkward_input_gets_features_or_a_cure() {
     step.fit(column(&Vec::from_iter((0..600).map(f64::from)))).unwrap();
     assert_fails(step.transform(Array2::<f32>::zeros((2_000_000, 1))), "use fewer components");
 }
+
+#[test]
+fn every_distinct_row_of_indicators_can_be_a_landmark() {
+    // All 216 combinations of three categories with six levels each.
+    let x = Array2::from_shape_fn((216, 18), |(row, column)| {
+        f64::from(row / 6usize.pow(column as u32 / 6) % 6 == column % 6)
+    });
+    let mapped = features(Kernel::rbf().with_gamma(1.0), 216, &x);
+    approx::assert_abs_diff_eq!(mapped.dot(&mapped.t()), rbf_matrix(&x, 1.0), epsilon = 1e-6);
+    assert_fails(
+        Nystroem::new(Kernel::rbf(), 5).fit_features(&maxmargin::AsFeatures::as_features(&x), &[]),
+        "weights",
+    );
+}

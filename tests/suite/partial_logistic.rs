@@ -82,3 +82,11 @@ fn settings_that_need_all_rows_are_refused() {
     assert_fails(model.partial_fit(&x, &y, [0, 1, 2]), "these classes");
     assert_fails(model.partial_fit(&column(&[1.0]), [0], [0, 1]), "the fit had 3");
 }
+
+#[test]
+fn weights_that_are_shares_give_the_intercept_of_counts() {
+    let y = Vec::from_iter((0..10_000).map(|row| usize::from(row % 100 == 0)));
+    let mut model = LogisticRegression::new();
+    model.partial_fit_weighted(&column(&[0.0; 10_000]), &y, vec![1e-4; 10_000], &[0, 1]).unwrap();
+    approx::assert_abs_diff_eq!(model.intercepts().unwrap()[0], -99f64.ln(), epsilon = 0.01);
+}

@@ -340,6 +340,11 @@ fn a_fault_on_one_rank_ends_all_with_the_same_error() {
         (0, shard) => MaxAbsScaler::new().fit_shard(&shard),
         (_, shard) => StandardScaler::new().fit_shard(&shard),
     };
+    assert_all_fail(on_ranks(3, differ), "the settings of the scaler differ");
+    let differ = |rank: &Rank<'_>| match (rank.number, data.shard(&cuts, rank)) {
+        (0, shard) => maxmargin::preprocessing::UnitRows::new().transform_shard(&shard).map(drop),
+        (_, shard) => StandardScaler::new().fit_shard(&shard),
+    };
     assert_all_fail(on_ranks(3, differ), "not doing the same job");
 
     let ends = try_on_ranks(2, |rank| {

@@ -119,7 +119,7 @@ contract! {
     median(true): Imputer::median().with_indicators(true);
     most_frequent(true): Imputer::most_frequent();
     constant(true): Imputer::constant(-1.0);
-    one_hot(true): OneHotEncoder::new().with_min_rows(5.0).with_level_names([("c0", ["none", "one"])]);
+    one_hot(true): OneHotEncoder::new().with_min_rows(5.0).with_category_names([("c0", ["none", "one"])]);
     dummies(true): OneHotEncoder::new().with_reference_levels(true).with_dense_output(true);
     polynomial(true): PolynomialFeatures::new(3);
     nystroem(true): Nystroem::new(Kernel::rbf(), 12).with_seed(3);

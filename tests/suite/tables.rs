@@ -190,3 +190,10 @@ fn prose_is_read_as_it_stands() {
     assert_eq!((table.features().dim(), table.labels().unwrap().len()), ((3, 0), 3));
     assert_eq!(read(following(&table), "Body\nBye").unwrap().text("body").unwrap(), ["Bye"]);
 }
+
+#[test]
+fn a_later_file_may_write_a_category_of_mixed_case_in_another() {
+    let first = read(CsvReader::new().with_category_codes(true), "town,buys\nNew York,yes\niOS,no").unwrap();
+    let later = read(following(&first), "town,buys\nNEW YORK,yes\nios,no").unwrap();
+    assert_eq!(later.features(), first.features());
+}

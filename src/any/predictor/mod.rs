@@ -156,7 +156,7 @@ impl Program {
         require_room("a predictor's scratch", values).map(|()| program)
     }
 
-    /// Some come twice.
+    /// The nodes that run for the scores, and then those for the probabilities. One that both need comes twice.
     fn used(&self) -> impl Iterator<Item = usize> {
         self.scores.iter().chain(self.probabilities.iter().flatten()).copied()
     }

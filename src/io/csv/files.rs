@@ -93,7 +93,7 @@ impl CsvFiles {
     }
 
     /// Lends out all rows in their order, some megabytes at a time. They need no labels, so this is how a large file is scored.
-    /// [`Table::lines`] are those of the file.
+    /// [`Table::lines`] are those of the file, so join by them: [`Table::dropped_rows`] count from the start of each table.
     ///
     /// # Errors
     /// As [`CsvReader::read`], or the first error of `visit`.

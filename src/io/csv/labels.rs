@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    numbers::parse,
+    numbers::parse_either,
     plan::{Column, Content},
     plausible::are_measurements,
     schema::CsvSchema,
@@ -25,9 +25,8 @@ pub(super) struct Labels<'a> {
 }
 
 impl Labels<'_> {
-    /// Labels may have been the only cells with a decimal mark.
     fn number(&self, label: &str) -> Option<f64> {
-        parse(label, self.decimal_comma).or_else(|| parse(label, !self.decimal_comma))
+        parse_either(label, self.decimal_comma)
     }
 
     fn as_whole_number(&self, label: &str) -> Option<String> {

@@ -22,8 +22,13 @@ pub(super) fn parse(cell: &str, decimal_comma: bool) -> Option<f64> {
         .filter(|_| grouped)
 }
 
+/// With this decimal mark, or else the other: labels may have been the only cells that have one.
+pub(super) fn parse_either(cell: &str, decimal_comma: bool) -> Option<f64> {
+    parse(cell, decimal_comma).or_else(|| parse(cell, !decimal_comma))
+}
+
 pub(super) fn is_number(cell: &str) -> bool {
-    parse(cell, false).or_else(|| parse(cell, true)).is_some()
+    parse_either(cell, false).is_some()
 }
 
 /// What a cell says about the decimal mark.

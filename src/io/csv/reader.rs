@@ -122,7 +122,7 @@ impl CsvReader {
         Self { encodes_text, ..self }
     }
 
-    /// One-hot encodes these columns, whatever they hold. Their values are taken exactly as typed, and
+    /// Reads these columns as categories, whatever they hold. Their values are taken exactly as typed, and
     /// so are the labels if their column is named here; elsewhere `a` beside `A` is an error.
     #[must_use]
     pub fn with_categorical(self, categorical: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {

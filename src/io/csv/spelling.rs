@@ -6,6 +6,8 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// The usual spellings of a missing value. In other cases of the letters they can be names, as `Na` and `Nan` are.
 const MISSING_WORDS: [&str; 9] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"];
+/// With more categories, a scan for each new one would be slow.
+const MAX_SCANNED: usize = 1000;
 
 /// Which cells are missing: the empty ones, and the user's words or else the usual ones.
 #[derive(Clone, Copy)]
@@ -46,7 +48,10 @@ pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> 
         if whole.parse::<i64>().is_ok() {
             spellings.extend([whole.into(), format!("{whole}.0")]);
         }
-        let mut places = spellings.iter().filter_map(|spelling| find(spelling));
+        // Only a scan finds the likes of `New York`.
+        let scanned = if categories.len() <= MAX_SCANNED { categories.len() } else { 0 };
+        let mixed = (0..scanned).filter(|&at| categories[at].eq_ignore_ascii_case(cell));
+        let mut places = spellings.iter().filter_map(|spelling| find(spelling)).chain(mixed);
         places.next().filter(|&first| places.all(|other| other == first))
     })
 }

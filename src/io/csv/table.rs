@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{schema::CsvSchema, spelling::loose};
+use super::{numbers::parse_either, schema::CsvSchema, spelling::loose};
 use crate::error::{Error, Result};
 
 /// The features and labels of a CSV file.
@@ -45,11 +45,9 @@ impl Table {
     /// If the file has none, or one is text.
     pub fn numeric_labels(&self) -> Result<Vec<f64>> {
         let number = |label: &String| {
-            // Labels may have been the only cells with a decimal mark.
-            let comma = self.schema.decimal_comma;
-            super::numbers::parse(label, comma).or_else(|| super::numbers::parse(label, !comma)).ok_or_else(
-                || Error::unsupported(format!("the label {label:?} is not a number"), "use `labels`"),
-            )
+            parse_either(label, self.schema.decimal_comma).ok_or_else(|| {
+                Error::unsupported(format!("the label {label:?} is not a number"), "use `labels`")
+            })
         };
         self.labels()?.iter().map(number).collect()
     }
@@ -85,7 +83,7 @@ impl Table {
     }
 
     /// The lines that gave no row: titles, rows of empty cells, and rows that were dropped for a missing value.
-    /// The header and lines with nothing on them are not among these.
+    /// The header, lines with nothing on them and those of `with_skipped_lines` are not among these.
     pub fn skipped_lines(&self) -> &[usize] {
         &self.skipped_lines
     }

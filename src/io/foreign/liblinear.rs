@@ -18,13 +18,9 @@ use crate::{
     files::{read_file, write_buffered, write_file},
     io::lines::Lines,
     linalg::MAX_COLUMNS,
-    logistic::{
-        LogisticRegression, {self},
-    },
+    logistic::{self, LogisticRegression},
     optimize::LinearModel,
-    svm::{
-        LinearSvc, {self},
-    },
+    svm::{self, LinearSvc},
 };
 
 /// A model of either kind that LIBLINEAR's files hold.

@@ -12,9 +12,7 @@ use ndarray::Array2;
 
 use super::{
     Header, integer_labels, joined,
-    support::{
-        Support, {self},
-    },
+    support::{self, Support},
 };
 use crate::{
     classifier::{

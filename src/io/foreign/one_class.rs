@@ -7,9 +7,7 @@ use std::{
 
 use ndarray::{Array1, Axis};
 
-use super::support::{
-    Support, {self},
-};
+use super::support::{self, Support};
 use crate::{
     error::Result,
     files::{read_file, write_file},

@@ -13,7 +13,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{MAX_DEPTH, decode, error, payload};
+use super::{MAX_DEPTH, decode, error, payload, too_deep};
 use crate::{
     any::{AnyModel, CLASSIFIERS},
     classifier::classes::Label,
@@ -185,10 +185,7 @@ impl ModelFile {
 
     pub(super) fn mismatch(&self, cause: &rmp_serde::decode::Error) -> crate::error::Error {
         if let rmp_serde::decode::Error::DepthLimitExceeded = cause {
-            return error(
-                format!("the model in the file is nested more than {MAX_DEPTH} levels deep"),
-                "use fewer wrappers",
-            );
+            return too_deep();
         }
         error(
             format!("the file holds {self}, which is not of the type asked for ({cause})"),

@@ -7,7 +7,10 @@ use std::{
     path::Path,
 };
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 pub use self::contents::ModelFile;
 use crate::{
@@ -23,6 +26,13 @@ const MAX_DEPTH: usize = 128;
 
 fn error(reason: impl Into<String>, cure: &'static str) -> Error {
     Error::ModelFile { reason: reason.into(), cure: cure.into() }
+}
+
+fn too_deep() -> Error {
+    error(
+        format!("the model is nested more than {MAX_DEPTH} levels deep"),
+        "use fewer wrappers, or give one step several columns",
+    )
 }
 
 /// Saves a model, wrapper or pipeline with its settings and its fit, but not its callback. Every
@@ -42,7 +52,7 @@ fn error(reason: impl Into<String>, cure: &'static str) -> Error {
 /// ```
 ///
 /// # Errors
-/// A custom kernel, a search that is not fitted, or a failure to write.
+/// A custom kernel, a search that is not fitted, wrappers nested too deeply to load, or a failure to write.
 pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| write_model(model, out))
 }
@@ -75,6 +85,9 @@ pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Res
     let mut bytes = [&SIGNATURE[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
     rmp_serde::encode::write_named(&mut bytes, model)
         .map_err(|cause| error(format!("the model cannot be saved: {cause}"), "nothing was written"))?;
+    if let Err(rmp_serde::decode::Error::DepthLimitExceeded) = decode::<IgnoredAny>(&bytes[HEADER_BYTES..]) {
+        return Err(too_deep());
+    }
     let length = (bytes.len() - HEADER_BYTES) as u64;
     bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());

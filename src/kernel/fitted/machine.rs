@@ -1,4 +1,4 @@
-//! One two-class machine of a fitted SVM.
+//! One two-class machine of a fitted kernel model.
 
 use crate::error::{Error, Result};
 
@@ -24,7 +24,7 @@ pub struct Machine {
     pub(crate) positions: Vec<usize>,
     pub(crate) coefficients: Vec<f64>,
     pub(crate) intercept: f64,
-    /// ‖w‖², which a model from LIBSVM's file does not know.
+    /// ‖w‖², which a perceptron and a model from LIBSVM's file do not know.
     pub(crate) squared_norm: Option<f64>,
 }
 

@@ -6,13 +6,11 @@ use ndarray::{Array1, Array2};
 
 use super::{
     machine::Machine,
-    scorer::{
-        Fill, Scorer, {self},
-    },
+    scorer::{self, Fill, Scorer},
 };
 use crate::{
     classifier::{
-        decomposition::Tally,
+        decomposition::VoteCount,
         scores::{Scores, finite_scores},
     },
     error::Result,
@@ -170,7 +168,7 @@ impl Model {
         file_order: &[usize],
     ) -> Result<Scores> {
         let votes = |block: &mut dyn scorer::Block, out: &mut [f64]| {
-            let mut tally = Tally::new(block.rows(), classes, file_order);
+            let mut tally = VoteCount::new(block.rows(), classes, file_order);
             block.for_each(&mut |machine, scores| tally.add(self.machines[machine].classes, scores));
             tally.write(out);
         };

@@ -11,6 +11,8 @@ use crate::{
     optimize::{Design, Loss},
 };
 
+/// A margin above this share of its terms is positive whatever their rounding.
+const POSITIVE_SHARE: f64 = 3.2e-14;
 /// A margin within this share of the terms that make it up has not moved.
 const UNMOVED_SHARE: f64 = 1e-9;
 /// It has risen if it is above this share of them.
@@ -68,7 +70,7 @@ impl<'a> Margins<'a> {
     /// Whether θ separates every row from every other class.
     pub(super) fn all_rise(&self, theta: &[f64]) -> bool {
         self.of(&self.design.scores(theta)).all(|margin| margin.size > 0.0)
-            && self.relative(theta).iter().all(|&share| share > UNMOVED_SHARE * UNMOVED_SHARE.sqrt())
+            && self.relative(theta).iter().all(|&share| share > POSITIVE_SHARE)
     }
 
     /// Whether the direction, cleared of its noise, lowers no margin and raises one.

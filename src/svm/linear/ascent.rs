@@ -6,9 +6,7 @@
 use rand::seq::SliceRandom;
 
 use super::{
-    batches::{
-        Batch, {self},
-    },
+    batches::{self, Batch},
     problem::{Solution, TwoClass},
 };
 use crate::{

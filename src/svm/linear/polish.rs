@@ -38,12 +38,11 @@ pub(super) fn polished_slopes(problem: TwoClass<'_>, point: &Point) -> Vec<f64> 
 
 /// This rank's share of an even sample of the free rows.
 fn chosen_rows(TwoClass { design, .. }: TwoClass<'_>, point: &Point) -> Vec<usize> {
-    let mut free = (0..design.rows()).filter(|&row| design.has_rows() && point.curvatures[row] > 0.0);
+    let free = (0..design.rows()).filter(|&row| design.has_rows() && point.curvatures[row] > 0.0);
     let count = free.clone().count();
     let room = if design.is_whole() { f64::INFINITY } else { MAX_COPIED_ENTRIES / design.entries_per_row() };
     let share = count as f64 / design.total_of(count as f64).max(1.0);
     let wanted = (share * room.min(POLISHED_ROWS as f64)).ceil() as usize;
-    let mut passed = 0;
-    let pick = |place: usize| free.nth(place - std::mem::replace(&mut passed, place + 1));
-    evenly_spaced(count, wanted).filter_map(pick).collect()
+    let mut places = evenly_spaced(count, wanted).peekable();
+    free.enumerate().filter(|(place, _)| places.next_if_eq(place).is_some()).map(|(_, row)| row).collect()
 }

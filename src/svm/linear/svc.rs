@@ -19,9 +19,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Error, Result},
-    formula::{
-        Formula, Outputs, Value, {self},
-    },
+    formula::{self, Formula, Outputs, Value},
     linalg::{
         features::{AsFeatures, Features},
         hash::sample_fingerprint,

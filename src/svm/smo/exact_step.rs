@@ -30,7 +30,7 @@ const DISAPPOINTMENT: f64 = 4.0;
 
 pub(super) struct ExactSteps<'a> {
     space: &'a Space<'a>,
-    /// For one kernel value in `f64`.
+    /// For one kernel value, in the solver's precision.
     value_cycles: f64,
     /// The cycles that SMO has spent on rows that had moved before, since the last step.
     spent: f64,

@@ -101,6 +101,7 @@ fn solve_in<T: Real>(
         failures += 1;
         let is_spent = failures == MAX_FAILURES || (T::SINGLE && ending == Ending::Stalled);
         let otherwise = match verdict {
+            // This is never reported: `into_solution` has the proof, and says `Converged`.
             Verdict::Proven => StopReason::Stalled,
             _ if ending == Ending::OutOfSteps => StopReason::IterationLimit,
             Verdict::Unsound => return Ok(Outcome::GivenUp(None)),

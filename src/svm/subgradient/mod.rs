@@ -14,7 +14,7 @@ pub(super) const TOLERANCE: f64 = 1e-2;
 /// The settings of the subgradient solver.
 ///
 /// An iteration is a pass over the rows, and `with_max_iterations` on the model caps them; the
-/// default cap is 10 million steps, and between 20 and 10,000 passes. How often each row fell
+/// default cap is 10 million steps or 200 million rows read, and between 20 and 10,000 passes. How often each row fell
 /// inside the margin gives a point of the dual, so the report's optimality measure is a proven,
 /// though often generous, bound on the relative distance from the optimum.
 ///

@@ -23,6 +23,12 @@ fn exact_dot(terms: impl Iterator<Item = (f64, f64)>) -> f64 {
     sum + lost
 }
 
+fn median(values: ArrayView1<'_, f64>) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
     Log,
@@ -94,9 +100,7 @@ impl Objective<'_> {
         for (output, column) in (0..line.1.len())
             .flat_map(|output| (0..x.ncols().min(COLUMNS)).map(move |column| (output, column)))
         {
-            let mut sorted = x.column(column).to_vec();
-            sorted.sort_by(f64::total_cmp);
-            let centre = if self.intercept { sorted[sorted.len() / 2] } else { 0.0 };
+            let centre = if self.intercept { median(x.column(column)) } else { 0.0 };
             for step in (-7..2).flat_map(|power| [1.0, -1.0].map(|sign| sign * 10f64.powi(power))) {
                 let mut moved = line.clone();
                 moved.0[[output, column]] += step;
@@ -130,13 +134,11 @@ pub fn kkt_violation(svc: &Svc<usize>, problem: &Problem, c: Option<f64>) -> f64
     let Problem { y, weights, .. } = problem;
     let kernel = svc.fitted_kernel().unwrap();
     let mut x = problem.x.clone();
+    let mut shift = Array1::zeros(x.ncols());
     if kernel.gamma().is_none() {
-        // As β sums to 0, a shift changes no violation, and it spares the products from cancelling.
-        for mut column in x.columns_mut() {
-            let mut sorted = column.to_vec();
-            sorted.sort_by(f64::total_cmp);
-            column -= sorted[sorted.len() / 2];
-        }
+        // As β sums to 0, a shift changes only the intercept, and it spares the products from cancelling.
+        shift = x.columns().into_iter().map(median).collect();
+        x -= &shift;
     }
     let mut worst = 0.0f64;
     for machine in svc.machines().unwrap() {
@@ -167,6 +169,15 @@ pub fn kkt_violation(svc: &Svc<usize>, problem: &Problem, c: Option<f64>) -> f64
             }
         }
         worst = extremes.iter().map(|[highest, lowest]| highest - lowest).fold(worst, f64::max);
+        // The intercept must lie between those too.
+        let w =
+            x.columns().into_iter().map(|column| exact_dot(support().map(|(row, beta)| (beta, column[row]))));
+        let terms = Vec::from_iter(w.zip(shift.iter().copied()).chain([(1.0, machine.intercept())]));
+        let rounding = 4.0 * f64::EPSILON * terms.iter().map(|(a, b)| (a * b).abs()).sum::<f64>();
+        let intercept = exact_dot(terms.into_iter());
+        let miss = |[highest, lowest]: [f64; 2]| (highest - intercept).max(intercept - lowest) - rounding;
+        worst = extremes.map(miss).into_iter().fold(worst, f64::max);
+
         let size: f64 = support().map(|term| term.1.abs()).sum();
         assert!(support().map(|term| term.1).sum::<f64>().abs() <= 1e-9 * size, "β does not sum to 0");
     }

@@ -164,7 +164,8 @@ impl<'a> Subproblem<'a> {
         let mut best = iterate.clone();
         let mut order: Vec<usize> = (0..self.start.len()).collect();
         let mut random = generator(0);
-        // The sweeps since the momentum last started. After a restart, a period goes without it.
+        // The sweeps since the momentum last started. It acts from 2 on. A restart sets this to 2 − PERIOD, so that the
+        // next period is plain descent, which cannot lose and so cannot restart again.
         let mut run = 0.0f64;
         for sweeps in 1..=self.quadratic.max_sweeps() {
             // The sweep that follows restores exact zeros.

@@ -60,7 +60,7 @@ impl Subproblem<'_> {
     ) -> Result<bool> {
         self.reaches.fill(f64::INFINITY);
         let all: Vec<usize> = (0..self.start.len()).collect();
-        let mut factors = false;
+        let mut gradients_failed = false;
         let mut may_guess = true;
         let mut idle_rounds = 0;
         let mut last_harm = f64::INFINITY;
@@ -85,13 +85,14 @@ impl Subproblem<'_> {
             }
             let support = self.support(iterate);
             let may_factor = (1..=MAX_FACTORED).contains(&support.len());
-            if !(factors && may_factor) {
-                factors =
+            // Conjugate gradients go first. Once they fall short, a factor takes over, or on a large support a guess at the zeros.
+            if !(gradients_failed && may_factor) {
+                gradients_failed =
                     !self.by_conjugate_gradients(iterate, &support, &|residual| harm_of(residual) <= 1.0)?;
             }
-            if factors && may_factor {
+            if gradients_failed && may_factor {
                 self.by_factor(iterate)?;
-            } else if factors && is_last && std::mem::take(&mut may_guess) {
+            } else if gradients_failed && is_last && std::mem::take(&mut may_guess) {
                 self.by_guessing_zeros(iterate, &|residual| harm_of(residual) <= 1.0)?;
             }
             iterate.fall = self.fall(iterate);
