@@ -180,6 +180,16 @@ fn dual_coordinate_ascent() {
     );
 }
 
+#[test]
+fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
+    let mut problem = Problem::new(1000, 3000, 2, 0.01);
+    for (row, mut values) in problem.x.outer_iter_mut().enumerate() {
+        values[0] = 1990.0 + (row % 31) as f64;
+        values[1] = 1.6e9 + 86_400.0 * (row * row % 997) as f64;
+    }
+    problem.takes(LinearSvc::new(), 23, &[(RowsRead, 23_500), (HessianProducts, 0)]);
+}
+
 /// A monitor that has been told to cancel.
 fn cancelled() -> Arc<Monitor> {
     let monitor = Monitor::new(&Callback::new(|_| ControlFlow::Break(())), 1, None);

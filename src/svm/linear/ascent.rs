@@ -1,12 +1,13 @@
 //! Coordinate ascent on the dual, for a ridge of 1 and no lasso (Hsieh et al., ICML 2008).
 //!
 //! One α at a time cannot keep Σ αᵢyᵢ at 0. So that sum, the *imbalance*, enters through an augmented
-//! Lagrangian, whose multiplier is the intercept.
+//! Lagrangian, whose multiplier is the intercept. The weights of [heavy](super::heavy) columns are found in the same way.
 
 use rand::seq::SliceRandom;
 
 use super::{
     batches::{self, Batch},
+    heavy::HeavyColumns,
     problem::{Solution, TwoClass},
 };
 use crate::{
@@ -43,6 +44,10 @@ const READ_AHEAD: usize = 4;
 /// Ascends from 0, on one rank. An iteration is a sweep over the rows that are not shrunk.
 pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
+    if let Some((heavy, light_square)) = HeavyColumns::find(problem.design) {
+        ascent.heavy = heavy;
+        ascent.set_stiffness(STIFFNESS_SHARE * light_square);
+    }
     if !ascent.stiffness.is_finite() {
         return Err(Error::Overflow { what: "the objective" });
     }
@@ -58,14 +63,15 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
         if estimate > trigger * goal.tolerance && !is_regular && !is_last {
             continue;
         }
+        let alpha = ascent.heavy.balanced(problem, &ascent.alpha, ascent.imbalance)?;
         let (gap, scores) =
-            problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&ascent.alpha))?;
+            problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
         if gap.is_within(goal.tolerance) || is_last {
             let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
-            return Ok(Solution { theta: ascent.theta, alpha: ascent.alpha, report });
+            return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report });
         }
         if is_regular && sweeps / CHECK_PERIOD <= STIFFENINGS {
-            ascent.stiffness *= 2.0;
+            ascent.set_stiffness(2.0 * ascent.stiffness);
         }
         trigger = (TRIGGER_SHARE * trigger).max(LEAST_TRIGGER);
         active.clear();
@@ -93,7 +99,7 @@ pub(super) fn polish(
 
 struct Ascent<'a> {
     problem: TwoClass<'a>,
-    /// The intercept, and then v = Σ αᵢyᵢxᵢ.
+    /// The intercept, and then v = Σ αᵢyᵢxᵢ, but for the heavy columns.
     theta: Vec<f64>,
     alpha: Vec<f64>,
     /// ‖x‖² of each row, or NaN until it is first read.
@@ -101,6 +107,7 @@ struct Ascent<'a> {
     /// The weight on the square of the imbalance.
     stiffness: f64,
     imbalance: f64,
+    heavy: HeavyColumns,
     /// How far margins may still move, going by the last sweep.
     clearance: f64,
     random: Generator,
@@ -123,11 +130,20 @@ impl<'a> Ascent<'a> {
             theta,
             squares: vec![f64::NAN; alpha.len()],
             alpha,
-            stiffness: problem.design.constant * STIFFNESS_SHARE * problem.design.typical_square(),
+            stiffness: STIFFNESS_SHARE * problem.design.typical_square(),
             imbalance: 0.0,
+            heavy: HeavyColumns::default(),
             clearance: f64::INFINITY,
             random: generator(0),
             batch: None,
+        }
+    }
+
+    fn set_stiffness(&mut self, stiffness: f64) {
+        self.stiffness = stiffness;
+        if !self.heavy.is_empty() {
+            self.heavy.set_stiffness(stiffness, &mut self.theta[1..]);
+            self.squares.fill(f64::NAN);
         }
     }
 
@@ -154,7 +170,8 @@ impl<'a> Ascent<'a> {
     /// Moves the intercept, and returns the estimate.
     fn end_sweep(&mut self, Findings { largest_move, losses, gaps }: Findings) -> f64 {
         let intercept_step = self.stiffness * self.imbalance;
-        self.clearance = largest_move + INTERCEPT_STEPS * intercept_step.abs();
+        let heavy_step = self.heavy.end_sweep(&mut self.theta[1..]);
+        self.clearance = largest_move + INTERCEPT_STEPS * (intercept_step.abs() + heavy_step);
         self.theta[0] += intercept_step;
         gaps / (losses + self.problem.penalty.value(&self.theta[1..]))
     }
@@ -198,11 +215,15 @@ impl<'a> Ascent<'a> {
             let index = index_of(active[at]);
             let row = reader.row(active[at]);
             if self.squares[index].is_nan() {
-                self.squares[index] = dot_with(simd, row.values, row.values);
+                self.squares[index] = if self.heavy.is_empty() {
+                    dot_with(simd, row.values, row.values)
+                } else {
+                    self.heavy.square(row)
+                };
             }
             let score = row.dot_with(simd, weights) + intercept[0] + self.stiffness * self.imbalance;
             let margin = signs[index] * score;
-            let curvature = (self.squares[index] + self.stiffness).max(f64::MIN_POSITIVE);
+            let curvature = (self.squares[index] + design.constant * self.stiffness).max(f64::MIN_POSITIVE);
             let old = self.alpha[index];
             let new = loss.best_alpha(old, costs[index], margin, curvature);
 
@@ -212,6 +233,7 @@ impl<'a> Ascent<'a> {
             if new != old {
                 let change = signs[index] * (new - old);
                 row.add_to(simd, change, weights);
+                self.heavy.follow(row, change, weights);
                 self.alpha[index] = new;
                 self.imbalance += design.constant * change;
                 largest_move = largest_move.max(curvature * change.abs());

@@ -4,6 +4,7 @@ mod ascent;
 mod batches;
 mod budget;
 mod hard_margin;
+mod heavy;
 mod lagrangian;
 mod polish;
 pub(super) mod problem;
