@@ -58,9 +58,15 @@ pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>
     Ok(())
 }
 
-/// A count in full, or a total weight to four digits.
+/// A count in full, or a total weight to four digits, or to one decimal if that is more.
 pub(crate) fn count(value: f64) -> String {
-    if value.fract() == 0.0 && value < 1e15 { format!("{value:.0}") } else { number(value) }
+    if value.fract() == 0.0 && value < 1e15 {
+        format!("{value:.0}")
+    } else if (1e3..1e15).contains(&value) {
+        format!("{value:.1}")
+    } else {
+        number(value)
+    }
 }
 
 #[cfg(test)]

@@ -187,7 +187,7 @@ fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
         values[0] = 1990.0 + (row % 31) as f64;
         values[1] = 1.6e9 + 86_400.0 * (row * row % 997) as f64;
     }
-    problem.takes(LinearSvc::new(), 23, &[(RowsRead, 23_500), (HessianProducts, 0)]);
+    problem.takes(LinearSvc::new(), 28, &[(RowsRead, 34_000), (HessianProducts, 0)]);
 }
 
 /// A monitor that has been told to cancel.

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use super::{Formula, Operation, Value};
 use crate::{
     error::Result,
-    linalg::{CsrMatrix, features::Features, packed::Layout},
+    linalg::{
+        CsrMatrix,
+        features::Features,
+        packed::{CANCELLATION_LIMIT, Layout},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {
     Product,
-    /// exp(−γd) for this γ, where d is ‖a‖² + ‖b‖² − 2a·b.
+    /// exp(−γd) for this γ, where d is the squared distance.
     Rbf(f64),
 }
 
@@ -25,6 +29,13 @@ pub(crate) struct Points {
     pub rows: CsrMatrix,
     /// ‖point‖².
     pub squares: Vec<f64>,
+}
+
+impl Points {
+    /// Whether a squared distance must come from differences, as ‖a‖² + ‖b‖² − 2a·b would cancel.
+    pub(crate) fn needs_differences(&self, gamma: f64) -> bool {
+        self.squares.iter().any(|square| gamma * square > CANCELLATION_LIMIT)
+    }
 }
 
 impl Formula {

@@ -5,11 +5,16 @@
 
 use super::{
     function::{Function, Kind},
-    points::{CANCELLATION_LIMIT, Points},
+    points::Points,
 };
 use crate::{
     error::{Error, Result},
-    linalg::{packed::Packed, simd::Real, strip::product_roundings, vector::largest},
+    linalg::{
+        packed::{CANCELLATION_LIMIT, Packed},
+        simd::Real,
+        strip::product_roundings,
+        vector::largest,
+    },
 };
 
 /// The roundings of the vector exponential and of tanh, with their polynomial's own error.

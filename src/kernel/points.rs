@@ -6,14 +6,11 @@ use super::function::{Function, Kind};
 use crate::linalg::{
     cycles,
     features::Features,
-    packed::Packed,
+    packed::{CANCELLATION_LIMIT, Packed},
     simd::Real,
     strip::{NARROW, computed_lanes},
     vector::largest,
 };
-
-/// The γ‖x‖² past which ‖a‖² + ‖b‖² − 2a·b loses too many digits, in either precision.
-pub(super) const CANCELLATION_LIMIT: f64 = 1e4;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Points<'a, T: Real> {

@@ -19,6 +19,8 @@ const TASK_ROWS: usize = 512;
 const SPARSE_TASK_ROWS: usize = 2048;
 /// Below this share of non-zeros the sparse tile is the faster one.
 const SPARSE_DENSITY: f64 = 0.4;
+/// The γ‖x‖² past which ‖a‖² + ‖b‖² − 2a·b loses too many digits, in either precision.
+pub(crate) const CANCELLATION_LIMIT: f64 = 1e4;
 
 /// How rows are to be packed.
 #[derive(Clone, Debug, PartialEq)]

@@ -120,7 +120,7 @@ impl<L: Label> Perceptron<L> {
     }
 
     /// Sets whether each pass takes the rows in a new random order, as it does by default. That order depends on the seed and on
-    /// the rows' values, and not on where they stand. Without shuffling, it is the order of the input.
+    /// the rows' values, and not on where they stand, though a scaler's last bit may. Without shuffling, it is the order of the input.
     #[must_use]
     pub fn with_shuffling(self, shuffling: bool) -> Self {
         self.changed(|model| model.settings.options.shuffling = shuffling)

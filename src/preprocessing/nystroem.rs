@@ -24,6 +24,7 @@ const MAX_COMPONENTS: usize = 10_000;
 /// The fit draws so many distinct rows as *landmarks*, each with a chance that goes with its weight. A row's features
 /// are its coordinates in the part of the kernel's space that those span (Williams and Seeger, 2001). That costs
 /// components² for each row, and nothing for each pair of rows. The output is dense, and of at most 2³⁰ values.
+/// The draw depends on the seed and on the rows' values to their last bit, which a scaler may round otherwise for another order of rows.
 ///
 /// There are fewer columns only if there are fewer distinct rows. If some landmarks add nothing to the others, so many
 /// of the last columns are 0. With an RBF kernel and 256 or more components, the last product is taken in `f32` where that

@@ -193,7 +193,9 @@ fn prose_is_read_as_it_stands() {
 
 #[test]
 fn a_later_file_may_write_a_category_of_mixed_case_in_another() {
-    let first = read(CsvReader::new().with_category_codes(true), "town,buys\nNew York,yes\niOS,no").unwrap();
-    let later = read(following(&first), "town,buys\nNEW YORK,yes\nios,no").unwrap();
+    let first =
+        read(CsvReader::new().with_category_codes(true), "town,buys\nNew York,yes\niOS,no\nSão Paulo,no")
+            .unwrap();
+    let later = read(following(&first), "town,buys\nNEW YORK,yes\nios,no\nSÃO PAULO,no").unwrap();
     assert_eq!(later.features(), first.features());
 }

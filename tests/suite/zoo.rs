@@ -140,6 +140,16 @@ pub fn zoo() -> Vec<Animal> {
         add(offset_models, "timestamps", &(&x + 1e4));
         add(before_models(any![StandardScaler::new()]), "timestamps", &(&x + 1.7e9));
 
+        // Rows are near only within a month. The last column is 0 in training, and not afterwards.
+        let mut months = x.clone();
+        for (row, mut values) in months.outer_iter_mut().enumerate() {
+            values[0] = 1.7e12 + 2.6e9 * (row % 3) as f64;
+            values[4] *= f64::from(row >= TRAINING_ROWS);
+        }
+        let narrow = || Kernel::rbf().with_gamma(0.5);
+        add(any![Svc::new().with_kernel(narrow())], "far groups", &months);
+        add(before_models(any![Nystroem::new(narrow(), 10)]), "far groups", &months);
+
         let counts = x.mapv(|value| (3.0 * value).abs().floor());
         let weighted = any![TfIdf::new(), TfIdf::new().with_log_counts(true).with_unit_rows(false)];
         add([any![MultinomialNb::new()], before_models(weighted)].concat(), "counts", &counts);

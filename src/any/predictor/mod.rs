@@ -1,5 +1,6 @@
 //! Scores one row at a time, by a model's formula.
 
+mod differences;
 mod fold;
 mod panels;
 mod run;
@@ -7,12 +8,12 @@ mod slot;
 
 use std::{fmt, sync::Arc};
 
-use self::{panels::Panels, slot::Slot};
+use self::{differences::Differences, panels::Panels, slot::Slot};
 use super::AnyModel;
 use crate::{
     classifier::{Classifier, classes::Label},
     error::{Error, Result},
-    formula::{Condition, Formula, Node, Operation, Rule, Value, Work},
+    formula::{Condition, Formula, Measure, Node, Operation, Rule, Value, Work},
     linalg::{Row, memory::require_room},
 };
 
@@ -148,7 +149,12 @@ impl Program {
         for at in Vec::from_iter(program.used()) {
             let operation = &mut program.nodes[at].operation;
             if let Operation::Compare(points) = operation {
-                *operation = Operation::Routine(Arc::new(Panels::new(points)));
+                *operation = Operation::Routine(match points.measure {
+                    Measure::Rbf(gamma) if points.needs_differences(gamma) => {
+                        Arc::new(Differences { points: points.clone(), gamma })
+                    }
+                    _ => Arc::new(Panels::new(points)),
+                });
             }
         }
         // A column's index takes half as much as its value.

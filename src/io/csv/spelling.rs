@@ -44,13 +44,17 @@ pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> 
         let mut letters = lower.chars();
         let capitalised = letters.next()?.to_uppercase().chain(letters).collect();
         let whole = cell.strip_suffix(".0").unwrap_or(cell);
-        let mut spellings = vec![lower.to_uppercase(), capitalised, lower];
+        let mut spellings = vec![lower.to_uppercase(), capitalised, lower.clone()];
         if whole.parse::<i64>().is_ok() {
             spellings.extend([whole.into(), format!("{whole}.0")]);
         }
         // Only a scan finds the likes of `New York`.
         let scanned = if categories.len() <= MAX_SCANNED { categories.len() } else { 0 };
-        let mixed = (0..scanned).filter(|&at| categories[at].eq_ignore_ascii_case(cell));
+        let is_alike = |category: &str| match category.is_ascii() && cell.is_ascii() {
+            true => category.trim_end_matches('.').eq_ignore_ascii_case(&lower),
+            false => loose(category) == lower,
+        };
+        let mixed = (0..scanned).filter(|&at| is_alike(&categories[at]));
         let mut places = spellings.iter().filter_map(|spelling| find(spelling)).chain(mixed);
         places.next().filter(|&first| places.all(|other| other == first))
     })

@@ -1,5 +1,7 @@
 //! Each operation of a formula in ONNX's core operators, on `f64`.
 
+use ndarray::{Array2, ArrayView1};
+
 use super::{
     functions::{couple, log_odds, log_of_second, map, rbf},
     graph::{Tensor, require_fits},
@@ -103,8 +105,13 @@ fn compare<'g>(mut x: Tensor<'g>, width: usize, points: &Points) -> Result<Tenso
         layout.shift.iter().for_each(|&(column, amount)| shift[column as usize] = amount);
         x = x - x.graph.row(&shift);
     }
-    let used = if columns.len() == width { x } else { x.columns(columns) };
     let dense = rows.to_dense();
+    if let Measure::Rbf(gamma) = *measure
+        && points.needs_differences(gamma)
+    {
+        return Ok(rbf(distances_by_column(x, width, columns, &dense), gamma));
+    }
+    let used = if columns.len() == width { x } else { x.columns(columns) };
     let products =
         used.times_transposed(dense.as_slice().expect("a new array is contiguous"), rows.dim().into());
     Ok(match measure {
@@ -114,6 +121,23 @@ fn compare<'g>(mut x: Tensor<'g>, width: usize, points: &Points) -> Result<Tenso
             rbf(distances.with("Max", 0.0), *gamma)
         }
     })
+}
+
+/// The squared distances to `points`, which have these `columns` of `x`. One column at a time takes no more memory than the result.
+fn distances_by_column<'g>(
+    x: Tensor<'g>,
+    width: usize,
+    columns: &[usize],
+    points: &Array2<f64>,
+) -> Tensor<'g> {
+    let mut is_outside = vec![1.0; width];
+    columns.iter().for_each(|&column| is_outside[column] = 0.0);
+    let outside = x * x.graph.row(&is_outside);
+    let add = |sum: Tensor<'g>, (&column, values): (&usize, ArrayView1<'_, f64>)| {
+        let differences = x.columns(&[column]) - x.graph.row(&values.to_vec());
+        sum + differences * differences
+    };
+    columns.iter().zip(points.columns()).fold((outside * outside).across("ReduceSum"), add)
 }
 
 /// Finds the place of each row's 1, which is −1 if it has none.

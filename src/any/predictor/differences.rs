@@ -1,0 +1,52 @@
+//! An RBF kernel from the differences between a row and each point. It is slower than panels, and is for points whose norms
+//! would cancel.
+
+use std::sync::Arc;
+
+use crate::{
+    formula::{Points, Routine, Work},
+    linalg::Row,
+};
+
+pub(super) struct Differences {
+    pub points: Arc<Points>,
+    pub gamma: f64,
+}
+
+impl Routine for Differences {
+    #[cfg(feature = "onnx")]
+    fn name(&self) -> &'static str {
+        "differences"
+    }
+
+    fn reserve(&self, work: &mut Work) {
+        work.entries.reserve(self.points.columns.len());
+    }
+
+    fn run(&self, row: Row<'_>, Work { entries, .. }: &mut Work, out: &mut [f64]) {
+        let Points { layout, columns, rows, .. } = &*self.points;
+        // The square of the row in the columns where every point is 0.
+        let mut outside = 0.0;
+        layout.for_each_shifted(row, |column, value| match columns.binary_search(&column) {
+            Ok(place) => entries.push((place, value)),
+            Err(_) => outside += value * value,
+        });
+        for (point, out) in out.iter_mut().enumerate() {
+            *out = (-self.gamma * (outside + squared_distance(entries, rows.row(point)))).exp();
+        }
+    }
+}
+
+/// Both rows ascend by their places.
+fn squared_distance(entries: &[(usize, f64)], (places, values): (&[u32], &[f64])) -> f64 {
+    let mut entries = entries.iter().peekable();
+    let mut sum = 0.0;
+    for (&place, value) in places.iter().zip(values) {
+        while let Some((_, alone)) = entries.next_if(|entry| entry.0 < place as usize) {
+            sum += alone * alone;
+        }
+        let other = entries.next_if(|entry| entry.0 == place as usize).map_or(0.0, |entry| entry.1);
+        sum += (value - other).powi(2);
+    }
+    sum + entries.map(|(_, alone)| alone * alone).sum::<f64>()
+}
