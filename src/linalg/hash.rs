@@ -66,6 +66,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_hash_is_that_of_saved_models() {
+        assert_eq!(row_hash([1.5, -0.0, -2.0][..].into()), 0x5ab4_3dc7_9c57_b8a8);
+    }
+
+    #[test]
     fn rows_of_indicators_and_small_numbers_have_distinct_hashes() {
         for (variables, levels) in [(16, 2), (7, 5), (4, 16), (2, 250)] {
             let count = usize::pow(levels, variables);

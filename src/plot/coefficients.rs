@@ -22,8 +22,8 @@ const PLOTS_IN_A_ROW: usize = 3;
 /// With more rows than this, their names would overlap.
 const MAX_ROWS: usize = 26;
 
-/// Each coefficient against the strength, such as C, for the models of a [`path`](LogisticRegression::path). With many classes, each gets a
-/// plot. The 200 largest coefficients are drawn, and the 7 largest are named.
+/// Each coefficient against the strength, such as C, for the models of a [`path`](LogisticRegression::path).
+/// With many classes, each gets a plot. The 200 largest coefficients are drawn, and the 7 largest are named.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};

@@ -79,7 +79,8 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
     }
 }
 
-/// Improves the α of a few rows in memory by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over both kinds.
+/// Improves the α of a few rows in memory by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over
+/// both kinds.
 pub(super) fn polish(
     few: TwoClass<'_>,
     alpha: Vec<f64>,
