@@ -141,7 +141,7 @@ pub fn kkt_violation(svc: &Svc<usize>, problem: &Problem, c: Option<f64>) -> f64
         x -= &shift;
     }
     let mut worst = 0.0f64;
-    for machine in svc.machines().unwrap() {
+    for (number, machine) in svc.machines().unwrap().iter().enumerate() {
         let support =
             || machine.support_indices().iter().copied().zip(machine.dual_coefficients().iter().copied());
         let bound =
@@ -169,10 +169,11 @@ pub fn kkt_violation(svc: &Svc<usize>, problem: &Problem, c: Option<f64>) -> f64
             }
         }
         worst = extremes.iter().map(|[highest, lowest]| highest - lowest).fold(worst, f64::max);
-        // The intercept must lie between those too.
-        let w =
-            x.columns().into_iter().map(|column| exact_dot(support().map(|(row, beta)| (beta, column[row]))));
-        let terms = Vec::from_iter(w.zip(shift.iter().copied()).chain([(1.0, machine.intercept())]));
+        // The intercept must lie between those too. It is shifted by the w that scores rows, as an offset would magnify
+        // any difference from a w that is summed here.
+        let w = svc.coefficients().map(|all| all.row(number).to_vec()).unwrap_or_default();
+        let products = w.into_iter().zip(shift.iter().copied());
+        let terms = Vec::from_iter(products.chain([(1.0, machine.intercept())]));
         let rounding = 4.0 * f64::EPSILON * terms.iter().map(|(a, b)| (a * b).abs()).sum::<f64>();
         let intercept = exact_dot(terms.into_iter());
         let miss = |[highest, lowest]: [f64; 2]| (highest - intercept).max(intercept - lowest) - rounding;
