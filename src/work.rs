@@ -190,6 +190,16 @@ fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
     problem.takes(LinearSvc::new(), 28, &[(RowsRead, 34_000), (HessianProducts, 0)]);
 }
 
+#[test]
+fn dual_coordinate_ascent_past_its_patience() {
+    let mut problem = Problem::new(600, 6000, 2, 0.002);
+    // The same row in both classes makes a pair of α climb all the way to C, by small steps.
+    let first = problem.x.row(0).to_owned();
+    problem.x.row_mut(1).assign(&first);
+    problem.y[1] = 1 - problem.y[0];
+    problem.takes(LinearSvc::new().with_c(200.0), 591, &[(HessianProducts, 0)]);
+}
+
 /// A monitor that has been told to cancel.
 fn cancelled() -> Arc<Monitor> {
     let monitor = Monitor::new(&Callback::new(|_| ControlFlow::Break(())), 1, None);

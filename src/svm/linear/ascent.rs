@@ -36,13 +36,21 @@ const CHECK_PERIOD: usize = 100;
 const FIRST_TRIGGER: f64 = 2.0;
 const TRIGGER_SHARE: f64 = 0.8;
 const LEAST_TRIGGER: f64 = 0.25;
+/// A gap counts as progress if it is below this share of the last that did. A hopeless ascent stays near a relative gap of 1.
+const PROGRESS_SHARE: f64 = 0.8;
 /// The intercept's step will be repeated while there is an imbalance. Shrinking allows for so many.
 const INTERCEPT_STEPS: f64 = 10.0;
 /// A row is announced this many steps before it is read.
 const READ_AHEAD: usize = 4;
 
-/// Ascends from 0, on one rank. An iteration is a sweep over the rows that are not shrunk.
-pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
+/// Ascends from 0, on one rank. An iteration is a sweep over the rows that are not shrunk. It gives up before the goal's limit if it
+/// has had `least_sweeps`, and the later half of all sweeps has brought no progress.
+pub(super) fn ascend(
+    problem: TwoClass<'_>,
+    goal: Goal,
+    least_sweeps: usize,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
     if let Some((heavy, light_square)) = HeavyColumns::find(problem.design) {
         ascent.heavy = heavy;
@@ -54,6 +62,7 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
     let mut active: Vec<usize> = (0..problem.rows()).collect();
     let mut trigger = FIRST_TRIGGER;
     let mut sweeps = 0;
+    let (mut gap_to_beat, mut last_progress) = (f64::INFINITY, 0);
     loop {
         let estimate = ascent.sweep(&mut active)?;
         sweeps += 1;
@@ -66,7 +75,11 @@ pub(super) fn ascend(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_
         let alpha = ascent.heavy.balanced(problem, &ascent.alpha, ascent.imbalance)?;
         let (gap, scores) =
             problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
-        if gap.is_within(goal.tolerance) || is_last {
+        if gap.relative() < gap_to_beat {
+            (gap_to_beat, last_progress) = (PROGRESS_SHARE * gap.relative(), sweeps);
+        }
+        let has_stalled = sweeps >= least_sweeps.max(2 * last_progress);
+        if gap.is_within(goal.tolerance) || is_last || has_stalled {
             let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
             return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report });
         }

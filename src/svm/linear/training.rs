@@ -32,6 +32,8 @@ use crate::{
 /// where the user has asked for coordinate ascent. LIBLINEAR gives up at the second.
 const PATIENCE: usize = 500;
 const PATIENCE_ON_REQUEST: usize = 1000;
+/// While its gap falls, ascent may go on for up to this multiple of its patience.
+const LONGEST_EXTENSION: usize = 32;
 /// Ascent needs a few dozen sweeps if C times a typical ‖x‖² is at most this. It then goes first wherever a Hessian costs
 /// more than so many passes, and gets so many sweeps.
 const SMALL_C: f64 = 3.0;
@@ -224,6 +226,16 @@ fn solve(
     }
 }
 
+/// The sweeps that an ascent gets while it makes progress. For the plain hinge that is what one factor would cost, as Newton's method is
+/// slow there without any. The squared hinge is smooth enough for conjugate gradients.
+fn most_sweeps(problem: TwoClass<'_>, patience: usize) -> usize {
+    let factor_passes = problem.design.factor_cycles(1.0) / problem.design.pass_cycles();
+    match problem.loss {
+        Loss::Hinge => (factor_passes as usize).clamp(patience, LONGEST_EXTENSION * patience),
+        Loss::SquaredHinge => patience,
+    }
+}
+
 /// The soft margin. Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
 fn solve_exactly(
     problem: TwoClass<'_>,
@@ -235,8 +247,9 @@ fn solve_exactly(
 ) -> Result<Solution> {
     let mut sweeps = 0;
     if let Some(patience) = patience {
-        let found =
-            ascend(problem, Goal::new(tolerance, patience.min(max_iterations.unwrap_or(patience))), watcher)?;
+        let most_sweeps = most_sweeps(problem, patience);
+        let goal = Goal::new(tolerance, most_sweeps.min(max_iterations.unwrap_or(most_sweeps)));
+        let found = ascend(problem, goal, patience, watcher)?;
         sweeps = found.report.iterations();
         if found.report.converged() || Some(sweeps) == max_iterations {
             return Ok(found);
