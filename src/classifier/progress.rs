@@ -120,8 +120,15 @@ impl Monitor {
 
     /// Runs one of the problems.
     pub(crate) fn watch<T>(&self, solve: impl FnOnce(&mut Watcher<'_>) -> Result<T>) -> Result<T> {
-        let mut watcher =
-            Watcher { monitor: self, steps: 0, first: None, aside: false, iterations: 0, optimality: None };
+        let mut watcher = Watcher {
+            monitor: self,
+            steps: 0,
+            first: None,
+            aside: false,
+            earlier_iterations: 0,
+            iterations: 0,
+            optimality: None,
+        };
         let solution = solve(&mut watcher)?;
         watcher.tell(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
     }
@@ -191,6 +198,8 @@ pub(crate) struct Watcher<'a> {
     first: Option<f64>,
     /// Whether the work in hand is a helper problem, whose progress says nothing.
     aside: bool,
+    /// Those of a solver that had the problem before the one in hand.
+    earlier_iterations: usize,
     iterations: usize,
     optimality: Option<f64>,
 }
@@ -201,6 +210,7 @@ impl Watcher<'_> {
         if self.aside {
             return self.monitor.poll();
         }
+        let iterations = self.earlier_iterations + iterations;
         if !optimality.is_finite() {
             return self.tell(0.0, iterations, None);
         }
@@ -218,6 +228,14 @@ impl Watcher<'_> {
         let before = std::mem::replace(&mut self.aside, true);
         let result = solve(self);
         self.aside = before;
+        result
+    }
+
+    /// Runs a solver that takes over from another, whose `iterations` still count.
+    pub(crate) fn after<T>(&mut self, iterations: usize, solve: impl FnOnce(&mut Self) -> T) -> T {
+        self.earlier_iterations += iterations;
+        let result = solve(self);
+        self.earlier_iterations -= iterations;
         result
     }
 

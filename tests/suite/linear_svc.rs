@@ -1,8 +1,13 @@
 //! The linear SVM, the subgradient solver, and the remaining forms of the SVM.
 
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, Mutex},
+};
+
 use maxmargin::{
-    AsFeatures, Error, Regularization, datasets,
-    ndarray::{Array2, s},
+    AsFeatures, Error, Regularization, StopReason, datasets,
+    ndarray::{Array2, array, s},
     prelude::*,
     svm::{Loss, Schedule, Solver, Subgradient},
 };
@@ -104,6 +109,38 @@ fn an_error_budget_finds_the_c_that_spends_it() {
         "the least slack that a boundary leaves",
     );
     assert_fails(LinearSvc::new().with_error_budget(500.0).fit(&x, &y), "below 100");
+}
+
+#[test]
+fn an_error_budget_blames_the_iteration_limit_that_cut_its_search_short() {
+    let (x, y) = lab("linear");
+    let budget = fitted(tight(1.0), &x, &y).slacks(&x, &y).unwrap().sum();
+    let limited = |limit| {
+        LinearSvc::new()
+            .with_error_budget(budget)
+            .with_solver(Solver::DualCoordinate)
+            .with_max_iterations(limit)
+    };
+    assert_fails(limited(1).fit(&x, &y), "more iterations");
+    assert_eq!(limited(40).fit(&x, &y).unwrap().stop_reason(), StopReason::IterationLimit);
+}
+
+#[test]
+fn newton_takes_over_from_a_slow_ascent_within_the_limit_and_counts_on() {
+    // Each row has a column to itself, but for the first two, whose α climb to C by small steps.
+    let mut x = Array2::eye(1500);
+    x.slice_mut(s![1, ..2]).assign(&array![1.0, 0.0]);
+    let y: Vec<usize> = (0..x.nrows()).map(|row| row % 2).collect();
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let listener = heard.clone();
+    let mut svm = LinearSvc::new().with_c(1000.0).with_max_iterations(700).with_progress(move |progress| {
+        listener.lock().unwrap().push(progress.iterations());
+        ControlFlow::Continue(())
+    });
+    let report = svm.fit(sparse(&x), &y).unwrap();
+    assert!(report.converged() && report.iterations() > 500, "{report}");
+    let heard = heard.lock().unwrap();
+    assert!(heard.is_sorted() && heard.last() == Some(&report.iterations()), "{heard:?}");
 }
 
 #[test]

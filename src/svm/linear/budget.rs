@@ -71,6 +71,7 @@ pub(super) fn within_budget(
     let mut gap = Gap::UNKNOWN;
     let mut best = None;
     let mut iterations = 0;
+    let mut was_cut_short = false;
     for fit in 0..MAX_FITS {
         let c = log_c.exp();
         let costs: Vec<f64> = problem.costs.iter().map(|weight| c * weight).collect();
@@ -78,6 +79,7 @@ pub(super) fn within_budget(
             watcher.aside(|watcher| solve(TwoClass { costs: &costs, ..problem }, fit_tolerance, watcher))?;
         let report = &solution.report;
         iterations += report.iterations();
+        was_cut_short |= report.stop_reason() == StopReason::IterationLimit;
         let fit_bound = report.objective().unwrap_or(0.0) * (1.0 - report.optimality().unwrap_or(1.0));
         gap.bound = gap.bound.max(fit_bound - c * budget);
 
@@ -97,8 +99,15 @@ pub(super) fn within_budget(
     }
     let Some(solution) = best else {
         let least = number(budget + bracket.over.map_or(0.0, |over| over.overspent));
-        let expected = format!("at least {least}, the least slack that a boundary leaves");
+        let expected = if was_cut_short {
+            format!(
+                "at least {least}, the slack that is left at the iteration limit; more iterations may leave less"
+            )
+        } else {
+            format!("at least {least}, the least slack that a boundary leaves")
+        };
         return Err(Error::invalid_parameter("the error budget", budget, expected));
     };
-    Ok(Solution { report: gap.report(tolerance, iterations, StopReason::Stalled), ..solution })
+    let otherwise = if was_cut_short { StopReason::IterationLimit } else { StopReason::Stalled };
+    Ok(Solution { report: gap.report(tolerance, iterations, otherwise), ..solution })
 }

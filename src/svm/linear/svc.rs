@@ -117,7 +117,8 @@ impl<L: Label> LinearSvc<L> {
     }
 
     /// Asks for the widest margin whose weighted slacks sum to at most `budget`, for each boundary.
-    /// This takes the place of C, until that is set again. A budget of 0 is the hard margin.
+    /// This takes the place of C, until that is set again. A budget of 0 is the hard margin. Any other
+    /// takes a search over C, and an iteration limit holds for each fit of that.
     #[must_use]
     pub fn with_error_budget(self, budget: f64) -> Self {
         self.changed(|svm| svm.options.error_budget = Some(budget))

@@ -228,12 +228,15 @@ fn solve(
 
 /// The sweeps that an ascent gets while it makes progress. For the plain hinge that is what one factor would cost, as Newton's method is
 /// slow there without any. The squared hinge is smooth enough for conjugate gradients.
-fn most_sweeps(problem: TwoClass<'_>, patience: usize) -> usize {
+fn most_sweeps(problem: TwoClass<'_>, patience: usize, max_iterations: Option<usize>) -> usize {
     let factor_passes = problem.design.factor_cycles(1.0) / problem.design.pass_cycles();
-    match problem.loss {
-        Loss::Hinge => (factor_passes as usize).clamp(patience, LONGEST_EXTENSION * patience),
+    let extended = match problem.loss {
+        Loss::Hinge => (factor_passes as usize).min(LONGEST_EXTENSION * patience),
         Loss::SquaredHinge => patience,
-    }
+    };
+    let limit = max_iterations.unwrap_or(usize::MAX);
+    // An extension leaves half of the user's limit to Newton's method, which may yet have to finish.
+    extended.min(limit / 2).max(patience).min(limit)
 }
 
 /// The soft margin. Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
@@ -247,8 +250,7 @@ fn solve_exactly(
 ) -> Result<Solution> {
     let mut sweeps = 0;
     if let Some(patience) = patience {
-        let most_sweeps = most_sweeps(problem, patience);
-        let goal = Goal::new(tolerance, most_sweeps.min(max_iterations.unwrap_or(most_sweeps)));
+        let goal = Goal::new(tolerance, most_sweeps(problem, patience, max_iterations));
         let found = ascend(problem, goal, patience, watcher)?;
         sweeps = found.report.iterations();
         if found.report.converged() || Some(sweeps) == max_iterations {
@@ -260,6 +262,6 @@ fn solve_exactly(
     }
     let theta = start.unwrap_or_else(|| vec![0.0; problem.design.size()]);
     let goal = Goal::new(tolerance, max_iterations.map_or(MAX_NEWTON_STEPS, |limit| limit - sweeps));
-    let found = soft_margin(problem, theta, goal, watcher)?;
+    let found = watcher.after(sweeps, |watcher| soft_margin(problem, theta, goal, watcher))?;
     Ok(Solution { report: found.report.after(sweeps), ..found })
 }
