@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::{
     analyzer::{Analyzer, Splitter, Unit, analyzer_settings},
     batches::{count, in_batches},
+    term::Term,
 };
 use crate::{
     error::{Error, Result, require, require_share},
@@ -61,19 +62,19 @@ struct Vocabulary {
     terms: Vec<String>,
     /// The column of each term, made on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
-    columns: OnceLock<HashMap<Box<str>, u32>>,
+    columns: OnceLock<HashMap<Term, u32>>,
 }
 
-/// How often one term occurs.
+/// How often one term occurs. No count passes the bytes of text times lengths of n-gram, which are below 2³².
 #[derive(Clone, Copy, Default)]
 struct Frequency {
-    documents: usize,
-    occurrences: usize,
+    documents: u32,
+    occurrences: u32,
     /// The last document of its batch that had it, from 1.
-    last_document: usize,
+    last_document: u32,
 }
 
-type Frequencies = HashMap<Box<str>, Frequency>;
+type Frequencies = HashMap<Term, Frequency>;
 
 fn too_many_terms() -> Error {
     Error::too_large("distinct terms", MAX_TERMS, "narrow the range of n-grams, or use `HashingVectorizer`")
@@ -83,13 +84,15 @@ fn frequencies_in(splitter: &mut Splitter<'_>, batch: &[&str]) -> Result<Frequen
     let mut frequencies = Frequencies::default();
     for (document, number) in batch.iter().zip(1..) {
         splitter.for_each_term(document, |term| {
-            if let Some(frequency) = frequencies.get_mut(term) {
-                frequency.documents += usize::from(frequency.last_document != number);
+            if let Some(frequency) = frequencies.get_mut(term.as_bytes()) {
+                frequency.documents += u32::from(frequency.last_document != number);
                 frequency.occurrences += 1;
                 frequency.last_document = number;
             } else if frequencies.len() <= MAX_TERMS {
-                frequencies
-                    .insert(term.into(), Frequency { documents: 1, occurrences: 1, last_document: number });
+                frequencies.insert(
+                    Term::new(term),
+                    Frequency { documents: 1, occurrences: 1, last_document: number },
+                );
             }
         });
     }
@@ -167,10 +170,10 @@ impl CountVectorizer {
             count >= min_documents && count as f64 / documents.len() as f64 <= max_document_share
         };
         let mut terms: Vec<_> =
-            all.into_iter().filter(|(_, frequency)| is_within(frequency.documents)).collect();
+            all.into_iter().filter(|(_, frequency)| is_within(frequency.documents as usize)).collect();
         if let Some(most) = max_terms.filter(|&most| most < terms.len()) {
             terms.select_nth_unstable_by(most, |a, b| {
-                b.1.occurrences.cmp(&a.1.occurrences).then(a.0.cmp(&b.0))
+                b.1.occurrences.cmp(&a.1.occurrences).then(a.0.bytes().cmp(b.0.bytes()))
             });
             terms.truncate(most);
         }
@@ -178,7 +181,7 @@ impl CountVectorizer {
             let cure = "widen the limits on documents, or count single letters with `with_word_boundaries` or `with_character_ngrams`";
             return Err(Error::unsupported("the documents have no term to count", cure));
         }
-        let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.into()).collect();
+        let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.text()).collect();
         terms.par_sort_unstable();
         self.fitted = Some(Vocabulary { terms, columns: OnceLock::new() });
         Ok(())
@@ -190,10 +193,9 @@ impl CountVectorizer {
     /// No fit, or too much text, as for [`Self::fit`].
     pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         let Vocabulary { terms, columns } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
-        let columns =
-            columns.get_or_init(|| terms.iter().map(|term| term.as_str().into()).zip(0..).collect());
+        let columns = columns.get_or_init(|| terms.iter().map(|term| Term::new(term)).zip(0..).collect());
         let mut counts =
-            count(&self.analyzer, documents, terms.len(), |term| Some((*columns.get(term)?, 1)))?;
+            count(&self.analyzer, documents, terms.len(), |term| Some((*columns.get(term.as_bytes())?, 1)))?;
         if self.options.is_binary {
             counts.change_rows(|_, counts| counts.fill(1.0));
         }

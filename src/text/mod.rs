@@ -18,5 +18,6 @@ mod analyzer;
 mod batches;
 mod count;
 mod hashing;
+mod term;
 
 pub use self::{count::CountVectorizer, hashing::HashingVectorizer};

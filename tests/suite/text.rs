@@ -112,3 +112,24 @@ fn an_emoji_is_no_part_of_the_word_beside_it() {
     let document = "\u{2764}\u{fe0f}love 1\u{fe0f}\u{20e3} love";
     assert_eq!(terms(CountVectorizer::new(), document), "love");
 }
+
+#[test]
+fn terms_of_any_length_are_kept_apart_and_in_order() {
+    // Each word is the start of the next, and the two bytes of `é` fall on every position.
+    for letter in ["a", "é"] {
+        for start in ["a", "aa"] {
+            let words: Vec<String> =
+                (1..40).map(|length| start.to_owned() + &letter.repeat(length)).collect();
+            let documents = [words.join(" "), words[9..].join(" ")];
+            let mut vectorizer = CountVectorizer::new();
+            let counts = vectorizer.fit_transform(&documents).unwrap().to_dense();
+            assert_eq!(vectorizer.terms().unwrap(), words);
+            assert_eq!(counts.row(0).to_vec(), [1.0; 39]);
+            assert_eq!(counts.row(1).to_vec(), [vec![0.0; 9], vec![1.0; 30]].concat());
+
+            let mut commonest = CountVectorizer::new().with_max_terms(25);
+            commonest.fit(&documents).unwrap();
+            assert_eq!(commonest.terms().unwrap(), &words[9..34]);
+        }
+    }
+}
