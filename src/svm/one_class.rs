@@ -234,6 +234,10 @@ impl OneClassSvm {
         let model = self.model()?;
         let x = x.as_features();
         x.validate()?;
+        let is_imported = self.report().is_none();
+        if is_imported {
+            model.refuse_serial_column(&x)?;
+        }
         Ok(model.pairwise_scores(&x)?.remove_axis(Axis(1)))
     }
 

@@ -70,21 +70,9 @@ pub(crate) struct Fitted<L> {
 }
 
 impl<L> Fitted<L> {
-    /// LIBSVM's rows of a precomputed kernel start with their serial numbers, which would pass for kernel values.
     fn refuse_serial_column(&self, x: &Features<'_>) -> Result<()> {
-        let is_imported = self.model.kernel.kind == Kind::Precomputed && !self.classes.file_order.is_empty();
-        let counts_rows = || (0..x.nrows()).all(|row| x.get(row, 0) == (row + 1) as f64);
-        // A kernel matrix between the training rows is symmetric.
-        let is_symmetric =
-            || x.nrows() == x.ncols() && (0..x.nrows()).all(|row| x.get(row, 0) == x.get(0, row));
-        if is_imported && x.nrows() > 1 && x.ncols() > 1 && counts_rows() && !is_symmetric() {
-            let cure = "read the file `with_serial_column(true)`, and load the model with one column fewer";
-            return Err(Error::unsupported(
-                "column 0 holds the serial numbers of the rows, and no kernel values",
-                cure,
-            ));
-        }
-        Ok(())
+        let is_imported = !self.classes.file_order.is_empty();
+        if is_imported { self.model.refuse_serial_column(x) } else { Ok(()) }
     }
 }
 

@@ -112,6 +112,19 @@ fn the_serial_column_of_a_precomputed_kernel_is_no_kernel_value() {
 }
 
 #[test]
+fn a_one_class_model_refuses_the_serial_column_too() {
+    let data = &b"1 0:1 1:0.25 2:1\n1 0:2 1:1 2:0.25\n"[..];
+    let model =
+        &b"svm_type one_class\nkernel_type precomputed\nnr_class 2\ntotal_sv 1\nrho 0.5\nSV\n1 0:1\n"[..];
+    let of_width =
+        |width| SvmlightFormat::new().with_width(width).read_libsvm_one_class_model(model).unwrap();
+    let (x, _) = SvmlightFormat::new().with_index_base(0).read(data).unwrap();
+    assert_fails(of_width(3).predict(&x), "serial numbers");
+    let (x, _) = SvmlightFormat::new().with_serial_column(true).read(data).unwrap();
+    assert_eq!(of_width(2).decision_function(&x).unwrap(), array![-0.25, 0.5]);
+}
+
+#[test]
 fn tied_votes_go_to_the_earliest_label() {
     let text = "svm_type c_svc\nkernel_type linear\nnr_class 3\ntotal_sv 0\nrho -0.1 9 -5\nlabel 2 3 1\nnr_sv 0 0 0\nSV\n";
     assert_eq!(

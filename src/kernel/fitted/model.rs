@@ -13,7 +13,7 @@ use crate::{
         decomposition::VoteCount,
         scores::{Scores, finite_scores},
     },
-    error::Result,
+    error::{Error, Result},
     formula::{Arithmetic, Formula, Sum, Value},
     kernel::{Kernel, function::Kind, points::Points},
     linalg::{
@@ -82,6 +82,23 @@ impl Model {
             && self.machines.iter().all(machine_is_sound)
             && [0, self.machines.len()].contains(&self.sigmoids.len())
             && all_finite(self.sigmoids.iter().flat_map(|(slope, intercept)| [slope, intercept]))
+    }
+
+    /// LIBSVM's rows of a precomputed kernel start with their serial numbers, which would pass for kernel values.
+    pub(crate) fn refuse_serial_column(&self, x: &Features<'_>) -> Result<()> {
+        let is_precomputed = self.kernel.kind == Kind::Precomputed;
+        let counts_rows = || (0..x.nrows()).all(|row| x.get(row, 0) == (row + 1) as f64);
+        // A kernel matrix between the training rows is symmetric.
+        let is_symmetric =
+            || x.nrows() == x.ncols() && (0..x.nrows()).all(|row| x.get(row, 0) == x.get(0, row));
+        if is_precomputed && x.nrows() > 1 && x.ncols() > 1 && counts_rows() && !is_symmetric() {
+            let cure = "read the file `with_serial_column(true)`, and load the model with one column fewer";
+            return Err(Error::unsupported(
+                "column 0 holds the serial numbers of the rows, and no kernel values",
+                cure,
+            ));
+        }
+        Ok(())
     }
 
     /// w for each machine, if the kernel is linear.
