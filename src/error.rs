@@ -2,6 +2,11 @@
 
 use std::{fmt::Display, path::PathBuf};
 
+use crate::report::FitReport;
+
+/// A fit that stops by itself with a larger relative duality gap than this is an error. Below it, the model is as useful as the optimum.
+const MAX_UNCONVERGED_GAP: f64 = 0.01;
+
 /// The result of every call in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -78,16 +83,23 @@ pub enum Error {
     #[non_exhaustive]
     Overflow { what: &'static str },
     /// No boundary leaves the margin that was asked for.
-    #[error("the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
+    #[error("{context}the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
     #[non_exhaustive]
-    NotSeparable { margin_bound: f64, cure: String },
+    NotSeparable { margin_bound: f64, cure: String, context: String },
+    /// A solver stopped by itself with a relative duality gap above 1%, so its model may be useless. The `report` is that of the
+    /// problem that failed, and `context` names the fold or the classes of that problem, if the fit had several.
+    ///
+    /// A model with `with_max_iterations` never gives this error, and nor do the perceptron, the subgradient solver and `partial_fit`.
+    #[error("{context}the fit {report}. To keep a fit that has not converged, set `with_max_iterations`")]
+    #[non_exhaustive]
+    NotConverged { report: Box<FitReport>, context: String },
     /// Logistic regression without a penalty has no finite solution.
     #[error(
-        "the classes are {}, so the unpenalised coefficients are infinite; set a finite C, or use Firth's fit (`with_firth`)",
+        "{context}the classes are {}, so the unpenalised coefficients are infinite; set a finite C, or use Firth's fit (`with_firth`)",
         if *complete { "perfectly separated (complete separation)" } else { "separated but for rows on the boundary (quasi-complete separation)" }
     )]
     #[non_exhaustive]
-    Separation { complete: bool },
+    Separation { complete: bool, context: String },
     /// Inference was asked of a model whose coefficients are not unique.
     #[error(
         "column {column} is constant or a combination of earlier columns, so it has no standard error; drop it, or read categories `with_reference_levels`"
@@ -200,6 +212,25 @@ impl Error {
         self
     }
 
+    /// Names the part of a fit that has no solution, such as a pair of classes. The variant stays, as callers match on it.
+    pub(crate) fn in_context(mut self, part: impl Display) -> Self {
+        if let Self::NotConverged { context, .. }
+        | Self::NotSeparable { context, .. }
+        | Self::Separation { context, .. } = &mut self
+        {
+            *context = format!("{part}: {context}");
+        }
+        self
+    }
+
+    pub(crate) fn not_separable(margin_bound: f64, cure: &str) -> Self {
+        Self::NotSeparable { margin_bound, cure: cure.into(), context: String::new() }
+    }
+
+    pub(crate) fn separation(complete: bool) -> Self {
+        Self::Separation { complete, context: String::new() }
+    }
+
     /// For an error about a chunk that follows so many rows.
     pub(crate) fn after_rows(mut self, rows: usize) -> Self {
         if let Self::NonFiniteFeature { row, .. }
@@ -260,6 +291,19 @@ impl Error {
 
 pub(crate) fn require(holds: bool, name: &'static str, value: impl Display, expected: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::invalid_parameter(name, value, expected)) }
+}
+
+/// Refuses a fit that has stopped by itself with a large relative duality `gap`. `max_iterations` is the caller's own limit.
+pub(crate) fn require_near_optimum(
+    report: &FitReport,
+    gap: Option<f64>,
+    max_iterations: Option<usize>,
+) -> Result<()> {
+    if report.converged() || max_iterations.is_some() || gap.is_some_and(|gap| gap <= MAX_UNCONVERGED_GAP) {
+        Ok(())
+    } else {
+        Err(Error::NotConverged { report: Box::new(report.clone()), context: String::new() })
+    }
 }
 
 pub(crate) fn require_positive(name: &'static str, value: f64) -> Result<()> {

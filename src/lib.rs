@@ -59,6 +59,7 @@ pub mod plot;
 pub mod preprocessing;
 mod print;
 mod random;
+mod report;
 pub mod shard;
 mod sorting;
 pub mod svm;
@@ -78,7 +79,6 @@ pub use crate::{
         classes::Label,
         description::Description,
         progress::Progress,
-        report::{FitReport, StopReason},
         samples::Samples,
         scores::Scores,
         settings::{ClassWeights, Regularization},
@@ -86,6 +86,7 @@ pub use crate::{
     },
     error::{Error, Result},
     linalg::features::{AsFeatures, Features},
+    report::{FitReport, StopReason},
 };
 
 /// The traits, the models and the usual wrappers, for a glob import.

@@ -10,13 +10,13 @@ use crate::{
         concurrent::{divide_budget, run_concurrently},
         decomposition::{Pairs, VoteCount, against_rest, class_pairs},
         description::Description,
-        report::FitReport,
         samples::{Rows, Samples},
         scores::{Scores, log_of_second, log_probabilities},
     },
     error::{Error, Result},
     formula::{self, Arithmetic, Formula, Operation, Outputs, Rule, Value},
     linalg::features::Features,
+    report::FitReport,
 };
 
 /// This stands for the infinite threshold of a model that always says the same. It is beyond any usual score, and yet scores

@@ -15,7 +15,6 @@ use crate::{
             Callback, Monitor,
             Work::{self, *},
         },
-        report::FitReport,
         samples::Samples,
     },
     error::{Error, Result},
@@ -23,6 +22,7 @@ use crate::{
     logistic::{self, LogisticRegression},
     model_selection::GridSearch,
     random::generator,
+    report::FitReport,
     svm::{Kernel, LinearSvc, Loss, Svc},
 };
 

@@ -9,7 +9,6 @@ use crate::{
         Classifier,
         classes::Label,
         description::{Description, display_description},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         shard::Shard,
@@ -25,6 +24,7 @@ use crate::{
     neighbors::Knn,
     perceptron::Perceptron,
     preprocessing::Pipeline,
+    report::FitReport,
     svm::{LinearSvc, Svc},
     threshold::{Thresholded, TunedThreshold},
 };

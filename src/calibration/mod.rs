@@ -16,7 +16,6 @@ use crate::{
         folds::Folds,
         held_out::{HeldOut, averaged, for_each_fold},
         priors::posterior_probabilities,
-        report::{FitReport, StopReason},
         samples::{Rows, Samples},
         scores::Scores,
         vector::AsVector,
@@ -24,6 +23,7 @@ use crate::{
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
     linalg::features::{AsFeatures, Features},
+    report::{FitReport, StopReason},
 };
 
 /// Gives a model probabilities, learnt from its scores on held-out folds. The model is then fitted

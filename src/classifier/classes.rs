@@ -82,6 +82,22 @@ impl<L: Label> Classes<L> {
             .ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure: cure.into() })
     }
 
+    /// Names the pair of classes that `error` is about, if there are more than two classes.
+    pub(crate) fn pair_context(&self, error: Error, (first, second): (usize, usize)) -> Error {
+        if self.len() == 2 {
+            return error;
+        }
+        error.in_context(format_args!("{:?} against {:?}", self[first], self[second]))
+    }
+
+    /// Names the class whose problem against the rest `error` is about, if there are more than two classes.
+    pub(crate) fn against_rest_context(&self, error: Error, class: usize) -> Error {
+        if self.len() == 2 {
+            return error;
+        }
+        error.in_context(format_args!("{:?} against the rest", self[class]))
+    }
+
     pub(crate) fn require_two_or_more(&self) -> Result<()> {
         match &self.labels[..] {
             [] => Err(Error::empty("classes")),

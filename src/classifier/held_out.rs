@@ -8,10 +8,10 @@ use super::{
     concurrent::{divide_budget, run_concurrently},
     folds::Fold,
     progress::Monitor,
-    report::FitReport,
     samples::{Rows, Samples},
     scores::Scores,
 };
+use crate::report::FitReport;
 use crate::{
     error::{Error, Result, require_length},
     linalg::features::{AsFeatures, Features},
@@ -78,9 +78,13 @@ pub(crate) fn with_rows<L: Label, T>(
     work(Samples { classes, rows }, &test.as_features())
 }
 
-/// Names the fold in an error.
+/// Names the fold in an error. A cancellation and a fit that has not converged keep their variants, as callers match on those.
 pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
-    if let Error::Cancelled = error { error } else { Error::Fold { fold, cause: Box::new(error) } }
+    match error {
+        Error::Cancelled => error,
+        Error::NotConverged { .. } => error.in_context(format_args!("fold {fold}")),
+        _ => Error::Fold { fold, cause: Box::new(error) },
+    }
 }
 
 /// What a fitted copy of a model is asked about.

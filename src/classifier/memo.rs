@@ -37,6 +37,13 @@ pub(crate) struct WarmStart {
     pub errors: Vec<f64>,
 }
 
+impl WarmStart {
+    /// A solution of which nothing more is known.
+    pub(crate) fn cold(solution: Vec<f64>) -> Self {
+        Self { solution, ..Self::default() }
+    }
+}
+
 /// The `f32` kernel matrix of some rows, which is filled in a row at a time.
 #[derive(Debug)]
 pub(crate) struct KernelTable {

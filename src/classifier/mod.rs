@@ -14,7 +14,6 @@ pub(crate) mod memo;
 pub(crate) mod positive;
 pub(crate) mod priors;
 pub(crate) mod progress;
-pub(crate) mod report;
 pub(crate) mod samples;
 pub(crate) mod scores;
 pub(crate) mod settings;
@@ -29,11 +28,11 @@ use ndarray::{Array1, Array2};
 use self::{classes::index_among, scores::log_odds, shard::Shard};
 use crate::{
     classifier::{
-        classes::Label, description::Description, report::FitReport, samples::Samples, scores::Scores,
-        vector::AsVector,
+        classes::Label, description::Description, samples::Samples, scores::Scores, vector::AsVector,
     },
     error::{Error, Result, require_length},
     linalg::features::{AsFeatures, Features},
+    report::FitReport,
 };
 
 /// A model that learns to tell classes apart. `L` is the type of the labels.
@@ -44,7 +43,9 @@ use crate::{
 /// - Classes are sorted. With two, the second is positive.
 /// - `fit` starts afresh, a failed `fit` changes nothing, and a setter clears the fit.
 /// - A weight of k counts as k copies of the row, and rows of weight 0 are dropped first.
-/// - Running out of iterations is not an error: see [`FitReport::converged`].
+/// - A column that was constant in training changes no score, whatever values it has later.
+/// - A fit that stops by itself far from the optimum is [`Error::NotConverged`]. One that is near it, or that ends at an iteration
+///   limit of yours, is kept: see [`FitReport::converged`].
 /// - On one CPU, the same input gives the same bits on any number of threads.
 ///
 /// ```
@@ -334,7 +335,7 @@ macro_rules! forward {
     ($field:ident: $($method:ident),+) => { $($crate::classifier::forward!(@$method $field);)+ };
     (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::error::Result<&[L]>); };
     (@support_rows $field:ident) => { $crate::classifier::forward!($field.support_rows -> Option<&[usize]>); };
-    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::classifier::report::FitReport>); };
+    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::report::FitReport>); };
     (@has_support_rows_in $field:ident) => {
         fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
             self.$field.has_support_rows_in(x)

@@ -389,7 +389,7 @@ macro_rules! fitted_accessors {
             Ok(&self.fitted()?.classes)
         }
 
-        fn report(&self) -> Option<&$crate::classifier::report::FitReport> {
+        fn report(&self) -> Option<&$crate::report::FitReport> {
             self.fitted.as_ref()?.report.as_ref()
         }
     };

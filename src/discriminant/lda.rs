@@ -12,7 +12,6 @@ use crate::{
         classes::{Classes, Label},
         description::{Description, display_description},
         priors::{Priors, posterior_probabilities, prior_settings},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -27,6 +26,7 @@ use crate::{
     },
     optimize::LinearModel,
     parallel::in_pool,
+    report::FitReport,
 };
 
 /// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.

@@ -9,7 +9,6 @@ use crate::{
         classes::{Classes, Label},
         description::{Description, display_description},
         priors::{Priors, posterior_probabilities, prior_settings},
-        report::FitReport,
         samples::Samples,
         scores::{Scores, finite_scores},
         settings::{fit_keeping, fitted_accessors},
@@ -25,6 +24,7 @@ use crate::{
     },
     optimize::LinearModel,
     parallel::InParallel,
+    report::FitReport,
 };
 
 /// The most entries in the covariances of all classes. They take 2 GB.

@@ -115,8 +115,12 @@ impl<'a> Narrowed<'a> {
 
     /// The original column in each place.
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
-        let used = self.narrow.as_ref().map(|(used, _)| used);
-        (0..self.features().ncols()).map(move |place| used.map_or(place, |used| used.columns[place] as usize))
+        (0..self.features().ncols()).map(|index| self.column(index))
+    }
+
+    /// The original column that has this index among the used ones.
+    pub(crate) fn column(&self, index: usize) -> usize {
+        self.narrow.as_ref().map_or(index, |(used, _)| used.columns[index] as usize)
     }
 }
 

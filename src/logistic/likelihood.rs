@@ -9,14 +9,11 @@
 
 use super::{information::Information, loss::LogLoss};
 use crate::{
-    classifier::{
-        progress::Watcher,
-        report::{FitReport, StopReason},
-        scores::log_sigmoid,
-    },
+    classifier::{progress::Watcher, scores::log_sigmoid},
     error::{Error, Result},
     linalg::vector::{add_scaled, dot},
     optimize::{Goal, Objective},
+    report::{FitReport, StopReason},
 };
 
 /// The steps go on to this share of the tolerance, as they converge only linearly.

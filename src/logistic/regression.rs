@@ -16,18 +16,18 @@ use crate::{
         Classifier,
         classes::{Classes, Label},
         description::Description,
-        report::FitReport,
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
         shard::Shard,
         vector::AsVector,
     },
-    error::{Error, Result},
+    error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Function, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     optimize::{LinearModel, linear_settings},
     parallel::in_pool,
+    report::FitReport,
 };
 
 /// Logistic regression, with a softmax for more than two classes.
@@ -292,16 +292,21 @@ impl<L: Label> LogisticRegression<L> {
         let rows = &samples.rows;
         let options = &self.options;
         let trained = in_pool(|| train(rows, &settings, options, start))?;
-        Ok(self.keep(&samples.classes, trained))
+        self.keep(&samples.classes, trained)
     }
 
-    fn keep(&mut self, classes: &Classes<L>, Trained { model, report, statistics }: Trained) -> FitReport {
+    fn keep(
+        &mut self,
+        classes: &Classes<L>,
+        Trained { model, report, statistics }: Trained,
+    ) -> Result<FitReport> {
+        require_near_optimum(&report, report.optimality(), self.max_iterations())?;
         self.fitted = Some(Fitted {
             report: Some(report.clone()),
             statistics,
             ..Fitted::given(classes.clone(), model)
         });
-        report.warned("LogisticRegression")
+        Ok(report.warned("LogisticRegression"))
     }
 
     /// Learns from one more chunk of a stream. `classes` are all the labels that the stream can have, and must be the same in
@@ -376,7 +381,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
             let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
             train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
         })?;
-        Ok(self.keep(&shard.classes, trained))
+        self.keep(&shard.classes, trained)
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {

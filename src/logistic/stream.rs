@@ -8,7 +8,6 @@ use super::{Solver, loss::LogLoss, training::Options};
 use crate::{
     classifier::{
         progress::Monitor,
-        report::{FitReport, StopReason},
         samples::{Rows, one_row},
         settings::Resolved,
     },
@@ -20,6 +19,7 @@ use crate::{
         vector::{add_scaled, dot},
     },
     optimize::{Design, LinearModel, Objective, OffsetLimit, Penalty, Point},
+    report::{FitReport, StopReason},
 };
 
 /// Up to this many parameters the whole Hessian is kept, in 2 MB. Beyond, only its diagonal is.

@@ -12,7 +12,6 @@ use crate::{
         family::Family,
         memo::WarmStart,
         progress::{Monitor, Watcher},
-        report::{FitReport, StopReason},
         samples::Rows,
         settings::{Resolved, Strength},
         shard::{part::Part, team::Team},
@@ -28,6 +27,7 @@ use crate::{
         Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,
         Objective, OffsetLimit, Penalty, Point, Proximal, Run, check_hessian_size,
     },
+    report::{FitReport, StopReason},
 };
 
 /// Each method's own cap on iterations. Those that converge need a fraction of it.
@@ -126,7 +126,7 @@ pub(super) fn train(
     let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
     let (point, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
     if let Some(stamp) = &stamp {
-        rows.memo.keep((0, 0), stamp, || WarmStart { solution: point.theta.clone(), ..WarmStart::default() });
+        rows.memo.keep((0, 0), stamp, || WarmStart::cold(point.theta.clone()));
     }
     model.fill(0..k, &design.unshifted(&point.theta), x.columns())?;
     let statistics = (infers && report.converged()).then(|| problem.statistics(&point)).transpose()?;

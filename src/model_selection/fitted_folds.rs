@@ -6,8 +6,9 @@ use super::{
     predictions::Predictions,
 };
 use crate::{
-    classifier::{description::Description, report::FitReport},
+    classifier::description::Description,
     error::{Error, Result},
+    report::FitReport,
 };
 
 /// What [`CrossValidation::fit_folds`](super::CrossValidation::fit_folds) returns. Each list has an entry for each fold.

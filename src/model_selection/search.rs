@@ -11,7 +11,6 @@ use crate::{
         classes::Label,
         description::Description,
         progress::{Callback, Progress},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         shard::team::{ALONE, AllReduce, Team, together},
@@ -21,6 +20,7 @@ use crate::{
     formula::{self, Formula, Outputs, Value},
     linalg::features::{AsFeatures, Features},
     print,
+    report::FitReport,
     sorting::sort_by_number,
     svm::{Kernel, Svc},
 };

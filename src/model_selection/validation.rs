@@ -23,7 +23,6 @@ use crate::{
         folds::{Fold, Folds},
         held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
         progress::{Callback, Progress},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         shard::team::ALONE,
@@ -31,6 +30,7 @@ use crate::{
     },
     error::{Error, Result, require},
     linalg::features::AsFeatures,
+    report::FitReport,
 };
 
 /// Fits copies of a model on all rows but a fold's, and judges each on its fold.

@@ -8,13 +8,13 @@ use crate::{
     classifier::{
         classes::{Classes, Label},
         priors::Priors,
-        report::FitReport,
         samples::{Rows, Samples},
         scores::{Scores, finite_scores},
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Outputs, Value},
     linalg::features::Features,
+    report::FitReport,
     sync::get_or_make,
 };
 
@@ -149,7 +149,6 @@ macro_rules! naive_bayes {
                     Classifier,
                     description::{Description, display_description},
                     priors::{posterior_probabilities, prior_settings},
-                    report::FitReport,
                     samples::Samples,
                     scores::Scores,
                     settings::{fit_keeping, fitted_accessors},
@@ -157,6 +156,7 @@ macro_rules! naive_bayes {
                 },
                 formula::{Model, Outputs},
                 linalg::features::AsFeatures,
+                report::FitReport,
             };
 
             impl<L> Default for $name<L> {

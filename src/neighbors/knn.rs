@@ -15,7 +15,6 @@ use crate::{
         Classifier,
         classes::{Classes, Label},
         description::{Description, display_description},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -27,6 +26,7 @@ use crate::{
         features::{AsFeatures, Features},
     },
     print::number,
+    report::FitReport,
     sync::get_or_make,
 };
 

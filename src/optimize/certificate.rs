@@ -25,12 +25,12 @@
 
 use super::{design::Design, penalty::Penalty, penalty::soft_threshold};
 use crate::{
-    classifier::report::{FitReport, StopReason},
     error::{Error, Result},
     linalg::{
         parts::sum_rows,
         vector::{dot, largest},
     },
+    report::{FitReport, StopReason},
 };
 
 /// The rounding error of a sum, as a share of its terms' magnitudes: this many ε, and as many more for

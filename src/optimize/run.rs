@@ -6,11 +6,9 @@ use super::{
     point::{Objective, Point},
 };
 use crate::{
-    classifier::{
-        progress::Watcher,
-        report::{FitReport, StopReason},
-    },
+    classifier::progress::Watcher,
     error::{Error, Result},
+    report::{FitReport, StopReason},
 };
 
 /// The share of the tolerance that an inexact last step may use up.

@@ -14,7 +14,6 @@ use crate::{
         classes::{Classes, Label},
         description::Description,
         progress::{Callback, Progress},
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -25,6 +24,7 @@ use crate::{
     linalg::features::Features,
     optimize::LinearModel,
     parallel::in_pool,
+    report::FitReport,
 };
 
 /// scikit-learn's cap on passes.

@@ -4,13 +4,11 @@ use rand::seq::SliceRandom;
 
 use super::basis::Basis;
 use crate::{
-    classifier::{
-        progress::Watcher,
-        report::{FitReport, StopReason},
-    },
+    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::{features::Features, hash::sorted_hashes},
     random::generator,
+    report::{FitReport, StopReason},
 };
 
 /// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.

@@ -7,10 +7,10 @@ use super::{
     panel::{Axis, GREY, INK, Mark, Panel, Subject},
 };
 use crate::{
-    classifier::report::FitReport,
     error::{Error, Result},
     metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
     print::number,
+    report::FitReport,
 };
 
 fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {

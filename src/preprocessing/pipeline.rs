@@ -8,7 +8,6 @@ use crate::{
         Classifier,
         classes::Label,
         description::Description,
-        report::FitReport,
         samples::{Rows, Samples},
         scores::Scores,
         shard::Shard,
@@ -19,6 +18,7 @@ use crate::{
         Matrix,
         features::{AsFeatures, Features},
     },
+    report::FitReport,
 };
 
 /// Passes features through a step and then to a model. Fitting fits both, so in cross-validation the

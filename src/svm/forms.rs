@@ -4,14 +4,15 @@ use rand::seq::SliceRandom;
 
 use super::{
     copies::{Merged, first_copies},
+    dual::Dual,
     linear::problem::LEAST_MARGIN,
+    primal::LinearKernel,
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
     classifier::{
         memo::{Memo, Pair, WarmStart},
         progress::Watcher,
-        report::FitReport,
     },
     error::{Error, Result},
     kernel::{
@@ -24,7 +25,9 @@ use crate::{
         kd::{kd_order, places_in},
         vector::{evenly_spaced, largest, median},
     },
+    optimize::Gap,
     random::generator,
+    report::{FitReport, StopReason},
 };
 
 /// The rows from which their typical distance is estimated.
@@ -48,17 +51,6 @@ pub(super) struct Binary<'a> {
     pub pair: Pair,
 }
 
-/// f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
-pub(super) struct Dual {
-    pub beta: Vec<f64>,
-    pub intercept: f64,
-    /// ‖w‖².
-    pub squared_norm: f64,
-    /// The C that bounds this β.
-    pub c: f64,
-    pub report: FitReport,
-}
-
 type Solve<'a> = &'a mut dyn FnMut(&Binary<'_>) -> Result<Dual>;
 
 impl Binary<'_> {
@@ -76,16 +68,25 @@ impl Binary<'_> {
             let stamp = self.space.function.family().map(|family| self.memo.stamp(family));
             let earlier = stamp.as_ref().and_then(|stamp| self.memo.take(self.pair, stamp));
             let start = earlier.filter(|start| program.admits(&start.solution));
-            let start = start.unwrap_or_else(|| cold_start(vec![0.0; program.len()]));
-            let solution = smo::solve(&binary.space, &program, start, limits, watcher)?;
-            if let Some(stamp) = &stamp {
-                let Solution { beta, sums, errors, .. } = &solution;
-                let start =
-                    || WarmStart { solution: beta.clone(), sums: sums.clone(), errors: errors.clone() };
-                self.memo.keep(self.pair, stamp, start);
+            let start = start.unwrap_or_else(|| WarmStart::cold(vec![0.0; program.len()]));
+            let by_smo = |start, limits, watcher: &mut Watcher<'_>| {
+                let solution = smo::solve(&binary.space, &program, start, limits, watcher)?;
+                if let Some(stamp) = &stamp {
+                    let Solution { beta, sums, errors, .. } = &solution;
+                    let start =
+                        || WarmStart { solution: beta.clone(), sums: sums.clone(), errors: errors.clone() };
+                    self.memo.keep(self.pair, stamp, start);
+                }
+                let intercept = solution.levels[0];
+                Ok(binary.dual(solution, intercept, 1.0, c))
+            };
+            if self.space.function.kind == Kind::Linear {
+                let problem =
+                    LinearKernel { space: &binary.space, signs: &binary.signs, weights: &binary.weights, c };
+                problem.solve(start, limits, watcher, &by_smo)
+            } else {
+                by_smo(start, limits, watcher)
             }
-            let intercept = solution.levels[0];
-            Ok(binary.dual(solution, intercept, 1.0, c))
         })
     }
 
@@ -94,17 +95,16 @@ impl Binary<'_> {
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let firsts = first_copies(&self.space.x, &|_| true);
         if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
-            let cure = "equal rows have different labels, so set a finite C".into();
-            return Err(Error::NotSeparable { margin_bound: 0.0, cure });
+            return Err(Error::not_separable(0.0, "equal rows have different labels, so set a finite C"));
         }
-        let cure = "set a finite C, or use a more flexible kernel";
+        let cure = "set a finite C, use a more flexible kernel, or scale columns whose units differ";
         self.prepared(limits, &mut |binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
     }
 
     /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
-        let cure = "raise nu, so that more rows may be inside it";
+        let cure = "raise nu, so that more rows may be inside it, or scale columns whose units differ";
         self.prepared(limits, &mut |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
     }
 
@@ -115,30 +115,56 @@ impl Binary<'_> {
         // There is no margin of 1 to give the tolerance a unit. Small β or near rows would meet a fixed one at once.
         let typical_square =
             Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
-        let unit = mass.min(total / self.weights.len() as f64).min(1.0)
+        let first_unit = mass.min(total / self.weights.len() as f64).min(1.0)
             * typical_square.min(1.0).max(LEAST_UNIT_SHARE * typical_square);
+        // For a kernel without negative values, such as RBF, ρ is no lower than about this.
+        let min_unit = mass / self.weights.len() as f64 * typical_square / 2.0;
         self.prepared(limits, &mut |binary| {
-            let program = Program {
-                linear: vec![0.0; binary.signs.len()],
-                bounds: binary.bounds(1.0),
-                groups: vec![0; binary.signs.len()],
-                unit: Unit::Fixed(unit),
-                is_balanced: false,
-                least_squared_norm: None,
-            };
-            let solution = smo::solve(&binary.space, &program, binary.filled(1.0, mass), limits, watcher)?;
-            let Solution { beta, sums, errors, squared_norm, .. } = solution;
-            // Only a row at its bound may be outside.
-            let inside = (0..beta.len()).filter(|&row| beta[row] < binary.weights[row]);
-            let lowest = inside.map(|row| sums[row] - errors[row]).fold(-solution.levels[0], f64::min);
-            let rho = lowest - SCORE_ROUNDING * largest(sums.iter().map(|sum| sum.abs()));
-            let loss: f64 =
-                sums.iter().zip(&binary.weights).map(|(sum, weight)| weight * (rho - sum).max(0.0)).sum();
-            let report = FitReport::new(solution.stop, solution.iterations)
-                .with_objective(squared_norm / 2.0 + loss - mass * rho)
-                .with_optimality(solution.gap / unit);
-            Ok(Dual { beta, intercept: -rho, squared_norm, c: 1.0, report })
+            let mut start = binary.filled(1.0, mass);
+            let mut unit = first_unit;
+            let mut iterations = 0;
+            loop {
+                let program = Program {
+                    linear: vec![0.0; binary.signs.len()],
+                    bounds: binary.bounds(1.0),
+                    groups: vec![0; binary.signs.len()],
+                    unit: Unit::Fixed(unit),
+                    is_balanced: false,
+                    least_squared_norm: None,
+                };
+                let limits = limits.after(iterations);
+                let solution = watcher.after(iterations, |watcher| {
+                    smo::solve(&binary.space, &program, start, limits, watcher)
+                })?;
+                // The tolerance must also be small beside ρ, or every row would pass for inside. This estimate of ρ falls as the fit goes on.
+                let next_unit = (solution.squared_norm / mass).max(min_unit);
+                if solution.stop != StopReason::Converged || next_unit > unit / 2.0 {
+                    let dual = binary.region(solution, mass, unit);
+                    return Ok(Dual { report: dual.report.after(iterations), ..dual });
+                }
+                iterations += solution.iterations;
+                unit = next_unit;
+                start = WarmStart::cold(solution.beta);
+            }
         })
+    }
+
+    /// The one-class SVM's model, from a `solution` whose β sums to `mass` and whose tolerance has this `unit`.
+    fn region(&self, solution: Solution, mass: f64, unit: f64) -> Dual {
+        let Solution { beta, sums, errors, squared_norm, .. } = solution;
+        // Only a row at its bound may be outside.
+        let inside = (0..beta.len()).filter(|&row| beta[row] < self.weights[row]);
+        let lowest = inside.map(|row| sums[row] - errors[row]).fold(-solution.levels[0], f64::min);
+        let rho = lowest - SCORE_ROUNDING * largest(sums.iter().map(|sum| sum.abs()));
+        let loss: f64 =
+            sums.iter().zip(&self.weights).map(|(sum, weight)| weight * (rho - sum).max(0.0)).sum();
+        let objective = squared_norm / 2.0 + loss - mass * rho;
+        let report = FitReport::new(solution.stop, solution.iterations)
+            .with_objective(objective)
+            .with_optimality(solution.gap / unit);
+        // The dual objective is −½‖w‖². That may be 0, so the gap is relative to the unit too.
+        let duality_gap = (objective + squared_norm / 2.0) / (squared_norm / 2.0).max(mass * unit);
+        Dual { beta, intercept: -rho, squared_norm, c: 1.0, duality_gap, weights: None, report }
     }
 
     /// The nearest points of the two hulls in which each |β| is at most `cap` times its weight, and those of
@@ -164,7 +190,7 @@ impl Binary<'_> {
         let solution = smo::solve(&self.space, &program, self.filled(cap, mass), limits, watcher)?;
         let norm = solution.squared_norm.max(0.0).sqrt();
         if norm <= least_norm {
-            return Err(Error::NotSeparable { margin_bound: norm / mass, cure: cure.into() });
+            return Err(Error::not_separable(norm / mass, cure));
         }
         // A solution that was cut short may have no margin yet, and is scaled by its norm.
         let margin = if solution.unit > 0.0 { solution.unit } else { solution.squared_norm / (2.0 * mass) };
@@ -240,21 +266,35 @@ impl Binary<'_> {
             *left -= taken;
             beta[row] = self.signs[row] * taken;
         }
-        cold_start(beta)
+        WarmStart::cold(beta)
     }
 
     /// Scales a solution from this `margin` to one of 1.
     fn dual(&self, solution: Solution, intercept: f64, margin: f64, cap: f64) -> Dual {
         let c = cap / margin;
         let squared_norm = solution.squared_norm / margin / margin;
-        let slacks =
-            self.signs.iter().zip(&solution.sums).map(|(sign, sum)| 1.0 - sign * (sum + intercept) / margin);
-        let loss: f64 = slacks.zip(&self.weights).map(|(slack, weight)| weight * slack.max(0.0)).sum();
+        let shortfall = |row: usize| 1.0 - self.signs[row] * (solution.sums[row] + intercept) / margin;
+        let rows = 0..self.signs.len();
+        let loss = |error: &dyn Fn(usize) -> f64| -> f64 {
+            rows.clone().map(|row| self.weights[row] * (shortfall(row) + error(row)).max(0.0)).sum()
+        };
+        let error = |row: usize| solution.errors[row] / margin;
+        let objective = squared_norm / 2.0 + if c.is_finite() { c * loss(&|_| 0.0) } else { 0.0 };
         let report = FitReport::new(solution.stop, solution.iterations)
-            .with_objective(squared_norm / 2.0 + if c.is_finite() { c * loss } else { 0.0 })
+            .with_objective(objective)
             .with_optimality(solution.gap / margin);
-        let beta = solution.beta.iter().map(|beta| beta / margin).collect();
-        Dual { beta, intercept: intercept / margin, squared_norm, c, report }
+        let beta: Vec<f64> = solution.beta.iter().map(|beta| beta / margin).collect();
+
+        // The objective at its worst within the rounding errors. For the hard margin, w is stretched until no row is inside.
+        let worst = if c.is_finite() {
+            squared_norm / 2.0 + c * loss(&error)
+        } else {
+            let smallest_margin = 1.0 - largest(rows.clone().map(|row| shortfall(row) + error(row)));
+            squared_norm / 2.0 / smallest_margin.max(0.0).powi(2)
+        };
+        let bound = beta.iter().map(|beta| beta.abs()).sum::<f64>() - squared_norm / 2.0;
+        let duality_gap = Gap { objective: worst, bound }.relative();
+        Dual { beta, intercept: intercept / margin, squared_norm, c, duality_gap, weights: None, report }
     }
 
     /// The median distance in the kernel's space between neighbours in a sample, which no far row sways.
@@ -268,8 +308,4 @@ impl Binary<'_> {
         distances.retain(|&distance| distance > 0.0);
         Ok(median(&mut distances).unwrap_or(0.0))
     }
-}
-
-fn cold_start(beta: Vec<f64>) -> WarmStart {
-    WarmStart { solution: beta, ..WarmStart::default() }
 }

@@ -4,11 +4,13 @@
 //! no kernel, and suits any number. [`OneClassSvm`] finds novel rows.
 
 mod copies;
+mod dual;
 mod forms;
 mod geometry;
 mod hinge;
 pub(crate) mod linear;
 mod one_class;
+mod primal;
 mod smo;
 mod solver;
 mod subgradient;

@@ -12,12 +12,11 @@ use super::{
 use crate::{
     classifier::{
         progress::{Callback, Monitor, Progress},
-        report::FitReport,
         samples::Samples,
         settings::fit_keeping,
         vector::AsVector,
     },
-    error::{Error, Result, require, require_positive},
+    error::{Error, Result, require, require_near_optimum, require_positive},
     kernel::{
         Kernel,
         fitted::{gather::in_space, machine::Machine, model::Model},
@@ -25,6 +24,7 @@ use crate::{
     linalg::features::{AsFeatures, Features},
     parallel::in_pool,
     print::number,
+    report::FitReport,
 };
 
 /// Learns a region that holds most of the training rows, to find novel rows outside it (Schölkopf et al., 2001).
@@ -210,6 +210,7 @@ impl OneClassSvm {
                     pair,
                 };
                 let dual = monitor.watch(|watcher| binary.one_class(nu, limits, watcher))?;
+                require_near_optimum(&dual.report, Some(dual.duality_gap), max_iterations)?;
                 Ok(vec![machine(pair, &Vec::from_iter(0..rows.len()), dual)?])
             })
         })?;

@@ -14,7 +14,6 @@ use crate::{
         classes::{Classes, Label},
         coupling::{Precision, couple},
         description::Description,
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
@@ -32,6 +31,7 @@ use crate::{
         features::{AsFeatures, Features},
         hash::fingerprint,
     },
+    report::FitReport,
 };
 
 /// A support vector classifier with any kernel, trained by SMO.
@@ -42,6 +42,10 @@ use crate::{
 ///
 /// The optimality measure is LIBSVM's, the largest violation of the KKT conditions by a pair of rows in
 /// units of the margin, and then the most that rounding can have hidden of it.
+///
+/// With a linear kernel and columns in very different units, such as a timestamp, SMO converges slowly and the dual coefficients
+/// have too few digits to give w. The solver of [`LinearSvc`](super::LinearSvc) then finishes the fit, the model keeps w itself, and the
+/// optimality measure is the relative duality gap.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -276,7 +280,8 @@ impl<L: Label> Svc<L> {
 impl<L: Label> Classifier<L> for Svc<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let settings = self.settings.resolve(samples, self.tolerance())?;
-        let (model, report) = train(&samples.rows, &settings, &self.options)?;
+        let name = |error, pair| samples.classes.pair_context(error, pair);
+        let (model, report) = train(&samples.rows, &settings, &self.options, &name)?;
         self.fitted = Some(Fitted { classes: samples.classes.clone(), model, report: Some(report.clone()) });
         Ok(report.warned("Svc"))
     }

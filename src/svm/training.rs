@@ -1,22 +1,16 @@
 //! Trains a machine for each pair of classes.
 
-use super::{
-    forms::{Binary, Dual},
-    smo::Limits,
-    solver::Solver,
-    subgradient,
-};
+use super::{dual::Dual, forms::Binary, smo::Limits, solver::Solver, subgradient};
 use crate::{
     classifier::{
         concurrent::{run_concurrently, worker_count},
         decomposition::{Pairs, class_pairs},
         family::Family,
         progress::{Monitor, Watcher},
-        report::FitReport,
         samples::Rows,
         settings::Resolved,
     },
-    error::{Error, Result, require},
+    error::{Error, Result, require, require_near_optimum},
     kernel::{
         Kernel,
         fitted::{gather::in_space, machine::Machine, model::Model},
@@ -24,6 +18,7 @@ use crate::{
         space::Space,
     },
     linalg::vector::{group_sums, largest},
+    report::FitReport,
 };
 
 /// LIBSVM's.
@@ -48,7 +43,13 @@ impl Options {
     }
 }
 
-pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> Result<(Model, FitReport)> {
+/// `name_pair` adds to the error of one pair of classes which that is.
+pub(super) fn train(
+    rows: &Rows<'_>,
+    settings: &Resolved,
+    options: &Options,
+    name_pair: &(dyn Fn(Error, (usize, usize)) -> Error + Sync),
+) -> Result<(Model, FitReport)> {
     options.nu.map_or(Ok(()), |nu| check_nu(nu, rows, &settings.weights))?;
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
@@ -71,11 +72,19 @@ pub(super) fn train(rows: &Rows<'_>, settings: &Resolved, options: &Options) -> 
             pair,
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
+        // The subgradient solver is approximate by design, so its fits are always kept.
+        if options.solver == Solver::Auto {
+            require_near_optimum(&dual.report, Some(dual.duality_gap), settings.max_iterations)?;
+        }
         machine(pair, &members, dual)
     };
     // Of the two solvers, SMO alone keeps Σβ at 0.
     let is_balanced = options.solver == Solver::Auto;
-    let train_all = |space: &Space<'_>| run_concurrently(workers, classes, |pair| train_pair(space, pair));
+    let train_all = |space: &Space<'_>| {
+        run_concurrently(workers, classes, |pair| {
+            train_pair(space, pair).map_err(|error| name_pair(error, pair))
+        })
+    };
     let (model, reports) = in_space(rows, &options.kernel, is_balanced, &monitor, train_all)?;
     Ok((model, FitReport::combine(reports)))
 }
@@ -133,5 +142,6 @@ pub(super) fn machine(
     members: &[usize],
     dual: Dual,
 ) -> Result<(Machine, FitReport)> {
-    Ok((Machine::of_rows(classes, members, dual.beta, dual.intercept, Some(dual.squared_norm))?, dual.report))
+    let machine = Machine::of_rows(classes, members, dual.beta, dual.intercept, Some(dual.squared_norm))?;
+    Ok((Machine { weights: dual.weights, ..machine }, dual.report))
 }

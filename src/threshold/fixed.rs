@@ -3,13 +3,11 @@
 use ndarray::Array2;
 
 use crate::{
-    classifier::{
-        Classifier, classes::Label, description::Description, report::FitReport, samples::Samples,
-        scores::Scores,
-    },
+    classifier::{Classifier, classes::Label, description::Description, samples::Samples, scores::Scores},
     error::{Error, Result, require},
     formula::{self, Formula, Outputs, Rule, Value},
     linalg::features::Features,
+    report::FitReport,
 };
 
 /// A two-class model that predicts its second class where the score is at or above a threshold.

@@ -11,7 +11,6 @@ use crate::{
         folds::Folds,
         held_out::{averaged, for_each_fold, watched_scores},
         positive::Positive,
-        report::FitReport,
         samples::Samples,
         scores::Scores,
     },
@@ -19,6 +18,7 @@ use crate::{
     formula::{self, Formula, Outputs, Rule, Value},
     linalg::features::Features,
     metrics::{RocCurve, Truth},
+    report::FitReport,
 };
 
 /// A two-class model whose threshold is tuned on its scores for held-out folds. The model is then fitted on all

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 14] = [
-    &["saved", "print", "random", "error"],
+const LAYERS: [&[&str]; 15] = [
+    &["saved", "print", "random", "report"],
+    &["error"],
     &["sorting", "sync"],
     &["parallel"],
     &["files", "linalg"],

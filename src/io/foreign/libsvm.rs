@@ -138,6 +138,7 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> 
         let (positions, coefficients): (Vec<_>, _) = terms.unzip();
         let classes = (order[i].min(order[j]), order[i].max(order[j]));
         Machine {
+            weights: None,
             classes,
             support_indices: positions.clone(),
             positions,

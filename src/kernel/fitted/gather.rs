@@ -38,14 +38,17 @@ pub(crate) fn in_space<T>(
         shared: Shared::find(rows, &function, given.gamma().is_some(), monitor),
         ..Space::new(&function, &layout, x, monitor)
     };
-    let (machines, others) = train(&space)?.into_iter().unzip();
+    let (mut machines, others): (Vec<Machine>, _) = train(&space)?.into_iter().unzip();
+    for (column, _) in machines.iter_mut().flat_map(|machine| machine.weights.iter_mut().flatten()) {
+        *column = narrowed.column(*column as usize) as u32;
+    }
     Ok((gather(rows, &space, kernel, machines)?, others))
 }
 
 /// Makes a linear kernel's intercepts hold for rows that are not shifted.
 fn unshift(machines: &mut [Machine], support: &Features<'_>, shift: &[(u32, f64)]) -> Result<()> {
     let layout = Layout::of(support, true);
-    machines.iter_mut().in_parallel().try_for_each(|machine| {
+    machines.iter_mut().filter(|machine| machine.weights.is_none()).in_parallel().try_for_each(|machine| {
         machine.intercept -= at_shift(machine, support, &layout, shift);
         if machine.intercept.is_finite() { Ok(()) } else { Err(Error::Overflow { what: "the solution" }) }
     })

@@ -26,6 +26,9 @@ pub struct Machine {
     pub(crate) intercept: f64,
     /// ‖w‖², which a perceptron and a model from LIBSVM's file do not know.
     pub(crate) squared_norm: Option<f64>,
+    /// For a linear kernel, the column and value of each entry of w, if the coefficients have too few digits to give it.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) weights: Option<Vec<(u32, f64)>>,
 }
 
 impl Machine {
@@ -42,7 +45,15 @@ impl Machine {
         }
         let (positions, coefficients) =
             rows.iter().copied().zip(beta).filter(|&(_, beta)| beta != 0.0).unzip();
-        Ok(Self { classes, support_indices: Vec::new(), positions, coefficients, intercept, squared_norm })
+        Ok(Self {
+            classes,
+            support_indices: Vec::new(),
+            positions,
+            coefficients,
+            intercept,
+            squared_norm,
+            weights: None,
+        })
     }
 
     /// The position and the coefficient of each support vector.

@@ -69,6 +69,11 @@ impl Model {
                 && m.positions.is_sorted_by(|a, b| a < b)
                 && m.positions.iter().all(|&position| position < count)
                 && all_finite(m.coefficients.iter().chain([&m.intercept]))
+                && (m.weights.is_none() || self.kernel.kind == Kind::Linear)
+                && m.weights
+                    .iter()
+                    .flatten()
+                    .all(|&(column, weight)| (column as usize) < self.width && weight.is_finite())
         };
         self.kernel.validate().is_ok()
             && self.width > 0

@@ -109,6 +109,9 @@ impl Scorer {
         if !function.kind.is_formula() {
             return Ok(Self::by(Method::Plain, None, constants));
         }
+        if keep_weights(machines) {
+            return Ok(Self::by(Method::Weights(weights(support, machines)?), None, constants));
+        }
         let used = UsedColumns::of(support);
         let narrow = used.as_ref().map(|used| used.narrow_with_rest(support));
         let support = narrow.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
@@ -262,10 +265,15 @@ impl Block for ByWeights<'_> {
     }
 }
 
-/// Whether a linear kernel's weights are few enough to be formed.
+/// Whether some machine keeps a w that its coefficients cannot give.
+fn keep_weights(machines: &[Machine]) -> bool {
+    machines.iter().any(|machine| machine.weights.is_some())
+}
+
+/// Whether a linear kernel's weights are few enough to be formed, or must be.
 pub(super) fn suits_weights(support: &Features<'_>, machines: &[Machine]) -> bool {
     let most = MAX_WEIGHTS_PER_VALUE.saturating_mul(support.stored()).max(FEW_WEIGHTS);
-    machines.len().saturating_mul(support.ncols()) <= most
+    machines.len().saturating_mul(support.ncols()) <= most || keep_weights(machines)
 }
 
 /// Whether Σβ is 0 but for rounding.
@@ -280,10 +288,13 @@ pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Ar
     let support = narrowed.features();
     let layout = Layout::of(&support, true);
     for (machine, mut out) in machines.iter().zip(all.outer_iter_mut()) {
-        narrowed
-            .columns()
-            .zip(weights_of(machine, &support, &layout))
-            .for_each(|(column, weight)| out[column] = weight);
+        match &machine.weights {
+            Some(kept) => kept.iter().for_each(|&(column, weight)| out[column as usize] = weight),
+            None => narrowed
+                .columns()
+                .zip(weights_of(machine, &support, &layout))
+                .for_each(|(column, weight)| out[column] = weight),
+        }
     }
     Ok(all)
 }

@@ -56,7 +56,7 @@ pub(super) fn check(
         let goal = Goal { tolerance: TOLERANCE, max_iterations: MAX_STEPS, floor: floor(loss) };
         run.approach(&mut newton, objective, goal, watcher)?;
         if margins.all_rise(&run.point.theta) {
-            return Err(Error::Separation { complete: true });
+            return Err(Error::separation(true));
         }
         let held = without_lost_margins(&margins, &run.point);
         let aim = Aim { excess: f64::INFINITY, proves: false, failures: 0 };
@@ -65,12 +65,12 @@ pub(super) fn check(
             return Ok(true);
         }
         if margins.is_rising(&direction.step) {
-            return Err(Error::Separation { complete: false });
+            return Err(Error::separation(false));
         }
     }
     #[cfg(not(target_family = "wasm"))]
     if is_small && let Some(rises) = program::has_rising_direction(&margins)? {
-        return if rises { Err(Error::Separation { complete: false }) } else { Ok(true) };
+        return if rises { Err(Error::separation(false)) } else { Ok(true) };
     }
     Ok(false)
 }

@@ -11,10 +11,7 @@ use super::{
     problem::{Solution, TwoClass},
 };
 use crate::{
-    classifier::{
-        progress::{Watcher, Work},
-        report::StopReason,
-    },
+    classifier::progress::{Watcher, Work},
     error::{Error, Result},
     linalg::{
         simd::{dispatch, prefetch},
@@ -22,6 +19,7 @@ use crate::{
     },
     optimize::{Design, Goal},
     random::{Generator, generator},
+    report::StopReason,
 };
 
 /// The weight on the square of the imbalance, as a share of a typical ‖x‖².

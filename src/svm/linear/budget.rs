@@ -6,11 +6,12 @@
 
 use super::problem::{Solution, TwoClass};
 use crate::{
-    classifier::{progress::Watcher, report::StopReason},
+    classifier::progress::Watcher,
     error::{Error, Result, require},
     linalg::vector::dot,
     optimize::{ExactLoss, Gap},
     print::number,
+    report::StopReason,
 };
 
 /// Bisection alone reaches the last digit of C in fewer fits than this.

@@ -54,7 +54,10 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
         smoothed.sigma = (GROWTH * smoothed.sigma).min(MAX_GROWTH / square);
         smoothed.objective().refresh(&mut run.point);
     }
-    Err(Error::NotSeparable { margin_bound, cure: "set a finite C, or use a kernel".into() })
+    Err(Error::not_separable(
+        margin_bound,
+        "set a finite C, use a kernel, or scale columns whose units differ",
+    ))
 }
 
 /// A width that no margin exceeds.

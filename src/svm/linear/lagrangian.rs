@@ -51,7 +51,7 @@ const CARELESS_ROUNDS: usize = 6;
 const OVERSHOOT: f64 = 1e-12;
 
 /// Solves the soft margin from `theta`. An iteration is a Newton step.
-pub(super) fn soft_margin(
+pub(in crate::svm) fn soft_margin(
     problem: TwoClass<'_>,
     theta: Vec<f64>,
     goal: Goal,

@@ -5,7 +5,7 @@ mod batches;
 mod budget;
 mod hard_margin;
 mod heavy;
-mod lagrangian;
+pub(super) mod lagrangian;
 mod polish;
 pub(super) mod problem;
 mod smoothed;

@@ -4,10 +4,10 @@
 //! objective is −Σ loss*(αᵢ) − penalty*(v).
 
 use crate::{
-    classifier::report::FitReport,
     error::Result,
     linalg::parts::sum_rows,
     optimize::{Certificate, Design, DualPoint, ExactLoss, Gap, Penalty},
+    report::FitReport,
     svm::hinge::Loss,
 };
 

@@ -11,14 +11,13 @@ use crate::{
         classes::{Classes, Label},
         decomposition::against_rest,
         description::Description,
-        report::FitReport,
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
         shard::Shard,
         vector::AsVector,
     },
-    error::{Error, Result},
+    error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Outputs, Value},
     linalg::{
         features::{AsFeatures, Features},
@@ -26,6 +25,7 @@ use crate::{
     },
     optimize::{LinearModel, linear_settings},
     parallel::in_pool,
+    report::FitReport,
     svm::{Loss, Solver, geometry, subgradient::stream::Stream},
 };
 
@@ -178,6 +178,14 @@ impl<L: Label> LinearSvc<L> {
         Ok(self.coefficients()?.map_axis(Axis(1), |weights| 2.0 / weights.dot(&weights).sqrt()))
     }
 
+    /// The subgradient solver is approximate by design, so its fits are always kept.
+    fn require_near_optimum(&self, report: &FitReport) -> Result<()> {
+        match self.options.solver {
+            Solver::Subgradient(_) => Ok(()),
+            _ => require_near_optimum(report, report.optimality(), self.max_iterations()),
+        }
+    }
+
     fn boundary_scores(&self, x: Features<'_>) -> Result<Array2<f64>> {
         let model = &self.fitted()?.model;
         x.validate().and_then(|()| model.scores(&x))
@@ -287,7 +295,9 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let settings = self.settings.resolve(samples, self.tolerance())?;
         let rows = &samples.rows;
         let options = &self.options;
-        let (model, support, report) = in_pool(|| train(rows, &settings, options))?;
+        let name = |error, class| samples.classes.against_rest_context(error, class);
+        let (model, support, report) = in_pool(|| train(rows, &settings, options, &name))?;
+        self.require_near_optimum(&report)?;
         let mut counts = vec![0; rows.class_count];
         support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
         let support_hash = sample_fingerprint(&rows.x, &support);
@@ -308,6 +318,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
             let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
             train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
         })?;
+        self.require_near_optimum(&report)?;
         self.fitted =
             Some(Fitted { report: Some(report.clone()), ..Fitted::given(shard.classes.clone(), model) });
         Ok(report.warned("LinearSvc"))

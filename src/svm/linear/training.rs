@@ -15,7 +15,6 @@ use crate::{
         family::{Family, Setting},
         memo::WarmStart,
         progress::{Monitor, Watcher},
-        report::FitReport,
         samples::Rows,
         settings::Resolved,
         shard::{part::Part, team::Team},
@@ -24,6 +23,7 @@ use crate::{
     linalg::{memory::require_room, used::Narrowed},
     optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
+    report::FitReport,
     svm::{hinge::Loss, solver::Solver, subgradient},
     sync::{lock, unlock},
 };
@@ -40,7 +40,7 @@ const SMALL_C: f64 = 3.0;
 const DEAR_HESSIAN_PASSES: f64 = 8.0;
 const PATIENCE_FOR_SMALL_C: usize = 200;
 /// The cap on Newton steps. Fits that converge need a fraction of it.
-const MAX_NEWTON_STEPS: usize = 2000;
+pub(in crate::svm) const MAX_NEWTON_STEPS: usize = 2000;
 
 /// The settings that only the linear SVM has.
 #[derive(Clone, Debug)]
@@ -106,11 +106,12 @@ impl Options {
     }
 }
 
-/// The model, the rows that are support vectors of some class, and the report.
+/// The model, the rows that are support vectors of some class, and the report. `name_class` adds to the error of one class which that is.
 pub(super) fn train(
     rows: &Rows<'_>,
     settings: &Resolved,
     options: &Options,
+    name_class: &(dyn Fn(Error, usize) -> Error + Sync),
 ) -> Result<(LinearModel, Vec<usize>, FitReport)> {
     let penalty = Penalty::new(settings, options.l1_ratio)?;
     options.validate(settings)?;
@@ -141,10 +142,13 @@ pub(super) fn train(
         let theta = design.unshifted(&theta);
         lock(&model).fill(output..output + 1, &theta, x.columns())?;
         lock(&is_support).iter_mut().zip(alpha).for_each(|(is_support, alpha)| *is_support |= alpha > 0.0);
-        rows.memo.keep((class, class), &stamp, || WarmStart { solution: theta, ..WarmStart::default() });
+        rows.memo.keep((class, class), &stamp, || WarmStart::cold(theta));
         Ok(report)
     };
-    let reports = positives.clone().in_parallel().try_map(train_class)?;
+    let reports = positives
+        .clone()
+        .in_parallel()
+        .try_map(|class| train_class(class).map_err(|error| name_class(error, class)))?;
     let is_support = unlock(is_support);
     let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
     Ok((unlock(model), support, FitReport::combine(reports)))

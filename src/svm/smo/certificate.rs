@@ -26,13 +26,13 @@ use super::{
     state::{Extremes, State},
 };
 use crate::{
-    classifier::report::StopReason,
     error::Result,
     kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
     linalg::{
         simd::Real,
         vector::{evenly_spaced, largest},
     },
+    report::StopReason,
 };
 
 /// An allowance over the root mean square of the error that it bounds. A sum of independent, bounded errors

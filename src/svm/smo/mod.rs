@@ -31,10 +31,11 @@ use self::{
     state::State,
 };
 use crate::{
-    classifier::{memo::WarmStart, progress::Watcher, report::StopReason},
+    classifier::{memo::WarmStart, progress::Watcher},
     error::Result,
     kernel::space::Space,
     linalg::{cycles, simd::Real},
+    report::StopReason,
 };
 
 /// Up to this many rows, `f32` saves too little to be worth checking.

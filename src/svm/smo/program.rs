@@ -1,6 +1,6 @@
 //! What goes into the solver, and what comes out. It is plain data, and knows of no form of SVM.
 
-use crate::classifier::report::StopReason;
+use crate::report::StopReason;
 
 /// The most groups. β is traded only between rows of one group.
 pub(crate) const GROUPS: usize = 2;
@@ -56,6 +56,13 @@ pub(crate) struct Limits {
     pub tolerance: f64,
     pub max_iterations: Option<usize>,
     pub cache_bytes: usize,
+}
+
+impl Limits {
+    /// What is left of the limits after so many iterations.
+    pub(crate) fn after(self, iterations: usize) -> Self {
+        Self { max_iterations: self.max_iterations.map(|limit| limit.saturating_sub(iterations)), ..self }
+    }
 }
 
 pub(crate) struct Solution {

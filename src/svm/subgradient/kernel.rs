@@ -15,11 +15,7 @@ use crate::{
         vector::{add_rows, dot},
     },
     optimize::{Gap, Penalty, balance_signs},
-    svm::{
-        forms::{Binary, Dual},
-        hinge::Loss,
-        linear::problem::Solution,
-    },
+    svm::{dual::Dual, forms::Binary, hinge::Loss, linear::problem::Solution},
 };
 
 /// What the schedule takes for the number of columns.
@@ -117,5 +113,14 @@ pub(in crate::svm) fn fit(
     let mut basis = Expansion { matrix: &matrix, products: Vec::new(), block: Aligned::default() };
     let Solution { mut theta, report, .. } =
         passes.run(&mut basis, Iterate::new(signs.len(), false), settings, watcher, judge)?;
-    Ok(Dual { intercept: theta.remove(0), beta: theta, squared_norm, c: settings.c, report })
+    let duality_gap = report.optimality().unwrap_or(1.0);
+    Ok(Dual {
+        intercept: theta.remove(0),
+        beta: theta,
+        squared_norm,
+        c: settings.c,
+        duality_gap,
+        weights: None,
+        report,
+    })
 }

@@ -6,7 +6,6 @@ use super::{Subgradient, iterate::Iterate};
 use crate::{
     classifier::{
         progress::{Monitor, Watcher},
-        report::StopReason,
         settings::Resolved,
     },
     error::{Error, Result},
@@ -16,6 +15,7 @@ use crate::{
     },
     optimize::{Gap, Penalty},
     random::generator,
+    report::StopReason,
     svm::linear::problem::Solution,
 };
 

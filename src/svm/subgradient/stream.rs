@@ -5,7 +5,6 @@ use crate::{
     classifier::{
         decomposition::against_rest,
         progress::Monitor,
-        report::{FitReport, StopReason},
         samples::Rows,
         settings::{Resolved, Strength},
     },
@@ -13,6 +12,7 @@ use crate::{
     linalg::memory::require_room,
     optimize::{Design, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
+    report::{FitReport, StopReason},
     svm::{hinge::Loss, linear::problem::TwoClass},
 };
 

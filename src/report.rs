@@ -127,7 +127,7 @@ impl FitReport {
         if self.converged() { self.with_stop_reason(Self::combine(folds).stop_reason) } else { self }
     }
 
-    /// Logs a warning unless the fit converged.
+    /// Logs a warning for a fit that is kept though it has not converged.
     pub(crate) fn warned(self, model: &str) -> Self {
         if !self.converged() {
             log::warn!("{model} {self}");
