@@ -16,6 +16,7 @@ pub(crate) use self::{
 };
 use crate::{
     error::{Error, Result, require_length},
+    linalg::{constant::ConstantColumns, memory::require_room},
     optimize::LinearModel,
 };
 
@@ -119,6 +120,23 @@ impl Formula {
     /// Combines all columns with one number.
     pub(crate) fn all(&mut self, x: Value, arithmetic: Arithmetic, number: f64) -> Result<Value> {
         self.each(x, arithmetic, std::iter::repeat_n(number, x.width))
+    }
+
+    /// Puts the training value back into each constant column.
+    pub(crate) fn restore(&mut self, x: Value, constants: &ConstantColumns) -> Result<Value> {
+        if constants.is_none() {
+            return Ok(x);
+        }
+        let width = x.require_width(constants.width())?.width;
+        require_room("the formula of a model", 2 * width)?;
+        let mut factors = vec![1.0; width];
+        let mut values = vec![0.0; width];
+        for (column, value) in constants.iter() {
+            factors[column] = 0.0;
+            values[column] = value;
+        }
+        let cleared = self.each(x, Arithmetic::Multiply, factors)?;
+        self.each(cleared, Arithmetic::Add, values)
     }
 
     pub(crate) fn map(&mut self, x: Value, function: Function) -> Value {

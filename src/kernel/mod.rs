@@ -5,6 +5,7 @@ mod expansion;
 pub(crate) mod fitted;
 mod formula;
 pub(crate) mod function;
+mod gamma;
 pub(crate) mod landmarks;
 pub(crate) mod magnitudes;
 pub(crate) mod matrix;
@@ -21,15 +22,16 @@ use std::{fmt, sync::Arc};
 use self::function::{Closure, Function, Kind};
 use crate::{
     classifier::{description::Description, family::Family},
-    error::{Error, Result, require, require_positive},
-    linalg::{features::Features, moments::Moments},
+    error::{Result, require, require_positive},
+    linalg::features::Features,
     print::number,
 };
 
 /// The similarity K(a, b) on which an [`Svc`](crate::svm::Svc) is built.
 ///
 /// Where γ is automatic it is 1/(columns × variance of all entries), as in scikit-learn, with the
-/// rows weighted by their sample weights.
+/// rows weighted by their sample weights. Where outliers or the columns' offsets make that over 1,000 times too small for the distances
+/// between typical rows, an RBF kernel takes 1/(sum of the columns' variances, without their outliers).
 ///
 /// ```
 /// use maxmargin::svm::Kernel;
@@ -159,19 +161,7 @@ impl Kernel {
         if self.gamma.is_some() || !self.has_gamma() {
             return Ok(self.clone());
         }
-        let Moments { means, variances } = Moments::of(x, weights);
-        let empty = (width - means.len()) as f64;
-        // Measured from the first column's mean, equal means have exactly that as their own.
-        let from_first = means.iter().map(|mean| mean - means[0]).sum::<f64>() - empty * means[0];
-        let centre = means[0] + from_first / width as f64;
-        let around_centre = |(mean, variance): (&f64, f64)| variance + (mean - centre).powi(2);
-        let of_empty = if empty > 0.0 { empty * centre * centre } else { 0.0 };
-        let total_variance = means.iter().zip(variances).map(around_centre).sum::<f64>() + of_empty;
-        let gamma = if total_variance == 0.0 { 1.0 } else { 1.0 / total_variance };
-        if !gamma.is_normal() {
-            return Err(Error::Overflow { what: "the automatic gamma" });
-        }
-        Ok(self.clone().with_gamma(gamma))
+        Ok(self.clone().with_gamma(gamma::automatic_gamma(&self.kind, x, width, weights)?))
     }
 
     /// The function that a resolved kernel computes.

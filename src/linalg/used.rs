@@ -31,8 +31,7 @@ impl UsedColumns {
         if !x.is_sparse() || x.ncols() < LEAST_WIDTH {
             return None;
         }
-        let mut columns =
-            if x.ncols() / SORTED_COLUMNS_PER_VALUE > x.stored() { by_sorting(x) } else { by_marking(x)? };
+        let mut columns = at_most(x, (MAX_USED_SHARE * x.ncols() as f64) as usize)?;
         if columns.is_empty() {
             // Every solver expects a column.
             columns.push(0);
@@ -124,30 +123,43 @@ impl<'a> Narrowed<'a> {
     }
 }
 
+/// The ascending columns in which some row of `x` is not 0.
+pub(super) fn nonzero_columns(x: &Features<'_>) -> Vec<u32> {
+    at_most(x, x.ncols() - 1).unwrap_or_else(|| (0..x.ncols() as u32).collect())
+}
+
+/// The ascending columns in which some row is not 0, unless they are seen to be more than `max_count`.
+fn at_most(x: &Features<'_>, max_count: usize) -> Option<Vec<u32>> {
+    if x.ncols() / SORTED_COLUMNS_PER_VALUE > x.stored() {
+        Some(by_sorting(x))
+    } else {
+        by_marking(x, max_count)
+    }
+}
+
 fn by_sorting(x: &Features<'_>) -> Vec<u32> {
     let mut columns = Vec::with_capacity(x.stored());
     let mut reader = x.reader();
     for row in 0..x.nrows() {
-        columns.extend_from_slice(reader.row(row).columns.unwrap_or_default());
+        columns.extend(reader.row(row).iter().filter(|entry| entry.1 != 0.0).map(|entry| entry.0 as u32));
     }
     columns.sort_unstable();
     columns.dedup();
     columns
 }
 
-/// `None` as soon as too many columns are seen to be used.
-fn by_marking(x: &Features<'_>) -> Option<Vec<u32>> {
+fn by_marking(x: &Features<'_>, max_count: usize) -> Option<Vec<u32>> {
     let mut marks = vec![0u64; x.ncols().div_ceil(64)];
     let mut count = 0;
     let mut reader = x.reader();
     for row in 0..x.nrows() {
-        for &column in reader.row(row).columns.unwrap_or_default() {
-            let word = &mut marks[column as usize / 64];
-            let bit = 1 << (column % 64);
-            count += usize::from(*word & bit == 0);
+        reader.row(row).for_each(|column, value| {
+            let word = &mut marks[column / 64];
+            let bit = u64::from(value != 0.0) << (column % 64);
+            count += usize::from(!*word & bit != 0);
             *word |= bit;
-        }
-        if count as f64 > MAX_USED_SHARE * x.ncols() as f64 {
+        });
+        if count > max_count {
             return None;
         }
     }

@@ -18,6 +18,7 @@ use crate::{
     },
     error::{Error, Result, require_positive},
     linalg::{
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
         memory::require_room,
         used::Narrowed,
@@ -129,6 +130,7 @@ pub(super) fn train(
         rows.memo.keep((0, 0), stamp, || WarmStart::cold(point.theta.clone()));
     }
     model.fill(0..k, &design.unshifted(&point.theta), x.columns())?;
+    model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
     let statistics = (infers && report.converged()).then(|| problem.statistics(&point)).transpose()?;
     Ok(Trained { model, report, statistics })
 }
@@ -180,6 +182,7 @@ pub(super) fn train_on_shard(
     let start = options.warm_start.as_ref().map(|start| design.shifted(&start.theta(0..width)));
     let (point, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
     model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
+    model.absorb(&part.nonzero_constants(team), options.intercept);
     Ok(Trained { model, report, statistics: None })
 }
 

@@ -16,7 +16,7 @@ use crate::{
         Row,
         features::Features,
         memory::zero_coefficients,
-        moments::Moments,
+        moments::{Moments, ROUNDING_NOISE},
         packed::Layout,
         simd::{Simd, dispatch},
         vector::largest,
@@ -25,13 +25,15 @@ use crate::{
 };
 
 const DEFAULT_SMOOTHING: f64 = 1e-9;
+/// The default smoothing adds at most this fraction of a column's own variance. A timestamp would otherwise drown all other columns.
+const MAX_ADDED_FRACTION: f64 = 1e-3;
 /// The rows that one task scores.
 const TASK_ROWS: usize = 128;
 
 /// Naive Bayes for measurements, which it takes to be normal within each class. See the [module](super) for the mathematics.
 ///
-/// The smoothing goes by the column that varies most. So scale the columns first if their deviations differ by a factor of
-/// a thousand or more.
+/// The smoothing goes by the column that varies most, as in scikit-learn. But the default smoothing never adds more than a thousandth
+/// of a column's own variance, so the columns need no scaling.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, naive_bayes::GaussianNb, prelude::*};
@@ -75,6 +77,9 @@ impl Options {
 struct Statistics {
     means: Array2<f64>,
     variances: Array2<f64>,
+    /// Whether [`MAX_ADDED_FRACTION`] applies.
+    #[cfg_attr(feature = "serde", serde(default))]
+    limits_smoothing: bool,
 }
 
 impl<L: Label> GaussianNb<L> {
@@ -163,7 +168,11 @@ impl Likelihood for Options {
     fn gather(&self, rows: &Rows<'_>) -> Result<Statistics> {
         require_positive("the smoothing", self.smoothing)?;
         let zeros = || zero_coefficients(rows.class_count, rows.x.ncols());
-        let mut statistics = Statistics { means: zeros()?, variances: zeros()? };
+        let mut statistics = Statistics {
+            means: zeros()?,
+            variances: zeros()?,
+            limits_smoothing: self.smoothing == DEFAULT_SMOOTHING,
+        };
         let [means, variances] = [&mut statistics.means, &mut statistics.variances]
             .map(|table| table.as_slice_mut().expect("the table is row-major").chunks_mut(rows.x.ncols()));
         let classes = rows_by_class(&rows.targets, rows.class_count).into_iter().zip(means.zip(variances));
@@ -196,7 +205,11 @@ impl Likelihood for Options {
         }
     }
 
-    fn scorer(&self, Statistics { means, variances }: &Statistics, totals: &[f64]) -> Result<Scorer> {
+    fn scorer(
+        &self,
+        Statistics { means, variances, limits_smoothing }: &Statistics,
+        totals: &[f64],
+    ) -> Result<Scorer> {
         let [mut overall_means, mut overall_variances] = [(); 2].map(|()| Array1::zeros(means.ncols()));
         let mut weight = 0.0;
         for (class, total) in totals.iter().enumerate().filter(|(_, total)| **total > 0.0) {
@@ -213,7 +226,12 @@ impl Likelihood for Options {
         let added = Some(self.smoothing * largest(overall_variances.iter().copied()))
             .filter(|&added| added > 0.0)
             .unwrap_or(1.0);
-        let steepness = variances.mapv(|variance| 0.5 / (variance + added));
+        let added_to = |(&mean, &variance): (&f64, &f64)| {
+            let varies = variance.sqrt() > ROUNDING_NOISE * mean.abs();
+            if *limits_smoothing && varies { added.min(MAX_ADDED_FRACTION * variance) } else { added }
+        };
+        let added = Array1::from_iter(overall_means.iter().zip(&overall_variances).map(added_to));
+        let steepness = (variances + &added).mapv_into(|variance| 0.5 / variance);
         let peak = |steepness: ArrayView1<'_, f64>| {
             steepness.iter().map(|value| (value / std::f64::consts::PI).ln() / 2.0).sum()
         };

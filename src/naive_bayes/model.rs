@@ -13,7 +13,7 @@ use crate::{
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Outputs, Value},
-    linalg::features::Features,
+    linalg::{constant::ConstantColumns, features::Features},
     report::FitReport,
     sync::get_or_make,
 };
@@ -54,6 +54,9 @@ pub(super) struct Fitted<L, S, T> {
     pub totals: Vec<f64>,
     pub statistics: S,
     pub report: Option<FitReport>,
+    /// The columns that were constant in training.
+    #[cfg_attr(feature = "serde", serde(default))]
+    constants: ConstantColumns,
     /// Made on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     scorer: OnceLock<T>,
@@ -70,7 +73,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         let rows = &samples.rows;
         if let Some(earlier) = earlier {
             rows.x.check_width(earlier.width)?;
-            if earlier.classes != samples.classes {
+            if *earlier.classes != *samples.classes {
                 return Err(Error::unsupported(
                     "this model was fitted on other classes",
                     "start a new model",
@@ -80,7 +83,9 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         let mut totals = rows.class_totals();
         priors.shares(&totals)?;
         let mut statistics = kind.gather(rows)?;
+        let mut constants = ConstantColumns::of(&rows.x);
         if let Some(earlier) = earlier {
+            constants = constants.shared_with(&earlier.constants);
             K::merge((&earlier.statistics, &earlier.totals), (&mut statistics, &totals));
             totals.iter_mut().zip(&earlier.totals).for_each(|(total, earlier)| *total += earlier);
         }
@@ -91,6 +96,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
             totals,
             statistics,
             report,
+            constants,
             scorer: OnceLock::new(),
         })
     }
@@ -106,7 +112,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         x: &Features<'_>,
     ) -> Result<Scores> {
         x.check_width(self.width)?;
-        let mut scores = kind.log_likelihoods(self.scorer(kind)?, x)?;
+        let mut scores = kind.log_likelihoods(self.scorer(kind)?, &self.constants.restore(x)?.features())?;
         let log_priors = ndarray::Array1::from(priors.shares(&self.totals)?).mapv_into(f64::ln);
         scores += &log_priors;
         for (mut column, _) in
@@ -123,6 +129,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         formula: &mut Formula,
         x: Value,
     ) -> Result<Outputs> {
+        let x = formula.restore(x, &self.constants)?;
         let likelihoods = kind.write(self.scorer(kind)?, formula, x)?;
         // The score of an unseen class is so large that the likelihood is lost in it.
         let log_prior = |(share, &total): (f64, &f64)| if total == 0.0 { UNSEEN_SCORE } else { share.ln() };
@@ -135,6 +142,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
     #[cfg(feature = "serde")]
     pub(super) fn is_sound(&self, tables: &[&Array2<f64>]) -> bool {
         self.width > 0
+            && self.constants.is_valid()
             && self.totals.len() == self.classes.len()
             && tables.iter().all(|table| table.dim() == (self.classes.len(), self.width))
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{
     distance::Distance,
-    shortlist::{Candidate, Neighbor, Shortlist},
+    shortlist::{Candidate, Neighbor, Shortlist, Ties},
 };
 use crate::{
     linalg::{
@@ -55,6 +55,7 @@ pub(super) struct Known<'a> {
     pub x: Features<'a>,
     pub weights: &'a [f64],
     pub count: usize,
+    pub ties: Ties,
 }
 
 fn as_prepared<'a>(prepared: &'a Option<Matrix>, x: &Features<'a>) -> Features<'a> {
@@ -163,7 +164,10 @@ impl<'a> Search<'a> {
             squares: packed.squares,
             strip,
             products,
-            shortlists: lanes.iter().map(|_| Shortlist::new(known.weights, known.count)).collect(),
+            shortlists: lanes
+                .iter()
+                .map(|_| Shortlist::new(known.weights, known.count, known.ties))
+                .collect(),
             bars: vec![f32::NEG_INFINITY; lanes.len()],
             best: Aligned::zeros(strip_width::<f32>()),
         }

@@ -8,7 +8,7 @@ use super::{
     distance::Distance,
     index::{Index, Known},
     scan::Scan,
-    shortlist::{Neighbor, WEIGHT_ROUNDING},
+    shortlist::{Neighbor, Ties, WEIGHT_ROUNDING},
 };
 use crate::{
     classifier::{
@@ -23,6 +23,7 @@ use crate::{
     formula::{self, Formula, Outputs, Value},
     linalg::{
         Matrix,
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
     },
     print::number,
@@ -64,8 +65,8 @@ impl Weighting {
 
 /// Lets the k nearest training rows vote. See the [module](super) for the mathematics.
 ///
-/// The scores are the classes' shares of the votes, and for two classes their difference. Of rows at the same distance, the
-/// earlier one is nearer. A tied vote goes to the second of two classes, and to the first of more.
+/// The scores are the classes' shares of the votes, and for two classes their difference. Rows that tie at the k-th distance
+/// share the votes that are left, so the order of the training rows does not matter. A tied vote goes to the second of two classes, and to the first of more.
 ///
 /// Distances depend on the units of the columns, so put a scaler before it. The model keeps a copy of the training rows.
 ///
@@ -98,6 +99,9 @@ struct Fitted<L> {
     weights: Vec<f64>,
     origins: Vec<usize>,
     report: Option<FitReport>,
+    /// The columns that were constant in training.
+    #[cfg_attr(feature = "serde", serde(default))]
+    constants: ConstantColumns,
     /// Made on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     index: OnceLock<Index>,
@@ -150,7 +154,8 @@ impl<L: Label> Knn<L> {
         self.distance
     }
 
-    /// The neighbours of each row of `x`, nearest first. Without weights there are k. A training row is not left out of its own.
+    /// The neighbours of each row of `x`, nearest first. Without weights there are k, and of rows that tie at the k-th distance
+    /// the earliest are listed. A training row is not left out of its own.
     ///
     /// # Errors
     /// As [`decision_function`](Classifier::decision_function).
@@ -158,7 +163,7 @@ impl<L: Label> Knn<L> {
         let origins = &self.fitted()?.origins;
         let x = x.as_features();
         x.validate()?;
-        self.search(&x, |neighbors| {
+        self.search(&x, Ties::Earliest, |neighbors| {
             neighbors
                 .into_iter()
                 .map(|neighbor| Neighbor { row: origins[neighbor.row], ..neighbor })
@@ -169,11 +174,12 @@ impl<L: Label> Knn<L> {
     fn search<T: Send>(
         &self,
         queries: &Features<'_>,
+        ties: Ties,
         answer: impl Fn(Vec<Neighbor>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let Fitted { x, weights, index, .. } = self.fitted()?;
         queries.check_width(x.ncols())?;
-        let known = Known { x: x.as_features(), weights, count: self.neighbors };
+        let known = Known { x: x.as_features(), weights, count: self.neighbors, ties };
         let index = get_or_make(index, || Ok(Index::new(&known.x, self.distance)))?;
         let checked = |neighbors: Vec<Neighbor>| {
             neighbors.iter().all(|neighbor| neighbor.distance.is_finite()).then(|| answer(neighbors))
@@ -213,6 +219,7 @@ impl<L: Label> Classifier<L> for Knn<L> {
             weights: rows.weights.clone(),
             origins: rows.origins.clone(),
             report: Some(FitReport::closed_form()),
+            constants: ConstantColumns::of(&rows.x),
             index: OnceLock::new(),
         });
         Ok(FitReport::closed_form())
@@ -223,13 +230,13 @@ impl<L: Label> Classifier<L> for Knn<L> {
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        let Fitted { classes, targets, .. } = self.fitted()?;
+        let Fitted { classes, targets, constants, .. } = self.fitted()?;
         let shares = |neighbors: Vec<Neighbor>| {
             let mut shares = vec![0.0; classes.len()];
             self.weighting.vote(neighbors.into_iter(), targets, &mut shares);
             shares
         };
-        let shares = self.search(x, shares)?.concat();
+        let shares = self.search(&constants.restore(x)?.features(), Ties::Share, shares)?.concat();
         Ok(Array2::from_shape_vec((x.nrows(), classes.len()), shares).expect("the length is rows × classes"))
     }
 
@@ -250,8 +257,8 @@ impl<L: Label> Classifier<L> for Knn<L> {
 impl<L: Label> formula::Model for Knn<L> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         let Self { neighbors, weighting, distance, .. } = *self;
-        let Fitted { classes, x: known, targets, weights, .. } = self.fitted()?;
-        let mut x = x.require_width(known.ncols())?;
+        let Fitted { classes, x: known, targets, weights, constants, .. } = self.fitted()?;
+        let mut x = formula.restore(x.require_width(known.ncols())?, constants)?;
         if distance == Distance::Cosine {
             x = formula.unit_length(x);
         }
@@ -273,8 +280,9 @@ impl<L: Label> formula::Model for Knn<L> {
 display_description!(Knn);
 
 saved!(Knn<L: Label> { neighbors: usize, weighting: Weighting, distance: Distance, fitted: Option<Fitted<L>> }, |knn| {
-    knn.fitted.iter().all(|Fitted { classes, x, targets, weights, origins, .. }| {
+    knn.fitted.iter().all(|Fitted { classes, x, targets, weights, origins, constants, .. }| {
         x.ncols() > 0
+            && constants.is_valid()
             && x.as_features().validate().is_ok()
             && [targets.len(), weights.len(), origins.len()] == [x.nrows(); 3]
             && targets.iter().all(|&class| class < classes.len())

@@ -6,7 +6,7 @@
 //! P(class | x) = Σ voteᵢ · [yᵢ = class] / Σ voteᵢ,      voteᵢ = weightᵢ, or weightᵢ/distanceᵢ
 //! ```
 //!
-//! A row of weight 2 is two neighbours. Rows are taken until their weights sum to k, and the last may count in part.
+//! A row of weight 2 is two neighbours. Rows are taken until their weights sum to k, and those at the last distance share what is left.
 //!
 //! The search is exact. Products in `f32`, and for up to 64 columns boxes around the rows, only rule out rows that are
 //! surely too far. The others get their distance from the differences in `f64`, so it is right however far from the origin

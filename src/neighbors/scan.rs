@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     distance::Distance,
     knn::Weighting,
-    shortlist::{Neighbor, WEIGHT_ROUNDING},
+    shortlist::{Neighbor, Tie, WEIGHT_ROUNDING},
 };
 use crate::{
     formula::{Routine, Work},
@@ -31,6 +31,7 @@ impl Routine for Scan {
 
     fn reserve(&self, work: &mut Work) {
         work.queue.reserve(self.targets.len());
+        work.entries.reserve(self.targets.len());
     }
 
     fn run(&self, query: Row<'_>, work: &mut Work, shares: &mut [f64]) {
@@ -39,18 +40,29 @@ impl Routine for Scan {
         work.queue.extend((0..self.targets.len()).map(key));
         let wanted = self.neighbors as f64;
         let mut total = 0.0;
-        let next = || {
-            let Reverse((square, row)) =
-                work.queue.pop().filter(|_| total < wanted * (1.0 - WEIGHT_ROUNDING))?;
-            let weight = self.weights[row].min(wanted - total);
-            total += weight;
-            Some(Neighbor { row, distance: self.distance.of_square(f64::from_bits(square)), weight })
+        let mut last = 0.0;
+        while let Some(Reverse((bits, row))) = work.queue.pop() {
+            let square = f64::from_bits(bits);
+            if total < wanted * (1.0 - WEIGHT_ROUNDING) {
+                total += self.weights[row];
+                last = square;
+            } else if square > Tie::end(last) {
+                break;
+            }
+            work.entries.push((row, square));
+        }
+        let tie =
+            Tie::new(last, wanted, work.entries.iter().map(|&(row, square)| (square, self.weights[row])));
+        let neighbor = |&(row, square): &(usize, f64)| Neighbor {
+            row,
+            distance: self.distance.of_square(square),
+            weight: tie.weight(square, self.weights[row]),
         };
         // A distance that overflows leaves a share that is no number.
         let checked = |neighbor: Neighbor| match neighbor.distance {
             f64::INFINITY => Neighbor { weight: f64::NAN, ..neighbor },
             _ => neighbor,
         };
-        self.weighting.vote(std::iter::from_fn(next).map(checked), &self.targets, shares);
+        self.weighting.vote(work.entries.iter().map(neighbor).map(checked), &self.targets, shares);
     }
 }

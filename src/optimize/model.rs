@@ -12,7 +12,7 @@ use crate::{
         scores::finite_scores,
     },
     error::{Error, Result, require, require_length},
-    linalg::{features::Features, memory::zero_coefficients},
+    linalg::{constant::ConstantColumns, features::Features, memory::zero_coefficients},
     sorting::sort_by_number,
 };
 
@@ -65,6 +65,19 @@ impl LinearModel {
             }
         }
         Ok(())
+    }
+
+    /// Moves what the weights of constant columns add to a score into the intercepts, so that later values there change nothing. No
+    /// training row's score changes and no penalty rises, so a certificate still holds. Without an intercept, such a column is one.
+    pub(crate) fn absorb(&mut self, constants: &ConstantColumns, has_intercept: bool) {
+        if !has_intercept {
+            return;
+        }
+        for (mut weights, intercept) in self.coefficients.outer_iter_mut().zip(&mut self.intercepts) {
+            for &(column, value) in constants.values() {
+                *intercept += value * std::mem::take(&mut weights[column as usize]);
+            }
+        }
     }
 
     /// The columns whose weights favour a class, with those weights, the largest first.

@@ -12,7 +12,8 @@
 //! If no boundary parts the classes, the mistakes never end and the last w is no better than any earlier one. The *averaged*
 //! perceptron returns the mean of w over all visits, which settles down.
 //!
-//! A row of weight k is visited k times in a row. A pass costs the stored values, or with a kernel rows × mistakes.
+//! A row of weight k is visited k times, as its copies would be. Only where the weights add up to many times the rows does a visit
+//! stand for several. A pass costs the stored values, or with a kernel rows × mistakes.
 
 mod basis;
 mod model;

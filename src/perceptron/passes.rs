@@ -16,6 +16,13 @@ const BLOCK_ROWS: usize = 64;
 /// A margin of this share of all that was added to it may be 0 but for rounding, and so is a mistake.
 const ROUNDING_SHARE: f64 = 1e-12;
 
+/// A shuffled pass has about this many visits for each row at most, or the second number if that is more. Larger weights make heavier visits.
+const MAX_VISITS_PER_ROW: usize = 8;
+const MIN_VISIT_LIMIT: usize = 4096;
+
+/// A row, and the weight with which it is visited.
+type Visit = (usize, f64);
+
 /// The settings that the passes need.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -76,20 +83,19 @@ impl TwoClass<'_> {
         let zeros = |is_needed: bool| vec![0.0; if is_needed { basis.size() + 1 } else { 0 }];
         let mut iterate =
             Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0, travel: [0.0; 2] };
-        let mut order: Vec<usize> = (0..self.signs.len()).collect();
-        // Shuffling from the order of the hashes keeps copies together, and makes the order of the input irrelevant.
-        let side = |row: usize| u64::from(self.signs[row] > 0.0);
-        let keys = if options.shuffling { sorted_hashes(self.x, &side) } else { Vec::new() };
-        let mut runs: Vec<_> = keys.chunk_by(|a, b| a.0 == b.0).collect();
+        let mut visits: Vec<Visit> = if options.shuffling {
+            self.single_visits()
+        } else {
+            self.weights.iter().copied().enumerate().collect()
+        };
         let mut random = generator(options.seed);
         let mut mistakes = Vec::new();
         let mut stop = StopReason::IterationLimit;
         while mistakes.len() < options.max_iterations && stop != StopReason::Converged {
             if options.shuffling {
-                runs.shuffle(&mut random);
-                order = runs.iter().copied().flatten().map(|key| key.1).collect();
+                visits.shuffle(&mut random);
             }
-            let count = self.pass(basis, &order, f64::from(options.intercept), &mut iterate, watcher)?;
+            let count = self.pass(basis, &visits, f64::from(options.intercept), &mut iterate, watcher)?;
             mistakes.push(count);
             watcher.tell(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
             if count == 0 && self.is_parted_by(basis, &iterate)? {
@@ -99,21 +105,33 @@ impl TwoClass<'_> {
         Ok(Outcome { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
     }
 
+    /// The visits of a pass, before they are shuffled. They are in the order of the rows' hashes, so the order of the input does not
+    /// matter. A row of weight k is visited k times, as its copies would be: if it were visited once, its weight would hardly count.
+    fn single_visits(&self) -> Vec<Visit> {
+        let limit = (MAX_VISITS_PER_ROW * self.weights.len()).max(MIN_VISIT_LIMIT);
+        let unit = (self.weights.iter().sum::<f64>() / limit as f64).max(1.0);
+        let visits = |(_, row): (u64, usize)| {
+            let count = (self.weights[row] / unit).ceil().max(1.0);
+            std::iter::repeat_n((row, self.weights[row] / count), count as usize)
+        };
+        sorted_hashes(self.x, &|row| u64::from(self.signs[row] > 0.0)).into_iter().flat_map(visits).collect()
+    }
+
     /// Returns the mistakes. `constant` is the intercept's feature.
     fn pass(
         &self,
         basis: &mut impl Basis,
-        order: &[usize],
+        visits: &[Visit],
         constant: f64,
         iterate: &mut Iterate,
         watcher: &Watcher<'_>,
     ) -> Result<usize> {
         let last = basis.size();
         let mut mistakes = 0usize;
-        for rows in order.chunks(BLOCK_ROWS) {
+        for block in visits.chunks(BLOCK_ROWS) {
             watcher.poll()?;
-            basis.begin(rows)?;
-            for (place, &row) in rows.iter().enumerate() {
+            basis.begin(&Vec::from_iter(block.iter().map(|visit| visit.0)))?;
+            for (place, &(row, weight)) in block.iter().enumerate() {
                 let margin =
                     self.signs[row] * (basis.score(place, row, &iterate.theta[..last]) + iterate.theta[last]);
                 let root = basis.roots()[row];
@@ -125,7 +143,7 @@ impl TwoClass<'_> {
                     // The row's visits are mistakes until its margin is positive.
                     let gain = basis.square(place, row) + constant;
                     let needed = if gain > 0.0 { (shortfall / gain).floor() + 1.0 } else { f64::INFINITY };
-                    let count = needed.min(self.weights[row]);
+                    let count = needed.min(weight);
                     mistakes = mistakes.saturating_add(count.ceil() as usize);
 
                     let step = self.signs[row] * count;
@@ -140,7 +158,7 @@ impl TwoClass<'_> {
                         }
                     }
                 }
-                iterate.visits += self.weights[row];
+                iterate.visits += weight;
             }
         }
         Ok(mistakes)

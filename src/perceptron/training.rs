@@ -16,7 +16,7 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
         space::Space,
     },
-    linalg::used::Narrowed,
+    linalg::{constant::ConstantColumns, used::Narrowed},
     optimize::LinearModel,
     parallel::InParallel,
 };
@@ -42,6 +42,7 @@ pub(super) fn linear(
         outcome.theta.rotate_right(1);
         model.fill(output..output + 1, &outcome.theta, narrowed.columns())?;
     }
+    model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
     Ok((model, outcomes))
 }
 
@@ -65,7 +66,8 @@ pub(super) fn with_kernel(
         let intercept = beta.pop().expect("θ has an intercept");
         Ok((Machine::of_rows(pair, &members, beta, intercept, None)?, outcome))
     };
-    in_space(rows, kernel, false, &monitor, |space| {
+    let (model, outcomes) = in_space(rows, kernel, false, &monitor, |space| {
         classes.iter().in_parallel().try_map(|&pair| solve(space, pair))
-    })
+    })?;
+    Ok((model.ignoring_constants(&rows.x), outcomes))
 }

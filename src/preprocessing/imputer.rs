@@ -11,13 +11,12 @@ use crate::{
     linalg::{
         Matrix,
         columns::{Distribution, join_two, select_columns},
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
         memory::require_room,
+        quantile::{WEIGHT_ROUNDING, quantile},
     },
 };
-
-/// Sums of weights that differ by less than this share are equal.
-const ROUNDING: f64 = 1e-12;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -29,31 +28,25 @@ enum Strategy {
 }
 
 impl Strategy {
-    /// `values` ascend, each with its weight.
-    fn fill(self, values: &[(f64, f64)]) -> f64 {
+    fn fill(self, distribution: &Distribution) -> f64 {
+        let values = &distribution.values;
         let total: f64 = values.iter().map(|value| value.1).sum();
-        let first_past = |share: f64| {
-            let mut sum = 0.0;
-            values.iter().find(|value| {
-                sum += value.1;
-                sum >= share * total
-            })
-        };
         let value = |found: Option<&(f64, f64)>| found.map_or(0.0, |found| found.0);
         match self {
             Self::Constant(value) => value,
             Self::Mean => values.iter().map(|(value, weight)| weight / total * value).sum::<f64>() + 0.0,
-            Self::Median => value(first_past(0.5 - ROUNDING)).midpoint(value(first_past(0.5 + ROUNDING))),
+            Self::Median => quantile(values, 0.5).unwrap_or(0.0),
             Self::MostFrequent => value(
                 values
                     .iter()
-                    .reduce(|best, next| if next.1 > best.1 * (1.0 + ROUNDING) { next } else { best }),
+                    .reduce(|best, next| if next.1 > best.1 * (1.0 + WEIGHT_ROUNDING) { next } else { best }),
             ),
         }
     }
 }
 
-/// Replaces each NaN by a value that it learns for the column. A column that has only NaNs in training gets 0.
+/// Replaces each NaN by a value that it learns for the column. A column that has only NaNs in training gets 0, or the
+/// constant, in every row, as nothing is known about its values.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Imputer};
@@ -75,6 +68,17 @@ struct Fitted {
     fills: Vec<f64>,
     /// The ascending columns that get an indicator.
     indicated: Vec<usize>,
+    /// The ascending columns that had only NaNs.
+    #[cfg_attr(feature = "serde", serde(default))]
+    unknown: Vec<usize>,
+}
+
+impl Fitted {
+    /// The columns that had only NaNs, with their fills.
+    fn unknown_columns(&self) -> ConstantColumns {
+        let values = self.unknown.iter().map(|&column| (column as u32, self.fills[column]));
+        ConstantColumns::with_values(self.fills.len(), values.collect())
+    }
 }
 
 impl Imputer {
@@ -142,19 +146,22 @@ impl Transformer for Imputer {
         }
         require_length("weights", weights.len(), x.nrows())?;
         require_room("an imputer", x.ncols())?;
-        let mut fitted = Fitted { fills: Vec::with_capacity(x.ncols()), indicated: Vec::new() };
-        for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
-            fitted.fills.push(self.strategy.fill(&values));
-            fitted.indicated.extend((self.indicators && missing > 0.0).then_some(column));
+        let mut fitted =
+            Fitted { fills: Vec::with_capacity(x.ncols()), indicated: Vec::new(), unknown: Vec::new() };
+        for (column, distribution) in Distribution::of_columns(x, weights).enumerate() {
+            fitted.fills.push(self.strategy.fill(&distribution));
+            fitted.unknown.extend(distribution.values.is_empty().then_some(column));
+            fitted.indicated.extend((self.indicators && distribution.missing > 0.0).then_some(column));
         }
         self.fitted = Some(fitted);
         Ok(())
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        let Fitted { fills, indicated } = self.fitted()?;
+        let fitted @ Fitted { fills, indicated, .. } = self.fitted()?;
         require_width(x, Some(fills.len()))?;
         let filled = mapped(x, |column, value| if value.is_nan() { fills[column] } else { value });
+        let filled = fitted.unknown_columns().restore(&filled.as_features())?.into_copy().unwrap_or(filled);
         if indicated.is_empty() {
             return Ok(filled);
         }
@@ -169,7 +176,7 @@ impl Transformer for Imputer {
     }
 
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
-        let Fitted { fills, indicated } = self.fitted()?;
+        let Fitted { fills, indicated, .. } = self.fitted()?;
         require_names(input_names, Some(fills.len()))?;
         let indicators = indicated.iter().map(|&column| format!("{} missing", input_names[column]));
         Ok(input_names.iter().cloned().chain(indicators).collect())
@@ -189,8 +196,9 @@ impl Transformer for Imputer {
 
 impl Step for Imputer {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
-        let Fitted { fills, indicated } = self.fitted()?;
+        let fitted @ Fitted { fills, indicated, .. } = self.fitted()?;
         let filled = formula.push(Operation::Fill(fills.clone()), &[x.require_width(fills.len())?], x.width);
+        let filled = formula.restore(filled, &fitted.unknown_columns())?;
         let with_gaps = formula.select(x, indicated.iter().copied());
         let indicators = formula.map(with_gaps, Function::IsMissing);
         formula.join(&[filled, indicators])
@@ -198,7 +206,7 @@ impl Step for Imputer {
 }
 
 saved!(Imputer { strategy: Strategy, indicators: bool, fitted: Option<Fitted> }, |imputer| {
-    imputer.fitted.iter().all(|Fitted { fills, indicated }| {
-        crate::saved::all_finite(fills) && crate::saved::ascend_below(indicated, fills.len())
+    imputer.fitted.iter().all(|Fitted { fills, indicated, unknown }| {
+        crate::saved::all_finite(fills) && [indicated, unknown].iter().all(|columns| crate::saved::ascend_below(columns, fills.len()))
     })
 });

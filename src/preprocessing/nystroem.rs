@@ -11,7 +11,9 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     kernel::{Kernel, function::Kind, landmarks::Landmarks},
-    linalg::{Matrix, features::Features, hash::sorted_hashes, memory::step_output},
+    linalg::{
+        Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, memory::step_output,
+    },
     random::generator,
     sorting::sort_by_number,
 };
@@ -55,6 +57,9 @@ pub struct Nystroem {
 struct Fitted {
     landmarks: Landmarks,
     outputs: usize,
+    /// The columns that were constant in training.
+    #[cfg_attr(feature = "serde", serde(default))]
+    constants: ConstantColumns,
 }
 
 impl Nystroem {
@@ -118,20 +123,30 @@ impl Transformer for Nystroem {
         self.fitted = Some(Fitted {
             landmarks: Landmarks::new(&self.kernel, x, weights, &chosen)?,
             outputs: chosen.len(),
+            constants: ConstantColumns::default(),
         });
         Ok(())
     }
 
+    /// Before a classifier, later values in a column that was constant in training must change no output.
+    fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], weights: &[f64]) -> Result<()> {
+        self.fit_features(x, weights)?;
+        if let Some(fitted) = &mut self.fitted {
+            fitted.constants = ConstantColumns::of(x);
+        }
+        Ok(())
+    }
+
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        let Fitted { landmarks, outputs } = self.fitted()?;
+        let Fitted { landmarks, outputs, constants } = self.fitted()?;
         require_width(x, Some(landmarks.width()))?;
         let mut output = step_output(x.nrows(), *outputs, "use fewer components, or fewer rows at a time")?;
-        landmarks.write_coordinates(x, &mut output)?;
+        landmarks.write_coordinates(&constants.restore(x)?.features(), &mut output)?;
         Ok(output.into())
     }
 
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
-        let Fitted { landmarks, outputs } = self.fitted()?;
+        let Fitted { landmarks, outputs, .. } = self.fitted()?;
         require_names(input_names, Some(landmarks.width()))?;
         Ok((0..*outputs).map(|at| format!("component {at}")).collect())
     }
@@ -149,13 +164,14 @@ impl Transformer for Nystroem {
 
 impl Step for Nystroem {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
-        let Fitted { landmarks, outputs } = self.fitted()?;
+        let Fitted { landmarks, outputs, constants } = self.fitted()?;
+        let x = formula.restore(x, constants)?;
         landmarks.write_formula(formula, x, *outputs)
     }
 }
 
 saved!(Nystroem { kernel: Kernel, components: usize, seed: u64, fitted: Option<Fitted> }, |step| {
-    step.fitted.as_ref().is_none_or(|Fitted { landmarks, outputs }| {
-        landmarks.is_sound() && (landmarks.len().max(1)..=MAX_COMPONENTS).contains(outputs)
+    step.fitted.as_ref().is_none_or(|Fitted { landmarks, outputs, constants }| {
+        landmarks.is_sound() && constants.is_valid() && (landmarks.len().max(1)..=MAX_COMPONENTS).contains(outputs)
     })
 });

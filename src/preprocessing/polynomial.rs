@@ -13,6 +13,7 @@ use crate::{
     formula::{Formula, Operation, Step, Value},
     linalg::{
         CsrMatrix, Matrix,
+        constant::ConstantColumns,
         features::Features,
         memory::{MAX_OUTPUT_VALUES, step_output},
     },
@@ -38,12 +39,13 @@ pub struct PolynomialFeatures {
     interactions_only: bool,
     /// That of the fit.
     width: Option<usize>,
+    constants: ConstantColumns,
 }
 
 impl PolynomialFeatures {
     /// For a degree from 1 to 20.
     pub fn new(degree: u32) -> Self {
-        Self { degree, interactions_only: false, width: None }
+        Self { degree, interactions_only: false, width: None, constants: ConstantColumns::default() }
     }
 
     /// Sets whether powers are left out, so that each product is of distinct columns.
@@ -140,11 +142,21 @@ impl Transformer for PolynomialFeatures {
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
         self.check(x.ncols())?;
         self.width = Some(x.ncols());
+        self.constants = ConstantColumns::default();
+        Ok(())
+    }
+
+    /// Before a classifier, later values in a column that was constant in training must change no output.
+    fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], weights: &[f64]) -> Result<()> {
+        self.fit_features(x, weights)?;
+        self.constants = ConstantColumns::of(x);
         Ok(())
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         require_width(x, self.width)?;
+        let restored = self.constants.restore(x)?;
+        let x = &restored.features();
         let width = self.term_count(x.ncols()) as usize;
         let mut reader = x.reader();
         if (0..x.nrows()).map(|row| self.term_count(reader.row(row).values().len())).sum::<f64>()
@@ -200,6 +212,7 @@ impl Transformer for PolynomialFeatures {
 impl Step for PolynomialFeatures {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
         let width = x.require_width(self.width.ok_or(Error::NotFitted)?)?.width;
+        let x = formula.restore(x, &self.constants)?;
         let mut degrees = vec![x];
         let mut last_columns: Vec<usize> = (0..width).collect();
         for _ in 1..self.degree {
@@ -219,6 +232,6 @@ impl Step for PolynomialFeatures {
     }
 }
 
-saved!(PolynomialFeatures { degree: u32, interactions_only: bool, width: Option<usize> }, |step| {
-    step.width.is_none_or(|width| step.check(width).is_ok())
+saved!(PolynomialFeatures { degree: u32, interactions_only: bool, width: Option<usize>, #[serde(default)] constants: ConstantColumns }, |step| {
+    step.width.is_none_or(|width| step.check(width).is_ok()) && step.constants.is_valid()
 });

@@ -15,6 +15,7 @@ use crate::{
     formula::{Arithmetic, Formula, Step, Value},
     linalg::{
         Matrix,
+        constant::ConstantColumns,
         features::Features,
         memory::require_room,
         moments::{Moments, ROUNDING_NOISE},
@@ -323,8 +324,9 @@ impl Transformer for MaxAbsScaler {
     }
 }
 
-/// Gives each row that is not all zeros a Euclidean length of 1. It has nothing to learn, and
-/// sparse input stays sparse.
+/// Gives each row that is not all zeros a Euclidean length of 1. It needs no fit, and sparse input stays sparse.
+///
+/// In a [`Pipeline`](super::Pipeline), a column that was constant in training keeps that value, so it changes no length.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::UnitRows};
@@ -333,8 +335,9 @@ impl Transformer for MaxAbsScaler {
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct UnitRows {}
+pub struct UnitRows {
+    constants: ConstantColumns,
+}
 
 impl UnitRows {
     /// The step.
@@ -349,15 +352,23 @@ impl Transformer for UnitRows {
     }
 
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
+        *self = Self::new();
         Ok(())
     }
 
     fn fit_shard<L: Label>(&mut self, _: &Shard<'_, L>) -> Result<()> {
+        *self = Self::new();
+        Ok(())
+    }
+
+    /// Before a classifier, later values in a column that was constant in training must change no output.
+    fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], _: &[f64]) -> Result<()> {
+        self.constants = ConstantColumns::of(x);
         Ok(())
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        Ok(x.unit_rows())
+        Ok(self.constants.restore(x)?.features().unit_rows())
     }
 }
 
@@ -384,6 +395,7 @@ impl Step for MaxAbsScaler {
 
 impl Step for UnitRows {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let x = formula.restore(x, &self.constants)?;
         Ok(formula.unit_length(x))
     }
 }
@@ -391,4 +403,10 @@ impl Step for UnitRows {
 saved!(StandardScaler { centering: bool, fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
 saved!(MinMaxScaler { range: (f64, f64), fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
 saved!(MaxAbsScaler { fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
-saved!(UnitRows {});
+saved!(
+    UnitRows {
+        #[serde(default)]
+        constants: ConstantColumns
+    },
+    |step| { step.constants.is_valid() }
+);

@@ -86,7 +86,7 @@ pub(super) fn train(
         })
     };
     let (model, reports) = in_space(rows, &options.kernel, is_balanced, &monitor, train_all)?;
-    Ok((model, FitReport::combine(reports)))
+    Ok((model.ignoring_constants(&rows.x), FitReport::combine(reports)))
 }
 
 pub(super) fn check_nu_range(nu: f64) -> Result<()> {

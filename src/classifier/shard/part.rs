@@ -7,6 +7,7 @@ use crate::{
     error::{Error, Result},
     linalg::{
         Matrix,
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
         store::{RowKind, Store, StoreBuilder},
     },
@@ -83,6 +84,23 @@ impl<'a> Part<'a> {
 
     pub(crate) fn map_all_notes<T>(&self, map: impl Fn(usize, f64) -> T) -> Vec<T> {
         self.map_notes(0..self.x().nrows(), map)
+    }
+
+    /// The columns that have one value other than 0 in the rows of all ranks.
+    pub(crate) fn nonzero_constants(&self, team: &Team<'_>) -> ConstantColumns {
+        let own = ConstantColumns::nonzero(&self.x());
+        // A rank without rows sends nothing, and any other starts with a mark.
+        let mut message = Vec::new();
+        if self.has_rows {
+            message.push(1.0);
+            message.extend(own.values().iter().flat_map(|&(column, value)| [column.into(), value]));
+        }
+        let of_rank = |message: &Vec<f64>| {
+            let values = message.get(1..)?.chunks(2).map(|entry| (entry[0] as u32, entry[1])).collect();
+            Some(ConstantColumns::with_values(own.width(), values))
+        };
+        let all = team.gather(&message);
+        all.iter().filter_map(of_rank).reduce(|a, b| a.shared_with(&b)).unwrap_or_default()
     }
 
     pub(crate) fn check_reads(&self) -> Result<()> {

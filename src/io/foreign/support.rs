@@ -130,6 +130,7 @@ impl Support {
             support: if is_precomputed { Array2::zeros((0, width)).into() } else { vectors.into() },
             machines,
             sigmoids: Vec::new(),
+            constants: Default::default(),
             scorer: Default::default(),
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     classifier::{progress::Monitor, samples::Rows},
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
-    linalg::{features::Features, packed::Layout, used::Narrowed},
+    linalg::{constant::ConstantColumns, features::Features, packed::Layout, used::Narrowed},
     parallel::InParallel,
 };
 
@@ -80,6 +80,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         kernel,
         machines,
         sigmoids: Vec::new(),
+        constants: ConstantColumns::default(),
         scorer: Lazy::default(),
     })
 }

@@ -18,6 +18,7 @@ use crate::{
     kernel::{Kernel, function::Kind, points::Points},
     linalg::{
         Matrix,
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
         memory::require_room,
     },
@@ -44,6 +45,9 @@ pub(crate) struct Model {
     /// From a LIBSVM file with probabilities: the slope and the intercept of each machine's log-odds.
     #[cfg_attr(feature = "serde", serde(default))]
     pub sigmoids: Vec<(f64, f64)>,
+    /// The columns that were constant in training.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub constants: ConstantColumns,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub scorer: Lazy,
 }
@@ -77,6 +81,7 @@ impl Model {
         };
         self.kernel.validate().is_ok()
             && self.width > 0
+            && self.constants.is_valid()
             && (support.nrows(), support.ncols()) == (if precomputed { 0 } else { count }, self.width)
             && support.validate().is_ok()
             && (self.support_indices.len(), self.support_columns.len())
@@ -106,6 +111,17 @@ impl Model {
         Ok(())
     }
 
+    /// Makes later values in the columns that are constant in the training rows `x` change no score. That suits a classifier, and not
+    /// the search for novel rows.
+    pub(crate) fn ignoring_constants(self, x: &Features<'_>) -> Self {
+        let constants = match self.kernel.kind {
+            Kind::Precomputed => ConstantColumns::default(),
+            Kind::Rbf | Kind::Custom(_) => ConstantColumns::of(x),
+            Kind::Linear | Kind::Polynomial(_) | Kind::Sigmoid => ConstantColumns::nonzero(x),
+        };
+        Self { constants, ..self }
+    }
+
     /// w for each machine, if the kernel is linear.
     pub(crate) fn weights(&self) -> Option<Result<&Array2<f64>>> {
         let make = || scorer::weights(&self.support.as_features(), &self.machines);
@@ -125,6 +141,8 @@ impl Model {
 
     fn score(&self, x: &Features<'_>, columns: usize, fill: Fill<'_>) -> Result<Array2<f64>> {
         let plain = || Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
+        let restored = self.constants.restore(x)?;
+        let x = &restored.features();
         finite_scores(self.scorer(x)?.score(
             (&self.kernel.function(), &self.machines),
             plain,
@@ -141,6 +159,8 @@ impl Model {
         classes: usize,
         file_order: &[usize],
     ) -> Result<Vec<usize>> {
+        let restored = self.constants.restore(x)?;
+        let x = &restored.features();
         let exactly = |x: &Features<'_>| Ok(self.class_scores(x, classes, file_order)?.predicted_indices());
         let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= LEAST_SCREENED_ROWS);
         let support = self.support.as_features();
@@ -165,6 +185,7 @@ impl Model {
 
     /// [`Self::pairwise_scores`], as part of a formula.
     pub(crate) fn write_pairs(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let x = formula.restore(x, &self.constants)?;
         let support = self.support.as_features();
         if let Some(weights) =
             scorer::suits_weights(&support, &self.machines).then(|| self.weights()).flatten()

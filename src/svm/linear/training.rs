@@ -20,7 +20,7 @@ use crate::{
         shard::{part::Part, team::Team},
     },
     error::{Error, Result, require},
-    linalg::{memory::require_room, used::Narrowed},
+    linalg::{constant::ConstantColumns, memory::require_room, used::Narrowed},
     optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
     report::FitReport,
@@ -151,7 +151,9 @@ pub(super) fn train(
         .try_map(|class| train_class(class).map_err(|error| name_class(error, class)))?;
     let is_support = unlock(is_support);
     let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
-    Ok((unlock(model), support, FitReport::combine(reports)))
+    let mut model = unlock(model);
+    model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
+    Ok((model, support, FitReport::combine(reports)))
 }
 
 /// The same on a shard, one class at a time. Several ranks use Newton's method alone, as ascent takes one row after another.
@@ -196,6 +198,7 @@ pub(super) fn train_on_shard(
         model.fill(output..output + 1, &design.unshifted(&found.theta), 0..width)?;
         reports.push(found.report);
     }
+    model.absorb(&part.nonzero_constants(team), options.intercept);
     Ok((model, FitReport::combine(reports)))
 }
 
