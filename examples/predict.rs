@@ -125,7 +125,7 @@ fn run(arguments: Arguments) -> Result<()> {
         let (x, _) = format.with_extra_columns_dropped(true).read_path(file)?;
         match model.predict(&x) {
             // A step that centres takes no sparse rows.
-            Err(Error::Unsupported { .. }) => (model.predict(x.to_dense())?, None),
+            Err(Error::NeedsDense) => (model.predict(x.to_dense())?, None),
             labels => (labels?, None),
         }
     };

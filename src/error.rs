@@ -117,6 +117,12 @@ pub enum Error {
     #[error("{what}; {cure}")]
     #[non_exhaustive]
     Unsupported { what: String, cure: String },
+    /// A step that centres its columns was given sparse rows.
+    #[error(
+        "centring would fill in the zeros of sparse input; use `MaxAbsScaler` or `StandardScaler::with_centering(false)`, centre only some \
+         `Columns`, or make the input dense: a matrix by `to_dense`, and the output of a `OneHotEncoder` by `with_dense_output`"
+    )]
+    NeedsDense,
     /// The input is past a stated limit.
     #[error("there are more than {limit} {what}; {cure}")]
     #[non_exhaustive]
@@ -277,7 +283,10 @@ impl Error {
         let what = format!(
             "row {row}, column {column} of the encoder's input has the level {value}, which training did not"
         );
-        Self::unsupported(what, "correct it, or use `with_unseen_refused(false)`")
+        Self::unsupported(
+            what,
+            "correct it, pool rare levels with `with_min_rows` so that a new one can join them, or use neither `with_reference_levels` nor `with_unseen_refused`",
+        )
     }
 
     pub(crate) fn undefined(metric: &'static str, reason: impl Into<String>) -> Self {

@@ -10,6 +10,7 @@ use crate::{
         concurrent::{divide_budget, run_concurrently},
         decomposition::{Pairs, VoteCount, against_rest, class_pairs},
         description::Description,
+        has_threshold,
         samples::{Rows, Samples},
         scores::{Scores, log_of_second, log_probabilities},
     },
@@ -33,28 +34,49 @@ struct Fitted<C, L> {
     classes: Classes<L>,
     models: Vec<C>,
     report: FitReport,
+    /// Whether some model has a threshold of its own.
+    #[cfg_attr(feature = "serde", serde(default))]
+    has_thresholds: bool,
 }
 
 impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
-    /// Fits a copy of `model` for each problem. `rows` gives its rows and its positive class.
-    fn new<'a, P: Send>(
-        model: &C,
+    /// Fits a copy of `model` for each problem. `rows` gives its rows and its positive class, and `name` adds to an error which
+    /// problem it is about. `earlier` is the last fit, whose searches keep their winners if the samples ask for that.
+    fn new<'a, P: Send + Copy>(
+        (model, earlier): (&C, Option<&Self>),
         samples: &Samples<'_, L>,
         problems: Vec<P>,
         rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
+        name: impl Fn(Error, P) -> Error + Sync,
     ) -> Result<Self> {
         let (workers, memo) = divide_budget(&model.describe(), &samples.rows, problems.len());
         let sides = Classes::given(vec![false, true])?;
-        let fit = |problem| {
+        let earlier = earlier.filter(|earlier| memo.keeps_choices && earlier.classes == samples.classes);
+        let fit = |(index, problem): (usize, P)| {
             let (mut rows, positive) = rows(problem);
-            let mut model = model.clone();
+            let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             rows.class_count = 2;
             rows.memo = memo.clone();
-            model.fit_samples(&Samples { classes: sides.clone(), rows }).map(|report| (model, report))
+            let report = model
+                .fit_samples(&Samples { classes: sides.clone(), rows })
+                .map_err(|error| name(error, problem))?;
+            Ok((model, report))
         };
-        let (models, reports): (_, Vec<_>) = run_concurrently(workers, problems, fit)?.into_iter().unzip();
-        Ok(Self { classes: samples.classes.clone(), models, report: FitReport::combine(reports) })
+        let problems = problems.into_iter().enumerate().collect();
+        let (models, reports): (Vec<C>, Vec<_>) =
+            run_concurrently(workers, problems, fit)?.into_iter().unzip();
+        // Only a model with probabilities has other values by which the classes could be compared.
+        let mut has_thresholds = false;
+        for model in models.iter().filter(|model| model.supports_probabilities()) {
+            has_thresholds = has_thresholds || has_threshold(model, samples.features())?;
+        }
+        Ok(Self {
+            classes: samples.classes.clone(),
+            models,
+            report: FitReport::combine(reports),
+            has_thresholds,
+        })
     }
 
     /// A column for each model.
@@ -70,6 +92,22 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
             out.assign(&values);
         }
         Ok(all)
+    }
+
+    /// The logarithm of each model's probability for its positive side.
+    fn log_probabilities(&self, x: &Features<'_>) -> Result<Scores> {
+        let logarithms = |model: &C| {
+            let probabilities = model.probabilities_of_features(x)?;
+            crate::error::require_length("columns of probabilities", probabilities.ncols(), 2)?;
+            let scores = model.score_features(x)?.into_binary()?;
+            crate::error::require_length("rows of probabilities", probabilities.nrows(), scores.len())?;
+            Ok(probabilities
+                .outer_iter()
+                .zip(scores)
+                .map(|(p, score)| log_of_second([p[0], p[1]], score))
+                .collect())
+        };
+        self.columns(x, logarithms).map(Scores::per_class)
     }
 
     /// Each model's scores, measured from its threshold.
@@ -134,8 +172,8 @@ macro_rules! wrapper {
             where
                 C: Into<D>,
             {
-                let convert = |Fitted { classes, models, report }: Fitted<C, L>| {
-                    Fitted { classes, models: models.into_iter().map(Into::into).collect(), report }
+                let convert = |Fitted { classes, models, report, has_thresholds }: Fitted<C, L>| {
+                    Fitted { classes, models: models.into_iter().map(Into::into).collect(), report, has_thresholds }
                 };
                 $name { model: self.model.into(), fitted: self.fitted.map(convert) }
             }
@@ -173,7 +211,7 @@ macro_rules! wrapper_methods {
 wrapper! {
     /// A model for each class against all the others, of which the highest score wins. If the
     /// model has probabilities, they are normalised, and for many classes their logarithms are the
-    /// scores.
+    /// scores. But if it has a threshold, each score is measured from that.
     ///
     /// ```
     /// use maxmargin::{datasets, multiclass::OneVsRest, prelude::*};
@@ -204,34 +242,29 @@ wrapper! {
 impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let positives = against_rest(samples.classes().len()).collect();
-        let fitted = Fitted::new(&self.model, samples, positives, |class| (samples.rows.clone(), class))?;
+        let fitted = Fitted::new(
+            (&self.model, self.fitted.as_ref()),
+            samples,
+            positives,
+            |class| (samples.rows.clone(), class),
+            |error, class| samples.classes.against_rest_context(error, class),
+        )?;
         Ok(self.fitted.insert(fitted).report.clone())
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let fitted = self.fitted()?;
-        if fitted.models.len() == 1 || !self.supports_probabilities() {
+        if fitted.models.len() == 1 || fitted.has_thresholds || !self.supports_probabilities() {
             return fitted.scores(x).map(Scores::from_columns);
         }
-        let logarithms = |model: &C| {
-            let probabilities = model.probabilities_of_features(x)?;
-            crate::error::require_length("columns of probabilities", probabilities.ncols(), 2)?;
-            let scores = model.score_features(x)?.into_binary()?;
-            crate::error::require_length("rows of probabilities", probabilities.nrows(), scores.len())?;
-            Ok(probabilities
-                .outer_iter()
-                .zip(scores)
-                .map(|(p, score)| log_of_second([p[0], p[1]], score))
-                .collect())
-        };
-        fitted.columns(x, logarithms).map(Scores::per_class)
+        fitted.log_probabilities(x)
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         match self.models()? {
             [model] => model.probabilities_of_features(x),
             _ if self.supports_probabilities() => {
-                Ok(log_probabilities(self.score_features(x)?).mapv_into(f64::exp))
+                Ok(log_probabilities(self.fitted()?.log_probabilities(x)?).mapv_into(f64::exp))
             }
             _ => Err(Error::NoProbabilities),
         }
@@ -245,9 +278,13 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let rows = &samples.rows;
         let pairs = Pairs::new(&rows.targets, rows.class_count)?;
-        let fitted = Fitted::new(&self.model, samples, class_pairs(rows.class_count).collect(), |pair| {
-            (rows.select(&pairs.rows(pair)), pair.1)
-        })?;
+        let fitted = Fitted::new(
+            (&self.model, self.fitted.as_ref()),
+            samples,
+            class_pairs(rows.class_count).collect(),
+            |pair| (rows.select(&pairs.rows(pair)), pair.1),
+            |error, pair| samples.classes.pair_context(error, pair),
+        )?;
         Ok(self.fitted.insert(fitted).report.clone())
     }
 
@@ -285,7 +322,11 @@ impl<C: formula::Model, L> formula::Model for OneVsRest<C, L> {
             |(p, model): (Value, &Outputs)| formula.push(Operation::LogOfSecond, &[p, model.scores], 1);
         let logarithms: Vec<Value> = probabilities.into_iter().zip(&models).map(logarithm).collect();
         let scores = formula.join(&logarithms)?;
-        Ok(formula.posterior(scores))
+        let mut outputs = formula.posterior(scores);
+        if self.fitted()?.has_thresholds {
+            outputs.scores = write_scores(formula, &models)?;
+        }
+        Ok(outputs)
     }
 }
 

@@ -7,14 +7,23 @@ use crate::{
     classifier::{samples::one_row, scores::log_sigmoid},
     error::{Error, Result},
     formula::{Arithmetic, Formula, Function, Value},
-    linalg::math::interpolated,
+    linalg::{
+        math::{damped, interpolated},
+        quantile::{ascending, quantile},
+    },
 };
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Curve {
-    /// slope · (score − centre) + intercept.
-    Sigmoid { centre: f64, slope: f64, intercept: f64 },
+    /// slope · (score − centre) + intercept. With a `knee`, the score is first divided by that and [`damped`].
+    Sigmoid {
+        centre: f64,
+        slope: f64,
+        intercept: f64,
+        #[cfg_attr(feature = "serde", serde(default))]
+        knee: Option<f64>,
+    },
     /// Ascending scores with their probabilities.
     Isotonic(Vec<(f64, f64)>),
 }
@@ -22,6 +31,12 @@ pub(super) enum Curve {
 /// The least slope of a sigmoid, for scores whose mean deviation is 1. It keeps their order, and changes no
 /// probability by more than a few millionths.
 const LEAST_SLOPE: f64 = 1e-6;
+
+/// Scores have outliers if the largest is so many times their median size. A few of them would set the slope of a plain sigmoid.
+const OUTLIER_FACTOR: f64 = 10.0;
+/// The knees that are then tried, as multiples of the median size. One is taken if it leaves at most this fraction of the plain loss.
+const KNEES: [f64; 5] = [8.0, 2.0, 0.5, 0.125, 0.031_25];
+const MAX_LOSS_FRACTION: f64 = 0.95;
 
 /// Log-odds stay within this, so that their differences are finite.
 const MAX_LOG_ODDS: f64 = 1e300;
@@ -54,12 +69,17 @@ impl Curve {
             .zip(signs)
             .zip(weights)
             .map(|((&score, &sign), &weight)| (score, targets[usize::from(sign > 0.0)], weight));
-        Ok(if method == Method::Isotonic { isotonic(samples.collect()) } else { sigmoid(samples.collect()) })
+        Ok(if method == Method::Isotonic {
+            isotonic(samples.collect())
+        } else {
+            robust_sigmoid(samples.collect())
+        })
     }
 
     pub(super) fn log_odds(&self, score: f64) -> f64 {
         match self {
-            Self::Sigmoid { centre, slope, intercept } => {
+            Self::Sigmoid { centre, slope, intercept, knee } => {
+                let score = knee.map_or(score, |knee| damped(score / knee));
                 (slope * (score - centre) + intercept).clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS)
             }
             Self::Isotonic(knots) => {
@@ -72,8 +92,8 @@ impl Curve {
     /// The log-odds of each column of `scores` by its curve, as part of a formula.
     pub(super) fn write_all(curves: &[Self], formula: &mut Formula, scores: Value) -> Result<Value> {
         let terms = |curve: &Self| match *curve {
-            Self::Sigmoid { centre, slope, intercept } => Some([-centre, slope, intercept]),
-            Self::Isotonic(_) => None,
+            Self::Sigmoid { centre, slope, intercept, knee: None } => Some([-centre, slope, intercept]),
+            _ => None,
         };
         if let Some(sigmoids) = curves.iter().map(terms).collect::<Option<Vec<_>>>() {
             let mut values = scores;
@@ -86,11 +106,20 @@ impl Curve {
         }
         let write_one = |(column, curve): (usize, &Self)| {
             let score = formula.select(scores, [column]);
-            let Self::Isotonic(knots) = curve else {
-                return Self::write_all(std::slice::from_ref(curve), formula, score);
-            };
-            let probability = formula.map(score, Function::Interpolate(knots.clone()));
-            Ok(formula.map(probability, Function::Logit))
+            match *curve {
+                Self::Isotonic(ref knots) => {
+                    let probability = formula.map(score, Function::Interpolate(knots.clone()));
+                    Ok(formula.map(probability, Function::Logit))
+                }
+                Self::Sigmoid { centre, slope, intercept, knee } => {
+                    let mut score = score;
+                    if let Some(knee) = knee {
+                        let scaled = formula.all(score, Arithmetic::Divide, knee)?;
+                        score = formula.map(scaled, Function::Damp);
+                    }
+                    Self::write_all(&[Self::Sigmoid { centre, slope, intercept, knee: None }], formula, score)
+                }
+            }
         };
         let columns = curves.iter().enumerate().map(write_one).collect::<Result<Vec<_>>>()?;
         formula.join(&columns)
@@ -99,7 +128,9 @@ impl Curve {
     #[cfg(feature = "serde")]
     pub(super) fn is_sound(&self) -> bool {
         match self {
-            Self::Sigmoid { centre, slope, intercept } => (centre + slope + intercept).is_finite(),
+            Self::Sigmoid { centre, slope, intercept, knee } => {
+                (centre + slope + intercept).is_finite() && knee.is_none_or(|knee| knee > 0.0)
+            }
             Self::Isotonic(knots) => {
                 !knots.is_empty()
                     && knots.is_sorted_by(|a, b| a.0 <= b.0)
@@ -109,8 +140,39 @@ impl Curve {
     }
 }
 
+/// The plain sigmoid, or one with a knee if the scores have outliers and it fits them clearly better.
+fn robust_sigmoid(samples: Vec<Sample>) -> Curve {
+    let sizes = ascending(
+        samples.iter().map(|&(score, _, weight)| (score.abs(), weight)).filter(|size| size.0 > 0.0),
+    );
+    let plain = sigmoid(samples.clone(), None);
+    let Some(median) =
+        quantile(&sizes, 0.5).filter(|median| sizes[sizes.len() - 1].0 > OUTLIER_FACTOR * median)
+    else {
+        return plain;
+    };
+    let loss = |curve: &Curve| -> f64 {
+        samples.iter().map(|&(score, target, weight)| weight * log_loss(curve.log_odds(score), target)).sum()
+    };
+    let mut best = (MAX_LOSS_FRACTION * loss(&plain), plain);
+    for knee in KNEES {
+        let curve = sigmoid(samples.clone(), Some(knee * median));
+        if loss(&curve) < best.0 {
+            best = (loss(&curve), curve);
+        }
+    }
+    best.1
+}
+
+fn log_loss(log_odds: f64, target: f64) -> f64 {
+    (1.0 - target) * log_odds - log_sigmoid(log_odds)
+}
+
 /// Platt (1999), by damped Newton steps on scores that are centred and scaled first.
-fn sigmoid(mut samples: Vec<Sample>) -> Curve {
+fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
+    if let Some(knee) = knee {
+        samples.iter_mut().for_each(|sample| sample.0 = damped(sample.0 / knee));
+    }
     let total: f64 = samples.iter().map(|sample| sample.2).sum();
     let centre: f64 = samples.iter().map(|(score, _, weight)| weight / total * score).sum();
     let spread: f64 = samples.iter().map(|(score, _, weight)| weight / total * (score - centre).abs()).sum();
@@ -119,7 +181,7 @@ fn sigmoid(mut samples: Vec<Sample>) -> Curve {
         .iter_mut()
         .for_each(|(score, _, weight)| (*score, *weight) = ((*score - centre) / spread, *weight / total));
     let loss = |a: f64, b: f64| {
-        -samples.iter().map(|(s, t, w)| w * (log_sigmoid(a * s + b) - (1.0 - t) * (a * s + b))).sum::<f64>()
+        samples.iter().map(|&(score, target, weight)| weight * log_loss(a * score + b, target)).sum::<f64>()
     };
     let (mut a, mut b) = (0.0, 0.0);
     for _ in 0..100 {
@@ -148,9 +210,14 @@ fn sigmoid(mut samples: Vec<Sample>) -> Curve {
         // that it holds out. The best curve that does not fall is then flat.
         let mean: f64 = samples.iter().map(|(_, target, weight)| weight * target).sum();
         let unit = if spread.is_finite() { spread } else { centre.abs().max(1.0) };
-        return Curve::Sigmoid { centre, slope: LEAST_SLOPE / unit, intercept: (mean / (1.0 - mean)).ln() };
+        return Curve::Sigmoid {
+            centre,
+            slope: LEAST_SLOPE / unit,
+            intercept: (mean / (1.0 - mean)).ln(),
+            knee,
+        };
     }
-    Curve::Sigmoid { centre, slope: a / spread, intercept: b }
+    Curve::Sigmoid { centre, slope: a / spread, intercept: b, knee }
 }
 
 /// Pools adjacent violators.

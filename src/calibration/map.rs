@@ -8,6 +8,7 @@ use crate::{
         Classifier,
         classes::Label,
         coupling::{Precision, couple},
+        cross_fit::Values,
         decomposition::{Pairs, against_rest, class_pairs, pair_index},
         held_out::{BLOCK_ROWS, HeldOut, watched_values},
         samples::Rows,
@@ -46,7 +47,7 @@ impl Input {
     }
 
     /// A column for each class, or for each pair.
-    fn values<L: Label>(
+    pub(super) fn values<L: Label>(
         self,
         model: &impl Classifier<L>,
         x: &Features<'_>,
@@ -63,22 +64,20 @@ impl Input {
 
     /// What the curves learn from, with a column for each class. Of the pairs, a row needs only those of its
     /// own class with each other one.
-    pub(super) fn evidence<L: Label>(
+    pub(super) fn evidence(
         self,
-        model: &impl Classifier<L>,
+        values: Values<'_>,
         all: &Rows<'_>,
         held_out: HeldOut<'_>,
     ) -> Result<Array2<f64>> {
         let classes = all.class_count;
         if self != Self::Pairs {
-            return watched_values(held_out.x, classes, held_out.monitor, |x| self.values(model, x, classes));
+            return watched_values(held_out.x, classes, held_out.monitor, values);
         }
         let mut evidence = Array2::zeros((held_out.rows.len(), classes));
         for block in Vec::from_iter(0..held_out.rows.len()).chunks(BLOCK_ROWS) {
             held_out.monitor.map_or(Ok(()), |monitor| monitor.poll())?;
-            for (&at, pairs) in
-                block.iter().zip(self.values(model, &held_out.x.select(block), classes)?.outer_iter())
-            {
+            for (&at, pairs) in block.iter().zip(values(&held_out.x.select(block))?.outer_iter()) {
                 let own = all.targets[held_out.rows[at]];
                 for other in (0..classes).filter(|&other| other != own) {
                     evidence[[at, other]] = pairs[pair_index((own.min(other), own.max(other)), classes)];

@@ -5,7 +5,8 @@
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Method {
-    /// Platt's sigmoid, for each class against the rest. It needs few rows, and keeps the order of the scores.
+    /// Platt's sigmoid, for each class against the rest. It needs few rows, and keeps the order of the scores. Scores with
+    /// outliers, such as those of naive Bayes, are first put on a logarithmic scale beyond some size, if that fits them better.
     #[default]
     Sigmoid,
     /// The best rising function, joined up by lines. It needs a thousand rows or more.

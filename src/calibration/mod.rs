@@ -12,10 +12,12 @@ use crate::{
     classifier::{
         Classifier,
         classes::{Classes, Label},
+        cross_fit::CrossFit,
         description::Description,
         folds::Folds,
-        held_out::{HeldOut, averaged, for_each_fold},
+        held_out::HeldOut,
         priors::posterior_probabilities,
+        refuse_threshold,
         samples::{Rows, Samples},
         scores::Scores,
         vector::AsVector,
@@ -26,12 +28,14 @@ use crate::{
     report::{FitReport, StopReason},
 };
 
-/// Gives a model probabilities, learnt from its scores on held-out folds. The model is then fitted
+/// Gives a model probabilities, learnt from its scores on held-out folds. The model itself is fitted
 /// on all rows. With many classes each is calibrated against the rest, and the results normalised, unless the
 /// method is [`Method::Pairwise`].
 ///
 /// It predicts its own most probable class. Its scores are the log-odds for two classes, and
-/// logarithms of the probabilities, up to a constant in each row, for more.
+/// logarithms of the probabilities, up to a constant in each row, for more. So a threshold goes around it: one inside it is an error.
+///
+/// Stratified folds take classes of any size. The only row of a class is never held out.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*};
@@ -164,9 +168,15 @@ impl<C> Calibrated<C> {
         let samples = Samples::checked(x, y, weights, self.model.accepts_missing())?;
         let samples = samples.among(classes, "calibrate on rows of the model's classes")?;
         let rows = &samples.rows;
+        refuse_threshold("Calibrated", &self.model, &rows.x)?;
         let input = Input::suiting(&self.model, self.method, rows.class_count);
         let all = HeldOut { rows: &Vec::from_iter(0..rows.len()), x: &rows.x, monitor: None };
-        let curves = self.curves(input, &input.evidence(&self.model, rows, all)?, rows, samples.classes())?;
+        let curves = self.curves(
+            input,
+            &input.evidence(&|x| input.values(&self.model, x, rows.class_count), rows, all)?,
+            rows,
+            samples.classes(),
+        )?;
         let report = self.model.report().cloned().unwrap_or(FitReport::new(StopReason::Converged, 0));
         self.fitted = Some(Fitted { curves, input, report });
         Ok(())
@@ -189,14 +199,18 @@ impl<C> Calibrated<C> {
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let folds = self.folds.divide(samples)?;
-        let input = Input::suiting(&self.model, self.method, samples.classes().len());
-        let (evidence, reports) = for_each_fold(&self.model, samples, &folds, |model, held_out| {
-            input.evidence(&model, &samples.rows, held_out)
-        })?;
-        let (rows, evidence) = averaged(&folds, &evidence, samples.rows.len());
-        let curves = self.curves(input, &evidence, &samples.rows.select(&rows), samples.classes())?;
-        let report = self.model.fit_samples(samples)?.after_folds(reports);
+        let mut fit = CrossFit::new(&self.model, samples)?;
+        refuse_threshold("Calibrated", &fit.model, samples.features())?;
+        let Samples { classes, rows: all } = fit.samples.clone();
+        let input = Input::suiting(&fit.model, self.method, classes.len());
+        let (rows, evidence) = fit.held_out(
+            &self.folds,
+            |model, x| input.values(model, x, classes.len()),
+            |values, held_out| input.evidence(values, &all, held_out),
+        )?;
+        let curves = self.curves(input, &evidence, &rows, &classes)?;
+        let CrossFit { model, report, .. } = fit;
+        self.model = model;
         self.fitted = Some(Fitted { curves, input, report: report.clone() });
         Ok(report)
     }

@@ -13,11 +13,13 @@ pub trait Label: Clone + PartialOrd + Debug + Send + Sync {}
 impl<L: Clone + PartialOrd + Debug + Send + Sync> Label for L {}
 
 /// Distinct labels in ascending order.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Classes<L> {
     labels: Vec<L>,
     /// For a model from another library's file, the classes in its order, which settles ties.
     pub file_order: Vec<usize>,
+    /// The ascending labels of the input that are no classes, as all their rows weigh 0. They are not saved.
+    pub dropped: Vec<L>,
 }
 
 impl<L: Label> Classes<L> {
@@ -26,7 +28,7 @@ impl<L: Label> Classes<L> {
     where
         L: 'a,
     {
-        let mut classes = Self { labels: Vec::new(), file_order: Vec::new() };
+        let mut classes = Self { labels: Vec::new(), file_order: Vec::new(), dropped: Vec::new() };
         labels.into_iter().try_for_each(|(row, label)| match classes.index(label) {
             Some(_) => Ok(()),
             None => classes.insert(row, label),
@@ -44,6 +46,22 @@ impl<L: Label> Classes<L> {
             "ascending, with each once",
         )?;
         classes.require_two_or_more().map(|()| classes)
+    }
+
+    /// Notes which of the `labels` of rows that weigh 0 are no classes.
+    pub(crate) fn with_dropped<'a>(mut self, labels: impl Iterator<Item = &'a L>) -> Self
+    where
+        L: 'a,
+    {
+        let mut dropped =
+            Self { labels: std::mem::take(&mut self.dropped), file_order: Vec::new(), dropped: Vec::new() };
+        for label in labels {
+            if self.index(label).is_none() && dropped.index(label).is_none() {
+                // A row that weighs 0 may have any label, also NaN.
+                _ = dropped.insert(0, label);
+            }
+        }
+        Self { dropped: dropped.labels, ..self }
     }
 
     #[cold]
@@ -112,6 +130,12 @@ pub(crate) fn index_among<L: Label>(classes: &[L], label: &L) -> Result<usize> {
     let unknown =
         || Error::UnknownClass { label: format!("{label:?}"), cure: "choose one of `classes`".into() };
     classes.iter().position(|class| class == label).ok_or_else(unknown)
+}
+
+impl<L: PartialEq> PartialEq for Classes<L> {
+    fn eq(&self, other: &Self) -> bool {
+        self.labels == other.labels && self.file_order == other.file_order
+    }
 }
 
 impl<L> Deref for Classes<L> {

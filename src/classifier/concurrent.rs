@@ -50,7 +50,9 @@ pub(crate) fn divide_budget(model: &Description, rows: &Rows<'_>, fits: usize) -
     } else {
         worker_count(budget, rows.len(), fits)
     };
-    (workers, Memo::alone(budget / workers, rows.memo.monitor.clone()))
+    let mut memo = Memo::alone(budget / workers, rows.memo.monitor.clone());
+    memo.keeps_choices = rows.memo.keeps_choices;
+    (workers, memo)
 }
 
 /// Starts the jobs in order, and returns their results in order. After an error no job is started,

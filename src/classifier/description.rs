@@ -17,6 +17,8 @@ use crate::print::number;
 pub struct Description {
     name: String,
     parameters: Vec<(String, f64)>,
+    /// The parameters that are at their defaults, and so are not printed.
+    defaults: Vec<(String, f64)>,
     options: Vec<String>,
     /// The steps before a model, or within a step. The name has them too.
     steps: Vec<Self>,
@@ -33,6 +35,7 @@ impl Description {
         Self {
             name: name.into(),
             parameters: Vec::new(),
+            defaults: Vec::new(),
             options: Vec::new(),
             steps: Vec::new(),
             is_complete: false,
@@ -68,26 +71,41 @@ impl Description {
         &self.name
     }
 
-    /// The parameters, in the order in which they were added.
+    /// The parameters that are printed, in the order in which they were added.
     pub fn parameters(&self) -> impl Iterator<Item = (&str, f64)> {
         self.parameters.iter().map(|(name, value)| (name.as_str(), *value))
     }
 
     /// One parameter. Those of this crate are named as where they are set: `c`, `sum_lambda`,
     /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`,
-    /// `shrinkage`, `smoothing`, `neighbors`, `threshold` and so on. If the model has no such parameter, its steps are asked.
+    /// `shrinkage`, `smoothing`, `neighbors`, `threshold` and so on. It is there also if it is at its default, and not printed.
+    /// If the model has no such parameter, its steps are asked.
     pub fn parameter(&self, name: &str) -> Option<f64> {
-        let own = self.parameters().find(|parameter| parameter.0 == name).map(|parameter| parameter.1);
+        let own = self
+            .parameters
+            .iter()
+            .chain(&self.defaults)
+            .find(|parameter| parameter.0 == name)
+            .map(|parameter| parameter.1);
         own.or_else(|| self.steps.iter().find_map(|step| step.parameter(name)))
     }
 
     /// The names of the model's parameters, and then those of its steps.
     #[cfg(feature = "plot")]
     pub(crate) fn parameter_names(&self) -> Vec<&str> {
-        self.parameters()
-            .map(|(name, _)| name)
+        self.parameters
+            .iter()
+            .chain(&self.defaults)
+            .map(|(name, _)| name.as_str())
             .chain(self.steps.iter().flat_map(Self::parameter_names))
             .collect()
+    }
+
+    /// Whether the model, or one of its steps, has this parameter at its default.
+    #[cfg(feature = "plot")]
+    pub(crate) fn is_at_default(&self, name: &str) -> bool {
+        self.defaults.iter().any(|parameter| parameter.0 == name)
+            || self.steps.iter().any(|step| step.is_at_default(name))
     }
 
     pub(crate) fn with_option_if(self, is_set: bool, option: impl Into<String>) -> Self {
@@ -119,6 +137,15 @@ impl Description {
     pub(crate) fn of_type<T: ?Sized>() -> Self {
         let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
         Self::new(path.rsplit("::").next().unwrap_or_default())
+    }
+
+    /// Adds a parameter that is printed only if it is not at its `default`.
+    pub(crate) fn with_default(mut self, name: &str, value: f64, default: f64) -> Self {
+        if value != default {
+            return self.with_parameter(name, value);
+        }
+        self.defaults.push((name.into(), value));
+        self
     }
 
     pub(crate) fn with_some(self, name: &str, value: Option<f64>) -> Self {

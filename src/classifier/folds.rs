@@ -57,6 +57,11 @@ pub(crate) struct Fold {
 }
 
 impl Fold {
+    /// The fold that trains on all others of so many `rows`.
+    pub(crate) fn holding_out(held_out: Vec<usize>, rows: usize) -> Self {
+        Self { held_out, end: rows }
+    }
+
     pub(crate) fn training(&self) -> Vec<usize> {
         let mut next = self.held_out.iter().peekable();
         (0..self.end).filter(|row| next.next_if_eq(&row).is_none()).collect()
@@ -162,7 +167,7 @@ impl Folds {
         self.divide(&Samples::new(Array2::<f32>::zeros((y.as_vector().len(), 1)).as_features(), y)?)
     }
 
-    pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
+    fn check_repeats(&self) -> Result<()> {
         let allowed = format!("from 1 to {MAX_REPEATS}");
         require((1..=MAX_REPEATS).contains(&self.repeats), "the number of repeats", self.repeats, &allowed)?;
         let can_repeat = self.repeats == 1 || !matches!(self.scheme, Scheme::InTimeOrder { .. });
@@ -171,7 +176,11 @@ impl Folds {
             "the number of repeats",
             self.repeats,
             "1 in time order, where all would be the same",
-        )?;
+        )
+    }
+
+    pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
+        self.check_repeats()?;
         let mut random = generator(self.seed);
         let mut folds = Vec::new();
         for _ in 0..self.repeats {
@@ -200,6 +209,32 @@ impl Folds {
             });
         }
         Ok(folds)
+    }
+
+    /// For a caller that pools the held-out rows of all folds, so that stratified ones need not each have every class. The only row of
+    /// a class is then in no fold, and such rows are returned too.
+    pub(crate) fn divide_for_pooling<L: Label>(
+        &self,
+        samples: &Samples<'_, L>,
+    ) -> Result<(Vec<Fold>, Vec<usize>)> {
+        let members = rows_by_class(&samples.rows.targets, samples.classes.len());
+        let count = match self.scheme {
+            Scheme::Stratified(count) if count >= 2 && members.iter().any(|rows| rows.len() < count) => count,
+            _ => return Ok((self.divide(samples)?, Vec::new())),
+        };
+        self.check_repeats()?;
+        let (single, others): (Vec<_>, Vec<_>) = members.into_iter().partition(|rows| rows.len() == 1);
+        let mut random = generator(self.seed);
+        let mut folds = Vec::new();
+        for _ in 0..self.repeats {
+            let order = shuffled(others.clone(), &mut random);
+            for fold in 0..count.min(order.len()) {
+                let mut held_out: Vec<usize> = order[fold..].iter().copied().step_by(count).collect();
+                held_out.sort_unstable();
+                folds.push(Fold::holding_out(held_out, samples.rows.len()));
+            }
+        }
+        Ok((folds, single.concat()))
     }
 
     fn divide_once<L: Label>(&self, samples: &Samples<'_, L>, random: &mut Generator) -> Result<Vec<Fold>> {
@@ -239,7 +274,7 @@ impl Folds {
         };
         let mut order: Vec<usize> = (0..rows.len()).collect();
         order.sort_by_key(|&row| fold_of[row]);
-        let fold = |held_out: &[usize]| Fold { held_out: held_out.into(), end: rows.len() };
+        let fold = |held_out: &[usize]| Fold::holding_out(held_out.into(), rows.len());
         Ok(order.chunk_by(|&a, &b| fold_of[a] == fold_of[b]).map(fold).collect())
     }
 }
@@ -259,10 +294,15 @@ fn check_count(count: usize, most: usize, of: &str) -> Result<()> {
     )
 }
 
-/// The fold of each row, if each of the `parts` is shuffled and they are dealt out in turn.
-fn deal(count: usize, mut parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
+/// The rows of one of the `parts` after another, each in a random order.
+fn shuffled(mut parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
     parts.iter_mut().for_each(|part| part.shuffle(random));
-    let order = parts.concat();
+    parts.concat()
+}
+
+/// The fold of each row, if each of the `parts` is shuffled and they are dealt out in turn.
+fn deal(count: usize, parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
+    let order = shuffled(parts, random);
     let mut folds = vec![0; order.len()];
     order.into_iter().enumerate().for_each(|(at, row)| folds[row] = at % count);
     folds

@@ -95,25 +95,50 @@ pub(crate) struct HeldOut<'a> {
     pub monitor: Option<&'a Monitor>,
 }
 
-/// What `judge` makes of a copy of `model` that is fitted for each fold, and how each of those fits ended.
+/// Checks that a model which was fitted in a fold has scores for every class of the samples.
+pub(crate) fn require_all_classes<L: Label>(
+    model: &impl Classifier<L>,
+    samples: &Samples<'_, L>,
+) -> Result<()> {
+    let classes = model.classes()?;
+    if let Some(class) = samples
+        .classes()
+        .iter()
+        .find(|class| classes.len() < samples.classes().len() && !classes.contains(class))
+    {
+        let what = format!(
+            "the model leaves out the class {class:?}, so it cannot be evaluated on that class's rows"
+        );
+        return Err(Error::unsupported(
+            what,
+            "drop those rows or give them a weight of 0, in place of a class weight of 0",
+        ));
+    }
+    Ok(())
+}
+
+/// What `judge` makes of a copy of `model` that is fitted for each fold, and how each of those fits ended. `judge` gets the
+/// held-out rows and the training rows.
 pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
     model: &C,
     samples: &Samples<'_, L>,
     folds: &[Fold],
-    judge: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
+    judge: impl Fn(C, [HeldOut<'_>; 2]) -> Result<T> + Sync,
 ) -> Result<(Vec<T>, Vec<FitReport>)> {
     let (workers, memo) = divide_budget(&model.describe(), &samples.rows, folds.len());
     let run = |(index, fold): (usize, &Fold)| {
-        let judged =
-            with_rows(samples, &fold.training(), &fold.held_out, model.is_pairwise(), |mut train, x| {
-                let mut model = model.clone();
-                train.rows.memo = memo.clone();
-                let report = model.fit_samples(&train)?;
-                Ok((
-                    judge(model, HeldOut { rows: &fold.held_out, x, monitor: memo.monitor.as_deref() })?,
-                    report,
-                ))
-            });
+        let training = fold.training();
+        let judged = with_rows(samples, &training, &fold.held_out, model.is_pairwise(), |mut train, x| {
+            let mut model = model.clone();
+            train.rows.memo = memo.clone();
+            let report = model.fit_samples(&train)?;
+            require_all_classes(&model, samples)?;
+            let parts = [(&fold.held_out, x), (&training, train.features())];
+            Ok((
+                judge(model, parts.map(|(rows, x)| HeldOut { rows, x, monitor: memo.monitor.as_deref() }))?,
+                report,
+            ))
+        });
         judged.map_err(|error| in_fold(index, error))
     };
     Ok(run_concurrently(workers, folds.iter().enumerate().collect(), run)?.into_iter().unzip())

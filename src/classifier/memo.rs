@@ -103,6 +103,8 @@ pub(crate) struct Memo<'a> {
     pub common_table: Option<CommonTable<'a>>,
     /// The monitor of the search, which may cancel the fit.
     pub monitor: Option<Arc<Monitor>>,
+    /// Whether the model has just been fitted on more rows, so that a search in it is to fit only its winner again.
+    pub keeps_choices: bool,
 }
 
 // Only the monitor's callback keeps the compiler from seeing this, and a panic in that leaves no memo half changed.
@@ -122,9 +124,9 @@ impl Memo<'_> {
 
     /// For the same rows, after a step has turned them into `x`.
     pub(crate) fn transformed(&self, x: &Features<'_>) -> Memo<'static> {
-        let Self { starts, cache_bytes, chain_table, monitor, .. } = self.clone();
+        let Self { starts, cache_bytes, chain_table, monitor, keeps_choices, .. } = self.clone();
         let features = starts.is_some().then(|| fingerprint(x));
-        Memo { starts, features, cache_bytes, chain_table, common_table: None, monitor }
+        Memo { starts, features, cache_bytes, chain_table, common_table: None, monitor, keeps_choices }
     }
 
     pub(crate) fn stamp(&self, family: Family) -> Stamp {

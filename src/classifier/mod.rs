@@ -4,12 +4,14 @@ pub(crate) mod any_label;
 pub(crate) mod classes;
 pub(crate) mod concurrent;
 pub(crate) mod coupling;
+pub(crate) mod cross_fit;
 pub(crate) mod decomposition;
 pub(crate) mod description;
 pub(crate) mod family;
 pub(crate) mod folds;
 mod groups;
 pub(crate) mod held_out;
+pub(crate) mod history;
 pub(crate) mod memo;
 pub(crate) mod positive;
 pub(crate) mod priors;
@@ -281,6 +283,31 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         let column = index_among(self.classes()?, class)?;
         Ok(self.predict_proba(x)?.column(column).to_owned())
     }
+}
+
+/// Whether a fitted two-class model has a threshold of its own, as `Thresholded` has. It scores the first row of `x` to see.
+pub(crate) fn has_threshold<L: Label>(model: &impl Classifier<L>, x: &Features<'_>) -> Result<bool> {
+    if model.classes()?.len() != 2 {
+        return Ok(false);
+    }
+    // The smallest threshold only settles ties.
+    Ok(model
+        .score_features(&x.select(&[0]))?
+        .threshold()
+        .is_some_and(|threshold| threshold.abs() > f64::MIN_POSITIVE))
+}
+
+/// Refuses such a model inside a `wrapper` that makes its own decisions, and so would drop that threshold.
+pub(crate) fn refuse_threshold<L: Label>(
+    wrapper: &str,
+    model: &impl Classifier<L>,
+    x: &Features<'_>,
+) -> Result<()> {
+    if has_threshold(model, x)? {
+        let what = format!("`{wrapper}` would drop the threshold of the model inside it");
+        return Err(Error::unsupported(what, "use one threshold, and make it the outermost wrapper"));
+    }
+    Ok(())
 }
 
 dyn_clone::clone_trait_object!(<L> Classifier<L> where L: Label);

@@ -85,8 +85,11 @@ impl<'a, L: Label> Samples<'a, L> {
     ) -> Result<Self> {
         let input_rows = x.nrows();
         require_length("labels", y.len(), input_rows)?;
+        let weights_given = weights;
         let (x, origins, weights) = weighted_rows(x, weights, accepts_missing)?;
         let classes = Classes::of(origins.iter().map(|&row| (row, &y[row])))?;
+        let weightless = weights_given.iter().flatten().zip(y).filter(|row| *row.0 == 0.0);
+        let classes = classes.with_dropped(weightless.map(|row| row.1));
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
         Ok(Self {
             rows: Rows {
@@ -111,6 +114,25 @@ impl<'a, L: Label> Samples<'a, L> {
         self.rows.targets.iter_mut().for_each(|class| *class = indices[*class]);
         self.rows.class_count = classes.len();
         Ok(Self { classes, ..self })
+    }
+
+    /// The samples of the classes that are kept. The others count as if their rows weighed 0.
+    pub(crate) fn of_classes(&self, is_kept: impl Fn(&L) -> bool) -> Result<Self> {
+        if self.classes.iter().all(&is_kept) {
+            return Ok(self.clone());
+        }
+        let classes = Classes::of(self.classes.iter().filter(|class| is_kept(class)).enumerate())?;
+        let classes = classes.with_dropped(self.classes.iter().chain(&self.classes.dropped));
+        classes.require_two_or_more()?;
+        let indices: Vec<Option<usize>> = self.classes.iter().map(|class| classes.index(class)).collect();
+        let kept: Vec<usize> =
+            (0..self.rows.len()).filter(|&row| indices[self.rows.targets[row]].is_some()).collect();
+        let mut rows = self.rows.select(&kept);
+        rows.targets = rows.targets.iter().filter_map(|&class| indices[class]).collect();
+        rows.class_count = classes.len();
+        rows.memo.cache_bytes = self.rows.memo.cache_bytes;
+        rows.memo.monitor = self.rows.memo.monitor.clone();
+        Ok(Self { classes, rows })
     }
 
     /// A part of a stream that has these `classes`.

@@ -1,6 +1,6 @@
 //! The settings that the SVMs and logistic regression share, under one name each.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use super::{
     classes::Classes,
@@ -118,7 +118,8 @@ impl<L> Default for ClassWeights<L> {
 }
 
 impl<L> ClassWeights<L> {
-    /// Positive factors for the named classes, and 1 for the others.
+    /// Factors for the named classes, and 1 for the others. A factor of 0 takes the class out of the fit, as a weight of 0 for each of its
+    /// rows does. A stream or a shard needs positive ones.
     pub fn given(factors: impl IntoIterator<Item = (L, f64)>) -> Self {
         Self(Factors::Given(factors.into_iter().collect()))
     }
@@ -150,6 +151,25 @@ impl<L: Label> ClassWeights<L> {
         (!factors.is_empty()).then(|| factors.join(", "))
     }
 
+    /// The samples without the classes whose factor is 0.
+    pub(crate) fn kept<'a, 'b>(&self, samples: &'b Samples<'a, L>) -> Result<Cow<'b, Samples<'a, L>>> {
+        let Factors::Given(given) = &self.0 else { return Ok(Cow::Borrowed(samples)) };
+        let excluded: Vec<&L> = given.iter().filter(|given| given.1 == 0.0).map(|given| &given.0).collect();
+        if excluded.is_empty() {
+            return Ok(Cow::Borrowed(samples));
+        }
+        for label in excluded.iter().filter(|label| !samples.classes.dropped.contains(label)) {
+            samples.classes.find(label, "remove it from the class weights")?;
+        }
+        samples.of_classes(|class| !excluded.contains(&class)).map(Cow::Owned)
+    }
+
+    /// Whether some rows count more than others because of their class.
+    pub(crate) fn reweigh(&self) -> bool {
+        let Factors::Given(given) = &self.0 else { return true };
+        given.iter().any(|&(_, factor)| factor != 0.0 && factor != 1.0)
+    }
+
     /// The factor of each class, given its total sample weight.
     pub(crate) fn factors(&self, classes: &Classes<L>, totals: &[f64]) -> Result<Vec<f64>> {
         let Factors::Given(given) = &self.0 else {
@@ -158,8 +178,21 @@ impl<L: Label> ClassWeights<L> {
         };
         let mut factors = vec![1.0; classes.len()];
         for (label, factor) in given {
-            require_positive("a class weight", *factor)?;
-            factors[classes.find(label, "remove it from the class weights")?] = *factor;
+            require(
+                *factor >= 0.0 && factor.is_finite(),
+                "a class weight",
+                factor,
+                "finite and not negative",
+            )?;
+            if !classes.dropped.contains(label) {
+                require(
+                    *factor > 0.0,
+                    "a class weight",
+                    0,
+                    "positive for a stream or a shard; leave out that class's rows instead",
+                )?;
+                factors[classes.find(label, "remove it from the class weights")?] = *factor;
+            }
         }
         Ok(factors)
     }

@@ -22,8 +22,6 @@ const MAX_COLUMNS: usize = 8000;
 const LEAST_CENTRED_SHARE: f64 = 1e-11;
 /// The most that a mean is off by, as a share of it.
 const MEAN_ROUNDING: f64 = 1e-11;
-/// A column counts as a combination of others if they leave less than this share of its variance.
-pub(super) const LEAST_INDEPENDENCE: f64 = 1e-10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -38,9 +36,10 @@ impl Shrinkage {
     }
 
     pub(super) fn describe(self, description: Description) -> Description {
-        description
-            .with_some("shrinkage", self.share().filter(|&share| share != 0.0))
-            .with_option_if(self == Self::Automatic, "automatic shrinkage")
+        match self {
+            Self::Fixed(share) => description.with_default("shrinkage", share, 0.0),
+            Self::Automatic => description.with_option("automatic shrinkage"),
+        }
     }
 }
 

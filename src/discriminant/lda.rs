@@ -11,7 +11,7 @@ use crate::{
         Classifier,
         classes::{Classes, Label},
         description::{Description, display_description},
-        priors::{Priors, posterior_probabilities, prior_settings},
+        priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -32,7 +32,8 @@ use crate::{
 /// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.
 ///
 /// Constant and collinear columns are fine, and so are more columns than rows: the model works in the directions in
-/// which the rows of a class vary. A column that is constant within each class but differs between them is an error that asks
+/// which the rows of a class vary. That leaves out a direction in which they vary only by rounding, as fractions that sum to 1 do,
+/// unless the means clearly differ along it. A column that is constant within each class but differs between them is an error that asks
 /// for shrinkage. Priors do not change the pooled covariance.
 ///
 /// ```
@@ -185,7 +186,7 @@ impl<L: Label> Lda<L> {
 /// The scores, without what all classes have in common.
 fn linear_model(pooled: &Pooled, priors: &[f64]) -> Result<LinearModel> {
     let mut coefficients = product(pooled.white_means.view(), pooled.whitener.view());
-    let at_centre = |(mean, prior): (ArrayView1<'_, f64>, &f64)| prior.ln() - mean.dot(&mean) / 2.0;
+    let at_centre = |(mean, &prior): (ArrayView1<'_, f64>, &f64)| log_prior(prior) - mean.dot(&mean) / 2.0;
     let mut at_centre: Array1<f64> = pooled.white_means.outer_iter().zip(priors).map(at_centre).collect();
     if priors.len() == 2 {
         coefficients = &coefficients.slice(s![1.., ..]) - &coefficients.slice(s![..1, ..]);
@@ -199,7 +200,7 @@ impl<L: Label> Classifier<L> for Lda<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         require(self.components != Some(0), "the number of components", 0, "at least 1")?;
         let rows = &samples.rows;
-        let priors = self.priors.shares(&rows.class_totals())?;
+        let priors = self.priors.of_classes(&samples.classes).shares(&rows.class_totals())?;
         let pooled = in_pool(|| Pooled::new(rows, self.shrinkage, &priors))?;
         let model = linear_model(&pooled, &priors)?;
         let count = rows.x.ncols().min(rows.class_count - 1).min(self.components.unwrap_or(usize::MAX));

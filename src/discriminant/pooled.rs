@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::covariance::{LEAST_INDEPENDENCE, Shrinkage, is_alike, scatters};
+use super::covariance::{Shrinkage, is_alike, scatters};
 use crate::{
-    classifier::samples::Rows,
+    classifier::samples::{Rows, one_row},
     error::{Error, Result},
     linalg::{
         dense::{eigenvectors, product},
@@ -19,9 +19,14 @@ use crate::{
 
 /// Means that lie so many deviations apart, in a direction without any spread, do not do so by rounding.
 const LEAST_UNEXPLAINED: f64 = 1e-6;
-/// With more rows than columns, a direction that is all rounding does no harm, as the means do not differ along it. So
-/// a column is kept down to this share of its variance, as the end of an event must be beside its start.
+/// A column counts as a combination of others if they leave less than this share of its variance.
+const LEAST_INDEPENDENCE: f64 = 1e-10;
+/// With more rows than columns it can be kept down to this share, as the end of an event must be beside its start.
 const LEAST_TALL_INDEPENDENCE: f64 = 1e-13;
+/// Below this share, what is left of a column may be the rounding of the data, which later rows can have much more of. It is kept only if
+/// the means differ along it by this many standard deviations of the χ² that sampling alone would give.
+const DOUBTFUL_INDEPENDENCE: f64 = 1e-6;
+const SIGNIFICANT_DEVIATIONS: f64 = 15.0;
 /// A direction with less than this share of the largest variance between the classes is rounding.
 const LEAST_VARIANCE_SHARE: f64 = 1e-12;
 
@@ -64,13 +69,13 @@ impl Pooled {
         }
         covariance /= divisor;
 
-        let whitener = whitener(&rows.x, &covariance, &offsets, &centre)?;
+        let whitener = whitener(rows, &covariance, &offsets, &centre)?;
         let white_means = product(offsets.view(), whitener.t());
         Ok(Self { means, shrinkages, centre, whitener, white_means })
     }
 
     /// Fisher's `count` discriminants as rows, and the share of the variance between the classes that each has. The rows of
-    /// a class have a variance of 1 along each. Any that part no classes are 0.
+    /// a class have a variance of 1 along each. Any beyond the directions in which the rows vary are 0.
     pub(super) fn discriminants(&self, priors: &[f64], count: usize) -> Result<(Array2<f64>, Vec<f64>)> {
         let roots = Array1::from_iter(priors.iter().map(|prior| prior.sqrt())).insert_axis(Axis(1));
         let spread = &self.white_means * &roots;
@@ -84,6 +89,7 @@ impl Pooled {
         let mut discriminants = Array2::zeros((count, self.centre.len()));
         let mut shares = vec![0.0; count];
         let is_real = |&at: &usize| variances[at] > LEAST_VARIANCE_SHARE * variances[0];
+        let mut units: Vec<Array1<f64>> = Vec::new();
         for at in (0..count.min(variances.len())).take_while(is_real) {
             let direction = directions.row(at);
             // The sign is free. The last of the classes that lie far out gets the positive side.
@@ -93,22 +99,39 @@ impl Pooled {
                 .iter()
                 .rfind(|place| place.abs() >= furthest / 2.0)
                 .map_or(1.0, |place| place.signum());
-            let length = direction.dot(&direction).sqrt();
-            discriminants.row_mut(at).scaled_add(sign / length, &direction.dot(&self.whitener));
+            units.push(&direction * (sign / direction.dot(&direction).sqrt()));
             shares[at] = variances[at] / variances.iter().sum::<f64>();
         }
+        // Where the means span fewer directions, any others serve that are uncorrelated with those.
+        while units.len() < count.min(self.whitener.nrows()) {
+            units.push(orthogonal_unit(&units, self.whitener.nrows()));
+        }
+        discriminants
+            .outer_iter_mut()
+            .zip(&units)
+            .for_each(|(mut out, unit)| out.assign(&unit.dot(&self.whitener)));
         Ok((discriminants, shares))
     }
+}
+
+/// A vector of length 1 that is orthogonal to the orthonormal `units`: what they leave of the axis that they explain least.
+fn orthogonal_unit(units: &[Array1<f64>], dimension: usize) -> Array1<f64> {
+    let explained = |axis: usize| units.iter().map(|unit| unit[axis].powi(2)).sum::<f64>();
+    let axis = (0..dimension).min_by(|&a, &b| explained(a).total_cmp(&explained(b))).unwrap_or(0);
+    let mut rest = Array1::from_shape_fn(dimension, |at| f64::from(at == axis));
+    units.iter().for_each(|unit| rest.scaled_add(-unit[axis], unit));
+    &rest / rest.dot(&rest).sqrt()
 }
 
 /// W for which WᵀW is the inverse of the covariance or, if that is singular, the pseudo-inverse for standardised columns.
 /// `offsets` are the means of the classes, less their `centre`.
 fn whitener(
-    x: &Features<'_>,
+    rows: &Rows<'_>,
     covariance: &Array2<f64>,
     offsets: &Array2<f64>,
     centre: &Array1<f64>,
 ) -> Result<Array2<f64>> {
+    let x = &rows.x;
     let deviations = covariance.diag().sqrt();
     let is_real = |column: usize, difference: f64| {
         difference.abs() > LEAST_UNEXPLAINED * deviations[column]
@@ -123,9 +146,21 @@ fn whitener(
     let varying = deviations.iter().filter(|&&deviation| deviation > 0.0).count();
     let is_tall = has_distinct_rows(x, varying + offsets.nrows());
     let least_share = if is_tall { LEAST_TALL_INDEPENDENCE } else { LEAST_INDEPENDENCE };
-    let of_some_columns = spread_out(whiten(covariance.clone(), least_share), x.ncols());
-    let rank = of_some_columns.nrows();
-    if rank == varying {
+    let whitening = whiten(covariance.clone(), least_share);
+    let shares = Vec::from_iter(
+        whitening
+            .order
+            .iter()
+            .zip(whitening.inverse_factor.diag())
+            .map(|(&column, entry)| (entry * deviations[column]).powi(-2)),
+    );
+    let of_some_columns = spread_out(whitening, x.ncols());
+    let is_kept = |&at: &usize| {
+        shares[at] >= DOUBTFUL_INDEPENDENCE
+            || differ_significantly(&offsets.dot(&of_some_columns.row(at)), rows)
+    };
+    let kept: Vec<usize> = (0..shares.len()).filter(is_kept).collect();
+    if kept.len() == varying {
         return Ok(of_some_columns);
     }
 
@@ -142,9 +177,18 @@ fn whitener(
     }
     // If AᵀA is the correlation matrix, (AAᵀ)⁻¹A reads all columns alike, and not only the independent ones.
     let scales = deviations.mapv(|deviation| if deviation > 0.0 { deviation.recip() } else { 0.0 });
-    let factor = factor * &scales;
-    let root = spread_out(whiten(product(factor.view(), factor.t()), 0.0), rank);
+    let factor = factor.select(Axis(0), &kept) * &scales;
+    let root = spread_out(whiten(product(factor.view(), factor.t()), 0.0), kept.len());
     Ok(product(root.t(), product(root.view(), factor.view()).view()) * &scales)
+}
+
+/// Whether the `means` of the classes differ by far more than sampling would make them, for a variance of 1 within the classes.
+fn differ_significantly(means: &Array1<f64>, rows: &Rows<'_>) -> bool {
+    let counts = Array1::from(rows.class_totals()) / one_row(&rows.weights);
+    let centre = means.dot(&counts) / counts.sum();
+    let degrees_of_freedom = (means.len() - 1) as f64;
+    (means - centre).pow2().dot(&counts)
+        > degrees_of_freedom + SIGNIFICANT_DEVIATIONS * (2.0 * degrees_of_freedom).sqrt()
 }
 
 /// The inverse factor, with a column for each of `width` variables in their own order.

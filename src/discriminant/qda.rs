@@ -2,13 +2,13 @@
 
 use ndarray::{Array1, Array2};
 
-use super::covariance::{LEAST_INDEPENDENCE, Scatter, Shrinkage, covariance_settings, is_alike, scatters};
+use super::covariance::{Scatter, Shrinkage, covariance_settings, is_alike, scatters};
 use crate::{
     classifier::{
         Classifier,
         classes::{Classes, Label},
         description::{Description, display_description},
-        priors::{Priors, posterior_probabilities, prior_settings},
+        priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::{Scores, finite_scores},
         settings::{fit_keeping, fitted_accessors},
@@ -29,6 +29,10 @@ use crate::{
 
 /// The most entries in the covariances of all classes. They take 2 GB.
 const MAX_ENTRIES: usize = 1 << 28;
+
+/// A column counts as a combination of others if they leave less than this fraction of its variance, as in R's MASS. What is left is then
+/// mostly the rounding of the data, which the scores would magnify.
+const MIN_INDEPENDENCE: f64 = 1e-8;
 
 /// Quadratic discriminant analysis: normal classes, each with a covariance of its own. See the [module](super) for the
 /// mathematics.
@@ -101,7 +105,7 @@ impl Normal {
         unused.iter().for_each(|&column| covariance[[column, column]] = 1.0);
         let values = covariance.as_slice().expect("the matrix is row-major");
         let factor = Cholesky::new(values, covariance.nrows(), &|| Ok(()))?;
-        if let Some(column) = factor.independence().position(|share| share < LEAST_INDEPENDENCE) {
+        if let Some(column) = factor.independence().position(|share| share < MIN_INDEPENDENCE) {
             let what = format!(
                 "in the class {class:?}, column {column} is constant or a combination of earlier columns"
             );
@@ -113,7 +117,7 @@ impl Normal {
             return Err(Error::unsupported(what, cure));
         }
         let mut inverse_factor = factor.inverse_root().t().as_standard_layout().into_owned();
-        let peak = prior.ln() + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
+        let peak = log_prior(prior) + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
         unused.iter().for_each(|&column| inverse_factor[[column, column]] = 0.0);
         Ok(Self { inverse_factor, peak })
     }
@@ -176,7 +180,7 @@ impl Scorer {
 impl<L: Label> Classifier<L> for Qda<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let rows = &samples.rows;
-        let priors = self.priors.shares(&rows.class_totals())?;
+        let priors = self.priors.of_classes(&samples.classes).shares(&rows.class_totals())?;
         let scatters = scatters(rows, self.shrinkage)?;
         let width = rows.x.ncols();
         if rows.class_count.saturating_mul(width * width) > MAX_ENTRIES {

@@ -83,7 +83,18 @@ impl Features<'_> {
         if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
     }
 
-    /// The same, with each row scaled to length 1 unless it is all zeros.
+    /// A copy with `change(column, value)` in place of each stored value. It is sparse if this view is.
+    pub(crate) fn map_values(&self, change: impl Fn(usize, f64) -> f64 + Sync) -> Matrix {
+        if self.is_sparse() {
+            return self.map_sparse(|_, column, value| change(column, value)).into();
+        }
+        self.map_dense(|row| {
+            row.iter_mut().enumerate().for_each(|(column, value)| *value = change(column, *value))
+        })
+        .into()
+    }
+
+    /// A copy with each row scaled to length 1 unless it is all zeros.
     pub(crate) fn unit_rows(&self) -> Matrix {
         if self.is_sparse() {
             let mut reader = self.reader();

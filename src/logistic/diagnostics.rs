@@ -5,13 +5,15 @@ use std::hash::Hash;
 use ndarray::{Array1, ArrayView1};
 
 use super::{
-    inference::Inference,
+    inference::{Errors, Inference},
     information::Information,
-    likelihood::Likelihood,
+    likelihood::{Likelihood, Prior},
     loss::LogLoss,
+    peaks::peaks,
     profile,
     ratio_test::{RatioTest, TermTests},
     regression::LogisticRegression,
+    terms::{Term, outermost_terms},
     training::{Options, train},
 };
 use crate::{
@@ -39,7 +41,8 @@ const SAME_LOSS: f64 = 1e-7;
 
 /// A model with its training rows: other standard errors and intervals, tests of terms, residuals and leverage.
 ///
-/// Weights count as numbers of rows. What is given for each row is 0 for one of weight 0.
+/// The rows' weights count as numbers of rows, but class weights do not. With those, the robust and the clustered table are right, and
+/// ratio tests and profile intervals are refused. What is given for each row is 0 for one of weight 0.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*};
@@ -98,13 +101,15 @@ impl<L: Label> LogisticRegression<L> {
         y: ArrayView1<'_, L>,
         weights: Option<ArrayView1<'_, f64>>,
     ) -> Result<Diagnostics<'a>> {
-        let inference = self.inference()?;
+        let inference = self.weighted_inference()?;
         let fitted = self.fitted.as_ref().ok_or(Error::NotFitted)?;
         x.check_width(fitted.model.coefficients.ncols())?;
-        let samples = Samples::checked(x, y, weights, false)?
-            .among(fitted.classes.clone(), "give the rows of the fit")?;
+        let samples = Samples::checked(x, y, weights, false)?;
+        let samples = self.class_weights().kept(&samples)?.into_owned();
+        let classes = fitted.classes.clone().with_dropped(samples.classes.dropped.iter());
+        let samples = samples.among(classes, "give the rows of the fit")?;
         let settings = self.settings.resolve(&samples, self.tolerance())?;
-        let diagnostics = Diagnostics {
+        let mut diagnostics = Diagnostics {
             rows: samples.rows,
             settings,
             options: &self.options,
@@ -117,6 +122,9 @@ impl<L: Label> LogisticRegression<L> {
                 "these are not the rows that the model was fitted on",
                 "give those, with their labels and weights",
             ));
+        }
+        if diagnostics.inference.has_class_weights() {
+            diagnostics.inference = diagnostics.robust()?;
         }
         Ok(diagnostics)
     }
@@ -131,7 +139,7 @@ impl Diagnostics<'_> {
         Ok(Self { inference: self.inference.with_feature_names(names)?, ..self })
     }
 
-    /// The usual table.
+    /// The usual table or, for a fit with class weights, the [robust](Self::robust) one.
     pub fn inference(&self) -> &Inference {
         &self.inference
     }
@@ -147,14 +155,14 @@ impl Diagnostics<'_> {
         };
         let objective = Objective { design, loss, penalty: Penalty::NONE };
         let point = objective.point(design.shifted(&model.theta(0..design.width())));
-        work(Likelihood { objective, loss, is_firth: options.firth }, point)
+        work(Likelihood { objective, loss, prior: Prior::of(options.firth) }, point)
     }
 
     fn sandwich(&self, clusters: Option<&[usize]>) -> Result<ndarray::Array2<f64>> {
         self.at_fit(|likelihood, point| {
             Information::new(likelihood.objective.design, &point.curvatures)?.sandwich(
                 &point.slopes,
-                &self.settings.weights,
+                &self.rows.weights,
                 clusters,
             )
         })
@@ -165,7 +173,7 @@ impl Diagnostics<'_> {
     /// # Errors
     /// Only a cancellation.
     pub fn robust(&self) -> Result<Inference> {
-        Ok(self.inference.with_covariance(self.sandwich(None)?))
+        Ok(self.inference.with_covariance(self.sandwich(None)?, Errors::Robust))
     }
 
     /// The table for rows that may depend on the others of their cluster. `clusters` has one for each row. With G of them, the
@@ -179,17 +187,19 @@ impl Diagnostics<'_> {
         let clusters = numbered(self.rows.origins.iter().map(|&row| all[row]));
         let count = clusters.iter().max().map_or(0, |last| last + 1);
         require(count >= 2, "the number of clusters", count, "at least 2")?;
-        Ok(self
-            .inference
-            .with_covariance(self.sandwich(Some(&clusters))? * (count as f64 / (count - 1) as f64)))
+        Ok(self.inference.with_covariance(
+            self.sandwich(Some(&clusters))? * (count as f64 / (count - 1) as f64),
+            Errors::Clustered(count),
+        ))
     }
 
     /// The likelihood-ratio test of whether these columns add anything to the others.
     ///
     /// # Errors
-    /// No column or one out of range, Firth's fit, or a smaller fit that does not converge.
+    /// No column or one out of range, Firth's fit, class weights, or a smaller fit that does not converge.
     pub fn test_columns(&self, columns: &[usize]) -> Result<RatioTest> {
         self.inference.refuse_firth()?;
+        self.inference.refuse_class_weights("a likelihood-ratio test")?;
         let width = self.rows.x.ncols();
         let are_valid = !columns.is_empty() && columns.iter().all(|&column| column < width);
         require(
@@ -216,19 +226,15 @@ impl Diagnostics<'_> {
         Ok(RatioTest { statistic: (deviance - self.inference.deviance()).max(0.0), degrees_of_freedom })
     }
 
-    /// That test for each term: a column, or all the dummies of one category. Terms are told from names of the form
-    /// `column=level` and `a × b`; where a level itself has a ` × `, use [`Self::test_columns`].
+    /// That test for each term: a column, or all the dummies of one category. As in R's `drop1`, a term that is part of an interaction is not
+    /// tested. Terms are told from names of the form `column=level`, and `a × b` or `a:b`; where a level itself has a ` × `, use [`Self::test_columns`].
     ///
     /// # Errors
     /// As [`Self::test_columns`].
     pub fn term_tests(&self) -> Result<TermTests> {
-        let terms: Vec<String> = self.inference.feature_names().iter().map(|name| term_of(name)).collect();
-        let test = |at: usize| {
-            let columns: Vec<usize> = (0..terms.len()).filter(|&column| terms[column] == terms[at]).collect();
-            Ok((terms[at].clone(), self.test_columns(&columns)?))
-        };
-        (0..terms.len())
-            .filter(|&at| !terms[..at].contains(&terms[at]))
+        let test = |term: Term| Ok((term.name(), self.test_columns(&term.columns)?));
+        outermost_terms(self.inference.feature_names())
+            .into_iter()
             .map(test)
             .collect::<Result<_>>()
             .map(TermTests)
@@ -247,16 +253,28 @@ impl Diagnostics<'_> {
     /// or effects are large. For Firth's fit they are of the penalised likelihood.
     ///
     /// # Errors
-    /// More than two classes, a level that is not between 0 and 1, or a likelihood that is too flat to have an end.
+    /// More than two classes, class weights, a level that is not between 0 and 1, or a likelihood that is too flat to have an end.
     pub fn profile_intervals(&self, level: f64) -> Result<Vec<(f64, f64)>> {
         self.require_two_classes()?;
+        self.inference.refuse_class_weights("a profile interval")?;
         let z = critical_value(level)?;
         self.at_fit(|likelihood, point| {
             let design = likelihood.objective.design;
             let information = Information::new(design, &point.curvatures)?;
             design.monitor.watch(|watcher| {
                 watcher.aside(|watcher| {
-                    let (best, _) = likelihood.maximise(point.theta, None, profile::GOAL, watcher)?;
+                    // A search from 0 finds the peaks on the other side of the fit.
+                    let mut known = peaks(&likelihood, point.theta, None, profile::GOAL, watcher)?;
+                    if self.options.firth {
+                        known.extend(peaks(
+                            &likelihood,
+                            vec![0.0; design.size()],
+                            None,
+                            profile::GOAL,
+                            watcher,
+                        )?);
+                    }
+                    let known = Vec::from_iter(known.into_iter().map(|(peak, _)| peak));
                     let interval = |at: usize| {
                         let held = design.stated_coefficient(at);
                         let along = information.solve(&held);
@@ -264,7 +282,7 @@ impl Diagnostics<'_> {
                         let mut end = |side: f64| {
                             let direction: Vec<f64> =
                                 along.iter().map(|value| side * value / error).collect();
-                            profile::end(&likelihood, &best, &held, &direction, z, watcher)
+                            profile::end(&likelihood, &known, &held, &direction, z, watcher)
                         };
                         Ok((end(-1.0)?, end(1.0)?))
                     };
@@ -336,38 +354,5 @@ impl Diagnostics<'_> {
         let leverages = self.leverages()?;
         let scaled = self.pearson_residuals()? / (1.0 - &leverages);
         Ok(&scaled * &scaled * leverages / self.inference.estimates().len() as f64)
-    }
-}
-
-/// The name without the level of any of its factors.
-fn term_of(name: &str) -> String {
-    name.split(" × ").map(without_level).collect::<Vec<_>>().join(" × ")
-}
-
-/// The text before the first `=` that is neither in brackets nor part of a comparison.
-fn without_level(factor: &str) -> &str {
-    let is_column = |text: &&str| {
-        !text.ends_with(['<', '>', '!'])
-            && text.matches(['(', '[']).count() <= text.matches([')', ']']).count()
-    };
-    factor.match_indices('=').map(|(at, _)| &factor[..at]).find(is_column).unwrap_or(factor)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_term_is_a_name_without_its_levels() {
-        for (name, term) in [
-            ("town=Ayr", "town"),
-            ("town=Ayr × age", "town × age"),
-            ("age × town=Ayr", "age × town"),
-            ("Smoker (1=yes)", "Smoker (1=yes)"),
-            ("sex (0=F)=1", "sex (0=F)"),
-            ("age>=65", "age>=65"),
-        ] {
-            assert_eq!(term_of(name), term);
-        }
     }
 }

@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::{
     information::{Information, contrasts},
+    loss::LogLoss,
     ratio_test::RatioTest,
 };
 use crate::{
@@ -20,6 +21,9 @@ use crate::{
 /// within it.
 const ROUNDING: f64 = 1e-8;
 
+/// Two signatures are of one column if they agree to this fraction, which leaves room for a copy in `f32`.
+const SIGNATURE_ROUNDING: f64 = 1e-5;
+
 /// What a fit keeps for inference.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -30,6 +34,49 @@ pub(crate) struct Statistics {
     loss: f64,
     null_loss: f64,
     total_weight: f64,
+    /// The [`signatures`] of the columns.
+    #[cfg_attr(feature = "serde", serde(default))]
+    signatures: Vec<[f64; 2]>,
+}
+
+/// For each column, two numbers by which it is known again in another fit: the size of its correlation with the class index, and its
+/// kurtosis. They depend neither on the column's units nor on the order of the rows.
+fn signatures(design: &Design<'_>, loss: &LogLoss) -> Vec<[f64; 2]> {
+    let total: f64 = loss.costs.iter().sum();
+    let means = design.transposed(&loss.costs);
+    let mut sums = vec![[0.0; 3]; design.width()];
+    let (mut reader, mut buffer) = (design.reader(), Vec::new());
+    for (row, (cost, &class)) in loss.costs.iter().zip(&loss.targets).enumerate() {
+        for ((sums, value), sum) in
+            sums.iter_mut().zip(reader.row(row).dense(design.width(), &mut buffer)).zip(&means[1..])
+        {
+            let deviation = value - sum / total;
+            let terms = [deviation * class as f64, deviation.powi(2), deviation.powi(4)];
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += cost / total * term);
+        }
+    }
+    let finite = |value: f64| if value.is_finite() { value } else { 0.0 };
+    sums.into_iter()
+        .map(|[product, square, fourth]| {
+            [product.abs() / square.sqrt(), fourth / square / square].map(finite)
+        })
+        .collect()
+}
+
+/// What sets a fit apart from the plain maximum of the likelihood.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kind {
+    pub is_firth: bool,
+    pub has_class_weights: bool,
+}
+
+/// Where the standard errors of a table come from.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Errors {
+    Model,
+    Robust,
+    /// With the number of clusters.
+    Clustered(usize),
 }
 
 impl Statistics {
@@ -40,12 +87,19 @@ impl Statistics {
         sizes.map(|size| (size, size)).contains(&self.covariance.dim()) || self.dependent_column.is_some()
     }
 
-    pub(super) fn new(design: &Design<'_>, point: &Point, null_loss: f64, total_weight: f64) -> Result<Self> {
+    pub(super) fn new(design: &Design<'_>, point: &Point, null_loss: f64, loss: &LogLoss) -> Result<Self> {
         let (covariance, dependent_column) = match Information::new(design, &point.curvatures) {
             Err(Error::Collinear { column }) => (Array2::zeros((0, 0)), Some(column)),
             information => (information?.covariance(), None),
         };
-        Ok(Self { covariance, dependent_column, loss: point.loss, null_loss, total_weight })
+        Ok(Self {
+            covariance,
+            dependent_column,
+            loss: point.loss,
+            null_loss,
+            total_weight: loss.costs.iter().sum(),
+            signatures: signatures(design, loss),
+        })
     }
 }
 
@@ -70,9 +124,10 @@ pub struct Inference {
     estimates: Array1<f64>,
     has_intercept: bool,
     column_names: Vec<String>,
-    /// With many classes, all but the reference.
+    /// The first is the reference.
     class_names: Vec<String>,
-    is_firth: bool,
+    kind: Kind,
+    errors: Errors,
     statistics: Statistics,
 }
 
@@ -81,7 +136,7 @@ impl Inference {
         model: &LinearModel,
         classes: &[impl Label],
         statistics: &Statistics,
-        is_firth: bool,
+        kind: Kind,
     ) -> Result<Self> {
         if let Some(column) = statistics.dependent_column {
             return Err(Error::Collinear { column });
@@ -101,14 +156,15 @@ impl Inference {
             estimates,
             has_intercept,
             column_names: (0..width).map(|column| format!("x{column}")).collect(),
-            class_names: classes[1..].iter().filter(|_| outputs > 1).map(name).collect(),
-            is_firth,
+            class_names: classes.iter().map(name).collect(),
+            kind,
+            errors: Errors::Model,
             statistics: statistics.clone(),
         })
     }
 
-    pub(super) fn with_covariance(&self, covariance: Array2<f64>) -> Self {
-        let mut other = self.clone();
+    pub(super) fn with_covariance(&self, covariance: Array2<f64>, errors: Errors) -> Self {
+        let mut other = Self { errors, ..self.clone() };
         other.statistics.covariance = covariance;
         other
     }
@@ -124,21 +180,44 @@ impl Inference {
 
     pub(super) fn refuse_firth(&self) -> Result<()> {
         let what = "Firth's fit does not maximise the likelihood, so it has no likelihood-ratio test";
-        if self.is_firth {
+        if self.kind.is_firth {
             Err(Error::unsupported(what, "use `Diagnostics::profile_intervals`"))
         } else {
             Ok(())
         }
     }
 
+    pub(super) fn has_class_weights(&self) -> bool {
+        self.kind.has_class_weights
+    }
+
+    /// Refuses `what` would take class weights for counts of rows.
+    pub(super) fn refuse_class_weights(&self, what: &str) -> Result<()> {
+        if self.kind.has_class_weights {
+            let what = format!("class weights add no rows, so {what} would be wrong");
+            return Err(Error::unsupported(what, "use `Diagnostics::robust`, or fit without class weights"));
+        }
+        Ok(())
+    }
+
+    /// Whether each column of the `smaller` fit is one of these. A model that was saved without signatures cannot tell.
+    fn has_columns_of(&self, smaller: &Self) -> bool {
+        let own = &self.statistics.signatures;
+        let is_same = |a: &[f64; 2], b: &[f64; 2]| {
+            (0..2).all(|at| (a[at] - b[at]).abs() <= SIGNATURE_ROUNDING * a[at].max(1.0))
+        };
+        own.is_empty()
+            || smaller.statistics.signatures.iter().all(|other| own.iter().any(|own| is_same(own, other)))
+    }
+
     /// The name of each estimate. With many classes, each is `class: column`.
     pub fn names(&self) -> Vec<String> {
         let columns =
             || self.has_intercept.then(|| "(intercept)".into()).into_iter().chain(self.column_names.clone());
-        if self.class_names.is_empty() {
+        if self.class_names.len() == 2 {
             return columns().collect();
         }
-        self.class_names
+        self.class_names[1..]
             .iter()
             .flat_map(|class| columns().map(move |column| format!("{class}: {column}")))
             .collect()
@@ -147,13 +226,15 @@ impl Inference {
     /// Tests this model against a `smaller` one, fitted on the same rows with some of the columns.
     ///
     /// # Errors
-    /// Firth's fit; or models that cannot be nested, as the smaller has no fewer parameters, fits better, or has other rows.
+    /// Firth's fit or class weights; or models that are not nested, as the smaller has no fewer parameters, fits better, or has other rows
+    /// or a column that this one lacks.
     pub fn likelihood_ratio_test(&self, smaller: &Self) -> Result<RatioTest> {
         self.refuse_firth().and(smaller.refuse_firth())?;
+        [self, smaller].iter().try_for_each(|fit| fit.refuse_class_weights("a likelihood-ratio test"))?;
         let [own, other] = [&self.statistics, &smaller.statistics];
         let differ = |a: f64, b: f64| (a - b).abs() > ROUNDING * a;
         let has_other_rows = differ(own.total_weight, other.total_weight)
-            || self.class_names != smaller.class_names
+            || self.class_names.len() != smaller.class_names.len()
             || (self.has_intercept == smaller.has_intercept && differ(own.null_loss, other.null_loss));
         let degrees_of_freedom = self.estimates.len().saturating_sub(smaller.estimates.len());
         let (what, cure) = if has_other_rows {
@@ -162,6 +243,11 @@ impl Inference {
             (
                 "the smaller model is not within this one",
                 "call this on the larger, which must have all the columns of the other",
+            )
+        } else if !self.has_columns_of(smaller) {
+            (
+                "the smaller model has a column that this one lacks, or was fitted on different rows",
+                "fit both on the same rows, and give the larger every column of the smaller",
             )
         } else {
             return Ok(RatioTest { statistic: 2.0 * (other.loss - own.loss).max(0.0), degrees_of_freedom });
@@ -267,9 +353,22 @@ impl fmt::Display for Inference {
             rows.push([&[name][..], &cells, &[print::ratio(estimate.exp())]].concat());
         }
         print::table(f, 1, &rows)?;
+        match &self.class_names[..] {
+            [reference, positive] => write!(f, "\n\nlog-odds of {positive} against {reference}, ")?,
+            names => write!(f, "\n\nlog-odds of each class against {}, ", names[0])?,
+        }
+        match self.errors {
+            Errors::Model => write!(f, "with model-based standard errors")?,
+            Errors::Robust => write!(f, "with robust standard errors (HC0)")?,
+            Errors::Clustered(count) => write!(f, "with standard errors for {count} clusters")?,
+        }
+        if self.kind.has_class_weights {
+            // The likelihood is then no measure of fit.
+            return write!(f, "\n{} estimates, with class weights", self.estimates.len());
+        }
         write!(
             f,
-            "\n\n{} rows, {} estimates",
+            "\n{} rows, {} estimates",
             print::count(self.statistics.total_weight),
             self.estimates.len()
         )?;

@@ -153,7 +153,7 @@ impl<'a> Information<'a> {
         root.dot(&root.t())
     }
 
-    /// Huber and White's sandwich, in the same order. Each row's `slopes` count once for each unit of its weight; or, with
+    /// Huber and White's sandwich, in the same order. Each row stands for as many as its weight says, which share its `slopes`; or, with
     /// `clusters`, their sums within each cluster count.
     pub(super) fn sandwich(
         &self,

@@ -5,7 +5,8 @@
 //! data in which each row has h/2 more weight in both classes, for its leverage h.
 //!
 //! The penalty is not concave, so there is no duality gap. What is checked is that the point is stationary: the score U
-//! is computed anew from the coefficients and the rows, and ½ UᵀI⁻¹U is the gain that is still expected.
+//! is computed anew from the coefficients and the rows, and ½ UᵀI⁻¹U is the gain that is still expected. The penalised
+//! likelihood can have several peaks, among which [`peaks`](super::peaks) chooses.
 
 use super::{information::Information, loss::LogLoss};
 use crate::{
@@ -28,10 +29,27 @@ pub(super) struct Likelihood<'a> {
     /// Without a penalty.
     pub objective: Objective<'a>,
     pub loss: &'a LogLoss,
-    pub is_firth: bool,
+    pub prior: Prior<'a>,
+}
+
+/// What draws the probabilities towards ½.
+#[derive(Clone, Copy)]
+pub(super) enum Prior<'a> {
+    None,
+    /// Firth's penalty.
+    Firth,
+    /// Each row has half of its number here as more weight in both classes. That is Firth's score for fixed leverages, and it is concave.
+    Fixed(&'a [f64]),
+}
+
+impl Prior<'_> {
+    pub(super) fn of(is_firth: bool) -> Self {
+        if is_firth { Self::Firth } else { Self::None }
+    }
 }
 
 /// A point with all that the likelihood says about it.
+#[derive(Clone)]
 pub(super) struct Evaluated {
     pub theta: Vec<f64>,
     /// Minus the log-likelihood and its penalty.
@@ -40,23 +58,36 @@ pub(super) struct Evaluated {
     pub held_slope: f64,
     step: Vec<f64>,
     pub expected_gain: f64,
+    /// Of each row, under Firth's penalty.
+    pub leverages: Vec<f64>,
 }
 
 impl Likelihood<'_> {
     /// The step keeps `held`·θ as it is.
-    fn evaluate(&self, theta: Vec<f64>, held: Option<&[f64]>) -> Result<Evaluated> {
+    pub(super) fn evaluate(&self, theta: Vec<f64>, held: Option<&[f64]>) -> Result<Evaluated> {
         let design = self.objective.design;
         let mut point = self.objective.point(theta);
-        let mut information = Information::new(design, &point.curvatures)?;
         let mut value = point.loss;
-        if self.is_firth {
-            value -= information.log_determinant() / 2.0;
-            for (row, leverage) in information.leverages(&point.curvatures)?.into_iter().enumerate() {
-                point.slopes[row] += leverage * (log_sigmoid(point.scores[row]).exp() - 0.5);
-                point.curvatures[row] *= 1.0 + leverage / self.loss.costs[row];
+        let mut leverages = Vec::new();
+        let added = match self.prior {
+            Prior::None => &[][..],
+            Prior::Firth => {
+                let information = Information::new(design, &point.curvatures)?;
+                value -= information.log_determinant() / 2.0;
+                leverages = information.leverages(&point.curvatures)?;
+                &leverages
             }
-            information = Information::new(design, &point.curvatures)?;
+            Prior::Fixed(added) => {
+                let both = |(added, &score): (&f64, &f64)| added * (log_sigmoid(score) + log_sigmoid(-score));
+                value -= added.iter().zip(&point.scores).map(both).sum::<f64>() / 2.0;
+                added
+            }
+        };
+        for (row, added) in added.iter().enumerate() {
+            point.slopes[row] += added * (log_sigmoid(point.scores[row]).exp() - 0.5);
+            point.curvatures[row] *= 1.0 + added / self.loss.costs[row];
         }
+        let information = Information::new(design, &point.curvatures)?;
         let downhill: Vec<f64> = design.transposed(&point.slopes).into_iter().map(|slope| -slope).collect();
         let mut step = information.solve(&downhill);
         let mut held_slope = 0.0;
@@ -66,7 +97,7 @@ impl Likelihood<'_> {
             add_scaled(&mut step, held_slope, &along);
         }
         let expected_gain = dot(&downhill, &step).abs() / 2.0;
-        Ok(Evaluated { theta: point.theta, value, held_slope, step, expected_gain })
+        Ok(Evaluated { theta: point.theta, value, held_slope, step, expected_gain, leverages })
     }
 
     /// The first of ever shorter steps that does not lose.

@@ -1,16 +1,19 @@
 //! Logistic regression, for prediction and for inference.
 
 mod conjugate;
+mod cross_terms;
 mod diagnostics;
 mod inference;
 mod information;
 mod likelihood;
 mod loss;
+mod peaks;
 mod profile;
 mod ratio_test;
 pub(crate) mod regression;
 mod separation;
 mod stream;
+mod terms;
 mod training;
 
 pub use self::{

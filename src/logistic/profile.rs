@@ -4,7 +4,10 @@
 //! is nearly linear in the coefficient, so Newton's method on that root needs few fits (Venables and Ripley, Modern
 //! Applied Statistics with S, 8.4).
 
-use super::likelihood::{Evaluated, Likelihood};
+use super::{
+    likelihood::{Evaluated, Likelihood},
+    peaks::peaks,
+};
 use crate::{
     classifier::progress::Watcher,
     error::{Error, Result},
@@ -18,42 +21,64 @@ pub(super) const GOAL: Goal = Goal { tolerance: 1e-8, max_iterations: 500, floor
 const TOLERANCE: f64 = 1e-7;
 /// The rounding error of a difference of two likelihoods, in ε of their size.
 const LIKELIHOOD_ROUNDINGS: f64 = 8.0;
-/// Enough to bisect a bracket down to that.
-const MAX_FITS: usize = 60;
+/// Enough to bisect several brackets down to that.
+const MAX_FITS: usize = 200;
+/// Roots that differ by more than this at one value of the coefficient belong to different peaks.
+const JUMP: f64 = 1e-3;
+/// Trials that are this near, relative to their distance from the best fit, count as at one value.
+const CLOSED_BRACKET: f64 = 1e-4;
 /// Until the end is bracketed, a trial goes at most this many times as far as the last.
 const MAX_GROWTH: f64 = 2.0;
 
-/// The value of `held`·θ at which the root is `z`. The other coefficients are expected to follow `direction`, which leads
-/// one standard error away from the `best` fit.
+/// The outermost value of `held`·θ at which the root is `z`. The other coefficients are expected to follow `direction`, which leads
+/// one standard error away from the first of the `known` peaks. That is the highest.
 pub(super) fn end(
     likelihood: &Likelihood<'_>,
-    best: &Evaluated,
+    known: &[Evaluated],
     held: &[f64],
     direction: &[f64],
     z: f64,
     watcher: &mut Watcher<'_>,
 ) -> Result<f64> {
+    let best = &known[0];
     let pace = dot(held, direction);
+    let root_of = |fit: &Evaluated| (2.0 * (fit.value - best.value)).max(0.0).sqrt();
     // A large likelihood is rounded too coarsely for the root to come nearer.
     let tolerance = TOLERANCE.max(LIKELIHOOD_ROUNDINGS * f64::EPSILON * best.value.abs() / z);
-    // In standard errors: the furthest trial that fell short, with its fit, and the nearest that went too far.
+    // In standard errors: the furthest fit that is inside the interval, with its θ, and the nearest trial that went too far.
     let mut short = (0.0, best.theta.clone());
+    for peak in known.iter().filter(|peak| root_of(peak) < z) {
+        let distance = (dot(held, &peak.theta) - dot(held, &best.theta)) / pace;
+        if distance > short.0 {
+            short = (distance, peak.theta.clone());
+        }
+    }
     let mut far = f64::INFINITY;
-    let mut distance = z;
+    let mut distance = short.0 + z;
     for _ in 0..MAX_FITS {
         let mut theta = short.1.clone();
         add_scaled(&mut theta, distance - short.0, direction);
         let mut next = f64::NAN;
         match likelihood.maximise(theta, Some(held), GOAL, watcher) {
-            Ok((fit, report)) if report.converged() => {
-                let root = (2.0 * (fit.value - best.value)).max(0.0).sqrt();
+            Ok((mut fit, report)) if report.converged() || root_of(&fit) < z - tolerance => {
+                if (root_of(&fit) - z).abs() <= tolerance {
+                    // This is the end, unless the held likelihood has a higher peak here.
+                    fit = peaks(likelihood, fit.theta, Some(held), GOAL, watcher)?.swap_remove(0).0;
+                    if root_of(&fit) >= z - JUMP {
+                        return Ok(dot(held, &fit.theta));
+                    }
+                    far = f64::INFINITY;
+                }
+                let root = root_of(&fit);
                 next = distance + (z - root) * root / (fit.held_slope * pace);
-                if (root - z).abs() <= tolerance {
-                    return Ok(dot(held, &fit.theta));
-                } else if root < z {
-                    short = (distance, fit.theta);
-                } else {
+                if root > z {
                     far = distance;
+                } else {
+                    // The profile is continuous. So a trial that was too far, and is this near, had ended on a lower peak.
+                    if far - distance < CLOSED_BRACKET * distance && root < z - JUMP {
+                        far = f64::INFINITY;
+                    }
+                    short = (distance, fit.theta);
                 }
             }
             Ok(_) | Err(Error::Collinear { .. }) => far = distance,
@@ -70,6 +95,6 @@ pub(super) fn end(
     }
     Err(Error::undefined(
         "a profile interval",
-        "the likelihood does not fall far enough; use Wald's interval, or Firth's fit",
+        "the likelihood is too flat to find its end; use Wald's interval",
     ))
 }

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::{
     Inference, Solver,
-    inference::Statistics,
+    inference::{Kind, Statistics},
     separation::MAX_EXACT_SIZE,
     stream::Stream,
     training::{Options, Trained, is_small_enough, train, train_on_shard},
@@ -126,7 +126,8 @@ impl<L: Label> LogisticRegression<L> {
     /// information, takes the place of any other: turning it on sets C = ∞. It has less bias where rows are few, and is
     /// finite where the classes are separated.
     ///
-    /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. The optimality measure is the gain
+    /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. Where a row has a high leverage there can be
+    /// several, and the fit keeps the best of those that it reaches from nine starts. The optimality measure is the gain
     /// of log-likelihood that one more step is expected to bring.
     ///
     /// ```
@@ -202,11 +203,25 @@ impl<L: Label> LogisticRegression<L> {
     ///
     /// # Errors
     /// Unless this is a converged fit with C = ∞ or Firth's, with (columns + 1) × (classes − 1) at most 2,001; or if a
-    /// column depends on the others.
+    /// column depends on the others. Class weights are refused too, as they add no rows: [`Diagnostics::robust`](super::Diagnostics::robust) is
+    /// right for those.
     pub fn inference(&self) -> Result<Inference> {
+        let inference = self.weighted_inference()?;
+        inference.refuse_class_weights("the usual standard errors").map(|()| inference)
+    }
+
+    /// The table as if every weight were a count of rows.
+    pub(super) fn weighted_inference(&self) -> Result<Inference> {
         let Fitted { classes, model, report, statistics, .. } = self.fitted()?;
         let (what, cure) = match (statistics, report) {
-            (Some(statistics), _) => return Inference::new(model, classes, statistics, self.options.firth),
+            (Some(statistics), _) => {
+                return Inference::new(
+                    model,
+                    classes,
+                    statistics,
+                    Kind { is_firth: self.options.firth, has_class_weights: self.class_weights().reweigh() },
+                );
+            }
             (_, None) => (
                 "the model was not fitted here, so it has no standard errors".into(),
                 "fit it `with_c(f64::INFINITY)`",
@@ -287,6 +302,7 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     fn fit_from(&mut self, samples: &Samples<'_, L>, start: Option<&LinearModel>) -> Result<FitReport> {
+        let samples = &*self.settings.class_weights.kept(samples)?;
         let settings = self.settings.resolve(samples, self.tolerance())?;
         let start = start.or(self.options.warm_start.as_ref());
         let rows = &samples.rows;
@@ -313,8 +329,8 @@ impl<L: Label> LogisticRegression<L> {
     /// every call.
     ///
     /// The model comes near to the fit of all rows so far, so rows that come again count twice. It remembers the earlier chunks
-    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. Shuffle a stream that is sorted by class,
-    /// and leave out a column that drifts, such as a timestamp.
+    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. The diagonal is completed for the intercept and
+    /// for columns that dwarf the others, such as a timestamp.
     /// Nothing shows how near the optimum is, so the report has no optimality measure. [`fit_shard`](Classifier::fit_shard) is exact.
     ///
     /// ```
@@ -332,7 +348,7 @@ impl<L: Label> LogisticRegression<L> {
     ///
     /// # Errors
     /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
-    /// model that was fitted in another way.
+    /// model that was fitted in another way. A stream that is sorted by class is refused, as the model would forget the earlier classes.
     pub fn partial_fit(
         &mut self,
         x: impl AsFeatures,
@@ -364,7 +380,7 @@ impl<L: Label> LogisticRegression<L> {
             Some(Fitted { stream: Some(stream), classes, .. }) if *classes == chunk.classes => Some(stream),
             Some(_) => return Err(Error::not_this_stream()),
         };
-        let (stream, model, report) = Stream::learn(earlier, &chunk.rows, settings, &self.options)?;
+        let (stream, model, report) = Stream::learn(earlier, &chunk, settings, &self.options)?;
         let fitted = Fitted::given(chunk.classes, model);
         self.fitted = Some(Fitted { report: Some(report.clone()), stream: Some(stream), ..fitted });
         Ok(report)
@@ -404,7 +420,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
             Some(self.solver()).filter(|solver| **solver != Solver::Auto).map(|solver| format!("{solver:?}"));
         self.settings
             .describe_rest(description, solver)
-            .with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+            .with_default("l1_ratio", self.l1_ratio(), 0.0)
             .with_some("step_size", self.step_size())
             .with_option_if(!self.options.intercept, "no intercept")
             .with_option_if(self.options.firth, "Firth")

@@ -4,11 +4,18 @@
 //! the ridge by Newton's method, and then adds the chunk's own Hessian to the model. The loss is not multiplied by C here, so the
 //! ridge is 1/C, which may change as rows arrive.
 
-use super::{Solver, loss::LogLoss, training::Options};
+use super::{
+    Solver,
+    cross_terms::{CrossTerms, Explained},
+    loss::LogLoss,
+    training::Options,
+};
 use crate::{
     classifier::{
+        classes::Label,
+        history::History,
         progress::Monitor,
-        samples::{Rows, one_row},
+        samples::{Samples, one_row},
         settings::Resolved,
     },
     error::{Error, Result},
@@ -46,8 +53,13 @@ pub(crate) struct Stream {
     /// Of the loss so far, at θ: the gradient, and the Hessian or its diagonal.
     gradient: Vec<f64>,
     hessian: Vec<f64>,
+    /// What a diagonal lacks for the intercept and the large-scale columns.
+    #[cfg_attr(feature = "serde", serde(default))]
+    cross_terms: CrossTerms,
     weight: f64,
     chunks: usize,
+    #[cfg_attr(feature = "serde", serde(default))]
+    history: History,
 }
 
 fn hessian_length(parameters: usize) -> usize {
@@ -80,17 +92,20 @@ impl Stream {
             && crate::saved::all_finite(
                 self.theta.iter().chain(&self.gradient).chain(&self.hessian).chain([&self.weight]),
             )
+            && self.history.is_valid(width)
+            && self.cross_terms.is_valid(outputs, width)
             && self.shift.is_sorted_by(|a, b| a.0 < b.0)
             && self.shift.iter().all(|shift| (shift.0 as usize) < width)
     }
 
-    pub(super) fn learn(
+    pub(super) fn learn<L: Label>(
         earlier: Option<&Self>,
-        rows: &Rows<'_>,
+        samples: &Samples<'_, L>,
         settings: Resolved,
         options: &Options,
     ) -> Result<(Self, LinearModel, FitReport)> {
         check(&settings, options)?;
+        let rows = &samples.rows;
         let k = LinearModel::outputs(rows.class_count);
         let width = earlier.map_or(rows.x.ncols(), |stream| stream.theta.len() / k - 1);
         rows.x.check_width(width)?;
@@ -106,16 +121,25 @@ impl Stream {
         let first = earlier.is_none().then(|| Self::empty(&design, k));
         let past = earlier.or(first.as_ref()).expect("there is one or the other");
 
+        let history = past.history.after(samples, &past.shift)?;
         let weight = past.weight + settings.weights.iter().sum::<f64>();
-        let ridge = settings.regularization.to_c(weight).recip();
         let loss =
             LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs: settings.weights };
         let chunk = Objective { design: &design, loss: &loss, penalty: Penalty::NONE };
-        let update = Update { past, chunk, ridge, intercept_ridge: INTERCEPT_RIDGE * one_row(&loss.costs) };
+        let mut ridges = vec![settings.regularization.to_c(weight).recip(); past.theta.len()];
+        ridges[..k].fill(INTERCEPT_RIDGE * one_row(&loss.costs));
+        let update = Update { past, explained: past.cross_terms.explained(&past.hessian, k)?, chunk, ridges };
         let point = monitor.watch(|_| update.minimise(LEAST_GAIN * (weight - past.weight)))?;
 
         model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
+        model.absorb(&history.constants, options.intercept);
+        let mut cross_terms = past.cross_terms.clone();
+        if !past.is_whole() {
+            cross_terms.add(&history.large_columns().0, &design, &point.diagonal_curvatures(k));
+        }
         let stream = Self {
+            cross_terms,
+            history,
             shift: past.shift.clone(),
             gradient: update.loss_gradient(&point),
             hessian: update.loss_hessian(&point)?,
@@ -134,8 +158,10 @@ impl Stream {
             theta: vec![0.0; parameters],
             gradient: vec![0.0; parameters],
             hessian: vec![0.0; hessian_length(parameters)],
+            cross_terms: CrossTerms::default(),
             weight: 0.0,
             chunks: 0,
+            history: History::default(),
         }
     }
 
@@ -143,11 +169,13 @@ impl Stream {
         self.hessian.len() > self.theta.len()
     }
 
-    fn hessian_times(&self, v: &[f64]) -> Vec<f64> {
-        match self.is_whole() {
-            true => self.hessian.chunks(v.len()).map(|row| dot(row, v)).collect(),
-            false => self.hessian.iter().zip(v).map(|(entry, v)| entry * v).collect(),
+    fn hessian_times(&self, explained: &Explained, v: &[f64]) -> Vec<f64> {
+        if self.is_whole() {
+            return self.hessian.chunks(v.len()).map(|row| dot(row, v)).collect();
         }
+        let mut product: Vec<f64> = self.hessian.iter().zip(v).map(|(entry, v)| entry * v).collect();
+        explained.complete(&self.hessian, v, &mut product);
+        product
     }
 
     fn step_to(&self, theta: &[f64]) -> Vec<f64> {
@@ -158,27 +186,25 @@ impl Stream {
 /// The problem of one chunk.
 struct Update<'a> {
     past: &'a Stream,
+    explained: Explained,
     chunk: Objective<'a>,
-    ridge: f64,
-    intercept_ridge: f64,
+    /// For each parameter.
+    ridges: Vec<f64>,
 }
 
 impl Update<'_> {
-    fn ridge_of(&self, parameter: usize) -> f64 {
-        if parameter < self.chunk.outputs() { self.intercept_ridge } else { self.ridge }
-    }
-
     /// Adds the ridge's Hessian times `v`.
     fn with_ridge(&self, mut sums: Vec<f64>, v: &[f64]) -> Vec<f64> {
-        sums.iter_mut().zip(v).enumerate().for_each(|(at, (sum, v))| *sum += self.ridge_of(at) * v);
+        sums.iter_mut().zip(v).enumerate().for_each(|(at, (sum, v))| *sum += self.ridges[at] * v);
         sums
     }
 
     fn value(&self, point: &Point) -> f64 {
         let step = self.past.step_to(&point.theta);
-        let past = dot(&self.past.gradient, &step) + dot(&self.past.hessian_times(&step), &step) / 2.0;
+        let past = dot(&self.past.gradient, &step)
+            + dot(&self.past.hessian_times(&self.explained, &step), &step) / 2.0;
         let ridge: f64 =
-            point.theta.iter().enumerate().map(|(at, value)| self.ridge_of(at) * value * value).sum();
+            point.theta.iter().enumerate().map(|(at, value)| self.ridges[at] * value * value).sum();
         point.loss + past + ridge / 2.0
     }
 
@@ -186,7 +212,11 @@ impl Update<'_> {
     fn loss_gradient(&self, point: &Point) -> Vec<f64> {
         let mut gradient = self.chunk.gradient(point);
         add_scaled(&mut gradient, 1.0, &self.past.gradient);
-        add_scaled(&mut gradient, 1.0, &self.past.hessian_times(&self.past.step_to(&point.theta)));
+        add_scaled(
+            &mut gradient,
+            1.0,
+            &self.past.hessian_times(&self.explained, &self.past.step_to(&point.theta)),
+        );
         gradient
     }
 
@@ -214,14 +244,14 @@ impl Update<'_> {
         let size = downhill.len();
         let mut hessian = self.loss_hessian(point)?;
         let stride = if self.past.is_whole() { size + 1 } else { 1 };
-        hessian.iter_mut().step_by(stride).enumerate().for_each(|(at, entry)| *entry += self.ridge_of(at));
+        hessian.iter_mut().step_by(stride).enumerate().for_each(|(at, entry)| *entry += self.ridges[at]);
         if self.past.is_whole() {
             Cholesky::new(&hessian, size, &|| design.monitor.poll())?.solve(&mut downhill);
             return Ok(downhill);
         }
         let multiply = |v: &[f64], product: &mut Vec<f64>| {
             *product = self.with_ridge(design.hessian_product(&point.curvatures, v), v);
-            add_scaled(product, 1.0, &self.past.hessian_times(v));
+            add_scaled(product, 1.0, &self.past.hessian_times(&self.explained, v));
             design.monitor.poll()
         };
         let precondition =

@@ -3,8 +3,9 @@
 use super::{
     Solver,
     inference::Statistics,
-    likelihood::Likelihood,
+    likelihood::{Likelihood, Prior},
     loss::LogLoss,
+    peaks::peaks,
     separation::{self, MAX_EXACT_SIZE},
 };
 use crate::{
@@ -25,8 +26,8 @@ use crate::{
         vector::group_sums,
     },
     optimize::{
-        Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton, NewtonSystem,
-        Objective, OffsetLimit, Penalty, Point, Proximal, Run, check_hessian_size,
+        Barrier, Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton,
+        NewtonSystem, Objective, OffsetLimit, Penalty, Proximal, Run, check_hessian_size,
     },
     report::{FitReport, StopReason},
 };
@@ -125,13 +126,13 @@ pub(super) fn train(
     let stamp = options.family().map(|family| rows.memo.stamp(family));
     let earlier = stamp.as_ref().and_then(|stamp| rows.memo.take((0, 0), stamp)).map(|start| start.solution);
     let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
-    let (point, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
+    let (theta, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
     if let Some(stamp) = &stamp {
-        rows.memo.keep((0, 0), stamp, || WarmStart::cold(point.theta.clone()));
+        rows.memo.keep((0, 0), stamp, || WarmStart::cold(theta.clone()));
     }
-    model.fill(0..k, &design.unshifted(&point.theta), x.columns())?;
+    model.fill(0..k, &design.unshifted(&theta), x.columns())?;
     model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
-    let statistics = (infers && report.converged()).then(|| problem.statistics(&point)).transpose()?;
+    let statistics = (infers && report.converged()).then(|| problem.statistics(theta)).transpose()?;
     Ok(Trained { model, report, statistics })
 }
 
@@ -180,8 +181,8 @@ pub(super) fn train_on_shard(
         LogLoss { classes, targets: part.map_all_notes(|class, _| class), costs: settings.take_costs() };
     let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
     let start = options.warm_start.as_ref().map(|start| design.shifted(&start.theta(0..width)));
-    let (point, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
-    model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
+    let (theta, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
+    model.fill(0..k, &design.unshifted(&theta), 0..width)?;
     model.absorb(&part.nonzero_constants(team), options.intercept);
     Ok(Trained { model, report, statistics: None })
 }
@@ -199,33 +200,51 @@ impl Problem<'_> {
         settings: &Resolved,
         options: &Options,
         watcher: &mut Watcher<'_>,
-    ) -> Result<(Point, FitReport)> {
+    ) -> Result<(Vec<f64>, FitReport)> {
         let objective = &self.objective;
         let Objective { design, penalty, .. } = self.objective;
         if options.firth {
             let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
-            let likelihood = Likelihood { objective: self.objective, loss: self.loss, is_firth: true };
-            let (best, report) = likelihood.maximise(self.null_model(), None, goal, watcher)?;
-            return Ok((objective.point(best.theta), report));
+            let likelihood = Likelihood { objective: self.objective, loss: self.loss, prior: Prior::Firth };
+            let (best, report) = peaks(&likelihood, self.null_model(), None, goal, watcher)?.swap_remove(0);
+            return Ok((best.theta, report));
         }
         let (mut method, cap) = method(objective, settings, options)?;
-        let goal = Goal {
-            tolerance: settings.tolerance,
-            max_iterations: settings.max_iterations.unwrap_or(cap),
-            floor: if penalty.is_none() { separation::floor(self.loss) } else { 0.0 },
+        let smoothing = |_, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]| {
+            _ = self.loss.evaluate(0, scores, slopes, curvatures)
         };
+        let certificate = Certificate { design, loss: self.loss, penalty };
+        let barrier =
+            Barrier { certificate, outputs: self.loss.outputs(), smoothing: &smoothing, barriers_per_row: 0 };
+        barrier.or_else(settings.tolerance, settings.max_iterations, watcher, |limit, watcher| {
+            let floor = if penalty.is_none() { separation::floor(self.loss) } else { 0.0 };
+            let goal = Goal { tolerance: settings.tolerance, max_iterations: limit.unwrap_or(cap), floor };
+            self.run(method.as_mut(), start, options, goal, watcher)
+        })
+    }
+
+    fn run(
+        &self,
+        method: &mut dyn Method,
+        start: Option<Vec<f64>>,
+        options: &Options,
+        goal: Goal,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(Vec<f64>, FitReport)> {
+        let objective = &self.objective;
+        let Objective { design, penalty, .. } = self.objective;
         let mut run = self.begin(start, options, watcher)?;
         run.proves = true;
-        let ending = run.approach(method.as_mut(), objective, goal, watcher)?;
+        let ending = run.approach(method, objective, goal, watcher)?;
         // The gap closes at an infimum too, so it cannot tell whether there is a minimum.
         let is_finite = !penalty.is_none()
             || watcher.aside(|watcher| separation::check(objective, self.loss, &run.point.theta, watcher))?;
         let certificate = Certificate { design, loss: self.loss, penalty };
-        let mut report = run.prove(ending, method.as_mut(), (objective, &certificate), goal, watcher)?;
+        let mut report = run.prove(ending, method, (objective, &certificate), goal, watcher)?;
         if report.converged() && !is_finite {
             report = report.with_stop_reason(StopReason::Stalled);
         }
-        Ok((run.point, report))
+        Ok((run.point.theta, report))
     }
 
     fn begin(&self, start: Option<Vec<f64>>, options: &Options, watcher: &mut Watcher<'_>) -> Result<Run> {
@@ -308,8 +327,8 @@ impl Problem<'_> {
         Ok(Some(run.point.theta))
     }
 
-    fn statistics(&self, point: &Point) -> Result<Statistics> {
-        Statistics::new(self.objective.design, point, self.null_loss(), self.loss.costs.iter().sum())
+    fn statistics(&self, theta: Vec<f64>) -> Result<Statistics> {
+        Statistics::new(self.objective.design, &self.objective.point(theta), self.null_loss(), self.loss)
     }
 }
 

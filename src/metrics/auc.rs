@@ -86,6 +86,7 @@ pub fn one_vs_rest_auc<L: Label>(
 ) -> Result<f64> {
     let classes = &classes.as_vector().to_vec();
     let table = Table::new(&truth.as_truth(), scores, classes)?;
+    table.require_classes(classes.len(), classes)?;
     let against_rest = |class| table.scored(class, 0..table.rows.len());
     if average == Average::Micro {
         return Ok(Ranking::new((0..classes.len()).flat_map(against_rest).collect()).auc(0.5));
@@ -94,7 +95,7 @@ pub fn one_vs_rest_auc<L: Label>(
     Ok(mean((0..classes.len()).map(auc), average))
 }
 
-/// The average AUC over the pairs of classes, each taken both ways round (Hand and Till, 2001).
+/// The average AUC over the pairs of classes that have rows, each taken both ways round (Hand and Till, 2001).
 ///
 /// ```
 /// use maxmargin::{metrics::{Average, one_vs_one_auc}, ndarray::Array2};
@@ -104,7 +105,8 @@ pub fn one_vs_rest_auc<L: Label>(
 /// ```
 ///
 /// # Errors
-/// As [`one_vs_rest_auc`], or [`Average::Micro`], which has no meaning here.
+/// Shapes that differ, a NaN score, a label without a column, fewer than two classes with rows, or [`Average::Micro`], which has no
+/// meaning here.
 pub fn one_vs_one_auc<L: Label>(
     truth: impl AsTruth<Label = L>,
     scores: &ArrayRef2<f64>,
@@ -116,13 +118,17 @@ pub fn one_vs_one_auc<L: Label>(
     }
     let classes = &classes.as_vector().to_vec();
     let table = Table::new(&truth.as_truth(), scores, classes)?;
+    table.require_classes(2, classes)?;
+    let has_rows = |&(first, second): &(usize, usize)| {
+        !table.members[first].is_empty() && !table.members[second].is_empty()
+    };
     let auc = |(first, second): (usize, usize)| {
         let rows = table.members[first].iter().chain(&table.members[second]).copied();
         let [a, b] =
             [first, second].map(|class| Ranking::new(table.scored(class, rows.clone()).collect()).auc(0.5));
         (a.midpoint(b), table.weight(first) + table.weight(second))
     };
-    Ok(mean(class_pairs(classes.len()).map(auc), average))
+    Ok(mean(class_pairs(classes.len()).filter(has_rows).map(auc), average))
 }
 
 /// Scores for many classes, checked.
@@ -137,11 +143,17 @@ impl<'a> Table<'a> {
     fn new<L: Label>(truth: &Truth<'_, L>, scores: &'a ArrayRef2<f64>, classes: &[L]) -> Result<Self> {
         let rows = truth.by_column(scores.view(), classes, any_number)?;
         let members = rows_by_class(&rows.iter().map(|row| row.1).collect::<Vec<_>>(), classes.len());
-        match members.iter().position(Vec::is_empty) {
-            Some(class) => {
+        Ok(Self { scores, rows, members })
+    }
+
+    /// Checks that at least `count` classes have rows.
+    fn require_classes(&self, count: usize, classes: &[impl Label]) -> Result<()> {
+        let absent: Vec<usize> = (0..classes.len()).filter(|&class| self.members[class].is_empty()).collect();
+        match absent.first() {
+            Some(&class) if classes.len() - absent.len() < count => {
                 Err(Error::undefined("the AUC", format!("no row has the label {:?}", classes[class])))
             }
-            None => Ok(Self { scores, rows, members }),
+            _ => Ok(()),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::{fmt, sync::Arc};
 
-use super::metric::Metric;
 use crate::{
     classifier::{description::Description, held_out::in_fold},
     error::{Error, Result},
@@ -36,7 +35,7 @@ fn is_undefined(error: &Error) -> bool {
 impl Evaluation {
     pub(super) fn new(
         description: Description,
-        metric: &Metric,
+        metric_name: String,
         folds: Vec<Measured>,
         converged: bool,
     ) -> Self {
@@ -54,7 +53,6 @@ impl Evaluation {
             values.clear();
         }
         let converged = converged && error.is_none();
-        let metric_name = metric.name().into();
         Self {
             description,
             metric_name,
@@ -72,7 +70,7 @@ impl Evaluation {
         &self.description
     }
 
-    /// The name of the metric.
+    /// The name of the metric, with the positive class if the metric is about one.
     pub fn metric_name(&self) -> &str {
         &self.metric_name
     }
@@ -142,7 +140,7 @@ impl Evaluation {
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.description, self.outcome())?;
+        write!(f, "{}: {} {}", self.description, self.metric_name, self.outcome())?;
         self.extras.iter().try_for_each(|extra| write!(f, "; {} {}", extra.metric_name, extra.outcome()))?;
         self.training.iter().try_for_each(|training| write!(f, "; in training {}", training.outcome()))
     }

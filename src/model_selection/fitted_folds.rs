@@ -60,6 +60,7 @@ impl<C, L: crate::classifier::classes::Label> FittedFolds<C, L> {
         let measure = |(fold, predictions)| measured(fold, metric.measure(predictions, positive));
         let values = self.predictions.iter().enumerate().map(measure).collect();
         let converged = self.reports.iter().all(FitReport::converged);
-        Evaluation::new(self.description.clone(), metric, values, converged).into_result()
+        Evaluation::new(self.description.clone(), metric.name_among(&self.classes), values, converged)
+            .into_result()
     }
 }

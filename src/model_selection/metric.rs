@@ -16,8 +16,23 @@ fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
     if fold.positive().is_ok() {
         rate(&fold.counts()?)
     } else {
+        require_every_class(fold, "a mean over the classes")?;
         fold.confusion_matrix()?.average(Average::Macro, rate)
     }
+}
+
+/// A mean over only the classes that a fold happens to have would reward a model that never finds the rare ones.
+fn require_every_class(fold: &Predictions, metric: &'static str) -> Result<()> {
+    let mut is_present = vec![false; if fold.positive.is_some() { 2 } else { fold.scores().class_count() }];
+    for &class in fold.class_indices() {
+        is_present[fold.positive.map_or(class, |positive| usize::from(class == positive))] = true;
+    }
+    if is_present.contains(&false) { Err(class_is_absent(metric)) } else { Ok(()) }
+}
+
+fn class_is_absent(metric: &'static str) -> Error {
+    let reason = "a class has no held-out row; use stratified folds (`Folds::stratified` or `stratified_grouped`), or take the metric of all `out_of_fold_scores` together";
+    Error::undefined(metric, reason)
 }
 
 /// The confusion matrix. If a class is named, all others count as one.
@@ -66,9 +81,7 @@ fn ranking(
         let is_class = indicators(fold.class_indices(), class);
         measure(Truth::new(&is_class).with_weights(fold.weights()), scores.column(class)).map_err(|error| {
             match error {
-                Error::OneClass { .. } => {
-                    Error::undefined("a ranking", "a class has no held-out row; use stratified folds")
-                }
+                Error::OneClass { .. } => class_is_absent("a ranking"),
                 other => other,
             }
         })
@@ -93,7 +106,8 @@ fn mcc(fold: &Predictions) -> Result<f64> {
 type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 
 /// A measure of held-out predictions. Unless a class is [named](Self::with_positive), the second of two is positive,
-/// and with more, F1, precision, recall, AUC and average precision are plain means over the classes.
+/// and with more, F1, precision, recall, AUC and average precision are plain means over the classes. Such a mean is undefined on a
+/// fold that lacks a class. Results name the positive class.
 ///
 /// ```
 /// use maxmargin::model_selection::Metric;
@@ -110,6 +124,8 @@ pub struct Metric {
     higher_is_better: bool,
     needs_probabilities: bool,
     positive: Option<Positive>,
+    /// Whether the value depends on which of two classes is positive.
+    needs_positive: bool,
     measure: Arc<Measure>,
 }
 
@@ -124,8 +140,16 @@ impl Metric {
             higher_is_better: true,
             needs_probabilities: false,
             positive: None,
+            needs_positive: false,
             measure: Arc::new(measure),
         }
+    }
+
+    fn of_positive(
+        name: &str,
+        measure: impl Fn(&Predictions) -> Result<f64> + Send + Sync + 'static,
+    ) -> Self {
+        Self { needs_positive: true, ..Self::custom(name, measure) }
     }
 
     /// The share of rows that are predicted rightly. This is the default.
@@ -133,24 +157,27 @@ impl Metric {
         Self::custom("accuracy", |fold| Ok(judged_matrix(fold)?.accuracy()))
     }
 
-    /// The mean recall of the classes that the fold has.
+    /// The mean recall of the classes. It is undefined on a fold that lacks one.
     pub fn balanced_accuracy() -> Self {
-        Self::custom("balanced accuracy", |fold| Ok(judged_matrix(fold)?.balanced_accuracy()))
+        Self::custom("balanced accuracy", |fold| {
+            require_every_class(fold, "balanced accuracy")?;
+            Ok(judged_matrix(fold)?.balanced_accuracy())
+        })
     }
 
     /// The F1 score.
     pub fn f1() -> Self {
-        Self::custom("F1", |fold| rate(fold, Counts::f1))
+        Self::of_positive("F1", |fold| rate(fold, Counts::f1))
     }
 
     /// Precision. It is undefined on a fold where no row is predicted positive.
     pub fn precision() -> Self {
-        Self::custom("precision", |fold| rate(fold, Counts::precision))
+        Self::of_positive("precision", |fold| rate(fold, Counts::precision))
     }
 
     /// Recall.
     pub fn recall() -> Self {
-        Self::custom("recall", |fold| rate(fold, Counts::recall))
+        Self::of_positive("recall", |fold| rate(fold, Counts::recall))
     }
 
     /// The mean cost of a row, at so much for each miss and each false alarm. Lower is better.
@@ -161,7 +188,7 @@ impl Metric {
             let counts = fold.counts()?;
             Ok((miss * counts.false_negatives() + false_alarm * counts.false_positives()) / counts.total())
         };
-        Self::custom("cost", measure).with_higher_is_better(false)
+        Self::of_positive("cost", measure).with_higher_is_better(false)
     }
 
     /// Matthews' correlation coefficient. It is 0 on a fold where all predictions are the same.
@@ -176,7 +203,7 @@ impl Metric {
 
     /// Average precision, ranked in the same way.
     pub fn average_precision() -> Self {
-        Self::custom("average precision", |fold| {
+        Self::of_positive("average precision", |fold| {
             ranking(fold, |truth, scores| metrics::average_precision(truth, scores))
         })
     }
@@ -230,6 +257,16 @@ impl Metric {
     /// Whether the measure reads probabilities.
     pub fn needs_probabilities(&self) -> bool {
         self.needs_probabilities
+    }
+
+    /// The name, with the class that is positive by default if that matters.
+    pub(super) fn name_among(&self, classes: &[impl Label]) -> String {
+        match classes {
+            [_, second] if self.needs_positive && self.positive.is_none() => {
+                format!("{} of {second:?}", self.name)
+            }
+            _ => self.name.clone(),
+        }
     }
 
     /// The index of the class that is named as positive, if one is.

@@ -22,7 +22,7 @@ use crate::{
         concurrent::{DEFAULT_BUDGET_MEGABYTES, lean_worker_count, run_concurrently, worker_count},
         description::Description,
         folds::Folds,
-        held_out::{HeldOut, in_fold, with_rows},
+        held_out::{HeldOut, in_fold, require_all_classes, with_rows},
         memo::{CommonTable, Memo, TableStore},
         progress::{Callback, Monitor},
         samples::{Rows, Samples},
@@ -233,10 +233,11 @@ impl Runner {
         sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
         all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
+        let names: Vec<String> = self.metrics().map(|metric| metric.name_among(samples.classes())).collect();
         Ok(descriptions
             .into_iter()
             .zip(outcomes)
-            .map(|(description, outcomes)| self.evaluation(description, outcomes))
+            .map(|(description, outcomes)| self.evaluation(description, outcomes, &names))
             .collect())
     }
 
@@ -244,20 +245,21 @@ impl Runner {
         [&self.metric].into_iter().chain(&self.extra_metrics)
     }
 
-    fn evaluation(&self, description: Description, outcomes: Vec<Outcome>) -> Evaluation {
+    /// `names` are those of the main metric and of the extra ones.
+    fn evaluation(&self, description: Description, outcomes: Vec<Outcome>, names: &[String]) -> Evaluation {
         let converged = outcomes.iter().all(|outcome| outcome.converged);
         let mut folds: Vec<_> = outcomes.into_iter().map(|outcome| outcome.values.into_iter()).collect();
-        let mut next = |metric| {
+        let mut next = |name: &String| {
             Evaluation::new(
                 description.clone(),
-                metric,
+                name.clone(),
                 folds.iter_mut().filter_map(Iterator::next).collect(),
                 converged,
             )
         };
-        let mut evaluation = next(&self.metric);
-        evaluation.extras = self.extra_metrics.iter().map(&mut next).collect();
-        evaluation.training = self.measures_training.then(|| next(&self.metric).into());
+        let mut evaluation = next(&names[0]);
+        evaluation.extras = names[1..].iter().map(&mut next).collect();
+        evaluation.training = self.measures_training.then(|| next(&names[0]).into());
         evaluation
     }
 }
@@ -344,6 +346,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
             Some(earlier) => model.fit_samples_after(train, earlier),
             None => model.fit_samples(train),
         }?;
+        require_all_classes(&model, self.samples)?;
         let wants_probabilities = self.metrics.iter().any(|(metric, _)| metric.needs_probabilities());
         let measure = |rows, metrics: &[(&Metric, Option<usize>)]| {
             let predictions = Predictions::new(&model, &self.samples.rows, rows, wants_probabilities)?;

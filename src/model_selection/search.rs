@@ -43,6 +43,8 @@ pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
 /// Cross-validates any configured models, and then acts as the best of them, fitted on all rows.
 /// Of equally good candidates the earliest wins. It prints as a ranked table.
 ///
+/// Inside `Calibrated` or `TunedThreshold` it chooses once, on all rows, and only the winner is fitted in that wrapper's folds.
+///
 /// To compare models of different kinds, make each an [`AnyModel`](crate::AnyModel). Box those from outside the crate as
 /// `Box<dyn Classifier<_>>`, which cannot be saved.
 ///
@@ -320,9 +322,12 @@ impl<C> GridSearch<C> {
 }
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
-    /// A candidate that fails is passed over. If all do, the first one's error is returned. It is an error
+    /// A candidate that fails, as one does with [`Error::NotConverged`], is passed over. If all do, the first one's error is returned. It is an error
     /// too if one may be the best, but the metric is undefined on some of its folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        if let Some(fitted) = self.fitted.as_mut().filter(|_| samples.rows.memo.keeps_choices) {
+            return fitted.best.fit_samples(samples);
+        }
         let (fitted, report) = self.search(samples, &ALONE)?;
         self.fitted = Some(fitted);
         Ok(report)
@@ -396,8 +401,8 @@ impl<C> fmt::Display for GridSearch<C> {
         let others = |result: &'_ Evaluation| {
             result.extras().iter().chain(result.training()).map(Evaluation::summary).collect::<Vec<_>>()
         };
-        let mut header = vec!["rank", self.metric().name()];
-        header.extend(self.runner.extra_metrics.iter().map(Metric::name));
+        let mut header = vec!["rank", results[0].metric_name()];
+        header.extend(results[0].extras().iter().map(Evaluation::metric_name));
         header.extend(self.runner.measures_training.then_some("in training"));
         header.push("candidate");
         let mut rows: Vec<Vec<String>> = vec![header.into_iter().map(String::from).collect()];

@@ -136,7 +136,7 @@ impl CrossValidation {
         let mut watched = samples.clone();
         watched.rows.memo.monitor = Some(monitor.clone());
         let fits = AtomicUsize::new(0);
-        let (results, reports) = for_each_fold(model, &watched, &folds, |model, held_out| {
+        let (results, reports) = for_each_fold(model, &watched, &folds, |model, [held_out, _]| {
             let result = judge(model, held_out)?;
             monitor.watch(|watcher| watcher.tell(0.0, fits.fetch_add(1, Relaxed) + 1, None)).map(|()| result)
         })?;
@@ -257,10 +257,11 @@ impl CrossValidation {
     }
 
     /// The metric for models that get only a share of each fold's training rows: a random one of each class.
-    /// [`plot::learning_curve`](crate::plot::learning_curve) draws it.
+    /// [`plot::learning_curve`](crate::plot::learning_curve) draws it. A point at which the model fails, as `Qda` does on too few rows, has
+    /// the [error](Evaluation::error) and no value.
     ///
     /// # Errors
-    /// As [`Self::evaluate`], or a share that is not above 0 and at most 1.
+    /// As [`Self::evaluate`] if the model fails at every point, or a share that is not above 0 and at most 1.
     pub fn learning_curve<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),
@@ -289,9 +290,15 @@ impl CrossValidation {
             )?;
             let rows =
                 (0..folds.len()).map(|fold| training(fold).len()).sum::<usize>() as f64 / folds.len() as f64;
-            Ok(LearningPoint { rows, evaluation: evaluations.remove(0).into_result()? })
+            Ok(LearningPoint { rows, evaluation: evaluations.remove(0) })
         };
-        shares.into_iter().map(point).collect()
+        let mut points: Vec<LearningPoint> = shares.iter().copied().map(point).collect::<Result<_>>()?;
+        if points.iter().all(|point| point.evaluation.error().is_some())
+            && let Some(largest) = (0..points.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]))
+        {
+            points.swap_remove(largest).evaluation.into_result()?;
+        }
+        Ok(points)
     }
 }
 

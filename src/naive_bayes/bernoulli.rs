@@ -48,9 +48,7 @@ impl Default for Options {
 
 impl Options {
     fn describe(&self, description: Description) -> Description {
-        description
-            .with_parameter("smoothing", self.smoothing)
-            .with_some("cutoff", Some(self.cutoff).filter(|&cutoff| cutoff != 0.0))
+        description.with_parameter("smoothing", self.smoothing).with_default("cutoff", self.cutoff, 0.0)
     }
 
     fn presence(&self, value: f64) -> f64 {

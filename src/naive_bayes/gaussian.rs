@@ -67,7 +67,7 @@ impl Default for Options {
 
 impl Options {
     fn describe(&self, description: Description) -> Description {
-        description.with_some("smoothing", Some(self.smoothing).filter(|&share| share != DEFAULT_SMOOTHING))
+        description.with_default("smoothing", self.smoothing, DEFAULT_SMOOTHING)
     }
 }
 

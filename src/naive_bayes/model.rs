@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array1, Array2};
 
 use crate::{
     classifier::{
         classes::{Classes, Label},
-        priors::Priors,
+        priors::{Priors, RULED_OUT, log_prior},
         samples::{Rows, Samples},
         scores::{Scores, finite_scores},
     },
@@ -17,9 +17,6 @@ use crate::{
     report::FitReport,
     sync::get_or_make,
 };
-
-/// The score of a class that has had no rows yet. Its probability is 0, and differences of scores stay finite.
-const UNSEEN_SCORE: f64 = -1e300;
 
 /// The options of one kind, and how it models the columns. `totals` are the weights of the classes.
 pub(super) trait Likelihood {
@@ -53,6 +50,9 @@ pub(super) struct Fitted<L, S, T> {
     pub width: usize,
     pub totals: Vec<f64>,
     pub statistics: S,
+    /// The priors of the classes, if they were given also for labels whose rows all weighed 0.
+    #[cfg_attr(feature = "serde", serde(default))]
+    kept_priors: Option<Priors>,
     pub report: Option<FitReport>,
     /// The columns that were constant in training.
     #[cfg_attr(feature = "serde", serde(default))]
@@ -81,6 +81,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
             }
         }
         let mut totals = rows.class_totals();
+        let priors = priors.of_classes(&samples.classes);
         priors.shares(&totals)?;
         let mut statistics = kind.gather(rows)?;
         let mut constants = ConstantColumns::of(&rows.x);
@@ -95,6 +96,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
             width: rows.x.ncols(),
             totals,
             statistics,
+            kept_priors: (!samples.classes.dropped.is_empty()).then_some(priors),
             report,
             constants,
             scorer: OnceLock::new(),
@@ -105,6 +107,16 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         get_or_make(&self.scorer, || kind.scorer(&self.statistics, &self.totals))
     }
 
+    /// A class that has had no rows yet is ruled out, and the likelihood is lost beside that.
+    fn log_priors(&self, priors: &Priors) -> Result<Vec<f64>> {
+        let shares = self.kept_priors.as_ref().unwrap_or(priors).shares(&self.totals)?;
+        Ok(shares
+            .into_iter()
+            .zip(&self.totals)
+            .map(|(share, &total)| if total == 0.0 { RULED_OUT } else { log_prior(share) })
+            .collect())
+    }
+
     pub(super) fn scores(
         &self,
         kind: &impl Likelihood<Statistics = S, Scorer = T>,
@@ -113,13 +125,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
     ) -> Result<Scores> {
         x.check_width(self.width)?;
         let mut scores = kind.log_likelihoods(self.scorer(kind)?, &self.constants.restore(x)?.features())?;
-        let log_priors = ndarray::Array1::from(priors.shares(&self.totals)?).mapv_into(f64::ln);
-        scores += &log_priors;
-        for (mut column, _) in
-            scores.axis_iter_mut(Axis(1)).zip(&self.totals).filter(|(_, total)| **total == 0.0)
-        {
-            column.fill(UNSEEN_SCORE);
-        }
+        scores += &Array1::from(self.log_priors(priors)?);
         Ok(Scores::per_class(finite_scores(scores)?))
     }
 
@@ -131,10 +137,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
     ) -> Result<Outputs> {
         let x = formula.restore(x, &self.constants)?;
         let likelihoods = kind.write(self.scorer(kind)?, formula, x)?;
-        // The score of an unseen class is so large that the likelihood is lost in it.
-        let log_prior = |(share, &total): (f64, &f64)| if total == 0.0 { UNSEEN_SCORE } else { share.ln() };
-        let log_priors = priors.shares(&self.totals)?.into_iter().zip(&self.totals).map(log_prior);
-        let scores = formula.each(likelihoods, Arithmetic::Add, log_priors)?;
+        let scores = formula.each(likelihoods, Arithmetic::Add, self.log_priors(priors)?)?;
         Ok(formula.posterior(scores))
     }
 

@@ -10,6 +10,7 @@ use crate::{
         Row, RowReader, cycles,
         features::Features,
         packed::Layout,
+        quantile::{ascending, quantile},
         twofold::Twofold,
         vector::{dot, evenly_spaced, median},
     },
@@ -184,6 +185,19 @@ impl<'a> Design<'a> {
         let mut squares = self.sample_squares();
         squares.retain(|&square| square > 0.0);
         median(&mut squares).unwrap_or(1.0)
+    }
+
+    /// Whether some row's ‖x‖² is `factor` times the lower quartile of a sample's.
+    pub(crate) fn has_outliers(&self, factor: f64) -> bool {
+        let squares = ascending(
+            self.sample_squares().into_iter().filter(|&square| square > 0.0).map(|square| (square, 1.0)),
+        );
+        let limit = factor * quantile(&squares, 0.25).unwrap_or(1.0);
+        let mut reader = self.reader();
+        (0..self.rows()).any(|row| {
+            let values = reader.row(row).values;
+            dot(values, values) > limit
+        })
     }
 
     /// θ for the rows as they were given.

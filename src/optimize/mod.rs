@@ -8,6 +8,7 @@
 //! A [`Method`] improves a [`Point`], a [`Run`] repeats that, and only a [`Certificate`] says that the
 //! minimum is reached. The same code runs on each of several ranks, if it keeps the rules in [`ranks`].
 
+mod barrier;
 mod certificate;
 mod compact;
 mod descent;
@@ -26,6 +27,7 @@ mod run;
 mod sums;
 
 pub(crate) use self::{
+    barrier::Barrier,
     certificate::{Certificate, DualPoint, ExactLoss, Gap, Total, balance_signs, balance_signs_on_ranks},
     descent::{Descent, FixedStep},
     design::{Design, Reader},

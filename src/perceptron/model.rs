@@ -270,7 +270,7 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
             None => Description::lean("Perceptron"),
         };
         description
-            .with_some("max_iterations", (max_iterations != MAX_PASSES).then_some(max_iterations as f64))
+            .with_default("max_iterations", max_iterations as f64, MAX_PASSES as f64)
             .with_option_if(averaging, "averaged")
             .with_option_if(!intercept, "no intercept")
             .with_option_if(!shuffling, "no shuffling")

@@ -112,6 +112,8 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         .filter_map(|name| Some((name, values(name)?)))
         .collect();
     sort_by_number(&mut axes, |axis| f64::from(axis.1.len() == 1));
+    // A parameter at its default makes no axis, unless some candidate has another value.
+    axes.retain(|(name, values)| values.len() > 1 || !results[0].description().is_at_default(name));
     let [down, across, ..] = &axes[..] else {
         return Err(Error::unsupported(
             "a heat map needs two parameters that all candidates have",
@@ -126,7 +128,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     let [x, y] = [across, down]
         .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(print::number).collect()));
     let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
-    heat_map(&format!("Cross-validated {}", metric.name()), x, y, ends, |row, column| {
+    heat_map(&format!("Cross-validated {}", results[0].metric_name()), x, y, ends, |row, column| {
         let place = [Some(down.1[row]), Some(across.1[column])];
         let here = || {
             results

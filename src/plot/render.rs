@@ -92,7 +92,7 @@ pub(super) fn svg(panels: &[Panel], columns: usize) -> Result<String> {
     let root = SVGBackend::with_string(&mut svg, (across as u32, down as u32)).into_drawing_area();
     let draw = |(at, panel): (usize, &Panel)| {
         let origin = (size.0 * (at % columns) as f64 + left, size.1 * (at / columns) as f64 + TOP);
-        Canvas { area: &root, panel, origin }.draw(left, below)
+        Canvas { area: &root, panel, origin }.draw(below)
     };
     let drawn = root.fill(&WHITE).and_then(|()| panels.iter().enumerate().try_for_each(draw));
     drawn.and_then(|()| root.present()).map_err(Error::other)?;
@@ -166,7 +166,7 @@ impl Canvas<'_, '_> {
         })
     }
 
-    fn draw(&self, left: f64, below: f64) -> Drawn {
+    fn draw(&self, below: f64) -> Drawn {
         let panel = self.panel;
         for cell in &panel.cells {
             let [a, b] = cell.corners.map(|corner| self.place(corner));
@@ -179,7 +179,7 @@ impl Canvas<'_, '_> {
                 self.text(text, (a.0.midpoint(b.0), a.1.midpoint(b.1)), size, ink, HPos::Center, false)?;
             }
         }
-        self.axes(left, below)?;
+        self.axes()?;
         for series in &panel.series {
             for path in &series.paths {
                 self.mark(
@@ -203,7 +203,9 @@ impl Canvas<'_, '_> {
         self.text(&printable(&panel.title, 50), (PLOT / 2.0, -TOP / 2.0), 15.0, INK, HPos::Center, false)
     }
 
-    fn axes(&self, left: f64, below: f64) -> Drawn {
+    fn axes(&self) -> Drawn {
+        // Each name stays beside its own ticks, whatever margins the other plots of a grid need.
+        let (left, below) = margins(std::slice::from_ref(self.panel));
         let Panel { x, y, cells, .. } = self.panel;
         let (thin, upright) = (Mark::Line { width: 0.8, dash: 0.0 }, names_stand_upright(x));
         let (grid, faint) = (if cells.is_empty() { PLOT } else { 0.0 }, RGBColor(222, 222, 222));

@@ -15,7 +15,7 @@ use crate::{
         Matrix,
         columns::{join_two, select_columns},
         features::{AsFeatures, Features},
-        memory::require_room,
+        memory::{require_room, step_output},
     },
 };
 
@@ -23,6 +23,7 @@ use crate::{
 const LISTED_COLUMNS: usize = 6;
 
 /// Applies a step to some columns, which it gets in the given order. With no columns, the step is left out.
+/// A step that centres gets a dense copy of its columns, also where an earlier step has made the rows sparse.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Columns};
@@ -89,10 +90,16 @@ impl<S> Columns<S> {
 
 impl<S: Transformer + Clone> Columns<S> {
     /// Calls `work` with the step's input, and has its errors name rows and columns as `x` does.
-    fn with_input<T>(&self, x: &Features<'_>, work: impl FnOnce(&Features<'_>) -> Result<T>) -> Result<T> {
+    fn with_input<T>(&self, x: &Features<'_>, mut work: impl FnMut(&Features<'_>) -> Result<T>) -> Result<T> {
         let input = select_columns(x, &self.columns);
         let input = input.as_features();
         let mut result = input.validate_for(self.step.accepts_missing()).and_then(|()| work(&input));
+        if let Err(Error::NeedsDense) = result
+            && input.is_sparse()
+        {
+            step_output(input.nrows(), input.ncols(), "centre fewer columns")?;
+            result = work(&input.to_dense().as_features());
+        }
         if let Err(Error::NonFiniteFeature { row, column, .. }) = &mut result
             && *row < x.nrows()
         {

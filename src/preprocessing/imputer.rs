@@ -130,15 +130,6 @@ impl Imputer {
     }
 }
 
-/// `x` with `change(column, value)` in place of each stored value.
-fn mapped(x: &Features<'_>, change: impl Fn(usize, f64) -> f64 + Sync) -> Matrix {
-    if x.is_sparse() {
-        return x.map_sparse(|_, column, value| change(column, value)).into();
-    }
-    x.map_dense(|row| row.iter_mut().enumerate().for_each(|(column, value)| *value = change(column, *value)))
-        .into()
-}
-
 impl Transformer for Imputer {
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
         if let Strategy::Constant(value) = self.strategy {
@@ -160,14 +151,14 @@ impl Transformer for Imputer {
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         let fitted @ Fitted { fills, indicated, .. } = self.fitted()?;
         require_width(x, Some(fills.len()))?;
-        let filled = mapped(x, |column, value| if value.is_nan() { fills[column] } else { value });
+        let filled = x.map_values(|column, value| if value.is_nan() { fills[column] } else { value });
         let filled = fitted.unknown_columns().restore(&filled.as_features())?.into_copy().unwrap_or(filled);
         if indicated.is_empty() {
             return Ok(filled);
         }
         join_two(
             &filled,
-            &mapped(&select_columns(x, indicated).as_features(), |_, value| value.is_nan().into()),
+            &select_columns(x, indicated).as_features().map_values(|_, value| value.is_nan().into()),
         )
     }
 

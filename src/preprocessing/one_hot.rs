@@ -100,7 +100,7 @@ impl OneHotEncoder {
     }
 
     /// Sets whether the first level of each column is the reference, and gets no output. A fit without a penalty needs this.
-    /// An unseen level with all zeros then passes for the reference, unless it is refused.
+    /// A level that training did not have is then an error, unless it can count as rare: with all zeros it would pass for the reference.
     #[must_use]
     pub fn with_reference_levels(self, reference_levels: bool) -> Self {
         self.changed(|options| options.reference_levels = reference_levels)
@@ -113,20 +113,28 @@ impl OneHotEncoder {
     }
 
     /// For [`output_names`](Transformer::output_names): the names of some columns, each with the names of its codes, as
-    /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) gives them. Any fit stays.
+    /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) gives them. Any fit stays, and so do the names
+    /// of other columns from an earlier call.
     #[must_use]
     pub fn with_category_names(
-        self,
+        mut self,
         columns: impl IntoIterator<Item = (impl ToString, impl IntoIterator<Item = impl ToString>)>,
     ) -> Self {
         let owned = columns.into_iter().map(|(name, levels)| {
             (name.to_string(), levels.into_iter().map(|level| level.to_string()).collect())
         });
-        Self { level_names: owned.collect(), ..self }
+        self.level_names.extend(owned);
+        self
     }
 
     fn fitted(&self) -> Result<&[Levels]> {
         self.fitted.as_deref().ok_or(Error::NotFitted)
+    }
+
+    /// Whether a level that training did not have is an error in this column. With one level, the column has no output to mislead.
+    fn refuses_unseen(&self, levels: &Levels) -> bool {
+        self.options.refuses_unseen
+            || (self.options.reference_levels && levels.rare.is_empty() && levels.count() > 1)
     }
 
     /// The levels of each column that have no output.
@@ -191,7 +199,7 @@ impl Transformer for OneHotEncoder {
                     return Err(Error::no_code(column, value));
                 }
                 let output = levels.output(value);
-                if output.is_none() && self.options.refuses_unseen {
+                if output.is_none() && self.refuses_unseen(levels) {
                     return Err(Error::unseen_level(x.storage_row(row), column, value));
                 }
                 match (
@@ -232,7 +240,7 @@ impl Transformer for OneHotEncoder {
     fn describe(&self) -> Description {
         let Options { min_rows, refuses_unseen, reference_levels, is_dense } = self.options;
         Description::new("OneHotEncoder")
-            .with_some("min_rows", (min_rows != 0.0).then_some(min_rows))
+            .with_default("min_rows", min_rows, 0.0)
             .with_option_if(refuses_unseen, "unseen refused")
             .with_option_if(reference_levels, "reference levels")
             .with_option_if(is_dense, "dense")
@@ -253,7 +261,7 @@ impl Step for OneHotEncoder {
                 outputs: levels.count() - references,
                 known,
                 missing: levels.has_missing.then(|| own(levels.output(f64::NAN))),
-                unseen: (!self.options.refuses_unseen).then(|| own(levels.rare_output())),
+                unseen: (!self.refuses_unseen(levels)).then(|| own(levels.rare_output())),
             }
         };
         let columns = Vec::from_iter(self.fitted()?.iter().map(table));

@@ -77,12 +77,7 @@ impl Affine {
 }
 
 fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
-    let cure = "use `MaxAbsScaler` or `StandardScaler::with_centering(false)`, or make the input dense with `to_dense`";
-    if x.is_sparse() {
-        Err(Error::unsupported("centring would fill in the zeros of sparse input", cure))
-    } else {
-        Ok(())
-    }
+    if x.is_sparse() { Err(Error::NeedsDense) } else { Ok(()) }
 }
 
 /// The `values` of the used columns, and 0 for the empty ones.

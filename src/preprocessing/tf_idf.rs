@@ -166,8 +166,8 @@ impl Transformer for TfIdf {
     fn describe(&self) -> Description {
         let Options { log_counts, unit_rows, min_documents, max_document_share } = self.options;
         Description::lean("TfIdf")
-            .with_some("min_documents", (min_documents != 1).then_some(min_documents as f64))
-            .with_some("max_document_share", (max_document_share != 1.0).then_some(max_document_share))
+            .with_default("min_documents", min_documents as f64, 1.0)
+            .with_default("max_document_share", max_document_share, 1.0)
             .with_option_if(log_counts, "log counts")
             .with_option_if(!unit_rows, "no unit rows")
             .complete()

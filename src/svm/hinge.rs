@@ -56,6 +56,36 @@ impl Loss {
         }
     }
 
+    /// α and its derivative by 1 − `margin`, if log barriers of weight `mu` stand for the constraints on the slack.
+    pub(super) fn with_barrier(self, margin: f64, cost: f64, mu: f64) -> [f64; 2] {
+        let shortfall = 1.0 - margin;
+        // shortfall + √(shortfall² + square), without cancellation.
+        let soft_plus = |shortfall: f64, square: f64| {
+            let root = (shortfall * shortfall + square).sqrt();
+            if shortfall > 0.0 { shortfall + root } else { square / (root - shortfall) }
+        };
+        match self {
+            Self::Hinge => {
+                let width = 2.0 * mu / cost;
+                let [slack, surplus] =
+                    [shortfall, -shortfall].map(|side| (width + soft_plus(side, width * width)) / 2.0);
+                [mu / surplus, mu / (slack * slack + surplus * surplus)]
+            }
+            Self::SquaredHinge => {
+                let alpha = cost * soft_plus(shortfall, 2.0 * mu / cost);
+                [alpha, (0.5 / cost + mu / (alpha * alpha)).recip()]
+            }
+        }
+    }
+
+    /// The constraints on the slack.
+    pub(super) fn barriers(self) -> usize {
+        match self {
+            Self::Hinge => 2,
+            Self::SquaredHinge => 1,
+        }
+    }
+
     /// The α that is best for the dual, if the row's margin grows by `curvature` for each unit that α does.
     #[inline]
     pub(super) fn best_alpha(self, alpha: f64, cost: f64, margin: f64, curvature: f64) -> f64 {

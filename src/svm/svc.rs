@@ -279,6 +279,7 @@ impl<L: Label> Svc<L> {
 
 impl<L: Label> Classifier<L> for Svc<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let samples = &*self.settings.class_weights.kept(samples)?;
         let settings = self.settings.resolve(samples, self.tolerance())?;
         let name = |error, pair| samples.classes.pair_context(error, pair);
         let (model, report) = train(&samples.rows, &settings, &self.options, &name)?;

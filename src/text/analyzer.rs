@@ -26,6 +26,10 @@ pub(super) struct Analyzer {
     pub lowercase: bool,
     pub word_boundaries: bool,
     pub stop_words: BTreeSet<String>,
+    /// Whether joiners, soft hyphens, the dotted İ and stop words such as `isn't` are heeded. A saved vectoriser without this field keeps
+    /// the terms that its model has learnt.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub heeds_spelling: bool,
 }
 
 impl Default for Analyzer {
@@ -36,6 +40,7 @@ impl Default for Analyzer {
             lowercase: true,
             word_boundaries: false,
             stop_words: BTreeSet::new(),
+            heeds_spelling: true,
         }
     }
 }
@@ -54,11 +59,37 @@ fn shapes_emoji(mark: char) -> bool {
     matches!(mark, '\u{fe00}'..='\u{fe0f}' | '\u{20e3}')
 }
 
+/// The zero-width non-joiner and joiner, which are part of the spelling of Persian and Sinhala words.
+fn is_joiner(letter: char) -> bool {
+    matches!(letter, '\u{200c}' | '\u{200d}')
+}
+
+/// The stop words, in the form that documents are brought into.
+pub(super) struct StopWords {
+    whole: foldhash::HashSet<String>,
+    /// Those that are no single word by the analyzer's rule, such as `isn't`.
+    compound: Vec<String>,
+}
+
+impl StopWords {
+    /// Overwrites each compound stop word in `text` with spaces, unless it is only a part of longer words.
+    fn blank_compounds(&self, text: &mut String) {
+        for word in &self.compound {
+            let mut from = 0;
+            while let Some(start) = text[from..].find(word.as_str()).map(|at| from + at) {
+                from = start + word.len();
+                if !text[..start].ends_with(is_in_word) && !text[from..].starts_with(is_in_word) {
+                    text.replace_range(start..from, &" ".repeat(word.len()));
+                }
+            }
+        }
+    }
+}
+
 /// An analyzer at work on one thread.
 pub(super) struct Splitter<'a> {
     analyzer: &'a Analyzer,
-    /// In the form that documents are brought into.
-    stop_words: &'a foldhash::HashSet<String>,
+    stop_words: &'a StopWords,
     text: String,
     /// The units of the document one after the other, and where each starts. A word has a space after it.
     units: String,
@@ -88,21 +119,43 @@ impl Analyzer {
             return;
         }
         *out = if self.lowercase { text.to_lowercase() } else { text.into() };
+        if self.heeds_spelling {
+            // A soft hyphen only marks where a line may break.
+            out.retain(|letter| letter != '\u{ad}');
+            // Lower case turns İ into i and a combining dot, though i has its dot already.
+            if self.lowercase && out.contains('\u{307}') {
+                *out = out.replace("i\u{307}", "i");
+            }
+        }
         if !is_nfc(out) {
             *out = out.nfc().collect();
         }
     }
 
-    pub(super) fn normal_stop_words(&self) -> foldhash::HashSet<String> {
+    pub(super) fn normal_stop_words(&self) -> StopWords {
         let normal = |word: &String| {
             let mut out = String::new();
             self.normalise(word, &mut out);
             out
         };
-        self.stop_words.iter().map(normal).collect()
+        let mut all: Vec<String> = self.stop_words.iter().map(normal).collect();
+        if !self.heeds_spelling {
+            return StopWords { whole: all.into_iter().collect(), compound: Vec::new() };
+        }
+        // Word processors type the apostrophe as a quotation mark.
+        all.extend(Vec::from_iter(
+            all.iter().filter(|word| word.contains('\'')).map(|word| word.replace('\'', "’")),
+        ));
+        let is_compound = |word: &String| {
+            let mut has_other_parts = false;
+            self.for_each_word(word, |part| has_other_parts |= part != word);
+            has_other_parts && self.unit == Unit::Words
+        };
+        let (compound, whole): (Vec<_>, Vec<_>) = all.into_iter().partition(is_compound);
+        StopWords { whole: whole.into_iter().collect(), compound }
     }
 
-    pub(super) fn splitter<'a>(&'a self, stop_words: &'a foldhash::HashSet<String>) -> Splitter<'a> {
+    pub(super) fn splitter<'a>(&'a self, stop_words: &'a StopWords) -> Splitter<'a> {
         Splitter { analyzer: self, stop_words, text: String::new(), units: String::new(), starts: Vec::new() }
     }
 
@@ -111,7 +164,11 @@ impl Analyzer {
             return text.unicode_words().for_each(visit);
         }
         let is_long = |word: &&str| word.len() > char::MAX_LEN_UTF8 || word.chars().nth(1).is_some();
-        text.split(|letter| !is_in_word(letter)).filter(is_long).for_each(visit);
+        if text.is_ascii() || !self.heeds_spelling {
+            return text.split(|letter| !is_in_word(letter)).filter(is_long).for_each(visit);
+        }
+        let words = text.split(|letter| !is_in_word(letter) && !is_joiner(letter));
+        words.map(|word| word.trim_matches(is_joiner)).filter(is_long).for_each(visit);
     }
 }
 
@@ -119,7 +176,8 @@ impl Splitter<'_> {
     pub(super) fn for_each_term(&mut self, document: &str, mut visit: impl FnMut(&str)) {
         let Self { analyzer, stop_words, text, units, starts } = self;
         analyzer.normalise(document, text);
-        let is_kept = |word: &str| stop_words.is_empty() || !stop_words.contains(word);
+        stop_words.blank_compounds(text);
+        let is_kept = |word: &str| stop_words.whole.is_empty() || !stop_words.whole.contains(word);
         if analyzer.unit == Unit::Words && analyzer.lengths == (1, 1) {
             return analyzer.for_each_word(text, |word| {
                 if is_kept(word) {
@@ -197,7 +255,7 @@ macro_rules! analyzer_settings {
             self.changed(|own| own.analyzer.word_boundaries = word_boundaries)
         }
 
-        /// Leaves these words out, before n-grams of words are formed.
+        /// Leaves these words out, before n-grams of words are formed. One that would be split, such as `isn't`, is left out whole.
         #[must_use]
         pub fn with_stop_words(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.changed(|own| own.analyzer.stop_words = words.into_iter().map(Into::into).collect())

@@ -156,8 +156,9 @@ impl CountVectorizer {
         if documents.is_empty() {
             return Err(Error::empty("documents"));
         }
+        let analyzer = Analyzer { heeds_spelling: true, ..self.analyzer.clone() };
         let mut all = Frequencies::default();
-        in_batches(&self.analyzer, documents, frequencies_in, |batch| {
+        in_batches(&analyzer, documents, frequencies_in, |batch| {
             for (term, Frequency { documents, occurrences, .. }) in batch {
                 let total = all.entry(term).or_default();
                 total.documents += documents;
@@ -183,6 +184,7 @@ impl CountVectorizer {
         }
         let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.text()).collect();
         terms.par_sort_unstable();
+        self.analyzer = analyzer;
         self.fitted = Some(Vocabulary { terms, columns: OnceLock::new() });
         Ok(())
     }

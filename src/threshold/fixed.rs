@@ -1,17 +1,27 @@
 //! Predicting with a threshold of your choice.
 
-use ndarray::Array2;
+use ndarray::{Array2, array};
 
 use crate::{
-    classifier::{Classifier, classes::Label, description::Description, samples::Samples, scores::Scores},
-    error::{Error, Result, require},
-    formula::{self, Formula, Outputs, Rule, Value},
+    classifier::{
+        Classifier,
+        classes::Label,
+        description::Description,
+        refuse_threshold,
+        samples::Samples,
+        scores::{Scores, log_odds},
+    },
+    error::{Error, Result, require, require_length, require_share},
+    formula::{self, Formula, Operation, Outputs, Rule, Value},
     linalg::features::Features,
     report::FitReport,
 };
 
+/// Log-odds that fall short of those of a threshold by this much reach it but for rounding, as one vote in five reaches 0.2.
+const LOG_ODDS_ROUNDING: f64 = 1e-12;
+
 /// A two-class model that predicts its second class where the score is at or above a threshold.
-/// Scores and probabilities are those of the model inside, which keeps any fit that it has.
+/// Scores and probabilities are those of the model inside, which keeps any fit that it has. A fit refuses a second threshold inside it.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::RocCurve, prelude::*, threshold::Thresholded};
@@ -28,19 +38,40 @@ pub struct Thresholded<C> {
     model: C,
     threshold: f64,
     positive_is_first: bool,
+    /// Whether the threshold is a probability, and not a score.
+    is_probability: bool,
 }
 
 impl<C> Thresholded<C> {
-    /// Wraps `model`. The threshold is a score, not a probability: for logistic regression and
-    /// `Calibrated`, the probability p has the score ln(p/(1 − p)).
+    /// Wraps `model`. The threshold is a score. For one that is a probability, use [`Self::at_probability`].
     pub fn new(model: C, threshold: f64) -> Self {
-        Self { model, threshold, positive_is_first: false }
+        Self { model, threshold, positive_is_first: false, is_probability: false }
+    }
+
+    /// Wraps a `model` with probabilities, to predict its second class where the probability of that is at or above `probability`.
+    /// The scores are then the log-odds.
+    ///
+    /// ```
+    /// use maxmargin::{ndarray::array, prelude::*, threshold::Thresholded};
+    ///
+    /// let model = LogisticRegression::from_coefficients(["no", "yes"], array![[1.0]], array![0.0])?;
+    /// // The probabilities of "yes" are 0.12 and 0.27.
+    /// assert_eq!(Thresholded::at_probability(model, 0.2).predict(&array![[-2.0], [-1.0]])?, array!["no", "yes"]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    pub fn at_probability(model: C, probability: f64) -> Self {
+        Self { is_probability: true, ..Self::new(model, probability) }
+    }
+
+    /// Wraps a `model` with probabilities, to predict its *first* class where the probability of that is at or above `probability`.
+    pub fn for_first_class_at_probability(model: C, probability: f64) -> Self {
+        Self { positive_is_first: true, ..Self::at_probability(model, probability) }
     }
 
     /// Wraps `model` for a threshold that was chosen with the *first* class as the positive one, and
     /// so on negated scores. It predicts that class where −score is at or above `threshold`.
     pub fn for_first_class(model: C, threshold: f64) -> Self {
-        Self { model, threshold, positive_is_first: true }
+        Self { positive_is_first: true, ..Self::new(model, threshold) }
     }
 
     /// The threshold, as it was given.
@@ -66,16 +97,51 @@ impl<C> Thresholded<C> {
             model: self.model.into(),
             threshold: self.threshold,
             positive_is_first: self.positive_is_first,
+            is_probability: self.is_probability,
         }
     }
 
     fn check(&self, classes: usize) -> Result<()> {
         require(!self.threshold.is_nan(), "the threshold", self.threshold, "a number")?;
+        if self.is_probability {
+            require_share("the probability", self.threshold)?;
+        }
         if classes == 2 {
             Ok(())
         } else {
             Err(Error::NotBinary { classes, cure: "use the model without a threshold".into() })
         }
+    }
+}
+
+impl<C> Thresholded<C> {
+    /// The smallest score that picks the second class.
+    fn min_score(&self) -> f64 {
+        let mut threshold = self.threshold;
+        if self.is_probability {
+            threshold = log_odds(&array![[1.0 - threshold, threshold]])[[0, 1]] - LOG_ODDS_ROUNDING;
+        }
+        least_score(threshold, self.positive_is_first)
+    }
+
+    /// Fits a copy of the model with `fit`, and keeps it unless it has a threshold of its own.
+    fn fit_by<L: Label>(
+        &mut self,
+        samples: &Samples<'_, L>,
+        fit: impl FnOnce(&mut C) -> Result<FitReport>,
+    ) -> Result<FitReport>
+    where
+        C: Classifier<L> + Clone,
+    {
+        self.check(samples.classes().len())?;
+        let mut model = self.model.clone();
+        let report = fit(&mut model)?;
+        if self.is_probability && !model.supports_probabilities() {
+            return Err(Error::NoProbabilities);
+        }
+        refuse_threshold("Thresholded", &model, samples.features())?;
+        self.model = model;
+        Ok(report)
     }
 }
 
@@ -86,18 +152,23 @@ pub(super) fn least_score(threshold: f64, positive_is_first: bool) -> f64 {
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        self.check(samples.classes().len())?;
-        self.model.fit_samples(samples)
+        self.fit_by(samples, |model| model.fit_samples(samples))
     }
 
     fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
-        self.check(samples.classes().len())?;
-        self.model.fit_samples_after(samples, &earlier.model)
+        self.fit_by(samples, |model| model.fit_samples_after(samples, &earlier.model))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         self.check(self.model.classes()?.len())?;
-        self.model.score_features(x)?.with_threshold(least_score(self.threshold, self.positive_is_first))
+        let scores = if self.is_probability {
+            let probabilities = self.model.probabilities_of_features(x)?;
+            require_length("columns of probabilities", probabilities.ncols(), 2)?;
+            Scores::binary(log_odds(&probabilities).column(1).to_owned())
+        } else {
+            self.model.score_features(x)?
+        };
+        scores.with_threshold(self.min_score())
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
@@ -105,11 +176,16 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
     }
 
     fn describe(&self) -> Description {
-        self.model
-            .describe()
-            .wrapped_in("Thresholded")
+        let unit = if self.is_probability { "probability" } else { "score" };
+        let positive = usize::from(!self.positive_is_first);
+        let class = match self.model.classes().ok().and_then(|classes| classes.get(positive)) {
+            Some(class) => format!("{class:?}"),
+            None => ["the first class", "the second class"][positive].into(),
+        };
+        let description = self.model.describe().wrapped_in("Thresholded");
+        description
             .with_parameter("threshold", self.threshold)
-            .with_option_if(self.positive_is_first, "for the first class")
+            .with_option(format!("on the {unit} of {class}"))
     }
 
     crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in, report);
@@ -117,10 +193,15 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
 
 impl<C: formula::Model> formula::Model for Thresholded<C> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
-        let outputs = self.model.write(formula, x)?;
+        let mut outputs = self.model.write(formula, x)?;
         self.check(outputs.class_count())?;
-        Ok(Outputs { rule: Rule::Threshold(least_score(self.threshold, self.positive_is_first)), ..outputs })
+        if self.is_probability {
+            let both =
+                formula.push(Operation::LogOdds, &[outputs.probabilities.ok_or(Error::NoProbabilities)?], 2);
+            outputs.scores = formula.select(both, [1]);
+        }
+        Ok(Outputs { rule: Rule::Threshold(self.min_score()), ..outputs })
     }
 }
 
-saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool });
+saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool, #[serde(default)] is_probability: bool });

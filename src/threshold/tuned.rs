@@ -7,21 +7,27 @@ use crate::{
     classifier::{
         Classifier,
         classes::Label,
+        cross_fit::CrossFit,
         description::Description,
         folds::Folds,
-        held_out::{averaged, for_each_fold, watched_scores},
+        held_out::watched_values,
         positive::Positive,
+        refuse_threshold,
         samples::Samples,
-        scores::Scores,
+        scores::{Scores, log_sigmoid},
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Rule, Value},
-    linalg::features::Features,
+    linalg::{features::Features, vector::evenly_spaced},
     metrics::{RocCurve, Truth},
     report::FitReport,
 };
 
-/// A two-class model whose threshold is tuned on its scores for held-out folds. The model is then fitted on all
+/// The rows from which is seen how a model's scores give its probabilities, and how nearly they must do so.
+const PROBED_ROWS: usize = 32;
+const LINK_ROUNDING: f64 = 1e-9;
+
+/// A two-class model whose threshold is tuned on its scores for held-out folds. The model itself is fitted on all
 /// rows. In a cross-validation or a search, each fold tunes its own.
 ///
 /// ```
@@ -49,6 +55,9 @@ struct Fitted {
     #[cfg_attr(feature = "serde", serde(with = "crate::saved::any_float"))]
     threshold: f64,
     positive_is_first: bool,
+    /// The probability of the positive class at the threshold, if the model has one.
+    #[cfg_attr(feature = "serde", serde(default))]
+    probability: Option<f64>,
     /// On the held-out rows.
     tpr: f64,
     fpr: f64,
@@ -112,12 +121,24 @@ impl<C> TunedThreshold<C> {
     }
 
     /// The positive class is predicted where [its score](Classifier::scores_for) is at or above this. It lies
-    /// halfway between two held-out scores.
+    /// halfway between two held-out scores. It is no probability: see [`Self::probability_threshold`].
     ///
     /// # Errors
     /// No fit.
     pub fn threshold(&self) -> Result<f64> {
         Ok(self.fitted()?.threshold)
+    }
+
+    /// The threshold as a probability: the positive class is predicted where its probability is at or above this.
+    ///
+    /// # Errors
+    /// No fit, or a model whose scores do not give its probabilities.
+    pub fn probability_threshold(&self) -> Result<f64> {
+        let unknown = || {
+            let cure = "put `Calibrated` around a model without probabilities, and fit again";
+            Error::unsupported("this threshold is known only as a score", cure)
+        };
+        self.fitted()?.probability.ok_or_else(unknown)
     }
 
     /// The true positive rate on the held-out rows. As the threshold was chosen on those, it is a little hopeful.
@@ -145,6 +166,25 @@ fn halfway_down(curve: &RocCurve, threshold: f64) -> f64 {
     }
 }
 
+/// The probability that goes with a `score`. The rows `x` show whether the model's scores are log-odds, or the difference of the two
+/// probabilities, as those of `Knn` are.
+fn probability_at<L: Label>(score: f64, model: &impl Classifier<L>, x: &Features<'_>) -> Result<Option<f64>> {
+    if !model.supports_probabilities() {
+        return Ok(None);
+    }
+    let x = x.select(&Vec::from_iter(evenly_spaced(x.nrows(), PROBED_ROWS)));
+    let scores = model.score_features(&x)?.into_binary()?;
+    let probabilities = model.probabilities_of_features(&x)?;
+    let links: [fn(f64) -> f64; 2] =
+        [|score| log_sigmoid(score).exp(), |score| score.midpoint(1.0).clamp(0.0, 1.0)];
+    let holds = |link: &fn(f64) -> f64| {
+        scores.iter().zip(probabilities.outer_iter()).all(|(&score, both)| {
+            both.get(1).is_some_and(|second| (link(score) - second).abs() < LINK_ROUNDING)
+        })
+    };
+    Ok(links.into_iter().find(holds).map(|link| link(score)))
+}
+
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let classes = samples.classes();
@@ -155,23 +195,27 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
             });
         }
         let positive = self.positive.as_ref().map_or(Ok(1), |positive| positive.find(classes))?;
-        let folds = self.folds.divide(samples)?;
-        let (scores, reports) = for_each_fold(&self.model, samples, &folds, |model, held_out| {
-            Ok(watched_scores(&model, held_out.x, 2, held_out.monitor)?.into_matrix())
-        })?;
-        let (rows, scores) = averaged(&folds, &scores, samples.rows.len());
-        let rows = samples.rows.select(&rows);
+        let mut fit = CrossFit::new(&self.model, samples)?;
+        refuse_threshold("TunedThreshold", &fit.model, samples.features())?;
+        let (rows, scores) = fit.held_out(
+            &self.folds,
+            |model, x| Ok(model.score_features(x)?.checked(x.nrows(), 2)?.into_matrix()),
+            |scores, held_out| watched_values(held_out.x, 2, held_out.monitor, scores),
+        )?;
         let truth = Truth::new(&rows.targets).with_weights(&rows.weights).with_positive(positive);
         let curve = RocCurve::new(truth, scores.column(positive))?;
         let point = self.criterion.choose(&curve)?;
         let threshold =
             if point.threshold().is_nan() { f64::INFINITY } else { halfway_down(&curve, point.threshold()) };
 
-        let report = self.model.fit_samples(samples)?.after_folds(reports);
+        let probability = probability_at(threshold, &fit.model, samples.features())?;
+        let CrossFit { model, report, .. } = fit;
+        self.model = model;
         let positive_is_first = positive == 0;
         self.fitted = Some(Fitted {
             threshold,
             positive_is_first,
+            probability,
             tpr: point.tpr(),
             fpr: point.fpr(),
             report: report.clone(),
@@ -197,8 +241,8 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
     }
 
     fn describe(&self) -> Description {
-        let of =
-            self.positive.as_ref().map(|positive| format!(" of {}", positive.name())).unwrap_or_default();
+        let positive = self.positive.clone().or_else(|| Some(Positive::new(self.classes().ok()?.last()?)));
+        let of = positive.map(|positive| format!(" of {}", positive.name())).unwrap_or_default();
         self.model.describe().within("TunedThreshold").with_option(format!("for {}{of}", self.criterion))
     }
 

@@ -140,7 +140,7 @@ fn small_classes_and_bad_settings() {
     assert_fails(Qda::new().with_shrinkage(0.5).fit(&x, y), "the class \"b\" has no two rows that differ");
     assert_fails(Lda::new().fit(column(&[0.0, 1.0]), [0, 1]), "no class has two rows that differ");
     assert_fails(Lda::new().with_priors([1.0]).fit(&x, y), "1 priors where 2");
-    assert_fails(Lda::new().with_priors([1.0, 0.0]).fit(&x, y), "a prior is 0");
+    assert_fails(Lda::new().with_priors([1.0, -1.0]).fit(&x, y), "a prior is -1");
     assert_fails(Qda::new().with_shrinkage(1.5).fit(&x, y), "between 0 and 1");
     assert_fails(Lda::new().with_components(0).fit(&x, y), "at least 1");
     assert_fails(Lda::new().fit(Array2::<f64>::zeros((4, 8001)), y), "more than 8000 columns");

@@ -106,6 +106,6 @@ fn plots_of_tuning_and_of_coefficients_keep_names_as_text() {
         let svg = figure.unwrap().to_svg().unwrap();
         assert!(svg.contains(words) && !svg.contains("<b>") && !svg.contains("NaN"), "{words}");
     }
-    assert_fails(plot::validation_curve(&search, "gamma"), "choose among [\"c\", \"columns\"]");
+    assert_fails(plot::validation_curve(&search, "gamma"), "choose among [\"c\", \"l1_ratio\", \"columns\"]");
     assert_fails(plot::coefficient_path(&path, ["a"]), "1 feature names");
 }

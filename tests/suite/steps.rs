@@ -85,20 +85,24 @@ fn check<S: Transformer + Clone + Saved>(name: &str, unfitted: S, takes_sparse: 
         assert_fails(step.transform(x.slice(s![.., 1..])), "3 columns but the fit had 4");
     }
 
-    // Other values in the rows that a fold holds out change nothing that it learns.
-    let model = Pipeline::new(unfitted, LinearSvc::new());
-    let validation =
-        CrossValidation::new().with_folds(Folds::assigned((0..ROWS).map(|row| usize::from(row >= 20))));
-    let mut changed = x.clone();
-    changed.slice_mut(s![..20, ..]).mapv_inplace(|value| 7.0 * value + 1.0);
-    let [own, other] =
-        [&x, &changed].map(|x| format!("{:?}", validation.fit_folds(&model, x, &y).unwrap().models()[0]));
-    assert_eq!(own, other);
-
     #[cfg(feature = "io")]
     crate::saving::check_frozen(&format!("step_{name}"), &step, &x, |step, x| {
         Ok(step.transform(x)?.into_dense())
     });
+
+    // Other values in the rows that a fold holds out change nothing that it learns.
+    let model = Pipeline::new(unfitted, LinearSvc::new());
+    let validation =
+        CrossValidation::new().with_folds(Folds::assigned((0..ROWS).map(|row| usize::from(row >= 20))));
+    // A new level beside a reference level is an error, so that encoder gets only levels that every fold has.
+    let max_value = if name == "dummies" { 2.0 } else { f64::INFINITY };
+    let capped = |value: f64| if value > max_value { max_value } else { value };
+    let x = x.mapv(capped);
+    let mut changed = x.clone();
+    changed.slice_mut(s![..20, ..]).mapv_inplace(|value| capped(7.0 * value + 1.0));
+    let [own, other] =
+        [&x, &changed].map(|x| format!("{:?}", validation.fit_folds(&model, x, &y).unwrap().models()[0]));
+    assert_eq!(own, other);
 }
 
 macro_rules! contract {

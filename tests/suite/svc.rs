@@ -180,7 +180,8 @@ fn extreme_magnitudes_give_a_finite_model_or_an_error() {
 #[test]
 fn huge_polynomials() {
     let (x, y) = (column(&[1e5, 2e5, 3e5, 4e5]), [0, 1, 0, 1]);
-    assert!(!Svc::new().with_kernel(Kernel::polynomial(9)).fit(&x, y).unwrap().converged());
+    let error = Svc::new().with_kernel(Kernel::polynomial(9)).fit(&x, y).unwrap_err();
+    assert!(matches!(error, maxmargin::Error::NotConverged { report, .. } if !report.converged()));
     assert_fails(Svc::new().with_kernel(Kernel::polynomial(40)).fit(&x, y), "overflows; scale the features");
 }
 

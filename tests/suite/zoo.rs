@@ -107,7 +107,7 @@ fn table_steps() -> Vec<AnyStep> {
         Imputer::constant(-1.0),
         table(OneHotEncoder::new(), Imputer::median().with_indicators(true)),
         table(OneHotEncoder::new().with_min_rows(8.0).with_dense_output(true), Imputer::mean()),
-        table(OneHotEncoder::new().with_reference_levels(true), Imputer::most_frequent()),
+        table(OneHotEncoder::new().with_reference_levels(true).with_min_rows(12.0), Imputer::most_frequent()),
     ]
 }
 

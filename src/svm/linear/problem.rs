@@ -56,6 +56,16 @@ impl TwoClass<'_> {
         self.design.agreed(self.penalty.value(&theta[1..])) + self.design.total_of(self.total(scores))
     }
 
+    /// In place of α: 1 for each row whose margin is at most 1 + `tolerance`, and 0 for the others.
+    pub(in crate::svm) fn support_marks(&self, theta: &[f64], tolerance: f64) -> Vec<f64> {
+        let scores = self.design.scores(theta);
+        scores
+            .iter()
+            .zip(self.signs)
+            .map(|(score, sign)| f64::from(sign * score <= 1.0 + tolerance))
+            .collect()
+    }
+
     pub(super) fn least_margin(&self, scores: &[f64]) -> f64 {
         scores.iter().zip(self.signs).map(|(score, sign)| score * sign).fold(f64::INFINITY, f64::min)
     }

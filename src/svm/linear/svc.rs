@@ -216,6 +216,7 @@ impl<L: Label> LinearSvc<L> {
     ///
     /// The strength must be a [`mean_lambda`](crate::Regularization::mean_lambda), or else the
     /// solver must be told the stream's [total weight](super::super::Subgradient::with_total_weight).
+    /// A column that dwarfs the others, such as a timestamp, is learnt and penalised as if it had their size.
     /// No chunk shows how near the optimum is, so the report has no optimality measure.
     ///
     /// ```
@@ -233,7 +234,7 @@ impl<L: Label> LinearSvc<L> {
     ///
     /// # Errors
     /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
-    /// model that was fitted in another way.
+    /// model that was fitted in another way. A stream that is sorted by class is refused, as the model would forget the earlier classes.
     pub fn partial_fit(
         &mut self,
         x: impl AsFeatures,
@@ -283,7 +284,7 @@ impl<L: Label> LinearSvc<L> {
         };
         Options { solver: Solver::Subgradient(config.clone()), ..self.options }.validate(&settings)?;
         let (stream, model, report) =
-            Stream::learn(stream, &chunk.rows, &settings, &config, self.l1_ratio(), self.has_intercept())?;
+            Stream::learn(stream, &chunk, &settings, &config, self.l1_ratio(), self.has_intercept())?;
         let fitted = Fitted::given(chunk.classes, model);
         self.fitted = Some(Fitted { report: Some(report.clone()), stream: Some(stream), ..fitted });
         Ok(report)
@@ -292,6 +293,7 @@ impl<L: Label> LinearSvc<L> {
 
 impl<L: Label> Classifier<L> for LinearSvc<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
+        let samples = &*self.settings.class_weights.kept(samples)?;
         let settings = self.settings.resolve(samples, self.tolerance())?;
         let rows = &samples.rows;
         let options = &self.options;
@@ -349,7 +351,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         };
         self.settings
             .describe_rest(description, self.options.solver.option())
-            .with_some("l1_ratio", Some(self.l1_ratio()).filter(|&ratio| ratio > 0.0))
+            .with_default("l1_ratio", self.l1_ratio(), 0.0)
             .with_option_if(!self.options.intercept, "no intercept")
     }
 

@@ -21,7 +21,7 @@ use crate::{
     },
     error::{Error, Result, require},
     linalg::{constant::ConstantColumns, memory::require_room, used::Narrowed},
-    optimize::{Design, Goal, LinearModel, OffsetLimit, Penalty},
+    optimize::{Barrier, Design, Goal, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
     report::FitReport,
     svm::{hinge::Loss, solver::Solver, subgradient},
@@ -246,8 +246,44 @@ fn most_sweeps(problem: TwoClass<'_>, patience: usize, max_iterations: Option<us
     extended.min(limit / 2).max(patience).min(limit)
 }
 
-/// The soft margin. Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
+/// The soft margin, by the usual methods or, where those fail, by a barrier method.
 fn solve_exactly(
+    problem: TwoClass<'_>,
+    start: Option<Vec<f64>>,
+    tolerance: f64,
+    max_iterations: Option<usize>,
+    patience: Option<usize>,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
+    let TwoClass { signs, costs, loss, .. } = problem;
+    let smoothing = |mu: f64, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]| {
+        for (row, score) in scores.iter().enumerate() {
+            let [alpha, curvature] = loss.with_barrier(signs[row] * score, costs[row], mu);
+            slopes[row] = -signs[row] * alpha;
+            curvatures[row] = curvature;
+        }
+    };
+    let barrier = Barrier {
+        certificate: problem.certificate(),
+        outputs: 1,
+        smoothing: &smoothing,
+        barriers_per_row: loss.barriers(),
+    };
+    let mut usual = None;
+    let (theta, report) = barrier.or_else(tolerance, max_iterations, watcher, |limit, watcher| {
+        let found = usual.insert(by_ascent_or_newton(problem, start, tolerance, limit, patience, watcher)?);
+        Ok((found.theta.clone(), found.report.clone()))
+    })?;
+    let alpha = match usual {
+        Some(found) if found.theta == theta => found.alpha,
+        // A barrier leaves no α at 0, so the margins tell the support vectors.
+        _ => problem.support_marks(&theta, tolerance.sqrt()),
+    };
+    Ok(Solution { theta, alpha, report })
+}
+
+/// Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
+fn by_ascent_or_newton(
     problem: TwoClass<'_>,
     mut start: Option<Vec<f64>>,
     tolerance: f64,

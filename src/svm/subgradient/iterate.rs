@@ -90,6 +90,12 @@ impl Iterate {
         self.owed = 0.0;
     }
 
+    /// Multiplies one weight of a settled iterate, and its average.
+    pub(super) fn multiply(&mut self, at: usize, factor: f64) {
+        self.values[at] *= factor;
+        self.sums[at] *= factor;
+    }
+
     /// The intercept and then the weights, of a settled iterate.
     pub(super) fn theta(&self, averaged: bool) -> Vec<f64> {
         let (first, rest, total) = if averaged {

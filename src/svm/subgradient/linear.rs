@@ -75,10 +75,7 @@ pub(in crate::svm) fn fit(
     let passes = passes(problem, config, total_cost, total_cost / design.rows() as f64, design.mean_square());
     let iterate = Iterate::new(design.width(), problem.penalty.lasso > 0.0);
     let judge = |theta: &[f64], alpha: &[f64]| problem.gap(theta, alpha);
-    let mut found = passes.run(&mut design.reader(), iterate, settings, watcher, judge)?;
-    let scores = design.scores(&found.theta);
+    let found = passes.run(&mut design.reader(), iterate, settings, watcher, judge)?;
     // A row that was inside the margin only early on is no support vector of the result.
-    let rows = found.alpha.iter_mut().zip(scores.iter().zip(problem.signs));
-    rows.for_each(|(alpha, (score, sign))| *alpha = f64::from(sign * score <= 1.0 + settings.tolerance));
-    Ok(found)
+    Ok(Solution { alpha: problem.support_marks(&found.theta, settings.tolerance), ..found })
 }

@@ -3,13 +3,15 @@
 use super::{Subgradient, iterate::Iterate, linear::passes};
 use crate::{
     classifier::{
+        classes::Label,
         decomposition::against_rest,
+        history::History,
         progress::Monitor,
-        samples::Rows,
+        samples::{Rows, Samples},
         settings::{Resolved, Strength},
     },
     error::{Error, Result},
-    linalg::memory::require_room,
+    linalg::{features::AsFeatures, memory::require_room},
     optimize::{Design, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
     report::{FitReport, StopReason},
@@ -25,11 +27,13 @@ const VECTORS: usize = 8;
 pub(crate) struct Stream {
     /// The shift of the first chunk, which all must share.
     shift: Vec<(u32, f64)>,
-    /// One for each boundary.
+    /// One for each boundary. They are for rows whose large-scale columns are divided as the history says.
     iterates: Vec<Iterate>,
-    /// Over all rows so far: their number, their weight with and without class weights, and their ‖x‖².
+    /// Over all rows so far: their number, and their weight with and without class weights. The format has a fourth number, which is not used.
     totals: [f64; 4],
     chunks: usize,
+    #[cfg_attr(feature = "serde", serde(default))]
+    history: History,
 }
 
 impl Stream {
@@ -38,19 +42,21 @@ impl Stream {
         let (outputs, width) = model.coefficients.dim();
         self.iterates.len() == outputs
             && self.iterates.iter().all(|iterate| iterate.is_sound(width))
+            && self.history.is_valid(width)
             && self.shift.is_sorted_by(|a, b| a.0 < b.0)
             && self.shift.iter().all(|shift| (shift.0 as usize) < width)
     }
 
-    pub(crate) fn learn(
+    pub(crate) fn learn<L: Label>(
         stream: Option<Self>,
-        rows: &Rows<'_>,
+        samples: &Samples<'_, L>,
         settings: &Resolved,
         config: &Subgradient,
         l1_ratio: f64,
         intercept: bool,
     ) -> Result<(Self, LinearModel, FitReport)> {
         config.validate()?;
+        let rows = &samples.rows;
         let penalty = Penalty::new(settings, l1_ratio)?;
         let positives = against_rest(rows.class_count);
         let total_weight = stated_weight(settings, config)?;
@@ -63,12 +69,25 @@ impl Stream {
             iterates: vec![Iterate::new(width, penalty.lasso > 0.0); positives.len()],
             totals: [0.0; 4],
             chunks: 0,
+            history: History::default(),
         });
         rows.x.check_width(stream.iterates[0].values.len())?;
-        let design = Design::with_shift(rows.x.clone(), intercept, stream.shift.clone(), &monitor);
-        stream.count(rows, settings, &design);
+        let (divisors, mean_square) = stream.remember(samples)?;
+        let divisor = |column: usize| {
+            divisors.binary_search_by_key(&(column as u32), |entry| entry.0).map_or(1.0, |at| divisors[at].1)
+        };
+        let divided =
+            (!divisors.is_empty()).then(|| rows.x.map_values(|column, value| value / divisor(column)));
+        let x = divided.as_ref().map_or_else(|| rows.x.clone(), AsFeatures::as_features);
+        let shift = stream
+            .shift
+            .iter()
+            .map(|&(column, offset)| (column, offset / divisor(column as usize)))
+            .collect();
+        let design = Design::with_shift(x, intercept, shift, &monitor);
+        stream.count(rows, settings);
 
-        let [seen, weight, plain_weight, squares] = stream.totals;
+        let [seen, weight, plain_weight, _] = stream.totals;
         let total_weight = total_weight * weight / plain_weight;
         let total_cost = total_weight * settings.regularization.to_c(total_weight);
         let learn_class = |(class, iterate): (usize, &mut Iterate)| {
@@ -80,23 +99,36 @@ impl Stream {
                 loss: Loss::Hinge,
                 penalty,
             };
-            let passes = passes(problem, config, total_cost, weight / seen, squares / seen);
+            let passes = passes(problem, config, total_cost, weight / seen, mean_square);
             monitor.watch(|_| passes.pass(&mut design.reader(), iterate, &mut vec![0.0; rows.len()], 0.0))?;
-            Ok(design.unshifted(&iterate.theta(passes.averages())))
+            let mut theta = design.unshifted(&iterate.theta(passes.averages()));
+            divisors.iter().for_each(|&(column, divisor)| theta[column as usize + 1] /= divisor);
+            Ok(theta)
         };
         let thetas = positives.zip(&mut stream.iterates).in_parallel().try_map(learn_class)?;
         for (output, theta) in thetas.iter().enumerate() {
             model.fill(output..output + 1, theta, 0..width)?;
         }
+        model.absorb(&stream.history.constants, intercept);
         let report = FitReport::new(StopReason::IterationLimit, stream.chunks);
         Ok((stream, model, report))
     }
 
+    /// Adds a chunk to the history, and returns [`History::large_columns`]. The weights follow the divisors, so no score changes.
+    fn remember<L: Label>(&mut self, chunk: &Samples<'_, L>) -> Result<(Vec<(u32, f64)>, f64)> {
+        let (old, _) = self.history.large_columns();
+        self.history = self.history.after(chunk, &self.shift)?;
+        let (new, mean_square) = self.history.large_columns();
+        for iterate in &mut self.iterates {
+            old.iter().for_each(|&(column, divisor)| iterate.multiply(column as usize, divisor.recip()));
+            new.iter().for_each(|&(column, divisor)| iterate.multiply(column as usize, divisor));
+        }
+        Ok((new, mean_square))
+    }
+
     /// Adds a chunk to the totals.
-    fn count(&mut self, rows: &Rows<'_>, settings: &Resolved, design: &Design<'_>) {
-        let count = rows.len() as f64;
-        let own =
-            [count, settings.weights.iter().sum(), rows.weights.iter().sum(), count * design.mean_square()];
+    fn count(&mut self, rows: &Rows<'_>, settings: &Resolved) {
+        let own = [rows.len() as f64, settings.weights.iter().sum(), rows.weights.iter().sum(), 0.0];
         self.totals = std::array::from_fn(|at| self.totals[at] + own[at]);
         self.chunks = self.chunks.saturating_add(1);
     }

@@ -1,0 +1,90 @@
+//! The rows of a stream's Hessian for the intercept and a few large-scale columns, where otherwise only its diagonal is kept.
+//!
+//! A column that drifts, such as a timestamp, is nearly constant within a chunk. With a diagonal Hessian its weight would stay as the first
+//! chunks left it, and the other weights would make up for that in each later chunk. So the Hessian of each output is taken as UᵀU + D:
+//! UᵀU is the part that those few columns explain, and D is the diagonal of the rest.
+
+use ndarray::{Array2, ArrayView1, ArrayViewMut1, Axis, s};
+
+use crate::{
+    classifier::history::MAX_LARGE_COLUMNS,
+    error::Result,
+    linalg::{cholesky::Cholesky, vector::add_scaled},
+    optimize::Design,
+};
+
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct CrossTerms {
+    /// For the intercept and each large-scale column: its row of θ, and its row of the Hessian, which is shaped as θ.
+    rows: Vec<(usize, Vec<f64>)>,
+}
+
+/// U for each output.
+pub(super) struct Explained(Vec<Array2<f64>>);
+
+impl CrossTerms {
+    /// Adds the Hessian of a chunk, given the curvature of each of its rows for each output. Any new ones among the `large` columns join.
+    pub(super) fn add(&mut self, large: &[(u32, f64)], design: &Design<'_>, curvatures: &[f64]) {
+        let outputs = curvatures.len() / design.rows();
+        let wanted = large.iter().flat_map(|&(column, _)| [0, column as usize + 1]);
+        for index in wanted {
+            if self.rows.len() <= MAX_LARGE_COLUMNS && self.rows.iter().all(|row| row.0 != index) {
+                // The earlier chunks count as having had no such terms, on either side of the diagonal.
+                self.rows.iter_mut().for_each(|row| row.1[index * outputs..][..outputs].fill(0.0));
+                self.rows.push((index, vec![0.0; design.size() * outputs]));
+            }
+        }
+        let mut reader = design.reader();
+        for (index, entries) in &mut self.rows {
+            let mut factors = curvatures.to_vec();
+            for (row, factors) in factors.chunks_mut(outputs).enumerate() {
+                let value =
+                    index.checked_sub(1).map_or(design.constant, |column| reader.row(row).get(column));
+                factors.iter_mut().for_each(|factor| *factor *= value);
+            }
+            add_scaled(entries, 1.0, &design.transposed(&factors));
+        }
+    }
+
+    /// Factors the terms, given the Hessian's `diagonal`.
+    pub(super) fn explained(&self, diagonal: &[f64], outputs: usize) -> Result<Explained> {
+        let indices: Vec<usize> = self.rows.iter().map(|row| row.0).collect();
+        let of_output = |output: usize| {
+            let entry = |(row, index): (usize, usize)| {
+                let entries = if indices[row] == index { diagonal } else { &self.rows[row].1 };
+                entries[index * outputs + output]
+            };
+            let rows = Array2::from_shape_fn((indices.len(), diagonal.len() / outputs), entry);
+            let block = Vec::from_iter(rows.select(Axis(1), &indices).iter().copied());
+            Ok(Cholesky::new(&block, indices.len(), &|| Ok(()))?.inverse_root().t().dot(&rows))
+        };
+        let count = if indices.is_empty() { 0 } else { outputs };
+        (0..count).map(of_output).collect::<Result<_>>().map(Explained)
+    }
+
+    /// Whether terms from a file suit a model of this shape.
+    #[cfg(feature = "serde")]
+    pub(super) fn is_valid(&self, outputs: usize, width: usize) -> bool {
+        self.rows.len() <= MAX_LARGE_COLUMNS + 1
+            && self
+                .rows
+                .iter()
+                .all(|(index, entries)| *index <= width && entries.len() == (width + 1) * outputs)
+    }
+}
+
+impl Explained {
+    /// Turns `product`, which is the Hessian's `diagonal` times `v`, into (UᵀU + D)v. All are shaped as θ.
+    pub(super) fn complete(&self, diagonal: &[f64], v: &[f64], product: &mut [f64]) {
+        let outputs = self.0.len();
+        for (output, factor) in self.0.iter().enumerate() {
+            let own = s![output..;outputs];
+            let [diagonal, v] = [diagonal, v].map(|values| ArrayView1::from(values).slice_move(own));
+            let rest = (&diagonal - factor.pow2().sum_axis(Axis(0))).mapv_into(|entry| entry.max(0.0));
+            ArrayViewMut1::from(&mut *product)
+                .slice_mut(own)
+                .assign(&(factor.t().dot(&factor.dot(&v)) + rest * v));
+        }
+    }
+}
