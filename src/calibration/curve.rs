@@ -142,9 +142,9 @@ impl Curve {
 
 /// The plain sigmoid, or one with a knee if the scores have outliers and it fits them clearly better.
 fn robust_sigmoid(samples: Vec<Sample>) -> Curve {
-    let sizes = ascending(
-        samples.iter().map(|&(score, _, weight)| (score.abs(), weight)).filter(|size| size.0 > 0.0),
-    );
+    // Each size counts once, as most scores can be the same extreme, such as the log-odds of no vote at all.
+    let mut sizes = ascending(samples.iter().map(|sample| (sample.0.abs(), 1.0)).filter(|size| size.0 > 0.0));
+    sizes.dedup_by_key(|size| size.0);
     let plain = sigmoid(samples.clone(), None);
     let Some(median) =
         quantile(&sizes, 0.5).filter(|median| sizes[sizes.len() - 1].0 > OUTLIER_FACTOR * median)

@@ -7,7 +7,7 @@
 //! - A fold's scores are shifted and stretched to match, if that is mostly how they differ. They do so under a strong penalty,
 //!   where the weights grow with the rows, and where one row more in a class moves the intercept by more than the scores vary.
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, ArrayViewMut1};
 
 use super::{
     Classifier,
@@ -24,6 +24,7 @@ use crate::{
         vector::evenly_spaced,
     },
     report::FitReport,
+    sorting::sort_by_number,
 };
 
 /// About so many training rows of a fold are scored by both models to compare them.
@@ -34,6 +35,8 @@ const QUANTILES: [f64; 2] = [0.1, 0.9];
 /// that. Other differences are the noise that cross-validation is meant to show.
 const MIN_DIFFERENCE: f64 = 0.1;
 const MAX_LEFT: f64 = 0.5;
+/// Scores that differ by less than this fraction of their size differ only by rounding.
+const TIE_FRACTION: f64 = 1e-10;
 
 /// Gives values, such as the scores of each class, with a row for each row.
 pub(crate) type Values<'a> = &'a dyn Fn(&Features<'_>) -> Result<Array2<f64>>;
@@ -92,10 +95,27 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
             gathered.push(gather(&|x| values(model, x), rows)?);
             folds.push(Fold::holding_out(single_rows, all.len()));
         }
-        let (rows, gathered) = averaged(&folds, &gathered, all.len());
+        let (rows, mut gathered) = averaged(&folds, &gathered, all.len());
+        gathered.columns_mut().into_iter().for_each(merge_ties);
         let rows = all.select(&rows);
         self.report = self.report.clone().after_folds(reports);
         Ok((rows, gathered))
+    }
+}
+
+/// Makes scores equal that differ only by rounding, as those of the rows on an SVM's margin do. A curve or a threshold would otherwise
+/// tell them apart, and the prediction would depend on the order of a sum.
+fn merge_ties(mut scores: ArrayViewMut1<'_, f64>) {
+    let mut order = Vec::from_iter(0..scores.len());
+    sort_by_number(&mut order, |&row| scores[row].abs());
+    let Some(median_size) = order.get(order.len() / 2).map(|&row| scores[row].abs()) else { return };
+    sort_by_number(&mut order, |&row| scores[row]);
+    let mut first = f64::NAN;
+    for row in order {
+        if scores[row] - first < TIE_FRACTION * scores[row].abs().max(median_size) {
+            scores[row] = first;
+        }
+        first = scores[row];
     }
 }
 

@@ -207,5 +207,8 @@ fn has_distinct_rows(x: &Features<'_>, count: usize) -> bool {
 /// A difference of means in a direction without spread parts the classes perfectly, and the range of the covariance would hide it.
 fn gives_class_away(subject: &str) -> Error {
     let what = format!("{subject} is constant within each class but differs between them");
-    Error::unsupported(what, "drop it if it gives the label away, or else use `with_shrinkage`")
+    Error::unsupported(
+        what,
+        "drop it if it gives the label away, or else scale the columns and use `with_shrinkage`",
+    )
 }

@@ -112,7 +112,7 @@ impl Normal {
             let cure = if scatter.shrinkage > 0.0 {
                 "use a larger share in `with_shrinkage`"
             } else {
-                "use `with_shrinkage`, or drop it"
+                "scale the columns and use `with_shrinkage`, or drop it"
             };
             return Err(Error::unsupported(what, cure));
         }

@@ -242,7 +242,7 @@ impl Inference {
         } else if degrees_of_freedom == 0 || other.loss < own.loss * (1.0 - ROUNDING) {
             (
                 "the smaller model is not within this one",
-                "call this on the larger, which must have all the columns of the other",
+                "call this on the larger, which must have the same rows and all the columns of the other",
             )
         } else if !self.has_columns_of(smaller) {
             (

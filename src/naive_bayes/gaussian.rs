@@ -27,6 +27,8 @@ use crate::{
 const DEFAULT_SMOOTHING: f64 = 1e-9;
 /// The default smoothing adds at most this fraction of a column's own variance. A timestamp would otherwise drown all other columns.
 const MAX_ADDED_FRACTION: f64 = 1e-3;
+/// A column with a smaller standard deviation may be a difference that is 0 but for rounding. It gets the full smoothing, which hides it.
+const MIN_DEVIATION: f64 = 1e-12;
 /// The rows that one task scores.
 const TASK_ROWS: usize = 128;
 
@@ -227,7 +229,7 @@ impl Likelihood for Options {
             .filter(|&added| added > 0.0)
             .unwrap_or(1.0);
         let added_to = |(&mean, &variance): (&f64, &f64)| {
-            let varies = variance.sqrt() > ROUNDING_NOISE * mean.abs();
+            let varies = variance.sqrt() > (ROUNDING_NOISE * mean.abs()).max(MIN_DEVIATION);
             if *limits_smoothing && varies { added.min(MAX_ADDED_FRACTION * variance) } else { added }
         };
         let added = Array1::from_iter(overall_means.iter().zip(&overall_variances).map(added_to));

@@ -13,13 +13,12 @@ import onnx
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
-WITHIN = 1e-9
 ONLY_FATAL_MESSAGES = 4
 
 
 def check(file: Path) -> None:
     expected = json.loads(file.with_suffix(".json").read_text(encoding="utf-8"))
-    name = expected["name"]
+    name, within = expected["name"], expected["within"]
     onnx.checker.check_model(file, full_check=True)
     model = onnxruntime.InferenceSession(file)
     outputs = [output.name for output in model.get_outputs()]
@@ -31,7 +30,7 @@ def check(file: Path) -> None:
         assert found.pop("label").tolist() == expected["label"][rows], name
         for output, values in found.items():
             reference = np.array(expected[output], dtype=np.float64)[rows]
-            np.testing.assert_allclose(values, reference, rtol=WITHIN, atol=WITHIN, err_msg=f"{output} of {name}")
+            np.testing.assert_allclose(values, reference, rtol=within, atol=within, err_msg=f"{output} of {name}")
 
     for row in expected["refused"]:
         try:

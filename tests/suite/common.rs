@@ -139,3 +139,42 @@ pub fn assert_fails<T: Debug>(result: Result<T>, words: &str) {
     let message = result.expect_err(words).to_string();
     assert!(message.contains(words), "{message:?} lacks {words:?}");
 }
+
+/// A table whose rows `draw` makes one at a time, each with its class.
+pub fn table(
+    rows: usize,
+    seed: u64,
+    mut draw: impl FnMut(usize, &mut Xoshiro256PlusPlus) -> (Vec<f64>, usize),
+) -> (Array2<f64>, Vec<usize>) {
+    let mut random = generator(seed);
+    let (x, y): (Vec<_>, Vec<_>) = (0..rows).map(|row| draw(row, &mut random)).unzip();
+    (Array2::from_shape_vec((rows, x[0].len()), x.concat()).unwrap(), y)
+}
+
+/// Well separated classes in two columns, sorted by class, with so many rows in each.
+pub fn clusters(sizes: &[usize]) -> (Array2<f64>, Vec<usize>) {
+    let y: Vec<usize> = sizes.iter().enumerate().flat_map(|(class, &size)| vec![class; size]).collect();
+    let place = |(row, column): (usize, usize)| {
+        let angle = 2.0 * y[row] as f64;
+        4.0 * [angle.cos(), angle.sin()][column] + 0.4 * ((7 * row + 3 * column) as f64).sin()
+    };
+    (Array2::from_shape_fn((y.len(), 2), place), y)
+}
+
+/// The accuracy on the `test` rows of a model that is fitted on the `training` rows.
+pub fn test_accuracy(
+    mut model: impl Classifier<usize>,
+    training: &(Array2<f64>, Vec<usize>),
+    test: &(Array2<f64>, Vec<usize>),
+) -> f64 {
+    model.fit(&training.0, &training.1).unwrap();
+    maxmargin::metrics::accuracy(&test.1, model.predict(&test.0).unwrap()).unwrap()
+}
+
+/// ISLR's Default data: whether each of 10,000 customers is a student, their balance and their income, and whether they defaulted.
+#[cfg(feature = "io")]
+pub fn credit_default() -> (Array2<f64>, Vec<String>) {
+    let reader = maxmargin::io::CsvReader::new().with_label("default").with_reference_levels(true);
+    let table = reader.read_path(path("data/default.csv.gz")).unwrap();
+    (table.features().clone(), table.labels().unwrap().to_vec())
+}

@@ -135,6 +135,19 @@ impl Case<'_> {
         assert_eq!(scores(&model, &self.x), expected);
     }
 
+    fn a_constant_column_changes_no_score(&self) {
+        // What a user's own model does with such a column is the user's choice.
+        if self.model().describe().to_string().contains("NearestMean") {
+            return;
+        }
+        let (mut x, mut model) = (self.x.clone(), self.model());
+        x.column_mut(2).fill(0.0);
+        model.fit(&x, &self.y).unwrap();
+        let expected = scores(&model, &x);
+        x.column_mut(2).fill(250_000.0);
+        assert_close(&scores(&model, &x), &expected, 1e-9);
+    }
+
     fn threads_do_not_matter(&self) {
         let on = |threads| on_threads(threads, || scores(&self.fitted(), &self.x));
         assert_eq!(on(1), on(3));
@@ -176,6 +189,7 @@ fn check_on(map: fn(f64) -> f64, class_counts: &[usize], within: f64, make: Make
         case.storage_does_not_matter();
         case.weights_are_copies();
         case.a_fit_starts_afresh_and_a_failed_one_changes_nothing();
+        case.a_constant_column_changes_no_score();
         case.threads_do_not_matter();
         case.bad_input_is_named();
     }
@@ -260,6 +274,7 @@ fn multinomial_nb() {
 #[test]
 fn thresholded() {
     check(&[2], 1e-4, &|_| Box::new(Thresholded::new(svc(), 0.3)));
+    check(&[2], 1e-4, &|_| Box::new(Thresholded::at_probability(logistic_regression(), 0.3)));
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 #[cfg(feature = "io")]
 mod any_model;
+mod combinations;
 mod common;
 mod contract;
+mod convergence;
 #[cfg(feature = "io")]
 mod csv;
 mod dirty_data;
@@ -32,12 +34,15 @@ mod perceptron;
 #[cfg(feature = "plot")]
 mod plots;
 mod predictor;
+mod row_order;
 #[cfg(feature = "io")]
 mod saving;
+mod seeds;
 mod selection;
 #[cfg(feature = "io")]
 mod shard_files;
 mod shards;
+mod significance;
 mod steps;
 mod svc;
 mod svc_properties;
@@ -48,4 +53,6 @@ mod sweep;
 mod tables;
 mod text;
 mod threads_as_ranks;
+mod unlearnt;
+mod wrappers;
 mod zoo;

@@ -12,13 +12,24 @@ use maxmargin::{
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{common::*, zoo::*};
+use crate::{
+    combinations::{ROUNDING, Trial},
+    common::*,
+    seeds::Dice,
+    zoo::*,
+};
+
+/// So many models of the sweep of combinations are exported too.
+const COMBINATIONS: u64 = 300;
+/// How far the other models' results may differ.
+const WITHIN: f64 = 1e-9;
 
 fn export<L: Label + Into<AnyLabel> + Serialize>(
     file: &Path,
     name: &str,
     model: &AnyModel<L>,
     x: &Array2<f64>,
+    within: f64,
 ) {
     save_onnx(model, file.with_extension("onnx")).expect(name);
     // JSON has no NaN or infinity.
@@ -34,6 +45,7 @@ fn export<L: Label + Into<AnyLabel> + Serialize>(
         .filter(|row| model.predict(row).is_err());
     let expected = json!({
         "name": name,
+        "within": within,
         "x": texts(x),
         "label": model.predict(x).unwrap().to_vec(),
         "scores": texts(&scores(model, x)),
@@ -51,17 +63,25 @@ fn every_kind_is_exported_or_named() {
     for (at, Animal { name, model, x }) in zoo().iter().enumerate() {
         match ["Knn", "custom"].into_iter().find(|kind| name.contains(kind)) {
             Some(kind) => assert_fails(write_onnx(model, Vec::new()), kind),
-            None => export(&folder.join(at.to_string()), name, model, x),
+            None => export(&folder.join(at.to_string()), name, model, x, WITHIN),
+        }
+    }
+
+    for seed in 0..COMBINATIONS {
+        let trial = Trial::new(&mut Dice::new(seed)).unwrap();
+        let name = format!("{} of seed {seed}", trial.model.describe());
+        if trial.is_reproducible() && !name.contains("Knn") {
+            export(&folder.join(format!("seed{seed}")), &name, &trial.model, &trial.later.x, ROUNDING);
         }
     }
 
     let (x, svc) = (column(&[0.0, 2.0]), || Svc::new());
     let strict = Pipeline::new(OneHotEncoder::new().with_unseen_refused(true), svc());
-    export(&folder.join("texts"), "texts", &fitted(strict.into(), &x, ["nä", "ja"]), &x);
-    export(&folder.join("truths"), "truths", &fitted(Svc::new().into(), &x, [true, false]), &x);
-    export(&folder.join("floats"), "floats", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &x);
+    export(&folder.join("texts"), "texts", &fitted(strict.into(), &x, ["nä", "ja"]), &x, WITHIN);
+    export(&folder.join("truths"), "truths", &fitted(Svc::new().into(), &x, [true, false]), &x, WITHIN);
+    export(&folder.join("floats"), "floats", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &x, WITHIN);
     let far = column(&[-30.0, 30.0]);
-    export(&folder.join("far"), "far rows", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &far);
+    export(&folder.join("far"), "far rows", &fitted(Svc::new().into(), &x, [0.5, -1.0]), &far, WITHIN);
     assert_fails(write_onnx(&fitted(Svc::new().into(), &x, [0, u64::MAX]), Vec::new()), "labels");
     assert_fails(write_onnx(&Svc::<i32>::new().into(), Vec::new()), "not fitted");
 }

@@ -109,3 +109,39 @@ fn plots_of_tuning_and_of_coefficients_keep_names_as_text() {
     assert_fails(plot::validation_curve(&search, "gamma"), "choose among [\"c\", \"l1_ratio\", \"columns\"]");
     assert_fails(plot::coefficient_path(&path, ["a"]), "1 feature names");
 }
+
+/// The y of the first text in an SVG that reads `words`.
+fn height_of(svg: &str, words: &str) -> Option<f64> {
+    let reads_so = |element: &&str| element.split(['>', '<']).nth(1).is_some_and(|text| text.trim() == words);
+    svg.split("<text").skip(1).find(reads_so)?.split(" y=\"").nth(1)?.split('"').next()?.parse().ok()
+}
+
+#[test]
+fn the_plots_of_a_search_keep_a_setting_at_its_default() {
+    let (x, y) = noisy(60, 3, 1.0, 1);
+    let model = |ratio, c| LogisticRegression::new().with_c(c).with_l1_ratio(ratio);
+    let grid = [0.0, 0.5, 1.0].into_iter().flat_map(|ratio| [0.1, 1.0].map(|c| model(ratio, c)));
+    let search = fitted(GridSearch::new(grid), &x, &y);
+    for figure in [plot::validation_curve(&search, "l1_ratio"), plot::grid_search(&search)] {
+        let svg = figure.unwrap().to_svg().unwrap();
+        assert!(["0", "0.0", "0.00"].iter().any(|tick| height_of(&svg, tick).is_some()));
+    }
+}
+
+#[test]
+fn the_name_of_an_axis_stays_by_its_ticks_beside_a_plot_with_long_labels() {
+    let curve = RocCurve::new([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7]).unwrap();
+    let classes = [
+        "major depressive episode",
+        "no diagnosis at follow-up",
+        "generalised anxiety",
+        "adjustment disorder",
+    ];
+    let matrix = plot::confusion_matrix(&ConfusionMatrix::new(classes, classes).unwrap()).unwrap();
+    let distance = |figure: Figure| {
+        let svg = figure.to_svg().unwrap();
+        height_of(&svg, "False positive rate").unwrap() - height_of(&svg, "0.0").unwrap()
+    };
+    let roc = || plot::roc([("a", &curve)]);
+    assert!(distance(Figure::grid([roc(), matrix], 2)) <= 1.5 * distance(roc()));
+}

@@ -133,3 +133,15 @@ fn terms_of_any_length_are_kept_apart_and_in_order() {
         }
     }
 }
+
+#[test]
+fn a_stop_word_that_the_rule_splits_is_left_out_whole() {
+    let vectorizer = CountVectorizer::new().with_stop_words(["isn't", "we'll"]);
+    assert_eq!(terms(vectorizer, "it isn't fine, we'll see"), terms(CountVectorizer::new(), "it fine see"));
+}
+
+#[test]
+fn a_joiner_is_part_of_its_word_and_a_dotted_capital_is_an_i() {
+    assert_eq!(terms(CountVectorizer::new(), "ප්\u{200d}රශ්න").matches("ප්\u{200d}රශ්න").count(), 1);
+    assert_eq!(terms(CountVectorizer::new(), "İzmir İZMİR"), terms(CountVectorizer::new(), "izmir"));
+}

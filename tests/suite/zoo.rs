@@ -63,6 +63,7 @@ fn models() -> Vec<AnyModel<usize>> {
         OneVsRest::new(Svc::new()),
         OneVsRest::new(LogisticRegression::new()),
         OneVsRest::new(Calibrated::new(linear())),
+        OneVsRest::new(TunedThreshold::new(LogisticRegression::new(), Criterion::f1())),
         OneVsOne::new(LinearSvc::new().with_intercept(false)),
         OneVsOne::new(Pipeline::new(StandardScaler::new(), GaussianNb::new())),
         OneVsOne::new(Thresholded::new(LinearSvc::new(), f64::NEG_INFINITY)),
@@ -73,6 +74,8 @@ fn models() -> Vec<AnyModel<usize>> {
 fn thresholds() -> Vec<AnyModel<usize>> {
     any![
         Thresholded::new(Svc::new(), 0.3),
+        Thresholded::at_probability(Calibrated::new(Svc::new()), 0.3),
+        Thresholded::for_first_class_at_probability(Knn::new(), 0.4),
         Thresholded::new(LinearSvc::new().with_intercept(false), 0.0),
         Thresholded::for_first_class(LinearSvc::new().with_intercept(false), 0.0),
         TunedThreshold::new(Calibrated::new(Svc::new()), Criterion::f1()),
@@ -147,8 +150,17 @@ pub fn zoo() -> Vec<Animal> {
             values[4] *= f64::from(row >= TRAINING_ROWS);
         }
         let narrow = || Kernel::rbf().with_gamma(0.5);
-        add(any![Svc::new().with_kernel(narrow())], "far groups", &months);
+        add(
+            any![Svc::new().with_kernel(narrow()), linear(), GaussianNb::new(), Knn::new()],
+            "far groups",
+            &months,
+        );
         add(before_models(any![Nystroem::new(narrow(), 10)]), "far groups", &months);
+
+        // One outlier gets a huge score, which the sigmoid of a calibration must damp.
+        let mut outlier = x.clone();
+        outlier[[0, 0]] = 1e4;
+        add(any![Calibrated::new(GaussianNb::new()), Svc::new()], "an outlier", &outlier);
 
         let counts = x.mapv(|value| (3.0 * value).abs().floor());
         let weighted = any![TfIdf::new(), TfIdf::new().with_log_counts(true).with_unit_rows(false)];

@@ -47,30 +47,45 @@ pub(super) fn check(
     theta: &[f64],
     watcher: &mut Watcher<'_>,
 ) -> Result<bool> {
-    let is_small = theta.len() <= MAX_EXACT_SIZE;
     let margins = Margins::new(objective.design, loss);
+    let by_newton = by_newton_steps(objective, &margins, theta, watcher);
+    // Separated rows lose all their curvature, and Newton's method can then fail as if by an overflow.
+    #[cfg(not(target_family = "wasm"))]
+    if matches!(by_newton, Ok(false) | Err(Error::Overflow { .. }))
+        && theta.len() <= MAX_EXACT_SIZE
+        && let Some(rises) = program::has_rising_direction(&margins)?
+    {
+        return if rises { Err(Error::separation(false)) } else { by_newton.map(|_| true) };
+    }
+    by_newton
+}
+
+/// What a few Newton steps near the infimum show, in the same form.
+fn by_newton_steps(
+    objective: &Objective<'_>,
+    margins: &Margins<'_>,
+    theta: &[f64],
+    watcher: &mut Watcher<'_>,
+) -> Result<bool> {
+    let is_small = theta.len() <= MAX_EXACT_SIZE;
     let mut newton = Newton::new(if is_small { NewtonSystem::Direct } else { NewtonSystem::Conjugate });
     let mut run = Run::new(objective, theta.to_vec());
     for look in 0..LOOKS {
         run.failures = look;
-        let goal = Goal { tolerance: TOLERANCE, max_iterations: MAX_STEPS, floor: floor(loss) };
+        let goal = Goal { tolerance: TOLERANCE, max_iterations: MAX_STEPS, floor: floor(margins.loss) };
         run.approach(&mut newton, objective, goal, watcher)?;
         if margins.all_rise(&run.point.theta) {
             return Err(Error::separation(true));
         }
-        let held = without_lost_margins(&margins, &run.point);
+        let held = without_lost_margins(margins, &run.point);
         let aim = Aim { excess: f64::INFINITY, proves: false, failures: 0 };
         let direction = newton.direction(objective, &held, aim)?;
-        if direction.solved && proves_finite(objective, &margins, &held, &direction.step)? {
+        if direction.solved && proves_finite(objective, margins, &held, &direction.step)? {
             return Ok(true);
         }
         if margins.is_rising(&direction.step) {
             return Err(Error::separation(false));
         }
-    }
-    #[cfg(not(target_family = "wasm"))]
-    if is_small && let Some(rises) = program::has_rising_direction(&margins)? {
-        return if rises { Err(Error::separation(false)) } else { Ok(true) };
     }
     Ok(false)
 }

@@ -5,18 +5,23 @@
 mod judge;
 mod problems;
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::collections::BTreeMap;
 
-use maxmargin::{Error, FitReport, Result, logistic, prelude::*, svm};
+use maxmargin::{
+    Error, FitReport, Result, logistic,
+    ndarray::{Axis, array},
+    prelude::*,
+    svm,
+};
 
 use self::{
     judge::{Line, Loss, Objective, kkt_violation},
-    problems::{Dice, Problem},
+    problems::Problem,
 };
-use crate::common::sparse;
+use crate::{
+    common::sparse,
+    seeds::{Dice, for_each_seed},
+};
 
 const QUICK_SEEDS: std::ops::Range<u64> = 0..400;
 /// Up to this C, all but a hundredth of the fits of an exact solver must converge.
@@ -189,10 +194,12 @@ fn kernel_svm(dice: &mut Dice) -> Outcome {
     let (verdict, found) = match fit(&mut model, &problem) {
         Ok(report) => {
             let violation = kkt_violation(&model, &problem, c);
+            let claim = report.optimality().unwrap().min(model.tolerance()) * 1.001 + 1e-12;
+            // A linear kernel may be finished on the primal, under the certificate of the duality gap.
+            let is_primal_optimum =
+                || c.is_some_and(|c| kernel.gamma().is_none() && primal_excess(&model, &problem, c) <= claim);
             let verdict = match report.converged() {
-                true if violation > report.optimality().unwrap().min(model.tolerance()) * 1.001 + 1e-12 => {
-                    Verdict::False
-                }
+                true if violation > claim && !is_primal_optimum() => Verdict::False,
                 true => Verdict::Converged,
                 false => Verdict::NotConverged,
             };
@@ -212,6 +219,21 @@ fn kernel_svm(dice: &mut Dice) -> Outcome {
     }
 }
 
+/// The largest fraction by which a rival is below the objective of a machine with a linear kernel.
+fn primal_excess(model: &Svc<usize>, problem: &Problem, c: f64) -> f64 {
+    let coefficients = model.coefficients().unwrap();
+    let machines = model.machines().unwrap().iter().zip(coefficients.outer_iter());
+    let excesses = machines.map(|(machine, w)| {
+        let pair = problem.of_pair(machine.classes());
+        let objective = Objective { problem: &pair, loss: Loss::Hinge, c, l1_ratio: 0.0, intercept: true };
+        let line = (w.to_owned().insert_axis(Axis(0)), array![machine.intercept()]);
+        let mut rival = LinearSvc::new().with_c(c).with_tolerance(1e-8).with_max_iterations(RIVAL_STEPS);
+        fit(&mut rival, &pair).unwrap();
+        1.0 - objective.value(&line!(rival)).min(objective.least_nearby(&line)) / objective.value(&line)
+    });
+    excesses.fold(0.0, f64::max)
+}
+
 /// The KKT violation of a model that was fitted on rows of weight 1.
 pub fn violation(model: &Svc<usize>, x: maxmargin::ndarray::Array2<f64>, y: Vec<usize>, c: f64) -> f64 {
     let weights = vec![1.0; y.len()];
@@ -222,12 +244,6 @@ pub fn violation(model: &Svc<usize>, x: maxmargin::ndarray::Array2<f64>, y: Vec<
 fn details(problem: &Problem, settings: &str, found: &str) -> String {
     let classes = problem.y.iter().max().unwrap() + 1;
     format!("{:?} in {classes} classes, {:?}, {settings}: {found}", problem.x.dim(), problem.faults)
-}
-
-fn seeds() -> std::ops::Range<u64> {
-    let Ok(range) = std::env::var("SWEEP") else { return QUICK_SEEDS };
-    let (first, end) = range.split_once("..").expect("a range such as 0..20000");
-    first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Its far cells magnify what rounding leaves of Σβ.
@@ -247,18 +263,7 @@ fn no_claim_is_false_and_nearly_all_fits_converge() {
         }
         outcome
     };
-    // Each thread has a pool of its own, so that no fit waits behind another's.
-    let new_pool = || rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    let next = AtomicU64::new(seeds().start);
-    let work = || {
-        let seeds =
-            std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|seed| *seed < seeds().end));
-        new_pool().install(|| seeds.map(run).collect::<Vec<_>>())
-    };
-    let outcomes: Vec<Outcome> = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..rayon::current_num_threads()).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    });
+    let outcomes = for_each_seed(QUICK_SEEDS, run);
     let mut counts = BTreeMap::new();
     for outcome in &outcomes {
         *counts

@@ -1,9 +1,8 @@
 //! Seeded problems with the faults of real data.
 
-use maxmargin::ndarray::{Array2, s};
-use rand::{RngExt, rngs::Xoshiro256PlusPlus, seq::IndexedRandom};
+use maxmargin::ndarray::{Array2, Axis, s};
 
-use crate::common::{generator, normal};
+use crate::seeds::Dice;
 
 pub struct Problem {
     pub x: Array2<f64>,
@@ -13,35 +12,6 @@ pub struct Problem {
     pub weights: Vec<f64>,
     pub is_sparse: bool,
     pub faults: Vec<&'static str>,
-}
-
-pub struct Dice(pub Xoshiro256PlusPlus);
-
-impl Dice {
-    pub fn new(seed: u64) -> Self {
-        Self(generator(seed))
-    }
-
-    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices.choose(&mut self.0).unwrap().clone()
-    }
-
-    pub fn chance(&mut self, share: f64) -> bool {
-        self.0.random_bool(share)
-    }
-
-    pub fn below(&mut self, end: usize) -> usize {
-        self.0.random_range(0..end)
-    }
-
-    /// Ten to a power in this range.
-    pub fn power(&mut self, from: f64, to: f64) -> f64 {
-        10f64.powf(self.0.random_range(from..to))
-    }
-
-    pub fn normal(&mut self) -> f64 {
-        normal(&mut self.0)
-    }
 }
 
 type Fault = (&'static str, fn(&mut Problem, &mut Dice));
@@ -86,6 +56,19 @@ const FAULTS: [Fault; 9] = [
 ];
 
 impl Problem {
+    /// The rows of two classes, which become the classes 0 and 1.
+    pub fn of_pair(&self, (first, second): (usize, usize)) -> Self {
+        let rows = Vec::from_iter((0..self.y.len()).filter(|&row| [first, second].contains(&self.y[row])));
+        Self {
+            x: self.x.select(Axis(0), &rows),
+            clean: self.clean.select(Axis(0), &rows),
+            y: rows.iter().map(|&row| usize::from(self.y[row] == second)).collect(),
+            weights: rows.iter().map(|&row| self.weights[row]).collect(),
+            is_sparse: self.is_sparse,
+            faults: self.faults.clone(),
+        }
+    }
+
     /// Classes that are linear but for noise, with up to two faults.
     pub fn new(dice: &mut Dice, rows: usize, width: usize) -> Self {
         let classes = dice.pick(&[2, 2, 2, 3, 4]);
