@@ -1,15 +1,33 @@
 //! Opening files, and replacing them whole or not at all.
 
+#[cfg(target_os = "linux")]
+use std::os::fd::AsRawFd;
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, Write},
+    fs::{self, File, Metadata},
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
 };
+
+#[cfg(target_os = "linux")]
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
 /// The links that are followed in a row, as on Linux.
 const MAX_LINKS: usize = 40;
+/// A file with such a name must be compressed.
+const COMPRESSED_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
+/// Where Linux lists the open files of this process, and the permissions of a new file before the umask.
+#[cfg(target_os = "linux")]
+const OWN_FILES: &str = "/proc/self/fd";
+#[cfg(target_os = "linux")]
+const NEW_FILE_MODE: u32 = 0o666;
+/// The permissions of a draft that cannot have the old file's owner, so that nobody reads it who could not read that.
+#[cfg(unix)]
+const OWNER_ONLY_MODE: u32 = 0o600;
 
 #[cfg(feature = "model-files")]
 pub(crate) fn read_error(cause: io::Error) -> Error {
@@ -36,8 +54,8 @@ fn behind_links(path: &Path) -> io::Result<PathBuf> {
     Err(io::Error::other("its links form a circle; remove one"))
 }
 
-/// The permissions of the file that is to be replaced, if there is one. Renaming would replace anything.
-fn old_permissions(path: &Path) -> io::Result<Option<Permissions>> {
+/// The file that is to be replaced, if there is one. Renaming would replace anything.
+fn old_file(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::metadata(path) {
         Err(_) => Ok(None),
         Ok(old) if !old.is_file() => Err(io::Error::other(
@@ -47,26 +65,113 @@ fn old_permissions(path: &Path) -> io::Result<Option<Permissions>> {
             io::ErrorKind::PermissionDenied,
             "it is read-only; allow writing, or name another file",
         )),
-        Ok(old) => Ok(Some(old.permissions())),
+        Ok(old) => Ok(Some(old)),
     }
 }
 
-/// Writes beside `path` and then renames, so that a failure leaves an existing file as it was. A link keeps
-/// pointing at the file, and the file keeps its permissions.
-pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let replace = || {
-        let permissions = old_permissions(path).map_err(write_error)?;
-        let target = behind_links(path).map_err(write_error)?;
-        let create = |path: &Path| File::create_new(path);
-        let file = tempfile::Builder::new()
-            .make_in(target.parent().unwrap_or(&target), create)
-            .map_err(write_error)?;
-        if let Some(permissions) = permissions {
-            file.as_file().set_permissions(permissions).map_err(write_error)?;
+/// A new file in the folder of the one that it is to replace.
+enum Draft {
+    /// It gets a name only when it is whole, so a process that is killed leaves nothing behind.
+    #[cfg(target_os = "linux")]
+    Nameless(File),
+    Named(NamedTempFile),
+}
+
+impl Draft {
+    fn new(folder: &Path) -> io::Result<Self> {
+        // Not every file system has nameless files, and they can be given a name only through /proc.
+        #[cfg(target_os = "linux")]
+        if let Ok(file) = rustix::fs::open(
+            folder,
+            OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
+            Mode::from(NEW_FILE_MODE),
+        ) && Path::new(OWN_FILES).is_dir()
+        {
+            return Ok(Self::Nameless(file.into()));
         }
-        write(&mut file.as_file())?;
-        file.as_file().sync_all().map_err(write_error)?;
-        file.persist(&target).map(drop).map_err(|failure| write_error(failure.error))
+        tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map(Self::Named)
+    }
+
+    fn file(&self) -> &File {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Nameless(file) => file,
+            Self::Named(file) => file.as_file(),
+        }
+    }
+
+    /// Gives the draft the owner, the group and the permissions of the `old` file. It is `false` if this user may not do that.
+    fn inherit(&self, old: &Metadata) -> io::Result<bool> {
+        #[cfg(unix)]
+        if std::os::unix::fs::fchown(self.file(), Some(old.uid()), Some(old.gid())).is_err() {
+            let own = self.file().metadata()?;
+            if (own.uid(), own.gid()) != (old.uid(), old.gid()) {
+                return self
+                    .file()
+                    .set_permissions(fs::Permissions::from_mode(OWNER_ONLY_MODE))
+                    .map(|()| false);
+            }
+        }
+        self.file().set_permissions(old.permissions()).map(|()| true)
+    }
+
+    fn rename_to(self, target: &Path) -> io::Result<()> {
+        self.file().sync_all()?;
+        let named = match self {
+            #[cfg(target_os = "linux")]
+            Self::Nameless(file) => {
+                let own = format!("{OWN_FILES}/{}", file.as_raw_fd());
+                let link =
+                    |name: &Path| Ok(rustix::fs::linkat(CWD, &own, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+                tempfile::Builder::new().make_in(target.parent().unwrap_or(target), link)?.into_temp_path()
+            }
+            Self::Named(file) => file.into_temp_path(),
+        };
+        named.persist(target).map_err(|failure| failure.error)
+    }
+
+    /// Overwrites the bytes of `target`, which so keeps its owner.
+    fn copy_into(self, target: &Path) -> io::Result<()> {
+        let (mut draft, mut target) = (self.file(), File::options().write(true).open(target)?);
+        draft.rewind()?;
+        let length = io::copy(&mut draft, &mut target)?;
+        target.set_len(length).and_then(|()| target.sync_all())
+    }
+}
+
+/// Runs `write` on `out`, through the compression that the name of the file stands for.
+fn write_as_named(
+    path: &Path,
+    mut out: &File,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    match path.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
+        #[cfg(feature = "io")]
+        Some("gz") => {
+            let mut compressed = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+            write(&mut compressed).and_then(|()| compressed.try_finish().map_err(write_error))
+        }
+        Some(extension) if COMPRESSED_EXTENSIONS.contains(&extension) => Err(Error::unsupported(
+            format!("the name ends in .{extension}, but the file would not be compressed"),
+            "use a plain name, or .gz with the feature `io`, or give a compressor to the call that takes a writer",
+        )),
+        _ => write(&mut out),
+    }
+}
+
+/// Writes beside `path` and then renames, so that a failure leaves an existing file as it was. A link keeps pointing at the file, and the
+/// file keeps its owner, group and permissions. If only the old file itself can keep its owner, the finished draft is copied into it.
+pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let prepare = || {
+        let (old, target) = (old_file(path)?, behind_links(path)?);
+        let draft = Draft::new(target.parent().unwrap_or(&target))?;
+        let can_replace = old.map_or(Ok(true), |old| draft.inherit(&old))?;
+        Ok((draft, target, can_replace))
+    };
+    let replace = || {
+        let (draft, target, can_replace) = prepare().map_err(write_error)?;
+        write_as_named(path, draft.file(), write)?;
+        if can_replace { draft.rename_to(&target) } else { draft.copy_into(&target) }.map_err(write_error)
     };
     replace().map_err(|error| error.in_file(path))
 }

@@ -15,7 +15,7 @@ pub(crate) const LEAST_PROBABILITY: f64 = 1e-7;
 const TASK_ROWS: usize = 16;
 
 /// When the sweeps end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Precision {
     /// For the entries of Qp, times the number of classes.
     pub tolerance: f64,

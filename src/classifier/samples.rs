@@ -222,7 +222,7 @@ impl Rows<'_> {
         if rows != columns {
             return Err(Error::malformed(format!(
                 "a kernel matrix must be square, but this is {rows} × {columns}; give K between all training rows, \
-                 without the serial column of LIBSVM's files (`with_serial_column`)"
+                 one for each serial number of a LIBSVM file, and without that column (`with_serial_column`)"
             )));
         }
         Ok(self.origins.clone())

@@ -6,8 +6,9 @@ use super::{Formula, Operation, Value};
 use crate::{
     error::Result,
     linalg::{
-        CsrMatrix,
-        features::Features,
+        CsrMatrix, Matrix,
+        features::AsFeatures,
+        memory::require_room,
         packed::{CANCELLATION_LIMIT, Layout},
     },
 };
@@ -21,14 +22,16 @@ pub(crate) enum Measure {
 
 pub(crate) struct Points {
     pub measure: Measure,
-    /// Its shift is subtracted from the input, and has been from the points. It keeps a distance from cancelling.
+    /// Its shift is subtracted from the input and from the points. It keeps a distance from cancelling.
     pub layout: Layout,
-    /// The columns in which some point is not 0, ascending.
+    /// The columns in which some shifted point is not 0, ascending.
     pub columns: Vec<usize>,
-    /// A row for each point, and a column for each of `columns`.
-    pub rows: CsrMatrix,
-    /// ‖point‖².
+    /// The model's own rows, which are not shifted.
+    pub rows: Arc<Matrix>,
+    /// ‖point‖², after the shift.
     pub squares: Vec<f64>,
+    /// The values that are not 0 after the shift.
+    entries: usize,
 }
 
 impl Points {
@@ -36,32 +39,38 @@ impl Points {
     pub(crate) fn needs_differences(&self, gamma: f64) -> bool {
         self.squares.iter().any(|square| gamma * square > CANCELLATION_LIMIT)
     }
+
+    /// The shifted points, with a column for each of `columns`.
+    pub(crate) fn shifted(&self) -> Result<CsrMatrix> {
+        let mut shifted = CsrMatrix::reserved(self.columns.len(), self.rows.nrows(), self.entries)?;
+        for row in 0..self.rows.nrows() {
+            self.layout.for_each_shifted(self.rows.row(row), |column, value| {
+                if value != 0.0 {
+                    shifted.push(self.columns.partition_point(|&used| used < column), value);
+                }
+            });
+            shifted.end_row();
+        }
+        Ok(shifted)
+    }
 }
 
 impl Formula {
-    /// A column for each row of `points`.
-    pub(crate) fn compare(&mut self, x: Value, points: &Features<'_>, measure: Measure) -> Result<Value> {
-        x.require_width(points.ncols())?;
-        let layout = Layout::of(points, measure != Measure::Product);
-        let mut shifted = CsrMatrix::with_capacity(points.ncols(), 0);
-        let mut reader = points.reader();
-        for row in 0..points.nrows() {
-            layout.for_each_shifted(reader.row(row), |column, value| shifted.push(column, value));
-            shifted.end_row();
+    /// A column for each of the `rows`.
+    pub(crate) fn compare(&mut self, x: Value, rows: &Arc<Matrix>, measure: Measure) -> Result<Value> {
+        x.require_width(rows.ncols())?;
+        require_room("the formula of a model", rows.nrows() + rows.ncols())?;
+        let layout = Layout::of(&rows.as_features(), measure != Measure::Product);
+        let (mut is_used, mut squares, mut entries) = (vec![false; rows.ncols()], vec![0.0; rows.nrows()], 0);
+        for (row, square) in squares.iter_mut().enumerate() {
+            layout.for_each_shifted(rows.row(row), |column, value| {
+                *square += value * value;
+                entries += usize::from(value != 0.0);
+                is_used[column] |= value != 0.0;
+            });
         }
-        let mut columns: Vec<usize> = shifted.columns().iter().map(|&column| column as usize).collect();
-        columns.sort_unstable();
-        columns.dedup();
-        let place = |&column: &u32| columns.partition_point(|&used| used < column as usize) as u32;
-        let rows = CsrMatrix::from_parts(
-            columns.len(),
-            shifted.row_starts().to_vec(),
-            shifted.columns().iter().map(place).collect(),
-            shifted.values().to_vec(),
-        );
-        let squares = (0..rows.nrows()).map(|row| rows.row(row).1.iter().map(|value| value * value).sum());
-        let squares = squares.collect();
-        let points_node = Operation::Compare(Arc::new(Points { measure, layout, columns, rows, squares }));
-        Ok(self.push(points_node, &[x], points.nrows()))
+        let columns = (0..rows.ncols()).filter(|&column| is_used[column]).collect();
+        let points = Points { measure, layout, columns, rows: rows.clone(), squares, entries };
+        Ok(self.push(Operation::Compare(Arc::new(points)), &[x], rows.nrows()))
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     files::read_error,
 };
 
-const GZIP: &[u8] = b"\x1f\x8b";
+pub(super) const GZIP: &[u8] = b"\x1f\x8b";
 /// How other files that hold data start, and what to say about them.
 const NOT_TEXT: [(&[u8], &str); 5] = [
     (b"BZh91AY&SY", "compressed with bzip2; decompress it, or use gzip"),

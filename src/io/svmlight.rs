@@ -12,7 +12,7 @@ use crate::{
     classifier::{classes::Label, vector::AsVector},
     error::{Error, Result, require, require_length},
     files::{read_file, write_buffered, write_file},
-    linalg::{CsrMatrix, MAX_COLUMNS, Row, features::AsFeatures},
+    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
 };
 
 /// An entry with its space, as in ` 1:2`.
@@ -89,7 +89,8 @@ impl SvmlightFormat {
     }
 
     /// Sets whether each row starts with `0:serial number`, as LIBSVM's rows of a precomputed kernel do. It is
-    /// skipped in reading, and added in writing. The other indices then start at 1.
+    /// skipped in reading, and added in writing. The other indices then start at 1. The rows of a training file must be all of
+    /// them, in the order of their serial numbers.
     #[must_use]
     pub fn with_serial_column(self, has_serial_column: bool) -> Self {
         Self { has_serial_column, ..self }
@@ -157,7 +158,7 @@ impl SvmlightFormat {
                 if self.has_serial_column {
                     write!(out, " 0:{}", row + 1)?;
                 }
-                write_entries(out, reader.row(row), self.index_base)
+                write_entries(out, reader.row(row).iter(), self.index_base)
             })
         })
     }
@@ -262,8 +263,12 @@ fn parse_label(word: &[u8]) -> Result<f64, String> {
 }
 
 /// Writes the `index:value` words of a row, and ends the line.
-pub(super) fn write_entries(out: &mut dyn Write, row: Row<'_>, index_base: usize) -> std::io::Result<()> {
-    for (column, value) in row.iter().filter(|entry| entry.1 != 0.0) {
+pub(super) fn write_entries(
+    out: &mut dyn Write,
+    entries: impl Iterator<Item = (usize, f64)>,
+    index_base: usize,
+) -> std::io::Result<()> {
+    for (column, value) in entries.filter(|entry| entry.1 != 0.0) {
         write!(out, " {}:{value:?}", column + index_base)?;
     }
     writeln!(out)

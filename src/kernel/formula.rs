@@ -1,6 +1,6 @@
 //! Kernel values as part of a formula.
 
-use ndarray::Array2;
+use std::sync::Arc;
 
 use super::{
     Kernel,
@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::Result,
     formula::{Arithmetic, Formula, Function, Measure, Routine, Value, Work},
-    linalg::{Row, features::Features},
+    linalg::{Matrix, Row},
 };
 
 impl Kernel {
@@ -18,7 +18,7 @@ impl Kernel {
         &self,
         formula: &mut Formula,
         x: Value,
-        points: &Features<'_>,
+        points: &Arc<Matrix>,
         columns: &[usize],
     ) -> Result<Value> {
         x.require_width(points.ncols())?;
@@ -26,7 +26,7 @@ impl Kernel {
         let outer = match kind {
             Kind::Precomputed => return Ok(formula.select(x, columns.iter().copied())),
             Kind::Custom(closure) => {
-                return Ok(formula.routine(x, Custom { closure, points: points.to_dense() }, points.nrows()));
+                return Ok(formula.routine(x, Custom { closure, points: points.clone() }, points.nrows()));
             }
             Kind::Linear => return formula.compare(x, points, Measure::Product),
             Kind::Rbf => return formula.compare(x, points, Measure::Rbf(gamma)),
@@ -42,7 +42,7 @@ impl Kernel {
 
 struct Custom {
     closure: Closure,
-    points: Array2<f64>,
+    points: Arc<Matrix>,
 }
 
 impl Routine for Custom {
@@ -52,13 +52,16 @@ impl Routine for Custom {
     }
 
     fn reserve(&self, work: &mut Work) {
-        work.values.reserve(self.points.ncols());
+        work.values.reserve(2 * self.points.ncols());
     }
 
     fn run(&self, row: Row<'_>, work: &mut Work, out: &mut [f64]) {
-        let row = row.dense(self.points.ncols(), &mut work.values);
-        for (out, point) in out.iter_mut().zip(self.points.outer_iter()) {
-            *out = (self.closure.0)(row, point.to_slice().expect("the points are row-major"));
+        work.values.resize(2 * self.points.ncols(), 0.0);
+        let (own, point) = work.values.split_at_mut(self.points.ncols());
+        row.write_to(own);
+        for (index, out) in out.iter_mut().enumerate() {
+            self.points.row(index).write_to(point);
+            *out = (self.closure.0)(own, point);
         }
     }
 }

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use std::sync::Arc;
+
 use ndarray::{Array2, s};
 
 use super::{
@@ -48,7 +50,7 @@ pub(crate) struct Landmarks {
     /// With a number for γ.
     pub kernel: Kernel,
     /// Empty for a precomputed kernel.
-    rows: Matrix,
+    rows: Arc<Matrix>,
     /// For a precomputed kernel, the column of each.
     columns: Vec<usize>,
     /// L⁻¹.
@@ -82,7 +84,7 @@ impl Landmarks {
         }
         let landmarks = |rows: &[usize], inverse_factor| Self {
             kernel: kernel.clone(),
-            rows: x.select(if is_precomputed { &[] } else { rows }).to_matrix(),
+            rows: x.select(if is_precomputed { &[] } else { rows }).to_matrix().into(),
             columns: rows.iter().filter(|_| is_precomputed).map(|&row| x.storage_row(row)).collect(),
             inverse_factor,
         };
@@ -128,7 +130,7 @@ impl Landmarks {
 
     /// The same as part of a formula, with zeros up to so many `outputs`.
     pub(crate) fn write_formula(&self, formula: &mut Formula, x: Value, outputs: usize) -> Result<Value> {
-        let values = self.kernel.write(formula, x, &self.rows.as_features(), &self.columns)?;
+        let values = self.kernel.write(formula, x, &self.rows, &self.columns)?;
         let mut padded = LinearModel::zeros(outputs, self.len())?;
         padded.coefficients.slice_mut(s![..self.len(), ..]).assign(&self.inverse_factor);
         formula.linear(values, &padded)

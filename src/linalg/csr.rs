@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayRef2};
 
+use super::memory::require_room;
 use crate::error::{Error, Result};
 
 /// The most columns that a matrix may have. A linear model keeps several vectors of this length.
@@ -79,6 +80,17 @@ impl<T> CsrMatrix<T> {
         values: Vec<T>,
     ) -> Self {
         Self { width, row_starts, columns, values }
+    }
+
+    /// An empty matrix with the memory for so many rows and entries, which the system may refuse.
+    pub(crate) fn reserved(width: usize, rows: usize, entries: usize) -> Result<Self> {
+        require_room(
+            "a sparse matrix",
+            rows.saturating_add(entries.saturating_mul(size_of::<(u32, T)>()).div_ceil(8)),
+        )?;
+        let mut matrix = Self::with_capacity(width, entries);
+        matrix.row_starts.reserve_exact(rows);
+        Ok(matrix)
     }
 
     /// A matrix without rows, to be filled by [`Self::push`] and [`Self::end_row`].

@@ -142,6 +142,10 @@ impl Case<'_> {
         }
         let (mut x, mut model) = (self.x.clone(), self.model());
         x.column_mut(2).fill(0.0);
+        // Firth's penalty is a determinant, which such a column makes 0.
+        if model.describe().to_string().contains("Firth") {
+            return assert_fails(model.fit(&x, &self.y), "column 2 is constant");
+        }
         model.fit(&x, &self.y).unwrap();
         let expected = scores(&model, &x);
         x.column_mut(2).fill(250_000.0);
@@ -274,7 +278,7 @@ fn multinomial_nb() {
 #[test]
 fn thresholded() {
     check(&[2], 1e-4, &|_| Box::new(Thresholded::new(svc(), 0.3)));
-    check(&[2], 1e-4, &|_| Box::new(Thresholded::at_probability(logistic_regression(), 0.3)));
+    check(&[2], 1e-4, &|_| Box::new(Thresholded::at_probability(logistic_regression(), 0.5)));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Exports every kind, with the results that it must give. `tests/onnx/check.py` then runs them in onnxruntime.
+//! Exports every kind, with the results that it must give. `tests/onnx/check.py` then runs them in onnxruntime and tract.
 
 use std::path::Path;
 
@@ -70,7 +70,7 @@ fn every_kind_is_exported_or_named() {
     for seed in 0..COMBINATIONS {
         let trial = Trial::new(&mut Dice::new(seed)).unwrap();
         let name = format!("{} of seed {seed}", trial.model.describe());
-        if trial.is_reproducible() && !name.contains("Knn") {
+        if trial.is_reproducible() && !trial.has_neighbours() {
             export(&folder.join(format!("seed{seed}")), &name, &trial.model, &trial.later.x, ROUNDING);
         }
     }
@@ -96,25 +96,35 @@ fn a_schema_tells_another_language_how_to_encode_a_record() {
 
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("onnx").with_extension("tables");
     std::fs::create_dir_all(&folder).unwrap();
-    let text = "age,town,buys\n41,Ayr,yes\n,Bath,no\n52,,yes\n30,Köln,no";
-    let records = json!([
-        { "age": 41, "town": "Ayr" },
-        { "age": null, "town": "Bath" },
-        { "age": 52, "town": null },
-        { "age": 30, "town": "Köln" },
-    ]);
+    let text = "age,town,floor,buys\n41,Ayr,1,yes\n,Bath,2,no\n52,,1,yes\n30,Köln,3,no";
+    let records = [
+        json!({ "age": 41, "town": "Ayr", "floor": "1" }),
+        json!({ "age": null, "town": "bath", "floor": 2 }),
+        json!({ "age": 52, "town": null, "floor": 3.0 }),
+        json!({ "age": 30, "town": " Köln", "floor": 1 }),
+        json!({ "age": 30, "town": "Cork", "floor": 1 }),
+    ];
+    let cell = |value: &serde_json::Value| match value.as_str() {
+        Some(text) => text.to_string(),
+        None if value.is_null() => String::new(),
+        None => value.to_string(),
+    };
     let readers = [
         CsvReader::new().with_category_codes(true).with_missing(Missing::Keep),
         CsvReader::new().with_text_encoded(true).with_missing(Missing::FillMean),
         CsvReader::new().with_reference_levels(true).with_missing(Missing::Keep),
     ];
     for (at, reader) in readers.iter().enumerate() {
-        let table = reader.read(text.as_bytes()).unwrap();
+        let table = reader.clone().with_categorical(["floor"]).read(text.as_bytes()).unwrap();
         let (x, file) = (table.features(), folder.join(format!("{at}.onnx")));
         let model =
             fitted(AnyModel::from(Pipeline::new(Imputer::mean(), Svc::new())), x, table.labels().unwrap());
         save_onnx_with_schema(&model, table.schema(), &file).unwrap();
-        let expected = json!({ "records": records, "x": Vec::from_iter(x.iter().map(f64::to_string)) });
+        let encoded = records.iter().map(|record| {
+            let cells = record.as_object().unwrap().iter().map(|(name, value)| (name, cell(value)));
+            Some(Vec::from_iter(table.schema().encode_record(cells).ok()?.iter().map(f64::to_string)))
+        });
+        let expected = json!({ "records": records, "x": Vec::from_iter(encoded) });
         std::fs::write(file.with_extension("json"), expected.to_string()).unwrap();
 
         let narrow = fitted(AnyModel::from(Svc::new()), column(&[0.0, 2.0]), [0, 1]);

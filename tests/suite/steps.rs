@@ -95,11 +95,10 @@ fn check<S: Transformer + Clone + Saved>(name: &str, unfitted: S, takes_sparse: 
     let validation =
         CrossValidation::new().with_folds(Folds::assigned((0..ROWS).map(|row| usize::from(row >= 20))));
     // A new level beside a reference level is an error, so that encoder gets only levels that every fold has.
-    let max_value = if name == "dummies" { 2.0 } else { f64::INFINITY };
-    let capped = |value: f64| if value > max_value { max_value } else { value };
-    let x = x.mapv(capped);
+    let modulus = if name == "dummies" { 3.0 } else { f64::INFINITY };
+    let x = x.mapv(|value| value % modulus);
     let mut changed = x.clone();
-    changed.slice_mut(s![..20, ..]).mapv_inplace(|value| capped(7.0 * value + 1.0));
+    changed.slice_mut(s![..20, ..]).mapv_inplace(|value| (7.0 * value + 1.0) % modulus);
     let [own, other] =
         [&x, &changed].map(|x| format!("{:?}", validation.fit_folds(&model, x, &y).unwrap().models()[0]));
     assert_eq!(own, other);

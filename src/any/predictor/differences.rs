@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use crate::{
     formula::{Points, Routine, Work},
-    linalg::Row,
+    linalg::{CsrMatrix, Row},
 };
 
 pub(super) struct Differences {
     pub points: Arc<Points>,
+    /// Those of the `points`, after the shift.
+    pub rows: CsrMatrix,
     pub gamma: f64,
 }
 
@@ -24,7 +26,7 @@ impl Routine for Differences {
     }
 
     fn run(&self, row: Row<'_>, Work { entries, .. }: &mut Work, out: &mut [f64]) {
-        let Points { layout, columns, rows, .. } = &*self.points;
+        let Points { layout, columns, .. } = &*self.points;
         // The square of the row in the columns where every point is 0.
         let mut outside = 0.0;
         layout.for_each_shifted(row, |column, value| match columns.binary_search(&column) {
@@ -32,7 +34,7 @@ impl Routine for Differences {
             Err(_) => outside += value * value,
         });
         for (point, out) in out.iter_mut().enumerate() {
-            *out = (-self.gamma * (outside + squared_distance(entries, rows.row(point)))).exp();
+            *out = (-self.gamma * (outside + squared_distance(entries, self.rows.row(point)))).exp();
         }
     }
 }

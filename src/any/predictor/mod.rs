@@ -151,9 +151,9 @@ impl Program {
             if let Operation::Compare(points) = operation {
                 *operation = Operation::Routine(match points.measure {
                     Measure::Rbf(gamma) if points.needs_differences(gamma) => {
-                        Arc::new(Differences { points: points.clone(), gamma })
+                        Arc::new(Differences { points: points.clone(), rows: points.shifted()?, gamma })
                     }
-                    _ => Arc::new(Panels::new(points)),
+                    _ => Arc::new(Panels::new(points)?),
                 });
             }
         }

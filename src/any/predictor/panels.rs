@@ -4,11 +4,13 @@
 use std::f64::consts::LOG2_E;
 
 use crate::{
+    error::Result,
     formula::{Measure, Points, Routine, Work},
     linalg::{
         Row,
         aligned::Aligned,
         math::exp2,
+        memory::require_room,
         packed::Layout,
         simd::{Simd, dispatch},
         vector::{largest, sparse_add},
@@ -40,17 +42,21 @@ enum Values {
 }
 
 impl Panels {
-    pub(super) fn new(points: &Points) -> Self {
-        let (count, width) = points.rows.dim();
+    pub(super) fn new(points: &Points) -> Result<Self> {
+        let rows = points.shifted()?;
+        let (count, width) = rows.dim();
         let entries = (0..count).flat_map(|point| {
-            let (columns, values) = points.rows.row(point);
+            let (columns, values) = rows.row(point);
             columns.iter().zip(values).map(move |(&column, &value)| (point, column as usize, value))
         });
-        let values = if (points.rows.values().len() as f64) < SPARSE_DENSITY * count as f64 * width as f64 {
+        let values = if (rows.values().len() as f64) < SPARSE_DENSITY * count as f64 * width as f64 {
+            // A list takes six words and grows by doubling, and an entry takes a word and a half.
+            require_room("a predictor", 12 * width + 3 * rows.values().len())?;
             let mut lists = vec![(Vec::new(), Vec::new()); width];
             entries.for_each(|(point, column, value)| lists[column].extend([(point as u32, value)]));
             Values::Sparse(lists)
         } else {
+            require_room("a predictor", count.next_multiple_of(PANEL) * width)?;
             let mut panels = Aligned::zeros(count.next_multiple_of(PANEL) * width);
             for (point, column, value) in entries {
                 panels[(point / PANEL * width + column) * PANEL + point % PANEL] = value;
@@ -60,14 +66,14 @@ impl Panels {
         let Points { measure, layout, columns, squares, .. } = points;
         let mut squares = squares.clone();
         squares.resize(count.next_multiple_of(PANEL), 0.0);
-        Self {
+        Ok(Self {
             measure: *measure,
             layout: layout.clone(),
             columns: columns.clone(),
             largest_square: largest(squares.iter().copied()),
             squares,
             values,
-        }
+        })
     }
 
     /// The place of a column among those in use.

@@ -89,7 +89,7 @@ impl<'a, L: Label> Loader<'a, L> {
     /// # Errors
     /// The source's error, a feature that is not finite, a NaN label, a bad weight, no rows on any rank, or a full disk.
     pub fn spool(&self, source: &mut impl Source<Label = L>) -> Result<Shard<'a, L>> {
-        self.load(source, Some(self.folder.clone().unwrap_or_else(std::env::temp_dir)))
+        self.load(source, Some(self.folder.clone().unwrap_or_else(folder_on_disk)))
     }
 
     /// Keeps a copy of the rows in memory.
@@ -254,5 +254,16 @@ impl<L: Label> Sink<'_, L> {
             self.team.is_any_busy(true)?;
         }
         Ok(())
+    }
+}
+
+/// The folder for large temporary files. Many Linux systems keep the usual one in memory, and this one on disk.
+fn folder_on_disk() -> PathBuf {
+    const ON_DISK: &str = "/var/tmp";
+    let is_free_to_choose = cfg!(target_os = "linux") && std::env::var_os("TMPDIR").is_none();
+    if is_free_to_choose && tempfile::tempfile_in(ON_DISK).is_ok() {
+        ON_DISK.into()
+    } else {
+        std::env::temp_dir()
     }
 }

@@ -153,7 +153,8 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
 }
 
 /// Writes a `&LogisticRegression` or a `&LinearSvc` to a file that `liblinear-predict` reads. It
-/// gives the same labels, and for two classes the same probabilities.
+/// gives the same labels, and for two classes the same probabilities. The format cannot hold the probabilities of a softmax, so that is
+/// written as a model without any, and loads as a `LinearSvc`.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -186,7 +187,15 @@ pub fn write_liblinear_model<L: Label>(model: impl Into<LiblinearModel<L>>, out:
     let model = model.into();
     let (solver, classes, coefficients, intercepts) = match &model {
         LiblinearModel::LogisticRegression(model) => {
-            ("L2R_LR", model.classes()?, model.coefficients()?, model.intercepts()?)
+            // LIBLINEAR has no softmax. Its solver of Crammer and Singer gives the same labels, and no probabilities.
+            let is_softmax =
+                model.classes()?.len() > 2 && !model.fitted.as_ref().is_some_and(|fitted| fitted.one_vs_rest);
+            (
+                if is_softmax { "MCSVM_CS" } else { "L2R_LR" },
+                model.classes()?,
+                model.coefficients()?,
+                model.intercepts()?,
+            )
         }
         LiblinearModel::LinearSvc(model) => {
             ("L2R_L1LOSS_SVC_DUAL", model.classes()?, model.coefficients()?, model.intercepts()?)

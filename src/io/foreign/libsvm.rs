@@ -8,10 +8,10 @@ use std::{
     path::Path,
 };
 
-use ndarray::Array2;
-
 use super::{
-    Header, integer_labels, joined,
+    Header,
+    export::{self, Vectors},
+    integer_labels, joined,
     support::{self, Support},
 };
 use crate::{
@@ -101,8 +101,7 @@ impl SvmlightFormat {
     /// # Errors
     /// As that.
     pub fn write_libsvm_model<L: Label>(&self, svc: &Svc<L>, out: impl Write) -> Result<()> {
-        self.validate()?;
-        write(svc, out, self.index_base)
+        write(svc, out, self)
     }
 }
 
@@ -174,7 +173,7 @@ fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
 }
 
 /// Writes a file that `svm-predict` reads. It gives the same labels, except that a tied vote goes to
-/// the smallest label there. For data whose indices start at 0, use [`SvmlightFormat::save_libsvm_model`].
+/// the smallest label there, and that LIBSVM also counts the columns that were constant in training. For data whose indices start at 0, use [`SvmlightFormat::save_libsvm_model`].
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -190,7 +189,7 @@ fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
 /// ```
 ///
 /// # Errors
-/// No fit, a custom kernel, labels that are not integers, or a failure to write.
+/// No fit, a custom kernel, a polynomial kernel on columns so large that rounding would decide, labels that are not integers, or a failure to write.
 pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| write_libsvm_model(svc, out))
 }
@@ -200,29 +199,20 @@ pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Resu
 /// # Errors
 /// As [`save_libsvm_model`].
 pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()> {
-    write(svc, out, 1)
+    write(svc, out, &SvmlightFormat::new())
 }
 
-fn write<L: Label>(svc: &Svc<L>, out: impl Write, index_base: usize) -> Result<()> {
+fn write<L: Label>(svc: &Svc<L>, out: impl Write, format: &SvmlightFormat) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
-    let members = rows_by_class(&model.support_classes, count);
-    let mut header = support::header("c_svc", &model.kernel)?;
+    let mut header = export::header("c_svc", model, format)?;
+    let vectors = Vectors::of(model, count);
     // The labels ascend and the first is positive, so every score changes sign.
-    let (offsets, labels, sizes) =
-        (joined(model.intercepts()), integer_labels(svc.classes()?)?, joined(members.iter().map(Vec::len)));
-    let total = model.support_classes.len();
-    header += &format!("nr_class {count}\ntotal_sv {total}\nrho {offsets}\nlabel {labels}\n");
+    let (offsets, labels) = (joined(model.intercepts()), integer_labels(svc.classes()?)?);
+    header += &format!("nr_class {count}\ntotal_sv {}\nrho {offsets}\nlabel {labels}\n", vectors.len());
     if !model.sigmoids.is_empty() {
         header += &format!("probA {}\n", joined(model.sigmoids.iter().map(|(slope, _)| -slope)));
         header += &format!("probB {}\n", joined(model.sigmoids.iter().map(|(_, intercept)| intercept)));
     }
-    header += &format!("nr_sv {sizes}\nSV\n");
-
-    let mut coefficients = Array2::<f64>::zeros((total, count - 1));
-    for Machine { classes: (i, j), positions, coefficients: values, .. } in &model.machines {
-        for (&row, value) in positions.iter().zip(values) {
-            coefficients[[row, if model.support_classes[row] == *i { j - 1 } else { *i }]] = -value;
-        }
-    }
-    support::write(out, &header, model, &members.concat(), &coefficients, index_base)
+    header += &format!("nr_sv {}\nSV\n", joined(vectors.by_class.iter().map(Vec::len)));
+    vectors.write(out, &header, -1.0, format)
 }

@@ -3,6 +3,7 @@
 //! Both libraries list labels in an order of their own and take the first of a pair as positive,
 //! where this crate sorts them and takes the second.
 
+mod export;
 pub(super) mod liblinear;
 pub(super) mod libsvm;
 pub(super) mod one_class;

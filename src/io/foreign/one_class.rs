@@ -5,9 +5,10 @@ use std::{
     path::Path,
 };
 
-use ndarray::{Array1, Axis};
-
-use super::support::{self, Support};
+use super::{
+    export::{self, Vectors},
+    support::{self, Support},
+};
 use crate::{
     error::Result,
     files::{read_file, write_file},
@@ -75,13 +76,11 @@ impl SvmlightFormat {
     /// # Errors
     /// As that.
     pub fn write_libsvm_one_class_model(&self, svm: &OneClassSvm, out: impl Write) -> Result<()> {
-        self.validate()?;
         let model = svm.model()?;
-        let Machine { positions, coefficients: values, intercept, .. } = &model.machines[0];
-        let mut header = support::header("one_class", &model.kernel)?;
-        header += &format!("nr_class 2\ntotal_sv {}\nrho {:?}\nSV\n", positions.len(), -intercept);
-        let mut coefficients = Array1::zeros(model.support_classes.len());
-        positions.iter().zip(values).for_each(|(&row, &value)| coefficients[row] = value);
-        support::write(out, &header, model, positions, &coefficients.insert_axis(Axis(1)), self.index_base)
+        let mut header = export::header("one_class", model, self)?;
+        let vectors = Vectors::of(model, 2);
+        header +=
+            &format!("nr_class 2\ntotal_sv {}\nrho {:?}\nSV\n", vectors.len(), -model.machines[0].intercept);
+        vectors.write(out, &header, 1.0, self)
     }
 }

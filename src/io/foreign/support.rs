@@ -1,20 +1,19 @@
 //! What all of LIBSVM's model files have: a kernel, and then a line for each support vector.
 
-use std::io::{Read, Write};
+use std::{io::Read, sync::Arc};
 
 use ndarray::Array2;
 
-use super::{Header, expect_end, joined, numbers_of_row};
+use super::{Header, expect_end, numbers_of_row};
 use crate::{
     error::{Error, Result, require},
-    files::write_buffered,
-    io::{SvmlightFormat, lines::Lines, svmlight::write_entries},
+    io::{SvmlightFormat, lines::Lines},
     kernel::{
         Kernel,
         fitted::{machine::Machine, model::Model},
         function::Kind,
     },
-    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
+    linalg::{CsrMatrix, MAX_COLUMNS},
 };
 
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;
@@ -93,6 +92,7 @@ impl Support {
             vectors: CsrMatrix::with_capacity(width, 0),
             coefficients: Vec::new(),
         };
+        refuse_serial_column(&support.kernel, format)?;
         let is_precomputed = support.kernel.kind == Kind::Precomputed;
         let format = SvmlightFormat::new().with_width(width).with_index_base(if is_precomputed {
             0
@@ -127,7 +127,7 @@ impl Support {
                 .filter(|_| is_precomputed)
                 .map(|row| *row as usize - 1)
                 .collect(),
-            support: if is_precomputed { Array2::zeros((0, width)).into() } else { vectors.into() },
+            support: Arc::new(if is_precomputed { Array2::zeros((0, width)).into() } else { vectors.into() }),
             machines,
             sigmoids: Vec::new(),
             constants: Default::default(),
@@ -136,37 +136,13 @@ impl Support {
     }
 }
 
-/// The first lines of a file.
-pub(super) fn header(svm_type: &str, kernel: &Kernel) -> Result<String> {
-    if let Kind::Custom(_) = kernel.kind {
-        return Err(Error::unsupported("LIBSVM has no custom kernels", "use `Kernel::precomputed`"));
+/// Refuses a format whose column 0 would be the serial number of a precomputed kernel's row, and pass for a kernel value.
+pub(super) fn refuse_serial_column(kernel: &Kernel, format: &SvmlightFormat) -> Result<()> {
+    if kernel.kind == Kind::Precomputed && format.index_base == 0 {
+        return Err(Error::unsupported(
+            "index 0 of a precomputed kernel's rows is their serial number, and no kernel value",
+            "use a format `with_serial_column(true)`, and not `with_index_base(0)`",
+        ));
     }
-    let mut header = format!("svm_type {svm_type}\nkernel_type {}\n", kernel.name().to_lowercase());
-    header.extend(kernel.degree().map(|degree| format!("degree {degree}\n")));
-    header.extend(kernel.gamma().map(|gamma| format!("gamma {gamma:?}\n")));
-    header.extend(kernel.coef0().map(|coef0| format!("coef0 {coef0:?}\n")));
-    Ok(header)
-}
-
-/// Writes the whole `header`, and then these `rows` of the support vectors with their coefficients.
-pub(super) fn write(
-    out: impl Write,
-    header: &str,
-    model: &Model,
-    rows: &[usize],
-    coefficients: &Array2<f64>,
-    index_base: usize,
-) -> Result<()> {
-    let support = model.support.as_features();
-    write_buffered(out, |out: &mut dyn Write| {
-        let mut reader = support.reader();
-        out.write_all(header.as_bytes())?;
-        rows.iter().try_for_each(|&row| {
-            out.write_all(joined(coefficients.row(row)).as_bytes())?;
-            match model.support_columns.get(row) {
-                Some(column) => writeln!(out, " 0:{}", column + 1),
-                None => write_entries(out, reader.row(row), index_base),
-            }
-        })
-    })
+    Ok(())
 }

@@ -1,21 +1,21 @@
 //! The crate's own model file: a signature, a version, a length, MessagePack, and a CRC-32.
 
 mod contents;
+mod writers;
 
 use std::{
-    io::{Read, Write},
+    io::{self, BufWriter, Read, Write},
     path::Path,
 };
 
-use serde::{
-    Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::contents::ModelFile;
+use self::writers::{Checksummed, Outline};
 use crate::{
     error::{Error, Result},
     files::{read_error, read_file, write_error, write_file},
+    linalg::memory::require_room,
 };
 
 const SIGNATURE: &[u8; 9] = b"maxmargin";
@@ -23,6 +23,8 @@ const VERSION: u32 = 1;
 const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
 /// The deepest nesting that loads. A wrapper takes two or three levels.
 const MAX_DEPTH: usize = 128;
+/// So many bytes are written at a time.
+const BUFFER_BYTES: usize = 1 << 16;
 
 fn error(reason: impl Into<String>, cure: &'static str) -> Error {
     Error::ModelFile { reason: reason.into(), cure: cure.into() }
@@ -82,16 +84,36 @@ pub fn load_model<M: DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
 /// # Errors
 /// As [`save_model`].
 pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Result<()> {
-    let mut bytes = [&SIGNATURE[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
-    rmp_serde::encode::write_named(&mut bytes, model)
+    write_stream(&mut out, &|mut sink| rmp_serde::encode::write_named(&mut sink, model))
+}
+
+/// Encodes the model twice, so that it is never whole in memory: once for its length, which comes first, and once for the file.
+fn write_stream(
+    out: &mut dyn Write,
+    encode: &dyn Fn(&mut dyn Write) -> Result<(), rmp_serde::encode::Error>,
+) -> Result<()> {
+    let mut outline = Outline::default();
+    encode(&mut outline)
         .map_err(|cause| error(format!("the model cannot be saved: {cause}"), "nothing was written"))?;
-    if let Err(rmp_serde::decode::Error::DepthLimitExceeded) = decode::<IgnoredAny>(&bytes[HEADER_BYTES..]) {
+    if outline.max_depth() >= MAX_DEPTH {
         return Err(too_deep());
     }
-    let length = (bytes.len() - HEADER_BYTES) as u64;
-    bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    out.write_all(&bytes).map_err(write_error)
+    let mut checked = Checksummed::new(out);
+    let mut write_all = || {
+        let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, &mut checked);
+        buffered
+            .write_all(&[&SIGNATURE[..], &VERSION.to_le_bytes(), &outline.bytes().to_le_bytes()].concat())?;
+        encode(&mut buffered).map_err(|cause| match cause {
+            rmp_serde::encode::Error::InvalidValueWrite(cause) => cause.into(),
+            other => io::Error::other(other),
+        })?;
+        buffered.flush()
+    };
+    write_all().map_err(write_error)?;
+    if checked.bytes() != HEADER_BYTES as u64 + outline.bytes() {
+        return Err(error("the value changed while it was being saved", "save it again"));
+    }
+    checked.finish().map_err(write_error)
 }
 
 /// [`load_model`], from any source, such as the bytes of `include_bytes!`.
@@ -118,19 +140,35 @@ fn decode<M: DeserializeOwned>(bytes: &[u8]) -> Result<M, rmp_serde::decode::Err
     M::deserialize(&mut decoder)
 }
 
-/// The MessagePack of a file, once all around it has been checked.
+/// Appends up to `count` bytes, and returns how many there were. The buffer grows only as bytes arrive, whatever length a header claims.
+fn fill(source: &mut dyn Read, bytes: &mut Vec<u8>, count: u64) -> Result<u64> {
+    source.take(count).read_to_end(bytes).map(|read| read as u64).map_err(read_error)
+}
+
+/// The MessagePack of a file, which may be compressed with gzip.
 fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
+    fill(source, &mut header, HEADER_BYTES as u64)?;
+    #[cfg(feature = "io")]
+    if header.starts_with(super::source::GZIP) {
+        let (source, mut header) = (&mut flate2::read::GzDecoder::new(header.chain(source)), Vec::new());
+        fill(source, &mut header, HEADER_BYTES as u64)?;
+        return after_header(header, source);
+    }
+    after_header(header, source)
+}
+
+/// Reads the rest of a file that starts with these `bytes`, and checks all around its MessagePack.
+fn after_header(mut bytes: Vec<u8>, source: &mut dyn Read) -> Result<Vec<u8>> {
     const RESTORE: &str = "restore it from a copy, or save the model again";
-    let mut bytes = Vec::new();
-    // Reading grows the buffer only as bytes arrive, whatever length the header claims.
-    let mut fill = |bytes: &mut Vec<u8>, count: u64| {
-        Read::take(&mut *source, count).read_to_end(bytes).map_err(read_error)
-    };
-    fill(&mut bytes, HEADER_BYTES as u64)?;
     if bytes.iter().zip(SIGNATURE).any(|(found, expected)| found != expected) {
         return Err(error(
             "this is not a maxmargin model file",
-            "for LIBSVM's or LIBLINEAR's, use `load_libsvm_model` or `load_liblinear_model`",
+            if cfg!(feature = "io") {
+                "for LIBSVM's or LIBLINEAR's, use `load_libsvm_model` or `load_liblinear_model`"
+            } else {
+                "if it is compressed with gzip, use the feature `io`"
+            },
         ));
     }
     let cut_short = || error("the model file is cut short, or its length is damaged", RESTORE);
@@ -138,7 +176,7 @@ fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
         bytes.get(SIGNATURE.len()..).and_then(<[u8]>::split_first_chunk::<4>).ok_or_else(cut_short)?;
     let (version, length) =
         (u32::from_le_bytes(*version), u64::from_le_bytes(length.try_into().map_err(|_| cut_short())?));
-    if fill(&mut bytes, length.saturating_add(4))? as u64 != length.saturating_add(4) {
+    if fill(source, &mut bytes, length.saturating_add(4))? != length.saturating_add(4) {
         return Err(cut_short());
     }
     let (checked, checksum) = bytes.split_at(bytes.len() - 4);
@@ -153,5 +191,8 @@ fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     }
     bytes.truncate(checked.len());
     bytes.drain(..HEADER_BYTES);
+    let mut outline = Outline::default();
+    outline.write_all(&bytes).map_err(read_error)?;
+    require_room("the loaded model", outline.decoded_words())?;
     Ok(bytes)
 }

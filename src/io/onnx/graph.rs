@@ -2,32 +2,27 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::HashSet,
     ops,
 };
 
-use super::proto::{self, Attribute, DOUBLE, GRAPH_ATTRIBUTE, INT_ATTRIBUTE, INT64, ValueInfo};
-use crate::error::{Error, Result};
+use super::{
+    proto::{self, Attribute, DOUBLE, INT_ATTRIBUTE, INT64, ValueInfo},
+    stream::{Constant, Data},
+};
+use crate::formula::Sum;
 
-/// The most bytes of a protocol buffer.
-const MAX_BYTES: usize = i32::MAX as usize;
-
-/// Checks the size of a file, or of a part of one before it is made.
-pub(super) fn require_fits(bytes: usize) -> Result<()> {
-    if bytes > MAX_BYTES {
-        return Err(Error::too_large(
-            "bytes in an ONNX file",
-            MAX_BYTES,
-            "use a smaller model, or a `Predictor`",
-        ));
-    }
-    Ok(())
-}
+/// Sums become one matrix if that has no more entries than this, or than so many for each term.
+const FEW_ENTRIES: usize = 1 << 16;
+const MAX_ENTRIES_PER_TERM: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Graph {
     names: Cell<usize>,
     nodes: RefCell<Vec<proto::Node>>,
-    constants: RefCell<Vec<proto::Tensor>>,
+    constants: RefCell<Vec<Constant>>,
+    /// Tensors with a column that is above 0 in the rows that the model refuses.
+    refusals: RefCell<Vec<usize>>,
 }
 
 /// Its operators add nodes to the graph. They broadcast as numpy's do.
@@ -43,30 +38,33 @@ impl Graph {
         Tensor { graph: self, id: self.names.replace(self.names.get() + 1) }
     }
 
-    pub(super) fn constant(&self, tensor: proto::Tensor, shape: &[usize]) -> Tensor<'_> {
+    pub(super) fn constant(&self, header: proto::Tensor, data: Data, shape: &[usize]) -> Tensor<'_> {
         let constant = self.fresh();
         let dims = shape.iter().map(|&length| length as i64).collect();
-        self.constants.borrow_mut().push(proto::Tensor { name: constant.name(), dims, ..tensor });
+        self.constants
+            .borrow_mut()
+            .push(Constant { header: proto::Tensor { name: constant.name(), dims, ..header }, data });
         constant
     }
 
-    pub(super) fn doubles(&self, values: &[f64], shape: &[usize]) -> Tensor<'_> {
-        let raw_data = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        self.constant(proto::Tensor { data_type: DOUBLE, raw_data, ..Default::default() }, shape)
+    pub(super) fn doubles(&self, data: Data, shape: &[usize]) -> Tensor<'_> {
+        self.constant(proto::Tensor { data_type: DOUBLE, ..Default::default() }, data, shape)
     }
 
     pub(super) fn integers(&self, values: impl IntoIterator<Item = i64>, shape: &[usize]) -> Tensor<'_> {
-        let raw_data = values.into_iter().flat_map(i64::to_le_bytes).collect();
-        self.constant(proto::Tensor { data_type: INT64, raw_data, ..Default::default() }, shape)
+        let data = Data::Bytes(values.into_iter().flat_map(i64::to_le_bytes).collect());
+        self.constant(proto::Tensor { data_type: INT64, ..Default::default() }, data, shape)
     }
 
     pub(super) fn number(&self, value: f64) -> Tensor<'_> {
-        self.doubles(&[value], &[])
+        self.doubles(Data::Doubles(vec![value]), &[])
     }
 
     /// A number for each column.
-    pub(super) fn row(&self, values: &[f64]) -> Tensor<'_> {
-        self.doubles(values, &[values.len()])
+    pub(super) fn row(&self, values: impl Into<Vec<f64>>) -> Tensor<'_> {
+        let values = values.into();
+        let shape = [values.len()];
+        self.doubles(Data::Doubles(values), &shape)
     }
 
     pub(super) fn node(
@@ -78,14 +76,14 @@ impl Graph {
         let attribute = |&(name, value): &(&str, i64)| Attribute {
             name: name.into(),
             integer: Some(value),
-            graph: None,
             kind: INT_ATTRIBUTE,
         };
         let output = self.fresh();
         self.nodes.borrow_mut().push(proto::Node {
             inputs: inputs.iter().map(|input| input.name()).collect(),
             output: output.name(),
-            name: String::new(),
+            // onnxruntime names the nodes that it fuses after these, and refuses a name that comes twice.
+            name: output.name(),
             op_type: op_type.into(),
             attributes: attributes.iter().map(attribute).collect(),
         });
@@ -100,36 +98,24 @@ impl Graph {
         self.node("Concat", parts, &[("axis", 1)])
     }
 
-    /// Applies `step` to a state of this `width`, at most so many `times`. It gives the next state, and whether to go on.
-    pub(super) fn repeat<'g>(
-        &'g self,
-        times: usize,
-        (state, width): (Tensor<'g>, usize),
-        step: impl FnOnce(Tensor<'g>) -> (Tensor<'g>, Tensor<'g>),
-    ) -> Tensor<'g> {
-        let outer_nodes = self.nodes.take();
-        let [turn, went_on, before] = [(); 3].map(|()| self.fresh());
-        let (after, goes_on) = step(before);
-        let flag = |tensor: Tensor<'_>| ValueInfo::new(&tensor.name(), proto::BOOL, &[]);
-        let rows = |tensor: Tensor<'_>| ValueInfo::new(&tensor.name(), DOUBLE, &[None, Some(width)]);
-        let body = proto::Graph {
-            nodes: self.nodes.replace(outer_nodes),
-            name: format!("step of {}", state.name()),
-            initializers: Vec::new(),
-            inputs: vec![ValueInfo::new(&turn.name(), INT64, &[]), flag(went_on), rows(before)],
-            outputs: vec![flag(goes_on), rows(after)],
-        };
-        let starts = self.integers([1], &[]).cast(proto::BOOL);
-        let last = self.node("Loop", &[self.integers([times as i64], &[]), starts, state], &[]);
-        let body = Attribute { name: "body".into(), integer: None, graph: Some(body), kind: GRAPH_ATTRIBUTE };
-        self.change_last_node(|node| node.attributes.push(body));
-        last
+    /// Whether the model refuses each row, as a column.
+    pub(super) fn is_refused(&self) -> Tensor<'_> {
+        let counts = self.refusals.take().into_iter().map(|id| Tensor { graph: self, id });
+        counts.reduce(ops::Add::add).expect("every formula checks its input").with("Greater", 0.0)
     }
 
-    /// All that has been added.
-    pub(super) fn finish(&self, input: ValueInfo, outputs: Vec<ValueInfo>) -> proto::Graph {
-        let (nodes, initializers) = (self.nodes.take(), self.constants.take());
-        proto::Graph { nodes, name: "classifier".into(), initializers, inputs: vec![input], outputs }
+    /// The nodes and constants that the outputs rest on. A node whose result is unused makes onnxruntime before 1.19 overwrite other results.
+    pub(super) fn finish(&self, input: ValueInfo, outputs: Vec<ValueInfo>) -> (proto::Graph, Vec<Constant>) {
+        let mut needed: HashSet<String> = outputs.iter().map(|output| output.name.clone()).collect();
+        let (mut nodes, mut constants) = (self.nodes.take(), self.constants.take());
+        for node in nodes.iter().rev() {
+            if needed.contains(&node.output) {
+                needed.extend(node.inputs.iter().cloned());
+            }
+        }
+        nodes.retain(|node| needed.contains(&node.output));
+        constants.retain(|constant| needed.contains(&constant.header.name));
+        (proto::Graph { nodes, name: "classifier".into(), inputs: vec![input], outputs }, constants)
     }
 }
 
@@ -179,9 +165,14 @@ impl<'g> Tensor<'g> {
         self.graph.node("Cast", &[self], &[("to", element_type.into())])
     }
 
-    /// The last axis is reduced to a length of 1.
+    /// Reduces each row of a matrix to one column. The axis is not given as −1, which onnxruntime 1.17 to 1.19 misread in an empty batch.
     pub(super) fn across(self, reduction: &str) -> Self {
-        self.with(reduction, self.graph.integers([-1], &[1]))
+        self.with(reduction, self.graph.integers([1], &[1]))
+    }
+
+    /// Sums over the last of three axes, which leaves a matrix.
+    pub(super) fn sum_over_third_axis(self) -> Self {
+        self.with("ReduceSum", self.graph.integers([2], &[1])).reshaped("Squeeze", 2)
     }
 
     /// An axis of length 1 is added or removed.
@@ -200,21 +191,36 @@ impl<'g> Tensor<'g> {
     }
 
     /// The products with each row of `weights`. Runtimes may round a factor beside `MatMul` to `f32`, but not one beside `Gemm`.
-    pub(super) fn times_transposed(self, weights: &[f64], shape: [usize; 2]) -> Self {
+    pub(super) fn times_transposed(self, weights: Data, shape: [usize; 2]) -> Self {
         self.graph.node("Gemm", &[self, self.graph.doubles(weights, &shape)], &[("transB", 1)])
     }
 
-    /// How many of these truth values hold, in all rows.
-    pub(super) fn count(self) -> Self {
-        self.graph.node("ReduceSum", &[self.cast(INT64)], &[("keepdims", 0)])
+    /// A column for each of the `sums`, which read the `width` columns of this tensor.
+    pub(super) fn sums(self, width: usize, sums: Vec<Sum>) -> Self {
+        let (count, terms) = (sums.len(), sums.iter().map(|sum| sum.columns.len()).sum::<usize>());
+        if count.saturating_mul(width) <= FEW_ENTRIES.max(terms.saturating_mul(MAX_ENTRIES_PER_TERM)) {
+            return self.times_transposed(Data::Sums(sums, width), [count, width]);
+        }
+        let one = |Sum { columns, factors }: Sum| {
+            let own = self.gather(columns.iter().map(|&column| column as usize), &[columns.len()]);
+            own.times_transposed(Data::Doubles(factors), [1, columns.len()])
+        };
+        self.graph.join(&Vec::from_iter(sums.into_iter().map(one)))
     }
 
-    /// This tensor, or a failure if any of `faults` holds. ONNX cannot raise an error, so a node whose name is the `message` gets
-    /// an index that is out of range.
-    pub(super) fn refusing(self, faults: Self, message: &str) -> Self {
-        let one = self.graph.row(&[1.0]).with("Gather", faults.count());
-        self.graph.change_last_node(|node| node.name = format!("{message} ({})", one.name()));
-        self * one
+    /// Every comparison with NaN is false. Not all runtimes have `IsNaN` and `IsInf` for `f64`.
+    pub(super) fn is_nan(self) -> Self {
+        self.with("GreaterOrEqual", f64::NEG_INFINITY).map("Not")
+    }
+
+    pub(super) fn is_not_finite(self) -> Self {
+        self.map("Abs").with("Less", f64::INFINITY).map("Not")
+    }
+
+    /// Marks the rows as refused in which any of these truth values holds.
+    pub(super) fn refuse(self) {
+        let count = self.cast(DOUBLE).across("ReduceSum");
+        self.graph.refusals.borrow_mut().push(count.id);
     }
 }
 

@@ -1,37 +1,41 @@
 //! Export to ONNX. Its own operators for SVMs and linear models hold `f32` and break ties in another way, so a model's formula
 //! is written in core operators.
 
+mod coupling;
 mod functions;
 mod graph;
 mod operations;
 mod proto;
+mod stream;
 
 use std::{collections::BTreeMap, io::Write, path::Path};
 
-use prost::Message;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::{
-    graph::{Graph, Tensor, require_fits},
+    graph::{Graph, Tensor},
     proto::{BOOL, DOUBLE, INT64, STRING, ValueInfo},
+    stream::{Constant, Data},
 };
 use crate::{
     any::AnyModel,
     classifier::{Classifier, any_label::AnyLabel, classes::Label},
     error::{Error, Result},
-    files::{write_error, write_file},
+    files::write_file,
     formula::{Formula, Outputs, Rule},
 };
 
-/// Those of ONNX 1.13, which onnxruntime has run since 1.14.
+/// Those of ONNX 1.13.
 const IR_VERSION: i64 = 8;
 const OPSET_VERSION: i64 = 18;
 
-/// Saves a fitted model, with its steps and wrappers, for any ONNX runtime.
+/// Saves a fitted model, with its steps and wrappers, as an ONNX graph. It is tested in onnxruntime 1.15 and 1.32, and in tract 0.23.
 ///
 /// The input `x` is a dense matrix of `f64`. The outputs are `label`, `scores` as [`Scores::into_matrix`](crate::Scores::into_matrix)
-/// has them, and `probabilities` if the model has any. A run fails on input that the model refuses, at a node whose name says why.
-/// The metadata has the `classes`, as JSON.
+/// has them, and `probabilities` if the model has any. The metadata has the `classes`, as JSON.
+///
+/// A graph cannot return an error. So a row that the model refuses, such as one with a NaN, gets NaN for its scores and probabilities. Its label is
+/// `i64::MIN`, NaN, an empty string or `false`, as the type allows. No row affects another.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -55,11 +59,11 @@ pub fn save_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, path: impl AsRe
 /// # Errors
 /// As [`save_onnx`].
 pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Write) -> Result<()> {
-    write(model, None, out)
+    write(model, BTreeMap::new(), out)
 }
 
-/// [`save_onnx`] for a model that was fitted on a table. The metadata then also has the `inputs`, as JSON: for each column of `x`, an
-/// object that says how it comes from a record.
+/// [`save_onnx`] for a model that was fitted on a table. The metadata then has two more entries in JSON. `categories` lists those of each
+/// column that has any. `inputs` has, for each column of `x`, an object that says how it comes from a record.
 ///
 /// | Key | Meaning |
 /// |---|---|
@@ -93,94 +97,104 @@ pub fn save_onnx_with_schema<L: Label + Into<AnyLabel>>(
     if found != expected {
         return Err(Error::WidthMismatch { expected, found });
     }
-    write_file(path.as_ref(), |out| write(model, Some(inputs), out))
+    let categories = BTreeMap::from_iter(schema.categories());
+    let metadata = [("inputs", json!(inputs)), ("categories", json!(categories))]
+        .map(|(key, value)| (key.into(), value.to_string()));
+    write_file(path.as_ref(), |out| write(model, metadata.into(), out))
 }
 
 fn write<L: Label + Into<AnyLabel>>(
     model: &AnyModel<L>,
-    inputs: Option<Vec<Value>>,
+    mut metadata: BTreeMap<String, String>,
     mut out: impl Write,
 ) -> Result<()> {
     let (formula, outputs) = model.formula()?;
     let classes = Vec::from_iter(model.classes()?.iter().cloned().map(Into::into));
-    let mut metadata = BTreeMap::from([("classes".into(), json!(classes).to_string())]);
-    metadata.extend(inputs.map(|inputs| ("inputs".into(), json!(inputs).to_string())));
-    out.write_all(&encode(&formula, &outputs, &classes, model.describe().to_string(), metadata)?)
-        .map_err(write_error)
-}
-
-fn encode(
-    formula: &Formula,
-    outputs: &Outputs,
-    classes: &[AnyLabel],
-    doc_string: String,
-    metadata_props: BTreeMap<String, String>,
-) -> Result<Vec<u8>> {
-    let graph = Graph::default();
-    let x = graph.fresh();
-    let mut tensors = vec![x; formula.nodes.len()];
-    for at in formula.needed_for(&Vec::from_iter(outputs.probabilities.into_iter().chain([outputs.scores]))) {
-        let node = &formula.nodes[at];
-        tensors[at] = operations::translate(
-            node,
-            &Vec::from_iter(node.inputs.iter().map(|input| tensors[input.node])),
-        )?;
-    }
-
-    let scores = tensors[outputs.scores.node];
-    let (labels, label_type) = labels(&graph, classes)?;
-    let by_class = [None, Some(classes.len())];
-    let matrix = if classes.len() == 2 { scores * graph.row(&[-1.0, 1.0]) } else { scores };
-    let mut results = vec![
-        labels.with("Gather", class(scores, &outputs.rule)).output("label", label_type, &[None]),
-        matrix.output("scores", DOUBLE, &by_class),
-    ];
-    results.extend(outputs.probabilities.map(|p| tensors[p.node].output("probabilities", DOUBLE, &by_class)));
-
-    let model = proto::Model {
+    metadata.insert("classes".into(), json!(classes).to_string());
+    let header = proto::Model {
         ir_version: IR_VERSION,
         producer_name: env!("CARGO_PKG_NAME").into(),
         producer_version: env!("CARGO_PKG_VERSION").into(),
-        doc_string,
-        graph: graph
-            .finish(ValueInfo::new(&x.name(), DOUBLE, &[None, Some(formula.nodes[0].width)]), results),
+        doc_string: model.describe().to_string(),
         opset_import: proto::OperatorSet { domain: String::new(), version: OPSET_VERSION },
-        metadata_props,
+        metadata_props: metadata,
     };
-    require_fits(model.encoded_len()).map(|()| model.encode_to_vec())
+    let (graph, constants) = translate(formula, &outputs, &classes)?;
+    stream::write(&header, &graph, &constants, &mut out)
 }
 
-/// The index of each row's class.
+fn translate(
+    formula: Formula,
+    outputs: &Outputs,
+    classes: &[AnyLabel],
+) -> Result<(proto::Graph, Vec<Constant>)> {
+    let graph = Graph::default();
+    let x = graph.fresh();
+    let input = ValueInfo::new(&x.name(), DOUBLE, &[None, Some(formula.nodes[0].width)]);
+    let needed =
+        formula.needed_for(&Vec::from_iter(outputs.probabilities.into_iter().chain([outputs.scores])));
+    let mut tensors = vec![x; formula.nodes.len()];
+    for (index, node) in
+        formula.nodes.into_iter().enumerate().filter(|(index, _)| needed.binary_search(index).is_ok())
+    {
+        let inputs = Vec::from_iter(node.inputs.iter().map(|input| tensors[input.node]));
+        tensors[index] = operations::translate(node, &inputs)?;
+    }
+
+    let scores = tensors[outputs.scores.node];
+    scores.is_nan().refuse();
+    let is_refused = graph.is_refused();
+    let (labels, label_type) = labels(&graph, classes)?;
+    let class = is_refused.choose(graph.integers([classes.len() as i64], &[]), class(scores, &outputs.rule));
+    let by_class =
+        |name, matrix| is_refused.choose(f64::NAN, matrix).output(name, DOUBLE, &[None, Some(classes.len())]);
+    let mut results = vec![
+        labels.with("Gather", class.reshaped("Squeeze", 1)).output("label", label_type, &[None]),
+        by_class("scores", if classes.len() == 2 { scores * graph.row([-1.0, 1.0]) } else { scores }),
+    ];
+    results.extend(outputs.probabilities.map(|p| by_class("probabilities", tensors[p.node])));
+    Ok(graph.finish(input, results))
+}
+
+/// The index of each row's class, as a column.
 fn class<'g>(scores: Tensor<'g>, rule: &Rule) -> Tensor<'g> {
     let graph = scores.graph;
-    let column = match rule {
+    match rule {
         Rule::Threshold(threshold) => scores.with("GreaterOrEqual", *threshold).cast(INT64),
         Rule::Highest(order) => {
             // Of equal scores, `ArgMax` takes the first.
             let place = graph.node("ArgMax", &[scores.columns(order)], &[("axis", 1)]);
             graph.integers(order.iter().map(|&class| class as i64), &[order.len()]).with("Gather", place)
         }
-    };
-    column.reshaped("Squeeze", 1)
+    }
 }
 
-/// The classes, and their element type.
+/// The classes and then the label of a refused row, and their element type.
 fn labels<'g>(graph: &'g Graph, classes: &[AnyLabel]) -> Result<(Tensor<'g>, i32)> {
-    fn all<'a, T>(classes: &'a [AnyLabel], view: impl Fn(&'a AnyLabel) -> Option<T>) -> Option<Vec<T>> {
-        classes.iter().map(view).collect()
+    fn all<'a, T>(
+        classes: &'a [AnyLabel],
+        view: impl Fn(&'a AnyLabel) -> Option<T>,
+        refused: T,
+    ) -> Option<Vec<T>> {
+        classes.iter().map(view).chain([Some(refused)]).collect()
     }
-    let shape = [classes.len()];
-    if let Some(integers) = all(classes, AnyLabel::as_i64) {
+    let shape = [classes.len() + 1];
+    if let Some(integers) = all(classes, AnyLabel::as_i64, i64::MIN) {
         Ok((graph.integers(integers, &shape), INT64))
-    } else if let Some(floats) = all(classes, AnyLabel::as_f64) {
-        Ok((graph.row(&floats), DOUBLE))
-    } else if let Some(raw_data) = all(classes, |label| label.as_bool().map(u8::from)) {
-        Ok((graph.constant(proto::Tensor { data_type: BOOL, raw_data, ..Default::default() }, &shape), BOOL))
-    } else if let Some(strings) = all(classes, |label| label.as_str().map(String::from)) {
+    } else if let Some(floats) = all(classes, AnyLabel::as_f64, f64::NAN) {
+        Ok((graph.row(floats), DOUBLE))
+    } else if let Some(bytes) = all(classes, |label| label.as_bool().map(u8::from), 0) {
         Ok((
-            graph.constant(proto::Tensor { data_type: STRING, strings, ..Default::default() }, &shape),
-            STRING,
+            graph.constant(
+                proto::Tensor { data_type: BOOL, ..Default::default() },
+                Data::Bytes(bytes),
+                &shape,
+            ),
+            BOOL,
         ))
+    } else if let Some(strings) = all(classes, |label| label.as_str().map(String::from), String::new()) {
+        let header = proto::Tensor { data_type: STRING, strings, ..Default::default() };
+        Ok((graph.constant(header, Data::Bytes(Vec::new()), &shape), STRING))
     } else {
         Err(Error::unsupported(
             "ONNX has no one type for these labels",

@@ -12,7 +12,11 @@ pub(super) const DOUBLE: i32 = 11;
 
 /// `AttributeProto.AttributeType`.
 pub(super) const INT_ATTRIBUTE: i32 = 2;
-pub(super) const GRAPH_ATTRIBUTE: i32 = 5;
+
+/// The tags of the fields that are written as a stream: `ModelProto.graph`, `GraphProto.initializer` and `TensorProto.raw_data`.
+pub(super) const GRAPH_TAG: u32 = 7;
+pub(super) const INITIALIZER_TAG: u32 = 5;
+pub(super) const RAW_DATA_TAG: u32 = 9;
 
 #[derive(Message)]
 pub(super) struct Model {
@@ -24,8 +28,6 @@ pub(super) struct Model {
     pub producer_version: String,
     #[prost(string, tag = "6")]
     pub doc_string: String,
-    #[prost(message, required, tag = "7")]
-    pub graph: Graph,
     #[prost(message, required, tag = "8")]
     pub opset_import: OperatorSet,
     #[prost(btree_map = "string, string", tag = "14")]
@@ -46,8 +48,6 @@ pub(super) struct Graph {
     pub nodes: Vec<Node>,
     #[prost(string, tag = "2")]
     pub name: String,
-    #[prost(message, repeated, tag = "5")]
-    pub initializers: Vec<Tensor>,
     #[prost(message, repeated, tag = "11")]
     pub inputs: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
@@ -74,8 +74,6 @@ pub(super) struct Attribute {
     pub name: String,
     #[prost(int64, optional, tag = "3")]
     pub integer: Option<i64>,
-    #[prost(message, optional, tag = "6")]
-    pub graph: Option<Graph>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
 }
@@ -90,15 +88,12 @@ pub(super) struct Tensor {
     pub strings: Vec<String>,
     #[prost(string, tag = "8")]
     pub name: String,
-    /// Little-endian.
-    #[prost(bytes = "vec", tag = "9")]
-    pub raw_data: Vec<u8>,
 }
 
 #[derive(Message)]
 pub(super) struct ValueInfo {
     #[prost(string, tag = "1")]
-    name: String,
+    pub name: String,
     #[prost(message, required, tag = "2")]
     kind: Type,
 }

@@ -1,5 +1,7 @@
 //! What comes before and after the training of machines: it prepares the rows, and gathers the machines into one model.
 
+use std::sync::Arc;
+
 use ndarray::Array2;
 
 use super::{
@@ -69,11 +71,11 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
     let x = rows.x.select(&support);
     Ok(Model {
         width: x.ncols(),
-        support: if kernel.kind == Kind::Precomputed {
+        support: Arc::new(if kernel.kind == Kind::Precomputed {
             Array2::zeros((0, x.ncols())).into()
         } else {
             x.to_matrix()
-        },
+        }),
         support_indices: support.iter().map(|&row| rows.origins[row]).collect(),
         support_classes: support.iter().map(|&row| rows.targets[row]).collect(),
         support_columns: space.select(&support).columns,
@@ -96,7 +98,8 @@ fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     let asymmetry = |i: usize, j: usize| {
         let [i, j] = [i, j].map(|row| rows.origins[row]);
         Error::malformed(format!(
-            "a kernel matrix must be symmetric, but entries ({i}, {j}) and ({j}, {i}) differ; average it with its transpose"
+            "a kernel matrix must be symmetric, but entries ({i}, {j}) and ({j}, {i}) differ; put the rows in the order of the columns \
+             (in a LIBSVM file, that of their serial numbers), or if they are, average the matrix with its transpose"
         ))
     };
     let fault =

@@ -57,7 +57,7 @@ impl Machine {
     }
 
     /// The position and the coefficient of each support vector.
-    pub(super) fn terms(&self) -> impl Iterator<Item = (usize, f64)> + Clone {
+    pub(crate) fn terms(&self) -> impl Iterator<Item = (usize, f64)> + Clone {
         self.positions.iter().copied().zip(self.coefficients.iter().copied())
     }
 

@@ -3,5 +3,5 @@
 pub(crate) mod gather;
 pub(crate) mod machine;
 pub(crate) mod model;
-mod scorer;
+pub(crate) mod scorer;
 mod screen;

@@ -1,6 +1,6 @@
 //! A fitted kernel model without its labels, and how it scores rows.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2};
 
@@ -36,7 +36,7 @@ pub(crate) struct Model {
     pub kernel: Kernel,
     pub width: usize,
     /// Each support vector once, whatever the machines it serves. Empty for a precomputed kernel.
-    pub support: Matrix,
+    pub support: Arc<Matrix>,
     pub support_indices: Vec<usize>,
     pub support_classes: Vec<usize>,
     /// For a precomputed kernel, the column of each support vector.
@@ -192,7 +192,7 @@ impl Model {
         {
             return formula.linear(x, &LinearModel::new(weights?.clone(), self.intercepts().clone()));
         }
-        let values = self.kernel.write(formula, x, &support, &self.support_columns)?;
+        let values = self.kernel.write(formula, x, &self.support, &self.support_columns)?;
         if let [machine] = &self.machines[..] {
             let mut dense = LinearModel::zeros(1, values.width)?;
             machine.terms().for_each(|(position, beta)| dense.coefficients[[0, position]] = beta);

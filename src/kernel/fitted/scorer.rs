@@ -284,19 +284,29 @@ fn is_balanced(beta: &[f64]) -> bool {
 /// w = Σ βᵢxᵢ for each machine.
 pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Array2<f64>> {
     let mut all = zero_coefficients(machines.len(), support.ncols())?;
+    for_each_weight_vector(support, machines, |index, entries| {
+        entries.iter().for_each(|&(column, weight)| all[[index, column as usize]] = weight);
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+/// Shows `visit` the index of each machine, and the column and value of the entries of its w.
+pub(crate) fn for_each_weight_vector(
+    support: &Features<'_>,
+    machines: &[Machine],
+    mut visit: impl FnMut(usize, &[(u32, f64)]) -> Result<()>,
+) -> Result<()> {
     let narrowed = Narrowed::of(support);
     let support = narrowed.features();
     let layout = Layout::of(&support, true);
-    for (machine, mut out) in machines.iter().zip(all.outer_iter_mut()) {
-        match &machine.weights {
-            Some(kept) => kept.iter().for_each(|&(column, weight)| out[column as usize] = weight),
-            None => narrowed
-                .columns()
-                .zip(weights_of(machine, &support, &layout))
-                .for_each(|(column, weight)| out[column] = weight),
+    machines.iter().enumerate().try_for_each(|(index, machine)| match &machine.weights {
+        Some(kept) => visit(index, kept),
+        None => {
+            let columns = narrowed.columns().map(|column| column as u32);
+            visit(index, &Vec::from_iter(columns.zip(weights_of(machine, &support, &layout))))
         }
-    }
-    Ok(all)
+    })
 }
 
 /// The w of one machine. `layout` is that of the support vectors.

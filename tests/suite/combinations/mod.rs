@@ -85,6 +85,11 @@ impl Trial {
             && self.source.has(|column| matches!(column, Column::Fractions { .. }))
     }
 
+    #[cfg(feature = "onnx")]
+    pub fn has_neighbours(&self) -> bool {
+        matches!(self.recipe.kind, Kind::Knn | Kind::WeightedKnn)
+    }
+
     /// Whether another order of the sums gives the same predictions. The terms of a polynomial kernel on unscaled columns cancel.
     pub fn is_reproducible(&self) -> bool {
         !self.depends_on_rounding() && (self.recipe.kind != Kind::Quadratic || self.recipe.scaler.is_some())

@@ -1,0 +1,165 @@
+//! Writers that learn the length, the depth and the checksum of a model file as its bytes pass by.
+
+use std::io::{self, Write};
+
+use crc32fast::Hasher;
+
+/// Keeps nothing of a MessagePack value but its sizes and how deeply it nests.
+#[derive(Default)]
+pub(super) struct Outline {
+    bytes: u64,
+    /// For each array or map that is open, the values that are still to come.
+    open: Vec<u64>,
+    max_depth: usize,
+    values: u64,
+    longest_array: u64,
+    state: State,
+}
+
+#[derive(Clone, Copy, Default)]
+enum State {
+    #[default]
+    Marker,
+    /// So many bytes of a length are still to come.
+    Length { missing: u8, so_far: u64, of: Kind },
+    /// So many bytes of a number or a string are.
+    Data(u64),
+}
+
+/// What a length counts.
+#[derive(Clone, Copy)]
+enum Kind {
+    Bytes,
+    /// Bytes after one more for a type.
+    Extension,
+    Array,
+    Map,
+}
+
+impl Outline {
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(super) fn max_depth(&self) -> usize {
+        self.max_depth
+    }
+
+    /// About the most 8-byte words that decoding needs: one for each value, and more while the longest array grows by doubling.
+    pub(super) fn decoded_words(&self) -> usize {
+        let growing = 2 * self.longest_array.min(self.values);
+        (self.values + self.values.max(self.bytes / 8) / 2 + growing).try_into().unwrap_or(usize::MAX)
+    }
+
+    /// The markers are those of the MessagePack specification.
+    fn after_marker(&mut self, marker: u8) -> State {
+        self.values += 1;
+        while self.open.pop_if(|left| *left == 0).is_some() {}
+        self.open.last_mut().into_iter().for_each(|left| *left -= 1);
+        let length = |missing, of| State::Length { missing, so_far: 0, of };
+        match marker {
+            0x80..=0x8f => self.after_length(u64::from(marker - 0x80), Kind::Map),
+            0x90..=0x9f => self.after_length(u64::from(marker - 0x90), Kind::Array),
+            0xa0..=0xbf => self.after_length(u64::from(marker - 0xa0), Kind::Bytes),
+            0xc4..=0xc6 => length(1 << (marker - 0xc4), Kind::Bytes),
+            0xc7..=0xc9 => length(1 << (marker - 0xc7), Kind::Extension),
+            0xca..=0xcb => State::Data(4 << (marker - 0xca)),
+            0xcc..=0xd3 => State::Data(1 << ((marker - 0xcc) % 4)),
+            0xd4..=0xd8 => self.after_length(1 << (marker - 0xd4), Kind::Extension),
+            0xd9..=0xdb => length(1 << (marker - 0xd9), Kind::Bytes),
+            0xdc..=0xdd => length(2 << (marker - 0xdc), Kind::Array),
+            0xde..=0xdf => length(2 << (marker - 0xde), Kind::Map),
+            _ => State::Marker,
+        }
+    }
+
+    fn after_length(&mut self, length: u64, of: Kind) -> State {
+        match of {
+            Kind::Bytes if length == 0 => return State::Marker,
+            Kind::Bytes => return State::Data(length),
+            Kind::Extension => return State::Data(length + 1),
+            // A model that deep is refused, so its outline need not grow further.
+            _ if self.open.len() > super::MAX_DEPTH => {}
+            Kind::Array => self.open.push(length),
+            Kind::Map => self.open.push(2 * length),
+        }
+        self.longest_array = self.longest_array.max(length);
+        self.max_depth = self.max_depth.max(self.open.len());
+        State::Marker
+    }
+}
+
+impl Write for Outline {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(&first) = bytes.first() else { return Ok(0) };
+        let mut taken = 1;
+        self.state = match self.state {
+            State::Marker => self.after_marker(first),
+            State::Length { missing: 1, so_far, of } => self.after_length(so_far << 8 | u64::from(first), of),
+            State::Length { missing, so_far, of } => {
+                State::Length { missing: missing - 1, so_far: so_far << 8 | u64::from(first), of }
+            }
+            State::Data(missing) => {
+                taken = missing.min(bytes.len() as u64);
+                self.after_length(missing - taken, Kind::Bytes)
+            }
+        };
+        self.bytes += taken;
+        Ok(taken as usize)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Passes bytes on, and ends them with their CRC-32.
+pub(super) struct Checksummed<'a> {
+    out: &'a mut dyn Write,
+    hasher: Hasher,
+    bytes: u64,
+}
+
+impl<'a> Checksummed<'a> {
+    pub(super) fn new(out: &'a mut dyn Write) -> Self {
+        Self { out, hasher: Hasher::new(), bytes: 0 }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(super) fn finish(self) -> io::Result<()> {
+        self.out.write_all(&self.hasher.finalize().to_le_bytes())
+    }
+}
+
+impl Write for Checksummed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn an_outline_has_the_length_and_the_depth() {
+        let long = (vec![1u64 << 40; 70_000], "é".repeat(200), [-1i16, -300], 1.5f32, u128::MAX, "");
+        let value = (long, BTreeMap::from([(1, vec![vec![Some(0.5), None], vec![]])]), 7u8);
+        let (mut outline, bytes) = (Outline::default(), rmp_serde::to_vec_named(&value).unwrap());
+        bytes.chunks(7).for_each(|chunk| outline.write_all(chunk).unwrap());
+        assert_eq!((outline.bytes(), outline.max_depth()), (bytes.len() as u64, 4));
+        assert_eq!(outline.open, [0]);
+    }
+}

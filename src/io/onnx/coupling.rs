@@ -1,0 +1,102 @@
+//! Pairwise coupling in a fixed number of steps, as runtimes disagree about `Loop`. `classifier/coupling.rs` has the mathematics.
+
+use super::{functions::log_sigmoid, graph::Tensor};
+use crate::{
+    classifier::{
+        coupling::{LEAST_PROBABILITY, Precision},
+        decomposition::{class_pairs, pair_index},
+    },
+    formula::Sum,
+};
+
+/// The sweeps that are written out for a model from LIBSVM's file, and the classes that add one more. Of a million random and extreme
+/// rows, none needed over 4 sweeps with 3 classes, or over 7 with 30.
+const LIBSVM_SWEEPS: usize = 7;
+const CLASSES_PER_SWEEP: usize = 6;
+
+pub(super) fn couple<'g>(log_odds: Tensor<'g>, order: &[usize], precision: Precision) -> Tensor<'g> {
+    let (graph, classes) = (log_odds.graph, order.len());
+    let probability = |log_odds| {
+        log_sigmoid(log_odds).map("Exp").with("Max", LEAST_PROBABILITY).with("Min", 1.0 - LEAST_PROBABILITY)
+    };
+    if classes == 2 {
+        return probability(log_odds * graph.row([-1.0, 1.0]));
+    }
+    let (q, diagonal) = coupling_matrix(probability(log_odds), classes);
+    let p = if precision == Precision::FULL {
+        exact_minimum(q, diagonal, classes)
+    } else {
+        let even = diagonal.with("Min", 0.0) + 1.0 / classes as f64;
+        (0..LIBSVM_SWEEPS + classes / CLASSES_PER_SWEEP)
+            .fold(even, |p, _| sweep(p, (q, diagonal), order, precision.tolerance))
+    };
+    p.with("Max", f64::MIN_POSITIVE)
+}
+
+/// Q for each row, and its diagonal.
+fn coupling_matrix(of_second: Tensor<'_>, classes: usize) -> (Tensor<'_>, Tensor<'_>) {
+    let (graph, pairs) = (of_second.graph, class_pairs(classes).count());
+    let of_first = 1.0 - of_second;
+    let pair = |a: usize, b: usize| pair_index((a.min(b), a.max(b)), classes);
+    // A class adds up the squared probabilities of its rivals.
+    let of_rivals = |class: usize| {
+        let rivals = (0..classes).filter(|&rival| rival != class);
+        Sum::of(rivals.map(|rival| (pair(class, rival) + if rival > class { 0 } else { pairs }, 1.0)))
+    };
+    let squares = graph.join(&[of_second * of_second, of_first * of_first]);
+    let diagonal = squares.sums(2 * pairs, Vec::from_iter((0..classes).map(of_rivals)));
+    let entries = graph.join(&[diagonal, of_first.map("Neg") * of_second]);
+    let place = |(a, b): (usize, usize)| if a == b { a } else { classes + pair(a, b) };
+    let places = (0..classes * classes).map(|at| place((at / classes, at % classes)));
+    (entries.gather(places, &[classes, classes]), diagonal)
+}
+
+/// 1 for this class, and 0 for the others.
+fn indicator(class: usize, classes: usize) -> Vec<f64> {
+    (0..classes).map(|other| f64::from(other == class)).collect()
+}
+
+fn times<'g>(matrix: Tensor<'g>, p: Tensor<'g>) -> Tensor<'g> {
+    (matrix * p.reshaped("Unsqueeze", 1)).sum_over_third_axis()
+}
+
+/// At the minimum Qp is a multiple of 1, and so is (Q + 11ᵀ)p. That matrix is positive definite, so Gauss–Jordan elimination needs no pivoting.
+fn exact_minimum<'g>(q: Tensor<'g>, diagonal: Tensor<'g>, classes: usize) -> Tensor<'g> {
+    let graph = q.graph;
+    let (mut matrix, mut right) = (q + 1.0, diagonal.with("Min", 0.0) + 1.0);
+    for class in 0..classes {
+        let is_own = graph.row(indicator(class, classes));
+        let column = (matrix * is_own).sum_over_third_axis();
+        // Each row loses this multiple of the pivot's row, which itself is left with a pivot of 1.
+        let multiples = (column - is_own) / column.columns(&[class]);
+        right = right - multiples * right.columns(&[class]);
+        matrix = matrix - multiples.reshaped("Unsqueeze", 2) * matrix.columns(&[class]);
+    }
+    let p = right / right.across("ReduceSum");
+    // A tiny probability has few correct digits, and gets them all from its own equation.
+    let product = times(q, p);
+    p.with("Less", 1.0 / (4 * classes) as f64)
+        .choose(p + ((p * product).across("ReduceSum") - product) / diagonal, p)
+}
+
+/// One sweep over the classes, in the rows that have not met the `tolerance`.
+fn sweep<'g>(
+    before: Tensor<'g>,
+    (q, diagonal): (Tensor<'g>, Tensor<'g>),
+    order: &[usize],
+    tolerance: f64,
+) -> Tensor<'g> {
+    let (mut p, mut product) = (before, times(q, before));
+    let mut value = (p * product).across("ReduceSum");
+    let is_met =
+        (product - value).map("Abs").across("ReduceMax").with("Less", tolerance / order.len() as f64);
+    for &class in order {
+        let (curvature, own) = (diagonal.columns(&[class]), product.columns(&[class]));
+        let step = (value - own) / curvature;
+        let total = 1.0 + step;
+        p = (p + step * p.graph.row(indicator(class, order.len()))) / total;
+        value = (value + step * (step * curvature + 2.0 * own)) / (total * total);
+        product = (product + step * q.gather([class], &[])) / total;
+    }
+    is_met.choose(before, p)
+}
