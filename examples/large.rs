@@ -106,9 +106,7 @@ fn main() -> ExitCode {
     use maxmargin::shard::{AllReduce, World};
 
     let arguments = Arguments::parse();
-    match World::new() {
-        // The error is shown while `world` lives, as `mpirun` ends all ranks once one has exited with it.
-        Ok(world) => common::exit(run(&arguments, Loader::new().with_ranks(&world), world.rank() == 0)),
-        Err(error) => common::exit(Err(error)),
-    }
+    common::exit(World::new().and_then(|world| {
+        world.run(|world| run(&arguments, Loader::new().with_ranks(world), world.rank() == 0))
+    }))
 }

@@ -54,7 +54,7 @@ impl<L> fmt::Debug for Loader<'_, L> {
 }
 
 impl<'a, L: Label> Loader<'a, L> {
-    /// For one process, and the system's folder for temporary files.
+    /// For one process, with temporary files in `TMPDIR` or else, on Linux, in `/var/tmp`.
     pub fn new() -> Self {
         Self::default()
     }

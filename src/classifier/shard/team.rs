@@ -5,6 +5,7 @@
 //! the others are about to exchange, so it need not know what that is. They all then stop.
 
 use std::{
+    any::Any,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Mutex,
 };
@@ -55,6 +56,8 @@ const FIRST_VALUE: usize = 3;
 const HEADER: usize = 8;
 /// Tags are below this prime, so that sums of their squares are exact.
 const TAGS: usize = 65_521;
+/// The start of the complaint of a rank that will take part in no more jobs.
+const LEAVING: &str = "\0";
 
 #[derive(Clone, Copy)]
 enum Purpose {
@@ -95,7 +98,7 @@ pub(crate) fn together<T>(
         _ if team.has_stopped() => String::new(),
         Ok(Ok(_)) => String::new(),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => "it panicked; see its own output".into(),
+        Err(panic) => panic_message(panic.as_ref()),
     };
     team.exchange(Purpose::End, !complaint.is_empty(), &mut []);
     let stop = lock(&team.stop).take();
@@ -120,8 +123,33 @@ fn common_error(link: &dyn AllReduce, own: &str) -> Option<Error> {
         None
     } else if *reason == Error::Cancelled.to_string() {
         Some(Error::Cancelled)
+    } else if *reason == LEAVING {
+        Some(Error::Rank { rank, reason: "its program has ended early; its own output says why".into() })
     } else {
-        Some(Error::Rank { rank, reason: reason.clone() })
+        Some(Error::Rank { rank, reason: reason.trim_start_matches(LEAVING).into() })
+    }
+}
+
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    format!("it panicked: {}", text.unwrap_or("see its own output"))
+}
+
+/// Waits until every rank leaves, and meanwhile fails each job that the others start, with this `reason`. It is empty if none is known.
+/// Returns the first reason that any rank has left with.
+#[cfg(feature = "mpi")]
+pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
+    loop {
+        Team::new(link).exchange(Purpose::End, true, &mut []);
+        let team = Team::new(link);
+        let complaints = team.gather_texts(&format!("{LEAVING}{reason}"));
+        if let Some(Stop::Broken(error)) = lock(&team.stop).take() {
+            return Some(error);
+        }
+        if let Some(reasons) = complaints.iter().map(|text| text.strip_prefix(LEAVING)).collect::<Option<Vec<_>>>() {
+            let (rank, reason) = reasons.into_iter().enumerate().find(|(_, reason)| !reason.is_empty())?;
+            return Some(Error::Rank { rank, reason: reason.into() });
+        }
     }
 }
 

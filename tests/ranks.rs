@@ -1,0 +1,56 @@
+//! A failure in the user's own code on one real MPI rank ends all ranks. The program starts itself under `mpirun` for each case.
+
+use std::{error::Error, process::Command};
+
+use maxmargin::{
+    datasets,
+    prelude::*,
+    shard::{AllReduce, Chunk, Loader, World},
+};
+
+const RANKS: usize = 3;
+const MESSAGE: &str = "the disk is on fire";
+
+/// Rank 1 fails in the way and at the place that `case` names.
+fn program(world: &World, case: &str) -> Result<(), Box<dyn Error>> {
+    let fail_at = |place: &str| match world.rank() == 1 && case.contains(place) {
+        true if case.contains("panic") => panic!("{MESSAGE}"),
+        true => Err(MESSAGE),
+        false => Ok(()),
+    };
+    fail_at("first")?;
+    let (x, y) = datasets::moons(100, 0.2, world.rank() as u64);
+    let shard = Loader::new().with_ranks(world).hold(&mut Chunk::new(&x, &y))?;
+    fail_at("between")?;
+    LogisticRegression::new().fit_shard(&shard)?;
+    Ok(fail_at("last")?)
+}
+
+/// Whether all ranks succeeded, and what they wrote as errors. All traffic stays on loopback, and a hang ends after a minute.
+fn on_ranks(case: &str) -> (bool, String) {
+    let options = "60 mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n";
+    let mut command = Command::new("timeout");
+    command.args(options.split(' ')).arg(RANKS.to_string()).arg(std::env::current_exe().unwrap());
+    let output = command.env("CASE", case).output().unwrap();
+    assert_ne!(output.status.code(), Some(124), "{case} hangs");
+    (output.status.success(), String::from_utf8_lossy(&output.stderr).into())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    match std::env::var("CASE") {
+        Ok(case) if case.contains("run") => return World::new()?.run(|world| program(world, &case)),
+        Ok(case) => return program(&World::new()?, &case),
+        Err(_) => {}
+    }
+    assert!(on_ranks("run").0 && on_ranks("drop").0);
+    for case in ["error first", "panic between", "error last"] {
+        let (is_success, errors) = on_ranks(&format!("run, {case}"));
+        assert!(!is_success && errors.matches(MESSAGE).count() == RANKS, "{case}: {errors}");
+    }
+    for case in ["error first", "panic first", "error between"] {
+        let (is_success, errors) = on_ranks(&format!("drop, {case}"));
+        assert!(!is_success && errors.contains(MESSAGE), "{case}: {errors}");
+        assert_eq!(errors.matches("rank 1: it").count(), RANKS - 1, "{case}: {errors}");
+    }
+    Ok(())
+}
