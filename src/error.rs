@@ -285,7 +285,7 @@ impl Error {
         );
         Self::unsupported(
             what,
-            "correct it, pool rare levels with `with_min_rows` so that a new one can join them, or use neither `with_reference_levels` nor `with_unseen_refused`",
+            "correct it, raise `with_min_rows` until some level is rare so that a new one can join it, or use neither `with_reference_levels` nor `with_unseen_refused`",
         )
     }
 

@@ -152,10 +152,10 @@ impl fmt::Display for FitReport {
         let cure = match self.stop_reason {
             StopReason::Converged => "",
             StopReason::IterationLimit => {
-                "; scale the features, regularise more (a lower C), or allow more iterations"
+                "; scale the features, replace outliers such as codes for missing values, regularise more (a lower C), or allow more iterations"
             }
             StopReason::Stalled => {
-                "; scale the features, regularise more (a lower C), or allow a larger tolerance"
+                "; scale the features, replace outliers such as codes for missing values, regularise more (a lower C), or allow a larger tolerance"
             }
         };
         write!(f, ", optimality {optimality:.1e}{cure}")

@@ -28,7 +28,8 @@ fn program(world: &World, case: &str) -> Result<(), Box<dyn Error>> {
 
 /// Whether all ranks succeeded, and what they wrote as errors. All traffic stays on loopback, and a hang ends after a minute.
 fn on_ranks(case: &str) -> (bool, String) {
-    let options = "60 mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n";
+    let options =
+        "60 mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n";
     let mut command = Command::new("timeout");
     command.args(options.split(' ')).arg(RANKS.to_string()).arg(std::env::current_exe().unwrap());
     let output = command.env("CASE", case).output().unwrap();

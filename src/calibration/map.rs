@@ -11,13 +11,25 @@ use crate::{
         cross_fit::Values,
         decomposition::{Pairs, against_rest, class_pairs, pair_index},
         held_out::{BLOCK_ROWS, HeldOut, watched_values},
-        samples::Rows,
+        samples::{Rows, one_row},
         scores::{Scores, log_odds, log_sigmoid},
     },
     error::{Error, Result, require_length},
     formula::{Formula, Function, Operation, Outputs, Value},
-    linalg::features::Features,
+    linalg::{
+        features::Features,
+        quantile::{ascending, quantile},
+    },
 };
+
+/// If the median class has at most so many rows, all classes share one curve. Curves of their own would differ by chance, and change the
+/// order of the classes' scores.
+const SMALL_CLASS_ROWS: f64 = 10.0;
+
+fn has_small_classes(rows: &Rows<'_>) -> bool {
+    let totals = ascending(rows.class_totals().into_iter().map(|total| (total, 1.0)));
+    quantile(&totals, 0.5).is_some_and(|median| median <= SMALL_CLASS_ROWS * one_row(&rows.weights))
+}
 
 /// What the curves are given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -94,21 +106,30 @@ impl Input {
         evidence: &Array2<f64>,
         rows: &Rows<'_>,
     ) -> Result<Vec<Curve>> {
-        if self != Self::Pairs {
-            let curve = |class| Curve::fit(method, evidence.column(class), &rows.signs(class), &rows.weights);
-            return against_rest(rows.class_count).map(curve).collect();
-        }
-        let pairs = Pairs::new(&rows.targets, rows.class_count)?;
-        let curve = |(first, second)| {
+        let pairs = (self == Self::Pairs).then(|| Pairs::new(&rows.targets, rows.class_count)).transpose()?;
+        let of_pair = |pairs: &Pairs, (first, second)| {
             let members = pairs.rows((first, second));
             let column =
                 |value: &dyn Fn(usize) -> f64| members.iter().map(|&row| value(row)).collect::<Vec<_>>();
             // A row's score for this pair stands in the column of the pair's other class.
             let scores = column(&|row| evidence[[row, first + second - rows.targets[row]]]);
             let signs = column(&|row| if rows.targets[row] == second { 1.0 } else { -1.0 });
-            Curve::fit(method, ArrayView1::from(&scores), &signs, &column(&|row| rows.weights[row]))
+            [scores, signs, column(&|row| rows.weights[row])]
         };
-        class_pairs(rows.class_count).map(curve).collect()
+        let of_class = |class| [evidence.column(class).to_vec(), rows.signs(class), rows.weights.clone()];
+        let problems: Box<dyn Iterator<Item = [Vec<f64>; 3]>> = match &pairs {
+            Some(pairs) => Box::new(class_pairs(rows.class_count).map(move |pair| of_pair(pairs, pair))),
+            None => Box::new(against_rest(rows.class_count).map(of_class)),
+        };
+        let fit = |[scores, signs, weights]: [Vec<f64>; 3]| {
+            Curve::fit(method, ArrayView1::from(&scores), &signs, &weights)
+        };
+        if rows.class_count == 2 || !has_small_classes(rows) {
+            return problems.map(fit).collect();
+        }
+        let mut pooled = [const { Vec::new() }; 3];
+        problems.for_each(|parts| pooled.iter_mut().zip(parts).for_each(|(all, part)| all.extend(part)));
+        Ok(vec![fit(pooled)?; self.curve_count(rows.class_count)])
     }
 
     /// The calibrated scores: log-odds for two classes, and for more, logarithms of probabilities.

@@ -199,7 +199,7 @@ impl<C> Calibrated<C> {
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let mut fit = CrossFit::new(&self.model, samples)?;
+        let mut fit = CrossFit::new(&self.model, samples, &self.folds)?;
         refuse_threshold("Calibrated", &fit.model, samples.features())?;
         let Samples { classes, rows: all } = fit.samples.clone();
         let input = Input::suiting(&fit.model, self.method, classes.len());

@@ -51,12 +51,12 @@ pub(crate) struct CrossFit<'a, L, C> {
 
 impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
     /// Fits a copy of `model` on all rows.
-    pub(crate) fn new(model: &C, samples: &Samples<'a, L>) -> Result<Self> {
+    pub(crate) fn new(model: &C, samples: &Samples<'a, L>, folds: &Folds) -> Result<Self> {
         let mut model = model.clone();
         let report = model.fit_samples(samples)?;
         // A class weight of 0 takes a class out.
         let classes = model.classes()?;
-        let mut samples = samples.of_classes(|class| classes.contains(class))?;
+        let mut samples = folds.cases(&samples.of_classes(|class| classes.contains(class))?).into_owned();
         samples.rows.memo.keeps_choices = true;
         Ok(Self { model, report, samples })
     }

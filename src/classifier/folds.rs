@@ -1,11 +1,12 @@
 //! Ways to divide the rows for cross-validation.
 
-use std::{collections::HashMap, hash::Hash};
+use std::{borrow::Cow, collections::HashMap, hash::Hash};
 
 use ndarray::Array2;
 use rand::seq::SliceRandom;
 
 use super::{
+    counts::as_cases,
     groups,
     samples::{Rows, rows_by_class},
 };
@@ -18,6 +19,9 @@ use crate::{
 
 /// How rows are divided into folds, each of which is held out once. The default is five stratified
 /// folds. Every class must keep a training row in every fold.
+///
+/// A weighted row is held out whole. But if the rows are a table of counts, in which most combinations of features occur with several classes,
+/// shuffled folds share out each row's cases.
 ///
 /// ```
 /// use maxmargin::model_selection::Folds;
@@ -177,6 +181,15 @@ impl Folds {
             self.repeats,
             "1 in time order, where all would be the same",
         )
+    }
+
+    /// The samples to divide. Shuffled folds take the cases of a table of counts one by one.
+    pub(crate) fn cases<'s, 'a, L: Label>(&self, samples: &'s Samples<'a, L>) -> Cow<'s, Samples<'a, L>> {
+        let is_shuffled = matches!(self.scheme, Scheme::Stratified(_) | Scheme::Plain(_));
+        match is_shuffled.then(|| as_cases(&samples.rows)).flatten() {
+            Some(rows) => Cow::Owned(Samples { classes: samples.classes.clone(), rows }),
+            None => Cow::Borrowed(samples),
+        }
     }
 
     pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {

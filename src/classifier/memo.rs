@@ -117,6 +117,16 @@ impl Memo<'_> {
         Self { cache_bytes: Some(cache_bytes), monitor, ..Self::default() }
     }
 
+    /// Keeps only what holds for any rows.
+    pub(crate) fn for_other_rows(&self) -> Self {
+        Self {
+            cache_bytes: self.cache_bytes,
+            monitor: self.monitor.clone(),
+            keeps_choices: self.keeps_choices,
+            ..Self::default()
+        }
+    }
+
     /// Lets the fits that get this memo pass on their solutions.
     pub(crate) fn chained(self) -> Self {
         Self { starts: Some(Arc::default()), ..self }

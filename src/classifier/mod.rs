@@ -3,6 +3,7 @@
 pub(crate) mod any_label;
 pub(crate) mod classes;
 pub(crate) mod concurrent;
+mod counts;
 pub(crate) mod coupling;
 pub(crate) mod cross_fit;
 pub(crate) mod decomposition;

@@ -130,8 +130,7 @@ impl<'a, L: Label> Samples<'a, L> {
         let mut rows = self.rows.select(&kept);
         rows.targets = rows.targets.iter().filter_map(|&class| indices[class]).collect();
         rows.class_count = classes.len();
-        rows.memo.cache_bytes = self.rows.memo.cache_bytes;
-        rows.memo.monitor = self.rows.memo.monitor.clone();
+        rows.memo = self.rows.memo.for_other_rows();
         Ok(Self { classes, rows })
     }
 

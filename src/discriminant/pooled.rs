@@ -9,10 +9,12 @@ use crate::{
     classifier::samples::{Rows, one_row},
     error::{Error, Result},
     linalg::{
+        columns::Distribution,
         dense::{eigenvectors, product},
         features::Features,
         hash::row_hash,
-        vector::largest,
+        quantile::quantile,
+        vector::{evenly_spaced, largest},
         whitening::{Whitening, whiten},
     },
 };
@@ -29,6 +31,9 @@ const DOUBTFUL_INDEPENDENCE: f64 = 1e-6;
 const SIGNIFICANT_DEVIATIONS: f64 = 15.0;
 /// A direction with less than this share of the largest variance between the classes is rounding.
 const LEAST_VARIANCE_SHARE: f64 = 1e-12;
+
+/// The rows from which the usual spread of a column is taken.
+const SAMPLE_ROWS: usize = 200;
 
 pub(super) struct Pooled {
     pub means: Array2<f64>,
@@ -164,6 +169,7 @@ fn whitener(
         return Ok(of_some_columns);
     }
 
+    refuse_hidden_columns(x, &deviations)?;
     let factor = product(of_some_columns.view(), covariance.view());
     // With fewer rows than columns, every difference of means has a part outside the range.
     if is_tall {
@@ -180,6 +186,28 @@ fn whitener(
     let factor = factor.select(Axis(0), &kept) * &scales;
     let root = spread_out(whiten(product(factor.view(), factor.t()), 0.0), kept.len());
     Ok(product(root.t(), product(root.view(), factor.view()).view()) * &scales)
+}
+
+/// Rows that hold a code such as 999,999,999 in several columns make those look collinear, as the covariance has no digits left for the other rows.
+fn refuse_hidden_columns(x: &Features<'_>, deviations: &Array1<f64>) -> Result<()> {
+    let sample = x.select(&Vec::from_iter(evenly_spaced(x.nrows(), SAMPLE_ROWS)));
+    let is_hidden = |(column, distribution): &(usize, Distribution)| {
+        let [low, high] =
+            [0.25, 0.75].map(|fraction| quantile(&distribution.values, fraction).unwrap_or(0.0));
+        !is_alike(low, high) && (high - low).powi(2) < LEAST_TALL_INDEPENDENCE * deviations[*column].powi(2)
+    };
+    let weights = vec![1.0; sample.nrows()];
+    let mut hidden =
+        Distribution::of_columns(&sample, &weights).enumerate().filter(is_hidden).map(|column| column.0);
+    match (hidden.next(), hidden.next()) {
+        (Some(first), Some(second)) => Err(Error::unsupported(
+            format!(
+                "columns {first} and {second} have outliers so large that the covariance loses the other values"
+            ),
+            "if they are codes for missing values, replace them by NaN and use an `Imputer`",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Whether the `means` of the classes differ by far more than sampling would make them, for a variance of 1 within the classes.

@@ -23,16 +23,18 @@ const FLAT: f64 = 1e-3;
 const SAMPLE_ROWS: usize = 64;
 const SAMPLE_QUANTILE: f64 = 0.25;
 const MAYBE_FLAT: f64 = 0.02;
-/// A value is an outlier if its distance from the median is so many times this quantile of all such distances that are not 0.
-const OUTLIER_FACTOR: f64 = 10.0;
-const SPREAD_QUANTILE: f64 = 0.8;
+/// A value is an outlier if its distance from the median is so many times the median of all such distances that are not 0.
+const OUTLIER_FACTOR: f64 = 30.0;
+/// In a column that is off its median in less than this fraction of the rows, all those values may be outliers. They are if their
+/// distances are so many times those of the other columns.
+const MOSTLY_CONSTANT: f64 = 0.25;
+const OUTLIER_COLUMN_FACTOR: f64 = 1000.0;
 
 /// `x` has the columns that are in use, of `width` in all.
 pub(super) fn automatic_gamma(kind: &Kind, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<f64> {
     let mut variance = variance_of_entries(x, width, weights);
     if *kind == Kind::Rbf && low_squared_distance(x) < MAYBE_FLAT * variance {
-        let robust: f64 =
-            Distribution::of_columns(x, weights).map(|column| robust_variance(&column.values)).sum();
+        let robust = robust_variance(x, weights);
         if robust > 0.0 && robust < FLAT * variance {
             variance = robust;
         }
@@ -67,20 +69,47 @@ fn low_squared_distance(x: &Features<'_>) -> f64 {
         .unwrap_or(0.0)
 }
 
-/// The variance of a column without its outliers. `values` ascend, and each comes with its weight.
-fn robust_variance(values: &[(f64, f64)]) -> f64 {
-    let median = quantile(values, 0.5).unwrap_or(0.0);
-    let distances = values.iter().map(|&(value, weight)| ((value - median).abs(), weight));
-    let Some(spread) = quantile(&ascending(distances.filter(|distance| distance.0 > 0.0)), SPREAD_QUANTILE)
-    else {
-        return 0.0;
+/// The summed variances of the columns, without their outliers.
+fn robust_variance(x: &Features<'_>, weights: &[f64]) -> f64 {
+    let columns =
+        Vec::from_iter(Distribution::of_columns(x, weights).filter_map(|column| Spread::of(&column.values)));
+    let distances = ascending(columns.iter().map(|column| (column.distance, column.off_median)));
+    let usual = quantile(&distances, 0.5).unwrap_or(0.0);
+    let is_all_outliers = |column: &Spread| {
+        column.off_median < MOSTLY_CONSTANT && column.distance > OUTLIER_COLUMN_FACTOR * usual
     };
-    let [mut total, mut sum, mut squares] = [0.0; 3];
-    for &(value, weight) in values.iter().filter(|value| (value.0 - median).abs() <= OUTLIER_FACTOR * spread)
-    {
-        total += weight;
-        sum += weight * (value - median);
-        squares += weight * (value - median).powi(2);
+    columns.iter().filter(|column| !is_all_outliers(column)).map(|column| column.variance).sum()
+}
+
+/// Of a column that is not constant.
+struct Spread {
+    /// The fraction of the weight that is not at the median, and its median distance from that.
+    off_median: f64,
+    distance: f64,
+    /// Without the outliers.
+    variance: f64,
+}
+
+impl Spread {
+    /// `values` ascend, and each comes with its weight.
+    fn of(values: &[(f64, f64)]) -> Option<Self> {
+        let median = quantile(values, 0.5)?;
+        let distances = values.iter().map(|&(value, weight)| ((value - median).abs(), weight));
+        let distances = ascending(distances.filter(|distance| distance.0 > 0.0));
+        let distance = quantile(&distances, 0.5)?;
+        let [mut total, mut sum, mut squares] = [0.0; 3];
+        for &(value, weight) in
+            values.iter().filter(|value| (value.0 - median).abs() <= OUTLIER_FACTOR * distance)
+        {
+            total += weight;
+            sum += weight * (value - median);
+            squares += weight * (value - median).powi(2);
+        }
+        let weight_of = |values: &[(f64, f64)]| values.iter().map(|value| value.1).sum::<f64>();
+        Some(Self {
+            off_median: weight_of(&distances) / weight_of(values),
+            distance,
+            variance: squares / total - (sum / total).powi(2),
+        })
     }
-    squares / total - (sum / total).powi(2)
 }

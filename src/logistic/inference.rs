@@ -8,6 +8,7 @@ use super::{
     information::{Information, contrasts},
     loss::LogLoss,
     ratio_test::RatioTest,
+    sketch::Sketch,
 };
 use crate::{
     classifier::classes::Label,
@@ -21,9 +22,6 @@ use crate::{
 /// within it.
 const ROUNDING: f64 = 1e-8;
 
-/// Two signatures are of one column if they agree to this fraction, which leaves room for a copy in `f32`.
-const SIGNATURE_ROUNDING: f64 = 1e-5;
-
 /// What a fit keeps for inference.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -34,33 +32,8 @@ pub(crate) struct Statistics {
     loss: f64,
     null_loss: f64,
     total_weight: f64,
-    /// The [`signatures`] of the columns.
     #[cfg_attr(feature = "serde", serde(default))]
-    signatures: Vec<[f64; 2]>,
-}
-
-/// For each column, two numbers by which it is known again in another fit: the size of its correlation with the class index, and its
-/// kurtosis. They depend neither on the column's units nor on the order of the rows.
-fn signatures(design: &Design<'_>, loss: &LogLoss) -> Vec<[f64; 2]> {
-    let total: f64 = loss.costs.iter().sum();
-    let means = design.transposed(&loss.costs);
-    let mut sums = vec![[0.0; 3]; design.width()];
-    let (mut reader, mut buffer) = (design.reader(), Vec::new());
-    for (row, (cost, &class)) in loss.costs.iter().zip(&loss.targets).enumerate() {
-        for ((sums, value), sum) in
-            sums.iter_mut().zip(reader.row(row).dense(design.width(), &mut buffer)).zip(&means[1..])
-        {
-            let deviation = value - sum / total;
-            let terms = [deviation * class as f64, deviation.powi(2), deviation.powi(4)];
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += cost / total * term);
-        }
-    }
-    let finite = |value: f64| if value.is_finite() { value } else { 0.0 };
-    sums.into_iter()
-        .map(|[product, square, fourth]| {
-            [product.abs() / square.sqrt(), fourth / square / square].map(finite)
-        })
-        .collect()
+    sketch: Sketch,
 }
 
 /// What sets a fit apart from the plain maximum of the likelihood.
@@ -98,7 +71,7 @@ impl Statistics {
             loss: point.loss,
             null_loss,
             total_weight: loss.costs.iter().sum(),
-            signatures: signatures(design, loss),
+            sketch: Sketch::of(design),
         })
     }
 }
@@ -200,16 +173,6 @@ impl Inference {
         Ok(())
     }
 
-    /// Whether each column of the `smaller` fit is one of these. A model that was saved without signatures cannot tell.
-    fn has_columns_of(&self, smaller: &Self) -> bool {
-        let own = &self.statistics.signatures;
-        let is_same = |a: &[f64; 2], b: &[f64; 2]| {
-            (0..2).all(|at| (a[at] - b[at]).abs() <= SIGNATURE_ROUNDING * a[at].max(1.0))
-        };
-        own.is_empty()
-            || smaller.statistics.signatures.iter().all(|other| own.iter().any(|own| is_same(own, other)))
-    }
-
     /// The name of each estimate. With many classes, each is `class: column`.
     pub fn names(&self) -> Vec<String> {
         let columns =
@@ -244,10 +207,10 @@ impl Inference {
                 "the smaller model is not within this one",
                 "call this on the larger, which must have the same rows and all the columns of the other",
             )
-        } else if !self.has_columns_of(smaller) {
+        } else if !self.statistics.sketch.spans(&smaller.statistics.sketch) {
             (
                 "the smaller model has a column that this one lacks, or was fitted on different rows",
-                "fit both on the same rows, and give the larger every column of the smaller",
+                "fit both on the same rows in the same order, and give the larger every column of the smaller",
             )
         } else {
             return Ok(RatioTest { statistic: 2.0 * (other.loss - own.loss).max(0.0), degrees_of_freedom });

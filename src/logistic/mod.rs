@@ -12,6 +12,7 @@ mod profile;
 mod ratio_test;
 pub(crate) mod regression;
 mod separation;
+mod sketch;
 mod stream;
 mod terms;
 mod training;

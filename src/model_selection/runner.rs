@@ -178,6 +178,7 @@ impl Runner {
         team: &Team<'_>,
     ) -> Result<(Vec<Evaluation>, Memo<'static>)> {
         self.check_probabilities(candidates)?;
+        let samples = &*self.folds.cases(samples);
         let folds = self.folds.divide(samples)?;
         if !team.is_alone() {
             let held_out: Vec<_> = folds.iter().map(|fold| &fold.held_out).collect();

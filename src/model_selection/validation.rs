@@ -121,7 +121,8 @@ impl CrossValidation {
         y: impl AsVector<Elem = L>,
     ) -> Result<Samples<'a, L>> {
         let weights = self.weights.as_ref().map(AsVector::as_vector);
-        Samples::checked(x.as_features(), y.as_vector(), weights, model.accepts_missing())
+        let samples = Samples::checked(x.as_features(), y.as_vector(), weights, model.accepts_missing())?;
+        Ok(self.folds().cases(&samples).into_owned())
     }
 
     /// Fits a copy of `model` for each fold, under the callback, and has `judge` look at it.

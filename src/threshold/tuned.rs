@@ -195,7 +195,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
             });
         }
         let positive = self.positive.as_ref().map_or(Ok(1), |positive| positive.find(classes))?;
-        let mut fit = CrossFit::new(&self.model, samples)?;
+        let mut fit = CrossFit::new(&self.model, samples, &self.folds)?;
         refuse_threshold("TunedThreshold", &fit.model, samples.features())?;
         let (rows, scores) = fit.held_out(
             &self.folds,

@@ -170,3 +170,25 @@ fn a_pair_that_overlaps_too_much_for_nu_is_named() {
         "\"ash\" against \"cedar\"",
     );
 }
+
+#[test]
+fn sentinels_leave_the_automatic_gamma_useful() {
+    let test = noisy(500, 3, 0.5, 0);
+    let columns: [fn(usize, f64) -> f64; 3] = [
+        |row, _| if row == 7 { SENTINEL } else { 0.0 },
+        |row, _| if row % 100 == 0 { SENTINEL } else { f64::from(row % 33 == 1) },
+        |row, value| if row % 4 == 0 { SENTINEL } else { value },
+    ];
+    for column in columns {
+        let mut training = noisy(500, 3, 0.5, 1);
+        training.0.column_mut(2).iter_mut().enumerate().for_each(|(row, value)| *value = column(row, *value));
+        assert!(test_accuracy(Svc::new(), &training, &test) > 0.78);
+    }
+}
+
+#[test]
+fn lda_names_rows_of_sentinels_that_hide_the_others() {
+    let (mut x, y) = noisy(500, 3, 0.5, 1);
+    (0..500).step_by(49).for_each(|row| x.row_mut(row).fill(SENTINEL));
+    assert_fails(maxmargin::discriminant::Lda::new().fit(&x, &y), "codes for missing values");
+}

@@ -41,32 +41,46 @@ fn neighbours_that_tie_share_their_votes() {
     }
 }
 
-#[test]
-fn a_stream_that_is_sorted_by_class_is_refused() {
-    let (x, y) = noisy(3000, 3, 0.5, 2);
-    let mut order = Vec::from_iter(0..y.len());
-    order.sort_by_key(|&row| y[row]);
-    let (x, y) = (x.select(Axis(0), &order), Vec::from_iter(order.iter().map(|&row| y[row])));
-    let chunks = || x.axis_chunks_iter(Axis(0), 100).zip(y.chunks(100));
+/// The first error of a logistic stream, which a linear SVM's must equal.
+fn stream(y: &[usize], chunk_rows: usize) -> maxmargin::Result<()> {
+    let x = noisy(y.len(), 3, 0.5, 2).0;
+    let classes = Vec::from_iter(0..=*y.iter().max().unwrap());
+    let chunks = || x.axis_chunks_iter(Axis(0), chunk_rows).zip(y.chunks(chunk_rows));
     let (mut logistic, mut svm) =
         (LogisticRegression::new(), LinearSvc::new().with_regularization(Regularization::mean_lambda(1e-3)));
-    assert_fails(
-        chunks().try_for_each(|(x, y)| logistic.partial_fit(x, y, [0, 1]).map(drop)),
-        "sorted by class",
-    );
-    assert_fails(chunks().try_for_each(|(x, y)| svm.partial_fit(x, y, [0, 1]).map(drop)), "sorted by class");
+    let of_logistic = chunks().try_for_each(|(x, y)| logistic.partial_fit(x, y, &classes).map(drop));
+    let of_svm = chunks().try_for_each(|(x, y)| svm.partial_fit(x, y, &classes).map(drop));
+    assert_eq!(format!("{of_logistic:?}"), format!("{of_svm:?}"));
+    of_logistic
+}
+
+#[test]
+fn a_stream_that_is_sorted_by_class_is_refused() {
+    let labels = |class: fn(usize) -> usize| Vec::from_iter((0..2000).map(class));
+    assert_fails(stream(&labels(|row| row / 1000), 10), "sorted by class");
+    assert_fails(stream(&labels(|row| row / 200), 300), "sorted by class");
+    assert_fails(stream(&labels(|row| usize::from(row >= 1940)), 500), "sorted by class");
+    assert_fails(stream(&labels(|row| usize::from(row >= 1000 || row == 3)), 100), "sorted by class");
+    // One chunk, chunks that are each sorted, a rare class, and a class that starts late.
+    stream(&labels(|row| row / 1000), 2000).unwrap();
+    stream(&labels(|row| row % 200 / 100), 200).unwrap();
+    stream(&labels(|row| usize::from(row % 500 > 497)), 10).unwrap();
+    stream(&labels(|row| row % if row < 1000 { 2 } else { 3 }), 10).unwrap();
 }
 
 /// The best accuracy is 0.85.
 #[test]
 fn a_timestamp_does_not_ruin_the_stream_of_a_linear_svm() {
-    let (mut x, y) = noisy(5000, 3, 0.5, 2);
-    x.column_mut(2).iter_mut().enumerate().for_each(|(row, time)| *time = 1.7e9 + 60.0 * row as f64);
-    let mut model = LinearSvc::new().with_regularization(Regularization::mean_lambda(1e-3));
-    for first in (0..5000).step_by(100) {
-        model.partial_fit(x.slice(s![first..first + 100, ..]), &y[first..first + 100], [0, 1]).unwrap();
+    for (seed, chunk_rows) in [(1, 1), (2, 1), (3, 5), (4, 10), (5, 100)] {
+        let (mut x, y) = noisy(5000, 3, 0.5, seed);
+        x.column_mut(2).iter_mut().enumerate().for_each(|(row, time)| *time = 1.7e9 + 60.0 * row as f64);
+        let mut model = LinearSvc::new().with_regularization(Regularization::mean_lambda(1e-3));
+        for (x, y) in x.axis_chunks_iter(Axis(0), chunk_rows).zip(y.chunks(chunk_rows)) {
+            model.partial_fit(x, y, [0, 1]).unwrap();
+        }
+        let found = accuracy(&model, &x, &y);
+        assert!(found > 0.82, "{found} in chunks of {chunk_rows}");
     }
-    assert!(accuracy(&model, &x, &y) > 0.82);
 }
 
 #[test]

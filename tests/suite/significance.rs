@@ -108,3 +108,17 @@ fn firths_profile_intervals_exist_beside_outliers() {
         assert!(low.is_finite() && low < estimate && estimate < high && high.is_finite());
     }
 }
+
+#[test]
+fn a_ratio_test_takes_columns_that_the_larger_fit_spans() {
+    let (z, y) = noisy(200, 1, 2.0, 3);
+    let dummies =
+        Array2::from_shape_fn(
+            (200, 4),
+            |(row, column)| if column == 0 { z[[row, 0]] } else { f64::from(row % 4 == column) },
+        );
+    let trend =
+        Array2::from_shape_fn((200, 2), |(row, column)| [1e4 + z[[row, 0]], (row % 4) as f64][column]);
+    let [larger, smaller] = [dummies, trend].map(|x| fitted(unpenalised(), &x, &y).inference().unwrap());
+    assert_eq!(larger.likelihood_ratio_test(&smaller).unwrap().degrees_of_freedom(), 2);
+}

@@ -160,3 +160,51 @@ fn calibration_keeps_the_accuracy_of_neighbours_among_many_classes() {
         test_accuracy(Calibrated::new(knn()).with_method(Method::Sigmoid), &rows(1), &rows(2)) > bare - 0.03
     );
 }
+
+#[test]
+fn calibration_keeps_the_accuracy_on_many_small_classes() {
+    let rows = |count, seed| {
+        table(count, seed, |row, random| {
+            (
+                vec![(row % 6) as f64 + 0.25 * normal(random), (row % 30 / 6) as f64 + 0.25 * normal(random)],
+                row % 30,
+            )
+        })
+    };
+    let (svc, training, test) = (|| Svc::new().with_c(10.0), rows(150, 1), rows(1500, 2));
+    let bare = test_accuracy(svc(), &training, &test);
+    for method in [Method::Sigmoid, Method::Pairwise] {
+        assert!(
+            test_accuracy(Calibrated::new(svc()).with_method(method), &training, &test) > bare - 0.04,
+            "{method:?}"
+        );
+    }
+}
+
+/// The passengers of the Titanic by class, sex and age, as R's `Titanic` counts them. A logistic regression gets 0.778 of them right.
+#[test]
+fn folds_share_out_the_cases_of_a_table_of_counts() {
+    let died = [0, 0, 35, 0, 0, 0, 17, 0, 118, 154, 387, 670, 4, 13, 89, 3];
+    let survived = [5, 11, 13, 0, 1, 13, 14, 0, 57, 14, 75, 192, 140, 80, 76, 20];
+    let counts = Vec::from_iter(died.into_iter().chain(survived).map(f64::from));
+    let cell = |row: usize| [row % 4 == 1, row % 4 == 2, row % 4 == 3, row / 4 % 2 == 1, row / 8 % 2 == 1];
+    let (x, y) = (
+        Array2::from_shape_fn((32, 5), |(row, column)| f64::from(cell(row)[column])),
+        Vec::from_iter((0..32).map(|row| row / 16)),
+    );
+    let validated =
+        CrossValidation::new().with_weights(&counts).evaluate(&LogisticRegression::new(), &x, &y).unwrap();
+    assert_close(&validated.mean(), &[0.778], 0.01);
+
+    let wrapped: [AnyModel<usize>; 3] = [
+        Calibrated::new(LogisticRegression::new()).into(),
+        TunedThreshold::new(LogisticRegression::new(), Criterion::accuracy()).into(),
+        GridSearch::new([1e-4, 1.0].map(|c| LogisticRegression::new().with_c(c))).into(),
+    ];
+    for mut model in wrapped {
+        model.fit_weighted(&x, &y, &counts).unwrap();
+        let predicted = model.predict(&x).unwrap();
+        let right: f64 = (0..32).filter(|&row| predicted[row] == y[row]).map(|row| counts[row]).sum();
+        assert!(right > 0.77 * 2201.0, "{}", model.describe());
+    }
+}

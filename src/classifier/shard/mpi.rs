@@ -94,7 +94,11 @@ impl World {
 
     fn leave(&mut self, reason: &str) -> Option<Error> {
         let has_left = std::mem::replace(&mut self.has_left, true);
-        if has_left || self.rank_count == 1 || environment::is_finalized() { None } else { leave(self, reason) }
+        if has_left || self.rank_count == 1 || environment::is_finalized() {
+            None
+        } else {
+            leave(self, reason)
+        }
     }
 }
 

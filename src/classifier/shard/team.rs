@@ -146,7 +146,9 @@ pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
         if let Some(Stop::Broken(error)) = lock(&team.stop).take() {
             return Some(error);
         }
-        if let Some(reasons) = complaints.iter().map(|text| text.strip_prefix(LEAVING)).collect::<Option<Vec<_>>>() {
+        if let Some(reasons) =
+            complaints.iter().map(|text| text.strip_prefix(LEAVING)).collect::<Option<Vec<_>>>()
+        {
             let (rank, reason) = reasons.into_iter().enumerate().find(|(_, reason)| !reason.is_empty())?;
             return Some(Error::Rank { rank, reason: reason.into() });
         }

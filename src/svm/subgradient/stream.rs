@@ -114,14 +114,19 @@ impl Stream {
         Ok((stream, model, report))
     }
 
-    /// Adds a chunk to the history, and returns [`History::large_columns`]. The weights follow the divisors, so no score changes.
+    /// Adds a chunk to the history, and returns [`History::large_columns`].
+    ///
+    /// Where a divisor falls, the weight follows it, so that no score changes. Where it grows, as that of a timestamp does, the weight stays and so
+    /// counts for less: it was learnt on a smaller range (Ross, Mineiro and Langford, 2013).
     fn remember<L: Label>(&mut self, chunk: &Samples<'_, L>) -> Result<(Vec<(u32, f64)>, f64)> {
         let (old, _) = self.history.large_columns();
         self.history = self.history.after(chunk, &self.shift)?;
         let (new, mean_square) = self.history.large_columns();
-        for iterate in &mut self.iterates {
-            old.iter().for_each(|&(column, divisor)| iterate.multiply(column as usize, divisor.recip()));
-            new.iter().for_each(|&(column, divisor)| iterate.multiply(column as usize, divisor));
+        for (column, old) in old {
+            let new = new.iter().find(|entry| entry.0 == column).map_or(1.0, |entry| entry.1);
+            self.iterates
+                .iter_mut()
+                .for_each(|iterate| iterate.multiply(column as usize, (new / old).min(1.0)));
         }
         Ok((new, mean_square))
     }
