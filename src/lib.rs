@@ -58,6 +58,7 @@ pub mod perceptron;
 pub mod plot;
 pub mod preprocessing;
 mod print;
+mod progress;
 mod random;
 mod report;
 pub mod shard;
@@ -78,7 +79,6 @@ pub use crate::{
         any_label::AnyLabel,
         classes::Label,
         description::Description,
-        progress::Progress,
         samples::Samples,
         scores::Scores,
         settings::{ClassWeights, Regularization},
@@ -86,6 +86,7 @@ pub use crate::{
     },
     error::{Error, Result},
     linalg::features::{AsFeatures, Features},
+    progress::Progress,
     report::{FitReport, StopReason},
 };
 
@@ -123,11 +124,6 @@ const _: () = {
     )>();
     #[cfg(feature = "plot")]
     is_shareable::<plot::Figure>();
-
-    const fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
-    is_unwind_safe::<(Samples<'_, u8>, Features<'_>)>();
-    #[cfg(feature = "io")]
-    is_unwind_safe::<io::SvmlightChunks<std::fs::File>>();
 };
 
 /// Compiles and runs the code in the manual.

@@ -16,7 +16,10 @@ use crate::{
     },
     error::{Error, Result},
     formula::{self, Arithmetic, Formula, Operation, Outputs, Rule, Value},
-    linalg::features::Features,
+    linalg::{
+        features::Features,
+        memory::{Need, require_room, require_scores},
+    },
     report::FitReport,
 };
 
@@ -53,6 +56,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let sides = Classes::given(vec![false, true])?;
         let earlier = earlier.filter(|earlier| memo.keeps_choices && earlier.classes == samples.classes);
         let fit = |(index, problem): (usize, P)| {
+            Need::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
             let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
@@ -63,6 +67,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
                 .map_err(|error| name(error, problem))?;
             Ok((model, report))
         };
+        require_room("the models", problems.len() * (size_of::<C>() / 2 + 64))?;
         let problems = problems.into_iter().enumerate().collect();
         let (models, reports): (Vec<C>, Vec<_>) =
             run_concurrently(workers, problems, fit)?.into_iter().unzip();
@@ -85,6 +90,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         x: &Features<'_>,
         column: impl Fn(&C) -> Result<ndarray::Array1<f64>>,
     ) -> Result<Array2<f64>> {
+        require_scores(x.nrows(), self.models.len() + 2)?;
         let mut all = Array2::zeros((x.nrows(), self.models.len()));
         for (model, mut out) in self.models.iter().zip(all.columns_mut()) {
             let values = column(model)?;
@@ -116,8 +122,12 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
     }
 }
 
+/// The 8-byte numbers that the formula of a small model takes.
+const FORMULA_NUMBERS: usize = 400;
+
 impl<C: formula::Model, L> Fitted<C, L> {
     fn write_each(&self, formula: &mut Formula, x: Value) -> Result<Vec<Outputs>> {
+        require_room("the formula of a model", FORMULA_NUMBERS * self.models.len())?;
         self.models.iter().map(|model| model.write(formula, x)?.require_classes(2)).collect()
     }
 }
@@ -294,6 +304,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
         if classes == 2 {
             return fitted.scores(x).map(Scores::from_columns);
         }
+        require_room("the votes", x.nrows().saturating_mul(3 * classes + 4))?;
         let mut tally = VoteCount::new(x.nrows(), classes, &[]);
         for (pair, model) in class_pairs(classes).zip(&fitted.models) {
             tally.add(pair, &from_threshold(model, x)?.to_vec());

@@ -9,18 +9,15 @@ use ndarray::Array2;
 use rand::RngExt;
 
 use crate::{
-    classifier::{
-        Classifier,
-        progress::{
-            Callback, Monitor,
-            Work::{self, *},
-        },
-        samples::Samples,
-    },
+    classifier::{Classifier, samples::Samples},
     error::{Error, Result},
     linalg::{csr::CsrMatrix, features::AsFeatures},
     logistic::{self, LogisticRegression},
     model_selection::GridSearch,
+    progress::{
+        Callback, Monitor,
+        Work::{self, *},
+    },
     random::generator,
     report::FitReport,
     svm::{Kernel, LinearSvc, Loss, Svc},

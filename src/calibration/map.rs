@@ -18,6 +18,7 @@ use crate::{
     formula::{Formula, Function, Operation, Outputs, Value},
     linalg::{
         features::Features,
+        memory::{require_room, require_scores},
         quantile::{ascending, quantile},
     },
 };
@@ -25,6 +26,9 @@ use crate::{
 /// If the median class has at most so many rows, all classes share one curve. Curves of their own would differ by chance, and change the
 /// order of the classes' scores.
 const SMALL_CLASS_ROWS: f64 = 10.0;
+
+/// The 8-byte numbers that the fit of a curve holds for each row.
+const CURVE_NUMBERS_PER_ROW: usize = 20;
 
 fn has_small_classes(rows: &Rows<'_>) -> bool {
     let totals = ascending(rows.class_totals().into_iter().map(|total| (total, 1.0)));
@@ -106,6 +110,11 @@ impl Input {
         evidence: &Array2<f64>,
         rows: &Rows<'_>,
     ) -> Result<Vec<Curve>> {
+        let curves_at_once = if has_small_classes(rows) { rows.class_count } else { 1 };
+        require_room(
+            "the calibration",
+            CURVE_NUMBERS_PER_ROW * curves_at_once * rows.len() + 16 * self.curve_count(rows.class_count),
+        )?;
         let pairs = (self == Self::Pairs).then(|| Pairs::new(&rows.targets, rows.class_count)).transpose()?;
         let of_pair = |pairs: &Pairs, (first, second)| {
             let members = pairs.rows((first, second));
@@ -156,6 +165,7 @@ impl Input {
         }
         // Only a block of rows at a time has a score for each pair.
         let order: Vec<usize> = (0..classes).collect();
+        require_scores(x.nrows(), classes)?;
         let mut scores = Array2::zeros((x.nrows(), classes));
         let rows: Vec<usize> = (0..x.nrows()).collect();
         for (block, mut out) in rows.chunks(BLOCK_ROWS).zip(scores.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS))

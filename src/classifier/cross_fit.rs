@@ -20,6 +20,7 @@ use crate::{
     error::{Result, require_length},
     linalg::{
         features::Features,
+        memory::Need,
         quantile::{ascending, quantile},
         vector::evenly_spaced,
     },
@@ -54,6 +55,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
     pub(crate) fn new(model: &C, samples: &Samples<'a, L>, folds: &Folds) -> Result<Self> {
         let mut model = model.clone();
         let report = model.fit_samples(samples)?;
+        Need::per_row(12).require("the labels and weights", samples.features())?;
         // A class weight of 0 takes a class out.
         let classes = model.classes()?;
         let mut samples = folds.cases(&samples.of_classes(|class| classes.contains(class))?).into_owned();
@@ -95,7 +97,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
             gathered.push(gather(&|x| values(model, x), rows)?);
             folds.push(Fold::holding_out(single_rows, all.len()));
         }
-        let (rows, mut gathered) = averaged(&folds, &gathered, all.len());
+        let (rows, mut gathered) = averaged(&folds, &gathered, all.len())?;
         gathered.columns_mut().into_iter().for_each(merge_ties);
         let rows = all.select(&rows);
         self.report = self.report.clone().after_folds(reports);

@@ -6,14 +6,15 @@ use ndarray::Array2;
 use rand::seq::SliceRandom;
 
 use super::{
+    classes::Label,
     counts::as_cases,
     groups,
-    samples::{Rows, rows_by_class},
+    samples::{Rows, Samples, rows_by_class},
+    vector::AsVector,
 };
 use crate::{
-    classifier::{classes::Label, samples::Samples, vector::AsVector},
     error::{Error, Result, require, require_length},
-    linalg::features::AsFeatures,
+    linalg::{features::AsFeatures, memory::Need},
     random::{Generator, generator},
 };
 
@@ -194,6 +195,7 @@ impl Folds {
 
     pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
         self.check_repeats()?;
+        Need::per_row(self.repeats + 14).require("the folds", samples.features())?;
         let mut random = generator(self.seed);
         let mut folds = Vec::new();
         for _ in 0..self.repeats {

@@ -7,14 +7,17 @@ use super::{
     classes::Label,
     concurrent::{divide_budget, run_concurrently},
     folds::Fold,
-    progress::Monitor,
     samples::{Rows, Samples},
     scores::Scores,
 };
-use crate::report::FitReport;
 use crate::{
     error::{Error, Result, require_length},
-    linalg::features::{AsFeatures, Features},
+    linalg::{
+        features::{AsFeatures, Features},
+        memory::{Need, require_room, require_scores},
+    },
+    progress::Monitor,
+    report::FitReport,
 };
 
 /// The rows that are scored between two chances to cancel.
@@ -49,6 +52,7 @@ pub(crate) fn watched_values(
     values: impl Fn(&Features<'_>) -> Result<Array2<f64>>,
 ) -> Result<Array2<f64>> {
     let blocks = in_blocks(x, monitor, values)?;
+    require_scores(x.nrows(), columns)?;
     let all = ndarray::concatenate(Axis(0), &Vec::from_iter(blocks.iter().map(|block| block.view())));
     let all = all.map_err(Error::other)?;
     require_length("rows of scores", all.nrows(), x.nrows())?;
@@ -64,6 +68,8 @@ pub(crate) fn with_rows<L: Label, T>(
     pairwise: bool,
     work: impl FnOnce(Samples<'_, L>, &Features<'_>) -> Result<T>,
 ) -> Result<T> {
+    let cut_numbers = if pairwise { training.len().saturating_mul(samples.rows.len()) } else { 0 };
+    Need::per_row(8).plus(cut_numbers).require("a fold", samples.features())?;
     let rows = samples.rows.select(training);
     let classes = samples.classes.clone();
     if !pairwise {
@@ -145,7 +151,12 @@ pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
 }
 
 /// The ascending samples that some fold holds out, and for each the mean of its `values` in those folds.
-pub(crate) fn averaged(folds: &[Fold], values: &[Array2<f64>], samples: usize) -> (Vec<usize>, Array2<f64>) {
+pub(crate) fn averaged(
+    folds: &[Fold],
+    values: &[Array2<f64>],
+    samples: usize,
+) -> Result<(Vec<usize>, Array2<f64>)> {
+    require_room("the held-out scores", samples.saturating_mul(3 * values[0].ncols() + 12))?;
     let mut counts = vec![0.0; samples];
     folds.iter().flat_map(|fold| &fold.held_out).for_each(|&row| counts[row] += 1.0);
     let mut all = Array2::zeros((samples, values[0].ncols()));
@@ -156,5 +167,5 @@ pub(crate) fn averaged(folds: &[Fold], values: &[Array2<f64>], samples: usize) -
     }
     let rows: Vec<usize> = (0..samples).filter(|&row| counts[row] > 0.0).collect();
     let values = all.select(Axis(0), &rows);
-    (rows, values)
+    Ok((rows, values))
 }

@@ -10,9 +10,10 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use super::{family::Family, progress::Monitor};
+use super::family::Family;
 use crate::{
     linalg::{features::Features, hash::fingerprint, packed::Packed},
+    progress::Monitor,
     sync::lock,
 };
 
@@ -106,10 +107,6 @@ pub(crate) struct Memo<'a> {
     /// Whether the model has just been fitted on more rows, so that a search in it is to fit only its winner again.
     pub keeps_choices: bool,
 }
-
-// Only the monitor's callback keeps the compiler from seeing this, and a panic in that leaves no memo half changed.
-impl std::panic::UnwindSafe for Memo<'_> {}
-impl std::panic::RefUnwindSafe for Memo<'_> {}
 
 impl Memo<'_> {
     /// For a fit that shares nothing with others.

@@ -16,7 +16,6 @@ pub(crate) mod history;
 pub(crate) mod memo;
 pub(crate) mod positive;
 pub(crate) mod priors;
-pub(crate) mod progress;
 pub(crate) mod samples;
 pub(crate) mod scores;
 pub(crate) mod settings;
@@ -31,10 +30,17 @@ use ndarray::{Array1, Array2};
 use self::{classes::index_among, scores::log_odds, shard::Shard};
 use crate::{
     classifier::{
-        classes::Label, description::Description, samples::Samples, scores::Scores, vector::AsVector,
+        classes::Label,
+        description::Description,
+        samples::Samples,
+        scores::{Scores, predict_in_blocks},
+        vector::AsVector,
     },
     error::{Error, Result, require_length},
-    linalg::features::{AsFeatures, Features},
+    linalg::{
+        features::{AsFeatures, Features},
+        memory::require_room,
+    },
     report::FitReport,
 };
 
@@ -87,7 +93,10 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// # Errors
     /// As [`Self::score_features`].
     fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
-        Ok(self.score_features(x)?.checked(x.nrows(), self.classes()?.len())?.predicted_indices())
+        let classes = self.classes()?.len();
+        predict_in_blocks(x, classes, &|x| {
+            Ok(self.score_features(x)?.checked(x.nrows(), classes)?.predicted_indices())
+        })
     }
 
     /// The probability of each class for finite features: the hook behind
@@ -111,7 +120,12 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// # Errors
     /// As [`Self::score_features`].
     fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        Ok(self.score_features(x)?.into_pair_scores())
+        let (scores, classes) = (self.score_features(x)?, self.classes()?.len());
+        require_room(
+            "a score for each row and pair of classes",
+            x.nrows().saturating_mul(classes * classes / 2 + 2),
+        )?;
+        Ok(scores.into_pair_scores())
     }
 
     /// Whether the features may have NaN for a missing value. Otherwise no method above ever sees one.
@@ -225,6 +239,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         x.validate_for(self.accepts_missing())?;
         let indices = self.predict_features(&x)?;
         require_length("predicted classes", indices.len(), x.nrows())?;
+        require_room("the labels", indices.len() * size_of::<L>().div_ceil(2))?;
         let unknown =
             |class| Error::invalid_parameter("a predicted class", class, format!("below {}", classes.len()));
         indices.into_iter().map(|class| classes.get(class).cloned().ok_or_else(|| unknown(class))).collect()

@@ -2,11 +2,14 @@
 
 use ndarray::ArrayView1;
 
-use super::{classes::Classes, memo::Memo};
+use super::{
+    classes::{Classes, Label},
+    memo::Memo,
+    vector::AsVector,
+};
 use crate::{
-    classifier::{classes::Label, vector::AsVector},
     error::{Error, Result, require_length},
-    linalg::{features::Features, vector::group_sums},
+    linalg::{features::Features, memory::require_room, vector::group_sums},
 };
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
@@ -91,6 +94,8 @@ impl<'a, L: Label> Samples<'a, L> {
         let weightless = weights_given.iter().flatten().zip(y).filter(|row| *row.0 == 0.0);
         let classes = classes.with_dropped(weightless.map(|row| row.1));
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
+        let mut memo = Memo::default();
+        memo.monitor = x.monitor.clone();
         Ok(Self {
             rows: Rows {
                 x,
@@ -100,7 +105,7 @@ impl<'a, L: Label> Samples<'a, L> {
                 origins,
                 input_rows,
                 columns: None,
-                memo: Memo::default(),
+                memo,
             },
             classes,
         })
@@ -186,6 +191,11 @@ impl Rows<'_> {
         self.targets.len()
     }
 
+    /// Fails if the search that this fit is part of has been cancelled.
+    pub(crate) fn poll(&self) -> Result<()> {
+        self.memo.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
+    }
+
     /// The weight of each class.
     pub(crate) fn class_totals(&self) -> Vec<f64> {
         group_sums(&self.targets, &self.weights, self.class_count)
@@ -228,6 +238,9 @@ impl Rows<'_> {
     }
 }
 
+/// For each row of any fit: its class, weight and index, and a few copies of those.
+const NUMBERS_PER_ROW: usize = 10;
+
 /// The rows of positive weight, checked, with their indices and weights.
 pub(crate) fn weighted_rows<'a>(
     x: Features<'a>,
@@ -238,6 +251,7 @@ pub(crate) fn weighted_rows<'a>(
     if rows == 0 || x.ncols() == 0 {
         return Err(Error::empty(if rows == 0 { "rows" } else { "columns" }));
     }
+    require_room("the labels and weights", NUMBERS_PER_ROW * rows)?;
     let (origins, weights): (Vec<_>, Vec<_>) = match weights {
         Some(weights) => {
             check_weights(weights, rows)?;

@@ -3,7 +3,10 @@
 use ndarray::{Array1, Array2, ArrayViewMut1, Axis};
 
 use super::decomposition::{class_pairs, least_winning_score};
-use crate::error::{Error, Result, require, require_length};
+use crate::{
+    error::{Error, Result, require, require_length},
+    linalg::{features::Features, memory::require_room},
+};
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.
 ///
@@ -209,6 +212,28 @@ pub(crate) fn log_odds(probabilities: &Array2<f64>) -> Array2<f64> {
     let mut odds = probabilities.clone();
     odds.outer_iter_mut().for_each(make_log_odds);
     odds
+}
+
+/// With more classes than this, labels are predicted for blocks of rows that have the second number of scores.
+const FEW_CLASSES: usize = 8;
+const BLOCK_SCORES: usize = 1 << 19;
+
+/// The classes that `predict` gives, without a score for every row and class in memory at once.
+pub(crate) fn predict_in_blocks(
+    x: &Features<'_>,
+    classes: usize,
+    predict: &dyn Fn(&Features<'_>) -> Result<Vec<usize>>,
+) -> Result<Vec<usize>> {
+    let block = BLOCK_SCORES.div_ceil(classes.max(1));
+    if classes <= FEW_CLASSES || x.nrows() <= block {
+        return predict(x);
+    }
+    require_room("the labels", x.nrows())?;
+    let mut predicted = Vec::with_capacity(x.nrows());
+    for first in (0..x.nrows()).step_by(block) {
+        predicted.extend(predict(&x.select(&Vec::from_iter(first..x.nrows().min(first + block))))?);
+    }
+    Ok(predicted)
 }
 
 /// A probability below this has all but vanished.

@@ -3,15 +3,15 @@
 use std::{borrow::Cow, fmt};
 
 use super::{
-    classes::Classes,
-    description::symbol,
+    classes::{Classes, Label},
+    description::{Description, symbol},
     family::{Family, Kinship, Setting},
-    progress::Callback,
+    samples::Samples,
     shard::{Shard, team::Team},
 };
 use crate::{
-    classifier::{classes::Label, description::Description, samples::Samples},
     error::{Error, Result, require, require_positive},
+    progress::Callback,
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -390,10 +390,10 @@ macro_rules! common_settings {
         #[must_use]
         pub fn with_progress(
             self,
-            callback: impl Fn(&$crate::classifier::progress::Progress) -> std::ops::ControlFlow<()> + Send + Sync + 'static,
+            callback: impl Fn(&$crate::progress::Progress) -> std::ops::ControlFlow<()> + Send + Sync + 'static,
         ) -> Self {
             self.changed(|model| {
-                model.settings.progress = $crate::classifier::progress::Callback::new(callback)
+                model.settings.progress = $crate::progress::Callback::new(callback)
             })
         }
 

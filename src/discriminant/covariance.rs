@@ -5,7 +5,6 @@ use ndarray::{Array1, Array2};
 use crate::{
     classifier::{
         description::Description,
-        progress::Monitor,
         samples::{Rows, one_row, rows_by_class},
     },
     error::{Error, Result, require_share},
@@ -14,6 +13,7 @@ use crate::{
         parts::{part_count, reduce_parts},
     },
     optimize::{Design, OffsetLimit},
+    progress::Monitor,
 };
 
 /// A covariance then takes 512 MB.

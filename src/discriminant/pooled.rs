@@ -9,10 +9,12 @@ use crate::{
     classifier::samples::{Rows, one_row},
     error::{Error, Result},
     linalg::{
+        cholesky::Poll,
         columns::Distribution,
-        dense::{eigenvectors, product},
+        dense::{eigenvectors, product, watched_product},
         features::Features,
         hash::row_hash,
+        memory::require_room,
         quantile::quantile,
         vector::{evenly_spaced, largest},
         whitening::{Whitening, whiten},
@@ -32,6 +34,8 @@ const SIGNIFICANT_DEVIATIONS: f64 = 15.0;
 /// A direction with less than this share of the largest variance between the classes is rounding.
 const LEAST_VARIANCE_SHARE: f64 = 1e-12;
 
+/// The matrices of columns × columns that a fit holds at once.
+const MATRICES: usize = 9;
 /// The rows from which the usual spread of a column is taken.
 const SAMPLE_ROWS: usize = 200;
 
@@ -50,6 +54,7 @@ impl Pooled {
     pub(super) fn new(rows: &Rows<'_>, shrinkage: Shrinkage, priors: &[f64]) -> Result<Self> {
         let width = rows.x.ncols();
         let scatters = scatters(rows, shrinkage)?;
+        require_room("the covariance", (MATRICES * width + 8 * rows.class_count) * width + 4 * rows.len())?;
         let mut covariance = Array2::zeros((width, width));
         let mut means = Array2::zeros((rows.class_count, width));
         let mut shrinkages = Vec::new();
@@ -136,7 +141,7 @@ fn whitener(
     offsets: &Array2<f64>,
     centre: &Array1<f64>,
 ) -> Result<Array2<f64>> {
-    let x = &rows.x;
+    let (x, poll): (_, Poll<'_>) = (&rows.x, &|| rows.poll());
     let deviations = covariance.diag().sqrt();
     let is_real = |column: usize, difference: f64| {
         difference.abs() > LEAST_UNEXPLAINED * deviations[column]
@@ -151,7 +156,7 @@ fn whitener(
     let varying = deviations.iter().filter(|&&deviation| deviation > 0.0).count();
     let is_tall = has_distinct_rows(x, varying + offsets.nrows());
     let least_share = if is_tall { LEAST_TALL_INDEPENDENCE } else { LEAST_INDEPENDENCE };
-    let whitening = whiten(covariance.clone(), least_share);
+    let whitening = whiten(covariance.clone(), least_share, poll)?;
     let shares = Vec::from_iter(
         whitening
             .order
@@ -170,7 +175,7 @@ fn whitener(
     }
 
     refuse_hidden_columns(x, &deviations)?;
-    let factor = product(of_some_columns.view(), covariance.view());
+    let factor = watched_product(of_some_columns.view(), covariance.view(), poll)?;
     // With fewer rows than columns, every difference of means has a part outside the range.
     if is_tall {
         let unexplained =
@@ -184,23 +189,27 @@ fn whitener(
     // If AᵀA is the correlation matrix, (AAᵀ)⁻¹A reads all columns alike, and not only the independent ones.
     let scales = deviations.mapv(|deviation| if deviation > 0.0 { deviation.recip() } else { 0.0 });
     let factor = factor.select(Axis(0), &kept) * &scales;
-    let root = spread_out(whiten(product(factor.view(), factor.t()), 0.0), kept.len());
-    Ok(product(root.t(), product(root.view(), factor.view()).view()) * &scales)
+    let root = spread_out(whiten(watched_product(factor.view(), factor.t(), poll)?, 0.0, poll)?, kept.len());
+    Ok(watched_product(root.t(), watched_product(root.view(), factor.view(), poll)?.view(), poll)? * &scales)
 }
 
 /// Rows that hold a code such as 999,999,999 in several columns make those look collinear, as the covariance has no digits left for the other rows.
 fn refuse_hidden_columns(x: &Features<'_>, deviations: &Array1<f64>) -> Result<()> {
     let sample = x.select(&Vec::from_iter(evenly_spaced(x.nrows(), SAMPLE_ROWS)));
-    let is_hidden = |(column, distribution): &(usize, Distribution)| {
-        let [low, high] =
-            [0.25, 0.75].map(|fraction| quantile(&distribution.values, fraction).unwrap_or(0.0));
-        !is_alike(low, high) && (high - low).powi(2) < LEAST_TALL_INDEPENDENCE * deviations[*column].powi(2)
-    };
-    let weights = vec![1.0; sample.nrows()];
-    let mut hidden =
-        Distribution::of_columns(&sample, &weights).enumerate().filter(is_hidden).map(|column| column.0);
-    match (hidden.next(), hidden.next()) {
-        (Some(first), Some(second)) => Err(Error::unsupported(
+    let mut hidden = Vec::new();
+    Distribution::for_each_column(
+        &sample,
+        &vec![1.0; sample.nrows()],
+        |column, Distribution { values, .. }| {
+            let [low, high] = [0.25, 0.75].map(|fraction| quantile(&values, fraction).unwrap_or(0.0));
+            let is_hidden = !is_alike(low, high)
+                && (high - low).powi(2) < LEAST_TALL_INDEPENDENCE * deviations[column].powi(2);
+            hidden.extend(is_hidden.then_some(column));
+            Ok(())
+        },
+    )?;
+    match hidden[..] {
+        [first, second, ..] => Err(Error::unsupported(
             format!(
                 "columns {first} and {second} have outliers so large that the covariance loses the other values"
             ),

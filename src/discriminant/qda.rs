@@ -17,8 +17,9 @@ use crate::{
     formula::{self, Formula, Outputs, Value},
     linalg::{
         aligned::Aligned,
-        cholesky::Cholesky,
+        cholesky::{Cholesky, Poll},
         features::Features,
+        memory::{require_room, require_scores},
         simd::dispatch,
         strip::{BATCH, Strip, strip_width},
     },
@@ -96,7 +97,13 @@ impl<L: Label> Qda<L> {
 
 impl Normal {
     /// `unused` are the columns that are left out, as they are the same in every row.
-    fn new(scatter: Scatter, unused: &[usize], prior: f64, class: &impl Label) -> Result<Self> {
+    fn new(
+        scatter: Scatter,
+        unused: &[usize],
+        prior: f64,
+        class: &impl Label,
+        poll: Poll<'_>,
+    ) -> Result<Self> {
         if !scatter.varies.contains(&true) {
             let what = format!("the class {class:?} has no two rows that differ, and so no covariance");
             return Err(Error::unsupported(what, "give it more rows, or use `Lda`"));
@@ -104,7 +111,7 @@ impl Normal {
         let mut covariance = scatter.matrix / scatter.divisor;
         unused.iter().for_each(|&column| covariance[[column, column]] = 1.0);
         let values = covariance.as_slice().expect("the matrix is row-major");
-        let factor = Cholesky::new(values, covariance.nrows(), &|| Ok(()))?;
+        let factor = Cholesky::new(values, covariance.nrows(), poll)?;
         if let Some(column) = factor.independence().position(|share| share < MIN_INDEPENDENCE) {
             let what = format!(
                 "in the class {class:?}, column {column} is constant or a combination of earlier columns"
@@ -116,7 +123,7 @@ impl Normal {
             };
             return Err(Error::unsupported(what, cure));
         }
-        let mut inverse_factor = factor.inverse_root().t().as_standard_layout().into_owned();
+        let mut inverse_factor = factor.inverse_root(poll)?.t().as_standard_layout().into_owned();
         let peak = log_prior(prior) + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
         unused.iter().for_each(|&column| inverse_factor[[column, column]] = 0.0);
         Ok(Self { inverse_factor, peak })
@@ -190,6 +197,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
                 "select fewer columns, or use `Lda`",
             ));
         }
+        require_room("the covariances", (rows.class_count + 5) * width * width + 4 * rows.len())?;
         let scatters: Vec<Scatter> = scatters.collect::<Result<_>>()?;
         let means =
             Array2::from_shape_fn((rows.class_count, width), |(class, column)| scatters[class].mean[column]);
@@ -199,7 +207,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
                 && means.column(column).iter().all(|&mean| is_alike(mean, means[[0, column]]))
         };
         let unused: Vec<usize> = (0..width).filter(is_unused).collect();
-        let normal = |((scatter, prior), class)| Normal::new(scatter, &unused, prior, class);
+        let normal = |((scatter, prior), class)| Normal::new(scatter, &unused, prior, class, &|| rows.poll());
         let normals =
             scatters.into_iter().zip(priors).zip(samples.classes()).map(normal).collect::<Result<_>>()?;
         let report = Some(FitReport::closed_form());
@@ -211,6 +219,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
         let Fitted { means, normals, .. } = self.fitted()?;
         x.check_width(means.ncols())?;
         let width = strip_width::<f64>();
+        require_scores(x.nrows() + width * x.ncols(), normals.len())?;
         let mut scores = Array2::zeros((x.nrows(), normals.len()));
         let strips =
             scores.as_slice_mut().expect("the scores are row-major").chunks_mut(width * normals.len());
@@ -234,6 +243,7 @@ impl<L: Label> formula::Model for Qda<L> {
         let Fitted { means, normals, .. } = self.fitted()?;
         let width = means.ncols();
         let score = |(mean, normal): (_, &Normal)| {
+            require_room("the formula of a model", width * width)?;
             let whiten = LinearModel::new(normal.inverse_factor.clone(), Array1::zeros(width));
             formula.quadratic(x, mean, Some(&whiten), (vec![-0.5; width], normal.peak))
         };

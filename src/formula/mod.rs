@@ -109,6 +109,7 @@ impl Formula {
         arithmetic: Arithmetic,
         numbers: impl IntoIterator<Item = f64>,
     ) -> Result<Value> {
+        require_room("the formula of a model", 2 * x.width)?;
         let numbers = Vec::from_iter(numbers);
         x.require_width(numbers.len())?;
         if numbers.iter().all(|&number| number == arithmetic.neutral()) {
@@ -151,6 +152,7 @@ impl Formula {
         let (outputs, width) = model.coefficients.dim();
         x.require_width(width)?;
         require_length("intercepts", model.intercepts.len(), outputs)?;
+        require_room("the formula of a model", outputs * width)?;
         let (weights, intercepts) = (model.coefficients.iter().copied().collect(), model.intercepts.to_vec());
         Ok(self.push(Operation::Linear { weights, intercepts }, &[x], outputs))
     }

@@ -59,7 +59,10 @@ impl Formula {
     /// A column for each of the `rows`.
     pub(crate) fn compare(&mut self, x: Value, rows: &Arc<Matrix>, measure: Measure) -> Result<Value> {
         x.require_width(rows.ncols())?;
-        require_room("the formula of a model", rows.nrows() + rows.ncols())?;
+        require_room(
+            "the formula of a model",
+            rows.nrows() + rows.ncols() + Layout::working_numbers(&rows.as_features()),
+        )?;
         let layout = Layout::of(&rows.as_features(), measure != Measure::Product);
         let (mut is_used, mut squares, mut entries) = (vec![false; rows.ncols()], vec![0.0; rows.nrows()], 0);
         for (row, square) in squares.iter_mut().enumerate() {

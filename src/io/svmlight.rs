@@ -12,7 +12,7 @@ use crate::{
     classifier::{classes::Label, vector::AsVector},
     error::{Error, Result, require, require_length},
     files::{read_file, write_buffered, write_file},
-    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures},
+    linalg::{CsrMatrix, MAX_COLUMNS, features::AsFeatures, memory::require_room},
 };
 
 /// An entry with its space, as in ` 1:2`.
@@ -146,6 +146,7 @@ impl SvmlightFormat {
         self.validate()?;
         require_length("labels", y.len(), x.nrows())?;
         x.validate()?;
+        require_room("the labels", 3 * y.len())?;
         let number = |(row, label)| {
             let what = || format!("the label {label:?} of row {row} is not a number, as svmlight needs");
             label_number(label).ok_or_else(|| Error::unsupported(what(), "number the classes"))
@@ -281,10 +282,6 @@ pub struct SvmlightChunks<R> {
     lines: Option<Lines<R>>,
     rows: usize,
 }
-
-// The gzip decoder may hold an `io::Error`, which has neither trait. It only passes that on.
-impl<R: std::panic::UnwindSafe> std::panic::UnwindSafe for SvmlightChunks<R> {}
-impl<R: std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for SvmlightChunks<R> {}
 
 impl<R: Read> Iterator for SvmlightChunks<R> {
     type Item = Result<(CsrMatrix, Array1<f64>)>;

@@ -3,7 +3,6 @@
 
 use super::{function::Kind, points::Points, space::Space, tile::Tile};
 use crate::{
-    classifier::progress::Work,
     error::Result,
     linalg::{
         aligned::Aligned,
@@ -14,6 +13,7 @@ use crate::{
         vector::dot,
     },
     parallel::InParallel,
+    progress::Work,
 };
 
 /// The stored values of the support vectors that are packed at a time. They stay in the last cache.

@@ -34,7 +34,7 @@ const OUTLIER_COLUMN_FACTOR: f64 = 1000.0;
 pub(super) fn automatic_gamma(kind: &Kind, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<f64> {
     let mut variance = variance_of_entries(x, width, weights);
     if *kind == Kind::Rbf && low_squared_distance(x) < MAYBE_FLAT * variance {
-        let robust = robust_variance(x, weights);
+        let robust = robust_variance(x, weights)?;
         if robust > 0.0 && robust < FLAT * variance {
             variance = robust;
         }
@@ -70,15 +70,18 @@ fn low_squared_distance(x: &Features<'_>) -> f64 {
 }
 
 /// The summed variances of the columns, without their outliers.
-fn robust_variance(x: &Features<'_>, weights: &[f64]) -> f64 {
-    let columns =
-        Vec::from_iter(Distribution::of_columns(x, weights).filter_map(|column| Spread::of(&column.values)));
+fn robust_variance(x: &Features<'_>, weights: &[f64]) -> Result<f64> {
+    let mut columns = Vec::new();
+    Distribution::for_each_column(x, weights, |_, column| {
+        columns.extend(Spread::of(&column.values));
+        Ok(())
+    })?;
     let distances = ascending(columns.iter().map(|column| (column.distance, column.off_median)));
     let usual = quantile(&distances, 0.5).unwrap_or(0.0);
     let is_all_outliers = |column: &Spread| {
         column.off_median < MOSTLY_CONSTANT && column.distance > OUTLIER_COLUMN_FACTOR * usual
     };
-    columns.iter().filter(|column| !is_all_outliers(column)).map(|column| column.variance).sum()
+    Ok(columns.iter().filter(|column| !is_all_outliers(column)).map(|column| column.variance).sum())
 }
 
 /// Of a column that is not constant.

@@ -17,13 +17,13 @@ use super::{
     tile::Tile,
 };
 use crate::{
-    classifier::progress::Monitor,
     error::{Error, Result},
     formula::{Formula, Value},
     linalg::{
         Matrix,
         aligned::Aligned,
         features::{AsFeatures, Features},
+        memory::{Need, require_room},
         packed::{Layout, Packed},
         simd::{Real, dispatch},
         strip::{BATCH, Strip, strip_width},
@@ -33,6 +33,7 @@ use crate::{
     },
     optimize::LinearModel,
     parallel::InParallel,
+    progress::Monitor,
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
@@ -90,7 +91,7 @@ impl Landmarks {
         };
         let mut matrix = Array2::zeros((chosen.len(), chosen.len()));
         landmarks(chosen, Array2::eye(chosen.len())).write::<f64>(&x.select(chosen), &mut matrix, None)?;
-        let Whitening { order, inverse_factor } = whiten(matrix, LEAST_INDEPENDENCE);
+        let Whitening { order, inverse_factor } = whiten(matrix, LEAST_INDEPENDENCE, &|| x.poll())?;
         Ok(landmarks(&Vec::from_iter(order.into_iter().map(|at| chosen[at])), inverse_factor))
     }
 
@@ -119,6 +120,7 @@ impl Landmarks {
     pub(crate) fn write_coordinates(&self, x: &Features<'_>, out: &mut Array2<f64>) -> Result<()> {
         let factor = self.inverse_factor.as_slice().expect("the factor is row-major");
         let is_large_rbf = self.kernel.kind == Kind::Rbf && self.len() >= LEAST_SINGLE_LANDMARKS;
+        require_room("the factor of the landmarks", factor.len() / 2)?;
         if is_large_rbf && f64::from(f32::EPSILON) * dot(factor, factor).sqrt() <= MAX_SINGLE_ERROR {
             self.write::<f32>(x, out, Some(&Vec::from_iter(factor.iter().map(|&value| rounded(value)))))
         } else if self.len() > 0 {
@@ -143,14 +145,19 @@ impl Landmarks {
         out: &mut Array2<f64>,
         inverse_factor: Option<&[T]>,
     ) -> Result<()> {
-        let function = self.kernel.function();
+        let own = self.rows.as_features();
+        Need::per_row(2)
+            .copies(x.is_sparse().into())
+            .plus(6 * own.stored() + 8 * x.ncols().min(own.stored()))
+            .require("the kernel values", x)?;
+        let (function, monitor) =
+            (self.kernel.function(), Monitor::new(&Default::default(), 1, x.monitor.clone()));
         let both = [self.rows.as_features(), x.clone()];
         let used = UsedColumns::of(&both[0]).filter(|_| function.kind.is_formula());
         let narrow = used.map(|used| both.each_ref().map(|rows| used.narrow_with_rest(rows)));
         let [landmarks, x] =
             narrow.as_ref().map_or(both, |narrow| narrow.each_ref().map(AsFeatures::as_features));
         let (layout, points) = self.points(&function, landmarks);
-        let monitor = Monitor::default();
         let space = Space::new(&function, &layout, x, &monitor);
 
         let (width, stride) = (strip_width::<f64>(), out.ncols());
@@ -161,6 +168,7 @@ impl Landmarks {
             lines: Aligned::zeros(BATCH * strip_width::<T>()),
         };
         strips.enumerate().in_parallel().try_for_each_init(scratch, |scratch, (strip, out)| {
+            monitor.poll()?;
             let targets = space.select(&Vec::from_iter((strip * width..).take(out.len() / stride)));
             self.write_strip(scratch, &targets, &points, out, inverse_factor);
             let is_finite =

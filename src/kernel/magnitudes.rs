@@ -118,9 +118,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        classifier::progress::Monitor,
         kernel::matrix::KernelMatrix,
         linalg::{features::AsFeatures, simd::on_every_isa},
+        progress::Monitor,
         random::generator,
     };
 

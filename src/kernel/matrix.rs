@@ -14,10 +14,10 @@ use super::{
     tile::Tile,
 };
 use crate::{
-    classifier::progress::{Monitor, Work},
     error::Result,
     linalg::{cycles, simd::Real, strip::strip_width},
     parallel::InParallel,
+    progress::{Monitor, Work},
     sync::lock,
 };
 

@@ -2,13 +2,13 @@
 
 use super::{function::Function, points::Points, tile::Tile};
 use crate::{
-    classifier::progress::Monitor,
     error::Result,
     linalg::{
         aligned::Aligned,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},
         strip::{BATCH, STRIP_VECTORS, add_lines, panel_width},
     },
+    progress::Monitor,
 };
 
 /// Stored rows that are added at a time, with one read and one write of the sums.

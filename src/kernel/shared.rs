@@ -16,11 +16,11 @@ use super::{
 use crate::{
     classifier::{
         memo::{KernelTable, TableStore},
-        progress::Monitor,
         samples::Rows,
     },
     error::Result,
     linalg::{cycles, features::Features, packed::Packed, used::Narrowed},
+    progress::Monitor,
 };
 
 /// A table pays if computing a value costs this many times as much as picking it out of a row.

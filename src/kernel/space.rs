@@ -11,13 +11,13 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    classifier::progress::Monitor,
     error::Result,
     linalg::{
         features::Features,
         packed::{Layout, Packed},
         simd::Real,
     },
+    progress::Monitor,
 };
 
 #[derive(Clone)]

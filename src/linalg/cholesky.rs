@@ -5,7 +5,7 @@
 
 use ndarray::Array2;
 
-use super::vector::add_scaled;
+use super::{memory::require_room, vector::add_scaled};
 use crate::{
     error::{Error, Result},
     parallel::InParallel,
@@ -32,6 +32,7 @@ pub(crate) struct Cholesky {
 impl Cholesky {
     /// Reads the upper triangle of the row-major `matrix`.
     pub(crate) fn new(matrix: &[f64], size: usize, poll: Poll<'_>) -> Result<Self> {
+        require_room("a Cholesky factor", matrix.len())?;
         let diagonal = || matrix.iter().step_by(size + 1);
         let scales: Vec<f64> = diagonal().map(|&d| if d > 0.0 { d.sqrt().recip() } else { 0.0 }).collect();
         // No entry of such a matrix is larger than its diagonal.
@@ -63,12 +64,14 @@ impl Cholesky {
     }
 
     /// The upper triangular W for which WWᵀ is the inverse.
-    pub(crate) fn inverse_root(&self) -> Array2<f64> {
+    pub(crate) fn inverse_root(&self, poll: Poll<'_>) -> Result<Array2<f64>> {
         let size = self.scales.len();
+        require_room("the inverse of a Cholesky factor", 2 * size * size)?;
         let mut root = Array2::eye(size);
         // Row j of W is column j of the factor's inverse, by forward substitution.
         let rows = root.as_slice_mut().expect("a new array is contiguous").chunks_mut(size);
-        rows.zip(&self.scales).enumerate().in_parallel().for_each(|(first, (row, scale))| {
+        rows.zip(&self.scales).enumerate().in_parallel().try_for_each(|(first, (row, scale))| {
+            poll()?;
             row[first] *= scale;
             for at in first..size {
                 let column = &self.factor.values()[at * (size + 1)..(at + 1) * size];
@@ -76,8 +79,9 @@ impl Cholesky {
                 let (solved, rest) = row.split_at_mut(at + 1);
                 add_scaled(rest, -solved[at], &column[1..]);
             }
-        });
-        root
+            Ok(())
+        })?;
+        Ok(root)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     csr::{CsrMatrix, check_width},
     features::{AsFeatures, Features},
     matrix::Matrix,
-    memory::step_output,
+    memory::{require_room, step_output, zeros},
 };
 use crate::error::Result;
 
@@ -14,19 +14,20 @@ use crate::error::Result;
 const COLUMNS_PER_SEARCH: usize = 16;
 
 /// The given distinct columns, in the given order. The copy is sparse if `x` is.
-pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Matrix {
+pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Result<Matrix> {
     let mut reader = x.reader();
     if !x.is_sparse() {
-        let mut copy = ndarray::Array2::zeros((x.nrows(), columns.len()));
+        let mut copy = zeros("a copy of some columns", x.nrows(), columns.len(), "use fewer rows at a time")?;
         for (row, mut out) in copy.outer_iter_mut().enumerate() {
             let values = reader.row(row).values();
             out.iter_mut().zip(columns).for_each(|(out, &column)| *out = values[column]);
         }
-        return copy.into();
+        return Ok(copy.into());
     }
     let is_sorted = columns.is_sorted();
     let searches = is_sorted && x.stored() < x.ncols() / COLUMNS_PER_SEARCH;
     // One more than the place of each column, or 0.
+    require_room("a copy of some columns", if searches { 0 } else { x.ncols() / 2 })?;
     let mut places = vec![0u32; if searches { 0 } else { x.ncols() }];
     columns.iter().zip(1..).filter(|_| !searches).for_each(|(&column, place)| places[column] = place);
     let place = |column: usize| {
@@ -41,9 +42,10 @@ pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Matrix {
         if !is_sorted {
             entries.sort_unstable_by_key(|entry| entry.0);
         }
+        copy.reserve_row(entries.len())?;
         copy.push_row(entries.iter().copied());
     }
-    copy.into()
+    Ok(copy.into())
 }
 
 /// Two matrices with the same rows, side by side. The result is sparse if one that has columns is.
@@ -61,7 +63,7 @@ pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Resul
         }
     };
     if parts.iter().any(|part| part.is_sparse() && part.ncols() > 0) {
-        let mut joined = CsrMatrix::with_capacity(width, 0);
+        let mut joined = CsrMatrix::reserved(width, rows, parts.iter().map(Features::stored).sum())?;
         for row in 0..rows {
             for_each(row, &mut |column, value| {
                 if value != 0.0 {
@@ -77,6 +79,12 @@ pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Resul
     Ok(joined.into())
 }
 
+/// So many dense columns are sorted at a time. They are half a cache line.
+const BLOCK_COLUMNS: usize = 4;
+
+/// A column, a value in it, and the weight of its row.
+type Entry = (u32, f64, f64);
+
 /// The distinct values of one column.
 pub(crate) struct Distribution {
     /// Ascending, each with its total weight.
@@ -86,32 +94,55 @@ pub(crate) struct Distribution {
 }
 
 impl Distribution {
-    /// That of each column in turn, with the zeros that sparse rows leave out.
-    pub(crate) fn of_columns(x: &Features<'_>, weights: &[f64]) -> impl Iterator<Item = Self> + use<> {
-        let mut entries: Vec<(u32, f64, f64)> = Vec::new();
-        let mut reader = x.reader();
-        for (row, &weight) in weights.iter().enumerate() {
-            reader.row(row).for_each(|column, value| {
-                entries.extend((value != 0.0).then_some((column as u32, value, weight)))
-            });
-        }
-        entries
-            .par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2)));
-        let rows = weights.len();
+    /// Shows `visit` the index and the distribution of each column in turn, with the zeros that sparse rows leave out.
+    pub(crate) fn for_each_column(
+        x: &Features<'_>,
+        weights: &[f64],
+        mut visit: impl FnMut(usize, Self) -> Result<()>,
+    ) -> Result<()> {
         let total: f64 = weights.iter().sum();
-        let mut start = 0;
-        (0..x.ncols()).map(move |column| {
-            let count = entries[start..].iter().take_while(|entry| entry.0 as usize == column).count();
-            start += count;
-            let own = &entries[start - count..start];
-            let weight = |entries: &[(u32, f64, f64)]| entries.iter().map(|entry| entry.2).sum::<f64>();
-            let runs = own.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].1, weight(run)));
-            let (missing, mut values): (Vec<_>, Vec<_>) = runs.partition(|run| run.0.is_nan());
-            if count < rows {
-                let zeros = (total - weight(own)).max(f64::MIN_POSITIVE);
-                values.insert(values.partition_point(|run| run.0 < 0.0), (0.0, zeros));
+        // Dense rows are read for a few columns at a time, and sparse ones once for all.
+        let block = if x.is_sparse() { x.ncols() } else { BLOCK_COLUMNS };
+        let mut reader = x.reader();
+        for first in (0..x.ncols()).step_by(block) {
+            x.poll()?;
+            let columns = first..x.ncols().min(first + block);
+            let count = if x.is_sparse() { x.stored() } else { x.nrows() * columns.len() };
+            require_room("the values of the columns", 3 * count + 4 * x.nrows())?;
+            let mut entries: Vec<Entry> = Vec::with_capacity(count);
+            for (row, &weight) in weights.iter().enumerate() {
+                let mut add = |column: usize, value: f64| {
+                    entries.extend((value != 0.0).then_some((column as u32, value, weight)))
+                };
+                match reader.row(row) {
+                    row if x.is_sparse() => row.for_each(add),
+                    row => columns.clone().for_each(|column| add(column, row.values()[column])),
+                }
             }
-            Self { values, missing: missing.iter().map(|run| run.1).sum() }
-        })
+            entries.par_sort_unstable_by(|a, b| {
+                a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2))
+            });
+            let mut rest = &entries[..];
+            for column in columns {
+                let own;
+                (own, rest) =
+                    rest.split_at(rest.iter().take_while(|entry| entry.0 as usize == column).count());
+                visit(column, Self::of(own, (own.len() < weights.len()).then_some(total)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From the sorted entries that are not 0. If the column has zeros, `total` is the weight of all rows.
+    fn of(entries: &[Entry], total: Option<f64>) -> Self {
+        let weight = |entries: &[Entry]| entries.iter().map(|entry| entry.2).sum::<f64>();
+        let runs = entries.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].1, weight(run)));
+        let missing = runs.clone().filter(|run| run.0.is_nan()).map(|run| run.1).sum();
+        let mut values = Vec::from_iter(runs.filter(|run| !run.0.is_nan()));
+        if let Some(total) = total {
+            let zeros = (total - weight(entries)).max(f64::MIN_POSITIVE);
+            values.insert(values.partition_point(|run| run.0 < 0.0), (0.0, zeros));
+        }
+        Self { values, missing }
     }
 }

@@ -7,6 +7,7 @@ use super::{
     csr::CsrMatrix,
     features::{AsFeatures, Features},
     matrix::Matrix,
+    memory::require_copy,
     used::nonzero_columns,
 };
 use crate::error::Result;
@@ -98,18 +99,18 @@ impl ConstantColumns {
         let mut restored = Restored { original: x.clone(), copy: None };
         if !self.is_none() {
             x.check_width(self.width)?;
-            restored.copy = if x.is_sparse() { self.sparse_copy(x) } else { self.dense_copy(x) };
+            restored.copy = if x.is_sparse() { self.sparse_copy(x) } else { self.dense_copy(x) }?;
         }
         Ok(restored)
     }
 
-    fn dense_copy(&self, x: &Features<'_>) -> Option<Matrix> {
+    fn dense_copy(&self, x: &Features<'_>) -> Result<Option<Matrix>> {
         let differs = |row| self.iter().any(|(column, value)| x.get(row, column) != value);
         let restore = |row: &mut [f64]| self.iter().for_each(|(column, value)| row[column] = value);
-        (0..x.nrows()).any(differs).then(|| x.map_dense(restore).into())
+        (0..x.nrows()).any(differs).then(|| require_copy(x).map(|()| x.map_dense(restore).into())).transpose()
     }
 
-    fn sparse_copy(&self, x: &Features<'_>) -> Option<Matrix> {
+    fn sparse_copy(&self, x: &Features<'_>) -> Result<Option<Matrix>> {
         let mut table = Vec::new();
         if x.stored() >= self.width / COLUMNS_PER_LOOKUP {
             table = vec![false; self.width];
@@ -129,9 +130,10 @@ impl ConstantColumns {
                 || row.iter().any(|(column, _)| was_empty(column))
         };
         if !(0..x.nrows()).any(differs) {
-            return None;
+            return Ok(None);
         }
-        let mut copy = CsrMatrix::with_capacity(self.width, x.stored());
+        let mut copy =
+            CsrMatrix::reserved(self.width, x.nrows(), x.stored() + self.values.len() * x.nrows())?;
         for row in 0..x.nrows() {
             let mut constants =
                 self.values.iter().map(|&(column, value)| (column as usize, value)).peekable();
@@ -148,7 +150,7 @@ impl ConstantColumns {
             constants.for_each(|(column, value)| copy.push(column, value));
             copy.end_row();
         }
-        Some(copy.into())
+        Ok(Some(copy.into()))
     }
 
     /// Whether columns that were read from a file are in order and in range.

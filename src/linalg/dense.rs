@@ -42,9 +42,18 @@ pub(crate) fn add_product(
 
 /// A·B. The threads share out fixed bands of its rows.
 pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
+    watched_product(a, b, &|| Ok(())).expect("nothing cancels it")
+}
+
+/// A·B, with a call of `poll` for each band.
+pub(crate) fn watched_product(
+    a: ArrayView2<'_, f64>,
+    b: ArrayView2<'_, f64>,
+    poll: &(dyn Fn() -> Result<()> + Sync),
+) -> Result<Array2<f64>> {
     let mut out = Array2::zeros((a.nrows(), b.ncols()));
     if a.is_empty() || b.is_empty() {
-        return out;
+        return Ok(out);
     }
     let (inner, width) = b.dim();
     let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
@@ -53,8 +62,8 @@ pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<
     bands
         .zip(a.chunks(PANEL * inner))
         .in_parallel()
-        .for_each(|(out, a)| add_product(out, a, inner, false, b, width));
-    out
+        .try_for_each(|(out, a)| poll().map(|()| add_product(out, a, inner, false, b, width)))?;
+    Ok(out)
 }
 
 /// The eigenvalues of a symmetric matrix, the largest first, and their eigenvectors as rows.
@@ -126,17 +135,21 @@ pub(crate) fn factor_in_place(
             .in_parallel()
             .for_each(|block| solve_lower_triangular_in_place(corner, block.transpose_mut(), Par::Seq));
 
-        // Each later panel loses what this one explains of it, from its diagonal down.
-        let below = below.rb();
-        later.chunks_mut(PANEL * size).enumerate().in_parallel().with_max_len(1).for_each(|(at, panel)| {
-            let width = panel.len() / size;
-            let rows = below.subrows(at * PANEL, below.nrows() - at * PANEL);
-            let panel = MatMut::from_column_major_slice_mut(panel, size, width);
-            let out = panel.subrows_mut(size - rows.nrows(), rows.nrows());
-            matmul::matmul(out, Accum::Add, rows, rows.subrows(0, width).transpose(), -1.0, Par::Seq);
-        });
+        subtract_panel(later, below.rb(), size);
     }
     Ok(true)
+}
+
+/// Takes from each of the `later` columns, from its diagonal down, what a finished panel explains of it. `below` is the panel's part under
+/// its own columns.
+pub(super) fn subtract_panel(later: &mut [f64], below: MatRef<'_, f64>, size: usize) {
+    later.chunks_mut(PANEL * size).enumerate().in_parallel().with_max_len(1).for_each(|(at, panel)| {
+        let width = panel.len() / size;
+        let rows = below.subrows(at * PANEL, below.nrows() - at * PANEL);
+        let panel = MatMut::from_column_major_slice_mut(panel, size, width);
+        let out = panel.subrows_mut(size - rows.nrows(), rows.nrows());
+        matmul::matmul(out, Accum::Add, rows, rows.subrows(0, width).transpose(), -1.0, Par::Seq);
+    });
 }
 
 #[cfg(test)]

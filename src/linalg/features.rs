@@ -13,6 +13,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     parallel::{InParallel, for_each_row},
+    progress::Monitor,
 };
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
@@ -30,6 +31,8 @@ pub struct Features<'a> {
     pub(super) storage: Storage<'a>,
     /// The rows of the storage that the view has, if not all.
     pub(super) rows: Option<Arc<[usize]>>,
+    /// That of the search in which a step is given these features, so that the step can be cancelled.
+    pub(crate) monitor: Option<Arc<Monitor>>,
 }
 
 /// Rows that one task checks or converts.
@@ -82,7 +85,16 @@ impl<'a> Features<'a> {
     }
 
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
-        Self { storage: self.storage, rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()) }
+        Self { rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()), ..self.clone() }
+    }
+
+    pub(crate) fn watched_by(self, monitor: &Option<Arc<Monitor>>) -> Self {
+        Self { monitor: monitor.clone(), ..self }
+    }
+
+    /// Fails if the search that these features are part of has been cancelled.
+    pub(crate) fn poll(&self) -> Result<()> {
+        self.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
     }
 
     /// Where a row stands in the caller's matrix.
@@ -241,7 +253,7 @@ pub trait AsFeatures {
 
 impl<T: Element> AsFeatures for ArrayRef2<T> {
     fn as_features(&self) -> Features<'_> {
-        Features { storage: T::dense(self.view()), rows: None }
+        Features { storage: T::dense(self.view()), rows: None, monitor: None }
     }
 }
 
@@ -253,7 +265,7 @@ impl<S: Data<Elem: Element>> AsFeatures for ArrayBase<S, Ix2> {
 
 impl<T: Element> AsFeatures for CsrMatrix<T> {
     fn as_features(&self) -> Features<'_> {
-        Features { storage: T::sparse(self), rows: None }
+        Features { storage: T::sparse(self), rows: None, monitor: None }
     }
 }
 

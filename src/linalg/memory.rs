@@ -1,8 +1,11 @@
-//! Allocations whose size comes from the shape of the input and not from its bytes. Rust aborts where
-//! the system refuses one, so these ask first.
+//! Asks the system for memory before it is needed, since Rust aborts the process where an allocation is refused.
+//!
+//! Each job that allocates in proportion to its input first states about how much it will hold at once. `tests/memory` runs every kind of
+//! job under many caps, and so finds a statement that is too low.
 
 use ndarray::Array2;
 
+use super::features::Features;
 use crate::error::{Error, Result};
 
 /// The most coefficients of one model. They take 8 GB.
@@ -10,6 +13,11 @@ pub(crate) const MAX_COEFFICIENTS: usize = 1 << 30;
 
 /// The most values that a step may make of its input, where it makes many of one. They take 8 GB.
 pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 30;
+
+/// Less than this is not asked for, as asking takes a microsecond.
+const FEW_NUMBERS: usize = 1 << 13;
+/// A request is larger by itself over this, for the small allocations that follow it.
+const MARGIN_DIVISOR: usize = 8;
 
 const CURE: &str = "use fewer columns or classes, for instance by hashing the columns into fewer";
 const CURE_FOR_WORK: &str = "give it more memory, or use fewer rows, columns or classes, for instance by hashing the columns into fewer";
@@ -22,6 +30,7 @@ fn refused(what: &'static str, count: usize, cure: &str) -> Error {
 /// Pages that are never written take no memory.
 pub(crate) fn zeros(what: &'static str, rows: usize, columns: usize, cure: &str) -> Result<Array2<f64>> {
     let count = rows.saturating_mul(columns);
+    require_room(what, count).map_err(|_| refused(what, count, cure))?;
     let zeros = bytemuck::allocation::try_zeroed_vec(count).map_err(|()| refused(what, count, cure))?;
     Ok(Array2::from_shape_vec((rows, columns), zeros).expect("the length is rows × columns"))
 }
@@ -40,11 +49,66 @@ pub(crate) fn step_output(rows: usize, columns: usize, cure: &str) -> Result<Arr
     zeros("a step's output", rows, columns, cure)
 }
 
-/// Checks that the system would grant room for `count` numbers.
+/// Checks that the system would grant so many 8-byte numbers, and a little more.
 pub(crate) fn require_room(what: &'static str, count: usize) -> Result<()> {
+    if count < FEW_NUMBERS {
+        return Ok(());
+    }
     let mut probe = Vec::<f64>::new();
-    probe.try_reserve_exact(count).map_err(|_| refused(what, count, CURE_FOR_WORK))?;
+    let with_margin = count.saturating_add(count / MARGIN_DIVISOR + FEW_NUMBERS);
+    probe.try_reserve_exact(with_margin).map_err(|_| refused(what, count, CURE_FOR_WORK))?;
     // Without this the compiler may drop the request, as nothing uses the memory.
     std::hint::black_box(&probe);
     Ok(())
+}
+
+/// Checks the memory for a score of each row and output, for a copy of those, and for the labels.
+pub(crate) fn require_scores(rows: usize, outputs: usize) -> Result<()> {
+    require_room("the scores", rows.saturating_mul(2 * outputs.max(2) + 1))
+}
+
+/// The memory that a job on some features needs, in 8-byte numbers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Need {
+    per_row: usize,
+    per_column: usize,
+    copies: usize,
+    fixed: usize,
+}
+
+impl Need {
+    pub(crate) fn per_row(per_row: usize) -> Self {
+        Self { per_row, ..Self::default() }
+    }
+
+    /// For each column that can have a value. Sparse rows may leave most columns empty.
+    pub(crate) fn per_column(self, per_column: usize) -> Self {
+        Self { per_column, ..self }
+    }
+
+    /// Of the features, in their own kind of storage.
+    pub(crate) fn copies(self, copies: usize) -> Self {
+        Self { copies, ..self }
+    }
+
+    pub(crate) fn plus(self, fixed: usize) -> Self {
+        Self { fixed, ..self }
+    }
+
+    /// Checks that the system would grant this for the features `x`.
+    pub(crate) fn require(self, what: &'static str, x: &Features<'_>) -> Result<()> {
+        let stored = x.stored();
+        let copy = if x.is_sparse() { stored + stored / 2 + x.nrows() } else { stored };
+        let terms =
+            [(self.per_row, x.nrows()), (self.per_column, x.ncols().min(stored)), (self.copies, copy)];
+        require_room(
+            what,
+            terms.iter().fold(self.fixed, |sum, term| sum.saturating_add(term.0.saturating_mul(term.1))),
+        )
+    }
+}
+
+/// Checks the memory for a step's output that is as large as its input.
+pub(crate) fn require_copy(x: &Features<'_>) -> Result<()> {
+    Need::per_row(1).per_column(1).copies(1).require("a copy of the rows", x)
 }

@@ -31,6 +31,11 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The 8-byte numbers that [`Self::of`] holds: the entries of a sample, in a list that grows by doubling and is then sorted.
+    pub(crate) fn working_numbers(x: &Features<'_>) -> usize {
+        6 * x.stored().div_ceil(x.nrows().max(1)) * x.nrows().min(SAMPLE_ROWS)
+    }
+
     /// Depends on the values alone, so every storage of one matrix gives the same model.
     pub(crate) fn of(x: &Features<'_>, centre: bool) -> Self {
         let sample = evenly_spaced(x.nrows(), SAMPLE_ROWS);

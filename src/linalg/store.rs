@@ -22,7 +22,7 @@ impl AsFeatures for Store {
     fn as_features(&self) -> Features<'_> {
         match self {
             Self::Held(x) => x.as_features(),
-            Self::Spooled(spool) => Features { storage: Storage::Spooled(spool), rows: None },
+            Self::Spooled(spool) => Features { storage: Storage::Spooled(spool), rows: None, monitor: None },
         }
     }
 }

@@ -3,16 +3,15 @@
 //! A Cholesky factorisation with pivots takes the variable that the earlier ones explain least, until the rest are
 //! combinations of those. The matrix is first scaled to a unit diagonal, so that units do not matter.
 
-use faer::{
-    MatMut, Par,
-    dyn_stack::{MemBuffer, MemStack},
-    linalg::{
-        cholesky::llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch},
-        triangular_inverse::invert_lower_triangular,
-    },
-    reborrow::{Reborrow, ReborrowMut},
-};
+use faer::{MatMut, MatRef, Par, linalg::triangular_solve::solve_lower_triangular_in_place};
 use ndarray::Array2;
+
+use super::{
+    cholesky::Poll,
+    dense::{PANEL, subtract_panel},
+    vector::add_scaled,
+};
+use crate::{error::Result, parallel::InParallel};
 
 pub(crate) struct Whitening {
     /// The independent variables.
@@ -22,7 +21,7 @@ pub(crate) struct Whitening {
 }
 
 /// `matrix` is symmetric and finite. A variable is dropped if the others leave less than `least_share` of its diagonal.
-pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64) -> Whitening {
+pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64, poll: Poll<'_>) -> Result<Whitening> {
     let size = matrix.nrows();
     let scales =
         matrix.diag().mapv(|square| if square > f64::MIN_POSITIVE { square.sqrt().recip() } else { 0.0 });
@@ -34,24 +33,78 @@ pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64) -> Whitening {
     matrix.diag_mut().zip_mut_with(&scales, |square, &scale| *square = f64::from(scale > 0.0));
 
     let values = matrix.as_slice_memory_order_mut().expect("the matrix is contiguous");
-    let mut factor = MatMut::from_column_major_slice_mut(values, size, size);
-    let [mut order, mut places] = [vec![0usize; size], vec![0; size]];
-    let mut scratch =
-        MemBuffer::new(cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Default::default()));
-    let stack = MemStack::new(&mut scratch);
-    // The factorisation fails only if every variable is 0.
-    let most =
-        cholesky_in_place(factor.rb_mut(), &mut order, &mut places, Par::Seq, stack, Default::default())
-            .map_or(0, |(info, _)| info.rank);
-    let rank = (0..most).take_while(|&at| factor[(at, at)].powi(2) > least_share).count();
-    order.truncate(rank);
+    let order = factor_with_pivots(values, size, least_share, poll)?;
+    let rank = order.len();
 
+    // A panel of the inverse's columns is 0 above its own diagonal.
+    let factor = MatRef::from_column_major_slice(values, size, size);
     let mut inverse = vec![0.0; rank * rank];
-    let out = MatMut::from_row_major_slice_mut(&mut inverse, rank, rank);
-    invert_lower_triangular(out, factor.rb().submatrix(0, 0, rank, rank), Par::Seq);
-    let inverse_factor =
-        Array2::from_shape_fn((rank, rank), |(i, j)| inverse[i * rank + j] * scales[order[j]]);
-    Whitening { order, inverse_factor }
+    inverse.chunks_mut(PANEL * rank.max(1)).enumerate().in_parallel().with_max_len(1).try_for_each(
+        |(index, panel)| {
+            let (first, width) = (index * PANEL, panel.len() / rank);
+            (0..width)
+                .for_each(|column| panel[column * rank + first + column] = scales[order[first + column]]);
+            let panel =
+                MatMut::from_column_major_slice_mut(panel, rank, width).subrows_mut(first, rank - first);
+            poll().map(|()| {
+                solve_lower_triangular_in_place(
+                    factor.submatrix(first, first, rank - first, rank - first),
+                    panel,
+                    Par::Seq,
+                )
+            })
+        },
+    )?;
+    Ok(Whitening {
+        order,
+        inverse_factor: Array2::from_shape_fn((rank, rank), |(i, j)| inverse[j * rank + i]),
+    })
+}
+
+/// Turns the lower triangle of a column-major matrix into the factor of the independent variables, which it returns in their order. It works a
+/// panel at a time, as LAPACK's `dpstrf` does.
+fn factor_with_pivots(
+    values: &mut [f64],
+    size: usize,
+    least_share: f64,
+    poll: Poll<'_>,
+) -> Result<Vec<usize>> {
+    let mut order = Vec::from_iter(0..size);
+    let mut unexplained = Vec::from_iter(values.iter().step_by(size + 1).copied());
+    for first in (0..size).step_by(PANEL) {
+        poll()?;
+        let end = size.min(first + PANEL);
+        for column in first..end {
+            let pivot = (column..size)
+                .fold(column, |best, next| if unexplained[next] > unexplained[best] { next } else { best });
+            if unexplained[pivot] <= least_share {
+                order.truncate(column);
+                return Ok(order);
+            }
+            order.swap(column, pivot);
+            unexplained.swap(column, pivot);
+            (0..column).for_each(|other| values.swap(other * size + column, other * size + pivot));
+            (column + 1..pivot).for_each(|other| values.swap(column * size + other, other * size + pivot));
+            (pivot + 1..size).for_each(|other| values.swap(column * size + other, pivot * size + other));
+
+            let (earlier, own) = values[first * size..].split_at_mut((column - first) * size);
+            let root = unexplained[column].sqrt();
+            own[column] = root;
+            let below = &mut own[column + 1..size];
+            earlier.chunks(size).for_each(|other| add_scaled(below, -other[column], &other[column + 1..]));
+            for (value, unexplained) in below.iter_mut().zip(&mut unexplained[column + 1..]) {
+                *value /= root;
+                *unexplained -= *value * *value;
+            }
+        }
+        let (panel, later) = values[first * size..].split_at_mut((end - first) * size);
+        subtract_panel(
+            later,
+            MatRef::from_column_major_slice(panel, size, end - first).subrows(end, size - end),
+            size,
+        );
+    }
+    Ok(order)
 }
 
 #[cfg(test)]
@@ -69,9 +122,20 @@ mod tests {
             [0.0, 3e9, 0.0, 7.0, 3.0],
             [0.0, 0.0, 0.0, 1.0, 0.0]
         ];
-        let Whitening { order, inverse_factor } = whiten(x.t().dot(&x), 1e-12);
+        let Whitening { order, inverse_factor } = whiten(x.t().dot(&x), 1e-12, &|| Ok(())).unwrap();
         let white = x.select(Axis(1), &order).dot(&inverse_factor.t());
         approx::assert_abs_diff_eq!(white.t().dot(&white), Array2::eye(3), epsilon = 1e-12);
-        assert!(whiten(Array2::zeros((3, 3)), 1e-12).order.is_empty());
+        assert!(whiten(Array2::zeros((3, 3)), 1e-12, &|| Ok(())).unwrap().order.is_empty());
+    }
+
+    #[test]
+    fn several_panels_give_the_rank_and_uncorrelated_variables() {
+        let rank = 2 * PANEL + 9;
+        let x = Array2::from_shape_fn((rank, 3 * PANEL + 5), |(row, column)| {
+            ((row * 977 + column * column * 31) as f64).powf(1.3).sin()
+        });
+        let Whitening { order, inverse_factor } = whiten(x.t().dot(&x), 1e-10, &|| Ok(())).unwrap();
+        let white = x.select(Axis(1), &order).dot(&inverse_factor.t());
+        approx::assert_abs_diff_eq!(white.t().dot(&white), Array2::eye(rank), epsilon = 1e-9);
     }
 }

@@ -57,7 +57,7 @@ impl CrossTerms {
             };
             let rows = Array2::from_shape_fn((indices.len(), diagonal.len() / outputs), entry);
             let block = Vec::from_iter(rows.select(Axis(1), &indices).iter().copied());
-            Ok(Cholesky::new(&block, indices.len(), &|| Ok(()))?.inverse_root().t().dot(&rows))
+            Ok(Cholesky::new(&block, indices.len(), &|| Ok(()))?.inverse_root(&|| Ok(()))?.t().dot(&rows))
         };
         let count = if indices.is_empty() { 0 } else { outputs };
         (0..count).map(of_output).collect::<Result<_>>().map(Explained)

@@ -20,7 +20,6 @@ use crate::{
     classifier::{
         classes::Label,
         folds::numbered,
-        progress::Monitor,
         samples::{Rows, Samples},
         scores::log_sigmoid,
         settings::Resolved,
@@ -34,6 +33,7 @@ use crate::{
         vector::dot,
     },
     optimize::{Design, LinearModel, Objective, OffsetLimit, Penalty, Point},
+    progress::Monitor,
 };
 
 /// The training rows give the log-likelihood of the fit to within this share.
@@ -211,7 +211,7 @@ impl Diagnostics<'_> {
         let others: Vec<usize> = (0..width).filter(|column| !columns.contains(column)).collect();
         let mut deviance = self.inference.null_deviance();
         if !others.is_empty() {
-            let x = select_columns(&self.rows.x, &others);
+            let x = select_columns(&self.rows.x, &others)?;
             let rows = Rows { x: x.as_features(), ..self.rows.clone() };
             let report = train(&rows, &self.settings, self.options, None)?.report;
             let what = || {

@@ -55,7 +55,8 @@ impl<'a> Information<'a> {
         let poll = || design.monitor.poll();
         let factor = Cholesky::new(&matrix, kept.len(), &poll)?;
         let mut shares: Vec<f64> = factor.independence().collect();
-        let mut information = Self { design, contrasts, root: factor.inverse_root() };
+        let mut information =
+            Self { design, contrasts, root: factor.inverse_root(&|| design.monitor.poll())? };
         if shares.iter().any(|&share| share < SAFE_INDEPENDENCE) {
             let product = information.sum(|rows| {
                 let whitened = information.whitened_rows(rows, curvatures);
@@ -64,7 +65,7 @@ impl<'a> Information<'a> {
             let correction = Cholesky::new(&Vec::from_iter(product.iter().copied()), kept.len(), &poll)?;
             let corrections = correction.independence().zip(product.diag());
             shares.iter_mut().zip(corrections).for_each(|(share, (own, size))| *share *= own * size);
-            information.root = information.root.dot(&correction.inverse_root());
+            information.root = information.root.dot(&correction.inverse_root(&|| design.monitor.poll())?);
         }
         match shares.iter().position(|&share| share < LEAST_INDEPENDENCE) {
             Some(at) => Err(Error::Collinear { column: (kept[at] / outputs).saturating_sub(1) }),

@@ -10,10 +10,11 @@
 
 use super::{information::Information, loss::LogLoss};
 use crate::{
-    classifier::{progress::Watcher, scores::log_sigmoid},
+    classifier::scores::log_sigmoid,
     error::{Error, Result},
     linalg::vector::{add_scaled, dot},
     optimize::{Goal, Objective},
+    progress::Watcher,
     report::{FitReport, StopReason},
 };
 

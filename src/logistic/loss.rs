@@ -114,9 +114,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        classifier::progress::Monitor,
         linalg::{CsrMatrix, features::AsFeatures, simd::on_every_isa},
         optimize::{Design, Newton, Objective, OffsetLimit, Penalty},
+        progress::Monitor,
     };
 
     fn check_derivatives(x: &dyn AsFeatures, classes: usize) {

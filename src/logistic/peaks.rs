@@ -7,10 +7,10 @@
 
 use super::likelihood::{Evaluated, Likelihood, Prior};
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::vector::{add_scaled, dot, largest},
     optimize::Goal,
+    progress::Watcher,
     report::FitReport,
 };
 

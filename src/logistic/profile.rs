@@ -9,10 +9,10 @@ use super::{
     peaks::peaks,
 };
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::vector::{add_scaled, dot},
     optimize::Goal,
+    progress::Watcher,
 };
 
 /// For each fit with the coefficient held.

@@ -14,7 +14,6 @@ use crate::{
     classifier::{
         classes::Label,
         history::History,
-        progress::Monitor,
         samples::{Samples, one_row},
         settings::Resolved,
     },
@@ -26,6 +25,7 @@ use crate::{
         vector::{add_scaled, dot},
     },
     optimize::{Design, LinearModel, Objective, OffsetLimit, Penalty, Point},
+    progress::Monitor,
     report::{FitReport, StopReason},
 };
 
@@ -111,13 +111,18 @@ impl Stream {
         rows.x.check_width(width)?;
         let mut model = LinearModel::zeros(k, width)?;
         let monitor = Monitor::new(&settings.progress, 1, None);
+        Design::require_room_for(&rows.x, k)?;
         let design = match earlier {
             Some(stream) => {
                 Design::with_shift(rows.x.clone(), options.intercept, stream.shift.clone(), &monitor)
             }
             None => Design::new(rows.x.clone(), options.intercept, OffsetLimit::ROUNDING, &monitor),
         };
-        require_room("a stream", design.working_numbers(k))?;
+        // The curvature of the earlier chunks is kept too, and copied.
+        require_room(
+            "a stream",
+            design.working_numbers(k) + 6 * (design.size() * k).min(MAX_WHOLE_PARAMETERS).pow(2),
+        )?;
         let first = earlier.is_none().then(|| Self::empty(&design, k));
         let past = earlier.or(first.as_ref()).expect("there is one or the other");
 

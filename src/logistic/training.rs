@@ -12,7 +12,6 @@ use crate::{
     classifier::{
         family::Family,
         memo::WarmStart,
-        progress::{Monitor, Watcher},
         samples::Rows,
         settings::{Resolved, Strength},
         shard::{part::Part, team::Team},
@@ -29,6 +28,7 @@ use crate::{
         Barrier, Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton,
         NewtonSystem, Objective, OffsetLimit, Penalty, Proximal, Run, check_hessian_size,
     },
+    progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
 };
 
@@ -114,6 +114,7 @@ pub(super) fn train(
     if options.firth {
         check_firth(rows, options)?;
     }
+    Design::require_room_for(&rows.x, k)?;
     let x = if infers { Narrowed::whole(&rows.x) } else { Narrowed::of(&rows.x) };
 
     let monitor = Monitor::new(&settings.progress, 1, rows.memo.monitor.clone());

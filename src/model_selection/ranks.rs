@@ -8,9 +8,10 @@ use std::{
 
 use super::{evaluation::measured, runner::Outcome};
 use crate::{
-    classifier::{Classifier, classes::Label, progress::Monitor, samples::Samples, shard::team::Team},
+    classifier::{Classifier, classes::Label, samples::Samples, shard::team::Team},
     error::{Error, Result},
     linalg::hash::fingerprint,
+    progress::Monitor,
 };
 
 /// How often the ranks ask after one another while they fit.

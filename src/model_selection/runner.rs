@@ -24,11 +24,11 @@ use crate::{
         folds::Folds,
         held_out::{HeldOut, in_fold, require_all_classes, with_rows},
         memo::{CommonTable, Memo, TableStore},
-        progress::{Callback, Monitor},
         samples::{Rows, Samples},
         shard::team::Team,
     },
     error::{Error, Result},
+    progress::{Callback, Monitor},
     sorting::sort_by_number,
 };
 

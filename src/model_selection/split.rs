@@ -10,7 +10,7 @@ use crate::{
         vector::AsVector,
     },
     error::{Result, require},
-    linalg::{Matrix, features::AsFeatures},
+    linalg::{Matrix, features::AsFeatures, memory::Need},
     random::generator,
 };
 
@@ -64,6 +64,7 @@ pub fn train_test_split<L: Label>(
     }
     require(!test_rows.is_empty(), "the test share", test_share, "large enough for one test row")?;
     let y = y.as_vector();
+    Need::per_row(4 + size_of::<L>()).copies(1).require("a copy of the rows", samples.features())?;
     let [(x_train, y_train), (x_test, y_test)] = [&mut train_rows, &mut test_rows].map(|rows| {
         rows.sort_unstable();
         (samples.features().select(rows).to_matrix(), rows.iter().map(|&row| y[row].clone()).collect())

@@ -22,7 +22,6 @@ use crate::{
         classes::Label,
         folds::{Fold, Folds},
         held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
-        progress::{Callback, Progress},
         samples::Samples,
         scores::Scores,
         shard::team::ALONE,
@@ -30,6 +29,7 @@ use crate::{
     },
     error::{Error, Result, require},
     linalg::features::AsFeatures,
+    progress::{Callback, Progress},
     report::FitReport,
 };
 
@@ -191,7 +191,7 @@ impl CrossValidation {
             }
             matrix
         };
-        let all = for_input_rows(&samples, &folds, scores.into_iter().map(matrix).collect());
+        let all = for_input_rows(&samples, &folds, scores.into_iter().map(matrix).collect())?;
         match if thresholds_differ { Some(0.0) } else { first } {
             Some(threshold) => Scores::binary(all.column(1).to_owned()).with_threshold(threshold),
             None => Ok(Scores::per_class(all)),
@@ -217,7 +217,7 @@ impl CrossValidation {
                 model.probabilities_of_features(x)
             })
         })?;
-        Ok(for_input_rows(&samples, &folds, probabilities))
+        for_input_rows(&samples, &folds, probabilities)
     }
 
     /// The fitted model of each fold with its predictions, from which any number of metrics can be taken.
@@ -308,11 +308,11 @@ fn for_input_rows<L: Label>(
     samples: &Samples<'_, L>,
     folds: &[Fold],
     values: Vec<Array2<f64>>,
-) -> Array2<f64> {
-    let (rows, values) = averaged(folds, &values, samples.rows.len());
+) -> Result<Array2<f64>> {
+    let (rows, values) = averaged(folds, &values, samples.rows.len())?;
     let origins = samples.row_indices();
     let mut all = Array2::zeros((samples.rows.input_rows, values.ncols()));
     origins.iter().for_each(|&row| all.row_mut(row).fill(f64::NAN));
     rows.iter().zip(values.outer_iter()).for_each(|(&row, values)| all.row_mut(origins[row]).assign(&values));
-    all
+    Ok(all)
 }

@@ -3,17 +3,19 @@
 use ndarray::Array2;
 
 use crate::{
-    classifier::{
-        progress::Monitor,
-        samples::{Rows, rows_by_class},
-    },
+    classifier::samples::{Rows, rows_by_class},
     error::{Error, Result},
     formula::{Formula, Value},
     linalg::{
-        features::Features, long::chunk_of_rows, memory::zero_coefficients, simd::dispatch, vector::add_all,
+        features::Features,
+        long::chunk_of_rows,
+        memory::{require_room, zero_coefficients},
+        simd::dispatch,
+        vector::add_all,
     },
     optimize::{Design, LinearModel},
     parallel::{InParallel, for_each_row},
+    progress::Monitor,
 };
 
 /// The rows that one task scores.
@@ -69,6 +71,7 @@ impl Factors {
 
     /// `x` has been mapped.
     pub(super) fn write(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        require_room("the formula of a model", 2 * self.by_column.len())?;
         formula.linear(x, &LinearModel::new(self.by_column.t().to_owned(), self.constants.clone().into()))
     }
 

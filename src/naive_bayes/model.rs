@@ -13,11 +13,17 @@ use crate::{
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Outputs, Value},
-    linalg::{constant::ConstantColumns, features::Features},
+    linalg::{
+        constant::ConstantColumns,
+        features::Features,
+        memory::{require_room, require_scores},
+    },
     report::FitReport,
     sync::get_or_make,
 };
 
+/// The most tables of classes × columns that are made at once.
+const TABLES: usize = 2;
 /// The options of one kind, and how it models the columns. `totals` are the weights of the classes.
 pub(super) trait Likelihood {
     /// All that the kind needs to know of the rows.
@@ -83,6 +89,10 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         let mut totals = rows.class_totals();
         let priors = priors.of_classes(&samples.classes);
         priors.shares(&totals)?;
+        require_room(
+            "the model",
+            (TABLES * totals.len() + 8).saturating_mul(rows.x.ncols()) + 4 * rows.len(),
+        )?;
         let mut statistics = kind.gather(rows)?;
         let mut constants = ConstantColumns::of(&rows.x);
         if let Some(earlier) = earlier {
@@ -104,7 +114,10 @@ impl<L: Label, S, T> Fitted<L, S, T> {
     }
 
     pub(super) fn scorer(&self, kind: &impl Likelihood<Statistics = S, Scorer = T>) -> Result<&T> {
-        get_or_make(&self.scorer, || kind.scorer(&self.statistics, &self.totals))
+        get_or_make(&self.scorer, || {
+            require_room("the model", (TABLES * self.totals.len() + 4).saturating_mul(self.width))?;
+            kind.scorer(&self.statistics, &self.totals)
+        })
     }
 
     /// A class that has had no rows yet is ruled out, and the likelihood is lost beside that.
@@ -124,7 +137,9 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         x: &Features<'_>,
     ) -> Result<Scores> {
         x.check_width(self.width)?;
-        let mut scores = kind.log_likelihoods(self.scorer(kind)?, &self.constants.restore(x)?.features())?;
+        let (scorer, restored) = (self.scorer(kind)?, self.constants.restore(x)?);
+        require_scores(x.nrows(), self.totals.len())?;
+        let mut scores = kind.log_likelihoods(scorer, &restored.features())?;
         scores += &Array1::from(self.log_priors(priors)?);
         Ok(Scores::per_class(finite_scores(scores)?))
     }

@@ -25,6 +25,7 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
+        memory::Need,
     },
     print::number,
     report::FitReport,
@@ -163,7 +164,7 @@ impl<L: Label> Knn<L> {
         let origins = &self.fitted()?.origins;
         let x = x.as_features();
         x.validate()?;
-        self.search(&x, Ties::Earliest, |neighbors| {
+        self.search(&x, Ties::Earliest, 3 * self.neighbors, |neighbors| {
             neighbors
                 .into_iter()
                 .map(|neighbor| Neighbor { row: origins[neighbor.row], ..neighbor })
@@ -171,16 +172,26 @@ impl<L: Label> Knn<L> {
         })
     }
 
+    /// What `answer` makes of the neighbours of each query, which takes so many 8-byte numbers.
     fn search<T: Send>(
         &self,
         queries: &Features<'_>,
         ties: Ties,
+        answer_numbers: usize,
         answer: impl Fn(Vec<Neighbor>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let Fitted { x, weights, index, .. } = self.fitted()?;
         queries.check_width(x.ncols())?;
         let known = Known { x: x.as_features(), weights, count: self.neighbors, ties };
-        let index = get_or_make(index, || Ok(Index::new(&known.x, self.distance)))?;
+        let index = get_or_make(index, || {
+            Need::per_row(12).per_column(8).copies(3).require("the index of the rows", &known.x)?;
+            Ok(Index::new(&known.x, self.distance))
+        })?;
+        let copies = usize::from(self.distance == Distance::Cosine);
+        Need::per_row(12 + answer_numbers)
+            .per_column(32)
+            .copies(copies)
+            .require("the neighbours", queries)?;
         let checked = |neighbors: Vec<Neighbor>| {
             neighbors.iter().all(|neighbor| neighbor.distance.is_finite()).then(|| answer(neighbors))
         };
@@ -212,6 +223,7 @@ impl<L: Label> Classifier<L> for Knn<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let rows = &samples.rows;
         self.check_neighbors(&rows.weights)?;
+        Need::per_row(4).per_column(4).copies(1).require("a copy of the rows", &rows.x)?;
         self.fitted = Some(Fitted {
             classes: samples.classes.clone(),
             x: rows.x.to_matrix(),
@@ -236,7 +248,8 @@ impl<L: Label> Classifier<L> for Knn<L> {
             self.weighting.vote(neighbors.into_iter(), targets, &mut shares);
             shares
         };
-        let shares = self.search(&constants.restore(x)?.features(), Ties::Share, shares)?.concat();
+        let shares =
+            self.search(&constants.restore(x)?.features(), Ties::Share, 2 * classes.len(), shares)?.concat();
         Ok(Array2::from_shape_vec((x.nrows(), classes.len()), shares).expect("the length is rows × classes"))
     }
 
@@ -262,6 +275,7 @@ impl<L: Label> formula::Model for Knn<L> {
         if distance == Distance::Cosine {
             x = formula.unit_length(x);
         }
+        Need::per_row(8).copies(1).require("the formula of a model", &known.as_features())?;
         let known = distance.prepared(&known.as_features()).unwrap_or_else(|| known.clone());
         let scan = Scan {
             x: known,

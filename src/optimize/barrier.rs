@@ -15,13 +15,13 @@ use super::{
     run::Goal,
 };
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::{
         cholesky::Cholesky,
         dense::product,
         vector::{add_scaled, dot},
     },
+    progress::Watcher,
     report::FitReport,
 };
 
@@ -249,7 +249,7 @@ impl Barrier<'_> {
             *entry = if is_held[at] { 0.0 } else { *entry + diagonal[at] };
         }
         let factor = Cholesky::new(&hessian, size, &poll)?;
-        let root = factor.inverse_root();
+        let root = factor.inverse_root(&poll)?;
         if factor.independence().all(|fraction| fraction == 0.0 || fraction > SAFE_INDEPENDENCE) {
             return Ok(root);
         }
@@ -263,7 +263,7 @@ impl Barrier<'_> {
             gram += &product(whitened.t(), whitened.view());
         }
         let correction = Cholesky::new(&Vec::from_iter(gram), size, &poll)?;
-        Ok(product(root.view(), correction.inverse_root().view()))
+        Ok(product(root.view(), correction.inverse_root(&poll)?.view()))
     }
 
     /// The lines of A for some rows. A softmax's curvature diag(q) − qqᵀ/Σq is the sum of qⱼ(eⱼ − p)(eⱼ − p)ᵀ over the classes, for p = q/Σq.

@@ -196,9 +196,7 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::{
-        classifier::progress::Monitor, linalg::features::AsFeatures, optimize::OffsetLimit, random::generator,
-    };
+    use crate::{linalg::features::AsFeatures, optimize::OffsetLimit, progress::Monitor, random::generator};
 
     /// ½(f − y)², whose minima are known in closed form.
     struct Squares(Vec<f64>);

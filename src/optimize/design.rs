@@ -3,17 +3,22 @@
 //! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
 //! columns are shifted as each row is read, which changes nothing but the intercept.
 
-use super::{offsets::OffsetLimit, ranks::Share};
+use super::{
+    offsets::{self, OffsetLimit},
+    ranks::Share,
+};
 use crate::{
-    classifier::progress::Monitor,
+    error::Result,
     linalg::{
         Row, RowReader, cycles,
         features::Features,
+        memory::Need,
         packed::Layout,
         quantile::{ascending, quantile},
         twofold::Twofold,
         vector::{dot, evenly_spaced, median},
     },
+    progress::Monitor,
 };
 
 /// The rows from which the size of a row is estimated.
@@ -123,6 +128,15 @@ impl<'a> Design<'a> {
 
     pub(crate) fn is_sparse(&self) -> bool {
         self.layout.sparse
+    }
+
+    /// Checks the memory for making a design of `x`, and for so many solvers at once with so many outputs. Sparse rows may be copied
+    /// without their empty columns, and in a compact form.
+    pub(crate) fn require_room_for(x: &Features<'_>, outputs: usize) -> Result<()> {
+        let sample = x.stored().div_ceil(x.nrows()) * x.nrows().min(offsets::SAMPLE_ROWS);
+        let need =
+            Need::per_row((SCORE_VECTORS + 4) * outputs + 4).per_column(PARAMETER_VECTORS * outputs + 4);
+        need.copies(3 * usize::from(x.is_sparse())).plus(sample).require("the fit", x)
     }
 
     /// About how many numbers a solver holds at once.

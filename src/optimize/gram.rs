@@ -6,15 +6,17 @@ use faer::traits::RealField;
 
 use super::design::Design;
 use crate::{
-    classifier::{decomposition::class_pairs, progress::Work},
+    classifier::decomposition::class_pairs,
     error::{Error, Result},
     linalg::{
         dense::{gram_band, upper_gram},
+        memory::require_room,
         parts::{added, part_count, reduce_parts},
         simd::{Real, dispatch},
         vector::sparse_add,
     },
     parallel::{InParallel, for_each_row},
+    progress::Work,
 };
 
 /// The most parameters for which a dense Hessian is formed. It then takes 512 MB, and the sums and
@@ -88,6 +90,8 @@ impl Design<'_> {
         self.monitor.count(Work::GramMatrices, 1);
         let size = self.size();
         let terms = Terms { weight: &weight, slopes };
+        let parts = if size >= BANDED_SIZE && !self.is_sparse() { 1 } else { self.gram_parts() };
+        require_room("the Hessian", (parts + 1) * size * size + BLOCK_ROWS * size)?;
         if size >= BANDED_SIZE && !self.is_sparse() {
             let mut matrix = match precision {
                 Precision::Single => self.banded::<f32>(terms)?,
@@ -249,6 +253,7 @@ impl Design<'_> {
         let side = self.size();
         let size = side * k;
         let totals: Vec<f64> = curvatures.chunks(k).map(|row| row.iter().sum()).collect();
+        require_room("the Hessian", size * size + 2 * side * side)?;
         let mut hessian = vec![0.0; size * size];
         for (a, b) in class_pairs(k) {
             // Each pair of classes adds its Gram matrix along the difference of their parameters.

@@ -12,7 +12,11 @@ use crate::{
         scores::finite_scores,
     },
     error::{Error, Result, require, require_length},
-    linalg::{constant::ConstantColumns, features::Features, memory::zero_coefficients},
+    linalg::{
+        constant::ConstantColumns,
+        features::Features,
+        memory::{require_scores, zero_coefficients},
+    },
     sorting::sort_by_number,
 };
 
@@ -31,7 +35,12 @@ impl LinearModel {
     }
 
     pub(crate) fn new(coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
-        Self { coefficients: coefficients.as_standard_layout().into_owned(), intercepts }
+        let coefficients = if coefficients.is_standard_layout() {
+            coefficients
+        } else {
+            coefficients.as_standard_layout().into_owned()
+        };
+        Self { coefficients, intercepts }
     }
 
     /// The family of the linear models of one `kind` with these settings.
@@ -129,6 +138,7 @@ impl LinearModel {
     /// A column for each output.
     pub(crate) fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         x.check_width(self.coefficients.ncols())?;
+        require_scores(x.nrows(), self.intercepts.len())?;
         finite_scores(x.times_transposed(&self.coefficients) + &self.intercepts)
     }
 }

@@ -18,13 +18,13 @@ use super::{
     run::{Aim, Method, Step},
 };
 use crate::{
-    classifier::progress::Work,
     error::{Error, Result},
     linalg::{
         cholesky::Cholesky,
         conjugate::{self, Solved, Status},
         long::dot,
     },
+    progress::Work,
 };
 
 /// A factor that costs at most this many passes is made at every step, as conjugate gradients would

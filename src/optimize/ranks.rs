@@ -16,12 +16,9 @@ use super::{
     offsets::{self, OffsetLimit, offsets},
 };
 use crate::{
-    classifier::{
-        progress::Monitor,
-        shard::{
-            part::Part,
-            team::{ALONE, Team},
-        },
+    classifier::shard::{
+        part::Part,
+        team::{ALONE, Team},
     },
     error::Result,
     linalg::{
@@ -29,6 +26,7 @@ use crate::{
         features::{AsFeatures, Features},
         vector::evenly_spaced,
     },
+    progress::Monitor,
 };
 
 /// This rank's place among all, with the figures from which they all choose their methods.

@@ -6,8 +6,8 @@ use super::{
     point::{Objective, Point},
 };
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
+    progress::Watcher,
     report::{FitReport, StopReason},
 };
 

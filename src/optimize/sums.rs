@@ -7,7 +7,6 @@ use super::{
     point::apply_curvature,
 };
 use crate::{
-    classifier::progress::Work,
     linalg::{
         dense::add_product,
         parts::{added, part_count, reduce_parts},
@@ -15,6 +14,7 @@ use crate::{
         vector::{add_all, add_rows},
     },
     parallel::{InParallel, for_each_row},
+    progress::Work,
 };
 
 /// The stored values in a block of rows, which is read twice while it is still in the cache.

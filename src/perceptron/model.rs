@@ -13,7 +13,6 @@ use crate::{
         Classifier,
         classes::{Classes, Label},
         description::Description,
-        progress::{Callback, Progress},
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -24,6 +23,7 @@ use crate::{
     linalg::features::Features,
     optimize::LinearModel,
     parallel::in_pool,
+    progress::{Callback, Progress},
     report::FitReport,
 };
 

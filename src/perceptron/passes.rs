@@ -4,9 +4,9 @@ use rand::seq::SliceRandom;
 
 use super::basis::Basis;
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::{features::Features, hash::sorted_hashes},
+    progress::Watcher,
     random::generator,
     report::{FitReport, StopReason},
 };

@@ -7,7 +7,6 @@ use super::{
 use crate::{
     classifier::{
         decomposition::{Pairs, against_rest, class_pairs},
-        progress::{Callback, Monitor},
         samples::Rows,
     },
     error::Result,
@@ -16,9 +15,10 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
         space::Space,
     },
-    linalg::{constant::ConstantColumns, used::Narrowed},
+    linalg::{constant::ConstantColumns, memory::Need, used::Narrowed},
     optimize::LinearModel,
     parallel::InParallel,
+    progress::{Callback, Monitor},
 };
 
 /// With the outcome of each problem.
@@ -30,6 +30,11 @@ pub(super) fn linear(
     let positives = against_rest(rows.class_count);
     let mut model = LinearModel::zeros(positives.len(), rows.x.ncols())?;
     let monitor = Monitor::new(progress, positives.len(), rows.memo.monitor.clone());
+    let at_once = positives.len().min(rayon::current_num_threads());
+    Need::per_row(10 * at_once)
+        .per_column(positives.len() + 4 * at_once)
+        .copies(rows.x.is_sparse().into())
+        .require("the fit", &rows.x)?;
     let narrowed = Narrowed::of(&rows.x);
     let x = narrowed.features();
     let solve = |class: usize| {

@@ -91,14 +91,14 @@ impl<S> Columns<S> {
 impl<S: Transformer + Clone> Columns<S> {
     /// Calls `work` with the step's input, and has its errors name rows and columns as `x` does.
     fn with_input<T>(&self, x: &Features<'_>, mut work: impl FnMut(&Features<'_>) -> Result<T>) -> Result<T> {
-        let input = select_columns(x, &self.columns);
-        let input = input.as_features();
+        let input = select_columns(x, &self.columns)?;
+        let input = input.as_features().watched_by(&x.monitor);
         let mut result = input.validate_for(self.step.accepts_missing()).and_then(|()| work(&input));
         if let Err(Error::NeedsDense) = result
             && input.is_sparse()
         {
             step_output(input.nrows(), input.ncols(), "centre fewer columns")?;
-            result = work(&input.to_dense().as_features());
+            result = work(&input.to_dense().as_features().watched_by(&x.monitor));
         }
         if let Err(Error::NonFiniteFeature { row, column, .. }) = &mut result
             && *row < x.nrows()
@@ -128,13 +128,15 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         require_width(x, self.width)?;
         let output = match self.columns[..] {
-            [] => select_columns(x, &[]),
+            [] => select_columns(x, &[])?,
             _ => self.with_input(x, |input| transformed(&self.step, input, true))?,
         };
         if !self.passes_others {
             return Ok(output);
         }
-        Ok(select_columns(&join_two(x, &output)?.as_features(), &self.layout(x.ncols(), output.ncols())))
+        require_room("the order of a step's columns", 4 * (x.ncols() + output.ncols()))?;
+        let layout = self.layout(x.ncols(), output.ncols());
+        select_columns(&join_two(x, &output)?.as_features(), &layout)
     }
 
     /// The step's own columns are checked by what it accepts.

@@ -115,7 +115,7 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
         let mut next = self.clone();
         fit_step(&mut next.first, x, classes, weights)?;
         let between = transformed(&next.first, x, next.second.accepts_missing())?;
-        fit_step(&mut next.second, &between.as_features(), classes, weights)?;
+        fit_step(&mut next.second, &between.as_features().watched_by(&x.monitor), classes, weights)?;
         *self = next;
         Ok(())
     }
@@ -133,8 +133,9 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> 
     fit_by_learning!();
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        self.second
-            .transform_features(&transformed(&self.first, x, self.second.accepts_missing())?.as_features())
+        self.second.transform_features(
+            &transformed(&self.first, x, self.second.accepts_missing())?.as_features().watched_by(&x.monitor),
+        )
     }
 
     fn accepts_missing(&self) -> bool {

@@ -13,10 +13,13 @@ use crate::{
         columns::{Distribution, join_two, select_columns},
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::require_room,
+        memory::{require_copy, require_room},
         quantile::{WEIGHT_ROUNDING, quantile},
     },
 };
+
+/// The 8-byte numbers that a fit holds for each column.
+const NUMBERS_PER_COLUMN: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -27,22 +30,75 @@ enum Strategy {
     Constant(f64),
 }
 
+/// What training shows of one column.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    /// `None` if all values are missing.
+    fill: Option<f64>,
+    has_missing: bool,
+}
+
 impl Strategy {
-    fn fill(self, distribution: &Distribution) -> f64 {
-        let values = &distribution.values;
-        let total: f64 = values.iter().map(|value| value.1).sum();
-        let value = |found: Option<&(f64, f64)>| found.map_or(0.0, |found| found.0);
-        match self {
-            Self::Constant(value) => value,
-            Self::Mean => values.iter().map(|(value, weight)| weight / total * value).sum::<f64>() + 0.0,
-            Self::Median => quantile(values, 0.5).unwrap_or(0.0),
-            Self::MostFrequent => value(
+    fn summaries(self, x: &Features<'_>, weights: &[f64]) -> Result<Vec<Summary>> {
+        let fill: fn(&[(f64, f64)]) -> Option<f64> = match self {
+            Self::Mean => return Ok(means(x, weights)),
+            Self::Constant(value) => {
+                let constant = |column: Summary| Summary { fill: column.fill.and(Some(value)), ..column };
+                return Ok(means(x, weights).into_iter().map(constant).collect());
+            }
+            Self::Median => |values| quantile(values, 0.5),
+            Self::MostFrequent => |values| {
+                let commoner =
+                    |best: &(f64, f64), next: &(f64, f64)| next.1 > best.1 * (1.0 + WEIGHT_ROUNDING);
                 values
                     .iter()
-                    .reduce(|best, next| if next.1 > best.1 * (1.0 + WEIGHT_ROUNDING) { next } else { best }),
-            ),
-        }
+                    .reduce(|best, next| if commoner(best, next) { next } else { best })
+                    .map(|found| found.0)
+            },
+        };
+        let mut summaries = Vec::with_capacity(x.ncols());
+        Distribution::for_each_column(x, weights, |_, Distribution { values, missing }| {
+            summaries.push(Summary { fill: fill(&values), has_missing: missing > 0.0 });
+            Ok(())
+        })?;
+        Ok(summaries)
     }
+}
+
+/// The mean of each column, in one pass.
+fn means(x: &Features<'_>, weights: &[f64]) -> Vec<Summary> {
+    /// The values are measured from the first that is known, so that a constant column has exactly its value as the mean.
+    #[derive(Clone, Copy, Default)]
+    struct Sums {
+        first: Option<f64>,
+        sum: f64,
+        known_weight: f64,
+        missing_weight: f64,
+        rows: usize,
+    }
+    let total: f64 = weights.iter().sum();
+    let (mut columns, mut reader) = (vec![Sums::default(); x.ncols()], x.reader());
+    for (row, weight) in weights.iter().map(|weight| weight / total).enumerate() {
+        reader.row(row).for_each(|column, value| {
+            let sums = &mut columns[column];
+            sums.rows += 1;
+            if value.is_nan() {
+                sums.missing_weight += weight;
+            } else {
+                sums.sum += weight * (value - *sums.first.get_or_insert(value));
+                sums.known_weight += weight;
+            }
+        });
+    }
+    let summary = |Sums { first, sum, known_weight, missing_weight, rows }| {
+        // Sparse rows leave their zeros out.
+        let has_zeros = rows < weights.len();
+        let zero_weight =
+            if has_zeros { (1.0 - known_weight - missing_weight).max(f64::MIN_POSITIVE) } else { 0.0 };
+        let mean = |first: f64| (first + sum / known_weight) * (known_weight / (known_weight + zero_weight));
+        Summary { fill: first.map(mean).or(has_zeros.then_some(0.0)), has_missing: missing_weight > 0.0 }
+    };
+    columns.into_iter().map(summary).collect()
 }
 
 /// Replaces each NaN by a value that it learns for the column. A column that has only NaNs in training gets 0, or the
@@ -136,30 +192,33 @@ impl Transformer for Imputer {
             require(value.is_finite(), "the value to fill in", value, "finite")?;
         }
         require_length("weights", weights.len(), x.nrows())?;
-        require_room("an imputer", x.ncols())?;
-        let mut fitted =
-            Fitted { fills: Vec::with_capacity(x.ncols()), indicated: Vec::new(), unknown: Vec::new() };
-        for (column, distribution) in Distribution::of_columns(x, weights).enumerate() {
-            fitted.fills.push(self.strategy.fill(&distribution));
-            fitted.unknown.extend(distribution.values.is_empty().then_some(column));
-            fitted.indicated.extend((self.indicators && distribution.missing > 0.0).then_some(column));
-        }
-        self.fitted = Some(fitted);
+        require_room("an imputer", NUMBERS_PER_COLUMN * x.ncols())?;
+        let summaries = self.strategy.summaries(x, weights)?;
+        let columns = |test: &dyn Fn(Summary) -> bool| {
+            (0..x.ncols()).filter(|&column| test(summaries[column])).collect()
+        };
+        let for_unknown = if let Strategy::Constant(value) = self.strategy { value } else { 0.0 };
+        self.fitted = Some(Fitted {
+            fills: summaries.iter().map(|column| column.fill.unwrap_or(for_unknown) + 0.0).collect(),
+            indicated: columns(&|column| self.indicators && column.has_missing),
+            unknown: columns(&|column| column.fill.is_none()),
+        });
         Ok(())
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         let fitted @ Fitted { fills, indicated, .. } = self.fitted()?;
         require_width(x, Some(fills.len()))?;
+        require_copy(x)?;
         let filled = x.map_values(|column, value| if value.is_nan() { fills[column] } else { value });
         let filled = fitted.unknown_columns().restore(&filled.as_features())?.into_copy().unwrap_or(filled);
         if indicated.is_empty() {
             return Ok(filled);
         }
-        join_two(
-            &filled,
-            &select_columns(x, indicated).as_features().map_values(|_, value| value.is_nan().into()),
-        )
+        let mut indicators = select_columns(x, indicated)?;
+        indicators
+            .change_rows(|_, values| values.iter_mut().for_each(|value| *value = value.is_nan().into()));
+        join_two(&filled, &indicators)
     }
 
     fn accepts_missing(&self) -> bool {

@@ -12,7 +12,11 @@ use crate::{
     formula::{Formula, Step, Value},
     kernel::{Kernel, function::Kind, landmarks::Landmarks},
     linalg::{
-        Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, memory::step_output,
+        Matrix,
+        constant::ConstantColumns,
+        features::Features,
+        hash::sorted_hashes,
+        memory::{Need, step_output},
     },
     random::generator,
     sorting::sort_by_number,
@@ -119,6 +123,13 @@ impl Transformer for Nystroem {
             self.components,
             &expected,
         )?;
+        let count = self.components.min(x.nrows());
+        let landmarks = x.stored() / x.nrows() * count;
+        Need::per_row(12)
+            .per_column(8)
+            .copies(x.is_sparse().into())
+            .plus(4 * count * count + 6 * landmarks)
+            .require("the landmarks", x)?;
         let chosen = self.draw(x, weights);
         self.fitted = Some(Fitted {
             landmarks: Landmarks::new(&self.kernel, x, weights, &chosen)?,
@@ -141,7 +152,7 @@ impl Transformer for Nystroem {
         let Fitted { landmarks, outputs, constants } = self.fitted()?;
         require_width(x, Some(landmarks.width()))?;
         let mut output = step_output(x.nrows(), *outputs, "use fewer components, or fewer rows at a time")?;
-        landmarks.write_coordinates(&constants.restore(x)?.features(), &mut output)?;
+        landmarks.write_coordinates(&constants.restore(x)?.features().watched_by(&x.monitor), &mut output)?;
         Ok(output.into())
     }
 

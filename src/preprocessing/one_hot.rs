@@ -10,12 +10,20 @@ use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
-    linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, memory::step_output},
+    linalg::{
+        CsrMatrix, Matrix,
+        columns::Distribution,
+        features::Features,
+        memory::{Need, step_output},
+    },
     sorting::sort_by_number,
 };
 
 /// The most columns that go in, and the most that come out.
 const MAX_COLUMNS: usize = 1_000_000;
+
+/// The 8-byte numbers for the lists of each column's levels.
+const NUMBERS_PER_COLUMN: usize = 16;
 
 /// Turns columns of [codes](crate::io::CsvReader::with_category_codes), or of any whole numbers, into a sparse column for
 /// each level that it sees in training. NaN is a level too, if training has it.
@@ -153,9 +161,13 @@ impl Transformer for OneHotEncoder {
             "finite and not negative",
         )?;
         require_length("weights", weights.len(), x.nrows())?;
-        let mut columns = Vec::new();
+        Need::per_row(0)
+            .copies(4 * usize::from(x.is_sparse()))
+            .plus(NUMBERS_PER_COLUMN * x.ncols())
+            .require("the levels", x)?;
+        let mut columns = Vec::with_capacity(x.ncols());
         let mut width = 0;
-        for (column, Distribution { values, missing }) in Distribution::of_columns(x, weights).enumerate() {
+        Distribution::for_each_column(x, weights, |column, Distribution { values, missing }| {
             if let Some((value, _)) = values.iter().find(|(value, _)| value.fract() != 0.0) {
                 return Err(Error::no_code(column, *value));
             }
@@ -172,7 +184,8 @@ impl Transformer for OneHotEncoder {
                 ));
             }
             columns.push(levels);
-        }
+            Ok(())
+        })?;
         self.fitted = Some(columns);
         Ok(())
     }

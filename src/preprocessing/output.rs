@@ -15,7 +15,9 @@ pub(super) fn transformed(
     x: &Features<'_>,
     accepts_missing: bool,
 ) -> Result<Matrix> {
+    x.poll()?;
     let output = step.transform_features(x)?;
+    x.poll()?;
     require_length("rows from the step", output.nrows(), x.nrows())?;
     let mut checked = output.as_features().validate_for(accepts_missing);
     if let Err(Error::NonFiniteFeature { row, column, .. }) = &mut checked {

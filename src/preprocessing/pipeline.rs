@@ -17,6 +17,7 @@ use crate::{
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
+        memory::Need,
     },
     report::FitReport,
 };
@@ -89,7 +90,8 @@ impl<S: Transformer, C> Pipeline<S, C> {
     where
         C: Classifier<L>,
     {
-        let x = self.input(&step, samples.features())?;
+        let x = self.input(&step, &watched(samples))?;
+        Need::per_row(8).require("the labels and weights", samples.features())?;
         let memo = samples.rows.memo.transformed(&x.as_features());
         let rows = Rows { x: x.as_features(), memo, ..samples.rows.clone() };
         let samples = Samples { classes: samples.classes.clone(), rows };
@@ -102,10 +104,15 @@ impl<S: Transformer, C> Pipeline<S, C> {
     }
 }
 
+/// The features, through which the search that they are part of can cancel a step.
+fn watched<'a, L: Label>(samples: &Samples<'a, L>) -> Features<'a> {
+    samples.features().clone().watched_by(&samples.rows.memo.monitor)
+}
+
 impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let mut step = self.step.clone();
-        step.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())?;
+        step.fit_with_classes(&watched(samples), samples.class_indices(), samples.weights())?;
         self.fit_model(step, samples, None)
     }
 

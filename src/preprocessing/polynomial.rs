@@ -15,12 +15,14 @@ use crate::{
         CsrMatrix, Matrix,
         constant::ConstantColumns,
         features::Features,
-        memory::{MAX_OUTPUT_VALUES, step_output},
+        memory::{MAX_OUTPUT_VALUES, require_room, step_output},
     },
 };
 
 const MAX_DEGREE: u32 = 20;
 const MAX_TERMS: usize = 10_000_000;
+/// The 8-byte numbers for each term of the row in hand, in a list that grows by doubling.
+const TERM_NUMBERS: usize = 12;
 const CURE: &str = "lower the degree, choose columns with `Columns`, or use a polynomial kernel";
 
 /// All products of up to `degree` columns, in scikit-learn's order, without the constant. Sparse input stays sparse.
@@ -156,19 +158,22 @@ impl Transformer for PolynomialFeatures {
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         require_width(x, self.width)?;
         let restored = self.constants.restore(x)?;
-        let x = &restored.features();
+        let x = &restored.features().watched_by(&x.monitor);
         let width = self.term_count(x.ncols()) as usize;
         let mut reader = x.reader();
-        if (0..x.nrows()).map(|row| self.term_count(reader.row(row).values().len())).sum::<f64>()
-            > MAX_OUTPUT_VALUES as f64
-        {
+        let counts = (0..x.nrows()).map(|row| self.term_count(reader.row(row).values().len()));
+        let (all_terms, max_terms) =
+            counts.fold((0.0, 0.0), |(sum, max), count| (sum + count, count.max(max)));
+        if all_terms > MAX_OUTPUT_VALUES as f64 {
             return Err(Error::too_large("values in a step's output", MAX_OUTPUT_VALUES, CURE));
         }
         let mut dense = (!x.is_sparse()).then(|| step_output(x.nrows(), width, CURE)).transpose()?;
         let mut sparse = CsrMatrix::with_capacity(width, 0);
         let offsets = self.child_offsets(x.ncols());
         let mut terms = Vec::new();
+        require_room("the products of a row", TERM_NUMBERS * max_terms as usize)?;
         for row in 0..x.nrows() {
+            x.poll()?;
             self.expand(&Vec::from_iter(reader.row(row).iter()), &offsets, &mut terms, |a, b| a * b);
             if !terms.iter().all(|term| term.1.is_finite()) {
                 return Err(Error::Overflow { what: "a product of columns" });

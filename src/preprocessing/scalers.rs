@@ -17,7 +17,7 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::Features,
-        memory::require_room,
+        memory::{Need, require_copy, require_room},
         moments::{Moments, ROUNDING_NOISE},
         used::Narrowed,
     },
@@ -59,6 +59,7 @@ impl Affine {
     fn apply(fitted: Option<&Self>, x: &Features<'_>, finish: impl Fn(f64) -> f64 + Sync) -> Result<Matrix> {
         let Self { offsets, scales } = fitted.ok_or(Error::NotFitted)?;
         x.check_width(scales.len())?;
+        require_copy(x)?;
         if x.is_sparse() {
             return Ok(x.map_sparse(|_, column, value| value / scales[column]).into());
         }
@@ -164,6 +165,7 @@ impl Transformer for StandardScaler {
             refuse_to_shift(x)?;
         }
         crate::error::require_length("weights", weights.len(), x.nrows())?;
+        Need::per_row(0).per_column(12).copies(x.is_sparse().into()).require("a scaler", x)?;
         let used = Narrowed::of(x);
         let moments = Moments::of(&used.features(), weights);
         let scales = for_all_columns(&used, x.ncols(), deviations(&moments))?;
@@ -363,7 +365,8 @@ impl Transformer for UnitRows {
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        Ok(self.constants.restore(x)?.features().unit_rows())
+        let restored = self.constants.restore(x)?;
+        require_copy(x).map(|()| restored.features().unit_rows())
     }
 }
 

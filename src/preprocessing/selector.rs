@@ -11,8 +11,7 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     linalg::{
-        Matrix, columns::select_columns, features::Features, memory::require_room, moments::Moments,
-        used::Narrowed,
+        Matrix, columns::select_columns, features::Features, memory::Need, moments::Moments, used::Narrowed,
     },
     sorting::sort_by_number,
 };
@@ -122,11 +121,15 @@ impl FeatureSelector {
 
     fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
         require_length("weights", weights.len(), x.nrows())?;
-        require_room("a selector", 2 * x.ncols())?;
+        Need::per_row(4)
+            .per_column(10)
+            .copies(x.is_sparse().into())
+            .plus(2 * x.ncols())
+            .require("a selector", x)?;
         let used = Narrowed::of(x);
         let mut scores = vec![0.0; x.ncols()];
         used.columns()
-            .zip(self.score(&used.features(), classes, weights)?)
+            .zip(self.score(&used.features().watched_by(&x.monitor), classes, weights)?)
             .for_each(|(column, score)| scores[column] = score);
         if !scores.iter().all(|score| score.is_finite()) {
             return Err(Error::Overflow { what: "the spread of a column" });
@@ -159,7 +162,7 @@ impl Transformer for FeatureSelector {
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         require_width(x, Some(self.scores()?.len()))?;
-        Ok(select_columns(x, self.selected()?))
+        select_columns(x, self.selected()?)
     }
 
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {

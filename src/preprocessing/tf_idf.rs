@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result, require, require_length, require_share},
     formula::{Arithmetic, Formula, Function, Step, Value},
     linalg::{
-        Matrix, columns::select_columns, features::Features, math::damped, used::Narrowed,
+        Matrix, columns::select_columns, features::Features, math::damped, memory::Need, used::Narrowed,
         vector::length_or_one,
     },
 };
@@ -115,6 +115,10 @@ impl Transformer for TfIdf {
         require(min_documents > 0, "the least number of documents", 0, "at least 1")?;
         require_share("the largest share of the documents", max_document_share)?;
         require_length("weights", weights.len(), x.nrows())?;
+        Need::per_row(0)
+            .per_column(8)
+            .copies(x.is_sparse().into())
+            .require("the frequencies of the terms", x)?;
         let used = Narrowed::of(x);
         let narrow = used.features();
         let mut documents = vec![0.0; narrow.ncols()];
@@ -146,7 +150,7 @@ impl Transformer for TfIdf {
         let Fitted { width, columns, idf } = self.fitted()?;
         require_width(x, Some(*width))?;
         let Options { log_counts, unit_rows, .. } = self.options;
-        let mut output = select_columns(x, columns);
+        let mut output = select_columns(x, columns)?;
         output.change_rows(|columns, values| {
             for (at, value) in values.iter_mut().enumerate() {
                 let count = if log_counts { damped(*value) } else { *value };

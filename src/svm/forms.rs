@@ -10,10 +10,7 @@ use super::{
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
-    classifier::{
-        memo::{Memo, Pair, WarmStart},
-        progress::Watcher,
-    },
+    classifier::memo::{Memo, Pair, WarmStart},
     error::{Error, Result},
     kernel::{
         exact::exact_sums,
@@ -26,6 +23,7 @@ use crate::{
         vector::{evenly_spaced, largest, median},
     },
     optimize::Gap,
+    progress::Watcher,
     random::generator,
     report::{FitReport, StopReason},
 };

@@ -10,12 +10,7 @@ use super::{
     training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, check_nu_range, machine},
 };
 use crate::{
-    classifier::{
-        progress::{Callback, Monitor, Progress},
-        samples::Samples,
-        settings::fit_keeping,
-        vector::AsVector,
-    },
+    classifier::{samples::Samples, settings::fit_keeping, vector::AsVector},
     error::{Error, Result, require, require_near_optimum, require_positive},
     kernel::{
         Kernel,
@@ -24,6 +19,7 @@ use crate::{
     linalg::features::{AsFeatures, Features},
     parallel::in_pool,
     print::number,
+    progress::{Callback, Monitor, Progress},
     report::FitReport,
 };
 

@@ -17,11 +17,12 @@ use super::{
     smo::Limits,
 };
 use crate::{
-    classifier::{memo::WarmStart, progress::Watcher},
+    classifier::memo::WarmStart,
     error::Result,
     kernel::space::Space,
     linalg::vector::dot,
     optimize::{Design, Gap, Goal, OffsetLimit, Penalty},
+    progress::Watcher,
 };
 
 /// SMO's budget: so many pair steps, and more for each row. On scaled columns at a usual C it needs a few for each row.

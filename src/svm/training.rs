@@ -6,7 +6,6 @@ use crate::{
         concurrent::{run_concurrently, worker_count},
         decomposition::{Pairs, class_pairs},
         family::Family,
-        progress::{Monitor, Watcher},
         samples::Rows,
         settings::Resolved,
     },
@@ -18,6 +17,7 @@ use crate::{
         space::Space,
     },
     linalg::vector::{group_sums, largest},
+    progress::{Monitor, Watcher},
     report::FitReport,
 };
 

@@ -3,7 +3,7 @@
 use super::analyzer::{Analyzer, Splitter};
 use crate::{
     error::{Error, Result},
-    linalg::CsrMatrix,
+    linalg::{CsrMatrix, memory::require_room},
     parallel::InParallel,
 };
 
@@ -14,14 +14,17 @@ const WAVE_BATCHES: usize = 32;
 /// The most bytes of text times lengths of n-gram in one call. For characters, that is the number of terms.
 const MAX_WORK: usize = u32::MAX as usize;
 
-/// Runs `work` on each batch of the documents, and gives the results to `collect` in their order.
+/// Runs `work` on each batch of the documents, and gives the results to `collect` in their order. A result takes at most so many 8-byte
+/// numbers for each byte of its text.
 pub(super) fn in_batches<T: Send>(
     analyzer: &Analyzer,
     documents: &[impl AsRef<str>],
+    numbers_per_byte: usize,
     work: impl Fn(&mut Splitter<'_>, &[&str]) -> Result<T> + Sync,
     mut collect: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     analyzer.validate()?;
+    require_room("the documents", 2 * documents.len())?;
     let documents: Vec<&str> = documents.iter().map(AsRef::as_ref).collect();
     let lengths = analyzer.lengths.1 - analyzer.lengths.0 + 1;
     if documents.iter().map(|document| document.len()).sum::<usize>().saturating_mul(lengths) >= MAX_WORK {
@@ -39,6 +42,8 @@ pub(super) fn in_batches<T: Send>(
         .collect();
     let stop_words = analyzer.normal_stop_words();
     for wave in batches.chunks(WAVE_BATCHES) {
+        let bytes: usize = wave.iter().copied().flatten().map(|document| lengths * document.len() + 1).sum();
+        require_room("the terms of the documents", numbers_per_byte * bytes)?;
         let results: Vec<Result<T>> =
             wave.iter().in_parallel().map(|batch| work(&mut analyzer.splitter(&stop_words), batch));
         results.into_iter().try_for_each(|result| collect(result?))?;
@@ -78,6 +83,6 @@ pub(super) fn count(
         Ok(matrix)
     };
     let mut all = CsrMatrix::with_capacity(width, 0);
-    in_batches(analyzer, documents, count_batch, |matrix| all.append(&matrix))?;
+    in_batches(analyzer, documents, 1, count_batch, |matrix| all.append(&matrix))?;
     Ok(all)
 }

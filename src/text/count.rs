@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result, require, require_share},
-    linalg::CsrMatrix,
+    linalg::{CsrMatrix, memory::require_room},
+    sync::get_or_make,
 };
 
 /// The most distinct terms, before any limit on documents. They take about 1 GB.
@@ -73,6 +74,11 @@ struct Frequency {
     /// The last document of its batch that had it, from 1.
     last_document: u32,
 }
+
+/// The 8-byte numbers for each term of a hash table that has just grown.
+const NUMBERS_PER_TERM: usize = 14;
+/// The same for each byte of text, if most of its terms are new.
+const NUMBERS_PER_BYTE: usize = 3;
 
 type Frequencies = HashMap<Term, Frequency>;
 
@@ -158,7 +164,11 @@ impl CountVectorizer {
         }
         let analyzer = Analyzer { heeds_spelling: true, ..self.analyzer.clone() };
         let mut all = Frequencies::default();
-        in_batches(&analyzer, documents, frequencies_in, |batch| {
+        in_batches(&analyzer, documents, NUMBERS_PER_BYTE, frequencies_in, |batch| {
+            if all.len() + batch.len() > all.capacity() {
+                require_room("the vocabulary", NUMBERS_PER_TERM * (all.len() + batch.len()))?;
+                all.reserve(batch.len());
+            }
             for (term, Frequency { documents, occurrences, .. }) in batch {
                 let total = all.entry(term).or_default();
                 total.documents += documents;
@@ -167,6 +177,7 @@ impl CountVectorizer {
             if all.len() > MAX_TERMS { Err(too_many_terms()) } else { Ok(()) }
         })?;
 
+        require_room("the vocabulary", NUMBERS_PER_TERM * all.len())?;
         let is_within = |count: usize| {
             count >= min_documents && count as f64 / documents.len() as f64 <= max_document_share
         };
@@ -195,7 +206,10 @@ impl CountVectorizer {
     /// No fit, or too much text, as for [`Self::fit`].
     pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         let Vocabulary { terms, columns } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
-        let columns = columns.get_or_init(|| terms.iter().map(|term| Term::new(term)).zip(0..).collect());
+        let columns = get_or_make(columns, || {
+            require_room("the vocabulary", NUMBERS_PER_TERM * terms.len())?;
+            Ok(terms.iter().map(|term| Term::new(term)).zip(0..).collect())
+        })?;
         let mut counts =
             count(&self.analyzer, documents, terms.len(), |term| Some((*columns.get(term.as_bytes())?, 1)))?;
         if self.options.is_binary {

@@ -18,7 +18,7 @@ use crate::{
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Rule, Value},
-    linalg::{features::Features, vector::evenly_spaced},
+    linalg::{features::Features, memory::require_room, vector::evenly_spaced},
     metrics::{RocCurve, Truth},
     report::FitReport,
 };
@@ -26,6 +26,8 @@ use crate::{
 /// The rows from which is seen how a model's scores give its probabilities, and how nearly they must do so.
 const PROBED_ROWS: usize = 32;
 const LINK_ROUNDING: f64 = 1e-9;
+/// The 8-byte numbers for each held-out row while the curve is made.
+const CURVE_NUMBERS_PER_ROW: usize = 24;
 
 /// A two-class model whose threshold is tuned on its scores for held-out folds. The model itself is fitted on all
 /// rows. In a cross-validation or a search, each fold tunes its own.
@@ -202,6 +204,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
             |model, x| Ok(model.score_features(x)?.checked(x.nrows(), 2)?.into_matrix()),
             |scores, held_out| watched_values(held_out.x, 2, held_out.monitor, scores),
         )?;
+        require_room("the ROC curve", CURVE_NUMBERS_PER_ROW * rows.len())?;
         let truth = Truth::new(&rows.targets).with_weights(&rows.weights).with_positive(positive);
         let curve = RocCurve::new(truth, scores.column(positive))?;
         let point = self.criterion.choose(&curve)?;

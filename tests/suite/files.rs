@@ -155,3 +155,54 @@ fn a_word_that_starts_like_a_month_is_no_date() {
     let text = "family,x,y\nMarried 1-2 kids,1,a\nMarried 3-4 kids,2,b";
     assert_eq!(CsvReader::new().with_text_encoded(true).read(text.as_bytes()).unwrap().features().ncols(), 3);
 }
+
+/// It needs the right to change owners, and tests nothing more without that.
+#[cfg(unix)]
+#[test]
+fn saving_keeps_the_owner_the_group_and_the_permissions() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("service.model");
+    std::fs::write(&path, "old").unwrap();
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o640)).unwrap();
+    chown(&path, Some(1234), Some(4321)).ok();
+    let access = || path.metadata().map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
+    let before = access();
+    io::save_model(&Svc::<i32>::new(), &path).unwrap();
+    assert_eq!(access(), before);
+}
+
+/// So a process that is killed meanwhile leaves nothing behind.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_has_no_name_while_it_is_written() {
+    struct FilesIn<'a>(&'a std::path::Path);
+    impl serde::Serialize for FilesIn<'_> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            self.0.read_dir().unwrap().count().serialize(serializer)
+        }
+    }
+    // Some file systems have no nameless files, but the one in memory does.
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    io::save_model(&FilesIn(folder.path()), folder.path().join("model")).unwrap();
+    assert_eq!(io::load_model::<usize>(folder.path().join("model")).unwrap(), 0);
+}
+
+#[test]
+fn a_file_is_compressed_as_its_name_says() {
+    let (folder, (x, y)) = (tempfile::tempdir().unwrap(), noisy(20, 2, 1.0, 0));
+    let [rows, own, foreign] = ["rows.svm.gz", "model.GZ", "libsvm.gz"].map(|name| folder.path().join(name));
+    let model = fitted(Svc::new(), &x, &y);
+    SvmlightFormat::new().write_path(&x, &y, &rows).unwrap();
+    io::save_model(&model, &own).unwrap();
+    io::save_libsvm_model(&model, &foreign).unwrap();
+    assert!([&rows, &own, &foreign].iter().all(|path| std::fs::read(path).unwrap().starts_with(b"\x1f\x8b")));
+    assert_eq!(io::load_svmlight(rows).unwrap().0.to_dense(), x);
+    assert_eq!(scores(&io::load_model::<Svc<usize>>(own).unwrap(), &x), scores(&model, &x));
+    assert_close(
+        &scores(&io::load_libsvm_model::<usize>(foreign, 2).unwrap(), &x),
+        &scores(&model, &x),
+        1e-12,
+    );
+    assert_fails(io::save_model(&model, folder.path().join("model.xz")), "would not be compressed");
+}

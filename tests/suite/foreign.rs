@@ -183,3 +183,80 @@ fn broken_files_give_the_line_and_the_cause() {
     let huge = "solver_type L2R_LR\nnr_class 2\nlabel 3 7\nnr_feature 99999999\nbias 1\nw\n1\n";
     assert_fails(read_liblinear_model::<i32>(huge.as_bytes()), "ends before its last row");
 }
+
+#[test]
+fn a_precomputed_kernel_refuses_indices_from_0_and_rows_out_of_order() {
+    let model = &b"svm_type c_svc\nkernel_type precomputed\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\nSV\n1 0:1\n-1 0:2\n"[..];
+    assert_fails(
+        SvmlightFormat::new().with_index_base(0).with_width(3).read_libsvm_model::<i32>(model),
+        "with_serial_column",
+    );
+    let shuffled = &b"-1 0:3 1:-2 2:-1 3:1\n1 0:1 1:4 2:2 3:-2\n1 0:2 1:2 2:1 3:-1\n"[..];
+    let (x, y) = SvmlightFormat::new().with_serial_column(true).read(shuffled).unwrap();
+    assert_fails(Svc::new().with_kernel(Kernel::precomputed()).fit(&x, &y), "serial numbers");
+}
+
+#[test]
+fn a_softmax_is_exported_without_probabilities() {
+    let (x, y) = overlapping(60, 3, 3, 1.0, 0);
+    let (model, mut file) = (fitted(LogisticRegression::new(), &x, &y), Vec::new());
+    write_liblinear_model(&model, &mut file).unwrap();
+    let loaded = read_liblinear_model::<usize>(&file[..]).unwrap().into_classifier();
+    assert!(!loaded.supports_probabilities());
+    assert_eq!(loaded.predict(&x).unwrap(), model.predict(&x).unwrap());
+}
+
+/// Writes models of unscaled rows, with those rows and their labels. `.ci/exports` then gives them to LIBSVM's and LIBLINEAR's own programs.
+#[test]
+fn models_of_unscaled_rows_are_exported_exactly_or_refused() {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("exports");
+    std::fs::remove_dir_all(&folder).ok();
+    std::fs::create_dir_all(&folder).unwrap();
+    for (classes, (offset, unit)) in [2, 3]
+        .into_iter()
+        .flat_map(|classes| [(2024e4, 30.0), (1.7e9, 1e6), (1.7e12, 1e10)].map(|column| (classes, column)))
+    {
+        let (mut x, y) = overlapping(150, 4, classes, 1.0, 0);
+        x.column_mut(3).mapv_inplace(|value| (offset + unit * value).round());
+        let export = |kind: &str, labels: Vec<f64>, save: &dyn Fn(&PathBuf) -> maxmargin::Result<()>| {
+            let model = folder.join(format!("{classes}_{offset}_{kind}"));
+            save(&model).unwrap();
+            SvmlightFormat::new().write_path(&x, labels, model.with_extension("data")).unwrap();
+            model
+        };
+        let numbers = |labels: maxmargin::ndarray::Array1<usize>| labels.mapv(|class| class as f64).to_vec();
+        for (name, kernel) in [("linear", Kernel::linear()), ("rbf", Kernel::rbf())] {
+            let svc = fitted(Svc::new().with_kernel(kernel.clone()), &x, &y);
+            let file =
+                export(&format!("{name}.libsvm"), vec![0.0; 150], &|path| save_libsvm_model(&svc, path));
+            // Tied votes go to the smallest label in the file.
+            let imported = load_libsvm_model::<usize>(&file, 4).unwrap();
+            assert_close(&imported.pairwise_scores(&x).unwrap(), &svc.pairwise_scores(&x).unwrap(), 1e-6);
+            export(&format!("{name}.libsvm"), numbers(imported.predict(&x).unwrap()), &|_| Ok(()));
+
+            let mut novelty = maxmargin::svm::OneClassSvm::new().with_kernel(kernel).with_nu(0.3);
+            novelty.fit(&x).unwrap();
+            let sides = novelty.predict(&x).unwrap().mapv(f64::from).to_vec();
+            export(&format!("{name}_one_class.libsvm"), sides, &|path| {
+                save_libsvm_one_class_model(&novelty, path)
+            });
+        }
+        let (logistic, svm) = (fitted(LogisticRegression::new(), &x, &y), fitted(LinearSvc::new(), &x, &y));
+        export("logistic.liblinear", numbers(logistic.predict(&x).unwrap()), &|path| {
+            save_liblinear_model(&logistic, path)
+        });
+        export("svm.liblinear", numbers(svm.predict(&x).unwrap()), &|path| save_liblinear_model(&svm, path));
+
+        let mut cubic = Svc::new().with_kernel(Kernel::polynomial(3)).with_max_iterations(1000);
+        cubic.fit(&x, &y).unwrap();
+        if let Err(error) = save_libsvm_model(&cubic, folder.join(format!("{classes}_{offset}_cubic.libsvm")))
+        {
+            assert!(error.to_string().contains("scale the features"), "{error}");
+        } else {
+            let imported =
+                load_libsvm_model::<usize>(folder.join(format!("{classes}_{offset}_cubic.libsvm")), 4)
+                    .unwrap();
+            export("cubic.libsvm", numbers(imported.predict(&x).unwrap()), &|_| Ok(()));
+        }
+    }
+}

@@ -7,7 +7,7 @@ const LAYERS: [&[&str]; 15] = [
     &["saved", "print", "random", "report"],
     &["error"],
     &["sorting", "sync"],
-    &["parallel"],
+    &["parallel", "progress"],
     &["files", "linalg"],
     &["classifier"],
     &["optimize", "shard"],

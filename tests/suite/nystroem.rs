@@ -110,3 +110,22 @@ fn every_distinct_row_of_indicators_can_be_a_landmark() {
         "weights",
     );
 }
+
+/// The kernel is so slow that the callback is asked long before the step would end.
+#[test]
+fn a_search_can_be_cancelled_within_the_step() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let slow = Kernel::custom(|a, b| {
+        if CALLS.fetch_add(1, Relaxed).is_multiple_of(100) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        (-(a[0] - b[0]).powi(2) * 1e4).exp()
+    });
+    let (x, y) = noisy(2000, 1, 1.0, 0);
+    let step = StandardScaler::new().then(Nystroem::new(slow, 1000));
+    let mut search = GridSearch::new([Pipeline::new(step, LinearSvc::new())])
+        .with_progress(|_| std::ops::ControlFlow::Break(()));
+    assert!(matches!(on_threads(2, || search.fit(&x, &y)), Err(maxmargin::Error::Cancelled)));
+    assert!(CALLS.load(Relaxed) < 1000 * 1000);
+}

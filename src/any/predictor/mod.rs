@@ -142,6 +142,10 @@ impl Program {
         scores: Value,
         probabilities: Option<Value>,
     ) -> Result<Self> {
+        require_room(
+            "a predictor",
+            formula.nodes.iter().map(|node| 8 * node.width + 32).fold(0, usize::saturating_add),
+        )?;
         fold::into_weights(&mut formula.nodes);
         let scores = formula.needed_for(&[scores]);
         let probabilities = probabilities.map(|output| formula.needed_for(&[output]));
@@ -158,7 +162,10 @@ impl Program {
             }
         }
         // A column's index takes half as much as its value.
-        let values = program.used().map(|at| 2 * program.nodes[at].width).fold(0, usize::saturating_add);
+        let values = program
+            .used()
+            .map(|at| 2 * program.nodes[at].width + size_of::<Slot>())
+            .fold(0, usize::saturating_add);
         require_room("a predictor's scratch", values).map(|()| program)
     }
 

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     classifier::{
         classes::{Classes, Label, MAX_CLASSES},
-        progress::{Callback, Monitor, Progress, Watcher},
         samples::check_weights,
     },
     error::{Error, Result, require_length},
@@ -21,6 +20,7 @@ use crate::{
         features::AsFeatures,
         store::{RowKind, StoreBuilder},
     },
+    progress::{Callback, Monitor, Progress, Watcher},
 };
 
 /// The ranks ask after one another each time that they have read so many values: about once a second.

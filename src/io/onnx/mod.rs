@@ -23,11 +23,14 @@ use crate::{
     error::{Error, Result},
     files::write_file,
     formula::{Formula, Outputs, Rule},
+    linalg::memory::require_room,
 };
 
 /// Those of ONNX 1.13.
 const IR_VERSION: i64 = 8;
 const OPSET_VERSION: i64 = 18;
+/// About the 8-byte numbers that the nodes and names take which stand for one part of an operation.
+const NUMBERS_PER_PART: usize = 250;
 
 /// Saves a fitted model, with its steps and wrappers, as an ONNX graph. It is tested in onnxruntime 1.15 and 1.32, and in tract 0.23.
 ///
@@ -128,6 +131,9 @@ fn translate(
     outputs: &Outputs,
     classes: &[AnyLabel],
 ) -> Result<(proto::Graph, Vec<Constant>)> {
+    let max_width = formula.nodes.iter().map(|node| node.width).max().unwrap_or(0);
+    let parts: usize = formula.nodes.iter().map(operations::part_count).sum();
+    require_room("the graph", NUMBERS_PER_PART * parts + 4 * max_width)?;
     let graph = Graph::default();
     let x = graph.fresh();
     let input = ValueInfo::new(&x.name(), DOUBLE, &[None, Some(formula.nodes[0].width)]);

@@ -61,6 +61,19 @@ pub(super) fn translate<'g>(node: Node, inputs: &[Tensor<'g>]) -> Result<Tensor<
     })
 }
 
+/// About how many times an operation takes a few nodes of the graph.
+pub(super) fn part_count(node: &Node) -> usize {
+    match &node.operation {
+        Operation::Sums(sums) => sums.len(),
+        Operation::OneHot(columns) => 4 * columns.len(),
+        Operation::Compare(points) if matches!(points.measure, Measure::Rbf(gamma) if points.needs_differences(gamma)) => {
+            2 * points.columns.len()
+        }
+        Operation::Couple(order, _) => order.len() * (order.len() + 32),
+        _ => 1,
+    }
+}
+
 /// Whether each value breaks the condition.
 fn breaks(x: Tensor<'_>, condition: Condition) -> Tensor<'_> {
     match condition {

@@ -10,15 +10,19 @@ use super::{
     scorer::at_shift,
 };
 use crate::{
-    classifier::{progress::Monitor, samples::Rows},
+    classifier::samples::Rows,
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
-    linalg::{constant::ConstantColumns, features::Features, packed::Layout, used::Narrowed},
+    linalg::{constant::ConstantColumns, features::Features, memory::Need, packed::Layout, used::Narrowed},
     parallel::InParallel,
+    progress::Monitor,
 };
 
 /// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
 const ASYMMETRY_SHARE: f64 = 1e-5;
+
+/// The 8-byte numbers that a solver holds for each row. The kernel cache is apart from those, and does with less if it must.
+const NUMBERS_PER_ROW: usize = 48;
 
 /// Prepares the rows for a kernel, lets `train` make the machines, and gathers those. Each comes with something to hand back.
 /// A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, that is if β `is_balanced`.
@@ -29,6 +33,13 @@ pub(crate) fn in_space<T>(
     monitor: &Monitor,
     train: impl FnOnce(&Space<'_>) -> Result<Vec<(Machine, T)>>,
 ) -> Result<(Model, Vec<T>)> {
+    // Each pair of classes keeps a few numbers for each of its support vectors.
+    let per_row = NUMBERS_PER_ROW + 3 * rows.class_count;
+    Need::per_row(per_row)
+        .per_column(40)
+        .copies(3)
+        .plus(32 * rows.class_count.pow(2))
+        .require("the fit", &rows.x)?;
     let narrowed = if given.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
     let x = narrowed.features();
     let kernel = given.resolve(&x, rows.x.ncols(), &rows.weights)?;
@@ -69,6 +80,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         unshift(&mut machines, &space.x.select(&support), &space.layout.shift)?;
     }
     let x = rows.x.select(&support);
+    Need::per_row(4).copies(1).require("the support vectors", &x)?;
     Ok(Model {
         width: x.ncols(),
         support: Arc::new(if kernel.kind == Kind::Precomputed {

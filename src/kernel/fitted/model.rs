@@ -11,7 +11,7 @@ use super::{
 use crate::{
     classifier::{
         decomposition::VoteCount,
-        scores::{Scores, finite_scores},
+        scores::{Scores, finite_scores, predict_in_blocks},
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Sum, Value},
@@ -20,7 +20,7 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::require_room,
+        memory::{Need, require_room},
     },
     optimize::LinearModel,
     sync::get_or_make,
@@ -28,6 +28,8 @@ use crate::{
 
 /// Fewer rows than this fill no more lanes in `f32` than in `f64`.
 const LEAST_SCREENED_ROWS: usize = 32;
+/// About the numbers that scoring holds for each column: those of the rows in hand.
+const STRIP_ROWS: usize = 32;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -124,7 +126,10 @@ impl Model {
 
     /// w for each machine, if the kernel is linear.
     pub(crate) fn weights(&self) -> Option<Result<&Array2<f64>>> {
-        let make = || scorer::weights(&self.support.as_features(), &self.machines);
+        let make = || {
+            self.require_working_copy()
+                .and_then(|()| scorer::weights(&self.support.as_features(), &self.machines))
+        };
         (self.kernel.kind == Kind::Linear).then(|| get_or_make(&self.scorer.weights, make))
     }
 
@@ -135,21 +140,32 @@ impl Model {
     /// The scorer for rows like `x`.
     fn scorer(&self, x: &Features<'_>) -> Result<&Scorer> {
         x.check_width(self.width)?;
-        let make = || Scorer::new(&self.kernel.function(), &self.support.as_features(), &self.machines);
+        let make = || {
+            self.require_working_copy()?;
+            Scorer::new(&self.kernel.function(), &self.support.as_features(), &self.machines)
+        };
         get_or_make(&self.scorer.scorer, make)
+    }
+
+    /// Checks the memory for the support vectors and their coefficients in the layouts that scoring reads.
+    fn require_working_copy(&self) -> Result<()> {
+        let terms: usize = self.machines.iter().map(|machine| machine.positions.len() + 8).sum();
+        Need::per_row(16)
+            .per_column(8)
+            .copies(4)
+            .plus(6 * terms)
+            .require("the support vectors", &self.support.as_features())
     }
 
     fn score(&self, x: &Features<'_>, columns: usize, fill: Fill<'_>) -> Result<Array2<f64>> {
         let plain = || Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
         let restored = self.constants.restore(x)?;
-        let x = &restored.features();
-        finite_scores(self.scorer(x)?.score(
-            (&self.kernel.function(), &self.machines),
-            plain,
-            x,
-            columns,
-            fill,
-        ))
+        let (x, scorer) = (&restored.features(), self.scorer(x)?);
+        Need::per_row(2 * columns.max(2) + 4)
+            .per_column(STRIP_ROWS)
+            .copies(x.is_sparse().into())
+            .require("the scores", x)?;
+        finite_scores(scorer.score((&self.kernel.function(), &self.machines), plain, x, columns, fill))
     }
 
     /// The classes that [`Self::class_scores`] predict. Only rows near a decision are scored in `f64`.
@@ -161,9 +177,18 @@ impl Model {
     ) -> Result<Vec<usize>> {
         let restored = self.constants.restore(x)?;
         let x = &restored.features();
-        let exactly = |x: &Features<'_>| Ok(self.class_scores(x, classes, file_order)?.predicted_indices());
+        let exactly = |x: &Features<'_>| {
+            predict_in_blocks(x, classes, &|x| {
+                Ok(self.class_scores(x, classes, file_order)?.predicted_indices())
+            })
+        };
         let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= LEAST_SCREENED_ROWS);
         let support = self.support.as_features();
+        Need::per_row(8)
+            .per_column(STRIP_ROWS)
+            .copies(x.is_sparse().into())
+            .plus(2 * support.stored())
+            .require("the labels", x)?;
         let decide =
             |scorer: &Scorer| scorer.decide((&self.kernel.function(), &self.machines), &support, x, classes);
         let Some(mut decided) = scorer.and_then(decide) else { return exactly(x) };
@@ -192,6 +217,10 @@ impl Model {
         {
             return formula.linear(x, &LinearModel::new(weights?.clone(), self.intercepts().clone()));
         }
+        require_room(
+            "the formula of a model",
+            self.machines.iter().map(|machine| 4 * machine.positions.len() + 8).sum(),
+        )?;
         let values = self.kernel.write(formula, x, &self.support, &self.support_columns)?;
         if let [machine] = &self.machines[..] {
             let mut dense = LinearModel::zeros(1, values.width)?;

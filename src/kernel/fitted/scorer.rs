@@ -9,7 +9,6 @@ use super::{
     screen::{Ballot, Screen},
 };
 use crate::{
-    classifier::progress::Monitor,
     error::Result,
     kernel::{
         exact::linear_weights,
@@ -28,6 +27,7 @@ use crate::{
         vector::evenly_spaced,
     },
     parallel::InParallel,
+    progress::Monitor,
     sync::get_or_make,
 };
 

@@ -12,10 +12,10 @@ mod program;
 use self::margins::Margins;
 use super::loss::LogLoss;
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::vector::largest,
     optimize::{Aim, Goal, Loss, Newton, NewtonSystem, Objective, Point, Run},
+    progress::Watcher,
 };
 
 /// Up to this many parameters, the check uses the exact Hessian and a linear program.

@@ -15,7 +15,7 @@ use std::{
 use microlp::{ComparisonOp, OptimizationDirection, Problem, Solution, SolveOutcome, Variable};
 
 use super::margins::{Margin, Margins};
-use crate::{classifier::progress::Monitor, error::Result, optimize::Loss, sorting::sort_by_number};
+use crate::{error::Result, optimize::Loss, progress::Monitor, sorting::sort_by_number};
 
 /// The rounds of adding constraints, after which the program counts as unsolved.
 const MAX_ROUNDS: usize = 200;
@@ -158,10 +158,10 @@ impl<'a> Program<'a> {
 mod tests {
     use super::*;
     use crate::{
-        classifier::progress::Monitor,
         linalg::features::AsFeatures,
         logistic::loss::LogLoss,
         optimize::{Design, OffsetLimit},
+        progress::Monitor,
     };
 
     #[test]

@@ -25,7 +25,7 @@ use super::{
     point::{Objective, Point},
     run::{Aim, Method, Step},
 };
-use crate::error::Result;
+use crate::{error::Result, linalg::memory::require_room};
 
 /// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
 /// sweeps that it saves.
@@ -70,6 +70,12 @@ impl Proximal {
             let precision = if is_rough { Precision::Single } else { Precision::Double };
             &Explicit::new(&design.with_columns(set.features.clone()), point, precision)?
         } else {
+            let copy = if self.columns.is_none() {
+                4 * (design.stored + design.rows()) + 8 * design.size()
+            } else {
+                0
+            };
+            require_room("a copy of the rows by columns", copy + design.working_numbers(k))?;
             let columns = self.columns.get_or_insert_with(|| Columns::new(design));
             &Implicit::new(columns, &set, point, self.damping.reach())
         };

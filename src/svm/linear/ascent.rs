@@ -11,13 +11,13 @@ use super::{
     problem::{Solution, TwoClass},
 };
 use crate::{
-    classifier::progress::{Watcher, Work},
     error::{Error, Result},
     linalg::{
         simd::{dispatch, prefetch},
         vector::dot_with,
     },
     optimize::{Design, Goal},
+    progress::{Watcher, Work},
     random::{Generator, generator},
     report::StopReason,
 };

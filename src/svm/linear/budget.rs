@@ -6,11 +6,11 @@
 
 use super::problem::{Solution, TwoClass};
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result, require},
     linalg::vector::dot,
     optimize::{ExactLoss, Gap},
     print::number,
+    progress::Watcher,
     report::StopReason,
 };
 

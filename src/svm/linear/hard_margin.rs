@@ -9,10 +9,10 @@ use super::{
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
-    classifier::progress::Watcher,
     error::{Error, Result},
     linalg::vector::dot,
     optimize::{Gap, Goal, Run, balance_signs},
+    progress::Watcher,
 };
 
 /// The factor by which σ grows in a round, and in all.

@@ -10,9 +10,9 @@ use super::{
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
-    classifier::progress::Watcher,
     error::Result,
     optimize::{DualPoint, Ending, Gap, Goal, Point, Run},
+    progress::Watcher,
     svm::hinge::Loss,
 };
 

@@ -14,7 +14,6 @@ use crate::{
         decomposition::against_rest,
         family::{Family, Setting},
         memo::WarmStart,
-        progress::{Monitor, Watcher},
         samples::Rows,
         settings::Resolved,
         shard::{part::Part, team::Team},
@@ -23,6 +22,7 @@ use crate::{
     linalg::{constant::ConstantColumns, memory::require_room, used::Narrowed},
     optimize::{Barrier, Design, Goal, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
+    progress::{Monitor, Watcher},
     report::FitReport,
     svm::{hinge::Loss, solver::Solver, subgradient},
     sync::{lock, unlock},
@@ -117,6 +117,7 @@ pub(super) fn train(
     options.validate(settings)?;
     let positives = against_rest(rows.class_count);
     let model = Mutex::new(LinearModel::zeros(positives.len(), rows.x.ncols())?);
+    Design::require_room_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
     let x = Narrowed::of(&rows.x);
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.memo.monitor.clone());
     let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);

@@ -13,6 +13,8 @@ use crate::{
     parallel::InParallel,
 };
 
+/// What the solver may still allocate for each row once the cache is mapped.
+const SPARE_BYTES_PER_ROW: usize = 200;
 const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
@@ -103,10 +105,12 @@ impl<T: Real> Cache<T> {
         Some(&values[self.places[row] as usize * self.stride..][..self.length])
     }
 
-    /// Maps the memory, halving the budget for as long as the system refuses it.
+    /// Maps the memory, halving the budget for as long as the system refuses it. Under a cap, as much again must be left for the
+    /// rest of the fit, and more for each row.
     fn map(&mut self) {
         while self.memory.is_none() && self.capacity() > 0 {
-            self.memory = Pages::new(self.budget_bytes);
+            let spare = Pages::new(self.budget_bytes.saturating_add(SPARE_BYTES_PER_ROW * self.places.len()));
+            self.memory = spare.as_ref().and_then(|_| Pages::new(self.budget_bytes));
             if self.memory.is_none() {
                 self.budget_bytes /= 2;
             }

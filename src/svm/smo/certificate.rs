@@ -283,12 +283,12 @@ mod tests {
 
     use super::*;
     use crate::{
-        classifier::progress::{Monitor, Work},
         kernel::{
             function::{Function, Kind},
             terms::Terms,
         },
         linalg::features::AsFeatures,
+        progress::{Monitor, Work},
         random::generator,
         svm::smo::program::{Program, Unit},
     };

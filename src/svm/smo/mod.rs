@@ -31,10 +31,11 @@ use self::{
     state::State,
 };
 use crate::{
-    classifier::{memo::WarmStart, progress::Watcher},
+    classifier::memo::WarmStart,
     error::Result,
     kernel::space::Space,
     linalg::{cycles, simd::Real},
+    progress::Watcher,
     report::StopReason,
 };
 

@@ -12,10 +12,10 @@ use super::{
     working_set::Selector,
 };
 use crate::{
-    classifier::progress::Watcher,
     error::Result,
     kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
     linalg::{cycles, simd::Real},
+    progress::Watcher,
 };
 
 /// The solver aims at this share of the tolerance, which leaves the rest for rounding.

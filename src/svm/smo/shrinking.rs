@@ -190,9 +190,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        classifier::progress::Monitor,
         kernel::{Kernel, exact::exact_sums, space::Space},
         linalg::{features::AsFeatures, simd::on_every_isa},
+        progress::Monitor,
         svm::smo::program::{Program, Unit},
     };
 

@@ -6,7 +6,7 @@ use super::{
     passes::{Basis, Passes},
 };
 use crate::{
-    classifier::{progress::Watcher, settings::Resolved},
+    classifier::settings::Resolved,
     error::{Error, Result},
     kernel::{matrix::KernelMatrix, terms::Terms},
     linalg::{
@@ -15,6 +15,7 @@ use crate::{
         vector::{add_rows, dot},
     },
     optimize::{Gap, Penalty, balance_signs},
+    progress::Watcher,
     svm::{dual::Dual, forms::Binary, hinge::Loss, linear::problem::Solution},
 };
 

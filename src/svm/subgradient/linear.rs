@@ -6,10 +6,11 @@ use super::{
     passes::{Basis, Passes},
 };
 use crate::{
-    classifier::{progress::Watcher, settings::Resolved},
+    classifier::settings::Resolved,
     error::Result,
     linalg::simd::Simd,
     optimize::{Penalty, Reader},
+    progress::Watcher,
     svm::linear::problem::{Solution, TwoClass},
 };
 

@@ -4,16 +4,14 @@ use rand::seq::SliceRandom;
 
 use super::{Subgradient, iterate::Iterate};
 use crate::{
-    classifier::{
-        progress::{Monitor, Watcher},
-        settings::Resolved,
-    },
+    classifier::settings::Resolved,
     error::{Error, Result},
     linalg::{
         hash::GOLDEN,
         simd::{Simd, dispatch},
     },
     optimize::{Gap, Penalty},
+    progress::{Monitor, Watcher},
     random::generator,
     report::StopReason,
     svm::linear::problem::Solution,

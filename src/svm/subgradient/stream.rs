@@ -6,7 +6,6 @@ use crate::{
         classes::Label,
         decomposition::against_rest,
         history::History,
-        progress::Monitor,
         samples::{Rows, Samples},
         settings::{Resolved, Strength},
     },
@@ -14,6 +13,7 @@ use crate::{
     linalg::{features::AsFeatures, memory::require_room},
     optimize::{Design, LinearModel, OffsetLimit, Penalty},
     parallel::InParallel,
+    progress::Monitor,
     report::{FitReport, StopReason},
     svm::{hinge::Loss, linear::problem::TwoClass},
 };

@@ -14,12 +14,12 @@ use rand::seq::SliceRandom;
 
 use super::{quadratic::Quadratic, working_set::WorkingSet};
 use crate::{
-    classifier::progress::{Monitor, Work},
     error::{Error, Result},
     optimize::{
         penalty::{Penalty, soft_threshold},
         point::Objective,
     },
+    progress::{Monitor, Work},
     random::generator,
 };
 

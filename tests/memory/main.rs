@@ -1,54 +1,27 @@
 //! The working memory of fits and of scoring. It is a program of its own, as it counts all allocations.
 
+mod allocator;
 #[allow(dead_code, reason = "the suite uses the rest")]
-#[path = "suite/common.rs"]
+#[path = "../suite/common.rs"]
 mod common;
-#[path = "suite/zoo.rs"]
+mod jobs;
+#[path = "../suite/zoo.rs"]
 mod zoo;
 
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-    sync::{
-        LazyLock, Mutex, MutexGuard,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::sync::{LazyLock, Mutex, MutexGuard, atomic::Ordering::Relaxed};
 
 use maxmargin::{
-    AsFeatures, Predictor, linalg::CsrMatrix, prelude::*, preprocessing::MaxAbsScaler, shard::Loader,
+    AsFeatures, Predictor,
+    linalg::CsrMatrix,
+    prelude::*,
+    preprocessing::{Imputer, MaxAbsScaler},
+    shard::Loader,
     svm::Loss,
 };
 use rand::RngExt;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::common::*;
-
-struct Counting;
-
-static HELD: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        HELD.fetch_sub(layout.size(), Relaxed);
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+use self::{allocator::*, common::*};
 
 /// The right to allocate, which one test has at a time.
 struct Turn {
@@ -174,5 +147,65 @@ fn a_predictor_allocates_nothing() {
             }
         }
         assert_eq!(ALLOCATIONS.get(), before, "{name}");
+    }
+}
+
+/// Each job starts with little memory, and after each refusal gets just what it asked for. An allocation that the job has not asked for aborts
+/// this program. With `NAME_JOBS=1`, the last line before that names the job.
+#[test]
+fn a_job_without_memory_is_an_error_and_no_abort() {
+    /// What does not grow with the input may take this much.
+    const FIRST_BYTES: usize = 300_000;
+    const SLACK_BYTES: usize = 50_000;
+    let _turn = Turn::take();
+    let mut refusals = 0;
+    on_threads(1, || {
+        let (x, y) = noisy(500, 12, 1.0, 0);
+        fitted(LogisticRegression::new(), &x, &y);
+        jobs::for_each_job(&mut |name, job| {
+            if std::env::var_os("NAME_JOBS").is_some() {
+                std::io::Write::write_all(&mut std::io::stderr(), format!("{name}\n").as_bytes()).unwrap();
+            }
+            let mut bytes = FIRST_BYTES;
+            while let (Err(error), lacked @ 1..) = capped(bytes, &job) {
+                assert!(error.to_string().contains("memory"), "{name}: {error}");
+                bytes += lacked + SLACK_BYTES;
+                refusals += 1;
+            }
+        });
+    });
+    assert!(refusals > 300, "{refusals}");
+}
+
+#[test]
+fn labels_of_many_classes_need_no_score_for_each_row_and_class() {
+    let turn = Turn::take();
+    let (x, y) = (noisy(10_000, 3, 1.0, 0).0, Vec::from_iter((0..10_000).map(|row| row % 1000)));
+    let model = fitted(maxmargin::neighbors::Knn::new(), &x, &y);
+    let megabytes = turn.megabytes(|| drop(model.predict(&x).unwrap()));
+    assert!(megabytes < 20, "{megabytes} MB, where all scores are 76");
+}
+
+#[test]
+fn an_imputer_learns_without_a_copy_of_dense_rows() {
+    let turn = Turn::take();
+    let x = noisy(20_000, 100, 1.0, 0).0;
+    for mut imputer in [Imputer::mean(), Imputer::constant(0.0), Imputer::median()] {
+        let megabytes = turn.megabytes(|| imputer.fit(&x).unwrap());
+        assert!(megabytes < 4, "{megabytes} MB for rows of 15");
+    }
+}
+
+#[test]
+#[cfg(feature = "io")]
+fn a_model_is_written_as_a_stream() {
+    let turn = Turn::take();
+    let (x, y) = noisy(1500, 1000, 100.0, 0);
+    let model = maxmargin::AnyModel::from(fitted(Svc::new(), &x, &y));
+    assert_eq!(turn.megabytes(|| maxmargin::io::write_model(&model, std::io::sink()).unwrap()), 0);
+    #[cfg(feature = "onnx")]
+    {
+        let megabytes = turn.megabytes(|| maxmargin::io::write_onnx(&model, std::io::sink()).unwrap());
+        assert!(megabytes < 4, "{megabytes} MB for a file of 11");
     }
 }
