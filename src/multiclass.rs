@@ -67,7 +67,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
                 .map_err(|error| name(error, problem))?;
             Ok((model, report))
         };
-        require_room("the models", problems.len() * (size_of::<C>() / 2 + 64))?;
+        require_room("the models", problems.len() * (size_of::<C>() / 2 + 96))?;
         let problems = problems.into_iter().enumerate().collect();
         let (models, reports): (Vec<C>, Vec<_>) =
             run_concurrently(workers, problems, fit)?.into_iter().unzip();

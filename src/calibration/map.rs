@@ -184,6 +184,7 @@ impl Input {
     ) -> Result<Value> {
         let classes = model.class_count();
         require_length("calibration curves", curves.len(), self.curve_count(classes))?;
+        require_room("the formula of a model", 64 * curves.len())?;
         let values = match self {
             _ if classes == 2 => model.scores,
             Self::Scores => model.scores,

@@ -2,7 +2,7 @@
 
 use crate::{
     error::{Error, Result},
-    linalg::simd::dispatch,
+    linalg::{memory::require_room, simd::dispatch},
 };
 
 /// The most classes for one-vs-one, whose machines grow with the square.
@@ -44,6 +44,7 @@ impl Pairs {
             let cure = "use a linear model, or `OneVsRest`";
             return Err(Error::too_large("classes for one-vs-one", MAX_PAIRED_CLASSES, cure));
         }
+        require_room("the pairs of classes", 4 * classes * classes + 3 * targets.len())?;
         Ok(Self { members: super::samples::rows_by_class(targets, classes) })
     }
 

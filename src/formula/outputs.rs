@@ -8,6 +8,7 @@ use crate::{
         scores::Scores,
     },
     error::{Result, require_length},
+    linalg::memory::require_room,
 };
 
 /// From scores to a class, as [`Scores`] has it.
@@ -92,6 +93,7 @@ impl Formula {
         if classes == 2 {
             return Ok(Outputs::new(pairs, file_order));
         }
+        require_room("the formula of a model", 16 * classes * classes)?;
         let rank = |class| file_order.iter().position(|&listed| listed == class).unwrap_or(class);
         let ranks: Vec<usize> = (0..classes).map(rank).collect();
         // In each pair, one class has the vote unless the score is strictly for the other, the challenger.

@@ -26,6 +26,7 @@ use crate::{
         constant::ConstantColumns,
         features::{AsFeatures, Features},
         memory::Need,
+        packed::Layout,
     },
     print::number,
     report::FitReport,
@@ -184,7 +185,11 @@ impl<L: Label> Knn<L> {
         queries.check_width(x.ncols())?;
         let known = Known { x: x.as_features(), weights, count: self.neighbors, ties };
         let index = get_or_make(index, || {
-            Need::per_row(12).per_column(8).copies(3).require("the index of the rows", &known.x)?;
+            Need::per_row(12)
+                .per_column(8)
+                .copies(2)
+                .plus(Layout::working_numbers(&known.x))
+                .require("the index of the rows", &known.x)?;
             Ok(Index::new(&known.x, self.distance))
         })?;
         let copies = usize::from(self.distance == Distance::Cosine);

@@ -12,6 +12,7 @@ pub(super) struct Outline {
     open: Vec<u64>,
     max_depth: usize,
     values: u64,
+    maps: u64,
     longest_array: u64,
     state: State,
 }
@@ -45,10 +46,12 @@ impl Outline {
         self.max_depth
     }
 
-    /// About the most 8-byte words that decoding needs: one for each value, and more while the longest array grows by doubling.
+    /// About the most 8-byte words that decoding needs: one for each value, more for each struct, and more while the longest array grows by doubling.
     pub(super) fn decoded_words(&self) -> usize {
         let growing = 2 * self.longest_array.min(self.values);
-        (self.values + self.values.max(self.bytes / 8) / 2 + growing).try_into().unwrap_or(usize::MAX)
+        (self.values + self.values.max(self.bytes / 8) / 2 + growing + 16 * self.maps)
+            .try_into()
+            .unwrap_or(usize::MAX)
     }
 
     /// The markers are those of the MessagePack specification.
@@ -81,7 +84,10 @@ impl Outline {
             // A model that deep is refused, so its outline need not grow further.
             _ if self.open.len() > super::MAX_DEPTH => {}
             Kind::Array => self.open.push(length),
-            Kind::Map => self.open.push(2 * length),
+            Kind::Map => {
+                self.maps += 1;
+                self.open.push(2 * length)
+            }
         }
         self.longest_array = self.longest_array.max(length);
         self.max_depth = self.max_depth.max(self.open.len());

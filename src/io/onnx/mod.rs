@@ -29,7 +29,7 @@ use crate::{
 /// Those of ONNX 1.13.
 const IR_VERSION: i64 = 8;
 const OPSET_VERSION: i64 = 18;
-/// About the 8-byte numbers that the nodes and names take which stand for one part of an operation.
+/// About the 8-byte numbers that the nodes and names take for one part of an operation.
 const NUMBERS_PER_PART: usize = 250;
 
 /// Saves a fitted model, with its steps and wrappers, as an ONNX graph. It is tested in onnxruntime 1.15 and 1.32, and in tract 0.23.

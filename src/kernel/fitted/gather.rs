@@ -38,7 +38,7 @@ pub(crate) fn in_space<T>(
     Need::per_row(per_row)
         .per_column(40)
         .copies(3)
-        .plus(32 * rows.class_count.pow(2))
+        .plus(32 * rows.class_count.pow(2) + Layout::working_numbers(&rows.x))
         .require("the fit", &rows.x)?;
     let narrowed = if given.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
     let x = narrowed.features();

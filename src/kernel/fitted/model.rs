@@ -21,6 +21,7 @@ use crate::{
         constant::ConstantColumns,
         features::{AsFeatures, Features},
         memory::{Need, require_room},
+        packed::Layout,
     },
     optimize::LinearModel,
     sync::get_or_make,
@@ -29,7 +30,7 @@ use crate::{
 /// Fewer rows than this fill no more lanes in `f32` than in `f64`.
 const LEAST_SCREENED_ROWS: usize = 32;
 /// About the numbers that scoring holds for each column: those of the rows in hand.
-const STRIP_ROWS: usize = 32;
+const STRIP_ROWS: usize = 64;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -153,7 +154,7 @@ impl Model {
         Need::per_row(16)
             .per_column(8)
             .copies(4)
-            .plus(6 * terms)
+            .plus(6 * terms + Layout::working_numbers(&self.support.as_features()))
             .require("the support vectors", &self.support.as_features())
     }
 
@@ -161,7 +162,7 @@ impl Model {
         let plain = || Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
         let restored = self.constants.restore(x)?;
         let (x, scorer) = (&restored.features(), self.scorer(x)?);
-        Need::per_row(2 * columns.max(2) + 4)
+        Need::per_row(3 * columns.max(2) + 8)
             .per_column(STRIP_ROWS)
             .copies(x.is_sparse().into())
             .require("the scores", x)?;
