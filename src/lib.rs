@@ -30,7 +30,7 @@
 #![warn(missing_docs, clippy::missing_errors_doc)]
 
 #[macro_use]
-mod saved;
+mod util;
 
 mod any;
 pub mod calibration;
@@ -38,12 +38,11 @@ mod classifier;
 pub mod datasets;
 pub mod discriminant;
 mod error;
-#[cfg(any(feature = "model-files", feature = "plot"))]
-mod files;
 mod formula;
 #[cfg(feature = "model-files")]
 pub mod io;
 mod kernel;
+mod labels;
 pub mod linalg;
 pub mod logistic;
 pub mod metrics;
@@ -51,41 +50,41 @@ pub mod model_selection;
 pub mod multiclass;
 pub mod naive_bayes;
 pub mod neighbors;
+mod numeric;
 mod optimize;
-mod parallel;
 pub mod perceptron;
 #[cfg(feature = "plot")]
 pub mod plot;
 pub mod preprocessing;
-mod print;
 mod progress;
-mod random;
 mod report;
+mod resampling;
 pub mod shard;
-mod sorting;
 pub mod svm;
-mod sync;
 pub mod text;
 pub mod threshold;
+mod tiles;
 #[cfg(test)]
-mod work;
+mod work_tests;
 
 pub use ndarray;
 
 pub use crate::{
-    any::{AnyModel, AnyStep, Predictor, Scratch},
+    any::{AnyModel, AnyStep, Predictor},
     classifier::{
         Classifier,
-        any_label::AnyLabel,
-        classes::Label,
         description::Description,
         samples::Samples,
         scores::Scores,
         settings::{ClassWeights, Regularization},
-        vector::AsVector,
     },
     error::{Error, Result},
-    linalg::features::{AsFeatures, Features},
+    formula::run::Scratch,
+    labels::{any_label::AnyLabel, classes::Label},
+    linalg::{
+        as_vector::AsVector,
+        features::{AsFeatures, Features},
+    },
     progress::Progress,
     report::{FitReport, StopReason},
 };

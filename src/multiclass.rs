@@ -6,21 +6,19 @@ use ndarray::Array2;
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
-        concurrent::{divide_budget, run_concurrently},
-        decomposition::{Pairs, VoteCount, against_rest, class_pairs},
         description::Description,
         has_threshold,
+        pairs::{Pairs, VoteCount, against_rest, class_pairs},
         samples::{Rows, Samples},
         scores::{Scores, log_of_second, log_probabilities},
     },
     error::{Error, Result},
     formula::{self, Arithmetic, Formula, Operation, Outputs, Rule, Value},
-    linalg::{
-        features::Features,
-        memory::{Need, require_room, require_scores},
-    },
+    labels::classes::{Classes, Label},
+    linalg::{features::Features, need::Need},
     report::FitReport,
+    resampling::concurrent::{divide_budget, run_concurrently},
+    util::memory::{require_room, require_scores},
 };
 
 /// This stands for the infinite threshold of a model that always says the same. It is beyond any usual score, and yet scores

@@ -12,7 +12,7 @@ use std::{
 
 use crate::{
     error::{Error, Result},
-    sync::lock,
+    util::sync::lock,
 };
 
 /// What a progress callback is told. It may be called from several threads at once, and during a

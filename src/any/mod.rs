@@ -10,11 +10,7 @@ use ndarray::Array2;
 
 #[cfg(feature = "model-files")]
 pub(crate) use self::saving::CLASSIFIERS;
-pub use self::{
-    model::AnyModel,
-    predictor::{Predictor, Scratch},
-    step::AnyStep,
-};
+pub use self::{model::AnyModel, predictor::Predictor, step::AnyStep};
 use crate::{
     error::{Error, Result},
     linalg::features::{AsFeatures, Features},

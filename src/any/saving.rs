@@ -9,7 +9,7 @@ use serde::{
 };
 
 use super::{AnyModel, AnyStep};
-use crate::classifier::classes::Label;
+use crate::labels::classes::Label;
 
 /// A variant whose name has been read.
 struct Replay<'a, V> {

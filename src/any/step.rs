@@ -2,15 +2,17 @@
 
 use super::{expected_width, kinds};
 use crate::{
-    classifier::{classes::Label, description::Description, shard::Shard},
+    classifier::description::Description,
     discriminant::Lda,
     error::Result,
     formula::{Formula, Step, Value},
+    labels::classes::Label,
     linalg::{Matrix, features::Features},
     preprocessing::{
         Beside, Columns, FeatureSelector, Imputer, MaxAbsScaler, MinMaxScaler, Nystroem, OneHotEncoder,
         PolynomialFeatures, StandardScaler, TfIdf, Then, Transformer, UnitRows,
     },
+    shard::Shard,
 };
 
 kinds! {

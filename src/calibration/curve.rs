@@ -4,10 +4,11 @@ use ndarray::ArrayView1;
 
 use super::Method;
 use crate::{
-    classifier::{samples::one_row, scores::log_sigmoid},
+    classifier::scores::log_sigmoid,
     error::{Error, Result},
     formula::{Arithmetic, Formula, Function, Value},
-    linalg::{
+    labels::weights::one_row,
+    numeric::{
         math::{damped, interpolated},
         quantile::{ascending, quantile},
     },

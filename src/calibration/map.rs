@@ -6,21 +6,21 @@ use super::{curve::Curve, method::Method};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
         coupling::{Precision, couple},
-        cross_fit::Values,
-        decomposition::{Pairs, against_rest, class_pairs, pair_index},
-        held_out::{BLOCK_ROWS, HeldOut, watched_values},
-        samples::{Rows, one_row},
+        pairs::{Pairs, against_rest, class_pairs, pair_index},
+        samples::Rows,
         scores::{Scores, log_odds, log_sigmoid},
     },
     error::{Error, Result, require_length},
     formula::{Formula, Function, Operation, Outputs, Value},
-    linalg::{
-        features::Features,
-        memory::{require_room, require_scores},
-        quantile::{ascending, quantile},
+    labels::{classes::Label, weights::one_row},
+    linalg::features::Features,
+    numeric::quantile::{ascending, quantile},
+    resampling::{
+        cross_fit::Values,
+        held_out::{BLOCK_ROWS, HeldOut, watched_values},
     },
+    util::memory::{require_room, require_scores},
 };
 
 /// If the median class has at most so many rows, all classes share one curve. Curves of their own would differ by chance, and change the

@@ -11,21 +11,21 @@ use self::{curve::Curve, map::Input};
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
-        cross_fit::CrossFit,
         description::Description,
-        folds::Folds,
-        held_out::HeldOut,
         priors::posterior_probabilities,
         refuse_threshold,
         samples::{Rows, Samples},
         scores::Scores,
-        vector::AsVector,
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
-    linalg::features::{AsFeatures, Features},
+    labels::classes::{Classes, Label},
+    linalg::{
+        as_vector::AsVector,
+        features::{AsFeatures, Features},
+    },
     report::{FitReport, StopReason},
+    resampling::{cross_fit::CrossFit, folds::Folds, held_out::HeldOut},
 };
 
 /// Gives a model probabilities, learnt from its scores on held-out folds. The model itself is fitted

@@ -6,8 +6,8 @@
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut1, ArrayViewMut2};
 
-use super::{decomposition::class_pairs, scores::log_sigmoid};
-use crate::parallel::for_each_row;
+use super::{pairs::class_pairs, scores::log_sigmoid};
+use crate::util::parallel::for_each_row;
 
 /// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
 pub(crate) const LEAST_PROBABILITY: f64 = 1e-7;

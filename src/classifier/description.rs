@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::family::{Kinship, Setting};
-use crate::print::number;
+use crate::util::print::number;
 
 /// The name of a model and its main numeric settings. A search prints it and plots by it.
 ///

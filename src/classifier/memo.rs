@@ -12,9 +12,10 @@ use std::{
 
 use super::family::Family;
 use crate::{
-    linalg::{features::Features, hash::fingerprint, packed::Packed},
+    linalg::{features::Features, hash::fingerprint},
     progress::Monitor,
-    sync::lock,
+    tiles::packed::Packed,
+    util::sync::lock,
 };
 
 /// The two classes of a problem. One class against the rest is that class twice.

@@ -1,47 +1,38 @@
 //! The [`Classifier`] trait, and what goes into and comes out of it.
 
-pub(crate) mod any_label;
-pub(crate) mod classes;
-pub(crate) mod concurrent;
-mod counts;
 pub(crate) mod coupling;
-pub(crate) mod cross_fit;
-pub(crate) mod decomposition;
 pub(crate) mod description;
 pub(crate) mod family;
-pub(crate) mod folds;
-mod groups;
-pub(crate) mod held_out;
-pub(crate) mod history;
+pub(crate) mod linear_model;
 pub(crate) mod memo;
-pub(crate) mod positive;
+pub(crate) mod pairs;
 pub(crate) mod priors;
 pub(crate) mod samples;
 pub(crate) mod scores;
 pub(crate) mod settings;
-pub(crate) mod shard;
-pub(crate) mod vector;
+pub(crate) mod stream_history;
 
 use std::fmt::Debug;
 
 use dyn_clone::DynClone;
 use ndarray::{Array1, Array2};
 
-use self::{classes::index_among, scores::log_odds, shard::Shard};
+use self::scores::log_odds;
+use self::{
+    description::Description,
+    samples::Samples,
+    scores::{Scores, predict_in_blocks},
+};
 use crate::{
-    classifier::{
-        classes::Label,
-        description::Description,
-        samples::Samples,
-        scores::{Scores, predict_in_blocks},
-        vector::AsVector,
-    },
     error::{Error, Result, require_length},
+    labels::classes::{Label, index_among},
     linalg::{
+        as_vector::AsVector,
         features::{AsFeatures, Features},
-        memory::require_room,
     },
     report::FitReport,
+    shard::Shard,
+    util::memory::require_room,
 };
 
 /// A model that learns to tell classes apart. `L` is the type of the labels.

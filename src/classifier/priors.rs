@@ -1,12 +1,10 @@
 //! How likely each class is before any feature is seen.
 
-use super::{
-    classes::{Classes, Label},
-    description::Description,
-};
+use super::description::Description;
 use crate::{
     error::{Result, require, require_length, require_positive},
-    print::number,
+    labels::classes::{Classes, Label},
+    util::print::number,
 };
 
 /// The score of a class that is ruled out. Its probability is 0, and differences of scores stay finite.

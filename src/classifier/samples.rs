@@ -2,14 +2,16 @@
 
 use ndarray::ArrayView1;
 
-use super::{
-    classes::{Classes, Label},
-    memo::Memo,
-    vector::AsVector,
-};
+use super::memo::Memo;
 use crate::{
     error::{Error, Result, require_length},
-    linalg::{features::Features, memory::require_room, vector::group_sums},
+    labels::{
+        classes::{Classes, Label},
+        weights::check_weights,
+    },
+    linalg::{as_vector::AsVector, features::Features},
+    numeric::vector::group_sums,
+    util::memory::require_room,
 };
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
@@ -267,24 +269,9 @@ pub(crate) fn weighted_rows<'a>(
     Ok((x, origins, weights))
 }
 
-/// Checks a weight for each of `rows` rows.
-pub(crate) fn check_weights(weights: ArrayView1<'_, f64>, rows: usize) -> Result<()> {
-    require_length("weights", weights.len(), rows)?;
-    if let Some((row, &value)) = weights.iter().enumerate().find(|(_, w)| !(w.is_finite() && **w >= 0.0)) {
-        return Err(Error::InvalidWeight { row, value });
-    }
-    let total = weights.sum();
-    crate::error::require(total.is_finite(), "the total weight", total, "finite, so scale the weights down")
-}
-
 /// The indices of the rows of each class.
 pub(crate) fn rows_by_class(targets: &[usize], classes: usize) -> Vec<Vec<usize>> {
     let mut members = vec![Vec::new(); classes];
     targets.iter().enumerate().for_each(|(row, &class)| members[class].push(row));
     members
-}
-
-/// The weight that counts as one row: 1, unless the weights are shares rather than counts.
-pub(crate) fn one_row(weights: &[f64]) -> f64 {
-    (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0)
 }

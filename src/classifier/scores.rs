@@ -2,10 +2,11 @@
 
 use ndarray::{Array1, Array2, ArrayViewMut1, Axis};
 
-use super::decomposition::{class_pairs, least_winning_score};
+use super::pairs::{class_pairs, least_winning_score};
 use crate::{
     error::{Error, Result, require, require_length},
-    linalg::{features::Features, memory::require_room},
+    linalg::features::Features,
+    util::memory::require_room,
 };
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.

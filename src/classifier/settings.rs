@@ -3,15 +3,15 @@
 use std::{borrow::Cow, fmt};
 
 use super::{
-    classes::{Classes, Label},
     description::{Description, symbol},
     family::{Family, Kinship, Setting},
     samples::Samples,
-    shard::{Shard, team::Team},
 };
 use crate::{
     error::{Error, Result, require, require_positive},
+    labels::classes::{Classes, Label},
     progress::Callback,
+    shard::{Shard, communicator::Team},
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -33,7 +33,7 @@ pub struct Regularization(pub(crate) Strength);
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Strength {
-    C(#[cfg_attr(feature = "serde", serde(with = "crate::saved::any_float"))] f64),
+    C(#[cfg_attr(feature = "serde", serde(with = "crate::util::saved::any_float"))] f64),
     SumLambda(f64),
     MeanLambda(f64),
 }
@@ -87,7 +87,7 @@ impl Regularization {
 impl fmt::Display for Regularization {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (key, value) = self.parameter();
-        write!(f, "{} = {}", symbol(key), crate::print::number(value))
+        write!(f, "{} = {}", symbol(key), crate::util::print::number(value))
     }
 }
 
@@ -146,7 +146,7 @@ impl<L: Label> ClassWeights<L> {
         let Factors::Given(given) = &self.0 else { return Some("balanced classes".into()) };
         let factors: Vec<_> = given
             .iter()
-            .map(|(label, factor)| format!("{label:?} × {}", crate::print::number(*factor)))
+            .map(|(label, factor)| format!("{label:?} × {}", crate::util::print::number(*factor)))
             .collect();
         (!factors.is_empty()).then(|| factors.join(", "))
     }
@@ -251,7 +251,7 @@ impl<L: Label> Settings<L> {
     /// Adds the other settings that are not as by default, and the model's `solver` unless that is `None`.
     pub(crate) fn describe_rest(&self, description: Description, solver: Option<String>) -> Description {
         let tolerance =
-            self.tolerance.map(|tolerance| format!("tolerance {}", crate::print::number(tolerance)));
+            self.tolerance.map(|tolerance| format!("tolerance {}", crate::util::print::number(tolerance)));
         let options = [self.class_weights.option(), tolerance, solver];
         let description =
             description.with_some("max_iterations", self.max_iterations.map(|limit| limit as f64));
@@ -432,7 +432,7 @@ pub(crate) use fitted_accessors;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::linalg::vector::group_sums;
+    use crate::numeric::vector::group_sums;
 
     #[test]
     fn balanced_factors_use_the_sample_weights() {

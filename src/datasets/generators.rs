@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use ndarray::{Array1, Array2};
 use rand::RngExt;
 
-use crate::random::{Generator, generator};
+use crate::util::random::{Generator, generator};
 
 /// A Gaussian cloud around each centre, with the standard deviation `noise`. Without centres there
 /// are no rows.

@@ -5,13 +5,12 @@ use ndarray::{Array1, Array2};
 use crate::{
     classifier::{
         description::Description,
-        samples::{Rows, one_row, rows_by_class},
+        samples::{Rows, rows_by_class},
     },
     error::{Error, Result, require_share},
-    linalg::{
-        moments::{Moments, ROUNDING_NOISE},
-        parts::{part_count, reduce_parts},
-    },
+    labels::weights::one_row,
+    linalg::moments::{Moments, ROUNDING_NOISE},
+    numeric::partial_sums::{part_count, reduce_parts},
     optimize::{Design, OffsetLimit},
     progress::Monitor,
 };

@@ -9,24 +9,24 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         description::{Description, display_description},
+        linear_model::LinearModel,
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
-        vector::AsVector,
     },
     error::{Result, require},
     formula::{self, Formula, Outputs, Value},
+    labels::classes::{Classes, Label},
     linalg::{
         Matrix,
-        dense::product,
+        as_vector::AsVector,
         features::{AsFeatures, Features},
     },
-    optimize::LinearModel,
-    parallel::in_pool,
+    numeric::gemm::product,
     report::FitReport,
+    util::parallel::in_pool,
 };
 
 /// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.

@@ -6,19 +6,19 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::covariance::{Shrinkage, is_alike, scatters};
 use crate::{
-    classifier::samples::{Rows, one_row},
+    classifier::samples::Rows,
     error::{Error, Result},
-    linalg::{
+    labels::weights::one_row,
+    linalg::{columns::Distribution, features::Features, hash::row_hash},
+    numeric::{
         cholesky::Poll,
-        columns::Distribution,
-        dense::{eigenvectors, product, watched_product},
-        features::Features,
-        hash::row_hash,
-        memory::require_room,
+        eigen::eigenvectors,
+        gemm::{product, watched_product},
         quantile::quantile,
         vector::{evenly_spaced, largest},
         whitening::{Whitening, whiten},
     },
+    util::memory::require_room,
 };
 
 /// Means that lie so many deviations apart, in a direction without any spread, do not do so by rounding.

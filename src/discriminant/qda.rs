@@ -6,8 +6,8 @@ use super::covariance::{Scatter, Shrinkage, covariance_settings, is_alike, scatt
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         description::{Description, display_description},
+        linear_model::LinearModel,
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::{Scores, finite_scores},
@@ -15,17 +15,19 @@ use crate::{
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
-    linalg::{
+    labels::classes::{Classes, Label},
+    linalg::features::Features,
+    numeric::{
         aligned::Aligned,
         cholesky::{Cholesky, Poll},
-        features::Features,
-        memory::{require_room, require_scores},
         simd::dispatch,
-        strip::{BATCH, Strip, strip_width},
     },
-    optimize::LinearModel,
-    parallel::InParallel,
     report::FitReport,
+    tiles::strip::{BATCH, Strip, strip_width},
+    util::{
+        memory::{require_room, require_scores},
+        parallel::InParallel,
+    },
 };
 
 /// The most entries in the covariances of all classes. They take 2 GB.

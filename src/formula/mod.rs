@@ -6,6 +6,7 @@
 mod operation;
 mod outputs;
 mod points;
+pub(crate) mod run;
 
 use std::sync::Arc;
 
@@ -15,9 +16,10 @@ pub(crate) use self::{
     points::{Measure, Points},
 };
 use crate::{
+    classifier::linear_model::LinearModel,
     error::{Error, Result, require_length},
-    linalg::{constant::ConstantColumns, memory::require_room},
-    optimize::LinearModel,
+    linalg::{Matrix, constant::ConstantColumns},
+    util::memory::require_room,
 };
 
 /// A classifier that can be written as a formula.
@@ -142,6 +144,12 @@ impl Formula {
 
     pub(crate) fn map(&mut self, x: Value, function: Function) -> Value {
         self.push(Operation::Map(function), &[x], x.width)
+    }
+
+    /// Compares the row `x` with each of the fixed `rows`, and gives a column for each.
+    pub(crate) fn compare(&mut self, x: Value, rows: &Arc<Matrix>, measure: Measure) -> Result<Value> {
+        x.require_width(rows.ncols())?;
+        Ok(self.push(Operation::Compare(Arc::new(Points::new(rows, measure)?)), &[x], rows.nrows()))
     }
 
     pub(crate) fn unit_length(&mut self, x: Value) -> Value {

@@ -4,11 +4,11 @@ use super::{Arithmetic, Formula, Function, Operation, Sum, Value};
 use crate::{
     classifier::{
         coupling::Precision,
-        decomposition::{class_pairs, least_winning_score},
+        pairs::{class_pairs, least_winning_score},
         scores::Scores,
     },
     error::{Result, require_length},
-    linalg::memory::require_room,
+    util::memory::require_room,
 };
 
 /// From scores to a class, as [`Scores`] has it.

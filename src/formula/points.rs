@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Formula, Operation, Value};
 use crate::{
     error::Result,
-    linalg::{
-        CsrMatrix, Matrix,
-        features::AsFeatures,
-        memory::require_room,
-        packed::{CANCELLATION_LIMIT, Layout},
-    },
+    linalg::{CsrMatrix, Matrix, features::AsFeatures},
+    tiles::packed::{CANCELLATION_LIMIT, Layout},
+    util::memory::require_room,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,12 +49,8 @@ impl Points {
         }
         Ok(shifted)
     }
-}
 
-impl Formula {
-    /// A column for each of the `rows`.
-    pub(crate) fn compare(&mut self, x: Value, rows: &Arc<Matrix>, measure: Measure) -> Result<Value> {
-        x.require_width(rows.ncols())?;
+    pub(super) fn new(rows: &Arc<Matrix>, measure: Measure) -> Result<Self> {
         require_room(
             "the formula of a model",
             rows.nrows() + rows.ncols() + Layout::working_numbers(&rows.as_features()),
@@ -73,7 +65,6 @@ impl Formula {
             });
         }
         let columns = (0..rows.ncols()).filter(|&column| is_used[column]).collect();
-        let points = Points { measure, layout, columns, rows: rows.clone(), squares, entries };
-        Ok(self.push(Operation::Compare(Arc::new(points)), &[x], rows.nrows()))
+        Ok(Self { measure, layout, columns, rows: rows.clone(), squares, entries })
     }
 }

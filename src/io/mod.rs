@@ -6,22 +6,14 @@
 #[cfg(feature = "io")]
 mod csv;
 #[cfg(feature = "io")]
-mod foreign;
+mod input;
 #[cfg(feature = "io")]
-mod lines;
+mod libsvm;
 mod model_file;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "io")]
-mod pieces;
-#[cfg(feature = "io")]
-mod shares;
-#[cfg(feature = "io")]
-mod source;
-#[cfg(feature = "io")]
 mod svmlight;
-#[cfg(feature = "io")]
-mod svmlight_files;
 
 pub use self::model_file::{ModelFile, load_model, read_model, save_model, write_model};
 #[cfg(all(feature = "onnx", feature = "io"))]
@@ -31,14 +23,13 @@ pub use self::onnx::{save_onnx, write_onnx};
 #[cfg(feature = "io")]
 pub use self::{
     csv::{CsvColumn, CsvFiles, CsvReader, CsvSchema, Missing, Table},
-    foreign::{
+    libsvm::{
+        classifier::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
         liblinear::{
             LiblinearModel, load_liblinear_model, read_liblinear_model, save_liblinear_model,
             write_liblinear_model,
         },
-        libsvm::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
         one_class::{load_libsvm_one_class_model, save_libsvm_one_class_model},
     },
-    svmlight::{SvmlightChunks, SvmlightFormat, load_svmlight},
-    svmlight_files::SvmlightFiles,
+    svmlight::{SvmlightChunks, SvmlightFormat, files::SvmlightFiles, load_svmlight},
 };

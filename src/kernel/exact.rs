@@ -4,16 +4,16 @@
 use super::{function::Kind, points::Points, space::Space, tile::Tile};
 use crate::{
     error::Result,
-    linalg::{
+    linalg::features::Features,
+    numeric::{
         aligned::Aligned,
-        features::Features,
+        double_double::Twofold,
         simd::{Simd, dispatch, vectors, vectors_mut},
-        strip::{BATCH, STRIP_VECTORS, strip_width},
-        twofold::Twofold,
         vector::dot,
     },
-    parallel::InParallel,
     progress::Work,
+    tiles::strip::{BATCH, STRIP_VECTORS, strip_width},
+    util::parallel::InParallel,
 };
 
 /// The stored values of the support vectors that are packed at a time. They stay in the last cache.

@@ -15,15 +15,17 @@ use super::{
     tile::Tile,
 };
 use crate::{
-    linalg::{
+    linalg::features::Features,
+    numeric::{
         aligned::Aligned,
-        boxes::{Axes, BoxTree},
-        features::Features,
-        kd::{kd_order, places_in},
         simd::{Real, dispatch},
+    },
+    tiles::{
+        boxes::{Axes, BoxTree},
+        kd_tree::{kd_order, places_in},
         strip::{BATCH, add_few_lines, add_lines, strip_width},
     },
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// With more sums than this, their running totals would not stay in the cache, and most would have no term

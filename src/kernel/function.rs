@@ -4,7 +4,8 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     classifier::family::{Family, Setting},
-    linalg::{features::Features, packed::Layout},
+    linalg::features::Features,
+    tiles::packed::Layout,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,10 +7,8 @@
 use super::function::Kind;
 use crate::{
     error::{Error, Result},
-    linalg::{
-        columns::Distribution,
-        features::Features,
-        moments::Moments,
+    linalg::{columns::Distribution, features::Features, moments::Moments},
+    numeric::{
         quantile::{ascending, quantile},
         vector::evenly_spaced,
     },

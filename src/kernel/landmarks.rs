@@ -17,23 +17,27 @@ use super::{
     tile::Tile,
 };
 use crate::{
+    classifier::linear_model::LinearModel,
     error::{Error, Result},
     formula::{Formula, Value},
     linalg::{
         Matrix,
-        aligned::Aligned,
         features::{AsFeatures, Features},
-        memory::{Need, require_room},
-        packed::{Layout, Packed},
+        need::Need,
+        used_columns::{Narrowed, UsedColumns},
+    },
+    numeric::{
+        aligned::Aligned,
         simd::{Real, dispatch},
-        strip::{BATCH, Strip, strip_width},
-        used::{Narrowed, UsedColumns},
         vector::dot,
         whitening::{Whitening, whiten},
     },
-    optimize::LinearModel,
-    parallel::InParallel,
     progress::Monitor,
+    tiles::{
+        packed::{Layout, Packed},
+        strip::{BATCH, Strip, strip_width},
+    },
+    util::{memory::require_room, parallel::InParallel},
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
@@ -113,7 +117,7 @@ impl Landmarks {
             && self.rows.as_features().validate().is_ok()
             && self.columns.iter().all(|&column| column < self.width())
             && self.inverse_factor.is_square()
-            && crate::saved::all_finite(&self.inverse_factor)
+            && crate::util::saved::all_finite(&self.inverse_factor)
     }
 
     /// Writes the coordinates of each row of `x` at the start of its row of `out`.

@@ -9,11 +9,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::{
+    numeric::{simd::Real, vector::largest},
+    tiles::{
         packed::{CANCELLATION_LIMIT, Packed},
-        simd::Real,
         strip::product_roundings,
-        vector::largest,
     },
 };
 
@@ -118,10 +117,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        kernel::matrix::KernelMatrix,
-        linalg::{features::AsFeatures, simd::on_every_isa},
-        progress::Monitor,
-        random::generator,
+        kernel::matrix::KernelMatrix, linalg::features::AsFeatures, numeric::simd::on_every_isa,
+        progress::Monitor, util::random::generator,
     };
 
     const ROWS: usize = 96;

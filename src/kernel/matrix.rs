@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     error::Result,
-    linalg::{cycles, simd::Real, strip::strip_width},
-    parallel::InParallel,
+    numeric::{cycles, simd::Real},
     progress::{Monitor, Work},
-    sync::lock,
+    tiles::strip::strip_width,
+    util::{parallel::InParallel, sync::lock},
 };
 
 /// Tasks for each thread, so that one that is held up does not hold up the others.

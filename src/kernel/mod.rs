@@ -24,7 +24,7 @@ use crate::{
     classifier::{description::Description, family::Family},
     error::{Result, require, require_positive},
     linalg::features::Features,
-    print::number,
+    util::print::number,
 };
 
 /// The similarity K(a, b) on which an [`Svc`](crate::svm::Svc) is built.

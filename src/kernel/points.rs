@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use super::function::{Function, Kind};
-use crate::linalg::{
-    cycles,
-    features::Features,
-    packed::{CANCELLATION_LIMIT, Packed},
-    simd::Real,
-    strip::{NARROW, computed_lanes},
-    vector::largest,
+use crate::{
+    linalg::features::Features,
+    numeric::{cycles, simd::Real, vector::largest},
+    tiles::{
+        packed::{CANCELLATION_LIMIT, Packed},
+        strip::{NARROW, computed_lanes},
+    },
 };
 
 #[derive(Clone, Debug)]

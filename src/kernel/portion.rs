@@ -3,12 +3,12 @@
 use super::{function::Function, points::Points, tile::Tile};
 use crate::{
     error::Result,
-    linalg::{
+    numeric::{
         aligned::Aligned,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut, widen},
-        strip::{BATCH, STRIP_VECTORS, add_lines, panel_width},
     },
     progress::Monitor,
+    tiles::strip::{BATCH, STRIP_VECTORS, add_lines, panel_width},
 };
 
 /// Stored rows that are added at a time, with one read and one write of the sums.

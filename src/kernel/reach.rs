@@ -5,11 +5,10 @@
 //! the error of such a sum adds that much for each unit of |β|.
 
 use super::function::{Function, Kind};
-use crate::linalg::{
-    boxes::{Axes, BoxTree},
-    features::Features,
-    simd::Real,
-    vector::evenly_spaced,
+use crate::{
+    linalg::features::Features,
+    numeric::{simd::Real, vector::evenly_spaced},
+    tiles::boxes::{Axes, BoxTree},
 };
 
 /// The rows from which the share of near pairs is estimated.

@@ -19,8 +19,10 @@ use crate::{
         samples::Rows,
     },
     error::Result,
-    linalg::{cycles, features::Features, packed::Packed, used::Narrowed},
+    linalg::{features::Features, used_columns::Narrowed},
+    numeric::cycles,
     progress::Monitor,
+    tiles::packed::Packed,
 };
 
 /// A table pays if computing a value costs this many times as much as picking it out of a row.

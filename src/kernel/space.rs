@@ -12,12 +12,10 @@ use super::{
 };
 use crate::{
     error::Result,
-    linalg::{
-        features::Features,
-        packed::{Layout, Packed},
-        simd::Real,
-    },
+    linalg::features::Features,
+    numeric::simd::Real,
     progress::Monitor,
+    tiles::packed::{Layout, Packed},
 };
 
 #[derive(Clone)]

@@ -7,11 +7,13 @@ use super::{
     function::{Function, Kind},
     points::Points,
 };
-use crate::linalg::{
-    aligned::Aligned,
-    math::{exp2, tanh},
-    simd::{Real, Simd, dispatch, vectors, vectors_mut},
-    strip::{BATCH, STRIP_VECTORS, Strip, strip_width},
+use crate::{
+    numeric::{
+        aligned::Aligned,
+        math::{exp2, tanh},
+        simd::{Real, Simd, dispatch, vectors, vectors_mut},
+    },
+    tiles::strip::{BATCH, STRIP_VECTORS, Strip, strip_width},
 };
 
 pub(super) struct Tile<T> {

@@ -6,9 +6,11 @@ use super::{
     csr::{CsrMatrix, check_width},
     features::{AsFeatures, Features},
     matrix::Matrix,
-    memory::{require_room, step_output, zeros},
 };
-use crate::error::Result;
+use crate::{
+    error::Result,
+    util::memory::{require_room, step_output, zeros},
+};
 
 /// With fewer stored values than the width over this, searching for each beats a table of all columns.
 const COLUMNS_PER_SEARCH: usize = 16;

@@ -7,8 +7,8 @@ use super::{
     csr::CsrMatrix,
     features::{AsFeatures, Features},
     matrix::Matrix,
-    memory::require_copy,
-    used::nonzero_columns,
+    need::require_copy,
+    used_columns::nonzero_columns,
 };
 use crate::error::Result;
 

@@ -2,8 +2,10 @@
 
 use ndarray::{Array2, ArrayRef2};
 
-use super::memory::require_room;
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    util::memory::require_room,
+};
 
 /// The most columns that a matrix may have. A linear model keeps several vectors of this length.
 pub(crate) const MAX_COLUMNS: usize = 100_000_000;

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayBase, ArrayRef2, Data, Ix2};
+use ndarray::{Array2, ArrayBase, ArrayRef2, Axis, Data, Ix2};
 
 use super::{
-    CsrMatrix, RowReader,
+    CsrMatrix,
     csr::check_width,
-    simd::prefetch,
+    disk::spool::Page,
+    row::Row,
     storage::{Element, Storage},
 };
 use crate::{
     error::{Error, Result},
-    parallel::{InParallel, for_each_row},
+    numeric::simd::prefetch,
     progress::Monitor,
+    util::parallel::{InParallel, for_each_row},
 };
 
 /// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
@@ -278,5 +280,60 @@ impl AsFeatures for Features<'_> {
 impl<X: AsFeatures + ?Sized> AsFeatures for &X {
     fn as_features(&self) -> Features<'_> {
         (**self).as_features()
+    }
+}
+
+/// Lends out the rows of [`Features`](crate::Features). A row of contiguous `f64` is borrowed, and
+/// any other is converted in a buffer that the reader owns.
+#[derive(Debug)]
+pub struct RowReader<'a> {
+    storage: Storage<'a>,
+    rows: Option<&'a [usize]>,
+    buffer: Vec<f64>,
+    page: Option<Box<Page>>,
+}
+
+impl<'a> RowReader<'a> {
+    pub(super) fn new(storage: Storage<'a>, rows: Option<&'a [usize]>) -> Self {
+        Self { storage, rows, buffer: Vec::new(), page: None }
+    }
+
+    /// The row with this index.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    #[inline(always)]
+    pub fn row(&mut self, index: usize) -> Row<'_> {
+        let index = self.rows.map_or(index, |rows| rows[index]);
+        match self.storage {
+            Storage::Dense64(x) => match x.index_axis_move(Axis(0), index).to_slice() {
+                Some(values) => Row { columns: None, values },
+                None => self.converted(None, x.row(index)),
+            },
+            Storage::Dense32(x) => match x.row(index).to_slice() {
+                Some(values) => self.converted(None, values),
+                None => self.converted(None, x.row(index)),
+            },
+            Storage::Sparse64(x) => {
+                let (columns, values) = x.row(index);
+                Row { columns: Some(columns), values }
+            }
+            Storage::Sparse32(x) => {
+                let (columns, values) = x.row(index);
+                self.converted(Some(columns), values)
+            }
+            Storage::Spooled(spool) => spool.row(index, &mut self.page),
+        }
+    }
+
+    #[inline(never)]
+    fn converted<'b, T: Copy + Into<f64> + 'b>(
+        &mut self,
+        columns: Option<&'a [u32]>,
+        values: impl IntoIterator<Item = &'b T>,
+    ) -> Row<'_> {
+        self.buffer.clear();
+        self.buffer.extend(values.into_iter().map(|&value| value.into()));
+        Row { columns, values: &self.buffer }
     }
 }

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{features::Features, row::Row, vector::evenly_spaced};
-use crate::parallel::for_each_row;
+use super::{features::Features, row::Row};
+use crate::{numeric::vector::evenly_spaced, util::parallel::for_each_row};
 
 /// 2⁶⁴ over the golden ratio, whose multiples differ in all their bits.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -5,8 +5,8 @@ use ndarray::Array2;
 use super::{
     CsrMatrix, Row,
     features::{AsFeatures, Features},
-    vector::length_or_one,
 };
+use crate::numeric::vector::length_or_one;
 
 /// Owned `f64` features in either storage: what splits and scalers return.
 ///

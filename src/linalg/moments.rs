@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{
-    features::Features,
-    parts::{added, part_count, reduce_parts},
+use super::features::Features;
+use crate::numeric::{
+    partial_sums::{added, part_count, reduce_parts},
     simd::dispatch,
 };
 

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayBase, ArrayView2, Ix2, ViewRepr};
 
-use super::{csr::CsrMatrix, spool::Spool};
+use super::{csr::CsrMatrix, disk::spool::Spool};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Storage<'a> {

@@ -7,7 +7,7 @@
 use super::loss::LogLoss;
 use crate::{
     optimize::{ExactLoss, Loss, Total, balance_signs_on_ranks},
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 fn p_ln_p(p: f64) -> f64 {
@@ -102,7 +102,7 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::{linalg::vector::dot, random::generator};
+    use crate::{numeric::vector::dot, util::random::generator};
 
     const ROWS: usize = 40;
 

@@ -7,9 +7,9 @@
 use ndarray::{Array2, ArrayView1, ArrayViewMut1, Axis, s};
 
 use crate::{
-    classifier::history::MAX_LARGE_COLUMNS,
+    classifier::stream_history::MAX_LARGE_COLUMNS,
     error::Result,
-    linalg::{cholesky::Cholesky, vector::add_scaled},
+    numeric::{cholesky::Cholesky, vector::add_scaled},
     optimize::Design,
 };
 

@@ -18,22 +18,22 @@ use super::{
 };
 use crate::{
     classifier::{
-        classes::Label,
-        folds::numbered,
+        linear_model::LinearModel,
         samples::{Rows, Samples},
         scores::log_sigmoid,
         settings::Resolved,
-        vector::AsVector,
     },
     error::{Error, Result, require, require_length},
+    labels::classes::Label,
     linalg::{
+        as_vector::AsVector,
         columns::select_columns,
         features::{AsFeatures, Features},
-        normal::critical_value,
-        vector::dot,
     },
-    optimize::{Design, LinearModel, Objective, OffsetLimit, Penalty, Point},
+    numeric::{distributions::critical_value, vector::dot},
+    optimize::{Design, Objective, OffsetLimit, Penalty, Point},
     progress::Monitor,
+    resampling::folds::numbered,
 };
 
 /// The training rows give the log-likelihood of the fit to within this share.

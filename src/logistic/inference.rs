@@ -11,11 +11,12 @@ use super::{
     sketch::Sketch,
 };
 use crate::{
-    classifier::classes::Label,
+    classifier::linear_model::LinearModel,
     error::{Error, Result, require_length},
-    linalg::normal::{critical_value, two_sided_p},
-    optimize::{Design, LinearModel, Point},
-    print,
+    labels::classes::Label,
+    numeric::distributions::{critical_value, two_sided_p},
+    optimize::{Design, Point},
+    util::print,
 };
 
 /// Two fits have the same rows if their weights and null losses agree to this share, and one is no worse than another

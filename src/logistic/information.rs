@@ -14,9 +14,9 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use crate::{
     error::{Error, Result},
-    linalg::{
+    numeric::{
         cholesky::Cholesky,
-        parts::{part_count, reduce_parts},
+        partial_sums::{part_count, reduce_parts},
     },
     optimize::Design,
 };
@@ -173,7 +173,7 @@ impl<'a> Information<'a> {
             Some(clusters) => {
                 let count = clusters.iter().max().map_or(0, |last| last + 1);
                 let mut sums =
-                    crate::linalg::memory::zeros("the clusters", count, self.parameters(), "use fewer")?;
+                    crate::util::memory::zeros("the clusters", count, self.parameters(), "use fewer")?;
                 for (block, clusters) in clusters.chunks(BLOCK_ROWS).enumerate() {
                     let first = block * BLOCK_ROWS;
                     let scores = self

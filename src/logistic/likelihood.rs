@@ -12,7 +12,7 @@ use super::{information::Information, loss::LogLoss};
 use crate::{
     classifier::scores::log_sigmoid,
     error::{Error, Result},
-    linalg::vector::{add_scaled, dot},
+    numeric::vector::{add_scaled, dot},
     optimize::{Goal, Objective},
     progress::Watcher,
     report::{FitReport, StopReason},

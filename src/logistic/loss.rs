@@ -1,12 +1,13 @@
 //! The logistic and the softmax loss.
 
 use crate::{
-    linalg::{
+    classifier::linear_model::LinearModel,
+    numeric::{
         math::{exp_all, ln_1p},
         simd::{PADDING, Simd, dispatch},
         vector::dot_with,
     },
-    optimize::{LinearModel, Loss},
+    optimize::Loss,
 };
 
 /// cost · −ln(the probability of the true class).
@@ -114,7 +115,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        linalg::{CsrMatrix, features::AsFeatures, simd::on_every_isa},
+        linalg::{CsrMatrix, features::AsFeatures},
+        numeric::simd::on_every_isa,
         optimize::{Design, Newton, Objective, OffsetLimit, Penalty},
         progress::Monitor,
     };

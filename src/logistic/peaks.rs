@@ -8,7 +8,7 @@
 use super::likelihood::{Evaluated, Likelihood, Prior};
 use crate::{
     error::{Error, Result},
-    linalg::vector::{add_scaled, dot, largest},
+    numeric::vector::{add_scaled, dot, largest},
     optimize::Goal,
     progress::Watcher,
     report::FitReport,

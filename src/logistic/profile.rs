@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::vector::{add_scaled, dot},
+    numeric::vector::{add_scaled, dot},
     optimize::Goal,
     progress::Watcher,
 };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{linalg::normal::chi_squared_p, print};
+use crate::{numeric::distributions::chi_squared_p, util::print};
 
 /// Whether a model fits better than a smaller one within it by more than chance, as in R's `anova(…, test = "LRT")`.
 #[derive(Clone, Copy, Debug, PartialEq)]

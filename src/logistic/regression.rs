@@ -14,20 +14,22 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         description::Description,
+        linear_model::{LinearModel, linear_settings},
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
-        shard::Shard,
-        vector::AsVector,
     },
     error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Function, Outputs, Value},
-    linalg::features::{AsFeatures, Features},
-    optimize::{LinearModel, linear_settings},
-    parallel::in_pool,
+    labels::classes::{Classes, Label},
+    linalg::{
+        as_vector::AsVector,
+        features::{AsFeatures, Features},
+    },
     report::FitReport,
+    shard::Shard,
+    util::parallel::in_pool,
 };
 
 /// Logistic regression, with a softmax for more than two classes.

@@ -6,9 +6,9 @@
 use rand::RngExt;
 
 use crate::{
-    linalg::vector::{add_scaled, dot},
+    numeric::vector::{add_scaled, dot},
     optimize::Design,
-    random::generator,
+    util::random::generator,
 };
 
 const BUCKETS: usize = 64;

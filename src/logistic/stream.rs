@@ -11,22 +11,18 @@ use super::{
     training::Options,
 };
 use crate::{
-    classifier::{
-        classes::Label,
-        history::History,
-        samples::{Samples, one_row},
-        settings::Resolved,
-    },
+    classifier::{linear_model::LinearModel, samples::Samples, settings::Resolved, stream_history::History},
     error::{Error, Result},
-    linalg::{
+    labels::{classes::Label, weights::one_row},
+    numeric::{
         cholesky::Cholesky,
-        conjugate,
-        memory::require_room,
+        conjugate_gradients,
         vector::{add_scaled, dot},
     },
-    optimize::{Design, LinearModel, Objective, OffsetLimit, Penalty, Point},
+    optimize::{Design, Objective, OffsetLimit, Penalty, Point},
     progress::Monitor,
     report::{FitReport, StopReason},
+    util::memory::require_room,
 };
 
 /// Up to this many parameters the whole Hessian is kept, in 2 MB. Beyond, only its diagonal is.
@@ -89,7 +85,7 @@ impl Stream {
         let parameters = outputs * (width + 1);
         [self.theta.len(), self.gradient.len(), self.hessian.len()]
             == [parameters, parameters, hessian_length(parameters)]
-            && crate::saved::all_finite(
+            && crate::util::saved::all_finite(
                 self.theta.iter().chain(&self.gradient).chain(&self.hessian).chain([&self.weight]),
             )
             && self.history.is_valid(width)
@@ -261,8 +257,8 @@ impl Update<'_> {
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| (0..size).for_each(|at| out[at] = values[at] / hessian[at]);
-        let is_done = |status: conjugate::Status<'_>| status.share_left <= RESIDUAL_SHARE;
-        Ok(conjugate::solve(downhill, multiply, precondition, is_done, MAX_ITERATIONS)?.solution)
+        let is_done = |status: conjugate_gradients::Status<'_>| status.share_left <= RESIDUAL_SHARE;
+        Ok(conjugate_gradients::solve(downhill, multiply, precondition, is_done, MAX_ITERATIONS)?.solution)
     }
 
     fn minimise(&self, least_gain: f64) -> Result<Point> {

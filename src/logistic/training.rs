@@ -11,25 +11,26 @@ use super::{
 use crate::{
     classifier::{
         family::Family,
+        linear_model::LinearModel,
         memo::WarmStart,
         samples::Rows,
         settings::{Resolved, Strength},
-        shard::{part::Part, team::Team},
     },
     error::{Error, Result, require_positive},
     linalg::{
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::require_room,
-        used::Narrowed,
-        vector::group_sums,
+        used_columns::Narrowed,
     },
+    numeric::vector::group_sums,
     optimize::{
-        Barrier, Certificate, Descent, Design, FixedStep, Goal, LinearModel, Loss, Method, Newton,
-        NewtonSystem, Objective, OffsetLimit, Penalty, Proximal, Run, check_hessian_size,
+        Barrier, Certificate, Descent, Design, FixedStep, Goal, Loss, Method, Newton, NewtonSystem,
+        Objective, OffsetLimit, Penalty, Proximal, Run, check_hessian_size,
     },
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
+    shard::{communicator::Team, part::Part},
+    util::memory::require_room,
 };
 
 /// Each method's own cap on iterations. Those that converge need a fraction of it.

@@ -9,8 +9,10 @@ use super::{
     truth::{Scored, any_number},
 };
 use crate::{
-    classifier::{classes::Label, decomposition::class_pairs, samples::rows_by_class, vector::AsVector},
+    classifier::{pairs::class_pairs, samples::rows_by_class},
     error::{Error, Result},
+    labels::classes::Label,
+    linalg::as_vector::AsVector,
 };
 
 /// What a pair with equal scores counts for.

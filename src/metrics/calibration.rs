@@ -6,8 +6,8 @@ use super::{
     truth::{Scored, probability},
 };
 use crate::{
-    classifier::vector::AsVector,
     error::{Result, require},
+    linalg::as_vector::AsVector,
 };
 
 /// One bin of a [`calibration_curve`].

@@ -6,12 +6,10 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::{AsTruth, Counts, Truth, counts::ratio, truth::any_number};
 use crate::{
-    classifier::{
-        classes::{Classes, Label},
-        vector::AsVector,
-    },
     error::{Error, Result, require},
-    print,
+    labels::classes::{Classes, Label},
+    linalg::as_vector::AsVector,
+    util::print,
 };
 
 /// The share of rows that are predicted rightly.

@@ -10,9 +10,9 @@ use super::{
     truth::{Scored, any_number},
 };
 use crate::{
-    classifier::vector::AsVector,
     error::{Error, Result},
-    linalg::normal::{critical_value, two_sided_p},
+    linalg::as_vector::AsVector,
+    numeric::distributions::{critical_value, two_sided_p},
 };
 
 /// An AUC with its confidence interval.

@@ -6,10 +6,7 @@ use super::{
     AsTruth, Truth,
     truth::{Check, any_number, probability},
 };
-use crate::{
-    classifier::{classes::Label, vector::AsVector},
-    error::Result,
-};
+use crate::{error::Result, labels::classes::Label, linalg::as_vector::AsVector};
 
 pub(super) fn weighted_mean(values: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (sum, total) =

@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::ArrayView1;
 
 use super::truth::any_number;
-use crate::{error::Result, linalg::vector::evenly_spaced, parallel::InParallel};
+use crate::{error::Result, numeric::vector::evenly_spaced, util::parallel::InParallel};
 
 const CHUNK_ROWS: usize = 1 << 19;
 const BUCKET_ROWS: usize = 1 << 14;

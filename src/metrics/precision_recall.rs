@@ -1,7 +1,7 @@
 //! The precision-recall curve.
 
 use super::{AsTruth, OperatingPoint, RocCurve};
-use crate::{classifier::vector::AsVector, error::Result};
+use crate::{error::Result, linalg::as_vector::AsVector};
 
 /// The mean of the precision at each threshold, weighted by the recall gained there.
 ///

@@ -2,8 +2,8 @@
 
 use super::{AsTruth, Counts, OperatingPoint, ranking::Ranking, truth::any_number};
 use crate::{
-    classifier::vector::AsVector,
     error::{Error, Result, require, require_positive, require_share},
+    linalg::as_vector::AsVector,
 };
 
 /// What rounding can do to a rate that is a ratio of long sums of weights, and to a cost. The unit of the weights must

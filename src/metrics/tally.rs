@@ -4,12 +4,10 @@ use ndarray::Array2;
 
 use super::{ConfusionMatrix, losses::surprise, truth::any_number};
 use crate::{
-    classifier::{
-        Classifier,
-        classes::{Classes, Label},
-        shard::{Shard, team::Team},
-    },
+    classifier::Classifier,
     error::{Error, Result},
+    labels::classes::{Classes, Label},
+    shard::{Shard, communicator::Team},
 };
 
 /// How a model does on the shards of all ranks, from one pass over them.

@@ -3,12 +3,12 @@
 use ndarray::{ArrayView1, ArrayView2};
 
 use crate::{
-    classifier::{
-        classes::{Classes, Label},
-        samples::check_weights,
-        vector::AsVector,
-    },
     error::{Error, Result, require_length},
+    labels::{
+        classes::{Classes, Label},
+        weights::check_weights,
+    },
+    linalg::as_vector::AsVector,
 };
 
 /// True labels, with a named positive class or sample weights. Every metric takes one in place of

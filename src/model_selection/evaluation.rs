@@ -3,8 +3,9 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    classifier::{description::Description, held_out::in_fold},
+    classifier::description::Description,
     error::{Error, Result},
+    resampling::held_out::in_fold,
 };
 
 /// A model's value of a metric on each fold, or the error that it met.
@@ -144,4 +145,13 @@ impl fmt::Display for Evaluation {
         self.extras.iter().try_for_each(|extra| write!(f, "; {} {}", extra.metric_name, extra.outcome()))?;
         self.training.iter().try_for_each(|training| write!(f, "; in training {}", training.outcome()))
     }
+}
+
+/// One candidate on one fold.
+pub(super) struct Outcome {
+    pub candidate: usize,
+    pub fold: usize,
+    /// By the main metric, then by the extra ones, and then by the main one on the training rows.
+    pub values: Vec<Measured>,
+    pub converged: bool,
 }

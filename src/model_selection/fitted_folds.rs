@@ -22,7 +22,7 @@ pub struct FittedFolds<C, L> {
     pub(super) description: Description,
 }
 
-impl<C, L: crate::classifier::classes::Label> FittedFolds<C, L> {
+impl<C, L: crate::labels::classes::Label> FittedFolds<C, L> {
     /// The fitted models.
     pub fn models(&self) -> &[C] {
         &self.models

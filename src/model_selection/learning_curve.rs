@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use super::evaluation::Evaluation;
 use crate::{
     classifier::samples::{Rows, rows_by_class},
-    random::generator,
+    util::random::generator,
 };
 
 /// One size of the training set in a [learning curve](super::CrossValidation::learning_curve).

@@ -6,8 +6,9 @@ use ndarray::{Array2, ArrayView1};
 
 use super::predictions::Predictions;
 use crate::{
-    classifier::{classes::Label, decomposition::against_rest, positive::Positive},
+    classifier::pairs::against_rest,
     error::{Error, Result, require_positive},
+    labels::{classes::Label, positive::Positive},
     metrics::{self, Average, ConfusionMatrix, Counts, Truth},
 };
 

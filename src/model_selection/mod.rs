@@ -21,4 +21,4 @@ pub use self::{
     split::{Split, train_test_split},
     validation::CrossValidation,
 };
-pub use crate::classifier::folds::Folds;
+pub use crate::resampling::folds::Folds;

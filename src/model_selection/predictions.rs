@@ -5,13 +5,13 @@ use ndarray::{Array1, Array2, ArrayView2};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
-        held_out::{HeldOut, watched_scores, watched_values},
         samples::Rows,
         scores::{Scores, log_odds},
     },
     error::{Error, Result},
+    labels::classes::Label,
     metrics::{ConfusionMatrix, Counts, Truth},
+    resampling::held_out::{HeldOut, watched_scores, watched_values},
 };
 
 /// What a model says about the rows of one held-out fold. Classes are indices into its sorted classes.

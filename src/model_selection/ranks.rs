@@ -6,12 +6,14 @@ use std::{
     time::Duration,
 };
 
-use super::{evaluation::measured, runner::Outcome};
+use super::evaluation::{Outcome, measured};
 use crate::{
-    classifier::{Classifier, classes::Label, samples::Samples, shard::team::Team},
+    classifier::{Classifier, samples::Samples},
     error::{Error, Result},
+    labels::classes::Label,
     linalg::hash::fingerprint,
     progress::Monitor,
+    shard::communicator::Team,
 };
 
 /// How often the ranks ask after one another while they fit.

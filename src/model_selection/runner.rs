@@ -10,7 +10,7 @@ use std::sync::{
 };
 
 use super::{
-    evaluation::{Evaluation, Measured, measured},
+    evaluation::{Evaluation, Outcome, measured},
     metric::Metric,
     predictions::Predictions,
     ranks::{pooled, require_same_job, while_in_touch},
@@ -18,18 +18,20 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
-        concurrent::{DEFAULT_BUDGET_MEGABYTES, lean_worker_count, run_concurrently, worker_count},
         description::Description,
-        folds::Folds,
-        held_out::{HeldOut, in_fold, require_all_classes, with_rows},
         memo::{CommonTable, Memo, TableStore},
         samples::{Rows, Samples},
-        shard::team::Team,
     },
     error::{Error, Result},
+    labels::classes::Label,
     progress::{Callback, Monitor},
-    sorting::sort_by_number,
+    resampling::{
+        concurrent::{DEFAULT_BUDGET_MEGABYTES, lean_worker_count, run_concurrently, worker_count},
+        folds::Folds,
+        held_out::{HeldOut, in_fold, require_all_classes, with_rows},
+    },
+    shard::communicator::Team,
+    util::sorting::sort_by_number,
 };
 
 #[derive(Clone, Debug)]
@@ -123,15 +125,6 @@ struct Chain<'a> {
     family: &'a [usize],
     fold: usize,
     family_table: Option<TableStore>,
-}
-
-/// One candidate on one fold.
-pub(super) struct Outcome {
-    pub candidate: usize,
-    pub fold: usize,
-    /// By the main metric, then by the extra ones, and then by the main one on the training rows.
-    pub values: Vec<Measured>,
-    pub converged: bool,
 }
 
 /// The rows that each fold trains on and holds out.

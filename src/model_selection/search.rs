@@ -6,23 +6,19 @@ use ndarray::Array2;
 
 use super::{Evaluation, Folds, Metric, runner::Runner};
 use crate::{
-    classifier::{
-        Classifier,
-        classes::Label,
-        description::Description,
-        samples::Samples,
-        scores::Scores,
-        shard::team::{ALONE, AllReduce, Team, together},
-        vector::AsVector,
-    },
+    classifier::{Classifier, description::Description, samples::Samples, scores::Scores},
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
-    linalg::features::{AsFeatures, Features},
-    print,
+    labels::classes::Label,
+    linalg::{
+        as_vector::AsVector,
+        features::{AsFeatures, Features},
+    },
     progress::{Callback, Progress},
     report::FitReport,
-    sorting::sort_by_number,
+    shard::communicator::{ALONE, AllReduce, Team, together},
     svm::{Kernel, Svc},
+    util::{print, sorting::sort_by_number},
 };
 
 /// The usual grid for an RBF kernel on scaled features: C = 2⁻¹, 2¹, …, 2¹¹ by γ = 2⁻¹¹, 2⁻⁹, …, 2¹.

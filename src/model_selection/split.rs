@@ -4,14 +4,11 @@ use ndarray::Array1;
 use rand::seq::SliceRandom;
 
 use crate::{
-    classifier::{
-        classes::Label,
-        samples::{Samples, rows_by_class},
-        vector::AsVector,
-    },
+    classifier::samples::{Samples, rows_by_class},
     error::{Result, require},
-    linalg::{Matrix, features::AsFeatures, memory::Need},
-    random::generator,
+    labels::classes::Label,
+    linalg::{Matrix, as_vector::AsVector, features::AsFeatures, need::Need},
+    util::random::generator,
 };
 
 /// What [`train_test_split`] returns. Each part keeps the order of the input.

@@ -17,20 +17,17 @@ use super::{
     runner::Runner,
 };
 use crate::{
-    classifier::{
-        Classifier,
-        classes::Label,
-        folds::{Fold, Folds},
-        held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
-        samples::Samples,
-        scores::Scores,
-        shard::team::ALONE,
-        vector::AsVector,
-    },
+    classifier::{Classifier, samples::Samples, scores::Scores},
     error::{Error, Result, require},
-    linalg::features::AsFeatures,
+    labels::classes::Label,
+    linalg::{as_vector::AsVector, features::AsFeatures},
     progress::{Callback, Progress},
     report::FitReport,
+    resampling::{
+        folds::{Fold, Folds},
+        held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
+    },
+    shard::communicator::ALONE,
 };
 
 /// Fits copies of a model on all rows but a fold's, and judges each on its fold.

@@ -7,9 +7,10 @@ use super::{
     model::{Likelihood, naive_bayes},
 };
 use crate::{
-    classifier::{classes::Label, description::Description, priors::Priors, samples::Rows},
+    classifier::{description::Description, priors::Priors, samples::Rows},
     error::{Result, require, require_positive},
     formula::{Formula, Function, Value},
+    labels::classes::Label,
     linalg::features::Features,
 };
 

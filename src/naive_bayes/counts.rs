@@ -3,19 +3,20 @@
 use ndarray::Array2;
 
 use crate::{
-    classifier::samples::{Rows, rows_by_class},
+    classifier::{
+        linear_model::LinearModel,
+        samples::{Rows, rows_by_class},
+    },
     error::{Error, Result},
     formula::{Formula, Value},
-    linalg::{
-        features::Features,
-        long::chunk_of_rows,
-        memory::{require_room, zero_coefficients},
-        simd::dispatch,
-        vector::add_all,
-    },
-    optimize::{Design, LinearModel},
-    parallel::{InParallel, for_each_row},
+    linalg::features::Features,
+    numeric::{parallel_vector::chunk_of_rows, simd::dispatch, vector::add_all},
+    optimize::Design,
     progress::Monitor,
+    util::{
+        memory::{require_room, zero_coefficients},
+        parallel::{InParallel, for_each_row},
+    },
 };
 
 /// The rows that one task scores.

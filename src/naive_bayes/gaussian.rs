@@ -5,23 +5,27 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip};
 use super::model::{Likelihood, naive_bayes};
 use crate::{
     classifier::{
-        classes::Label,
         description::Description,
         priors::Priors,
         samples::{Rows, rows_by_class},
     },
     error::{Error, Result, require_positive},
     formula::{Formula, Value},
+    labels::classes::Label,
     linalg::{
         Row,
         features::Features,
-        memory::zero_coefficients,
         moments::{Moments, ROUNDING_NOISE},
-        packed::Layout,
+    },
+    numeric::{
         simd::{Simd, dispatch},
         vector::largest,
     },
-    parallel::{InParallel, for_each_row},
+    tiles::packed::Layout,
+    util::{
+        memory::zero_coefficients,
+        parallel::{InParallel, for_each_row},
+    },
 };
 
 const DEFAULT_SMOOTHING: f64 = 1e-9;

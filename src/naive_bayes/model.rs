@@ -6,20 +6,19 @@ use ndarray::{Array1, Array2};
 
 use crate::{
     classifier::{
-        classes::{Classes, Label},
         priors::{Priors, RULED_OUT, log_prior},
         samples::{Rows, Samples},
         scores::{Scores, finite_scores},
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Outputs, Value},
-    linalg::{
-        constant::ConstantColumns,
-        features::Features,
-        memory::{require_room, require_scores},
-    },
+    labels::classes::{Classes, Label},
+    linalg::{constant::ConstantColumns, features::Features},
     report::FitReport,
-    sync::get_or_make,
+    util::{
+        memory::{require_room, require_scores},
+        sync::get_or_make,
+    },
 };
 
 /// The most tables of classes × columns that are made at once.
@@ -178,9 +177,9 @@ macro_rules! naive_bayes {
                     samples::Samples,
                     scores::Scores,
                     settings::{fit_keeping, fitted_accessors},
-                    vector::AsVector,
                 },
                 formula::{Model, Outputs},
+                linalg::as_vector::AsVector,
                 linalg::features::AsFeatures,
                 report::FitReport,
             };

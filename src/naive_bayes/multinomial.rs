@@ -7,9 +7,10 @@ use super::{
     model::{Likelihood, naive_bayes},
 };
 use crate::{
-    classifier::{classes::Label, description::Description, priors::Priors, samples::Rows},
+    classifier::{description::Description, priors::Priors, samples::Rows},
     error::{Error, Result, require_positive},
     formula::{Condition, Formula, Value},
+    labels::classes::Label,
     linalg::features::Features,
 };
 

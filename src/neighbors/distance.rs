@@ -1,6 +1,9 @@
 //! The distance of two rows, with the same bits however they are stored.
 
-use crate::linalg::{Matrix, Row, features::Features, simd::dispatch};
+use crate::{
+    linalg::{Matrix, Row, features::Features},
+    numeric::simd::dispatch,
+};
 
 /// Column j adds to the sum j modulo this, and a vector of the CPU takes several of those at once.
 const SUMS: usize = 8;

@@ -12,15 +12,19 @@ use super::{
 use crate::{
     linalg::{
         Matrix,
-        aligned::Aligned,
-        boxes::{Axes, BoxTree, MAX_AXES},
         features::{AsFeatures, Features},
-        kd::{aligned_kd_order, places_in},
-        packed::{Layout, Packed},
+    },
+    numeric::{
+        aligned::Aligned,
         simd::{Real, Simd, dispatch, vectors, vectors_mut},
+    },
+    tiles::{
+        boxes::{Axes, BoxTree, MAX_AXES},
+        kd_tree::{aligned_kd_order, places_in},
+        packed::{Layout, Packed},
         strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
     },
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// With fewer rows, boxes rule out too few.

@@ -9,11 +9,11 @@ use super::{
     index::{Index, Known},
     scan::Scan,
     shortlist::{Neighbor, Ties, WEIGHT_ROUNDING},
+    vote::Weighting,
 };
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         description::{Description, display_description},
         samples::Samples,
         scores::Scores,
@@ -21,49 +21,17 @@ use crate::{
     },
     error::{Error, Result, require},
     formula::{self, Formula, Outputs, Value},
+    labels::classes::{Classes, Label},
     linalg::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::Need,
-        packed::Layout,
+        need::Need,
     },
-    print::number,
     report::FitReport,
-    sync::get_or_make,
+    tiles::packed::Layout,
+    util::{print::number, sync::get_or_make},
 };
-
-/// How much the vote of a neighbour counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub enum Weighting {
-    /// As much as any other.
-    #[default]
-    Uniform,
-    /// 1/distance. If some neighbours are at a distance of 0, they alone vote.
-    Distance,
-}
-
-impl Weighting {
-    /// Writes each class's share of the votes of `neighbors`, which come nearest first.
-    pub(super) fn vote(
-        self,
-        neighbors: impl Iterator<Item = Neighbor>,
-        targets: &[usize],
-        shares: &mut [f64],
-    ) {
-        shares.fill(0.0);
-        let mut nearest = f64::INFINITY;
-        for Neighbor { row, distance, weight } in neighbors {
-            nearest = nearest.min(distance);
-            let fades = self == Self::Distance && distance > nearest;
-            shares[targets[row]] += if fades { weight * nearest / distance } else { weight };
-        }
-        let total: f64 = shares.iter().sum();
-        shares.iter_mut().for_each(|share| *share /= total);
-    }
-}
 
 /// Lets the k nearest training rows vote. See the [module](super) for the mathematics.
 ///

@@ -18,9 +18,6 @@ mod index;
 mod knn;
 mod scan;
 mod shortlist;
+mod vote;
 
-pub use self::{
-    distance::Distance,
-    knn::{Knn, Weighting},
-    shortlist::Neighbor,
-};
+pub use self::{distance::Distance, knn::Knn, shortlist::Neighbor, vote::Weighting};

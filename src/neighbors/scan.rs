@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{
     distance::Distance,
-    knn::Weighting,
     shortlist::{Neighbor, Tie, WEIGHT_ROUNDING},
+    vote::Weighting,
 };
 use crate::{
     formula::{Routine, Work},

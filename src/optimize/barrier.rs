@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::{
+    numeric::{
         cholesky::Cholesky,
-        dense::product,
+        gemm::product,
         vector::{add_scaled, dot},
     },
     progress::Watcher,

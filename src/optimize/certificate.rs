@@ -23,11 +23,14 @@
 //! The argument rests on Σuᵢ·fᵢ = v·w. What rounding leaves of that identity is taken off the bound, so
 //! a gap that `f64` cannot resolve is not taken for closed.
 
-use super::{design::Design, penalty::Penalty, penalty::soft_threshold};
+use super::{
+    design::Design,
+    penalty::{Penalty, soft_threshold},
+};
 use crate::{
     error::{Error, Result},
-    linalg::{
-        parts::sum_rows,
+    numeric::{
+        partial_sums::sum_rows,
         vector::{dot, largest},
     },
     report::{FitReport, StopReason},
@@ -196,7 +199,9 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::{linalg::features::AsFeatures, optimize::OffsetLimit, progress::Monitor, random::generator};
+    use crate::{
+        linalg::features::AsFeatures, optimize::OffsetLimit, progress::Monitor, util::random::generator,
+    };
 
     /// ½(f − y)², whose minima are known in closed form.
     struct Squares(Vec<f64>);

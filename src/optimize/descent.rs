@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::vector::dot,
+    numeric::vector::dot,
 };
 
 /// A fixed step that has raised the objective this often is too long.

@@ -3,22 +3,19 @@
 //! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
 //! columns are shifted as each row is read, which changes nothing but the intercept.
 
-use super::{
-    offsets::{self, OffsetLimit},
-    ranks::Share,
-};
+use super::offsets::{self, OffsetLimit};
 use crate::{
     error::Result,
-    linalg::{
-        Row, RowReader, cycles,
-        features::Features,
-        memory::Need,
-        packed::Layout,
+    linalg::{Row, RowReader, features::Features, need::Need},
+    numeric::{
+        cycles,
+        double_double::Twofold,
         quantile::{ascending, quantile},
-        twofold::Twofold,
         vector::{dot, evenly_spaced, median},
     },
     progress::Monitor,
+    shard::communicator::{ALONE, Team},
+    tiles::packed::Layout,
 };
 
 /// The rows from which the size of a row is estimated.
@@ -304,5 +301,21 @@ impl Reader<'_> {
             values.truncate(columns.len());
         }
         Row { columns: None, values }
+    }
+}
+
+/// This rank's place among all, with the figures from which they all choose their methods.
+#[derive(Clone, Copy)]
+pub(super) struct Share<'a> {
+    pub(super) team: &'a Team<'a>,
+    /// Otherwise the design's one row is a stand-in.
+    pub(super) has_rows: bool,
+    pub(super) all_rows: f64,
+    pub all_stored: f64,
+}
+
+impl Share<'_> {
+    pub(super) fn whole(rows: usize, stored: usize) -> Self {
+        Self { team: &ALONE, has_rows: true, all_rows: rows as f64, all_stored: stored as f64 }
     }
 }

@@ -6,17 +6,19 @@ use faer::traits::RealField;
 
 use super::design::Design;
 use crate::{
-    classifier::decomposition::class_pairs,
+    classifier::pairs::class_pairs,
     error::{Error, Result},
-    linalg::{
-        dense::{gram_band, upper_gram},
-        memory::require_room,
-        parts::{added, part_count, reduce_parts},
+    numeric::{
+        gemm::{gram_band, upper_gram},
+        partial_sums::{added, part_count, reduce_parts},
         simd::{Real, dispatch},
         vector::sparse_add,
     },
-    parallel::{InParallel, for_each_row},
     progress::Work,
+    util::{
+        memory::require_room,
+        parallel::{InParallel, for_each_row},
+    },
 };
 
 /// The most parameters for which a dense Hessian is formed. It then takes 512 MB, and the sums and

@@ -2,11 +2,11 @@
 
 use super::point::{Objective, Point, apply_curvature};
 use crate::{
-    linalg::{
-        long,
+    numeric::{
+        parallel_vector,
         vector::{add_scaled, dot},
     },
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// Bisection alone narrows a bracket to [`NARROWEST`] in fewer trials than this.
@@ -74,8 +74,9 @@ impl<'a> Line<'a> {
         objective.design.multiply(direction, &mut along);
         let k = objective.outputs();
         let ridge = objective.penalty.ridge;
-        let times_ridge =
-            |values: &[f64]| if ridge > 0.0 { ridge * long::dot(&values[k..], &direction[k..]) } else { 0.0 };
+        let times_ridge = |values: &[f64]| {
+            if ridge > 0.0 { ridge * parallel_vector::dot(&values[k..], &direction[k..]) } else { 0.0 }
+        };
         let mut products = [times_ridge(&point.theta), times_ridge(direction)];
         objective.design.agree(&mut products);
         let [ridge_slope, ridge_curvature] = products;
@@ -88,7 +89,7 @@ impl<'a> Line<'a> {
     pub(super) fn predicted_slopes(&self) -> Vec<f64> {
         let mut slopes = self.along.clone();
         apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut slopes);
-        long::add_scaled(&mut slopes, 1.0, &self.point.slopes);
+        parallel_vector::add_scaled(&mut slopes, 1.0, &self.point.slopes);
         slopes
     }
 
@@ -130,7 +131,7 @@ impl<'a> Line<'a> {
             return 0.0;
         }
         let design = self.objective.design;
-        long::add_scaled(&mut self.point.theta, length, self.direction);
+        parallel_vector::add_scaled(&mut self.point.theta, length, self.direction);
         design.agree(&mut self.point.theta);
         let has_moved =
             |(old, change): (&f64, &f64)| (length * change).abs() > LEAST_MOVE * (1.0 + old.abs());

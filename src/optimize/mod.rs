@@ -15,7 +15,6 @@ mod descent;
 mod design;
 mod gram;
 mod line;
-mod model;
 mod newton;
 mod offsets;
 mod penalty;
@@ -32,7 +31,6 @@ pub(crate) use self::{
     descent::{Descent, FixedStep},
     design::{Design, Reader},
     gram::check_hessian_size,
-    model::{LinearModel, linear_settings},
     newton::{Newton, NewtonSystem},
     offsets::OffsetLimit,
     penalty::{Penalty, soft_threshold},

@@ -9,7 +9,7 @@
 //! fit moves. So it only tells when to ask the certificate.
 
 use super::{
-    compact::{Compact, Scratch},
+    compact::{Compact, renumbered::Scratch},
     design::Design,
     gram::Precision,
     line::{Accuracy, Line},
@@ -19,10 +19,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::{
+    numeric::{
         cholesky::Cholesky,
-        conjugate::{self, Solved, Status},
-        long::dot,
+        conjugate_gradients::{self, Solved, Status},
+        parallel_vector::dot,
     },
     progress::Work,
 };
@@ -282,7 +282,7 @@ impl Newton {
         let most = BASE_ITERATIONS + 2 * downhill.len().min(MAX_COUNTED_PARAMETERS);
         let cap = (price as usize).clamp(LEAST_ITERATIONS, most);
         let solved = design.led(downhill.len(), &mut multiply, |multiply| {
-            conjugate::solve(downhill.clone(), multiply, precondition, good_enough, cap)
+            conjugate_gradients::solve(downhill.clone(), multiply, precondition, good_enough, cap)
         })?;
         // The other ranks get the direction from the first.
         let Solved { solution, iterations, reached } =

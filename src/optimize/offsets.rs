@@ -2,7 +2,7 @@
 //!
 //! Medians and trimmed deviations judge that, so that one far cell neither hides an offset nor makes one.
 
-use crate::linalg::{features::Features, vector::evenly_spaced};
+use crate::{linalg::features::Features, numeric::vector::evenly_spaced};
 
 /// The rows from which offsets are estimated.
 pub(super) const SAMPLE_ROWS: usize = 256;

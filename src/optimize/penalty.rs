@@ -3,7 +3,7 @@
 use crate::{
     classifier::settings::{Resolved, Strength},
     error::{Error, Result, require_share},
-    linalg::vector::dot,
+    numeric::vector::dot,
 };
 
 /// ridge/2 · ‖w‖² + lasso · ‖w‖₁.

@@ -2,8 +2,8 @@
 
 use super::{design::Design, penalty::Penalty};
 use crate::{
-    linalg::long::{add_scaled, chunk_of_rows},
-    parallel::InParallel,
+    numeric::parallel_vector::{add_scaled, chunk_of_rows},
+    util::parallel::InParallel,
 };
 
 /// The scores that the loss is given at a time. With all that goes with them, they fit in the cache.

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::{cholesky::Cholesky, long::chunk_of_rows, vector::dot},
-    parallel::InParallel,
+    numeric::{cholesky::Cholesky, parallel_vector::chunk_of_rows, vector::dot},
+    util::parallel::InParallel,
 };
 
 /// A column that earlier ones explain to within this share is lost in `f32`.

@@ -12,38 +12,22 @@
 use ndarray::Array2;
 
 use super::{
-    design::Design,
+    design::{Design, Share},
     offsets::{self, OffsetLimit, offsets},
 };
 use crate::{
-    classifier::shard::{
-        part::Part,
-        team::{ALONE, Team},
-    },
     error::Result,
     linalg::{
         CsrMatrix, Matrix,
         features::{AsFeatures, Features},
-        vector::evenly_spaced,
     },
+    numeric::vector::evenly_spaced,
     progress::Monitor,
+    shard::{
+        communicator::{ALONE, Team},
+        part::Part,
+    },
 };
-
-/// This rank's place among all, with the figures from which they all choose their methods.
-#[derive(Clone, Copy)]
-pub(super) struct Share<'a> {
-    team: &'a Team<'a>,
-    /// Otherwise the design's one row is a stand-in.
-    has_rows: bool,
-    all_rows: f64,
-    pub all_stored: f64,
-}
-
-impl Share<'_> {
-    pub(super) fn whole(rows: usize, stored: usize) -> Self {
-        Self { team: &ALONE, has_rows: true, all_rows: rows as f64, all_stored: stored as f64 }
-    }
-}
 
 /// A product with a vector, which takes the rows of all ranks.
 type Product<'a> = &'a mut dyn FnMut(&[f64], &mut Vec<f64>) -> Result<()>;

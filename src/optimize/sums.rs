@@ -7,14 +7,14 @@ use super::{
     point::apply_curvature,
 };
 use crate::{
-    linalg::{
-        dense::add_product,
-        parts::{added, part_count, reduce_parts},
+    numeric::{
+        gemm::add_product,
+        partial_sums::{added, part_count, reduce_parts},
         simd::dispatch,
         vector::{add_all, add_rows},
     },
-    parallel::{InParallel, for_each_row},
     progress::Work,
+    util::parallel::{InParallel, for_each_row},
 };
 
 /// The stored values in a block of rows, which is read twice while it is still in the cache.

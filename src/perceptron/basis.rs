@@ -3,10 +3,9 @@
 use crate::{
     error::Result,
     kernel::{exact::exact_sums, matrix::KernelMatrix, space::Space, terms::Terms},
-    linalg::{
-        RowReader,
+    linalg::{RowReader, features::Features},
+    numeric::{
         aligned::Aligned,
-        features::Features,
         simd::{PADDING, dispatch},
         vector::{add_scaled, dot},
     },

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         description::Description,
+        linear_model::LinearModel,
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -20,11 +20,11 @@ use crate::{
     error::{Error, Result, require},
     formula::{self, Formula, Outputs, Value},
     kernel::{Kernel, fitted::model::Model, function::Kind},
+    labels::classes::{Classes, Label},
     linalg::features::Features,
-    optimize::LinearModel,
-    parallel::in_pool,
     progress::{Callback, Progress},
     report::FitReport,
+    util::parallel::in_pool,
 };
 
 /// scikit-learn's cap on passes.

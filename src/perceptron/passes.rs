@@ -7,8 +7,8 @@ use crate::{
     error::{Error, Result},
     linalg::{features::Features, hash::sorted_hashes},
     progress::Watcher,
-    random::generator,
     report::{FitReport, StopReason},
+    util::random::generator,
 };
 
 /// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.

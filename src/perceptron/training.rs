@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     classifier::{
-        decomposition::{Pairs, against_rest, class_pairs},
+        linear_model::LinearModel,
+        pairs::{Pairs, against_rest, class_pairs},
         samples::Rows,
     },
     error::Result,
@@ -15,10 +16,9 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
         space::Space,
     },
-    linalg::{constant::ConstantColumns, memory::Need, used::Narrowed},
-    optimize::LinearModel,
-    parallel::InParallel,
+    linalg::{constant::ConstantColumns, need::Need, used_columns::Narrowed},
     progress::{Callback, Monitor},
+    util::parallel::InParallel,
 };
 
 /// With the outcome of each problem.

@@ -7,10 +7,11 @@ use super::{
     panel::{Axis, GREY, Mark, Panel, colour},
 };
 use crate::{
-    classifier::{Classifier, classes::Label},
+    classifier::Classifier,
     error::{Error, Result, require_length},
+    labels::classes::Label,
     logistic::{Inference, LogisticRegression},
-    sorting::sort_by_number,
+    util::sorting::sort_by_number,
 };
 
 /// The curves of a path that have a colour and a name: those with the largest coefficients.
@@ -144,7 +145,7 @@ pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
         panel.add("no effect", Mark::Line { width: 0.8, dash: 0.0 }, GREY, vec![zero]);
         let rows = || shown.iter().enumerate().map(|(row, &at)| (row as f64, at));
         let bars = rows().map(|(row, at)| vec![(intervals[at].0, row), (intervals[at].1, row)]).collect();
-        let name = format!("{}% interval", crate::print::number(100.0 * level));
+        let name = format!("{}% interval", crate::util::print::number(100.0 * level));
         panel.add(name, Mark::Line { width: 2.2, dash: 0.0 }, colour(0), bars);
         panel.add(
             "estimate",

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     error::{Error, Result},
     metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
-    print::number,
     report::FitReport,
+    util::print::number,
 };
 
 fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {

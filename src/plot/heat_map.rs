@@ -7,12 +7,12 @@ use super::{
     panel::{Axis, Cell, Mark, Panel, colour, tint},
 };
 use crate::{
-    classifier::{classes::Label, description::symbol},
+    classifier::description::symbol,
     error::{Error, Result},
+    labels::classes::Label,
     metrics::ConfusionMatrix,
     model_selection::GridSearch,
-    print,
-    sorting::sort_by_number,
+    util::{print, sorting::sort_by_number},
 };
 
 const MAX_SIDE: usize = 200;

@@ -31,8 +31,8 @@ pub use self::{
 };
 use crate::{
     error::{Error, Result},
-    files::{write_error, write_file},
     metrics::OperatingPoint,
+    util::atomic_file::{write_error, write_file},
 };
 
 /// One plot, or several in a grid.

@@ -9,9 +9,11 @@ use super::{
     panel::{Axis, Cell, GREY, INK, Mark, Panel, Point, colour, tint},
 };
 use crate::{
-    classifier::{Classifier, classes::Label, samples::Samples, vector::AsVector},
+    classifier::{Classifier, samples::Samples},
     error::{Error, Result},
-    linalg::{features::AsFeatures, vector::evenly_spaced},
+    labels::classes::Label,
+    linalg::{as_vector::AsVector, features::AsFeatures},
+    numeric::vector::evenly_spaced,
 };
 
 /// Points along each side of the grid on which the model is evaluated.

@@ -49,7 +49,7 @@ fn ticks(axis: &Axis) -> Vec<(f64, String)> {
     let (low, high) = axis.range;
     if axis.is_logarithmic {
         let powers = (low.ceil() as i32..=high.floor() as i32).step_by(((high - low) / 7.0).ceil() as usize);
-        return powers.map(|power| (power.into(), crate::print::number(10f64.powi(power)))).collect();
+        return powers.map(|power| (power.into(), crate::util::print::number(10f64.powi(power)))).collect();
     }
     let power = ((high - low) / 7.0).log10().floor();
     let step = [1.0, 2.0, 5.0, 10.0]
@@ -61,7 +61,11 @@ fn ticks(axis: &Axis) -> Vec<(f64, String)> {
     let values =
         (0..9).map(|at| ((low / step).ceil() + f64::from(at)) * step + 0.0).filter(|&value| value <= high);
     let name = |value: f64| {
-        if decimals > 6 || step > 1e9 { crate::print::number(value) } else { format!("{value:.decimals$}") }
+        if decimals > 6 || step > 1e9 {
+            crate::util::print::number(value)
+        } else {
+            format!("{value:.decimals$}")
+        }
     };
     values.map(|value| (value, name(value))).collect()
 }

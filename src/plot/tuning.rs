@@ -8,7 +8,7 @@ use crate::{
     classifier::description::symbol,
     error::{Error, Result},
     model_selection::{Evaluation, GridSearch, LearningPoint},
-    sorting::sort_by_number,
+    util::sorting::sort_by_number,
 };
 
 /// The mean over the folds at each place, with a bar of one standard deviation to each side.

@@ -15,8 +15,8 @@ use crate::{
         Matrix,
         columns::{join_two, select_columns},
         features::{AsFeatures, Features},
-        memory::{require_room, step_output},
     },
+    util::memory::{require_room, step_output},
 };
 
 /// A description lists at most so many columns.

@@ -2,14 +2,16 @@
 
 use super::{Transformer, output::transformed};
 use crate::{
-    classifier::{classes::Label, description::Description, shard::Shard},
+    classifier::description::Description,
     error::Result,
     formula::{Formula, Step, Value},
+    labels::classes::Label,
     linalg::{
         Matrix,
         columns::join_two,
         features::{AsFeatures, Features},
     },
+    shard::Shard,
 };
 
 /// Fits with the classes if there are any.

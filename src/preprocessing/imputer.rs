@@ -13,9 +13,10 @@ use crate::{
         columns::{Distribution, join_two, select_columns},
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::{require_copy, require_room},
-        quantile::{WEIGHT_ROUNDING, quantile},
+        need::require_copy,
     },
+    numeric::quantile::{WEIGHT_ROUNDING, quantile},
+    util::memory::require_room,
 };
 
 /// The 8-byte numbers that a fit holds for each column.
@@ -257,6 +258,6 @@ impl Step for Imputer {
 
 saved!(Imputer { strategy: Strategy, indicators: bool, fitted: Option<Fitted> }, |imputer| {
     imputer.fitted.iter().all(|Fitted { fills, indicated, unknown }| {
-        crate::saved::all_finite(fills) && [indicated, unknown].iter().all(|columns| crate::saved::ascend_below(columns, fills.len()))
+        crate::util::saved::all_finite(fills) && [indicated, unknown].iter().all(|columns| crate::util::saved::ascend_below(columns, fills.len()))
     })
 });

@@ -36,17 +36,17 @@ pub use self::{
 };
 use crate::{
     classifier::{
-        classes::Label,
         description::Description,
         samples::{Samples, weighted_rows},
-        shard::Shard,
-        vector::AsVector,
     },
     error::{Error, Result},
+    labels::classes::Label,
     linalg::{
         Matrix,
+        as_vector::AsVector,
         features::{AsFeatures, Features},
     },
+    shard::Shard,
 };
 
 /// A step that learns from training features and then maps any features, row by row.

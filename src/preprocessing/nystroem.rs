@@ -11,15 +11,8 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     kernel::{Kernel, function::Kind, landmarks::Landmarks},
-    linalg::{
-        Matrix,
-        constant::ConstantColumns,
-        features::Features,
-        hash::sorted_hashes,
-        memory::{Need, step_output},
-    },
-    random::generator,
-    sorting::sort_by_number,
+    linalg::{Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, need::Need},
+    util::{memory::step_output, random::generator, sorting::sort_by_number},
 };
 
 /// The fit then takes 2.4 GB and about a minute.

@@ -10,13 +10,8 @@ use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
-    linalg::{
-        CsrMatrix, Matrix,
-        columns::Distribution,
-        features::Features,
-        memory::{Need, step_output},
-    },
-    sorting::sort_by_number,
+    linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::Need},
+    util::{memory::step_output, sorting::sort_by_number},
 };
 
 /// The most columns that go in, and the most that come out.

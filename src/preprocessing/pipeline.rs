@@ -6,20 +6,20 @@ use super::{Transformer, output::transformed};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
         description::Description,
         samples::{Rows, Samples},
         scores::Scores,
-        shard::Shard,
     },
     error::{Result, require},
     formula::{self, Formula, Outputs, Value},
+    labels::classes::Label,
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
-        memory::Need,
+        need::Need,
     },
     report::FitReport,
+    shard::Shard,
 };
 
 /// Passes features through a step and then to a model. Fitting fits both, so in cross-validation the

@@ -11,12 +11,8 @@ use crate::{
     classifier::description::Description,
     error::{Error, Result, require},
     formula::{Formula, Operation, Step, Value},
-    linalg::{
-        CsrMatrix, Matrix,
-        constant::ConstantColumns,
-        features::Features,
-        memory::{MAX_OUTPUT_VALUES, require_room, step_output},
-    },
+    linalg::{CsrMatrix, Matrix, constant::ConstantColumns, features::Features},
+    util::memory::{MAX_OUTPUT_VALUES, require_room, step_output},
 };
 
 const MAX_DEGREE: u32 = 20;

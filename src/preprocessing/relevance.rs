@@ -6,8 +6,9 @@ use crate::{
         samples::{Samples, rows_by_class},
     },
     error::{Error, Result},
-    linalg::{features::Features, moments::Moments, vector::largest},
+    linalg::{features::Features, moments::Moments},
     logistic::LogisticRegression,
+    numeric::vector::largest,
 };
 
 /// The total weight and the moments of each class that has rows.

@@ -6,21 +6,20 @@ use super::{
     summaries::{moments_of_shard, ranges, ranges_of_shard},
 };
 use crate::{
-    classifier::{
-        classes::Label,
-        description::Description,
-        shard::{Shard, part::Part},
-    },
+    classifier::description::Description,
     error::{Error, Result, require},
     formula::{Arithmetic, Formula, Step, Value},
+    labels::classes::Label,
     linalg::{
         Matrix,
         constant::ConstantColumns,
         features::Features,
-        memory::{Need, require_copy, require_room},
         moments::{Moments, ROUNDING_NOISE},
-        used::Narrowed,
+        need::{Need, require_copy},
+        used_columns::Narrowed,
     },
+    shard::{Shard, part::Part},
+    util::memory::require_room,
 };
 
 fn require_same_on_all_ranks(scaler: Description, part: &Part<'_>) -> Result<()> {
@@ -51,7 +50,7 @@ impl Affine {
     fn is_sound(&self) -> bool {
         let Self { offsets, scales } = self;
         offsets.len() == scales.len()
-            && crate::saved::all_finite(offsets.iter().chain(scales))
+            && crate::util::saved::all_finite(offsets.iter().chain(scales))
             && !scales.contains(&0.0)
     }
 

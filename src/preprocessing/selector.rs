@@ -11,9 +11,10 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     linalg::{
-        Matrix, columns::select_columns, features::Features, memory::Need, moments::Moments, used::Narrowed,
+        Matrix, columns::select_columns, features::Features, moments::Moments, need::Need,
+        used_columns::Narrowed,
     },
-    sorting::sort_by_number,
+    util::sorting::sort_by_number,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -188,5 +189,5 @@ impl Step for FeatureSelector {
 }
 
 saved!(FeatureSelector { rule: Rule, fitted: Option<Fitted> }, |selector| {
-    selector.fitted.iter().all(|fitted| crate::saved::ascend_below(&fitted.selected, fitted.scores.len()))
+    selector.fitted.iter().all(|fitted| crate::util::saved::ascend_below(&fitted.selected, fitted.scores.len()))
 });

@@ -1,9 +1,10 @@
 //! What the scalers learn of each column, from rows in memory or from the shards of all ranks.
 
 use crate::{
-    classifier::shard::part::Part,
     error::Result,
-    linalg::{features::Features, memory::require_room, moments::Moments},
+    linalg::{features::Features, moments::Moments},
+    shard::part::Part,
+    util::memory::require_room,
 };
 
 /// The numbers for each column that a summary of a shard holds at once.

@@ -8,10 +8,8 @@ use crate::{
     classifier::description::Description,
     error::{Error, Result, require, require_length, require_share},
     formula::{Arithmetic, Formula, Function, Step, Value},
-    linalg::{
-        Matrix, columns::select_columns, features::Features, math::damped, memory::Need, used::Narrowed,
-        vector::length_or_one,
-    },
+    linalg::{Matrix, columns::select_columns, features::Features, need::Need, used_columns::Narrowed},
+    numeric::{math::damped, vector::length_or_one},
 };
 
 /// Multiplies each count by ln((1 + documents)/(1 + documents with the word)) + 1, and gives each row a length of 1, as
@@ -190,6 +188,6 @@ impl Step for TfIdf {
 
 saved!(TfIdf { options: Options, fitted: Option<Fitted> }, |step| {
     step.fitted.iter().all(|Fitted { width, columns, idf }| {
-        crate::saved::ascend_below(columns, *width) && idf.len() == columns.len() && crate::saved::all_finite(idf)
+        crate::util::saved::ascend_below(columns, *width) && idf.len() == columns.len() && crate::util::saved::all_finite(idf)
     })
 });

@@ -1,6 +1,9 @@
 //! Equal rows. Data with few distinct values has many, and one weighted row can stand for them all.
 
-use crate::linalg::{Row, features::Features, hash::sorted_hashes, vector::group_sums};
+use crate::{
+    linalg::{Row, features::Features, hash::sorted_hashes},
+    numeric::vector::group_sums,
+};
 
 /// A β within this share of a cap, or of 0, is there but for rounding.
 const ROUNDING_SHARE: f64 = 1e-13;

@@ -18,14 +18,12 @@ use crate::{
         reach::{Narrow, narrow_axes},
         space::Space,
     },
-    linalg::{
-        kd::{kd_order, places_in},
-        vector::{evenly_spaced, largest, median},
-    },
+    numeric::vector::{evenly_spaced, largest, median},
     optimize::Gap,
     progress::Watcher,
-    random::generator,
     report::{FitReport, StopReason},
+    tiles::kd_tree::{kd_order, places_in},
+    util::random::generator,
 };
 
 /// The rows from which their typical distance is estimated.

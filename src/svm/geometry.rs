@@ -3,8 +3,8 @@
 use ndarray::{Array1, Array2, ArrayView1};
 
 use crate::{
-    classifier::classes::{Classes, Label},
     error::{Error, Result, require_length},
+    labels::classes::{Classes, Label},
 };
 
 pub(super) fn distances(scores: Array2<f64>, margins: &Array1<f64>) -> Result<Array2<f64>> {

@@ -31,7 +31,7 @@ mod tests {
     use ndarray::Array2;
 
     use super::*;
-    use crate::{classifier::Classifier, datasets::digits, linalg::simd::on_every_isa};
+    use crate::{classifier::Classifier, datasets::digits, numeric::simd::on_every_isa};
 
     #[test]
     fn every_instruction_set_gives_the_same_model() {

@@ -10,17 +10,19 @@ use super::{
     training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, check_nu_range, machine},
 };
 use crate::{
-    classifier::{samples::Samples, settings::fit_keeping, vector::AsVector},
+    classifier::{samples::Samples, settings::fit_keeping},
     error::{Error, Result, require, require_near_optimum, require_positive},
     kernel::{
         Kernel,
         fitted::{gather::in_space, machine::Machine, model::Model},
     },
-    linalg::features::{AsFeatures, Features},
-    parallel::in_pool,
-    print::number,
+    linalg::{
+        as_vector::AsVector,
+        features::{AsFeatures, Features},
+    },
     progress::{Callback, Monitor, Progress},
     report::FitReport,
+    util::{parallel::in_pool, print::number},
 };
 
 /// Learns a region that holds most of the training rows, to find novel rows outside it (Schölkopf et al., 2001).

@@ -20,7 +20,7 @@ use crate::{
     classifier::memo::WarmStart,
     error::Result,
     kernel::space::Space,
-    linalg::vector::dot,
+    numeric::vector::dot,
     optimize::{Design, Gap, Goal, OffsetLimit, Penalty},
     progress::Watcher,
 };

@@ -11,13 +11,11 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
         coupling::{Precision, couple},
         description::Description,
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
-        vector::AsVector,
     },
     error::{Error, Result},
     formula::{self, Arithmetic, Formula, Outputs, Value},
@@ -26,8 +24,10 @@ use crate::{
         fitted::{machine::Machine, model::Model},
         function::Kind,
     },
+    labels::classes::{Classes, Label},
     linalg::{
         Matrix,
+        as_vector::AsVector,
         features::{AsFeatures, Features},
         hash::fingerprint,
     },
@@ -353,7 +353,7 @@ impl<L: Label> fmt::Display for Svc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Svc: kernel {}, ", self.fitted_kernel().unwrap_or(self.kernel()))?;
         match self.nu() {
-            Some(nu) => write!(f, "ν = {}", crate::print::number(nu))?,
+            Some(nu) => write!(f, "ν = {}", crate::util::print::number(nu))?,
             None => write!(f, "{}", self.regularization())?,
         }
         if let (Ok(classes), Ok(counts)) = (self.classes(), self.support_counts()) {

@@ -3,9 +3,8 @@
 use super::{dual::Dual, forms::Binary, smo::Limits, solver::Solver, subgradient};
 use crate::{
     classifier::{
-        concurrent::{run_concurrently, worker_count},
-        decomposition::{Pairs, class_pairs},
         family::Family,
+        pairs::{Pairs, class_pairs},
         samples::Rows,
         settings::Resolved,
     },
@@ -16,9 +15,10 @@ use crate::{
         function::Kind,
         space::Space,
     },
-    linalg::vector::{group_sums, largest},
+    numeric::vector::{group_sums, largest},
     progress::{Monitor, Watcher},
     report::FitReport,
+    resampling::concurrent::{run_concurrently, worker_count},
 };
 
 /// LIBSVM's.

@@ -3,8 +3,8 @@
 use super::analyzer::{Analyzer, Splitter};
 use crate::{
     error::{Error, Result},
-    linalg::{CsrMatrix, memory::require_room},
-    parallel::InParallel,
+    linalg::CsrMatrix,
+    util::{memory::require_room, parallel::InParallel},
 };
 
 /// A batch has about this many bytes of text for each length of n-gram.

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result, require, require_share},
-    linalg::{CsrMatrix, memory::require_room},
-    sync::get_or_make,
+    linalg::CsrMatrix,
+    util::{memory::require_room, sync::get_or_make},
 };
 
 /// The most distinct terms, before any limit on documents. They take about 1 GB.

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     error::{Result, require},
-    linalg::{CsrMatrix, csr::MAX_COLUMNS, vector::dot},
+    linalg::{CsrMatrix, csr::MAX_COLUMNS},
+    numeric::vector::dot,
 };
 
 /// Counts terms without a vocabulary, so it has nothing to learn and can work on a stream. Several terms may share a column. Its

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use crate::{
     error::{Error, Result},
     metrics::{Counts, OperatingPoint, RocCurve},
-    print::number,
+    util::print::number,
 };
 
 type Merit = dyn Fn(&Counts) -> Result<f64> + Send + Sync;

@@ -5,7 +5,6 @@ use ndarray::{Array2, array};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
         description::Description,
         refuse_threshold,
         samples::Samples,
@@ -13,6 +12,7 @@ use crate::{
     },
     error::{Error, Result, require, require_length, require_share},
     formula::{self, Formula, Operation, Outputs, Rule, Value},
+    labels::classes::Label,
     linalg::features::Features,
     report::FitReport,
 };
@@ -204,4 +204,4 @@ impl<C: formula::Model> formula::Model for Thresholded<C> {
     }
 }
 
-saved!(Thresholded<C> { model: C, #[serde(with = "crate::saved::any_float")] threshold: f64, positive_is_first: bool, #[serde(default)] is_probability: bool });
+saved!(Thresholded<C> { model: C, #[serde(with = "crate::util::saved::any_float")] threshold: f64, positive_is_first: bool, #[serde(default)] is_probability: bool });

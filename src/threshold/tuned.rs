@@ -6,21 +6,20 @@ use super::{criterion::Criterion, fixed::least_score};
 use crate::{
     classifier::{
         Classifier,
-        classes::Label,
-        cross_fit::CrossFit,
         description::Description,
-        folds::Folds,
-        held_out::watched_values,
-        positive::Positive,
         refuse_threshold,
         samples::Samples,
         scores::{Scores, log_sigmoid},
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Rule, Value},
-    linalg::{features::Features, memory::require_room, vector::evenly_spaced},
+    labels::{classes::Label, positive::Positive},
+    linalg::features::Features,
     metrics::{RocCurve, Truth},
+    numeric::vector::evenly_spaced,
     report::FitReport,
+    resampling::{cross_fit::CrossFit, folds::Folds, held_out::watched_values},
+    util::memory::require_room,
 };
 
 /// The rows from which is seen how a model's scores give its probabilities, and how nearly they must do so.
@@ -54,7 +53,7 @@ pub struct TunedThreshold<C> {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
-    #[cfg_attr(feature = "serde", serde(with = "crate::saved::any_float"))]
+    #[cfg_attr(feature = "serde", serde(with = "crate::util::saved::any_float"))]
     threshold: f64,
     positive_is_first: bool,
     /// The probability of the positive class at the threshold, if the model has one.

@@ -18,14 +18,15 @@ use super::{
     values::unlabelled,
 };
 use crate::{
-    classifier::shard::{
-        loader::Sink,
-        source::{Chunk, Source},
-        team::{ALONE, Team},
-    },
     error::{Error, Result},
-    files::{read_error, read_file},
-    io::shares::FileList,
+    io::input::shares::FileList,
+    shard::{
+        chunk::Chunk,
+        communicator::{ALONE, Team},
+        sink::Sink,
+        source::Source,
+    },
+    util::atomic_file::{read_error, read_file},
 };
 
 /// The [`Source`] that [`CsvReader::files`] returns.

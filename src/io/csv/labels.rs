@@ -10,7 +10,7 @@ use super::{
     sheet::Sheet,
     spelling::{composed, lookalike_reason, lookalikes, loose},
 };
-use crate::{classifier::classes::MAX_CLASSES, error::Result, io::lines::quoted};
+use crate::{error::Result, io::input::lines::quoted, labels::classes::MAX_CLASSES};
 
 /// Below this, every whole number is exact in an `f64`.
 const EXACT_WHOLE: f64 = 1e15;

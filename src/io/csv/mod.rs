@@ -28,7 +28,7 @@ pub use self::{
     schema::CsvSchema,
     table::Table,
 };
-use crate::{error::Result, files::read_file};
+use crate::{error::Result, util::atomic_file::read_file};
 
 impl CsvReader {
     /// Reads a file.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    io::{
+    io::input::{
         pieces::{Piece, Pieces},
         source::Text,
     },

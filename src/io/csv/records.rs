@@ -7,12 +7,12 @@ use memchr::{memchr2, memchr2_iter};
 
 use crate::{
     error::{Error, Result},
-    files::read_error,
-    io::{
+    io::input::{
         lines::{MAX_LINE_BYTES, too_long},
         pieces::last_line_end,
         source::{Text, text_of},
     },
+    util::atomic_file::read_error,
 };
 
 /// The bytes that are read between two checks of the limits.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    io::lines::quoted,
+    io::input::lines::quoted,
 };
 
 /// Which columns a [`Table`](super::Table) was made from, and how. Save it with the model, as in

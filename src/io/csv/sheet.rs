@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, require},
-    io::lines::quoted,
+    io::input::lines::quoted,
 };
 
 pub(super) const MAX_CSV_COLUMNS: usize = 100_000;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    io::lines::quoted,
+    io::input::lines::quoted,
 };
 
 /// The most categories of a column that is one-hot encoded here, where each costs a dense column; and of one

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::memory::zeros,
+    util::memory::zeros,
 };
 
 /// The most values in a table: 16 GB of them.

@@ -16,9 +16,9 @@ use serde::{
 use super::{MAX_DEPTH, decode, error, payload, too_deep};
 use crate::{
     any::{AnyModel, CLASSIFIERS},
-    classifier::classes::Label,
     error::Result,
-    files::read_file,
+    labels::classes::Label,
+    util::atomic_file::read_file,
 };
 
 /// MessagePack's first bytes of the arrays of up to 15 items, as which a tuple is saved. The length is what is added to the first.

@@ -11,18 +11,18 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::contents::ModelFile;
-use self::writers::{Checksummed, Outline};
+use self::writers::{Checksummed, MAX_DEPTH, Outline};
 use crate::{
     error::{Error, Result},
-    files::{read_error, read_file, write_error, write_file},
-    linalg::memory::require_room,
+    util::{
+        atomic_file::{read_error, read_file, write_error, write_file},
+        memory::require_room,
+    },
 };
 
 const SIGNATURE: &[u8; 9] = b"maxmargin";
 const VERSION: u32 = 1;
 const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
-/// The deepest nesting that loads. A wrapper takes two or three levels.
-const MAX_DEPTH: usize = 128;
 /// So many bytes are written at a time.
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -150,7 +150,7 @@ fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     let mut header = Vec::new();
     fill(source, &mut header, HEADER_BYTES as u64)?;
     #[cfg(feature = "io")]
-    if header.starts_with(super::source::GZIP) {
+    if header.starts_with(crate::io::input::source::GZIP) {
         let (source, mut header) = (&mut flate2::read::GzDecoder::new(header.chain(source)), Vec::new());
         fill(source, &mut header, HEADER_BYTES as u64)?;
         return after_header(header, source);

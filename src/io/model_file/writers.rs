@@ -4,6 +4,9 @@ use std::io::{self, Write};
 
 use crc32fast::Hasher;
 
+/// The deepest nesting that loads. A wrapper takes two or three levels.
+pub(super) const MAX_DEPTH: usize = 128;
+
 /// Keeps nothing of a MessagePack value but its sizes and how deeply it nests.
 #[derive(Default)]
 pub(super) struct Outline {
@@ -82,7 +85,7 @@ impl Outline {
             Kind::Bytes => return State::Data(length),
             Kind::Extension => return State::Data(length + 1),
             // A model that deep is refused, so its outline need not grow further.
-            _ if self.open.len() > super::MAX_DEPTH => {}
+            _ if self.open.len() > MAX_DEPTH => {}
             Kind::Array => self.open.push(length),
             Kind::Map => {
                 self.maps += 1;

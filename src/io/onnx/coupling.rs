@@ -4,7 +4,7 @@ use super::{functions::log_sigmoid, graph::Tensor};
 use crate::{
     classifier::{
         coupling::{LEAST_PROBABILITY, Precision},
-        decomposition::{class_pairs, pair_index},
+        pairs::{class_pairs, pair_index},
     },
     formula::Sum,
 };

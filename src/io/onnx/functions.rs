@@ -6,7 +6,7 @@ use super::{
     graph::Tensor,
     proto::{DOUBLE, INT64},
 };
-use crate::{classifier::scores::VANISHED, formula::Function, linalg::math::exponent_limit};
+use crate::{classifier::scores::VANISHED, formula::Function, numeric::math::exponent_limit};
 
 pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
     match *function {

@@ -19,11 +19,11 @@ use self::{
 };
 use crate::{
     any::AnyModel,
-    classifier::{Classifier, any_label::AnyLabel, classes::Label},
+    classifier::Classifier,
     error::{Error, Result},
-    files::write_file,
     formula::{Formula, Outputs, Rule},
-    linalg::memory::require_room,
+    labels::{any_label::AnyLabel, classes::Label},
+    util::{atomic_file::write_file, memory::require_room},
 };
 
 /// Those of ONNX 1.13.

@@ -14,8 +14,8 @@ use prost::{
 use super::proto::{self, GRAPH_TAG, INITIALIZER_TAG, RAW_DATA_TAG};
 use crate::{
     error::{Error, Result},
-    files::write_error,
     formula::{Points, Sum},
+    util::atomic_file::write_error,
 };
 
 /// The most bytes of a protocol buffer.

@@ -13,9 +13,10 @@ use crate::{
     classifier::samples::Rows,
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
-    linalg::{constant::ConstantColumns, features::Features, memory::Need, packed::Layout, used::Narrowed},
-    parallel::InParallel,
+    linalg::{constant::ConstantColumns, features::Features, need::Need, used_columns::Narrowed},
     progress::Monitor,
+    tiles::packed::Layout,
+    util::parallel::InParallel,
 };
 
 /// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     classifier::{
-        decomposition::VoteCount,
+        linear_model::LinearModel,
+        pairs::VoteCount,
         scores::{Scores, finite_scores, predict_in_blocks},
     },
     error::{Error, Result},
@@ -20,11 +21,10 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        memory::{Need, require_room},
-        packed::Layout,
+        need::Need,
     },
-    optimize::LinearModel,
-    sync::get_or_make,
+    tiles::packed::Layout,
+    util::{memory::require_room, sync::get_or_make},
 };
 
 /// Fewer rows than this fill no more lanes in `f32` than in `f64`.
@@ -67,7 +67,7 @@ impl Model {
     /// Whether a model from a file can score rows, and answer every question about itself.
     #[cfg(feature = "serde")]
     pub(crate) fn is_sound(&self, classes: usize) -> bool {
-        use crate::{classifier::decomposition::class_pairs, saved::all_finite};
+        use crate::{classifier::pairs::class_pairs, util::saved::all_finite};
         let count = self.support_classes.len();
         let precomputed = self.kernel.kind == Kind::Precomputed;
         let support = self.support.as_features();

@@ -20,15 +20,15 @@ use crate::{
     },
     linalg::{
         features::{AsFeatures, Features},
-        kd::{kd_order, places_in},
-        memory::zero_coefficients,
-        packed::{Layout, Packed},
-        used::{Narrowed, UsedColumns},
-        vector::evenly_spaced,
+        used_columns::{Narrowed, UsedColumns},
     },
-    parallel::InParallel,
+    numeric::vector::evenly_spaced,
     progress::Monitor,
-    sync::get_or_make,
+    tiles::{
+        kd_tree::{kd_order, places_in},
+        packed::{Layout, Packed},
+    },
+    util::{memory::zero_coefficients, parallel::InParallel, sync::get_or_make},
 };
 
 /// A linear kernel's weights are formed unless they outnumber the values of the support vectors so many

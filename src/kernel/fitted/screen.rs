@@ -18,7 +18,8 @@ use crate::{
         reach::{negligible, squared_reach},
         space::Space,
     },
-    linalg::{packed::Packed, simd::Real, strip::longest_sum, vector::largest},
+    numeric::{simd::Real, vector::largest},
+    tiles::{packed::Packed, strip::longest_sum},
 };
 
 /// Beside the additions of a product: rounding both rows, and the steps from the product to an exponent or a base.

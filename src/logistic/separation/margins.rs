@@ -6,8 +6,8 @@
 use std::sync::OnceLock;
 
 use crate::{
-    linalg::vector::largest,
     logistic::loss::LogLoss,
+    numeric::vector::largest,
     optimize::{Design, Loss},
 };
 

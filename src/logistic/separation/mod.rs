@@ -13,7 +13,7 @@ use self::margins::Margins;
 use super::loss::LogLoss;
 use crate::{
     error::{Error, Result},
-    linalg::vector::largest,
+    numeric::vector::largest,
     optimize::{Aim, Goal, Loss, Newton, NewtonSystem, Objective, Point, Run},
     progress::Watcher,
 };

@@ -15,7 +15,7 @@ use std::{
 use microlp::{ComparisonOp, OptimizationDirection, Problem, Solution, SolveOutcome, Variable};
 
 use super::margins::{Margin, Margins};
-use crate::{error::Result, optimize::Loss, progress::Monitor, sorting::sort_by_number};
+use crate::{error::Result, optimize::Loss, progress::Monitor, util::sorting::sort_by_number};
 
 /// The rounds of adding constraints, after which the program counts as unsolved.
 const MAX_ROUNDS: usize = 200;

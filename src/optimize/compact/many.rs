@@ -5,16 +5,16 @@
 
 use std::{convert::identity, ops::Range};
 
-use super::{Renumbered, Scratch};
+use super::renumbered::{Renumbered, Scratch};
 use crate::{
-    linalg::{
-        CsrMatrix,
+    linalg::CsrMatrix,
+    numeric::{
         aligned::Aligned,
-        long::chunk_of_rows,
+        parallel_vector::chunk_of_rows,
         simd::{Simd, dispatch, lanes},
     },
     optimize::{design::Design, point::apply_curvature},
-    parallel::{for_each_row, join},
+    util::parallel::{for_each_row, join},
 };
 
 /// The most values that one task multiplies by, where the end of a line counts as so many.

@@ -5,12 +5,13 @@
 
 mod many;
 mod one;
+pub(super) mod renumbered;
 
 use std::ops::Range;
 
 use self::{many::ManyOutputs, one::OneOutput};
-use super::design::Design;
-use crate::linalg::{CsrMatrix, aligned::Aligned, long::dot};
+use super::{compact::renumbered::Scratch, design::Design};
+use crate::numeric::parallel_vector::dot;
 
 /// The most that the Hessian's trace may exceed the ridge by, before `f32` errors drown the ridge.
 const MAX_CONDITION: f64 = 1e6;
@@ -26,9 +27,6 @@ enum Outputs {
     One(OneOutput),
     Many(ManyOutputs),
 }
-
-/// Buffers that one product leaves for the next. New memory of this size costs as much as the product.
-pub(super) type Scratch = Vec<Aligned<f32>>;
 
 impl Compact {
     pub(super) fn new(design: &Design<'_>, outputs: usize) -> Self {
@@ -77,38 +75,5 @@ impl Compact {
             Outputs::One(copy) => copy.sums_and_squares(weights),
             Outputs::Many(copy) => copy.sums_and_squares(weights),
         }
-    }
-}
-
-/// The rows, each with the constant first. Their columns are renumbered to *places*, the most frequent first.
-struct Renumbered {
-    rows: CsrMatrix<f32>,
-    /// The row of θ for each place.
-    origins: Vec<usize>,
-    /// The place of each row of θ, or [`EMPTY`].
-    places: Vec<u32>,
-}
-
-/// The place of a column without values.
-const EMPTY: u32 = u32::MAX;
-
-impl Renumbered {
-    /// The rows name each place times `spacing`.
-    fn new(design: &Design<'_>, counts: &[usize], spacing: usize) -> Self {
-        let mut origins: Vec<usize> = (0..counts.len()).filter(|&at| counts[at] > 0).collect();
-        // The order of magnitude of the count is enough, and keeps neighbours together.
-        origins.sort_by_key(|&at| counts[at].leading_zeros());
-        let mut places = vec![EMPTY; design.size()];
-        origins.iter().zip(0..).for_each(|(&at, place)| places[at] = place);
-        let mut rows = CsrMatrix::with_capacity(origins.len() * spacing, counts.iter().sum());
-        let mut reader = design.reader();
-        for row in 0..design.rows() {
-            rows.push(places[0] as usize * spacing, design.constant as f32);
-            reader
-                .row(row)
-                .for_each(|column, value| rows.push(places[column + 1] as usize * spacing, value as f32));
-            rows.end_row();
-        }
-        Self { rows, origins, places }
     }
 }

@@ -4,16 +4,16 @@
 
 use std::ops::Range;
 
-use super::{Renumbered, Scratch};
+use super::renumbered::{Renumbered, Scratch};
 use crate::{
-    linalg::{
+    numeric::{
         aligned::Aligned,
-        long::CHUNK,
-        parts::part_count,
+        parallel_vector::CHUNK,
+        partial_sums::part_count,
         vector::{sparse_add, sparse_dot},
     },
     optimize::design::Design,
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 const PAIR: usize = 2;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    linalg::vector::{largest, sparse_add, sparse_dot},
+    numeric::vector::{largest, sparse_add, sparse_dot},
     optimize::design::Design,
 };
 

@@ -6,7 +6,7 @@
 
 use super::working_set::WorkingSet;
 use crate::{
-    linalg::vector::largest,
+    numeric::vector::largest,
     optimize::{design::Design, point::Point, preconditioner::LEAST_CENTRED_SHARE},
 };
 

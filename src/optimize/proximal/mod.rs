@@ -25,7 +25,7 @@ use super::{
     point::{Objective, Point},
     run::{Aim, Method, Step},
 };
-use crate::{error::Result, linalg::memory::require_room};
+use crate::{error::Result, util::memory::require_room};
 
 /// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
 /// sweeps that it saves.

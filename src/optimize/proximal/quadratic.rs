@@ -6,7 +6,7 @@
 use super::{columns::Columns, working_set::WorkingSet};
 use crate::{
     error::Result,
-    linalg::vector::{add_scaled, dot},
+    numeric::vector::{add_scaled, dot},
     optimize::{design::Design, gram::Precision, point::Point},
 };
 

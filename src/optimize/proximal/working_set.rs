@@ -1,7 +1,7 @@
 //! Chooses the features that a step may move: those in use, and those whose gradient most exceeds the
 //! lasso. The set can at most double in a step, as in Celer (Massias, Gramfort and Salmon, 2018).
 
-use crate::linalg::vector::largest;
+use crate::numeric::vector::largest;
 
 /// So many features may always enter, or one in so many of all, if that is more.
 const LEAST_ENTERING: usize = 64;

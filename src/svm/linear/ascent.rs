@@ -12,14 +12,14 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::{
+    numeric::{
         simd::{dispatch, prefetch},
         vector::dot_with,
     },
     optimize::{Design, Goal},
     progress::{Watcher, Work},
-    random::{Generator, generator},
     report::StopReason,
+    util::random::{Generator, generator},
 };
 
 /// The weight on the square of the imbalance, as a share of a typical ‖x‖².

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use crate::{
     linalg::{Matrix, features::AsFeatures},
     optimize::Design,
-    random::Generator,
+    util::random::Generator,
 };
 
 /// The values of a run. That is four pages of the file, so little is read in vain at its ends.

@@ -7,11 +7,11 @@
 use super::problem::{Solution, TwoClass};
 use crate::{
     error::{Error, Result, require},
-    linalg::vector::dot,
+    numeric::vector::dot,
     optimize::{ExactLoss, Gap},
-    print::number,
     progress::Watcher,
     report::StopReason,
+    util::print::number,
 };
 
 /// Bisection alone reaches the last digit of C in fewer fits than this.

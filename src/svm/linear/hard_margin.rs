@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::vector::dot,
+    numeric::vector::dot,
     optimize::{Gap, Goal, Run, balance_signs},
     progress::Watcher,
 };

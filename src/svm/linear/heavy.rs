@@ -9,13 +9,13 @@ use std::borrow::Cow;
 use super::problem::TwoClass;
 use crate::{
     error::Result,
-    linalg::{
-        Row,
+    linalg::Row,
+    numeric::{
         cholesky::Cholesky,
         vector::{add_scaled, dot, evenly_spaced},
     },
     optimize::Design,
-    sorting::sort_by_number,
+    util::sorting::sort_by_number,
 };
 
 /// The rows from which the sizes of the columns are estimated.

@@ -2,7 +2,7 @@
 //! coordinate ascent on the free rows takes.
 
 use super::{ascent::polish, problem::TwoClass};
-use crate::{linalg::vector::evenly_spaced, optimize::Point};
+use crate::{numeric::vector::evenly_spaced, optimize::Point};
 
 /// The most rows whose α are polished. These suffice, and stay in the cache from sweep to sweep.
 const POLISHED_ROWS: usize = 8000;

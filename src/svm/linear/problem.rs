@@ -5,7 +5,7 @@
 
 use crate::{
     error::Result,
-    linalg::parts::sum_rows,
+    numeric::partial_sums::sum_rows,
     optimize::{Certificate, Design, DualPoint, ExactLoss, Gap, Penalty},
     report::FitReport,
     svm::hinge::Loss,

@@ -6,7 +6,7 @@
 
 use super::problem::TwoClass;
 use crate::{
-    linalg::{simd::dispatch, vector::dot},
+    numeric::{simd::dispatch, vector::dot},
     optimize::{Loss, Method, Newton, NewtonSystem, Objective, Point, Proximal},
 };
 

@@ -8,25 +8,25 @@ use super::training::{Options, train, train_on_shard};
 use crate::{
     classifier::{
         Classifier,
-        classes::{Classes, Label},
-        decomposition::against_rest,
         description::Description,
+        linear_model::{LinearModel, linear_settings},
+        pairs::against_rest,
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
-        shard::Shard,
-        vector::AsVector,
     },
     error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Outputs, Value},
+    labels::classes::{Classes, Label},
     linalg::{
+        as_vector::AsVector,
         features::{AsFeatures, Features},
         hash::sample_fingerprint,
     },
-    optimize::{LinearModel, linear_settings},
-    parallel::in_pool,
     report::FitReport,
+    shard::Shard,
     svm::{Loss, Solver, geometry, subgradient::stream::Stream},
+    util::parallel::in_pool,
 };
 
 /// A linear support vector classifier, for any number of rows or columns.

@@ -11,21 +11,25 @@ use super::{
 };
 use crate::{
     classifier::{
-        decomposition::against_rest,
         family::{Family, Setting},
+        linear_model::LinearModel,
         memo::WarmStart,
+        pairs::against_rest,
         samples::Rows,
         settings::Resolved,
-        shard::{part::Part, team::Team},
     },
     error::{Error, Result, require},
-    linalg::{constant::ConstantColumns, memory::require_room, used::Narrowed},
-    optimize::{Barrier, Design, Goal, LinearModel, OffsetLimit, Penalty},
-    parallel::InParallel,
+    linalg::{constant::ConstantColumns, used_columns::Narrowed},
+    optimize::{Barrier, Design, Goal, OffsetLimit, Penalty},
     progress::{Monitor, Watcher},
     report::FitReport,
+    shard::{communicator::Team, part::Part},
     svm::{hinge::Loss, solver::Solver, subgradient},
-    sync::{lock, unlock},
+    util::{
+        memory::require_room,
+        parallel::InParallel,
+        sync::{lock, unlock},
+    },
 };
 
 /// The sweeps after which a problem that is slow in the dual goes to Newton's method: for `Auto`, and

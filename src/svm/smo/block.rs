@@ -12,13 +12,13 @@ use super::{
 use crate::{
     error::Result,
     kernel::{matrix::KernelMatrix, terms::Terms},
-    linalg::{
+    numeric::{
         aligned::Aligned,
         cycles,
         simd::{PADDING, Real, Simd, dispatch, lanes, vectors, vectors_mut},
         vector::gather,
     },
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// Picking a value out of a cached row costs a cycle, and reading the values that it skips. It can skip no

@@ -5,12 +5,14 @@ use std::marker::PhantomData;
 
 use crate::{
     kernel::terms::Terms,
-    linalg::{
-        pages::{HUGE_PAGE, Pages},
+    numeric::{
         simd::{PADDING, Real},
         vector::gather,
     },
-    parallel::InParallel,
+    util::{
+        pages::{HUGE_PAGE, Pages},
+        parallel::InParallel,
+    },
 };
 
 /// What the solver may still allocate for each row once the cache is mapped.

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     error::Result,
     kernel::{exact::exact_sums, magnitudes::Magnitudes, space::Space},
-    linalg::{
+    numeric::{
         simd::Real,
         vector::{evenly_spaced, largest},
     },
@@ -289,8 +289,8 @@ mod tests {
         },
         linalg::features::AsFeatures,
         progress::{Monitor, Work},
-        random::generator,
         svm::smo::program::{Program, Unit},
+        util::random::generator,
     };
 
     const ROWS: usize = 400;

@@ -6,7 +6,7 @@
 use super::state::State;
 use crate::{
     kernel::{function::Kind, space::Space},
-    linalg::{twofold::Twofold, vector::median},
+    numeric::{double_double::Twofold, vector::median},
 };
 
 fn imbalance(state: &State<'_>) -> f64 {

@@ -10,7 +10,7 @@ use super::{program::GROUPS, state::State};
 use crate::{
     error::Result,
     kernel::{matrix::KernelMatrix, space::Space},
-    linalg::{active_set::BoxedQuadratic, cycles, vector::evenly_spaced},
+    numeric::{active_set::BoxedQuadratic, cycles, vector::evenly_spaced},
 };
 
 /// The most rows of a step. Its matrices then take 100 MB.

@@ -34,7 +34,7 @@ use crate::{
     classifier::memo::WarmStart,
     error::Result,
     kernel::space::Space,
-    linalg::{cycles, simd::Real},
+    numeric::{cycles, simd::Real},
     progress::Watcher,
     report::StopReason,
 };

@@ -21,10 +21,9 @@ use crate::{
         reach::{Narrow, squared_reach},
         terms::Terms,
     },
-    linalg::{boxes::Bounds, simd::Real},
-    parallel::InParallel,
-    sorting::sort_by_number,
-    sync::lock,
+    numeric::simd::Real,
+    tiles::boxes::Bounds,
+    util::{parallel::InParallel, sorting::sort_by_number, sync::lock},
 };
 
 /// The most rows of a block.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::Result,
     kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
-    linalg::{cycles, simd::Real},
+    numeric::{cycles, simd::Real},
     progress::Watcher,
 };
 

@@ -14,7 +14,7 @@ use super::{
     program::GROUPS,
     state::{Extremes, State},
 };
-use crate::{error::Result, kernel::matrix::KernelMatrix, linalg::simd::Real, random::generator};
+use crate::{error::Result, kernel::matrix::KernelMatrix, numeric::simd::Real, util::random::generator};
 
 const SHRUNK: usize = usize::MAX;
 /// Each sample is this many times the last, so that all earlier ones cost little beside it.
@@ -191,7 +191,8 @@ mod tests {
     use super::*;
     use crate::{
         kernel::{Kernel, exact::exact_sums, space::Space},
-        linalg::{features::AsFeatures, simd::on_every_isa},
+        linalg::features::AsFeatures,
+        numeric::simd::on_every_isa,
         progress::Monitor,
         svm::smo::program::{Program, Unit},
     };

@@ -3,7 +3,7 @@
 use super::program::{GROUPS, Program};
 use crate::{
     error::{Error, Result},
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// The rows that one task looks through for violators. They make some microseconds of work.

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     error::Result,
     kernel::matrix::KernelMatrix,
-    linalg::{cycles, simd::Real},
-    parallel::InParallel,
+    numeric::{cycles, simd::Real},
+    util::parallel::InParallel,
 };
 
 /// The fewest rows of a first sample.

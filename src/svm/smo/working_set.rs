@@ -10,7 +10,7 @@ use super::{
     shrinking::Shrinking,
     state::{State, TASK_ROWS, Violation},
 };
-use crate::{parallel::InParallel, sorting::sort_by_number};
+use crate::util::{parallel::InParallel, sorting::sort_by_number};
 
 /// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
 const KEPT_SHARE: f64 = 0.35;

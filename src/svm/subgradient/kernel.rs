@@ -9,7 +9,7 @@ use crate::{
     classifier::settings::Resolved,
     error::{Error, Result},
     kernel::{matrix::KernelMatrix, terms::Terms},
-    linalg::{
+    numeric::{
         aligned::Aligned,
         simd::{PADDING, Simd},
         vector::{add_rows, dot},

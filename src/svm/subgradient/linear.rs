@@ -8,7 +8,7 @@ use super::{
 use crate::{
     classifier::settings::Resolved,
     error::Result,
-    linalg::simd::Simd,
+    numeric::simd::Simd,
     optimize::{Penalty, Reader},
     progress::Watcher,
     svm::linear::problem::{Solution, TwoClass},

@@ -6,15 +6,13 @@ use super::{Subgradient, iterate::Iterate};
 use crate::{
     classifier::settings::Resolved,
     error::{Error, Result},
-    linalg::{
-        hash::GOLDEN,
-        simd::{Simd, dispatch},
-    },
+    linalg::hash::GOLDEN,
+    numeric::simd::{Simd, dispatch},
     optimize::{Gap, Penalty},
     progress::{Monitor, Watcher},
-    random::generator,
     report::StopReason,
     svm::linear::problem::Solution,
+    util::random::generator,
 };
 
 /// Rows that a basis is told of in advance.

@@ -3,19 +3,20 @@
 use super::{Subgradient, iterate::Iterate, linear::passes};
 use crate::{
     classifier::{
-        classes::Label,
-        decomposition::against_rest,
-        history::History,
+        linear_model::LinearModel,
+        pairs::against_rest,
         samples::{Rows, Samples},
         settings::{Resolved, Strength},
+        stream_history::History,
     },
     error::{Error, Result},
-    linalg::{features::AsFeatures, memory::require_room},
-    optimize::{Design, LinearModel, OffsetLimit, Penalty},
-    parallel::InParallel,
+    labels::classes::Label,
+    linalg::features::AsFeatures,
+    optimize::{Design, OffsetLimit, Penalty},
     progress::Monitor,
     report::{FitReport, StopReason},
     svm::{hinge::Loss, linear::problem::TwoClass},
+    util::{memory::require_room, parallel::InParallel},
 };
 
 /// The vectors as long as a row that each boundary needs: its iterate, and a copy that is being changed.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    linalg::{conjugate::Solved, vector::dot},
+    numeric::{conjugate_gradients::Solved, vector::dot},
     optimize::run::Aim,
 };
 

@@ -20,7 +20,7 @@ use crate::{
         point::Objective,
     },
     progress::{Monitor, Work},
-    random::generator,
+    util::random::generator,
 };
 
 /// The sweeps between two looks at the model's value, which costs about one.

@@ -8,17 +8,17 @@ use std::ops::Range;
 use super::{Iterate, Subproblem};
 use crate::{
     error::Result,
-    linalg::{
+    numeric::{
         active_set::BoxedQuadratic,
-        conjugate::{self, Solved, Status},
-        parts::{added, part_count, reduce_parts},
+        conjugate_gradients::{self, Solved, Status},
+        partial_sums::{added, part_count, reduce_parts},
         vector::{dot, largest},
     },
     optimize::{
         penalty::{Penalty, soft_threshold},
         run::Aim,
     },
-    parallel::InParallel,
+    util::parallel::InParallel,
 };
 
 /// The rounds of a sweep and a solve.
@@ -191,7 +191,7 @@ impl Subproblem<'_> {
         let good_enough = |status: Status<'_>| is_harmless(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
         let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
-        conjugate::solve(downhill, multiply, precondition, good_enough, patience * cap)
+        conjugate_gradients::solve(downhill, multiply, precondition, good_enough, patience * cap)
     }
 
     /// Takes as much of `step` as lowers the model, and stops each coordinate at 0. Returns the length.

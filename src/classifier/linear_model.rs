@@ -1,0 +1,237 @@
+//! A fitted linear model without its labels.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2};
+
+use super::{
+    family::{Family, Setting},
+    pairs::against_rest,
+    scores::finite_scores,
+};
+use crate::{
+    error::{Error, Result, require, require_length},
+    labels::classes::{Classes, Label},
+    linalg::{constant::ConstantColumns, features::Features},
+    util::{
+        memory::{require_scores, zero_coefficients},
+        sorting::sort_by_number,
+    },
+};
+
+/// One row of coefficients for two classes, or else one for each class, in standard layout.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct LinearModel {
+    pub coefficients: Array2<f64>,
+    pub intercepts: Array1<f64>,
+}
+
+impl LinearModel {
+    /// The number of scores that a linear model has for so many classes.
+    pub(crate) fn outputs(classes: usize) -> usize {
+        against_rest(classes).len()
+    }
+
+    pub(crate) fn new(coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
+        let coefficients = if coefficients.is_standard_layout() {
+            coefficients
+        } else {
+            coefficients.as_standard_layout().into_owned()
+        };
+        Self { coefficients, intercepts }
+    }
+
+    /// The family of the linear models of one `kind` with these settings.
+    pub(crate) fn family(kind: &'static str, l1_ratio: f64, intercept: bool) -> Family {
+        Family::of(kind).with([Setting::Number(Some(l1_ratio)), Setting::Flag(intercept)])
+    }
+
+    /// A model to be filled in. Making it first gives a quick refusal if it is too large.
+    pub(crate) fn zeros(outputs: usize, width: usize) -> Result<Self> {
+        Ok(Self { coefficients: zero_coefficients(outputs, width)?, intercepts: Array1::zeros(outputs) })
+    }
+
+    /// Sets some outputs from their θ, which has a row for each of `columns`.
+    pub(crate) fn fill(
+        &mut self,
+        outputs: Range<usize>,
+        theta: &[f64],
+        columns: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        if !theta.iter().all(|value| value.is_finite()) {
+            return Err(Error::Overflow { what: "the solution" });
+        }
+        let (intercepts, weights) = theta.split_at(outputs.len());
+        outputs.clone().zip(intercepts).for_each(|(output, &value)| self.intercepts[output] = value);
+        for (column, weights) in columns.zip(weights.chunks(outputs.len())) {
+            for (output, &weight) in outputs.clone().zip(weights) {
+                // Zeros are there already, on pages that need never be touched.
+                if weight != 0.0 {
+                    self.coefficients[[output, column]] = weight;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves what the weights of constant columns add to a score into the intercepts, so that later values there change nothing. No
+    /// training row's score changes and no penalty rises, so a certificate still holds. Without an intercept, such a column is one.
+    pub(crate) fn absorb(&mut self, constants: &ConstantColumns, has_intercept: bool) {
+        if !has_intercept {
+            return;
+        }
+        for (mut weights, intercept) in self.coefficients.outer_iter_mut().zip(&mut self.intercepts) {
+            for &(column, value) in constants.values() {
+                *intercept += value * std::mem::take(&mut weights[column as usize]);
+            }
+        }
+    }
+
+    /// The columns whose weights favour a class, with those weights, the largest first.
+    pub(crate) fn columns_for(&self, class: usize) -> Vec<(usize, f64)> {
+        // Two classes share one row, which speaks for the second.
+        let (output, sign) = match self.coefficients.nrows() {
+            1 => (0, if class == 1 { 1.0 } else { -1.0 }),
+            _ => (class, 1.0),
+        };
+        let weights = self.coefficients.row(output).into_iter().map(|weight| sign * weight);
+        let mut columns = Vec::from_iter(weights.enumerate().filter(|&(_, weight)| weight > 0.0));
+        sort_by_number(&mut columns, |&(_, weight)| -weight);
+        columns
+    }
+
+    /// The inverse of [`Self::fill`], for all outputs.
+    pub(crate) fn theta(&self, columns: impl Iterator<Item = usize>) -> Vec<f64> {
+        let weights = columns.flat_map(|column| self.coefficients.column(column));
+        self.intercepts.iter().chain(weights).copied().collect()
+    }
+
+    /// A model that a caller states, with its classes.
+    pub(crate) fn given<L: Label>(
+        classes: impl crate::linalg::as_vector::AsVector<Elem = L>,
+        coefficients: Array2<f64>,
+        intercepts: Array1<f64>,
+    ) -> Result<(Classes<L>, Self)> {
+        let classes = Classes::given(classes.as_vector().to_vec())?;
+        let model = Self::new(coefficients, intercepts);
+        model.validate(classes.len()).map(|()| (classes, model))
+    }
+
+    /// Checks a model that came from outside.
+    pub(crate) fn validate(&self, classes: usize) -> Result<()> {
+        require_length("rows of coefficients", self.coefficients.nrows(), Self::outputs(classes))?;
+        require_length("intercepts", self.intercepts.len(), Self::outputs(classes))?;
+        require(self.coefficients.ncols() > 0, "the number of coefficients", 0, "at least 1")?;
+        require(self.is_finite(), "a coefficient or intercept", "NaN or infinite", "finite")
+    }
+
+    fn is_finite(&self) -> bool {
+        self.coefficients.iter().chain(&self.intercepts).all(|value| value.is_finite())
+    }
+
+    pub(crate) fn finite(self) -> Result<Self> {
+        if self.is_finite() { Ok(self) } else { Err(Error::Overflow { what: "the solution" }) }
+    }
+
+    /// A column for each output.
+    pub(crate) fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+        x.check_width(self.coefficients.ncols())?;
+        require_scores(x.nrows(), self.intercepts.len())?;
+        finite_scores(x.times_transposed(&self.coefficients) + &self.intercepts)
+    }
+}
+
+/// The setters and getters of a linear model whose `options` have a solver, an L1 ratio and an
+/// intercept, and whose fit has a `model`.
+macro_rules! linear_settings {
+    () => {
+        /// Sets the solver.
+        #[must_use]
+        pub fn with_solver(self, solver: Solver) -> Self {
+            self.changed(|model| model.options.solver = solver)
+        }
+
+        /// Sets the share r of the L1 penalty: 0 (the default) for ridge, 1 for the lasso, and
+        /// between them for the elastic net. With any L1 share, some coefficients are exactly 0.
+        #[must_use]
+        pub fn with_l1_ratio(self, l1_ratio: f64) -> Self {
+            self.changed(|model| model.options.l1_ratio = l1_ratio)
+        }
+
+        /// Sets whether there is an intercept, as there is by default. It is never penalised.
+        #[must_use]
+        pub fn with_intercept(self, intercept: bool) -> Self {
+            self.changed(|model| model.options.intercept = intercept)
+        }
+
+        /// The solver.
+        pub fn solver(&self) -> &Solver {
+            &self.options.solver
+        }
+
+        /// The share of the L1 penalty.
+        pub fn l1_ratio(&self) -> f64 {
+            self.options.l1_ratio
+        }
+
+        /// Whether an intercept is fitted.
+        pub fn has_intercept(&self) -> bool {
+            self.options.intercept
+        }
+
+        /// w: one row for two classes, or else a row for each class.
+        ///
+        /// # Errors
+        /// No fit.
+        pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
+            Ok(self.fitted()?.model.coefficients.view())
+        }
+
+        /// The `count` features that speak most for a class, the strongest first, each by its name and with its weight. There are
+        /// fewer if fewer speak for it at all. Weights compare only where the columns have like scales.
+        ///
+        /// ```
+        /// use maxmargin::{prelude::*, text::CountVectorizer};
+        ///
+        /// let (mut words, mut model) = (CountVectorizer::new(), LogisticRegression::new());
+        /// model.fit(&words.fit_transform(&["win cash", "win now", "lunch now"])?, ["spam", "spam", "ham"])?;
+        /// assert_eq!(model.strongest_features(&"spam", words.terms()?, 1)?[0].0, "win");
+        /// assert_eq!(model.strongest_features(&"ham", words.terms()?, 1)?[0].0, "lunch");
+        /// # Ok::<(), maxmargin::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// No fit, a label that is not a class, or not one name for each column.
+        pub fn strongest_features<'a>(
+            &self,
+            class: &L,
+            names: &'a [impl AsRef<str>],
+            count: usize,
+        ) -> Result<Vec<(&'a str, f64)>> {
+            let fitted = self.fitted()?;
+            let class = $crate::labels::classes::index_among(&fitted.classes, class)?;
+            $crate::error::require_length("feature names", names.len(), fitted.model.coefficients.ncols())?;
+            let strongest = fitted.model.columns_for(class).into_iter().take(count);
+            Ok(strongest.map(|(column, weight)| (names[column].as_ref(), weight)).collect())
+        }
+
+        /// b, for each row of [`Self::coefficients`].
+        ///
+        /// # Errors
+        /// No fit.
+        pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
+            Ok(self.fitted()?.model.intercepts.view())
+        }
+
+        fn summarize(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            write!(f, "{}", self.describe())?;
+            if let Ok(coefficients) = self.coefficients() {
+                let used = coefficients.iter().filter(|&&weight| weight != 0.0).count();
+                write!(f, "\n{used} of {} coefficients are not 0", coefficients.len())?;
+            }
+            self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+        }
+    };
+}
+pub(crate) use linear_settings;

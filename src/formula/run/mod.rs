@@ -1,0 +1,153 @@
+//! Runs a formula on one row at a time, without allocating.
+
+mod differences;
+mod fold;
+mod operations;
+mod panels;
+mod slot;
+
+use std::sync::Arc;
+
+use self::{differences::Differences, panels::Panels, slot::Slot};
+use super::{Condition, Formula, Measure, Node, Operation, Rule, Value, Work};
+use crate::{
+    error::{Error, Result},
+    linalg::Row,
+    util::memory::require_room,
+};
+
+/// The room in which a [`Predictor`] works. One that another predictor has made will do too, but grows at first.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    /// For each node, its output.
+    slots: Vec<Slot>,
+    work: Work,
+}
+
+/// The part of a predictor that knows no labels.
+pub(crate) struct Program {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) rule: Rule,
+    /// What the input must meet.
+    condition: Condition,
+    /// The nodes to run, of which the last gives the result.
+    pub(crate) scores: Vec<usize>,
+    pub(crate) probabilities: Option<Vec<usize>>,
+}
+
+impl Program {
+    pub(crate) fn new(
+        mut formula: Formula,
+        rule: Rule,
+        condition: Condition,
+        scores: Value,
+        probabilities: Option<Value>,
+    ) -> Result<Self> {
+        require_room(
+            "a predictor",
+            formula.nodes.iter().map(|node| 8 * node.width + 32).fold(0, usize::saturating_add),
+        )?;
+        fold::into_weights(&mut formula.nodes);
+        let scores = formula.needed_for(&[scores]);
+        let probabilities = probabilities.map(|output| formula.needed_for(&[output]));
+        let mut program = Self { nodes: formula.nodes, rule, condition, scores, probabilities };
+        for at in Vec::from_iter(program.used()) {
+            let operation = &mut program.nodes[at].operation;
+            if let Operation::Compare(points) = operation {
+                *operation = Operation::Routine(match points.measure {
+                    Measure::Rbf(gamma) if points.needs_differences(gamma) => {
+                        Arc::new(Differences { points: points.clone(), rows: points.shifted()?, gamma })
+                    }
+                    _ => Arc::new(Panels::new(points)?),
+                });
+            }
+        }
+        // A column's index takes half as much as its value.
+        let values = program
+            .used()
+            .map(|at| 2 * program.nodes[at].width + size_of::<Slot>())
+            .fold(0, usize::saturating_add);
+        require_room("a predictor's scratch", values).map(|()| program)
+    }
+
+    /// The nodes that run for the scores, and then those for the probabilities. One that both need comes twice.
+    fn used(&self) -> impl Iterator<Item = usize> {
+        self.scores.iter().chain(self.probabilities.iter().flatten()).copied()
+    }
+
+    pub(crate) fn scratch(&self) -> Scratch {
+        let mut scratch = Scratch::default();
+        scratch.slots.resize_with(self.nodes.len(), Slot::default);
+        for at in self.used() {
+            scratch.slots[at].reserve(self.nodes[at].width);
+            operations::reserve(&self.nodes[at], &mut scratch.work);
+        }
+        scratch
+    }
+
+    pub(crate) fn run<'s>(
+        &self,
+        plan: &[usize],
+        row: Row<'_>,
+        scratch: &'s mut Scratch,
+    ) -> Result<&'s [f64]> {
+        let expected = self.nodes[0].width;
+        let found = match row.columns {
+            None => row.values.len(),
+            Some(columns) => {
+                columns.last().map_or(0, |&last| (last as usize).saturating_add(1)).max(expected)
+            }
+        };
+        if found != expected {
+            return Err(Error::WidthMismatch { expected, found });
+        }
+        let Scratch { slots, work } = scratch;
+        if slots.len() < self.nodes.len() {
+            slots.resize_with(self.nodes.len(), Slot::default);
+        }
+        work.goes_backward = !work.goes_backward;
+        for &at in plan {
+            let (earlier, later) = slots.split_at_mut(at);
+            let node = &self.nodes[at];
+            let input = |place: usize| match node.inputs[place].node {
+                0 => row,
+                from => earlier[from].row(),
+            };
+            if let Err(error) = operations::apply(node, input, work, &mut later[0]) {
+                return Err(self.explained(error, at, row));
+            }
+        }
+        Ok(slots[plan[plan.len() - 1]].row().values)
+    }
+
+    /// An error of the node `at`, in terms of the input.
+    #[cold]
+    fn explained(&self, mut error: Error, at: usize, row: Row<'_>) -> Error {
+        // Weights take their input unchecked, and find its faults in their result.
+        if let Some((column, value)) = row.iter().find(|entry| !self.condition.holds(entry.1)) {
+            return Error::NonFiniteFeature { row: 0, column, value };
+        }
+        if let Error::NonFiniteFeature { column, .. } = &mut error {
+            *column = self.origin(at, *column);
+        }
+        error
+    }
+
+    /// The column of the input that has been passed on to this one of the node `at`.
+    fn origin(&self, at: usize, mut column: usize) -> usize {
+        let node = &self.nodes[at];
+        match &node.operation {
+            Operation::Select(selection) => self.origin(node.inputs[0].node, selection.columns[column]),
+            Operation::Require(_) | Operation::Join => {
+                for input in &node.inputs {
+                    if column < input.width {
+                        return self.origin(input.node, column);
+                    }
+                    column -= input.width;
+                }
+                column
+            }
+            _ => column,
+        }
+    }
+}

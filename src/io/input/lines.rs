@@ -1,0 +1,96 @@
+//! Lines of bounded length, and the words on them.
+
+use std::io::{BufRead, BufReader, Read};
+
+use super::source::{Text, text_of};
+use crate::{
+    error::{Error, Result},
+    labels::classes::Label,
+    util::atomic_file::read_error,
+};
+
+/// The longest line that a text file may have: 64 MiB.
+pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Lines<R> {
+    source: BufReader<Text<R>>,
+    line: Vec<u8>,
+    /// The number of the current line, from 1.
+    pub number: usize,
+}
+
+impl<R: Read> Lines<R> {
+    pub(crate) fn new(source: R) -> Result<Self> {
+        Ok(Self {
+            source: BufReader::with_capacity(1 << 16, text_of(source, None)?),
+            line: Vec::new(),
+            number: 0,
+        })
+    }
+
+    /// Moves to the next line that is not blank, and returns whether there is one.
+    pub(crate) fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.line.clear();
+            let mut bounded = self.source.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+            if bounded.read_until(b'\n', &mut self.line).map_err(read_error)? == 0 {
+                return Ok(false);
+            }
+            self.number += 1;
+            if self.line.len() > MAX_LINE_BYTES {
+                return Err(too_long(self.number));
+            }
+            if memchr::memchr2(b'\r', 0, self.text()).is_some() {
+                return Err(
+                    self.error("it has a NUL or a lone carriage return; save it as UTF-8 with LF or CRLF")
+                );
+            }
+            if !self.text().is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+
+    pub(crate) fn ends_in_newline(&self) -> bool {
+        self.line.ends_with(b"\n")
+    }
+
+    /// The current line, trimmed.
+    pub(crate) fn text(&self) -> &[u8] {
+        self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii()
+    }
+
+    pub(crate) fn out_of_memory(&self) -> Error {
+        self.error("the system has no memory for more rows; read less at a time")
+    }
+
+    pub(crate) fn error(&self, reason: impl Into<String>) -> Error {
+        Error::parse(self.number, reason)
+    }
+}
+
+pub(crate) fn too_long(line: usize) -> Error {
+    Error::parse(line, "it is longer than the limit of 64 MiB; check that this is a text file")
+}
+
+pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// The start of a word, for a message.
+pub(crate) fn quoted(word: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&word[..word.len().min(40)]))
+}
+
+/// A finite number, or the reason why the word is not one.
+#[inline]
+pub(crate) fn number(word: &[u8]) -> Result<f64, String> {
+    let value = fast_float2::parse::<f64, _>(word).ok().filter(|value| value.is_finite());
+    value.ok_or_else(|| format!("{} is not a finite number; write numbers like -1.5 or 2e-3", quoted(word)))
+}
+
+/// The finite number that a label is or spells, for formats whose labels are numbers.
+pub(crate) fn label_number(label: &impl Label) -> Option<f64> {
+    format!("{label:?}").trim_matches('"').parse().ok().filter(|value: &f64| value.is_finite())
+}

@@ -1,0 +1,124 @@
+//! Cuts a long text into pieces of whole lines, and parses several at once.
+
+use std::io::Read;
+
+use super::lines::{MAX_LINE_BYTES, too_long};
+use crate::{
+    error::Result,
+    util::{atomic_file::read_error, parallel::InParallel},
+};
+
+/// The pieces that are parsed at once for each thread, so that none waits long for the others.
+const PIECES_PER_THREAD: usize = 2;
+
+pub(crate) struct Piece {
+    pub text: Vec<u8>,
+    /// From 0.
+    pub index: usize,
+    pub lines_before: usize,
+}
+
+/// The cuts depend on the text alone, so all ranks make the same.
+pub(crate) struct Pieces<R> {
+    source: R,
+    piece_bytes: usize,
+    /// What is read and not yet given out.
+    rest: Vec<u8>,
+    is_at_end: bool,
+    index: usize,
+    lines: usize,
+}
+
+/// After the last line end that is surely whole: a CR at the very end may be half of a CRLF.
+pub(crate) fn last_line_end(text: &[u8]) -> Option<usize> {
+    memchr::memrchr2(b'\r', b'\n', text.strip_suffix(b"\r").unwrap_or(text)).map(|at| at + 1)
+}
+
+/// A line ends in LF, CRLF or CR.
+fn line_count(text: &[u8]) -> usize {
+    let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
+    memchr::memchr_iter(b'\n', text).count() + lone_returns.count()
+}
+
+impl<R: Read> Pieces<R> {
+    pub(crate) fn new(source: R, piece_bytes: usize) -> Self {
+        Self { source, piece_bytes, rest: Vec::new(), is_at_end: false, index: 0, lines: 0 }
+    }
+
+    /// Reads on until so many bytes are held, or the text ends.
+    fn fill(&mut self, bytes: usize) -> Result<()> {
+        let wanted = bytes.saturating_sub(self.rest.len());
+        self.rest.reserve(wanted);
+        let found =
+            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.rest).map_err(read_error)?;
+        self.is_at_end |= found < wanted;
+        Ok(())
+    }
+
+    /// The start of the text that is still to come.
+    pub(crate) fn peek(&mut self) -> Result<&[u8]> {
+        self.fill(self.piece_bytes).map(|()| &self.rest[..])
+    }
+
+    /// `last_end` finds the last place at which a text may be cut.
+    pub(crate) fn next(&mut self, last_end: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Piece>> {
+        self.fill(self.piece_bytes)?;
+        let end = loop {
+            if let Some(end) = if self.is_at_end { Some(self.rest.len()) } else { last_end(&self.rest) } {
+                break end;
+            }
+            if self.rest.len() > MAX_LINE_BYTES {
+                return Err(too_long(self.lines + 1));
+            }
+            self.fill((2 * self.rest.len()).min(MAX_LINE_BYTES + 1))?;
+        };
+        let rest = self.rest.split_off(end);
+        let text = std::mem::replace(&mut self.rest, rest);
+        let piece = Piece { index: self.index, lines_before: self.lines, text };
+        self.index += 1;
+        self.lines += line_count(&piece.text);
+        Ok((end > 0).then_some(piece))
+    }
+
+    /// Parses the remaining pieces that are `wanted` on all threads, and hands the results to `take` in their order.
+    pub(crate) fn parse_all<T: Send>(
+        &mut self,
+        last_end: impl Fn(&[u8]) -> Option<usize>,
+        wanted: impl Fn(usize) -> bool,
+        parse: impl Fn(Piece) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let pieces = std::iter::from_fn(|| self.next(&last_end).transpose());
+            let own = pieces.filter(|piece| piece.as_ref().map_or(true, |piece| wanted(piece.index)));
+            let batch: Vec<Piece> =
+                own.take(PIECES_PER_THREAD * rayon::current_num_threads()).collect::<Result<_>>()?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let parsed = batch.into_iter().in_parallel().with_max_len(1).map(&parse);
+            parsed.into_iter().try_for_each(|parsed| take(parsed?))?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_of_any_size_keep_every_line_whole_and_numbered() {
+        let text = b"one\r\n\r\na much longer line\rtwo\n\nthree\r\nlast";
+        for size in 1..50 {
+            let mut pieces = Pieces::new(&text[..], size);
+            let mut joined = Vec::new();
+            while let Some(piece) = pieces.next(last_line_end).unwrap() {
+                assert_eq!(piece.lines_before, line_count(&joined));
+                assert!(!(joined.ends_with(b"\r") && piece.text.starts_with(b"\n")));
+                assert!(joined.last().is_none_or(|last| b"\r\n".contains(last)));
+                joined.extend(piece.text);
+            }
+            assert_eq!(joined, text);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Shares files out among ranks.
+//!
+//! The files are laid end to end, and each rank gets an equal range of their bytes. Where a file cannot be entered in the
+//! middle, the ranks whose ranges touch it all read it, and each parses a part of its pieces that matches its range.
+
+use std::{
+    fs::{self, File},
+    io::Seek,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    error::{Error, Result},
+    linalg::hash::GOLDEN,
+    shard::communicator::Team,
+    util::atomic_file::read_error,
+};
+
+/// Files that are read as one.
+#[derive(Clone, Debug)]
+pub(crate) struct FileList {
+    pub paths: Vec<PathBuf>,
+    /// Whether every rank has the same list, and not one of its own.
+    pub is_shared: bool,
+}
+
+/// A rank's part of a file.
+pub(crate) struct Share<'a> {
+    pub path: &'a Path,
+    pub size: u64,
+    pub bytes: Range<u64>,
+    /// The part of the rank's work that it is.
+    progress: Range<f64>,
+}
+
+impl FileList {
+    pub(crate) fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), is_shared: true }
+    }
+
+    pub(crate) fn shares(&self, team: &Team<'_>) -> Result<Vec<Share<'_>>> {
+        let is_divided = self.is_shared && !team.is_alone();
+        let size = |path: &PathBuf| size_of_file(path, is_divided).map_err(|error| error.in_file(path));
+        let sizes: Vec<u64> = self.paths.iter().map(size).collect::<Result<_>>()?;
+        if is_divided {
+            team.require_same("the sizes of the files to be shared out", &format!("{sizes:?}"))?;
+        }
+        let total: u64 = sizes.iter().sum();
+        let edge = |rank: usize| (u128::from(total) * rank as u128 / team.rank_count() as u128) as u64;
+        let own = if is_divided { edge(team.rank())..edge(team.rank() + 1) } else { 0..total };
+        let fraction = |byte: u64| (byte - own.start) as f64 / (own.end - own.start).max(1) as f64;
+
+        let mut shares = Vec::new();
+        let mut start = 0;
+        for (path, size) in self.paths.iter().zip(sizes) {
+            let [from, to] = [start, start + size].map(|byte| byte.clamp(own.start, own.end));
+            // A pipe has no size.
+            if from < to || !(is_divided || path.is_file()) {
+                let bytes = from - start..to - start;
+                shares.push(Share { path, size, bytes, progress: fraction(from)..fraction(to) });
+            }
+            start += size;
+        }
+        Ok(shares)
+    }
+}
+
+fn size_of_file(path: &Path, is_divided: bool) -> Result<u64> {
+    let facts = fs::metadata(path).map_err(read_error)?;
+    if facts.is_dir() {
+        return Err(Error::unsupported("it is a folder", "name the files in it"));
+    }
+    if is_divided && !facts.is_file() {
+        let cure = "name a plain file, or give each rank its own and use `with_sharing(false)`";
+        return Err(Error::unsupported("a pipe cannot be shared out among ranks", cure));
+    }
+    Ok(facts.len())
+}
+
+impl Share<'_> {
+    pub(crate) fn is_whole(&self) -> bool {
+        self.bytes == (0..self.size)
+    }
+
+    /// Whether a piece is this rank's. Multiples of the golden ratio spread the pieces evenly over the bytes.
+    pub(crate) fn has_piece(&self, index: usize) -> bool {
+        let place = (u128::from((index as u64).wrapping_mul(GOLDEN)) * u128::from(self.size)) >> u64::BITS;
+        self.is_whole() || self.bytes.contains(&(place as u64))
+    }
+
+    /// How much of the rank's work is done, going by where `file` stands within the `read` bytes.
+    pub(crate) fn fraction(&self, mut file: &File, read: &Range<u64>) -> f64 {
+        let done = file.stream_position().unwrap_or(0).saturating_sub(read.start);
+        let share = (done as f64 / (read.end - read.start).max(1) as f64).min(1.0);
+        self.progress.start + share * (self.progress.end - self.progress.start)
+    }
+}

@@ -1,0 +1,50 @@
+//! The memory that a job on some features needs.
+
+use super::features::Features;
+use crate::{error::Result, util::memory::require_room};
+
+/// The memory that a job on some features needs, in 8-byte numbers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Need {
+    per_row: usize,
+    per_column: usize,
+    copies: usize,
+    fixed: usize,
+}
+
+impl Need {
+    pub(crate) fn per_row(per_row: usize) -> Self {
+        Self { per_row, ..Self::default() }
+    }
+
+    /// For each column that can have a value. Sparse rows may leave most columns empty.
+    pub(crate) fn per_column(self, per_column: usize) -> Self {
+        Self { per_column, ..self }
+    }
+
+    /// Of the features, in their own kind of storage.
+    pub(crate) fn copies(self, copies: usize) -> Self {
+        Self { copies, ..self }
+    }
+
+    pub(crate) fn plus(self, fixed: usize) -> Self {
+        Self { fixed, ..self }
+    }
+
+    /// Checks that the system would grant this for the features `x`.
+    pub(crate) fn require(self, what: &'static str, x: &Features<'_>) -> Result<()> {
+        let stored = x.stored();
+        let copy = if x.is_sparse() { stored + stored / 2 + x.nrows() } else { stored };
+        let terms =
+            [(self.per_row, x.nrows()), (self.per_column, x.ncols().min(stored)), (self.copies, copy)];
+        require_room(
+            what,
+            terms.iter().fold(self.fixed, |sum, term| sum.saturating_add(term.0.saturating_mul(term.1))),
+        )
+    }
+}
+
+/// Checks the memory for a step's output that is as large as its input.
+pub(crate) fn require_copy(x: &Features<'_>) -> Result<()> {
+    Need::per_row(1).per_column(1).copies(1).require("a copy of the rows", x)
+}

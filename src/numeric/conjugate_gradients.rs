@@ -1,0 +1,71 @@
+//! Preconditioned conjugate gradients (Nocedal and Wright, Numerical Optimization, algorithm 5.3).
+
+use super::parallel_vector::{add_scaled, dot, update};
+use crate::error::Result;
+
+/// A squared residual of this share of the first is all rounding.
+const EXHAUSTED: f64 = 1e-26;
+
+/// An approximate solution s of A·s = b.
+pub(crate) struct Solved {
+    pub solution: Vec<f64>,
+    pub iterations: usize,
+    /// Whether the residual became as small as was asked.
+    pub reached: bool,
+}
+
+/// How far an iteration has come.
+pub(crate) struct Status<'a> {
+    /// b·s, which is twice the fall of the quadratic.
+    pub gain: f64,
+    /// What the last step added to the gain, times the number of steps: what as many more might add.
+    pub expected_gain: f64,
+    pub residual: &'a [f64],
+    /// rᵀM⁻¹r for the residual r, as a share of what it was at the start.
+    pub share_left: f64,
+}
+
+/// Iterates until the status is `good_enough`. `multiply(v, out)` sets `out` to A·v, and `precondition(r, out)`
+/// to M⁻¹r.
+pub(crate) fn solve(
+    mut residual: Vec<f64>,
+    mut multiply: impl FnMut(&[f64], &mut Vec<f64>) -> Result<()>,
+    precondition: impl Fn(&[f64], &mut [f64]),
+    good_enough: impl Fn(Status<'_>) -> bool,
+    max_iterations: usize,
+) -> Result<Solved> {
+    let mut solution = vec![0.0; residual.len()];
+    let mut preconditioned = vec![0.0; residual.len()];
+    precondition(&residual, &mut preconditioned);
+    let mut direction = preconditioned.clone();
+    let mut product = vec![0.0; residual.len()];
+    let first_size = dot(&residual, &preconditioned);
+    let mut size = first_size;
+    let mut gain = 0.0;
+    let mut iterations = 0;
+    let mut reached = first_size <= 0.0;
+    while !reached && iterations < max_iterations {
+        multiply(&direction, &mut product)?;
+        let length = size / dot(&direction, &product);
+        if !(length > 0.0 && length.is_finite()) {
+            // Rounding has left no curvature along this direction.
+            break;
+        }
+        add_scaled(&mut solution, length, &direction);
+        add_scaled(&mut residual, -length, &product);
+        gain += length * size;
+        iterations += 1;
+
+        precondition(&residual, &mut preconditioned);
+        let next_size = dot(&residual, &preconditioned);
+        let memory = next_size / size;
+        update(&mut direction, &preconditioned, |old, new| new + memory * old);
+        let expected_gain = length * size * iterations as f64;
+        let share_left = next_size / first_size;
+        reached = share_left <= EXHAUSTED
+            || good_enough(Status { gain, expected_gain, residual: &residual, share_left });
+        size = next_size;
+    }
+    // Without a single step, the first direction still leads downhill.
+    Ok(Solved { solution: if iterations == 0 { direction } else { solution }, iterations, reached })
+}

@@ -1,0 +1,158 @@
+//! Products and factors of plain matrices. faer does the arithmetic, always on the calling thread.
+
+use faer::{
+    Accum, MatMut, MatRef, Par,
+    dyn_stack::{MemBuffer, MemStack},
+    linalg::{
+        cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch},
+        matmul::{self, triangular::BlockStructure},
+        triangular_solve::solve_lower_triangular_in_place,
+    },
+    reborrow::{Reborrow, ReborrowMut},
+    traits::RealField,
+};
+use ndarray::{Array2, ArrayView2};
+
+use crate::{error::Result, util::parallel::InParallel};
+
+/// The columns that a factorisation takes at a time. With fewer, the products run below full speed.
+pub(crate) const PANEL: usize = 128;
+
+/// A row-major matrix with `width` columns.
+fn view<T>(values: &[T], width: usize) -> MatRef<'_, T> {
+    MatRef::from_row_major_slice(values, values.len() / width, width)
+}
+
+/// out += A·B, or Aᵀ·B if `transposed`. `a` has `a_width` columns, and `b` and `out` have `width`.
+pub(crate) fn add_product(
+    out: &mut [f64],
+    a: &[f64],
+    a_width: usize,
+    transposed: bool,
+    b: &[f64],
+    width: usize,
+) {
+    let a = if transposed { view(a, a_width).transpose() } else { view(a, a_width) };
+    let out = MatMut::from_row_major_slice_mut(out, a.nrows(), width);
+    matmul::matmul(out, Accum::Add, a, view(b, width), 1.0, Par::Seq);
+}
+
+/// A·B. The threads share out fixed bands of its rows.
+pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
+    watched_product(a, b, &|| Ok(())).expect("nothing cancels it")
+}
+
+/// A·B, with a call of `poll` for each band.
+pub(crate) fn watched_product(
+    a: ArrayView2<'_, f64>,
+    b: ArrayView2<'_, f64>,
+    poll: &(dyn Fn() -> Result<()> + Sync),
+) -> Result<Array2<f64>> {
+    let mut out = Array2::zeros((a.nrows(), b.ncols()));
+    if a.is_empty() || b.is_empty() {
+        return Ok(out);
+    }
+    let (inner, width) = b.dim();
+    let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
+    let [a, b] = [&a, &b].map(|matrix| matrix.as_slice().expect("the layout is standard"));
+    let bands = out.as_slice_mut().expect("a new array is contiguous").chunks_mut(PANEL * width);
+    bands
+        .zip(a.chunks(PANEL * inner))
+        .in_parallel()
+        .try_for_each(|(out, a)| poll().map(|()| add_product(out, a, inner, false, b, width)))?;
+    Ok(out)
+}
+
+/// Sets the upper triangle of `out` to that of AᵀA.
+pub(crate) fn upper_gram<T: RealField>(out: &mut [T], a: &[T], width: usize, one: T) {
+    let a = view(a, width);
+    let whole = BlockStructure::Rectangular;
+    let out = MatMut::from_column_major_slice_mut(out, width, width);
+    let lower = BlockStructure::TriangularLower;
+    matmul::triangular::matmul(out, lower, Accum::Replace, a.transpose(), whole, a, whole, one, Par::Seq);
+}
+
+/// Sets `out` to some rows of AᵀA, from the diagonal on: those from `first`, as many as fit.
+pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, first: usize, one: T) {
+    let a = view(a, width);
+    let count = out.len() / (width - first);
+    let out = MatMut::from_column_major_slice_mut(out, width - first, count);
+    matmul::matmul(
+        out,
+        Accum::Replace,
+        a.subcols(first, width - first).transpose(),
+        a.subcols(first, count),
+        one,
+        Par::Seq,
+    );
+}
+
+/// Turns the lower triangle of a column-major matrix into its Cholesky factor, and tells whether every
+/// pivot was positive. Panels are fixed, so the threads change no bit. `poll` is called for each.
+pub(crate) fn factor_in_place(
+    values: &mut [f64],
+    size: usize,
+    poll: &dyn Fn() -> Result<()>,
+) -> Result<bool> {
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(PANEL, Par::Seq, Default::default()));
+    for first in (0..size).step_by(PANEL) {
+        poll()?;
+        let width = PANEL.min(size - first);
+        let (panel, later) = values[first * size..].split_at_mut(width * size);
+        let panel = MatMut::from_column_major_slice_mut(panel, size, width).subrows_mut(first, size - first);
+        let (mut corner, mut below) = panel.split_at_row_mut(width);
+        let stack = MemStack::new(&mut scratch);
+        if cholesky_in_place(corner.rb_mut(), Default::default(), Par::Seq, stack, Default::default())
+            .is_err()
+        {
+            return Ok(false);
+        }
+        let mut blocks = Vec::new();
+        let mut rest = below.rb_mut();
+        while rest.nrows() > 0 {
+            let rows = PANEL.min(rest.nrows());
+            let (block, later) = rest.split_at_row_mut(rows);
+            blocks.push(block);
+            rest = later;
+        }
+        let corner = corner.rb();
+        blocks
+            .into_iter()
+            .in_parallel()
+            .for_each(|block| solve_lower_triangular_in_place(corner, block.transpose_mut(), Par::Seq));
+
+        subtract_panel(later, below.rb(), size);
+    }
+    Ok(true)
+}
+
+/// Takes from each of the `later` columns, from its diagonal down, what a finished panel explains of it. `below` is the panel's part under
+/// its own columns.
+pub(super) fn subtract_panel(later: &mut [f64], below: MatRef<'_, f64>, size: usize) {
+    later.chunks_mut(PANEL * size).enumerate().in_parallel().with_max_len(1).for_each(|(at, panel)| {
+        let width = panel.len() / size;
+        let rows = below.subrows(at * PANEL, below.nrows() - at * PANEL);
+        let panel = MatMut::from_column_major_slice_mut(panel, size, width);
+        let out = panel.subrows_mut(size - rows.nrows(), rows.nrows());
+        matmul::matmul(out, Accum::Add, rows, rows.subrows(0, width).transpose(), -1.0, Par::Seq);
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_factor_times_its_transpose_is_the_matrix() {
+        for size in [1, PANEL, 2 * PANEL + 7] {
+            let entry = |i: usize, j: usize| 0.9f64.powi(i.abs_diff(j) as i32);
+            let mut factor: Vec<f64> = (0..size * size).map(|at| entry(at / size, at % size)).collect();
+            assert!(factor_in_place(&mut factor, size, &|| Ok(())).unwrap());
+            for (i, j) in (0..size).flat_map(|i| (0..=i).step_by(5).map(move |j| (i, j))) {
+                let product: f64 = (0..=j).map(|k| factor[k * size + i] * factor[k * size + j]).sum();
+                approx::assert_abs_diff_eq!(product, entry(i, j), epsilon = 1e-13);
+            }
+        }
+        assert!(!factor_in_place(&mut [1.0, 2.0, 2.0, 1.0], 2, &|| Ok(())).unwrap());
+    }
+}

@@ -1,0 +1,120 @@
+//! Exact linear models on more rows than memory holds, and on many machines.
+//!
+//! A [`Loader`] reads a [`Source`] once, into a [`Shard`]. [`fit_shard`](crate::Classifier::fit_shard) then reaches the same
+//! proven optimum as a fit in memory. With [`Loader::with_ranks`], each process has a shard of its own, and all end with the
+//! same model.
+//!
+//! ```
+//! use maxmargin::{datasets, metrics::Tally, prelude::*, shard::Loader};
+//!
+//! let mut chunks = (0..20).map(|seed| Ok(datasets::blobs(1000, &[[0.0, 0.0], [3.0, 3.0]], 1.0, seed)));
+//! let shard = Loader::new().spool(&mut chunks)?;
+//! let mut model = Pipeline::new(StandardScaler::new(), LogisticRegression::new());
+//! assert!(model.fit_shard(&shard)?.converged());
+//! assert!(Tally::of(&model, &shard)?.roc_auc()? > 0.99);
+//! # Ok::<(), maxmargin::Error>(())
+//! ```
+
+pub(crate) mod chunk;
+pub(crate) mod communicator;
+pub(crate) mod loader;
+#[cfg(feature = "mpi")]
+mod mpi;
+pub(crate) mod part;
+pub(crate) mod sink;
+pub(crate) mod source;
+
+#[cfg(feature = "mpi")]
+pub use self::mpi::World;
+pub use self::{chunk::Chunk, communicator::AllReduce, loader::Loader, sink::Sink, source::Source};
+
+use std::fmt;
+
+use self::part::Part;
+use crate::{
+    error::Result,
+    labels::classes::{Classes, Label},
+    linalg::{Matrix, features::Features},
+};
+
+/// This process's rows of a data set, on disk or in memory. A [`Loader`](crate::shard::Loader) makes one.
+///
+/// [`fit_shard`](crate::Classifier::fit_shard) learns from it, and a [`Tally`](crate::metrics::Tally) judges a model on it.
+/// On ranks, those take the shards of all ranks as one data set, so all must call them.
+pub struct Shard<'a, L> {
+    pub(crate) classes: Classes<L>,
+    /// The weight of each class, on all ranks.
+    pub(crate) totals: Vec<f64>,
+    pub(crate) part: Part<'a>,
+}
+
+impl<L: Label> Shard<'_, L> {
+    /// The sorted classes of all ranks.
+    pub fn classes(&self) -> &[L] {
+        &self.classes
+    }
+
+    /// The number of rows on this rank.
+    pub fn nrows(&self) -> usize {
+        self.part.own_rows()
+    }
+
+    /// The number of rows on all ranks.
+    pub fn total_rows(&self) -> usize {
+        self.part.total_rows
+    }
+
+    /// The number of columns, which is the same on all ranks.
+    pub fn ncols(&self) -> usize {
+        self.part.x().ncols()
+    }
+
+    /// Whether zeros are left out of the storage.
+    pub fn is_sparse(&self) -> bool {
+        self.part.x().is_sparse()
+    }
+
+    /// Lends out this rank's rows in their order, some megabytes at a time. It does not wait for other ranks.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, prelude::*, shard::{Chunk, Loader}};
+    ///
+    /// let (x, y) = datasets::iris();
+    /// let shard = Loader::new().spool(&mut Chunk::new(&x, &y))?;
+    /// let mut model = LogisticRegression::new();
+    /// model.fit_shard(&shard)?;
+    /// let mut labels = Vec::new();
+    /// shard.for_each_chunk(|chunk| {
+    ///     labels.extend(model.predict(chunk.features())?);
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(labels.len(), 150);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first error of `visit`, or a temporary file that cannot be read.
+    pub fn for_each_chunk(&self, mut visit: impl FnMut(&Chunk<'_, L>) -> Result<()>) -> Result<()> {
+        self.part.for_each_chunk(|rows, x| {
+            let notes = self.part.map_notes(rows, |class, weight| (self.classes[class].clone(), weight));
+            let (labels, weights): (Vec<L>, Vec<f64>) = notes.into_iter().unzip();
+            self.part.check_reads()?;
+            visit(&Chunk::new(x, &labels).with_weights(&weights))
+        })
+    }
+
+    /// The same rows, with each chunk's features mapped.
+    pub(crate) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
+        Ok(Self { classes: self.classes.clone(), totals: self.totals.clone(), part: self.part.mapped(map)? })
+    }
+}
+
+impl<L: Label> fmt::Debug for Shard<'_, L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shard")
+            .field("rows", &self.nrows())
+            .field("columns", &self.ncols())
+            .field("classes", &self.classes())
+            .finish_non_exhaustive()
+    }
+}

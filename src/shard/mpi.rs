@@ -1,0 +1,139 @@
+//! Ranks on MPI.
+
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    thread::{self, ThreadId},
+};
+
+use mpi::{
+    Threading,
+    collective::SystemOperation,
+    environment::{self, Universe},
+    topology::SimpleCommunicator,
+    traits::{Communicator, CommunicatorCollectives},
+};
+
+use super::communicator::{AllReduce, leave, panic_message};
+use crate::error::{Error, Result};
+
+/// The values in one message. MPI counts them in 32 bits, and each message needs a copy.
+const MESSAGE_VALUES: usize = 1 << 22;
+
+/// All the processes that `mpirun` has started, or this one alone if it was started without.
+///
+/// ```no_run
+/// use maxmargin::{datasets, prelude::*, shard::{AllReduce, Chunk, Loader, World}};
+///
+/// World::new()?.run(|world| {
+///     let (x, y) = datasets::moons(1000, 0.2, world.rank() as u64);
+///     let shard = Loader::new().with_ranks(world).hold(&mut Chunk::new(&x, &y))?;
+///     LogisticRegression::new().fit_shard(&shard)
+/// })?;
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// Dropping it waits until every rank has dropped its own. Meanwhile each call that the others make fails, so an error or a panic on one rank
+/// ends them all. With [`run`](Self::run) they also get its message.
+pub struct World {
+    /// Dropping it finalises MPI.
+    _universe: Option<Universe>,
+    thread: ThreadId,
+    rank: usize,
+    rank_count: usize,
+    has_left: bool,
+}
+
+impl World {
+    /// Initialises MPI, and finalises it when dropped; unless the program has initialised it already. It serves only the
+    /// calling thread.
+    ///
+    /// # Errors
+    /// If MPI has been finalised, or does not allow the process more threads.
+    pub fn new() -> Result<Self> {
+        if environment::is_finalized() {
+            return Err(Error::unsupported(
+                "MPI has been finalised",
+                "keep one `World` for the whole program",
+            ));
+        }
+        let universe = mpi::initialize_with_threading(Threading::Funneled).map(|(universe, _)| universe);
+        if environment::threading_support() < Threading::Funneled {
+            let cure = "initialise it with `Threading::Funneled` or more";
+            return Err(Error::unsupported("MPI allows this process only one thread", cure));
+        }
+        let all = SimpleCommunicator::world();
+        Ok(Self {
+            _universe: universe,
+            thread: thread::current().id(),
+            rank: all.rank() as usize,
+            rank_count: all.size() as usize,
+            has_left: false,
+        })
+    }
+
+    /// Runs the whole `program` of this rank, and waits for the others.
+    ///
+    /// # Errors
+    /// The program's own error. If the program fails or panics on another rank, an [`Error::Rank`] with that message.
+    pub fn run<T, E>(mut self, program: impl FnOnce(&Self) -> Result<T, E>) -> Result<T, E>
+    where
+        E: From<Error> + fmt::Display,
+    {
+        let outcome = catch_unwind(AssertUnwindSafe(|| program(&self)));
+        let reason = match &outcome {
+            Ok(Ok(_)) => String::new(),
+            Ok(Err(error)) => error.to_string(),
+            Err(panic) => panic_message(panic.as_ref()),
+        };
+        let of_others = self.leave(&reason);
+        drop(self);
+        let value = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+        of_others.map_or(Ok(value), |error| Err(error.into()))
+    }
+
+    fn leave(&mut self, reason: &str) -> Option<Error> {
+        let has_left = std::mem::replace(&mut self.has_left, true);
+        if has_left || self.rank_count == 1 || environment::is_finalized() {
+            None
+        } else {
+            leave(self, reason)
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.leave(if thread::panicking() { "it panicked; see its own output" } else { "" });
+    }
+}
+
+impl AllReduce for World {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn rank_count(&self) -> usize {
+        self.rank_count
+    }
+
+    fn sum(&self, values: &mut [f64]) -> Result<()> {
+        if thread::current().id() != self.thread {
+            return Err(Error::unsupported(
+                "MPI serves only one thread",
+                "use the `World` where it was made",
+            ));
+        }
+        for values in values.chunks_mut(MESSAGE_VALUES) {
+            let own = values.to_vec();
+            SimpleCommunicator::world().all_reduce_into(&own[..], values, SystemOperation::sum());
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "World (rank {} of {})", self.rank, self.rank_count)
+    }
+}

@@ -1,0 +1,144 @@
+//! All of a shard that does not depend on the label type, and all that solvers see.
+
+use std::{ops::Range, path::PathBuf, sync::Arc};
+
+use super::communicator::{AllReduce, Team, together};
+use crate::{
+    error::{Error, Result},
+    linalg::{
+        Matrix,
+        constant::ConstantColumns,
+        disk::store::{RowKind, Store, StoreBuilder},
+        features::{AsFeatures, Features},
+    },
+};
+
+/// The *notes* of a row are the number of its label, and its weight.
+pub(super) const NOTES: usize = 2;
+/// The values and rows of a chunk that is lent out: enough for all threads, in some megabytes.
+const CHUNK_ENTRIES: usize = 1 << 20;
+
+#[derive(Clone)]
+pub(super) struct Place<'a> {
+    pub link: Option<&'a dyn AllReduce>,
+    /// `None` for memory.
+    pub folder: Option<PathBuf>,
+}
+
+pub(crate) struct Part<'a> {
+    features: Store,
+    notes: Arc<Store>,
+    class_of_number: Vec<usize>,
+    place: Place<'a>,
+    /// A rank without rows has one *stand-in* of zeros. That goes through every loop, and counts in no sum.
+    pub has_rows: bool,
+    /// Of all ranks.
+    pub total_rows: usize,
+}
+
+impl<'a> Part<'a> {
+    /// The ranks settle on one width.
+    pub(super) fn new(
+        features: StoreBuilder,
+        notes: Arc<Store>,
+        class_of_number: Vec<usize>,
+        place: Place<'a>,
+        team: &Team<'_>,
+    ) -> Result<Self> {
+        let own = features.kind().map(|kind| vec![f64::from(kind.is_sparse), kind.width as f64]);
+        let all = team.gather(&own.unwrap_or_default());
+        let total_rows = team.sum_of(features.rows as f64) as usize;
+        team.check()?;
+        let kind = |numbers: &Vec<f64>| {
+            Some(RowKind { is_sparse: *numbers.first()? > 0.0, width: numbers[1] as usize })
+        };
+        let mut kinds = all.iter().filter_map(kind);
+        let first = kinds.next().ok_or(Error::empty("rows, or none of positive weight"))?;
+        let kind = kinds.try_fold(first, RowKind::join)?;
+        if kind.width == 0 {
+            return Err(Error::empty("columns"));
+        }
+        let has_rows = features.rows > 0;
+        Ok(Self { features: features.finish(kind)?, notes, class_of_number, place, has_rows, total_rows })
+    }
+
+    pub(crate) fn x(&self) -> Features<'_> {
+        self.features.as_features()
+    }
+
+    /// Without the stand-in.
+    pub(crate) fn own_rows(&self) -> usize {
+        if self.has_rows { self.x().nrows() } else { 0 }
+    }
+
+    /// `map(class, weight)` for each of some rows. The stand-in has the first class, and a weight of 1.
+    pub(crate) fn map_notes<T>(&self, rows: Range<usize>, map: impl Fn(usize, f64) -> T) -> Vec<T> {
+        let notes = self.notes.as_features();
+        let mut reader = notes.reader();
+        let map_row = |row| match *reader.row(row).values() {
+            [number, weight] if weight > 0.0 => map(self.class_of_number[number as usize], weight),
+            _ => map(0, 1.0),
+        };
+        rows.map(map_row).collect()
+    }
+
+    pub(crate) fn map_all_notes<T>(&self, map: impl Fn(usize, f64) -> T) -> Vec<T> {
+        self.map_notes(0..self.x().nrows(), map)
+    }
+
+    /// The columns that have one value other than 0 in the rows of all ranks.
+    pub(crate) fn nonzero_constants(&self, team: &Team<'_>) -> ConstantColumns {
+        let own = ConstantColumns::nonzero(&self.x());
+        // A rank without rows sends nothing, and any other starts with a mark.
+        let mut message = Vec::new();
+        if self.has_rows {
+            message.push(1.0);
+            message.extend(own.values().iter().flat_map(|&(column, value)| [column.into(), value]));
+        }
+        let of_rank = |message: &Vec<f64>| {
+            let values = message.get(1..)?.chunks(2).map(|entry| (entry[0] as u32, entry[1])).collect();
+            Some(ConstantColumns::with_values(own.width(), values))
+        };
+        let all = team.gather(&message);
+        all.iter().filter_map(of_rank).reduce(|a, b| a.shared_with(&b)).unwrap_or_default()
+    }
+
+    pub(crate) fn check_reads(&self) -> Result<()> {
+        self.x().check_reads().and_then(|()| self.notes.as_features().check_reads())
+    }
+
+    /// Runs `job` on every rank. If it fails on any, or a row could not be read, all return the same error.
+    pub(crate) fn together<T>(&self, job: impl FnOnce(&Team<'_>) -> Result<T>) -> Result<T> {
+        together(self.place.link, |team| {
+            let outcome = job(team);
+            self.check_reads().and(outcome)
+        })
+    }
+
+    /// Lends out this rank's rows, in memory.
+    pub(crate) fn for_each_chunk(
+        &self,
+        mut visit: impl FnMut(Range<usize>, &Features<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let x = self.x();
+        let size = (CHUNK_ENTRIES / (1 + x.stored() / x.nrows())).max(1);
+        for first in (0..self.own_rows()).step_by(size) {
+            let rows = first..self.own_rows().min(first + size);
+            let chunk = x.select(&Vec::from_iter(rows.clone())).to_matrix();
+            self.check_reads()?;
+            visit(rows, &chunk.as_features())?;
+        }
+        Ok(())
+    }
+
+    /// The same rows with other features, kept as these are.
+    pub(super) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
+        self.together(|team| {
+            let mut features = StoreBuilder::new(self.place.folder.clone());
+            self.for_each_chunk(|rows, x| {
+                features.push(&map(x).map_err(|error| error.after_rows(rows.start))?.as_features())
+            })?;
+            Self::new(features, self.notes.clone(), self.class_of_number.clone(), self.place.clone(), team)
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! Pins the work of each path through the solvers, so that a change which slows one fails a test.
+//!
+//! Work is counted and never timed. The counts differ a little between instruction sets, so each may be
+//! [`SLACK`] times the pinned one, or that much less. After a gain, pin the new counts: the failure prints them.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use ndarray::Array2;
+use rand::RngExt;
+
+use crate::{
+    classifier::{Classifier, samples::Samples},
+    error::{Error, Result},
+    linalg::{csr::CsrMatrix, features::AsFeatures},
+    logistic::{self, LogisticRegression},
+    model_selection::GridSearch,
+    progress::{
+        Callback, Monitor,
+        Work::{self, *},
+    },
+    report::FitReport,
+    svm::{Kernel, LinearSvc, Loss, Svc},
+    util::random::generator,
+};
+
+const SLACK: f64 = 1.25;
+/// A small count may also be off by this much.
+const LEAST_SLACK: f64 = 2.0;
+
+/// Rows in a cube, with a share `density` of the entries not zero. The classes are bands of a noisy sum.
+struct Problem {
+    x: Array2<f64>,
+    y: Vec<usize>,
+    is_sparse: bool,
+}
+
+impl Problem {
+    fn new(rows: usize, width: usize, classes: usize, density: f64) -> Self {
+        let mut random = generator(0);
+        let mut entry = || f64::from(random.random_bool(density)) * random.random_range(-1.0..1.0);
+        let x = Array2::from_shape_simple_fn((rows, width), &mut entry);
+        let spread = (density * width as f64).sqrt();
+        let class = |sum: f64| {
+            let place = 0.5 + sum / spread / 2.0 + random.random_range(-0.15..0.15);
+            ((place * classes as f64) as usize).min(classes - 1)
+        };
+        let y = x.outer_iter().map(|row| row.sum()).map(class).collect();
+        Self { x, y, is_sparse: density < 1.0 }
+    }
+
+    /// Fits under a monitor, as a search does.
+    fn fit(&self, mut model: impl Classifier<usize>, monitor: &Arc<Monitor>) -> Result<FitReport> {
+        let sparse = CsrMatrix::from_dense(&self.x)?;
+        let x = if self.is_sparse { sparse.as_features() } else { self.x.as_features() };
+        let mut samples = Samples::new(x, &self.y)?;
+        samples.rows.memo.monitor = Some(monitor.clone());
+        model.fit_samples(&samples)
+    }
+
+    /// The iterations, and then the count of each kind of work in `pinned`.
+    #[track_caller]
+    fn takes(&self, model: impl Classifier<usize>, iterations: usize, pinned: &[(Work, usize)]) {
+        let monitor = Arc::default();
+        let report = self.fit(model, &monitor).unwrap();
+        assert!(report.converged(), "{report}");
+        let counts: Vec<_> = pinned.iter().map(|&(work, _)| (work, monitor.counted(work))).collect();
+        let is_near = |found: usize, pinned: usize| {
+            found.max(pinned) as f64 <= SLACK * found.min(pinned) as f64 + LEAST_SLACK
+        };
+        let are_near = counts.iter().zip(pinned).all(|(found, pinned)| is_near(found.1, pinned.1));
+        assert!(
+            are_near && is_near(report.iterations(), iterations),
+            "it takes {}, &{counts:?}",
+            report.iterations()
+        );
+    }
+}
+
+#[test]
+fn smo_in_one_block() {
+    Problem::new(250, 5, 2, 1.0).takes(Svc::new().with_c(10.0), 461, &[(KernelValues, 65_500)]);
+}
+
+#[test]
+fn smo_from_a_sample_with_shrinking() {
+    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 24_700, &[(KernelValues, 70_400_000)]);
+}
+
+#[test]
+fn smo_with_dear_values_in_the_cache() {
+    Problem::new(2000, 200, 2, 1.0).takes(Svc::new().with_c(10.0), 5880, &[(KernelValues, 4_060_000)]);
+}
+
+#[test]
+fn smo_with_a_cache_that_is_too_small() {
+    Problem::new(2000, 200, 2, 1.0).takes(
+        Svc::new().with_c(10.0).with_cache_megabytes(2),
+        5880,
+        &[(KernelValues, 19_700_000)],
+    );
+}
+
+#[test]
+fn smo_with_exact_steps() {
+    Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 47_000, &[(KernelValues, 8_700_000)]);
+}
+
+#[test]
+fn smo_with_two_groups_on_sparse_rows() {
+    Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 12_800, &[(KernelValues, 10_900_000)]);
+}
+
+#[test]
+fn a_search_shares_starts_and_kernel_values() {
+    let models = [0.3, 1.0, 3.0].map(|c| Svc::new().with_kernel(Kernel::rbf().with_gamma(0.01)).with_c(c));
+    Problem::new(1000, 200, 2, 1.0).takes(GridSearch::new(models), 2768, &[(KernelValues, 2_990_000)]);
+}
+
+#[test]
+fn newton_from_a_sample_with_a_factor() {
+    Problem::new(40_000, 8, 2, 1.0).takes(
+        LogisticRegression::new(),
+        3,
+        &[(RowsRead, 249_000), (GramMatrices, 6)],
+    );
+}
+
+#[test]
+fn newton_that_buys_a_factor() {
+    let mut problem = Problem::new(2000, 300, 2, 1.0);
+    // Running sums make the columns nearly collinear, which conjugate gradients are slow with.
+    problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
+    problem.takes(LogisticRegression::new(), 9, &[(HessianProducts, 11), (GramMatrices, 3)]);
+}
+
+#[test]
+fn newton_on_wide_sparse_rows() {
+    let model = LogisticRegression::new().with_c(30.0);
+    Problem::new(1000, 3000, 4, 0.01).takes(model, 8, &[(HessianProducts, 27), (GramMatrices, 0)]);
+}
+
+#[test]
+fn proximal_newton() {
+    let model = LogisticRegression::new().with_l1_ratio(1.0);
+    Problem::new(1000, 3000, 2, 0.01).takes(model, 6, &[(RowsRead, 16_000), (CoordinateSteps, 13_100)]);
+}
+
+#[test]
+fn proximal_newton_on_a_gram_matrix() {
+    let model = LogisticRegression::new().with_l1_ratio(0.5);
+    Problem::new(3000, 30, 3, 1.0).takes(model, 7, &[(RowsRead, 54_000), (CoordinateSteps, 8184)]);
+}
+
+#[test]
+fn gradient_descent() {
+    let model = LogisticRegression::new().with_solver(logistic::Solver::GradientDescent);
+    Problem::new(1000, 20, 2, 1.0).takes(model, 30, &[(RowsRead, 65_000)]);
+}
+
+#[test]
+fn the_augmented_lagrangian() {
+    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 12, &[(RowsRead, 218_000), (GramMatrices, 12)]);
+}
+
+#[test]
+fn the_squared_hinge() {
+    let model = LinearSvc::new().with_loss(Loss::SquaredHinge);
+    Problem::new(10_000, 20, 2, 1.0).takes(model, 5, &[(RowsRead, 70_000), (GramMatrices, 5)]);
+}
+
+#[test]
+fn dual_coordinate_ascent() {
+    Problem::new(1000, 3000, 2, 0.01).takes(
+        LinearSvc::new(),
+        23,
+        &[(RowsRead, 23_500), (HessianProducts, 0)],
+    );
+}
+
+#[test]
+fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
+    let mut problem = Problem::new(1000, 3000, 2, 0.01);
+    for (row, mut values) in problem.x.outer_iter_mut().enumerate() {
+        values[0] = 1990.0 + (row % 31) as f64;
+        values[1] = 1.6e9 + 86_400.0 * (row * row % 997) as f64;
+    }
+    problem.takes(LinearSvc::new(), 28, &[(RowsRead, 34_000), (HessianProducts, 0)]);
+}
+
+#[test]
+fn dual_coordinate_ascent_past_its_patience() {
+    let mut problem = Problem::new(600, 6000, 2, 0.002);
+    // The same row in both classes makes a pair of α climb all the way to C, by small steps.
+    let first = problem.x.row(0).to_owned();
+    problem.x.row_mut(1).assign(&first);
+    problem.y[1] = 1 - problem.y[0];
+    problem.takes(LinearSvc::new().with_c(200.0), 591, &[(HessianProducts, 0)]);
+}
+
+/// A monitor that has been told to cancel.
+fn cancelled() -> Arc<Monitor> {
+    let monitor = Monitor::new(&Callback::new(|_| ControlFlow::Break(())), 1, None);
+    assert!(monitor.watch(|_| Ok(())).is_err());
+    Arc::new(monitor)
+}
+
+#[test]
+fn the_start_of_nu_svc_can_be_cancelled() {
+    let monitor = cancelled();
+    let result = Problem::new(5000, 5, 2, 1.0).fit(Svc::new().with_nu(0.5), &monitor);
+    assert!(matches!(result, Err(Error::Cancelled)));
+    assert!(monitor.counted(KernelValues) < 5000);
+}
+
+#[test]
+fn cancelling_a_search_stops_the_fits_inside() {
+    let monitor = cancelled();
+    let result = Problem::new(5000, 5, 2, 1.0).fit(GridSearch::new([Svc::new()]), &monitor);
+    assert!(matches!(result, Err(Error::Cancelled)));
+    assert!(monitor.counted(KernelValues) < 5000);
+}
