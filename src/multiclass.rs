@@ -7,6 +7,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         has_threshold,
         pairs::{Pairs, VoteCount, against_rest, class_pairs},
         samples::{Rows, Samples},
@@ -50,16 +51,16 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         rows: impl Fn(P) -> (Rows<'a>, usize) + Sync,
         name: impl Fn(Error, P) -> Error + Sync,
     ) -> Result<Self> {
-        let (workers, memo) = divide_budget(&model.describe(), &samples.rows, problems.len());
+        let (workers, cache) = divide_budget(&model.fit_plan(Internal), &samples.rows, problems.len());
         let sides = Classes::given(vec![false, true])?;
-        let earlier = earlier.filter(|earlier| memo.keeps_choices && earlier.classes == samples.classes);
+        let earlier = earlier.filter(|earlier| cache.keeps_choices && earlier.classes == samples.classes);
         let fit = |(index, problem): (usize, P)| {
             Need::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
             let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             rows.class_count = 2;
-            rows.memo = memo.clone();
+            rows.cache = cache.clone();
             let report = model
                 .fit_samples(&Samples { classes: sides.clone(), rows })
                 .map_err(|error| name(error, problem))?;
@@ -208,11 +209,15 @@ macro_rules! wrapper_methods {
             Some(&self.fitted.as_ref()?.report)
         }
 
-        fn describe(&self) -> Description {
-            self.model.describe().within(Description::of_type::<Self>().name())
+        fn fit_plan(&self, internal: Internal) -> FitPlan {
+            self.model.fit_plan(internal).on_other_samples()
         }
 
-        crate::classifier::forward!(model: is_pairwise, accepts_missing);
+        fn describe(&self) -> Description {
+            self.model.describe().wrapped_in(Description::of_type::<Self>().name())
+        }
+
+        crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing);
     };
 }
 
@@ -278,7 +283,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsRest<C, L> {
         }
     }
 
-    crate::classifier::forward!(model: supports_probabilities);
+    crate::classifier::forward::forward!([model]: supports_probabilities);
     wrapper_methods!();
 }
 
@@ -312,7 +317,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
         Ok(Scores::per_class(votes))
     }
 
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+    fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         self.fitted()?.scores(x)
     }
 

@@ -53,7 +53,7 @@ impl Problem {
         let sparse = CsrMatrix::from_dense(&self.x)?;
         let x = if self.is_sparse { sparse.as_features() } else { self.x.as_features() };
         let mut samples = Samples::new(x, &self.y)?;
-        samples.rows.memo.monitor = Some(monitor.clone());
+        samples.rows.cache.monitor = Some(monitor.clone());
         model.fit_samples(&samples)
     }
 

@@ -1,21 +1,16 @@
 //! A classifier of any kind.
 
-use ndarray::Array2;
-
 use super::{AnyStep, expected_width, kinds, step::Width};
 use crate::{
     calibration::Calibrated,
     classifier::{
-        Classifier,
-        description::{Description, display_description},
-        samples::Samples,
-        scores::Scores,
+        Classifier, description::display_description, fit_plan::Internal, forward::forward, samples::Samples,
     },
     discriminant::{Lda, Qda},
     error::Result,
     formula::{Formula, Model, Outputs, Value},
     labels::classes::Label,
-    linalg::{csr::check_width, features::Features},
+    linalg::csr::check_width,
     logistic::LogisticRegression,
     model_selection::GridSearch,
     multiclass::{OneVsOne, OneVsRest},
@@ -139,52 +134,26 @@ impl<L: Label> Classifier<L> for AnyModel<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         each_model!(self, model => model.fit_samples(samples))
     }
-    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
+    fn fit_samples_after(
+        &mut self,
+        samples: &Samples<'_, L>,
+        earlier: &Self,
+        _: Internal,
+    ) -> Result<FitReport> {
         match (self, earlier) {
-            (Self::Pipeline(own), Self::Pipeline(earlier)) => own.fit_samples_after(samples, earlier),
-            (Self::Thresholded(own), Self::Thresholded(earlier)) => own.fit_samples_after(samples, earlier),
+            (Self::Pipeline(own), Self::Pipeline(earlier)) => {
+                own.fit_samples_after(samples, earlier, Internal)
+            }
+            (Self::Thresholded(own), Self::Thresholded(earlier)) => {
+                own.fit_samples_after(samples, earlier, Internal)
+            }
             (own, _) => own.fit_samples(samples),
         }
     }
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
         each_model!(self, model => Classifier::fit_shard(&mut **model, shard))
     }
-    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        each_model!(self, model => model.score_features(x))
-    }
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
-        each_model!(self, model => model.predict_features(x))
-    }
-    fn classes(&self) -> Result<&[L]> {
-        each_model!(self, model => model.classes())
-    }
-    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        each_model!(self, model => model.probabilities_of_features(x))
-    }
-    fn supports_probabilities(&self) -> bool {
-        each_model!(self, model => model.supports_probabilities())
-    }
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        each_model!(self, model => model.pair_scores_of_features(x))
-    }
-    fn accepts_missing(&self) -> bool {
-        each_model!(self, model => model.accepts_missing())
-    }
-    fn is_pairwise(&self) -> bool {
-        each_model!(self, model => model.is_pairwise())
-    }
-    fn support_rows(&self) -> Option<&[usize]> {
-        each_model!(self, model => model.support_rows())
-    }
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        each_model!(self, model => model.has_support_rows_in(x))
-    }
-    fn report(&self) -> Option<&FitReport> {
-        each_model!(self, model => model.report())
-    }
-    fn describe(&self) -> Description {
-        each_model!(self, model => model.describe())
-    }
+    forward!((each_model): all_but_fitting);
 }
 
 display_description!(AnyModel);

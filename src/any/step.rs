@@ -2,7 +2,10 @@
 
 use super::{expected_width, kinds};
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     discriminant::Lda,
     error::Result,
     formula::{Formula, Step, Value},
@@ -109,6 +112,10 @@ impl Transformer for AnyStep {
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         each_step!(self, step => step.output_names(input_names))
     }
+    fn fit_plan(&self, internal: Internal) -> StepPlan {
+        each_step!(self, step => Transformer::fit_plan(&**step, internal))
+    }
+
     fn describe(&self) -> Description {
         each_step!(self, step => Transformer::describe(&**step))
     }

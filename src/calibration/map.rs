@@ -7,6 +7,7 @@ use crate::{
     classifier::{
         Classifier,
         coupling::{Precision, couple},
+        fit_plan::Internal,
         pairs::{Pairs, against_rest, class_pairs, pair_index},
         samples::Rows,
         scores::{Scores, log_odds, log_sigmoid},
@@ -72,7 +73,7 @@ impl Input {
         let values = match self {
             Self::Scores => model.score_features(x)?.into_matrix(),
             Self::LogOdds => log_odds(&model.probabilities_of_features(x)?),
-            Self::Pairs => model.pair_scores_of_features(x)?,
+            Self::Pairs => model.pair_scores_of_features(x, Internal)?,
         };
         require_length("rows of scores", values.nrows(), x.nrows())?;
         require_length("columns of scores", values.ncols(), self.curve_count(classes).max(2)).map(|()| values)

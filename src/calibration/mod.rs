@@ -12,6 +12,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         priors::posterior_probabilities,
         refuse_threshold,
         samples::{Rows, Samples},
@@ -230,14 +231,18 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
         Some(&self.fitted.as_ref()?.report)
     }
 
+    fn fit_plan(&self, internal: Internal) -> FitPlan {
+        self.model.fit_plan(internal).on_other_samples()
+    }
+
     fn describe(&self) -> Description {
         self.model
             .describe()
-            .within("Calibrated")
+            .wrapped_in("Calibrated")
             .with_option_if(self.method != Method::Sigmoid, format!("{:?}", self.method))
     }
 
-    crate::classifier::forward!(model: is_pairwise, accepts_missing);
+    crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing);
 }
 
 impl<C: formula::Model> formula::Model for Calibrated<C> {

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::family::{Kinship, Setting};
 use crate::util::print::number;
 
 /// The name of a model and its main numeric settings. A search prints it and plots by it.
@@ -22,11 +21,7 @@ pub struct Description {
     options: Vec<String>,
     /// The steps before a model, or within a step. The name has them too.
     steps: Vec<Self>,
-    is_complete: bool,
-    /// Whether a fit needs little more memory than its input, as it keeps no kernel values and adds no columns.
-    pub(crate) is_lean: bool,
-    /// A search fits the models of a family one after the other, each starting from the last.
-    pub(crate) kinship: Option<Kinship>,
+    pub(crate) is_complete: bool,
 }
 
 impl Description {
@@ -39,8 +34,6 @@ impl Description {
             options: Vec::new(),
             steps: Vec::new(),
             is_complete: false,
-            is_lean: false,
-            kinship: None,
         }
     }
 
@@ -112,25 +105,9 @@ impl Description {
         if is_set { self.with_option(option) } else { self }
     }
 
-    /// A model or step that is [lean](Self::is_lean).
-    pub(crate) fn lean(name: impl Into<String>) -> Self {
-        Self { is_lean: true, ..Self::new(name) }
-    }
-
     /// A step that is made of others.
     pub(crate) fn of_steps(name: String, steps: Vec<Self>) -> Self {
-        let is_lean = steps.iter().all(|step| step.is_lean);
-        Self { is_complete: steps.iter().all(|step| step.is_complete), is_lean, steps, ..Self::new(name) }
-    }
-
-    /// Whether two steps are known to learn the same.
-    pub(crate) fn is_same_step(&self, other: &Self) -> bool {
-        self.is_complete && self == other
-    }
-
-    /// How many of their first steps two models have in common.
-    pub(crate) fn common_steps(&self, other: &Self) -> usize {
-        self.steps.iter().zip(&other.steps).take_while(|(own, other)| own.is_same_step(other)).count()
+        Self { steps, ..Self::new(name) }
     }
 
     /// The name of a type, without its path and its parameters.
@@ -152,7 +129,7 @@ impl Description {
         value.into_iter().fold(self, |description, value| description.with_parameter(name, value))
     }
 
-    /// The description of a wrapper that passes its samples on as they are.
+    /// The description of a wrapper around this model.
     pub(crate) fn wrapped_in(self, wrapper: &str) -> Self {
         Self { name: format!("{wrapper} {}", self.name), ..self }
     }
@@ -160,16 +137,8 @@ impl Description {
     /// The description of a model that gets the output of a `step`.
     pub(crate) fn after(mut self, step: Self) -> Self {
         let prefix = format!("{step} →");
-        let setting = Setting::Step(step.to_string(), step.parameters.clone());
-        self.is_lean &= step.is_lean;
         self.steps.insert(0, step);
-        self.kinship = self.kinship.map(|kin| Kinship { family: kin.family.with([setting]), ..kin });
         self.wrapped_in(&prefix)
-    }
-
-    /// The description of a wrapper that fits on samples of its own making.
-    pub(crate) fn within(self, wrapper: &str) -> Self {
-        Self { kinship: None, ..self.wrapped_in(wrapper) }
     }
 }
 

@@ -4,11 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
-use super::{
-    family::{Family, Setting},
-    pairs::against_rest,
-    scores::finite_scores,
-};
+use super::{pairs::against_rest, scores::finite_scores};
 use crate::{
     error::{Error, Result, require, require_length},
     labels::classes::{Classes, Label},
@@ -40,11 +36,6 @@ impl LinearModel {
             coefficients.as_standard_layout().into_owned()
         };
         Self { coefficients, intercepts }
-    }
-
-    /// The family of the linear models of one `kind` with these settings.
-    pub(crate) fn family(kind: &'static str, l1_ratio: f64, intercept: bool) -> Family {
-        Family::of(kind).with([Setting::Number(Some(l1_ratio)), Setting::Flag(intercept)])
     }
 
     /// A model to be filled in. Making it first gives a quick refusal if it is too large.

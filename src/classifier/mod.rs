@@ -2,13 +2,14 @@
 
 pub(crate) mod coupling;
 pub(crate) mod description;
-pub(crate) mod family;
+pub(crate) mod fit_plan;
+pub(crate) mod forward;
 pub(crate) mod linear_model;
-pub(crate) mod memo;
 pub(crate) mod pairs;
 pub(crate) mod priors;
 pub(crate) mod samples;
 pub(crate) mod scores;
+pub(crate) mod search_cache;
 pub(crate) mod settings;
 pub(crate) mod stream_history;
 
@@ -24,6 +25,10 @@ use self::{
     scores::{Scores, predict_in_blocks},
 };
 use crate::{
+    classifier::{
+        fit_plan::{FitPlan, Internal},
+        forward::forward,
+    },
     error::{Error, Result, require_length},
     labels::classes::{Label, index_among},
     linalg::{
@@ -78,12 +83,9 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// No fit.
     fn classes(&self) -> Result<&[L]>;
 
-    /// The index of the predicted class for finite features: the hook behind [`predict`](Self::predict). A model
-    /// may have a quicker way than the default, but must give the classes that its scores give.
-    ///
-    /// # Errors
-    /// As [`Self::score_features`].
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+    /// The index of each row's predicted class. A model may have a quicker way than through its scores, but must give the same classes.
+    #[doc(hidden)]
+    fn predict_features(&self, x: &Features<'_>, _: Internal) -> Result<Vec<usize>> {
         let classes = self.classes()?.len();
         predict_in_blocks(x, classes, &|x| {
             Ok(self.score_features(x)?.checked(x.nrows(), classes)?.predicted_indices())
@@ -105,12 +107,9 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
-    /// The score of each pair of classes (0, 1), (0, 2), …, (1, 2), …, for the second of the two: the hook behind
-    /// [`Method::Pairwise`](crate::calibration::Method::Pairwise). The default is the difference of their scores.
-    ///
-    /// # Errors
-    /// As [`Self::score_features`].
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+    /// The score of each pair of classes (0, 1), (0, 2), …, (1, 2), …, for the second of the two. The default is the difference of their scores.
+    #[doc(hidden)]
+    fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         let (scores, classes) = (self.score_features(x)?, self.classes()?.len());
         require_room(
             "a score for each row and pair of classes",
@@ -129,24 +128,27 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
-    /// The hook through which plots find the `support_indices` of a fitted SVM, also inside wrappers.
-    fn support_rows(&self) -> Option<&[usize]> {
+    /// For a fitted SVM, also inside wrappers: the rows of `x` that are its support vectors. The list is empty if `x` is not its training input.
+    #[doc(hidden)]
+    fn support_rows_in(&self, x: &Features<'_>, _: Internal) -> Option<&[usize]> {
+        let _ = x;
         None
     }
 
-    /// Whether those rows of `x` are the support vectors, as they are in the training input. A model that cannot
-    /// tell says yes.
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        let _ = x;
-        true
+    /// What a search may share between this model and other candidates.
+    #[doc(hidden)]
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan::default()
     }
 
-    /// [`fit_samples`](Self::fit_samples), where another candidate of a search has been fitted on the same samples.
-    /// What `earlier` has learnt may be taken over if it would come out the same, as a pipeline does with its step.
-    ///
-    /// # Errors
-    /// As `fit_samples`.
-    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport>
+    /// Fits as `fit_samples` does, where the candidate `earlier` has been fitted on the same samples. A pipeline takes over the steps that it shares.
+    #[doc(hidden)]
+    fn fit_samples_after(
+        &mut self,
+        samples: &Samples<'_, L>,
+        earlier: &Self,
+        _: Internal,
+    ) -> Result<FitReport>
     where
         Self: Sized,
     {
@@ -228,7 +230,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         let classes = self.classes()?;
         let x = x.as_features();
         x.validate_for(self.accepts_missing())?;
-        let indices = self.predict_features(&x)?;
+        let indices = self.predict_features(&x, Internal)?;
         require_length("predicted classes", indices.len(), x.nrows())?;
         require_room("the labels", indices.len() * size_of::<L>().div_ceil(2))?;
         let unknown =
@@ -319,67 +321,21 @@ pub(crate) fn refuse_threshold<L: Label>(
 
 dyn_clone::clone_trait_object!(<L> Classifier<L> where L: Label);
 
+macro_rules! in_box {
+    ($boxed:expr, $inner:ident => $call:expr) => {{
+        let $inner = &**$boxed;
+        $call
+    }};
+}
+
 impl<L: Label> Classifier<L> for Box<dyn Classifier<L> + '_> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         (**self).fit_samples(samples)
     }
+
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
         (**self).fit_shard(shard)
     }
-    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        (**self).score_features(x)
-    }
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
-        (**self).predict_features(x)
-    }
-    fn classes(&self) -> Result<&[L]> {
-        (**self).classes()
-    }
-    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        (**self).probabilities_of_features(x)
-    }
-    fn supports_probabilities(&self) -> bool {
-        (**self).supports_probabilities()
-    }
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        (**self).pair_scores_of_features(x)
-    }
-    fn accepts_missing(&self) -> bool {
-        (**self).accepts_missing()
-    }
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        (**self).has_support_rows_in(x)
-    }
-    fn is_pairwise(&self) -> bool {
-        (**self).is_pairwise()
-    }
-    fn describe(&self) -> Description {
-        (**self).describe()
-    }
-    fn support_rows(&self) -> Option<&[usize]> {
-        (**self).support_rows()
-    }
-    fn report(&self) -> Option<&FitReport> {
-        (**self).report()
-    }
-}
 
-/// Writes the named methods of [`Classifier`] for a wrapper, as calls to one of its fields.
-macro_rules! forward {
-    ($field:ident: $($method:ident),+) => { $($crate::classifier::forward!(@$method $field);)+ };
-    (@classes $field:ident) => { $crate::classifier::forward!($field.classes -> $crate::error::Result<&[L]>); };
-    (@support_rows $field:ident) => { $crate::classifier::forward!($field.support_rows -> Option<&[usize]>); };
-    (@report $field:ident) => { $crate::classifier::forward!($field.report -> Option<&$crate::report::FitReport>); };
-    (@has_support_rows_in $field:ident) => {
-        fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-            self.$field.has_support_rows_in(x)
-        }
-    };
-    (@$flag:ident $field:ident) => { $crate::classifier::forward!($field.$flag -> bool); };
-    ($field:ident.$method:ident -> $result:ty) => {
-        fn $method(&self) -> $result {
-            self.$field.$method()
-        }
-    };
+    forward!((in_box): all_but_fitting);
 }
-pub(crate) use forward;

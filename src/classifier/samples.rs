@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView1;
 
-use super::memo::Memo;
+use super::search_cache::SearchCache;
 use crate::{
     error::{Error, Result, require_length},
     labels::{
@@ -47,7 +47,7 @@ pub(crate) struct Rows<'a> {
     pub input_rows: usize,
     /// For a kernel matrix whose columns a fold has cut down, the column of each row.
     pub columns: Option<Vec<usize>>,
-    pub memo: Memo<'a>,
+    pub cache: SearchCache<'a>,
 }
 
 impl<'a, L: Label> Samples<'a, L> {
@@ -96,8 +96,8 @@ impl<'a, L: Label> Samples<'a, L> {
         let weightless = weights_given.iter().flatten().zip(y).filter(|row| *row.0 == 0.0);
         let classes = classes.with_dropped(weightless.map(|row| row.1));
         let targets = origins.iter().map(|&row| classes.rank(&y[row])).collect();
-        let mut memo = Memo::default();
-        memo.monitor = x.monitor.clone();
+        let mut cache = SearchCache::default();
+        cache.monitor = x.monitor.clone();
         Ok(Self {
             rows: Rows {
                 x,
@@ -107,7 +107,7 @@ impl<'a, L: Label> Samples<'a, L> {
                 origins,
                 input_rows,
                 columns: None,
-                memo,
+                cache,
             },
             classes,
         })
@@ -137,7 +137,7 @@ impl<'a, L: Label> Samples<'a, L> {
         let mut rows = self.rows.select(&kept);
         rows.targets = rows.targets.iter().filter_map(|&class| indices[class]).collect();
         rows.class_count = classes.len();
-        rows.memo = self.rows.memo.for_other_rows();
+        rows.cache = self.rows.cache.for_other_rows();
         Ok(Self { classes, rows })
     }
 
@@ -195,7 +195,7 @@ impl Rows<'_> {
 
     /// Fails if the search that this fit is part of has been cancelled.
     pub(crate) fn poll(&self) -> Result<()> {
-        self.memo.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
+        self.cache.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
     }
 
     /// The weight of each class.
@@ -214,7 +214,7 @@ impl Rows<'_> {
             weights: pick(&self.weights, rows),
             origins: pick(&self.origins, rows),
             columns: self.columns.as_ref().map(|columns| pick(columns, rows)),
-            memo: Memo::default(),
+            cache: SearchCache::default(),
             ..*self
         }
     }

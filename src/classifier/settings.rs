@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt};
 
 use super::{
     description::{Description, symbol},
-    family::{Family, Kinship, Setting},
+    fit_plan::{FitKey, PathPosition},
     samples::Samples,
 };
 use crate::{
@@ -133,11 +133,10 @@ impl<L> ClassWeights<L> {
         matches!(self.0, Factors::Balanced)
     }
 
-    fn settings(&self) -> Vec<Setting> {
-        match &self.0 {
-            Factors::Given(given) => given.iter().map(|&(_, factor)| Setting::Number(Some(factor))).collect(),
-            Factors::Balanced => vec![Setting::Kind("balanced")],
-        }
+    /// The given factors without their classes, or `None` for balanced ones.
+    fn factor_list(&self) -> Option<Vec<f64>> {
+        let Factors::Given(given) = &self.0 else { return None };
+        Some(given.iter().map(|&(_, factor)| factor).collect())
     }
 }
 
@@ -234,18 +233,21 @@ pub(crate) struct Resolved {
 }
 
 impl<L: Label> Settings<L> {
-    /// Adds the strength to a description. A model without a `family` starts from no other's solution.
-    pub(crate) fn describe(&self, description: Description, family: Option<Family>) -> Description {
-        let (spelling, value) = self.regularization.parameter();
-        let mut description = description.with_parameter(spelling, value);
-        let strength = self.regularization.to_c(1.0);
-        // Where a fit is cut short, where it started matters.
-        if strength.is_finite() && self.max_iterations.is_none() {
-            let shared = [Setting::Kind(spelling), Setting::Number(self.tolerance)];
-            let family = family.map(|family| family.with(shared).with(self.class_weights.settings()));
-            description.kinship = family.map(|family| Kinship { family, strength });
+    /// Adds the strength of the penalty to a description.
+    pub(crate) fn describe(&self, description: Description) -> Description {
+        let (name, value) = self.regularization.parameter();
+        description.with_parameter(name, value)
+    }
+
+    /// Where the model lies on the regularisation path of the models that have these settings and the `key` of its own options.
+    pub(crate) fn path_position(&self, key: Option<FitKey>) -> Option<PathPosition> {
+        let c = self.regularization.to_c(1.0);
+        // A fit that is cut short depends on where it started.
+        if !c.is_finite() || self.max_iterations.is_some() {
+            return None;
         }
-        description
+        let shared = (self.regularization.parameter().0, self.tolerance, self.class_weights.factor_list());
+        Some(PathPosition { key: key?.and(FitKey::of(shared)), c })
     }
 
     /// Adds the other settings that are not as by default, and the model's `solver` unless that is `None`.

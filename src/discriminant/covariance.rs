@@ -24,7 +24,7 @@ const MEAN_ROUNDING: f64 = 1e-11;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(super) enum Shrinkage {
+pub(crate) enum Shrinkage {
     Fixed(f64),
     Automatic,
 }
@@ -103,7 +103,7 @@ pub(super) fn scatters<'a>(
         let cure = "select fewer, or use `LogisticRegression` or naive Bayes";
         return Err(Error::too_large("columns for a covariance", MAX_COLUMNS, cure));
     }
-    let monitor = Monitor::new(&Default::default(), 1, rows.memo.monitor.clone());
+    let monitor = Monitor::new(&Default::default(), 1, rows.cache.monitor.clone());
     let overall = (shrinkage == Shrinkage::Automatic).then(|| Moments::of(&rows.x, &rows.weights).variances);
     Ok(rows_by_class(&rows.targets, rows.class_count).into_iter().map(move |members| {
         let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();

@@ -10,6 +10,7 @@ use crate::{
     classifier::{
         Classifier,
         description::{Description, display_description},
+        fit_plan::{FitPlan, Internal},
         linear_model::LinearModel,
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
@@ -176,9 +177,15 @@ impl<L: Label> Lda<L> {
         Classifier::fit_weighted(self, x, y, weights)
     }
 
+    /// All settings, which a search compares.
+    pub(crate) fn settings(&self) -> (Option<Vec<f64>>, Shrinkage, Option<usize>) {
+        let Self { priors, shrinkage, components, fitted: _ } = self;
+        (priors.0.clone(), *shrinkage, *components)
+    }
+
     /// [`Classifier::describe`].
     pub fn describe(&self) -> Description {
-        let description = self.shrinkage.describe(Description::lean("Lda"));
+        let description = self.shrinkage.describe(Description::new("Lda"));
         self.priors.describe(description.with_some("components", self.components.map(|count| count as f64)))
     }
 }
@@ -220,6 +227,10 @@ impl<L: Label> Classifier<L> for Lda<L> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         Ok(Scores::from_columns(self.fitted()?.model.scores(x)?))
+    }
+
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan::low_memory()
     }
 
     fn describe(&self) -> Description {

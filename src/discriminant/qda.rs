@@ -7,6 +7,7 @@ use crate::{
     classifier::{
         Classifier,
         description::{Description, display_description},
+        fit_plan::{FitPlan, Internal},
         linear_model::LinearModel,
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
@@ -232,8 +233,12 @@ impl<L: Label> Classifier<L> for Qda<L> {
         Ok(Scores::per_class(finite_scores(scores)?))
     }
 
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan::low_memory()
+    }
+
     fn describe(&self) -> Description {
-        self.priors.describe(self.shrinkage.describe(Description::lean("Qda")))
+        self.priors.describe(self.shrinkage.describe(Description::new("Qda")))
     }
 
     posterior_probabilities!();

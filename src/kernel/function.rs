@@ -2,11 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{
-    classifier::family::{Family, Setting},
-    linalg::features::Features,
-    tiles::packed::Layout,
-};
+use crate::{classifier::fit_plan::FitKey, linalg::features::Features, tiles::packed::Layout};
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -39,13 +35,10 @@ impl Kind {
 
     /// `None` unless the kernel is known to be positive semi-definite. Any other may have several
     /// optima, and which is found would depend on where a fit starts.
-    pub(super) fn family(&self, gamma: Option<f64>, coef0: f64) -> Option<Family> {
-        let degree = match *self {
-            Self::Linear | Self::Rbf => None,
-            Self::Polynomial(degree) if coef0 >= 0.0 => Some(degree.into()),
-            _ => return None,
-        };
-        Some(Family::of(self.name()).with([degree, gamma, Some(coef0)].map(Setting::Number)))
+    pub(super) fn path_key(&self, gamma: Option<f64>, coef0: f64) -> Option<FitKey> {
+        let is_definite =
+            matches!(self, Self::Linear | Self::Rbf) || (matches!(self, Self::Polynomial(_)) && coef0 >= 0.0);
+        is_definite.then(|| FitKey::of((self.clone(), gamma, coef0)))
     }
 }
 
@@ -90,7 +83,7 @@ impl Function {
         }
     }
 
-    pub(crate) fn family(&self) -> Option<Family> {
-        self.kind.family(Some(self.gamma), self.coef0)
+    pub(crate) fn path_key(&self) -> Option<FitKey> {
+        self.kind.path_key(Some(self.gamma), self.coef0)
     }
 }

@@ -21,7 +21,7 @@ use std::{fmt, sync::Arc};
 
 use self::function::{Closure, Function, Kind};
 use crate::{
-    classifier::{description::Description, family::Family},
+    classifier::{description::Description, fit_plan::FitKey},
     error::{Result, require, require_positive},
     linalg::features::Features,
     util::print::number,
@@ -139,8 +139,8 @@ impl Kernel {
             .with_some("coef0", self.coef0())
     }
 
-    pub(crate) fn family(&self) -> Option<Family> {
-        self.kind.family(self.gamma, self.coef0)
+    pub(crate) fn path_key(&self) -> Option<FitKey> {
+        self.kind.path_key(self.gamma, self.coef0)
     }
 
     fn has_gamma(&self) -> bool {

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     classifier::{
-        memo::{KernelTable, TableStore},
         samples::Rows,
+        search_cache::{KernelTable, TableStore},
     },
     error::Result,
     linalg::{features::Features, used_columns::Narrowed},
@@ -47,13 +47,13 @@ impl<'a> Shared<'a> {
         monitor: &'a Monitor,
     ) -> Option<Self> {
         // The linear kernel's values depend on each fold's own shift.
-        let family = function.family().filter(|_| function.kind != Kind::Linear)?;
-        let memo = &rows.memo;
-        let common = memo.common_table.iter().filter(|_| is_given);
+        let key = function.path_key().filter(|_| function.kind != Kind::Linear)?;
+        let cache = &rows.cache;
+        let common = cache.common_table.iter().filter(|_| is_given);
         let common = common.map(|common| (&common.store, &common.x, common.places.to_vec()));
-        let own = memo.chain_table.iter().map(|store| (store, &rows.x, (0..rows.len()).collect()));
+        let own = cache.path_table.iter().map(|store| (store, &rows.x, (0..rows.len()).collect()));
         let (store, x, places) = common.chain(own).find(|(store, x, _)| fits(store, x))?;
-        let table = store.get_or_make(&memo.stamp(family), || empty_table(function, x))?;
+        let table = store.get_or_make(&cache.key(key), || empty_table(function, x))?;
         Some(Self { table, places, function, monitor })
     }
 

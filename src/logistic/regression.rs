@@ -15,6 +15,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         linear_model::{LinearModel, linear_settings},
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
@@ -415,9 +416,12 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
         true
     }
 
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan { path: self.settings.path_position(self.options.path_key()), ..FitPlan::low_memory() }
+    }
+
     fn describe(&self) -> Description {
-        let description =
-            self.settings.describe(Description::lean("LogisticRegression"), self.options.family());
+        let description = self.settings.describe(Description::new("LogisticRegression"));
         let solver =
             Some(self.solver()).filter(|solver| **solver != Solver::Auto).map(|solver| format!("{solver:?}"));
         self.settings

@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     classifier::{
-        family::Family,
+        fit_plan::FitKey,
         linear_model::LinearModel,
-        memo::WarmStart,
         samples::Rows,
+        search_cache::WarmStart,
         settings::{Resolved, Strength},
     },
     error::{Error, Result, require_positive},
@@ -64,10 +64,10 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// `None` if the path of the fit is the user's own choice.
-    pub(super) fn family(&self) -> Option<Family> {
-        let family = LinearModel::family("logistic regression", self.l1_ratio, self.intercept);
-        (self.step_size.is_none() && self.warm_start.is_none() && !self.firth).then_some(family)
+    /// The options that models on one regularisation path share. It is `None` if the user has chosen the start or the steps of the fit.
+    pub(super) fn path_key(&self) -> Option<FitKey> {
+        let key = FitKey::of(("logistic regression", self.l1_ratio, self.intercept));
+        (self.step_size.is_none() && self.warm_start.is_none() && !self.firth).then_some(key)
     }
 }
 
@@ -118,19 +118,22 @@ pub(super) fn train(
     Design::require_room_for(&rows.x, k)?;
     let x = if infers { Narrowed::whole(&rows.x) } else { Narrowed::of(&rows.x) };
 
-    let monitor = Monitor::new(&settings.progress, 1, rows.memo.monitor.clone());
+    let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
     let design = Design::new(x.features(), options.intercept, OffsetLimit::ROUNDING, &monitor);
     require_room("the fit", design.working_numbers(k))?;
     let costs = settings.weights.iter().map(|weight| c * weight).collect();
     let loss = LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs };
     let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
 
-    let stamp = options.family().map(|family| rows.memo.stamp(family));
-    let earlier = stamp.as_ref().and_then(|stamp| rows.memo.take((0, 0), stamp)).map(|start| start.solution);
+    let cache_key = options.path_key().map(|key| rows.cache.key(key));
+    let earlier = cache_key
+        .as_ref()
+        .and_then(|cache_key| rows.cache.take((0, 0), cache_key))
+        .map(|start| start.solution);
     let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
     let (theta, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
-    if let Some(stamp) = &stamp {
-        rows.memo.keep((0, 0), stamp, || WarmStart::cold(theta.clone()));
+    if let Some(cache_key) = &cache_key {
+        rows.cache.keep((0, 0), cache_key, || WarmStart::cold(theta.clone()));
     }
     model.fill(0..k, &design.unshifted(&theta), x.columns())?;
     model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);

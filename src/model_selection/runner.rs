@@ -1,8 +1,8 @@
 //! Fits every candidate on every fold.
 //!
-//! Candidates that differ only in strength form a *family*. On one fold a family is a *chain*: it is
-//! fitted by rising C, each fit starting from the last. The chains of a family share kernel values.
-//! Candidates with the same steps take them over, fitted, from their *leader*.
+//! Candidates that differ only in strength form a *path*. On one fold a path is a *job*: it is
+//! fitted by rising C, each fit starting from the last. The jobs of a path share kernel values.
+//! Candidates with the same steps take them over, fitted, from their *source*.
 
 use std::sync::{
     Arc, OnceLock,
@@ -19,14 +19,15 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
-        memo::{CommonTable, Memo, TableStore},
+        fit_plan::{FitPlan, Internal},
         samples::{Rows, Samples},
+        search_cache::{CommonTable, SearchCache, TableStore},
     },
     error::{Error, Result},
     labels::classes::Label,
     progress::{Callback, Monitor},
     resampling::{
-        concurrent::{DEFAULT_BUDGET_MEGABYTES, lean_worker_count, run_concurrently, worker_count},
+        concurrent::{DEFAULT_BUDGET_MEGABYTES, low_memory_worker_count, run_concurrently, worker_count},
         folds::Folds,
         held_out::{HeldOut, in_fold, require_all_classes, with_rows},
     },
@@ -57,74 +58,75 @@ impl Default for Runner {
     }
 }
 
-/// A leader's fitted models are kept for so many folds, as each may be as large as the data. Later folds fit each step anew.
+/// A source's fitted models are kept for so many folds, as each may be as large as the data. Later folds fit each step anew.
 const MAX_KEPT_FOLDS: usize = 25;
 
-/// The indices of the candidates in each family, by rising C.
-fn families(descriptions: &[Description]) -> Vec<Vec<usize>> {
-    let kinship = |candidate: usize| descriptions[candidate].kinship.as_ref();
-    let are_kin = |a, b| kinship(a).zip(kinship(b)).is_some_and(|(a, b)| a.family == b.family);
-    let mut families: Vec<Vec<usize>> = Vec::new();
-    for candidate in 0..descriptions.len() {
-        match families.iter_mut().find(|family| are_kin(family[0], candidate)) {
-            Some(family) => family.push(candidate),
-            None => families.push(vec![candidate]),
+/// The indices of the candidates on each regularisation path, by rising C. A candidate that lies on none is a path of its own.
+fn paths(plans: &[FitPlan]) -> Vec<Vec<usize>> {
+    let position = |candidate: usize| plans[candidate].path.as_ref();
+    let share_path = |a, b| position(a).zip(position(b)).is_some_and(|(a, b)| a.key == b.key);
+    let mut paths: Vec<Vec<usize>> = Vec::new();
+    for candidate in 0..plans.len() {
+        match paths.iter_mut().find(|path| share_path(path[0], candidate)) {
+            Some(path) => path.push(candidate),
+            None => paths.push(vec![candidate]),
         }
     }
-    let strength = |candidate: usize| kinship(candidate).map_or(0.0, |kinship| kinship.strength);
-    families.iter_mut().for_each(|family| sort_by_number(family, |&at| strength(at)));
-    families
+    for path in &mut paths {
+        sort_by_number(path, |&candidate| position(candidate).map_or(0.0, |position| position.c));
+    }
+    paths
 }
 
-/// How the memory for kernel values is divided: half for the tables that families share, a quarter for
-/// those of chains, and a quarter for each fit's own cache. Rows too many for a table leave all to the caches.
+/// How the memory for kernel values is divided: half for the tables that paths share, a quarter for
+/// those of jobs, and a quarter for each fit's own cache. Rows too many for a table leave all to the caches.
 struct Budget {
     workers: usize,
-    /// For each family that is being fitted, if tables are used at all.
-    family_bytes: Option<usize>,
-    /// For each worker's cache, and as much again for its chain's table.
+    /// For each path that is being fitted, if tables are used at all.
+    path_bytes: Option<usize>,
+    /// For each worker's cache, and as much again for its job's table.
     worker_bytes: usize,
 }
 
 impl Budget {
-    fn new(bytes: usize, rows: usize, families: usize, folds: usize) -> Self {
-        let workers = worker_count(bytes / 4, rows, families * folds);
+    fn new(bytes: usize, rows: usize, paths: usize, folds: usize) -> Self {
+        let workers = worker_count(bytes / 4, rows, paths * folds);
         let has_tables = rows.saturating_mul(rows).saturating_mul(size_of::<f32>()) <= bytes / 2;
-        // Chains start in order, so at most one more family than there are workers is unfinished.
-        let family_bytes = has_tables.then(|| bytes / 2 / families.min(workers + 1));
+        // Jobs start in order, so at most one more path than there are workers is unfinished.
+        let path_bytes = has_tables.then(|| bytes / 2 / paths.min(workers + 1));
         let worker_bytes = if has_tables { bytes / 4 } else { bytes } / workers;
-        Self { workers, family_bytes, worker_bytes }
+        Self { workers, path_bytes, worker_bytes }
     }
 
     /// For fits that keep no kernel values.
-    fn lean(bytes: usize, rows: &Rows<'_>, chains: usize) -> Self {
-        let workers = lean_worker_count(bytes, rows, chains);
-        Self { workers, family_bytes: None, worker_bytes: bytes / workers }
+    fn low_memory(bytes: usize, rows: &Rows<'_>, jobs: usize) -> Self {
+        let workers = low_memory_worker_count(bytes, rows, jobs);
+        Self { workers, path_bytes: None, worker_bytes: bytes / workers }
     }
 }
 
 /// For each candidate, the earliest to be fitted that has the same steps, if that is another.
-fn step_leaders(descriptions: &[Description], families: &[Vec<usize>]) -> Vec<Option<usize>> {
-    let mut leaders = vec![None; descriptions.len()];
+fn step_sources(plans: &[FitPlan], paths: &[Vec<usize>]) -> Vec<Option<usize>> {
+    let mut step_sources = vec![None; plans.len()];
     let mut distinct: Vec<usize> = Vec::new();
-    for &candidate in families.iter().flatten() {
-        let own = &descriptions[candidate];
-        // The leading steps whose descriptions are complete, as only those equal themselves.
+    for &candidate in paths.iter().flatten() {
+        let own = &plans[candidate];
+        // The number of first steps that can be shared at all.
         let all = own.common_steps(own);
-        leaders[candidate] =
-            distinct.iter().copied().find(|&other| all > 0 && own.common_steps(&descriptions[other]) == all);
-        if leaders[candidate].is_none() && all > 0 {
+        step_sources[candidate] =
+            distinct.iter().copied().find(|&other| all > 0 && own.common_steps(&plans[other]) == all);
+        if step_sources[candidate].is_none() && all > 0 {
             distinct.push(candidate);
         }
     }
-    leaders
+    step_sources
 }
 
-/// One family on one fold.
-struct Chain<'a> {
-    family: &'a [usize],
+/// One path on one fold.
+struct Job<'a> {
+    path: &'a [usize],
     fold: usize,
-    family_table: Option<TableStore>,
+    common_table: Option<TableStore>,
 }
 
 /// The rows that each fold trains on and holds out.
@@ -139,7 +141,7 @@ struct Evaluator<'a, L, C> {
     samples: &'a Samples<'a, L>,
     divisions: Divisions<'a>,
     budget: Budget,
-    leaders: Vec<Option<usize>>,
+    step_sources: Vec<Option<usize>>,
     /// For each candidate that leads others, its fitted model of each fold.
     kept: Vec<Vec<OnceLock<C>>>,
     monitor: &'a Arc<Monitor>,
@@ -148,11 +150,11 @@ struct Evaluator<'a, L, C> {
 
 impl Runner {
     fn budget_bytes<L>(&self, samples: &Samples<'_, L>) -> usize {
-        self.cache_megabytes.saturating_mul(1 << 20).min(samples.rows.memo.cache_bytes.unwrap_or(usize::MAX))
+        self.cache_megabytes.saturating_mul(1 << 20).min(samples.rows.cache.cache_bytes.unwrap_or(usize::MAX))
     }
 
     pub(super) fn monitor<L>(&self, fits: usize, samples: &Samples<'_, L>) -> Arc<Monitor> {
-        Arc::new(Monitor::new(&self.progress, fits, samples.rows.memo.monitor.clone()))
+        Arc::new(Monitor::new(&self.progress, fits, samples.rows.cache.monitor.clone()))
     }
 
     fn check_probabilities<L: Label, C: Classifier<L>>(&self, candidates: &[C]) -> Result<()> {
@@ -163,13 +165,13 @@ impl Runner {
         Ok(())
     }
 
-    /// How each candidate did, and the memo for one more fit under the same budget and callback.
+    /// How each candidate did, and the cache for one more fit under the same budget and callback.
     pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
         team: &Team<'_>,
-    ) -> Result<(Vec<Evaluation>, Memo<'static>)> {
+    ) -> Result<(Vec<Evaluation>, SearchCache<'static>)> {
         self.check_probabilities(candidates)?;
         let samples = &*self.folds.cases(samples);
         let folds = self.folds.divide(samples)?;
@@ -181,7 +183,7 @@ impl Runner {
         let monitor = self.monitor((candidates.len() * folds.len()).div_ceil(team.rank_count()), samples);
         let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
         let evaluations = self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor, team)?;
-        Ok((evaluations, Memo::alone(self.budget_bytes(samples), Some(monitor))))
+        Ok((evaluations, SearchCache::alone(self.budget_bytes(samples), Some(monitor))))
     }
 
     /// The same for any folds, given by their number and their rows.
@@ -196,18 +198,19 @@ impl Runner {
         self.check_probabilities(candidates)?;
         let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
         let descriptions: Vec<_> = candidates.iter().map(C::describe).collect();
-        let families = families(&descriptions);
-        let leaders = step_leaders(&descriptions, &families);
+        let plans: Vec<_> = candidates.iter().map(|candidate| candidate.fit_plan(Internal)).collect();
+        let paths = paths(&plans);
+        let step_sources = step_sources(&plans, &paths);
         let places = |candidate| {
-            (0..if leaders.contains(&Some(candidate)) { folds.min(MAX_KEPT_FOLDS) } else { 0 })
+            (0..if step_sources.contains(&Some(candidate)) { folds.min(MAX_KEPT_FOLDS) } else { 0 })
                 .map(|_| OnceLock::new())
                 .collect()
         };
         let bytes = self.budget_bytes(samples);
-        let budget = if descriptions.iter().all(|description| description.is_lean) {
-            Budget::lean(bytes, &samples.rows, families.len() * folds)
+        let budget = if plans.iter().all(|plan| plan.is_low_memory) {
+            Budget::low_memory(bytes, &samples.rows, paths.len() * folds)
         } else {
-            Budget::new(bytes, samples.rows.len(), families.len(), folds)
+            Budget::new(bytes, samples.rows.len(), paths.len(), folds)
         };
         let evaluator = Evaluator {
             metrics: self.metrics().map(with_positive).collect::<Result<_>>()?,
@@ -217,12 +220,12 @@ impl Runner {
             divisions,
             budget,
             kept: (0..candidates.len()).map(places).collect(),
-            leaders,
+            step_sources,
             monitor,
             fits: 0.into(),
         };
         let (rank, rank_count) = (team.rank(), team.rank_count());
-        let own = while_in_touch(team, monitor, || evaluator.run_share(&families, folds, rank, rank_count))?;
+        let own = while_in_touch(team, monitor, || evaluator.run_share(&paths, folds, rank, rank_count))?;
         let mut all = pooled(team, own)?;
         sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
@@ -259,36 +262,36 @@ impl Runner {
 }
 
 impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
-    /// Runs this rank's chains. The ranks take them in turn.
+    /// Runs this rank's jobs. The ranks take them in turn.
     fn run_share(
         &self,
-        families: &[Vec<usize>],
+        paths: &[Vec<usize>],
         folds: usize,
         rank: usize,
         rank_count: usize,
     ) -> Result<Vec<Outcome>> {
         let mut outcomes = Vec::new();
         let mut turns = (0..rank_count).cycle();
-        // Families that take over a fitted step wait for those that fit it.
+        // Paths that take over a fitted step wait for those that fit it.
         for follows in [false, true] {
-            let mut chains = Vec::new();
-            for family in families.iter().filter(|family| self.leaders[family[0]].is_some() == follows) {
-                let table = self.budget.family_bytes.map(TableStore::new);
+            let mut jobs = Vec::new();
+            for path in paths.iter().filter(|path| self.step_sources[path[0]].is_some() == follows) {
+                let table = self.budget.path_bytes.map(TableStore::new);
                 let own_folds = (0..folds).filter(|_| turns.next() == Some(rank));
-                chains.extend(own_folds.map(|fold| Chain { family, fold, family_table: table.clone() }));
+                jobs.extend(own_folds.map(|fold| Job { path, fold, common_table: table.clone() }));
             }
-            let done = run_concurrently(self.budget.workers, chains, |chain| self.run(chain))?;
+            let done = run_concurrently(self.budget.workers, jobs, |job| self.run(job))?;
             outcomes.extend(done.into_iter().flatten());
         }
         Ok(outcomes)
     }
 
-    /// Only a cancellation is an error of the whole chain.
-    fn run(&self, chain: Chain<'_>) -> Result<Vec<Outcome>> {
-        let pairwise = self.candidates[chain.family[0]].is_pairwise();
-        let [training, held_out] = (self.divisions)(chain.fold);
+    /// Only a cancellation is an error of the whole job.
+    fn run(&self, job: Job<'_>) -> Result<Vec<Outcome>> {
+        let pairwise = self.candidates[job.path[0]].is_pairwise();
+        let [training, held_out] = (self.divisions)(job.fold);
         with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
-            let train = Samples { classes, rows: Rows { memo: self.memo(&chain, &training), ..rows } };
+            let train = Samples { classes, rows: Rows { cache: self.cache(&job, &training), ..rows } };
             let parts = || {
                 [(&held_out, test), (&training, train.features())].map(|(rows, x)| HeldOut {
                     rows,
@@ -297,13 +300,13 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                 })
             };
             let mut outcomes = Vec::new();
-            for &candidate in chain.family {
-                let outcome = match self.fit_and_measure(candidate, chain.fold, &train, parts()) {
+            for &candidate in job.path {
+                let outcome = match self.fit_and_measure(candidate, job.fold, &train, parts()) {
                     Err(Error::Cancelled) => return Err(Error::Cancelled),
                     Err(error) => Outcome {
                         candidate,
-                        fold: chain.fold,
-                        values: vec![Err(in_fold(chain.fold, error).into()); self.metrics.len() + 1],
+                        fold: job.fold,
+                        values: vec![Err(in_fold(job.fold, error).into()); self.metrics.len() + 1],
                         converged: false,
                     },
                     Ok(outcome) => outcome,
@@ -316,16 +319,16 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         })
     }
 
-    /// `places` are those of the chain's training rows among all.
-    fn memo(&self, chain: &Chain<'_>, places: &[usize]) -> Memo<'a> {
-        let mut memo = Memo::alone(self.budget.worker_bytes, Some(self.monitor.clone()));
-        if chain.family.len() > 1 {
-            memo = memo.chained();
-            memo.chain_table = chain.family_table.as_ref().map(|_| TableStore::new(self.budget.worker_bytes));
+    /// `places` are those of the job's training rows among all.
+    fn cache(&self, job: &Job<'_>, places: &[usize]) -> SearchCache<'a> {
+        let mut cache = SearchCache::alone(self.budget.worker_bytes, Some(self.monitor.clone()));
+        if job.path.len() > 1 {
+            cache = cache.chained();
+            cache.path_table = job.common_table.as_ref().map(|_| TableStore::new(self.budget.worker_bytes));
         }
         let common = |store| CommonTable { store, x: self.samples.rows.x.clone(), places: places.into() };
-        memo.common_table = chain.family_table.clone().map(common);
-        memo
+        cache.common_table = job.common_table.clone().map(common);
+        cache
     }
 
     fn fit_and_measure(
@@ -336,8 +339,9 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         [held_out, training]: [HeldOut<'_>; 2],
     ) -> Result<Outcome> {
         let mut model = self.candidates[candidate].clone();
-        let report = match self.leaders[candidate].and_then(|leader| self.kept[leader].get(fold)?.get()) {
-            Some(earlier) => model.fit_samples_after(train, earlier),
+        let report = match self.step_sources[candidate].and_then(|source| self.kept[source].get(fold)?.get())
+        {
+            Some(earlier) => model.fit_samples_after(train, earlier, Internal),
             None => model.fit_samples(train),
         }?;
         require_all_classes(&model, self.samples)?;

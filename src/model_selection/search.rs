@@ -2,11 +2,11 @@
 
 use std::{fmt, ops::ControlFlow};
 
-use ndarray::Array2;
-
 use super::{Evaluation, Folds, Metric, runner::Runner};
 use crate::{
-    classifier::{Classifier, description::Description, samples::Samples, scores::Scores},
+    classifier::{
+        Classifier, description::Description, fit_plan::Internal, forward::forward, samples::Samples,
+    },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
     labels::classes::Label,
@@ -270,7 +270,7 @@ impl<C> GridSearch<C> {
         if self.fitted.is_some() && !self.candidates.iter().all(C::accepts_missing) {
             samples.rows.x.validate()?;
         }
-        let (mut results, memo) = self.runner.evaluate(&self.candidates, samples, team)?;
+        let (mut results, cache) = self.runner.evaluate(&self.candidates, samples, team)?;
         let best_index = self.ranked(&results)[0];
         if results[best_index].error().is_some() {
             results.swap_remove(0).into_result()?;
@@ -278,7 +278,7 @@ impl<C> GridSearch<C> {
         self.refuse_unranked_rivals(&results, &results[best_index])?;
         let mut best = self.candidates[best_index].clone();
         let mut samples = samples.clone();
-        samples.rows.memo = memo;
+        samples.rows.cache = cache;
         let report = best.fit_samples(&samples)?;
         Ok((Fitted { results, best_index, best }, report))
     }
@@ -317,11 +317,18 @@ impl<C> GridSearch<C> {
     }
 }
 
+macro_rules! in_best {
+    ($search:expr, $best:ident => $call:expr) => {{
+        let $best = $search.best()?;
+        $call
+    }};
+}
+
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
     /// A candidate that fails, as one does with [`Error::NotConverged`], is passed over. If all do, the first one's error is returned. It is an error
     /// too if one may be the best, but the metric is undefined on some of its folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        if let Some(fitted) = self.fitted.as_mut().filter(|_| samples.rows.memo.keeps_choices) {
+        if let Some(fitted) = self.fitted.as_mut().filter(|_| samples.rows.cache.keeps_choices) {
             return fitted.best.fit_samples(samples);
         }
         let (fitted, report) = self.search(samples, &ALONE)?;
@@ -329,45 +336,23 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         Ok(report)
     }
 
-    fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        self.best()?.score_features(x)
-    }
-
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
-        self.best()?.predict_features(x)
-    }
-
-    fn classes(&self) -> Result<&[L]> {
-        self.best()?.classes()
-    }
-
-    fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.best()?.probabilities_of_features(x)
-    }
+    forward!((in_best): score_features, predict_features, probabilities_of_features, pair_scores_of_features, classes);
 
     fn supports_probabilities(&self) -> bool {
         self.best()
             .map_or_else(|_| self.candidates.iter().all(C::supports_probabilities), C::supports_probabilities)
     }
 
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.best()?.pair_scores_of_features(x)
-    }
-
     fn accepts_missing(&self) -> bool {
         self.best().map_or_else(|_| self.candidates.iter().all(C::accepts_missing), C::accepts_missing)
-    }
-
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        self.best().is_ok_and(|best| best.has_support_rows_in(x))
     }
 
     fn is_pairwise(&self) -> bool {
         self.candidates.first().is_some_and(C::is_pairwise)
     }
 
-    fn support_rows(&self) -> Option<&[usize]> {
-        self.best().ok()?.support_rows()
+    fn support_rows_in(&self, x: &Features<'_>, internal: Internal) -> Option<&[usize]> {
+        self.best().ok()?.support_rows_in(x, internal)
     }
 
     fn report(&self) -> Option<&FitReport> {

@@ -132,7 +132,7 @@ impl CrossValidation {
         let folds = self.folds().divide(samples)?;
         let monitor = self.runner.monitor(folds.len(), samples);
         let mut watched = samples.clone();
-        watched.rows.memo.monitor = Some(monitor.clone());
+        watched.rows.cache.monitor = Some(monitor.clone());
         let fits = AtomicUsize::new(0);
         let (results, reports) = for_each_fold(model, &watched, &folds, |model, [held_out, _]| {
             let result = judge(model, held_out)?;

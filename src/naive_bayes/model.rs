@@ -250,8 +250,15 @@ macro_rules! naive_bayes {
                     self.fitted()?.scores(&self.options, &self.priors, x)
                 }
 
+                fn fit_plan(
+                    &self,
+                    _: $crate::classifier::fit_plan::Internal,
+                ) -> $crate::classifier::fit_plan::FitPlan {
+                    $crate::classifier::fit_plan::FitPlan::low_memory()
+                }
+
                 fn describe(&self) -> Description {
-                    self.priors.describe(self.options.describe(Description::lean(stringify!($name))))
+                    self.priors.describe(self.options.describe(Description::new(stringify!($name))))
                 }
 
                 posterior_probabilities!();

@@ -15,6 +15,7 @@ use crate::{
     classifier::{
         Classifier,
         description::{Description, display_description},
+        fit_plan::{FitPlan, Internal},
         samples::Samples,
         scores::Scores,
         settings::{fit_keeping, fitted_accessors},
@@ -230,8 +231,12 @@ impl<L: Label> Classifier<L> for Knn<L> {
         true
     }
 
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan::low_memory()
+    }
+
     fn describe(&self) -> Description {
-        Description::lean("Knn")
+        Description::new("Knn")
             .with_parameter("neighbors", self.neighbors as f64)
             .with_option_if(self.distance == Distance::Cosine, "cosine")
             .with_option_if(self.weighting == Weighting::Distance, "weighted by distance")

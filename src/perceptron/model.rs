@@ -12,6 +12,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         linear_model::LinearModel,
         samples::Samples,
         scores::Scores,
@@ -252,7 +253,7 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
         }
     }
 
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+    fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         match &self.fitted()?.boundary {
             Boundary::Linear(_) => Ok(self.score_features(x)?.into_pair_scores()),
             Boundary::Kernel(model) => model.pairwise_scores(x),
@@ -263,11 +264,15 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
         self.kernel().is_some_and(|kernel| kernel.kind == Kind::Precomputed)
     }
 
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        FitPlan::low_memory()
+    }
+
     fn describe(&self) -> Description {
         let Options { averaging, intercept, shuffling, seed, max_iterations } = self.settings.options;
         let description = match self.kernel() {
-            Some(kernel) => kernel.describe(Description::lean(format!("Perceptron ({})", kernel.name()))),
-            None => Description::lean("Perceptron"),
+            Some(kernel) => kernel.describe(Description::new(format!("Perceptron ({})", kernel.name()))),
+            None => Description::new("Perceptron"),
         };
         description
             .with_default("max_iterations", max_iterations as f64, MAX_PASSES as f64)

@@ -29,7 +29,7 @@ pub(super) fn linear(
 ) -> Result<(LinearModel, Vec<Outcome>)> {
     let positives = against_rest(rows.class_count);
     let mut model = LinearModel::zeros(positives.len(), rows.x.ncols())?;
-    let monitor = Monitor::new(progress, positives.len(), rows.memo.monitor.clone());
+    let monitor = Monitor::new(progress, positives.len(), rows.cache.monitor.clone());
     let at_once = positives.len().min(rayon::current_num_threads());
     Need::per_row(10 * at_once)
         .per_column(positives.len() + 4 * at_once)
@@ -59,7 +59,7 @@ pub(super) fn with_kernel(
 ) -> Result<(Model, Vec<Outcome>)> {
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
-    let monitor = Monitor::new(progress, classes.len(), rows.memo.monitor.clone());
+    let monitor = Monitor::new(progress, classes.len(), rows.cache.monitor.clone());
     let solve = |space: &Space<'_>, pair: (usize, usize)| {
         let members = pairs.rows(pair);
         let own = rows.select(&members);

@@ -9,7 +9,7 @@ use super::{
     panel::{Axis, Cell, GREY, INK, Mark, Panel, Point, colour, tint},
 };
 use crate::{
-    classifier::{Classifier, samples::Samples},
+    classifier::{Classifier, fit_plan::Internal, samples::Samples},
     error::{Error, Result},
     labels::classes::Label,
     linalg::{as_vector::AsVector, features::AsFeatures},
@@ -94,6 +94,7 @@ pub fn decision_regions<L: Label + Display>(
     for (index, class) in classes.iter().enumerate() {
         panel.add(class.to_string(), Mark::Dot(index), colour(index), dots(&|row| y[row] == *class));
     }
+    let support = model.support_rows_in(samples.features(), Internal);
     if let Some(threshold) = scores.threshold() {
         let values = scores.into_binary()?.to_vec();
         let lines = |levels: &[f64]| {
@@ -104,11 +105,11 @@ pub fn decision_regions<L: Label + Display>(
                 .collect()
         };
         panel.add("boundary", Mark::Line { width: 1.8, dash: 0.0 }, INK, lines(&[threshold]));
-        if model.support_rows().is_some() {
+        if support.is_some() {
             panel.add("margins", Mark::Line { width: 1.0, dash: 0.0 }, GREY, lines(&[-1.0, 1.0]));
         }
     }
-    if let Some(support) = model.support_rows().filter(|_| model.has_support_rows_in(samples.features())) {
+    if let Some(support) = support.filter(|rows| !rows.is_empty()) {
         panel.add("support vector", Mark::Ring, INK, dots(&|row| support.contains(&row)));
     }
     Ok(Figure::of(panel))

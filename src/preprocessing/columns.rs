@@ -8,7 +8,10 @@ use super::{
     output::{require_names, require_width, transformed},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require},
     formula::{Formula, Step, Value},
     linalg::{
@@ -155,6 +158,13 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
         Ok(self.layout(input_names.len(), outputs.len()).into_iter().map(|at| all[at].clone()).collect())
     }
 
+    fn fit_plan(&self, internal: Internal) -> StepPlan {
+        StepPlan::of_parts(
+            ("Columns", self.columns.clone(), self.passes_others),
+            [self.step.fit_plan(internal)],
+        )
+    }
+
     fn describe(&self) -> Description {
         let step = self.step.describe();
         let only = if self.passes_others { "" } else { "only " };
@@ -162,8 +172,7 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
             ..=LISTED_COLUMNS => format!("({step}) on {only}{:?}", self.columns),
             count => format!("({step}) on {only}{count} columns"),
         };
-        let columns = Description::new(format!("{:?}", self.columns)).complete();
-        Description::of_steps(name, vec![step, columns])
+        Description::of_steps(name, vec![step])
     }
 }
 

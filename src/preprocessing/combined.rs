@@ -2,7 +2,10 @@
 
 use super::{Transformer, output::transformed};
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::Result,
     formula::{Formula, Step, Value},
     labels::classes::Label,
@@ -148,6 +151,10 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> 
         self.second.output_names(&self.first.output_names(input_names)?)
     }
 
+    fn fit_plan(&self, internal: Internal) -> StepPlan {
+        StepPlan::of_parts("Then", [self.first.fit_plan(internal), self.second.fit_plan(internal)])
+    }
+
     fn describe(&self) -> Description {
         let steps = vec![self.first.describe(), self.second.describe()];
         Description::of_steps(format!("{} → {}", steps[0], steps[1]), steps)
@@ -177,6 +184,10 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Beside<A, B
 
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         Ok([self.first.output_names(input_names)?, self.second.output_names(input_names)?].concat())
+    }
+
+    fn fit_plan(&self, internal: Internal) -> StepPlan {
+        StepPlan::of_parts("Beside", [self.first.fit_plan(internal), self.second.fit_plan(internal)])
     }
 
     fn describe(&self) -> Description {

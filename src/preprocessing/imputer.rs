@@ -5,7 +5,10 @@ use super::{
     output::{require_names, require_width},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require, require_length},
     formula::{Formula, Function, Operation, Step, Value},
     linalg::{
@@ -233,8 +236,13 @@ impl Transformer for Imputer {
         Ok(input_names.iter().cloned().chain(indicators).collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { strategy, indicators, fitted: _ } = self;
+        StepPlan::low_memory(("Imputer", *strategy, *indicators))
+    }
+
     fn describe(&self) -> Description {
-        let description = Description::lean("Imputer").complete();
+        let description = Description::new("Imputer");
         let description = match self.strategy {
             Strategy::Mean => description.with_option("mean"),
             Strategy::Median => description.with_option("median"),

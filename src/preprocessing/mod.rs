@@ -37,6 +37,7 @@ pub use self::{
 use crate::{
     classifier::{
         description::Description,
+        fit_plan::{Internal, StepPlan},
         samples::{Samples, weighted_rows},
     },
     error::{Error, Result},
@@ -112,6 +113,13 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     /// for each fold if this is [complete](Description::complete).
     fn describe(&self) -> Description {
         Description::of_type::<Self>()
+    }
+
+    /// What a search may share between this step and those of other candidates.
+    #[doc(hidden)]
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let description = self.describe();
+        StepPlan { is_complete: description.is_complete, ..StepPlan::of(description) }
     }
 
     /// Learns from `x`.
@@ -236,6 +244,10 @@ impl Transformer for Box<dyn Transformer + '_> {
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         (**self).output_names(input_names)
     }
+    fn fit_plan(&self, internal: Internal) -> StepPlan {
+        (**self).fit_plan(internal)
+    }
+
     fn describe(&self) -> Description {
         (**self).describe()
     }

@@ -7,10 +7,13 @@ use super::{
     output::{require_names, require_width},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
-    kernel::{Kernel, function::Kind, landmarks::Landmarks},
+    kernel::{Kernel, landmarks::Landmarks},
     linalg::{Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, need::Need},
     util::{memory::step_output, random::generator, sorting::sort_by_number},
 };
@@ -155,14 +158,17 @@ impl Transformer for Nystroem {
         Ok((0..*outputs).map(|at| format!("component {at}")).collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { kernel, components, seed, fitted: _ } = self;
+        StepPlan::of(("Nystroem", kernel.clone(), *components, *seed))
+    }
+
     fn describe(&self) -> Description {
         let description = Description::new("Nystroem")
             .with_option(self.kernel.name())
             .with_parameter("components", self.components as f64)
             .with_option_if(self.seed != 0, format!("seed {}", self.seed));
-        let description = self.kernel.describe(description);
-        // No description tells two functions apart.
-        if matches!(self.kernel.kind, Kind::Custom(_)) { description } else { description.complete() }
+        self.kernel.describe(description)
     }
 }
 

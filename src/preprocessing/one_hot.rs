@@ -7,7 +7,10 @@ use super::{
     output::{require_names, require_width},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::Need},
@@ -245,6 +248,11 @@ impl Transformer for OneHotEncoder {
         Ok(names)
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { options, level_names, fitted: _ } = self;
+        StepPlan::of(("OneHotEncoder", *options, level_names.clone()))
+    }
+
     fn describe(&self) -> Description {
         let Options { min_rows, refuses_unseen, reference_levels, is_dense } = self.options;
         Description::new("OneHotEncoder")
@@ -252,7 +260,6 @@ impl Transformer for OneHotEncoder {
             .with_option_if(refuses_unseen, "unseen refused")
             .with_option_if(reference_levels, "reference levels")
             .with_option_if(is_dense, "dense")
-            .complete()
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         samples::{Rows, Samples},
         scores::Scores,
     },
@@ -92,11 +93,11 @@ impl<S: Transformer, C> Pipeline<S, C> {
     {
         let x = self.input(&step, &watched(samples))?;
         Need::per_row(8).require("the labels and weights", samples.features())?;
-        let memo = samples.rows.memo.transformed(&x.as_features());
-        let rows = Rows { x: x.as_features(), memo, ..samples.rows.clone() };
+        let cache = samples.rows.cache.transformed(&x.as_features());
+        let rows = Rows { x: x.as_features(), cache, ..samples.rows.clone() };
         let samples = Samples { classes: samples.classes.clone(), rows };
         let report = match earlier {
-            Some(earlier) => self.model.fit_samples_after(&samples, earlier),
+            Some(earlier) => self.model.fit_samples_after(&samples, earlier, Internal),
             None => self.model.fit_samples(&samples),
         }?;
         self.step = step;
@@ -106,7 +107,7 @@ impl<S: Transformer, C> Pipeline<S, C> {
 
 /// The features, through which the search that they are part of can cancel a step.
 fn watched<'a, L: Label>(samples: &Samples<'a, L>) -> Features<'a> {
-    samples.features().clone().watched_by(&samples.rows.memo.monitor)
+    samples.features().clone().watched_by(&samples.rows.cache.monitor)
 }
 
 impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
@@ -116,8 +117,13 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         self.fit_model(step, samples, None)
     }
 
-    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
-        if !self.step.describe().is_same_step(&earlier.step.describe()) {
+    fn fit_samples_after(
+        &mut self,
+        samples: &Samples<'_, L>,
+        earlier: &Self,
+        _: Internal,
+    ) -> Result<FitReport> {
+        if !self.step.fit_plan(Internal).learns_the_same_as(&earlier.step.fit_plan(Internal)) {
             return self.fit_samples(samples);
         }
         self.fit_model(earlier.step.clone(), samples, Some(&earlier.model))
@@ -135,31 +141,35 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         self.model.score_features(&self.input(&self.step, x)?.as_features())
     }
 
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
-        self.model.predict_features(&self.input(&self.step, x)?.as_features())
+    fn predict_features(&self, x: &Features<'_>, _: Internal) -> Result<Vec<usize>> {
+        self.model.predict_features(&self.input(&self.step, x)?.as_features(), Internal)
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         self.model.probabilities_of_features(&self.input(&self.step, x)?.as_features())
     }
 
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.model.pair_scores_of_features(&self.input(&self.step, x)?.as_features())
+    fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
+        self.model.pair_scores_of_features(&self.input(&self.step, x)?.as_features(), Internal)
     }
 
     fn accepts_missing(&self) -> bool {
         self.step.accepts_missing()
     }
 
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        self.input(&self.step, x).is_ok_and(|x| self.model.has_support_rows_in(&x.as_features()))
+    fn support_rows_in(&self, x: &Features<'_>, internal: Internal) -> Option<&[usize]> {
+        self.model.support_rows_in(&self.input(&self.step, x).ok()?.as_features(), internal)
+    }
+
+    fn fit_plan(&self, internal: Internal) -> FitPlan {
+        self.model.fit_plan(internal).after(self.step.fit_plan(internal))
     }
 
     fn describe(&self) -> Description {
         self.model.describe().after(self.step.describe())
     }
 
-    crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, support_rows, report);
+    crate::classifier::forward::forward!([model]: classes, supports_probabilities, is_pairwise, report);
 }
 
 impl<S: formula::Step, C: formula::Model> formula::Model for Pipeline<S, C> {

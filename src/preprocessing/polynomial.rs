@@ -8,7 +8,10 @@ use super::{
     output::{require_names, require_width},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require},
     formula::{Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, constant::ConstantColumns, features::Features},
@@ -202,11 +205,15 @@ impl Transformer for PolynomialFeatures {
             .collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { degree, interactions_only, width: _, constants: _ } = self;
+        StepPlan::of(("PolynomialFeatures", *degree, *interactions_only))
+    }
+
     fn describe(&self) -> Description {
         Description::new("PolynomialFeatures")
             .with_parameter("degree", self.degree.into())
             .with_option_if(self.interactions_only, "interactions only")
-            .complete()
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::{Transformer, output::require_names};
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     discriminant::Lda,
     error::{Error, Result},
     linalg::{Matrix, features::Features},
@@ -28,8 +31,11 @@ impl Transformer for Lda<usize> {
         Ok((0..count).map(|at| format!("discriminant {at}")).collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        StepPlan::low_memory(self.settings())
+    }
+
     fn describe(&self) -> Description {
-        // Priors are printed with few digits, so a description does not tell all of them apart.
-        if self.priors().is_some() { Self::describe(self) } else { Self::describe(self).complete() }
+        Self::describe(self)
     }
 }

@@ -6,7 +6,10 @@ use super::{
     summaries::{moments_of_shard, ranges, ranges_of_shard},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require},
     formula::{Arithmetic, Formula, Step, Value},
     labels::classes::Label,
@@ -155,8 +158,13 @@ fn deviations(moments: &Moments) -> impl Iterator<Item = f64> {
 }
 
 impl Transformer for StandardScaler {
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { centering, fitted: _ } = self;
+        StepPlan::low_memory(("StandardScaler", *centering))
+    }
+
     fn describe(&self) -> Description {
-        Description::lean("StandardScaler").with_option_if(!self.centering, "no centring").complete()
+        Description::new("StandardScaler").with_option_if(!self.centering, "no centring")
     }
 
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
@@ -252,11 +260,14 @@ impl MinMaxScaler {
 }
 
 impl Transformer for MinMaxScaler {
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { range, fitted: _ } = self;
+        StepPlan::low_memory(("MinMaxScaler", *range))
+    }
+
     fn describe(&self) -> Description {
         let (low, high) = self.range;
-        Description::lean("MinMaxScaler")
-            .with_option_if(self.range != (0.0, 1.0), format!("{low} to {high}"))
-            .complete()
+        Description::new("MinMaxScaler").with_option_if(self.range != (0.0, 1.0), format!("{low} to {high}"))
     }
 
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
@@ -296,8 +307,12 @@ impl MaxAbsScaler {
 }
 
 impl Transformer for MaxAbsScaler {
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        StepPlan::low_memory("MaxAbsScaler")
+    }
+
     fn describe(&self) -> Description {
-        Description::lean("MaxAbsScaler").complete()
+        Description::new("MaxAbsScaler")
     }
 
     fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
@@ -343,8 +358,12 @@ impl UnitRows {
 }
 
 impl Transformer for UnitRows {
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        StepPlan::low_memory("UnitRows")
+    }
+
     fn describe(&self) -> Description {
-        Description::lean("UnitRows").complete()
+        Description::new("UnitRows")
     }
 
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {

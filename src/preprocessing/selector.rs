@@ -7,7 +7,10 @@ use super::{
     relevance::{chi_squared, f_statistics, lasso_sizes},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     linalg::{
@@ -171,6 +174,11 @@ impl Transformer for FeatureSelector {
         Ok(self.selected()?.iter().map(|&column| input_names[column].clone()).collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { rule, fitted: _ } = self;
+        StepPlan::of(("FeatureSelector", *rule))
+    }
+
     fn describe(&self) -> Description {
         let (rule, parameter, value) = match self.rule {
             Rule::Variance(least) => ("variance", "least_variance", least),
@@ -178,7 +186,7 @@ impl Transformer for FeatureSelector {
             Rule::ChiSquared(count) => ("χ²", "columns", count as f64),
             Rule::Lasso(c) => ("lasso", "lasso_c", c),
         };
-        Description::new(format!("FeatureSelector ({rule})")).with_parameter(parameter, value).complete()
+        Description::new(format!("FeatureSelector ({rule})")).with_parameter(parameter, value)
     }
 }
 

@@ -5,7 +5,10 @@ use super::{
     output::{require_names, require_width},
 };
 use crate::{
-    classifier::description::Description,
+    classifier::{
+        description::Description,
+        fit_plan::{Internal, StepPlan},
+    },
     error::{Error, Result, require, require_length, require_share},
     formula::{Arithmetic, Formula, Function, Step, Value},
     linalg::{Matrix, columns::select_columns, features::Features, need::Need, used_columns::Narrowed},
@@ -165,14 +168,18 @@ impl Transformer for TfIdf {
         Ok(self.selected()?.iter().map(|&column| input_names[column].clone()).collect())
     }
 
+    fn fit_plan(&self, _: Internal) -> StepPlan {
+        let Self { options, fitted: _ } = self;
+        StepPlan::low_memory(("TfIdf", *options))
+    }
+
     fn describe(&self) -> Description {
         let Options { log_counts, unit_rows, min_documents, max_document_share } = self.options;
-        Description::lean("TfIdf")
+        Description::new("TfIdf")
             .with_default("min_documents", min_documents as f64, 1.0)
             .with_default("max_document_share", max_document_share, 1.0)
             .with_option_if(log_counts, "log counts")
             .with_option_if(!unit_rows, "no unit rows")
-            .complete()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use crate::{
-    classifier::{description::Description, memo::Memo, samples::Rows},
+    classifier::{fit_plan::FitPlan, samples::Rows, search_cache::SearchCache},
     error::Result,
     util::{
         parallel::{InParallel, in_pool},
@@ -31,8 +31,8 @@ pub(crate) fn worker_count(budget_bytes: usize, rows: usize, fits: usize) -> usi
     workers_for(budget_bytes, rows.saturating_mul(rows), fits)
 }
 
-/// The same for fits that are [lean](Description::is_lean).
-pub(crate) fn lean_worker_count(budget_bytes: usize, rows: &Rows<'_>, fits: usize) -> usize {
+/// How many fits on `rows` to run at once within the budget, if they keep no kernel values.
+pub(crate) fn low_memory_worker_count(budget_bytes: usize, rows: &Rows<'_>, fits: usize) -> usize {
     let width = rows.x.ncols();
     let hessian = if width <= MAX_HESSIAN_COLUMNS { BYTES_PER_HESSIAN_ENTRY * width * width } else { 0 };
     let vectors = (rows.len() + width).saturating_mul(BYTES_PER_VECTOR_ENTRY * rows.class_count);
@@ -44,17 +44,17 @@ fn workers_for(budget_bytes: usize, wanted_bytes: usize, fits: usize) -> usize {
     (budget_bytes / wanted_bytes.max(LEAST_BYTES)).clamp(1, fits.clamp(1, MAX_WORKERS))
 }
 
-/// For copies of a `model` that a wrapper fits on some of `rows`: the workers, and each fit's memo.
-pub(crate) fn divide_budget(model: &Description, rows: &Rows<'_>, fits: usize) -> (usize, Memo<'static>) {
-    let budget = rows.memo.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
-    let workers = if model.is_lean {
-        lean_worker_count(budget, rows, fits)
+/// For copies of a model with this `plan` that a wrapper fits on some of `rows`: the workers, and each fit's cache.
+pub(crate) fn divide_budget(plan: &FitPlan, rows: &Rows<'_>, fits: usize) -> (usize, SearchCache<'static>) {
+    let budget = rows.cache.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
+    let workers = if plan.is_low_memory {
+        low_memory_worker_count(budget, rows, fits)
     } else {
         worker_count(budget, rows.len(), fits)
     };
-    let mut memo = Memo::alone(budget / workers, rows.memo.monitor.clone());
-    memo.keeps_choices = rows.memo.keeps_choices;
-    (workers, memo)
+    let mut cache = SearchCache::alone(budget / workers, rows.cache.monitor.clone());
+    cache.keeps_choices = rows.cache.keeps_choices;
+    (workers, cache)
 }
 
 /// Starts the jobs in order, and returns their results in order. After an error no job is started,

@@ -28,5 +28,5 @@ pub(super) fn as_cases<'a>(rows: &Rows<'a>) -> Option<Rows<'a>> {
     let pieces = |row: usize| (rows.weights[row] as usize).min(max_pieces);
     let origins = Vec::from_iter((0..rows.len()).flat_map(|row| std::iter::repeat_n(row, pieces(row))));
     let weights = origins.iter().map(|&row| rows.weights[row] / pieces(row) as f64).collect();
-    Some(Rows { weights, memo: rows.memo.for_other_rows(), ..rows.select(&origins) })
+    Some(Rows { weights, cache: rows.cache.for_other_rows(), ..rows.select(&origins) })
 }

@@ -60,7 +60,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
         // A class weight of 0 takes a class out.
         let classes = model.classes()?;
         let mut samples = folds.cases(&samples.of_classes(|class| classes.contains(class))?).into_owned();
-        samples.rows.memo.keeps_choices = true;
+        samples.rows.cache.keeps_choices = true;
         Ok(Self { model, report, samples })
     }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     classifier::{
         Classifier,
+        fit_plan::Internal,
         samples::{Rows, Samples},
         scores::Scores,
     },
@@ -134,17 +135,17 @@ pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
     folds: &[Fold],
     judge: impl Fn(C, [HeldOut<'_>; 2]) -> Result<T> + Sync,
 ) -> Result<(Vec<T>, Vec<FitReport>)> {
-    let (workers, memo) = divide_budget(&model.describe(), &samples.rows, folds.len());
+    let (workers, cache) = divide_budget(&model.fit_plan(Internal), &samples.rows, folds.len());
     let run = |(index, fold): (usize, &Fold)| {
         let training = fold.training();
         let judged = with_rows(samples, &training, &fold.held_out, model.is_pairwise(), |mut train, x| {
             let mut model = model.clone();
-            train.rows.memo = memo.clone();
+            train.rows.cache = cache.clone();
             let report = model.fit_samples(&train)?;
             require_all_classes(&model, samples)?;
             let parts = [(&fold.held_out, x), (&training, train.features())];
             Ok((
-                judge(model, parts.map(|(rows, x)| HeldOut { rows, x, monitor: memo.monitor.as_deref() }))?,
+                judge(model, parts.map(|(rows, x)| HeldOut { rows, x, monitor: cache.monitor.as_deref() }))?,
                 report,
             ))
         });

@@ -10,7 +10,7 @@ use super::{
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
 use crate::{
-    classifier::memo::{Memo, Pair, WarmStart},
+    classifier::search_cache::{Pair, SearchCache, WarmStart},
     error::{Error, Result},
     kernel::{
         exact::exact_sums,
@@ -43,7 +43,7 @@ pub(super) struct Binary<'a> {
     pub signs: Vec<f64>,
     pub weights: Vec<f64>,
     /// Where a search keeps the solution for a smaller C, under `pair`.
-    pub memo: &'a Memo<'a>,
+    pub cache: &'a SearchCache<'a>,
     pub pair: Pair,
 }
 
@@ -61,17 +61,17 @@ impl Binary<'_> {
                 is_balanced: true,
                 least_squared_norm: None,
             };
-            let stamp = self.space.function.family().map(|family| self.memo.stamp(family));
-            let earlier = stamp.as_ref().and_then(|stamp| self.memo.take(self.pair, stamp));
+            let cache_key = self.space.function.path_key().map(|key| self.cache.key(key));
+            let earlier = cache_key.as_ref().and_then(|cache_key| self.cache.take(self.pair, cache_key));
             let start = earlier.filter(|start| program.admits(&start.solution));
             let start = start.unwrap_or_else(|| WarmStart::cold(vec![0.0; program.len()]));
             let by_smo = |start, limits, watcher: &mut Watcher<'_>| {
                 let solution = smo::solve(&binary.space, &program, start, limits, watcher)?;
-                if let Some(stamp) = &stamp {
+                if let Some(cache_key) = &cache_key {
                     let Solution { beta, sums, errors, .. } = &solution;
                     let start =
                         || WarmStart { solution: beta.clone(), sums: sums.clone(), errors: errors.clone() };
-                    self.memo.keep(self.pair, stamp, start);
+                    self.cache.keep(self.pair, cache_key, start);
                 }
                 let intercept = solution.levels[0];
                 Ok(binary.dual(solution, intercept, 1.0, c))

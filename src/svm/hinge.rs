@@ -13,13 +13,6 @@ pub enum Loss {
 }
 
 impl Loss {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Hinge => "hinge",
-            Self::SquaredHinge => "squared hinge",
-        }
-    }
-
     /// The relative duality gap. For a smooth loss the last digits are cheap.
     pub(super) fn default_tolerance(self) -> f64 {
         match self {

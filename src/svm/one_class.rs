@@ -204,7 +204,7 @@ impl OneClassSvm {
                     space: space.clone(),
                     signs: rows.signs(0),
                     weights: rows.weights.clone(),
-                    memo: &rows.memo,
+                    cache: &rows.cache,
                     pair,
                 };
                 let dual = monitor.watch(|watcher| binary.one_class(nu, limits, watcher))?;

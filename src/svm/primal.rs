@@ -17,7 +17,7 @@ use super::{
     smo::Limits,
 };
 use crate::{
-    classifier::memo::WarmStart,
+    classifier::search_cache::WarmStart,
     error::Result,
     kernel::space::Space,
     numeric::vector::dot,

@@ -13,6 +13,7 @@ use crate::{
         Classifier,
         coupling::{Precision, couple},
         description::Description,
+        fit_plan::{FitPlan, Internal},
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
@@ -247,7 +248,7 @@ impl<L: Label> Svc<L> {
         self.fitted()?;
         let x = x.as_features();
         x.validate()?;
-        self.pair_scores_of_features(&x)
+        self.pair_scores_of_features(&x, Internal)
     }
 
     /// The signed distance f(x)/‖w‖ to each machine's boundary, in the kernel's space.
@@ -293,13 +294,13 @@ impl<L: Label> Classifier<L> for Svc<L> {
         fitted.model.class_scores(x, fitted.classes.len(), &fitted.classes.file_order)
     }
 
-    fn predict_features(&self, x: &Features<'_>) -> Result<Vec<usize>> {
+    fn predict_features(&self, x: &Features<'_>, _: Internal) -> Result<Vec<usize>> {
         let fitted = self.fitted()?;
         fitted.refuse_serial_column(x)?;
         fitted.model.predict(x, fitted.classes.len(), &fitted.classes.file_order)
     }
 
-    fn pair_scores_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
+    fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         self.fitted()?.refuse_serial_column(x)?;
         self.model()?.pairwise_scores(x)
     }
@@ -308,7 +309,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let fitted =
             self.fitted.as_ref().filter(|_| self.supports_probabilities()).ok_or(Error::NoProbabilities)?;
-        let mut log_odds = self.pair_scores_of_features(x)?;
+        let mut log_odds = self.pair_scores_of_features(x, Internal)?;
         for (mut scores, (slope, intercept)) in log_odds.columns_mut().into_iter().zip(&fitted.model.sigmoids)
         {
             scores.mapv_inplace(|score| slope * score + intercept);
@@ -320,27 +321,28 @@ impl<L: Label> Classifier<L> for Svc<L> {
         self.model().is_ok_and(|model| !model.sigmoids.is_empty())
     }
 
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        let is_same = |model: &Model| {
-            x.select_rows(&model.support_indices)
-                .is_ok_and(|rows| fingerprint(&rows) == fingerprint(&model.support.as_features()))
-        };
-        self.model().is_ok_and(is_same)
+    fn support_rows_in(&self, x: &Features<'_>, _: Internal) -> Option<&[usize]> {
+        let Model { support, support_indices, .. } = self.model().ok()?;
+        let is_training_input = x
+            .select_rows(support_indices)
+            .is_ok_and(|rows| fingerprint(&rows) == fingerprint(&support.as_features()));
+        Some(if is_training_input { support_indices } else { &[] })
     }
 
     fn is_pairwise(&self) -> bool {
         self.options.kernel.kind == Kind::Precomputed
     }
 
-    fn support_rows(&self) -> Option<&[usize]> {
-        self.support_indices().ok()
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        let key = self.options.path_key().filter(|_| self.nu().is_none());
+        FitPlan { path: self.settings.path_position(key), ..FitPlan::default() }
     }
 
     fn describe(&self) -> Description {
         let kernel = self.kernel();
         let description = match (Description::new(format!("Svc ({})", kernel.name())), self.nu()) {
             (description, Some(nu)) => description.with_parameter("nu", nu),
-            (description, None) => self.settings.describe(description, self.options.family()),
+            (description, None) => self.settings.describe(description),
         };
         kernel.describe(self.settings.describe_rest(description, self.solver().option()))
     }

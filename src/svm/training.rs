@@ -3,7 +3,7 @@
 use super::{dual::Dual, forms::Binary, smo::Limits, solver::Solver, subgradient};
 use crate::{
     classifier::{
-        family::Family,
+        fit_plan::FitKey,
         pairs::{Pairs, class_pairs},
         samples::Rows,
         settings::Resolved,
@@ -38,8 +38,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub(super) fn family(&self) -> Option<Family> {
-        self.kernel.family().filter(|_| self.solver == Solver::Auto)
+    pub(super) fn path_key(&self) -> Option<FitKey> {
+        self.kernel.path_key().filter(|_| self.solver == Solver::Auto)
     }
 }
 
@@ -53,9 +53,9 @@ pub(super) fn train(
     options.nu.map_or(Ok(()), |nu| check_nu(nu, rows, &settings.weights))?;
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
-    let monitor = Monitor::new(&settings.progress, classes.len(), rows.memo.monitor.clone());
+    let monitor = Monitor::new(&settings.progress, classes.len(), rows.cache.monitor.clone());
     let budget =
-        options.cache_megabytes.saturating_mul(1 << 20).min(rows.memo.cache_bytes.unwrap_or(usize::MAX));
+        options.cache_megabytes.saturating_mul(1 << 20).min(rows.cache.cache_bytes.unwrap_or(usize::MAX));
     let workers = worker_count(budget, pairs.most_rows(), classes.len());
     let limits = Limits {
         tolerance: settings.tolerance,
@@ -68,7 +68,7 @@ pub(super) fn train(
             space: space.select(&members),
             signs: members.iter().map(|&row| if rows.targets[row] == pair.1 { 1.0 } else { -1.0 }).collect(),
             weights: members.iter().map(|&row| settings.weights[row]).collect(),
-            memo: &rows.memo,
+            cache: &rows.cache,
             pair,
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;

@@ -6,6 +6,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::Internal,
         refuse_threshold,
         samples::Samples,
         scores::{Scores, log_odds},
@@ -155,8 +156,13 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
         self.fit_by(samples, |model| model.fit_samples(samples))
     }
 
-    fn fit_samples_after(&mut self, samples: &Samples<'_, L>, earlier: &Self) -> Result<FitReport> {
-        self.fit_by(samples, |model| model.fit_samples_after(samples, &earlier.model))
+    fn fit_samples_after(
+        &mut self,
+        samples: &Samples<'_, L>,
+        earlier: &Self,
+        _: Internal,
+    ) -> Result<FitReport> {
+        self.fit_by(samples, |model| model.fit_samples_after(samples, &earlier.model, Internal))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
@@ -188,7 +194,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
             .with_option(format!("on the {unit} of {class}"))
     }
 
-    crate::classifier::forward!(model: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in, report);
+    crate::classifier::forward::forward!([model]: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows_in, fit_plan, report);
 }
 
 impl<C: formula::Model> formula::Model for Thresholded<C> {

@@ -7,6 +7,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         refuse_threshold,
         samples::Samples,
         scores::{Scores, log_sigmoid},
@@ -242,13 +243,17 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
         Some(&self.fitted.as_ref()?.report)
     }
 
+    fn fit_plan(&self, internal: Internal) -> FitPlan {
+        self.model.fit_plan(internal).on_other_samples()
+    }
+
     fn describe(&self) -> Description {
         let positive = self.positive.clone().or_else(|| Some(Positive::new(self.classes().ok()?.last()?)));
         let of = positive.map(|positive| format!(" of {}", positive.name())).unwrap_or_default();
-        self.model.describe().within("TunedThreshold").with_option(format!("for {}{of}", self.criterion))
+        self.model.describe().wrapped_in("TunedThreshold").with_option(format!("for {}{of}", self.criterion))
     }
 
-    crate::classifier::forward!(model: supports_probabilities, is_pairwise, accepts_missing, support_rows, has_support_rows_in);
+    crate::classifier::forward::forward!([model]: supports_probabilities, is_pairwise, accepts_missing, support_rows_in);
 }
 
 impl<C: formula::Model> formula::Model for TunedThreshold<C> {

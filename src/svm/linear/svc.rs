@@ -9,6 +9,7 @@ use crate::{
     classifier::{
         Classifier,
         description::Description,
+        fit_plan::{FitPlan, Internal},
         linear_model::{LinearModel, linear_settings},
         pairs::against_rest,
         samples::Samples,
@@ -331,13 +332,15 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         Ok(Scores::from_columns(model.scores(x)?).with_file_order(&classes.file_order))
     }
 
-    fn support_rows(&self) -> Option<&[usize]> {
-        self.support_indices().ok()
+    fn support_rows_in(&self, x: &Features<'_>, _: Internal) -> Option<&[usize]> {
+        let rows = self.support_indices().ok()?;
+        let hash = sample_fingerprint(x, rows);
+        Some(if hash.is_some() && self.fitted().ok()?.support_hash == hash { rows } else { &[] })
     }
 
-    fn has_support_rows_in(&self, x: &Features<'_>) -> bool {
-        let hash = self.support_rows().and_then(|rows| sample_fingerprint(x, rows));
-        hash.is_some() && self.fitted().is_ok_and(|fitted| fitted.support_hash == hash)
+    fn fit_plan(&self, _: Internal) -> FitPlan {
+        let key = self.error_budget().is_none().then(|| self.options.path_key());
+        FitPlan { path: self.settings.path_position(key), ..FitPlan::low_memory() }
     }
 
     fn describe(&self) -> Description {
@@ -345,9 +348,9 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
             Loss::Hinge => "LinearSvc",
             Loss::SquaredHinge => "LinearSvc (squared hinge)",
         };
-        let description = match (Description::lean(name), self.error_budget()) {
+        let description = match (Description::new(name), self.error_budget()) {
             (description, Some(budget)) => description.with_parameter("error_budget", budget),
-            (description, None) => self.settings.describe(description, Some(self.options.family())),
+            (description, None) => self.settings.describe(description),
         };
         self.settings
             .describe_rest(description, self.options.solver.option())

@@ -11,12 +11,8 @@ use super::{
 };
 use crate::{
     classifier::{
-        family::{Family, Setting},
-        linear_model::LinearModel,
-        memo::WarmStart,
-        pairs::against_rest,
-        samples::Rows,
-        settings::Resolved,
+        fit_plan::FitKey, linear_model::LinearModel, pairs::against_rest, samples::Rows,
+        search_cache::WarmStart, settings::Resolved,
     },
     error::{Error, Result, require},
     linalg::{constant::ConstantColumns, used_columns::Narrowed},
@@ -102,11 +98,8 @@ impl Options {
         }
     }
 
-    pub(super) fn family(&self) -> Family {
-        let family = LinearModel::family("linear SVM", self.l1_ratio, self.intercept);
-        let solvers = [Solver::Auto, Solver::Newton, Solver::DualCoordinate];
-        let flags = solvers.map(|solver| Setting::Flag(self.solver == solver));
-        family.with(flags.into_iter().chain([Setting::Kind(self.loss.name())]))
+    pub(super) fn path_key(&self) -> FitKey {
+        FitKey::of(("linear SVM", self.l1_ratio, self.intercept, self.loss, self.solver.clone()))
     }
 }
 
@@ -123,7 +116,7 @@ pub(super) fn train(
     let model = Mutex::new(LinearModel::zeros(positives.len(), rows.x.ncols())?);
     Design::require_room_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
     let x = Narrowed::of(&rows.x);
-    let monitor = Monitor::new(&settings.progress, positives.len(), rows.memo.monitor.clone());
+    let monitor = Monitor::new(&settings.progress, positives.len(), rows.cache.monitor.clone());
     let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);
     let patience = options.patience(&design, settings);
     let design = design.without_offsets(offset_limit(patience));
@@ -134,12 +127,12 @@ pub(super) fn train(
         None => settings.weights.iter().map(|weight| settings.c * weight).collect(),
     };
 
-    let stamp = rows.memo.stamp(options.family());
+    let cache_key = rows.cache.key(options.path_key());
     let is_support = Mutex::new(vec![false; rows.len()]);
     let train_class = |class: usize| {
         let signs = rows.signs(class);
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
-        let start = rows.memo.take((class, class), &stamp).map(|start| design.shifted(&start.solution));
+        let start = rows.cache.take((class, class), &cache_key).map(|start| design.shifted(&start.solution));
         let Solution { theta, alpha, report } =
             monitor.watch(|watcher| solve(problem, start, patience, settings, options, watcher))?;
         let output = class - positives.start;
@@ -147,7 +140,7 @@ pub(super) fn train(
         let theta = design.unshifted(&theta);
         lock(&model).fill(output..output + 1, &theta, x.columns())?;
         lock(&is_support).iter_mut().zip(alpha).for_each(|(is_support, alpha)| *is_support |= alpha > 0.0);
-        rows.memo.keep((class, class), &stamp, || WarmStart::cold(theta));
+        rows.cache.keep((class, class), &cache_key, || WarmStart::cold(theta));
         Ok(report)
     };
     let reports = positives

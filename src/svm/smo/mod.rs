@@ -31,7 +31,7 @@ use self::{
     state::State,
 };
 use crate::{
-    classifier::memo::WarmStart,
+    classifier::search_cache::WarmStart,
     error::Result,
     kernel::space::Space,
     numeric::{cycles, simd::Real},

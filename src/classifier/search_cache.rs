@@ -1,16 +1,16 @@
-//! What a search hands down to its fits, and what those leave for one another. Outside a search there
-//! is nothing.
+//! What a search passes down to its fits, and what those fits leave for one another: solutions to start from,
+//! and kernel values. Outside a search the cache is empty.
 //!
-//! A wrapper from outside the crate may pass the same samples to different models, and a step may map
-//! them differently each time. So all that is left here bears a [`Stamp`], and only a fit with the same
-//! stamp gets it.
+//! A wrapper from outside the crate may pass the same samples to different models, and a step may transform
+//! them differently each time. So everything in the cache has a [`CacheKey`], and only a fit with the same
+//! key gets it.
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, OnceLock},
 };
 
-use super::family::Family;
+use super::fit_plan::FitKey;
 use crate::{
     linalg::{features::Features, hash::fingerprint},
     progress::Monitor,
@@ -23,8 +23,8 @@ pub(crate) type Pair = (usize, usize);
 
 /// The problem that something was computed for.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stamp {
-    family: Family,
+pub(crate) struct CacheKey {
+    settings: FitKey,
     /// The fingerprint of the features, if a step has made them.
     features: Option<u64>,
 }
@@ -54,13 +54,13 @@ pub(crate) struct KernelTable {
 }
 
 /// A table, or the finding that none is worth having.
-type Stamped = (Stamp, Option<Arc<KernelTable>>);
+type Keyed = (CacheKey, Option<Arc<KernelTable>>);
 
-/// A place for one kernel table of at most `bytes`.
+/// A slot for one kernel table of at most `bytes`.
 #[derive(Clone, Debug)]
 pub(crate) struct TableStore {
     pub bytes: usize,
-    content: Arc<Mutex<Option<Stamped>>>,
+    content: Arc<Mutex<Option<Keyed>>>,
 }
 
 impl TableStore {
@@ -71,13 +71,13 @@ impl TableStore {
     /// The table, which is made if there is none. No lock is held meanwhile, as `make` may use the pool.
     pub(crate) fn get_or_make(
         &self,
-        stamp: &Stamp,
+        key: &CacheKey,
         make: impl FnOnce() -> Option<KernelTable>,
     ) -> Option<Arc<KernelTable>> {
         let known = lock(&self.content).clone();
-        let content = known.unwrap_or_else(|| (stamp.clone(), make().map(Arc::new)));
+        let content = known.unwrap_or_else(|| (key.clone(), make().map(Arc::new)));
         let (made_for, table) = lock(&self.content).get_or_insert(content).clone();
-        table.filter(|_| made_for == *stamp)
+        table.filter(|_| made_for == *key)
     }
 }
 
@@ -87,21 +87,21 @@ pub(crate) struct CommonTable<'a> {
     pub store: TableStore,
     /// The features of the whole search.
     pub x: Features<'a>,
-    /// The place among them of each of this fold's rows.
+    /// The index among them of each of this fold's rows.
     pub places: Arc<[usize]>,
 }
 
-type Starts = HashMap<Pair, (Stamp, WarmStart)>;
+type Starts = HashMap<Pair, (CacheKey, WarmStart)>;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Memo<'a> {
-    /// Shared by the fits of one *chain*: one family on one fold.
+pub(crate) struct SearchCache<'a> {
+    /// Shared by the fits along one regularisation path on one fold.
     starts: Option<Arc<Mutex<Starts>>>,
     features: Option<u64>,
     /// The most memory that the fit may take for its own kernel cache.
     pub cache_bytes: Option<usize>,
-    /// Where kernel values can be left for the rest of the chain.
-    pub chain_table: Option<TableStore>,
+    /// Where kernel values can be left for the rest of the regularisation path.
+    pub path_table: Option<TableStore>,
     pub common_table: Option<CommonTable<'a>>,
     /// The monitor of the search, which may cancel the fit.
     pub monitor: Option<Arc<Monitor>>,
@@ -109,7 +109,7 @@ pub(crate) struct Memo<'a> {
     pub keeps_choices: bool,
 }
 
-impl Memo<'_> {
+impl SearchCache<'_> {
     /// For a fit that shares nothing with others.
     pub(crate) fn alone(cache_bytes: usize, monitor: Option<Arc<Monitor>>) -> Self {
         Self { cache_bytes: Some(cache_bytes), monitor, ..Self::default() }
@@ -125,30 +125,30 @@ impl Memo<'_> {
         }
     }
 
-    /// Lets the fits that get this memo pass on their solutions.
+    /// Lets the fits that get this cache pass on their solutions.
     pub(crate) fn chained(self) -> Self {
         Self { starts: Some(Arc::default()), ..self }
     }
 
     /// For the same rows, after a step has turned them into `x`.
-    pub(crate) fn transformed(&self, x: &Features<'_>) -> Memo<'static> {
-        let Self { starts, cache_bytes, chain_table, monitor, keeps_choices, .. } = self.clone();
+    pub(crate) fn transformed(&self, x: &Features<'_>) -> SearchCache<'static> {
+        let Self { starts, cache_bytes, path_table, monitor, keeps_choices, .. } = self.clone();
         let features = starts.is_some().then(|| fingerprint(x));
-        Memo { starts, features, cache_bytes, chain_table, common_table: None, monitor, keeps_choices }
+        SearchCache { starts, features, cache_bytes, path_table, common_table: None, monitor, keeps_choices }
     }
 
-    pub(crate) fn stamp(&self, family: Family) -> Stamp {
-        Stamp { family, features: self.features }
+    pub(crate) fn key(&self, settings: FitKey) -> CacheKey {
+        CacheKey { settings, features: self.features }
     }
 
-    pub(crate) fn take(&self, pair: Pair, stamp: &Stamp) -> Option<WarmStart> {
+    pub(crate) fn take(&self, pair: Pair, key: &CacheKey) -> Option<WarmStart> {
         let (made_for, start) = lock(self.starts.as_ref()?).remove(&pair)?;
-        (made_for == *stamp).then_some(start)
+        (made_for == *key).then_some(start)
     }
 
-    pub(crate) fn keep(&self, pair: Pair, stamp: &Stamp, start: impl FnOnce() -> WarmStart) {
+    pub(crate) fn keep(&self, pair: Pair, key: &CacheKey, start: impl FnOnce() -> WarmStart) {
         if let Some(starts) = &self.starts {
-            let entry = (stamp.clone(), start());
+            let entry = (key.clone(), start());
             lock(starts).insert(pair, entry);
         }
     }
