@@ -11,10 +11,10 @@ use crate::{
         has_threshold,
         pairs::{Pairs, VoteCount, against_rest, class_pairs},
         samples::{Rows, Samples},
-        scores::{Scores, log_of_second, log_probabilities},
+        scores::{Rule, Scores, log_of_second, log_probabilities},
     },
     error::{Error, Result},
-    formula::{self, Arithmetic, Formula, Operation, Outputs, Rule, Value},
+    formula::{self, Arithmetic, Formula, Operation, Outputs, Value},
     labels::classes::{Classes, Label},
     linalg::{features::Features, need::Need},
     report::FitReport,
@@ -57,6 +57,8 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let fit = |(index, problem): (usize, P)| {
             Need::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
+            rows.poll()?;
+            require_room("the models", ROOM_BETWEEN_MODELS)?;
             let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             rows.class_count = 2;
@@ -73,6 +75,8 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         // Only a model with probabilities has other values by which the classes could be compared.
         let mut has_thresholds = false;
         for model in models.iter().filter(|model| model.supports_probabilities()) {
+            samples.rows.poll()?;
+            require_room("the models", ROOM_BETWEEN_MODELS)?;
             has_thresholds = has_thresholds || has_threshold(model, samples.features())?;
         }
         Ok(Self {
@@ -92,6 +96,8 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         require_scores(x.nrows(), self.models.len() + 2)?;
         let mut all = Array2::zeros((x.nrows(), self.models.len()));
         for (model, mut out) in self.models.iter().zip(all.columns_mut()) {
+            x.poll()?;
+            require_room("the models", ROOM_BETWEEN_MODELS)?;
             let values = column(model)?;
             crate::error::require_length("rows of scores", values.len(), x.nrows())?;
             out.assign(&values);
@@ -123,11 +129,17 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
 
 /// The 8-byte numbers that the formula of a small model takes.
 const FORMULA_NUMBERS: usize = 400;
+/// The numbers that are asked for before each model. Its own requests may be too small to be made, and those of many models add up.
+const ROOM_BETWEEN_MODELS: usize = 1 << 15;
 
 impl<C: formula::Model, L> Fitted<C, L> {
     fn write_each(&self, formula: &mut Formula, x: Value) -> Result<Vec<Outputs>> {
         require_room("the formula of a model", FORMULA_NUMBERS * self.models.len())?;
-        self.models.iter().map(|model| model.write(formula, x)?.require_classes(2)).collect()
+        let write = |model: &C| {
+            require_room("the formula of a model", ROOM_BETWEEN_MODELS)?;
+            model.write(formula, x)?.require_classes(2)
+        };
+        self.models.iter().map(write).collect()
     }
 }
 

@@ -8,8 +8,6 @@ mod step;
 
 use ndarray::Array2;
 
-#[cfg(feature = "model-files")]
-pub(crate) use self::saving::CLASSIFIERS;
 pub use self::{model::AnyModel, predictor::Predictor, step::AnyStep};
 use crate::{
     error::{Error, Result},
@@ -25,12 +23,13 @@ fn expected_width<T>(apply: impl FnOnce(&Features<'_>) -> Result<T>) -> Result<u
 }
 
 /// Declares an enum with a boxed variant for each kind. `$each!(value, inner => body)` then runs `body` on what it holds, and
-/// the kinds that are not `wrappers` convert with `From`.
+/// the `plain` kinds convert with `From`. The enum is saved as what it holds, and `what` names it in the errors of loading.
 macro_rules! kinds {
     (
-        $(#[$docs:meta])* $name:ident $(<$label:ident>)?, $each:ident,
+        $(#[$docs:meta])* $name:ident $(<$label:ident>)?, $each:ident, $what:literal,
         plain { $($plain:ident($plain_type:ty),)* }
         wrappers { $($wrapper:ident($wrapper_type:ty),)* }
+        $(saved_as_another_kind { $other:ident($other_type:ty) })?
     ) => {
         $(#[$docs])*
         #[derive(Clone, Debug)]
@@ -39,6 +38,7 @@ macro_rules! kinds {
         pub enum $name $(<$label>)? {
             $($plain(Box<$plain_type>),)*
             $($wrapper(Box<$wrapper_type>),)*
+            $($other(Box<$other_type>),)?
         }
 
         macro_rules! $each {
@@ -46,6 +46,7 @@ macro_rules! kinds {
                 match $value {
                     $($name::$plain($inner) => $body,)*
                     $($name::$wrapper($inner) => $body,)*
+                    $($name::$other($inner) => $body,)?
                 }
             };
         }
@@ -56,11 +57,15 @@ macro_rules! kinds {
                 match self {
                     $(Self::$plain(_) => stringify!($plain),)*
                     $(Self::$wrapper(_) => stringify!($wrapper),)*
+                    $(Self::$other(_) => stringify!($other),)?
                 }
             }
         }
 
         $crate::any::kinds!(@from [$($label)?] $name $($plain($plain_type))*);
+
+        #[cfg(feature = "serde")]
+        $crate::any::saving::loads!($name $(<$label>)?, $what: $($plain)* $($wrapper)*);
 
         #[cfg(feature = "serde")]
         impl<$($label: serde::Serialize)?> serde::Serialize for $name $(<$label>)? {

@@ -46,7 +46,7 @@ kinds! {
     /// }
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
-    AnyModel<L>, each_model,
+    AnyModel<L>, each_model, "a classifier",
     plain {
         LogisticRegression(LogisticRegression<L>),
         LinearSvc(LinearSvc<L>),
@@ -66,8 +66,9 @@ kinds! {
         TunedThreshold(TunedThreshold<AnyModel<L>>),
         OneVsRest(OneVsRest<AnyModel<bool>, L>),
         OneVsOne(OneVsOne<AnyModel<bool>, L>),
-        GridSearch(GridSearch<AnyModel<L>>),
     }
+    // A search is saved as its best model.
+    saved_as_another_kind { GridSearch(GridSearch<AnyModel<L>>) }
 }
 
 impl<L, S: Into<AnyStep>, C: Into<AnyModel<L>>> From<Pipeline<S, C>> for AnyModel<L> {

@@ -85,7 +85,8 @@ impl<L: Label> Predictor<L> {
     /// # Errors
     /// As [`decision_function`](Self::decision_function).
     pub fn predict<'r>(&self, row: impl Into<Row<'r>>, scratch: &mut Scratch) -> Result<&L> {
-        Ok(&self.classes[self.program.rule.class(self.decision_function(row, scratch)?)])
+        let scores = self.decision_function(row, scratch)?;
+        Ok(&self.classes[self.program.rule.class(|column| scores[column])])
     }
 
     /// The probability of each class.

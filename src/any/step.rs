@@ -27,7 +27,7 @@ kinds! {
     /// let steps: [AnyStep; 2] = [StandardScaler::new().into(), Imputer::mean().then(StandardScaler::new()).into()];
     /// assert_eq!(steps.map(|step| step.kind()), ["StandardScaler", "Then"]);
     /// ```
-    AnyStep, each_step,
+    AnyStep, each_step, "a step",
     plain {
         StandardScaler(StandardScaler),
         MinMaxScaler(MinMaxScaler),

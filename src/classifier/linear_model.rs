@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2};
+use ndarray::{ArcArray2, Array1, Array2};
 
 use super::{pairs::against_rest, scores::finite_scores};
 use crate::{
@@ -19,7 +19,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct LinearModel {
-    pub coefficients: Array2<f64>,
+    /// Shared, so that a copy of a wide model costs nothing.
+    pub coefficients: ArcArray2<f64>,
     pub intercepts: Array1<f64>,
 }
 
@@ -35,12 +36,15 @@ impl LinearModel {
         } else {
             coefficients.as_standard_layout().into_owned()
         };
-        Self { coefficients, intercepts }
+        Self { coefficients: coefficients.into(), intercepts }
     }
 
     /// A model to be filled in. Making it first gives a quick refusal if it is too large.
     pub(crate) fn zeros(outputs: usize, width: usize) -> Result<Self> {
-        Ok(Self { coefficients: zero_coefficients(outputs, width)?, intercepts: Array1::zeros(outputs) })
+        Ok(Self {
+            coefficients: zero_coefficients(outputs, width)?.into(),
+            intercepts: Array1::zeros(outputs),
+        })
     }
 
     /// Sets some outputs from their θ, which has a row for each of `columns`.
@@ -55,11 +59,12 @@ impl LinearModel {
         }
         let (intercepts, weights) = theta.split_at(outputs.len());
         outputs.clone().zip(intercepts).for_each(|(output, &value)| self.intercepts[output] = value);
+        let mut coefficients = self.coefficients.view_mut();
         for (column, weights) in columns.zip(weights.chunks(outputs.len())) {
             for (output, &weight) in outputs.clone().zip(weights) {
                 // Zeros are there already, on pages that need never be touched.
                 if weight != 0.0 {
-                    self.coefficients[[output, column]] = weight;
+                    coefficients[[output, column]] = weight;
                 }
             }
         }

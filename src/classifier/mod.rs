@@ -12,6 +12,7 @@ pub(crate) mod scores;
 pub(crate) mod search_cache;
 pub(crate) mod settings;
 pub(crate) mod stream_history;
+pub(crate) mod training_rows;
 
 use std::fmt::Debug;
 

@@ -23,25 +23,49 @@ use crate::{
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Scores(Kind);
+pub struct Scores {
+    /// One column under a [`Rule::Threshold`], and otherwise one for each class.
+    values: Array2<f64>,
+    rule: Rule,
+}
 
+/// How the scores of a row choose its class.
 #[derive(Clone, Debug, PartialEq)]
-enum Kind {
-    Binary {
-        values: Array1<f64>,
-        threshold: f64,
-    },
-    /// Of equal scores, that of the class which comes first in `tie_order` wins.
-    PerClass {
-        values: Array2<f64>,
-        tie_order: Vec<usize>,
-    },
+pub(crate) enum Rule {
+    /// The one score picks the second of two classes if it is at least this.
+    Threshold(f64),
+    /// The highest score wins. A tie goes to the class that comes first in this list.
+    Highest(Vec<usize>),
+}
+
+impl Rule {
+    /// The rule for so many `columns` of scores. `file_order` is empty, or the order of the classes in a model from LIBSVM or LIBLINEAR.
+    /// There the earliest of many classes wins a tie, and a score of 0 goes to the later of two.
+    pub(crate) fn new(columns: usize, file_order: &[usize]) -> Self {
+        match (columns, file_order) {
+            (1, _) => Self::Threshold(least_winning_score(file_order != [1, 0])),
+            (classes, []) => Self::Highest((0..classes).collect()),
+            (_, order) => Self::Highest(order.to_vec()),
+        }
+    }
+
+    /// The index of the class that is chosen, given the `score` in each column.
+    #[inline]
+    pub(crate) fn class(&self, score: impl Fn(usize) -> f64) -> usize {
+        match self {
+            Self::Threshold(threshold) => usize::from(score(0) >= *threshold),
+            Self::Highest(order) => {
+                let better = |best, class| if score(class) > score(best) { class } else { best };
+                order.iter().copied().reduce(better).unwrap_or(0)
+            }
+        }
+    }
 }
 
 impl Scores {
     /// One score a row, for two classes, with the threshold at 0.
     pub fn binary(values: Array1<f64>) -> Self {
-        Self(Kind::Binary { values, threshold: 0.0 })
+        Self::from_columns(values.insert_axis(Axis(1)))
     }
 
     /// A column for each class. A tie goes to the first. Two columns are reduced to one score, the
@@ -49,24 +73,18 @@ impl Scores {
     pub fn per_class(values: Array2<f64>) -> Self {
         match values.ncols() {
             2 => Self::binary(&values.column(1) - &values.column(0)),
-            classes => Self(Kind::PerClass { values, tie_order: (0..classes).collect() }),
+            classes => Self { values, rule: Rule::Highest((0..classes).collect()) },
         }
     }
 
     /// One column for two classes, or else one for each class.
     pub(crate) fn from_columns(values: Array2<f64>) -> Self {
-        if values.ncols() == 1 { Self::binary(values.remove_axis(Axis(1))) } else { Self::per_class(values) }
+        if values.ncols() == 1 { Self { values, rule: Rule::new(1, &[]) } } else { Self::per_class(values) }
     }
 
-    /// Settles ties as LIBSVM and LIBLINEAR do for classes in this order, unless it is empty: the
-    /// earliest of many classes wins, and a score of 0 goes to the later of two.
-    pub(crate) fn with_file_order(mut self, order: &[usize]) -> Self {
-        match &mut self.0 {
-            Kind::Binary { threshold, .. } if order == [1, 0] => *threshold = least_winning_score(false),
-            Kind::PerClass { tie_order, .. } if !order.is_empty() => *tie_order = order.to_vec(),
-            _ => {}
-        }
-        self
+    /// Settles ties as LIBSVM and LIBLINEAR do for classes in this `order`, unless it is empty.
+    pub(crate) fn with_file_order(self, order: &[usize]) -> Self {
+        if order.is_empty() { self } else { Self { rule: Rule::new(self.values.ncols(), order), ..self } }
     }
 
     /// Moves the threshold.
@@ -75,47 +93,27 @@ impl Scores {
     /// If it is NaN, or if there are not two classes.
     pub fn with_threshold(self, threshold: f64) -> Result<Self> {
         require(!threshold.is_nan(), "the threshold", threshold, "a number")?;
-        Ok(Self(Kind::Binary { values: self.into_binary()?, threshold }))
+        Ok(Self { rule: Rule::Threshold(threshold), ..Self::binary(self.into_binary()?) })
     }
 
     /// The threshold, if there are two classes.
     pub fn threshold(&self) -> Option<f64> {
-        if let Kind::Binary { threshold, .. } = self.0 { Some(threshold) } else { None }
+        if let Rule::Threshold(threshold) = self.rule { Some(threshold) } else { None }
     }
 
     /// The number of rows.
     pub fn nrows(&self) -> usize {
-        match &self.0 {
-            Kind::Binary { values, .. } => values.len(),
-            Kind::PerClass { values, .. } => values.nrows(),
-        }
+        self.values.nrows()
     }
 
     /// The number of classes.
     pub fn class_count(&self) -> usize {
-        if let Kind::PerClass { values, .. } = &self.0 { values.ncols() } else { 2 }
+        if self.threshold().is_some() { 2 } else { self.values.ncols() }
     }
 
     /// The index of the class that the rule chooses for each row.
     pub fn predicted_indices(&self) -> Vec<usize> {
-        match &self.0 {
-            Kind::Binary { values, threshold } => {
-                values.iter().map(|score| usize::from(score >= threshold)).collect()
-            }
-            Kind::PerClass { values, tie_order } => {
-                values.outer_iter().map(|row| Self::highest(tie_order, |class| row[class])).collect()
-            }
-        }
-    }
-
-    /// The class with the highest `score`, and of several the first in `order`.
-    #[inline]
-    pub(crate) fn highest(order: &[usize], score: impl Fn(usize) -> f64) -> usize {
-        order
-            .iter()
-            .copied()
-            .reduce(|best, class| if score(class) > score(best) { class } else { best })
-            .unwrap_or(0)
+        (0..self.nrows()).map(|row| self.rule.class(|column| self.values[[row, column]])).collect()
     }
 
     /// Each row's score for the second of two classes.
@@ -123,10 +121,10 @@ impl Scores {
     /// # Errors
     /// If there are not two classes.
     pub fn into_binary(self) -> Result<Array1<f64>> {
-        match self.0 {
-            Kind::Binary { values, .. } => Ok(values),
-            Kind::PerClass { values, .. } => Err(Error::NotBinary {
-                classes: values.ncols(),
+        match self.rule {
+            Rule::Threshold(_) => Ok(self.values.remove_axis(Axis(1))),
+            Rule::Highest(_) => Err(Error::NotBinary {
+                classes: self.values.ncols(),
                 cure: "`Scores::into_matrix` has a column for each".into(),
             }),
         }
@@ -134,25 +132,17 @@ impl Scores {
 
     /// A column for each class. With two classes, the score s gives the columns −s and s.
     pub fn into_matrix(self) -> Array2<f64> {
-        match self.0 {
-            Kind::Binary { values, .. } => {
-                Array2::from_shape_fn((values.len(), 2), |(row, class)| [-values[row], values[row]][class])
-            }
-            Kind::PerClass { values, .. } => values,
-        }
+        let Self { values, rule: Rule::Threshold(_) } = self else { return self.values };
+        Array2::from_shape_fn((values.nrows(), 2), |(row, class)| [-1.0, 1.0][class] * values[[row, 0]])
     }
 
     /// A column for each pair of classes: the score of the second less that of the first.
     pub(crate) fn into_pair_scores(self) -> Array2<f64> {
-        match self.0 {
-            Kind::Binary { values, .. } => values.insert_axis(Axis(1)),
-            Kind::PerClass { values, .. } => {
-                let pairs: Vec<_> = class_pairs(values.ncols()).collect();
-                let difference =
-                    |(row, pair): (usize, usize)| values[[row, pairs[pair].1]] - values[[row, pairs[pair].0]];
-                Array2::from_shape_fn((values.nrows(), pairs.len()), difference)
-            }
-        }
+        let Self { values, rule: Rule::Highest(_) } = self else { return self.values };
+        let pairs: Vec<_> = class_pairs(values.ncols()).collect();
+        let difference =
+            |(row, pair): (usize, usize)| values[[row, pairs[pair].1]] - values[[row, pairs[pair].0]];
+        Array2::from_shape_fn((values.nrows(), pairs.len()), difference)
     }
 
     /// The scores of consecutive blocks of rows, which all have the same classes and the same rule.
@@ -160,11 +150,7 @@ impl Scores {
         let mut blocks = blocks.into_iter();
         let mut all = blocks.next().ok_or(Error::empty("rows"))?;
         for block in blocks {
-            match &mut all.0 {
-                Kind::Binary { values, .. } => values.append(Axis(0), block.into_binary()?.view()),
-                Kind::PerClass { values, .. } => values.append(Axis(0), block.into_matrix().view()),
-            }
-            .map_err(Error::other)?;
+            all.values.append(Axis(0), block.values.view()).map_err(Error::other)?;
         }
         Ok(all)
     }

@@ -324,10 +324,10 @@ impl<L: Label> Settings<L> {
 }
 
 impl Resolved {
-    /// C times each weight, in the place of the weights.
-    pub(crate) fn take_costs(&mut self) -> Vec<f64> {
-        let mut costs = std::mem::take(&mut self.weights);
-        costs.iter_mut().for_each(|weight| *weight *= self.c);
+    /// Each weight times `factor`. On a shard these replace the weights, which no solver there reads, to save 8 bytes a row.
+    pub(crate) fn costs(&mut self, factor: f64, is_shard: bool) -> Vec<f64> {
+        let mut costs = if is_shard { std::mem::take(&mut self.weights) } else { self.weights.clone() };
+        costs.iter_mut().for_each(|weight| *weight *= factor);
         costs
     }
 }

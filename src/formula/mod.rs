@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use self::{
     operation::{Arithmetic, Condition, Function, Levels, Operation, Routine, Sum, Work},
-    outputs::{Outputs, Rule},
+    outputs::Outputs,
     points::{Measure, Points},
 };
 use crate::{

@@ -3,7 +3,11 @@
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
 use super::points::Points;
-use crate::{classifier::coupling::Precision, linalg::Row};
+use crate::{
+    classifier::coupling::Precision,
+    error::{Error, Result},
+    linalg::Row,
+};
 
 #[derive(Clone)]
 pub(crate) enum Operation {
@@ -133,6 +137,22 @@ pub(crate) struct Levels {
     pub missing: Option<Option<usize>>,
     /// For an unseen code: `Some(None)` sets no output, and with `None` it is an error.
     pub unseen: Option<Option<usize>>,
+}
+
+impl Levels {
+    /// The output that `code` sets, if any. An error names the `row` and the `column`.
+    #[inline]
+    pub(crate) fn output(&self, code: f64, row: usize, column: usize) -> Result<Option<usize>> {
+        let known = if code.is_nan() {
+            self.missing
+        } else if code.fract() == 0.0 {
+            let at = self.known.partition_point(|level| level.0 < code);
+            self.known.get(at).filter(|level| level.0 == code).map(|level| level.1)
+        } else {
+            return Err(Error::no_code(column, code));
+        };
+        known.or(self.unseen).ok_or_else(|| Error::unseen_level(row, column, code))
+    }
 }
 
 /// Work that no other operation can express, and so no other runtime can do.

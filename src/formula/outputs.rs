@@ -2,33 +2,10 @@
 
 use super::{Arithmetic, Formula, Function, Operation, Sum, Value};
 use crate::{
-    classifier::{
-        coupling::Precision,
-        pairs::{class_pairs, least_winning_score},
-        scores::Scores,
-    },
+    classifier::{coupling::Precision, pairs::class_pairs, scores::Rule},
     error::{Result, require_length},
     util::memory::require_room,
 };
-
-/// From scores to a class, as [`Scores`] has it.
-#[derive(Clone, Debug)]
-pub(crate) enum Rule {
-    /// The one score picks the second class if it is at least this.
-    Threshold(f64),
-    /// Of equal scores, the class that comes first here.
-    Highest(Vec<usize>),
-}
-
-impl Rule {
-    #[inline]
-    pub(crate) fn class(&self, scores: &[f64]) -> usize {
-        match self {
-            Self::Threshold(threshold) => usize::from(scores[0] >= *threshold),
-            Self::Highest(order) => Scores::highest(order, |class| scores[class]),
-        }
-    }
-}
 
 pub(crate) struct Outputs {
     /// One for two classes, and else one for each class.
@@ -42,11 +19,7 @@ pub(crate) struct Outputs {
 impl Outputs {
     /// `file_order` is empty, or how ties are broken in a model from another tool.
     pub(crate) fn new(scores: Value, file_order: &[usize]) -> Self {
-        let rule = match (scores.width, file_order) {
-            (1, _) => Rule::Threshold(least_winning_score(file_order != [1, 0])),
-            (classes, []) => Rule::Highest((0..classes).collect()),
-            (_, order) => Rule::Highest(order.to_vec()),
-        };
+        let rule = Rule::new(scores.width, file_order);
         Self { scores, rule, probabilities: None, pairs: None }
     }
 

@@ -225,7 +225,7 @@ impl<'a> Features<'a> {
     }
 
     /// The dot product of each row with each row of `weights`, which is in standard layout.
-    pub(crate) fn times_transposed(&self, weights: &Array2<f64>) -> Array2<f64> {
+    pub(crate) fn times_transposed(&self, weights: &ndarray::ArrayRef2<f64>) -> Array2<f64> {
         let count = weights.nrows();
         let weights = weights.as_slice().expect("the layout is standard");
         let mut values = vec![0.0; self.nrows() * count];

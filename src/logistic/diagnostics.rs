@@ -22,6 +22,7 @@ use crate::{
         samples::{Rows, Samples},
         scores::log_sigmoid,
         settings::Resolved,
+        training_rows::TrainingRows,
     },
     error::{Error, Result, require, require_length},
     labels::classes::Label,
@@ -213,7 +214,8 @@ impl Diagnostics<'_> {
         if !others.is_empty() {
             let x = select_columns(&self.rows.x, &others)?;
             let rows = Rows { x: x.as_features(), ..self.rows.clone() };
-            let report = train(&rows, &self.settings, self.options, None)?.report;
+            let report =
+                train(&TrainingRows::in_memory(&rows), self.settings.clone(), self.options, None)?.report;
             let what = || {
                 Error::unsupported(
                     format!("the fit without the columns {columns:?} {report}"),

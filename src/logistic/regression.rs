@@ -9,7 +9,7 @@ use super::{
     inference::{Kind, Statistics},
     separation::MAX_EXACT_SIZE,
     stream::Stream,
-    training::{Options, Trained, is_small_enough, train, train_on_shard},
+    training::{Options, Trained, is_small_enough, train},
 };
 use crate::{
     classifier::{
@@ -20,6 +20,7 @@ use crate::{
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
         settings::{Settings, common_settings},
+        training_rows::TrainingRows,
     },
     error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Function, Outputs, Value},
@@ -310,7 +311,7 @@ impl<L: Label> LogisticRegression<L> {
         let start = start.or(self.options.warm_start.as_ref());
         let rows = &samples.rows;
         let options = &self.options;
-        let trained = in_pool(|| train(rows, &settings, options, start))?;
+        let trained = in_pool(|| train(&TrainingRows::in_memory(rows), settings, options, start))?;
         self.keep(&samples.classes, trained)
     }
 
@@ -398,7 +399,8 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
         let trained = shard.part.together(|team| {
             let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
-            train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
+            let rows = TrainingRows::on_shard(&shard.part, team, shard.classes.len());
+            train(&rows, settings, &self.options, self.options.warm_start.as_ref())
         })?;
         self.keep(&shard.classes, trained)
     }

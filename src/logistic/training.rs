@@ -12,13 +12,12 @@ use crate::{
     classifier::{
         fit_plan::FitKey,
         linear_model::LinearModel,
-        samples::Rows,
         search_cache::WarmStart,
         settings::{Resolved, Strength},
+        training_rows::TrainingRows,
     },
     error::{Error, Result, require_positive},
     linalg::{
-        constant::ConstantColumns,
         features::{AsFeatures, Features},
         used_columns::Narrowed,
     },
@@ -29,7 +28,6 @@ use crate::{
     },
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
-    shard::{communicator::Team, part::Part},
     util::memory::require_room,
 };
 
@@ -82,7 +80,7 @@ pub(super) fn is_small_enough(width: usize, classes: usize) -> bool {
     (width + 1).saturating_mul(classes - 1) <= MAX_EXACT_SIZE
 }
 
-fn check_firth(rows: &Rows<'_>, options: &Options) -> Result<()> {
+fn check_firth(rows: &TrainingRows<'_>, options: &Options) -> Result<()> {
     if rows.class_count != 2 {
         Err(Error::NotBinary {
             classes: rows.class_count,
@@ -98,15 +96,22 @@ fn check_firth(rows: &Rows<'_>, options: &Options) -> Result<()> {
 }
 
 pub(super) fn train(
-    rows: &Rows<'_>,
-    settings: &Resolved,
+    rows: &TrainingRows<'_>,
+    mut settings: Resolved,
     options: &Options,
     start: Option<&LinearModel>,
 ) -> Result<Trained> {
-    let (penalty, c) = match Penalty::new(settings, options.l1_ratio)? {
-        _ if settings.c.is_infinite() => (Penalty::NONE, 1.0),
-        penalty => (penalty, settings.c),
-    };
+    let penalty = Penalty::new(&settings, options.l1_ratio)?;
+    if rows.is_shard() {
+        penalty.check_for_shard(settings.c)?;
+        if !matches!(options.solver, Solver::Auto | Solver::Newton | Solver::NewtonCg) {
+            return Err(Error::unsupported(
+                format!("{:?} cannot fit a shard", options.solver),
+                "use `Solver::Auto`",
+            ));
+        }
+    }
+    let (penalty, c) = if settings.c.is_infinite() { (Penalty::NONE, 1.0) } else { (penalty, settings.c) };
     let k = LinearModel::outputs(rows.class_count);
     let has_hessian = options.solver == Solver::Newton && penalty.lasso == 0.0;
     let mut model = blank_model(&rows.x, rows.class_count, start, has_hessian)?;
@@ -116,13 +121,14 @@ pub(super) fn train(
         check_firth(rows, options)?;
     }
     Design::require_room_for(&rows.x, k)?;
-    let x = if infers { Narrowed::whole(&rows.x) } else { Narrowed::of(&rows.x) };
+    let x = if infers { Narrowed::whole(&rows.x) } else { rows.without_empty_columns() };
 
     let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
-    let design = Design::new(x.features(), options.intercept, OffsetLimit::ROUNDING, &monitor);
+    let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
+        .without_offsets(OffsetLimit::ROUNDING);
     require_room("the fit", design.working_numbers(k))?;
-    let costs = settings.weights.iter().map(|weight| c * weight).collect();
-    let loss = LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs };
+    let costs = settings.costs(c, rows.is_shard());
+    let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
     let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
 
     let cache_key = options.path_key().map(|key| rows.cache.key(key));
@@ -131,12 +137,12 @@ pub(super) fn train(
         .and_then(|cache_key| rows.cache.take((0, 0), cache_key))
         .map(|start| start.solution);
     let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
-    let (theta, report) = monitor.watch(|watcher| problem.solve(start, settings, options, watcher))?;
+    let (theta, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
     if let Some(cache_key) = &cache_key {
         rows.cache.keep((0, 0), cache_key, || WarmStart::cold(theta.clone()));
     }
     model.fill(0..k, &design.unshifted(&theta), x.columns())?;
-    model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
+    model.absorb(&rows.nonzero_constants(), options.intercept);
     let statistics = (infers && report.converged()).then(|| problem.statistics(theta)).transpose()?;
     Ok(Trained { model, report, statistics })
 }
@@ -157,39 +163,6 @@ fn blank_model(
         check_hessian_size((x.ncols() + 1) * outputs)?;
     }
     LinearModel::zeros(outputs, x.ncols())
-}
-
-/// [`train`] on a shard, for the fits that touch the rows only through sums.
-pub(super) fn train_on_shard(
-    (part, team): (&Part<'_>, &Team<'_>),
-    classes: usize,
-    mut settings: Resolved,
-    options: &Options,
-) -> Result<Trained> {
-    let penalty = Penalty::on_shard(&settings, options.l1_ratio)?;
-    if !matches!(options.solver, Solver::Auto | Solver::Newton | Solver::NewtonCg) {
-        return Err(Error::unsupported(
-            format!("{:?} cannot fit a shard", options.solver),
-            "use `Solver::Auto`",
-        ));
-    }
-    let width = part.x().ncols();
-    let k = LinearModel::outputs(classes);
-    let mut model =
-        blank_model(&part.x(), classes, options.warm_start.as_ref(), options.solver == Solver::Newton)?;
-
-    let monitor = Monitor::new(&settings.progress, 1, None);
-    let design =
-        Design::of_part(part, team, options.intercept, &monitor).without_offsets(OffsetLimit::ROUNDING);
-    require_room("the fit", design.working_numbers(k))?;
-    let loss =
-        LogLoss { classes, targets: part.map_all_notes(|class, _| class), costs: settings.take_costs() };
-    let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
-    let start = options.warm_start.as_ref().map(|start| design.shifted(&start.theta(0..width)));
-    let (theta, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
-    model.fill(0..k, &design.unshifted(&theta), 0..width)?;
-    model.absorb(&part.nonzero_constants(team), options.intercept);
-    Ok(Trained { model, report, statistics: None })
 }
 
 #[derive(Clone, Copy)]

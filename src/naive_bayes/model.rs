@@ -21,8 +21,9 @@ use crate::{
     },
 };
 
-/// The most tables of classes × columns that are made at once.
+/// The most tables of classes × columns that a fit makes at once, and that are derived from it for scoring.
 const TABLES: usize = 2;
+const SCORER_TABLES: usize = 3;
 /// The options of one kind, and how it models the columns. `totals` are the weights of the classes.
 pub(super) trait Likelihood {
     /// All that the kind needs to know of the rows.
@@ -114,7 +115,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
 
     pub(super) fn scorer(&self, kind: &impl Likelihood<Statistics = S, Scorer = T>) -> Result<&T> {
         get_or_make(&self.scorer, || {
-            require_room("the model", (TABLES * self.totals.len() + 4).saturating_mul(self.width))?;
+            require_room("the model", (SCORER_TABLES * self.totals.len() + 6).saturating_mul(self.width))?;
             kind.scorer(&self.statistics, &self.totals)
         })
     }

@@ -128,8 +128,11 @@ impl<'a> Design<'a> {
     }
 
     /// Checks the memory for making a design of `x`, and for so many solvers at once with so many outputs. Sparse rows may be copied
-    /// without their empty columns, and in a compact form.
+    /// without their empty columns, and in a compact form. Rows on disk are never copied.
     pub(crate) fn require_room_for(x: &Features<'_>, outputs: usize) -> Result<()> {
+        if x.is_spooled() {
+            return Ok(());
+        }
         let sample = x.stored().div_ceil(x.nrows()) * x.nrows().min(offsets::SAMPLE_ROWS);
         let need =
             Need::per_row((SCORE_VECTORS + 4) * outputs + 4).per_column(PARAMETER_VECTORS * outputs + 4);

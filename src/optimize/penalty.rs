@@ -24,21 +24,20 @@ impl Penalty {
         Ok(Self { ridge: 1.0 - l1_ratio, lasso: share * l1_ratio })
     }
 
-    /// The same, for a fit whose rows are not all at hand.
-    pub(crate) fn on_shard(settings: &Resolved, l1_ratio: f64) -> Result<Self> {
-        let penalty = Self::new(settings, l1_ratio)?;
-        if settings.c.is_infinite() {
+    /// Refuses a penalty whose solvers need all rows in memory, for a fit on a shard.
+    pub(crate) fn check_for_shard(self, c: f64) -> Result<()> {
+        if c.is_infinite() {
             Err(Error::unsupported(
                 "a fit with C = ∞ needs all its rows in memory",
                 "set a finite C, or use `fit`",
             ))
-        } else if penalty.lasso > 0.0 {
+        } else if self.lasso > 0.0 {
             Err(Error::unsupported(
                 "an L1 penalty needs all rows in memory",
                 "set the L1 ratio to 0, or use `fit`",
             ))
         } else {
-            Ok(penalty)
+            Ok(())
         }
     }
 

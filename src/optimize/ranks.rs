@@ -16,6 +16,7 @@ use super::{
     offsets::{self, OffsetLimit, offsets},
 };
 use crate::{
+    classifier::training_rows::TrainingRows,
     error::Result,
     linalg::{
         CsrMatrix, Matrix,
@@ -23,10 +24,7 @@ use crate::{
     },
     numeric::vector::evenly_spaced,
     progress::Monitor,
-    shard::{
-        communicator::{ALONE, Team},
-        part::Part,
-    },
+    shard::communicator::{ALONE, Team},
 };
 
 /// A product with a vector, which takes the rows of all ranks.
@@ -42,15 +40,15 @@ pub(crate) struct Pool {
 }
 
 impl<'a> Design<'a> {
-    /// With no column shifted yet.
-    pub(crate) fn of_part(
-        part: &'a Part<'_>,
-        team: &'a Team<'a>,
+    /// The design of `x`, which is the features of `rows` or some of their columns. No column is shifted yet.
+    pub(crate) fn of_rows(
+        rows: &TrainingRows<'a>,
+        x: Features<'a>,
         intercept: bool,
         monitor: &'a Monitor,
     ) -> Self {
-        let mut design = Self::with_shift(part.x(), intercept, Vec::new(), monitor);
-        design.share = Share { team, has_rows: part.has_rows, ..design.share };
+        let mut design = Self::with_shift(x, intercept, Vec::new(), monitor);
+        design.share = Share { team: rows.team, has_rows: rows.has_rows(), ..design.share };
         design.counted()
     }
 

@@ -1,6 +1,6 @@
 //! A column for each category.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt, sync::OnceLock};
 
 use super::{
     Transformer,
@@ -14,7 +14,11 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::Need},
-    util::{memory::step_output, sorting::sort_by_number},
+    util::{
+        memory::{require_room, step_output},
+        sorting::sort_by_number,
+        sync::get_or_make,
+    },
 };
 
 /// The most columns that go in, and the most that come out.
@@ -41,7 +45,7 @@ const NUMBERS_PER_COLUMN: usize = 16;
 pub struct OneHotEncoder {
     options: Options,
     level_names: BTreeMap<String, Vec<String>>,
-    fitted: Option<Vec<Levels>>,
+    fitted: Option<Fitted>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -51,6 +55,27 @@ struct Options {
     refuses_unseen: bool,
     reference_levels: bool,
     is_dense: bool,
+}
+
+#[derive(Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+struct Fitted {
+    columns: Vec<Levels>,
+    /// Derived from `columns` at the first use.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    tables: OnceLock<Vec<formula::Levels>>,
+}
+
+impl PartialEq for Fitted {
+    fn eq(&self, other: &Self) -> bool {
+        self.columns == other.columns
+    }
+}
+
+impl fmt::Debug for Fitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.columns.fmt(f)
+    }
 }
 
 /// The levels of one column, in the order of their outputs.
@@ -70,15 +95,6 @@ impl Levels {
 
     fn rare_output(&self) -> Option<usize> {
         (!self.rare.is_empty()).then_some(self.common.len())
-    }
-
-    /// `None` for a value that training did not have.
-    fn output(&self, value: f64) -> Option<usize> {
-        if value.is_nan() {
-            return self.has_missing.then(|| self.count() - 1);
-        }
-        let find = |levels: &[f64]| levels.binary_search_by(|level| level.total_cmp(&(value + 0.0))).ok();
-        find(&self.common).or_else(|| find(&self.rare).and(self.rare_output()))
     }
 }
 
@@ -134,13 +150,40 @@ impl OneHotEncoder {
     }
 
     fn fitted(&self) -> Result<&[Levels]> {
-        self.fitted.as_deref().ok_or(Error::NotFitted)
+        Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.columns)
     }
 
     /// Whether a level that training did not have is an error in this column. With one level, the column has no output to mislead.
     fn refuses_unseen(&self, levels: &Levels) -> bool {
         self.options.refuses_unseen
             || (self.options.reference_levels && levels.rare.is_empty() && levels.count() > 1)
+    }
+
+    /// For each column, the output that each of its codes sets.
+    fn tables(&self) -> Result<&[formula::Levels]> {
+        let Fitted { columns, tables } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
+        Ok(get_or_make(tables, || self.make_tables(columns))?)
+    }
+
+    fn make_tables(&self, columns: &[Levels]) -> Result<Vec<formula::Levels>> {
+        let numbers = |levels: &Levels| NUMBERS_PER_COLUMN + 6 * (levels.common.len() + levels.rare.len());
+        require_room("the levels", columns.iter().map(numbers).sum())?;
+        let own = |output: usize| output.checked_sub(self.references());
+        let table = |levels: &Levels| {
+            let rare = levels.rare_output().and_then(own);
+            let common = levels.common.iter().enumerate().map(|(output, &code)| (code, own(output)));
+            let mut known = Vec::from_iter(common.chain(levels.rare.iter().map(|&code| (code, rare))));
+            if !levels.rare.is_empty() {
+                sort_by_number(&mut known, |level| level.0);
+            }
+            formula::Levels {
+                outputs: levels.count() - self.references(),
+                known,
+                missing: levels.has_missing.then(|| own(levels.count() - 1)),
+                unseen: (!self.refuses_unseen(levels)).then_some(rare),
+            }
+        };
+        Ok(columns.iter().map(table).collect())
     }
 
     /// The levels of each column that have no output.
@@ -184,14 +227,14 @@ impl Transformer for OneHotEncoder {
             columns.push(levels);
             Ok(())
         })?;
-        self.fitted = Some(columns);
+        self.fitted = Some(Fitted { columns, tables: OnceLock::new() });
         Ok(())
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        let columns = self.fitted()?;
+        let columns = self.tables()?;
         require_width(x, Some(columns.len()))?;
-        let width = columns.iter().map(|levels| levels.count() - self.references()).sum();
+        let width = columns.iter().map(|levels| levels.outputs).sum();
         let mut dense = self
             .options
             .is_dense
@@ -206,22 +249,12 @@ impl Transformer for OneHotEncoder {
             sparse.reserve_row(columns.len())?;
             let mut first = 0;
             for (column, (levels, &value)) in columns.iter().zip(&values).enumerate() {
-                if !value.is_nan() && value.fract() != 0.0 {
-                    return Err(Error::no_code(column, value));
-                }
-                let output = levels.output(value);
-                if output.is_none() && self.refuses_unseen(levels) {
-                    return Err(Error::unseen_level(x.storage_row(row), column, value));
-                }
-                match (
-                    output.or(levels.rare_output()).and_then(|output| output.checked_sub(self.references())),
-                    &mut dense,
-                ) {
+                match (levels.output(value, x.storage_row(row), column)?, &mut dense) {
                     (Some(output), Some(dense)) => dense[[row, first + output]] = 1.0,
                     (Some(output), None) => sparse.push(first + output, 1.0),
                     (None, _) => {}
                 }
-                first += levels.count() - self.references();
+                first += levels.outputs;
             }
             sparse.end_row();
         }
@@ -265,29 +298,15 @@ impl Transformer for OneHotEncoder {
 
 impl Step for OneHotEncoder {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
-        let references = self.references();
-        let table = |levels: &Levels| {
-            let own = |output: Option<usize>| output?.checked_sub(references);
-            let mut known = Vec::from_iter(
-                levels.common.iter().chain(&levels.rare).map(|&code| (code, own(levels.output(code)))),
-            );
-            sort_by_number(&mut known, |level| level.0);
-            formula::Levels {
-                outputs: levels.count() - references,
-                known,
-                missing: levels.has_missing.then(|| own(levels.output(f64::NAN))),
-                unseen: (!self.refuses_unseen(levels)).then(|| own(levels.rare_output())),
-            }
-        };
-        let columns = Vec::from_iter(self.fitted()?.iter().map(table));
+        let columns = self.tables()?;
         x.require_width(columns.len())?;
         let width = columns.iter().map(|levels| levels.outputs).sum();
-        Ok(formula.push(Operation::OneHot(columns), &[x], width))
+        Ok(formula.push(Operation::OneHot(columns.to_vec()), &[x], width))
     }
 }
 
-saved!(OneHotEncoder { options: Options, level_names: BTreeMap<String, Vec<String>>, fitted: Option<Vec<Levels>> }, |encoder| {
-    encoder.fitted.iter().flatten().all(|levels| {
+saved!(OneHotEncoder { options: Options, level_names: BTreeMap<String, Vec<String>>, fitted: Option<Fitted> }, |encoder| {
+    encoder.fitted.iter().flat_map(|fitted| &fitted.columns).all(|levels| {
         levels.count() > 0 && [&levels.common, &levels.rare].iter().all(|levels| levels.is_sorted_by(|a, b| a < b))
     })
 });

@@ -1,10 +1,7 @@
 //! Scalers of columns and of rows. A constant column is shifted but never divided, and so is one whose
 //! values differ only by rounding.
 
-use super::{
-    Transformer,
-    summaries::{moments_of_shard, ranges, ranges_of_shard},
-};
+use super::{Transformer, summaries::Input};
 use crate::{
     classifier::{
         description::Description,
@@ -14,20 +11,10 @@ use crate::{
     formula::{Arithmetic, Formula, Step, Value},
     labels::classes::Label,
     linalg::{
-        Matrix,
-        constant::ConstantColumns,
-        features::Features,
-        moments::{Moments, ROUNDING_NOISE},
-        need::{Need, require_copy},
-        used_columns::Narrowed,
+        Matrix, constant::ConstantColumns, features::Features, moments::ROUNDING_NOISE, need::require_copy,
     },
-    shard::{Shard, part::Part},
-    util::memory::require_room,
+    shard::Shard,
 };
-
-fn require_same_on_all_ranks(scaler: Description, part: &Part<'_>) -> Result<()> {
-    part.together(|team| team.require_same("the settings of the scaler", &format!("{scaler:?}")))
-}
 
 /// Maps each value to (value − offset)/scale.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,14 +68,6 @@ impl Affine {
 
 fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
     if x.is_sparse() { Err(Error::NeedsDense) } else { Ok(()) }
-}
-
-/// The `values` of the used columns, and 0 for the empty ones.
-fn for_all_columns(used: &Narrowed<'_>, width: usize, values: impl Iterator<Item = f64>) -> Result<Vec<f64>> {
-    require_room("a scaler", 2 * width)?;
-    let mut all = vec![0.0; width];
-    used.columns().zip(values).for_each(|(column, value)| all[column] = value);
-    Ok(all)
 }
 
 /// Gives each column mean 0 and standard deviation 1.
@@ -145,16 +124,17 @@ impl StandardScaler {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.scales)
     }
 
-    fn keep(&mut self, means: Vec<f64>, scales: Vec<f64>) -> Result<()> {
-        let offsets = if self.centering { means } else { vec![0.0; scales.len()] };
+    fn learn(&mut self, input: Input<'_>) -> Result<()> {
+        if self.centering {
+            refuse_to_shift(&input.x())?;
+        }
+        let [mut offsets, scales] = input.means_and_deviations()?;
+        if !self.centering {
+            offsets.fill(0.0);
+        }
         self.fitted = Some(Affine::new(offsets, scales)?);
         Ok(())
     }
-}
-
-fn deviations(moments: &Moments) -> impl Iterator<Item = f64> {
-    let deviation = |column| if moments.is_constant(column) { 0.0 } else { moments.variances[column].sqrt() };
-    (0..moments.means.len()).map(deviation)
 }
 
 impl Transformer for StandardScaler {
@@ -168,25 +148,11 @@ impl Transformer for StandardScaler {
     }
 
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
-        if self.centering {
-            refuse_to_shift(x)?;
-        }
-        crate::error::require_length("weights", weights.len(), x.nrows())?;
-        Need::per_row(0).per_column(12).copies(x.is_sparse().into()).require("a scaler", x)?;
-        let used = Narrowed::of(x);
-        let moments = Moments::of(&used.features(), weights);
-        let scales = for_all_columns(&used, x.ncols(), deviations(&moments))?;
-        self.keep(moments.means, scales)
+        self.learn(Input::Memory(x, weights))
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        require_same_on_all_ranks(self.describe(), &shard.part)?;
-        if self.centering {
-            refuse_to_shift(&shard.part.x())?;
-        }
-        let moments = moments_of_shard(&shard.part)?;
-        let scales = deviations(&moments).collect();
-        self.keep(moments.means, scales)
+        self.learn(Input::of_shard(&shard.part, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -235,12 +201,7 @@ impl MinMaxScaler {
         self.range
     }
 
-    /// `ranges` widens the range that it is given to that of each column.
-    fn learn(
-        &mut self,
-        x: &Features<'_>,
-        ranges: impl FnOnce([f64; 2]) -> Result<Vec<[f64; 2]>>,
-    ) -> Result<()> {
+    fn learn(&mut self, input: Input<'_>) -> Result<()> {
         let (low, high) = self.range;
         require(
             low < high && (high - low).is_finite(),
@@ -248,8 +209,8 @@ impl MinMaxScaler {
             format_args!("{low} to {high}"),
             "finite and rising",
         )?;
-        refuse_to_shift(x)?;
-        let ranges = ranges([f64::INFINITY, f64::NEG_INFINITY])?;
+        refuse_to_shift(&input.x())?;
+        let ranges = input.ranges()?;
         let width = |least: f64, most: f64| {
             if most - least <= ROUNDING_NOISE * least.abs() { 0.0 } else { most - least }
         };
@@ -270,13 +231,12 @@ impl Transformer for MinMaxScaler {
         Description::new("MinMaxScaler").with_option_if(self.range != (0.0, 1.0), format!("{low} to {high}"))
     }
 
-    fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
-        self.learn(x, |start| Ok(ranges(x, start)))
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        self.learn(Input::Memory(x, weights))
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        require_same_on_all_ranks(self.describe(), &shard.part)?;
-        self.learn(&shard.part.x(), |start| ranges_of_shard(&shard.part, start))
+        self.learn(Input::of_shard(&shard.part, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -304,6 +264,12 @@ impl MaxAbsScaler {
     pub fn new() -> Self {
         Self::default()
     }
+
+    fn learn(&mut self, input: Input<'_>) -> Result<()> {
+        let scales = input.magnitudes()?;
+        self.fitted = Some(Affine::new(vec![0.0; scales.len()], scales)?);
+        Ok(())
+    }
 }
 
 impl Transformer for MaxAbsScaler {
@@ -315,19 +281,12 @@ impl Transformer for MaxAbsScaler {
         Description::new("MaxAbsScaler")
     }
 
-    fn fit_features(&mut self, x: &Features<'_>, _: &[f64]) -> Result<()> {
-        let used = Narrowed::of(x);
-        let sizes = ranges(&used.features(), [0.0; 2]).into_iter().map(|[least, most]| most.max(-least));
-        let scales = for_all_columns(&used, x.ncols(), sizes)?;
-        self.fitted = Some(Affine::new(vec![0.0; x.ncols()], scales)?);
-        Ok(())
+    fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
+        self.learn(Input::Memory(x, weights))
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        require_same_on_all_ranks(self.describe(), &shard.part)?;
-        let sizes = ranges_of_shard(&shard.part, [0.0; 2])?.into_iter().map(|[least, most]| most.max(-least));
-        self.fitted = Some(Affine::new(vec![0.0; shard.ncols()], sizes.collect())?);
-        Ok(())
+        self.learn(Input::of_shard(&shard.part, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {

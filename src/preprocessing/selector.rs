@@ -17,7 +17,7 @@ use crate::{
         Matrix, columns::select_columns, features::Features, moments::Moments, need::Need,
         used_columns::Narrowed,
     },
-    util::sorting::sort_by_number,
+    util::{memory::require_room, sorting::sort_by_number},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -138,6 +138,7 @@ impl FeatureSelector {
         if !scores.iter().all(|score| score.is_finite()) {
             return Err(Error::Overflow { what: "the spread of a column" });
         }
+        require_room("the ranks of the columns", 4 * scores.len())?;
         let above = |least: f64| (0..scores.len()).filter(|&column| scores[column] > least).collect();
         let (selected, cure): (Vec<usize>, _) = match self.rule {
             Rule::Variance(least) => (above(least), "lower the least variance"),

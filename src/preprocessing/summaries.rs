@@ -1,17 +1,102 @@
 //! What the scalers learn of each column, from rows in memory or from the shards of all ranks.
 
 use crate::{
-    error::Result,
-    linalg::{features::Features, moments::Moments},
+    classifier::description::Description,
+    error::{Result, require_length},
+    linalg::{features::Features, moments::Moments, need::Need, used_columns::Narrowed},
     shard::part::Part,
     util::memory::require_room,
 };
 
-/// The numbers for each column that a summary of a shard holds at once.
+/// The numbers for each column that a summary holds at once.
 const NUMBERS_PER_COLUMN: usize = 12;
 
+/// The rows that a scaler is fitted on.
+#[derive(Clone, Copy)]
+pub(super) enum Input<'a> {
+    /// Features, and the weight of each row.
+    Memory(&'a Features<'a>, &'a [f64]),
+    Shard(&'a Part<'a>),
+}
+
+impl<'a> Input<'a> {
+    /// A shard, once all ranks are known to have the same `scaler`.
+    pub(super) fn of_shard(part: &'a Part<'a>, scaler: &Description) -> Result<Self> {
+        part.together(|team| team.require_same("the settings of the scaler", &format!("{scaler:?}")))?;
+        Ok(Self::Shard(part))
+    }
+
+    /// The features of this rank.
+    pub(super) fn x(self) -> Features<'a> {
+        match self {
+            Self::Memory(x, _) => x.clone(),
+            Self::Shard(part) => part.x(),
+        }
+    }
+
+    /// The mean and the standard deviation of each column. The deviation is 0 if the values differ only by rounding.
+    pub(super) fn means_and_deviations(self) -> Result<[Vec<f64>; 2]> {
+        let deviations = |moments: &Moments| {
+            let deviation =
+                |column| if moments.is_constant(column) { 0.0 } else { moments.variances[column].sqrt() };
+            Vec::from_iter((0..moments.means.len()).map(deviation))
+        };
+        match self {
+            Self::Memory(x, weights) => {
+                require_length("weights", weights.len(), x.nrows())?;
+                Need::per_row(0)
+                    .per_column(NUMBERS_PER_COLUMN)
+                    .copies(x.is_sparse().into())
+                    .require("a scaler", x)?;
+                let used = Narrowed::of(x);
+                let moments = Moments::of(&used.features(), weights);
+                let deviations = for_all_columns(&used, x.ncols(), deviations(&moments))?;
+                Ok([for_all_columns(&used, x.ncols(), moments.means)?, deviations])
+            }
+            Self::Shard(part) => {
+                let moments = moments_of_shard(part)?;
+                let deviations = deviations(&moments);
+                Ok([moments.means, deviations])
+            }
+        }
+    }
+
+    /// The minimum and the maximum of each column of dense rows.
+    pub(super) fn ranges(self) -> Result<Vec<[f64; 2]>> {
+        let start = [f64::INFINITY, f64::NEG_INFINITY];
+        match self {
+            Self::Memory(x, _) => Ok(ranges(x, start)),
+            Self::Shard(part) => ranges_of_shard(part, start),
+        }
+    }
+
+    /// The largest absolute value of each column.
+    pub(super) fn magnitudes(self) -> Result<Vec<f64>> {
+        let magnitudes = |ranges: Vec<[f64; 2]>| ranges.into_iter().map(|[low, high]| high.max(-low));
+        match self {
+            Self::Memory(x, _) => {
+                let used = Narrowed::of(x);
+                for_all_columns(&used, x.ncols(), magnitudes(ranges(&used.features(), [0.0; 2])))
+            }
+            Self::Shard(part) => Ok(magnitudes(ranges_of_shard(part, [0.0; 2])?).collect()),
+        }
+    }
+}
+
+/// The `values` of the used columns, and 0 for the empty ones.
+fn for_all_columns(
+    used: &Narrowed<'_>,
+    width: usize,
+    values: impl IntoIterator<Item = f64>,
+) -> Result<Vec<f64>> {
+    require_room("a scaler", 2 * width)?;
+    let mut all = vec![0.0; width];
+    used.columns().zip(values).for_each(|(column, value)| all[column] = value);
+    Ok(all)
+}
+
 /// The least and the greatest value of each column, with those of `start`.
-pub(super) fn ranges(x: &Features<'_>, start: [f64; 2]) -> Vec<[f64; 2]> {
+fn ranges(x: &Features<'_>, start: [f64; 2]) -> Vec<[f64; 2]> {
     let mut ranges = vec![start; x.ncols()];
     let mut reader = x.reader();
     for row in 0..x.nrows() {
@@ -24,7 +109,7 @@ fn widen(range: &mut [f64; 2], [least, most]: [f64; 2]) {
     *range = [least.min(range[0]), most.max(range[1])];
 }
 
-pub(super) fn ranges_of_shard(part: &Part<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
+fn ranges_of_shard(part: &Part<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
     part.together(|team| {
         require_room("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
         let own = if part.has_rows { ranges(&part.x(), start) } else { Vec::new() };
@@ -37,7 +122,7 @@ pub(super) fn ranges_of_shard(part: &Part<'_>, start: [f64; 2]) -> Result<Vec<[f
 }
 
 /// The variance of all is the mean of the ranks' variances, plus the variance of their means.
-pub(super) fn moments_of_shard(part: &Part<'_>) -> Result<Moments> {
+fn moments_of_shard(part: &Part<'_>) -> Result<Moments> {
     part.together(|team| {
         require_room("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
         let weights = part.map_all_notes(|_, weight| weight);

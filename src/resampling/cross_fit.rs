@@ -82,7 +82,8 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
                 values(model, &all.x.select(&Vec::from_iter(compared.iter().map(|&at| training.rows[at]))))?;
             require_length("scores", of_fold.len(), of_all.len())?;
             let columns = of_fold.columns().into_iter().zip(of_all.columns());
-            let maps: Vec<_> = columns.map(|(own, target)| Affine::matching(own, target, &weights)).collect();
+            let matching = |(own, target)| all.poll().map(|()| Affine::matching(own, target, &weights));
+            let maps = columns.map(matching).collect::<Result<Vec<_>>>()?;
             let matched = |x: &Features<'_>| {
                 let mut values = values(&own, x)?;
                 for (mut column, map) in values.columns_mut().into_iter().zip(&maps) {

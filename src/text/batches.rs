@@ -83,6 +83,7 @@ pub(super) fn count(
         Ok(matrix)
     };
     let mut all = CsrMatrix::with_capacity(width, 0);
-    in_batches(analyzer, documents, 1, count_batch, |matrix| all.append(&matrix))?;
+    // A character n-gram takes one number in a list that grows by doubling, and one for its start in the text.
+    in_batches(analyzer, documents, 4, count_batch, |matrix| all.append(&matrix))?;
     Ok(all)
 }

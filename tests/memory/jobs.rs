@@ -39,6 +39,13 @@ fn data(name: &'static str, rows: usize, width: usize, classes: usize, density: 
     Arc::new(Data { name, x, y })
 }
 
+/// Few rows of a hashed text, whose columns are nearly all empty.
+fn hashed() -> Arc<Data> {
+    let (rows, stride) = (200, 50);
+    let y = Vec::from_iter((0..rows).map(|row| row % 5));
+    Arc::new(Data { name: "hashed", x: crate::spread_rows(rows, stride).into(), y })
+}
+
 macro_rules! any {
     ($($model:expr),* $(,)?) => { vec![$($model.into()),*] };
 }
@@ -68,7 +75,7 @@ fn models(data: &Data) -> Vec<AnyModel<usize>> {
         Knn::new(),
         Knn::new().with_distance(Distance::Cosine),
         OneVsRest::new(MultinomialNb::new()),
-        OneVsOne::new(MultinomialNb::new()),
+        OneVsOne::new(GaussianNb::new()),
         Calibrated::new(MultinomialNb::new()),
         Calibrated::new(MultinomialNb::new()).with_method(Method::Isotonic),
         Calibrated::new(MultinomialNb::new()).with_method(Method::Pairwise),
@@ -104,6 +111,7 @@ fn steps(data: &Data) -> Vec<AnyStep> {
         OneHotEncoder::new(),
         TfIdf::new(),
         FeatureSelector::by_f_test(data.x.ncols() / 2),
+        FeatureSelector::by_chi_squared(3),
         FeatureSelector::by_variance(0.0),
         Nystroem::new(Kernel::rbf(), 200),
         Columns::new([2, 1], MaxAbsScaler::new()),
@@ -127,6 +135,8 @@ fn uses(model: AnyModel<usize>, data: &Arc<Data>) -> Vec<(&'static str, Job)> {
     jobs.push(("save", |model, _| maxmargin::io::write_model(model, std::io::sink())));
     #[cfg(feature = "onnx")]
     jobs.push(("export", |model, _| maxmargin::io::write_onnx(model, std::io::sink())));
+    #[cfg(feature = "io")]
+    jobs.push(("save for LIBSVM or LIBLINEAR", |model, _| write_foreign(model, std::io::sink())));
     let with_model = |(name, job): (_, fn(&AnyModel<usize>, &Matrix) -> Result<()>)| {
         let (model, data) = (model.clone(), data.clone());
         (name, Box::new(move || job(&crate::allocator::uncounted(|| model.clone()), &data.x)) as Job)
@@ -140,8 +150,28 @@ fn uses(model: AnyModel<usize>, data: &Arc<Data>) -> Vec<(&'static str, Job)> {
             "load",
             Box::new(move || maxmargin::io::read_model::<AnyModel<usize>>(&file[..]).map(drop)),
         ));
+        let (mut file, width) = (Vec::new(), data.x.ncols());
+        write_foreign(&model, &mut file).unwrap();
+        let read = move || match &file[..] {
+            [] => Ok(()),
+            file if file.starts_with(b"svm_type") => {
+                maxmargin::io::read_libsvm_model::<usize>(file, width).map(drop)
+            }
+            file => maxmargin::io::read_liblinear_model::<usize>(file).map(drop),
+        };
+        jobs.push(("load from LIBSVM or LIBLINEAR", Box::new(read)));
     }
     jobs
+}
+
+/// Writes nothing for a model that neither library has.
+#[cfg(feature = "io")]
+fn write_foreign(model: &AnyModel<usize>, out: impl std::io::Write) -> Result<()> {
+    match model {
+        AnyModel::Svc(model) => maxmargin::io::write_libsvm_model(model, out),
+        AnyModel::LinearSvc(model) => maxmargin::io::write_liblinear_model(&**model, out),
+        _ => Ok(()),
+    }
 }
 
 fn jobs_on(data: &Arc<Data>, visit: &mut dyn FnMut(String, Job)) {
@@ -201,6 +231,7 @@ pub fn for_each_job(visit: &mut dyn FnMut(String, Job)) {
     jobs_on(&data("tall", 20_000, 6, 2, 1.0), visit);
     jobs_on(&data("wide", 300, 400, 3, 1.0), visit);
     jobs_on(&data("sparse", 1500, 10_000, 3, 0.004), visit);
+    jobs_on(&hashed(), visit);
     jobs_on(&data("many classes'", 1200, 5, 50, 1.0), visit);
 
     let word = |row: usize, index: usize| format!("w{} ", (row * 31 + index * index * 7919) % 50_000);
@@ -218,5 +249,11 @@ pub fn for_each_job(visit: &mut dyn FnMut(String, Job)) {
     visit(
         "transform HashingVectorizer".into(),
         Box::new(move || HashingVectorizer::new().transform(&third).map(drop)),
+    );
+    let long = [documents[..1000].concat()];
+    let by_characters = HashingVectorizer::new().with_character_ngrams(2, 5);
+    visit(
+        "hash the characters of a long document".into(),
+        Box::new(move || by_characters.transform(&long).map(drop)),
     );
 }

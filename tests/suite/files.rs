@@ -172,6 +172,39 @@ fn saving_keeps_the_owner_the_group_and_the_permissions() {
     assert_eq!(access(), before);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn saving_keeps_the_access_control_list() {
+    const NAME: &str = "system.posix_acl_access";
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    let path = folder.path().join("service.model");
+    std::fs::write(&path, "old").unwrap();
+    // Version 2, and then a tag, the rights and an id for the owner, user 1234, the group, the mask and the others.
+    let entries =
+        [(1u16, 6u16, u32::MAX), (2, 4, 1234), (4, 0, u32::MAX), (16, 4, u32::MAX), (32, 0, u32::MAX)];
+    let mut list = 2u32.to_le_bytes().to_vec();
+    for (tag, rights, id) in entries {
+        list.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    // Not every file system has such lists.
+    let is_set = rustix::fs::setxattr(&path, NAME, &list, rustix::fs::XattrFlags::empty()).is_ok();
+    io::save_model(&Svc::<i32>::new(), &path).unwrap();
+    let mut kept = [0; 100];
+    let length = rustix::fs::getxattr(&path, NAME, &mut kept).ok();
+    assert_eq!(length.map(|length| &kept[..length]), is_set.then_some(&list[..]));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn saving_does_not_replace_the_file_behind_an_open_stream() {
+    use std::os::fd::AsRawFd;
+    let log = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&log, "a line").unwrap();
+    let error = io::save_model(&Svc::<i32>::new(), format!("/dev/fd/{}", log.as_raw_fd())).unwrap_err();
+    assert!(error.to_string().contains("open stream"), "{error}");
+    assert_eq!(std::fs::read_to_string(&log).unwrap(), "a line");
+}
+
 /// So a process that is killed meanwhile leaves nothing behind.
 #[cfg(target_os = "linux")]
 #[test]

@@ -29,8 +29,10 @@ fn take_in(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &mut [f
                 |output: usize| weights[output * offsets.len()..].iter().zip(offsets).map(|(w, o)| w * o);
             let is_safe = |output| terms(output).map(f64::abs).sum::<f64>() <= MAX_CANCELLATION;
             let are_safe = (0..intercepts.len()).all(is_safe);
-            for (output, intercept) in intercepts.iter_mut().enumerate().filter(|_| are_safe) {
-                *intercept += terms(output).sum::<f64>();
+            if are_safe {
+                for (output, intercept) in intercepts.iter_mut().enumerate() {
+                    *intercept += terms(output).sum::<f64>();
+                }
             }
             are_safe
         }

@@ -9,8 +9,9 @@ mod slot;
 use std::sync::Arc;
 
 use self::{differences::Differences, panels::Panels, slot::Slot};
-use super::{Condition, Formula, Measure, Node, Operation, Rule, Value, Work};
+use super::{Condition, Formula, Measure, Node, Operation, Value, Work};
 use crate::{
+    classifier::scores::Rule,
     error::{Error, Result},
     linalg::Row,
     util::memory::require_room,
@@ -43,10 +44,12 @@ impl Program {
         scores: Value,
         probabilities: Option<Value>,
     ) -> Result<Self> {
-        require_room(
-            "a predictor",
-            formula.nodes.iter().map(|node| 8 * node.width + 32).fold(0, usize::saturating_add),
-        )?;
+        // Folding copies the weights of one node at a time, into a list that grows by doubling.
+        let weights = |node: &Node| {
+            if let Operation::Linear { weights, .. } = &node.operation { weights.len() } else { 0 }
+        };
+        let largest = formula.nodes.iter().map(weights).max().unwrap_or(0);
+        require_room("a predictor", 32 * formula.nodes.len() + 3 * largest)?;
         fold::into_weights(&mut formula.nodes);
         let scores = formula.needed_for(&[scores]);
         let probabilities = probabilities.map(|output| formula.needed_for(&[output]));

@@ -232,16 +232,9 @@ fn one_hot(codes: &[f64], columns: &[Levels], out: &mut Slot) -> Result<()> {
     out.start_sparse();
     let mut first = 0;
     for (column, (&code, levels)) in codes.iter().zip(columns).enumerate() {
-        let known = if code.is_nan() {
-            levels.missing
-        } else if code.fract() == 0.0 {
-            let at = levels.known.partition_point(|level| level.0 < code);
-            levels.known.get(at).filter(|level| level.0 == code).map(|level| level.1)
-        } else {
-            return Err(Error::no_code(column, code));
-        };
-        let Some(output) = known.or(levels.unseen) else { return Err(Error::unseen_level(0, column, code)) };
-        output.into_iter().for_each(|output| out.push(first + output, 1.0));
+        if let Some(output) = levels.output(code, 0, column)? {
+            out.push(first + output, 1.0);
+        }
         first += levels.outputs;
     }
     Ok(())

@@ -5,8 +5,6 @@ use std::{
     path::Path,
 };
 
-use ndarray::{Array1, Array2, s};
-
 use super::{Header, expect_end, integer_labels, joined, numbers_of_row};
 use crate::{
     any::AnyModel,
@@ -124,16 +122,17 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
     expect_end(&mut lines)?;
 
     // With two classes the library reads only the first column, which stands for the first label.
-    let mut table = Array2::zeros((outputs, width + 1));
+    let mut model = LinearModel::zeros(outputs, width)?;
     for (at, weight) in weights.into_iter().enumerate().filter(|(at, _)| at % columns < outputs) {
         let (output, sign) =
             if outputs > 1 { (order[at % columns], 1.0) } else { (0, 2.0 * order[0] as f64 - 1.0) };
-        table[[output, at / columns]] = sign * weight;
+        match at / columns {
+            column if column < width => model.coefficients[[output, column]] = sign * weight,
+            _ => model.intercepts[output] = sign * weight * bias + 0.0,
+        }
     }
-    let intercepts: Array1<f64> = table.column(width).mapv(|weight| weight * bias + 0.0);
-    let model = LinearModel::new(table.slice_move(s![.., ..width]), intercepts)
-        .finite()
-        .map_err(|_| header.error("bias", "overflows its weight; save the model again"))?;
+    let model =
+        model.finite().map_err(|_| header.error("bias", "overflows its weight; save the model again"))?;
     Ok(if is_logistic {
         let fitted = logistic::regression::Fitted {
             one_vs_rest: true,

@@ -14,6 +14,7 @@ use crate::{
         function::Kind,
     },
     linalg::{CsrMatrix, MAX_COLUMNS},
+    util::memory::require_room,
 };
 
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;
@@ -100,8 +101,16 @@ impl Support {
             format.index_base
         });
         for row in 0..count(header)? {
+            if row.is_power_of_two() {
+                // As many rows again will be read before the next request.
+                require_room("the model", row * (coefficients.next_power_of_two() + 12))?;
+            }
             let (numbers, entries) = numbers_of_row(lines, coefficients)?;
-            format.read_entries(entries, &mut support.vectors).map_err(|reason| lines.error(reason))?;
+            let entries = Vec::from_iter(entries);
+            support.vectors.reserve_row(entries.len())?;
+            format
+                .read_entries(entries.into_iter(), &mut support.vectors)
+                .map_err(|reason| lines.error(reason))?;
             support.coefficients.push(numbers);
             let is_training_row = |row: &f64| row.fract() == 0.0 && (1.0..=width as f64).contains(row);
             if is_precomputed && !matches!(support.vectors.row(row), ([0], [row]) if is_training_row(row)) {

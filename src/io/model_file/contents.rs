@@ -1,25 +1,14 @@
 //! What a model file holds, for a program that does not know.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    io::{Cursor, Read},
-    ops::Range,
-    path::Path,
-};
+use std::{collections::BTreeMap, fmt, io::Read, ops::Range, path::Path};
 
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{MAX_DEPTH, decode, error, payload, too_deep};
-use crate::{
-    any::{AnyModel, CLASSIFIERS},
-    error::Result,
-    labels::classes::Label,
-    util::atomic_file::read_file,
+use super::{
+    decoder::{DecodeError, Decoder, decode},
+    error, payload, too_deep,
 };
+use crate::{any::AnyModel, error::Result, labels::classes::Label, util::atomic_file::read_file};
 
 /// MessagePack's first bytes of the arrays of up to 15 items, as which a tuple is saved. The length is what is added to the first.
 const TUPLE_MARKERS: Range<u8> = 0x90..0xa0;
@@ -116,18 +105,17 @@ impl Part {
         self.name
             .as_ref()
             .and_then(|name| name.split('<').next())
-            .is_some_and(|kind| CLASSIFIERS.contains(&kind))
+            .is_some_and(|kind| AnyModel::<bool>::SAVED_KINDS.contains(&kind))
     }
 }
 
 /// Where the items are, if `bytes` are a tuple.
 fn items(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
     let count = bytes.first().filter(|marker| TUPLE_MARKERS.contains(marker))? - TUPLE_MARKERS.start;
-    let mut decoder = rmp_serde::Deserializer::new(Cursor::new(&bytes[1..]));
-    decoder.set_max_depth(MAX_DEPTH);
+    let mut decoder = Decoder::new(&bytes[1..]);
     let next = |_| {
-        let start = 1 + decoder.position() as usize;
-        IgnoredAny::deserialize(&mut decoder).ok().map(|_| start..1 + decoder.position() as usize)
+        let start = bytes.len() - decoder.rest.len();
+        decoder.skip().ok().map(|()| start..bytes.len() - decoder.rest.len())
     };
     (0..count).map(next).collect()
 }
@@ -183,8 +171,8 @@ impl ModelFile {
         self.parts.iter().find_map(|part| decode(&self.bytes[part.bytes.clone()]).ok())
     }
 
-    pub(super) fn mismatch(&self, cause: &rmp_serde::decode::Error) -> crate::error::Error {
-        if let rmp_serde::decode::Error::DepthLimitExceeded = cause {
+    pub(super) fn mismatch(&self, cause: &DecodeError) -> crate::error::Error {
+        if let DecodeError::TooDeep = cause {
             return too_deep();
         }
         error(

@@ -1,6 +1,7 @@
 //! The crate's own model file: a signature, a version, a length, MessagePack, and a CRC-32.
 
 mod contents;
+mod decoder;
 mod writers;
 
 use std::{
@@ -11,7 +12,10 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::contents::ModelFile;
-use self::writers::{Checksummed, MAX_DEPTH, Outline};
+use self::{
+    decoder::decode,
+    writers::{Checksummed, MAX_DEPTH, Outline},
+};
 use crate::{
     error::{Error, Result},
     util::{
@@ -134,12 +138,6 @@ pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     decode(&bytes).map_err(|cause| ModelFile::of(bytes).mismatch(&cause))
 }
 
-fn decode<M: DeserializeOwned>(bytes: &[u8]) -> Result<M, rmp_serde::decode::Error> {
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
-    decoder.set_max_depth(MAX_DEPTH);
-    M::deserialize(&mut decoder)
-}
-
 /// Appends up to `count` bytes, and returns how many there were. The buffer grows only as bytes arrive, whatever length a header claims.
 fn fill(source: &mut dyn Read, bytes: &mut Vec<u8>, count: u64) -> Result<u64> {
     source.take(count).read_to_end(bytes).map(|read| read as u64).map_err(read_error)
@@ -151,7 +149,7 @@ fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     fill(source, &mut header, HEADER_BYTES as u64)?;
     #[cfg(feature = "io")]
     if header.starts_with(crate::io::input::source::GZIP) {
-        let (source, mut header) = (&mut flate2::read::GzDecoder::new(header.chain(source)), Vec::new());
+        let (source, mut header) = (&mut flate2::read::MultiGzDecoder::new(header.chain(source)), Vec::new());
         fill(source, &mut header, HEADER_BYTES as u64)?;
         return after_header(header, source);
     }

@@ -19,9 +19,9 @@ use self::{
 };
 use crate::{
     any::AnyModel,
-    classifier::Classifier,
+    classifier::{Classifier, scores::Rule},
     error::{Error, Result},
-    formula::{Formula, Outputs, Rule},
+    formula::{Formula, Outputs},
     labels::{any_label::AnyLabel, classes::Label},
     util::{atomic_file::write_file, memory::require_room},
 };

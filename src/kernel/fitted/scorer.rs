@@ -28,7 +28,11 @@ use crate::{
         kd_tree::{kd_order, places_in},
         packed::{Layout, Packed},
     },
-    util::{memory::zero_coefficients, parallel::InParallel, sync::get_or_make},
+    util::{
+        memory::{require_room, zero_coefficients},
+        parallel::InParallel,
+        sync::get_or_make,
+    },
 };
 
 /// A linear kernel's weights are formed unless they outnumber the values of the support vectors so many
@@ -297,6 +301,7 @@ pub(crate) fn for_each_weight_vector(
     machines: &[Machine],
     mut visit: impl FnMut(usize, &[(u32, f64)]) -> Result<()>,
 ) -> Result<()> {
+    require_room("the weights", 6 * support.stored().min(support.ncols()) + support.stored())?;
     let narrowed = Narrowed::of(support);
     let support = narrowed.features();
     let layout = Layout::of(&support, true);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
-use super::training::{Options, train, train_on_shard};
+use super::training::{Options, Trained, train};
 use crate::{
     classifier::{
         Classifier,
@@ -15,6 +15,7 @@ use crate::{
         samples::Samples,
         scores::Scores,
         settings::{Settings, common_settings},
+        training_rows::TrainingRows,
     },
     error::{Error, Result, require_near_optimum},
     formula::{self, Formula, Outputs, Value},
@@ -299,7 +300,8 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         let rows = &samples.rows;
         let options = &self.options;
         let name = |error, class| samples.classes.against_rest_context(error, class);
-        let (model, support, report) = in_pool(|| train(rows, &settings, options, &name))?;
+        let Trained { model, support, report } =
+            in_pool(|| train(&TrainingRows::in_memory(rows), settings, options, &name))?;
         self.require_near_optimum(&report)?;
         let mut counts = vec![0; rows.class_count];
         support.iter().for_each(|&row| counts[rows.targets[row]] += 1);
@@ -317,9 +319,12 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
-        let (model, report) = shard.part.together(|team| {
+        let Trained { model, report, .. } = shard.part.together(|team| {
             let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
-            train_on_shard((&shard.part, team), shard.classes.len(), settings, &self.options)
+            let rows = TrainingRows::on_shard(&shard.part, team, shard.classes.len());
+            train(&rows, settings, &self.options, &|error, class| {
+                shard.classes.against_rest_context(error, class)
+            })
         })?;
         self.require_near_optimum(&report)?;
         self.fitted =

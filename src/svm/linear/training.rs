@@ -11,15 +11,13 @@ use super::{
 };
 use crate::{
     classifier::{
-        fit_plan::FitKey, linear_model::LinearModel, pairs::against_rest, samples::Rows,
-        search_cache::WarmStart, settings::Resolved,
+        fit_plan::FitKey, linear_model::LinearModel, pairs::against_rest, search_cache::WarmStart,
+        settings::Resolved, training_rows::TrainingRows,
     },
     error::{Error, Result, require},
-    linalg::{constant::ConstantColumns, used_columns::Narrowed},
     optimize::{Barrier, Design, Goal, OffsetLimit, Penalty},
     progress::{Monitor, Watcher},
     report::FitReport,
-    shard::{communicator::Team, part::Part},
     svm::{hinge::Loss, solver::Solver, subgradient},
     util::{
         memory::require_room,
@@ -79,6 +77,21 @@ impl Options {
         Err(Error::unsupported(what, cure))
     }
 
+    fn check_for_shard(&self, is_one_rank: bool) -> Result<()> {
+        let automatic = "use `Solver::Auto`";
+        let (what, cure) = match self.solver {
+            _ if self.error_budget.is_some() => {
+                ("an error budget needs all rows in memory", "set a finite C, or use `fit`")
+            }
+            Solver::Subgradient(_) => ("the subgradient solver cannot fit a shard", automatic),
+            Solver::DualCoordinate if !is_one_rank => {
+                ("`DualCoordinate` cannot be spread over ranks", automatic)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::unsupported(what, cure))
+    }
+
     fn is_hard(&self, settings: &Resolved) -> bool {
         self.error_budget.map_or(settings.c.is_infinite(), |budget| budget == 0.0)
     }
@@ -103,38 +116,50 @@ impl Options {
     }
 }
 
-/// The model, the rows that are support vectors of some class, and the report. `name_class` adds to the error of one class which that is.
+pub(super) struct Trained {
+    pub model: LinearModel,
+    /// The rows that are support vectors of some class. A shard lists none.
+    pub support: Vec<usize>,
+    pub report: FitReport,
+}
+
+/// Trains each class against the rest. `name_class` adds the name of a class to an error that its fit gave.
 pub(super) fn train(
-    rows: &Rows<'_>,
-    settings: &Resolved,
+    rows: &TrainingRows<'_>,
+    mut settings: Resolved,
     options: &Options,
     name_class: &(dyn Fn(Error, usize) -> Error + Sync),
-) -> Result<(LinearModel, Vec<usize>, FitReport)> {
-    let penalty = Penalty::new(settings, options.l1_ratio)?;
-    options.validate(settings)?;
+) -> Result<Trained> {
+    let penalty = Penalty::new(&settings, options.l1_ratio)?;
+    if rows.is_shard() {
+        options.check_for_shard(rows.team.is_alone())?;
+        penalty.check_for_shard(settings.c)?;
+    }
+    options.validate(&settings)?;
     let positives = against_rest(rows.class_count);
     let model = Mutex::new(LinearModel::zeros(positives.len(), rows.x.ncols())?);
     Design::require_room_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
-    let x = Narrowed::of(&rows.x);
+    let x = rows.without_empty_columns();
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.cache.monitor.clone());
-    let design = Design::with_shift(x.features(), options.intercept, Vec::new(), &monitor);
-    let patience = options.patience(&design, settings);
+    let design = Design::of_rows(rows, x.features(), options.intercept, &monitor);
+    // Coordinate ascent takes one row after another, so several ranks use Newton's method alone.
+    let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
     let design = design.without_offsets(offset_limit(patience));
     require_room("the fit", design.working_numbers(1))?;
-    let costs: Vec<f64> = match options.error_budget {
-        _ if options.is_hard(settings) => vec![1.0; rows.len()],
+    let costs = match options.error_budget {
+        _ if options.is_hard(&settings) => vec![1.0; design.rows()],
         Some(_) => settings.weights.clone(),
-        None => settings.weights.iter().map(|weight| settings.c * weight).collect(),
+        None => settings.costs(settings.c, rows.is_shard()),
     };
 
     let cache_key = rows.cache.key(options.path_key());
-    let is_support = Mutex::new(vec![false; rows.len()]);
+    let is_support = Mutex::new(vec![false; if rows.is_shard() { 0 } else { design.rows() }]);
     let train_class = |class: usize| {
-        let signs = rows.signs(class);
+        let signs = rows.map_classes(|own| if own == class { 1.0 } else { -1.0 });
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
         let start = rows.cache.take((class, class), &cache_key).map(|start| design.shifted(&start.solution));
         let Solution { theta, alpha, report } =
-            monitor.watch(|watcher| solve(problem, start, patience, settings, options, watcher))?;
+            monitor.watch(|watcher| solve(problem, start, patience, &settings, options, watcher))?;
         let output = class - positives.start;
         // The next fit of a search may shift the rows in another way.
         let theta = design.unshifted(&theta);
@@ -143,64 +168,21 @@ pub(super) fn train(
         rows.cache.keep((class, class), &cache_key, || WarmStart::cold(theta));
         Ok(report)
     };
-    let reports = positives
-        .clone()
-        .in_parallel()
-        .try_map(|class| train_class(class).map_err(|error| name_class(error, class)))?;
-    let is_support = unlock(is_support);
-    let support = (0..rows.len()).filter(|&row| is_support[row]).collect();
+    let train_class = |class| train_class(class).map_err(|error| name_class(error, class));
+    // All ranks must take their sums in the same order, and a shard has memory for one class at a time.
+    let reports = if rows.is_shard() {
+        positives.clone().map(train_class).collect::<Result<_>>()?
+    } else {
+        positives.clone().in_parallel().try_map(train_class)?
+    };
+    let support = unlock(is_support).into_iter().enumerate().filter(|row| row.1).map(|row| row.0).collect();
     let mut model = unlock(model);
-    model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
-    Ok((model, support, FitReport::combine(reports)))
+    model.absorb(&rows.nonzero_constants(), options.intercept);
+    Ok(Trained { model, support, report: FitReport::combine(reports) })
 }
 
-/// The same on a shard, one class at a time. Several ranks use Newton's method alone, as ascent takes one row after another.
-pub(super) fn train_on_shard(
-    (part, team): (&Part<'_>, &Team<'_>),
-    classes: usize,
-    mut settings: Resolved,
-    options: &Options,
-) -> Result<(LinearModel, FitReport)> {
-    if options.error_budget.is_some() {
-        return Err(Error::unsupported(
-            "an error budget needs all rows in memory",
-            "set a finite C, or use `fit`",
-        ));
-    }
-    let penalty = Penalty::on_shard(&settings, options.l1_ratio)?;
-    let refuse = |what| Err(Error::unsupported(what, "use `Solver::Auto`"));
-    match options.solver {
-        Solver::Subgradient(_) => return refuse("the subgradient solver cannot fit a shard"),
-        Solver::DualCoordinate if !team.is_alone() => {
-            return refuse("`DualCoordinate` cannot be spread over ranks");
-        }
-        _ => {}
-    }
-    let width = part.x().ncols();
-    let positives = against_rest(classes);
-    let mut model = LinearModel::zeros(positives.len(), width)?;
-    let monitor = Monitor::new(&settings.progress, positives.len(), None);
-    let design = Design::of_part(part, team, options.intercept, &monitor);
-    let patience = if team.is_alone() { options.patience(&design, &settings) } else { None };
-    let design = design.without_offsets(offset_limit(patience));
-    require_room("the fit", design.working_numbers(1))?;
-    let costs = settings.take_costs();
-
-    let mut reports = Vec::new();
-    for (output, class) in positives.enumerate() {
-        let signs = part.map_all_notes(|own, _| if own == class { 1.0 } else { -1.0 });
-        let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
-        let found = monitor.watch(|watcher| {
-            solve_exactly(problem, None, settings.tolerance, settings.max_iterations, patience, watcher)
-        })?;
-        model.fill(output..output + 1, &design.unshifted(&found.theta), 0..width)?;
-        reports.push(found.report);
-    }
-    model.absorb(&part.nonzero_constants(team), options.intercept);
-    Ok((model, FitReport::combine(reports)))
-}
-
-/// Ascent, which has `patience` if it goes first, bears a smaller offset than Newton's method.
+/// Coordinate ascent, which goes first if it has any `patience`, is more sensitive to uncentred columns than Newton's method. So they are
+/// centred sooner for it.
 fn offset_limit(patience: Option<usize>) -> OffsetLimit {
     if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
 }

@@ -170,7 +170,14 @@ impl<'a> Certificate<'a> {
     }
 
     /// The one place where SMO's solution becomes [`StopReason::Converged`]. It follows [`Self::examine`].
-    pub(super) fn into_solution(self, state: &State<'_>, otherwise: StopReason) -> Solution {
+    pub(super) fn into_solution(self, state: &State<'_>, is_out_of_steps: bool) -> Solution {
+        let stop = if self.proves(state) {
+            StopReason::Converged
+        } else if is_out_of_steps {
+            StopReason::IterationLimit
+        } else {
+            StopReason::Stalled
+        };
         let levels = state.levels();
         Solution {
             beta: state.beta.clone(),
@@ -179,7 +186,7 @@ impl<'a> Certificate<'a> {
             squared_norm: state.squared_norm(),
             gap: self.widest_gap(state),
             iterations: state.iterations,
-            stop: if self.proves(state) { StopReason::Converged } else { otherwise },
+            stop,
             sums: self.sums,
             errors: self.allowances,
         }
@@ -333,7 +340,7 @@ mod tests {
         let before = monitor.counted(Work::KernelValues);
         let verdict = certificate.examine(&mut state, Travel::default(), false).unwrap();
         let recomputed = (monitor.counted(Work::KernelValues) - before) / ROWS;
-        (verdict, certificate.into_solution(&state, StopReason::Stalled), recomputed)
+        (verdict, certificate.into_solution(&state, false), recomputed)
     }
 
     #[test]

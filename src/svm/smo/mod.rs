@@ -36,7 +36,6 @@ use crate::{
     kernel::space::Space,
     numeric::{cycles, simd::Real},
     progress::Watcher,
-    report::StopReason,
 };
 
 /// Up to this many rows, `f32` saves too little to be worth checking.
@@ -102,15 +101,16 @@ fn solve_in<T: Real>(
         let verdict = certificate.examine(state, travel, ending == Ending::OutOfSteps)?;
         failures += 1;
         let is_spent = failures == MAX_FAILURES || (T::SINGLE && ending == Ending::Stalled);
-        let otherwise = match verdict {
-            // This is never reported: `into_solution` has the proof, and says `Converged`.
-            Verdict::Proven => StopReason::Stalled,
-            _ if ending == Ending::OutOfSteps => StopReason::IterationLimit,
-            Verdict::Unsound => return Ok(Outcome::GivenUp(None)),
-            _ if !is_spent => continue,
-            _ if T::SINGLE => return Ok(Outcome::GivenUp(Some(certificate.into_known()))),
-            _ => StopReason::Stalled,
-        };
-        return Ok(Outcome::Final(certificate.into_solution(state, otherwise)));
+        let is_out_of_steps = ending == Ending::OutOfSteps;
+        if verdict != Verdict::Proven && !is_out_of_steps {
+            if verdict == Verdict::Unsound {
+                return Ok(Outcome::GivenUp(None));
+            } else if !is_spent {
+                continue;
+            } else if T::SINGLE {
+                return Ok(Outcome::GivenUp(Some(certificate.into_known())));
+            }
+        }
+        return Ok(Outcome::Final(certificate.into_solution(state, is_out_of_steps)));
     }
 }

@@ -1,0 +1,77 @@
+//! The rows that a linear solver is trained on. Rows in memory are treated as the shard of a single rank, so each model has one `train`.
+
+use super::{samples::Rows, search_cache::SearchCache};
+use crate::{
+    linalg::{constant::ConstantColumns, features::Features, used_columns::Narrowed},
+    shard::{
+        communicator::{ALONE, Team},
+        part::Part,
+    },
+};
+
+pub(crate) struct TrainingRows<'a> {
+    /// The features of this rank's rows.
+    pub x: Features<'a>,
+    pub class_count: usize,
+    /// It is empty for a shard, which no search fits.
+    pub cache: SearchCache<'a>,
+    pub team: &'a Team<'a>,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    /// The class of each row.
+    Memory(&'a [usize]),
+    Shard(&'a Part<'a>),
+}
+
+impl<'a> TrainingRows<'a> {
+    pub(crate) fn in_memory(rows: &'a Rows<'_>) -> Self {
+        let Rows { x, class_count, targets, cache, .. } = rows;
+        Self {
+            x: x.clone(),
+            class_count: *class_count,
+            cache: cache.clone(),
+            team: &ALONE,
+            source: Source::Memory(targets),
+        }
+    }
+
+    pub(crate) fn on_shard(part: &'a Part<'a>, team: &'a Team<'a>, class_count: usize) -> Self {
+        Self { x: part.x(), class_count, cache: SearchCache::default(), team, source: Source::Shard(part) }
+    }
+
+    /// Whether the rows may be on disk or on other ranks, so that a solver can touch them only through sums.
+    pub(crate) fn is_shard(&self) -> bool {
+        matches!(self.source, Source::Shard(_))
+    }
+
+    /// It is `false` on a rank without rows, whose `x` is one placeholder row of zeros.
+    pub(crate) fn has_rows(&self) -> bool {
+        match self.source {
+            Source::Memory(_) => true,
+            Source::Shard(part) => part.has_rows,
+        }
+    }
+
+    /// `map(class)` for each of this rank's rows.
+    pub(crate) fn map_classes<T>(&self, map: impl Fn(usize) -> T) -> Vec<T> {
+        match self.source {
+            Source::Memory(classes) => classes.iter().map(|&class| map(class)).collect(),
+            Source::Shard(part) => part.map_all_notes(|class, _| map(class)),
+        }
+    }
+
+    /// The features without their empty columns. A shard keeps them all, as dropping them would take a copy of its rows.
+    pub(crate) fn without_empty_columns(&self) -> Narrowed<'a> {
+        if self.is_shard() { Narrowed::whole(&self.x) } else { Narrowed::of(&self.x) }
+    }
+
+    /// The columns that have one value other than 0 in the rows of all ranks.
+    pub(crate) fn nonzero_constants(&self) -> ConstantColumns {
+        match self.source {
+            Source::Memory(_) => ConstantColumns::nonzero(&self.x),
+            Source::Shard(part) => part.nonzero_constants(self.team),
+        }
+    }
+}
