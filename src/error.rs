@@ -26,7 +26,7 @@ pub enum Error {
     #[error("the model is not fitted; call `fit` first, and again after changing a setting")]
     NotFitted,
     /// There is nothing to work on.
-    #[error("{}there are no {what}; give at least one", place(path))]
+    #[error("{}there are no {what}; give at least one", position(path))]
     #[non_exhaustive]
     Empty { what: &'static str, path: Option<PathBuf> },
     /// Two inputs that describe the same things differ in length.
@@ -143,7 +143,7 @@ pub enum Error {
     #[error("the progress callback cancelled the fit; the model is as it was before")]
     Cancelled,
     /// A data file has a line that cannot be read.
-    #[error("{}line {line}: {reason}", place(path))]
+    #[error("{}line {line}: {reason}", position(path))]
     #[non_exhaustive]
     Parse { line: usize, reason: String, path: Option<PathBuf> },
     /// Reading or writing failed.
@@ -165,7 +165,7 @@ pub enum Error {
 }
 
 /// The start of a message about a file.
-fn place(path: &Option<PathBuf>) -> String {
+fn position(path: &Option<PathBuf>) -> String {
     path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default()
 }
 
@@ -196,8 +196,8 @@ impl Error {
         Self::Parse { line, reason: reason.into(), path: None }
     }
 
-    pub(crate) fn too_large(what: &'static str, limit: usize, cure: &str) -> Self {
-        Self::TooLarge { what, limit, cure: cure.into() }
+    pub(crate) fn too_large(what: &'static str, limit: usize, hint: &str) -> Self {
+        Self::TooLarge { what, limit, cure: hint.into() }
     }
 
     /// Names the file that the error is about. The variant stays, as callers match on it.
@@ -210,8 +210,8 @@ impl Error {
             Self::ModelFile { reason: text, .. } | Self::Unsupported { what: text, .. } => {
                 *text = format!("{}: {text}", file.display());
             }
-            Self::TooLarge { cure, .. } | Self::OutOfMemory { cure, .. } => {
-                *cure = format!("for {}, {cure}", file.display());
+            Self::TooLarge { cure: hint, .. } | Self::OutOfMemory { cure: hint, .. } => {
+                *hint = format!("for {}, {hint}", file.display());
             }
             _ => {}
         }
@@ -229,8 +229,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn not_separable(margin_bound: f64, cure: &str) -> Self {
-        Self::NotSeparable { margin_bound, cure: cure.into(), context: String::new() }
+    pub(crate) fn not_separable(margin_bound: f64, hint: &str) -> Self {
+        Self::NotSeparable { margin_bound, cure: hint.into(), context: String::new() }
     }
 
     pub(crate) fn separation(complete: bool) -> Self {
@@ -257,8 +257,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn unsupported(what: impl Into<String>, cure: &str) -> Self {
-        Self::Unsupported { what: what.into(), cure: cure.into() }
+    pub(crate) fn unsupported(what: impl Into<String>, hint: &str) -> Self {
+        Self::Unsupported { what: what.into(), cure: hint.into() }
     }
 
     /// For a `partial_fit` that cannot go on from the model's fit.
@@ -319,7 +319,7 @@ pub(crate) fn require_positive(name: &'static str, value: f64) -> Result<()> {
     require(value > 0.0 && value.is_finite(), name, value, "positive and finite")
 }
 
-pub(crate) fn require_share(name: &'static str, value: f64) -> Result<()> {
+pub(crate) fn require_fraction(name: &'static str, value: f64) -> Result<()> {
     require((0.0..=1.0).contains(&value), name, value, "between 0 and 1")
 }
 

@@ -19,7 +19,7 @@ use crate::{
     linalg::{features::Features, need::Need},
     report::FitReport,
     resampling::concurrent::{divide_budget, run_concurrently},
-    util::memory::{require_room, require_scores},
+    util::memory::{require_memory, require_scores},
 };
 
 /// This stands for the infinite threshold of a model that always says the same. It is beyond any usual score, and yet scores
@@ -58,7 +58,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
             Need::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
             rows.poll()?;
-            require_room("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", ROOM_BETWEEN_MODELS)?;
             let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             rows.class_count = 2;
@@ -68,7 +68,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
                 .map_err(|error| name(error, problem))?;
             Ok((model, report))
         };
-        require_room("the models", problems.len() * (size_of::<C>() / 2 + 96))?;
+        require_memory("the models", problems.len() * (size_of::<C>() / 2 + 96))?;
         let problems = problems.into_iter().enumerate().collect();
         let (models, reports): (Vec<C>, Vec<_>) =
             run_concurrently(workers, problems, fit)?.into_iter().unzip();
@@ -76,7 +76,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let mut has_thresholds = false;
         for model in models.iter().filter(|model| model.supports_probabilities()) {
             samples.rows.poll()?;
-            require_room("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", ROOM_BETWEEN_MODELS)?;
             has_thresholds = has_thresholds || has_threshold(model, samples.features())?;
         }
         Ok(Self {
@@ -97,7 +97,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let mut all = Array2::zeros((x.nrows(), self.models.len()));
         for (model, mut out) in self.models.iter().zip(all.columns_mut()) {
             x.poll()?;
-            require_room("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", ROOM_BETWEEN_MODELS)?;
             let values = column(model)?;
             crate::error::require_length("rows of scores", values.len(), x.nrows())?;
             out.assign(&values);
@@ -134,9 +134,9 @@ const ROOM_BETWEEN_MODELS: usize = 1 << 15;
 
 impl<C: formula::Model, L> Fitted<C, L> {
     fn write_each(&self, formula: &mut Formula, x: Value) -> Result<Vec<Outputs>> {
-        require_room("the formula of a model", FORMULA_NUMBERS * self.models.len())?;
+        require_memory("the formula of a model", FORMULA_NUMBERS * self.models.len())?;
         let write = |model: &C| {
-            require_room("the formula of a model", ROOM_BETWEEN_MODELS)?;
+            require_memory("the formula of a model", ROOM_BETWEEN_MODELS)?;
             model.write(formula, x)?.require_classes(2)
         };
         self.models.iter().map(write).collect()
@@ -319,7 +319,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Classifier<L> for OneVsOne<C, L> {
         if classes == 2 {
             return fitted.scores(x).map(Scores::from_columns);
         }
-        require_room("the votes", x.nrows().saturating_mul(3 * classes + 4))?;
+        require_memory("the votes", x.nrows().saturating_mul(3 * classes + 4))?;
         let mut tally = VoteCount::new(x.nrows(), classes, &[]);
         for (pair, model) in class_pairs(classes).zip(&fitted.models) {
             tally.add(pair, &from_threshold(model, x)?.to_vec());

@@ -53,10 +53,10 @@ impl Progress {
     }
 }
 
-type Function = dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync;
+type CallbackFn = dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync;
 
 #[derive(Clone, Default)]
-pub(crate) struct Callback(Option<Arc<Function>>);
+pub(crate) struct Callback(Option<Arc<CallbackFn>>);
 
 impl Callback {
     pub(crate) fn new(function: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {

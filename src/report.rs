@@ -149,7 +149,7 @@ impl fmt::Display for FitReport {
         }
         // Without a measure, as for one chunk of a stream, nothing has fallen short.
         let Some(optimality) = self.optimality else { return Ok(()) };
-        let cure = match self.stop_reason {
+        let hint = match self.stop_reason {
             StopReason::Converged => "",
             StopReason::IterationLimit => {
                 "; scale the features, replace outliers such as codes for missing values, regularise more (a lower C), or allow more iterations"
@@ -158,6 +158,6 @@ impl fmt::Display for FitReport {
                 "; scale the features, replace outliers such as codes for missing values, regularise more (a lower C), or allow a larger tolerance"
             }
         };
-        write!(f, ", optimality {optimality:.1e}{cure}")
+        write!(f, ", optimality {optimality:.1e}{hint}")
     }
 }

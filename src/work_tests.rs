@@ -25,7 +25,7 @@ use crate::{
 
 const SLACK: f64 = 1.25;
 /// A small count may also be off by this much.
-const LEAST_SLACK: f64 = 2.0;
+const MIN_SLACK: f64 = 2.0;
 
 /// Rows in a cube, with a share `density` of the entries not zero. The classes are bands of a noisy sum.
 struct Problem {
@@ -41,8 +41,8 @@ impl Problem {
         let x = Array2::from_shape_simple_fn((rows, width), &mut entry);
         let spread = (density * width as f64).sqrt();
         let class = |sum: f64| {
-            let place = 0.5 + sum / spread / 2.0 + random.random_range(-0.15..0.15);
-            ((place * classes as f64) as usize).min(classes - 1)
+            let position = 0.5 + sum / spread / 2.0 + random.random_range(-0.15..0.15);
+            ((position * classes as f64) as usize).min(classes - 1)
         };
         let y = x.outer_iter().map(|row| row.sum()).map(class).collect();
         Self { x, y, is_sparse: density < 1.0 }
@@ -65,7 +65,7 @@ impl Problem {
         assert!(report.converged(), "{report}");
         let counts: Vec<_> = pinned.iter().map(|&(work, _)| (work, monitor.counted(work))).collect();
         let is_near = |found: usize, pinned: usize| {
-            found.max(pinned) as f64 <= SLACK * found.min(pinned) as f64 + LEAST_SLACK
+            found.max(pinned) as f64 <= SLACK * found.min(pinned) as f64 + MIN_SLACK
         };
         let are_near = counts.iter().zip(pinned).all(|(found, pinned)| is_near(found.1, pinned.1));
         assert!(

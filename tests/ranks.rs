@@ -13,7 +13,7 @@ const MESSAGE: &str = "the disk is on fire";
 
 /// Rank 1 fails in the way and at the place that `case` names.
 fn program(world: &World, case: &str) -> Result<(), Box<dyn Error>> {
-    let fail_at = |place: &str| match world.rank() == 1 && case.contains(place) {
+    let fail_at = |position: &str| match world.rank() == 1 && case.contains(position) {
         true if case.contains("panic") => panic!("{MESSAGE}"),
         true => Err(MESSAGE),
         false => Ok(()),

@@ -31,7 +31,7 @@ pub(super) enum Curve {
 
 /// The least slope of a sigmoid, for scores whose mean deviation is 1. It keeps their order, and changes no
 /// probability by more than a few millionths.
-const LEAST_SLOPE: f64 = 1e-6;
+const MIN_SLOPE: f64 = 1e-6;
 
 /// Scores have outliers if the largest is so many times their median size. A few of them would set the slope of a plain sigmoid.
 const OUTLIER_FACTOR: f64 = 10.0;
@@ -127,7 +127,7 @@ impl Curve {
     }
 
     #[cfg(feature = "serde")]
-    pub(super) fn is_sound(&self) -> bool {
+    pub(super) fn is_valid(&self) -> bool {
         match self {
             Self::Sigmoid { centre, slope, intercept, knee } => {
                 (centre + slope + intercept).is_finite() && knee.is_none_or(|knee| knee > 0.0)
@@ -206,14 +206,14 @@ fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
             break;
         }
     }
-    if a < LEAST_SLOPE {
+    if a < MIN_SLOPE {
         // The scores of a feeble model can fall with the label, as each fold moves its intercept against the rows
         // that it holds out. The best curve that does not fall is then flat.
         let mean: f64 = samples.iter().map(|(_, target, weight)| weight * target).sum();
         let unit = if spread.is_finite() { spread } else { centre.abs().max(1.0) };
         return Curve::Sigmoid {
             centre,
-            slope: LEAST_SLOPE / unit,
+            slope: MIN_SLOPE / unit,
             intercept: (mean / (1.0 - mean)).ln(),
             knee,
         };

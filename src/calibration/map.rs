@@ -21,7 +21,7 @@ use crate::{
         cross_fit::Values,
         held_out::{BLOCK_ROWS, HeldOut, watched_values},
     },
-    util::memory::{require_room, require_scores},
+    util::memory::{require_memory, require_scores},
 };
 
 /// If the median class has at most so many rows, all classes share one curve. Curves of their own would differ by chance, and change the
@@ -112,7 +112,7 @@ impl Input {
         rows: &Rows<'_>,
     ) -> Result<Vec<Curve>> {
         let curves_at_once = if has_small_classes(rows) { rows.class_count } else { 1 };
-        require_room(
+        require_memory(
             "the calibration",
             CURVE_NUMBERS_PER_ROW * curves_at_once * rows.len() + 16 * self.curve_count(rows.class_count),
         )?;
@@ -185,7 +185,7 @@ impl Input {
     ) -> Result<Value> {
         let classes = model.class_count();
         require_length("calibration curves", curves.len(), self.curve_count(classes))?;
-        require_room("the formula of a model", 64 * curves.len())?;
+        require_memory("the formula of a model", 64 * curves.len())?;
         let values = match self {
             _ if classes == 2 => model.scores,
             Self::Scores => model.scores,

@@ -255,5 +255,5 @@ impl<C: formula::Model> formula::Model for Calibrated<C> {
 }
 
 saved!(Calibrated<C> { model: C, method: Method, folds: Folds, fitted: Option<Fitted> }, |calibrated| {
-    calibrated.fitted.as_ref().is_none_or(|fitted| !matches!(fitted.curves.len(), 0 | 2) && fitted.curves.iter().all(Curve::is_sound))
+    calibrated.fitted.as_ref().is_none_or(|fitted| !matches!(fitted.curves.len(), 0 | 2) && fitted.curves.iter().all(Curve::is_valid))
 });

@@ -10,7 +10,7 @@ use super::{pairs::class_pairs, scores::log_sigmoid};
 use crate::util::parallel::for_each_row;
 
 /// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
-pub(crate) const LEAST_PROBABILITY: f64 = 1e-7;
+pub(crate) const MIN_PROBABILITY: f64 = 1e-7;
 /// The rows of one task. Each takes a microsecond or more.
 const TASK_ROWS: usize = 16;
 
@@ -40,7 +40,7 @@ pub(crate) fn couple(log_odds: &Array2<f64>, order: &[usize], precision: Precisi
 }
 
 /// The numbers in Q and Qp.
-pub(crate) fn room_to_couple(classes: usize) -> usize {
+pub(crate) fn coupling_buffer_len(classes: usize) -> usize {
     classes * classes + classes
 }
 
@@ -53,13 +53,12 @@ pub(crate) fn couple_row(
     out: &mut [f64],
 ) {
     let classes = order.len();
-    let probability =
-        |log_odds| log_sigmoid(log_odds).exp().clamp(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY);
+    let probability = |log_odds| log_sigmoid(log_odds).exp().clamp(MIN_PROBABILITY, 1.0 - MIN_PROBABILITY);
     if classes == 2 {
         return out.copy_from_slice(&[-log_odds[0], log_odds[0]].map(probability));
     }
     room.clear();
-    room.resize(room_to_couple(classes), 0.0);
+    room.resize(coupling_buffer_len(classes), 0.0);
     let (product, q) = room.split_at_mut(classes);
     let mut product = ArrayViewMut1::from(product);
     let mut q = ArrayViewMut2::from_shape((classes, classes), q).expect("the room is classes × classes");

@@ -38,7 +38,7 @@ use crate::{
     },
     report::FitReport,
     shard::Shard,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// A model that learns to tell classes apart. `L` is the type of the labels.
@@ -112,7 +112,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     #[doc(hidden)]
     fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         let (scores, classes) = (self.score_features(x)?, self.classes()?.len());
-        require_room(
+        require_memory(
             "a score for each row and pair of classes",
             x.nrows().saturating_mul(classes * classes / 2 + 2),
         )?;
@@ -233,7 +233,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         x.validate_for(self.accepts_missing())?;
         let indices = self.predict_features(&x, Internal)?;
         require_length("predicted classes", indices.len(), x.nrows())?;
-        require_room("the labels", indices.len() * size_of::<L>().div_ceil(2))?;
+        require_memory("the labels", indices.len() * size_of::<L>().div_ceil(2))?;
         let unknown =
             |class| Error::invalid_parameter("a predicted class", class, format!("below {}", classes.len()));
         indices.into_iter().map(|class| classes.get(class).cloned().ok_or_else(|| unknown(class))).collect()

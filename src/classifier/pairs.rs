@@ -3,7 +3,7 @@
 use crate::{
     error::{Error, Result},
     numeric::simd::dispatch,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The most classes for one-vs-one, whose machines grow with the square.
@@ -42,10 +42,10 @@ pub(crate) struct Pairs {
 impl Pairs {
     pub(crate) fn new(targets: &[usize], classes: usize) -> Result<Self> {
         if classes > MAX_PAIRED_CLASSES {
-            let cure = "use a linear model, or `OneVsRest`";
-            return Err(Error::too_large("classes for one-vs-one", MAX_PAIRED_CLASSES, cure));
+            let hint = "use a linear model, or `OneVsRest`";
+            return Err(Error::too_large("classes for one-vs-one", MAX_PAIRED_CLASSES, hint));
         }
-        require_room("the pairs of classes", 4 * classes * classes + 3 * targets.len())?;
+        require_memory("the pairs of classes", 4 * classes * classes + 3 * targets.len())?;
         Ok(Self { members: super::samples::rows_by_class(targets, classes) })
     }
 

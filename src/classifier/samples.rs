@@ -11,7 +11,7 @@ use crate::{
     },
     linalg::{as_vector::AsVector, features::Features},
     numeric::vector::group_sums,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// What a classifier is fitted on: finite features, a class index and a positive weight for each
@@ -114,10 +114,10 @@ impl<'a, L: Label> Samples<'a, L> {
     }
 
     /// The same samples, with class indices into a list that may have more classes.
-    pub(crate) fn among(mut self, classes: Classes<L>, cure: &'static str) -> Result<Self> {
+    pub(crate) fn among(mut self, classes: Classes<L>, hint: &'static str) -> Result<Self> {
         classes.require_two_or_more()?;
         let indices: Vec<usize> =
-            self.classes.iter().map(|label| classes.find(label, cure)).collect::<Result<_>>()?;
+            self.classes.iter().map(|label| classes.find(label, hint)).collect::<Result<_>>()?;
         self.rows.targets.iter_mut().for_each(|class| *class = indices[*class]);
         self.rows.class_count = classes.len();
         Ok(Self { classes, ..self })
@@ -253,7 +253,7 @@ pub(crate) fn weighted_rows<'a>(
     if rows == 0 || x.ncols() == 0 {
         return Err(Error::empty(if rows == 0 { "rows" } else { "columns" }));
     }
-    require_room("the labels and weights", NUMBERS_PER_ROW * rows)?;
+    require_memory("the labels and weights", NUMBERS_PER_ROW * rows)?;
     let (origins, weights): (Vec<_>, Vec<_>) = match weights {
         Some(weights) => {
             check_weights(weights, rows)?;

@@ -6,7 +6,7 @@ use super::pairs::{class_pairs, least_winning_score};
 use crate::{
     error::{Error, Result, require, require_length},
     linalg::features::Features,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The scores of some rows, and the rule by which `predict` chooses from them.
@@ -215,7 +215,7 @@ pub(crate) fn predict_in_blocks(
     if classes <= FEW_CLASSES || x.nrows() <= block {
         return predict(x);
     }
-    require_room("the labels", x.nrows())?;
+    require_memory("the labels", x.nrows())?;
     let mut predicted = Vec::with_capacity(x.nrows());
     for first in (0..x.nrows()).step_by(block) {
         predicted.extend(predict(&x.select(&Vec::from_iter(first..x.nrows().min(first + block))))?);

@@ -88,7 +88,7 @@ pub(crate) struct CommonTable<'a> {
     /// The features of the whole search.
     pub x: Features<'a>,
     /// The index among them of each of this fold's rows.
-    pub places: Arc<[usize]>,
+    pub positions: Arc<[usize]>,
 }
 
 type Starts = HashMap<Pair, (CacheKey, WarmStart)>;

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result, require, require_positive},
     labels::classes::{Classes, Label},
     progress::Callback,
-    shard::{Shard, communicator::Team},
+    shard::{Shard, communicator::Communicator},
 };
 
 /// The strength of the penalty, in any of the usual spellings.
@@ -282,16 +282,16 @@ impl<L: Label> Settings<L> {
     pub(crate) fn resolve_on_shard(
         &self,
         shard: &Shard<'_, L>,
-        team: &Team<'_>,
+        communicator: &Communicator<'_>,
         tolerance: f64,
         options: &impl fmt::Debug,
     ) -> Result<Resolved> {
         let Self { regularization, max_iterations, class_weights, .. } = self;
         let all = format!("{:?}", (regularization, tolerance, max_iterations, class_weights, options));
-        team.require_same("the settings of the model", &all)?;
+        communicator.require_same("the settings of the model", &all)?;
         shard.classes.require_two_or_more()?;
         self.resolve_for(&shard.classes, &shard.totals, tolerance, |factors| {
-            shard.part.map_all_notes(|class, weight| weight * factors[class])
+            shard.part.map_all_labels_and_weights(|class, weight| weight * factors[class])
         })
     }
 

@@ -2,10 +2,10 @@
 
 use super::{samples::Rows, search_cache::SearchCache};
 use crate::{
-    linalg::{constant::ConstantColumns, features::Features, used_columns::Narrowed},
+    linalg::{constant::ConstantColumns, features::Features, used_columns::WithoutEmptyColumns},
     shard::{
-        communicator::{ALONE, Team},
-        part::Part,
+        communicator::{ALONE, Communicator},
+        local::LocalShard,
     },
 };
 
@@ -15,14 +15,14 @@ pub(crate) struct TrainingRows<'a> {
     pub class_count: usize,
     /// It is empty for a shard, which no search fits.
     pub cache: SearchCache<'a>,
-    pub team: &'a Team<'a>,
+    pub communicator: &'a Communicator<'a>,
     source: Source<'a>,
 }
 
 enum Source<'a> {
     /// The class of each row.
     Memory(&'a [usize]),
-    Shard(&'a Part<'a>),
+    Shard(&'a LocalShard<'a>),
 }
 
 impl<'a> TrainingRows<'a> {
@@ -32,13 +32,23 @@ impl<'a> TrainingRows<'a> {
             x: x.clone(),
             class_count: *class_count,
             cache: cache.clone(),
-            team: &ALONE,
+            communicator: &ALONE,
             source: Source::Memory(targets),
         }
     }
 
-    pub(crate) fn on_shard(part: &'a Part<'a>, team: &'a Team<'a>, class_count: usize) -> Self {
-        Self { x: part.x(), class_count, cache: SearchCache::default(), team, source: Source::Shard(part) }
+    pub(crate) fn on_shard(
+        part: &'a LocalShard<'a>,
+        communicator: &'a Communicator<'a>,
+        class_count: usize,
+    ) -> Self {
+        Self {
+            x: part.x(),
+            class_count,
+            cache: SearchCache::default(),
+            communicator,
+            source: Source::Shard(part),
+        }
     }
 
     /// Whether the rows may be on disk or on other ranks, so that a solver can touch them only through sums.
@@ -58,20 +68,20 @@ impl<'a> TrainingRows<'a> {
     pub(crate) fn map_classes<T>(&self, map: impl Fn(usize) -> T) -> Vec<T> {
         match self.source {
             Source::Memory(classes) => classes.iter().map(|&class| map(class)).collect(),
-            Source::Shard(part) => part.map_all_notes(|class, _| map(class)),
+            Source::Shard(part) => part.map_all_labels_and_weights(|class, _| map(class)),
         }
     }
 
     /// The features without their empty columns. A shard keeps them all, as dropping them would take a copy of its rows.
-    pub(crate) fn without_empty_columns(&self) -> Narrowed<'a> {
-        if self.is_shard() { Narrowed::whole(&self.x) } else { Narrowed::of(&self.x) }
+    pub(crate) fn without_empty_columns(&self) -> WithoutEmptyColumns<'a> {
+        if self.is_shard() { WithoutEmptyColumns::whole(&self.x) } else { WithoutEmptyColumns::of(&self.x) }
     }
 
     /// The columns that have one value other than 0 in the rows of all ranks.
     pub(crate) fn nonzero_constants(&self) -> ConstantColumns {
         match self.source {
             Source::Memory(_) => ConstantColumns::nonzero(&self.x),
-            Source::Shard(part) => part.nonzero_constants(self.team),
+            Source::Shard(part) => part.nonzero_constants(self.communicator),
         }
     }
 }

@@ -49,18 +49,18 @@ pub fn circles(rows: usize, noise: f64, seed: u64) -> (Array2<f64>, Array1<usize
     })
 }
 
-/// `place` is given the class and a uniform number in [0, 1).
+/// `position` is given the class and a uniform number in [0, 1).
 fn generate<const D: usize>(
     rows: usize,
     classes: usize,
     noise: f64,
     seed: u64,
-    place: impl Fn(usize, f64) -> [f64; D],
+    position: impl Fn(usize, f64) -> [f64; D],
 ) -> (Array2<f64>, Array1<usize>) {
     let (mut random, mut x) = (generator(seed), Array2::zeros((rows, D)));
     let y: Array1<usize> = (0..rows).map(|row| row % classes).collect();
     for (mut row, &class) in x.outer_iter_mut().zip(&y) {
-        let point = place(class, random.random());
+        let point = position(class, random.random());
         row.iter_mut().zip(point).for_each(|(out, value)| *out = value + noise * normal(&mut random));
     }
     (x, y)

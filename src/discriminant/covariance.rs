@@ -7,7 +7,7 @@ use crate::{
         description::Description,
         samples::{Rows, rows_by_class},
     },
-    error::{Error, Result, require_share},
+    error::{Error, Result, require_fraction},
     labels::weights::one_row,
     linalg::moments::{Moments, ROUNDING_NOISE},
     numeric::partial_sums::{part_count, reduce_parts},
@@ -18,7 +18,7 @@ use crate::{
 /// A covariance then takes 512 MB.
 const MAX_COLUMNS: usize = 8000;
 /// A sum of squares that centring cuts to this share is all rounding.
-const LEAST_CENTRED_SHARE: f64 = 1e-11;
+const MIN_CENTRED_FRACTION: f64 = 1e-11;
 /// The most that a mean is off by, as a share of it.
 const MEAN_ROUNDING: f64 = 1e-11;
 
@@ -98,10 +98,10 @@ pub(super) fn scatters<'a>(
     rows: &'a Rows<'_>,
     shrinkage: Shrinkage,
 ) -> Result<impl Iterator<Item = Result<Scatter>> + 'a> {
-    shrinkage.share().map_or(Ok(()), |share| require_share("the shrinkage", share))?;
+    shrinkage.share().map_or(Ok(()), |share| require_fraction("the shrinkage", share))?;
     if rows.x.ncols() > MAX_COLUMNS {
-        let cure = "select fewer, or use `LogisticRegression` or naive Bayes";
-        return Err(Error::too_large("columns for a covariance", MAX_COLUMNS, cure));
+        let hint = "select fewer, or use `LogisticRegression` or naive Bayes";
+        return Err(Error::too_large("columns for a covariance", MAX_COLUMNS, hint));
     }
     let monitor = Monitor::new(&Default::default(), 1, rows.cache.monitor.clone());
     let overall = (shrinkage == Shrinkage::Automatic).then(|| Moments::of(&rows.x, &rows.weights).variances);
@@ -133,7 +133,7 @@ impl Scatter {
         design.shift().iter().for_each(|&(column, offset)| offsets[column as usize] = offset);
         let varies = |at: usize| {
             let noise = total * (ROUNDING_NOISE * (mean[at] + offsets[at])).powi(2);
-            centred(at, at) > noise.max(LEAST_CENTRED_SHARE * product(at, at))
+            centred(at, at) > noise.max(MIN_CENTRED_FRACTION * product(at, at))
         };
         let varies: Vec<bool> = (0..mean.len()).map(varies).collect();
         let entry =

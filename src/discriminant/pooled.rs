@@ -18,21 +18,21 @@ use crate::{
         vector::{evenly_spaced, largest},
         whitening::{Whitening, whiten},
     },
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// Means that lie so many deviations apart, in a direction without any spread, do not do so by rounding.
-const LEAST_UNEXPLAINED: f64 = 1e-6;
+const MIN_UNEXPLAINED: f64 = 1e-6;
 /// A column counts as a combination of others if they leave less than this share of its variance.
-const LEAST_INDEPENDENCE: f64 = 1e-10;
+const MIN_INDEPENDENCE: f64 = 1e-10;
 /// With more rows than columns it can be kept down to this share, as the end of an event must be beside its start.
-const LEAST_TALL_INDEPENDENCE: f64 = 1e-13;
+const MIN_TALL_INDEPENDENCE: f64 = 1e-13;
 /// Below this share, what is left of a column may be the rounding of the data, which later rows can have much more of. It is kept only if
 /// the means differ along it by this many standard deviations of the χ² that sampling alone would give.
 const DOUBTFUL_INDEPENDENCE: f64 = 1e-6;
 const SIGNIFICANT_DEVIATIONS: f64 = 15.0;
 /// A direction with less than this share of the largest variance between the classes is rounding.
-const LEAST_VARIANCE_SHARE: f64 = 1e-12;
+const MIN_VARIANCE_FRACTION: f64 = 1e-12;
 
 /// The matrices of columns × columns that a fit holds at once.
 const MATRICES: usize = 9;
@@ -54,7 +54,7 @@ impl Pooled {
     pub(super) fn new(rows: &Rows<'_>, shrinkage: Shrinkage, priors: &[f64]) -> Result<Self> {
         let width = rows.x.ncols();
         let scatters = scatters(rows, shrinkage)?;
-        require_room("the covariance", (MATRICES * width + 8 * rows.class_count) * width + 4 * rows.len())?;
+        require_memory("the covariance", (MATRICES * width + 8 * rows.class_count) * width + 4 * rows.len())?;
         let mut covariance = Array2::zeros((width, width));
         let mut means = Array2::zeros((rows.class_count, width));
         let mut shrinkages = Vec::new();
@@ -98,17 +98,17 @@ impl Pooled {
         };
         let mut discriminants = Array2::zeros((count, self.centre.len()));
         let mut shares = vec![0.0; count];
-        let is_real = |&at: &usize| variances[at] > LEAST_VARIANCE_SHARE * variances[0];
+        let is_real = |&at: &usize| variances[at] > MIN_VARIANCE_FRACTION * variances[0];
         let mut units: Vec<Array1<f64>> = Vec::new();
         for at in (0..count.min(variances.len())).take_while(is_real) {
             let direction = directions.row(at);
             // The sign is free. The last of the classes that lie far out gets the positive side.
-            let places = self.white_means.dot(&direction);
-            let furthest = largest(places.iter().map(|place| place.abs()));
-            let sign = places
+            let positions = self.white_means.dot(&direction);
+            let furthest = largest(positions.iter().map(|position| position.abs()));
+            let sign = positions
                 .iter()
-                .rfind(|place| place.abs() >= furthest / 2.0)
-                .map_or(1.0, |place| place.signum());
+                .rfind(|position| position.abs() >= furthest / 2.0)
+                .map_or(1.0, |position| position.signum());
             units.push(&direction * (sign / direction.dot(&direction).sqrt()));
             shares[at] = variances[at] / variances.iter().sum::<f64>();
         }
@@ -144,7 +144,7 @@ fn whitener(
     let (x, poll): (_, Poll<'_>) = (&rows.x, &|| rows.poll());
     let deviations = covariance.diag().sqrt();
     let is_real = |column: usize, difference: f64| {
-        difference.abs() > LEAST_UNEXPLAINED * deviations[column]
+        difference.abs() > MIN_UNEXPLAINED * deviations[column]
             && !is_alike(centre[column], centre[column] + difference)
     };
     let mut differences = offsets.indexed_iter().map(|((_, column), &value)| (column, value));
@@ -155,7 +155,7 @@ fn whitener(
     }
     let varying = deviations.iter().filter(|&&deviation| deviation > 0.0).count();
     let is_tall = has_distinct_rows(x, varying + offsets.nrows());
-    let least_share = if is_tall { LEAST_TALL_INDEPENDENCE } else { LEAST_INDEPENDENCE };
+    let least_share = if is_tall { MIN_TALL_INDEPENDENCE } else { MIN_INDEPENDENCE };
     let whitening = whiten(covariance.clone(), least_share, poll)?;
     let shares = Vec::from_iter(
         whitening
@@ -203,7 +203,7 @@ fn refuse_hidden_columns(x: &Features<'_>, deviations: &Array1<f64>) -> Result<(
         |column, Distribution { values, .. }| {
             let [low, high] = [0.25, 0.75].map(|fraction| quantile(&values, fraction).unwrap_or(0.0));
             let is_hidden = !is_alike(low, high)
-                && (high - low).powi(2) < LEAST_TALL_INDEPENDENCE * deviations[column].powi(2);
+                && (high - low).powi(2) < MIN_TALL_INDEPENDENCE * deviations[column].powi(2);
             hidden.extend(is_hidden.then_some(column));
             Ok(())
         },

@@ -26,7 +26,7 @@ use crate::{
     report::FitReport,
     tiles::strip::{BATCH, Strip, strip_width},
     util::{
-        memory::{require_room, require_scores},
+        memory::{require_memory, require_scores},
         parallel::InParallel,
     },
 };
@@ -119,12 +119,12 @@ impl Normal {
             let what = format!(
                 "in the class {class:?}, column {column} is constant or a combination of earlier columns"
             );
-            let cure = if scatter.shrinkage > 0.0 {
+            let hint = if scatter.shrinkage > 0.0 {
                 "use a larger share in `with_shrinkage`"
             } else {
                 "scale the columns and use `with_shrinkage`, or drop it"
             };
-            return Err(Error::unsupported(what, cure));
+            return Err(Error::unsupported(what, hint));
         }
         let mut inverse_factor = factor.inverse_root(poll)?.t().as_standard_layout().into_owned();
         let peak = log_prior(prior) + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
@@ -200,7 +200,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
                 "select fewer columns, or use `Lda`",
             ));
         }
-        require_room("the covariances", (rows.class_count + 5) * width * width + 4 * rows.len())?;
+        require_memory("the covariances", (rows.class_count + 5) * width * width + 4 * rows.len())?;
         let scatters: Vec<Scatter> = scatters.collect::<Result<_>>()?;
         let means =
             Array2::from_shape_fn((rows.class_count, width), |(class, column)| scatters[class].mean[column]);
@@ -250,7 +250,7 @@ impl<L: Label> formula::Model for Qda<L> {
         let Fitted { means, normals, .. } = self.fitted()?;
         let width = means.ncols();
         let score = |(mean, normal): (_, &Normal)| {
-            require_room("the formula of a model", width * width)?;
+            require_memory("the formula of a model", width * width)?;
             let whiten = LinearModel::new(normal.inverse_factor.clone(), Array1::zeros(width));
             formula.quadratic(x, mean, Some(&whiten), (vec![-0.5; width], normal.peak))
         };

@@ -19,7 +19,7 @@ use crate::{
     classifier::linear_model::LinearModel,
     error::{Error, Result, require_length},
     linalg::{Matrix, constant::ConstantColumns},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// A classifier that can be written as a formula.
@@ -41,7 +41,7 @@ pub(crate) struct Value {
     pub node: usize,
     pub width: usize,
     /// Whether it may hold NaN for a missing value.
-    has_gaps: bool,
+    has_missing: bool,
 }
 
 impl Value {
@@ -73,14 +73,14 @@ impl Formula {
         let mut formula = Self { nodes: Vec::new() };
         let input = formula.push(Operation::Input, &[], width);
         let checked = formula.require(input, Condition::of_input(accepts_missing));
-        (formula, Value { has_gaps: accepts_missing, ..checked })
+        (formula, Value { has_missing: accepts_missing, ..checked })
     }
 
     pub(crate) fn push(&mut self, operation: Operation, inputs: &[Value], width: usize) -> Value {
         let only_moves = matches!(operation, Operation::Select(_) | Operation::Join);
-        let has_gaps = only_moves && inputs.iter().any(|input| input.has_gaps);
+        let has_missing = only_moves && inputs.iter().any(|input| input.has_missing);
         self.nodes.push(Node { operation, inputs: inputs.to_vec(), width });
-        Value { node: self.nodes.len() - 1, width, has_gaps }
+        Value { node: self.nodes.len() - 1, width, has_missing }
     }
 
     /// The nodes that `outputs` rest on, in their order and without the input.
@@ -101,7 +101,7 @@ impl Formula {
 
     /// `x`, as the input of something that may not accept missing values.
     pub(crate) fn admit(&mut self, x: Value, accepts_missing: bool) -> Value {
-        if x.has_gaps && !accepts_missing { self.require(x, Condition::Finite) } else { x }
+        if x.has_missing && !accepts_missing { self.require(x, Condition::Finite) } else { x }
     }
 
     /// Combines each column with a number of its own.
@@ -111,7 +111,7 @@ impl Formula {
         arithmetic: Arithmetic,
         numbers: impl IntoIterator<Item = f64>,
     ) -> Result<Value> {
-        require_room("the formula of a model", 2 * x.width)?;
+        require_memory("the formula of a model", 2 * x.width)?;
         let numbers = Vec::from_iter(numbers);
         x.require_width(numbers.len())?;
         if numbers.iter().all(|&number| number == arithmetic.neutral()) {
@@ -131,7 +131,7 @@ impl Formula {
             return Ok(x);
         }
         let width = x.require_width(constants.width())?.width;
-        require_room("the formula of a model", 2 * width)?;
+        require_memory("the formula of a model", 2 * width)?;
         let mut factors = vec![1.0; width];
         let mut values = vec![0.0; width];
         for (column, value) in constants.iter() {
@@ -160,7 +160,7 @@ impl Formula {
         let (outputs, width) = model.coefficients.dim();
         x.require_width(width)?;
         require_length("intercepts", model.intercepts.len(), outputs)?;
-        require_room("the formula of a model", outputs * width)?;
+        require_memory("the formula of a model", outputs * width)?;
         let (weights, intercepts) = (model.coefficients.iter().copied().collect(), model.intercepts.to_vec());
         Ok(self.push(Operation::Linear { weights, intercepts }, &[x], outputs))
     }

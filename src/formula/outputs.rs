@@ -4,7 +4,7 @@ use super::{Arithmetic, Formula, Function, Operation, Sum, Value};
 use crate::{
     classifier::{coupling::Precision, pairs::class_pairs, scores::Rule},
     error::{Result, require_length},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 pub(crate) struct Outputs {
@@ -66,7 +66,7 @@ impl Formula {
         if classes == 2 {
             return Ok(Outputs::new(pairs, file_order));
         }
-        require_room("the formula of a model", 16 * classes * classes)?;
+        require_memory("the formula of a model", 16 * classes * classes)?;
         let rank = |class| file_order.iter().position(|&listed| listed == class).unwrap_or(class);
         let ranks: Vec<usize> = (0..classes).map(rank).collect();
         // In each pair, one class has the vote unless the score is strictly for the other, the challenger.

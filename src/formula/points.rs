@@ -6,7 +6,7 @@ use crate::{
     error::Result,
     linalg::{CsrMatrix, Matrix, features::AsFeatures},
     tiles::packed::{CANCELLATION_LIMIT, Layout},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ impl Points {
     }
 
     pub(super) fn new(rows: &Arc<Matrix>, measure: Measure) -> Result<Self> {
-        require_room(
+        require_memory(
             "the formula of a model",
             rows.nrows() + rows.ncols() + Layout::working_numbers(&rows.as_features()),
         )?;

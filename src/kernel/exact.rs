@@ -7,7 +7,7 @@ use crate::{
     linalg::features::Features,
     numeric::{
         aligned::Aligned,
-        double_double::Twofold,
+        double_double::DoubleDouble,
         simd::{Simd, dispatch, vectors, vectors_mut},
         vector::dot,
     },
@@ -34,7 +34,7 @@ pub(crate) fn exact_sums(space: &Space<'_>, beta: &[f64], rows: &[usize]) -> Res
     let weights = linear_weights(&space.x, &space.layout.shift, support.iter().map(|&row| (row, beta[row])));
     let mut reader = space.x.reader();
     let product = |&row: &usize| {
-        let mut sum = Twofold::default();
+        let mut sum = DoubleDouble::default();
         space
             .layout
             .for_each_shifted(reader.row(row), |column, value| sum.add_product(weights[column], value));
@@ -52,15 +52,15 @@ pub(crate) fn linear_weights(
     shift: &[(u32, f64)],
     terms: impl Iterator<Item = (usize, f64)>,
 ) -> Vec<f64> {
-    let mut weights = vec![Twofold::default(); x.ncols()];
-    let mut total = Twofold::default();
+    let mut weights = vec![DoubleDouble::default(); x.ncols()];
+    let mut total = DoubleDouble::default();
     let mut reader = x.reader();
     for (row, beta) in terms {
         reader.row(row).for_each(|column, value| weights[column].add_product(beta, value));
         total.add_product(beta, 1.0);
     }
     shift.iter().for_each(|&(column, amount)| weights[column as usize].add_multiple(-amount, total));
-    weights.into_iter().map(Twofold::value).collect()
+    weights.into_iter().map(DoubleDouble::value).collect()
 }
 
 fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[usize]) -> Result<Vec<f64>> {

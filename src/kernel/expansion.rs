@@ -9,8 +9,8 @@
 use ndarray::{Array2, Axis};
 
 use super::{
+    cutoff::{negligible, squared_cutoff},
     points::Points,
-    reach::{negligible, squared_reach},
     space::Space,
     tile::Tile,
 };
@@ -22,7 +22,7 @@ use crate::{
     },
     tiles::{
         boxes::{Axes, BoxTree},
-        kd_tree::{kd_order, places_in},
+        kd_tree::{kd_order, positions_in},
         strip::{BATCH, add_few_lines, add_lines, strip_width},
     },
     util::parallel::InParallel,
@@ -104,7 +104,7 @@ impl<T: Real> Expansion<'_, T> {
             return (0..self.count).step_by(BATCH).collect();
         };
         let bounds = axes.enclose(&self.targets.x, 0..self.rows());
-        let near = tree.near(firsts, 0, &bounds, squared_reach::<T>(self.targets.function));
+        let near = tree.near(firsts, 0, &bounds, squared_cutoff::<T>(self.targets.function));
         near.into_iter().flatten().map(|batch| firsts[batch]).filter(|&first| first < self.count).collect()
     }
 
@@ -187,7 +187,7 @@ pub(crate) fn expand<T: Real>(
         return expand_in_order(targets, support, columns, fill);
     };
     let order = kd_order(&targets.x, &batches.axes);
-    expand_in_order(&targets.select(&order), support, columns, fill).select(Axis(0), &places_in(&order))
+    expand_in_order(&targets.select(&order), support, columns, fill).select(Axis(0), &positions_in(&order))
 }
 
 fn expand_in_order<T: Real>(

@@ -24,7 +24,7 @@ use crate::{
         Matrix,
         features::{AsFeatures, Features},
         need::Need,
-        used_columns::{Narrowed, UsedColumns},
+        used_columns::{UsedColumns, WithoutEmptyColumns},
     },
     numeric::{
         aligned::Aligned,
@@ -37,17 +37,17 @@ use crate::{
         packed::{Layout, Packed},
         strip::{BATCH, Strip, strip_width},
     },
-    util::{memory::require_room, parallel::InParallel},
+    util::{memory::require_memory, parallel::InParallel},
 };
 
 /// A landmark adds nothing if the others leave less than this share of its squared length.
-const LEAST_INDEPENDENCE: f64 = 1e-10;
+const MIN_INDEPENDENCE: f64 = 1e-10;
 /// With so many landmarks, the product with L⁻¹ takes most of the time. For RBF it is then taken in `f32`, if ε‖L⁻¹‖ is at
 /// most the second number. That is several times the error of a row's coordinates, whose length is at most 1.
-const LEAST_SINGLE_LANDMARKS: usize = 256;
+const MIN_SINGLE_LANDMARKS: usize = 256;
 const MAX_SINGLE_ERROR: f64 = 1e-3;
 /// Smaller factors than this would bring subnormal products in `f32`, which are slow.
-const LEAST_SINGLE_FACTOR: f64 = 1e-15;
+const MIN_SINGLE_FACTOR: f64 = 1e-15;
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -73,13 +73,13 @@ struct Scratch<T> {
 
 #[inline(always)]
 fn rounded<T: Real>(value: f64) -> T {
-    T::of(if T::SINGLE && value.abs() < LEAST_SINGLE_FACTOR { 0.0 } else { value })
+    T::of(if T::SINGLE && value.abs() < MIN_SINGLE_FACTOR { 0.0 } else { value })
 }
 
 impl Landmarks {
     /// Keeps those of the `chosen` rows of `x` that are independent.
     pub(crate) fn new(kernel: &Kernel, x: &Features<'_>, weights: &[f64], chosen: &[usize]) -> Result<Self> {
-        let kernel = kernel.resolve(&Narrowed::of(x).features(), x.ncols(), weights)?;
+        let kernel = kernel.resolve(&WithoutEmptyColumns::of(x).features(), x.ncols(), weights)?;
         let is_precomputed = kernel.kind == Kind::Precomputed;
         if is_precomputed && x.storage_dim().0 != x.ncols() {
             let (rows, columns) = x.storage_dim();
@@ -95,7 +95,7 @@ impl Landmarks {
         };
         let mut matrix = Array2::zeros((chosen.len(), chosen.len()));
         landmarks(chosen, Array2::eye(chosen.len())).write::<f64>(&x.select(chosen), &mut matrix, None)?;
-        let Whitening { order, inverse_factor } = whiten(matrix, LEAST_INDEPENDENCE, &|| x.poll())?;
+        let Whitening { order, inverse_factor } = whiten(matrix, MIN_INDEPENDENCE, &|| x.poll())?;
         Ok(landmarks(&Vec::from_iter(order.into_iter().map(|at| chosen[at])), inverse_factor))
     }
 
@@ -109,7 +109,7 @@ impl Landmarks {
     }
 
     #[cfg(feature = "serde")]
-    pub(crate) fn is_sound(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         let counts = if self.kernel.kind == Kind::Precomputed { (0, self.len()) } else { (self.len(), 0) };
         self.kernel.validate().is_ok()
             && self.width() > 0
@@ -123,8 +123,8 @@ impl Landmarks {
     /// Writes the coordinates of each row of `x` at the start of its row of `out`.
     pub(crate) fn write_coordinates(&self, x: &Features<'_>, out: &mut Array2<f64>) -> Result<()> {
         let factor = self.inverse_factor.as_slice().expect("the factor is row-major");
-        let is_large_rbf = self.kernel.kind == Kind::Rbf && self.len() >= LEAST_SINGLE_LANDMARKS;
-        require_room("the factor of the landmarks", factor.len() / 2)?;
+        let is_large_rbf = self.kernel.kind == Kind::Rbf && self.len() >= MIN_SINGLE_LANDMARKS;
+        require_memory("the factor of the landmarks", factor.len() / 2)?;
         if is_large_rbf && f64::from(f32::EPSILON) * dot(factor, factor).sqrt() <= MAX_SINGLE_ERROR {
             self.write::<f32>(x, out, Some(&Vec::from_iter(factor.iter().map(|&value| rounded(value)))))
         } else if self.len() > 0 {

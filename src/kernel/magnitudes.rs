@@ -26,7 +26,7 @@ const LARGEST_VALUE: f64 = 1e290;
 pub(crate) const MODERATE: std::ops::Range<f64> = 1e-8..1e8;
 /// and if the mean γ‖x‖² is in this one. Below it all values are near 1, and the curvature between two
 /// rows is lost; above it, most exponents have lost their digits.
-const LEAST_MEAN_EXPONENT: f64 = 1e-3;
+const MIN_MEAN_EXPONENT: f64 = 1e-3;
 const MAX_MEAN_EXPONENT: f64 = 100.0;
 
 pub(crate) struct Magnitudes {
@@ -102,8 +102,8 @@ fn suits_single<T>(function: &Function, rows: &Packed<T>, bounds: &[f64]) -> boo
     let mean_exponent = function.gamma * rows.squares.iter().sum::<f64>() / bounds.len() as f64;
     let keeps_digits = match function.kind {
         Kind::Linear => true,
-        Kind::Polynomial(_) => mean_exponent > LEAST_MEAN_EXPONENT,
-        _ => (LEAST_MEAN_EXPONENT..MAX_MEAN_EXPONENT).contains(&mean_exponent),
+        Kind::Polynomial(_) => mean_exponent > MIN_MEAN_EXPONENT,
+        _ => (MIN_MEAN_EXPONENT..MAX_MEAN_EXPONENT).contains(&mean_exponent),
     };
     keeps_digits && sizes.iter().all(|size| MODERATE.contains(size))
 }

@@ -6,10 +6,10 @@
 use std::sync::Mutex;
 
 use super::{
+    cutoff::LocalKernel,
     function::Function,
     points::Points,
     portion::{Portion, Sources},
-    reach::Narrow,
     terms::Terms,
     tile::Tile,
 };
@@ -33,7 +33,7 @@ const TARGETS_PER_SOURCE: usize = 4;
 /// Kernel rows that are computed elsewhere, for more rows than these.
 pub(crate) trait Table: Sync {
     /// The table's column for each row.
-    fn places(&self) -> &[usize];
+    fn positions(&self) -> &[usize];
     fn rows(&self, sources: &[usize]) -> Result<Vec<&[f32]>>;
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct KernelMatrix<'a, T: Real> {
     /// Tiles that no task is using.
     idle: Mutex<Vec<Tile<T>>>,
     table: Option<&'a dyn Table>,
-    narrow: Option<&'a Narrow>,
+    narrow: Option<&'a LocalKernel>,
     monitor: &'a Monitor,
 }
 
@@ -66,15 +66,15 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         Self { table: Some(table), cycles: cycles::GATHER, ..self }
     }
 
-    pub(super) fn skipping_by(self, narrow: Option<&'a Narrow>) -> Self {
-        Self { narrow, cycles: self.cycles * narrow.map_or(1.0, |narrow| narrow.near_share), ..self }
+    pub(super) fn skipping_by(self, narrow: Option<&'a LocalKernel>) -> Self {
+        Self { narrow, cycles: self.cycles * narrow.map_or(1.0, |narrow| narrow.near_fraction), ..self }
     }
 
     pub(crate) fn skips(&self) -> bool {
         self.narrow.is_some()
     }
 
-    pub(crate) fn is_dear(&self) -> bool {
+    pub(crate) fn is_expensive(&self) -> bool {
         self.cycles > cycles::DEAR
     }
 
@@ -102,7 +102,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         &self,
         targets: &[usize],
         terms: Terms<'_, T>,
-        narrow: &Narrow,
+        narrow: &LocalKernel,
         sums: &mut [f64],
     ) -> Result<()> {
         let Terms { sources, factors, keep, .. } = terms;
@@ -134,7 +134,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         let Terms { sources, factors, keep, stored } = terms;
         let portions = Portion::divide(targets, sums, keep, length);
         let table =
-            self.table.map(|table| table.rows(&sources).map(|rows| (rows, table.places()))).transpose()?;
+            self.table.map(|table| table.rows(&sources).map(|rows| (rows, table.positions()))).transpose()?;
         if table.is_none() {
             self.monitor.count(Work::KernelValues, targets.len() * sources.len());
         }
@@ -142,8 +142,8 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         let sources = Sources { function, points, rows: &sources, factors: &factors, monitor };
         portions.into_iter().enumerate().in_parallel().with_max_len(1).try_for_each(|(task, mut portion)| {
             portion.add_stored(&stored, task * length);
-            if let Some((rows, places)) = &table {
-                portion.add_gathered(places, rows, &factors);
+            if let Some((rows, positions)) = &table {
+                portion.add_gathered(positions, rows, &factors);
             } else if !sources.rows.is_empty() {
                 let add = if transposes { Portion::add_transposed } else { Portion::add_computed };
                 self.with_tile(|tile| add(&mut portion, tile, &sources))?;

@@ -1,5 +1,6 @@
 //! Kernels as users state them. The modules below compute their values, for any model or step that needs those.
 
+pub(crate) mod cutoff;
 pub(crate) mod exact;
 mod expansion;
 pub(crate) mod fitted;
@@ -11,7 +12,6 @@ pub(crate) mod magnitudes;
 pub(crate) mod matrix;
 pub(crate) mod points;
 mod portion;
-pub(crate) mod reach;
 pub(crate) mod shared;
 pub(crate) mod space;
 pub(crate) mod terms;

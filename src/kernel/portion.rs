@@ -59,12 +59,12 @@ impl<'a, T: Real> Portion<'a, T> {
     }
 
     /// Leaves only the sources in these places to be computed. Of those that are kept, the others get zeros.
-    pub(super) fn keep_only(&mut self, places: &mut [usize]) {
+    pub(super) fn keep_only(&mut self, positions: &mut [usize]) {
         if self.keep.is_empty() {
             return;
         }
-        places.sort_unstable();
-        let near = places.iter().filter_map(|&at| self.keep.get_mut(at).map(std::mem::take)).collect();
+        positions.sort_unstable();
+        let near = positions.iter().filter_map(|&at| self.keep.get_mut(at).map(std::mem::take)).collect();
         std::mem::replace(&mut self.keep, near).into_iter().for_each(|far| far.fill(T::ZERO));
     }
 
@@ -86,14 +86,14 @@ impl<'a, T: Real> Portion<'a, T> {
         self.sums.iter_mut().zip(&*partial).for_each(|(sum, value)| *sum += value);
     }
 
-    /// Adds rows of a table, in which `places` gives the column of each target.
-    pub(super) fn add_gathered(&mut self, places: &[usize], rows: &[&[f32]], factors: &[f64]) {
-        let places: Vec<usize> = self.targets.iter().map(|&target| places[target]).collect();
-        let mut spare = vec![T::ZERO; places.len()];
+    /// Adds rows of a table, in which `positions` gives the column of each target.
+    pub(super) fn add_gathered(&mut self, positions: &[usize], rows: &[&[f32]], factors: &[f64]) {
+        let positions: Vec<usize> = self.targets.iter().map(|&target| positions[target]).collect();
+        let mut spare = vec![T::ZERO; positions.len()];
         let mut keep = self.keep.iter_mut();
         for (at, row) in rows.iter().enumerate() {
             let line = keep.next().map_or(&mut spare[..], |line| line);
-            line.iter_mut().zip(&places).for_each(|(out, &place)| *out = T::of(row[place].into()));
+            line.iter_mut().zip(&positions).for_each(|(out, &position)| *out = T::of(row[position].into()));
             if let Some(factor) = factors.get(at) {
                 dispatch!(|_simd| for (sum, value) in self.sums.iter_mut().zip(&*line) {
                     *sum += factor * value.wide();

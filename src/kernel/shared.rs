@@ -19,20 +19,20 @@ use crate::{
         search_cache::{KernelTable, TableStore},
     },
     error::Result,
-    linalg::{features::Features, used_columns::Narrowed},
+    linalg::{features::Features, used_columns::WithoutEmptyColumns},
     numeric::cycles,
     progress::Monitor,
     tiles::packed::Packed,
 };
 
 /// A table pays if computing a value costs this many times as much as picking it out of a row.
-const LEAST_GAIN: f64 = 2.5;
+const MIN_GAIN: f64 = 2.5;
 
 /// A table, and the place in it of each row of a problem.
 #[derive(Clone)]
 pub(crate) struct Shared<'a> {
     table: Arc<KernelTable>,
-    places: Vec<usize>,
+    positions: Vec<usize>,
     function: &'a Function,
     monitor: &'a Monitor,
 }
@@ -50,16 +50,16 @@ impl<'a> Shared<'a> {
         let key = function.path_key().filter(|_| function.kind != Kind::Linear)?;
         let cache = &rows.cache;
         let common = cache.common_table.iter().filter(|_| is_given);
-        let common = common.map(|common| (&common.store, &common.x, common.places.to_vec()));
+        let common = common.map(|common| (&common.store, &common.x, common.positions.to_vec()));
         let own = cache.path_table.iter().map(|store| (store, &rows.x, (0..rows.len()).collect()));
-        let (store, x, places) = common.chain(own).find(|(store, x, _)| fits(store, x))?;
+        let (store, x, positions) = common.chain(own).find(|(store, x, _)| fits(store, x))?;
         let table = store.get_or_make(&cache.key(key), || empty_table(function, x))?;
-        Some(Self { table, places, function, monitor })
+        Some(Self { table, positions, function, monitor })
     }
 
     pub(super) fn select(&self, rows: &[usize]) -> Self {
-        let places = rows.iter().map(|&row| self.places[row]).collect();
-        Self { table: self.table.clone(), places, ..*self }
+        let positions = rows.iter().map(|&row| self.positions[row]).collect();
+        Self { table: self.table.clone(), positions, ..*self }
     }
 
     fn points(&self) -> Points<'_, f32> {
@@ -69,7 +69,7 @@ impl<'a> Shared<'a> {
     /// Those of the table's values, which were computed under its own shift.
     pub(super) fn magnitudes(&self) -> Result<Magnitudes> {
         let all = Magnitudes::of(&self.points(), self.function)?;
-        let pick = |values: &[f64]| self.places.iter().map(|&place| values[place]).collect();
+        let pick = |values: &[f64]| self.positions.iter().map(|&position| values[position]).collect();
         Ok(Magnitudes { roots: pick(&all.roots), roundings: pick(&all.roundings), ..all })
     }
 }
@@ -81,25 +81,26 @@ fn fits(store: &TableStore, x: &Features<'_>) -> bool {
 }
 
 fn empty_table(function: &Function, x: &Features<'_>) -> Option<KernelTable> {
-    let narrowed = Narrowed::of(x);
+    let narrowed = WithoutEmptyColumns::of(x);
     let x = narrowed.features();
     let packed = Packed::new(&x, &function.layout(&x));
     let points = Points::packed(function, Cow::Borrowed(&packed));
-    let pays = points.value_cycles(function) > LEAST_GAIN * cycles::GATHER;
+    let pays = points.value_cycles(function) > MIN_GAIN * cycles::GATHER;
     let suits = pays && Magnitudes::of(&points, function).is_ok_and(|magnitudes| magnitudes.suits_single);
     suits.then(|| KernelTable { packed, rows: vec![OnceLock::new(); x.nrows()] })
 }
 
 impl Table for Shared<'_> {
-    fn places(&self) -> &[usize] {
-        &self.places
+    fn positions(&self) -> &[usize] {
+        &self.positions
     }
 
     /// Rows are computed if no fit has needed them yet.
     fn rows(&self, sources: &[usize]) -> Result<Vec<&[f32]>> {
         let rows = &self.table.rows;
-        let places = sources.iter().map(|&source| self.places[source]);
-        let missing: Vec<usize> = places.clone().filter(|&place| rows[place].get().is_none()).collect();
+        let positions = sources.iter().map(|&source| self.positions[source]);
+        let missing: Vec<usize> =
+            positions.clone().filter(|&position| rows[position].get().is_none()).collect();
         if !missing.is_empty() {
             let all: Vec<usize> = (0..rows.len()).collect();
             let mut fresh = vec![vec![0.0; rows.len()]; missing.len()];
@@ -110,8 +111,10 @@ impl Table for Shared<'_> {
                 lines,
             )?;
             // Another fit may have been quicker, with the same bits.
-            missing.iter().zip(fresh).for_each(|(&place, row)| _ = rows[place].set(row));
+            missing.iter().zip(fresh).for_each(|(&position, row)| _ = rows[position].set(row));
         }
-        Ok(places.map(|place| rows[place].get().expect("the row was just filled").as_slice()).collect())
+        Ok(positions
+            .map(|position| rows[position].get().expect("the row was just filled").as_slice())
+            .collect())
     }
 }

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use super::{
+    cutoff::{LocalKernel, negligible},
     function::Function,
     magnitudes::Magnitudes,
     matrix::KernelMatrix,
     points::Points,
-    reach::{Narrow, negligible},
     shared::Shared,
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) struct Space<'a> {
     pub columns: Vec<usize>,
     pub shared: Option<Shared<'a>>,
     /// Set if the kernel is narrow and the rows are in k-d order. Sums then skip what is negligible.
-    pub narrow: Option<&'a Narrow>,
+    pub narrow: Option<&'a LocalKernel>,
     /// Counts the work on these rows, and may cancel it.
     pub monitor: &'a Monitor,
 }
@@ -57,8 +57,8 @@ impl<'a> Space<'a> {
     }
 
     /// The share of the pairs of rows that sums do not skip, at the least.
-    pub(crate) fn near_share(&self) -> f64 {
-        self.narrow.map_or(1.0, |narrow| narrow.near_share)
+    pub(crate) fn near_fraction(&self) -> f64 {
+        self.narrow.map_or(1.0, |narrow| narrow.near_fraction)
     }
 
     /// The most that a sum in this precision leaves out, for each unit of |β|.

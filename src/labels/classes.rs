@@ -94,10 +94,10 @@ impl<L: Label> Classes<L> {
         self.labels.partition_point(|class| class < label)
     }
 
-    /// The index of `label`, or an error that ends with `cure`.
-    pub(crate) fn find(&self, label: &L, cure: &'static str) -> Result<usize> {
+    /// The index of `label`, or an error that ends with `hint`.
+    pub(crate) fn find(&self, label: &L, hint: &'static str) -> Result<usize> {
         self.index(label)
-            .ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure: cure.into() })
+            .ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure: hint.into() })
     }
 
     /// Names the pair of classes that `error` is about, if there are more than two classes.

@@ -21,11 +21,11 @@ impl Positive {
     pub(crate) fn find(&self, classes: &[impl Label]) -> Result<usize> {
         let found: Vec<usize> =
             (0..classes.len()).filter(|&class| Self::new(&classes[class]) == *self).collect();
-        let cure = || format!("name one as positive that prints unlike the others, such as {:?}", classes[0]);
+        let hint = || format!("name one as positive that prints unlike the others, such as {:?}", classes[0]);
         if let [class] = found[..] {
             Ok(class)
         } else {
-            Err(Error::UnknownClass { label: self.0.clone(), cure: cure() })
+            Err(Error::UnknownClass { label: self.0.clone(), cure: hint() })
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    util::memory::{require_room, step_output, zeros},
+    util::memory::{require_memory, step_output, zeros},
 };
 
 /// With fewer stored values than the width over this, searching for each beats a table of all columns.
@@ -29,18 +29,28 @@ pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Result<Matr
     let is_sorted = columns.is_sorted();
     let searches = is_sorted && x.stored() < x.ncols() / COLUMNS_PER_SEARCH;
     // One more than the place of each column, or 0.
-    require_room("a copy of some columns", if searches { 0 } else { x.ncols() / 2 })?;
-    let mut places = vec![0u32; if searches { 0 } else { x.ncols() }];
-    columns.iter().zip(1..).filter(|_| !searches).for_each(|(&column, place)| places[column] = place);
-    let place = |column: usize| {
-        if searches { columns.binary_search(&column).ok() } else { (places[column] as usize).checked_sub(1) }
+    require_memory("a copy of some columns", if searches { 0 } else { x.ncols() / 2 })?;
+    let mut positions = vec![0u32; if searches { 0 } else { x.ncols() }];
+    columns
+        .iter()
+        .zip(1..)
+        .filter(|_| !searches)
+        .for_each(|(&column, position)| positions[column] = position);
+    let position = |column: usize| {
+        if searches {
+            columns.binary_search(&column).ok()
+        } else {
+            (positions[column] as usize).checked_sub(1)
+        }
     };
 
     let mut copy = CsrMatrix::with_capacity(columns.len(), 0);
     let mut entries = Vec::new();
     for row in 0..x.nrows() {
         entries.clear();
-        reader.row(row).for_each(|column, value| entries.extend(place(column).map(|place| (place, value))));
+        reader
+            .row(row)
+            .for_each(|column, value| entries.extend(position(column).map(|position| (position, value))));
         if !is_sorted {
             entries.sort_unstable_by_key(|entry| entry.0);
         }
@@ -110,7 +120,7 @@ impl Distribution {
             x.poll()?;
             let columns = first..x.ncols().min(first + block);
             let count = if x.is_sparse() { x.stored() } else { x.nrows() * columns.len() };
-            require_room("the values of the columns", 3 * count + 4 * x.nrows())?;
+            require_memory("the values of the columns", 3 * count + 4 * x.nrows())?;
             let mut entries: Vec<Entry> = Vec::with_capacity(count);
             for (row, &weight) in weights.iter().enumerate() {
                 let mut add = |column: usize, value: f64| {

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayRef2};
 
 use crate::{
     error::{Error, Result},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The most columns that a matrix may have. A linear model keeps several vectors of this length.
@@ -86,7 +86,7 @@ impl<T> CsrMatrix<T> {
 
     /// An empty matrix with the memory for so many rows and entries, which the system may refuse.
     pub(crate) fn reserved(width: usize, rows: usize, entries: usize) -> Result<Self> {
-        require_room(
+        require_memory(
             "a sparse matrix",
             rows.saturating_add(entries.saturating_mul(size_of::<(u32, T)>()).div_ceil(8)),
         )?;
@@ -252,8 +252,8 @@ impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
 
 pub(crate) fn check_width(width: usize) -> Result<()> {
     if width > MAX_COLUMNS {
-        let cure = "renumber the columns in use, or hash them into fewer";
-        return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure: cure.into() });
+        let hint = "renumber the columns in use, or hash them into fewer";
+        return Err(Error::TooLarge { what: "columns", limit: MAX_COLUMNS, cure: hint.into() });
     }
     Ok(())
 }

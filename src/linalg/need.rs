@@ -1,7 +1,7 @@
 //! The memory that a job on some features needs.
 
 use super::features::Features;
-use crate::{error::Result, util::memory::require_room};
+use crate::{error::Result, util::memory::require_memory};
 
 /// The memory that a job on some features needs, in 8-byte numbers.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +37,7 @@ impl Need {
         let copy = if x.is_sparse() { stored + stored / 2 + x.nrows() } else { stored };
         let terms =
             [(self.per_row, x.nrows()), (self.per_column, x.ncols().min(stored)), (self.copies, copy)];
-        require_room(
+        require_memory(
             what,
             terms.iter().fold(self.fixed, |sum, term| sum.saturating_add(term.0.saturating_mul(term.1))),
         )

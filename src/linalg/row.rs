@@ -71,8 +71,8 @@ impl<'a> Row<'a> {
 
     /// The value in one column.
     pub(crate) fn get(self, column: usize) -> f64 {
-        let place = self.columns.map_or(Ok(column), |columns| columns.binary_search(&(column as u32)));
-        place.map_or(0.0, |at| self.values[at])
+        let position = self.columns.map_or(Ok(column), |columns| columns.binary_search(&(column as u32)));
+        position.map_or(0.0, |at| self.values[at])
     }
 
     /// Overwrites `out`, which is as long as the row is wide.

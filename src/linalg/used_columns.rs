@@ -9,9 +9,9 @@ use super::{
 };
 
 /// Among fewer columns than this, the empty ones cost next to nothing.
-const LEAST_WIDTH: usize = 64;
+const MIN_WIDTH: usize = 64;
 /// With a larger share of the columns in use, the copy would cost more than it saves.
-const MAX_USED_SHARE: f64 = 0.75;
+const MAX_USED_FRACTION: f64 = 0.75;
 /// With more columns than this for each stored value, sorting beats a bit for each column.
 const SORTED_COLUMNS_PER_VALUE: usize = 64;
 
@@ -28,10 +28,10 @@ pub(crate) struct UsedColumns {
 impl UsedColumns {
     /// `None` unless enough columns are empty to make a narrower copy worthwhile.
     pub(crate) fn of(x: &Features<'_>) -> Option<Self> {
-        if !x.is_sparse() || x.ncols() < LEAST_WIDTH {
+        if !x.is_sparse() || x.ncols() < MIN_WIDTH {
             return None;
         }
-        let mut columns = at_most(x, (MAX_USED_SHARE * x.ncols() as f64) as usize)?;
+        let mut columns = at_most(x, (MAX_USED_FRACTION * x.ncols() as f64) as usize)?;
         if columns.is_empty() {
             // Every solver expects a column.
             columns.push(0);
@@ -52,7 +52,7 @@ impl UsedColumns {
     }
 
     #[inline]
-    fn place(&self, column: usize) -> Option<usize> {
+    fn position(&self, column: usize) -> Option<usize> {
         let bucket = column >> self.bucket_bits;
         let start = self.bucket_starts[bucket] as usize;
         let end = self.bucket_starts[bucket + 1] as usize;
@@ -75,8 +75,8 @@ impl UsedColumns {
         let mut reader = x.reader();
         for row in 0..x.nrows() {
             let mut rest = 0.0;
-            reader.row(row).for_each(|column, value| match self.place(column) {
-                Some(place) => copy.push(place, value),
+            reader.row(row).for_each(|column, value| match self.position(column) {
+                Some(position) => copy.push(position, value),
                 None => rest += value * value,
             });
             if keeps_rest && rest > 0.0 {
@@ -89,12 +89,12 @@ impl UsedColumns {
 }
 
 /// Features, without their empty columns if there are many.
-pub(crate) struct Narrowed<'a> {
+pub(crate) struct WithoutEmptyColumns<'a> {
     original: Features<'a>,
     narrow: Option<(UsedColumns, CsrMatrix)>,
 }
 
-impl<'a> Narrowed<'a> {
+impl<'a> WithoutEmptyColumns<'a> {
     pub(crate) fn of(x: &Features<'a>) -> Self {
         let narrow = UsedColumns::of(x).map(|used| {
             let copy = used.narrow(x);
@@ -188,7 +188,7 @@ mod tests {
                 |columns, values| CsrMatrix::new((2, width), vec![0, 3, 4], columns, values).unwrap();
             let known = matrix(vec![3, 70, last, 70], vec![1.0, 2.0, 3.0, 4.0]);
             let used = UsedColumns::of(&known.as_features()).unwrap();
-            assert!(Narrowed::of(&known.as_features()).columns().eq([3, 70, width - 1]));
+            assert!(WithoutEmptyColumns::of(&known.as_features()).columns().eq([3, 70, width - 1]));
             assert_eq!(
                 used.narrow(&known.as_features()).to_dense(),
                 array![[1.0, 2.0, 3.0], [0.0, 4.0, 0.0]]

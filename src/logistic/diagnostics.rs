@@ -162,7 +162,7 @@ impl Diagnostics<'_> {
     fn sandwich(&self, clusters: Option<&[usize]>) -> Result<ndarray::Array2<f64>> {
         self.at_fit(|likelihood, point| {
             Information::new(likelihood.objective.design, &point.curvatures)?.sandwich(
-                &point.slopes,
+                &point.derivatives,
                 &self.rows.weights,
                 clusters,
             )

@@ -55,7 +55,7 @@ pub(super) enum Errors {
 
 impl Statistics {
     #[cfg(feature = "serde")]
-    pub(super) fn is_sound(&self, model: &LinearModel) -> bool {
+    pub(super) fn is_valid(&self, model: &LinearModel) -> bool {
         let (outputs, width) = model.coefficients.dim();
         let sizes = [width, width + 1].map(|size| size * contrasts(outputs));
         sizes.map(|size| (size, size)).contains(&self.covariance.dim()) || self.dependent_column.is_some()
@@ -201,7 +201,7 @@ impl Inference {
             || self.class_names.len() != smaller.class_names.len()
             || (self.has_intercept == smaller.has_intercept && differ(own.null_loss, other.null_loss));
         let degrees_of_freedom = self.estimates.len().saturating_sub(smaller.estimates.len());
-        let (what, cure) = if has_other_rows {
+        let (what, hint) = if has_other_rows {
             ("the two models were fitted on different rows", "drop the rows with a missing value from both")
         } else if degrees_of_freedom == 0 || other.loss < own.loss * (1.0 - ROUNDING) {
             (
@@ -216,7 +216,7 @@ impl Inference {
         } else {
             return Ok(RatioTest { statistic: 2.0 * (other.loss - own.loss).max(0.0), degrees_of_freedom });
         };
-        Err(Error::unsupported(what, cure))
+        Err(Error::unsupported(what, hint))
     }
 
     /// Names the columns in the printed table.

@@ -24,7 +24,7 @@ use crate::{
 /// If earlier columns leave at least this share of each unexplained, the first root has ten digits.
 const SAFE_INDEPENDENCE: f64 = 1e-6;
 /// A column that they explain to within this share depends on them. R's `glm` draws the line near here.
-const LEAST_INDEPENDENCE: f64 = 1e-20;
+const MIN_INDEPENDENCE: f64 = 1e-20;
 /// The rows that are multiplied at a time.
 const BLOCK_ROWS: usize = 256;
 
@@ -67,7 +67,7 @@ impl<'a> Information<'a> {
             shares.iter_mut().zip(corrections).for_each(|(share, (own, size))| *share *= own * size);
             information.root = information.root.dot(&correction.inverse_root(&|| design.monitor.poll())?);
         }
-        match shares.iter().position(|&share| share < LEAST_INDEPENDENCE) {
+        match shares.iter().position(|&share| share < MIN_INDEPENDENCE) {
             Some(at) => Err(Error::Collinear { column: (kept[at] / outputs).saturating_sub(1) }),
             None => Ok(information),
         }
@@ -154,16 +154,17 @@ impl<'a> Information<'a> {
         root.dot(&root.t())
     }
 
-    /// Huber and White's sandwich, in the same order. Each row stands for as many as its weight says, which share its `slopes`; or, with
+    /// Huber and White's sandwich, in the same order. Each row stands for as many as its weight says, which share its `derivatives`; or, with
     /// `clusters`, their sums within each cluster count.
     pub(super) fn sandwich(
         &self,
-        slopes: &[f64],
+        derivatives: &[f64],
         weights: &[f64],
         clusters: Option<&[usize]>,
     ) -> Result<Array2<f64>> {
-        let outputs = slopes.len() / weights.len();
-        let slope = |row: usize, contrast: usize| slopes[(row + 1) * outputs - self.contrasts + contrast];
+        let outputs = derivatives.len() / weights.len();
+        let slope =
+            |row: usize, contrast: usize| derivatives[(row + 1) * outputs - self.contrasts + contrast];
         let meat = match clusters {
             None => self.sum(|rows| {
                 let scores =

@@ -85,11 +85,12 @@ impl Likelihood<'_> {
             }
         };
         for (row, added) in added.iter().enumerate() {
-            point.slopes[row] += added * (log_sigmoid(point.scores[row]).exp() - 0.5);
+            point.derivatives[row] += added * (log_sigmoid(point.scores[row]).exp() - 0.5);
             point.curvatures[row] *= 1.0 + added / self.loss.costs[row];
         }
         let information = Information::new(design, &point.curvatures)?;
-        let downhill: Vec<f64> = design.transposed(&point.slopes).into_iter().map(|slope| -slope).collect();
+        let downhill: Vec<f64> =
+            design.transposed(&point.derivatives).into_iter().map(|slope| -slope).collect();
         let mut step = information.solve(&downhill);
         let mut held_slope = 0.0;
         if let Some(held) = held {

@@ -29,14 +29,14 @@ impl LogLoss {
         simd: S,
         first: usize,
         scores: &[f64],
-        slopes: &mut [f64],
+        derivatives: &mut [f64],
         curvatures: &mut [f64],
     ) -> f64 {
         let count = scores.len();
         // With equal lengths in sight, the compiler drops the bounds checks and uses vectors.
         let targets = &self.targets[first..][..count];
         let costs = &self.costs[first..][..count];
-        let slopes = &mut slopes[..count];
+        let derivatives = &mut derivatives[..count];
         let curvatures = &mut curvatures[..count];
         // The odds of the less likely class are at most 1, so nothing overflows.
         let mut odds: Vec<f64> = scores.iter().map(|score| -score.abs()).collect();
@@ -54,7 +54,7 @@ impl LogLoss {
             let likelier = 1.0 / (1.0 + odds[row]);
             let wrong = if margin < 0.0 { likelier } else { odds[row] * likelier };
             losses[row] += if margin < 0.0 { -margin } else { 0.0 };
-            slopes[row] = -sign * costs[row] * wrong;
+            derivatives[row] = -sign * costs[row] * wrong;
             curvatures[row] = costs[row] * odds[row] * likelier * likelier;
         }
         dot_with(simd, losses, costs)
@@ -66,7 +66,7 @@ impl LogLoss {
         simd: S,
         first: usize,
         scores: &[f64],
-        slopes: &mut [f64],
+        derivatives: &mut [f64],
         curvatures: &mut [f64],
     ) -> f64 {
         let k = self.classes;
@@ -86,10 +86,10 @@ impl LogLoss {
             let others: f64 = powers[..target].iter().chain(&powers[target + 1..]).sum();
             let factor = cost / (powers[target] + others);
             for class in 0..k {
-                slopes[at + class] = factor * powers[class];
+                derivatives[at + class] = factor * powers[class];
                 curvatures[at + class] = factor * powers[class];
             }
-            slopes[at + target] = -factor * others;
+            derivatives[at + target] = -factor * others;
             sum += cost * (top - scores[at + target] + (powers[target] - 1.0 + others).ln_1p());
         }
         sum
@@ -101,10 +101,10 @@ impl Loss for LogLoss {
         LinearModel::outputs(self.classes)
     }
 
-    fn evaluate(&self, first: usize, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]) -> f64 {
+    fn evaluate(&self, first: usize, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]) -> f64 {
         dispatch!(|simd| match self.classes {
-            2 => self.binary(simd, first, scores, slopes, curvatures),
-            _ => self.softmax(simd, first, scores, slopes, curvatures),
+            2 => self.binary(simd, first, scores, derivatives, curvatures),
+            _ => self.softmax(simd, first, scores, derivatives, curvatures),
         })
     }
 }

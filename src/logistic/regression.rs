@@ -217,7 +217,7 @@ impl<L: Label> LogisticRegression<L> {
     /// The table as if every weight were a count of rows.
     pub(super) fn weighted_inference(&self) -> Result<Inference> {
         let Fitted { classes, model, report, statistics, .. } = self.fitted()?;
-        let (what, cure) = match (statistics, report) {
+        let (what, hint) = match (statistics, report) {
             (Some(statistics), _) => {
                 return Inference::new(
                     model,
@@ -248,7 +248,7 @@ impl<L: Label> LogisticRegression<L> {
                 ("the model was saved without the standard errors of its many classes".into(), "fit it again")
             }
         };
-        Err(Error::unsupported(what, cure))
+        Err(Error::unsupported(what, hint))
     }
 
     /// A fitted copy of this model for each value of C. Each fit starts from the one before, which
@@ -397,9 +397,10 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
-        let trained = shard.part.together(|team| {
-            let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
-            let rows = TrainingRows::on_shard(&shard.part, team, shard.classes.len());
+        let trained = shard.part.together(|communicator| {
+            let settings =
+                self.settings.resolve_on_shard(shard, communicator, self.tolerance(), &self.options)?;
+            let rows = TrainingRows::on_shard(&shard.part, communicator, shard.classes.len());
             train(&rows, settings, &self.options, self.options.warm_start.as_ref())
         })?;
         self.keep(&shard.classes, trained)
@@ -460,7 +461,7 @@ impl<L: Label> formula::Model for LogisticRegression<L> {
 saved!(LogisticRegression<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |regression| {
     regression.fitted.iter().all(|Fitted { classes, model, statistics, stream, .. }| {
         model.validate(classes.len()).is_ok()
-            && statistics.iter().all(|statistics| statistics.is_sound(model))
-            && stream.iter().all(|stream| stream.is_sound(model))
+            && statistics.iter().all(|statistics| statistics.is_valid(model))
+            && stream.iter().all(|stream| stream.is_valid(model))
     })
 });

@@ -22,7 +22,7 @@ use crate::{
     optimize::{Design, Objective, OffsetLimit, Penalty, Point},
     progress::Monitor,
     report::{FitReport, StopReason},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// Up to this many parameters the whole Hessian is kept, in 2 MB. Beyond, only its diagonal is.
@@ -30,13 +30,13 @@ const MAX_WHOLE_PARAMETERS: usize = 500;
 /// The intercepts get this ridge, about that of a twentieth of a row, so that a chunk of one class leaves them finite.
 const INTERCEPT_RIDGE: f64 = 0.01;
 /// A chunk is done once a step is expected to gain less than this share of its weight. The approximation loses far more.
-const LEAST_GAIN: f64 = 1e-8;
+const MIN_GAIN: f64 = 1e-8;
 const MAX_STEPS: usize = 50;
 /// A step is halved at most so often, until it achieves this share of its predicted fall (Armijo's rule).
 const MAX_HALVINGS: usize = 40;
 const SUFFICIENT_FALL: f64 = 0.01;
 /// Conjugate gradients leave this share of the squared residual, and take at most so many iterations.
-const RESIDUAL_SHARE: f64 = 0.01;
+const RESIDUAL_FRACTION: f64 = 0.01;
 const MAX_ITERATIONS: usize = 100;
 
 /// What is carried from one chunk to the next.
@@ -63,7 +63,7 @@ fn hessian_length(parameters: usize) -> usize {
 }
 
 fn check(settings: &Resolved, options: &Options) -> Result<()> {
-    let (what, cure) = if settings.c.is_infinite() {
+    let (what, hint) = if settings.c.is_infinite() {
         ("a stream needs a penalty, as its first chunks may be separable", "set a finite C")
     } else if options.l1_ratio != 0.0 {
         ("`partial_fit` has no L1 penalty", "set the L1 ratio to 0, or use `fit`")
@@ -75,12 +75,12 @@ fn check(settings: &Resolved, options: &Options) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::unsupported(what, cure))
+    Err(Error::unsupported(what, hint))
 }
 
 impl Stream {
     #[cfg(feature = "serde")]
-    pub(crate) fn is_sound(&self, model: &LinearModel) -> bool {
+    pub(crate) fn is_valid(&self, model: &LinearModel) -> bool {
         let (outputs, width) = model.coefficients.dim();
         let parameters = outputs * (width + 1);
         [self.theta.len(), self.gradient.len(), self.hessian.len()]
@@ -107,7 +107,7 @@ impl Stream {
         rows.x.check_width(width)?;
         let mut model = LinearModel::zeros(k, width)?;
         let monitor = Monitor::new(&settings.progress, 1, None);
-        Design::require_room_for(&rows.x, k)?;
+        Design::require_memory_for(&rows.x, k)?;
         let design = match earlier {
             Some(stream) => {
                 Design::with_shift(rows.x.clone(), options.intercept, stream.shift.clone(), &monitor)
@@ -115,7 +115,7 @@ impl Stream {
             None => Design::new(rows.x.clone(), options.intercept, OffsetLimit::ROUNDING, &monitor),
         };
         // The curvature of the earlier chunks is kept too, and copied.
-        require_room(
+        require_memory(
             "a stream",
             design.working_numbers(k) + 6 * (design.size() * k).min(MAX_WHOLE_PARAMETERS).pow(2),
         )?;
@@ -130,7 +130,7 @@ impl Stream {
         let mut ridges = vec![settings.regularization.to_c(weight).recip(); past.theta.len()];
         ridges[..k].fill(INTERCEPT_RIDGE * one_row(&loss.costs));
         let update = Update { past, explained: past.cross_terms.explained(&past.hessian, k)?, chunk, ridges };
-        let point = monitor.watch(|_| update.minimise(LEAST_GAIN * (weight - past.weight)))?;
+        let point = monitor.watch(|_| update.minimise(MIN_GAIN * (weight - past.weight)))?;
 
         model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
         model.absorb(&history.constants, options.intercept);
@@ -257,7 +257,7 @@ impl Update<'_> {
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| (0..size).for_each(|at| out[at] = values[at] / hessian[at]);
-        let is_done = |status: conjugate_gradients::Status<'_>| status.share_left <= RESIDUAL_SHARE;
+        let is_done = |status: conjugate_gradients::Status<'_>| status.fraction_left <= RESIDUAL_FRACTION;
         Ok(conjugate_gradients::solve(downhill, multiply, precondition, is_done, MAX_ITERATIONS)?.solution)
     }
 

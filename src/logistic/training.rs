@@ -19,7 +19,7 @@ use crate::{
     error::{Error, Result, require_positive},
     linalg::{
         features::{AsFeatures, Features},
-        used_columns::Narrowed,
+        used_columns::WithoutEmptyColumns,
     },
     numeric::vector::group_sums,
     optimize::{
@@ -28,7 +28,7 @@ use crate::{
     },
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// Each method's own cap on iterations. Those that converge need a fraction of it.
@@ -41,10 +41,10 @@ const SAMPLE_STRIDE: usize = 13;
 /// From a shard it is a copy in memory, and takes fewer rows if it would have more values than this on a rank: 50 MB.
 const MAX_SAMPLE_ENTRIES: f64 = 4e6;
 /// It says something about all rows if it has this many, and this many for each parameter.
-const LEAST_SAMPLE_ROWS: usize = 2000;
+const MIN_SAMPLE_ROWS: usize = 2000;
 const SAMPLE_ROWS_PER_PARAMETER: usize = 15;
 /// The share of the ridge that the sample gets. It is more than its share of the rows, as it overfits more.
-const SAMPLE_RIDGE_SHARE: f64 = 0.3;
+const SAMPLE_RIDGE_FRACTION: f64 = 0.3;
 /// Its minimum is no nearer than this to that of all rows.
 const SAMPLE_GOAL: Goal = Goal { tolerance: 1e-3, max_iterations: 10, floor: 0.0 };
 
@@ -120,13 +120,13 @@ pub(super) fn train(
     if options.firth {
         check_firth(rows, options)?;
     }
-    Design::require_room_for(&rows.x, k)?;
-    let x = if infers { Narrowed::whole(&rows.x) } else { rows.without_empty_columns() };
+    Design::require_memory_for(&rows.x, k)?;
+    let x = if infers { WithoutEmptyColumns::whole(&rows.x) } else { rows.without_empty_columns() };
 
     let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
         .without_offsets(OffsetLimit::ROUNDING);
-    require_room("the fit", design.working_numbers(k))?;
+    require_memory("the fit", design.working_numbers(k))?;
     let costs = settings.costs(c, rows.is_shard());
     let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
     let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
@@ -188,8 +188,8 @@ impl Problem<'_> {
             return Ok((best.theta, report));
         }
         let (mut method, cap) = method(objective, settings, options)?;
-        let smoothing = |_, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]| {
-            _ = self.loss.evaluate(0, scores, slopes, curvatures)
+        let smoothing = |_, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]| {
+            _ = self.loss.evaluate(0, scores, derivatives, curvatures)
         };
         let certificate = Certificate { design, loss: self.loss, penalty };
         let barrier =
@@ -281,8 +281,7 @@ impl Problem<'_> {
         let Objective { design, penalty, .. } = self.objective;
         let parameters = design.size() * self.loss.outputs();
         let stride = sample_stride(design);
-        if design.all_rows() as usize / stride
-            < (SAMPLE_ROWS_PER_PARAMETER * parameters).max(LEAST_SAMPLE_ROWS)
+        if design.all_rows() as usize / stride < (SAMPLE_ROWS_PER_PARAMETER * parameters).max(MIN_SAMPLE_ROWS)
         {
             return Ok(None);
         }
@@ -293,7 +292,7 @@ impl Problem<'_> {
             None => design.with_rows(&rows),
         };
         let loss = &self.loss.select(&rows);
-        let ridge_share = SAMPLE_RIDGE_SHARE * (SAMPLE_STRIDE as f64 / stride as f64);
+        let ridge_share = SAMPLE_RIDGE_FRACTION * (SAMPLE_STRIDE as f64 / stride as f64);
         let penalty = Penalty { ridge: ridge_share * penalty.ridge, lasso: 0.0 };
         let sample = Problem { objective: Objective { design, loss, penalty }, loss };
         if sample.class_totals().contains(&0.0) {
@@ -326,8 +325,8 @@ fn method(
     options: &Options,
 ) -> Result<(Box<dyn Method + Send>, usize)> {
     if options.step_size.is_some() && options.solver != Solver::GradientDescent {
-        let cure = "set `Solver::GradientDescent` too";
-        return Err(Error::unsupported("only gradient descent takes a step size", cure));
+        let hint = "set `Solver::GradientDescent` too";
+        return Err(Error::unsupported("only gradient descent takes a step size", hint));
     }
     let penalty = objective.penalty;
     let parameters = objective.design.size() * objective.outputs();
@@ -337,8 +336,8 @@ fn method(
         Solver::ProximalNewton => proximal(),
         Solver::Auto if penalty.lasso > 0.0 => proximal(),
         solver if penalty.lasso > 0.0 => {
-            let cure = "use `Solver::Auto` or `ProximalNewton`";
-            return Err(Error::unsupported(format!("{solver:?} cannot fit an L1 penalty"), cure));
+            let hint = "use `Solver::Auto` or `ProximalNewton`";
+            return Err(Error::unsupported(format!("{solver:?} cannot fit an L1 penalty"), hint));
         }
         Solver::Auto if penalty.is_none() && parameters <= MAX_EXACT_SIZE => newton(NewtonSystem::Direct),
         Solver::Auto => newton(NewtonSystem::Auto),

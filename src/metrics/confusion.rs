@@ -70,10 +70,10 @@ impl<L: Label> ConfusionMatrix<L> {
         if matrix.classes.len() > 2
             && matrix.binary().is_ok_and(|counts| counts.positives() + counts.false_positives == 0.0)
         {
-            let cure = "name a label that occurs as the positive one".into();
+            let hint = "name a label that occurs as the positive one".into();
             return Err(Error::UnknownClass {
                 label: truth.positive.iter().map(|label| format!("{label:?}")).collect(),
-                cure,
+                cure: hint,
             });
         }
         Ok(matrix)
@@ -140,9 +140,9 @@ impl<L: Label> ConfusionMatrix<L> {
     /// # Errors
     /// If there are not two classes and none was named as positive.
     pub fn binary(&self) -> Result<Counts> {
-        let cure = "name the class with `of_class` or `Truth::with_positive`";
+        let hint = "name the class with `of_class` or `Truth::with_positive`";
         Ok(self.per_class()
-            [self.positive.ok_or(Error::NotBinary { classes: self.classes.len(), cure: cure.into() })?])
+            [self.positive.ok_or(Error::NotBinary { classes: self.classes.len(), cure: hint.into() })?])
     }
 
     /// TP, FP, FN and TN for one class against the rest.

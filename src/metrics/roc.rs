@@ -2,7 +2,7 @@
 
 use super::{AsTruth, Counts, OperatingPoint, ranking::Ranking, truth::any_number};
 use crate::{
-    error::{Error, Result, require, require_positive, require_share},
+    error::{Error, Result, require, require_fraction, require_positive},
     linalg::as_vector::AsVector,
 };
 
@@ -101,7 +101,7 @@ impl RocCurve {
     /// # Errors
     /// A limit outside [0, 1].
     pub fn best_tpr(&self, max_fpr: f64) -> Result<OperatingPoint> {
-        require_share("the FPR limit", max_fpr)?;
+        require_fraction("the FPR limit", max_fpr)?;
         let within = self.points.partition_point(|point| point.fpr() <= max_fpr + rounding(max_fpr));
         Ok(self.first_to_reach(self.points[within - 1].tpr()))
     }
@@ -111,7 +111,7 @@ impl RocCurve {
     /// # Errors
     /// A limit outside [0, 1].
     pub fn best_fpr(&self, min_tpr: f64) -> Result<OperatingPoint> {
-        require_share("the TPR limit", min_tpr)?;
+        require_fraction("the TPR limit", min_tpr)?;
         Ok(self.first_to_reach(min_tpr - rounding(min_tpr)))
     }
 

@@ -7,7 +7,7 @@ use crate::{
     classifier::Classifier,
     error::{Error, Result},
     labels::classes::{Classes, Label},
-    shard::{Shard, communicator::Team},
+    shard::{Shard, communicator::Communicator},
 };
 
 /// How a model does on the shards of all ranks, from one pass over them.
@@ -41,9 +41,9 @@ impl<L: Label> Tally<L> {
     /// # Errors
     /// As [`decision_function`](Classifier::decision_function), or a failure on any rank.
     pub fn of(model: &impl Classifier<L>, shard: &Shard<'_, L>) -> Result<Self> {
-        shard.part.together(|team| {
+        shard.part.together(|communicator| {
             let known = model.classes()?;
-            team.require_same("the classes of the model", &format!("{known:?}"))?;
+            communicator.require_same("the classes of the model", &format!("{known:?}"))?;
             let all = Classes::of(known.iter().chain(shard.classes()).enumerate())?;
             // The model's classes are then `all`, in the same places.
             let knows_all = all.len() == known.len();
@@ -57,7 +57,8 @@ impl<L: Label> Tally<L> {
             let mut scored = [Scored::new(), Scored::new()];
             shard.part.for_each_chunk(|rows, x| {
                 let first = rows.start;
-                let truth = shard.part.map_notes(rows, |class, weight| (true_places[class], weight));
+                let truth =
+                    shard.part.map_labels_and_weights(rows, |class, weight| (true_places[class], weight));
                 let scores = model.decision_function(x)?;
                 for (&(class, weight), predicted) in truth.iter().zip(scores.predicted_indices()) {
                     counts[[class, predicted_places[predicted]]] += weight;
@@ -77,10 +78,10 @@ impl<L: Label> Tally<L> {
                 Ok(())
             })?;
 
-            team.sum(counts.as_slice_mut().expect("a new array is contiguous"));
-            let loss = team.sum_of(loss) / shard.totals.iter().sum::<f64>();
-            let auc = has_auc.then(|| wins(team, scored) / shard.totals[0] / shard.totals[1]);
-            team.check()?;
+            communicator.sum(counts.as_slice_mut().expect("a new array is contiguous"));
+            let loss = communicator.sum_of(loss) / shard.totals.iter().sum::<f64>();
+            let auc = has_auc.then(|| wins(communicator, scored) / shard.totals[0] / shard.totals[1]);
+            communicator.check()?;
             Ok(Self {
                 matrix: ConfusionMatrix::from_counts(&all, &counts)?,
                 has_probabilities: model.supports_probabilities(),
@@ -121,14 +122,14 @@ impl<L: Label> Tally<L> {
 
 /// The weight of the pairs in which the positive row has the higher score, with half that of the ties. Each rank
 /// sets the positive rows of all against its own negative ones.
-fn wins(team: &Team<'_>, mut scored: [Scored; 2]) -> f64 {
+fn wins(communicator: &Communicator<'_>, mut scored: [Scored; 2]) -> f64 {
     scored.iter_mut().for_each(|rows| rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0])));
     let [mut negatives, positives] = scored;
     // Each weight becomes the sum up to its row.
     (1..negatives.len()).for_each(|at| negatives[at][1] += negatives[at - 1][1]);
     let weight_of_first = |count: usize| count.checked_sub(1).map_or(0.0, |last| negatives[last][1]);
     let mut wins = 0.0;
-    team.in_turn(positives.as_flattened(), |positives| {
+    communicator.in_turn(positives.as_flattened(), |positives| {
         let mut below = 0;
         let mut not_above = 0;
         for &[score, weight] in positives.as_chunks().0 {
@@ -137,5 +138,5 @@ fn wins(team: &Team<'_>, mut scored: [Scored; 2]) -> f64 {
             wins += weight * weight_of_first(below).midpoint(weight_of_first(not_above));
         }
     });
-    team.sum_of(wins)
+    communicator.sum_of(wins)
 }

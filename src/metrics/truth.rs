@@ -88,11 +88,11 @@ impl<'a, L: Label> Truth<'a, L> {
         })))?;
         classes.require_two_or_more()?;
         if classes.len() > 2 {
-            let cure = match self.positive {
+            let hint = match self.positive {
                 Some(_) => "compare each label with the positive one first",
                 None => "name the positive one with `Truth::with_positive`, or use a metric for many classes",
             };
-            return Err(Error::NotBinary { classes: classes.len(), cure: cure.into() });
+            return Err(Error::NotBinary { classes: classes.len(), cure: hint.into() });
         }
         let positive = self.positive_index(&classes)?.unwrap_or(1);
         Ok((classes, positive))

@@ -78,8 +78,8 @@ impl Predictions {
     /// If there are more classes, and none is named.
     pub fn positive(&self) -> Result<usize> {
         let classes = self.scores.class_count();
-        let cure = "name the positive one with `Metric::with_positive`";
-        self.positive.or((classes == 2).then_some(1)).ok_or(Error::NotBinary { classes, cure: cure.into() })
+        let hint = "name the positive one with `Metric::with_positive`";
+        self.positive.or((classes == 2).then_some(1)).ok_or(Error::NotBinary { classes, cure: hint.into() })
     }
 
     /// Scores that are higher for the positive class, as [`Classifier::scores_for`] gives them.

@@ -13,24 +13,24 @@ use crate::{
     labels::classes::Label,
     linalg::hash::fingerprint,
     progress::Monitor,
-    shard::communicator::Team,
+    shard::communicator::Communicator,
 };
 
 /// How often the ranks ask after one another while they fit.
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) fn require_same_job<L: Label, C: Classifier<L>>(
-    team: &Team<'_>,
+    communicator: &Communicator<'_>,
     candidates: &[C],
     samples: &Samples<'_, L>,
     settings: &impl Debug,
 ) -> Result<()> {
     let rows =
         (fingerprint(samples.features()), samples.classes(), samples.class_indices(), samples.weights());
-    team.require_same("the rows of the search", &format!("{rows:?}"))?;
+    communicator.require_same("the rows of the search", &format!("{rows:?}"))?;
     let descriptions: Vec<String> =
         candidates.iter().map(|candidate| candidate.describe().to_string()).collect();
-    team.require_same(
+    communicator.require_same(
         "the candidates, folds or metrics of the search",
         &format!("{:?}", (descriptions, settings)),
     )
@@ -38,11 +38,11 @@ pub(super) fn require_same_job<L: Label, C: Classifier<L>>(
 
 /// Runs `work` in the pool, while this thread listens for a failure on another rank. That cancels the `monitor`.
 pub(super) fn while_in_touch<T: Send>(
-    team: &Team<'_>,
+    communicator: &Communicator<'_>,
     monitor: &Monitor,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
-    if team.is_alone() {
+    if communicator.is_alone() {
         return work();
     }
     let (sender, receiver) = mpsc::channel();
@@ -57,12 +57,12 @@ pub(super) fn while_in_touch<T: Send>(
                 Ok(outcome) => return outcome,
                 // The scope passes the panic on.
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
-                Err(RecvTimeoutError::Timeout) if team.is_any_busy(true).is_err() => monitor.cancel(),
+                Err(RecvTimeoutError::Timeout) if communicator.is_any_busy(true).is_err() => monitor.cancel(),
                 Err(RecvTimeoutError::Timeout) => {}
             }
         }
     })?;
-    while team.is_any_busy(false)? {}
+    while communicator.is_any_busy(false)? {}
     Ok(outcome)
 }
 
@@ -72,8 +72,8 @@ const UNDEFINED: f64 = 1.0;
 const FAILED: f64 = 2.0;
 
 /// The outcomes of all ranks. Errors travel as text, but one that says "undefined" stays so, as the ranking heeds that.
-pub(super) fn pooled(team: &Team<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>> {
-    if team.is_alone() {
+pub(super) fn pooled(communicator: &Communicator<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>> {
+    if communicator.is_alone() {
         return Ok(own);
     }
     let mut numbers = Vec::new();
@@ -91,9 +91,9 @@ pub(super) fn pooled(team: &Team<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>>
             reasons.push('\0');
         }
     }
-    let all_numbers = team.gather(&numbers);
-    let all_reasons = team.gather_texts(&reasons);
-    team.check()?;
+    let all_numbers = communicator.gather(&numbers);
+    let all_reasons = communicator.gather_texts(&reasons);
+    communicator.check()?;
 
     let mut outcomes = Vec::new();
     for (rank, (numbers, reasons)) in all_numbers.iter().zip(&all_reasons).enumerate() {

@@ -31,7 +31,7 @@ use crate::{
         folds::Folds,
         held_out::{HeldOut, in_fold, require_all_classes, with_rows},
     },
-    shard::communicator::Team,
+    shard::communicator::Communicator,
     util::sorting::sort_by_number,
 };
 
@@ -170,19 +170,26 @@ impl Runner {
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
-        team: &Team<'_>,
+        communicator: &Communicator<'_>,
     ) -> Result<(Vec<Evaluation>, SearchCache<'static>)> {
         self.check_probabilities(candidates)?;
         let samples = &*self.folds.cases(samples);
         let folds = self.folds.divide(samples)?;
-        if !team.is_alone() {
+        if !communicator.is_alone() {
             let held_out: Vec<_> = folds.iter().map(|fold| &fold.held_out).collect();
             let metrics: Vec<_> = self.metrics().map(Metric::name).collect();
-            require_same_job(team, candidates, samples, &(held_out, metrics, self.measures_training))?;
+            require_same_job(
+                communicator,
+                candidates,
+                samples,
+                &(held_out, metrics, self.measures_training),
+            )?;
         }
-        let monitor = self.monitor((candidates.len() * folds.len()).div_ceil(team.rank_count()), samples);
+        let monitor =
+            self.monitor((candidates.len() * folds.len()).div_ceil(communicator.rank_count()), samples);
         let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
-        let evaluations = self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor, team)?;
+        let evaluations =
+            self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor, communicator)?;
         Ok((evaluations, SearchCache::alone(self.budget_bytes(samples), Some(monitor))))
     }
 
@@ -193,7 +200,7 @@ impl Runner {
         samples: &Samples<'_, L>,
         (folds, divisions): (usize, Divisions<'_>),
         monitor: &Arc<Monitor>,
-        team: &Team<'_>,
+        communicator: &Communicator<'_>,
     ) -> Result<Vec<Evaluation>> {
         self.check_probabilities(candidates)?;
         let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
@@ -201,7 +208,7 @@ impl Runner {
         let plans: Vec<_> = candidates.iter().map(|candidate| candidate.fit_plan(Internal)).collect();
         let paths = paths(&plans);
         let step_sources = step_sources(&plans, &paths);
-        let places = |candidate| {
+        let positions = |candidate| {
             (0..if step_sources.contains(&Some(candidate)) { folds.min(MAX_KEPT_FOLDS) } else { 0 })
                 .map(|_| OnceLock::new())
                 .collect()
@@ -219,14 +226,15 @@ impl Runner {
             samples,
             divisions,
             budget,
-            kept: (0..candidates.len()).map(places).collect(),
+            kept: (0..candidates.len()).map(positions).collect(),
             step_sources,
             monitor,
             fits: 0.into(),
         };
-        let (rank, rank_count) = (team.rank(), team.rank_count());
-        let own = while_in_touch(team, monitor, || evaluator.run_share(&paths, folds, rank, rank_count))?;
-        let mut all = pooled(team, own)?;
+        let (rank, rank_count) = (communicator.rank(), communicator.rank_count());
+        let own =
+            while_in_touch(communicator, monitor, || evaluator.run_share(&paths, folds, rank, rank_count))?;
+        let mut all = pooled(communicator, own)?;
         sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
         all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
@@ -319,14 +327,15 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         })
     }
 
-    /// `places` are those of the job's training rows among all.
-    fn cache(&self, job: &Job<'_>, places: &[usize]) -> SearchCache<'a> {
+    /// `positions` are those of the job's training rows among all.
+    fn cache(&self, job: &Job<'_>, positions: &[usize]) -> SearchCache<'a> {
         let mut cache = SearchCache::alone(self.budget.worker_bytes, Some(self.monitor.clone()));
         if job.path.len() > 1 {
             cache = cache.chained();
             cache.path_table = job.common_table.as_ref().map(|_| TableStore::new(self.budget.worker_bytes));
         }
-        let common = |store| CommonTable { store, x: self.samples.rows.x.clone(), places: places.into() };
+        let common =
+            |store| CommonTable { store, x: self.samples.rows.x.clone(), positions: positions.into() };
         cache.common_table = job.common_table.clone().map(common);
         cache
     }

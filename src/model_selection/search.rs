@@ -16,7 +16,7 @@ use crate::{
     },
     progress::{Callback, Progress},
     report::FitReport,
-    shard::communicator::{ALONE, AllReduce, Team, together},
+    shard::communicator::{ALONE, AllReduce, Communicator, together},
     svm::{Kernel, Svc},
     util::{print, sorting::sort_by_number},
 };
@@ -248,12 +248,16 @@ impl<C> GridSearch<C> {
     where
         C: Classifier<L> + Clone,
     {
-        let (fitted, report) = together(Some(ranks), |team| self.search(&samples?, team))?;
+        let (fitted, report) = together(Some(ranks), |communicator| self.search(&samples?, communicator))?;
         self.fitted = Some(fitted);
         Ok(report)
     }
 
-    fn search<L: Label>(&self, samples: &Samples<'_, L>, team: &Team<'_>) -> Result<(Fitted<C>, FitReport)>
+    fn search<L: Label>(
+        &self,
+        samples: &Samples<'_, L>,
+        communicator: &Communicator<'_>,
+    ) -> Result<(Fitted<C>, FitReport)>
     where
         C: Classifier<L> + Clone,
     {
@@ -270,7 +274,7 @@ impl<C> GridSearch<C> {
         if self.fitted.is_some() && !self.candidates.iter().all(C::accepts_missing) {
             samples.rows.x.validate()?;
         }
-        let (mut results, cache) = self.runner.evaluate(&self.candidates, samples, team)?;
+        let (mut results, cache) = self.runner.evaluate(&self.candidates, samples, communicator)?;
         let best_index = self.ranked(&results)[0];
         if results[best_index].error().is_some() {
             results.swap_remove(0).into_result()?;

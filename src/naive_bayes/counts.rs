@@ -14,7 +14,7 @@ use crate::{
     optimize::Design,
     progress::Monitor,
     util::{
-        memory::{require_room, zero_coefficients},
+        memory::{require_memory, zero_coefficients},
         parallel::{InParallel, for_each_row},
     },
 };
@@ -72,7 +72,7 @@ impl Factors {
 
     /// `x` has been mapped.
     pub(super) fn write(&self, formula: &mut Formula, x: Value) -> Result<Value> {
-        require_room("the formula of a model", 2 * self.by_column.len())?;
+        require_memory("the formula of a model", 2 * self.by_column.len())?;
         formula.linear(x, &LinearModel::new(self.by_column.t().to_owned(), self.constants.clone().into()))
     }
 

@@ -290,5 +290,5 @@ impl Likelihood for Options {
 naive_bayes!(GaussianNb);
 
 saved!(GaussianNb<L: Label> { options: Options, priors: Priors, fitted: Option<Fitted<L>> }, |model| {
-    model.fitted.iter().all(|fitted| fitted.is_sound(&[&fitted.statistics.means, &fitted.statistics.variances]))
+    model.fitted.iter().all(|fitted| fitted.is_valid(&[&fitted.statistics.means, &fitted.statistics.variances]))
 });

@@ -16,7 +16,7 @@ use crate::{
     linalg::{constant::ConstantColumns, features::Features},
     report::FitReport,
     util::{
-        memory::{require_room, require_scores},
+        memory::{require_memory, require_scores},
         sync::get_or_make,
     },
 };
@@ -89,7 +89,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         let mut totals = rows.class_totals();
         let priors = priors.of_classes(&samples.classes);
         priors.shares(&totals)?;
-        require_room(
+        require_memory(
             "the model",
             (TABLES * totals.len() + 8).saturating_mul(rows.x.ncols()) + 4 * rows.len(),
         )?;
@@ -115,7 +115,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
 
     pub(super) fn scorer(&self, kind: &impl Likelihood<Statistics = S, Scorer = T>) -> Result<&T> {
         get_or_make(&self.scorer, || {
-            require_room("the model", (SCORER_TABLES * self.totals.len() + 6).saturating_mul(self.width))?;
+            require_memory("the model", (SCORER_TABLES * self.totals.len() + 6).saturating_mul(self.width))?;
             kind.scorer(&self.statistics, &self.totals)
         })
     }
@@ -158,7 +158,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
 
     /// Whether a fit from a file has all its `tables` in the right shape.
     #[cfg(feature = "serde")]
-    pub(super) fn is_sound(&self, tables: &[&Array2<f64>]) -> bool {
+    pub(super) fn is_valid(&self, tables: &[&Array2<f64>]) -> bool {
         self.width > 0
             && self.constants.is_valid()
             && self.totals.len() == self.classes.len()

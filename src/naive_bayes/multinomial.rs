@@ -116,5 +116,5 @@ impl Likelihood for Options {
 naive_bayes!(MultinomialNb);
 
 saved!(MultinomialNb<L: Label> { options: Options, priors: Priors, fitted: Option<Fitted<L>> }, |model| {
-    model.fitted.iter().all(|fitted| fitted.is_sound(&[&fitted.statistics]))
+    model.fitted.iter().all(|fitted| fitted.is_valid(&[&fitted.statistics]))
 });

@@ -20,7 +20,7 @@ use crate::{
     },
     tiles::{
         boxes::{Axes, BoxTree, MAX_AXES},
-        kd_tree::{aligned_kd_order, places_in},
+        kd_tree::{aligned_kd_order, positions_in},
         packed::{Layout, Packed},
         strip::{BATCH, STRIP_VECTORS, Strip, longest_sum, panel_width, strip_width},
     },
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// With fewer rows, boxes rule out too few.
-const LEAST_BOXED_ROWS: usize = 1000;
+const MIN_BOXED_ROWS: usize = 1000;
 /// The roundings of `f32` that a square has beside those of its product.
 const OTHER_ROUNDINGS: usize = 8;
 /// `f32` has the range for the products of rows with a ‖x‖² up to this. It may lose as much as the second to underflow.
@@ -85,7 +85,7 @@ impl Index {
     pub(super) fn new(x: &Features<'_>, distance: Distance) -> Self {
         let prepared = distance.prepared(x);
         let x = as_prepared(&prepared, x);
-        let axes = (x.ncols() <= MAX_AXES && x.nrows() >= LEAST_BOXED_ROWS).then(|| Axes::of(&x));
+        let axes = (x.ncols() <= MAX_AXES && x.nrows() >= MIN_BOXED_ROWS).then(|| Axes::of(&x));
         let order =
             axes.as_ref().map_or_else(|| (0..x.nrows()).collect(), |axes| aligned_kd_order(&x, axes, BATCH));
         let layout = Layout::of(&x, true);
@@ -128,7 +128,7 @@ impl Index {
             found.into_iter().map(|neighbors| Some(answer(neighbors))).collect::<Vec<_>>()
         });
         let mut answers: Vec<Option<T>> = strips.into_iter().flatten().collect();
-        places_in(&order).into_iter().filter_map(|place| answers[place].take()).collect()
+        positions_in(&order).into_iter().filter_map(|position| answers[position].take()).collect()
     }
 }
 
@@ -184,8 +184,8 @@ impl<'a> Search<'a> {
             Some((axes, tree)) => {
                 let points =
                     Vec::from_iter((0..self.queries.nrows()).map(|lane| axes.enclose(&self.queries, [lane])));
-                tree.visit_near(&points, |places, reaches| {
-                    self.visit(places.start..places.end.min(rows));
+                tree.visit_near(&points, |positions, reaches| {
+                    self.visit(positions.start..positions.end.min(rows));
                     reaches
                         .iter_mut()
                         .zip(&self.shortlists)
@@ -207,17 +207,17 @@ impl<'a> Search<'a> {
     }
 
     /// Offers each query those of a batch of rows that may be near enough.
-    fn visit(&mut self, places: Range<usize>) {
+    fn visit(&mut self, positions: Range<usize>) {
         let Index { packed, order, error_share, distance, .. } = self.index;
-        let batch: [usize; BATCH] = std::array::from_fn(|at| places.start + at);
-        self.strip.products(packed, &batch[..places.len()], self.products);
-        let row_squares = &packed.squares[places.clone()];
+        let batch: [usize; BATCH] = std::array::from_fn(|at| positions.start + at);
+        self.strip.products(packed, &batch[..positions.len()], self.products);
+        let row_squares = &packed.squares[positions.clone()];
         let mut halves = [0.0; BATCH];
         halves
             .iter_mut()
             .zip(row_squares)
             .for_each(|(half, square)| *half = ((1.0 - error_share) * square / 2.0) as f32);
-        let halves = &halves[..places.len()];
+        let halves = &halves[..positions.len()];
         dispatch!(|simd| self.find_best(simd, halves));
 
         let width = self.best.len();
@@ -240,7 +240,7 @@ impl<'a> Search<'a> {
                 let bounds = [-error, error]
                     .map(|error| both - 2.0 * f64::from(self.products[at * width + lane]) + error);
                 let [least, most] = if self.is_in_range { bounds } else { [0.0, f64::INFINITY] };
-                shortlist.offer(Candidate { row: order[places.start + at], least, most }, &mut square);
+                shortlist.offer(Candidate { row: order[positions.start + at], least, most }, &mut square);
             }
             let limit = (1.0 + error_share) * shortlist.limit + UNDERFLOW;
             *bar = (((1.0 - error_share) * self.squares[lane] - limit) / 2.0) as f32;

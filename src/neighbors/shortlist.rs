@@ -5,7 +5,7 @@ pub(super) const WEIGHT_ROUNDING: f64 = 1e-9;
 /// Squared distances that differ by less than this fraction are equal but for rounding, such as a scaler's.
 const TIE_ROUNDING: f64 = 1e-9;
 /// A list is pruned once it has grown by this many rows, or by half of those that stayed.
-const LEAST_GROWTH: usize = 4;
+const MIN_GROWTH: usize = 4;
 
 /// One of the training rows that are nearest to a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +102,7 @@ impl<'a> Shortlist<'a> {
             wanted: count as f64,
             ties,
             candidates: Vec::new(),
-            room: count + LEAST_GROWTH,
+            room: count + MIN_GROWTH,
             limit: f64::INFINITY,
         }
     }
@@ -116,10 +116,10 @@ impl<'a> Shortlist<'a> {
         self.candidates.push(candidate);
         if self.candidates.len() >= self.room {
             let needed = self.prune();
-            if self.candidates.len() > 2 * needed + LEAST_GROWTH {
+            if self.candidates.len() > 2 * needed + MIN_GROWTH {
                 self.settle(square);
             }
-            self.room = self.candidates.len() + LEAST_GROWTH.max(self.candidates.len() / 2);
+            self.room = self.candidates.len() + MIN_GROWTH.max(self.candidates.len() / 2);
         }
     }
 

@@ -109,11 +109,11 @@ impl Factor {
     /// Takes a variable out, by rotating its column into the later ones. Each of `images` stays L⁻¹ of its vector.
     fn remove(&mut self, variable: usize, images: &mut [Vec<f64>]) {
         let size = self.scales.len();
-        let place = self.kept.partition_point(|&at| at < variable);
-        self.kept.remove(place);
+        let position = self.kept.partition_point(|&at| at < variable);
+        self.kept.remove(position);
         let (earlier, later) = self.lower.split_at_mut((variable + 1) * size);
         let spare = &mut earlier[variable * size..];
-        dispatch!(|simd| for &at in &self.kept[place..] {
+        dispatch!(|simd| for &at in &self.kept[position..] {
             let column = &mut later[(at - variable - 1) * size..][..size];
             let length = (column[at] * column[at] + spare[at] * spare[at]).sqrt();
             let rotation = [column[at] / length, spare[at] / length];
@@ -191,10 +191,10 @@ impl<'a> Path<'a> {
         // A group's excess is taken from where that changes the gradient least.
         let weight = |at: usize| self.factor.scales[at].powi(2);
         for moving in &self.moving {
-            let excess = moving.iter().map(|&at| direction[at]).sum::<f64>()
+            let suboptimality = moving.iter().map(|&at| direction[at]).sum::<f64>()
                 / moving.iter().map(|&at| weight(at)).sum::<f64>();
             moving.iter().for_each(|&at| {
-                direction[at] -= if moving.len() > 1 { excess * weight(at) } else { direction[at] }
+                direction[at] -= if moving.len() > 1 { suboptimality * weight(at) } else { direction[at] }
             });
         }
         direction

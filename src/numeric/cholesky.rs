@@ -8,11 +8,11 @@ use ndarray::Array2;
 use super::vector::add_scaled;
 use crate::{
     error::{Error, Result},
-    util::{memory::require_room, parallel::InParallel},
+    util::{memory::require_memory, parallel::InParallel},
 };
 
 /// What is added to the unit diagonal at first: a few rounding errors.
-const LEAST_DAMPING: f64 = 1e-14;
+const MIN_DAMPING: f64 = 1e-14;
 /// Each failure multiplies it by this.
 const DAMPING_GROWTH: f64 = 30.0;
 /// A matrix that needs more than this is not positive semi-definite at all.
@@ -32,12 +32,12 @@ pub(crate) struct Cholesky {
 impl Cholesky {
     /// Reads the upper triangle of the row-major `matrix`.
     pub(crate) fn new(matrix: &[f64], size: usize, poll: Poll<'_>) -> Result<Self> {
-        require_room("a Cholesky factor", matrix.len())?;
+        require_memory("a Cholesky factor", matrix.len())?;
         let diagonal = || matrix.iter().step_by(size + 1);
         let scales: Vec<f64> = diagonal().map(|&d| if d > 0.0 { d.sqrt().recip() } else { 0.0 }).collect();
         // No entry of such a matrix is larger than its diagonal.
         let finite = diagonal().all(|value| value.is_finite());
-        let mut damping = LEAST_DAMPING;
+        let mut damping = MIN_DAMPING;
         while finite && damping <= MAX_DAMPING {
             if let Some(factor) = backend::Factor::new(scaled(matrix, &scales, damping), size, poll)? {
                 return Ok(Self { factor, scales });
@@ -66,7 +66,7 @@ impl Cholesky {
     /// The upper triangular W for which WWᵀ is the inverse.
     pub(crate) fn inverse_root(&self, poll: Poll<'_>) -> Result<Array2<f64>> {
         let size = self.scales.len();
-        require_room("the inverse of a Cholesky factor", 2 * size * size)?;
+        require_memory("the inverse of a Cholesky factor", 2 * size * size)?;
         let mut root = Array2::eye(size);
         // Row j of W is column j of the factor's inverse, by forward substitution.
         let rows = root.as_slice_mut().expect("a new array is contiguous").chunks_mut(size);

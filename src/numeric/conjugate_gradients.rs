@@ -22,7 +22,7 @@ pub(crate) struct Status<'a> {
     pub expected_gain: f64,
     pub residual: &'a [f64],
     /// rᵀM⁻¹r for the residual r, as a share of what it was at the start.
-    pub share_left: f64,
+    pub fraction_left: f64,
 }
 
 /// Iterates until the status is `good_enough`. `multiply(v, out)` sets `out` to A·v, and `precondition(r, out)`
@@ -61,9 +61,9 @@ pub(crate) fn solve(
         let memory = next_size / size;
         update(&mut direction, &preconditioned, |old, new| new + memory * old);
         let expected_gain = length * size * iterations as f64;
-        let share_left = next_size / first_size;
-        reached = share_left <= EXHAUSTED
-            || good_enough(Status { gain, expected_gain, residual: &residual, share_left });
+        let fraction_left = next_size / first_size;
+        reached = fraction_left <= EXHAUSTED
+            || good_enough(Status { gain, expected_gain, residual: &residual, fraction_left });
         size = next_size;
     }
     // Without a single step, the first direction still leads downhill.

@@ -1,13 +1,13 @@
 //! Sums of products with twice the digits of `f64` (Ogita, Rump and Oishi, 2005), for where the terms cancel.
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Twofold {
+pub(crate) struct DoubleDouble {
     sum: f64,
     /// What rounding has taken from it.
     lost: f64,
 }
 
-impl Twofold {
+impl DoubleDouble {
     #[inline]
     pub(crate) fn add_product(&mut self, a: f64, b: f64) {
         let term = a * b;

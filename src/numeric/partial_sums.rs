@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::util::parallel::{InParallel, join};
 
 /// The least work in a part, in values read, that is worth a task.
-const LEAST_WORK: usize = 20_000;
+const MIN_WORK: usize = 20_000;
 /// A part does at least this many times the work of setting up and adding its result.
 const WORK_PER_OVERHEAD: usize = 4;
 /// Enough for any one machine's cores to share out.
@@ -16,7 +16,7 @@ const TASK_VALUES: usize = 1 << 16;
 /// How many parts to split a sum into, when the whole costs `work` and each part's result costs
 /// `overhead` to set up and add. It is a power of two.
 pub(crate) fn part_count(work: usize, overhead: usize) -> usize {
-    let affordable = work / (WORK_PER_OVERHEAD * overhead + LEAST_WORK);
+    let affordable = work / (WORK_PER_OVERHEAD * overhead + MIN_WORK);
     1 << affordable.clamp(1, MAX_PARTS).ilog2()
 }
 

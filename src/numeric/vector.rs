@@ -29,16 +29,17 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 /// Σ values\[k\] · dense\[places\[k\]\], in four sums that do not wait for one another.
 #[inline(always)]
-pub(crate) fn sparse_dot<T: Real>(places: &[u32], values: &[T], dense: &[T]) -> T {
-    let ((places, last_places), (values, last_values)) = (places.as_chunks::<4>(), values.as_chunks::<4>());
+pub(crate) fn sparse_dot<T: Real>(positions: &[u32], values: &[T], dense: &[T]) -> T {
+    let ((positions, last_places), (values, last_values)) =
+        (positions.as_chunks::<4>(), values.as_chunks::<4>());
     let mut sums = [T::ZERO; 4];
-    for (places, values) in places.iter().zip(values) {
+    for (positions, values) in positions.iter().zip(values) {
         for k in 0..4 {
-            sums[k] = sums[k] + values[k] * dense[places[k] as usize];
+            sums[k] = sums[k] + values[k] * dense[positions[k] as usize];
         }
     }
-    for (&place, &value) in last_places.iter().zip(last_values) {
-        sums[0] = sums[0] + value * dense[place as usize];
+    for (&position, &value) in last_places.iter().zip(last_values) {
+        sums[0] = sums[0] + value * dense[position as usize];
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
@@ -46,30 +47,30 @@ pub(crate) fn sparse_dot<T: Real>(places: &[u32], values: &[T], dense: &[T]) -> 
 /// dense\[places\[k\]\] += factor · values\[k\], for distinct places. Several entries are read before any
 /// is written, since a CPU may hold every load back until the address of the last store is known.
 #[inline(always)]
-pub(crate) fn sparse_add<T: Real>(places: &[u32], values: &[T], factor: T, dense: &mut [T]) {
+pub(crate) fn sparse_add<T: Real>(positions: &[u32], values: &[T], factor: T, dense: &mut [T]) {
     #[inline(always)]
     fn add<'a, T: Real, const N: usize>(
-        places: &'a [u32],
+        positions: &'a [u32],
         values: &'a [T],
         factor: T,
         dense: &mut [T],
     ) -> (&'a [u32], &'a [T]) {
-        let ((places, last_places), (values, last_values)) =
-            (places.as_chunks::<N>(), values.as_chunks::<N>());
-        for (&places, values) in places.iter().zip(values) {
+        let ((positions, last_places), (values, last_values)) =
+            (positions.as_chunks::<N>(), values.as_chunks::<N>());
+        for (&positions, values) in positions.iter().zip(values) {
             let mut sums = [T::ZERO; N];
             for k in 0..N {
-                sums[k] = dense[places[k] as usize] + factor * values[k];
+                sums[k] = dense[positions[k] as usize] + factor * values[k];
             }
             for k in 0..N {
-                dense[places[k] as usize] = sums[k];
+                dense[positions[k] as usize] = sums[k];
             }
         }
         (last_places, last_values)
     }
-    let (places, values) = add::<T, 8>(places, values, factor, dense);
-    let (places, values) = add::<T, 3>(places, values, factor, dense);
-    add::<T, 1>(places, values, factor, dense);
+    let (positions, values) = add::<T, 8>(positions, values, factor, dense);
+    let (positions, values) = add::<T, 3>(positions, values, factor, dense);
+    add::<T, 1>(positions, values, factor, dense);
 }
 
 /// out += Σ factors\[k\] · rows\[k\], reading and writing `out` once.
@@ -130,17 +131,17 @@ pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
 
 /// out\[k\] = values\[places\[k\]\]. Whole groups are read before they are written, so that their
 /// cache misses overlap.
-pub(crate) fn gather<T: Real>(out: &mut [T], values: &[T], places: &[usize]) {
-    let ((groups, rest), (places, last)) =
-        (out[..places.len()].as_chunks_mut::<8>(), places.as_chunks::<8>());
-    for (out, places) in groups.iter_mut().zip(places) {
+pub(crate) fn gather<T: Real>(out: &mut [T], values: &[T], positions: &[usize]) {
+    let ((groups, rest), (positions, last)) =
+        (out[..positions.len()].as_chunks_mut::<8>(), positions.as_chunks::<8>());
+    for (out, positions) in groups.iter_mut().zip(positions) {
         let mut group = [T::ZERO; 8];
         for k in 0..8 {
-            group[k] = values[places[k]];
+            group[k] = values[positions[k]];
         }
         *out = group;
     }
-    rest.iter_mut().zip(last).for_each(|(out, &place)| *out = values[place]);
+    rest.iter_mut().zip(last).for_each(|(out, &position)| *out = values[position]);
 }
 
 /// The largest of `values`, and 0 if that is larger.

@@ -73,11 +73,11 @@ struct State {
 }
 
 /// What one Newton step found.
-struct Step {
+struct NewtonStep {
     /// The square of the Newton decrement.
     decrement: f64,
     /// The slopes that the step predicts, which make a good dual point.
-    slopes: Vec<f64>,
+    derivatives: Vec<f64>,
     /// The diagonal of the inverse Hessian.
     variances: Vec<f64>,
 }
@@ -136,7 +136,7 @@ impl Barrier<'_> {
         {
             let step = self.step(&mut state)?;
             steps += 1;
-            let gap = self.certificate.judge(&state.theta, &self.certificate.dual_point(step.slopes))?;
+            let gap = self.certificate.judge(&state.theta, &self.certificate.dual_point(step.derivatives))?;
             best.bound = best.bound.max(gap.bound);
             if gap.objective < best.objective {
                 best.objective = gap.objective;
@@ -154,12 +154,12 @@ impl Barrier<'_> {
         }
 
         if self.hold_zeros(&mut state, &variances) {
-            let no_slopes = self.certificate.dual_point(vec![0.0; self.design().rows() * self.outputs]);
+            let no_derivatives = self.certificate.dual_point(vec![0.0; self.design().rows() * self.outputs]);
             let allowed = goal.tolerance.max(2.0 * best.relative());
             for _ in 0..MAX_FINAL_STEPS.min(goal.max_iterations - steps) {
                 self.step(&mut state)?;
                 steps += 1;
-                let gap = Gap { bound: best.bound, ..self.certificate.judge(&state.theta, &no_slopes)? };
+                let gap = Gap { bound: best.bound, ..self.certificate.judge(&state.theta, &no_derivatives)? };
                 if gap.is_within(allowed) {
                     (best, best_theta) = (gap, state.theta);
                     break;
@@ -191,13 +191,13 @@ impl Barrier<'_> {
         [(ridge + factor) * weight, ridge + factor * mu / root]
     }
 
-    fn step(&self, state: &mut State) -> Result<Step> {
+    fn step(&self, state: &mut State) -> Result<NewtonStep> {
         let design = self.design();
         let k = self.outputs;
         let scores = design.scores(&state.theta);
-        let [mut slopes, mut curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
-        (self.smoothing)(state.mu, &scores, &mut slopes, &mut curvatures);
-        let mut gradient = design.transposed(&slopes);
+        let [mut derivatives, mut curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
+        (self.smoothing)(state.mu, &scores, &mut derivatives, &mut curvatures);
+        let mut gradient = design.transposed(&derivatives);
         let mut diagonal = vec![0.0; gradient.len()];
         for at in k..gradient.len() {
             let [slope, curvature] = self.penalty_derivatives(state.theta[at], state.mu);
@@ -216,22 +216,22 @@ impl Barrier<'_> {
         let along = design.scores(&direction);
         let mut predicted = along.clone();
         apply_curvature(k, &curvatures, &mut predicted);
-        add_scaled(&mut predicted, 1.0, &slopes);
+        add_scaled(&mut predicted, 1.0, &derivatives);
         let slope_at = |length: f64| {
             let mut moved = scores.clone();
             add_scaled(&mut moved, length, &along);
-            (self.smoothing)(state.mu, &moved, &mut slopes, &mut curvatures);
+            (self.smoothing)(state.mu, &moved, &mut derivatives, &mut curvatures);
             let of_weight = |at: usize| {
                 self.penalty_derivatives(state.theta[at] + length * direction[at], state.mu)[0]
                     * direction[at]
             };
-            dot(&slopes, &along) + (k..direction.len()).map(of_weight).sum::<f64>()
+            dot(&derivatives, &along) + (k..direction.len()).map(of_weight).sum::<f64>()
         };
         let length = line_minimum(slope_at, decrement);
         add_scaled(&mut state.theta, length, &direction);
-        Ok(Step {
+        Ok(NewtonStep {
             decrement,
-            slopes: predicted,
+            derivatives: predicted,
             variances: root.outer_iter().map(|row| row.dot(&row)).collect(),
         })
     }

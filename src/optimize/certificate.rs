@@ -49,15 +49,15 @@ pub(crate) trait ExactLoss: Sync {
     fn total(&self, scores: &[f64]) -> f64;
 
     /// Moves each row's slopes to where its conjugate is finite. That range includes 0.
-    fn clip(&self, slopes: &mut [f64]);
+    fn clip(&self, derivatives: &mut [f64]);
 
     /// Makes the slopes of each output sum to 0 over all ranks, and keeps them in that range.
-    fn balance(&self, slopes: &mut [f64], total: Total<'_>) {
-        balance_signs_on_ranks(slopes, total);
+    fn balance(&self, derivatives: &mut [f64], total: Total<'_>) {
+        balance_signs_on_ranks(derivatives, total);
     }
 
-    /// loss*(`scale` · `slopes`) for one row.
-    fn conjugate(&self, row: usize, slopes: &[f64], scale: f64) -> f64;
+    /// loss*(`scale` · `derivatives`) for one row.
+    fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64;
 }
 
 /// Turns this rank's sums into those of all.
@@ -109,7 +109,7 @@ impl Gap {
 /// Feasible slopes, and the bound that they give.
 pub(crate) struct DualPoint {
     /// u, but for the factor `scale`.
-    pub slopes: Vec<f64>,
+    pub derivatives: Vec<f64>,
     /// Xᵀ·slopes, shaped as θ.
     pub sums: Vec<f64>,
     scale: f64,
@@ -125,23 +125,23 @@ pub(crate) struct Certificate<'a> {
 
 impl Certificate<'_> {
     /// A feasible point near the proposed slopes. It reads the rows once.
-    pub(crate) fn dual_point(&self, mut slopes: Vec<f64>) -> DualPoint {
+    pub(crate) fn dual_point(&self, mut derivatives: Vec<f64>) -> DualPoint {
         let rows = self.design.rows();
-        let k = slopes.len() / rows;
-        slopes.iter_mut().filter(|slope| !slope.is_finite()).for_each(|slope| *slope = 0.0);
-        self.loss.clip(&mut slopes);
+        let k = derivatives.len() / rows;
+        derivatives.iter_mut().filter(|slope| !slope.is_finite()).for_each(|slope| *slope = 0.0);
+        self.loss.clip(&mut derivatives);
         if self.design.has_intercept() {
-            self.loss.balance(&mut slopes, &|sums| self.design.total(sums));
+            self.loss.balance(&mut derivatives, &|sums| self.design.total(sums));
         }
-        let sums = self.design.transposed(&slopes);
-        let (scale, penalty_conjugate) = self.penalty_conjugate(&slopes, &sums, k);
-        let conjugate = |row: usize| self.loss.conjugate(row, &slopes[row * k..][..k], scale);
+        let sums = self.design.transposed(&derivatives);
+        let (scale, penalty_conjugate) = self.penalty_conjugate(&derivatives, &sums, k);
+        let conjugate = |row: usize| self.loss.conjugate(row, &derivatives[row * k..][..k], scale);
         let bound = -self.design.total_of(sum_rows(rows, CONJUGATE_WORK * k, conjugate)) - penalty_conjugate;
-        DualPoint { slopes, sums, scale, bound }
+        DualPoint { derivatives, sums, scale, bound }
     }
 
     /// The factor on the slopes that makes penalty*(−v) finite, and its value then.
-    fn penalty_conjugate(&self, slopes: &[f64], sums: &[f64], outputs: usize) -> (f64, f64) {
+    fn penalty_conjugate(&self, derivatives: &[f64], sums: &[f64], outputs: usize) -> (f64, f64) {
         let Penalty { ridge, lasso } = self.penalty;
         let v = &sums[outputs..];
         if !v.iter().all(|v| v.is_finite()) {
@@ -152,7 +152,7 @@ impl Certificate<'_> {
             ((lasso / largest(v.iter().map(|v| v.abs()))).min(1.0), 0.0)
         } else {
             let share = f64::EPSILON * (SUM_ROUNDING + SUM_ROUNDING_PER_ROW * self.design.all_rows());
-            let magnitudes = self.design.transposed_magnitudes(slopes);
+            let magnitudes = self.design.transposed_magnitudes(derivatives);
             let vanishes = v.iter().zip(&magnitudes[outputs..]).all(|(v, size)| v.abs() <= share * size);
             (f64::from(vanishes), 0.0)
         }
@@ -165,18 +165,18 @@ impl Certificate<'_> {
 
     /// The bound of `dual` with its rounding taken off, as [`Self::judge`] finds it for `theta`. It keeps nothing for each row.
     pub(crate) fn settled(&self, theta: &[f64], dual: DualPoint) -> Result<DualPoint> {
-        if dual.slopes.is_empty() {
+        if dual.derivatives.is_empty() {
             return Ok(dual);
         }
         let bound = self.judge(theta, &dual)?.bound;
-        Ok(DualPoint { slopes: Vec::new(), scale: 0.0, bound, ..dual })
+        Ok(DualPoint { derivatives: Vec::new(), scale: 0.0, bound, ..dual })
     }
 
     /// [`Self::judge`], with the scores that it computed.
     pub(crate) fn judge_with_scores(&self, theta: &[f64], dual: &DualPoint) -> Result<(Gap, Vec<f64>)> {
         let k = self.design.outputs_of(theta);
         let scores = self.design.scores(&self.design.as_stated(theta));
-        let products = sum_rows(dual.slopes.len(), 1, |at| dual.slopes[at] * scores[at]);
+        let products = sum_rows(dual.derivatives.len(), 1, |at| dual.derivatives[at] * scores[at]);
         let mut sums = [self.loss.total(&scores), products];
         self.design.total(&mut sums);
         let [loss, by_rows] = sums;
@@ -211,8 +211,8 @@ mod tests {
             scores.iter().zip(&self.0).map(|(f, y)| (f - y).powi(2) / 2.0).sum()
         }
         fn clip(&self, _: &mut [f64]) {}
-        fn conjugate(&self, row: usize, slopes: &[f64], scale: f64) -> f64 {
-            let u = scale * slopes[0];
+        fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
+            let u = scale * derivatives[0];
             u * u / 2.0 + u * self.0[row]
         }
     }
@@ -226,14 +226,14 @@ mod tests {
         (Penalty { ridge: 2.0, lasso: 2.0 }, 0.5, 6.5),
     ];
 
-    fn gap(x: &Array2<f64>, penalty: Penalty, theta: [f64; 2], slopes: Vec<f64>) -> Gap {
+    fn gap(x: &Array2<f64>, penalty: Penalty, theta: [f64; 2], derivatives: Vec<f64>) -> Gap {
         let monitor = Monitor::default();
         let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
         let certificate = Certificate { design: &design, loss: &Squares(Y.into()), penalty };
-        certificate.judge(&theta, &certificate.dual_point(slopes)).unwrap()
+        certificate.judge(&theta, &certificate.dual_point(derivatives)).unwrap()
     }
 
-    fn slopes_at(w: f64) -> Vec<f64> {
+    fn derivatives_at(w: f64) -> Vec<f64> {
         [-1.0, 0.0, 1.0].iter().zip(Y).map(|(x, y)| 2.0 + w * x - y).collect()
     }
 
@@ -241,10 +241,10 @@ mod tests {
     fn the_gap_closes_at_the_minimum_and_only_there() {
         let x = array![[-1.0], [0.0], [1.0]];
         for (penalty, w, minimum) in OPTIMA {
-            let closed = gap(&x, penalty, [2.0, w], slopes_at(w));
+            let closed = gap(&x, penalty, [2.0, w], derivatives_at(w));
             assert_relative_eq!(closed.objective, minimum);
             assert!(closed.report(1e-15, 1, StopReason::Stalled).converged());
-            let open = gap(&x, penalty, [2.0, w + 0.01], slopes_at(w));
+            let open = gap(&x, penalty, [2.0, w + 0.01], derivatives_at(w));
             assert!(!open.report(1e-6, 1, StopReason::Stalled).converged());
         }
     }
@@ -256,9 +256,9 @@ mod tests {
         for (penalty, w, minimum) in OPTIMA {
             for size in [1e-9, 1e-3, 1.0, 1e200, f64::NAN] {
                 for _ in 0..100 {
-                    let slopes =
-                        slopes_at(w).iter().map(|u| u + size * random.random_range(-1.0..1.0)).collect();
-                    assert!(gap(&x, penalty, [0.0, 0.0], slopes).bound <= minimum * (1.0 + 1e-15));
+                    let derivatives =
+                        derivatives_at(w).iter().map(|u| u + size * random.random_range(-1.0..1.0)).collect();
+                    assert!(gap(&x, penalty, [0.0, 0.0], derivatives).bound <= minimum * (1.0 + 1e-15));
                 }
             }
         }
@@ -270,7 +270,7 @@ mod tests {
         let offset = 2f64.powi(53) - 1.0;
         let x = array![[offset - 1.0], [offset], [offset + 1.0]];
         let penalty = Penalty { ridge: 2.0 / 3.0, lasso: 0.0 };
-        assert!(gap(&(&x - offset), penalty, [2.0, 1.5], slopes_at(1.5)).is_within(1e-14));
-        assert!(!gap(&x, penalty, [2.0, 1.5], slopes_at(1.5)).is_within(1e-2));
+        assert!(gap(&(&x - offset), penalty, [2.0, 1.5], derivatives_at(1.5)).is_within(1e-14));
+        assert!(!gap(&x, penalty, [2.0, 1.5], derivatives_at(1.5)).is_within(1e-2));
     }
 }

@@ -12,7 +12,7 @@ use super::{
     newton::{Newton, NewtonSystem},
     point::{Objective, Point},
     preconditioner::Preconditioner,
-    run::{Aim, Method, Step},
+    run::{InnerTolerance, Method, Step},
 };
 use crate::{
     error::{Error, Result},
@@ -26,7 +26,7 @@ const REAL_RISE: f64 = 1e-12;
 /// A loose search zigzags less than an exact one.
 const ACCURACY: Accuracy = Accuracy { flatness: 0.5, expands: false };
 /// The steps between two estimates: these, and one more for every so many that were taken.
-const LEAST_PAUSE: usize = 5;
+const MIN_PAUSE: usize = 5;
 const STEPS_PER_PAUSE: usize = 8;
 /// The steps with a line search after which Newton's method takes over.
 const PATIENCE: usize = 2000;
@@ -91,26 +91,27 @@ impl Descent {
 }
 
 impl Method for Descent {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
         let before = objective.value(point);
         let moved = match self.fixed {
             Some(step) => self.take_fixed_step(objective, point, step).map(|()| true)?,
-            None if aim.is_careful() || self.steps >= PATIENCE => {
+            None if aim.is_high_accuracy() || self.steps >= PATIENCE => {
                 return self.newton.step(objective, point, aim);
             }
             None => self.search(objective, point)?,
         };
         self.steps += 1;
-        let is_slow = before - objective.value(point) <= aim.excess;
+        let is_slow = before - objective.value(point) <= aim.suboptimality;
         if moved && !(is_slow && self.steps >= self.next_estimate) {
-            return Ok(Step { excess: None, dual: None, moved });
+            return Ok(Step { suboptimality: None, dual: None, moved });
         }
-        self.next_estimate = self.steps + LEAST_PAUSE + self.steps / STEPS_PER_PAUSE;
+        self.next_estimate = self.steps + MIN_PAUSE + self.steps / STEPS_PER_PAUSE;
         let newton = self.newton.direction(objective, point, aim)?;
         // No Newton step follows, so the estimate gets a margin of two.
-        let excess = newton.solved.then_some(newton.decrement);
-        let dual =
-            aim.wants_dual(excess).then(|| Line::new(objective, point, &newton.step).predicted_slopes());
-        Ok(Step { excess, dual, moved })
+        let suboptimality = newton.solved.then_some(newton.decrement);
+        let dual = aim
+            .wants_dual(suboptimality)
+            .then(|| Line::new(objective, point, &newton.step).predicted_derivatives());
+        Ok(Step { suboptimality, dual, moved })
     }
 }

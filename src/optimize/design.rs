@@ -9,19 +9,19 @@ use crate::{
     linalg::{Row, RowReader, features::Features, need::Need},
     numeric::{
         cycles,
-        double_double::Twofold,
+        double_double::DoubleDouble,
         quantile::{ascending, quantile},
         vector::{dot, evenly_spaced, median},
     },
     progress::Monitor,
-    shard::communicator::{ALONE, Team},
+    shard::communicator::{ALONE, Communicator},
     tiles::packed::Layout,
 };
 
 /// The rows from which the size of a row is estimated.
 const SAMPLE_ROWS: usize = 4096;
 /// A design is *wide* if a Hessian over this share of its rows costs more than so many passes.
-const CURVED_SHARE: f64 = 0.2;
+const CURVED_FRACTION: f64 = 0.2;
 const WIDE_PASSES: f64 = 100.0;
 /// The vectors as long as θ, and as long as the scores, that Newton's method holds at once.
 const PARAMETER_VECTORS: usize = 12;
@@ -33,7 +33,7 @@ struct Subset {
     /// Ascending.
     columns: Vec<usize>,
     /// For sparse rows, the place among `columns` of each column of all, or [`UNUSED`].
-    places: Vec<u32>,
+    positions: Vec<u32>,
 }
 
 const UNUSED: u32 = u32::MAX;
@@ -42,7 +42,7 @@ const UNUSED: u32 = u32::MAX;
 pub(crate) struct Design<'a> {
     pub(super) x: Features<'a>,
     pub(super) layout: Layout,
-    pub(super) share: Share<'a>,
+    pub(super) share: RankInfo<'a>,
     subset: Option<Subset>,
     /// 1, or 0 for a model without an intercept.
     pub constant: f64,
@@ -65,7 +65,7 @@ impl<'a> Design<'a> {
     ) -> Self {
         let layout = Layout { shift, sparse: x.is_sparse() };
         let stored = x.stored();
-        let share = Share::whole(x.nrows(), stored);
+        let share = RankInfo::whole(x.nrows(), stored);
         Self { stored, x, layout, share, subset: None, constant: f64::from(intercept), monitor }
     }
 
@@ -80,12 +80,12 @@ impl<'a> Design<'a> {
 
     /// The given ascending features only.
     pub(crate) fn with_columns(&self, columns: Vec<usize>) -> Self {
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         if self.is_sparse() {
-            places = vec![UNUSED; self.width()];
-            columns.iter().zip(0..).for_each(|(&column, place)| places[column] = place);
+            positions = vec![UNUSED; self.width()];
+            columns.iter().zip(0..).for_each(|(&column, position)| positions[column] = position);
         }
-        Self { subset: Some(Subset { columns, places }), ..self.clone() }
+        Self { subset: Some(Subset { columns, positions }), ..self.clone() }
     }
 
     pub(crate) fn shift(&self) -> &[(u32, f64)] {
@@ -129,7 +129,7 @@ impl<'a> Design<'a> {
 
     /// Checks the memory for making a design of `x`, and for so many solvers at once with so many outputs. Sparse rows may be copied
     /// without their empty columns, and in a compact form. Rows on disk are never copied.
-    pub(crate) fn require_room_for(x: &Features<'_>, outputs: usize) -> Result<()> {
+    pub(crate) fn require_memory_for(x: &Features<'_>, outputs: usize) -> Result<()> {
         if x.is_spooled() {
             return Ok(());
         }
@@ -164,7 +164,7 @@ impl<'a> Design<'a> {
 
     /// Whether a Hessian is so dear that methods without one should be tried first.
     pub(crate) fn is_wide(&self) -> bool {
-        self.factor_cycles(CURVED_SHARE) > WIDE_PASSES * self.pass_cycles()
+        self.factor_cycles(CURVED_FRACTION) > WIDE_PASSES * self.pass_cycles()
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
@@ -234,7 +234,7 @@ impl<'a> Design<'a> {
         let k = self.outputs_of(theta);
         let mut result = theta.to_vec();
         for (output, intercept) in result[..k].iter_mut().enumerate() {
-            let mut sum = Twofold::default();
+            let mut sum = DoubleDouble::default();
             sum.add_product(1.0, *intercept);
             for &(column, offset) in self.shift() {
                 sum.add_product(sign * theta[(column as usize + 1) * k + output], offset);
@@ -285,10 +285,10 @@ impl Reader<'_> {
         let mut count = 0;
         layout.for_each_shifted(row, |column, value| {
             // An unused entry is written too, and then overwritten, which spares a branch.
-            let place = subset.map_or(column as u32, |subset| subset.places[column]);
-            columns[count] = place;
+            let position = subset.map_or(column as u32, |subset| subset.positions[column]);
+            columns[count] = position;
             values[count] = value;
-            count += usize::from(place != UNUSED);
+            count += usize::from(position != UNUSED);
         });
         Row { columns: Some(&columns[..count]), values: &values[..count] }
     }
@@ -300,7 +300,7 @@ impl Reader<'_> {
         values.extend_from_slice(rows.row(index).values);
         layout.shift.iter().for_each(|&(column, offset)| values[column as usize] -= offset);
         if let Some(Subset { columns, .. }) = subset {
-            columns.iter().enumerate().for_each(|(place, &column)| values[place] = values[column]);
+            columns.iter().enumerate().for_each(|(position, &column)| values[position] = values[column]);
             values.truncate(columns.len());
         }
         Row { columns: None, values }
@@ -309,16 +309,16 @@ impl Reader<'_> {
 
 /// This rank's place among all, with the figures from which they all choose their methods.
 #[derive(Clone, Copy)]
-pub(super) struct Share<'a> {
-    pub(super) team: &'a Team<'a>,
+pub(super) struct RankInfo<'a> {
+    pub(super) communicator: &'a Communicator<'a>,
     /// Otherwise the design's one row is a stand-in.
     pub(super) has_rows: bool,
     pub(super) all_rows: f64,
     pub all_stored: f64,
 }
 
-impl Share<'_> {
+impl RankInfo<'_> {
     pub(super) fn whole(rows: usize, stored: usize) -> Self {
-        Self { team: &ALONE, has_rows: true, all_rows: rows as f64, all_stored: stored as f64 }
+        Self { communicator: &ALONE, has_rows: true, all_rows: rows as f64, all_stored: stored as f64 }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     },
     progress::Work,
     util::{
-        memory::require_room,
+        memory::require_memory,
         parallel::{InParallel, for_each_row},
     },
 };
@@ -42,7 +42,7 @@ const READS_PER_ENTRY: usize = 8;
 /// The most entries in the matrices of all parts together: 256 MB.
 const MAX_PART_ENTRIES: usize = 1 << 25;
 /// Smaller weights than this would bring subnormal products in `f32`, which are slow.
-const LEAST_SINGLE_WEIGHT: f64 = 1e-24;
+const MIN_SINGLE_WEIGHT: f64 = 1e-24;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Precision {
@@ -52,16 +52,16 @@ pub(super) enum Precision {
 }
 
 fn negligible<T: Real>() -> f64 {
-    if T::SINGLE { LEAST_SINGLE_WEIGHT } else { 0.0 }
+    if T::SINGLE { MIN_SINGLE_WEIGHT } else { 0.0 }
 }
 
 pub(crate) fn check_hessian_size(size: usize) -> Result<()> {
     if size > MAX_HESSIAN_SIZE {
-        let cure = "use `Solver::Auto`, which needs no such matrix".into();
+        let hint = "use `Solver::Auto`, which needs no such matrix".into();
         return Err(Error::TooLarge {
             what: "parameters for Newton's dense Hessian",
             limit: MAX_HESSIAN_SIZE,
-            cure,
+            cure: hint,
         });
     }
     Ok(())
@@ -71,36 +71,39 @@ pub(crate) fn check_hessian_size(size: usize) -> Result<()> {
 #[derive(Clone, Copy)]
 struct Terms<'a> {
     weight: &'a (dyn Fn(usize) -> f64 + Sync),
-    slopes: &'a [f64],
+    derivatives: &'a [f64],
 }
 
 impl Terms<'_> {
     #[inline(always)]
     fn slope(&self, row: usize) -> f64 {
-        self.slopes.get(row).copied().unwrap_or(0.0)
+        self.derivatives.get(row).copied().unwrap_or(0.0)
     }
 }
 
 impl Design<'_> {
-    /// The Gram matrix and, from the same pass, Xᵀ·slopes. `slopes` may be empty.
+    /// The Gram matrix and, from the same pass, Xᵀ·slopes. `derivatives` may be empty.
     pub(super) fn gram(
         &self,
         weight: impl Fn(usize) -> f64 + Sync,
-        slopes: &[f64],
+        derivatives: &[f64],
         precision: Precision,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
         self.monitor.count(Work::GramMatrices, 1);
         let size = self.size();
-        let terms = Terms { weight: &weight, slopes };
+        let terms = Terms { weight: &weight, derivatives };
         let parts = if size >= BANDED_SIZE && !self.is_sparse() { 1 } else { self.gram_parts() };
-        require_room("the Hessian", (parts + 1) * size * size + BLOCK_ROWS * size)?;
+        require_memory("the Hessian", (parts + 1) * size * size + BLOCK_ROWS * size)?;
         if size >= BANDED_SIZE && !self.is_sparse() {
             let mut matrix = match precision {
                 Precision::Single => self.banded::<f32>(terms)?,
                 Precision::Double => self.banded::<f64>(terms)?,
             };
             self.total(&mut matrix);
-            return Ok((matrix, if slopes.is_empty() { vec![0.0; size] } else { self.transposed(slopes) }));
+            return Ok((
+                matrix,
+                if derivatives.is_empty() { vec![0.0; size] } else { self.transposed(derivatives) },
+            ));
         }
         let part = |rows: Range<usize>| {
             let mut both = vec![0.0; size * (size + 1)];
@@ -159,9 +162,9 @@ impl Design<'_> {
             if weight > 0.0 {
                 matrix[0] += self.constant * weight;
                 for (at, (&column, &value)) in columns.iter().zip(row.values).enumerate() {
-                    let place = column as usize + 1;
-                    matrix[place] += self.constant * weight * value;
-                    let line = &mut matrix[place * size + 1..][..size - 1];
+                    let position = column as usize + 1;
+                    matrix[position] += self.constant * weight * value;
+                    let line = &mut matrix[position * size + 1..][..size - 1];
                     sparse_add(&columns[at..], &row.values[at..], weight * value, line);
                 }
             }
@@ -255,7 +258,7 @@ impl Design<'_> {
         let side = self.size();
         let size = side * k;
         let totals: Vec<f64> = curvatures.chunks(k).map(|row| row.iter().sum()).collect();
-        require_room("the Hessian", size * size + 2 * side * side)?;
+        require_memory("the Hessian", size * size + 2 * side * side)?;
         let mut hessian = vec![0.0; size * size];
         for (a, b) in class_pairs(k) {
             // Each pair of classes adds its Gram matrix along the difference of their parameters.

@@ -22,7 +22,7 @@ const ROUNDING: f64 = 1e-15;
 /// The share of its predicted fall that a full step must achieve (Armijo's rule).
 const SUFFICIENT_FALL: f64 = 0.01;
 /// A score that changes by less than this share of 1 + |score| has not moved.
-const LEAST_MOVE: f64 = 1e-14;
+const MIN_MOVE: f64 = 1e-14;
 
 /// How near to the minimum along the line a search must come.
 #[derive(Clone, Copy)]
@@ -86,11 +86,11 @@ impl<'a> Line<'a> {
     /// The slopes after a full step, as the loss's quadratic model has them. For a Newton step they meet
     /// the optimality conditions of the penalty exactly, which makes them a far better dual point than
     /// the true slopes there.
-    pub(super) fn predicted_slopes(&self) -> Vec<f64> {
-        let mut slopes = self.along.clone();
-        apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut slopes);
-        parallel_vector::add_scaled(&mut slopes, 1.0, &self.point.slopes);
-        slopes
+    pub(super) fn predicted_derivatives(&self) -> Vec<f64> {
+        let mut derivatives = self.along.clone();
+        apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut derivatives);
+        parallel_vector::add_scaled(&mut derivatives, 1.0, &self.point.derivatives);
+        derivatives
     }
 
     /// Takes the full step, whatever it does to the objective.
@@ -133,8 +133,7 @@ impl<'a> Line<'a> {
         let design = self.objective.design;
         parallel_vector::add_scaled(&mut self.point.theta, length, self.direction);
         design.agree(&mut self.point.theta);
-        let has_moved =
-            |(old, change): (&f64, &f64)| (length * change).abs() > LEAST_MOVE * (1.0 + old.abs());
+        let has_moved = |(old, change): (&f64, &f64)| (length * change).abs() > MIN_MOVE * (1.0 + old.abs());
         let any_moved =
             design.total_of(self.point.scores.iter().zip(&self.along).any(has_moved).into()) > 0.0;
         // In the chunks of the trial, which gives the very scores that it had.
@@ -183,20 +182,20 @@ impl<'a> Line<'a> {
     fn evaluate(&mut self, length: f64) -> [f64; 2] {
         let loss = self.objective.loss;
         let size = loss.chunk_length();
-        let Point { scores, slopes, curvatures, .. } = &mut *self.point;
+        let Point { scores, derivatives, curvatures, .. } = &mut *self.point;
         let inputs = scores.chunks(size).zip(self.along.chunks(size));
-        let derivatives = slopes.chunks_mut(size).zip(curvatures.chunks_mut(size));
-        let chunks = inputs.zip(derivatives).enumerate().in_parallel().with_min_len(2);
-        let sums = chunks.map(|(chunk, ((first_scores, along), (slopes, curvatures)))| {
+        let outputs = derivatives.chunks_mut(size).zip(curvatures.chunks_mut(size));
+        let chunks = inputs.zip(outputs).enumerate().in_parallel().with_min_len(2);
+        let sums = chunks.map(|(chunk, ((first_scores, along), (derivatives, curvatures)))| {
             // Each trial starts from the first scores, so that a wild one leaves no rounding behind.
             let mut scores = first_scores.to_vec();
             if length != 0.0 {
                 add_scaled(&mut scores, length, along);
             }
-            let value = loss.evaluate(chunk * size / loss.outputs(), &scores, slopes, curvatures);
+            let value = loss.evaluate(chunk * size / loss.outputs(), &scores, derivatives, curvatures);
             let mut curved = along.to_vec();
             apply_curvature(loss.outputs(), curvatures, &mut curved);
-            [value, dot(slopes, along), dot(&curved, along)]
+            [value, dot(derivatives, along), dot(&curved, along)]
         });
 
         let mut totals = [0, 1, 2].map(|at| sums.iter().map(|sum| sum[at]).sum());

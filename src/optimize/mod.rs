@@ -36,5 +36,5 @@ pub(crate) use self::{
     penalty::{Penalty, soft_threshold},
     point::{Loss, Objective, Point},
     proximal::Proximal,
-    run::{Aim, Ending, Goal, Method, Run},
+    run::{Ending, Goal, InnerTolerance, Method, Run},
 };

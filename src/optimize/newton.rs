@@ -15,7 +15,7 @@ use super::{
     line::{Accuracy, Line},
     point::{Objective, Point, centre},
     preconditioner::{Preconditioner, whole_factor},
-    run::{Aim, Method, Step},
+    run::{InnerTolerance, Method, Step},
 };
 use crate::{
     error::{Error, Result},
@@ -31,7 +31,7 @@ use crate::{
 /// need as many.
 const CHEAP_FACTOR: f64 = 5.0;
 /// Conjugate gradients buy a new factor once they have spent this share of its price.
-const SPENT_SHARE: f64 = 0.5;
+const SPENT_FRACTION: f64 = 0.5;
 /// The passes that they spend before their first product, on the gradient and the preconditioner.
 const SETUP_PASSES: f64 = 2.0;
 /// Factors that together have more entries than this are never made unasked. They take 256 MB.
@@ -51,15 +51,15 @@ const SHORT_LENGTH: f64 = 0.01;
 const STIFF_FACTOR: f64 = 300.0;
 
 /// Far from the minimum, the squared residual need only fall to this share: a forcing term of 0.3.
-const ROUGH_SHARE: f64 = 0.09;
+const ROUGH_FRACTION: f64 = 0.09;
 /// For a decrement that is to be believed, the residual and the gain that is still expected must fall to
 /// about this share. Without a ridge, nothing else limits how flat a hidden direction can be.
-const SETTLED_SHARE: f64 = 0.1;
-const SETTLED_SHARE_WITHOUT_RIDGE: f64 = 0.01;
+const SETTLED_FRACTION: f64 = 0.1;
+const SETTLED_FRACTION_WITHOUT_RIDGE: f64 = 0.01;
 /// Without a penalty, the certificate needs a residual that is all rounding: this share of its terms.
-const NOISE_SHARE: f64 = 8.0 * f64::EPSILON;
+const NOISE_FRACTION: f64 = 8.0 * f64::EPSILON;
 /// The fewest iterations that conjugate gradients may take, however cheap a factor is.
-const LEAST_ITERATIONS: usize = 10;
+const MIN_ITERATIONS: usize = 10;
 /// The most: these, and twice the parameters up to a limit. Rounding delays them beyond the parameters.
 const BASE_ITERATIONS: usize = 50;
 const MAX_COUNTED_PARAMETERS: usize = 1000;
@@ -150,14 +150,14 @@ impl Newton {
         &mut self,
         objective: &Objective<'_>,
         point: &Point,
-        aim: Aim,
+        aim: InnerTolerance,
     ) -> Result<Direction> {
         self.escalate(point, aim);
         let price = self.factor_price(objective, point);
         let (preconditioner, sums) = self.next_preconditioner(objective, point, price, aim)?;
         // Only a fresh factor that spans all outputs comes with the sums.
         let is_hessian = sums.is_some();
-        let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.slopes));
+        let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.derivatives));
         let mut downhill = objective.with_ridge(sums, &point.theta);
         downhill.iter_mut().for_each(|value| *value = -*value);
         centre(objective.outputs(), &mut downhill);
@@ -166,14 +166,14 @@ impl Newton {
         let has_ridge = objective.penalty.ridge > 0.0;
         let is_lossy = is_hessian && has_ridge && preconditioner.has_lost_a_column(objective.design);
         let mut direction = if is_lossy {
-            let aim = aim.most_careful();
+            let aim = aim.tightest();
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, f64::INFINITY, aim)?
-        } else if is_hessian && !(has_ridge && aim.is_careful()) {
+        } else if is_hessian && !(has_ridge && aim.is_high_accuracy()) {
             let mut step = vec![0.0; downhill.len()];
             preconditioner.apply(objective.outputs(), &downhill, &mut step);
             Direction { decrement: dot(&downhill, &step), step, solved: true }
         } else {
-            let aim = if self.is_stiff() { aim.most_careful() } else { aim };
+            let aim = if self.is_stiff() { aim.tightest() } else { aim };
             // After a fresh factor, this is iterative refinement.
             self.by_conjugate_gradients(objective, point, &preconditioner, downhill, price, aim)?
         };
@@ -191,9 +191,9 @@ impl Newton {
     }
 
     /// Gives up short cuts that have not led to the minimum.
-    fn escalate(&mut self, point: &Point, aim: Aim) {
+    fn escalate(&mut self, point: &Point, aim: InnerTolerance) {
         self.steps += 1;
-        if aim.is_careful() || self.steps > SINGLE_STEPS || self.is_stiff() {
+        if aim.is_high_accuracy() || self.steps > SINGLE_STEPS || self.is_stiff() {
             self.precision = Precision::Double;
         }
         if self.is_stiff() {
@@ -226,7 +226,7 @@ impl Newton {
         objective: &Objective<'_>,
         point: &Point,
         price: f64,
-        aim: Aim,
+        aim: InnerTolerance,
     ) -> Result<(Preconditioner, Option<Vec<f64>>)> {
         let last = self.preconditioner.take();
         let damping = self.intercept_damping;
@@ -235,7 +235,7 @@ impl Newton {
             let (factor, sums) = whole_factor(objective, point, damping)?;
             return Ok((Preconditioner::Whole(factor), Some(sums)));
         }
-        if price <= self.cheap_factor || self.spent >= SPENT_SHARE * price {
+        if price <= self.cheap_factor || self.spent >= SPENT_FRACTION * price {
             drop(last);
             self.spent = 0.0;
             return Preconditioner::blocks(objective, point, damping, &mut self.precision);
@@ -255,7 +255,7 @@ impl Newton {
         preconditioner: &Preconditioner,
         downhill: Vec<f64>,
         price: f64,
-        aim: Aim,
+        aim: InnerTolerance,
     ) -> Result<Direction> {
         let Objective { design, penalty, .. } = objective;
         let compact = suitable_compact(&mut self.compact, objective, point, aim);
@@ -276,11 +276,12 @@ impl Newton {
         let precondition =
             |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);
         let needs_noise = penalty.ridge == 0.0 && aim.proves;
-        let magnitudes = if needs_noise { design.transposed_magnitudes(&point.slopes) } else { Vec::new() };
+        let magnitudes =
+            if needs_noise { design.transposed_magnitudes(&point.derivatives) } else { Vec::new() };
         let good_enough = |status: Status<'_>| is_good_enough(&status, penalty.ridge, &magnitudes, aim);
         // They take no more iterations than a new factor would cost.
         let most = BASE_ITERATIONS + 2 * downhill.len().min(MAX_COUNTED_PARAMETERS);
-        let cap = (price as usize).clamp(LEAST_ITERATIONS, most);
+        let cap = (price as usize).clamp(MIN_ITERATIONS, most);
         let solved = design.led(downhill.len(), &mut multiply, |multiply| {
             conjugate_gradients::solve(downhill.clone(), multiply, precondition, good_enough, cap)
         })?;
@@ -297,11 +298,11 @@ fn suitable_compact<'a>(
     compact: &'a mut Option<Compact>,
     objective: &Objective<'_>,
     point: &Point,
-    aim: Aim,
+    aim: InnerTolerance,
 ) -> Option<&'a Compact> {
     let Objective { design, penalty, .. } = objective;
     if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0)
-        || aim.is_careful()
+        || aim.is_high_accuracy()
         || design.is_spooled()
     {
         return None;
@@ -312,41 +313,48 @@ fn suitable_compact<'a>(
 }
 
 /// When conjugate gradients may stop. `magnitudes` are those of the gradient's terms.
-fn is_good_enough(status: &Status<'_>, ridge: f64, magnitudes: &[f64], aim: Aim) -> bool {
-    if status.gain / 2.0 > aim.excess {
+fn is_good_enough(status: &Status<'_>, ridge: f64, magnitudes: &[f64], aim: InnerTolerance) -> bool {
+    if status.gain / 2.0 > aim.suboptimality {
         // More steps will follow.
-        return status.share_left <= ROUGH_SHARE * aim.tightening();
+        return status.fraction_left <= ROUGH_FRACTION * aim.tightening();
     }
     if ridge == 0.0 && aim.proves {
         return status
             .residual
             .iter()
             .zip(magnitudes)
-            .all(|(residual, size)| residual.abs() <= NOISE_SHARE * size);
+            .all(|(residual, size)| residual.abs() <= NOISE_FRACTION * size);
     }
     // A residual r adds ‖r‖²/(2 · ridge) to the duality gap, which bounds all that is still to be gained.
     let gap = dot(status.residual, status.residual) / (2.0 * ridge);
     if aim.proves {
         return gap <= aim.inexactness();
     }
-    let share = if ridge > 0.0 { SETTLED_SHARE } else { SETTLED_SHARE_WITHOUT_RIDGE } * aim.tightening();
-    let is_settled = status.share_left <= share * share && status.expected_gain <= 2.0 * share * status.gain;
-    is_settled || (aim.excess.is_finite() && status.gain / 2.0 + gap <= aim.excess * aim.tightening())
+    let share =
+        if ridge > 0.0 { SETTLED_FRACTION } else { SETTLED_FRACTION_WITHOUT_RIDGE } * aim.tightening();
+    let is_settled =
+        status.fraction_left <= share * share && status.expected_gain <= 2.0 * share * status.gain;
+    is_settled
+        || (aim.suboptimality.is_finite() && status.gain / 2.0 + gap <= aim.suboptimality * aim.tightening())
 }
 
 impl Method for Newton {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
         let Direction { step, decrement, solved } = self.direction(objective, point, aim)?;
-        let is_spent = decrement <= SPENT_DECREMENT * aim.excess;
-        let excess = (solved || is_spent).then_some(decrement / 2.0);
+        let is_spent = decrement <= SPENT_DECREMENT * aim.suboptimality;
+        let suboptimality = (solved || is_spent).then_some(decrement / 2.0);
         let before = objective.value(point);
         let line = Line::new(objective, point, &step);
-        let dual = aim.wants_dual(excess).then(|| line.predicted_slopes());
-        let length = line.search(-decrement, Accuracy::of(aim.is_careful()));
-        self.short_steps += usize::from(length < SHORT_LENGTH && decrement > aim.excess);
+        let dual = aim.wants_dual(suboptimality).then(|| line.predicted_derivatives());
+        let length = line.search(-decrement, Accuracy::of(aim.is_high_accuracy()));
+        self.short_steps += usize::from(length < SHORT_LENGTH && decrement > aim.suboptimality);
         // Where the loss flattens out ahead, the fall that was had is larger than the one predicted.
         let fall = before - objective.value(point);
         let real_fall = if fall > REAL_FALL * before { fall } else { 0.0 };
-        Ok(Step { excess: excess.map(|excess| excess.max(real_fall)), dual, moved: length > 0.0 })
+        Ok(Step {
+            suboptimality: suboptimality.map(|suboptimality| suboptimality.max(real_fall)),
+            dual,
+            moved: length > 0.0,
+        })
     }
 }

@@ -7,9 +7,9 @@ use crate::{linalg::features::Features, numeric::vector::evenly_spaced};
 /// The rows from which offsets are estimated.
 pub(super) const SAMPLE_ROWS: usize = 256;
 /// Only a column with this share of its values on one side of 0 can be far from 0.
-const ONE_SIDED_SHARE: f64 = 0.75;
+const ONE_SIDED_FRACTION: f64 = 0.75;
 /// The share of the values that the deviation is taken from: those nearest to the median.
-const KEPT_SHARE: f64 = 0.9;
+const KEPT_FRACTION: f64 = 0.9;
 /// A constant up to this size is nearly always a rare indicator that was standardised.
 const HARMLESS_CONSTANT: f64 = 1.0;
 
@@ -30,14 +30,14 @@ pub(super) fn offsets(x: &Features<'_>, limit: OffsetLimit) -> Vec<(u32, f64)> {
     let columns = one_sided_columns(x, &rows);
     let mut samples = vec![0.0; columns.len() * rows.len()];
     let mut reader = x.reader();
-    for (place, &row) in rows.iter().enumerate() {
+    for (position, &row) in rows.iter().enumerate() {
         let mut next = 0;
         reader.row(row).for_each(|column, value| {
             while columns.get(next).is_some_and(|&wanted| (wanted as usize) < column) {
                 next += 1;
             }
             if columns.get(next) == Some(&(column as u32)) {
-                samples[next * rows.len() + place] = value;
+                samples[next * rows.len() + position] = value;
             }
         });
     }
@@ -54,7 +54,7 @@ fn one_sided_columns(x: &Features<'_>, rows: &[usize]) -> Vec<u32> {
             counts[column][1] += u16::from(value > 0.0);
         });
     }
-    let least = (ONE_SIDED_SHARE * rows.len() as f64).ceil() as u16;
+    let least = (ONE_SIDED_FRACTION * rows.len() as f64).ceil() as u16;
     (0..)
         .zip(counts)
         .filter(|(_, counts)| counts[0].max(counts[1]) >= least)
@@ -70,7 +70,7 @@ fn offset(values: &mut [f64], limit: OffsetLimit) -> Option<f64> {
         return None;
     }
     values.iter_mut().for_each(|value| *value = (*value - median).abs());
-    let kept = ((KEPT_SHARE * values.len() as f64) as usize).max(1);
+    let kept = ((KEPT_FRACTION * values.len() as f64) as usize).max(1);
     values.select_nth_unstable_by(kept - 1, f64::total_cmp);
     let relative_variance =
         values[..kept].iter().map(|value| (value / median).powi(2)).sum::<f64>() / kept as f64;

@@ -2,7 +2,7 @@
 
 use crate::{
     classifier::settings::{Resolved, Strength},
-    error::{Error, Result, require_share},
+    error::{Error, Result, require_fraction},
     numeric::vector::dot,
 };
 
@@ -18,7 +18,7 @@ impl Penalty {
 
     /// The penalty that goes with `settings.c`.
     pub(crate) fn new(settings: &Resolved, l1_ratio: f64) -> Result<Self> {
-        require_share("the L1 ratio", l1_ratio)?;
+        require_fraction("the L1 ratio", l1_ratio)?;
         // λ multiplies (1 − r)‖w‖² + r‖w‖₁, and dividing by 2λ halves both terms.
         let share = if let Strength::C(_) = settings.regularization.0 { 1.0 } else { 0.5 };
         Ok(Self { ridge: 1.0 - l1_ratio, lasso: share * l1_ratio })

@@ -8,7 +8,7 @@ use crate::{
 
 /// The scores that the loss is given at a time. With all that goes with them, they fit in the cache.
 const CHUNK_SCORES: usize = 2048;
-const LEAST_CHUNK_ROWS: usize = 64;
+const MIN_CHUNK_ROWS: usize = 64;
 
 /// A convex, differentiable loss of each row's scores, with the row's cost included.
 pub(crate) trait Loss: Sync {
@@ -21,11 +21,11 @@ pub(crate) trait Loss: Sync {
     ///
     /// With several outputs the loss is a softmax's: a row's Hessian is diag(q) − qqᵀ/Σq, and
     /// `curvatures` receives q.
-    fn evaluate(&self, first: usize, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]) -> f64;
+    fn evaluate(&self, first: usize, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]) -> f64;
 
     /// The scores in a chunk: a whole number of rows.
     fn chunk_length(&self) -> usize {
-        (CHUNK_SCORES / self.outputs()).max(LEAST_CHUNK_ROWS) * self.outputs()
+        (CHUNK_SCORES / self.outputs()).max(MIN_CHUNK_ROWS) * self.outputs()
     }
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct Point {
     pub theta: Vec<f64>,
     /// X·θ, but for the rounding of the steps that led here.
     pub scores: Vec<f64>,
-    pub slopes: Vec<f64>,
+    pub derivatives: Vec<f64>,
     pub curvatures: Vec<f64>,
     /// Of all ranks.
     pub loss: f64,
@@ -92,8 +92,8 @@ impl Objective<'_> {
     pub(crate) fn point(&self, mut theta: Vec<f64>) -> Point {
         self.design.agree(&mut theta);
         let scores = self.design.scores(&theta);
-        let [slopes, curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
-        let mut point = Point { theta, scores, slopes, curvatures, loss: 0.0 };
+        let [derivatives, curvatures] = [(); 2].map(|()| vec![0.0; scores.len()]);
+        let mut point = Point { theta, scores, derivatives, curvatures, loss: 0.0 };
         self.refresh(&mut point);
         point
     }
@@ -107,10 +107,10 @@ impl Objective<'_> {
     /// Evaluates the loss anew, after it has changed.
     pub(crate) fn refresh(&self, point: &mut Point) {
         let length = self.loss.chunk_length();
-        let derivatives = point.slopes.chunks_mut(length).zip(point.curvatures.chunks_mut(length));
-        let chunks = point.scores.chunks(length).zip(derivatives).enumerate().in_parallel().with_min_len(2);
-        let losses = chunks.map(|(chunk, (scores, (slopes, curvatures)))| {
-            self.loss.evaluate(chunk * length / self.outputs(), scores, slopes, curvatures)
+        let outputs = point.derivatives.chunks_mut(length).zip(point.curvatures.chunks_mut(length));
+        let chunks = point.scores.chunks(length).zip(outputs).enumerate().in_parallel().with_min_len(2);
+        let losses = chunks.map(|(chunk, (scores, (derivatives, curvatures)))| {
+            self.loss.evaluate(chunk * length / self.outputs(), scores, derivatives, curvatures)
         });
         point.loss = self.design.total_of(losses.iter().sum());
     }
@@ -131,7 +131,7 @@ impl Objective<'_> {
 
     /// The gradient of all but the lasso.
     pub(crate) fn gradient(&self, point: &Point) -> Vec<f64> {
-        self.with_ridge(self.design.transposed(&point.slopes), &point.theta)
+        self.with_ridge(self.design.transposed(&point.derivatives), &point.theta)
     }
 
     /// Centres as much of a softmax's θ as that does not make worse: the lasso prefers a median of 0.

@@ -18,13 +18,13 @@ const SINGLE_INDEPENDENCE: f64 = 2e-6;
 const DOUBLE_INDEPENDENCE: f64 = 1e-12;
 /// The share of the diagonal that sparse data gets. The ridge evens out its weak columns, and the full
 /// diagonal would undo that (Hsia, Chiang and Lin, 2018).
-const SPARSE_DIAGONAL_SHARE: f64 = 0.03;
+const SPARSE_DIAGONAL_FRACTION: f64 = 0.03;
 /// Centring a sum of squares leaves at least this share of it, as the rest may be rounding.
-pub(super) const LEAST_CENTRED_SHARE: f64 = 1e-12;
+pub(super) const MIN_CENTRED_FRACTION: f64 = 1e-12;
 /// A curvature below this has no finite inverse that is worth having.
-const LEAST_CURVATURE: f64 = 1e-300;
+const MIN_CURVATURE: f64 = 1e-300;
 /// A class's block leaves out the rows with less than this share of the mean curvature.
-const NEGLIGIBLE_ROW_SHARE: f64 = 1e-3;
+const NEGLIGIBLE_ROW_FRACTION: f64 = 1e-3;
 
 pub(super) enum Preconditioner {
     /// The Hessian's diagonal once each column is centred, which is what standardising would give.
@@ -60,8 +60,8 @@ pub(super) fn whole_factor(
     let design = objective.design;
     let k = objective.outputs();
     let (hessian, sums) = match k {
-        1 => design.gram(|row| point.curvatures[row], &point.slopes, Precision::Double)?,
-        _ => (design.softmax_hessian(&point.curvatures)?, design.transposed(&point.slopes)),
+        1 => design.gram(|row| point.curvatures[row], &point.derivatives, Precision::Double)?,
+        _ => (design.softmax_hessian(&point.curvatures)?, design.transposed(&point.derivatives)),
     };
     let size = sums.len();
     let underflows = |at: usize| hessian[at * (size + 1)] < f64::MIN_POSITIVE && sums[at] != 0.0;
@@ -95,8 +95,8 @@ impl Preconditioner {
         if !inverses.iter().all(|value| value.is_finite()) {
             return Err(Error::Overflow { what: "the Hessian" });
         }
-        let invert = |value: f64| if value > LEAST_CURVATURE { value.recip() } else { 0.0 };
-        let share = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_SHARE } else { 1.0 };
+        let invert = |value: f64| if value > MIN_CURVATURE { value.recip() } else { 0.0 };
+        let share = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_FRACTION } else { 1.0 };
         let (totals, squares) = inverses.split_at_mut(k);
         totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
         let chunk = chunk_of_rows(k);
@@ -105,7 +105,7 @@ impl Preconditioner {
                 for ((square, sum), inverse_total) in squares.iter_mut().zip(sums).zip(totals.iter().cycle())
                 {
                     let mean = *sum * inverse_total;
-                    let centred = (*square - *sum * mean).max(LEAST_CENTRED_SHARE * *square);
+                    let centred = (*square - *sum * mean).max(MIN_CENTRED_FRACTION * *square);
                     *square = invert(ridge + share * centred);
                     *sum = mean;
                 }
@@ -176,11 +176,12 @@ fn block_factors(
     let design = objective.design;
     let k = objective.outputs();
     if k == 1 {
-        let (gram, sums) = design.gram(|row| point.curvatures[row], &point.slopes, precision)?;
+        let (gram, sums) = design.gram(|row| point.curvatures[row], &point.derivatives, precision)?;
         return Ok(vec![(factor(objective, gram, 1, damping)?, sums)]);
     }
     let weights = point.diagonal_curvatures(k);
-    let least = NEGLIGIBLE_ROW_SHARE * design.total_of(weights.iter().sum()) / (design.all_rows() * k as f64);
+    let least =
+        NEGLIGIBLE_ROW_FRACTION * design.total_of(weights.iter().sum()) / (design.all_rows() * k as f64);
     let block = |output: usize| {
         let weight =
             |row: usize| Some(weights[row * k + output]).filter(|&weight| weight > least).unwrap_or(0.0);

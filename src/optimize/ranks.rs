@@ -12,7 +12,7 @@
 use ndarray::Array2;
 
 use super::{
-    design::{Design, Share},
+    design::{Design, RankInfo},
     offsets::{self, OffsetLimit, offsets},
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     },
     numeric::vector::evenly_spaced,
     progress::Monitor,
-    shard::communicator::{ALONE, Team},
+    shard::communicator::{ALONE, Communicator},
 };
 
 /// A product with a vector, which takes the rows of all ranks.
@@ -48,7 +48,8 @@ impl<'a> Design<'a> {
         monitor: &'a Monitor,
     ) -> Self {
         let mut design = Self::with_shift(x, intercept, Vec::new(), monitor);
-        design.share = Share { team: rows.team, has_rows: rows.has_rows(), ..design.share };
+        design.share =
+            RankInfo { communicator: rows.communicator, has_rows: rows.has_rows(), ..design.share };
         design.counted()
     }
 
@@ -57,7 +58,7 @@ impl<'a> Design<'a> {
         if !self.has_intercept() {
             return self;
         }
-        if self.share.team.is_alone() {
+        if self.share.communicator.is_alone() {
             self.layout.shift = offsets(&self.x, limit);
             return self;
         }
@@ -99,11 +100,11 @@ impl<'a> Design<'a> {
     }
 
     pub(crate) fn rank_count(&self) -> usize {
-        self.share.team.rank_count()
+        self.share.communicator.rank_count()
     }
 
     pub(crate) fn is_alone(&self) -> bool {
-        self.share.team.is_alone()
+        self.share.communicator.is_alone()
     }
 
     /// On this rank. It must not steer which sums are taken.
@@ -117,10 +118,10 @@ impl<'a> Design<'a> {
     }
 
     /// Makes an exchange, unless the fit is ending. A rank that has been cancelled may have left one out already.
-    fn exchange<T>(&self, exchange: impl FnOnce(&Team<'_>) -> T) -> T {
-        let team = if self.monitor.is_cancelled() { &ALONE } else { self.share.team };
-        let result = exchange(team);
-        if team.has_stopped() || self.x.check_reads().is_err() {
+    fn exchange<T>(&self, exchange: impl FnOnce(&Communicator<'_>) -> T) -> T {
+        let communicator = if self.monitor.is_cancelled() { &ALONE } else { self.share.communicator };
+        let result = exchange(communicator);
+        if communicator.has_stopped() || self.x.check_reads().is_err() {
             self.monitor.cancel();
         }
         result
@@ -131,7 +132,7 @@ impl<'a> Design<'a> {
         if !self.share.has_rows {
             sums.fill(0.0);
         }
-        self.exchange(|team| team.sum(sums));
+        self.exchange(|communicator| communicator.sum(sums));
     }
 
     pub(crate) fn total_of(&self, sum: f64) -> f64 {
@@ -143,12 +144,12 @@ impl<'a> Design<'a> {
     /// Turns a minimum over this rank's rows into that over all.
     pub(crate) fn least(&self, own: f64) -> f64 {
         let own = if self.share.has_rows { own } else { f64::INFINITY };
-        self.exchange(|team| team.gather_one(own)).into_iter().fold(f64::INFINITY, f64::min)
+        self.exchange(|communicator| communicator.gather_one(own)).into_iter().fold(f64::INFINITY, f64::min)
     }
 
     /// Takes the first rank's values.
     pub(crate) fn agree(&self, values: &mut [f64]) {
-        self.exchange(|team| team.broadcast(0, values));
+        self.exchange(|communicator| communicator.broadcast(0, values));
     }
 
     pub(crate) fn agreed(&self, value: f64) -> f64 {
@@ -173,7 +174,7 @@ impl<'a> Design<'a> {
             return iterate(product).map(Some);
         }
         let mut vector = vec![0.0; length];
-        if self.share.team.rank() > 0 {
+        if self.share.communicator.rank() > 0 {
             let mut result = vec![0.0; length];
             while self.agreed_that(false) {
                 self.agree(&mut vector);
@@ -208,7 +209,7 @@ impl<'a> Design<'a> {
             let stored = entries.iter().filter(|entry| entry.1 != 0.0);
             packed.extend(stored.flat_map(|(column, value)| [column as f64, value]));
         }
-        let (own, all) = self.exchange(|team| (team.rank(), team.gather(&packed)));
+        let (own, all) = self.exchange(|communicator| (communicator.rank(), communicator.gather(&packed)));
 
         let mut x = CsrMatrix::with_capacity(self.x.ncols(), 0);
         let mut notes = Vec::new();

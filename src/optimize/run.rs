@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The share of the tolerance that an inexact last step may use up.
-const INEXACT_SHARE: f64 = 0.5;
+const INEXACT_FRACTION: f64 = 0.5;
 /// Each failed certificate multiplies that share by this, down to a limit.
 const TIGHTENING: f64 = 0.01;
 const TIGHTEST: f64 = 1e-6;
@@ -47,19 +47,19 @@ impl Goal {
 
 /// What one step is to achieve.
 #[derive(Clone, Copy)]
-pub(crate) struct Aim {
+pub(crate) struct InnerTolerance {
     /// The estimated excess that counts as near enough.
-    pub excess: f64,
+    pub suboptimality: f64,
     /// Whether a step that finds itself that near must supply [`Step::dual`].
     pub proves: bool,
     /// The certificates that have failed so far. Each is a reason to trust the method's short cuts less.
     pub failures: u32,
 }
 
-impl Aim {
+impl InnerTolerance {
     /// The most that the last step's own inexactness may add to the duality gap.
     pub(super) fn inexactness(self) -> f64 {
-        self.excess * INEXACT_SHARE * self.tightening()
+        self.suboptimality * INEXACT_FRACTION * self.tightening()
     }
 
     pub(super) fn tightening(self) -> f64 {
@@ -67,23 +67,23 @@ impl Aim {
     }
 
     /// As if enough certificates had failed for the tightest aim.
-    pub(super) fn most_careful(self) -> Self {
+    pub(super) fn tightest(self) -> Self {
         Self { failures: self.failures.max(TIGHTEST.log(TIGHTENING).round() as u32), ..self }
     }
 
-    pub(super) fn is_careful(self) -> bool {
+    pub(super) fn is_high_accuracy(self) -> bool {
         self.failures > 0
     }
 
-    pub(super) fn wants_dual(self, excess: Option<f64>) -> bool {
-        self.proves && excess.is_some_and(|excess| excess <= self.excess)
+    pub(super) fn wants_dual(self, suboptimality: Option<f64>) -> bool {
+        self.proves && suboptimality.is_some_and(|suboptimality| suboptimality <= self.suboptimality)
     }
 }
 
 /// What one iteration of a method found.
 pub(crate) struct Step {
     /// An estimate of the excess before the step, if the method has one. It proves nothing.
-    pub excess: Option<f64>,
+    pub suboptimality: Option<f64>,
     /// The slopes that the method expects at the minimum, for the certificate.
     pub dual: Option<Vec<f64>>,
     pub moved: bool,
@@ -91,7 +91,7 @@ pub(crate) struct Step {
 
 /// A way to improve a point.
 pub(crate) trait Method {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step>;
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step>;
 }
 
 /// Why [`Run::approach`] returned.
@@ -109,7 +109,7 @@ pub(crate) struct Run {
     pub point: Point,
     /// The objective at the start and after each step.
     history: Vec<f64>,
-    /// See [`Aim`].
+    /// See [`InnerTolerance`].
     pub proves: bool,
     pub failures: u32,
     /// What the last step left for the certificate.
@@ -141,14 +141,20 @@ impl Run {
             if !value.is_finite() {
                 return Err(Error::Overflow { what: "the objective" });
             }
-            let aim = Aim { excess: goal.tolerance * value, proves: self.proves, failures: self.failures };
+            let aim = InnerTolerance {
+                suboptimality: goal.tolerance * value,
+                proves: self.proves,
+                failures: self.failures,
+            };
             let step = method.step(objective, &mut self.point, aim)?;
             self.dual = step.dual;
-            estimate = step.excess.map_or(estimate, |excess| excess.max(0.0) / value);
+            estimate = step.suboptimality.map_or(estimate, |suboptimality| suboptimality.max(0.0) / value);
             value = objective.value(&self.point);
             self.history.push(value);
             watcher.approach(self.steps(), estimate, goal.tolerance)?;
-            if step.excess.is_some_and(|excess| excess <= aim.excess) && step.moved {
+            if step.suboptimality.is_some_and(|suboptimality| suboptimality <= aim.suboptimality)
+                && step.moved
+            {
                 return Ok(Ending::Near);
             } else if !step.moved {
                 return Ok(Ending::Unmoved);
@@ -174,8 +180,8 @@ impl Run {
         let mut unmoved = 0;
         let gap = loop {
             objective.centre(&mut self.point.theta);
-            let slopes = self.dual.take().unwrap_or_else(|| self.point.slopes.clone());
-            let gap = certificate.judge(&self.point.theta, &certificate.dual_point(slopes))?;
+            let derivatives = self.dual.take().unwrap_or_else(|| self.point.derivatives.clone());
+            let gap = certificate.judge(&self.point.theta, &certificate.dual_point(derivatives))?;
             let gap = Gap { bound: gap.bound.max(best.bound), ..gap };
 
             let fell = gap.objective < best.objective * (1.0 - REAL_FALL);

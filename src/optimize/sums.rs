@@ -20,7 +20,7 @@ use crate::{
 /// The stored values in a block of rows, which is read twice while it is still in the cache.
 const BLOCK_VALUES: usize = 16_384;
 /// The rows of a block: enough for a matrix product, and few enough to leave many tasks.
-const LEAST_BLOCK_ROWS: usize = 8;
+const MIN_BLOCK_ROWS: usize = 8;
 const MAX_BLOCK_ROWS: usize = 1024;
 /// What it takes to set up and add a part's sum, in reads for each entry.
 const READS_PER_ENTRY: usize = 2;
@@ -100,7 +100,7 @@ impl Design<'_> {
 
     fn block_rows(&self) -> usize {
         let rows = BLOCK_VALUES as u64 * self.rows() as u64 / self.stored.max(1) as u64;
-        (rows as usize).clamp(LEAST_BLOCK_ROWS, MAX_BLOCK_ROWS)
+        (rows as usize).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
     }
 
     /// Sums `add(blocks, rows, sum)` over the blocks of rows on all ranks, for a sum of `length` numbers.
@@ -162,9 +162,9 @@ impl Design<'_> {
             || self.reader(),
             |reader, row, out| {
                 let features = reader.row(row).iter().map(|(column, value)| (column + 1, value));
-                for (place, value) in [(0, self.constant)].into_iter().chain(features) {
+                for (position, value) in [(0, self.constant)].into_iter().chain(features) {
                     out.iter_mut()
-                        .zip(&theta[place * k..])
+                        .zip(&theta[position * k..])
                         .for_each(|(out, theta)| *out += (value * theta).abs());
                 }
             },

@@ -11,17 +11,17 @@ use crate::{
     },
 };
 
-/// Rows are visited in blocks. `place` is that of a `row` in its block. No score includes the intercept.
+/// Rows are visited in blocks. `position` is that of a `row` in its block. No score includes the intercept.
 pub(super) trait Basis {
     /// The number of weights.
     fn size(&self) -> usize;
     /// Starts the next block.
     fn begin(&mut self, rows: &[usize]) -> Result<()>;
-    fn score(&mut self, place: usize, row: usize, weights: &[f64]) -> f64;
+    fn score(&mut self, position: usize, row: usize, weights: &[f64]) -> f64;
     /// For each row, its length or a bound on that. No row adds more to another's score than the product of theirs.
     fn roots(&self) -> &[f64];
     /// What a step of 1 adds to the row's own score.
-    fn square(&mut self, place: usize, row: usize) -> f64;
+    fn square(&mut self, position: usize, row: usize) -> f64;
     /// Adds `factor` times the row to some weights.
     fn add(&mut self, row: usize, factor: f64, weights: &mut [f64]);
     /// Takes note of a `step` of the weights that give the scores.
@@ -126,24 +126,24 @@ impl Basis for KernelRows<'_> {
         self.matrix.rows(rows, rows.to_vec(), self.block.chunks_mut(stride).collect())
     }
 
-    fn score(&mut self, place: usize, _: usize, _: &[f64]) -> f64 {
-        self.block_scores[place]
+    fn score(&mut self, position: usize, _: usize, _: &[f64]) -> f64 {
+        self.block_scores[position]
     }
 
     fn roots(&self) -> &[f64] {
         &self.roots
     }
 
-    fn square(&mut self, place: usize, _: usize) -> f64 {
-        self.block[place * self.stride() + place]
+    fn square(&mut self, position: usize, _: usize) -> f64 {
+        self.block[position * self.stride() + position]
     }
 
     fn add(&mut self, row: usize, factor: f64, weights: &mut [f64]) {
         weights[row] += factor;
     }
 
-    fn follow(&mut self, place: usize, row: usize, step: f64) {
-        let line = &self.block[place * self.stride()..];
+    fn follow(&mut self, position: usize, row: usize, step: f64) {
+        let line = &self.block[position * self.stride()..];
         add_scaled(&mut self.block_scores, step, line);
         self.steps.push((row, step));
     }

@@ -5,7 +5,7 @@ use std::{fmt, ops::ControlFlow};
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::{
-    passes::{Options, Outcome},
+    passes::{Options, Trained},
     training,
 };
 use crate::{
@@ -212,7 +212,7 @@ impl<L: Label> Perceptron<L> {
     }
 }
 
-fn mistakes_by_pass(outcomes: &[Outcome]) -> Vec<usize> {
+fn mistakes_by_pass(outcomes: &[Trained]) -> Vec<usize> {
     let passes = outcomes.iter().map(|outcome| outcome.mistakes.len()).max().unwrap_or(0);
     let in_pass = |pass| {
         outcomes
@@ -316,6 +316,6 @@ impl<L: Label> formula::Model for Perceptron<L> {
 saved!(Perceptron<L: Label> { settings: Settings, fitted: Option<Fitted<L>> }, |perceptron| {
     perceptron.fitted.iter().all(|Fitted { classes, boundary, .. }| match boundary {
         Boundary::Linear(model) => model.validate(classes.len()).is_ok(),
-        Boundary::Kernel(model) => model.is_sound(classes.len()),
+        Boundary::Kernel(model) => model.is_valid(classes.len()),
     })
 });

@@ -14,7 +14,7 @@ use crate::{
 /// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.
 const BLOCK_ROWS: usize = 64;
 /// A margin of this share of all that was added to it may be 0 but for rounding, and so is a mistake.
-const ROUNDING_SHARE: f64 = 1e-12;
+const ROUNDING_FRACTION: f64 = 1e-12;
 
 /// A shuffled pass has about this many visits for each row at most, or the second number if that is more. Larger weights make heavier visits.
 const MAX_VISITS_PER_ROW: usize = 8;
@@ -41,7 +41,7 @@ pub(super) struct TwoClass<'a> {
     pub weights: &'a [f64],
 }
 
-pub(super) struct Outcome {
+pub(super) struct Trained {
     /// The weights, and then the intercept.
     pub theta: Vec<f64>,
     /// In each pass.
@@ -61,8 +61,8 @@ struct Iterate {
 
 impl Iterate {
     /// The margin that a row with this root must exceed.
-    fn least_margin(&self, root: f64) -> f64 {
-        ROUNDING_SHARE * (root * self.travel[0] + self.travel[1])
+    fn min_margin(&self, root: f64) -> f64 {
+        ROUNDING_FRACTION * (root * self.travel[0] + self.travel[1])
     }
 
     /// The θ that the user gets.
@@ -79,7 +79,7 @@ impl TwoClass<'_> {
         basis: &mut impl Basis,
         options: &Options,
         watcher: &mut Watcher<'_>,
-    ) -> Result<Outcome> {
+    ) -> Result<Trained> {
         let zeros = |is_needed: bool| vec![0.0; if is_needed { basis.size() + 1 } else { 0 }];
         let mut iterate =
             Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0, travel: [0.0; 2] };
@@ -102,7 +102,7 @@ impl TwoClass<'_> {
                 stop = StopReason::Converged;
             }
         }
-        Ok(Outcome { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
+        Ok(Trained { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
     }
 
     /// The visits of a pass, before they are shuffled. They are in the order of the rows' hashes, so the order of the input does not
@@ -131,17 +131,17 @@ impl TwoClass<'_> {
         for block in visits.chunks(BLOCK_ROWS) {
             watcher.poll()?;
             basis.begin(&Vec::from_iter(block.iter().map(|visit| visit.0)))?;
-            for (place, &(row, weight)) in block.iter().enumerate() {
-                let margin =
-                    self.signs[row] * (basis.score(place, row, &iterate.theta[..last]) + iterate.theta[last]);
+            for (position, &(row, weight)) in block.iter().enumerate() {
+                let margin = self.signs[row]
+                    * (basis.score(position, row, &iterate.theta[..last]) + iterate.theta[last]);
                 let root = basis.roots()[row];
-                let shortfall = iterate.least_margin(root) - margin;
+                let shortfall = iterate.min_margin(root) - margin;
                 if !shortfall.is_finite() {
                     return Err(Error::Overflow { what: "a score" });
                 }
                 if shortfall >= 0.0 {
                     // The row's visits are mistakes until its margin is positive.
-                    let gain = basis.square(place, row) + constant;
+                    let gain = basis.square(position, row) + constant;
                     let needed = if gain > 0.0 { (shortfall / gain).floor() + 1.0 } else { f64::INFINITY };
                     let count = needed.min(weight);
                     mistakes = mistakes.saturating_add(count.ceil() as usize);
@@ -150,7 +150,7 @@ impl TwoClass<'_> {
                     let delay = iterate.visits + (count - 1.0).max(0.0) / 2.0;
                     iterate.travel[0] += count * root;
                     iterate.travel[1] += count * constant;
-                    basis.follow(place, row, step);
+                    basis.follow(position, row, step);
                     for (sums, factor) in [(&mut iterate.theta, step), (&mut iterate.delays, step * delay)] {
                         if let Some((intercept, weights)) = sums.split_last_mut() {
                             basis.add(row, factor, weights);
@@ -171,7 +171,7 @@ impl TwoClass<'_> {
         let (intercept, weights) = theta.split_last().expect("θ has an intercept");
         let scores = basis.fresh_scores(weights)?;
         let is_clear = |row: usize| {
-            self.signs[row] * (scores[row] + intercept) > iterate.least_margin(basis.roots()[row]) / 2.0
+            self.signs[row] * (scores[row] + intercept) > iterate.min_margin(basis.roots()[row]) / 2.0
         };
         Ok((0..scores.len()).all(is_clear))
     }

@@ -2,7 +2,7 @@
 
 use super::{
     basis::{Columns, KernelRows},
-    passes::{Options, Outcome, TwoClass},
+    passes::{Options, Trained, TwoClass},
 };
 use crate::{
     classifier::{
@@ -16,7 +16,7 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
         space::Space,
     },
-    linalg::{constant::ConstantColumns, need::Need, used_columns::Narrowed},
+    linalg::{constant::ConstantColumns, need::Need, used_columns::WithoutEmptyColumns},
     progress::{Callback, Monitor},
     util::parallel::InParallel,
 };
@@ -26,7 +26,7 @@ pub(super) fn linear(
     rows: &Rows<'_>,
     options: &Options,
     progress: &Callback,
-) -> Result<(LinearModel, Vec<Outcome>)> {
+) -> Result<(LinearModel, Vec<Trained>)> {
     let positives = against_rest(rows.class_count);
     let mut model = LinearModel::zeros(positives.len(), rows.x.ncols())?;
     let monitor = Monitor::new(progress, positives.len(), rows.cache.monitor.clone());
@@ -35,7 +35,7 @@ pub(super) fn linear(
         .per_column(positives.len() + 4 * at_once)
         .copies(rows.x.is_sparse().into())
         .require("the fit", &rows.x)?;
-    let narrowed = Narrowed::of(&rows.x);
+    let narrowed = WithoutEmptyColumns::of(&rows.x);
     let x = narrowed.features();
     let solve = |class: usize| {
         let problem = TwoClass { x: &rows.x, signs: &rows.signs(class), weights: &rows.weights };
@@ -56,7 +56,7 @@ pub(super) fn with_kernel(
     kernel: &Kernel,
     options: &Options,
     progress: &Callback,
-) -> Result<(Model, Vec<Outcome>)> {
+) -> Result<(Model, Vec<Trained>)> {
     let pairs = Pairs::new(&rows.targets, rows.class_count)?;
     let classes: Vec<_> = class_pairs(rows.class_count).collect();
     let monitor = Monitor::new(progress, classes.len(), rows.cache.monitor.clone());

@@ -73,8 +73,9 @@ pub fn coefficient_path<L: Label + Display>(
     )?;
     let classes = first.classes()?;
     let plot = |output: usize| {
-        let curve =
-            |column: usize| steps.iter().map(|(c, w)| (x.place(*c), w[[output, column]])).collect::<Vec<_>>();
+        let curve = |column: usize| {
+            steps.iter().map(|(c, w)| (x.position(*c), w[[output, column]])).collect::<Vec<_>>()
+        };
         let title = format!("Coefficients for {}", classes[classes.len() - outputs + output]);
         path_panel(&title, x.clone(), &names, curve).map(Figure::of)
     };

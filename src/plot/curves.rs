@@ -100,7 +100,7 @@ pub fn convergence<'a>(reports: impl IntoIterator<Item = (impl Display, &'a FitR
 }
 
 pub(super) fn mark(panel: &mut Panel, point: &OperatingPoint) {
-    let (place, rates) = match (panel.subject, point.counts().precision()) {
+    let (position, rates) = match (panel.subject, point.counts().precision()) {
         (Subject::Roc, _) => ((point.fpr(), point.tpr()), ["FPR", "TPR"]),
         (Subject::PrecisionRecall, Ok(precision)) => ((point.tpr(), precision), ["recall", "precision"]),
         _ => return,
@@ -109,15 +109,15 @@ pub(super) fn mark(panel: &mut Panel, point: &OperatingPoint) {
         "threshold {}: {} {:.3}, {} {:.3}",
         number(point.threshold()),
         rates[0],
-        place.0,
+        position.0,
         rates[1],
-        place.1
+        position.1
     );
     let earlier = panel.series.iter().filter(|series| matches!(series.mark, Mark::Target)).count();
     panel.add(
         name,
         Mark::Target,
         if earlier == 0 { INK } else { super::panel::colour(earlier + 2) },
-        vec![vec![place]],
+        vec![vec![position]],
     );
 }

@@ -129,11 +129,11 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(print::number).collect()));
     let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
     heat_map(&format!("Cross-validated {}", results[0].metric_name()), x, y, ends, |row, column| {
-        let place = [Some(down.1[row]), Some(across.1[column])];
+        let position = [Some(down.1[row]), Some(across.1[column])];
         let here = || {
-            results
-                .iter()
-                .filter(|result| [down.0, across.0].map(|name| result.description().parameter(name)) == place)
+            results.iter().filter(|result| {
+                [down.0, across.0].map(|name| result.description().parameter(name)) == position
+            })
         };
         match here()
             .filter_map(|result| Some((sign * result.mean()?, result.converged())))

@@ -76,11 +76,11 @@ impl Axis {
         let values: Vec<f64> = values.collect();
         let least = values.iter().copied().fold(f64::INFINITY, f64::min);
         let is_logarithmic = least > 0.0 && values.iter().any(|value| value / least >= LOGARITHMIC_RATIO);
-        let places = values.into_iter().map(|value| if is_logarithmic { value.log10() } else { value });
-        Ok(Self { is_logarithmic, ..Self::around(label, places)? })
+        let positions = values.into_iter().map(|value| if is_logarithmic { value.log10() } else { value });
+        Ok(Self { is_logarithmic, ..Self::around(label, positions)? })
     }
 
-    pub(super) fn place(&self, value: f64) -> f64 {
+    pub(super) fn position(&self, value: f64) -> f64 {
         if self.is_logarithmic { value.log10() } else { value }
     }
 }

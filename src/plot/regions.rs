@@ -58,7 +58,7 @@ pub fn decision_regions<L: Label + Display>(
     let ranges = [range(0)?, range(1)?];
     let along =
         |axis: usize, at: f64| ranges[axis].0 + (ranges[axis].1 - ranges[axis].0) * (at + 0.5) / GRID as f64;
-    let place = |(column, row): Point| (along(0, column), along(1, row));
+    let position = |(column, row): Point| (along(0, column), along(1, row));
     let grid = Array2::from_shape_fn((GRID * GRID, 2), |(at, axis)| {
         along(axis, [at % GRID, at / GRID][axis] as f64)
     });
@@ -80,7 +80,7 @@ pub fn decision_regions<L: Label + Display>(
         for run in predicted.chunk_by(|a, b| a == b) {
             let corners = [(start, row - 0.5), (start + run.len() as f64, row + 0.5)];
             panel.cells.push(Cell {
-                corners: corners.map(place),
+                corners: corners.map(position),
                 colour: tint(colour(run[0]), 0.2),
                 text: None,
             });
@@ -101,7 +101,7 @@ pub fn decision_regions<L: Label + Display>(
             levels
                 .iter()
                 .flat_map(|&level| contour(&values, level))
-                .map(|ends| ends.into_iter().map(place).collect())
+                .map(|ends| ends.into_iter().map(position).collect())
                 .collect()
         };
         panel.add("boundary", Mark::Line { width: 1.8, dash: 0.0 }, INK, lines(&[threshold]));

@@ -114,7 +114,7 @@ struct Canvas<'a, 'b> {
 
 impl Canvas<'_, '_> {
     /// The pixels from the plot's top left corner to a point of the data.
-    fn place(&self, (x, y): Point) -> Point {
+    fn position(&self, (x, y): Point) -> Point {
         let share = |value: f64, (low, high): (f64, f64)| (value - low) / (high - low);
         (PLOT * share(x, self.panel.x.range), PLOT * (1.0 - share(y, self.panel.y.range)))
     }
@@ -173,7 +173,7 @@ impl Canvas<'_, '_> {
     fn draw(&self, below: f64) -> Drawn {
         let panel = self.panel;
         for cell in &panel.cells {
-            let [a, b] = cell.corners.map(|corner| self.place(corner));
+            let [a, b] = cell.corners.map(|corner| self.position(corner));
             // Neighbours overlap a little, or a viewer would show seams between them.
             let corners = [(a.0.min(b.0), a.1.min(b.1)), (a.0.max(b.0) + 0.5, a.1.max(b.1) + 0.5)];
             self.area.draw(&Rectangle::new(corners.map(|corner| self.at(corner)), cell.colour.filled()))?;
@@ -189,7 +189,7 @@ impl Canvas<'_, '_> {
                 self.mark(
                     series.mark,
                     series.colour,
-                    &path.iter().map(|&point| self.place(point)).collect::<Vec<_>>(),
+                    &path.iter().map(|&point| self.position(point)).collect::<Vec<_>>(),
                 )?;
             }
         }
@@ -214,13 +214,13 @@ impl Canvas<'_, '_> {
         let (thin, upright) = (Mark::Line { width: 0.8, dash: 0.0 }, names_stand_upright(x));
         let (grid, faint) = (if cells.is_empty() { PLOT } else { 0.0 }, RGBColor(222, 222, 222));
         for (value, name) in ticks(x) {
-            let across = self.place((value, 0.0)).0;
+            let across = self.position((value, 0.0)).0;
             self.mark(thin, faint, &[(across, PLOT - grid), (across, PLOT + 4.0)])?;
             let (gap, anchor) = if upright { (7.0, HPos::Right) } else { (14.0, HPos::Center) };
             self.text(&name, (across, PLOT + gap), 12.0, INK, anchor, upright)?;
         }
         for (value, name) in ticks(y) {
-            let down = self.place((0.0, value)).1;
+            let down = self.position((0.0, value)).1;
             self.mark(thin, faint, &[(-4.0, down), (grid, down)])?;
             self.text(&name, (-7.0, down), 12.0, INK, HPos::Right, false)?;
         }

@@ -12,14 +12,14 @@ use crate::{
 };
 
 /// The mean over the folds at each place, with a bar of one standard deviation to each side.
-fn metric_curves(title: &str, label: &str, mut places: Vec<(f64, &Evaluation)>) -> Result<Figure> {
-    sort_by_number(&mut places, |place| place.0);
+fn metric_curves(title: &str, label: &str, mut positions: Vec<(f64, &Evaluation)>) -> Result<Figure> {
+    sort_by_number(&mut positions, |position| position.0);
     let curve = |pick: fn(&Evaluation) -> Option<&Evaluation>| {
         let point = |&(x, evaluation): &(f64, &Evaluation)| {
             let evaluation = pick(evaluation)?;
             Some([x, evaluation.mean()?, evaluation.standard_deviation()?])
         };
-        places
+        positions
             .iter()
             .filter_map(point)
             .filter(|point| point.iter().all(|value| value.is_finite()))
@@ -32,10 +32,10 @@ fn metric_curves(title: &str, label: &str, mut places: Vec<(f64, &Evaluation)>) 
     let points = || curves.iter().flat_map(|(_, points)| points);
     let x = Axis::for_parameter(label, points().map(|point| point[0]))?;
     let ends = points().flat_map(|[_, mean, deviation]| [mean - deviation, mean + deviation]);
-    let mut panel = Panel::new(title, x, Axis::around(places[0].1.metric_name(), ends)?);
+    let mut panel = Panel::new(title, x, Axis::around(positions[0].1.metric_name(), ends)?);
     for (series, (name, points)) in curves.iter().enumerate().filter(|(_, curve)| !curve.1.is_empty()) {
         let placed: Vec<_> =
-            points.iter().map(|&[x, mean, deviation]| (panel.x.place(x), mean, deviation)).collect();
+            points.iter().map(|&[x, mean, deviation]| (panel.x.position(x), mean, deviation)).collect();
         let bars =
             placed.iter().map(|&(x, mean, deviation)| vec![(x, mean - deviation), (x, mean + deviation)]);
         let means: Vec<_> = placed.iter().map(|&(x, mean, _)| (x, mean)).collect();
@@ -84,20 +84,20 @@ pub fn learning_curve(points: &[LearningPoint]) -> Result<Figure> {
 /// No fit, or no candidate with that parameter.
 pub fn validation_curve<C>(search: &GridSearch<C>, parameter: &str) -> Result<Figure> {
     let results = search.results()?;
-    let mut places: Vec<(f64, &Evaluation)> = Vec::new();
+    let mut positions: Vec<(f64, &Evaluation)> = Vec::new();
     for result in search.ranking()?.into_iter().map(|at| &results[at]) {
         if let Some(value) = result.description().parameter(parameter)
-            && places.iter().all(|place| place.0 != value)
+            && positions.iter().all(|position| position.0 != value)
         {
-            places.push((value, result));
+            positions.push((value, result));
         }
     }
-    if places.is_empty() {
+    if positions.is_empty() {
         let known = results[0].description().parameter_names();
         return Err(Error::unsupported(
             format!("no candidate has the parameter {parameter:?}"),
             &format!("choose among {known:?}"),
         ));
     }
-    metric_curves("Validation curve", symbol(parameter), places)
+    metric_curves("Validation curve", symbol(parameter), positions)
 }

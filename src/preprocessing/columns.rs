@@ -19,7 +19,7 @@ use crate::{
         columns::{join_two, select_columns},
         features::{AsFeatures, Features},
     },
-    util::memory::{require_room, step_output},
+    util::memory::{require_memory, step_output},
 };
 
 /// A description lists at most so many columns.
@@ -137,7 +137,7 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
         if !self.passes_others {
             return Ok(output);
         }
-        require_room("the order of a step's columns", 4 * (x.ncols() + output.ncols()))?;
+        require_memory("the order of a step's columns", 4 * (x.ncols() + output.ncols()))?;
         let layout = self.layout(x.ncols(), output.ncols());
         select_columns(&join_two(x, &output)?.as_features(), &layout)
     }
@@ -185,7 +185,7 @@ impl<S: Step> Step for Columns<S> {
             return Ok(output);
         }
         let all = formula.join(&[x, output])?;
-        require_room("the order of a step's columns", 2 * all.width)?;
+        require_memory("the order of a step's columns", 2 * all.width)?;
         Ok(formula.select(all, self.layout(x.width, output.width)))
     }
 }

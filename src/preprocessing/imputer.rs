@@ -19,7 +19,7 @@ use crate::{
         need::require_copy,
     },
     numeric::quantile::{WEIGHT_ROUNDING, quantile},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The 8-byte numbers that a fit holds for each column.
@@ -196,7 +196,7 @@ impl Transformer for Imputer {
             require(value.is_finite(), "the value to fill in", value, "finite")?;
         }
         require_length("weights", weights.len(), x.nrows())?;
-        require_room("an imputer", NUMBERS_PER_COLUMN * x.ncols())?;
+        require_memory("an imputer", NUMBERS_PER_COLUMN * x.ncols())?;
         let summaries = self.strategy.summaries(x, weights)?;
         let columns = |test: &dyn Fn(Summary) -> bool| {
             (0..x.ncols()).filter(|&column| test(summaries[column])).collect()
@@ -258,8 +258,8 @@ impl Step for Imputer {
         let fitted @ Fitted { fills, indicated, .. } = self.fitted()?;
         let filled = formula.push(Operation::Fill(fills.clone()), &[x.require_width(fills.len())?], x.width);
         let filled = formula.restore(filled, &fitted.unknown_columns())?;
-        let with_gaps = formula.select(x, indicated.iter().copied());
-        let indicators = formula.map(with_gaps, Function::IsMissing);
+        let with_missing = formula.select(x, indicated.iter().copied());
+        let indicators = formula.map(with_missing, Function::IsMissing);
         formula.join(&[filled, indicators])
     }
 }

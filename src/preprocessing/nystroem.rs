@@ -182,6 +182,6 @@ impl Step for Nystroem {
 
 saved!(Nystroem { kernel: Kernel, components: usize, seed: u64, fitted: Option<Fitted> }, |step| {
     step.fitted.as_ref().is_none_or(|Fitted { landmarks, outputs, constants }| {
-        landmarks.is_sound() && constants.is_valid() && (landmarks.len().max(1)..=MAX_COMPONENTS).contains(outputs)
+        landmarks.is_valid() && constants.is_valid() && (landmarks.len().max(1)..=MAX_COMPONENTS).contains(outputs)
     })
 });

@@ -15,7 +15,7 @@ use crate::{
     formula::{self, Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::Need},
     util::{
-        memory::{require_room, step_output},
+        memory::{require_memory, step_output},
         sorting::sort_by_number,
         sync::get_or_make,
     },
@@ -167,7 +167,7 @@ impl OneHotEncoder {
 
     fn make_tables(&self, columns: &[Levels]) -> Result<Vec<formula::Levels>> {
         let numbers = |levels: &Levels| NUMBERS_PER_COLUMN + 6 * (levels.common.len() + levels.rare.len());
-        require_room("the levels", columns.iter().map(numbers).sum())?;
+        require_memory("the levels", columns.iter().map(numbers).sum())?;
         let own = |output: usize| output.checked_sub(self.references());
         let table = |levels: &Levels| {
             let rare = levels.rare_output().and_then(own);

@@ -15,14 +15,14 @@ use crate::{
     error::{Error, Result, require},
     formula::{Formula, Operation, Step, Value},
     linalg::{CsrMatrix, Matrix, constant::ConstantColumns, features::Features},
-    util::memory::{MAX_OUTPUT_VALUES, require_room, step_output},
+    util::memory::{MAX_OUTPUT_VALUES, require_memory, step_output},
 };
 
 const MAX_DEGREE: u32 = 20;
 const MAX_TERMS: usize = 10_000_000;
 /// The 8-byte numbers for each term of the row in hand, in a list that grows by doubling.
 const TERM_NUMBERS: usize = 12;
-const CURE: &str = "lower the degree, choose columns with `Columns`, or use a polynomial kernel";
+const HINT: &str = "lower the degree, choose columns with `Columns`, or use a polynomial kernel";
 
 /// All products of up to `degree` columns, in scikit-learn's order, without the constant. Sparse input stays sparse.
 ///
@@ -84,14 +84,14 @@ impl PolynomialFeatures {
             &format!("from 1 to {MAX_DEGREE}"),
         )?;
         if self.term_count(width) > MAX_TERMS as f64 {
-            return Err(Error::too_large("polynomial features", MAX_TERMS, CURE));
+            return Err(Error::too_large("polynomial features", MAX_TERMS, HINT));
         }
         Ok(())
     }
 
-    /// The least place of the factor that may follow one at `place`.
-    fn next_factor(&self, place: usize) -> usize {
-        place + usize::from(self.interactions_only)
+    /// The least place of the factor that may follow one at `position`.
+    fn next_factor(&self, position: usize) -> usize {
+        position + usize::from(self.interactions_only)
     }
 
     /// For each term below the last degree: the number of its child with a column, less that column.
@@ -123,15 +123,15 @@ impl PolynomialFeatures {
     {
         terms.clear();
         terms.extend(
-            entries.iter().enumerate().map(|(place, (column, value))| (*column, value.clone(), place)),
+            entries.iter().enumerate().map(|(position, (column, value))| (*column, value.clone(), position)),
         );
         let mut parents = 0..terms.len();
         for _ in 1..self.degree {
             for parent in parents.clone() {
-                for (place, (column, value)) in
+                for (position, (column, value)) in
                     entries.iter().enumerate().skip(self.next_factor(terms[parent].2))
                 {
-                    terms.push((offsets[terms[parent].0] + column, times(&terms[parent].1, value), place));
+                    terms.push((offsets[terms[parent].0] + column, times(&terms[parent].1, value), position));
                 }
             }
             parents = parents.end..terms.len();
@@ -164,13 +164,13 @@ impl Transformer for PolynomialFeatures {
         let (all_terms, max_terms) =
             counts.fold((0.0, 0.0), |(sum, max), count| (sum + count, count.max(max)));
         if all_terms > MAX_OUTPUT_VALUES as f64 {
-            return Err(Error::too_large("values in a step's output", MAX_OUTPUT_VALUES, CURE));
+            return Err(Error::too_large("values in a step's output", MAX_OUTPUT_VALUES, HINT));
         }
-        let mut dense = (!x.is_sparse()).then(|| step_output(x.nrows(), width, CURE)).transpose()?;
+        let mut dense = (!x.is_sparse()).then(|| step_output(x.nrows(), width, HINT)).transpose()?;
         let mut sparse = CsrMatrix::with_capacity(width, 0);
         let offsets = self.child_offsets(x.ncols());
         let mut terms = Vec::new();
-        require_room("the products of a row", TERM_NUMBERS * max_terms as usize)?;
+        require_memory("the products of a row", TERM_NUMBERS * max_terms as usize)?;
         for row in 0..x.nrows() {
             x.poll()?;
             self.expand(&Vec::from_iter(reader.row(row).iter()), &offsets, &mut terms, |a, b| a * b);

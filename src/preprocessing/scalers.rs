@@ -37,7 +37,7 @@ impl Affine {
     }
 
     #[cfg(feature = "serde")]
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let Self { offsets, scales } = self;
         offsets.len() == scales.len()
             && crate::util::saved::all_finite(offsets.iter().chain(scales))
@@ -375,9 +375,9 @@ impl Step for UnitRows {
     }
 }
 
-saved!(StandardScaler { centering: bool, fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
-saved!(MinMaxScaler { range: (f64, f64), fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
-saved!(MaxAbsScaler { fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_sound) });
+saved!(StandardScaler { centering: bool, fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_valid) });
+saved!(MinMaxScaler { range: (f64, f64), fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_valid) });
+saved!(MaxAbsScaler { fitted: Option<Affine> }, |scaler| { scaler.fitted.iter().all(Affine::is_valid) });
 saved!(
     UnitRows {
         #[serde(default)]

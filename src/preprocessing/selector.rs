@@ -15,9 +15,9 @@ use crate::{
     formula::{Formula, Step, Value},
     linalg::{
         Matrix, columns::select_columns, features::Features, moments::Moments, need::Need,
-        used_columns::Narrowed,
+        used_columns::WithoutEmptyColumns,
     },
-    util::{memory::require_room, sorting::sort_by_number},
+    util::{memory::require_memory, sorting::sort_by_number},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,7 +130,7 @@ impl FeatureSelector {
             .copies(x.is_sparse().into())
             .plus(2 * x.ncols())
             .require("a selector", x)?;
-        let used = Narrowed::of(x);
+        let used = WithoutEmptyColumns::of(x);
         let mut scores = vec![0.0; x.ncols()];
         used.columns()
             .zip(self.score(&used.features().watched_by(&x.monitor), classes, weights)?)
@@ -138,15 +138,15 @@ impl FeatureSelector {
         if !scores.iter().all(|score| score.is_finite()) {
             return Err(Error::Overflow { what: "the spread of a column" });
         }
-        require_room("the ranks of the columns", 4 * scores.len())?;
+        require_memory("the ranks of the columns", 4 * scores.len())?;
         let above = |least: f64| (0..scores.len()).filter(|&column| scores[column] > least).collect();
-        let (selected, cure): (Vec<usize>, _) = match self.rule {
+        let (selected, hint): (Vec<usize>, _) = match self.rule {
             Rule::Variance(least) => (above(least), "lower the least variance"),
             Rule::Lasso(_) => (above(0.0), "raise its C"),
             Rule::FTest(count) | Rule::ChiSquared(count) => (best(&scores, count), "give it some"),
         };
         if selected.is_empty() {
-            return Err(Error::unsupported("the selector keeps no column", cure));
+            return Err(Error::unsupported("the selector keeps no column", hint));
         }
         self.fitted = Some(Fitted { scores, selected });
         Ok(())

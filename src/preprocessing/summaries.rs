@@ -3,9 +3,9 @@
 use crate::{
     classifier::description::Description,
     error::{Result, require_length},
-    linalg::{features::Features, moments::Moments, need::Need, used_columns::Narrowed},
-    shard::part::Part,
-    util::memory::require_room,
+    linalg::{features::Features, moments::Moments, need::Need, used_columns::WithoutEmptyColumns},
+    shard::local::LocalShard,
+    util::memory::require_memory,
 };
 
 /// The numbers for each column that a summary holds at once.
@@ -16,13 +16,15 @@ const NUMBERS_PER_COLUMN: usize = 12;
 pub(super) enum Input<'a> {
     /// Features, and the weight of each row.
     Memory(&'a Features<'a>, &'a [f64]),
-    Shard(&'a Part<'a>),
+    Shard(&'a LocalShard<'a>),
 }
 
 impl<'a> Input<'a> {
     /// A shard, once all ranks are known to have the same `scaler`.
-    pub(super) fn of_shard(part: &'a Part<'a>, scaler: &Description) -> Result<Self> {
-        part.together(|team| team.require_same("the settings of the scaler", &format!("{scaler:?}")))?;
+    pub(super) fn of_shard(part: &'a LocalShard<'a>, scaler: &Description) -> Result<Self> {
+        part.together(|communicator| {
+            communicator.require_same("the settings of the scaler", &format!("{scaler:?}"))
+        })?;
         Ok(Self::Shard(part))
     }
 
@@ -48,7 +50,7 @@ impl<'a> Input<'a> {
                     .per_column(NUMBERS_PER_COLUMN)
                     .copies(x.is_sparse().into())
                     .require("a scaler", x)?;
-                let used = Narrowed::of(x);
+                let used = WithoutEmptyColumns::of(x);
                 let moments = Moments::of(&used.features(), weights);
                 let deviations = for_all_columns(&used, x.ncols(), deviations(&moments))?;
                 Ok([for_all_columns(&used, x.ncols(), moments.means)?, deviations])
@@ -75,7 +77,7 @@ impl<'a> Input<'a> {
         let magnitudes = |ranges: Vec<[f64; 2]>| ranges.into_iter().map(|[low, high]| high.max(-low));
         match self {
             Self::Memory(x, _) => {
-                let used = Narrowed::of(x);
+                let used = WithoutEmptyColumns::of(x);
                 for_all_columns(&used, x.ncols(), magnitudes(ranges(&used.features(), [0.0; 2])))
             }
             Self::Shard(part) => Ok(magnitudes(ranges_of_shard(part, [0.0; 2])?).collect()),
@@ -85,11 +87,11 @@ impl<'a> Input<'a> {
 
 /// The `values` of the used columns, and 0 for the empty ones.
 fn for_all_columns(
-    used: &Narrowed<'_>,
+    used: &WithoutEmptyColumns<'_>,
     width: usize,
     values: impl IntoIterator<Item = f64>,
 ) -> Result<Vec<f64>> {
-    require_room("a scaler", 2 * width)?;
+    require_memory("a scaler", 2 * width)?;
     let mut all = vec![0.0; width];
     used.columns().zip(values).for_each(|(column, value)| all[column] = value);
     Ok(all)
@@ -109,12 +111,12 @@ fn widen(range: &mut [f64; 2], [least, most]: [f64; 2]) {
     *range = [least.min(range[0]), most.max(range[1])];
 }
 
-fn ranges_of_shard(part: &Part<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
-    part.together(|team| {
-        require_room("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
+fn ranges_of_shard(part: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
+    part.together(|communicator| {
+        require_memory("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
         let own = if part.has_rows { ranges(&part.x(), start) } else { Vec::new() };
         let mut all = vec![start; part.x().ncols()];
-        team.in_turn(own.as_flattened(), |ranges| {
+        communicator.in_turn(own.as_flattened(), |ranges| {
             all.iter_mut().zip(ranges.as_chunks().0).for_each(|(range, &other)| widen(range, other));
         });
         Ok(all)
@@ -122,21 +124,21 @@ fn ranges_of_shard(part: &Part<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
 }
 
 /// The variance of all is the mean of the ranks' variances, plus the variance of their means.
-fn moments_of_shard(part: &Part<'_>) -> Result<Moments> {
-    part.together(|team| {
-        require_room("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
-        let weights = part.map_all_notes(|_, weight| weight);
+fn moments_of_shard(part: &LocalShard<'_>) -> Result<Moments> {
+    part.together(|communicator| {
+        require_memory("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
+        let weights = part.map_all_labels_and_weights(|_, weight| weight);
         let own = Moments::of(&part.x(), &weights);
         let weight = if part.has_rows { weights.iter().sum() } else { 0.0 };
-        let share = weight / team.sum_of(weight);
+        let share = weight / communicator.sum_of(weight);
 
         let mut means: Vec<f64> = own.means.iter().map(|mean| share * mean).collect();
-        team.sum(&mut means);
+        communicator.sum(&mut means);
         let steps =
             own.means.iter().zip(&means).map(|(own, mean)| if part.has_rows { own - mean } else { 0.0 });
         let mut variances: Vec<f64> =
             steps.zip(&own.variances).map(|(step, variance)| share * (variance + step * step)).collect();
-        team.sum(&mut variances);
+        communicator.sum(&mut variances);
         Ok(Moments { means, variances })
     })
 }

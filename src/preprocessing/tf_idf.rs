@@ -9,9 +9,11 @@ use crate::{
         description::Description,
         fit_plan::{Internal, StepPlan},
     },
-    error::{Error, Result, require, require_length, require_share},
+    error::{Error, Result, require, require_fraction, require_length},
     formula::{Arithmetic, Formula, Function, Step, Value},
-    linalg::{Matrix, columns::select_columns, features::Features, need::Need, used_columns::Narrowed},
+    linalg::{
+        Matrix, columns::select_columns, features::Features, need::Need, used_columns::WithoutEmptyColumns,
+    },
     numeric::{math::damped, vector::length_or_one},
 };
 
@@ -114,13 +116,13 @@ impl Transformer for TfIdf {
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
         let Options { min_documents, max_document_share, .. } = self.options;
         require(min_documents > 0, "the least number of documents", 0, "at least 1")?;
-        require_share("the largest share of the documents", max_document_share)?;
+        require_fraction("the largest share of the documents", max_document_share)?;
         require_length("weights", weights.len(), x.nrows())?;
         Need::per_row(0)
             .per_column(8)
             .copies(x.is_sparse().into())
             .require("the frequencies of the terms", x)?;
-        let used = Narrowed::of(x);
+        let used = WithoutEmptyColumns::of(x);
         let narrow = used.features();
         let mut documents = vec![0.0; narrow.ncols()];
         let mut reader = narrow.reader();

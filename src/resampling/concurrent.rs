@@ -16,7 +16,7 @@ pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
 /// Enough for any one machine's cores.
 const MAX_WORKERS: usize = 64;
 /// The least memory that a fit is given.
-const LEAST_BYTES: usize = 1 << 20;
+const MIN_BYTES: usize = 1 << 20;
 /// What a lean fit needs: copies of the stored values, vectors as long as the rows and the columns for each class, and a
 /// Hessian with its factor unless the columns are more than so many.
 const BYTES_PER_VALUE: usize = 24;
@@ -41,7 +41,7 @@ pub(crate) fn low_memory_worker_count(budget_bytes: usize, rows: &Rows<'_>, fits
 }
 
 fn workers_for(budget_bytes: usize, wanted_bytes: usize, fits: usize) -> usize {
-    (budget_bytes / wanted_bytes.max(LEAST_BYTES)).clamp(1, fits.clamp(1, MAX_WORKERS))
+    (budget_bytes / wanted_bytes.max(MIN_BYTES)).clamp(1, fits.clamp(1, MAX_WORKERS))
 }
 
 /// For copies of a model with this `plan` that a wrapper fits on some of `rows`: the workers, and each fit's cache.

@@ -21,7 +21,7 @@ use crate::{
     },
     progress::Monitor,
     report::FitReport,
-    util::memory::{require_room, require_scores},
+    util::memory::{require_memory, require_scores},
 };
 
 /// The rows that are scored between two chances to cancel.
@@ -160,7 +160,7 @@ pub(crate) fn averaged(
     values: &[Array2<f64>],
     samples: usize,
 ) -> Result<(Vec<usize>, Array2<f64>)> {
-    require_room("the held-out scores", samples.saturating_mul(3 * values[0].ncols() + 12))?;
+    require_memory("the held-out scores", samples.saturating_mul(3 * values[0].ncols() + 12))?;
     let mut counts = vec![0.0; samples];
     folds.iter().flat_map(|fold| &fold.held_out).for_each(|&row| counts[row] += 1.0);
     let mut all = Array2::zeros((samples, values[0].ncols()));

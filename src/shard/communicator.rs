@@ -77,31 +77,31 @@ enum Stop {
 }
 
 /// The ranks of one job. Once it has stopped, exchanges do nothing, and the job's result does not count.
-pub(crate) struct Team<'a> {
+pub(crate) struct Communicator<'a> {
     /// `None` for a single rank.
     link: Option<&'a dyn AllReduce>,
     stop: Mutex<Option<Stop>>,
 }
 
-pub(crate) static ALONE: Team<'static> = Team { link: None, stop: Mutex::new(None) };
+pub(crate) static ALONE: Communicator<'static> = Communicator { link: None, stop: Mutex::new(None) };
 
 /// Runs `job` on every rank. If it fails on any, all return the same error.
 pub(crate) fn together<T>(
     link: Option<&dyn AllReduce>,
-    job: impl FnOnce(&Team<'_>) -> Result<T>,
+    job: impl FnOnce(&Communicator<'_>) -> Result<T>,
 ) -> Result<T> {
     let Some(link) = link.filter(|link| link.rank_count() > 1) else { return job(&ALONE) };
-    let team = Team::new(link);
-    let outcome = catch_unwind(AssertUnwindSafe(|| job(&team)));
+    let communicator = Communicator::new(link);
+    let outcome = catch_unwind(AssertUnwindSafe(|| job(&communicator)));
     let complaint = match &outcome {
         // Its error is only the echo of another's.
-        _ if team.has_stopped() => String::new(),
+        _ if communicator.has_stopped() => String::new(),
         Ok(Ok(_)) => String::new(),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => panic_message(panic.as_ref()),
     };
-    team.exchange(Purpose::End, !complaint.is_empty(), &mut []);
-    let stop = lock(&team.stop).take();
+    communicator.exchange(Purpose::End, !complaint.is_empty(), &mut []);
+    let stop = lock(&communicator.stop).take();
     let shared = match stop {
         None => None,
         Some(Stop::Broken(error)) => Some(error),
@@ -113,9 +113,9 @@ pub(crate) fn together<T>(
 
 /// The complaint of the first rank that has one; or `None` if all have the same, as each then keeps its own error.
 fn common_error(link: &dyn AllReduce, own: &str) -> Option<Error> {
-    let team = Team::new(link);
-    let complaints = team.gather_texts(own);
-    if let Some(Stop::Broken(error)) = lock(&team.stop).take() {
+    let communicator = Communicator::new(link);
+    let complaints = communicator.gather_texts(own);
+    if let Some(Stop::Broken(error)) = lock(&communicator.stop).take() {
         return Some(error);
     }
     let (rank, reason) = complaints.iter().enumerate().find(|(_, complaint)| !complaint.is_empty())?;
@@ -140,10 +140,10 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> String {
 #[cfg(feature = "mpi")]
 pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
     loop {
-        Team::new(link).exchange(Purpose::End, true, &mut []);
-        let team = Team::new(link);
-        let complaints = team.gather_texts(&format!("{LEAVING}{reason}"));
-        if let Some(Stop::Broken(error)) = lock(&team.stop).take() {
+        Communicator::new(link).exchange(Purpose::End, true, &mut []);
+        let communicator = Communicator::new(link);
+        let complaints = communicator.gather_texts(&format!("{LEAVING}{reason}"));
+        if let Some(Stop::Broken(error)) = lock(&communicator.stop).take() {
             return Some(error);
         }
         if let Some(reasons) =
@@ -155,7 +155,7 @@ pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
     }
 }
 
-impl<'a> Team<'a> {
+impl<'a> Communicator<'a> {
     fn new(link: &'a dyn AllReduce) -> Self {
         Self { link: Some(link), stop: Mutex::new(None) }
     }
@@ -301,8 +301,8 @@ fn try_exchange(
     // The tags are all equal if they have no variance.
     let count = link.rank_count() as f64;
     if header[TAG] != count * tag || header[TAG_SQUARE] != count * tag * tag {
-        let cure = "make the same calls in the same order on every rank";
-        return Err(Error::unsupported("the ranks are not doing the same job", cure));
+        let hint = "make the same calls in the same order on every rank";
+        return Err(Error::unsupported("the ranks are not doing the same job", hint));
     }
     if is_short {
         values.copy_from_slice(&header[FIRST_VALUE..][..values.len()]);

@@ -4,8 +4,8 @@ use std::{fmt, ops::ControlFlow, path::PathBuf, str::FromStr};
 
 use super::{
     Shard,
-    communicator::{AllReduce, Team, together},
-    part::Place,
+    communicator::{AllReduce, Communicator, together},
+    local::Location,
     sink::{Sink, Taken},
     source::Source,
 };
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How labels travel between ranks.
-struct Spelling<L> {
+struct LabelFormat<L> {
     write: fn(&L) -> String,
     read: fn(&str) -> Option<L>,
 }
@@ -28,7 +28,7 @@ struct Spelling<L> {
 pub struct Loader<'a, L> {
     folder: Option<PathBuf>,
     progress: Callback,
-    ranks: Option<(&'a dyn AllReduce, Spelling<L>)>,
+    ranks: Option<(&'a dyn AllReduce, LabelFormat<L>)>,
 }
 
 impl<L> Default for Loader<'_, L> {
@@ -70,7 +70,7 @@ impl<'a, L: Label> Loader<'a, L> {
     where
         L: fmt::Display + FromStr,
     {
-        let spelling = Spelling { write: L::to_string, read: |text| text.parse().ok() };
+        let spelling = LabelFormat { write: L::to_string, read: |text| text.parse().ok() };
         Self { ranks: Some((ranks, spelling)), ..self }
     }
 
@@ -91,30 +91,37 @@ impl<'a, L: Label> Loader<'a, L> {
     }
 
     fn load(&self, source: &mut impl Source<Label = L>, folder: Option<PathBuf>) -> Result<Shard<'a, L>> {
-        let place = Place { link: self.ranks.as_ref().map(|ranks| ranks.0), folder };
-        together(place.link, |team| {
+        let position = Location { link: self.ranks.as_ref().map(|ranks| ranks.0), folder };
+        together(position.link, |communicator| {
             let mut taken = Taken {
-                features: StoreBuilder::new(place.folder.clone()),
-                notes: StoreBuilder::new(place.folder.clone()),
+                features: StoreBuilder::new(position.folder.clone()),
+                notes: StoreBuilder::new(position.folder.clone()),
                 labels: Vec::new(),
                 totals: Vec::new(),
             };
             Monitor::new(&self.progress, 1, None).watch(|watcher| {
                 let mut tell = |fraction, rows| Watcher::tell(watcher, fraction, rows, None);
-                let mut sink =
-                    Sink { taken: &mut taken, team, tell: &mut tell, fraction: 0.0, rows: 0, values: 0 };
+                let mut sink = Sink {
+                    taken: &mut taken,
+                    communicator,
+                    tell: &mut tell,
+                    fraction: 0.0,
+                    rows: 0,
+                    values: 0,
+                };
                 source.read_into(&mut sink)
             })?;
-            while team.is_any_busy(false)? {}
+            while communicator.is_any_busy(false)? {}
 
-            let classes = self.all_classes(team, &taken.labels)?;
+            let classes = self.all_classes(communicator, &taken.labels)?;
             source.check_classes(&classes)?;
-            taken.into_shard(classes, place.clone(), team)
+            taken.into_shard(classes, position.clone(), communicator)
         })
     }
 
-    fn all_classes(&self, team: &Team<'_>, own: &[(L, usize)]) -> Result<Classes<L>> {
-        let Some((_, Spelling { write, read })) = self.ranks.as_ref().filter(|_| !team.is_alone()) else {
+    fn all_classes(&self, communicator: &Communicator<'_>, own: &[(L, usize)]) -> Result<Classes<L>> {
+        let Some((_, LabelFormat { write, read })) = self.ranks.as_ref().filter(|_| !communicator.is_alone())
+        else {
             return Classes::of(own.iter().map(|(label, _)| label).enumerate());
         };
         let mut list = String::new();
@@ -127,8 +134,8 @@ impl<'a, L: Label> Loader<'a, L> {
             list += &text;
             list.push('\0');
         }
-        let lists = team.gather_texts(&list);
-        team.check()?;
+        let lists = communicator.gather_texts(&list);
+        communicator.check()?;
         let labels: Vec<L> =
             lists.iter().flat_map(|list| list.split_terminator('\0')).filter_map(read).collect();
         Classes::of(labels.iter().enumerate())

@@ -18,9 +18,9 @@
 pub(crate) mod chunk;
 pub(crate) mod communicator;
 pub(crate) mod loader;
+pub(crate) mod local;
 #[cfg(feature = "mpi")]
 mod mpi;
-pub(crate) mod part;
 pub(crate) mod sink;
 pub(crate) mod source;
 
@@ -30,7 +30,7 @@ pub use self::{chunk::Chunk, communicator::AllReduce, loader::Loader, sink::Sink
 
 use std::fmt;
 
-use self::part::Part;
+use self::local::LocalShard;
 use crate::{
     error::Result,
     labels::classes::{Classes, Label},
@@ -45,7 +45,7 @@ pub struct Shard<'a, L> {
     pub(crate) classes: Classes<L>,
     /// The weight of each class, on all ranks.
     pub(crate) totals: Vec<f64>,
-    pub(crate) part: Part<'a>,
+    pub(crate) part: LocalShard<'a>,
 }
 
 impl<L: Label> Shard<'_, L> {
@@ -96,7 +96,8 @@ impl<L: Label> Shard<'_, L> {
     /// The first error of `visit`, or a temporary file that cannot be read.
     pub fn for_each_chunk(&self, mut visit: impl FnMut(&Chunk<'_, L>) -> Result<()>) -> Result<()> {
         self.part.for_each_chunk(|rows, x| {
-            let notes = self.part.map_notes(rows, |class, weight| (self.classes[class].clone(), weight));
+            let notes =
+                self.part.map_labels_and_weights(rows, |class, weight| (self.classes[class].clone(), weight));
             let (labels, weights): (Vec<L>, Vec<f64>) = notes.into_iter().unzip();
             self.part.check_reads()?;
             visit(&Chunk::new(x, &labels).with_weights(&weights))

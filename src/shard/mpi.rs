@@ -59,8 +59,8 @@ impl World {
         }
         let universe = mpi::initialize_with_threading(Threading::Funneled).map(|(universe, _)| universe);
         if environment::threading_support() < Threading::Funneled {
-            let cure = "initialise it with `Threading::Funneled` or more";
-            return Err(Error::unsupported("MPI allows this process only one thread", cure));
+            let hint = "initialise it with `Threading::Funneled` or more";
+            return Err(Error::unsupported("MPI allows this process only one thread", hint));
         }
         let all = SimpleCommunicator::world();
         Ok(Self {

@@ -3,8 +3,8 @@
 use super::{
     Shard,
     chunk::Chunk,
-    communicator::Team,
-    part::{NOTES, Part, Place},
+    communicator::Communicator,
+    local::{LocalShard, Location, NOTES},
 };
 use crate::{
     error::{Result, require_length},
@@ -49,33 +49,33 @@ impl<L: Label> Taken<L> {
         let classes = Classes::of(kept.iter().map(|&row| (row, &y[row])))?;
         let numbers: Vec<usize> = classes.iter().map(|label| self.number_of(label)).collect::<Result<_>>()?;
         let mut notes = Array2::zeros((kept.len(), NOTES));
-        for (place, &row) in kept.iter().enumerate() {
+        for (position, &row) in kept.iter().enumerate() {
             let number = numbers[classes.rank(&y[row])];
             self.totals[number] += weight(row);
-            notes[[place, 0]] = number as f64;
-            notes[[place, 1]] = weight(row);
+            notes[[position, 0]] = number as f64;
+            notes[[position, 1]] = weight(row);
         }
         self.features.push(&x)?;
         self.notes.push(&notes.as_features())
     }
 
     fn number_of(&mut self, label: &L) -> Result<usize> {
-        let place = self.labels.partition_point(|(other, _)| other < label);
-        if self.labels.get(place).is_none_or(|(other, _)| other != label) {
-            self.labels.insert(place, (label.clone(), self.totals.len()));
+        let position = self.labels.partition_point(|(other, _)| other < label);
+        if self.labels.get(position).is_none_or(|(other, _)| other != label) {
+            self.labels.insert(position, (label.clone(), self.totals.len()));
             self.totals.push(0.0);
             if self.labels.len() > MAX_CLASSES {
                 return Err(Classes::<L>::too_many());
             }
         }
-        Ok(self.labels[place].1)
+        Ok(self.labels[position].1)
     }
 
     pub(super) fn into_shard<'a>(
         self,
         classes: Classes<L>,
-        place: Place<'a>,
-        team: &Team<'_>,
+        position: Location<'a>,
+        communicator: &Communicator<'_>,
     ) -> Result<Shard<'a, L>> {
         let mut class_of_number = vec![0; self.labels.len().max(1)];
         let mut totals = vec![0.0; classes.len()];
@@ -83,16 +83,20 @@ impl<L: Label> Taken<L> {
             class_of_number[*number] = classes.find(label, "give labels that can all be ordered")?;
             totals[class_of_number[*number]] = self.totals[*number];
         }
-        team.sum(&mut totals);
+        communicator.sum(&mut totals);
         let notes = Arc::new(self.notes.finish(RowKind { is_sparse: false, width: NOTES })?);
-        Ok(Shard { classes, totals, part: Part::new(self.features, notes, class_of_number, place, team)? })
+        Ok(Shard {
+            classes,
+            totals,
+            part: LocalShard::new(self.features, notes, class_of_number, position, communicator)?,
+        })
     }
 }
 
 /// What a [`Source`] pushes its chunks into.
 pub struct Sink<'a, L> {
     pub(super) taken: &'a mut Taken<L>,
-    pub(crate) team: &'a Team<'a>,
+    pub(crate) communicator: &'a Communicator<'a>,
     pub(super) tell: &'a mut dyn FnMut(f64, usize) -> Result<()>,
     pub(super) fraction: f64,
     /// With those of weight 0.
@@ -110,12 +114,12 @@ impl<L> fmt::Debug for Sink<'_, L> {
 impl<L: Label> Sink<'_, L> {
     /// The number of this rank, from 0.
     pub fn rank(&self) -> usize {
-        self.team.rank()
+        self.communicator.rank()
     }
 
     /// How many ranks there are.
     pub fn rank_count(&self) -> usize {
-        self.team.rank_count()
+        self.communicator.rank_count()
     }
 
     /// States the share of this rank's rows that is read once the next chunk is, for the progress callback.
@@ -134,7 +138,7 @@ impl<L: Label> Sink<'_, L> {
         self.values += chunk.features().stored() + chunk.features().nrows();
         if self.values >= VALUES_PER_CALL {
             self.values = 0;
-            self.team.is_any_busy(true)?;
+            self.communicator.is_any_busy(true)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// A β within this share of a cap, or of 0, is there but for rounding.
-const ROUNDING_SHARE: f64 = 1e-13;
+const ROUNDING_FRACTION: f64 = 1e-13;
 
 fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
     row.iter().filter(|entry| entry.1 != 0.0)
@@ -32,40 +32,40 @@ pub(super) fn first_copies(x: &Features<'_>, side: &(dyn Fn(usize) -> bool + Syn
 /// The distinct rows, and the place among them of each row.
 pub(super) struct Merged {
     pub rows: Vec<usize>,
-    places: Vec<usize>,
+    positions: Vec<usize>,
 }
 
 impl Merged {
     pub(super) fn new(firsts: Vec<usize>) -> Self {
         let rows: Vec<usize> = (0..firsts.len()).filter(|&row| firsts[row] == row).collect();
-        let mut places = firsts;
+        let mut positions = firsts;
         let mut next = 0;
-        for row in 0..places.len() {
-            let is_first = places[row] == row;
-            places[row] = if is_first { next } else { places[places[row]] };
+        for row in 0..positions.len() {
+            let is_first = positions[row] == row;
+            positions[row] = if is_first { next } else { positions[positions[row]] };
             next += usize::from(is_first);
         }
-        Self { rows, places }
+        Self { rows, positions }
     }
 
     /// The sum of `values` over the copies of each distinct row.
     pub(super) fn sums(&self, values: &[f64]) -> Vec<f64> {
-        group_sums(&self.places, values, self.rows.len())
+        group_sums(&self.positions, values, self.rows.len())
     }
 
     /// Shares out each distinct row's β by filling its copies in turn, each up to its cap.
     pub(super) fn share_out(&self, mut beta: Vec<f64>, caps: &[f64]) -> Vec<f64> {
         // The copies of a row at its bound must all be at theirs, whatever rounding leaves for a light one.
-        let reaches = |(beta, cap): (&f64, f64)| beta.abs() >= cap * (1.0 - ROUNDING_SHARE);
+        let reaches = |(beta, cap): (&f64, f64)| beta.abs() >= cap * (1.0 - ROUNDING_FRACTION);
         let is_full: Vec<bool> = beta.iter().zip(self.sums(caps)).map(reaches).collect();
         let signs: Vec<f64> = beta.iter().map(|beta| beta.signum()).collect();
-        let share = |(&place, &cap): (&usize, &f64)| {
-            let left = beta[place].abs();
+        let share = |(&position, &cap): (&usize, &f64)| {
+            let left = beta[position].abs();
             // What only rounding keeps from a cap or from 0 must not pass for a free row.
-            let taken = if is_full[place] || left >= cap * (1.0 - ROUNDING_SHARE) { cap } else { left };
-            beta[place] = if left - taken <= ROUNDING_SHARE * taken { 0.0 } else { left - taken };
-            signs[place] * taken
+            let taken = if is_full[position] || left >= cap * (1.0 - ROUNDING_FRACTION) { cap } else { left };
+            beta[position] = if left - taken <= ROUNDING_FRACTION * taken { 0.0 } else { left - taken };
+            signs[position] * taken
         };
-        self.places.iter().zip(caps).map(share).collect()
+        self.positions.iter().zip(caps).map(share).collect()
     }
 }

@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use super::{
     copies::{Merged, first_copies},
     dual::Dual,
-    linear::problem::LEAST_MARGIN,
+    linear::problem::MIN_MARGIN,
     primal::LinearKernel,
     smo::{self, Limits, Program, SMALL_ROWS, Solution, Unit},
 };
@@ -13,29 +13,29 @@ use crate::{
     classifier::search_cache::{Pair, SearchCache, WarmStart},
     error::{Error, Result},
     kernel::{
+        cutoff::{LocalKernel, local_axes},
         exact::exact_sums,
         function::Kind,
-        reach::{Narrow, narrow_axes},
         space::Space,
     },
     numeric::vector::{evenly_spaced, largest, median},
     optimize::Gap,
     progress::Watcher,
     report::{FitReport, StopReason},
-    tiles::kd_tree::{kd_order, places_in},
+    tiles::kd_tree::{kd_order, positions_in},
     util::random::generator,
 };
 
 /// The rows from which their typical distance is estimated.
 const SAMPLE_ROWS: usize = 64;
 /// With fewer rows, putting them in order costs more than skipping saves.
-const LEAST_NARROW_ROWS: usize = 5000;
+const MIN_LOCAL_ROWS: usize = 5000;
 /// The solver goes on to this share of the least ‖w‖², so that rounding leaves no doubt about it.
-const SURE_SHARE: f64 = 0.5;
+const SURE_FRACTION: f64 = 0.5;
 /// A one-class SVM's ρ is lowered by this share of the largest sum, which is more than the error of a score.
 const SCORE_ROUNDING: f64 = 1e-11;
 /// The unit of its tolerance is at least this share of a typical squared distance, or large scores could never meet it.
-const LEAST_UNIT_SHARE: f64 = 1e-4;
+const MIN_UNIT_FRACTION: f64 = 1e-4;
 
 /// Two classes, with signs of ±1.
 pub(super) struct Binary<'a> {
@@ -59,7 +59,7 @@ impl Binary<'_> {
                 groups: vec![0; binary.signs.len()],
                 unit: Unit::Fixed(1.0),
                 is_balanced: true,
-                least_squared_norm: None,
+                min_squared_norm: None,
             };
             let cache_key = self.space.function.path_key().map(|key| self.cache.key(key));
             let earlier = cache_key.as_ref().and_then(|cache_key| self.cache.take(self.pair, cache_key));
@@ -93,15 +93,15 @@ impl Binary<'_> {
         if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
             return Err(Error::not_separable(0.0, "equal rows have different labels, so set a finite C"));
         }
-        let cure = "set a finite C, use a more flexible kernel, or scale columns whose units differ";
-        self.prepared(limits, &mut |binary| binary.nearest_points(f64::INFINITY, 1.0, cure, limits, watcher))
+        let hint = "set a finite C, use a more flexible kernel, or scale columns whose units differ";
+        self.prepared(limits, &mut |binary| binary.nearest_points(f64::INFINITY, 1.0, hint, limits, watcher))
     }
 
     /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
-        let cure = "raise nu, so that more rows may be inside it, or scale columns whose units differ";
-        self.prepared(limits, &mut |binary| binary.nearest_points(1.0, mass, cure, limits, watcher))
+        let hint = "raise nu, so that more rows may be inside it, or scale columns whose units differ";
+        self.prepared(limits, &mut |binary| binary.nearest_points(1.0, mass, hint, limits, watcher))
     }
 
     /// The one-class SVM, for signs that are all 1. p is 0, and β sums to ν times the total weight.
@@ -112,7 +112,7 @@ impl Binary<'_> {
         let typical_square =
             Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
         let first_unit = mass.min(total / self.weights.len() as f64).min(1.0)
-            * typical_square.min(1.0).max(LEAST_UNIT_SHARE * typical_square);
+            * typical_square.min(1.0).max(MIN_UNIT_FRACTION * typical_square);
         // For a kernel without negative values, such as RBF, ρ is no lower than about this.
         let min_unit = mass / self.weights.len() as f64 * typical_square / 2.0;
         self.prepared(limits, &mut |binary| {
@@ -126,7 +126,7 @@ impl Binary<'_> {
                     groups: vec![0; binary.signs.len()],
                     unit: Unit::Fixed(unit),
                     is_balanced: false,
-                    least_squared_norm: None,
+                    min_squared_norm: None,
                 };
                 let limits = limits.after(iterations);
                 let solution = watcher.after(iterations, |watcher| {
@@ -169,24 +169,24 @@ impl Binary<'_> {
         &self,
         cap: f64,
         mass: f64,
-        cure: &str,
+        hint: &str,
         limits: Limits,
         watcher: &mut Watcher<'_>,
     ) -> Result<Dual> {
         // Any feasible β bounds the margin by ‖w‖/mass.
-        let least_norm = mass * LEAST_MARGIN * self.typical_distance()?;
+        let min_norm = mass * MIN_MARGIN * self.typical_distance()?;
         let program = Program {
             linear: vec![0.0; self.signs.len()],
             bounds: self.bounds(cap),
             groups: self.signs.iter().map(|&sign| u8::from(sign > 0.0)).collect(),
             unit: Unit::BetweenLevels,
             is_balanced: true,
-            least_squared_norm: Some(SURE_SHARE * least_norm * least_norm),
+            min_squared_norm: Some(SURE_FRACTION * min_norm * min_norm),
         };
         let solution = smo::solve(&self.space, &program, self.filled(cap, mass), limits, watcher)?;
         let norm = solution.squared_norm.max(0.0).sqrt();
-        if norm <= least_norm {
-            return Err(Error::not_separable(norm / mass, cure));
+        if norm <= min_norm {
+            return Err(Error::not_separable(norm / mass, hint));
         }
         // A solution that was cut short may have no margin yet, and is scaled by its norm.
         let margin = if solution.unit > 0.0 { solution.unit } else { solution.squared_norm / (2.0 * mass) };
@@ -202,15 +202,15 @@ impl Binary<'_> {
     /// Solves with the rows in k-d order, if the kernel is narrow and skipping beats a cache.
     fn among_neighbours(&self, limits: Limits, solve: Solve<'_>) -> Result<Dual> {
         let Space { function, x, shared, .. } = &self.space;
-        let is_large = x.nrows() >= LEAST_NARROW_ROWS && shared.is_none();
-        let narrow = is_large.then(|| narrow_axes(function, x)).flatten();
-        let Some((axes, near_share)) =
+        let is_large = x.nrows() >= MIN_LOCAL_ROWS && shared.is_none();
+        let narrow = is_large.then(|| local_axes(function, x)).flatten();
+        let Some((axes, near_fraction)) =
             narrow.filter(|narrow| smo::prefers_skipping(&self.space, narrow.1, limits))
         else {
             return solve(self);
         };
         let order = kd_order(x, &axes);
-        let narrow = Narrow::new(function, &axes, &x.select(&order), near_share);
+        let narrow = LocalKernel::new(function, &axes, &x.select(&order), near_fraction);
         let in_order = |values: &[f64]| order.iter().map(|&row| values[row]).collect();
         let dual = solve(&Binary {
             space: Space { narrow: Some(&narrow), ..self.space.select(&order) },
@@ -218,7 +218,10 @@ impl Binary<'_> {
             weights: in_order(&self.weights),
             ..*self
         })?;
-        Ok(Dual { beta: places_in(&order).into_iter().map(|place| dual.beta[place]).collect(), ..dual })
+        Ok(Dual {
+            beta: positions_in(&order).into_iter().map(|position| dual.beta[position]).collect(),
+            ..dual
+        })
     }
 
     /// Solves with one weighted row for each set of equal ones. That is quicker, and it leaves no two rows

@@ -311,5 +311,5 @@ impl fmt::Display for OneClassSvm {
 }
 
 saved!(OneClassSvm { settings: Settings, fitted: Option<Fitted> }, |svm| {
-    svm.fitted.iter().all(|fitted| fitted.model.is_sound(2))
+    svm.fitted.iter().all(|fitted| fitted.model.is_valid(2))
 });

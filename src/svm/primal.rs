@@ -111,19 +111,19 @@ impl LinearKernel<'_> {
     /// β with a sum of 0, from multipliers α that lack a little of that. Rows at a bound stay there if the others can make up for it.
     fn balanced(&self, mut alpha: Vec<f64>, costs: &[f64]) -> Vec<f64> {
         for moves_bounded in [false, true] {
-            let excess = dot(&alpha, self.signs);
+            let suboptimality = dot(&alpha, self.signs);
             // How far each α can move in the direction that lowers the excess.
             let slack = |row: usize| match alpha[row] {
                 own if own == 0.0 || (own == costs[row] && !moves_bounded) => 0.0,
-                own if self.signs[row] * excess > 0.0 => -own,
+                own if self.signs[row] * suboptimality > 0.0 => -own,
                 own => costs[row] - own,
             };
             let slacks: Vec<f64> = (0..alpha.len()).map(slack).collect();
-            let fraction = excess.abs() / slacks.iter().map(|slack| slack.abs()).sum::<f64>();
+            let fraction = suboptimality.abs() / slacks.iter().map(|slack| slack.abs()).sum::<f64>();
             for ((alpha, slack), &cost) in alpha.iter_mut().zip(slacks).zip(costs) {
                 *alpha = (*alpha + fraction.min(1.0) * slack).clamp(0.0, cost);
             }
-            if excess == 0.0 || fraction <= 1.0 {
+            if suboptimality == 0.0 || fraction <= 1.0 {
                 break;
             }
         }

@@ -386,6 +386,6 @@ impl<L: Label> formula::Model for Svc<L> {
 
 saved!(Svc<L: Label> { settings: Settings<L>, options: Options, fitted: Option<Fitted<L>> }, |svc| {
     svc.fitted.iter().all(|Fitted { classes, model, .. }| {
-        model.is_sound(classes.len()) && (model.sigmoids.is_empty() || !classes.file_order.is_empty())
+        model.is_valid(classes.len()) && (model.sigmoids.is_empty() || !classes.file_order.is_empty())
     })
 });

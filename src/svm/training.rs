@@ -117,22 +117,22 @@ fn solve(
     limits: Limits,
     watcher: &mut Watcher<'_>,
 ) -> Result<Dual> {
-    let cure = "use `Solver::Auto`";
+    let hint = "use `Solver::Auto`";
     match (&options.solver, options.nu) {
         (Solver::Auto, Some(nu)) => binary.nu(nu, limits, watcher),
         (Solver::Auto, None) if settings.c.is_infinite() => binary.hard_margin(limits, watcher),
         (Solver::Auto, None) => binary.soft_margin(settings.c, limits, watcher),
         (Solver::Subgradient(_), _) if options.kernel.kind == Kind::Sigmoid => Err(Error::unsupported(
             "the objective has no minimum for the sigmoid kernel, which is not positive definite",
-            cure,
+            hint,
         )),
         (Solver::Subgradient(config), None) if settings.c.is_finite() => {
             subgradient::kernel::fit(binary, config, settings, watcher)
         }
         (Solver::Subgradient(_), _) => {
-            Err(Error::unsupported("the subgradient solver needs a finite C", cure))
+            Err(Error::unsupported("the subgradient solver needs a finite C", hint))
         }
-        (solver, _) => Err(Error::unsupported(format!("`{solver:?}` is a solver of `LinearSvc`"), cure)),
+        (solver, _) => Err(Error::unsupported(format!("`{solver:?}` is a solver of `LinearSvc`"), hint)),
     }
 }
 

@@ -4,7 +4,7 @@ use super::analyzer::{Analyzer, Splitter};
 use crate::{
     error::{Error, Result},
     linalg::CsrMatrix,
-    util::{memory::require_room, parallel::InParallel},
+    util::{memory::require_memory, parallel::InParallel},
 };
 
 /// A batch has about this many bytes of text for each length of n-gram.
@@ -24,12 +24,12 @@ pub(super) fn in_batches<T: Send>(
     mut collect: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     analyzer.validate()?;
-    require_room("the documents", 2 * documents.len())?;
+    require_memory("the documents", 2 * documents.len())?;
     let documents: Vec<&str> = documents.iter().map(AsRef::as_ref).collect();
     let lengths = analyzer.lengths.1 - analyzer.lengths.0 + 1;
     if documents.iter().map(|document| document.len()).sum::<usize>().saturating_mul(lengths) >= MAX_WORK {
-        let cure = "narrow the range of n-grams, or transform fewer documents at a time";
-        return Err(Error::too_large("bytes of text times lengths of n-gram", MAX_WORK, cure));
+        let hint = "narrow the range of n-grams, or transform fewer documents at a time";
+        return Err(Error::too_large("bytes of text times lengths of n-gram", MAX_WORK, hint));
     }
     let mut bytes = 0;
     let batches: Vec<&[&str]> = documents
@@ -43,7 +43,7 @@ pub(super) fn in_batches<T: Send>(
     let stop_words = analyzer.normal_stop_words();
     for wave in batches.chunks(WAVE_BATCHES) {
         let bytes: usize = wave.iter().copied().flatten().map(|document| lengths * document.len() + 1).sum();
-        require_room("the terms of the documents", numbers_per_byte * bytes)?;
+        require_memory("the terms of the documents", numbers_per_byte * bytes)?;
         let results: Vec<Result<T>> =
             wave.iter().in_parallel().map(|batch| work(&mut analyzer.splitter(&stop_words), batch));
         results.into_iter().try_for_each(|result| collect(result?))?;
@@ -66,18 +66,18 @@ fn push_sums(matrix: &mut CsrMatrix, entries: &mut Vec<(u32, i32)>) -> Result<()
     Ok(())
 }
 
-/// The matrix in which each term adds a value to a column, as `place` gives them.
+/// The matrix in which each term adds a value to a column, as `position` gives them.
 pub(super) fn count(
     analyzer: &Analyzer,
     documents: &[impl AsRef<str>],
     width: usize,
-    place: impl Fn(&str) -> Option<(u32, i32)> + Sync,
+    position: impl Fn(&str) -> Option<(u32, i32)> + Sync,
 ) -> Result<CsrMatrix> {
     let count_batch = |splitter: &mut Splitter<'_>, batch: &[&str]| {
         let mut matrix = CsrMatrix::with_capacity(width, 0);
         let mut entries = Vec::new();
         for document in batch {
-            splitter.for_each_term(document, |term| entries.extend(place(term)));
+            splitter.for_each_term(document, |term| entries.extend(position(term)));
             push_sums(&mut matrix, &mut entries)?;
         }
         Ok(matrix)

@@ -11,9 +11,9 @@ use super::{
     term::Term,
 };
 use crate::{
-    error::{Error, Result, require, require_share},
+    error::{Error, Result, require, require_fraction},
     linalg::CsrMatrix,
-    util::{memory::require_room, sync::get_or_make},
+    util::{memory::require_memory, sync::get_or_make},
 };
 
 /// The most distinct terms, before any limit on documents. They take about 1 GB.
@@ -157,7 +157,7 @@ impl CountVectorizer {
     /// lengths of n-gram.
     pub fn fit(&mut self, documents: &[impl AsRef<str>]) -> Result<()> {
         let Options { min_documents, max_document_share, max_terms, .. } = self.options;
-        require_share("the largest share of the documents", max_document_share)?;
+        require_fraction("the largest share of the documents", max_document_share)?;
         require(max_terms != Some(0), "the number of terms", 0, "at least 1")?;
         if documents.is_empty() {
             return Err(Error::empty("documents"));
@@ -166,7 +166,7 @@ impl CountVectorizer {
         let mut all = Frequencies::default();
         in_batches(&analyzer, documents, NUMBERS_PER_BYTE, frequencies_in, |batch| {
             if all.len() + batch.len() > all.capacity() {
-                require_room("the vocabulary", NUMBERS_PER_TERM * (all.len() + batch.len()))?;
+                require_memory("the vocabulary", NUMBERS_PER_TERM * (all.len() + batch.len()))?;
                 all.reserve(batch.len());
             }
             for (term, Frequency { documents, occurrences, .. }) in batch {
@@ -177,7 +177,7 @@ impl CountVectorizer {
             if all.len() > MAX_TERMS { Err(too_many_terms()) } else { Ok(()) }
         })?;
 
-        require_room("the vocabulary", NUMBERS_PER_TERM * all.len())?;
+        require_memory("the vocabulary", NUMBERS_PER_TERM * all.len())?;
         let is_within = |count: usize| {
             count >= min_documents && count as f64 / documents.len() as f64 <= max_document_share
         };
@@ -190,8 +190,8 @@ impl CountVectorizer {
             terms.truncate(most);
         }
         if terms.is_empty() {
-            let cure = "widen the limits on documents, or count single letters with `with_word_boundaries` or `with_character_ngrams`";
-            return Err(Error::unsupported("the documents have no term to count", cure));
+            let hint = "widen the limits on documents, or count single letters with `with_word_boundaries` or `with_character_ngrams`";
+            return Err(Error::unsupported("the documents have no term to count", hint));
         }
         let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.text()).collect();
         terms.par_sort_unstable();
@@ -207,7 +207,7 @@ impl CountVectorizer {
     pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         let Vocabulary { terms, columns } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
         let columns = get_or_make(columns, || {
-            require_room("the vocabulary", NUMBERS_PER_TERM * terms.len())?;
+            require_memory("the vocabulary", NUMBERS_PER_TERM * terms.len())?;
             Ok(terms.iter().map(|term| Term::new(term)).zip(0..).collect())
         })?;
         let mut counts =

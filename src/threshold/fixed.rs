@@ -11,7 +11,7 @@ use crate::{
         samples::Samples,
         scores::{Rule, Scores, log_odds},
     },
-    error::{Error, Result, require, require_length, require_share},
+    error::{Error, Result, require, require_fraction, require_length},
     formula::{self, Formula, Operation, Outputs, Value},
     labels::classes::Label,
     linalg::features::Features,
@@ -105,7 +105,7 @@ impl<C> Thresholded<C> {
     fn check(&self, classes: usize) -> Result<()> {
         require(!self.threshold.is_nan(), "the threshold", self.threshold, "a number")?;
         if self.is_probability {
-            require_share("the probability", self.threshold)?;
+            require_fraction("the probability", self.threshold)?;
         }
         if classes == 2 {
             Ok(())

@@ -20,7 +20,7 @@ use crate::{
     numeric::vector::evenly_spaced,
     report::FitReport,
     resampling::{cross_fit::CrossFit, folds::Folds, held_out::watched_values},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The rows from which is seen how a model's scores give its probabilities, and how nearly they must do so.
@@ -137,8 +137,8 @@ impl<C> TunedThreshold<C> {
     /// No fit, or a model whose scores do not give its probabilities.
     pub fn probability_threshold(&self) -> Result<f64> {
         let unknown = || {
-            let cure = "put `Calibrated` around a model without probabilities, and fit again";
-            Error::unsupported("this threshold is known only as a score", cure)
+            let hint = "put `Calibrated` around a model without probabilities, and fit again";
+            Error::unsupported("this threshold is known only as a score", hint)
         };
         self.fitted()?.probability.ok_or_else(unknown)
     }
@@ -204,7 +204,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
             |model, x| Ok(model.score_features(x)?.checked(x.nrows(), 2)?.into_matrix()),
             |scores, held_out| watched_values(held_out.x, 2, held_out.monitor, scores),
         )?;
-        require_room("the ROC curve", CURVE_NUMBERS_PER_ROW * rows.len())?;
+        require_memory("the ROC curve", CURVE_NUMBERS_PER_ROW * rows.len())?;
         let truth = Truth::new(&rows.targets).with_weights(&rows.weights).with_positive(positive);
         let curve = RocCurve::new(truth, scores.column(positive))?;
         let point = self.criterion.choose(&curve)?;

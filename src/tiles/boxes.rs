@@ -29,7 +29,7 @@ const TASK_ROWS: usize = 1024;
 #[derive(Clone, Debug)]
 pub(crate) struct Axes {
     /// The axis of each column, or more than there are.
-    places: Vec<u8>,
+    positions: Vec<u8>,
     count: usize,
 }
 
@@ -42,9 +42,9 @@ impl Axes {
             columns.select_nth_unstable_by(MAX_AXES, |&a, &b| variances[b].total_cmp(&variances[a]));
             columns.truncate(MAX_AXES);
         }
-        let mut places = vec![u8::MAX; x.ncols()];
-        columns.iter().zip(0..).for_each(|(&column, place)| places[column] = place);
-        Self { places, count: columns.len() }
+        let mut positions = vec![u8::MAX; x.ncols()];
+        columns.iter().zip(0..).for_each(|(&column, position)| positions[column] = position);
+        Self { positions, count: columns.len() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -56,7 +56,7 @@ impl Axes {
     pub(crate) fn project(&self, row: Row<'_>, out: &mut [f64]) {
         out.fill(0.0);
         row.for_each(|column, value| {
-            if let Some(out) = out.get_mut(usize::from(self.places[column])) {
+            if let Some(out) = out.get_mut(usize::from(self.positions[column])) {
                 *out = value;
             }
         });
@@ -111,14 +111,14 @@ impl Bounds {
     }
 
     /// The least squared distance between a point in this box and one in the other.
-    pub(crate) fn squared_gap(&self, other: &Self) -> f64 {
-        dispatch!(|simd| self.squared_gap_with(simd, other))
+    pub(crate) fn squared_distance(&self, other: &Self) -> f64 {
+        dispatch!(|simd| self.squared_distance_with(simd, other))
     }
 
     #[inline(always)]
     fn is_within_reach<S: Simd>(&self, simd: S, others: &[Self], reaches: &[f64]) -> bool {
         for (other, &reach) in others.iter().zip(reaches) {
-            if self.squared_gap_with(simd, other) <= reach {
+            if self.squared_distance_with(simd, other) <= reach {
                 return true;
             }
         }
@@ -126,7 +126,7 @@ impl Bounds {
     }
 
     #[inline(always)]
-    fn squared_gap_with<S: Simd>(&self, simd: S, other: &Self) -> f64 {
+    fn squared_distance_with<S: Simd>(&self, simd: S, other: &Self) -> f64 {
         let (low, high) = S::as_simd_f64s(&self.0).0.split_at(self.0.len() / S::F64_LANES / 2);
         let (other_low, other_high) = S::as_simd_f64s(&other.0).0.split_at(low.len());
         let zero = simd.splat_f64s(0.0);
@@ -218,7 +218,7 @@ impl BoxTree {
             }
             let first = open.len();
             let children = self.levels[level - 1].iter().enumerate().skip(node * BRANCHES).take(BRANCHES);
-            open.extend(children.map(|(child, bounds)| (bounds.squared_gap(typical), level - 1, child)));
+            open.extend(children.map(|(child, bounds)| (bounds.squared_distance(typical), level - 1, child)));
             open[first..].sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         }
     }
@@ -235,22 +235,23 @@ impl BoxTree {
         let mut near = Vec::new();
         // Each is a level, a node in it, and the places of its rows.
         let mut open = vec![(self.levels.len() - 1, 0, 0..rows.len())];
-        dispatch!(|simd| while let Some((level, node, mut places)) = open.pop() {
-            if places.is_empty() || self.levels[level][node].squared_gap_with(simd, bounds) > squared_distance
+        dispatch!(|simd| while let Some((level, node, mut positions)) = open.pop() {
+            if positions.is_empty()
+                || self.levels[level][node].squared_distance_with(simd, bounds) > squared_distance
             {
                 continue;
             }
-            if level == 0 || places.len() <= few {
-                near.push(places);
+            if level == 0 || positions.len() <= few {
+                near.push(positions);
                 continue;
             }
             // The last child goes on the stack first, so that places come out ascending.
             let child_rows = self.leaf_rows * BRANCHES.pow(level as u32 - 1);
             for child in (node * BRANCHES..(node + 1) * BRANCHES).rev() {
-                let start =
-                    places.start + rows[places.clone()].partition_point(|&row| row < child * child_rows);
-                open.push((level - 1, child, start..places.end));
-                places.end = start;
+                let start = positions.start
+                    + rows[positions.clone()].partition_point(|&row| row < child * child_rows);
+                open.push((level - 1, child, start..positions.end));
+                positions.end = start;
             }
         });
         near

@@ -38,10 +38,10 @@ pub(crate) fn aligned_kd_order(x: &Features<'_>, axes: &Axes, leaf_rows: usize) 
 }
 
 /// The place of each row in `order`.
-pub(crate) fn places_in(order: &[usize]) -> Vec<usize> {
-    let mut places = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(place, &row)| places[row] = place);
-    places
+pub(crate) fn positions_in(order: &[usize]) -> Vec<usize> {
+    let mut positions = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, &row)| positions[row] = position);
+    positions
 }
 
 fn on_both_sides(rows: &mut [usize], cut: usize, sort: impl Fn(&mut [usize]) + Sync) {

@@ -15,7 +15,7 @@ mod mapped {
 
     /// A smaller block is not worth clearing whole huge pages for.
     #[cfg(target_os = "linux")]
-    const LEAST_HUGE_BYTES: usize = 4 * HUGE_PAGE;
+    const MIN_HUGE_BYTES: usize = 4 * HUGE_PAGE;
 
     /// The first touch of a small page costs several times as much as computing the values on it, so this asks for huge ones.
     pub(crate) struct Pages(MmapMut);
@@ -26,7 +26,7 @@ mod mapped {
             let bytes = bytes.checked_next_multiple_of(HUGE_PAGE)?;
             let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().ok()?;
             #[cfg(target_os = "linux")]
-            if bytes > LEAST_HUGE_BYTES {
+            if bytes > MIN_HUGE_BYTES {
                 _ = memory.advise(memmap2::Advice::HugePage);
             }
             Some(Self(memory))

@@ -46,10 +46,10 @@ pub(crate) fn all_finite<'a>(values: impl IntoIterator<Item = &'a f64>) -> bool 
     values.into_iter().all(|value| value.is_finite())
 }
 
-/// Whether `places` are distinct columns of a matrix of this width, in their order.
+/// Whether `positions` are distinct columns of a matrix of this width, in their order.
 #[cfg(feature = "serde")]
-pub(crate) fn ascend_below(places: &[usize], width: usize) -> bool {
-    places.is_sorted_by(|a, b| a < b) && places.last().is_none_or(|&last| last < width)
+pub(crate) fn ascend_below(positions: &[usize], width: usize) -> bool {
+    positions.is_sorted_by(|a, b| a < b) && positions.last().is_none_or(|&last| last < width)
 }
 
 /// A float that may be infinite. Text formats such as JSON have no such number, and get a string.

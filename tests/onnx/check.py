@@ -66,7 +66,7 @@ def check_metadata(file: Path) -> None:
     """Runs the manual's own `encode_record`."""
     manual: dict[str, Any] = {}
     blocks = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
-    exec(next(block for block in blocks if "def encode_record" in block), manual)
+    exec(next(block for block in blocks if "def encode_record" in block), manual)  # noqa: S102 - the code is our own manual
     expected = json.loads(file.with_suffix(".json").read_text(encoding="utf-8"))
     metadata = onnxruntime.InferenceSession(str(file)).get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == ["no", "yes"]

@@ -154,11 +154,11 @@ pub fn table(
 /// Well separated classes in two columns, sorted by class, with so many rows in each.
 pub fn clusters(sizes: &[usize]) -> (Array2<f64>, Vec<usize>) {
     let y: Vec<usize> = sizes.iter().enumerate().flat_map(|(class, &size)| vec![class; size]).collect();
-    let place = |(row, column): (usize, usize)| {
+    let position = |(row, column): (usize, usize)| {
         let angle = 2.0 * y[row] as f64;
         4.0 * [angle.cos(), angle.sin()][column] + 0.4 * ((7 * row + 3 * column) as f64).sin()
     };
-    (Array2::from_shape_fn((y.len(), 2), place), y)
+    (Array2::from_shape_fn((y.len(), 2), position), y)
 }
 
 /// The accuracy on the `test` rows of a model that is fitted on the `training` rows.

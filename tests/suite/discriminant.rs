@@ -152,9 +152,9 @@ fn the_projection_has_unit_variance_within_the_classes() {
     let (x, y) = overlapping(300, 5, 4, 0.8, 3);
     let mut step = Lda::new().with_components(2);
     step.fit_labelled(&x, &y).unwrap();
-    let mut places = step.transform(&x).unwrap().into_dense();
+    let mut positions = step.transform(&x).unwrap().into_dense();
     let centres = step.transform(step.means().unwrap()).unwrap().into_dense();
-    places -= &centres.select(Axis(0), &y);
-    assert_close(&(places.t().dot(&places) / 296.0), &Array2::eye(2), 1e-12);
+    positions -= &centres.select(Axis(0), &y);
+    assert_close(&(positions.t().dot(&positions) / 296.0), &Array2::eye(2), 1e-12);
     assert_fails(step.fit_transform(&x), "needs the classes");
 }

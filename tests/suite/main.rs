@@ -19,11 +19,11 @@ mod imports;
 #[cfg(feature = "io")]
 mod inference;
 mod judging;
+mod large_gamma;
 mod linear_svc;
 mod logistic;
 mod metrics;
 mod naive_bayes;
-mod narrow;
 mod neighbors;
 mod nystroem;
 mod one_class;

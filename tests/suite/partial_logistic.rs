@@ -31,7 +31,7 @@ fn objective(model: &LogisticRegression<usize>, x: &Matrix, y: &[usize]) -> f64 
 fn one_pass_comes_near_the_optimum_of_all_rows() {
     let strengths = [Regularization::c(0.5), Regularization::mean_lambda(1e-3)];
     // The last is past the size up to which the whole Hessian is kept.
-    for (width, classes, density, size, excess) in
+    for (width, classes, density, size, suboptimality) in
         [(5, 2, 1.0, 1, 1e-2), (5, 3, 1.0, 100, 1e-3), (800, 2, 0.02, 100, 3e-2)]
     {
         let (mut x, y) = overlapping(2000, width, classes, density, 0);
@@ -44,7 +44,7 @@ fn one_pass_comes_near_the_optimum_of_all_rows() {
             let ratio = objective(&streamed(model.clone(), &x, &y, size), &x, &y)
                 / objective(&fitted(model, &x, &y), &x, &y);
             assert!(
-                (1.0 - 1e-6..1.0 + excess).contains(&ratio),
+                (1.0 - 1e-6..1.0 + suboptimality).contains(&ratio),
                 "{ratio} for {width} columns and {strength}"
             );
         }

@@ -20,10 +20,10 @@ const NAN: f64 = f64::NAN;
 const ROWS: usize = 60;
 
 /// Counts, which every step takes, and which depend on the class. Some are missing if the step accepts that.
-fn counts(has_gaps: bool) -> (Array2<f64>, Vec<usize>) {
+fn counts(has_missing: bool) -> (Array2<f64>, Vec<usize>) {
     let (x, y) = overlapping(ROWS, 4, 3, 0.7, 1);
     let mut x = x.mapv(|value| (3.0 * value).abs().round());
-    if has_gaps {
+    if has_missing {
         x.slice_mut(s![3..;7, 1]).fill(NAN);
     }
     (x, y)

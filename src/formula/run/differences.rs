@@ -30,7 +30,7 @@ impl Routine for Differences {
         // The square of the row in the columns where every point is 0.
         let mut outside = 0.0;
         layout.for_each_shifted(row, |column, value| match columns.binary_search(&column) {
-            Ok(place) => entries.push((place, value)),
+            Ok(position) => entries.push((position, value)),
             Err(_) => outside += value * value,
         });
         for (point, out) in out.iter_mut().enumerate() {
@@ -40,14 +40,14 @@ impl Routine for Differences {
 }
 
 /// Both rows ascend by their places.
-fn squared_distance(entries: &[(usize, f64)], (places, values): (&[u32], &[f64])) -> f64 {
+fn squared_distance(entries: &[(usize, f64)], (positions, values): (&[u32], &[f64])) -> f64 {
     let mut entries = entries.iter().peekable();
     let mut sum = 0.0;
-    for (&place, value) in places.iter().zip(values) {
-        while let Some((_, alone)) = entries.next_if(|entry| entry.0 < place as usize) {
+    for (&position, value) in positions.iter().zip(values) {
+        while let Some((_, alone)) = entries.next_if(|entry| entry.0 < position as usize) {
             sum += alone * alone;
         }
-        let other = entries.next_if(|entry| entry.0 == place as usize).map_or(0.0, |entry| entry.1);
+        let other = entries.next_if(|entry| entry.0 == position as usize).map_or(0.0, |entry| entry.1);
         sum += (value - other).powi(2);
     }
     sum + entries.map(|(_, alone)| alone * alone).sum::<f64>()

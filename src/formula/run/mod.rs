@@ -14,7 +14,7 @@ use crate::{
     classifier::scores::Rule,
     error::{Error, Result},
     linalg::Row,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The room in which a [`Predictor`] works. One that another predictor has made will do too, but grows at first.
@@ -49,7 +49,7 @@ impl Program {
             if let Operation::Linear { weights, .. } = &node.operation { weights.len() } else { 0 }
         };
         let largest = formula.nodes.iter().map(weights).max().unwrap_or(0);
-        require_room("a predictor", 32 * formula.nodes.len() + 3 * largest)?;
+        require_memory("a predictor", 32 * formula.nodes.len() + 3 * largest)?;
         fold::into_weights(&mut formula.nodes);
         let scores = formula.needed_for(&[scores]);
         let probabilities = probabilities.map(|output| formula.needed_for(&[output]));
@@ -70,7 +70,7 @@ impl Program {
             .used()
             .map(|at| 2 * program.nodes[at].width + size_of::<Slot>())
             .fold(0, usize::saturating_add);
-        require_room("a predictor's scratch", values).map(|()| program)
+        require_memory("a predictor's scratch", values).map(|()| program)
     }
 
     /// The nodes that run for the scores, and then those for the probabilities. One that both need comes twice.
@@ -112,7 +112,7 @@ impl Program {
         for &at in plan {
             let (earlier, later) = slots.split_at_mut(at);
             let node = &self.nodes[at];
-            let input = |place: usize| match node.inputs[place].node {
+            let input = |position: usize| match node.inputs[position].node {
                 0 => row,
                 from => earlier[from].row(),
             };

@@ -3,7 +3,7 @@
 use super::slot::Slot;
 use crate::{
     classifier::{
-        coupling::{couple_row, room_to_couple},
+        coupling::{couple_row, coupling_buffer_len},
         pairs::squeezed,
         scores::{log_of_second, log_sigmoid, make_log_odds, make_log_softmax},
     },
@@ -24,7 +24,7 @@ pub(super) fn reserve(node: &Node, work: &mut Work) {
         Operation::Sums(_) | Operation::OneHot(_) | Operation::Product => {
             work.values.reserve(node.inputs[0].width)
         }
-        Operation::Couple(order, _) => work.values.reserve(room_to_couple(order.len())),
+        Operation::Couple(order, _) => work.values.reserve(coupling_buffer_len(order.len())),
         Operation::Routine(routine) => routine.reserve(work),
         _ => {}
     }

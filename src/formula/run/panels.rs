@@ -14,7 +14,7 @@ use crate::{
         vector::{largest, sparse_add},
     },
     tiles::packed::Layout,
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 /// The points in a panel. Their sums fill four vectors on the widest instruction set.
@@ -51,12 +51,12 @@ impl Panels {
         });
         let values = if (rows.values().len() as f64) < SPARSE_DENSITY * count as f64 * width as f64 {
             // A list takes six words and grows by doubling, and an entry takes a word and a half.
-            require_room("a predictor", 12 * width + 3 * rows.values().len())?;
+            require_memory("a predictor", 12 * width + 3 * rows.values().len())?;
             let mut lists = vec![(Vec::new(), Vec::new()); width];
             entries.for_each(|(point, column, value)| lists[column].extend([(point as u32, value)]));
             Values::Sparse(lists)
         } else {
-            require_room("a predictor", count.next_multiple_of(PANEL) * width)?;
+            require_memory("a predictor", count.next_multiple_of(PANEL) * width)?;
             let mut panels = Aligned::zeros(count.next_multiple_of(PANEL) * width);
             for (point, column, value) in entries {
                 panels[(point / PANEL * width + column) * PANEL + point % PANEL] = value;
@@ -78,7 +78,7 @@ impl Panels {
 
     /// The place of a column among those in use.
     #[inline]
-    fn place(&self, column: usize) -> Option<usize> {
+    fn position(&self, column: usize) -> Option<usize> {
         if self.columns.get(column) == Some(&column) {
             Some(column)
         } else {
@@ -106,8 +106,8 @@ fn panel_products<S: Simd>(simd: S, panel: &[f64], entries: &[(usize, f64)], out
     let lines = panel.as_chunks::<PANEL>().0;
     for (group, out) in S::as_mut_simd_f64s(out).0.as_chunks_mut::<VECTORS>().0.iter_mut().enumerate() {
         let mut sums = [simd.splat_f64s(0.0); VECTORS];
-        for &(place, value) in entries {
-            let points = &S::as_simd_f64s(&lines[place]).0.as_chunks::<VECTORS>().0[group];
+        for &(position, value) in entries {
+            let points = &S::as_simd_f64s(&lines[position]).0.as_chunks::<VECTORS>().0[group];
             let value = simd.splat_f64s(value);
             for k in 0..VECTORS {
                 sums[k] = simd.mul_add_e_f64s(value, points[k], sums[k]);
@@ -131,7 +131,7 @@ impl Routine for Panels {
         let mut square = 0.0;
         self.layout.for_each_shifted(row, |column, value| {
             square += value * value;
-            entries.extend(self.place(column).map(|place| (place, value)));
+            entries.extend(self.position(column).map(|position| (position, value)));
         });
         // No squared distance is above this, so if it is finite, all are.
         if self.measure != Measure::Product && !(2.0 * (square + self.largest_square)).is_finite() {
@@ -139,9 +139,9 @@ impl Routine for Panels {
         }
         if let Values::Sparse(lists) = &self.values {
             out.fill(0.0);
-            entries
-                .iter()
-                .for_each(|&(place, value)| sparse_add(&lists[place].0, &lists[place].1, value, out));
+            entries.iter().for_each(|&(position, value)| {
+                sparse_add(&lists[position].0, &lists[position].1, value, out)
+            });
         }
 
         let length = PANEL * self.columns.len();

@@ -19,10 +19,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    io::input::shares::FileList,
+    io::input::portions::FileList,
     shard::{
         chunk::Chunk,
-        communicator::{ALONE, Team},
+        communicator::{ALONE, Communicator},
         sink::Sink,
         source::Source,
     },
@@ -105,15 +105,15 @@ impl CsvFiles {
     /// Gives `take` each table of this rank, with the share of the work that is done.
     fn read(
         &mut self,
-        team: &Team<'_>,
+        communicator: &Communicator<'_>,
         needs_labels: bool,
         mut take: impl FnMut(&Path, Table, f64) -> Result<()>,
     ) -> Result<()> {
-        let shares = self.files.shares(team)?;
+        let shares = self.files.shares(communicator)?;
         if self.options.schema.is_none() {
             self.learnt = self.learn()?;
         }
-        require_same_columns(team, self.schema().ok())?;
+        require_same_columns(communicator, self.schema().ok())?;
         let Ok(schema) = self.schema() else { return Ok(()) };
 
         let mut options = CsvReader { needs_labels, ..self.options.clone() }.with_schema(schema.clone());
@@ -152,8 +152,8 @@ impl CsvFiles {
         let shares = self.files.shares(&ALONE)?;
         let Some(first_path) = shares.first().map(|share| share.path) else { return Ok(None) };
         if let Some(pipe) = shares.iter().find(|share| !share.path.is_file()) {
-            let cure = "name a plain file, or give a schema with `with_schema`";
-            return Err(Error::unsupported("a pipe cannot be read twice, to learn its columns", cure)
+            let hint = "name a plain file, or give a schema with `with_schema`";
+            return Err(Error::unsupported("a pipe cannot be read twice, to learn its columns", hint)
                 .in_file(pipe.path));
         }
         let options = &self.options;
@@ -187,7 +187,7 @@ impl CsvFiles {
 
 /// The options that pick the columns of the `first` file from any other, by name.
 fn with_columns_of(options: &CsvReader, first: &Plan<'_>) -> CsvReader {
-    let name = |column: &Column| first.sheet.names[column.place].clone();
+    let name = |column: &Column| first.sheet.names[column.position].clone();
     let those =
         |content| Vec::from_iter(first.features.iter().filter(|column| column.content == content).map(name));
     let label =
@@ -259,14 +259,14 @@ fn read_piece(
 }
 
 /// A rank without files has no `schema`, and no say.
-fn require_same_columns(team: &Team<'_>, schema: Option<&CsvSchema>) -> Result<()> {
+fn require_same_columns(communicator: &Communicator<'_>, schema: Option<&CsvSchema>) -> Result<()> {
     let hash = |schema: &CsvSchema| {
         let fills = schema.fills.then_some(&schema.columns);
         let columns = (schema.feature_names(), Vec::from_iter(schema.categories()), fills);
         crc32fast::hash(format!("{columns:?}").as_bytes())
     };
-    let all = team.gather_one(schema.map_or(0, hash).into());
-    team.check()?;
+    let all = communicator.gather_one(schema.map_or(0, hash).into());
+    communicator.check()?;
     let mut hashes = all.iter().filter(|&&hash| hash != 0.0);
     match hashes.next().is_none_or(|first| hashes.all(|other| other == first)) {
         true => Ok(()),
@@ -281,14 +281,14 @@ impl Source for CsvFiles {
     type Label = String;
 
     fn read_into(&mut self, sink: &mut Sink<'_, String>) -> Result<()> {
-        self.read(sink.team, true, |_, table, fraction| {
+        self.read(sink.communicator, true, |_, table, fraction| {
             if let Some(row) =
                 table.features.outer_iter().position(|row| row.iter().any(|value| value.is_nan()))
             {
-                let cure = "use `with_missing` with `Missing::DropRows`, `Fill` or `FillMean`";
+                let hint = "use `with_missing` with `Missing::DropRows`, `Fill` or `FillMean`";
                 return Err(Error::parse(
                     table.lines[row],
-                    format!("a shard cannot have missing values; {cure}"),
+                    format!("a shard cannot have missing values; {hint}"),
                 ));
             }
             sink.set_fraction(fraction);
@@ -299,8 +299,8 @@ impl Source for CsvFiles {
     fn check_classes(&mut self, classes: &[String]) -> Result<()> {
         let column = self.schema().ok().and_then(CsvSchema::label_name).unwrap_or_default().to_owned();
         let refuse = |reason: String| {
-            let (what, cure) = reason.split_once("; ").unwrap_or((&reason, ""));
-            Err(Error::unsupported(format!("column {column:?}: {what}"), cure))
+            let (what, hint) = reason.split_once("; ").unwrap_or((&reason, ""));
+            Err(Error::unsupported(format!("column {column:?}: {what}"), hint))
         };
         if let Some(Learnt { schema, are_labels_as_typed: false, has_padded_labels }) = &mut self.learnt {
             let word = classes.iter().find(|class| class.parse::<i64>().is_err());

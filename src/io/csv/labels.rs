@@ -55,7 +55,7 @@ impl Labels<'_> {
         }
         let reason = "it is the last and would be the label, but it holds measurements; \
                       name the label with `with_label`, or say that there is none with `without_label`";
-        Err(self.sheet.error(self.lines[0], self.column.place, reason))
+        Err(self.sheet.error(self.lines[0], self.column.position, reason))
     }
 
     /// The labels of a first file. The schema learns how they are spelt.
@@ -70,7 +70,7 @@ impl Labels<'_> {
             numbers.unwrap_or_else(|| self.cells.iter().map(|label| composed(label).into()).collect());
         let distinct = self.distinct();
         if let Some(pair) = lookalikes(distinct.keys().copied()) {
-            return Err(self.sheet.error(distinct[pair[0]], self.column.place, lookalike_reason(pair)));
+            return Err(self.sheet.error(distinct[pair[0]], self.column.position, lookalike_reason(pair)));
         }
         schema.labels = (distinct.len() <= MAX_CLASSES).then(|| distinct.into_keys().cloned().collect());
         Ok(self.cells)
@@ -101,7 +101,7 @@ impl Labels<'_> {
         if unknown == self.cells.len() {
             return Err(self.sheet.error(
                 self.lines[0],
-                self.column.place,
+                self.column.position,
                 all_unknown(&self.cells[0], schema),
             ));
         }

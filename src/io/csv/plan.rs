@@ -27,7 +27,7 @@ pub(super) enum Content {
 
 #[derive(Clone, Copy)]
 pub(super) struct Column {
-    pub place: usize,
+    pub position: usize,
     pub content: Content,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Column {
 pub(super) struct Mark {
     pub is_comma: bool,
     line: usize,
-    place: usize,
+    position: usize,
 }
 
 pub(super) struct Plan<'a> {
@@ -77,8 +77,8 @@ fn matched(
     let find = |(name, _): &(String, Encoding)| sheet.find(&name.as_str().into());
     let features: Vec<usize> = schema.columns.iter().map(find).collect::<Result<_>>()?;
     let mut names = std::collections::HashMap::new();
-    for (&place, (name, _)) in features.iter().zip(&schema.columns) {
-        if let Some(other) = names.insert(place, name).filter(|&other| other != name) {
+    for (&position, (name, _)) in features.iter().zip(&schema.columns) {
+        if let Some(other) = names.insert(position, name).filter(|&other| other != name) {
             return Err(sheet
                 .header_error(format!("it has one column for both {other:?} and {name:?}; add the other")));
         }
@@ -90,7 +90,7 @@ fn matched(
         LabelChoice::Column(column) => {
             let of_schema = schema.label.as_ref().and_then(|name| sheet.named(name));
             match (sheet.find(column), &column.0) {
-                (Ok(place), _) => Some(place),
+                (Ok(position), _) => Some(position),
                 // Other labels than those that were asked for must not pass for them.
                 (Err(error), Locator::Name(_)) if of_schema.is_some() => return Err(error),
                 (Err(_), _) => of_schema,
@@ -115,25 +115,26 @@ fn check_places(sheet: &Sheet<'_>, features: &[usize], label: Option<usize>) -> 
     Err(sheet.header_error(reason))
 }
 
-/// Gives each of `places` that has no content yet that of its first value, if it has one.
+/// Gives each of `positions` that has no content yet that of its first value, if it has one.
 fn find_contents(
     sheet: &Sheet<'_>,
     words: MissingWords<'_>,
-    places: &[usize],
+    positions: &[usize],
     contents: &mut [Option<Content>],
 ) -> Result<()> {
-    let mut open: Vec<usize> = places.iter().copied().filter(|&place| contents[place].is_none()).collect();
+    let mut open: Vec<usize> =
+        positions.iter().copied().filter(|&position| contents[position].is_none()).collect();
     let mut rows = sheet.rows();
     while !open.is_empty()
         && let Some(row) = rows.next().transpose()?
     {
-        open.retain(|&place| {
-            let cell = row.cell(place);
+        open.retain(|&position| {
+            let cell = row.cell(position);
             if !words.contain(cell, true) {
-                contents[place] = Some(if is_number(cell) { Content::Numbers } else { Content::Words });
+                contents[position] = Some(if is_number(cell) { Content::Numbers } else { Content::Words });
             } else if !words.contain(cell, false) {
                 // `Na` is a word, unless a number follows.
-                contents[place] = Some(Content::Words);
+                contents[position] = Some(Content::Words);
             }
             words.contain(cell, true)
         });
@@ -152,8 +153,8 @@ impl<'a> Plan<'a> {
 
         let mut contents = vec![None; sheet.names.len()];
         if let Some(schema) = schema {
-            for (&place, (_, encoding)) in features.iter().zip(&schema.columns) {
-                contents[place] = Some(match encoding {
+            for (&position, (_, encoding)) in features.iter().zip(&schema.columns) {
+                contents[position] = Some(match encoding {
                     Encoding::Number { .. } => Content::Numbers,
                     Encoding::Text => Content::Text,
                     _ => Content::Categories,
@@ -163,26 +164,27 @@ impl<'a> Plan<'a> {
             for (columns, content) in
                 [(&options.categorical, Content::Categories), (&options.texts, Content::Text)]
             {
-                find_all(sheet, columns)?.into_iter().for_each(|place| contents[place] = Some(content));
+                find_all(sheet, columns)?.into_iter().for_each(|position| contents[position] = Some(content));
             }
         }
         find_contents(sheet, missing_words, &[&features[..], label.as_slice()].concat(), &mut contents)?;
         // A file that is yet to be labelled may have that column empty.
-        let label =
-            label.filter(|&place| schema.is_none() || options.needs_labels || contents[place].is_some());
+        let label = label
+            .filter(|&position| schema.is_none() || options.needs_labels || contents[position].is_some());
 
         let missing = options.missing.clone().or_else(|| schema.map(CsvSchema::missing)).unwrap_or_default();
         if let Missing::Fill(value) = missing {
             require(value.is_finite(), "the value to fill in", value, "finite")?;
         }
-        let column = |place: usize| Column { place, content: contents[place].unwrap_or(Content::Numbers) };
+        let column =
+            |position: usize| Column { position, content: contents[position].unwrap_or(Content::Numbers) };
         let features = features.into_iter().map(column).collect();
         Ok(Self { sheet, features, label: label.map(column), missing, missing_words })
     }
 
     /// The cell, unless it is missing.
     pub(super) fn value<'r>(&self, row: &'r Record<'_>, column: Column) -> Option<&'r str> {
-        let cell = row.cell(column.place);
+        let cell = row.cell(column.position);
         let is_missing = self.missing_words.contain(cell, column.content == Content::Numbers);
         (!is_missing || column.content == Content::Text).then_some(cell)
     }
@@ -198,7 +200,7 @@ impl<'a> Plan<'a> {
             let mut numbers = self.features.iter().filter(|column| column.content == Content::Numbers);
             numbers.find_map(|&column| match evidence(self.value(&row, column)?) {
                 Evidence::Certain { comma } => {
-                    Some(Mark { is_comma: comma, line: row.line, place: column.place })
+                    Some(Mark { is_comma: comma, line: row.line, position: column.position })
                 }
                 _ => None,
             })
@@ -207,12 +209,12 @@ impl<'a> Plan<'a> {
 
     /// For a piece that shows another decimal mark than the one by which other pieces may be read.
     pub(super) fn refuse_late_mark(&self) -> Result<()> {
-        let Some(Mark { is_comma, line, place }) = self.certain_mark() else { return Ok(()) };
+        let Some(Mark { is_comma, line, position }) = self.certain_mark() else { return Ok(()) };
         let mark = if is_comma { "comma" } else { "point" };
         let reason = format!(
             "it has a decimal {mark}, and the first rows have none; give all one mark, and set it with `with_decimal_comma`"
         );
-        Err(self.sheet.error(line, place, reason))
+        Err(self.sheet.error(line, position, reason))
     }
 
     /// The first cell that is a number with only one of the marks decides. If an earlier file `had_comma`,
@@ -233,7 +235,7 @@ impl<'a> Plan<'a> {
                         let reason = format!(
                             "{cell} may have decimals or thousands; say which with `with_decimal_comma`"
                         );
-                        doubt = Some(self.sheet.error(row.line, column.place, reason));
+                        doubt = Some(self.sheet.error(row.line, column.position, reason));
                     }
                     _ => {}
                 }

@@ -23,11 +23,11 @@ const MONTHS: [&str; 12] = [
 /// With more values than this, numbers with a unit are measurements and no longer levels.
 const MAX_LEVELS_WITH_UNIT: usize = 10;
 /// From so many distinct values on, a column in which this share of the rows has a value of its own holds names.
-const LEAST_NAMES: usize = 6;
-const NAME_SHARE: f64 = 0.9;
+const MIN_NAMES: usize = 6;
+const NAME_FRACTION: f64 = 0.9;
 /// Numbers are no classes if this share of them occurs only once: from so many whole numbers on, or with any fraction.
-const SINGLE_SHARE: f64 = 0.25;
-const LEAST_MEASURED_WHOLE: usize = 10;
+const SINGLE_FRACTION: f64 = 0.25;
+const MIN_MEASURED_WHOLE: usize = 10;
 /// Nor are more fractions than this.
 const MAX_FRACTIONAL_CLASSES: usize = 20;
 
@@ -63,7 +63,7 @@ pub(super) fn other_than_categories(values: &[String], rows: usize) -> Option<&'
         Some("is a number with a sign or a unit; save the column as plain numbers")
     } else if are_mostly(is_date) {
         Some("is a date or a time; turn the column into numbers")
-    } else if values.len() >= LEAST_NAMES && values.len() as f64 > NAME_SHARE * rows as f64 {
+    } else if values.len() >= MIN_NAMES && values.len() as f64 > NAME_FRACTION * rows as f64 {
         Some("is one of a column with a new value in nearly every row; read prose with `with_text_columns`")
     } else {
         None
@@ -75,9 +75,9 @@ pub(super) fn are_measurements(numbers: &[f64]) -> bool {
     let mut counts = HashMap::new();
     numbers.iter().for_each(|number| *counts.entry(number.to_bits()).or_insert(0) += 1);
     let singles = counts.values().filter(|&&count| count == 1).count();
-    let are_single = singles as f64 >= SINGLE_SHARE * counts.len() as f64;
+    let are_single = singles as f64 >= SINGLE_FRACTION * counts.len() as f64;
     if numbers.iter().all(|number| number.fract() == 0.0) {
-        are_single && counts.len() >= LEAST_MEASURED_WHOLE
+        are_single && counts.len() >= MIN_MEASURED_WHOLE
     } else {
         (are_single && counts.len() > 1) || counts.len() > MAX_FRACTIONAL_CLASSES
     }

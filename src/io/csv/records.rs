@@ -62,8 +62,8 @@ pub(super) fn read_text(source: impl Read, encoding: Option<&str>) -> Result<Str
 
 pub(super) fn utf8(bytes: Vec<u8>) -> Result<String> {
     let not_utf8 = |line, example| {
-        let cure = format!("save it as UTF-8, or name its encoding, as in `with_encoding(\"{example}\")`");
-        Error::parse(line, format!("it is not UTF-8; {cure}"))
+        let hint = format!("save it as UTF-8, or name its encoding, as in `with_encoding(\"{example}\")`");
+        Error::parse(line, format!("it is not UTF-8; {hint}"))
     };
     if bytes.iter().take(2).any(|&byte| byte == 0) {
         return Err(not_utf8(1, "utf-16le"));
@@ -150,10 +150,10 @@ impl Record<'_> {
             let quoted = format!("\"{}\"", cell.trim_end_matches(' ').replace('"', "\"\""));
             let padded = || format!("\"{}\"", cell.replace('"', "\"\""));
             let Some((_, after)) = rest.split_once(&quoted).or_else(|| rest.split_once(&padded())) else {
-                let cure = "close its quote, and double any quote inside it";
+                let hint = "close its quote, and double any quote inside it";
                 return Err(Error::parse(
                     self.line,
-                    format!("cell {} runs on into the lines below; {cure}", at + 1),
+                    format!("cell {} runs on into the lines below; {hint}", at + 1),
                 ));
             };
             rest = after;

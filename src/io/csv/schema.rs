@@ -176,7 +176,7 @@ impl Encoding {
         self.marked().into_iter().zip(gaps).map(recipe).collect()
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         self.categories().is_none_or(|categories| categories.is_sorted_by(|a, b| a < b))
             && match self {
                 Self::Number { fill } => fill.is_finite(),
@@ -313,5 +313,5 @@ saved!(CsvSchema {
     #[serde(default)] missing_words: Option<Vec<String>>,
     #[serde(default)] labels: Option<Vec<String>>
 }, |schema| {
-    schema.columns.iter().all(|(_, encoding)| encoding.is_sound())
+    schema.columns.iter().all(|(_, encoding)| encoding.is_valid())
 });

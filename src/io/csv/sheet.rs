@@ -21,7 +21,7 @@ pub(super) const MAX_CSV_COLUMNS: usize = 100_000;
 /// The records from which the delimiter and the width are judged.
 const SAMPLE_RECORDS: usize = 100;
 /// In a narrower table, a header without a name for the row names cannot be told from a title.
-const LEAST_WIDTH_WITH_ROW_NAMES: usize = 3;
+const MIN_WIDTH_WITH_ROW_NAMES: usize = 3;
 /// A message lists so many names from the start, and so many from the end, where labels stand.
 const FIRST_NAMES: usize = 8;
 const LAST_NAMES: usize = 4;
@@ -61,7 +61,7 @@ fn is_short_header(records: &[Record<'_>], width: usize) -> bool {
     let mut seen = HashSet::new();
     let is_name = |name: &str| parse(name, false).is_none_or(|number| number.fract() == 0.0);
     let has_row_names = rows.iter().all(|row| is_name(row.cell(0)) && seen.insert(row.cell(0)));
-    header.len() >= width || (width >= LEAST_WIDTH_WITH_ROW_NAMES && has_row_names)
+    header.len() >= width || (width >= MIN_WIDTH_WITH_ROW_NAMES && has_row_names)
 }
 
 /// Row names from `write.table` before an empty last column look like rows that end in a delimiter.
@@ -82,7 +82,7 @@ pub(super) struct Sheet<'a> {
     pub delimiter: u8,
     pub names: Vec<String>,
     /// The columns that have each name, and those that have it in any spelling.
-    places: HashMap<String, Vec<usize>>,
+    positions: HashMap<String, Vec<usize>>,
     loose_places: HashMap<String, Vec<usize>>,
     /// The line of the header, or else of the first row.
     first_line: usize,
@@ -119,10 +119,10 @@ impl<'a> Sheet<'a> {
         }
 
         let names = column_names(table, width, has_header);
-        let mut places = HashMap::<_, Vec<_>>::new();
-        let mut loose_places = places.clone();
+        let mut positions = HashMap::<_, Vec<_>>::new();
+        let mut loose_places = positions.clone();
         for (at, name) in names.iter().enumerate() {
-            places.entry(name.clone()).or_default().push(at);
+            positions.entry(name.clone()).or_default().push(at);
             loose_places.entry(loose(name)).or_default().push(at);
         }
         let sheet = Self {
@@ -131,7 +131,7 @@ impl<'a> Sheet<'a> {
             lines_before: 0,
             delimiter,
             names,
-            places,
+            positions,
             loose_places,
             first_line: first.line,
             has_header,
@@ -156,14 +156,24 @@ impl<'a> Sheet<'a> {
 
     /// The same table, in a later piece of its file.
     pub(super) fn continued<'b>(&self, text: &'b str, lines_before: usize) -> Sheet<'b> {
-        let Self { delimiter, names, places, loose_places, first_line, has_header, .. } = self.clone();
-        Sheet { text, start: 0, lines_before, delimiter, names, places, loose_places, first_line, has_header }
+        let Self { delimiter, names, positions, loose_places, first_line, has_header, .. } = self.clone();
+        Sheet {
+            text,
+            start: 0,
+            lines_before,
+            delimiter,
+            names,
+            positions,
+            loose_places,
+            first_line,
+            has_header,
+        }
     }
 
     fn refuse_numbers_as_names(&self) -> Result<()> {
         let Some(number) = self.names.iter().find(|name| is_number(name)) else { return Ok(()) };
-        let cure = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
-        Err(self.header_error(format!("it has the number {number} where column names are expected; {cure}")))
+        let hint = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
+        Err(self.header_error(format!("it has the number {number} where column names are expected; {hint}")))
     }
 
     /// In a table of text, nothing else shows that the header is missing.
@@ -212,10 +222,10 @@ impl<'a> Sheet<'a> {
         if row.len() >= width && row.extent() <= width {
             return Ok(());
         }
-        let cure = "mend or remove the row, or set `with_delimiter` or `with_skipped_lines`";
+        let hint = "mend or remove the row, or set `with_delimiter` or `with_skipped_lines`";
         Err(Error::parse(
             row.line,
-            format!("it has {} cells but the table has {width} columns; {cure}", row.len()),
+            format!("it has {} cells but the table has {width} columns; {hint}", row.len()),
         ))
     }
 
@@ -225,13 +235,13 @@ impl<'a> Sheet<'a> {
     }
 
     pub(super) fn has_twin(&self, column: usize) -> bool {
-        self.places[&self.names[column]].len() > 1
+        self.positions[&self.names[column]].len() > 1
     }
 
     /// The column of this name, or else the only one whose name differs from it in case alone.
     pub(super) fn named(&self, name: &str) -> Option<usize> {
-        let alike = || self.loose_places.get(&loose(name)).filter(|places| places.len() == 1);
-        self.places.get(composed(name).as_ref()).or_else(alike).map(|places| places[0])
+        let alike = || self.loose_places.get(&loose(name)).filter(|positions| positions.len() == 1);
+        self.positions.get(composed(name).as_ref()).or_else(alike).map(|positions| positions[0])
     }
 
     pub(super) fn find(&self, column: &CsvColumn) -> Result<usize> {

@@ -55,8 +55,8 @@ pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> 
             false => loose(category) == lower,
         };
         let mixed = (0..scanned).filter(|&at| is_alike(&categories[at]));
-        let mut places = spellings.iter().filter_map(|spelling| find(spelling)).chain(mixed);
-        places.next().filter(|&first| places.all(|other| other == first))
+        let mut positions = spellings.iter().filter_map(|spelling| find(spelling)).chain(mixed);
+        positions.next().filter(|&first| positions.all(|other| other == first))
     })
 }
 

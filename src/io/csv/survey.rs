@@ -73,7 +73,7 @@ impl<'f> Findings<'f> {
         decimal_comma: bool,
     ) -> Result<CsvSchema> {
         let survey = Survey { options, plan, decimal_comma };
-        let name = |column: Column| plan.sheet.names[column.place].clone();
+        let name = |column: Column| plan.sheet.names[column.position].clone();
         let described = |(&column, seen)| Ok((name(column), survey.encoding(column, seen)?));
         let mut columns: Vec<_> = plan.features.iter().zip(self.0).map(described).collect::<Result<_>>()?;
         survey.set_references(&mut columns)?;
@@ -119,15 +119,15 @@ impl Survey<'_> {
         if !seen.categories.contains_key(category.as_ref()) {
             seen.categories.insert(category.into(), (line, file));
         }
-        let (limit, cure) = match self.options.has_codes {
+        let (limit, hint) = match self.options.has_codes {
             true => (MAX_CODES, ""),
             false => (MAX_CATEGORIES, "use `with_category_codes`, or "),
         };
         if seen.categories.len() > limit {
             let reason = format!(
-                "it has more than the limit of {limit} categories; {cure}drop it with `without_columns`"
+                "it has more than the limit of {limit} categories; {hint}drop it with `without_columns`"
             );
-            return Err(self.plan.sheet.error(line, column.place, reason));
+            return Err(self.plan.sheet.error(line, column.position, reason));
         }
         Ok(())
     }
@@ -163,7 +163,7 @@ impl Survey<'_> {
     fn check_guess(&self, column: Column, seen: &Seen<'_>, categories: &[String]) -> Result<()> {
         let refuse = |value: &String, reason| {
             let (line, file) = seen.categories[value];
-            Err(file.into_iter().fold(self.plan.sheet.error(line, column.place, reason), Error::in_file))
+            Err(file.into_iter().fold(self.plan.sheet.error(line, column.position, reason), Error::in_file))
         };
         if let Some(what) = other_than_categories(categories, seen.words) {
             let example = &categories[categories.len() / 2];
@@ -178,7 +178,7 @@ impl Survey<'_> {
         for (column, level) in &self.options.references {
             let place = sheet.find(column)?;
             let refuse = |reason| sheet.header_error(format!("column {:?} {reason}", sheet.names[place]));
-            let feature = self.plan.features.iter().position(|column| column.place == place);
+            let feature = self.plan.features.iter().position(|column| column.position == place);
             let Some((_, encoding @ (Encoding::OneHot(_) | Encoding::Dummies { .. }))) =
                 feature.map(|at| &mut columns[at])
             else {

@@ -108,7 +108,7 @@ fn fill_row(
             Some(cell) => encoding.write(cell, |cell| parse(cell, decimal_comma), decimal_comma, out),
             None => encoding.write_missing(&plan.missing, out),
         };
-        written.map_err(|reason| plan.sheet.error(row.line, column.place, reason))?;
+        written.map_err(|reason| plan.sheet.error(row.line, column.position, reason))?;
     }
     Ok(())
 }
@@ -122,5 +122,5 @@ fn label(plan: &Plan<'_>, row: &Record<'_>, column: Column) -> Result<String> {
              or `with_missing_words` if it is a label"
         }
     };
-    Err(plan.sheet.error(row.line, column.place, reason))
+    Err(plan.sheet.error(row.line, column.position, reason))
 }

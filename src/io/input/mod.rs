@@ -2,5 +2,5 @@
 
 pub(crate) mod lines;
 pub(crate) mod pieces;
-pub(crate) mod shares;
+pub(crate) mod portions;
 pub(crate) mod source;

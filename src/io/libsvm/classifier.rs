@@ -27,7 +27,7 @@ use crate::{
     svm::{Svc, svc::Fitted},
     util::{
         atomic_file::{read_file, write_file},
-        memory::require_room,
+        memory::require_memory,
     },
 };
 
@@ -123,13 +123,13 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> 
     if sizes.iter().sum::<usize>() != total {
         return Err(header.error("nr_sv", "does not add up to `total_sv`; save the model again"));
     }
-    require_room("the model", 4 * order.len().pow(2))?;
+    require_memory("the model", 4 * order.len().pow(2))?;
     let offsets = header.numbers("rho", class_pairs(order.len()).count())?;
     let support = Support::read(&header, &mut lines, format, order.len() - 1)?;
 
     // Each coefficient is kept with two indices, in lists that grow by doubling.
     let terms: usize = support.coefficients.iter().flatten().filter(|&&beta| beta != 0.0).count();
-    require_room("the model", 5 * terms + 6 * total + offsets.len() * (size_of::<Machine>() / 4 + 24))?;
+    require_memory("the model", 5 * terms + 6 * total + offsets.len() * (size_of::<Machine>() / 4 + 24))?;
     let in_file: Vec<usize> =
         sizes.iter().enumerate().flat_map(|(class, &size)| std::iter::repeat_n(class, size)).collect();
     let members = rows_by_class(&in_file, order.len());
@@ -212,7 +212,7 @@ pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()>
 fn write<L: Label>(svc: &Svc<L>, out: impl Write, format: &SvmlightFormat) -> Result<()> {
     let (Fitted { model, .. }, count) = (svc.fitted.as_ref().ok_or(Error::NotFitted)?, svc.classes()?.len());
     // The header has up to three numbers for each pair, as text.
-    require_room("the file's header", 32 * model.machines.len())?;
+    require_memory("the file's header", 32 * model.machines.len())?;
     let mut header = export::header("c_svc", model, format)?;
     let vectors = Vectors::of(model, count);
     // The labels ascend and the first is positive, so every score changes sign.

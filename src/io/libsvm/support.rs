@@ -14,7 +14,7 @@ use crate::{
         function::Kind,
     },
     linalg::{CsrMatrix, MAX_COLUMNS},
-    util::memory::require_room,
+    util::memory::require_memory,
 };
 
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;
@@ -103,7 +103,7 @@ impl Support {
         for row in 0..count(header)? {
             if row.is_power_of_two() {
                 // As many rows again will be read before the next request.
-                require_room("the model", row * (coefficients.next_power_of_two() + 12))?;
+                require_memory("the model", row * (coefficients.next_power_of_two() + 12))?;
             }
             let (numbers, entries) = numbers_of_row(lines, coefficients)?;
             let entries = Vec::from_iter(entries);

@@ -20,7 +20,7 @@ use crate::{
     error::{Error, Result},
     util::{
         atomic_file::{read_error, read_file, write_error, write_file},
-        memory::require_room,
+        memory::require_memory,
     },
 };
 
@@ -30,8 +30,8 @@ const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
 /// So many bytes are written at a time.
 const BUFFER_BYTES: usize = 1 << 16;
 
-fn error(reason: impl Into<String>, cure: &'static str) -> Error {
-    Error::ModelFile { reason: reason.into(), cure: cure.into() }
+fn error(reason: impl Into<String>, hint: &'static str) -> Error {
+    Error::ModelFile { reason: reason.into(), cure: hint.into() }
 }
 
 fn too_deep() -> Error {
@@ -191,6 +191,6 @@ fn after_header(mut bytes: Vec<u8>, source: &mut dyn Read) -> Result<Vec<u8>> {
     bytes.drain(..HEADER_BYTES);
     let mut outline = Outline::default();
     outline.write_all(&bytes).map_err(read_error)?;
-    require_room("the loaded model", outline.decoded_words())?;
+    require_memory("the loaded model", outline.decoded_words())?;
     Ok(bytes)
 }

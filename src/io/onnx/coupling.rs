@@ -3,7 +3,7 @@
 use super::{functions::log_sigmoid, graph::Tensor};
 use crate::{
     classifier::{
-        coupling::{LEAST_PROBABILITY, Precision},
+        coupling::{MIN_PROBABILITY, Precision},
         pairs::{class_pairs, pair_index},
     },
     formula::Sum,
@@ -17,7 +17,7 @@ const CLASSES_PER_SWEEP: usize = 6;
 pub(super) fn couple<'g>(log_odds: Tensor<'g>, order: &[usize], precision: Precision) -> Tensor<'g> {
     let (graph, classes) = (log_odds.graph, order.len());
     let probability = |log_odds| {
-        log_sigmoid(log_odds).map("Exp").with("Max", LEAST_PROBABILITY).with("Min", 1.0 - LEAST_PROBABILITY)
+        log_sigmoid(log_odds).map("Exp").with("Max", MIN_PROBABILITY).with("Min", 1.0 - MIN_PROBABILITY)
     };
     if classes == 2 {
         return probability(log_odds * graph.row([-1.0, 1.0]));
@@ -46,9 +46,9 @@ fn coupling_matrix(of_second: Tensor<'_>, classes: usize) -> (Tensor<'_>, Tensor
     let squares = graph.join(&[of_second * of_second, of_first * of_first]);
     let diagonal = squares.sums(2 * pairs, Vec::from_iter((0..classes).map(of_rivals)));
     let entries = graph.join(&[diagonal, of_first.map("Neg") * of_second]);
-    let place = |(a, b): (usize, usize)| if a == b { a } else { classes + pair(a, b) };
-    let places = (0..classes * classes).map(|at| place((at / classes, at % classes)));
-    (entries.gather(places, &[classes, classes]), diagonal)
+    let position = |(a, b): (usize, usize)| if a == b { a } else { classes + pair(a, b) };
+    let positions = (0..classes * classes).map(|at| position((at / classes, at % classes)));
+    (entries.gather(positions, &[classes, classes]), diagonal)
 }
 
 /// 1 for this class, and 0 for the others.

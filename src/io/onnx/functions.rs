@@ -44,8 +44,8 @@ pub(super) fn log_sigmoid(x: Tensor<'_>) -> Tensor<'_> {
 
 fn interpolated<'g>(x: Tensor<'g>, knots: &[(f64, f64)]) -> Tensor<'g> {
     let graph = x.graph;
-    let places = graph.row(Vec::from_iter(knots.iter().map(|knot| knot.0)));
-    let are_below = x.reshaped("Unsqueeze", 2).with("Greater", places);
+    let positions = graph.row(Vec::from_iter(knots.iter().map(|knot| knot.0)));
+    let are_below = x.reshaped("Unsqueeze", 2).with("Greater", positions);
     let line = are_below.cast(INT64).sum_over_third_axis();
     let line_after = |below: usize| {
         let ((left, low), (right, high)) =

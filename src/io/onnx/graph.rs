@@ -180,10 +180,10 @@ impl<'g> Tensor<'g> {
         self.with(op_type, self.graph.integers([axis], &[1]))
     }
 
-    /// The `places` along the second axis, which the axes of `shape` replace.
-    pub(super) fn gather(self, places: impl IntoIterator<Item = usize>, shape: &[usize]) -> Self {
-        let places = self.graph.integers(places.into_iter().map(|place| place as i64), shape);
-        self.graph.node("Gather", &[self, places], &[("axis", 1)])
+    /// The `positions` along the second axis, which the axes of `shape` replace.
+    pub(super) fn gather(self, positions: impl IntoIterator<Item = usize>, shape: &[usize]) -> Self {
+        let positions = self.graph.integers(positions.into_iter().map(|position| position as i64), shape);
+        self.graph.node("Gather", &[self, positions], &[("axis", 1)])
     }
 
     pub(super) fn columns(self, columns: &[usize]) -> Self {

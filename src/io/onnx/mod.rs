@@ -23,7 +23,7 @@ use crate::{
     error::{Error, Result},
     formula::{Formula, Outputs},
     labels::{any_label::AnyLabel, classes::Label},
-    util::{atomic_file::write_file, memory::require_room},
+    util::{atomic_file::write_file, memory::require_memory},
 };
 
 /// Those of ONNX 1.13.
@@ -133,7 +133,7 @@ fn translate(
 ) -> Result<(proto::Graph, Vec<Constant>)> {
     let max_width = formula.nodes.iter().map(|node| node.width).max().unwrap_or(0);
     let parts: usize = formula.nodes.iter().map(operations::part_count).sum();
-    require_room("the graph", NUMBERS_PER_PART * parts + 4 * max_width)?;
+    require_memory("the graph", NUMBERS_PER_PART * parts + 4 * max_width)?;
     let graph = Graph::default();
     let x = graph.fresh();
     let input = ValueInfo::new(&x.name(), DOUBLE, &[None, Some(formula.nodes[0].width)]);
@@ -169,8 +169,8 @@ fn class<'g>(scores: Tensor<'g>, rule: &Rule) -> Tensor<'g> {
         Rule::Threshold(threshold) => scores.with("GreaterOrEqual", *threshold).cast(INT64),
         Rule::Highest(order) => {
             // Of equal scores, `ArgMax` takes the first.
-            let place = graph.node("ArgMax", &[scores.columns(order)], &[("axis", 1)]);
-            graph.integers(order.iter().map(|&class| class as i64), &[order.len()]).with("Gather", place)
+            let position = graph.node("ArgMax", &[scores.columns(order)], &[("axis", 1)]);
+            graph.integers(order.iter().map(|&class| class as i64), &[order.len()]).with("Gather", position)
         }
     }
 }

@@ -123,24 +123,25 @@ fn distances_by_column<'g>(x: Tensor<'g>, width: usize, points: &Arc<Points>) ->
 /// Finds the place of each row's 1, which is −1 if it has none.
 fn one_hot<'g>(code: Tensor<'g>, levels: &Levels) -> Tensor<'g> {
     let graph = code.graph;
-    let place = |output: Option<usize>| output.map_or(-1.0, |output| output as f64);
+    let position = |output: Option<usize>| output.map_or(-1.0, |output| output as f64);
     // An encoder that has seen only gaps has no code, and NaN equals none.
     let known = levels.known.iter().copied().chain([(f64::NAN, None)]);
-    let (codes, places): (Vec<f64>, Vec<f64>) = known.map(|(code, output)| (code, place(output))).unzip();
+    let (codes, positions): (Vec<f64>, Vec<f64>) =
+        known.map(|(code, output)| (code, position(output))).unzip();
     let matches = code.with("Equal", graph.row(codes)).cast(DOUBLE);
     let mut is_seen = matches.across("ReduceSum").with("Greater", 0.0);
-    let mut places = matches.times_transposed(Data::Doubles(places), [1, levels.known.len() + 1]);
+    let mut positions = matches.times_transposed(Data::Doubles(positions), [1, levels.known.len() + 1]);
     if let Some(output) = levels.missing {
         let is_missing = code.is_nan();
         is_seen = is_seen.with("Or", is_missing);
-        places = is_missing.choose(place(output), places);
+        positions = is_missing.choose(position(output), positions);
     }
-    let places = match levels.unseen {
-        Some(output) => is_seen.choose(places, place(output)),
+    let positions = match levels.unseen {
+        Some(output) => is_seen.choose(positions, position(output)),
         None => {
             is_seen.map("Not").refuse();
-            places
+            positions
         }
     };
-    places.with("Equal", graph.row(Vec::from_iter((0..levels.outputs).map(|at| at as f64)))).cast(DOUBLE)
+    positions.with("Equal", graph.row(Vec::from_iter((0..levels.outputs).map(|at| at as f64)))).cast(DOUBLE)
 }

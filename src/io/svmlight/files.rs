@@ -14,7 +14,7 @@ use crate::{
         input::{
             lines::Lines,
             pieces::{Piece, Pieces, last_line_end},
-            shares::{FileList, Share},
+            portions::{FileList, RankPortion},
             source::{is_plain, text_of},
         },
     },
@@ -60,7 +60,7 @@ impl SvmlightFiles {
         self
     }
 
-    fn read_share(&self, share: &Share<'_>, mut file: &File, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn read_share(&self, share: &RankPortion<'_>, mut file: &File, sink: &mut Sink<'_, f64>) -> Result<()> {
         let own_lines = if share.is_whole() { None } else { own_lines(share, file).map_err(read_error)? };
         let Some(bytes) = own_lines else {
             let fraction = || share.fraction(file, &(0..share.size));
@@ -101,13 +101,13 @@ impl Source for SvmlightFiles {
 
     fn read_into(&mut self, sink: &mut Sink<'_, f64>) -> Result<()> {
         self.format.validate()?;
-        let shares = self.files.shares(sink.team)?;
+        let shares = self.files.shares(sink.communicator)?;
         shares.iter().try_for_each(|share| read_file(share.path, |file| self.read_share(share, &file, sink)))
     }
 }
 
 /// The bytes of the lines that start within the share, unless the file cannot be entered in the middle.
-fn own_lines(share: &Share<'_>, file: &File) -> io::Result<Option<Range<u64>>> {
+fn own_lines(share: &RankPortion<'_>, file: &File) -> io::Result<Option<Range<u64>>> {
     let mut reader = BufReader::new(file);
     if !is_plain(reader.fill_buf()?) {
         return reader.rewind().map(|()| None);

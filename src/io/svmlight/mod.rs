@@ -16,12 +16,12 @@ use crate::{
     linalg::{CsrMatrix, MAX_COLUMNS, as_vector::AsVector, features::AsFeatures},
     util::{
         atomic_file::{read_file, write_buffered, write_file},
-        memory::require_room,
+        memory::require_memory,
     },
 };
 
 /// An entry with its space, as in ` 1:2`.
-const LEAST_ENTRY_BYTES: usize = 4;
+const MIN_ENTRY_BYTES: usize = 4;
 const INDEX_ZERO: &str = "it has the index 0; if indices start at 0, read it through a `SvmlightFormat` \
     `with_index_base(0)`, and if that is the serial number of a precomputed kernel, `with_serial_column(true)`";
 
@@ -151,7 +151,7 @@ impl SvmlightFormat {
         self.validate()?;
         require_length("labels", y.len(), x.nrows())?;
         x.validate()?;
-        require_room("the labels", 3 * y.len())?;
+        require_memory("the labels", 3 * y.len())?;
         let number = |(row, label)| {
             let what = || format!("the label {label:?} of row {row} is not a number, as svmlight needs");
             label_number(label).ok_or_else(|| Error::unsupported(what(), "number the classes"))
@@ -190,7 +190,7 @@ impl SvmlightFormat {
         let mut labels = Vec::new();
         while labels.len() < most && lines.advance()? {
             let text = lines.text();
-            if !(x.reserve_row(text.len() / LEAST_ENTRY_BYTES).is_ok() && labels.try_reserve(1).is_ok()) {
+            if !(x.reserve_row(text.len() / MIN_ENTRY_BYTES).is_ok() && labels.try_reserve(1).is_ok()) {
                 return Err(lines.out_of_memory());
             }
             let mut words = words(&text[..memchr::memchr(b'#', text).unwrap_or(text.len())]).peekable();
@@ -238,8 +238,8 @@ impl SvmlightFormat {
             match self.width {
                 Some(width) if column >= width && self.drops_extra_columns => {}
                 Some(width) if column >= width => {
-                    let cure = "raise the width or, for data, use `with_extra_columns_dropped(true)`";
-                    return Err(format!("{} is past the width of {width}; {cure}", quoted(word)));
+                    let hint = "raise the width or, for data, use `with_extra_columns_dropped(true)`";
+                    return Err(format!("{} is past the width of {width}; {hint}", quoted(word)));
                 }
                 None if column >= MAX_COLUMNS => {
                     return Err(format!(

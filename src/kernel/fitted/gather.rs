@@ -13,14 +13,14 @@ use crate::{
     classifier::samples::Rows,
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
-    linalg::{constant::ConstantColumns, features::Features, need::Need, used_columns::Narrowed},
+    linalg::{constant::ConstantColumns, features::Features, need::Need, used_columns::WithoutEmptyColumns},
     progress::Monitor,
     tiles::packed::Layout,
     util::parallel::InParallel,
 };
 
 /// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
-const ASYMMETRY_SHARE: f64 = 1e-5;
+const ASYMMETRY_FRACTION: f64 = 1e-5;
 
 /// The 8-byte numbers that a solver holds for each row. The kernel cache is apart from those, and does with less if it must.
 const NUMBERS_PER_ROW: usize = 48;
@@ -41,7 +41,11 @@ pub(crate) fn in_space<T>(
         .copies(3)
         .plus(32 * rows.class_count.pow(2) + Layout::working_numbers(&rows.x))
         .require("the fit", &rows.x)?;
-    let narrowed = if given.kind.is_formula() { Narrowed::of(&rows.x) } else { Narrowed::whole(&rows.x) };
+    let narrowed = if given.kind.is_formula() {
+        WithoutEmptyColumns::of(&rows.x)
+    } else {
+        WithoutEmptyColumns::whole(&rows.x)
+    };
     let x = narrowed.features();
     let kernel = given.resolve(&x, rows.x.ncols(), &rows.weights)?;
     let function = kernel.function();
@@ -106,7 +110,7 @@ fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     let differs = |i: usize, j: usize| {
         let [a, b, own, other] =
             [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| rows.x.get(row, columns[of]));
-        (a - b).abs() > ASYMMETRY_SHARE * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
+        (a - b).abs() > ASYMMETRY_FRACTION * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
     };
     let asymmetry = |i: usize, j: usize| {
         let [i, j] = [i, j].map(|row| rows.origins[row]);

@@ -24,11 +24,11 @@ use crate::{
         need::Need,
     },
     tiles::packed::Layout,
-    util::{memory::require_room, sync::get_or_make},
+    util::{memory::require_memory, sync::get_or_make},
 };
 
 /// Fewer rows than this fill no more lanes in `f32` than in `f64`.
-const LEAST_SCREENED_ROWS: usize = 32;
+const MIN_SCREENED_ROWS: usize = 32;
 /// About the numbers that scoring holds for each column: those of the rows in hand.
 const STRIP_ROWS: usize = 64;
 
@@ -66,12 +66,12 @@ pub(crate) struct Lazy {
 impl Model {
     /// Whether a model from a file can score rows, and answer every question about itself.
     #[cfg(feature = "serde")]
-    pub(crate) fn is_sound(&self, classes: usize) -> bool {
+    pub(crate) fn is_valid(&self, classes: usize) -> bool {
         use crate::{classifier::pairs::class_pairs, util::saved::all_finite};
         let count = self.support_classes.len();
         let precomputed = self.kernel.kind == Kind::Precomputed;
         let support = self.support.as_features();
-        let machine_is_sound = |m: &Machine| {
+        let machine_is_valid = |m: &Machine| {
             [m.coefficients.len(), m.support_indices.len()] == [m.positions.len(); 2]
                 && m.positions.is_sorted_by(|a, b| a < b)
                 && m.positions.iter().all(|&position| position < count)
@@ -92,7 +92,7 @@ impl Model {
             && self.support_columns.iter().all(|&column| column < self.width)
             && self.support_classes.iter().all(|&class| class < classes)
             && self.machines.iter().map(Machine::classes).eq(class_pairs(classes))
-            && self.machines.iter().all(machine_is_sound)
+            && self.machines.iter().all(machine_is_valid)
             && [0, self.machines.len()].contains(&self.sigmoids.len())
             && all_finite(self.sigmoids.iter().flat_map(|(slope, intercept)| [slope, intercept]))
     }
@@ -105,10 +105,10 @@ impl Model {
         let is_symmetric =
             || x.nrows() == x.ncols() && (0..x.nrows()).all(|row| x.get(row, 0) == x.get(0, row));
         if is_precomputed && x.nrows() > 1 && x.ncols() > 1 && counts_rows() && !is_symmetric() {
-            let cure = "read the file `with_serial_column(true)`, and load the model with one column fewer";
+            let hint = "read the file `with_serial_column(true)`, and load the model with one column fewer";
             return Err(Error::unsupported(
                 "column 0 holds the serial numbers of the rows, and no kernel values",
-                cure,
+                hint,
             ));
         }
         Ok(())
@@ -183,7 +183,7 @@ impl Model {
                 Ok(self.class_scores(x, classes, file_order)?.predicted_indices())
             })
         };
-        let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= LEAST_SCREENED_ROWS);
+        let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= MIN_SCREENED_ROWS);
         let support = self.support.as_features();
         Need::per_row(8)
             .per_column(STRIP_ROWS)
@@ -201,7 +201,7 @@ impl Model {
     /// A column for each machine.
     pub(crate) fn pairwise_scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let count = self.machines.len();
-        require_room("a score for each row and pair of classes", x.nrows().saturating_mul(count))?;
+        require_memory("a score for each row and pair of classes", x.nrows().saturating_mul(count))?;
         self.score(x, count, &|block, out| {
             block.for_each(&mut |machine, scores| {
                 out[machine..].iter_mut().step_by(count).zip(scores).for_each(|(out, score)| *out = *score);
@@ -218,7 +218,7 @@ impl Model {
         {
             return formula.linear(x, &LinearModel::new(weights?.clone(), self.intercepts().clone()));
         }
-        require_room(
+        require_memory(
             "the formula of a model",
             self.machines.iter().map(|machine| 4 * machine.positions.len() + 8).sum(),
         )?;

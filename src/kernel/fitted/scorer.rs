@@ -11,25 +11,25 @@ use super::{
 use crate::{
     error::Result,
     kernel::{
+        cutoff::local_axes,
         exact::linear_weights,
         expansion::{Batches, Expansion, Sum, Support, expand},
         function::{Function, Kind},
         points::Points,
-        reach::narrow_axes,
         space::Space,
     },
     linalg::{
         features::{AsFeatures, Features},
-        used_columns::{Narrowed, UsedColumns},
+        used_columns::{UsedColumns, WithoutEmptyColumns},
     },
     numeric::vector::evenly_spaced,
     progress::Monitor,
     tiles::{
-        kd_tree::{kd_order, places_in},
+        kd_tree::{kd_order, positions_in},
         packed::{Layout, Packed},
     },
     util::{
-        memory::{require_room, zero_coefficients},
+        memory::{require_memory, zero_coefficients},
         parallel::InParallel,
         sync::get_or_make,
     },
@@ -42,12 +42,12 @@ const FEW_WEIGHTS: usize = 1 << 20;
 /// The rows that one task scores by weights.
 const TASK_ROWS: usize = 64;
 /// With fewer support vectors, there are too few batches to skip.
-const LEAST_NARROW_SUPPORT: usize = 1000;
+const MIN_LOCAL_SUPPORT: usize = 1000;
 /// The support vectors on which `f32` is tried, and the share of them that it must decide. They are the hardest rows.
 const TRIAL_ROWS: usize = 128;
-const LEAST_DECIDED_SHARE: f64 = 0.4;
+const MIN_DECIDED_FRACTION: f64 = 0.4;
 /// A sum of β below this share of Σ|β| is 0 but for rounding.
-const BALANCED_SHARE: f64 = 1e-11;
+const BALANCED_FRACTION: f64 = 1e-11;
 
 /// The scores of a block of rows, one machine after the other.
 pub(super) trait Block {
@@ -63,7 +63,7 @@ pub(super) type Fill<'a> = &'a (dyn Fn(&mut dyn Block, &mut [f64]) + Sync);
 pub(super) struct Scorer {
     /// If many columns are empty in all support vectors, the others.
     used: Option<UsedColumns>,
-    method: Method,
+    method: Strategy,
     /// What is added to each machine's sum.
     constants: Vec<f64>,
     ordered: Option<Ordered>,
@@ -82,9 +82,9 @@ struct Ordered {
 impl Ordered {
     /// With the order itself.
     fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Option<(Self, Vec<usize>)> {
-        let axes = (support.nrows() >= LEAST_NARROW_SUPPORT).then(|| narrow_axes(function, support))??.0;
+        let axes = (support.nrows() >= MIN_LOCAL_SUPPORT).then(|| local_axes(function, support))??.0;
         let order = kd_order(support, &axes);
-        let places = places_in(&order);
+        let places = positions_in(&order);
         let sum = |machine: &Machine| {
             let positions = machine.positions.iter().map(|&position| places[position]);
             let mut terms: Vec<_> = positions.zip(machine.coefficients.iter().copied()).collect();
@@ -97,7 +97,7 @@ impl Ordered {
 }
 
 #[derive(Clone, Debug)]
-enum Method {
+enum Strategy {
     /// A row for each machine.
     Weights(Array2<f64>),
     Packed {
@@ -111,10 +111,10 @@ impl Scorer {
     pub(super) fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Result<Self> {
         let mut constants: Vec<f64> = machines.iter().map(|machine| machine.intercept).collect();
         if !function.kind.is_formula() {
-            return Ok(Self::by(Method::Plain, None, constants));
+            return Ok(Self::by(Strategy::Plain, None, constants));
         }
         if keep_weights(machines) {
-            return Ok(Self::by(Method::Weights(weights(support, machines)?), None, constants));
+            return Ok(Self::by(Strategy::Weights(weights(support, machines)?), None, constants));
         }
         let used = UsedColumns::of(support);
         let narrow = used.as_ref().map(|used| used.narrow_with_rest(support));
@@ -122,7 +122,7 @@ impl Scorer {
         let mut layout = function.layout(&support);
         if function.kind == Kind::Linear {
             if suits_weights(&support, machines) {
-                return Ok(Self::by(Method::Weights(weights(&support, machines)?), used, constants));
+                return Ok(Self::by(Strategy::Weights(weights(&support, machines)?), used, constants));
             }
             if !machines.iter().all(|machine| is_balanced(&machine.coefficients)) {
                 layout = Layout::of(&support, false);
@@ -134,10 +134,10 @@ impl Scorer {
         let (ordered, order) = Ordered::new(function, &support, machines).unzip();
         let rows =
             Packed::new(&order.map_or_else(|| support.clone(), |order| support.select(&order)), &layout);
-        Ok(Self { ordered, ..Self::by(Method::Packed { rows, layout }, used, constants) })
+        Ok(Self { ordered, ..Self::by(Strategy::Packed { rows, layout }, used, constants) })
     }
 
-    fn by(method: Method, used: Option<UsedColumns>, constants: Vec<f64>) -> Self {
+    fn by(method: Strategy, used: Option<UsedColumns>, constants: Vec<f64>) -> Self {
         Self { used, method, constants, ordered: None, screen: OnceLock::new() }
     }
 
@@ -163,7 +163,7 @@ impl Scorer {
         x: &Features<'_>,
         classes: usize,
     ) -> Option<Vec<Option<usize>>> {
-        let Method::Packed { layout, rows } = &self.method else { return None };
+        let Strategy::Packed { layout, rows } = &self.method else { return None };
         let ballot = Ballot { machines, constants: &self.constants, classes };
         let decide = |screen: &Screen, x: &Features<'_>| {
             let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
@@ -173,7 +173,7 @@ impl Scorer {
         let pays = |screen: &Screen| {
             let trial =
                 decide(screen, &support.select(&Vec::from_iter(evenly_spaced(support.nrows(), TRIAL_ROWS))));
-            trial.iter().flatten().count() as f64 >= LEAST_DECIDED_SHARE * trial.len() as f64
+            trial.iter().flatten().count() as f64 >= MIN_DECIDED_FRACTION * trial.len() as f64
         };
         let make = || Ok(Screen::new(function, rows, &self.sums(machines).0).filter(pays));
         get_or_make(&self.screen, make).ok()?.as_ref().map(|screen| decide(screen, x))
@@ -192,9 +192,9 @@ impl Scorer {
         let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
         let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
         let (layout, points) = match &self.method {
-            Method::Weights(weights) => return self.by_weights(weights, &x, columns, fill),
-            Method::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
-            Method::Plain => (&function.layout(&x), plain()),
+            Strategy::Weights(weights) => return self.by_weights(weights, &x, columns, fill),
+            Strategy::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
+            Strategy::Plain => (&function.layout(&x), plain()),
         };
         let (sums, batches) = self.sums(machines);
         let support = Support { points, sums, batches };
@@ -282,7 +282,7 @@ pub(super) fn suits_weights(support: &Features<'_>, machines: &[Machine]) -> boo
 
 /// Whether Σβ is 0 but for rounding.
 fn is_balanced(beta: &[f64]) -> bool {
-    beta.iter().sum::<f64>().abs() <= BALANCED_SHARE * beta.iter().map(|beta| beta.abs()).sum::<f64>()
+    beta.iter().sum::<f64>().abs() <= BALANCED_FRACTION * beta.iter().map(|beta| beta.abs()).sum::<f64>()
 }
 
 /// w = Σ βᵢxᵢ for each machine.
@@ -301,8 +301,8 @@ pub(crate) fn for_each_weight_vector(
     machines: &[Machine],
     mut visit: impl FnMut(usize, &[(u32, f64)]) -> Result<()>,
 ) -> Result<()> {
-    require_room("the weights", 6 * support.stored().min(support.ncols()) + support.stored())?;
-    let narrowed = Narrowed::of(support);
+    require_memory("the weights", 6 * support.stored().min(support.ncols()) + support.stored())?;
+    let narrowed = WithoutEmptyColumns::of(support);
     let support = narrowed.features();
     let layout = Layout::of(&support, true);
     machines.iter().enumerate().try_for_each(|(index, machine)| match &machine.weights {

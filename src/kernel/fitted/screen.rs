@@ -11,11 +11,11 @@ use std::borrow::Cow;
 use super::machine::Machine;
 use crate::{
     kernel::{
+        cutoff::{negligible, squared_cutoff},
         expansion::{Batches, Expansion, LONGEST_SUM, Sum, Support, expand},
         function::{Function, Kind},
         magnitudes::{MODERATE, bound},
         points::Points,
-        reach::{negligible, squared_reach},
         space::Space,
     },
     numeric::{simd::Real, vector::largest},
@@ -124,7 +124,7 @@ impl Screen {
         let of_value = match function.kind {
             Kind::Rbf => {
                 // A support vector with a larger norm than this is out of reach.
-                let other = self.largest_norm.min(square.sqrt() + squared_reach::<f32>(function).sqrt());
+                let other = self.largest_norm.min(square.sqrt() + squared_cutoff::<f32>(function).sqrt());
                 function.gamma * (square.sqrt() + other).powi(2) * (product + OTHER_ROUNDINGS) / 2.0
             }
             Kind::Polynomial(degree) => f64::from(degree) * product,

@@ -22,7 +22,7 @@ use crate::{
 
 /// The values and rows that fill a page. It stays in the second cache, and is worth a system call.
 pub(crate) const PAGE_ENTRIES: usize = 16_384;
-const CURE: &str = "make room there, or name another folder with `Loader::with_folder` or TMPDIR";
+const HINT: &str = "make room there, or name another folder with `Loader::with_folder` or TMPDIR";
 
 /// Some rows, one after the other. Dense ones have no columns.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +62,7 @@ pub struct Spool {
 }
 
 fn failure(action: &'static str, folder: &Path, kind: io::ErrorKind, cause: &str) -> Error {
-    Error::Io { action, path: Some(folder.into()), cause: io::Error::new(kind, format!("{cause}; {CURE}")) }
+    Error::Io { action, path: Some(folder.into()), cause: io::Error::new(kind, format!("{cause}; {HINT}")) }
 }
 
 fn write_failure(folder: &Path, cause: &io::Error) -> Error {
@@ -133,10 +133,10 @@ impl Spool {
     /// Loads the page that has this row.
     #[cold]
     fn load(&self, row: usize, page: &mut Page) {
-        let place = self.pages.partition_point(|extent| extent.first_row <= row) - 1;
-        let extent = self.pages[place];
+        let position = self.pages.partition_point(|extent| extent.first_row <= row) - 1;
+        let extent = self.pages[position];
         let length =
-            (self.pages.get(place + 1).map_or(self.bytes, |next| next.offset) - extent.offset) as usize;
+            (self.pages.get(position + 1).map_or(self.bytes, |next| next.offset) - extent.offset) as usize;
         page.written.resize(length.div_ceil(size_of::<u64>()), 0);
         let bytes = &mut cast_slice_mut(&mut page.written)[..length];
         if let Err(cause) = read_at(&self.file, bytes, extent.offset) {
@@ -168,9 +168,9 @@ impl Spool {
         if row.wrapping_sub(page.first_row) >= page.ends.len() {
             self.load(row, page);
         }
-        let place = row - page.first_row;
-        let start = if place == 0 { 0 } else { page.ends[place - 1] as usize };
-        let end = page.ends[place] as usize;
+        let position = row - page.first_row;
+        let start = if position == 0 { 0 } else { page.ends[position - 1] as usize };
+        let end = page.ends[position] as usize;
         Row { columns: self.is_sparse.then(|| &page.columns[start..end]), values: &page.values[start..end] }
     }
 }

@@ -62,8 +62,8 @@ impl RowKind {
     /// The kind that takes both. Sparse rows may leave out their last columns.
     pub(crate) fn join(self, other: Self) -> Result<Self> {
         if self.is_sparse != other.is_sparse {
-            let cure = "give all in one form, with `to_dense` or `CsrMatrix::from_dense`";
-            return Err(Error::unsupported("some chunks are dense and others sparse", cure));
+            let hint = "give all in one form, with `to_dense` or `CsrMatrix::from_dense`";
+            return Err(Error::unsupported("some chunks are dense and others sparse", hint));
         }
         if !self.is_sparse && self.width != other.width {
             let what = format!("some chunks have {} columns and others {}", self.width, other.width);

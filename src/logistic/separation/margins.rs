@@ -12,13 +12,13 @@ use crate::{
 };
 
 /// A margin above this share of its terms is positive whatever their rounding.
-const POSITIVE_SHARE: f64 = 3.2e-14;
+const POSITIVE_FRACTION: f64 = 3.2e-14;
 /// A margin within this share of the terms that make it up has not moved.
-const UNMOVED_SHARE: f64 = 1e-9;
+const UNMOVED_FRACTION: f64 = 1e-9;
 /// It has risen if it is above this share of them.
-const RISEN_SHARE: f64 = 1e-6;
+const RISEN_FRACTION: f64 = 1e-6;
 /// The parts of a direction that move typical scores by less than this share of its largest are noise.
-const NOISE_SHARE: f64 = 1e-5;
+const NOISE_FRACTION: f64 = 1e-5;
 
 #[derive(Clone, Copy)]
 pub(super) struct Margin {
@@ -39,13 +39,13 @@ impl<'a> Margins<'a> {
     }
 
     /// Where the slope of a row's wrong class is.
-    pub(super) fn place(&self, row: usize, other: usize) -> usize {
+    pub(super) fn position(&self, row: usize, other: usize) -> usize {
         if self.loss.classes == 2 { row } else { row * self.loss.classes + other }
     }
 
     /// With two classes, the first has a score of 0.
     fn score(&self, scores: &[f64], row: usize, class: usize) -> f64 {
-        if self.loss.classes == 2 && class == 0 { 0.0 } else { scores[self.place(row, class)] }
+        if self.loss.classes == 2 && class == 0 { 0.0 } else { scores[self.position(row, class)] }
     }
 
     pub(super) fn of(&self, scores: &[f64]) -> impl Iterator<Item = Margin> {
@@ -70,20 +70,20 @@ impl<'a> Margins<'a> {
     /// Whether θ separates every row from every other class.
     pub(super) fn all_rise(&self, theta: &[f64]) -> bool {
         self.of(&self.design.scores(theta)).all(|margin| margin.size > 0.0)
-            && self.relative(theta).iter().all(|&share| share > POSITIVE_SHARE)
+            && self.relative(theta).iter().all(|&share| share > POSITIVE_FRACTION)
     }
 
     /// Whether the direction, cleared of its noise, lowers no margin and raises one.
     pub(super) fn is_rising(&self, direction: &[f64]) -> bool {
         let k = self.loss.outputs();
         let effect = |at: usize| direction[at].abs() * self.typical_sizes()[at / k];
-        let noise = NOISE_SHARE * largest((0..direction.len()).map(effect));
+        let noise = NOISE_FRACTION * largest((0..direction.len()).map(effect));
         let cleared: Vec<f64> =
             (0..direction.len()).map(|at| if effect(at) > noise { direction[at] } else { 0.0 }).collect();
         [&cleared, direction].into_iter().any(|direction| {
             let shares = self.relative(direction);
-            shares.iter().all(|&share| share >= -UNMOVED_SHARE)
-                && shares.iter().any(|&share| share > RISEN_SHARE)
+            shares.iter().all(|&share| share >= -UNMOVED_FRACTION)
+                && shares.iter().any(|&share| share > RISEN_FRACTION)
         })
     }
 

@@ -14,7 +14,7 @@ use super::loss::LogLoss;
 use crate::{
     error::{Error, Result},
     numeric::vector::largest,
-    optimize::{Aim, Goal, Loss, Newton, NewtonSystem, Objective, Point, Run},
+    optimize::{Goal, InnerTolerance, Loss, Newton, NewtonSystem, Objective, Point, Run},
     progress::Watcher,
 };
 
@@ -30,7 +30,7 @@ const VISIBLE_MARGIN: f64 = 16.0;
 /// Beyond this margin it is nothing, even times the square of a far cell.
 const LOST_MARGIN: f64 = 200.0;
 /// A column that earlier ones explain to within this share leaves a direction flat.
-const LEAST_INDEPENDENCE: f64 = 1e-9;
+const MIN_INDEPENDENCE: f64 = 1e-9;
 /// The most that a Newton step may lower a wrong class's score against its row's mean, for the optimum
 /// to be finite. The proof needs less than 1, and quasi-separated data sits at exactly 1.
 const MAX_FALL: f64 = 0.5;
@@ -78,7 +78,7 @@ fn by_newton_steps(
             return Err(Error::separation(true));
         }
         let held = without_lost_margins(margins, &run.point);
-        let aim = Aim { excess: f64::INFINITY, proves: false, failures: 0 };
+        let aim = InnerTolerance { suboptimality: f64::INFINITY, proves: false, failures: 0 };
         let direction = newton.direction(objective, &held, aim)?;
         if direction.solved && proves_finite(objective, margins, &held, &direction.step)? {
             return Ok(true);
@@ -94,8 +94,8 @@ fn by_newton_steps(
 fn without_lost_margins(margins: &Margins<'_>, point: &Point) -> Point {
     let mut held = point.clone();
     for margin in margins.of(&point.scores).filter(|margin| margin.size > LOST_MARGIN) {
-        let at = margins.place(margin.row, margin.other);
-        held.slopes[at] = 0.0;
+        let at = margins.position(margin.row, margin.other);
+        held.derivatives[at] = 0.0;
         held.curvatures[at] = 0.0;
     }
     held
@@ -113,12 +113,12 @@ fn proves_finite(
     let k = loss.outputs();
     let changes = objective.design.scores(step);
     let probability =
-        |at: usize| if k == 1 { point.slopes[at].abs() } else { point.curvatures[at] } / loss.costs[at / k];
+        |at: usize| if k == 1 { point.derivatives[at].abs() } else { point.curvatures[at] } / loss.costs[at / k];
     let means: Vec<f64> = (0..loss.targets.len())
         .map(|row| (row * k..(row + 1) * k).map(|at| probability(at) * changes[at]).sum())
         .collect();
     let stays_positive = |margin: margins::Margin| {
-        let at = margins.place(margin.row, margin.other);
+        let at = margins.position(margin.row, margin.other);
         let fall =
             if k == 1 { (1.0 - probability(at)) * margin.size } else { means[margin.row] - changes[at] };
         point.curvatures[at] == 0.0 || fall < MAX_FALL
@@ -143,5 +143,5 @@ fn has_full_rank(objective: &Objective<'_>, point: &Point) -> Result<bool> {
         k => design.size() + absent_intercepts * (k - 1),
     };
     let (factor, _) = Newton::exact(objective, point)?;
-    Ok(factor.independence().filter(|&share| share < LEAST_INDEPENDENCE).count() <= always_flat)
+    Ok(factor.independence().filter(|&share| share < MIN_INDEPENDENCE).count() <= always_flat)
 }

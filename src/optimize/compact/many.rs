@@ -49,7 +49,7 @@ impl ManyOutputs {
         let Self { renumbered: Renumbered { rows, origins, .. }, outputs: k, stride, .. } = self;
         scratch.resize_with(2, Aligned::default);
         let [by_place, by_row] = &mut scratch[..] else { unreachable!("there are two buffers") };
-        self.narrow(origins.len(), |place| &v[origins[place] * k..][..*k], scale.recip(), by_place);
+        self.narrow(origins.len(), |position| &v[origins[position] * k..][..*k], scale.recip(), by_place);
 
         by_row.reuse(rows.nrows() * stride);
         share_out(rows, 0..rows.nrows(), by_row, &|lines, sums| {
@@ -126,13 +126,13 @@ fn transpose(design: &Design<'_>, counts: &[usize]) -> CsrMatrix<f32> {
     let mut next = starts.clone();
     let mut reader = design.reader();
     for row in 0..design.rows() {
-        let mut place = |column: usize, value: f64| {
+        let mut position = |column: usize, value: f64| {
             rows[next[column]] = row as u32;
             values[next[column]] = value as f32;
             next[column] += 1;
         };
-        place(0, design.constant);
-        reader.row(row).for_each(|column, value| place(column + 1, value));
+        position(0, design.constant);
+        reader.row(row).for_each(|column, value| position(column + 1, value));
     }
     CsrMatrix::from_parts(design.rows(), starts, rows, values)
 }
@@ -197,15 +197,15 @@ fn by_groups<S: Simd>(
 #[inline(always)]
 fn group<S: Simd, const N: usize>(
     simd: S,
-    (places, values): Entries<'_>,
+    (positions, values): Entries<'_>,
     map: impl Fn(f32) -> f32,
     (input, stride): (&[S::f32s], usize),
     out: &mut [S::f32s],
 ) {
     let mut sums = [simd.splat_f32s(0.0); N];
-    for (&place, &value) in places.iter().zip(values) {
+    for (&position, &value) in positions.iter().zip(values) {
         let value = simd.splat_f32s(map(value));
-        for (sum, &input) in sums.iter_mut().zip(&input[place as usize * stride..][..N]) {
+        for (sum, &input) in sums.iter_mut().zip(&input[position as usize * stride..][..N]) {
             *sum = simd.mul_add_e_f32s(value, input, *sum);
         }
     }

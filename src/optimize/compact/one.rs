@@ -54,17 +54,17 @@ impl OneOutput {
         let mut parts = Vec::from_iter((0..self.part_count()).map(|_| Aligned::default()));
         let pairs = self.sum(&mut parts, |rows, pairs| {
             for row in rows {
-                let (places, values) = self.0.rows.row(row);
-                for (&place, &value) in places.iter().zip(values) {
+                let (positions, values) = self.0.rows.row(row);
+                for (&position, &value) in positions.iter().zip(values) {
                     let term = weights[row] as f32 * value;
-                    let pair = &mut pairs[place as usize..][..PAIR];
+                    let pair = &mut pairs[position as usize..][..PAIR];
                     pair[0] += term;
                     pair[1] += term * value;
                 }
             }
         });
         [0, 1].map(|half| {
-            let mut sums = vec![0.0; self.0.places.len()];
+            let mut sums = vec![0.0; self.0.positions.len()];
             self.write_half(pairs, half, 1.0, &mut sums);
             sums
         })
@@ -98,20 +98,22 @@ impl OneOutput {
     /// out = scale · one `half` of each pair, in the order of θ.
     fn write_half(&self, pairs: &[f32], half: usize, scale: f64, out: &mut [f64]) {
         let pairs = pairs.as_chunks::<PAIR>().0;
-        out.chunks_mut(CHUNK).zip(self.0.places.chunks(CHUNK)).in_parallel().for_each(|(out, places)| {
-            for (out, &place) in out.iter_mut().zip(places) {
-                *out = pairs.get(place as usize).map_or(0.0, |pair| scale * f64::from(pair[half]));
-            }
-        });
+        out.chunks_mut(CHUNK).zip(self.0.positions.chunks(CHUNK)).in_parallel().for_each(
+            |(out, positions)| {
+                for (out, &position) in out.iter_mut().zip(positions) {
+                    *out = pairs.get(position as usize).map_or(0.0, |pair| scale * f64::from(pair[half]));
+                }
+            },
+        );
     }
 
     /// Inlined, its loop runs out of registers.
     #[inline(never)]
     fn add_products(&self, rows: Range<usize>, curvatures: &[f64], pairs: &mut [f32]) {
         for row in rows.filter(|&row| curvatures[row] != 0.0) {
-            let (places, values) = self.0.rows.row(row);
-            let factor = sparse_dot(places, values, pairs) * curvatures[row] as f32;
-            sparse_add(places, values, factor, &mut pairs[1..]);
+            let (positions, values) = self.0.rows.row(row);
+            let factor = sparse_dot(positions, values, pairs) * curvatures[row] as f32;
+            sparse_add(positions, values, factor, &mut pairs[1..]);
         }
     }
 }

@@ -11,7 +11,7 @@ pub(super) struct Renumbered {
     /// The row of θ for each place.
     pub(super) origins: Vec<usize>,
     /// The place of each row of θ, or [`EMPTY`].
-    pub(super) places: Vec<u32>,
+    pub(super) positions: Vec<u32>,
 }
 
 /// The place of a column without values.
@@ -23,17 +23,17 @@ impl Renumbered {
         let mut origins: Vec<usize> = (0..counts.len()).filter(|&at| counts[at] > 0).collect();
         // The order of magnitude of the count is enough, and keeps neighbours together.
         origins.sort_by_key(|&at| counts[at].leading_zeros());
-        let mut places = vec![EMPTY; design.size()];
-        origins.iter().zip(0..).for_each(|(&at, place)| places[at] = place);
+        let mut positions = vec![EMPTY; design.size()];
+        origins.iter().zip(0..).for_each(|(&at, position)| positions[at] = position);
         let mut rows = CsrMatrix::with_capacity(origins.len() * spacing, counts.iter().sum());
         let mut reader = design.reader();
         for row in 0..design.rows() {
-            rows.push(places[0] as usize * spacing, design.constant as f32);
+            rows.push(positions[0] as usize * spacing, design.constant as f32);
             reader
                 .row(row)
-                .for_each(|column, value| rows.push(places[column + 1] as usize * spacing, value as f32));
+                .for_each(|column, value| rows.push(positions[column + 1] as usize * spacing, value as f32));
             rows.end_row();
         }
-        Self { rows, origins, places }
+        Self { rows, origins, positions }
     }
 }

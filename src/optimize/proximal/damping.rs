@@ -7,22 +7,22 @@
 use super::working_set::WorkingSet;
 use crate::{
     numeric::vector::largest,
-    optimize::{design::Design, point::Point, preconditioner::LEAST_CENTRED_SHARE},
+    optimize::{design::Design, point::Point, preconditioner::MIN_CENTRED_FRACTION},
 };
 
-const FIRST_SHARE: f64 = 1e-2;
-const LEAST_SHARE: f64 = 1e-14;
-const MAX_SHARE: f64 = 1.0;
+const FIRST_FRACTION: f64 = 1e-2;
+const MIN_FRACTION: f64 = 1e-14;
+const MAX_FRACTION: f64 = 1.0;
 /// The factors on the share after a full step, after a short one, and near the minimum.
 const AFTER_FULL_STEP: f64 = 0.3;
 const AFTER_SHORT_STEP: f64 = 3.0;
 const NEAR_MINIMUM: f64 = 1e-3;
 /// With a larger share than this, the model's fall says too little about the excess.
-const SLIGHT_SHARE: f64 = 1e-4;
+const SLIGHT_FRACTION: f64 = 1e-4;
 /// With a larger share than this, the rounding of an `f32` Hessian does not show.
-const SINGLE_SHARE: f64 = 1e-5;
+const SINGLE_FRACTION: f64 = 1e-5;
 /// A row on a straight part of its loss counts as having this share of its slope as curvature.
-const SLOPE_SHARE: f64 = 1e-3;
+const SLOPE_FRACTION: f64 = 1e-3;
 /// How far one coordinate may move any score in a step. A rare feature's curvature comes from a few
 /// rows, and is gone once their scores have moved that far.
 const REACH: f64 = 3.0;
@@ -39,17 +39,17 @@ pub(super) struct Damping {
 
 impl Default for Damping {
     fn default() -> Self {
-        Self { share: FIRST_SHARE, squares: Vec::new() }
+        Self { share: FIRST_FRACTION, squares: Vec::new() }
     }
 }
 
 impl Damping {
     pub(super) fn is_slight(&self) -> bool {
-        self.share <= SLIGHT_SHARE
+        self.share <= SLIGHT_FRACTION
     }
 
     pub(super) fn hides_single_precision(&self) -> bool {
-        self.share > SINGLE_SHARE
+        self.share > SINGLE_FRACTION
     }
 
     pub(super) fn reach(&self) -> f64 {
@@ -75,10 +75,10 @@ impl Damping {
         } else if self.squares.is_empty() {
             self.squares = centred_squares(design, &vec![1.0; design.rows()]);
         }
-        let rows = point.curvatures.iter().zip(&point.slopes);
-        let total: f64 = rows.map(|(curvature, slope)| curvature.max(SLOPE_SHARE * slope.abs())).sum();
-        let curvature = self.share * total / point.slopes.len() as f64;
-        set.places().map(|place| curvature * self.squares[place / set.outputs]).collect()
+        let rows = point.curvatures.iter().zip(&point.derivatives);
+        let total: f64 = rows.map(|(curvature, slope)| curvature.max(SLOPE_FRACTION * slope.abs())).sum();
+        let curvature = self.share * total / point.derivatives.len() as f64;
+        set.positions().map(|position| curvature * self.squares[position / set.outputs]).collect()
     }
 
     pub(super) fn adapt(&mut self, length: f64, is_near_minimum: bool) {
@@ -93,14 +93,14 @@ impl Damping {
         } else {
             AFTER_FULL_STEP
         };
-        self.share = (self.share * factor).clamp(LEAST_SHARE, MAX_SHARE);
+        self.share = (self.share * factor).clamp(MIN_FRACTION, MAX_FRACTION);
     }
 }
 
 fn centred_squares(design: &Design<'_>, weights: &[f64]) -> Vec<f64> {
     let total: f64 = weights.iter().sum();
     let centred = |(square, sum): (f64, f64)| {
-        (square - design.constant * sum * sum / total).max(LEAST_CENTRED_SHARE * square)
+        (square - design.constant * sum * sum / total).max(MIN_CENTRED_FRACTION * square)
     };
     let mut squares: Vec<f64> =
         design.diagonal(weights).into_iter().zip(design.transposed(weights)).map(centred).collect();

@@ -23,9 +23,9 @@ use super::{
     line::{Accuracy, Line},
     newton::{Newton, NewtonSystem},
     point::{Objective, Point},
-    run::{Aim, Method, Step},
+    run::{InnerTolerance, Method, Step},
 };
-use crate::{error::Result, util::memory::require_room};
+use crate::{error::Result, util::memory::require_memory};
 
 /// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
 /// sweeps that it saves.
@@ -59,14 +59,14 @@ struct Proposal {
 }
 
 impl Proximal {
-    fn propose(&mut self, objective: &Objective<'_>, point: &Point, aim: Aim) -> Result<Proposal> {
+    fn propose(&mut self, objective: &Objective<'_>, point: &Point, aim: InnerTolerance) -> Result<Proposal> {
         let design = objective.design;
         let k = objective.outputs();
-        let gradient = design.transposed(&point.slopes);
+        let gradient = design.transposed(&point.derivatives);
         let set = WorkingSet::choose(&point.theta, &gradient, k, objective.penalty.lasso);
-        let damping = self.damping.diagonal(design, point, &set, aim.is_careful());
+        let damping = self.damping.diagonal(design, point, &set, aim.is_high_accuracy());
         let quadratic: &dyn Quadratic = if k == 1 && suits_explicit(design, set.features.len()) {
-            let is_rough = self.damping.hides_single_precision() && !aim.is_careful();
+            let is_rough = self.damping.hides_single_precision() && !aim.is_high_accuracy();
             let precision = if is_rough { Precision::Single } else { Precision::Double };
             &Explicit::new(&design.with_columns(set.features.clone()), point, precision)?
         } else {
@@ -75,13 +75,13 @@ impl Proximal {
             } else {
                 0
             };
-            require_room("a copy of the rows by columns", copy + design.working_numbers(k))?;
+            require_memory("a copy of the rows by columns", copy + design.working_numbers(k))?;
             let columns = self.columns.get_or_insert_with(|| Columns::new(design));
             &Implicit::new(columns, &set, point, self.damping.reach())
         };
 
         let mut subproblem = Subproblem::new(objective, quadratic, &set, &point.theta, &gradient, damping)?;
-        let (mut solution, settled) = subproblem.descend(aim.excess)?;
+        let (mut solution, settled) = subproblem.descend(aim.suboptimality)?;
         let is_final = set.is_complete && self.damping.is_slight();
         let asks = is_final && aim.wants_dual(Some(solution.fall));
         let mut is_solved = settled;
@@ -90,7 +90,8 @@ impl Proximal {
             subproblem.undamp(&mut solution);
             for_dual = subproblem.relax(&mut solution, aim)?;
         }
-        if (asks || aim.is_careful() || !settled) && !objective.penalty.is_none() && for_dual.is_none() {
+        if (asks || aim.is_high_accuracy() || !settled) && !objective.penalty.is_none() && for_dual.is_none()
+        {
             is_solved |= subproblem.polish(&mut solution, aim, asks)?;
         }
         let direction = subproblem.direction(&solution, point.theta.len());
@@ -113,19 +114,20 @@ fn suits_explicit(design: &Design<'_>, features: usize) -> bool {
 }
 
 impl Method for Proximal {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: Aim) -> Result<Step> {
-        if objective.penalty.lasso == 0.0 && aim.is_careful() {
+    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
+        if objective.penalty.lasso == 0.0 && aim.is_high_accuracy() {
             return self.newton.step(objective, point, aim);
         }
         let Proposal { direction, dual_direction, fall, is_final } = self.propose(objective, point, aim)?;
-        let excess = is_final.then_some(fall);
-        let dual = dual_direction.map(|direction| Line::new(objective, point, &direction).predicted_slopes());
+        let suboptimality = is_final.then_some(fall);
+        let dual =
+            dual_direction.map(|direction| Line::new(objective, point, &direction).predicted_derivatives());
         let line = Line::new(objective, point, &direction);
-        let dual = dual.or_else(|| aim.wants_dual(excess).then(|| line.predicted_slopes()));
-        let length = line.prefer_full_step(fall, Accuracy::of(aim.is_careful()));
+        let dual = dual.or_else(|| aim.wants_dual(suboptimality).then(|| line.predicted_derivatives()));
+        let length = line.prefer_full_step(fall, Accuracy::of(aim.is_high_accuracy()));
         // With less damping, the next step may move where this one did not.
         let moved = length > 0.0 || !self.damping.is_slight();
-        self.damping.adapt(length, fall <= NEAR * aim.excess);
-        Ok(Step { excess, dual, moved })
+        self.damping.adapt(length, fall <= NEAR * aim.suboptimality);
+        Ok(Step { suboptimality, dual, moved })
     }
 }

@@ -4,10 +4,10 @@
 use crate::numeric::vector::largest;
 
 /// So many features may always enter, or one in so many of all, if that is more.
-const LEAST_ENTERING: usize = 64;
+const MIN_ENTERING: usize = 64;
 const FEATURES_PER_ENTERING: usize = 64;
 /// A feature whose gradient is this near to the lasso may pass it during the step, which would spoil the dual point.
-const NEAR_SHARE: f64 = 0.99;
+const NEAR_FRACTION: f64 = 0.99;
 
 pub(super) struct WorkingSet {
     /// Ascending.
@@ -26,11 +26,11 @@ impl WorkingSet {
             let pull = largest(gradient.iter().map(|value| value.abs()));
             if weights.iter().any(|&weight| weight != 0.0) {
                 features.push(feature);
-            } else if pull > NEAR_SHARE * lasso {
+            } else if pull > NEAR_FRACTION * lasso {
                 waiting.push((pull, feature));
             }
         }
-        let room = features.len().max(LEAST_ENTERING).max(theta.len() / outputs / FEATURES_PER_ENTERING);
+        let room = features.len().max(MIN_ENTERING).max(theta.len() / outputs / FEATURES_PER_ENTERING);
         let is_complete = waiting.iter().filter(|&&(pull, _)| pull > lasso).count() <= room;
         if waiting.len() > room {
             waiting.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
@@ -46,7 +46,7 @@ impl WorkingSet {
     }
 
     /// The place in θ of each *coordinate* of the subproblem.
-    pub(super) fn places(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn positions(&self) -> impl Iterator<Item = usize> {
         self.columns().flat_map(|column| column * self.outputs..(column + 1) * self.outputs)
     }
 }

@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 
 use super::{
     batches::{self, Batch},
-    heavy::HeavyColumns,
+    large_scale::LargeScaleColumns,
     problem::{Solution, TwoClass},
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The weight on the square of the imbalance, as a share of a typical ‖x‖².
-const STIFFNESS_SHARE: f64 = 0.03;
+const RHO_FRACTION: f64 = 0.03;
 /// Where that weight is too small, the intercept swings to and fro. So it is doubled at each of the
 /// first so many regular checks.
 const STIFFENINGS: usize = 5;
@@ -32,10 +32,10 @@ const CHECK_PERIOD: usize = 100;
 /// The gap is checked once its estimate is within this multiple of the tolerance. Each failure
 /// multiplies that by the second number, down to the third.
 const FIRST_TRIGGER: f64 = 2.0;
-const TRIGGER_SHARE: f64 = 0.8;
-const LEAST_TRIGGER: f64 = 0.25;
+const TRIGGER_FRACTION: f64 = 0.8;
+const MIN_TRIGGER: f64 = 0.25;
 /// A gap counts as progress if it is below this share of the last that did. A hopeless ascent stays near a relative gap of 1.
-const PROGRESS_SHARE: f64 = 0.8;
+const PROGRESS_FRACTION: f64 = 0.8;
 /// The intercept's step will be repeated while there is an imbalance. Shrinking allows for so many.
 const INTERCEPT_STEPS: f64 = 10.0;
 /// A row is announced this many steps before it is read.
@@ -50,11 +50,11 @@ pub(super) fn ascend(
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
-    if let Some((heavy, light_square)) = HeavyColumns::find(problem.design) {
+    if let Some((heavy, light_square)) = LargeScaleColumns::find(problem.design) {
         ascent.heavy = heavy;
-        ascent.set_stiffness(STIFFNESS_SHARE * light_square);
+        ascent.set_rho(RHO_FRACTION * light_square);
     }
-    if !ascent.stiffness.is_finite() {
+    if !ascent.rho.is_finite() {
         return Err(Error::Overflow { what: "the objective" });
     }
     let mut active: Vec<usize> = (0..problem.rows()).collect();
@@ -74,7 +74,7 @@ pub(super) fn ascend(
         let (gap, scores) =
             problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
         if gap.relative() < gap_to_beat {
-            (gap_to_beat, last_progress) = (PROGRESS_SHARE * gap.relative(), sweeps);
+            (gap_to_beat, last_progress) = (PROGRESS_FRACTION * gap.relative(), sweeps);
         }
         let has_stalled = sweeps >= least_sweeps.max(2 * last_progress);
         if gap.is_within(goal.tolerance) || is_last || has_stalled {
@@ -82,9 +82,9 @@ pub(super) fn ascend(
             return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report });
         }
         if is_regular && sweeps / CHECK_PERIOD <= STIFFENINGS {
-            ascent.set_stiffness(2.0 * ascent.stiffness);
+            ascent.set_rho(2.0 * ascent.rho);
         }
-        trigger = (TRIGGER_SHARE * trigger).max(LEAST_TRIGGER);
+        trigger = (TRIGGER_FRACTION * trigger).max(MIN_TRIGGER);
         active.clear();
         active.extend((0..problem.rows()).filter(|&row| ascent.may_move(row, scores[row])));
     }
@@ -117,9 +117,9 @@ struct Ascent<'a> {
     /// ‖x‖² of each row, or NaN until it is first read.
     squares: Vec<f64>,
     /// The weight on the square of the imbalance.
-    stiffness: f64,
+    rho: f64,
     imbalance: f64,
-    heavy: HeavyColumns,
+    heavy: LargeScaleColumns,
     /// How far margins may still move, going by the last sweep.
     clearance: f64,
     random: Generator,
@@ -142,19 +142,19 @@ impl<'a> Ascent<'a> {
             theta,
             squares: vec![f64::NAN; alpha.len()],
             alpha,
-            stiffness: STIFFNESS_SHARE * problem.design.typical_square(),
+            rho: RHO_FRACTION * problem.design.typical_square(),
             imbalance: 0.0,
-            heavy: HeavyColumns::default(),
+            heavy: LargeScaleColumns::default(),
             clearance: f64::INFINITY,
             random: generator(0),
             batch: None,
         }
     }
 
-    fn set_stiffness(&mut self, stiffness: f64) {
-        self.stiffness = stiffness;
+    fn set_rho(&mut self, rho: f64) {
+        self.rho = rho;
         if !self.heavy.is_empty() {
-            self.heavy.set_stiffness(stiffness, &mut self.theta[1..]);
+            self.heavy.set_rho(rho, &mut self.theta[1..]);
             self.squares.fill(f64::NAN);
         }
     }
@@ -181,7 +181,7 @@ impl<'a> Ascent<'a> {
 
     /// Moves the intercept, and returns the estimate.
     fn end_sweep(&mut self, Findings { largest_move, losses, gaps }: Findings) -> f64 {
-        let intercept_step = self.stiffness * self.imbalance;
+        let intercept_step = self.rho * self.imbalance;
         let heavy_step = self.heavy.end_sweep(&mut self.theta[1..]);
         self.clearance = largest_move + INTERCEPT_STEPS * (intercept_step.abs() + heavy_step);
         self.theta[0] += intercept_step;
@@ -193,9 +193,9 @@ impl<'a> Ascent<'a> {
         let mut findings = Findings::default();
         for rows in batches::deal(design, std::mem::take(active), &mut self.random) {
             design.monitor.poll()?;
-            let (batch, mut places) = Batch::having(design, rows, self.batch.take());
-            findings = self.visit(&batch.design(design), Some(&batch.rows), &mut places, findings);
-            active.extend(places.iter().map(|&place| batch.rows[place]));
+            let (batch, mut positions) = Batch::having(design, rows, self.batch.take());
+            findings = self.visit(&batch.design(design), Some(&batch.rows), &mut positions, findings);
+            active.extend(positions.iter().map(|&position| batch.rows[position]));
             self.batch = Some(batch);
         }
         Ok(findings)
@@ -213,7 +213,7 @@ impl<'a> Ascent<'a> {
         let TwoClass { signs, costs, loss, .. } = self.problem;
         design.monitor.count(Work::RowsRead, active.len());
         active.shuffle(&mut self.random);
-        let index_of = |place: usize| indices.map_or(place, |indices| indices[place]);
+        let index_of = |position: usize| indices.map_or(position, |indices| indices[position]);
         let mut reader = design.reader();
         let mut kept = 0;
         let (intercept, weights) = self.theta.split_at_mut(1);
@@ -233,9 +233,9 @@ impl<'a> Ascent<'a> {
                     self.heavy.square(row)
                 };
             }
-            let score = row.dot_with(simd, weights) + intercept[0] + self.stiffness * self.imbalance;
+            let score = row.dot_with(simd, weights) + intercept[0] + self.rho * self.imbalance;
             let margin = signs[index] * score;
-            let curvature = (self.squares[index] + design.constant * self.stiffness).max(f64::MIN_POSITIVE);
+            let curvature = (self.squares[index] + design.constant * self.rho).max(f64::MIN_POSITIVE);
             let old = self.alpha[index];
             let new = loss.best_alpha(old, costs[index], margin, curvature);
 

@@ -42,12 +42,13 @@ impl Batch {
     /// A batch that has these ascending rows, and their places in it. It is the `last` one, if that will do.
     pub(super) fn having(design: &Design<'_>, rows: Vec<usize>, last: Option<Self>) -> (Self, Vec<usize>) {
         let reused = last.and_then(|last| {
-            let places = rows.iter().map(|row| last.rows.binary_search(row).ok()).collect::<Option<_>>()?;
-            Some((last, places))
+            let positions =
+                rows.iter().map(|row| last.rows.binary_search(row).ok()).collect::<Option<_>>()?;
+            Some((last, positions))
         });
         reused.unwrap_or_else(|| {
-            let places = (0..rows.len()).collect();
-            (Self { x: design.copy_rows(&rows), rows }, places)
+            let positions = (0..rows.len()).collect();
+            (Self { x: design.copy_rows(&rows), rows }, positions)
         })
     }
 

@@ -21,8 +21,8 @@ const LARGEST_C: f64 = 1e8;
 /// The step in ln C until the budget is bracketed.
 const LOG_STEP: f64 = 2.0;
 /// The tolerance of each fit, as a share of the whole's. Its objective may dwarf ½‖w‖².
-const TOLERANCE_SHARE: f64 = 1e-5;
-const LEAST_TOLERANCE: f64 = 1e-12;
+const TOLERANCE_FRACTION: f64 = 1e-5;
+const MIN_TOLERANCE: f64 = 1e-12;
 
 /// One fit: its ln C, and how far its slack is above the budget.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ pub(super) fn within_budget(
     require(budget < without_features, "the error budget", budget, &expected)?;
 
     let unit_c = problem.rows() as f64 / total / design.typical_square();
-    let fit_tolerance = (TOLERANCE_SHARE * tolerance).max(LEAST_TOLERANCE);
+    let fit_tolerance = (TOLERANCE_FRACTION * tolerance).max(MIN_TOLERANCE);
     let mut log_c = unit_c.ln();
     let mut bracket = Bracket::default();
     let mut gap = Gap::UNKNOWN;

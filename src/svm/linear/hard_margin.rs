@@ -5,7 +5,7 @@
 //! overlap, that bound falls as σ grows.
 
 use super::{
-    problem::{LEAST_MARGIN, Solution, TwoClass},
+    problem::{MIN_MARGIN, Solution, TwoClass},
     smoothed::{Inner, Smoothed, multipliers},
 };
 use crate::{
@@ -40,7 +40,7 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
         smoothed.alpha = multipliers(&run.point);
 
         margin_bound = margin_bound.min(widest_margin(problem, &smoothed.alpha));
-        if margin_bound <= LEAST_MARGIN * square.sqrt() {
+        if margin_bound <= MIN_MARGIN * square.sqrt() {
             break;
         }
         let (theta, gap) = scaled_to_margin(problem, &run.point.theta, margin_bound);
@@ -73,13 +73,13 @@ fn widest_margin(problem: TwoClass<'_>, alpha: &[f64]) -> f64 {
 /// θ with a least margin of 1 if it separates the classes, and the gap of the model that it stands for.
 fn scaled_to_margin(problem: TwoClass<'_>, theta: &[f64], margin_bound: f64) -> (Vec<f64>, Gap) {
     let design = problem.design;
-    let least = problem.least_margin(&design.scores(theta));
+    let least = problem.min_margin(&design.scores(theta));
     if least <= 0.0 {
         return (theta.to_vec(), Gap { objective: problem.penalty.value(&theta[1..]), bound: 0.0 });
     }
     let theta: Vec<f64> = theta.iter().map(|value| value / least).collect();
     let objective = problem.penalty.value(&theta[1..]);
     // If the user's intercept leaves a margin short of 1, the bound is shortened by as much.
-    let reached = problem.least_margin(&design.scores(&design.as_stated(&theta))).clamp(0.0, 1.0);
+    let reached = problem.min_margin(&design.scores(&design.as_stated(&theta))).clamp(0.0, 1.0);
     (theta, Gap { objective, bound: 2.0 * (reached / margin_bound).powi(2) })
 }

@@ -5,7 +5,7 @@
 //! multipliers α, and then σ grows.
 
 use super::{
-    polish::polished_slopes,
+    polish::polished_derivatives,
     problem::{Solution, TwoClass},
     smoothed::{Inner, Smoothed, multipliers},
 };
@@ -26,7 +26,7 @@ const SQUARED_SIGMA: f64 = 2.0;
 const SQUARED_AIM: f64 = 0.01;
 /// With a loss below this share of the penalty, σ is divided by the square of the second number. The squared
 /// hinge then takes it back by that number at a time.
-const STIFF_LOSS_SHARE: f64 = 0.02;
+const STIFF_LOSS_FRACTION: f64 = 0.02;
 const SOFTENING: f64 = 10.0;
 /// The hinge starts smoothed over one whole margin, and its α never exceeds the row's cost.
 const FIRST_SIGMA: f64 = 1.0;
@@ -36,15 +36,15 @@ const MAX_ROUNDS: usize = 80;
 /// The tolerance of the first round. Each later one is this share of the last, and at most the second
 /// share of the gap.
 const FIRST_TOLERANCE: f64 = 3e-3;
-const TOLERANCE_SHARE: f64 = 0.2;
-const GAP_SHARE: f64 = 0.03;
-const LEAST_TOLERANCE: f64 = 1e-15;
+const TOLERANCE_FRACTION: f64 = 0.2;
+const GAP_FRACTION: f64 = 0.03;
+const MIN_TOLERANCE: f64 = 1e-15;
 /// The gap often closes before a round is through. It is looked at after these steps, and one more for
 /// every so many that were taken.
-const LEAST_STEPS: usize = 4;
+const MIN_STEPS: usize = 4;
 const STEPS_PER_EXTRA_STEP: usize = 10;
 /// A round that does not bring the gap down to this share makes the later steps more careful.
-const EXPECTED_GAP_SHARE: f64 = 0.7;
+const EXPECTED_GAP_FRACTION: f64 = 0.7;
 /// The first rounds are not expected to.
 const CARELESS_ROUNDS: usize = 6;
 /// Scaling θ to a margin of 1 overshoots by this much, to be on the right side of rounding.
@@ -103,7 +103,7 @@ fn first_round(
     watcher: &mut Watcher<'_>,
 ) -> Result<Ending> {
     loop {
-        let part = Goal { max_iterations: goal.max_iterations.min(run.steps() + LEAST_STEPS), ..goal };
+        let part = Goal { max_iterations: goal.max_iterations.min(run.steps() + MIN_STEPS), ..goal };
         let ending = run.approach(inner.method_for(smoothed), &smoothed.objective(), part, watcher)?;
         if ending != Ending::OutOfSteps || run.steps() >= goal.max_iterations {
             return Ok(ending);
@@ -115,7 +115,7 @@ fn first_round(
 /// Where C is large and the classes are separable, the loss is a wall around the feasible θ, and every step
 /// ends at the next row that it meets. The sign of that is a loss that is nothing beside the penalty.
 fn soften(smoothed: &mut Smoothed<'_>, run: &mut Run) {
-    if run.point.loss < STIFF_LOSS_SHARE * smoothed.objective().penalty_at(&run.point) {
+    if run.point.loss < STIFF_LOSS_FRACTION * smoothed.objective().penalty_at(&run.point) {
         smoothed.sigma /= SOFTENING * SOFTENING;
         smoothed.objective().refresh(&mut run.point);
     }
@@ -194,7 +194,7 @@ impl<'a> Lagrangian<'a> {
 
     fn take_steps(&mut self, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Ending> {
         let steps = self.run.steps();
-        let max_iterations = goal.max_iterations.min(steps + LEAST_STEPS + steps / STEPS_PER_EXTRA_STEP);
+        let max_iterations = goal.max_iterations.min(steps + MIN_STEPS + steps / STEPS_PER_EXTRA_STEP);
         let goal = Goal::new(self.tolerance, max_iterations);
         let method = self.inner.method_for(&self.smoothed);
         watcher.aside(|watcher| self.run.approach(method, &self.smoothed.objective(), goal, watcher))
@@ -231,11 +231,11 @@ impl<'a> Lagrangian<'a> {
             best = self.better(best, || predicted)?;
         }
         if polishes {
-            best = self.better(best, || polished_slopes(self.problem, &self.run.point))?;
+            best = self.better(best, || polished_derivatives(self.problem, &self.run.point))?;
         }
         // Polishing upsets the balance of the classes, which costs more than it gains late in a hard fit.
         if !polishes || self.run.failures > 0 {
-            best = self.better(best, || self.run.point.slopes.clone())?;
+            best = self.better(best, || self.run.point.derivatives.clone())?;
         }
         Ok(best.expect("the slopes give a point, polished or not"))
     }
@@ -243,10 +243,10 @@ impl<'a> Lagrangian<'a> {
     fn better(
         &self,
         best: Option<DualPoint>,
-        slopes: impl FnOnce() -> Vec<f64>,
+        derivatives: impl FnOnce() -> Vec<f64>,
     ) -> Result<Option<DualPoint>> {
         let best = best.map_or(Ok(None), |best| self.kept(best))?;
-        let dual = self.problem.certificate().dual_point(slopes());
+        let dual = self.problem.certificate().dual_point(derivatives());
         Ok(best.filter(|best| best.bound > dual.bound).or(Some(dual)))
     }
 
@@ -264,17 +264,17 @@ impl<'a> Lagrangian<'a> {
 
     fn next_round(&mut self, gap: f64) {
         self.round += 1;
-        if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_SHARE * self.last_gap {
+        if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_FRACTION * self.last_gap {
             // The rounding of a score, times σ, spoils the slopes. Those that a step predicts are free of it.
             self.run.proves = true;
             self.run.failures += 1;
         }
         self.last_gap = gap;
-        self.tolerance = (TOLERANCE_SHARE * self.tolerance).min(GAP_SHARE * gap).max(LEAST_TOLERANCE);
+        self.tolerance = (TOLERANCE_FRACTION * self.tolerance).min(GAP_FRACTION * gap).max(MIN_TOLERANCE);
         self.smoothed
             .alpha
             .iter_mut()
-            .zip(&self.run.point.slopes)
+            .zip(&self.run.point.derivatives)
             .for_each(|(alpha, slope)| *alpha = slope.abs());
         self.smoothed.sigma = (GROWTH * self.smoothed.sigma).min(MAX_SIGMA);
         self.smoothed.objective().refresh(&mut self.run.point);

@@ -13,11 +13,11 @@ const PASSES: usize = 2;
 const MAX_SWEEPS: usize = 30;
 
 /// The slopes of the point, with those of some free rows improved.
-pub(super) fn polished_slopes(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
+pub(super) fn polished_derivatives(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
     let TwoClass { design, signs, costs, .. } = problem;
     let rows = chosen_rows(problem, point);
-    let sums: Vec<f64> = design.transposed(&point.slopes).iter().map(|sum| -sum).collect();
-    let note = |row: usize| [signs[row], costs[row], point.slopes[row].abs()];
+    let sums: Vec<f64> = design.transposed(&point.derivatives).iter().map(|sum| -sum).collect();
+    let note = |row: usize| [signs[row], costs[row], point.derivatives[row].abs()];
     let sweep = |design: &_, [signs, costs, alpha]: [Vec<f64>; 3]| {
         let few = TwoClass { design, signs: &signs, costs: &costs, ..problem };
         let sweeps = (PASSES * problem.design.all_rows() as usize / (few.rows() + 1)).min(MAX_SWEEPS);
@@ -31,9 +31,9 @@ pub(super) fn polished_slopes(problem: TwoClass<'_>, point: &Point) -> Vec<f64> 
         sweep(&design.of_pool(&pool), [0, 1, 2].map(|at| pool.notes.column(at).to_vec()))
             .split_off(pool.first_own)
     };
-    let mut slopes = point.slopes.clone();
-    rows.into_iter().zip(alpha).for_each(|(row, alpha)| slopes[row] = -signs[row] * alpha);
-    slopes
+    let mut derivatives = point.derivatives.clone();
+    rows.into_iter().zip(alpha).for_each(|(row, alpha)| derivatives[row] = -signs[row] * alpha);
+    derivatives
 }
 
 /// This rank's share of an even sample of the free rows.
@@ -43,6 +43,9 @@ fn chosen_rows(TwoClass { design, .. }: TwoClass<'_>, point: &Point) -> Vec<usiz
     let room = if design.is_whole() { f64::INFINITY } else { MAX_COPIED_ENTRIES / design.entries_per_row() };
     let share = count as f64 / design.total_of(count as f64).max(1.0);
     let wanted = (share * room.min(POLISHED_ROWS as f64)).ceil() as usize;
-    let mut places = evenly_spaced(count, wanted).peekable();
-    free.enumerate().filter(|(place, _)| places.next_if_eq(place).is_some()).map(|(_, row)| row).collect()
+    let mut positions = evenly_spaced(count, wanted).peekable();
+    free.enumerate()
+        .filter(|(position, _)| positions.next_if_eq(position).is_some())
+        .map(|(_, row)| row)
+        .collect()
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A margin below this share of the rows' typical distance counts as none.
-pub(in crate::svm) const LEAST_MARGIN: f64 = 1e-6;
+pub(in crate::svm) const MIN_MARGIN: f64 = 1e-6;
 
 /// penalty + Σ cost · loss(sign · score).
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl TwoClass<'_> {
             .collect()
     }
 
-    pub(super) fn least_margin(&self, scores: &[f64]) -> f64 {
+    pub(super) fn min_margin(&self, scores: &[f64]) -> f64 {
         scores.iter().zip(self.signs).map(|(score, sign)| score * sign).fold(f64::INFINITY, f64::min)
     }
 }
@@ -76,13 +76,13 @@ impl ExactLoss for TwoClass<'_> {
         sum_rows(self.rows(), 1, |row| self.costs[row] * self.loss.value(self.signs[row] * scores[row]))
     }
 
-    fn clip(&self, slopes: &mut [f64]) {
-        for ((slope, sign), &cost) in slopes.iter_mut().zip(self.signs).zip(self.costs) {
+    fn clip(&self, derivatives: &mut [f64]) {
+        for ((slope, sign), &cost) in derivatives.iter_mut().zip(self.signs).zip(self.costs) {
             *slope = -sign * (-sign * *slope).max(0.0).min(self.loss.largest_alpha(cost));
         }
     }
 
-    fn conjugate(&self, row: usize, slopes: &[f64], scale: f64) -> f64 {
-        self.loss.conjugate(scale * slopes[0].abs(), self.costs[row])
+    fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
+        self.loss.conjugate(scale * derivatives[0].abs(), self.costs[row])
     }
 }

@@ -35,18 +35,18 @@ impl<'a> Smoothed<'a> {
 
 /// The α that the slopes at a point stand for.
 pub(super) fn multipliers(point: &Point) -> Vec<f64> {
-    point.slopes.iter().map(|slope| slope.abs()).collect()
+    point.derivatives.iter().map(|slope| slope.abs()).collect()
 }
 
 impl Loss for Smoothed<'_> {
-    fn evaluate(&self, first: usize, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]) -> f64 {
+    fn evaluate(&self, first: usize, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]) -> f64 {
         let Self { sigma, cap, .. } = *self;
         let [signs, costs, alpha] =
             [self.problem.signs, self.problem.costs, &self.alpha].map(|all| &all[first..][..scores.len()]);
         let mut losses = vec![0.0; scores.len()];
         dispatch!(|_simd| {
             let rows = scores.iter().zip(signs).zip(costs.iter().zip(alpha));
-            let outputs = losses.iter_mut().zip(slopes.iter_mut().zip(curvatures.iter_mut()));
+            let outputs = losses.iter_mut().zip(derivatives.iter_mut().zip(curvatures.iter_mut()));
             for (((score, sign), (cost, alpha)), (loss, (slope, curvature))) in rows.zip(outputs) {
                 let unclipped = alpha / cost + sigma * (1.0 - sign * score);
                 // Unlike `clamp`, these comparisons compile to vector instructions.

@@ -319,9 +319,10 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
-        let Trained { model, report, .. } = shard.part.together(|team| {
-            let settings = self.settings.resolve_on_shard(shard, team, self.tolerance(), &self.options)?;
-            let rows = TrainingRows::on_shard(&shard.part, team, shard.classes.len());
+        let Trained { model, report, .. } = shard.part.together(|communicator| {
+            let settings =
+                self.settings.resolve_on_shard(shard, communicator, self.tolerance(), &self.options)?;
+            let rows = TrainingRows::on_shard(&shard.part, communicator, shard.classes.len());
             train(&rows, settings, &self.options, &|error, class| {
                 shard.classes.against_rest_context(error, class)
             })
@@ -384,6 +385,6 @@ saved!(LinearSvc<L: Label> { settings: Settings<L>, options: Options, fitted: Op
     svm.fitted.iter().all(|Fitted { classes, model, support, stream, .. }| {
         model.validate(classes.len()).is_ok()
             && support.iter().all(|support| support.1.len() == classes.len())
-            && stream.iter().all(|stream| stream.is_sound(model))
+            && stream.iter().all(|stream| stream.is_valid(model))
     })
 });

@@ -20,7 +20,7 @@ use crate::{
     report::FitReport,
     svm::{hinge::Loss, solver::Solver, subgradient},
     util::{
-        memory::require_room,
+        memory::require_memory,
         parallel::InParallel,
         sync::{lock, unlock},
     },
@@ -35,7 +35,7 @@ const LONGEST_EXTENSION: usize = 32;
 /// Ascent needs a few dozen sweeps if C times a typical ‖x‖² is at most this. It then goes first wherever a Hessian costs
 /// more than so many passes, and gets so many sweeps.
 const SMALL_C: f64 = 3.0;
-const DEAR_HESSIAN_PASSES: f64 = 8.0;
+const EXPENSIVE_HESSIAN_PASSES: f64 = 8.0;
 const PATIENCE_FOR_SMALL_C: usize = 200;
 /// The cap on Newton steps. Fits that converge need a fraction of it.
 pub(in crate::svm) const MAX_NEWTON_STEPS: usize = 2000;
@@ -60,7 +60,7 @@ impl Options {
         let lasso = self.l1_ratio > 0.0;
         let is_plain = self.loss == Loss::Hinge;
         let exact = "use `Solver::Auto`";
-        let (what, cure) = match self.solver {
+        let (what, hint) = match self.solver {
             _ if constrained && lasso => {
                 ("a hard margin or an error budget takes no L1 penalty", "set a finite C instead")
             }
@@ -74,12 +74,12 @@ impl Options {
             }
             _ => return Ok(()),
         };
-        Err(Error::unsupported(what, cure))
+        Err(Error::unsupported(what, hint))
     }
 
     fn check_for_shard(&self, is_one_rank: bool) -> Result<()> {
         let automatic = "use `Solver::Auto`";
-        let (what, cure) = match self.solver {
+        let (what, hint) = match self.solver {
             _ if self.error_budget.is_some() => {
                 ("an error budget needs all rows in memory", "set a finite C, or use `fit`")
             }
@@ -89,7 +89,7 @@ impl Options {
             }
             _ => return Ok(()),
         };
-        Err(Error::unsupported(what, cure))
+        Err(Error::unsupported(what, hint))
     }
 
     fn is_hard(&self, settings: &Resolved) -> bool {
@@ -98,13 +98,14 @@ impl Options {
 
     /// The sweeps that coordinate ascent on the dual gets, if it goes first.
     fn patience(&self, design: &Design<'_>, settings: &Resolved) -> Option<usize> {
-        let is_hessian_dear = design.factor_cycles(1.0) > DEAR_HESSIAN_PASSES * design.pass_cycles();
+        let is_hessian_expensive =
+            design.factor_cycles(1.0) > EXPENSIVE_HESSIAN_PASSES * design.pass_cycles();
         let mean_cost = settings.c * settings.weights.iter().sum::<f64>() / design.rows() as f64;
         let is_c_small = || self.error_budget.is_none() && mean_cost * design.typical_square() <= SMALL_C;
         match self.solver {
             Solver::DualCoordinate => Some(PATIENCE_ON_REQUEST),
             Solver::Auto if self.l1_ratio == 0.0 && design.is_wide() => Some(PATIENCE),
-            Solver::Auto if self.l1_ratio == 0.0 && is_hessian_dear && is_c_small() => {
+            Solver::Auto if self.l1_ratio == 0.0 && is_hessian_expensive && is_c_small() => {
                 Some(PATIENCE_FOR_SMALL_C)
             }
             _ => None,
@@ -132,20 +133,20 @@ pub(super) fn train(
 ) -> Result<Trained> {
     let penalty = Penalty::new(&settings, options.l1_ratio)?;
     if rows.is_shard() {
-        options.check_for_shard(rows.team.is_alone())?;
+        options.check_for_shard(rows.communicator.is_alone())?;
         penalty.check_for_shard(settings.c)?;
     }
     options.validate(&settings)?;
     let positives = against_rest(rows.class_count);
     let model = Mutex::new(LinearModel::zeros(positives.len(), rows.x.ncols())?);
-    Design::require_room_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
+    Design::require_memory_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
     let x = rows.without_empty_columns();
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor);
     // Coordinate ascent takes one row after another, so several ranks use Newton's method alone.
     let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
     let design = design.without_offsets(offset_limit(patience));
-    require_room("the fit", design.working_numbers(1))?;
+    require_memory("the fit", design.working_numbers(1))?;
     let costs = match options.error_budget {
         _ if options.is_hard(&settings) => vec![1.0; design.rows()],
         Some(_) => settings.weights.clone(),
@@ -236,10 +237,10 @@ fn solve_exactly(
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let TwoClass { signs, costs, loss, .. } = problem;
-    let smoothing = |mu: f64, scores: &[f64], slopes: &mut [f64], curvatures: &mut [f64]| {
+    let smoothing = |mu: f64, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]| {
         for (row, score) in scores.iter().enumerate() {
             let [alpha, curvature] = loss.with_barrier(signs[row] * score, costs[row], mu);
-            slopes[row] = -signs[row] * alpha;
+            derivatives[row] = -signs[row] * alpha;
             curvatures[row] = curvature;
         }
     };

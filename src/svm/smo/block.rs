@@ -28,10 +28,10 @@ const VALUES_PER_CACHE_LINE: f64 = 16.0;
 /// The cached rows that one task picks from.
 const TASK_ROWS: usize = 32;
 /// A curvature is never taken to be less than this, so that the gain of a step stays finite.
-const LEAST_SINGLE_CURVATURE: f64 = 1e-25;
-const LEAST_DOUBLE_CURVATURE: f64 = 1e-280;
+const MIN_SINGLE_CURVATURE: f64 = 1e-25;
+const MIN_DOUBLE_CURVATURE: f64 = 1e-280;
 /// A step that comes within this share of a bound goes all the way.
-const BOUND_SHARE: f64 = 1e-13;
+const BOUND_FRACTION: f64 = 1e-13;
 
 /// The room for a line of the kernel. Lines are padded, or they would all compete for the same cache sets.
 #[inline(always)]
@@ -79,7 +79,7 @@ pub(super) struct Block<T> {
 
 /// A step that raises β in place `up` and lowers it in place `down`.
 #[derive(Clone, Copy, Default)]
-struct Step {
+struct PairStep {
     up: usize,
     down: usize,
     length: f64,
@@ -113,9 +113,9 @@ impl<T: Real> Block<T> {
         self.load(state, set, task, pending);
         self.fill(updates)?;
         let size = self.rows.len();
-        (0..size).for_each(|place| self.diagonal[place] = self.kernel[place * (stride(size) + 1)]);
+        (0..size).for_each(|position| self.diagonal[position] = self.kernel[position * (stride(size) + 1)]);
         let steps = dispatch!(|simd| self.take_steps(simd, task.goal, task.max_steps));
-        let solution = self.places().map(|place| (self.rows[place], self.beta[place]));
+        let solution = self.positions().map(|position| (self.rows[position], self.beta[position]));
         Ok(Moves { targets: solution.filter(|&(row, beta)| beta != state.beta[row]).collect(), steps })
     }
 
@@ -126,15 +126,15 @@ impl<T: Real> Block<T> {
         self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
         // Padding cannot move.
         let mut bounds: Vec<_> = self.beta.iter().map(|&beta| (beta, beta)).collect();
-        self.places().for_each(|place| bounds[place] = program.bounds[self.rows[place]]);
+        self.positions().for_each(|position| bounds[position] = program.bounds[self.rows[position]]);
         self.bounds = bounds;
         let levels = task.violation.levels();
-        for place in 0..self.rows.len() {
-            let row = self.rows[place];
-            self.gradient[place] = T::of(
+        for position in 0..self.rows.len() {
+            let row = self.rows[position];
+            self.gradient[position] = T::of(
                 task.over_relaxation * (state.gradient[row] - pending(row) - levels[program.group(row)]),
             );
-            self.set(place, self.beta[place]);
+            self.set(position, self.beta[position]);
         }
     }
 
@@ -156,11 +156,11 @@ impl<T: Real> Block<T> {
     }
 
     #[inline(always)]
-    fn set(&mut self, place: usize, beta: f64) {
-        self.beta[place] = beta;
-        let [rising, falling] = masks(beta, self.bounds[place]);
-        self.masks[0][place] = T::of(rising.into());
-        self.masks[1][place] = T::of(falling.into());
+    fn set(&mut self, position: usize, beta: f64) {
+        self.beta[position] = beta;
+        let [rising, falling] = masks(beta, self.bounds[position]);
+        self.masks[0][position] = T::of(rising.into());
+        self.masks[1][position] = T::of(falling.into());
     }
 
     /// Fills in the kernel, taking a line from the cache where that is cheaper than computing it.
@@ -183,40 +183,40 @@ impl<T: Real> Block<T> {
                 lines.push(line);
             }
         }
-        let places: Vec<usize> = self.rows.iter().map(|&row| shrinking.places[row]).collect();
+        let positions: Vec<usize> = self.rows.iter().map(|&row| shrinking.positions[row]).collect();
         stored
             .into_iter()
             .in_parallel()
             .with_min_len(TASK_ROWS)
-            .for_each(|(values, line)| gather(line, values, &places));
+            .for_each(|(values, line)| gather(line, values, &positions));
         matrix.rows(&self.rows, sources, lines)
     }
 
-    fn places(&self) -> impl Iterator<Item = usize> {
+    fn positions(&self) -> impl Iterator<Item = usize> {
         self.groups.iter().flat_map(Range::clone)
     }
 
     /// Updates the gradient of the block's own rows from the kernel that it holds. `state` has the old β.
     pub(super) fn update(&self, matrix: &KernelMatrix<'_, T>, state: &mut State<'_>) -> Result<()> {
-        let line = |place: usize| &self.kernel[place * stride(self.rows.len())..];
-        let term = |place: usize| (self.beta[place] - state.beta[self.rows[place]], line(place));
-        let stored = self.places().map(term).filter(|term| term.0 != 0.0).collect();
+        let line = |position: usize| &self.kernel[position * stride(self.rows.len())..];
+        let term = |position: usize| (self.beta[position] - state.beta[self.rows[position]], line(position));
+        let stored = self.positions().map(term).filter(|term| term.0 != 0.0).collect();
         let sums = matrix.sum(&self.rows, Terms { stored, ..Terms::computed([]) })?;
-        state.subtract(self.places().map(|place| (self.rows[place], sums[place])))
+        state.subtract(self.positions().map(|position| (self.rows[position], sums[position])))
     }
 
     /// Steps until the block's gap is at most `goal`, and returns the number of steps.
     #[inline(always)]
     fn take_steps<S: Simd>(&mut self, simd: S, goal: f64, max_steps: usize) -> usize {
-        let mut step = Step::default();
+        let mut step = PairStep::default();
         for steps in 0..max_steps {
             let mut best = None;
             let mut best_gain = 0.0;
             for group in 0..self.groups.len() {
-                let places = self.groups[group].start..self.groups[group].end.next_multiple_of(PADDING);
-                let (up, highest) = self.apply_and_find_highest(simd, places.clone(), step);
+                let positions = self.groups[group].start..self.groups[group].end.next_multiple_of(PADDING);
+                let (up, highest) = self.apply_and_find_highest(simd, positions.clone(), step);
                 if highest.wide().is_finite() {
-                    let (down, gain, gap) = self.find_partner(simd, places, up, highest);
+                    let (down, gain, gap) = self.find_partner(simd, positions, up, highest);
                     if gap > goal && gain > best_gain {
                         best = Some((up, down));
                         best_gain = gain;
@@ -234,27 +234,32 @@ impl<T: Real> Block<T> {
         simd: S,
         kernel: &[T],
         size: usize,
-        place: usize,
-        places: Range<usize>,
+        position: usize,
+        positions: Range<usize>,
     ) -> &[T::Vector<S>] {
-        vectors(simd, &kernel[place * stride(size)..][places])
+        vectors(simd, &kernel[position * stride(size)..][positions])
     }
 
     #[inline(always)]
-    fn apply_and_find_highest<S: Simd>(&mut self, simd: S, places: Range<usize>, step: Step) -> (usize, T) {
+    fn apply_and_find_highest<S: Simd>(
+        &mut self,
+        simd: S,
+        positions: Range<usize>,
+        step: PairStep,
+    ) -> (usize, T) {
         let size = self.rows.len();
-        let up = Self::line(simd, &self.kernel, size, step.up, places.clone());
-        let down = Self::line(simd, &self.kernel, size, step.down, places.clone());
-        let rising = vectors(simd, &self.masks[0][places.clone()]);
+        let up = Self::line(simd, &self.kernel, size, step.up, positions.clone());
+        let down = Self::line(simd, &self.kernel, size, step.down, positions.clone());
+        let rising = vectors(simd, &self.masks[0][positions.clone()]);
         let length = T::splat(simd, T::of(step.length));
         let mut search = Search::<T, S>::new(simd);
-        let gradient = vectors_mut(simd, &mut self.gradient[places.clone()]);
+        let gradient = vectors_mut(simd, &mut self.gradient[positions.clone()]);
         for ((gradient, &mask), (&up, &down)) in gradient.iter_mut().zip(rising).zip(up.iter().zip(down)) {
             *gradient = T::vfma(simd, length, T::vsub(simd, down, up), *gradient);
             search.offer(simd, T::vadd(simd, *gradient, mask));
         }
         let (at, highest) = search.best(simd);
-        (places.start + at, highest)
+        (positions.start + at, highest)
     }
 
     /// The best partner of `up`, twice the gain of an unbounded step with it, and the group's gap.
@@ -262,19 +267,19 @@ impl<T: Real> Block<T> {
     fn find_partner<S: Simd>(
         &self,
         simd: S,
-        places: Range<usize>,
+        positions: Range<usize>,
         up: usize,
         highest: T,
     ) -> (usize, f64, f64) {
-        let line = Self::line(simd, &self.kernel, self.rows.len(), up, places.clone());
-        let gradient = vectors(simd, &self.gradient[places.clone()]);
-        let falling = vectors(simd, &self.masks[1][places.clone()]);
-        let diagonal = vectors(simd, &self.diagonal[places.clone()]);
+        let line = Self::line(simd, &self.kernel, self.rows.len(), up, positions.clone());
+        let gradient = vectors(simd, &self.gradient[positions.clone()]);
+        let falling = vectors(simd, &self.masks[1][positions.clone()]);
+        let diagonal = vectors(simd, &self.diagonal[positions.clone()]);
         let zero = T::splat(simd, T::ZERO);
         let minus_two = T::splat(simd, T::of(-2.0));
         let highest = T::splat(simd, highest);
         let own = T::splat(simd, self.diagonal[up]);
-        let floor = T::splat(simd, T::of(self.least_curvature(up)));
+        let floor = T::splat(simd, T::of(self.min_curvature(up)));
         let mut search = Search::<T, S>::new(simd);
         let mut widest = zero;
         for ((&gradient, &mask), (&other, &between)) in
@@ -286,18 +291,18 @@ impl<T: Real> Block<T> {
             search.offer(simd, T::vdiv(simd, T::vmul(simd, gap, gap), T::vmax(simd, curvature, floor)));
         }
         let (at, gain) = search.best(simd);
-        (places.start + at, gain.wide(), T::largest(simd, widest).wide())
+        (positions.start + at, gain.wide(), T::largest(simd, widest).wide())
     }
 
     /// What stands in for a curvature that is negative or lost in rounding.
     #[inline(always)]
-    fn least_curvature(&self, place: usize) -> f64 {
-        T::EPSILON * self.diagonal[place].wide().abs()
-            + if T::SINGLE { LEAST_SINGLE_CURVATURE } else { LEAST_DOUBLE_CURVATURE }
+    fn min_curvature(&self, position: usize) -> f64 {
+        T::EPSILON * self.diagonal[position].wide().abs()
+            + if T::SINGLE { MIN_SINGLE_CURVATURE } else { MIN_DOUBLE_CURVATURE }
     }
 
     #[inline(always)]
-    fn take_step(&mut self, up: usize, down: usize) -> Step {
+    fn take_step(&mut self, up: usize, down: usize) -> PairStep {
         let between = self.kernel[up * stride(self.rows.len()) + down].wide();
         let curvature = self.diagonal[up].wide() + self.diagonal[down].wide() - 2.0 * between;
         let gap = self.gradient[up].wide() - self.gradient[down].wide();
@@ -305,19 +310,19 @@ impl<T: Real> Block<T> {
         let bottom = self.bounds[down].0;
         let room_up = top - self.beta[up];
         let room_down = self.beta[down] - bottom;
-        let length = (gap / curvature.max(self.least_curvature(up))).min(room_up).min(room_down);
+        let length = (gap / curvature.max(self.min_curvature(up))).min(room_up).min(room_down);
         // A β that only rounding keeps from its bound would pass for a free support vector.
-        let reach = length * (1.0 + BOUND_SHARE);
+        let reach = length * (1.0 + BOUND_FRACTION);
         self.set(up, if reach >= room_up { top } else { (self.beta[up] + length).min(top) });
         self.set(down, if reach >= room_down { bottom } else { (self.beta[down] - length).max(bottom) });
-        Step { up, down, length }
+        PairStep { up, down, length }
     }
 }
 
 /// The running maximum of a sequence of vectors, and where it is.
 struct Search<T: Real, S: Simd> {
     values: T::Vector<S>,
-    places: T::Vector<S>,
+    positions: T::Vector<S>,
     next: T::Vector<S>,
 }
 
@@ -326,12 +331,12 @@ impl<T: Real, S: Simd> Search<T, S> {
     fn new(simd: S) -> Self {
         let counting: [T; PADDING] = std::array::from_fn(|lane| T::of(lane as f64));
         let first = vectors(simd, &counting)[0];
-        Self { values: T::splat(simd, T::of(f64::NEG_INFINITY)), places: first, next: first }
+        Self { values: T::splat(simd, T::of(f64::NEG_INFINITY)), positions: first, next: first }
     }
 
     #[inline(always)]
     fn offer(&mut self, simd: S, values: T::Vector<S>) {
-        self.places = T::if_greater(simd, [values, self.values], self.next, self.places);
+        self.positions = T::if_greater(simd, [values, self.values], self.next, self.positions);
         self.values = T::vmax(simd, values, self.values);
         self.next = T::vadd(simd, self.next, T::splat(simd, T::of(lanes::<T, S>(simd) as f64)));
     }
@@ -339,8 +344,12 @@ impl<T: Real, S: Simd> Search<T, S> {
     #[inline(always)]
     fn best(&self, simd: S) -> (usize, T) {
         let value = T::largest(simd, self.values);
-        let places =
-            T::if_greater(simd, [T::splat(simd, value), self.values], T::splat(simd, T::ZERO), self.places);
-        (T::largest(simd, places).wide() as u32 as usize, value)
+        let positions = T::if_greater(
+            simd,
+            [T::splat(simd, value), self.values],
+            T::splat(simd, T::ZERO),
+            self.positions,
+        );
+        (T::largest(simd, positions).wide() as u32 as usize, value)
     }
 }

@@ -47,7 +47,7 @@ pub(super) struct Cache<T> {
     /// The room in a slot.
     stride: usize,
     /// The slot of each row of the problem.
-    places: Vec<u32>,
+    positions: Vec<u32>,
     slots: Vec<Slot>,
     /// The bytes that have been written to.
     touched: usize,
@@ -67,7 +67,7 @@ impl<T: Real> Cache<T> {
             memory: None,
             length: active,
             stride: stride(active),
-            places: vec![ABSENT; rows],
+            positions: vec![ABSENT; rows],
             slots: Vec::new(),
             touched: 0,
             round: 0,
@@ -95,7 +95,7 @@ impl<T: Real> Cache<T> {
     }
 
     fn held(&self, row: usize) -> usize {
-        self.slots.get(self.places[row] as usize).map_or(0, |slot| slot.length)
+        self.slots.get(self.positions[row] as usize).map_or(0, |slot| slot.length)
     }
 
     pub(super) fn contains(&self, row: usize) -> bool {
@@ -104,14 +104,15 @@ impl<T: Real> Cache<T> {
 
     pub(super) fn get(&self, row: usize) -> Option<&[T]> {
         let values = self.memory.as_ref().filter(|_| self.contains(row))?.values();
-        Some(&values[self.places[row] as usize * self.stride..][..self.length])
+        Some(&values[self.positions[row] as usize * self.stride..][..self.length])
     }
 
     /// Maps the memory, halving the budget for as long as the system refuses it. Under a cap, as much again must be left for the
     /// rest of the fit, and more for each row.
     fn map(&mut self) {
         while self.memory.is_none() && self.capacity() > 0 {
-            let spare = Pages::new(self.budget_bytes.saturating_add(SPARE_BYTES_PER_ROW * self.places.len()));
+            let spare =
+                Pages::new(self.budget_bytes.saturating_add(SPARE_BYTES_PER_ROW * self.positions.len()));
             self.memory = spare.as_ref().and_then(|_| Pages::new(self.budget_bytes));
             if self.memory.is_none() {
                 self.budget_bytes /= 2;
@@ -128,10 +129,12 @@ impl<T: Real> Cache<T> {
         wanted: impl Fn(usize) -> bool,
     ) -> Terms<'_, T> {
         let Plan { hits, fills, misses } = self.plan(steps, first, wanted);
-        debug_assert!(self.slots.iter().enumerate().all(|(at, slot)| self.places[slot.row] as usize == at));
+        debug_assert!(
+            self.slots.iter().enumerate().all(|(at, slot)| self.positions[slot.row] as usize == at)
+        );
         let values = self.memory.as_mut().map_or(&mut [][..], Pages::values_mut);
         let mut slots: Vec<_> = values.chunks_exact_mut(self.stride).take(self.slots.len()).collect();
-        let mut lend = |row: usize| &mut std::mem::take(&mut slots[self.places[row] as usize])[first..];
+        let mut lend = |row: usize| &mut std::mem::take(&mut slots[self.positions[row] as usize])[first..];
         Terms {
             keep: fills.iter().map(|&(row, _)| lend(row)).collect(),
             stored: hits.iter().map(|&(row, factor)| (factor, &*lend(row))).collect(),
@@ -145,7 +148,7 @@ impl<T: Real> Cache<T> {
         let mut plan = Plan::default();
         let mut newcomers = Vec::new();
         for &step @ (row, _) in steps {
-            match self.slots.get_mut(self.places[row] as usize) {
+            match self.slots.get_mut(self.positions[row] as usize) {
                 Some(slot) if slot.length >= first => {
                     if slot.length >= self.length {
                         plan.hits.push(step)
@@ -161,7 +164,7 @@ impl<T: Real> Cache<T> {
         }
         let free = self.free_slots(newcomers.len());
         for (&slot, &(row, _)) in free.iter().zip(&newcomers) {
-            self.places[row] = slot as u32;
+            self.positions[row] = slot as u32;
             self.slots[slot] = Slot { row, used: self.round, length: self.length };
         }
         plan.misses.extend(newcomers.drain(free.len()..));
@@ -180,7 +183,7 @@ impl<T: Real> Cache<T> {
             let mut old: Vec<usize> = (0..used).filter(|&slot| self.slots[slot].used < self.round).collect();
             old.sort_by_key(|&slot| self.slots[slot].used);
             old.truncate(count - free.len());
-            old.iter().for_each(|&slot| self.places[self.slots[slot].row] = ABSENT);
+            old.iter().for_each(|&slot| self.positions[self.slots[slot].row] = ABSENT);
             free.extend(old);
         }
         self.slots.resize((used + count).min(self.capacity()), Slot::default());
@@ -222,9 +225,9 @@ impl<T: Real> Cache<T> {
         // Where each row that stays starts now.
         let mut sources = Vec::new();
         for (at, slot) in std::mem::take(&mut self.slots).into_iter().enumerate() {
-            self.places[slot.row] = ABSENT;
+            self.positions[slot.row] = ABSENT;
             if slot.length >= self.length && stay(slot.row) {
-                self.places[slot.row] = sources.len() as u32;
+                self.positions[slot.row] = sources.len() as u32;
                 self.slots.push(Slot { length: columns.len(), ..slot });
                 sources.push(at * old);
             }
@@ -253,7 +256,7 @@ impl<T: Real> Cache<T> {
     pub(super) fn lengthen(&mut self, active: usize) {
         self.length = active;
         if stride(active) > self.stride {
-            self.slots.drain(..).for_each(|slot| self.places[slot.row] = ABSENT);
+            self.slots.drain(..).for_each(|slot| self.positions[slot.row] = ABSENT);
             self.stride = stride(active);
         }
     }

@@ -41,7 +41,7 @@ pub(super) const SAFETY: f64 = 10.0;
 /// The support vectors that are recomputed in any case.
 const SENTINELS: usize = 32;
 /// Σβ is brought back to 0 if its drift could use up this share of the tolerance.
-const DRIFT_SHARE: f64 = 0.05;
+const DRIFT_FRACTION: f64 = 0.05;
 
 /// The steps that β has taken since it was last examined, its start included.
 #[derive(Clone, Copy, Default)]
@@ -72,7 +72,7 @@ pub(super) enum Verdict {
     /// The gradient has been corrected, and the solver should go on.
     NotYet,
     /// An `f32` gradient was further off than its allowance.
-    Unsound,
+    Invalid,
 }
 
 /// Kβ as it was computed, and the allowance of each entry.
@@ -92,11 +92,11 @@ pub(super) struct Certificate<'a> {
     /// What its sums may skip, for each unit of |β|.
     skipped: f64,
     tolerance: f64,
-    allowances: Vec<f64>,
+    error_bounds: Vec<f64>,
     /// β and Kβ as they were when the allowances were last brought up to date.
     beta: Vec<f64>,
     sums: Vec<f64>,
-    is_sound: bool,
+    is_valid: bool,
     /// Whether the solver is far from done and cannot go on, so that no violator is worth recomputing.
     is_cut_short: bool,
 }
@@ -112,7 +112,7 @@ impl<'a> Certificate<'a> {
     ) -> Self {
         let zeros = || vec![0.0; state.len()];
         let beta = if known.is_some() { state.beta.clone() } else { zeros() };
-        let Known { sums, errors: allowances } =
+        let Known { sums, errors: error_bounds } =
             known.cloned().unwrap_or_else(|| Known { sums: zeros(), errors: zeros() });
         Self {
             space,
@@ -121,10 +121,10 @@ impl<'a> Certificate<'a> {
             has_single: T::SINGLE || known.is_some(),
             skipped: space.skipped::<T>(),
             tolerance,
-            allowances,
+            error_bounds,
             beta,
             sums,
-            is_sound: true,
+            is_valid: true,
             is_cut_short: false,
         }
     }
@@ -141,7 +141,7 @@ impl<'a> Certificate<'a> {
         let roots = &self.magnitudes.roots;
         let limit = self.tolerance * state.program.unit_for(state.levels());
         let has_drifted =
-            drift(self.space, state, roots) * largest(roots.iter().copied()) > DRIFT_SHARE * limit.abs();
+            drift(self.space, state, roots) * largest(roots.iter().copied()) > DRIFT_FRACTION * limit.abs();
         if has_drifted {
             rebalance(state, roots);
             self.add_errors(state, Travel::default());
@@ -156,14 +156,14 @@ impl<'a> Certificate<'a> {
             suspects.dedup();
         }
         // Corrections move the levels, which can bring other rows under suspicion.
-        while !suspects.is_empty() && self.is_sound {
+        while !suspects.is_empty() && self.is_valid {
             self.recompute(state, &suspects)?;
             suspects.iter().for_each(|&row| is_exact[row] = true);
             suspects = self.suspects(state, &is_exact);
         }
         self.sums = (0..state.len()).map(|row| state.sum(row)).collect();
-        Ok(match self.is_sound {
-            false => Verdict::Unsound,
+        Ok(match self.is_valid {
+            false => Verdict::Invalid,
             true if self.proves(state) => Verdict::Proven,
             true => Verdict::NotYet,
         })
@@ -188,30 +188,30 @@ impl<'a> Certificate<'a> {
             iterations: state.iterations,
             stop,
             sums: self.sums,
-            errors: self.allowances,
+            errors: self.error_bounds,
         }
     }
 
     /// For a solver in `f64` that goes on from here. It follows [`Self::examine`].
     pub(super) fn into_known(self) -> Known {
-        Known { sums: self.sums, errors: self.allowances }
+        Known { sums: self.sums, errors: self.error_bounds }
     }
 
     fn proves(&self, state: &State<'_>) -> bool {
         debug_assert!(self.beta == state.beta, "β has moved since it was examined");
-        self.is_sound && self.widest_gap(state) <= self.tolerance * state.program.unit_for(state.levels())
+        self.is_valid && self.widest_gap(state) <= self.tolerance * state.program.unit_for(state.levels())
     }
 
     fn widest_gap(&self, state: &State<'_>) -> f64 {
         let mut groups = [Extremes::NONE; GROUPS];
         let drift = drift(self.space, state, &self.magnitudes.roots);
-        for (row, allowance) in self.allowances.iter().enumerate() {
-            let allowance = allowance + drift * self.magnitudes.roots[row];
+        for (row, error_bound) in self.error_bounds.iter().enumerate() {
+            let error_bound = error_bound + drift * self.magnitudes.roots[row];
             let [rising, falling] = state.offers(row);
-            if allowance.is_nan() || state.gradient[row].is_nan() {
+            if error_bound.is_nan() || state.gradient[row].is_nan() {
                 return f64::INFINITY;
             }
-            groups[state.program.group(row)].include(row, [rising + allowance, falling - allowance]);
+            groups[state.program.group(row)].include(row, [rising + error_bound, falling - error_bound]);
         }
         groups.map(Extremes::gap).into_iter().fold(0.0, f64::max)
     }
@@ -222,7 +222,7 @@ impl<'a> Certificate<'a> {
     }
 
     /// The allowance for a change of β with this `norm`, which changed the row's sum by `sum`.
-    fn allowance(
+    fn error_bound(
         &self,
         state: &State<'_>,
         row: usize,
@@ -240,8 +240,8 @@ impl<'a> Certificate<'a> {
         let norm = self.norm(state.beta.iter().zip(&self.beta).map(|(new, old)| new - old).enumerate());
         for row in 0..state.len() {
             let change = [norm, state.sum(row) - self.sums[row]];
-            self.allowances[row] +=
-                self.allowance(state, row, self.rounding, change, travel) + self.skipped * travel.length;
+            self.error_bounds[row] +=
+                self.error_bound(state, row, self.rounding, change, travel) + self.skipped * travel.length;
         }
         self.beta.clone_from(&state.beta);
     }
@@ -255,14 +255,15 @@ impl<'a> Certificate<'a> {
         let mass: f64 = state.support().map(|(_, beta)| beta.abs()).sum();
         let objective_limit = limit * mass / (state.support().count() as f64).sqrt();
         let is_suspect = |&row: &usize| {
-            let allowance = self.allowances[row];
-            let may_violate = !self.is_cut_short && state.violation_of(row, levels) + allowance > limit / 2.0;
-            !is_exact[row] && (may_violate || state.beta[row].abs() * allowance > objective_limit)
+            let error_bound = self.error_bounds[row];
+            let may_violate =
+                !self.is_cut_short && state.violation_of(row, levels) + error_bound > limit / 2.0;
+            !is_exact[row] && (may_violate || state.beta[row].abs() * error_bound > objective_limit)
         };
         let suspects: Vec<usize> = (0..state.len()).filter(is_suspect).collect();
         // A very rough row shifts the levels, which makes all others look suspect until it is corrected.
         let roughest: Vec<usize> =
-            suspects.iter().copied().filter(|&row| self.allowances[row] > limit).collect();
+            suspects.iter().copied().filter(|&row| self.error_bounds[row] > limit).collect();
         if roughest.is_empty() { suspects } else { roughest }
     }
 
@@ -271,13 +272,13 @@ impl<'a> Certificate<'a> {
         let norm = exact.weight_norm.unwrap_or_else(|| self.norm(state.support()));
         let skipped = self.space.skipped::<f64>() * state.support().map(|(_, beta)| beta.abs()).sum::<f64>();
         for (&row, sum) in rows.iter().zip(exact.values) {
-            let allowance =
-                self.allowance(state, row, f64::ROUNDING, [norm, sum], Travel::default()) + skipped;
-            let is_explained = (sum - state.sum(row)).abs() <= self.allowances[row] + allowance;
+            let error_bound =
+                self.error_bound(state, row, f64::ROUNDING, [norm, sum], Travel::default()) + skipped;
+            let is_explained = (sum - state.sum(row)).abs() <= self.error_bounds[row] + error_bound;
             // In `f64` there is nothing better to turn to, and the new value stands.
-            self.is_sound &= is_explained || !self.has_single;
+            self.is_valid &= is_explained || !self.has_single;
             state.gradient[row] = state.program.linear[row] - sum;
-            self.allowances[row] = allowance;
+            self.error_bounds[row] = error_bound;
         }
         Ok(())
     }
@@ -331,7 +332,7 @@ mod tests {
             groups: vec![0; ROWS],
             unit: Unit::Fixed(1.0),
             is_balanced: true,
-            least_squared_norm: None,
+            min_squared_norm: None,
         };
 
         let mut state = State::new(&program, beta);
@@ -364,6 +365,6 @@ mod tests {
     #[test]
     fn an_error_beyond_the_allowances_is_noticed() {
         let (verdict, solution, _) = examine(true, 0.01);
-        assert_eq!((verdict, solution.stop), (Verdict::Unsound, StopReason::Stalled));
+        assert_eq!((verdict, solution.stop), (Verdict::Invalid, StopReason::Stalled));
     }
 }

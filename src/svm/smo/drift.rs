@@ -6,11 +6,11 @@
 use super::state::State;
 use crate::{
     kernel::{function::Kind, space::Space},
-    numeric::{double_double::Twofold, vector::median},
+    numeric::{double_double::DoubleDouble, vector::median},
 };
 
 fn imbalance(state: &State<'_>) -> f64 {
-    let mut sum = Twofold::default();
+    let mut sum = DoubleDouble::default();
     state.support().for_each(|(_, beta)| sum.add_product(beta, 1.0));
     sum.value()
 }

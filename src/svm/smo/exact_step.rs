@@ -16,15 +16,15 @@ use crate::{
 /// The most rows of a step. Its matrices then take 100 MB.
 const MAX_ROWS: usize = 2000;
 /// With fewer free rows, a pair step is exact already.
-const LEAST_ROWS: usize = 3;
+const MIN_ROWS: usize = 3;
 /// Pair steps must number this many for each free row. With fewer, SMO is still finding the free rows and does not creep.
 const PAIRS_PER_ROW: usize = 10;
 /// Once a step has gained, it is known that SMO creeps, and the next come this many times as soon.
 const EAGERNESS: f64 = 4.0;
 /// A step holds about this share of its rows.
-const HELD_SHARE: f64 = 0.3;
+const HELD_FRACTION: f64 = 0.3;
 /// The cycles of a step however small it is.
-const LEAST_PRICE: f64 = 100_000.0;
+const MIN_PRICE: f64 = 100_000.0;
 /// After a step that gains nothing, the next must wait this many times as long.
 const DISAPPOINTMENT: f64 = 4.0;
 
@@ -50,7 +50,7 @@ impl<'a> ExactSteps<'a> {
             space,
             value_cycles,
             spent: 0.0,
-            next_look: LEAST_PRICE,
+            next_look: MIN_PRICE,
             patience: 1.0,
             creeping_pairs: 0,
             took_all: false,
@@ -69,8 +69,8 @@ impl<'a> ExactSteps<'a> {
     fn price(&self, rows: usize) -> f64 {
         let rows = rows as f64;
         let entry = 2.0 * self.value_cycles + cycles::CHOLESKY_ENTRY;
-        let cube = cycles::CHOLESKY_CUBE + HELD_SHARE * cycles::FACTOR_UPDATE_ENTRY;
-        LEAST_PRICE + (entry + cube * rows) * rows * rows
+        let cube = cycles::CHOLESKY_CUBE + HELD_FRACTION * cycles::FACTOR_UPDATE_ENTRY;
+        MIN_PRICE + (entry + cube * rows) * rows * rows
     }
 
     /// The new β of each row that moves. A step is due at once if SMO `is_stuck`.
@@ -88,14 +88,14 @@ impl<'a> ExactSteps<'a> {
         let eagerness = if state.has_crept { EAGERNESS } else { 1.0 };
         let due = self.patience * self.price(free.len().min(MAX_ROWS)) / eagerness;
         let creeps = eagerness * self.creeping_pairs as f64 >= (PAIRS_PER_ROW * free.len()) as f64;
-        if free.len() < LEAST_ROWS || !(is_last_resort || (creeps && self.spent >= due)) {
+        if free.len() < MIN_ROWS || !(is_last_resort || (creeps && self.spent >= due)) {
             // The free rows may become fewer, and the price lower.
             self.next_look = due.min(2.0 * self.spent);
             return Ok(Vec::new());
         }
         // Of too many rows, each step takes others.
-        let place = |at: usize| (at + state.iterations) % free.len();
-        let rows: Vec<usize> = evenly_spaced(free.len(), MAX_ROWS).map(|at| free[place(at)]).collect();
+        let position = |at: usize| (at + state.iterations) % free.len();
+        let rows: Vec<usize> = evenly_spaced(free.len(), MAX_ROWS).map(|at| free[position(at)]).collect();
         let targets = exact_step(self.space, state, &rows)?;
         if targets.is_empty() {
             self.patience *= DISAPPOINTMENT;
@@ -111,12 +111,12 @@ impl<'a> ExactSteps<'a> {
 /// The new β of each of the free `rows` that moves; none unless the objective surely gains.
 fn exact_step(space: &Space<'_>, state: &State<'_>, rows: &[usize]) -> Result<Vec<(usize, f64)>> {
     let size = rows.len();
-    let places: Vec<usize> = (0..size).collect();
+    let positions: Vec<usize> = (0..size).collect();
     let mut kernel = vec![0.0; size * size];
     let matrix = KernelMatrix::<f64>::new(space.function, space.select(rows).points(), space.monitor);
-    matrix.rows(&places, places.clone(), kernel.chunks_mut(size).collect())?;
+    matrix.rows(&positions, positions.clone(), kernel.chunks_mut(size).collect())?;
     let in_group =
-        |group| places.iter().copied().filter(|&at| state.program.group(rows[at]) == group).collect();
+        |group| positions.iter().copied().filter(|&at| state.program.group(rows[at]) == group).collect();
     let problem = BoxedQuadratic {
         matrix: kernel,
         gradient: rows.iter().map(|&row| state.gradient[row]).collect(),

@@ -44,9 +44,9 @@ pub(super) const SMALL_ROWS: usize = 300;
 const MAX_FAILURES: usize = 6;
 
 /// Sums that skip keep no rows. That loses only where values stay dear, and the cache would hold them.
-pub(super) fn prefers_skipping(space: &Space<'_>, near_share: f64, limits: Limits) -> bool {
+pub(super) fn prefers_skipping(space: &Space<'_>, near_fraction: f64, limits: Limits) -> bool {
     let value_cycles = space.select(&[0, space.len() / 2]).points::<f32>().value_cycles(space.function);
-    value_cycles * near_share <= cycles::WRITE_NEW
+    value_cycles * near_fraction <= cycles::WRITE_NEW
         || !updates::all_fit::<f32>(space.len(), limits.cache_bytes)
 }
 
@@ -103,7 +103,7 @@ fn solve_in<T: Real>(
         let is_spent = failures == MAX_FAILURES || (T::SINGLE && ending == Ending::Stalled);
         let is_out_of_steps = ending == Ending::OutOfSteps;
         if verdict != Verdict::Proven && !is_out_of_steps {
-            if verdict == Verdict::Unsound {
+            if verdict == Verdict::Invalid {
                 return Ok(Outcome::GivenUp(None));
             } else if !is_spent {
                 continue;

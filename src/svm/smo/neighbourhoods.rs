@@ -17,8 +17,8 @@ use super::{
 use crate::{
     error::Result,
     kernel::{
+        cutoff::{LocalKernel, squared_cutoff},
         function::Function,
-        reach::{Narrow, squared_reach},
         terms::Terms,
     },
     numeric::simd::Real,
@@ -40,15 +40,15 @@ struct Neighbourhood<'a> {
 type Pair<'a> = [&'a Neighbourhood<'a>; 2];
 
 pub(super) struct Neighbourhoods<'a, T> {
-    narrow: &'a Narrow,
-    squared_reach: f64,
+    narrow: &'a LocalKernel,
+    squared_cutoff: f64,
     /// Blocks that no task is using.
     idle: Mutex<Vec<Block<T>>>,
 }
 
 impl<'a, T: Real> Neighbourhoods<'a, T> {
-    pub(super) fn new(narrow: &'a Narrow, function: &Function) -> Self {
-        Self { narrow, squared_reach: squared_reach::<T>(function), idle: Mutex::default() }
+    pub(super) fn new(narrow: &'a LocalKernel, function: &Function) -> Self {
+        Self { narrow, squared_cutoff: squared_cutoff::<T>(function), idle: Mutex::default() }
     }
 
     /// The blocks share the steps of the `task`.
@@ -112,7 +112,7 @@ impl<'a, T: Real> Neighbourhoods<'a, T> {
         let mut waves: Vec<Vec<Pair<'b>>> = Vec::new();
         for pair in all.iter().zip(all.iter().rev()).take(all.len() / 2).map(Pair::from) {
             let is_far = |other: &&Neighbourhood<'_>| {
-                pair.iter().all(|own| own.bounds.squared_gap(&other.bounds) > self.squared_reach)
+                pair.iter().all(|own| own.bounds.squared_distance(&other.bounds) > self.squared_cutoff)
             };
             match waves.iter_mut().find(|wave| wave.iter().flatten().all(is_far)) {
                 Some(wave) => wave.push(pair),

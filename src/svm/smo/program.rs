@@ -23,7 +23,7 @@ pub(crate) struct Program {
     /// Whether β sums to 0 over all rows.
     pub is_balanced: bool,
     /// The solver gives up once βᵀKβ is below this.
-    pub least_squared_norm: Option<f64>,
+    pub min_squared_norm: Option<f64>,
 }
 
 impl Program {

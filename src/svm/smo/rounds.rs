@@ -22,17 +22,17 @@ use crate::{
 const AIM: f64 = 0.9;
 /// It aims lower where that spares the certificate from recomputing the free rows: down to the first share
 /// if kernel values are dear, and else to the second.
-const LEAST_DEAR_AIM: f64 = 0.1;
-const LEAST_CHEAP_AIM: f64 = 0.6;
+const MIN_EXPENSIVE_TOLERANCE: f64 = 0.1;
+const MIN_CHEAP_TOLERANCE: f64 = 0.6;
 /// The share of the rows that such an aim is to spare.
-const SPARED_SHARE: f64 = 0.9;
+const SPARED_FRACTION: f64 = 0.9;
 /// Each failed certificate multiplies the aim by this.
 const TIGHTENING: f64 = 0.6;
 /// `f32` is given up once its error is this share of both the gap and the unit. Until then the certificate
 /// can correct it.
-const SINGLE_NOISE_SHARE: f64 = 0.05;
+const SINGLE_NOISE_FRACTION: f64 = 0.05;
 /// Where SMO creeps, corrections move β so far that they bring new errors. This share of the gap is then the limit.
-const CREEPING_NOISE_SHARE: f64 = 0.1;
+const SLOW_NOISE_FRACTION: f64 = 0.1;
 /// It is also given up if an exact step ends on a downward slope of this share of its first. The two kernels
 /// would then undo each other's work.
 const MAX_OVERSHOOT: f64 = 0.5;
@@ -44,8 +44,8 @@ const DOUBLE_FLOOR: f64 = 2.0;
 const SAMPLE_GAP: f64 = 1.0;
 
 /// A block is solved until its gap is this share of the gap of all rows, or of the aim if that is more.
-const BLOCK_GAP_SHARE: f64 = 0.07;
-const BLOCK_AIM_SHARE: f64 = 0.5;
+const BLOCK_GAP_FRACTION: f64 = 0.07;
+const BLOCK_TOLERANCE_FRACTION: f64 = 0.5;
 /// Or for this many pair steps for each of its rows; and for fewer once exact steps do the fine work.
 const MAX_STEPS_PER_ROW: usize = 20;
 const MAX_CREEPING_STEPS_PER_ROW: usize = 5;
@@ -142,7 +142,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             examined: vec![0.0; rows],
             change_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
             usual_error_scale: *scales
-                .select_nth_unstable_by((SPARED_SHARE * rows as f64) as usize, f64::total_cmp)
+                .select_nth_unstable_by((SPARED_FRACTION * rows as f64) as usize, f64::total_cmp)
                 .1,
             squared_norm: 0.0,
             travel,
@@ -206,14 +206,15 @@ impl<'a, T: Real> Rounds<'a, T> {
 
     /// That of most rows. Only the rows within a kernel's reach add to it.
     fn usual_noise(&self) -> f64 {
-        self.noise(self.usual_error_scale) * self.space.near_share().sqrt()
+        self.noise(self.usual_error_scale) * self.space.near_fraction().sqrt()
     }
 
     /// The gap at which to ask the certificate.
     fn aim(&self, unit: f64, failures: usize) -> f64 {
         let limit = self.tolerance * unit;
         let sparing = limit - 2.0 * SAFETY * self.noise(self.usual_error_scale);
-        let least_share = if self.matrix.is_dear() { LEAST_DEAR_AIM } else { LEAST_CHEAP_AIM };
+        let least_share =
+            if self.matrix.is_expensive() { MIN_EXPENSIVE_TOLERANCE } else { MIN_CHEAP_TOLERANCE };
         let spares = failures == 0 && sparing >= least_share * limit;
         if spares {
             return sparing.min(AIM * limit);
@@ -231,9 +232,10 @@ impl<'a, T: Real> Rounds<'a, T> {
         let floor = pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
         let is_lost = violation.gap <= floor.max(violation.pair().map(grain).iter().sum());
         let usual_noise = self.usual_noise();
-        let is_too_rough = T::SINGLE && usual_noise > SINGLE_NOISE_SHARE * violation.unit.max(violation.gap);
-        let chases_noise = T::SINGLE && state.has_crept && usual_noise > CREEPING_NOISE_SHARE * violation.gap;
-        let is_too_short = state.program.least_squared_norm.is_some_and(|least| self.squared_norm < least);
+        let is_too_rough =
+            T::SINGLE && usual_noise > SINGLE_NOISE_FRACTION * violation.unit.max(violation.gap);
+        let chases_noise = T::SINGLE && state.has_crept && usual_noise > SLOW_NOISE_FRACTION * violation.gap;
+        let is_too_short = state.program.min_squared_norm.is_some_and(|least| self.squared_norm < least);
         if violation.gap <= aim {
             Some(Ending::Near)
         } else if state.iterations >= self.max_iterations {
@@ -253,7 +255,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         let task = Task {
             violation,
             over_relaxation: if is_whole { 1.0 } else { self.over_relaxation(&set) },
-            goal: (BLOCK_GAP_SHARE * violation.gap).max(BLOCK_AIM_SHARE * aim),
+            goal: (BLOCK_GAP_FRACTION * violation.gap).max(BLOCK_TOLERANCE_FRACTION * aim),
             max_steps: (self.max_iterations - state.iterations).min(self.steps_per_row(state) * set.len()),
         };
         let neighbourhoods = self.neighbourhoods.as_ref().filter(|_| set.len() > BLOCK_ROWS);
@@ -293,7 +295,7 @@ impl<'a, T: Real> Rounds<'a, T> {
     fn next_set_size(&self, moved: usize) -> usize {
         let active = self.updates.active().len();
         let are_many = active > ROWS_PER_CHEAP_BLOCK * MAX_CHEAP_BLOCK;
-        let block = if are_many && !self.matrix.is_dear() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
+        let block = if are_many && !self.matrix.is_expensive() { MAX_CHEAP_BLOCK } else { MAX_BLOCK };
         let largest =
             if self.neighbourhoods.is_some() { block.max(active / ROWS_PER_NARROW_SET) } else { block };
         (2 * moved).max(active / MAX_ROWS_PER_SET_ROW).next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, largest)

@@ -32,7 +32,7 @@ pub(super) struct Shrinking {
     /// With the generations after them, newest first, these are the cache's columns.
     pub active: Vec<usize>,
     /// Where each row is in `active`.
-    pub places: Vec<usize>,
+    pub positions: Vec<usize>,
     generations: Vec<Generation>,
     /// The rows outside the sample.
     waiting: Vec<usize>,
@@ -48,23 +48,24 @@ impl Shrinking {
         }
         let mut active = waiting.split_off(rows - rows / SAMPLE_GROWTH.pow(stages));
         active.sort_unstable();
-        let mut shrinking = Self { active, places: vec![SHRUNK; rows], generations: Vec::new(), waiting };
+        let mut shrinking = Self { active, positions: vec![SHRUNK; rows], generations: Vec::new(), waiting };
         shrinking.number();
         shrinking
     }
 
     fn number(&mut self) {
-        self.active.iter().enumerate().for_each(|(place, &row)| self.places[row] = place);
+        self.active.iter().enumerate().for_each(|(position, &row)| self.positions[row] = position);
         debug_assert!(self.accounts_for_every_row());
     }
 
     fn accounts_for_every_row(&self) -> bool {
         let others = || self.generations.iter().flat_map(|generation| &generation.rows).chain(&self.waiting);
-        self.active.len() + others().count() == self.places.len() && others().all(|&row| !self.is_active(row))
+        self.active.len() + others().count() == self.positions.len()
+            && others().all(|&row| !self.is_active(row))
     }
 
     pub(super) fn is_active(&self, row: usize) -> bool {
-        self.places[row] != SHRUNK
+        self.positions[row] != SHRUNK
     }
 
     /// Whether some rows have not been looked at yet.
@@ -104,8 +105,8 @@ impl Shrinking {
         groups: [Extremes; GROUPS],
         clearance: f64,
     ) -> Vec<usize> {
-        let is_needed = |&place: &usize| {
-            let row = self.active[place];
+        let is_needed = |&position: &usize| {
+            let row = self.active[position];
             let [rising, falling] = state.offers(row);
             let Extremes { highest, lowest, .. } = groups[state.program.group(row)];
             // The extremes give the level even where nothing violates.
@@ -122,41 +123,42 @@ impl Shrinking {
         cell: impl Fn(usize) -> usize,
     ) -> Vec<usize> {
         let needed = self.still_needed(state, groups, 0.0);
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         for run in needed.chunk_by(|&a, &b| cell(self.active[a]) == cell(self.active[b])) {
-            let bound = run.iter().map(|&place| self.active[place]).filter(|&row| !state.is_free(row));
+            let bound = run.iter().map(|&position| self.active[position]).filter(|&row| !state.is_free(row));
             let worst = state.violation(bound).groups.map(|extremes| extremes.rows);
             let stays = |row: usize| state.is_free(row) || worst.as_flattened().contains(&row);
-            places.extend(run.iter().filter(|&&place| stays(self.active[place])));
+            positions.extend(run.iter().filter(|&&position| stays(self.active[position])));
         }
-        places
+        positions
     }
 
     /// Shrinks all active rows but those in the given ascending places. The cache loses the values of
     /// the shrunk rows unless it `keeps` them.
     pub(super) fn keep_only<T: Real>(
         &mut self,
-        places: &[usize],
+        positions: &[usize],
         state: &State<'_>,
         cache: &mut Cache<T>,
         keeps: bool,
     ) {
         // Otherwise a row would be both active and shrunk, and the certificate would trust a wrong gradient.
-        assert!(places.is_sorted_by(|a, b| a < b));
+        assert!(positions.is_sorted_by(|a, b| a < b));
         debug_assert_eq!(cache.columns(), self.active.len());
-        let mut next = places.iter().peekable();
+        let mut next = positions.iter().peekable();
         let others: Vec<usize> = (0..self.active.len()).filter(|at| next.next_if_eq(&at).is_none()).collect();
-        let rows_in = |places: &[usize]| places.iter().map(|&place| self.active[place]).collect::<Vec<_>>();
+        let rows_in =
+            |positions: &[usize]| positions.iter().map(|&position| self.active[position]).collect::<Vec<_>>();
         let rows = rows_in(&others);
-        self.active = rows_in(places);
-        rows.iter().for_each(|&row| self.places[row] = SHRUNK);
+        self.active = rows_in(positions);
+        rows.iter().for_each(|&row| self.positions[row] = SHRUNK);
         let snapshot = self.active.iter().map(|&row| (row, state.beta[row])).collect();
         self.generations.push(Generation { rows, snapshot });
         self.number();
         if keeps {
-            cache.reorder(&[places, &others].concat(), places.len(), |row| self.is_active(row));
+            cache.reorder(&[positions, &others].concat(), positions.len(), |row| self.is_active(row));
         } else {
-            cache.compact(places, |row| self.is_active(row));
+            cache.compact(positions, |row| self.is_active(row));
         }
     }
 
@@ -212,7 +214,7 @@ mod tests {
             groups: vec![0; ROWS],
             unit: Unit::Fixed(1.0),
             is_balanced: true,
-            least_squared_norm: None,
+            min_squared_norm: None,
         };
         let (matrix, _) = space.matrix::<f64>().unwrap();
         let mut state = State::new(&program, vec![0.0; ROWS]);
@@ -221,8 +223,9 @@ mod tests {
         for step in 1..=120 {
             let mut some =
                 |share, count| (0..count).filter(|_| random.random_bool(share)).collect::<Vec<usize>>();
-            let places = some(0.2, shrinking.active.len());
-            let moves: Vec<_> = places.iter().map(|&at| (shrinking.active[at], (at as f64).cos())).collect();
+            let positions = some(0.2, shrinking.active.len());
+            let moves: Vec<_> =
+                positions.iter().map(|&at| (shrinking.active[at], (at as f64).cos())).collect();
             moves.iter().for_each(|&(row, change)| state.beta[row] += change);
             let sums = matrix.sum(&shrinking.active, cache.terms(&moves, 0, |row| row % 7 > 0)).unwrap();
             state.subtract(shrinking.active.iter().copied().zip(sums)).unwrap();

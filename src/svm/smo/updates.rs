@@ -21,14 +21,14 @@ const SAMPLE_ROWS: usize = 1500;
 /// How far outside a sample's margin a row must be, to be shrunk on that evidence.
 const SAMPLE_CLEARANCE: f64 = 0.5;
 /// Where more than this share of the rows is nearer, the sample says too little about the others.
-const MAX_NEAR_SHARE: f64 = 0.5;
+const MAX_NEAR_FRACTION: f64 = 0.5;
 /// About this share of a problem's kernel rows is ever needed.
-const NEEDED_SHARE: f64 = 0.5;
+const NEEDED_FRACTION: f64 = 0.5;
 
 /// Among fewer rows than this, shrinking saves nothing.
-const LEAST_SHRUNK_ROWS: usize = 128;
+const MIN_SHRUNK_ROWS: usize = 128;
 /// Shrinking is due once repeated moves have cost this share of what it will.
-const WASTE_SHARE: f64 = 0.5;
+const WASTE_FRACTION: f64 = 0.5;
 /// The cache keeps the dear values of shrunk rows unless it is fuller than this.
 const MAX_KEEPING_LOAD: f64 = 0.75;
 /// Keeping them means reordering whole rows, which costs this many reads of each value.
@@ -37,13 +37,13 @@ const REORDERING_READS: f64 = 4.0;
 const MAX_LEFT_IF_KEEPING: f64 = 0.5;
 const MAX_LEFT: f64 = 0.75;
 /// After too few rows could be shrunk, the gap must fall to this share before the next look.
-const RETRY_SHARE: f64 = 0.85;
+const RETRY_FRACTION: f64 = 0.85;
 
 /// Thinning must leave at most this share of the active rows. They come back at the second share of the gap.
 const MAX_LEFT_BY_THINNING: f64 = 0.5;
-const RETURN_SHARE: f64 = 0.2;
+const RETURN_FRACTION: f64 = 0.2;
 /// From so many active rows on, any run of so many serves as a cell. With fewer, the cache does more good.
-const LEAST_THINNED_ROWS: usize = 70_000;
+const MIN_THINNED_ROWS: usize = 70_000;
 const PLAIN_CELL_ROWS: usize = 12;
 
 /// A row that has moved n times is expected to move n less this many times more: if it is free, and if not.
@@ -52,7 +52,7 @@ const MOVES_DONE_IF_BOUND: f64 = 0.8;
 
 /// Whether the cache holds all the kernel rows that will be needed.
 pub(super) fn all_fit<T>(rows: usize, cache_bytes: usize) -> bool {
-    NEEDED_SHARE * (rows as f64).powi(2) <= (cache_bytes / size_of::<T>()) as f64
+    NEEDED_FRACTION * (rows as f64).powi(2) <= (cache_bytes / size_of::<T>()) as f64
 }
 
 /// What speaks for shrinking now.
@@ -90,7 +90,7 @@ impl<'a, T: Real> Updates<'a, T> {
         // Sums that skip keep no rows.
         let cache_bytes = if matrix.skips() { 0 } else { cache_bytes };
         // Growing the sample empties the cache, which dear rows that would all fit cannot afford.
-        let samples = support.is_empty() && !(matrix.is_dear() && all_fit::<T>(rows, cache_bytes));
+        let samples = support.is_empty() && !(matrix.is_expensive() && all_fit::<T>(rows, cache_bytes));
         let shrinking = Shrinking::new(rows, if samples { SAMPLE_ROWS } else { rows });
         let mut cache = Cache::new(rows, shrinking.active.len(), cache_bytes);
         // After `f32`, most rows can be shrunk at once.
@@ -99,7 +99,7 @@ impl<'a, T: Real> Updates<'a, T> {
             Some(sums) => sums,
             None => {
                 // The free rows of a start are about to move, so they are worth keeping at once.
-                let is_wanted = |row| state.is_free(row) && (matrix.is_dear() || !is_resumed);
+                let is_wanted = |row| state.is_free(row) && (matrix.is_expensive() || !is_resumed);
                 matrix.sum(&Vec::from_iter(0..rows), cache.terms(&support, 0, is_wanted))?
             }
         };
@@ -129,7 +129,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let levels: [Extremes; GROUPS] =
             violation.levels().map(|level| Extremes { highest: level, lowest: level, ..Extremes::NONE });
         let near = self.shrinking.still_needed(state, levels, SAMPLE_CLEARANCE);
-        if (near.len() as f64) < MAX_NEAR_SHARE * self.active().len() as f64 {
+        if (near.len() as f64) < MAX_NEAR_FRACTION * self.active().len() as f64 {
             self.shrinking.keep_only(&near, state, &mut self.cache, false);
         }
         self.urgency = Urgency::default();
@@ -140,17 +140,17 @@ impl<'a, T: Real> Updates<'a, T> {
     /// cutting-plane method would. The others then catch up with the net change alone. Where the rows have no `cells` of
     /// their own, that still pays if they are very many.
     pub(super) fn thin(&mut self, state: &State<'_>, violation: &Violation, cells: Option<&[u32]>) {
-        let are_many = self.active().len() >= LEAST_THINNED_ROWS && !self.matrix.skips();
+        let are_many = self.active().len() >= MIN_THINNED_ROWS && !self.matrix.skips();
         if self.urgency.return_gap.is_some() || !(cells.is_some() || are_many) {
             return;
         }
         let cell = |row: usize| cells.map_or(row / PLAIN_CELL_ROWS, |cells| cells[row] as usize);
-        let places = self.shrinking.worst_in_cells(state, violation.groups, cell);
-        let pays = places.len() as f64 <= MAX_LEFT_BY_THINNING * self.active().len() as f64;
+        let positions = self.shrinking.worst_in_cells(state, violation.groups, cell);
+        let pays = positions.len() as f64 <= MAX_LEFT_BY_THINNING * self.active().len() as f64;
         if pays {
-            self.shrinking.keep_only(&places, state, &mut self.cache, false);
+            self.shrinking.keep_only(&positions, state, &mut self.cache, false);
         }
-        self.urgency.return_gap = Some(if pays { RETURN_SHARE * violation.gap } else { 0.0 });
+        self.urgency.return_gap = Some(if pays { RETURN_FRACTION * violation.gap } else { 0.0 });
     }
 
     pub(super) fn is_return_due(&self, violation: &Violation) -> bool {
@@ -168,17 +168,17 @@ impl<'a, T: Real> Updates<'a, T> {
         let active = self.active().len();
         let is_too_soon = self.urgency.retry_gap.is_some_and(|gap| violation.gap > gap);
         let has_room = (self.cache.len() as f64) < MAX_KEEPING_LOAD * self.cache.capacity() as f64;
-        let keeps_values = self.matrix.is_dear() && has_room;
-        if active <= LEAST_SHRUNK_ROWS || is_too_soon || !self.is_shrinking_due(state, keeps_values) {
+        let keeps_values = self.matrix.is_expensive() && has_room;
+        if active <= MIN_SHRUNK_ROWS || is_too_soon || !self.is_shrinking_due(state, keeps_values) {
             return;
         }
-        let places = self.shrinking.still_needed(state, violation.groups, 0.0);
+        let positions = self.shrinking.still_needed(state, violation.groups, 0.0);
         let max_left = if keeps_values { MAX_LEFT_IF_KEEPING } else { MAX_LEFT };
-        if places.len() as f64 <= max_left * active as f64 {
-            self.shrinking.keep_only(&places, state, &mut self.cache, keeps_values);
+        if positions.len() as f64 <= max_left * active as f64 {
+            self.shrinking.keep_only(&positions, state, &mut self.cache, keeps_values);
             self.urgency = Urgency { waste: 0.0, is_overdue: false, ..self.urgency };
         } else {
-            self.urgency.retry_gap = Some(RETRY_SHARE * violation.gap);
+            self.urgency.retry_gap = Some(RETRY_FRACTION * violation.gap);
         }
     }
 
@@ -190,7 +190,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let free = self.active().iter().filter(|&&row| state.is_free(row)).count();
         let catching_up = if keeps_values { cycles::READ } else { self.matrix.cycles };
         let moving = if keeps_values { REORDERING_READS * cycles::READ } else { cycles::READ };
-        self.urgency.waste >= WASTE_SHARE * (free as f64 * catching_up + self.cache.len() as f64 * moving)
+        self.urgency.waste >= WASTE_FRACTION * (free as f64 * catching_up + self.cache.len() as f64 * moving)
     }
 
     /// Updates the active rows for the `(row, step)` that β has taken. Returns the cycles that went into rows
@@ -219,7 +219,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let is_worth_keeping = |row: usize| {
             let done = if state.is_free(row) { MOVES_DONE_IF_FREE } else { MOVES_DONE_IF_BOUND };
             let saving = (f64::from(self.moves[row]) - done) * (self.matrix.cycles - cycles::READ);
-            has_room && (self.matrix.is_dear() || saving > write)
+            has_room && (self.matrix.is_expensive() || saving > write)
         };
         debug_assert_eq!(self.cache.columns(), self.shrinking.active.len());
         let sums = self.matrix.sum(&self.shrinking.active, self.cache.terms(&steps, 0, is_worth_keeping))?;
@@ -231,7 +231,10 @@ impl<'a, T: Real> Updates<'a, T> {
     /// moved yet, and are nearest to violating.
     fn stowaways(&self, state: &State<'_>, levels: [f64; GROUPS], misses: usize) -> Vec<usize> {
         let count = self.matrix.points.spare_lanes(misses);
-        if !self.matrix.is_dear() || count == 0 || self.cache.len() + misses + count > self.cache.capacity() {
+        if !self.matrix.is_expensive()
+            || count == 0
+            || self.cache.len() + misses + count > self.cache.capacity()
+        {
             return Vec::new();
         }
         let nearest = |mut rows: Vec<(f64, usize)>| {

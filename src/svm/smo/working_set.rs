@@ -13,7 +13,7 @@ use super::{
 use crate::util::{parallel::InParallel, sorting::sort_by_number};
 
 /// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
-const KEPT_SHARE: f64 = 0.35;
+const KEPT_FRACTION: f64 = 0.35;
 /// In each group, the rows that want to rise and those that want to fall.
 const SIDES: usize = 2 * GROUPS;
 
@@ -54,7 +54,7 @@ impl Selector {
     ) -> Vec<usize> {
         self.chosen.resize(state.len(), false);
         let mut kept: Vec<usize> = self.last.iter().copied().filter(|&row| state.is_free(row)).collect();
-        kept.truncate((size as f64 * KEPT_SHARE) as usize);
+        kept.truncate((size as f64 * KEPT_FRACTION) as usize);
         kept.iter().for_each(|&row| self.chosen[row] = true);
 
         let room = size - kept.len();

@@ -39,7 +39,7 @@ impl Iterate {
     }
 
     #[cfg(feature = "serde")]
-    pub(super) fn is_sound(&self, size: usize) -> bool {
+    pub(super) fn is_valid(&self, size: usize) -> bool {
         self.values.len() == size
             && self.sums.len() == size
             && [0, size].contains(&self.paid.len())

@@ -47,14 +47,14 @@ impl Basis for Expansion<'_> {
     }
 
     #[inline(always)]
-    fn product<S: Simd>(&mut self, _: S, place: usize, _: usize, _: &mut Iterate) -> f64 {
-        self.products[place]
+    fn product<S: Simd>(&mut self, _: S, position: usize, _: usize, _: &mut Iterate) -> f64 {
+        self.products[position]
     }
 
     #[inline(always)]
-    fn add<S: Simd>(&mut self, simd: S, place: usize, row: usize, amount: f64, iterate: &mut Iterate) {
+    fn add<S: Simd>(&mut self, simd: S, position: usize, row: usize, amount: f64, iterate: &mut Iterate) {
         iterate.targets(amount).into_iter().for_each(|(factor, target)| target[row] += factor);
-        if let Some(line) = self.block.chunks(self.products.len().next_multiple_of(PADDING)).nth(place) {
+        if let Some(line) = self.block.chunks(self.products.len().next_multiple_of(PADDING)).nth(position) {
             add_rows(simd, &mut self.products, [amount], [line]);
         }
     }

@@ -124,7 +124,7 @@ impl Subgradient {
         self.total_weight.map_or(Ok(()), |total| require_positive("the total weight", total))?;
         let Some((step, power)) = self.schedule.0 else { return Ok(()) };
         require_positive("the step size", step)?;
-        crate::error::require_share("the power of the decay", power)
+        crate::error::require_fraction("the power of the decay", power)
     }
 }
 

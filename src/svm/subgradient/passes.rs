@@ -19,18 +19,18 @@ use crate::{
 const BLOCK_ROWS: usize = 256;
 /// The scale of the weights is reset once it is below this, between blocks. The average loses a digit for each
 /// factor of ten by which it falls, so within a block it may fall by about as much: e to the second number.
-const LEAST_SCALE: f64 = 1e-3;
+const MIN_SCALE: f64 = 1e-3;
 const MAX_BLOCK_DECAY: f64 = 7.0;
 /// The first automatic step is the inverse of this share of the mean ‖x‖².
-const FIRST_STEP_SHARE: f64 = 0.25;
+const FIRST_STEP_FRACTION: f64 = 0.25;
 /// The intercept steps like the weight of a column of average size, but of one among at most so many;
 const MAX_COUNTED_COLUMNS: f64 = 100.0;
 /// and by at least this over √t, as it has no ridge that would call for 1/t.
-const LEAST_INTERCEPT_STEP: f64 = 0.1;
+const MIN_INTERCEPT_STEP: f64 = 0.1;
 /// The solver's own cap: so many steps or so many rows read, but a number of passes in this range.
 const MAX_STEPS: usize = 10_000_000;
 const MAX_ROWS_READ: usize = 200_000_000;
-const LEAST_PASSES: usize = 20;
+const MIN_PASSES: usize = 20;
 const MAX_PASSES: usize = 10_000;
 /// The gap is first checked after so many passes, and then after one more for every so many.
 const FIRST_CHECK: usize = 8;
@@ -41,9 +41,9 @@ pub(super) trait Basis {
     /// Announces the rows that come next. Steps are taken between them only if `stepping`.
     fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool) -> Result<()>;
     /// The product of `iterate.values` with the row in this place of the block.
-    fn product<S: Simd>(&mut self, simd: S, place: usize, row: usize, iterate: &mut Iterate) -> f64;
+    fn product<S: Simd>(&mut self, simd: S, position: usize, row: usize, iterate: &mut Iterate) -> f64;
     /// Adds `amount` times a row of the block to `iterate.values`.
-    fn add<S: Simd>(&mut self, simd: S, place: usize, row: usize, amount: f64, iterate: &mut Iterate);
+    fn add<S: Simd>(&mut self, simd: S, position: usize, row: usize, amount: f64, iterate: &mut Iterate);
 }
 
 pub(super) struct Passes<'a> {
@@ -73,10 +73,10 @@ impl Passes<'_> {
         if let Some((step, power)) = self.config.schedule.0 {
             return (step / t.powf(power), step / t.powf(power));
         }
-        let damping = FIRST_STEP_SHARE * self.square * (1.0 + t / self.columns).sqrt();
+        let damping = FIRST_STEP_FRACTION * self.square * (1.0 + t / self.columns).sqrt();
         let length = 1.0 / (self.penalty.ridge * t + damping);
         let like_a_column = length * self.square / self.columns.min(MAX_COUNTED_COLUMNS);
-        (length, like_a_column.max(LEAST_INTERCEPT_STEP / t.sqrt()))
+        (length, like_a_column.max(MIN_INTERCEPT_STEP / t.sqrt()))
     }
 
     fn batch_size(&self) -> usize {
@@ -109,8 +109,8 @@ impl Passes<'_> {
             basis.prepare(block, iterate, block.len() > self.batch_size())?;
             self.step_through(block, basis, iterate)
                 .into_iter()
-                .for_each(|place| inside[block[place]] += mark);
-            if iterate.scale < LEAST_SCALE {
+                .for_each(|position| inside[block[position]] += mark);
+            if iterate.scale < MIN_SCALE {
                 iterate.settle();
             }
         }
@@ -131,16 +131,16 @@ impl Passes<'_> {
         let mut violators = Vec::with_capacity(block.len());
         dispatch!(|simd| for first in (0..block.len()).step_by(size) {
             let earlier = violators.len();
-            for (place, &row) in block.iter().enumerate().skip(first).take(size) {
-                let score = basis.product(simd, place, row, iterate) * iterate.scale + iterate.intercept;
-                if pulls[place].signum() * score < 1.0 {
-                    violators.push(place);
+            for (position, &row) in block.iter().enumerate().skip(first).take(size) {
+                let score = basis.product(simd, position, row, iterate) * iterate.scale + iterate.intercept;
+                if pulls[position].signum() * score < 1.0 {
+                    violators.push(position);
                 }
             }
             let (length, intercept_length) = self.lengths(iterate.steps as f64 + 1.0);
-            for &place in &violators[earlier..] {
-                basis.add(simd, place, block[place], length * pulls[place] / iterate.scale, iterate);
-                iterate.intercept += self.constant * intercept_length * pulls[place];
+            for &position in &violators[earlier..] {
+                basis.add(simd, position, block[position], length * pulls[position] / iterate.scale, iterate);
+                iterate.intercept += self.constant * intercept_length * pulls[position];
             }
             // A last, short batch takes a step that is as much shorter.
             let share = (block.len() - first).min(size) as f64 / size as f64;
@@ -161,7 +161,7 @@ impl Passes<'_> {
         self.config.validate()?;
         let rows = self.signs.len();
         let own_cap = (MAX_STEPS / rows.div_ceil(self.batch_size())).min(MAX_ROWS_READ / rows);
-        let cap = settings.max_iterations.unwrap_or(own_cap.clamp(LEAST_PASSES, MAX_PASSES));
+        let cap = settings.max_iterations.unwrap_or(own_cap.clamp(MIN_PASSES, MAX_PASSES));
         // How often a row was inside the margin is its α over its cost. Later passes count for more.
         let mut inside = vec![0.0; rows];
         let mut marks = 0.0;

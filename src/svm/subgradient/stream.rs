@@ -16,7 +16,7 @@ use crate::{
     progress::Monitor,
     report::{FitReport, StopReason},
     svm::{hinge::Loss, linear::problem::TwoClass},
-    util::{memory::require_room, parallel::InParallel},
+    util::{memory::require_memory, parallel::InParallel},
 };
 
 /// The vectors as long as a row that each boundary needs: its iterate, and a copy that is being changed.
@@ -39,10 +39,10 @@ pub(crate) struct Stream {
 
 impl Stream {
     #[cfg(feature = "serde")]
-    pub(crate) fn is_sound(&self, model: &LinearModel) -> bool {
+    pub(crate) fn is_valid(&self, model: &LinearModel) -> bool {
         let (outputs, width) = model.coefficients.dim();
         self.iterates.len() == outputs
-            && self.iterates.iter().all(|iterate| iterate.is_sound(width))
+            && self.iterates.iter().all(|iterate| iterate.is_valid(width))
             && self.history.is_valid(width)
             && self.shift.is_sorted_by(|a, b| a.0 < b.0)
             && self.shift.iter().all(|shift| (shift.0 as usize) < width)
@@ -63,7 +63,7 @@ impl Stream {
         let total_weight = stated_weight(settings, config)?;
         let width = rows.x.ncols();
         let mut model = LinearModel::zeros(positives.len(), width)?;
-        require_room("a stream", (VECTORS * positives.len()).saturating_mul(width))?;
+        require_memory("a stream", (VECTORS * positives.len()).saturating_mul(width))?;
         let monitor = Monitor::new(&settings.progress, positives.len(), None);
         let mut stream = stream.unwrap_or_else(|| Self {
             shift: Design::new(rows.x.clone(), intercept, OffsetLimit::ROUNDING, &monitor).shift().to_vec(),
@@ -146,8 +146,8 @@ fn stated_weight(settings: &Resolved, config: &Subgradient) -> Result<f64> {
         (Strength::MeanLambda(_), _) => Ok(1.0),
         (_, Some(total)) => Ok(total),
         (_, None) => {
-            let cure = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
-            Err(Error::unsupported("what C means depends on the rows of the whole stream", cure))
+            let hint = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
+            Err(Error::unsupported("what C means depends on the rows of the whole stream", hint))
         }
     }
 }

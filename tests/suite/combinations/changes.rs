@@ -184,8 +184,8 @@ fn change_columns(
             *later = concatenate![Axis(1), *later, Array2::from_elem((later.nrows(), 1), 2025.0)];
         }
         Change::LaterValuesOfUnusedColumns => {
-            let unused = trial.source.places(|column| matches!(column, Column::Unused(_)));
-            unused.into_iter().for_each(|place| later.column_mut(place).fill(1.0));
+            let unused = trial.source.positions(|column| matches!(column, Column::Unused(_)));
+            unused.into_iter().for_each(|position| later.column_mut(position).fill(1.0));
         }
         Change::ColumnMajor => {
             for table in [x, later] {
@@ -195,10 +195,10 @@ fn change_columns(
             }
         }
         Change::Units => {
-            for place in (0..x.ncols()).filter(|place| !trial.recipe.categories.contains(place)) {
+            for position in (0..x.ncols()).filter(|position| !trial.recipe.categories.contains(position)) {
                 let (unit, offset) = (dice.power(-4.0, 4.0), dice.pick(&[0.0, 273.0]));
                 for table in [&mut *x, &mut *later] {
-                    table.column_mut(place).mapv_inplace(|value| unit * (value + offset));
+                    table.column_mut(position).mapv_inplace(|value| unit * (value + offset));
                 }
             }
         }

@@ -84,7 +84,8 @@ impl Recipe {
         // A search is over the settings of the model, so it comes first.
         wrappers.sort_by_key(|wrapper| !wrapper.is_search());
         wrappers.dedup_by_key(|wrapper| wrapper.is_search().then_some(()).ok_or(*wrapper));
-        let categories = source.places(|column| matches!(column, Column::Discrete { is_category: true, .. }));
+        let categories =
+            source.positions(|column| matches!(column, Column::Discrete { is_category: true, .. }));
         let kind = dice.pick(Kind::ALL);
         Self {
             filler: dice.chance(if source.has_missing { 0.9 } else { 0.2 }).then(|| dice.pick(Filler::ALL)),

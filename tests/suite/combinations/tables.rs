@@ -162,7 +162,7 @@ impl Source {
     }
 
     /// The places in the table of the columns that pass the test.
-    pub fn places(&self, test: impl Fn(&Column) -> bool) -> Vec<usize> {
+    pub fn positions(&self, test: impl Fn(&Column) -> bool) -> Vec<usize> {
         let kinds = self.columns.iter().flat_map(|column| vec![column; column.width()]);
         kinds.enumerate().filter(|(_, column)| test(column)).map(|(place, _)| place).collect()
     }
@@ -185,7 +185,7 @@ impl Source {
             y.sort();
         }
         let mut table = self.rows_of(y, false, dice);
-        let measurements = self.places(|column| matches!(column, Column::Measurement { .. }));
+        let measurements = self.positions(|column| matches!(column, Column::Measurement { .. }));
         if let Some(sentinel) = self.sentinel.filter(|_| !measurements.is_empty()) {
             for _ in 0..SENTINELS {
                 table.x[[dice.below(self.training_rows), dice.pick(&measurements)]] = sentinel;

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     error::Result,
     numeric::{conjugate_gradients::Solved, vector::dot},
-    optimize::run::Aim,
+    optimize::run::InnerTolerance,
 };
 
 /// Once the zeros are known conjugate gradients get so many times their usual iterations, as starting again would lose all that they have found.
@@ -21,10 +21,10 @@ impl Subproblem<'_> {
     pub(in crate::optimize::proximal) fn relax(
         &self,
         iterate: &mut Iterate,
-        aim: Aim,
+        aim: InnerTolerance,
     ) -> Result<Option<Iterate>> {
         let mut support = self.support(iterate);
-        if self.penalty.ridge > 0.0 || aim.is_careful() || support.len() <= MAX_FACTORED {
+        if self.penalty.ridge > 0.0 || aim.is_high_accuracy() || support.len() <= MAX_FACTORED {
             return Ok(None);
         }
         let weight = self.weight(iterate);

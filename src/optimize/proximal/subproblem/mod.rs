@@ -27,8 +27,8 @@ use crate::{
 const PERIOD: usize = 4;
 /// Descent has settled once as many sweeps again would add at most this share to the fall; or the
 /// second share, if the step may be the last.
-const SETTLED_SHARE: f64 = 0.1;
-const LAST_SETTLED_SHARE: f64 = 0.05;
+const SETTLED_FRACTION: f64 = 0.1;
+const LAST_SETTLED_FRACTION: f64 = 0.05;
 /// A fall below this share of the tolerance need not be known well.
 const TRIFLING_FALL: f64 = 1e-3;
 
@@ -69,14 +69,14 @@ impl<'a> Subproblem<'a> {
     ) -> Result<Self> {
         let k = set.outputs;
         let means = quadratic.means();
-        let centred = |(at, place): (usize, usize)| gradient[place] - means[at / k] * gradient[at % k];
+        let centred = |(at, position): (usize, usize)| gradient[position] - means[at / k] * gradient[at % k];
         let subproblem = Self {
             quadratic,
             set,
             penalty: objective.penalty,
             monitor: objective.design.monitor,
-            start: set.places().map(|place| theta[place]).collect(),
-            gradient: set.places().enumerate().map(centred).collect(),
+            start: set.positions().map(|position| theta[position]).collect(),
+            gradient: set.positions().enumerate().map(centred).collect(),
             diagonal: (0..damping.len()).map(|at| quadratic.diagonal(at)).collect(),
             reaches: (0..damping.len()).map(|at| quadratic.reach(at)).collect(),
             damping,
@@ -90,9 +90,9 @@ impl<'a> Subproblem<'a> {
     pub(super) fn direction(&self, iterate: &Iterate, length: usize) -> Vec<f64> {
         let k = self.set.outputs;
         let mut direction = vec![0.0; length];
-        for (at, place) in self.set.places().enumerate() {
+        for (at, position) in self.set.positions().enumerate() {
             let change = iterate.values[at] - self.start[at] + iterate.remainders[at];
-            direction[place] += change;
+            direction[position] += change;
             direction[at % k] -= self.quadratic.means()[at / k] * change;
         }
         direction
@@ -186,7 +186,7 @@ impl<'a> Subproblem<'a> {
                 continue;
             }
             best.clone_from(&iterate);
-            let share = if best.fall <= enough { LAST_SETTLED_SHARE } else { SETTLED_SHARE };
+            let share = if best.fall <= enough { LAST_SETTLED_FRACTION } else { SETTLED_FRACTION };
             if gain * (sweeps / PERIOD) as f64 <= share * best.fall.max(TRIFLING_FALL * enough) {
                 return Ok((best, true));
             }

@@ -16,7 +16,7 @@ use crate::{
     },
     optimize::{
         penalty::{Penalty, soft_threshold},
-        run::Aim,
+        run::InnerTolerance,
     },
     util::parallel::InParallel,
 };
@@ -26,7 +26,7 @@ pub(super) const MAX_ROUNDS: usize = 30;
 /// Polishing ends after this many rounds in a row that do not halve the violations' harm, and add less than
 /// this share to the fall.
 const MAX_IDLE_ROUNDS: usize = 2;
-const IDLE_SHARE: f64 = 0.01;
+const IDLE_FRACTION: f64 = 0.01;
 /// Conjugate gradients get these iterations, and one more for every so many coordinates, which is what forming
 /// the matrix costs; but no more than a limit.
 const BASE_ITERATIONS: usize = 10;
@@ -35,18 +35,18 @@ const MAX_ITERATIONS: usize = 1000;
 /// The largest support that is factored.
 pub(super) const MAX_FACTORED: usize = 1500;
 /// The share of the damping that stays for the last step. What is left of it spoils the dual point.
-const LAST_DAMPING_SHARE: f64 = 1e-4;
+const LAST_DAMPING_FRACTION: f64 = 1e-4;
 /// The lasso's conditions must hold to at least this share, however small the weights are.
 const MAX_LASSO_VIOLATION: f64 = 1e-3;
 /// Far from the minimum, the violations need only be worth this share of the fall.
-const ROUGH_SHARE: f64 = 0.01;
+const ROUGH_FRACTION: f64 = 0.01;
 /// The lengths that are tried for a step that would change signs.
 const PROJECTED_LENGTHS: [f64; 3] = [1.0, 0.25, 0.06];
 
 impl Subproblem<'_> {
     /// Prepares a step that may be the last.
     pub(in crate::optimize::proximal) fn undamp(&mut self, iterate: &mut Iterate) {
-        self.damping.iter_mut().for_each(|damping| *damping *= LAST_DAMPING_SHARE);
+        self.damping.iter_mut().for_each(|damping| *damping *= LAST_DAMPING_FRACTION);
         iterate.fall = self.fall(iterate);
     }
 
@@ -55,7 +55,7 @@ impl Subproblem<'_> {
     pub(in crate::optimize::proximal) fn polish(
         &mut self,
         iterate: &mut Iterate,
-        aim: Aim,
+        aim: InnerTolerance,
         is_last: bool,
     ) -> Result<bool> {
         self.reaches.fill(f64::INFINITY);
@@ -66,13 +66,13 @@ impl Subproblem<'_> {
         let mut last_harm = f64::INFINITY;
         let mut last_fall = 0.0;
         for _ in 0..MAX_ROUNDS {
-            let allowed = aim.inexactness().max(if is_last { 0.0 } else { ROUGH_SHARE * iterate.fall });
+            let allowed = aim.inexactness().max(if is_last { 0.0 } else { ROUGH_FRACTION * iterate.fall });
             let weight = self.weight(iterate);
             let harm_of = |violations: &[f64]| self.harm(violations, weight, allowed);
             let violations: Vec<f64> = all.iter().map(|&at| self.violation(at, iterate)).collect();
             let harm = harm_of(&violations);
             let is_idle =
-                harm > last_harm / 2.0 && iterate.fall - last_fall <= IDLE_SHARE * iterate.fall.abs();
+                harm > last_harm / 2.0 && iterate.fall - last_fall <= IDLE_FRACTION * iterate.fall.abs();
             idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
             if harm <= 1.0 || idle_rounds == MAX_IDLE_ROUNDS {
                 return Ok(true);
@@ -136,10 +136,12 @@ impl Subproblem<'_> {
     /// The model's Hessian on the support, times `v`.
     fn product(&self, support: &[usize], v: &[f64]) -> Result<Vec<f64>> {
         self.monitor.poll()?;
-        let moved: Vec<usize> = (0..v.len()).filter(|&place| v[place] != 0.0).collect();
+        let moved: Vec<usize> = (0..v.len()).filter(|&position| v[position] != 0.0).collect();
         let state_of = |part: Range<usize>| {
             let mut state = self.quadratic.zero_state();
-            moved[part].iter().for_each(|&place| self.quadratic.update(support[place], v[place], &mut state));
+            moved[part]
+                .iter()
+                .for_each(|&position| self.quadratic.update(support[position], v[position], &mut state));
             state
         };
         let (coordinate_work, state_length) = self.quadratic.sizes();
@@ -230,8 +232,8 @@ impl Subproblem<'_> {
     fn by_factor(&self, iterate: &mut Iterate) -> Result<()> {
         let support = self.support(iterate);
         let mut matrix = Vec::with_capacity(support.len() * support.len());
-        for place in 0..support.len() {
-            let unit: Vec<f64> = (0..support.len()).map(|other| f64::from(other == place)).collect();
+        for position in 0..support.len() {
+            let unit: Vec<f64> = (0..support.len()).map(|other| f64::from(other == position)).collect();
             matrix.extend(self.product(&support, &unit)?);
         }
         let bounds = |&at: &usize| match iterate.values[at] {

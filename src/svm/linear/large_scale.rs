@@ -23,7 +23,7 @@ const SAMPLE_ROWS: usize = 256;
 /// Each heavy column is looked up in every row that moves, so there are at most so many.
 const MAX_COLUMNS: usize = 16;
 /// A column is heavy if its squares are above this share of those of all but the largest columns together.
-const HEAVY_SHARE: f64 = 0.5;
+const LARGE_SCALE_FRACTION: f64 = 0.5;
 
 struct Column {
     index: usize,
@@ -42,9 +42,9 @@ impl Column {
 }
 
 #[derive(Default)]
-pub(super) struct HeavyColumns(Vec<Column>);
+pub(super) struct LargeScaleColumns(Vec<Column>);
 
-impl HeavyColumns {
+impl LargeScaleColumns {
     /// For an ascent from 0, with the mean ‖x‖² of the other columns, unless none is heavy. Data that is not wide has none.
     pub(super) fn find(design: &Design<'_>) -> Option<(Self, f64)> {
         if !design.is_wide() {
@@ -60,7 +60,7 @@ impl HeavyColumns {
         let mut squares = Vec::from_iter(squares.into_iter().enumerate().filter(|column| column.1 > 0.0));
         sort_by_number(&mut squares, |&(_, square)| -square);
         let total_after = |count: usize| squares.iter().skip(count).map(|column| column.1).sum::<f64>();
-        let least = Some(HEAVY_SHARE * total_after(MAX_COLUMNS)).filter(|&least| least > 0.0)?;
+        let least = Some(LARGE_SCALE_FRACTION * total_after(MAX_COLUMNS)).filter(|&least| least > 0.0)?;
         let heavy = squares.iter().take(MAX_COLUMNS).take_while(|column| column.1 > least);
         let columns = Vec::from_iter(heavy.map(|&(index, mean_square)| Column {
             index,
@@ -77,10 +77,10 @@ impl HeavyColumns {
         self.0.is_empty()
     }
 
-    /// Lets each column add `stiffness` to the curvature of a row, on average.
-    pub(super) fn set_stiffness(&mut self, stiffness: f64, weights: &mut [f64]) {
+    /// Lets each column add `rho` to the curvature of a row, on average.
+    pub(super) fn set_rho(&mut self, rho: f64, weights: &mut [f64]) {
         for column in &mut self.0 {
-            column.share = (stiffness / column.mean_square).min(1.0);
+            column.share = (rho / column.mean_square).min(1.0);
             weights[column.index] = column.weight();
         }
     }

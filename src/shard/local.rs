@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
-use super::communicator::{AllReduce, Team, together};
+use super::communicator::{AllReduce, Communicator, together};
 use crate::{
     error::{Error, Result},
     linalg::{
@@ -19,36 +19,36 @@ pub(super) const NOTES: usize = 2;
 const CHUNK_ENTRIES: usize = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct Place<'a> {
+pub(super) struct Location<'a> {
     pub link: Option<&'a dyn AllReduce>,
     /// `None` for memory.
     pub folder: Option<PathBuf>,
 }
 
-pub(crate) struct Part<'a> {
+pub(crate) struct LocalShard<'a> {
     features: Store,
     notes: Arc<Store>,
     class_of_number: Vec<usize>,
-    place: Place<'a>,
+    position: Location<'a>,
     /// A rank without rows has one *stand-in* of zeros. That goes through every loop, and counts in no sum.
     pub has_rows: bool,
     /// Of all ranks.
     pub total_rows: usize,
 }
 
-impl<'a> Part<'a> {
+impl<'a> LocalShard<'a> {
     /// The ranks settle on one width.
     pub(super) fn new(
         features: StoreBuilder,
         notes: Arc<Store>,
         class_of_number: Vec<usize>,
-        place: Place<'a>,
-        team: &Team<'_>,
+        position: Location<'a>,
+        communicator: &Communicator<'_>,
     ) -> Result<Self> {
         let own = features.kind().map(|kind| vec![f64::from(kind.is_sparse), kind.width as f64]);
-        let all = team.gather(&own.unwrap_or_default());
-        let total_rows = team.sum_of(features.rows as f64) as usize;
-        team.check()?;
+        let all = communicator.gather(&own.unwrap_or_default());
+        let total_rows = communicator.sum_of(features.rows as f64) as usize;
+        communicator.check()?;
         let kind = |numbers: &Vec<f64>| {
             Some(RowKind { is_sparse: *numbers.first()? > 0.0, width: numbers[1] as usize })
         };
@@ -59,7 +59,7 @@ impl<'a> Part<'a> {
             return Err(Error::empty("columns"));
         }
         let has_rows = features.rows > 0;
-        Ok(Self { features: features.finish(kind)?, notes, class_of_number, place, has_rows, total_rows })
+        Ok(Self { features: features.finish(kind)?, notes, class_of_number, position, has_rows, total_rows })
     }
 
     pub(crate) fn x(&self) -> Features<'_> {
@@ -72,7 +72,11 @@ impl<'a> Part<'a> {
     }
 
     /// `map(class, weight)` for each of some rows. The stand-in has the first class, and a weight of 1.
-    pub(crate) fn map_notes<T>(&self, rows: Range<usize>, map: impl Fn(usize, f64) -> T) -> Vec<T> {
+    pub(crate) fn map_labels_and_weights<T>(
+        &self,
+        rows: Range<usize>,
+        map: impl Fn(usize, f64) -> T,
+    ) -> Vec<T> {
         let notes = self.notes.as_features();
         let mut reader = notes.reader();
         let map_row = |row| match *reader.row(row).values() {
@@ -82,12 +86,12 @@ impl<'a> Part<'a> {
         rows.map(map_row).collect()
     }
 
-    pub(crate) fn map_all_notes<T>(&self, map: impl Fn(usize, f64) -> T) -> Vec<T> {
-        self.map_notes(0..self.x().nrows(), map)
+    pub(crate) fn map_all_labels_and_weights<T>(&self, map: impl Fn(usize, f64) -> T) -> Vec<T> {
+        self.map_labels_and_weights(0..self.x().nrows(), map)
     }
 
     /// The columns that have one value other than 0 in the rows of all ranks.
-    pub(crate) fn nonzero_constants(&self, team: &Team<'_>) -> ConstantColumns {
+    pub(crate) fn nonzero_constants(&self, communicator: &Communicator<'_>) -> ConstantColumns {
         let own = ConstantColumns::nonzero(&self.x());
         // A rank without rows sends nothing, and any other starts with a mark.
         let mut message = Vec::new();
@@ -99,7 +103,7 @@ impl<'a> Part<'a> {
             let values = message.get(1..)?.chunks(2).map(|entry| (entry[0] as u32, entry[1])).collect();
             Some(ConstantColumns::with_values(own.width(), values))
         };
-        let all = team.gather(&message);
+        let all = communicator.gather(&message);
         all.iter().filter_map(of_rank).reduce(|a, b| a.shared_with(&b)).unwrap_or_default()
     }
 
@@ -108,9 +112,9 @@ impl<'a> Part<'a> {
     }
 
     /// Runs `job` on every rank. If it fails on any, or a row could not be read, all return the same error.
-    pub(crate) fn together<T>(&self, job: impl FnOnce(&Team<'_>) -> Result<T>) -> Result<T> {
-        together(self.place.link, |team| {
-            let outcome = job(team);
+    pub(crate) fn together<T>(&self, job: impl FnOnce(&Communicator<'_>) -> Result<T>) -> Result<T> {
+        together(self.position.link, |communicator| {
+            let outcome = job(communicator);
             self.check_reads().and(outcome)
         })
     }
@@ -133,12 +137,18 @@ impl<'a> Part<'a> {
 
     /// The same rows with other features, kept as these are.
     pub(super) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
-        self.together(|team| {
-            let mut features = StoreBuilder::new(self.place.folder.clone());
+        self.together(|communicator| {
+            let mut features = StoreBuilder::new(self.position.folder.clone());
             self.for_each_chunk(|rows, x| {
                 features.push(&map(x).map_err(|error| error.after_rows(rows.start))?.as_features())
             })?;
-            Self::new(features, self.notes.clone(), self.class_of_number.clone(), self.place.clone(), team)
+            Self::new(
+                features,
+                self.notes.clone(),
+                self.class_of_number.clone(),
+                self.position.clone(),
+                communicator,
+            )
         })
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use crate::{
     error::{Error, Result},
     linalg::hash::GOLDEN,
-    shard::communicator::Team,
+    shard::communicator::Communicator,
     util::atomic_file::read_error,
 };
 
@@ -26,7 +26,7 @@ pub(crate) struct FileList {
 }
 
 /// A rank's part of a file.
-pub(crate) struct Share<'a> {
+pub(crate) struct RankPortion<'a> {
     pub path: &'a Path,
     pub size: u64,
     pub bytes: Range<u64>,
@@ -39,16 +39,18 @@ impl FileList {
         Self { paths: paths.into_iter().map(Into::into).collect(), is_shared: true }
     }
 
-    pub(crate) fn shares(&self, team: &Team<'_>) -> Result<Vec<Share<'_>>> {
-        let is_divided = self.is_shared && !team.is_alone();
+    pub(crate) fn shares(&self, communicator: &Communicator<'_>) -> Result<Vec<RankPortion<'_>>> {
+        let is_divided = self.is_shared && !communicator.is_alone();
         let size = |path: &PathBuf| size_of_file(path, is_divided).map_err(|error| error.in_file(path));
         let sizes: Vec<u64> = self.paths.iter().map(size).collect::<Result<_>>()?;
         if is_divided {
-            team.require_same("the sizes of the files to be shared out", &format!("{sizes:?}"))?;
+            communicator.require_same("the sizes of the files to be shared out", &format!("{sizes:?}"))?;
         }
         let total: u64 = sizes.iter().sum();
-        let edge = |rank: usize| (u128::from(total) * rank as u128 / team.rank_count() as u128) as u64;
-        let own = if is_divided { edge(team.rank())..edge(team.rank() + 1) } else { 0..total };
+        let edge =
+            |rank: usize| (u128::from(total) * rank as u128 / communicator.rank_count() as u128) as u64;
+        let own =
+            if is_divided { edge(communicator.rank())..edge(communicator.rank() + 1) } else { 0..total };
         let fraction = |byte: u64| (byte - own.start) as f64 / (own.end - own.start).max(1) as f64;
 
         let mut shares = Vec::new();
@@ -58,7 +60,7 @@ impl FileList {
             // A pipe has no size.
             if from < to || !(is_divided || path.is_file()) {
                 let bytes = from - start..to - start;
-                shares.push(Share { path, size, bytes, progress: fraction(from)..fraction(to) });
+                shares.push(RankPortion { path, size, bytes, progress: fraction(from)..fraction(to) });
             }
             start += size;
         }
@@ -72,21 +74,21 @@ fn size_of_file(path: &Path, is_divided: bool) -> Result<u64> {
         return Err(Error::unsupported("it is a folder", "name the files in it"));
     }
     if is_divided && !facts.is_file() {
-        let cure = "name a plain file, or give each rank its own and use `with_sharing(false)`";
-        return Err(Error::unsupported("a pipe cannot be shared out among ranks", cure));
+        let hint = "name a plain file, or give each rank its own and use `with_sharing(false)`";
+        return Err(Error::unsupported("a pipe cannot be shared out among ranks", hint));
     }
     Ok(facts.len())
 }
 
-impl Share<'_> {
+impl RankPortion<'_> {
     pub(crate) fn is_whole(&self) -> bool {
         self.bytes == (0..self.size)
     }
 
     /// Whether a piece is this rank's. Multiples of the golden ratio spread the pieces evenly over the bytes.
     pub(crate) fn has_piece(&self, index: usize) -> bool {
-        let place = (u128::from((index as u64).wrapping_mul(GOLDEN)) * u128::from(self.size)) >> u64::BITS;
-        self.is_whole() || self.bytes.contains(&(place as u64))
+        let position = (u128::from((index as u64).wrapping_mul(GOLDEN)) * u128::from(self.size)) >> u64::BITS;
+        self.is_whole() || self.bytes.contains(&(position as u64))
     }
 
     /// How much of the rank's work is done, going by where `file` stands within the `read` bytes.
