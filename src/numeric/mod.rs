@@ -10,6 +10,7 @@ pub(crate) mod double_double;
 pub(crate) mod eigen;
 pub(crate) mod gemm;
 pub(crate) mod math;
+pub(crate) mod nnls;
 pub(crate) mod parallel_vector;
 pub(crate) mod partial_sums;
 pub(crate) mod quantile;

@@ -12,6 +12,9 @@ use crate::{
 /// The longest line that a text file may have: 64 MiB.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 
+/// A line is read in pieces of this size, so that the memory for each piece can be requested first.
+const READ_BYTES: usize = 1 << 12;
+
 #[derive(Debug)]
 pub(crate) struct Lines<R> {
     source: BufReader<Text<R>>,
@@ -33,8 +36,8 @@ impl<R: Read> Lines<R> {
     pub(crate) fn advance(&mut self) -> Result<bool> {
         loop {
             self.line.clear();
-            let mut bounded = self.source.by_ref().take(MAX_LINE_BYTES as u64 + 1);
-            if bounded.read_until(b'\n', &mut self.line).map_err(read_error)? == 0 {
+            self.read_line()?;
+            if self.line.is_empty() {
                 return Ok(false);
             }
             self.number += 1;
@@ -50,6 +53,18 @@ impl<R: Read> Lines<R> {
                 return Ok(true);
             }
         }
+    }
+
+    /// Appends to `line` up to the next newline, or until it is too long. The buffer grows by requests that can fail.
+    fn read_line(&mut self) -> Result<()> {
+        while !self.ends_in_newline() && self.line.len() <= MAX_LINE_BYTES {
+            self.line.try_reserve(READ_BYTES).map_err(|_| self.out_of_memory())?;
+            let mut bounded = self.source.by_ref().take(READ_BYTES as u64);
+            if bounded.read_until(b'\n', &mut self.line).map_err(read_error)? == 0 {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn ends_in_newline(&self) -> bool {

@@ -2,11 +2,9 @@
 //!
 //! There is none exactly if some direction lowers no margin and raises one (Albert and Anderson, 1984).
 //! Near the infimum the Newton step nearly always shows which is the case: it either is such a
-//! direction, or yields weights that rule one out. Only if it does neither is a linear program solved.
-//! WebAssembly has none, so such a fit ends there without a proof, and has not converged.
+//! direction, or yields weights that rule one out. Only if it does neither does `program.rs` decide.
 
 mod margins;
-#[cfg(not(target_family = "wasm"))]
 mod program;
 
 use self::margins::Margins;
@@ -50,7 +48,6 @@ pub(super) fn check(
     let margins = Margins::new(objective.design, loss);
     let by_newton = by_newton_steps(objective, &margins, theta, watcher);
     // Separated rows lose all their curvature, and Newton's method can then fail as if by an overflow.
-    #[cfg(not(target_family = "wasm"))]
     if matches!(by_newton, Ok(false) | Err(Error::Overflow { .. }))
         && theta.len() <= MAX_EXACT_SIZE
         && let Some(rises) = program::has_rising_direction(&margins)?

@@ -1,156 +1,137 @@
-//! Konis's linear program (2007): maximise the summed margins over a box, with none negative.
+//! Decides whether some direction raises a margin and lowers none, by non-negative least squares.
 //!
-//! Only margins that turn out negative become constraints. Columns are scaled to a typical size of 1, and
-//! then rows to a 1-norm of 1, so that neither units nor far rows matter.
-
-use std::{
-    sync::{
-        Arc,
-        mpsc::{self, RecvTimeoutError},
-    },
-    thread,
-    time::Duration,
-};
-
-use microlp::{ComparisonOp, OptimizationDirection, Problem, Solution, SolveOutcome, Variable};
+//! Let each row of A give one margin as a function of θ, and let r = Aᵀ(1 + λ) be as short as possible over λ ≥ 0. At that minimum
+//! Ar ≥ 0, so an r other than 0 is such a direction. And any direction d with Ad ≥ 0 and entries in [−1, 1] raises the margins by
+//! at most (1 + λ)ᵀAd = r·d ≤ ‖r‖₁ in all, so a short r proves that there is none.
+//!
+//! Columns are scaled to a typical size of 1, and then rows to a 1-norm of 1, so that neither units nor outliers matter.
 
 use super::margins::{Margin, Margins};
-use crate::{error::Result, optimize::Loss, progress::Monitor, util::sorting::sort_by_number};
+use crate::{
+    error::Result,
+    numeric::{
+        nnls::Nnls,
+        vector::{dot, largest},
+    },
+    optimize::Loss,
+    util::{memory::require_memory, sorting::sort_by_number},
+};
 
-/// The rounds of adding constraints, after which the program counts as unsolved.
+/// The passes over the rows after which the question counts as undecided. A few are usually enough.
 const MAX_ROUNDS: usize = 200;
-/// The constraints that a round adds, beyond one for each variable.
-const EXTRA_CONSTRAINTS: usize = 50;
-/// A scaled margin below this has fallen. It is a little more than the solver's own tolerance.
-const FALLEN: f64 = -1e-7;
-/// A direction that raises no scaled margin by this much is no direction.
-const RISEN: f64 = 1e-4;
-/// How often the fit's callback is polled, and the solver is asked to pause.
-const TIME_SLICE: Duration = Duration::from_millis(200);
+/// The falling margins that a round considers, beyond one for each parameter.
+const EXTRA_CANDIDATES: usize = 50;
+/// A scaled margin falls if it changes by less than this times the direction's largest entry. Rounding stays well above it.
+const FALL: f64 = -1e-12;
+/// The classes overlap if no direction can raise a scaled margin by this much.
+const MIN_RISE: f64 = 1e-4;
 
-struct Program<'a> {
+/// The margins with their columns and rows scaled: the matrix A.
+struct ScaledMargins<'a> {
     margins: &'a Margins<'a>,
-    problem: Problem,
-    /// Shaped as θ.
-    variables: Vec<Variable>,
-    /// The factor on each column, and on each row.
-    column_units: Vec<f64>,
-    row_units: Vec<f64>,
+    column_factors: Vec<f64>,
+    row_factors: Vec<f64>,
 }
 
-/// `None` means that the program could not be solved, or that its answer did not stand up.
+/// Whether the classes are separated, completely or not. `None` if rounding leaves that undecided.
 pub(super) fn has_rising_direction(margins: &Margins<'_>) -> Result<Option<bool>> {
-    let mut program = Program::new(margins);
+    let scaled = ScaledMargins::new(margins);
+    let sum = scaled.sum_of_rows();
+    let max_candidates = sum.len() + EXTRA_CANDIDATES;
+    // The candidates, the active rows, Q and R.
+    require_memory("the check for separation", 4 * max_candidates * sum.len())?;
+    let mut solver = Nnls::new(sum);
     for _ in 0..MAX_ROUNDS {
-        let Some(direction) = program.solve()? else { break };
-        let scaled = |margin: Margin| Margin { size: margin.size * program.row_units[margin.row], ..margin };
-        let mut moves: Vec<Margin> = margins.of(&margins.design.scores(&direction)).map(scaled).collect();
-        let rises = moves.iter().any(|margin| margin.size > RISEN);
-        moves.retain(|margin| margin.size < FALLEN);
-        if moves.is_empty() {
-            return Ok(if rises { margins.is_rising(&direction).then_some(true) } else { Some(false) });
+        if is_short(&solver.summed_residual()) {
+            return Ok(Some(false));
         }
-        sort_by_number(&mut moves, |one| one.size);
-        moves.truncate(EXTRA_CONSTRAINTS + direction.len());
-        moves.into_iter().for_each(|margin| program.forbid_fall(margin));
+        let residual = solver.projected_residual();
+        let direction = scaled.unscaled(&residual);
+        let mut falling = scaled.changes_below(&direction, fall_threshold(&residual));
+        if falling.is_empty() {
+            return Ok(margins.is_rising(&direction).then_some(true));
+        }
+        sort_by_number(&mut falling, |margin| margin.size);
+        let mut candidates =
+            Vec::from_iter(falling.iter().take(max_candidates).map(|margin| scaled.row(margin)));
+        while let Some(index) = steepest_fall(&candidates, &solver.projected_residual()) {
+            margins.design.monitor.poll()?;
+            solver.add(candidates.swap_remove(index));
+        }
     }
     Ok(None)
 }
 
-/// The outputs that a margin depends on, with their signs.
-fn terms(margins: &Margins<'_>, Margin { row, other, .. }: Margin) -> Vec<(usize, f64)> {
-    match margins.loss.outputs() {
-        1 => vec![(0, 1.0 - 2.0 * other as f64)],
-        _ => vec![(margins.loss.targets[row], 1.0), (other, -1.0)],
-    }
+fn is_short(residual: &[f64]) -> bool {
+    residual.iter().map(|value| value.abs()).sum::<f64>() <= MIN_RISE
 }
 
-/// Resumes the solver after each of its pauses, for as long as the answer is wanted.
-fn solve_while(problem: &Problem, is_wanted: impl Fn() -> bool) -> Option<Solution> {
-    let mut outcome = problem.solve().ok()?;
-    loop {
-        match outcome {
-            SolveOutcome::Solution(solution) => return Some(solution),
-            paused if is_wanted() => outcome = paused.resume().ok()?,
-            _ => return None,
-        }
-    }
+fn fall_threshold(residual: &[f64]) -> f64 {
+    FALL * largest(residual.iter().map(|value| value.abs()))
 }
 
-/// The solver pauses only once in a thousand pivots, which can take many seconds. So it gets a thread of its own
-/// while this one polls. After a cancel, that thread ends at the next pause.
-fn solve_aside(problem: Problem, monitor: &Monitor) -> Result<Option<Solution>> {
-    let (sender, receiver) = mpsc::channel();
-    let waiting = Arc::new(());
-    let waiter = Arc::downgrade(&waiting);
-    let work = move || _ = sender.send(solve_while(&problem, || waiter.strong_count() > 0));
-    if thread::Builder::new().spawn(work).is_err() {
-        return Ok(None);
-    }
-    loop {
-        match receiver.recv_timeout(TIME_SLICE) {
-            Err(RecvTimeoutError::Timeout) => monitor.poll()?,
-            received => return Ok(received.ok().flatten()),
-        }
-    }
+/// The index of the row of A that falls most along `residual`, unless none falls or the residual is short enough already.
+fn steepest_fall(rows: &[Vec<f64>], residual: &[f64]) -> Option<usize> {
+    let (index, change) =
+        rows.iter().map(|row| dot(row, residual)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    (change < fall_threshold(residual) && !is_short(residual)).then_some(index)
 }
 
-impl<'a> Program<'a> {
+impl<'a> ScaledMargins<'a> {
     fn new(margins: &'a Margins<'a>) -> Self {
-        let design = margins.design;
-        let k = margins.loss.outputs();
-        let unit = |size: &f64| if *size > 0.0 { size.recip() } else { 0.0 };
-        let column_units: Vec<f64> = margins.typical_sizes().iter().map(unit).collect();
-        let row_units: Vec<f64> = design.score_magnitudes(&column_units).iter().map(unit).collect();
+        let inverse = |size: &f64| if *size > 0.0 { size.recip() } else { 0.0 };
+        let column_factors: Vec<f64> = margins.typical_sizes().iter().map(inverse).collect();
+        let row_factors = margins.design.score_magnitudes(&column_factors).iter().map(inverse).collect();
+        Self { margins, column_factors, row_factors }
+    }
 
-        let mut factors = vec![0.0; design.rows() * k];
-        for margin in margins.of(&factors.clone()) {
-            for (output, sign) in terms(margins, margin) {
-                factors[margin.row * k + output] += sign * row_units[margin.row];
+    /// The outputs that a margin depends on, with their signs.
+    fn signed_outputs(&self, &Margin { row, other, .. }: &Margin) -> Vec<(usize, f64)> {
+        match self.margins.loss.outputs() {
+            1 => vec![(0, 1.0 - 2.0 * other as f64)],
+            _ => vec![(self.margins.loss.targets[row], 1.0), (other, -1.0)],
+        }
+    }
+
+    /// Multiplies each entry of a vector that is shaped as θ by its column's factor.
+    fn unscaled(&self, vector: &[f64]) -> Vec<f64> {
+        let outputs = self.margins.loss.outputs();
+        vector.iter().enumerate().map(|(at, value)| value * self.column_factors[at / outputs]).collect()
+    }
+
+    /// Aᵀ1.
+    fn sum_of_rows(&self) -> Vec<f64> {
+        let outputs = self.margins.loss.outputs();
+        let mut factors = vec![0.0; self.margins.design.rows() * outputs];
+        for margin in self.margins.of(&factors.clone()) {
+            for (output, sign) in self.signed_outputs(&margin) {
+                factors[margin.row * outputs + output] += sign * self.row_factors[margin.row];
             }
         }
-        let mut problem = Problem::new(OptimizationDirection::Maximize);
-        if design.monitor.is_watched() {
-            problem.set_time_limit(TIME_SLICE);
-        }
-        let gains = design.transposed(&factors).into_iter().enumerate();
-        let variables =
-            gains.map(|(at, gain)| problem.add_var(gain * column_units[at / k], (-1.0, 1.0))).collect();
-        Self { margins, problem, variables, column_units, row_units }
+        self.unscaled(&self.margins.design.transposed(&factors))
     }
 
-    /// The best direction under the constraints so far.
-    fn solve(&self) -> Result<Option<Vec<f64>>> {
-        let monitor = self.margins.design.monitor;
-        monitor.poll()?;
-        let solution = if monitor.is_watched() {
-            solve_aside(self.problem.clone(), monitor)?
-        } else {
-            solve_while(&self.problem, || true)
-        };
-        let k = self.margins.loss.outputs();
-        Ok(solution.map(|solution| {
-            let value = |(at, &variable)| solution.var_value(variable) * self.column_units[at / k];
-            self.variables.iter().enumerate().map(value).collect()
-        }))
+    /// The margins whose scaled change along `direction` is below `threshold`, each with that change as its size.
+    fn changes_below(&self, direction: &[f64], threshold: f64) -> Vec<Margin> {
+        let scaled = |margin: Margin| Margin { size: margin.size * self.row_factors[margin.row], ..margin };
+        let scores = self.margins.design.scores(direction);
+        self.margins.of(&scores).map(scaled).filter(|margin| margin.size < threshold).collect()
     }
 
-    fn forbid_fall(&mut self, margin: Margin) {
-        let design = self.margins.design;
-        let k = self.margins.loss.outputs();
-        let terms = terms(self.margins, margin);
+    /// The row of A for one margin.
+    fn row(&self, margin: &Margin) -> Vec<f64> {
+        let (design, outputs) = (self.margins.design, self.margins.loss.outputs());
+        let signed_outputs = self.signed_outputs(margin);
+        let mut row = vec![0.0; self.column_factors.len() * outputs];
         let mut reader = design.reader();
         let features = reader.row(margin.row).iter().map(|(column, value)| (column + 1, value));
-        let mut constraint = Vec::new();
-        for (column, value) in
-            [(0, design.constant)].into_iter().chain(features).filter(|entry| entry.1 != 0.0)
-        {
-            let scaled = value * self.column_units[column] * self.row_units[margin.row];
-            constraint.extend(
-                terms.iter().map(|(output, sign)| (self.variables[column * k + output], sign * scaled)),
-            );
+        for (column, value) in [(0, design.constant)].into_iter().chain(features) {
+            for (output, sign) in &signed_outputs {
+                row[column * outputs + output] =
+                    sign * value * self.column_factors[column] * self.row_factors[margin.row];
+            }
         }
-        self.problem.add_constraint(constraint, ComparisonOp::Ge, 0.0);
+        row
     }
 }
 
@@ -181,10 +162,6 @@ mod tests {
                 let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
                 let found = has_rising_direction(&Margins::new(&design, &loss));
                 assert_eq!(found.unwrap(), Some(rises), "{targets:?}, {last}");
-                let margins = Margins::new(&design, &loss);
-                let problem = Program::new(&margins).problem;
-                let aside = solve_aside(problem.clone(), &monitor).unwrap().unwrap();
-                assert_eq!(aside.objective(), solve_while(&problem, || true).unwrap().objective());
             }
         }
     }
