@@ -1,8 +1,8 @@
-//! How far an RBF kernel reaches, and which rows lie within that.
+//! The cutoff radius of an RBF kernel, and the rows that lie within it.
 //!
-//! A kernel is *narrow* for some rows if most pairs of them are beyond its reach. Sums then skip the sources that a box
-//! proves to be so far from a whole strip of targets. Each skipped value is below [`negligible`], and whoever bounds
-//! the error of such a sum adds that much for each unit of |β|.
+//! A kernel is *local* for a set of rows if most pairs of them are beyond its cutoff radius, which happens when γ is
+//! large. Sums then skip the sources whose bounding box is beyond that radius from a whole strip of targets. Each
+//! skipped value is below [`negligible`], so an error bound for such a sum must add that much per unit of |β|.
 
 use super::function::{Function, Kind};
 use crate::{
@@ -11,50 +11,55 @@ use crate::{
     tiles::boxes::{Axes, BoxTree},
 };
 
-/// The rows from which the share of near pairs is estimated.
+/// The number of rows sampled to estimate the fraction of pairs within the cutoff radius.
 const SAMPLE_ROWS: usize = 96;
-/// The largest share of near pairs at which skipping pays for its boxes.
+/// The maximum fraction of pairs within the cutoff radius at which skipping pays for its bounding boxes.
 const MAX_NEAR_FRACTION: f64 = 0.4;
-/// The rows that share the smallest box. With 64 axes, the boxes then take 85 bytes a row.
+/// The number of rows in a leaf of the box tree. With 64 axes, the boxes then take 85 bytes per row.
 const LEAF_ROWS: usize = 16;
-/// γ times the squared diagonal of a cell, at most. Cells are of use if they have so many rows on average.
+/// The maximum of γ times the squared diagonal of a cell, so that the rows of a cell have similar kernel values.
 const CELL_EXPONENT: f64 = 1.0;
+/// The minimum mean number of rows per cell for cells to be useful.
 const MIN_CELL_ROWS: usize = 2;
-/// So few sources are computed without a closer look, which would cost as much.
+/// A tree node with at most this many sources is computed whole, because searching it would cost as much.
 const FEW_SOURCES: usize = 12;
 
-/// A kernel value below this counts as 0. It is a small part of one rounding of a value near 1.
+/// The kernel value below which a local kernel counts as 0. It is a small fraction of the rounding error of a value
+/// near 1.
 pub(crate) fn negligible<T: Real>() -> f64 {
     T::EPSILON / 128.0
 }
 
-/// Beyond this squared distance a value is negligible, even as it is computed.
+/// The squared cutoff radius. Beyond it a kernel value is negligible, even with its rounding error.
 pub(crate) fn squared_cutoff<T: Real>(function: &Function) -> f64 {
     -(negligible::<T>() / 2.0).ln() / function.gamma
 }
 
-/// The axes on which the kernel is narrow for these rows, and the share of pairs within its reach in `f32`.
+/// If the kernel is local for the rows of `x`, the axes for their bounding boxes and the estimated fraction of pairs
+/// within the `f32` cutoff radius. Otherwise `None`.
 pub(crate) fn local_axes(function: &Function, x: &Features<'_>) -> Option<(Axes, f64)> {
     let axes = (function.kind == Kind::Rbf).then(|| Axes::of(x))?;
     let points: Vec<_> = evenly_spaced(x.nrows(), SAMPLE_ROWS).map(|row| axes.enclose(x, [row])).collect();
-    let reach = squared_cutoff::<f32>(function);
-    let near_earlier =
-        |at: usize| points[..at].iter().filter(|other| other.squared_distance(&points[at]) <= reach).count();
+    let squared_radius = squared_cutoff::<f32>(function);
+    let near_earlier = |at: usize| {
+        points[..at].iter().filter(|other| other.squared_distance(&points[at]) <= squared_radius).count()
+    };
     let near: usize = (0..points.len()).map(near_earlier).sum();
     let near_fraction = near as f64 / (points.len() * (points.len() - 1) / 2) as f64;
     (near_fraction <= MAX_NEAR_FRACTION).then_some((axes, near_fraction))
 }
 
-/// Where the rows of a problem with a narrow kernel lie.
+/// The spatial index of the rows of a problem with a local kernel.
 pub(crate) struct LocalKernel {
     pub tree: BoxTree,
     pub near_fraction: f64,
-    /// Rows with the same *cell* have nearly the same kernel values. `None` if few rows share one.
+    /// The *cell* of each row. Rows in the same cell have nearly the same kernel values. `None` if few rows share a
+    /// cell.
     pub cells: Option<Vec<u32>>,
 }
 
 impl LocalKernel {
-    /// `x` is in k-d order.
+    /// Builds the index for `x`, whose rows must be in k-d order.
     pub(crate) fn new(function: &Function, axes: &Axes, x: &Features<'_>, near_fraction: f64) -> Self {
         let tree = BoxTree::new(axes, x, LEAF_ROWS);
         let cells = tree.cells(x.nrows(), CELL_EXPONENT / function.gamma);
@@ -62,8 +67,9 @@ impl LocalKernel {
         Self { tree, near_fraction, cells: are_shared.then_some(cells) }
     }
 
-    /// The places among the ascending `sources` of those that may reach one of the targets.
-    pub(super) fn reaching<T: Real>(
+    /// The positions in the ascending `sources` of the rows that may be within the cutoff radius of one of the
+    /// `targets`.
+    pub(super) fn within_cutoff<T: Real>(
         &self,
         function: &Function,
         sources: &[usize],

@@ -1,5 +1,5 @@
-//! Sums Σⱼ βⱼ K(xⱼ, x) for the certificate: from `f64` values, and with Kahan's compensation, so that the
-//! additions add no error of their own however much the terms cancel.
+//! Accurate sums Σⱼ βⱼ K(xⱼ, x) for the certificate. They use `f64` values and Kahan summation, so that the additions
+//! contribute no error of their own however much the terms cancel.
 
 use super::{function::Kind, points::Points, space::Space, tile::Tile};
 use crate::{
@@ -16,16 +16,17 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The stored values of the support vectors that are packed at a time. They stay in the last cache.
+/// The number of stored values of the support vectors that are packed at a time, so that they stay in the last-level
+/// cache.
 const SLICE_VALUES: usize = 1 << 20;
 
 pub(crate) struct ExactSums {
     pub values: Vec<f64>,
-    /// For the linear kernel, ‖w‖. The sums then err as one product with w does, and not as one for each β.
+    /// For the linear kernel, ‖w‖. Each sum then has the error of one dot product with w, and not of one for each β.
     pub weight_norm: Option<f64>,
 }
 
-/// The sums for some rows of `space`.
+/// Computes Σⱼ βⱼ K(xⱼ, x) for each of the given `rows` of `space`.
 pub(crate) fn exact_sums(space: &Space<'_>, beta: &[f64], rows: &[usize]) -> Result<ExactSums> {
     let support: Vec<usize> = (0..beta.len()).filter(|&row| beta[row] != 0.0).collect();
     if space.function.kind != Kind::Linear {
@@ -46,7 +47,7 @@ pub(crate) fn exact_sums(space: &Space<'_>, beta: &[f64], rows: &[usize]) -> Res
     })
 }
 
-/// w = Σ β(x − shift) over the `(row, β)` terms, right to the last digit.
+/// Computes w = Σ β(x − `shift`) over the `(row, β)` pairs in `terms`, accurate to the last digit.
 pub(crate) fn linear_weights(
     x: &Features<'_>,
     shift: &[(u32, f64)],
@@ -66,7 +67,7 @@ pub(crate) fn linear_weights(
 fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[usize]) -> Result<Vec<f64>> {
     let width = strip_width::<f64>();
     let slice_rows = (SLICE_VALUES / (space.x.stored() / space.len() + 1)).max(BATCH);
-    // For each strip of rows, a line of sums and then a line of what those have gained by rounding.
+    // For each strip of rows, a line of sums and then a line of their Kahan compensation terms.
     let mut totals = Aligned::zeros(2 * rows.len().next_multiple_of(width));
     for support in support.chunks(slice_rows) {
         let points = space.select(support).points();
@@ -74,7 +75,7 @@ fn by_kernel_values(space: &Space<'_>, beta: &[f64], support: &[usize], rows: &[
         let factors: Vec<f64> = support.iter().map(|&row| beta[row]).collect();
         let strips = rows.chunks(width).zip(totals.chunks_mut(2 * width));
         strips.in_parallel().try_for_each_init(Tile::new, |tile, (rows, totals)| {
-            let near = space.narrow.map(|narrow| narrow.reaching::<f64>(space.function, support, rows));
+            let near = space.local.map(|local| local.within_cutoff::<f64>(space.function, support, rows));
             add_strip(tile, &space.select(rows), (&points, &factors), near.as_ref().unwrap_or(&all), totals)
         })?;
     }
@@ -106,16 +107,16 @@ fn add_strip(
 fn add_compensated<S: Simd>(simd: S, totals: &mut [f64], lines: &[f64], factors: impl Iterator<Item = f64>) {
     let totals = vectors_mut(simd, totals).as_chunks_mut::<STRIP_VECTORS>().0;
     let mut sums = totals[0];
-    let mut gains = totals[1];
+    let mut compensations = totals[1];
     for (line, factor) in vectors(simd, lines).as_chunks::<STRIP_VECTORS>().0.iter().zip(factors) {
         let factor = simd.splat_f64s(factor);
         for k in 0..STRIP_VECTORS {
-            let term = simd.sub_f64s(simd.mul_f64s(factor, line[k]), gains[k]);
+            let term = simd.sub_f64s(simd.mul_f64s(factor, line[k]), compensations[k]);
             let sum = simd.add_f64s(sums[k], term);
-            gains[k] = simd.sub_f64s(simd.sub_f64s(sum, sums[k]), term);
+            compensations[k] = simd.sub_f64s(simd.sub_f64s(sum, sums[k]), term);
             sums[k] = sum;
         }
     }
     totals[0] = sums;
-    totals[1] = gains;
+    totals[1] = compensations;
 }

@@ -1,10 +1,10 @@
-//! Sums Σⱼ βⱼ K(xⱼ, x): a model's scores.
+//! The kernel expansions Σⱼ βⱼ K(xⱼ, x) that give a model's scores.
 //!
-//! The machines of a model share their support vectors, so each kernel value is computed once and then
-//! used by every sum that has it.
+//! The machines of a model share their support vectors, so each kernel value is computed once and then used by every
+//! sum that contains it.
 //!
-//! With a narrow kernel, negligible values are set to 0 and batches of nothing else are skipped. So a row's score has
-//! the same bits whichever rows are scored with it.
+//! With a local kernel, negligible values are set to 0, and batches with only such values are skipped. So a row's score
+//! has the same bits whichever rows are scored with it.
 
 use ndarray::{Array2, Axis};
 
@@ -28,28 +28,30 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// With more sums than this, their running totals would not stay in the cache, and most would have no term
-/// in a batch. All kernel values of a strip are then kept, and each sum is taken in one go.
+/// The maximum number of sums accumulated batch by batch. With more, the running totals would not stay in the CPU
+/// cache, and most sums would have no term in a batch. All kernel values of a strip are then stored, and each sum is
+/// computed in one pass.
 const MAX_RUNNING_SUMS: usize = 400;
-/// A task has at least one strip, and about this many sources for all its strips.
+/// The approximate minimum number of sources, over all its strips, that make a parallel task worthwhile. A task has at
+/// least one strip.
 const TASK_SOURCES: usize = 64;
-/// The most terms that are added in the precision of the kernel values.
+/// The maximum number of terms that are added in the precision of the kernel values, before the sum moves to `f64`.
 pub(crate) const LONGEST_SUM: usize = BATCH;
 
 /// One sum: the ascending positions of its points, and their coefficients.
 pub(crate) type Sum<'a> = (&'a [usize], &'a [f64]);
 
-/// A box around each batch of points.
+/// A bounding box around each batch of points.
 #[derive(Clone, Debug)]
 pub(crate) struct Batches {
     axes: Axes,
     tree: BoxTree,
-    /// The first point of each.
+    /// The index of the first point of each batch.
     firsts: Vec<usize>,
 }
 
 impl Batches {
-    /// The points are in k-d order.
+    /// Builds the boxes for `points`, which must be in k-d order.
     pub(crate) fn new(axes: Axes, points: &Features<'_>) -> Self {
         Self {
             tree: BoxTree::new(&axes, points, BATCH),
@@ -63,32 +65,32 @@ impl Batches {
 pub(crate) struct Support<'a, T: Real> {
     pub points: Points<'a, T>,
     pub sums: Vec<Sum<'a>>,
-    /// If the kernel is narrow.
+    /// The bounding boxes of the points, if the kernel is local.
     pub batches: Option<&'a Batches>,
 }
 
-/// What a thread needs to take the sums for one strip of targets after another.
+/// One thread's state and buffers for computing the sums, for one strip of targets after another.
 pub(crate) struct Expansion<'a, T: Real> {
     support: &'a Support<'a, T>,
-    /// 0, 1, 2, …: the points that any sum has, and at least a strip of them.
+    /// The indices 0, 1, 2, …, covering every point that any sum uses, and at least one strip's width.
     indices: &'a [usize],
     count: usize,
     tile: Tile<T>,
-    /// A line for each sum.
+    /// The running totals, with a line for each sum.
     totals: Aligned<f64>,
-    /// A line for each point.
+    /// The kernel values, with a line for each point.
     values: Aligned<T>,
     targets: Space<'a>,
     pub loaded: Points<'a, T>,
 }
 
 impl<T: Real> Expansion<'_, T> {
-    /// The targets of this strip.
+    /// The number of targets in the current strip.
     pub(crate) fn rows(&self) -> usize {
         self.targets.len()
     }
 
-    /// Calls `visit` for each sum in turn, with its value for each target.
+    /// Calls `visit` for each sum in turn, with the sum's index and its value for each target.
     pub(crate) fn for_each(&mut self, visit: &mut dyn FnMut(usize, &mut [f64])) {
         self.tile.load(self.targets.function, &self.loaded, &self.indices[..self.rows()]);
         if self.support.sums.len() <= MAX_RUNNING_SUMS {
@@ -98,7 +100,7 @@ impl<T: Real> Expansion<'_, T> {
         }
     }
 
-    /// The first point of each batch that may reach a target.
+    /// The first point of each batch that may be within the cutoff radius of a target.
     fn near_batches(&self) -> Vec<usize> {
         let Some(Batches { axes, tree, firsts }) = self.support.batches else {
             return (0..self.count).step_by(BATCH).collect();
@@ -108,16 +110,16 @@ impl<T: Real> Expansion<'_, T> {
         near.into_iter().flatten().map(|batch| firsts[batch]).filter(|&first| first < self.count).collect()
     }
 
-    /// Calls `visit` with the first point of each such batch, and the batch's lines of values.
+    /// For each batch that is not skipped, calls `visit` with the batch's first point and its lines of kernel values.
     fn for_each_batch(&mut self, mut visit: impl FnMut(usize, &[T])) {
         for first in self.near_batches() {
             let sources = &self.indices[first..self.count.min(first + BATCH)];
             let values =
                 self.tile.evaluate(self.targets.function, &self.loaded, &self.support.points, sources);
             if self.support.batches.is_some() {
-                let least = T::of(negligible::<T>());
+                let threshold = T::of(negligible::<T>());
                 dispatch!(|_simd| for value in &mut *values {
-                    *value = if *value < least { T::ZERO } else { *value };
+                    *value = if *value < threshold { T::ZERO } else { *value };
                 });
             }
             visit(first, values);
@@ -162,7 +164,7 @@ impl<T: Real> Expansion<'_, T> {
     }
 }
 
-/// Takes the terms up to the end of the batch that begins at `first` off a sum, and returns the batch's own.
+/// Removes from `left` the terms up to the end of the batch that begins at `first`, and returns those in that batch.
 #[inline(always)]
 fn take_batch<'a>(left: &mut Sum<'a>, first: usize) -> Sum<'a> {
     let (positions, factors) = *left;
@@ -173,10 +175,11 @@ fn take_batch<'a>(left: &mut Sum<'a>, first: usize) -> Sum<'a> {
     (&positions[start..end], &factors[start..end])
 }
 
-/// Writes the output for the targets of one strip.
+/// A function that writes the output for the targets of one strip.
 pub(crate) type Fill<'a, T> = &'a (dyn Fn(&mut Expansion<'_, T>, &mut [f64]) + Sync);
 
-/// A row of `columns` values for each of `targets`.
+/// Evaluates the sums of `support` at `targets`. Returns a row of `columns` values for each target, as written by
+/// `fill`.
 pub(crate) fn expand<T: Real>(
     targets: &Space<'_>,
     support: &Support<'_, T>,

@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl Kernel {
-    /// The values between `x` and each of `points`. A precomputed kernel has them in these `columns` of `x`.
+    /// Adds to `formula` the kernel values between `x` and each of `points`. A precomputed kernel reads them from the
+    /// given `columns` of `x`.
     pub(crate) fn write(
         &self,
         formula: &mut Formula,

@@ -1,4 +1,4 @@
-//! A kernel as solvers see it: a formula with all its numbers known.
+//! A kernel as the solvers use it: a function whose parameters, including γ, are all known.
 
 use std::{fmt, sync::Arc};
 
@@ -28,13 +28,14 @@ impl Kind {
         }
     }
 
-    /// Whether the values come from products of rows, which are packed for that.
+    /// Whether the kernel is a built-in formula of dot products or distances, for which the rows are packed.
     pub(crate) fn is_formula(&self) -> bool {
         !matches!(self, Self::Precomputed | Self::Custom(_))
     }
 
-    /// `None` unless the kernel is known to be positive semi-definite. Any other may have several
-    /// optima, and which is found would depend on where a fit starts.
+    /// The key under which a search shares warm starts along a regularisation path. It is `None` unless the kernel is
+    /// known to be positive semi-definite. Other kernels may have several optima, and the result would depend on the
+    /// starting point.
     pub(super) fn path_key(&self, gamma: Option<f64>, coef0: f64) -> Option<FitKey> {
         let is_definite =
             matches!(self, Self::Linear | Self::Rbf) || (matches!(self, Self::Polynomial(_)) && coef0 >= 0.0);
@@ -74,7 +75,8 @@ pub(crate) struct Function {
 }
 
 impl Function {
-    /// RBF sees only differences. For the linear kernel a shift moves only the intercept.
+    /// Chooses how to pack the rows of `x`. They are centred for RBF, which depends only on differences, and for the
+    /// linear kernel, where a shift changes only the intercept.
     pub(crate) fn layout(&self, x: &Features<'_>) -> Layout {
         if self.kind.is_formula() {
             Layout::of(x, matches!(self.kind, Kind::Rbf | Kind::Linear))

@@ -1,8 +1,9 @@
 //! The automatic γ.
 //!
-//! It is scikit-learn's: one over the variance of all entries times the columns. An outlier such as the code 999,999,999, or a column with
-//! a large offset such as a year, can make that so small that an RBF kernel is about 1 for every pair of rows. Such a model tells no rows
-//! apart. γ then comes from each column's own variance, without its outliers.
+//! It is scikit-learn's `gamma="scale"`: 1/(number of columns × variance of all entries). An outlier such as the code
+//! 999,999,999, or a column with a large offset such as a year, can make that so small that an RBF kernel is about 1
+//! for every pair of rows. Such a model cannot tell rows apart. γ then comes from each column's own variance, without
+//! its outliers.
 
 use super::function::Kind;
 use crate::{
@@ -14,21 +15,29 @@ use crate::{
     },
 };
 
-/// An RBF kernel is flat if γ times the columns' summed variances, without outliers, is below this. On scaled columns that product is 1.
+/// An RBF kernel counts as flat (nearly constant) if γ times the sum of the columns' variances, without outliers, is
+/// below this. On scaled columns that product is 1.
 const FLAT: f64 = 1e-3;
-/// The columns are examined only if γ times a low quantile of the squared distances in a sample of the rows is below the last number. That is
-/// well above [`FLAT`], so the sample does not decide.
+/// The number of rows sampled for a cheap first test of whether the kernel may be flat.
 const SAMPLE_ROWS: usize = 64;
+/// The quantile of the sample's squared distances that the first test uses. It is low so that outliers do not affect
+/// it.
 const SAMPLE_QUANTILE: f64 = 0.25;
+/// The columns are examined only if γ times the sample's low quantile of squared distances is below this. It is well
+/// above [`FLAT`], so that the sample does not decide the result.
 const MAYBE_FLAT: f64 = 0.02;
-/// A value is an outlier if its distance from the median is so many times the median of all such distances that are not 0.
+/// A value is an outlier if its distance from the column's median exceeds this multiple of the median of all non-zero
+/// such distances.
 const OUTLIER_FACTOR: f64 = 30.0;
-/// In a column that is off its median in less than this fraction of the rows, all those values may be outliers. They are if their
-/// distances are so many times those of the other columns.
+/// A column is mostly constant if less than this fraction of the weight differs from its median. All the values that
+/// differ may then be outliers.
 const MOSTLY_CONSTANT: f64 = 0.25;
+/// A mostly constant column is ignored if its typical distance from the median exceeds this multiple of the usual one
+/// over the columns.
 const OUTLIER_COLUMN_FACTOR: f64 = 1000.0;
 
-/// `x` has the columns that are in use, of `width` in all.
+/// Computes the automatic γ. `x` has only the columns in use, and `width` is the number of columns including the empty
+/// ones.
 pub(super) fn automatic_gamma(kind: &Kind, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<f64> {
     let mut variance = variance_of_entries(x, width, weights);
     if *kind == Kind::Rbf && low_squared_distance(x) < MAYBE_FLAT * variance {
@@ -45,7 +54,7 @@ pub(super) fn automatic_gamma(kind: &Kind, x: &Features<'_>, width: usize, weigh
 fn variance_of_entries(x: &Features<'_>, width: usize, weights: &[f64]) -> f64 {
     let Moments { means, variances } = Moments::of(x, weights);
     let empty = (width - means.len()) as f64;
-    // Measured from the first column's mean, equal means have exactly that as their own.
+    // Measuring from the first column's mean makes the centre exact when all means are equal.
     let from_first = means.iter().map(|mean| mean - means[0]).sum::<f64>() - empty * means[0];
     let centre = means[0] + from_first / width as f64;
     let around_centre = |(mean, variance): (&f64, f64)| variance + (mean - centre).powi(2);
@@ -82,17 +91,18 @@ fn robust_variance(x: &Features<'_>, weights: &[f64]) -> Result<f64> {
     Ok(columns.iter().filter(|column| !is_all_outliers(column)).map(|column| column.variance).sum())
 }
 
-/// Of a column that is not constant.
+/// The spread of a column that is not constant.
 struct Spread {
-    /// The fraction of the weight that is not at the median, and its median distance from that.
+    /// The fraction of the weight that is not at the median.
     off_median: f64,
+    /// The median distance from the column's median, among the values that differ from it.
     distance: f64,
-    /// Without the outliers.
+    /// The variance without the outliers.
     variance: f64,
 }
 
 impl Spread {
-    /// `values` ascend, and each comes with its weight.
+    /// The spread of a column given as ascending `(value, weight)` pairs, or `None` if it is constant.
     fn of(values: &[(f64, f64)]) -> Option<Self> {
         let median = quantile(values, 0.5)?;
         let distances = values.iter().map(|&(value, weight)| ((value - median).abs(), weight));

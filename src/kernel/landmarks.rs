@@ -1,7 +1,8 @@
-//! Coordinates in the part of a kernel's space that some rows, the *landmarks*, span.
+//! The Nyström method: coordinates in the subspace of a kernel's feature space that some rows, the *landmarks*, span.
 //!
-//! If LLᵀ is the kernel matrix of the landmarks and k(x) has a row's values with them, its coordinates are L⁻¹k(x). The
-//! product of two rows' coordinates is the kernel between their projections (Williams and Seeger, 2001).
+//! If LLᵀ is the kernel matrix of the landmarks and k(x) holds a row's kernel values with them, the row's coordinates
+//! are L⁻¹k(x). The dot product of two rows' coordinates is the kernel between their projections (Williams and Seeger,
+//! 2001).
 
 use std::borrow::Cow;
 
@@ -40,29 +41,32 @@ use crate::{
     util::{memory::require_memory, parallel::InParallel},
 };
 
-/// A landmark adds nothing if the others leave less than this share of its squared length.
+/// A landmark is dropped as redundant if less than this fraction of its squared length lies outside the span of the
+/// others.
 const MIN_INDEPENDENCE: f64 = 1e-10;
-/// With so many landmarks, the product with L⁻¹ takes most of the time. For RBF it is then taken in `f32`, if ε‖L⁻¹‖ is at
-/// most the second number. That is several times the error of a row's coordinates, whose length is at most 1.
+/// From this many landmarks on, the product with L⁻¹ takes most of the time, so for RBF it is computed in `f32` if that
+/// is accurate enough.
 const MIN_SINGLE_LANDMARKS: usize = 256;
+/// The maximum ε‖L⁻¹‖ for using `f32`. That product is several times the error of a row's coordinates, whose length is
+/// at most 1.
 const MAX_SINGLE_ERROR: f64 = 1e-3;
-/// Smaller factors than this would bring subnormal products in `f32`, which are slow.
+/// In `f32`, smaller factors than this are set to 0, because they would cause slow subnormal products.
 const MIN_SINGLE_FACTOR: f64 = 1e-15;
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Landmarks {
-    /// With a number for γ.
+    /// The kernel, with an automatic γ replaced by its value.
     pub kernel: Kernel,
-    /// Empty for a precomputed kernel.
+    /// The landmarks' features. It has no rows for a precomputed kernel.
     rows: Arc<Matrix>,
-    /// For a precomputed kernel, the column of each.
+    /// For a precomputed kernel, the input column of each landmark.
     columns: Vec<usize>,
-    /// L⁻¹.
+    /// L⁻¹, the inverse of the Cholesky factor of the landmarks' kernel matrix.
     inverse_factor: Array2<f64>,
 }
 
-/// What a thread needs for one strip of rows after another.
+/// One thread's buffers, reused for one strip of rows after another.
 struct Scratch<T> {
     tile: Tile<f64>,
     /// The kernel values of the strip's rows, as if they were features.
@@ -77,7 +81,7 @@ fn rounded<T: Real>(value: f64) -> T {
 }
 
 impl Landmarks {
-    /// Keeps those of the `chosen` rows of `x` that are independent.
+    /// Builds landmarks from those `chosen` rows of `x` that are linearly independent in the kernel's feature space.
     pub(crate) fn new(kernel: &Kernel, x: &Features<'_>, weights: &[f64], chosen: &[usize]) -> Result<Self> {
         let kernel = kernel.resolve(&WithoutEmptyColumns::of(x).features(), x.ncols(), weights)?;
         let is_precomputed = kernel.kind == Kind::Precomputed;
@@ -90,7 +94,11 @@ impl Landmarks {
         let landmarks = |rows: &[usize], inverse_factor| Self {
             kernel: kernel.clone(),
             rows: x.select(if is_precomputed { &[] } else { rows }).to_matrix().into(),
-            columns: rows.iter().filter(|_| is_precomputed).map(|&row| x.storage_row(row)).collect(),
+            columns: if is_precomputed {
+                rows.iter().map(|&row| x.storage_row(row)).collect()
+            } else {
+                Vec::new()
+            },
             inverse_factor,
         };
         let mut matrix = Array2::zeros((chosen.len(), chosen.len()));
@@ -103,7 +111,7 @@ impl Landmarks {
         self.inverse_factor.nrows()
     }
 
-    /// The columns of the input.
+    /// The number of columns of the input.
     pub(crate) fn width(&self) -> usize {
         self.rows.ncols()
     }
@@ -134,7 +142,7 @@ impl Landmarks {
         }
     }
 
-    /// The same as part of a formula, with zeros up to so many `outputs`.
+    /// Adds the coordinates of `x` to `formula`, padded with zeros to `outputs` values.
     pub(crate) fn write_formula(&self, formula: &mut Formula, x: Value, outputs: usize) -> Result<Value> {
         let values = self.kernel.write(formula, x, &self.rows, &self.columns)?;
         let mut padded = LinearModel::zeros(outputs, self.len())?;
@@ -142,7 +150,8 @@ impl Landmarks {
         formula.linear(values, &padded)
     }
 
-    /// Without an `inverse_factor`, it writes the kernel values themselves.
+    /// Writes `inverse_factor` times each row's kernel values to `out`, or the kernel values themselves if it is
+    /// `None`.
     fn write<T: Real>(
         &self,
         x: &Features<'_>,
@@ -158,9 +167,9 @@ impl Landmarks {
             (self.kernel.function(), Monitor::new(&Default::default(), 1, x.monitor.clone()));
         let both = [self.rows.as_features(), x.clone()];
         let used = UsedColumns::of(&both[0]).filter(|_| function.kind.is_formula());
-        let narrow = used.map(|used| both.each_ref().map(|rows| used.narrow_with_rest(rows)));
+        let reduced = used.map(|used| both.each_ref().map(|rows| used.narrow_with_rest(rows)));
         let [landmarks, x] =
-            narrow.as_ref().map_or(both, |narrow| narrow.each_ref().map(AsFeatures::as_features));
+            reduced.as_ref().map_or(both, |reduced| reduced.each_ref().map(AsFeatures::as_features));
         let (layout, points) = self.points(&function, landmarks);
         let space = Space::new(&function, &layout, x, &monitor);
 
@@ -204,7 +213,7 @@ impl Landmarks {
         let rows: Vec<usize> = (0..targets.len()).collect();
         tile.load(targets.function, &loaded, &rows);
         values.prepare(&rows, self.len());
-        // A coordinate needs no later landmark than its own.
+        // L⁻¹ is lower triangular, so a coordinate depends on no later landmark than its own.
         for batch in Vec::from_iter(0..self.len()).chunks(BATCH) {
             let exact = tile.evaluate(targets.function, &loaded, points, batch).chunks(strip_width::<f64>());
             dispatch!(|_simd| for (line, exact) in lines.chunks_mut(width).zip(exact) {

@@ -16,25 +16,29 @@ use crate::{
     },
 };
 
-/// The roundings of the vector exponential and of tanh, with their polynomial's own error.
+/// The error, in roundings, of the SIMD exponential and tanh, including that of their polynomial approximations.
 const EXPONENTIAL_ROUNDINGS: f64 = 2.5;
-/// Those in an RBF exponent beside the product's, for each unit of γ‖x‖²: two squares and two sums.
+/// The error, in roundings per unit of γ‖x‖², of an RBF exponent apart from its dot product: two squares and two sums.
 const EXPONENT_ROUNDINGS: f64 = 2.5;
-/// Sums of kernel values, and their squares, need room above the largest.
+/// A kernel bound of this size or more counts as an overflow, because sums of kernel values, and their squares, need
+/// headroom.
 const LARGEST_VALUE: f64 = 1e290;
-/// `f32` is tried only if the largest ‖x‖², γ and the largest kernel value are in this range,
+/// `f32` is tried only if the largest ‖x‖², γ and the largest kernel value are all in this range.
 pub(crate) const MODERATE: std::ops::Range<f64> = 1e-8..1e8;
-/// and if the mean γ‖x‖² is in this one. Below it all values are near 1, and the curvature between two
-/// rows is lost; above it, most exponents have lost their digits.
+/// The minimum mean γ‖x‖² for trying `f32`. Below it all kernel values are near 1, and the curvature between two rows
+/// is lost in rounding.
 const MIN_MEAN_EXPONENT: f64 = 1e-3;
+/// The maximum mean γ‖x‖² for trying `f32` with an RBF or sigmoid kernel. Above it most exponents have lost their
+/// digits.
 const MAX_MEAN_EXPONENT: f64 = 100.0;
 
 pub(crate) struct Magnitudes {
-    /// |K(i, j)| is at most `roots[i] * roots[j]`.
+    /// √K(x, x) for each row, or an upper bound on it (see [`bound`]). |K(i, j)| is at most `roots[i] * roots[j]`.
     pub roots: Vec<f64>,
-    /// The error of K(i, j) is at most `roundings[i]` roundings of that bound, whatever j is.
+    /// Each row's rounding factor: for every j, the error of K(i, j) is at most `roundings[i]` roundings of
+    /// `roots[i] * roots[j]`.
     pub roundings: Vec<f64>,
-    /// Whether `f32` has the range and the digits to be worth trying.
+    /// Whether `f32` has enough range and precision to be worth trying.
     pub suits_single: bool,
 }
 
@@ -48,7 +52,7 @@ impl Magnitudes {
                 };
                 rows.squares.iter().enumerate().map(of_row).unzip()
             }
-            // These values are taken as they come.
+            // Precomputed and custom values are taken as given.
             Points::Plain { x, columns } => {
                 let diagonal = |row: usize| match &function.kind {
                     Kind::Custom(closure) => {
@@ -71,7 +75,8 @@ impl Magnitudes {
     }
 }
 
-/// The square of the root of a row with this ‖x‖².
+/// An upper bound on |K(x, x)| for a row whose ‖x‖² is `square`. It is the square of the row's entry in
+/// [`Magnitudes::roots`].
 pub(crate) fn bound(function: &Function, square: f64) -> f64 {
     match function.kind {
         Kind::Polynomial(degree) => (function.gamma * square + function.coef0.abs()).powi(degree as i32),
@@ -82,12 +87,12 @@ pub(crate) fn bound(function: &Function, square: f64) -> f64 {
     }
 }
 
-/// `product` is the error of a·b, in roundings of ‖a‖‖b‖.
+/// The rounding factor of a row whose ‖x‖² is `square`. `product` is the error of a·b, in roundings of ‖a‖‖b‖.
 fn roundings(function: &Function, square: f64, product: f64) -> f64 {
     match function.kind {
         Kind::Rbf => {
-            // A row j with a much larger norm is far away, and its error vanishes with K(i, j). Where a
-            // near one is past the limit, distances come from differences and nothing cancels.
+            // A row j with a much larger norm is far away, and its error vanishes with K(i, j). If a nearby row exceeds
+            // the limit, distances are computed from differences and nothing cancels.
             let exponent = (function.gamma * square).min(CANCELLATION_LIMIT);
             EXPONENTIAL_ROUNDINGS.hypot(exponent * EXPONENT_ROUNDINGS.hypot(2.0 * product))
         }
@@ -154,14 +159,14 @@ mod tests {
                     for (values, Magnitudes { roots, roundings, .. }) in
                         on_every_isa(|| all_values::<f32>(&x, &function))
                     {
-                        let share = |at: usize| {
+                        let error_ratio = |at: usize| {
                             let bound =
                                 f32::ROUNDING * roundings[at / ROWS] * roots[at / ROWS] * roots[at % ROWS];
                             if bound > 0.0 { (values[at].wide() - exact[at]) / bound } else { 0.0 }
                         };
-                        let mean_square =
-                            (0..exact.len()).map(|at| share(at).powi(2)).sum::<f64>() / exact.len() as f64;
-                        let worst = largest((0..exact.len()).map(|at| share(at).abs()));
+                        let mean_square = (0..exact.len()).map(|at| error_ratio(at).powi(2)).sum::<f64>()
+                            / exact.len() as f64;
+                        let worst = largest((0..exact.len()).map(|at| error_ratio(at).abs()));
                         assert!(
                             mean_square < 1.0 && worst < 5.0,
                             "{function:?}, {width}: {mean_square}, {worst}"

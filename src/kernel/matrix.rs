@@ -1,7 +1,7 @@
 //! Parts of the kernel matrix of the training rows, and their products with vectors.
 //!
-//! The rows that are summed are *sources*, and the columns are *targets*. A value has the same bits
-//! whichever of the two its rows are, and sums are always taken in `f64`. The certificate relies on both.
+//! The rows that are summed are *sources*, and the columns are *targets*. A kernel value has the same bits whichever of
+//! its two rows is the source, and sums are always accumulated in `f64`. The certificate relies on both.
 
 use std::sync::Mutex;
 
@@ -21,16 +21,16 @@ use crate::{
     util::{parallel::InParallel, sync::lock},
 };
 
-/// Tasks for each thread, so that one that is held up does not hold up the others.
+/// The number of tasks per thread, so that one delayed thread does not delay the others.
 const TASKS_PER_THREAD: usize = 2;
-/// The most targets of a task. Their sums stay in the first cache.
+/// The maximum number of targets in a task, so that their sums stay in the L1 cache.
 const MAX_TASK_TARGETS: usize = 1024;
-/// The most strips of a task that skips. Their costs differ widely.
+/// The maximum number of strips in a task when distant rows are skipped. It is small because their costs differ widely.
 const TASK_STRIPS: usize = 8;
-/// The sources take the lanes only if the targets are this many times more.
+/// The sources are laid across the SIMD lanes only if there are over this many times as many targets.
 const TARGETS_PER_SOURCE: usize = 4;
 
-/// Kernel rows that are computed elsewhere, for more rows than these.
+/// A table of kernel rows that is computed elsewhere, and covers a superset of this matrix's rows.
 pub(crate) trait Table: Sync {
     /// The table's column for each row.
     fn positions(&self) -> &[usize];
@@ -45,7 +45,7 @@ pub(crate) struct KernelMatrix<'a, T: Real> {
     /// Tiles that no task is using.
     idle: Mutex<Vec<Tile<T>>>,
     table: Option<&'a dyn Table>,
-    narrow: Option<&'a LocalKernel>,
+    local: Option<&'a LocalKernel>,
     monitor: &'a Monitor,
 }
 
@@ -57,7 +57,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
             points,
             idle: Mutex::default(),
             table: None,
-            narrow: None,
+            local: None,
             monitor,
         }
     }
@@ -66,19 +66,19 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         Self { table: Some(table), cycles: cycles::GATHER, ..self }
     }
 
-    pub(super) fn skipping_by(self, narrow: Option<&'a LocalKernel>) -> Self {
-        Self { narrow, cycles: self.cycles * narrow.map_or(1.0, |narrow| narrow.near_fraction), ..self }
+    pub(super) fn skipping_by(self, local: Option<&'a LocalKernel>) -> Self {
+        Self { local, cycles: self.cycles * local.map_or(1.0, |local| local.near_fraction), ..self }
     }
 
     pub(crate) fn skips(&self) -> bool {
-        self.narrow.is_some()
+        self.local.is_some()
     }
 
     pub(crate) fn is_expensive(&self) -> bool {
         self.cycles > cycles::DEAR
     }
 
-    /// Writes the kernel values between each source and the targets into its line.
+    /// Writes the kernel values between each of `sources` and all `targets` into that source's entry of `lines`.
     pub(crate) fn rows(&self, targets: &[usize], sources: Vec<usize>, lines: Vec<&mut [T]>) -> Result<()> {
         self.add(targets, Terms { sources, keep: lines, ..Terms::computed([]) }, &mut [])
     }
@@ -89,20 +89,21 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         self.add(targets, terms, &mut sums).map(|()| sums)
     }
 
-    /// `sums` is empty if the terms have no factors.
+    /// Adds `terms` to `sums`, which has an entry for each target, or is empty if the terms have no factors.
     fn add(&self, targets: &[usize], terms: Terms<'_, T>, sums: &mut [f64]) -> Result<()> {
-        match self.narrow.filter(|_| terms.stored.is_empty()) {
-            Some(narrow) => self.add_nearby(targets, terms, narrow, sums),
+        match self.local.filter(|_| terms.stored.is_empty()) {
+            Some(local) => self.add_nearby(targets, terms, local, sums),
             None => self.add_all(targets, terms, sums),
         }
     }
 
-    /// Each strip of targets gets the sources that may reach it.
+    /// Adds `terms` to `sums` for a local kernel. Each strip of targets uses only the sources that may be within the
+    /// cutoff radius.
     fn add_nearby(
         &self,
         targets: &[usize],
         terms: Terms<'_, T>,
-        narrow: &LocalKernel,
+        local: &LocalKernel,
         sums: &mut [f64],
     ) -> Result<()> {
         let Terms { sources, factors, keep, .. } = terms;
@@ -112,7 +113,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         let Self { function, points, monitor, .. } = self;
         let strips = Portion::divide(targets, sums, keep, strip_width::<T>());
         strips.into_iter().in_parallel().with_max_len(TASK_STRIPS).try_for_each(|mut strip| {
-            let mut near = narrow.reaching::<T>(function, &ascending, strip.targets);
+            let mut near = local.within_cutoff::<T>(function, &ascending, strip.targets);
             near.iter_mut().for_each(|at| *at = order[*at]);
             strip.keep_only(&mut near);
             let rows: Vec<usize> = near.iter().map(|&at| sources[at]).collect();
@@ -160,12 +161,14 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         TARGETS_PER_SOURCE * sources < targets && transposing + idle_lanes < self.points.load_cycles()
     }
 
-    /// The targets of one task. Targets never mix, so this may depend on the threads and change no bit.
+    /// The number of targets in one task. Each target's sum is independent, so this may depend on the number of threads
+    /// without changing any result.
     fn task_length(&self, targets: usize, terms: &Terms<'_, T>) -> usize {
         let target_cycles =
             self.cycles * terms.sources.len() as f64 + cycles::READ * terms.stored.len() as f64;
-        let least = (cycles::TASK / (target_cycles + 1.0)) as usize;
-        let share = targets.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).min(MAX_TASK_TARGETS);
-        share.max(least).max(1).next_multiple_of(strip_width::<T>())
+        let min_length = (cycles::TASK / (target_cycles + 1.0)) as usize;
+        let even_length =
+            targets.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).min(MAX_TASK_TARGETS);
+        even_length.max(min_length).max(1).next_multiple_of(strip_width::<T>())
     }
 }

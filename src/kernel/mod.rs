@@ -1,4 +1,4 @@
-//! Kernels as users state them. The modules below compute their values, for any model or step that needs those.
+//! The public [`Kernel`] type. The submodules compute kernel values for any model or pipeline step that needs them.
 
 pub(crate) mod cutoff;
 pub(crate) mod exact;
@@ -27,11 +27,12 @@ use crate::{
     util::print::number,
 };
 
-/// The similarity K(a, b) on which an [`Svc`](crate::svm::Svc) is built.
+/// The kernel function K(a, b), the similarity of two rows, on which an [`Svc`](crate::svm::Svc) is built.
 ///
-/// Where γ is automatic it is 1/(columns × variance of all entries), as in scikit-learn, with the
-/// rows weighted by their sample weights. Where outliers or the columns' offsets make that over 1,000 times too small for the distances
-/// between typical rows, an RBF kernel takes 1/(sum of the columns' variances, without their outliers).
+/// An automatic γ is 1/(number of columns × variance of all entries), like scikit-learn's `gamma="scale"`, with the
+/// rows weighted by their sample weights. If outliers or the columns' offsets make that over 1,000 times too small for
+/// the distances between typical rows, an RBF kernel uses 1/(sum of the columns' variances, without their outliers)
+/// instead.
 ///
 /// ```
 /// use maxmargin::svm::Kernel;
@@ -52,35 +53,40 @@ impl Kernel {
         Self { kind, gamma: None, coef0: 0.0 }
     }
 
-    /// a·b.
+    /// The linear kernel a·b.
+    #[doc(alias = "linear_kernel", alias = "vanilladot")]
     pub fn linear() -> Self {
         Self::of(Kind::Linear)
     }
 
-    /// exp(−γ‖a − b‖²), with automatic γ. This is the default.
+    /// The radial basis function (Gaussian) kernel exp(−γ‖a − b‖²), with automatic γ. This is the default kernel.
+    #[doc(alias = "rbf_kernel", alias = "gaussian", alias = "radial", alias = "rbfdot")]
     pub fn rbf() -> Self {
         Self::of(Kind::Rbf)
     }
 
-    /// (γ a·b + coef0)^degree, with γ = 1 and coef0 = 1.
+    /// The polynomial kernel (γ a·b + coef0)^`degree`, with γ = 1 and coef0 = 1.
+    #[doc(alias = "poly", alias = "polynomial_kernel", alias = "polydot")]
     pub fn polynomial(degree: u32) -> Self {
         Self::of(Kind::Polynomial(degree)).with_gamma(1.0).with_coef0(1.0)
     }
 
-    /// tanh(γ a·b + coef0), with automatic γ and coef0 = 0. It is not positive definite, so a fit
-    /// that converges has found a stationary point, which need not be the best one.
+    /// The sigmoid kernel tanh(γ a·b + coef0), with automatic γ and coef0 = 0. It is not positive definite, so a fit
+    /// that converges has found a stationary point, which need not be the global optimum.
+    #[doc(alias = "sigmoid_kernel", alias = "tanhdot")]
     pub fn sigmoid() -> Self {
         Self::of(Kind::Sigmoid)
     }
 
-    /// The input holds the kernel's values. `fit` takes the square, symmetric matrix of the
-    /// training rows, and prediction takes a column for each training row.
+    /// A precomputed kernel: the input holds kernel values instead of features. `fit` takes the square, symmetric Gram
+    /// matrix of the training rows, and prediction takes a matrix with a column for each training row.
+    #[doc(alias = "gram")]
     pub fn precomputed() -> Self {
         Self::of(Kind::Precomputed)
     }
 
-    /// A symmetric, positive semi-definite function of two dense rows. A model with such a kernel
-    /// cannot be saved.
+    /// A kernel given by your own `function` of two dense rows, which must be symmetric and positive semi-definite. A
+    /// model with such a kernel cannot be saved.
     ///
     /// ```
     /// use maxmargin::{datasets, prelude::*};
@@ -90,39 +96,41 @@ impl Kernel {
     /// assert!(Svc::new().with_kernel(laplace).fit(&x, &y)?.converged());
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias = "callable")]
     pub fn custom(function: impl Fn(&[f64], &[f64]) -> f64 + Send + Sync + 'static) -> Self {
         Self::of(Kind::Custom(Closure(Arc::new(function))))
     }
 
-    /// Sets γ, for the kernels that have one.
+    /// Sets γ, for an RBF, polynomial or sigmoid kernel. It must be positive and finite.
     #[must_use]
     pub fn with_gamma(self, gamma: f64) -> Self {
         Self { gamma: Some(gamma), ..self }
     }
 
-    /// Lets `fit` choose γ.
+    /// Lets `fit` compute γ from the variance of the training data, like scikit-learn's `gamma="scale"`.
+    #[doc(alias = "scale")]
     #[must_use]
     pub fn with_automatic_gamma(self) -> Self {
         Self { gamma: None, ..self }
     }
 
-    /// Sets the constant of a polynomial or sigmoid kernel.
+    /// Sets the constant term coef0 of a polynomial or sigmoid kernel.
     #[must_use]
     pub fn with_coef0(self, coef0: f64) -> Self {
         Self { coef0, ..self }
     }
 
-    /// γ, unless it is automatic or the kernel has none.
+    /// The kernel's γ, or `None` if γ is automatic or the kernel has none.
     pub fn gamma(&self) -> Option<f64> {
         self.gamma.filter(|_| self.has_gamma())
     }
 
-    /// The constant of a polynomial or sigmoid kernel.
+    /// The constant term of a polynomial or sigmoid kernel, or `None` for other kernels.
     pub fn coef0(&self) -> Option<f64> {
         matches!(self.kind, Kind::Polynomial(_) | Kind::Sigmoid).then_some(self.coef0)
     }
 
-    /// The degree of a polynomial kernel.
+    /// The degree of a polynomial kernel, or `None` for other kernels.
     pub fn degree(&self) -> Option<u32> {
         if let Kind::Polynomial(degree) = self.kind { Some(degree) } else { None }
     }
@@ -131,7 +139,7 @@ impl Kernel {
         self.kind.name()
     }
 
-    /// Adds its numbers to a description.
+    /// Adds the kernel's parameters to `description`.
     pub(crate) fn describe(&self, description: Description) -> Description {
         description
             .with_some("gamma", self.gamma())
@@ -154,8 +162,8 @@ impl Kernel {
         require((1..=1000).contains(&degree), "the degree", degree, "between 1 and 1000")
     }
 
-    /// This kernel, checked, with a number in place of an automatic γ. `x` has the columns that are in use,
-    /// of `width` in all.
+    /// Validates the kernel and returns it with an automatic γ replaced by its value. `x` has only the columns in use,
+    /// and `width` is the number of columns including the empty ones.
     pub(crate) fn resolve(&self, x: &Features<'_>, width: usize, weights: &[f64]) -> Result<Self> {
         self.validate()?;
         if self.gamma.is_some() || !self.has_gamma() {

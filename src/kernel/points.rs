@@ -8,7 +8,7 @@ use crate::{
     numeric::{cycles, simd::Real, vector::largest},
     tiles::{
         packed::{CANCELLATION_LIMIT, Packed},
-        strip::{NARROW, computed_lanes},
+        strip::{MAX_FIXED_SLOTS, computed_lanes},
     },
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub(crate) enum Points<'a, T: Real> {
     Packed {
         rows: Cow<'a, Packed<T>>,
-        /// Whether distances to these rows must come from differences, as norms would cancel.
+        /// Whether distances to these rows must be computed from differences, because ‖a‖² + ‖b‖² − 2a·b would cancel.
         by_differences: bool,
     },
     Plain {
@@ -32,10 +32,12 @@ impl<'a, T: Real> Points<'a, T> {
         Self::Packed { rows, by_differences: function.kind == Kind::Rbf && exponent > CANCELLATION_LIMIT }
     }
 
-    /// The cycles that one kernel value takes.
+    /// The estimated CPU cycles to compute one kernel value.
     pub(crate) fn value_cycles(&self, function: &Function) -> f64 {
         match (self, &function.kind) {
-            (Self::Packed { rows, by_differences: true }, _) if rows.is_sparse() && rows.width > NARROW => {
+            (Self::Packed { rows, by_differences: true }, _)
+                if rows.is_sparse() && rows.width > MAX_FIXED_SLOTS =>
+            {
                 cycles::MERGED_COLUMN * rows.product_columns()
             }
             (Self::Packed { rows, by_differences }, _) => {
@@ -47,18 +49,18 @@ impl<'a, T: Real> Points<'a, T> {
         }
     }
 
-    /// The cycles that it takes to load one row into a strip.
+    /// The estimated CPU cycles to load one row into a strip.
     pub(super) fn load_cycles(&self) -> f64 {
         let Self::Packed { rows, .. } = self else { return 0.0 };
         let column = match rows.is_sparse() {
-            true if rows.width > NARROW => cycles::LOAD_WIDE_SPARSE,
+            true if rows.width > MAX_FIXED_SLOTS => cycles::LOAD_WIDE_SPARSE,
             true => cycles::LOAD_SPARSE,
             false => cycles::LOAD_DENSE,
         };
         column * rows.product_columns()
     }
 
-    /// How many more rows can lie across the lanes along with `count`, at no cost.
+    /// The number of SIMD lanes left idle by `count` rows, in which more rows can be computed at no cost.
     pub(crate) fn spare_lanes(&self, count: usize) -> usize {
         computed_lanes::<T>(count, matches!(self, Self::Packed { rows, .. } if rows.is_sparse())) - count
     }

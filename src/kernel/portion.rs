@@ -1,4 +1,4 @@
-//! One thread's part of a sum of kernel rows, by each of the ways to get the values.
+//! One task's part of a sum of kernel rows, with a method for each way of getting the values.
 
 use super::{function::Function, points::Points, tile::Tile};
 use crate::{
@@ -11,9 +11,9 @@ use crate::{
     tiles::strip::{BATCH, STRIP_VECTORS, add_lines, panel_width},
 };
 
-/// Stored rows that are added at a time, with one read and one write of the sums.
+/// The number of cached rows that are added at a time, with one read and one write of the sums.
 const STORED_ROWS: usize = 8;
-/// The batches between two chances to cancel.
+/// The number of batches between two checks for cancellation.
 const POLL_BATCHES: usize = 64;
 
 /// Rows whose kernel values are to be computed.
@@ -21,21 +21,21 @@ pub(super) struct Sources<'a, T: Real> {
     pub function: &'a Function,
     pub points: &'a Points<'a, T>,
     pub rows: &'a [usize],
-    /// Empty if the values are only kept.
+    /// The factor of each row in the sum. It is empty if the values are only stored, and not summed.
     pub factors: &'a [f64],
     pub monitor: &'a Monitor,
 }
 
-/// Some targets, their sums, and their piece of each row that is kept.
+/// A range of targets, with their sums and their piece of each kernel row that is to be stored.
 pub(super) struct Portion<'a, T> {
     pub targets: &'a [usize],
-    /// Empty if the values are only kept.
+    /// The sum for each target. It is empty if the values are only stored, and not summed.
     sums: &'a mut [f64],
     keep: Vec<&'a mut [T]>,
 }
 
 impl<'a, T: Real> Portion<'a, T> {
-    /// Portions of `length` targets.
+    /// Divides `targets`, `sums` and each row of `keep` into portions of `length` targets.
     pub(super) fn divide(
         targets: &'a [usize],
         sums: &'a mut [f64],
@@ -58,7 +58,8 @@ impl<'a, T: Real> Portion<'a, T> {
         portions
     }
 
-    /// Leaves only the sources in these places to be computed. Of those that are kept, the others get zeros.
+    /// Restricts the rows to be stored to the sources at `positions`, and fills the others with zeros. If any rows are
+    /// to be stored, it sorts `positions`.
     pub(super) fn keep_only(&mut self, positions: &mut [usize]) {
         if self.keep.is_empty() {
             return;
@@ -68,7 +69,7 @@ impl<'a, T: Real> Portion<'a, T> {
         std::mem::replace(&mut self.keep, near).into_iter().for_each(|far| far.fill(T::ZERO));
     }
 
-    /// Adds rows that were kept earlier, in which the targets start at `first`.
+    /// Adds the `(factor, cached row)` terms in `stored`. This portion's targets start at column `first` of those rows.
     pub(super) fn add_stored(&mut self, stored: &[(f64, &[T])], first: usize) {
         if stored.is_empty() {
             return;
@@ -89,10 +90,10 @@ impl<'a, T: Real> Portion<'a, T> {
     /// Adds rows of a table, in which `positions` gives the column of each target.
     pub(super) fn add_gathered(&mut self, positions: &[usize], rows: &[&[f32]], factors: &[f64]) {
         let positions: Vec<usize> = self.targets.iter().map(|&target| positions[target]).collect();
-        let mut spare = vec![T::ZERO; positions.len()];
+        let mut scratch = vec![T::ZERO; positions.len()];
         let mut keep = self.keep.iter_mut();
         for (at, row) in rows.iter().enumerate() {
-            let line = keep.next().map_or(&mut spare[..], |line| line);
+            let line = keep.next().map_or(&mut scratch[..], |line| line);
             line.iter_mut().zip(&positions).for_each(|(out, &position)| *out = T::of(row[position].into()));
             if let Some(factor) = factors.get(at) {
                 dispatch!(|_simd| for (sum, value) in self.sums.iter_mut().zip(&*line) {
@@ -102,7 +103,7 @@ impl<'a, T: Real> Portion<'a, T> {
         }
     }
 
-    /// Computes the rows with the targets across the lanes.
+    /// Computes and adds the kernel rows of `sources`, with the targets across the SIMD lanes.
     pub(super) fn add_computed(&mut self, tile: &mut Tile<T>, sources: &Sources<'_, T>) -> Result<()> {
         let Sources { function, points, .. } = *sources;
         let width = tile.width;
@@ -132,7 +133,8 @@ impl<'a, T: Real> Portion<'a, T> {
         Ok(())
     }
 
-    /// Computes the rows with the sources across the lanes, which spares loading every target.
+    /// Computes and adds the kernel rows of `sources`, with the sources across the SIMD lanes, which avoids loading
+    /// every target.
     pub(super) fn add_transposed(&mut self, tile: &mut Tile<T>, sources: &Sources<'_, T>) -> Result<()> {
         let Sources { function, points, .. } = *sources;
         let width = tile.width;
@@ -196,13 +198,13 @@ fn combine_lanes<T: Real, S: Simd>(simd: S, line: &[T], factors: &[f64]) -> f64 
     simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]))
 }
 
-/// Copies each line, which has `targets` values, to its row's place for this strip.
+/// Copies each of `lines`, which has `targets` values, into the columns of its row in `keep` that belong to `strip`.
 #[inline(always)]
 fn keep_lines<T: Real, S: Simd>(simd: S, lines: &[T], keep: &mut [&mut [T]], strip: usize, targets: usize) {
     let width = STRIP_VECTORS * lanes::<T, S>(simd);
     for (line, row) in lines.chunks(width).zip(keep) {
         if targets == width {
-            // A length that is known here spares a call for each short copy.
+            // A length known at compile time avoids a call for each short copy.
             let line = vectors(simd, line).as_chunks::<STRIP_VECTORS>().0[0];
             vectors_mut(simd, row).as_chunks_mut::<STRIP_VECTORS>().0[strip] = line;
         } else {
@@ -211,12 +213,12 @@ fn keep_lines<T: Real, S: Simd>(simd: S, lines: &[T], keep: &mut [&mut [T]], str
     }
 }
 
-/// Copies each lane of the lines, of which there are `targets`, to its row's place for this batch.
+/// Copies each lane of the first `targets` lines into the columns of its row in `keep` that belong to `batch`.
 #[inline(always)]
 fn keep_lanes<T: Real, S: Simd>(simd: S, lines: &[T], keep: &mut [&mut [T]], batch: usize, targets: usize) {
     let width = STRIP_VECTORS * lanes::<T, S>(simd);
     for (lane, row) in (0..width).zip(keep) {
-        // Lengths that are known here leave nothing in the loop but the copy.
+        // Lengths known at compile time leave nothing in the loop but the copy.
         if targets == BATCH {
             let lines = &lines[..BATCH * width];
             let out = &mut row[batch * BATCH..][..BATCH];

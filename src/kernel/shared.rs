@@ -1,4 +1,4 @@
-//! Kernel rows that the fits of a search compute once, between folds and values of C.
+//! Kernel rows that a search computes once, and shares between folds and values of C.
 //!
 //! A value's bits do not depend on which fit computes it, so results do not depend on timing.
 
@@ -25,10 +25,10 @@ use crate::{
     tiles::packed::Packed,
 };
 
-/// A table pays if computing a value costs this many times as much as picking it out of a row.
+/// A table is used only if computing a value costs over this many times as much as gathering it from a stored row.
 const MIN_GAIN: f64 = 2.5;
 
-/// A table, and the place in it of each row of a problem.
+/// A search's table of kernel rows, and the position in it of each row of one problem.
 #[derive(Clone)]
 pub(crate) struct Shared<'a> {
     table: Arc<KernelTable>,
@@ -38,8 +38,8 @@ pub(crate) struct Shared<'a> {
 }
 
 impl<'a> Shared<'a> {
-    /// The table that a search has for these rows, if it fits and reading it beats computing. An automatic
-    /// γ differs from fold to fold, so all folds share a table only if γ `is_given`.
+    /// Finds the search's table for `rows`, if it fits in memory and reading it is faster than computing. An automatic
+    /// γ differs from fold to fold, so all folds share one table only if γ `is_given`.
     pub(crate) fn find(
         rows: &Rows<'_>,
         function: &'a Function,
@@ -66,7 +66,7 @@ impl<'a> Shared<'a> {
         Points::packed(self.function, Cow::Borrowed(&self.table.packed))
     }
 
-    /// Those of the table's values, which were computed under its own shift.
+    /// The magnitudes of the table's values, which were computed with the table's own shift.
     pub(super) fn magnitudes(&self) -> Result<Magnitudes> {
         let all = Magnitudes::of(&self.points(), self.function)?;
         let pick = |values: &[f64]| self.positions.iter().map(|&position| values[position]).collect();
@@ -74,15 +74,15 @@ impl<'a> Shared<'a> {
     }
 }
 
-/// Whether there is room for the kernel matrix and the packed rows.
+/// Whether the memory budget of `store` covers the kernel matrix of `x` and its packed rows.
 fn fits(store: &TableStore, x: &Features<'_>) -> bool {
     let values = x.nrows().saturating_mul(x.nrows()).saturating_add(2 * x.stored());
     values <= store.bytes / size_of::<f32>()
 }
 
 fn empty_table(function: &Function, x: &Features<'_>) -> Option<KernelTable> {
-    let narrowed = WithoutEmptyColumns::of(x);
-    let x = narrowed.features();
+    let non_empty = WithoutEmptyColumns::of(x);
+    let x = non_empty.features();
     let packed = Packed::new(&x, &function.layout(&x));
     let points = Points::packed(function, Cow::Borrowed(&packed));
     let pays = points.value_cycles(function) > MIN_GAIN * cycles::GATHER;
@@ -95,7 +95,7 @@ impl Table for Shared<'_> {
         &self.positions
     }
 
-    /// Rows are computed if no fit has needed them yet.
+    /// The table's rows for `sources`. Those that no fit has needed yet are computed first.
     fn rows(&self, sources: &[usize]) -> Result<Vec<&[f32]>> {
         let rows = &self.table.rows;
         let positions = sources.iter().map(|&source| self.positions[source]);
@@ -110,7 +110,7 @@ impl Table for Shared<'_> {
                 missing.clone(),
                 lines,
             )?;
-            // Another fit may have been quicker, with the same bits.
+            // Another fit may have stored the row first, with the same bits.
             missing.iter().zip(fresh).for_each(|(&position, row)| _ = rows[position].set(row));
         }
         Ok(positions

@@ -26,8 +26,8 @@ pub(crate) struct Space<'a> {
     /// For a precomputed kernel, the column that belongs to each row.
     pub columns: Vec<usize>,
     pub shared: Option<Shared<'a>>,
-    /// Set if the kernel is narrow and the rows are in k-d order. Sums then skip what is negligible.
-    pub narrow: Option<&'a LocalKernel>,
+    /// The spatial index, if the kernel is local and the rows are in k-d order. Sums then skip negligible values.
+    pub local: Option<&'a LocalKernel>,
     /// Counts the work on these rows, and may cancel it.
     pub monitor: &'a Monitor,
 }
@@ -39,7 +39,7 @@ impl<'a> Space<'a> {
         x: Features<'a>,
         monitor: &'a Monitor,
     ) -> Self {
-        Self { function, layout, x, columns: Vec::new(), shared: None, narrow: None, monitor }
+        Self { function, layout, x, columns: Vec::new(), shared: None, local: None, monitor }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -51,19 +51,20 @@ impl<'a> Space<'a> {
             x: self.x.select(rows),
             columns: rows.iter().filter_map(|&row| self.columns.get(row).copied()).collect(),
             shared: self.shared.as_ref().map(|shared| shared.select(rows)),
-            narrow: None,
+            local: None,
             ..*self
         }
     }
 
-    /// The share of the pairs of rows that sums do not skip, at the least.
+    /// The estimated fraction of pairs of rows within the cutoff radius, which sums cannot skip. It is 1 unless the
+    /// kernel is local.
     pub(crate) fn near_fraction(&self) -> f64 {
-        self.narrow.map_or(1.0, |narrow| narrow.near_fraction)
+        self.local.map_or(1.0, |local| local.near_fraction)
     }
 
-    /// The most that a sum in this precision leaves out, for each unit of |β|.
+    /// An upper bound on what a sum in precision `T` skips, per unit of |β|.
     pub(crate) fn skipped<T: Real>(&self) -> f64 {
-        self.narrow.map_or(0.0, |_| negligible::<T>())
+        self.local.map_or(0.0, |_| negligible::<T>())
     }
 
     pub(crate) fn points<T: Real>(&self) -> Points<'a, T> {
@@ -77,7 +78,7 @@ impl<'a> Space<'a> {
     /// The kernel matrix, and the magnitudes of its values. In `f32` it reads the table of a search, if
     /// there is one.
     pub(crate) fn matrix<T: Real>(&self) -> Result<(KernelMatrix<'_, T>, Magnitudes)> {
-        let matrix = KernelMatrix::new(self.function, self.points(), self.monitor).skipping_by(self.narrow);
+        let matrix = KernelMatrix::new(self.function, self.points(), self.monitor).skipping_by(self.local);
         match &self.shared {
             Some(shared) if T::SINGLE => Ok((matrix.reading(shared), shared.magnitudes()?)),
             _ => Magnitudes::of(&matrix.points, self.function).map(|magnitudes| (matrix, magnitudes)),

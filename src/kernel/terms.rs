@@ -2,12 +2,13 @@
 
 /// Terms of Σⱼ factorⱼ · K(target, j).
 pub(crate) struct Terms<'a, T> {
-    /// Rows to compute, and their factors. Without factors they are only kept.
+    /// The rows to compute.
     pub sources: Vec<usize>,
+    /// The factor of each source. If it is empty, the rows are only stored, and not summed.
     pub factors: Vec<f64>,
-    /// Where to keep the first of those rows.
+    /// Buffers in which to store the kernel rows of the first `keep.len()` sources.
     pub keep: Vec<&'a mut [T]>,
-    /// Factors with rows that were kept earlier. Each is as long as the padded targets.
+    /// The `(factor, kernel row)` terms whose rows were stored earlier. Each row is as long as the padded targets.
     pub stored: Vec<(f64, &'a [T])>,
 }
 

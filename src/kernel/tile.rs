@@ -1,5 +1,5 @@
-//! Kernel values for one strip of targets and a batch of sources, small enough to stay in the
-//! first cache while the caller uses them.
+//! Kernel values for one strip of targets and a batch of sources, small enough to stay in the L1 cache while the caller
+//! uses them.
 
 use std::f64::consts::LOG2_E;
 
@@ -17,11 +17,11 @@ use crate::{
 };
 
 pub(super) struct Tile<T> {
-    /// The most targets, and the length of a line of values.
+    /// The maximum number of targets, which is the length of a line of values.
     pub width: usize,
     strip: Strip<T>,
     targets: Vec<usize>,
-    /// For RBF, each target's share of the exponent.
+    /// For RBF, each target's term of the exponent.
     exponents: Aligned<T>,
     /// For a custom kernel, the dense targets and then one dense source.
     dense: Vec<f64>,
@@ -60,7 +60,8 @@ impl<T: Real> Tile<T> {
         }
     }
 
-    /// A line of [`Self::width`] values for each source. Those past the last target mean nothing.
+    /// Computes a line of [`Self::width`] kernel values for each of `sources`, against the loaded targets. Values past
+    /// the last target are meaningless.
     pub(super) fn evaluate(
         &mut self,
         function: &Function,
@@ -101,7 +102,8 @@ impl<T: Real> Tile<T> {
         &mut self.values[..length]
     }
 
-    /// Turns dot products into kernel values; or, without `squares`, squared distances.
+    /// Turns the tile's dot products into kernel values. If `squares` is `None`, the tile holds squared distances
+    /// instead.
     #[inline(always)]
     fn finish<S: Simd>(&mut self, simd: S, function: &Function, squares: Option<&[f64]>, sources: &[usize]) {
         let filled = self.strip.filled_vectors(simd).min(STRIP_VECTORS);

@@ -1,19 +1,19 @@
-//! Equal rows. Data with few distinct values has many, and one weighted row can stand for them all.
+//! Merges duplicate rows. Data with few distinct values has many, and one weighted row can replace all its copies.
 
 use crate::{
     linalg::{Row, features::Features, hash::sorted_hashes},
     numeric::vector::group_sums,
 };
 
-/// A β within this share of a cap, or of 0, is there but for rounding.
+/// A β within this relative distance of its upper bound, or of 0, differs from it only by rounding and is set to it.
 const ROUNDING_FRACTION: f64 = 1e-13;
 
 fn entries(row: Row<'_>) -> impl Iterator<Item = (usize, f64)> {
     row.iter().filter(|entry| entry.1 != 0.0)
 }
 
-/// For each row, the first row with the same features and the same `side`. A collision of hashes costs
-/// only a missed merge.
+/// For each row, the index of the first row with the same features and the same `side`. A hash collision only causes a
+/// missed merge.
 pub(super) fn first_copies(x: &Features<'_>, side: &(dyn Fn(usize) -> bool + Sync)) -> Vec<usize> {
     let keys = sorted_hashes(x, &|row| u64::from(side(row)));
     let mut firsts: Vec<usize> = (0..x.nrows()).collect();
@@ -29,7 +29,7 @@ pub(super) fn first_copies(x: &Features<'_>, side: &(dyn Fn(usize) -> bool + Syn
     firsts
 }
 
-/// The distinct rows, and the place among them of each row.
+/// The distinct rows of a problem, and the position of every original row among them.
 pub(super) struct Merged {
     pub rows: Vec<usize>,
     positions: Vec<usize>,
@@ -53,19 +53,20 @@ impl Merged {
         group_sums(&self.positions, values, self.rows.len())
     }
 
-    /// Shares out each distinct row's β by filling its copies in turn, each up to its cap.
-    pub(super) fn share_out(&self, mut beta: Vec<f64>, caps: &[f64]) -> Vec<f64> {
-        // The copies of a row at its bound must all be at theirs, whatever rounding leaves for a light one.
+    /// Distributes each distinct row's `beta` over its copies, filling them in turn, each up to its entry of `caps`.
+    pub(super) fn distribute(&self, mut beta: Vec<f64>, caps: &[f64]) -> Vec<f64> {
+        // If a merged row is at its bound, every copy must be at its own, even where rounding would leave a copy of
+        // small weight short.
         let reaches = |(beta, cap): (&f64, f64)| beta.abs() >= cap * (1.0 - ROUNDING_FRACTION);
         let is_full: Vec<bool> = beta.iter().zip(self.sums(caps)).map(reaches).collect();
         let signs: Vec<f64> = beta.iter().map(|beta| beta.signum()).collect();
-        let share = |(&position, &cap): (&usize, &f64)| {
+        let copy_beta = |(&position, &cap): (&usize, &f64)| {
             let left = beta[position].abs();
-            // What only rounding keeps from a cap or from 0 must not pass for a free row.
+            // A β that misses its bound or 0 only by rounding must not be mistaken for a free support vector.
             let taken = if is_full[position] || left >= cap * (1.0 - ROUNDING_FRACTION) { cap } else { left };
             beta[position] = if left - taken <= ROUNDING_FRACTION * taken { 0.0 } else { left - taken };
             signs[position] * taken
         };
-        self.positions.iter().zip(caps).map(share).collect()
+        self.positions.iter().zip(caps).map(copy_beta).collect()
     }
 }

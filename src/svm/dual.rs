@@ -2,18 +2,18 @@
 
 use crate::report::FitReport;
 
-/// f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
+/// The decision function f = Σ βⱼ K(xⱼ, ·) + intercept, scaled so that the margins are at ±1.
 pub(super) struct Dual {
     pub beta: Vec<f64>,
     pub intercept: f64,
-    /// ‖w‖².
+    /// The squared norm ‖w‖² in the kernel's feature space.
     pub squared_norm: f64,
-    /// The C that bounds this β.
+    /// The C that bounds `beta`: each |β| is at most C times the row's weight.
     pub c: f64,
     /// A bound on how far the objective is above its minimum, relative to the objective.
     pub duality_gap: f64,
-    /// For a linear kernel, the column and value of each entry of w, if β has too few digits to give it. The intercept is then for rows
-    /// that are not shifted.
+    /// For a linear kernel, the `(column, value)` entries of w, if β has too few digits to reproduce w. The intercept
+    /// then applies to unshifted rows.
     pub weights: Option<Vec<(u32, f64)>>,
     pub report: FitReport,
 }

@@ -26,23 +26,26 @@ use crate::{
     util::random::generator,
 };
 
-/// The rows from which their typical distance is estimated.
+/// The number of rows sampled to estimate the typical distance between rows.
 const SAMPLE_ROWS: usize = 64;
-/// With fewer rows, putting them in order costs more than skipping saves.
+/// The minimum number of rows for skipping distant pairs. With fewer, sorting into k-d order costs more than it saves.
 const MIN_LOCAL_ROWS: usize = 5000;
-/// The solver goes on to this share of the least ‖w‖², so that rounding leaves no doubt about it.
-const SURE_FRACTION: f64 = 0.5;
-/// A one-class SVM's ρ is lowered by this share of the largest sum, which is more than the error of a score.
+/// The solver gives up on separating the classes only once ‖w‖² is below this fraction of the minimum accepted, so that
+/// rounding cannot change the decision.
+const MIN_NORM_FRACTION: f64 = 0.5;
+/// A one-class SVM's ρ is lowered by this fraction of the largest kernel sum, which exceeds the rounding error of a
+/// score. Rows on the boundary then count as inside.
 const SCORE_ROUNDING: f64 = 1e-11;
-/// The unit of its tolerance is at least this share of a typical squared distance, or large scores could never meet it.
+/// The unit of a one-class SVM's tolerance starts at no less than this fraction of a typical squared distance.
+/// Otherwise large scores could never meet the tolerance.
 const MIN_UNIT_FRACTION: f64 = 1e-4;
 
-/// Two classes, with signs of ±1.
+/// A two-class problem, whose labels are `signs` of ±1.
 pub(super) struct Binary<'a> {
     pub space: Space<'a>,
     pub signs: Vec<f64>,
     pub weights: Vec<f64>,
-    /// Where a search keeps the solution for a smaller C, under `pair`.
+    /// The search cache, which keeps the solution for a smaller C under `pair`, as a warm start.
     pub cache: &'a SearchCache<'a>,
     pub pair: Pair,
 }
@@ -50,7 +53,7 @@ pub(super) struct Binary<'a> {
 type Solve<'a> = &'a mut dyn FnMut(&Binary<'_>) -> Result<Dual>;
 
 impl Binary<'_> {
-    /// p is the signs, and the sum of β over all rows is 0.
+    /// Solves the soft-margin SVM (C-SVC). The linear term p is the signs, and β sums to 0 over all rows.
     pub(super) fn soft_margin(&self, c: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         self.prepared(limits, &mut |binary| {
             let program = Program {
@@ -86,8 +89,8 @@ impl Binary<'_> {
         })
     }
 
-    /// The widest margin is the distance between the convex hulls of the classes. SMO finds that
-    /// at a linear rate, whereas the usual dual only grows without end when the hulls meet.
+    /// Solves the hard-margin SVM. The widest margin is the distance between the convex hulls of the classes. SMO finds
+    /// that at a linear rate, whereas the usual dual is unbounded when the hulls intersect.
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let firsts = first_copies(&self.space.x, &|_| true);
         if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
@@ -97,18 +100,20 @@ impl Binary<'_> {
         self.prepared(limits, &mut |binary| binary.nearest_points(f64::INFINITY, 1.0, hint, limits, watcher))
     }
 
-    /// ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000), for a ν that the classes allow.
+    /// Solves ν-SVC (Schölkopf, Smola, Williamson and Bartlett, 2000). `nu` must be feasible for the classes' weights.
     pub(super) fn nu(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let mass = nu * self.weights.iter().sum::<f64>() / 2.0;
         let hint = "raise nu, so that more rows may be inside it, or scale columns whose units differ";
         self.prepared(limits, &mut |binary| binary.nearest_points(1.0, mass, hint, limits, watcher))
     }
 
-    /// The one-class SVM, for signs that are all 1. p is 0, and β sums to ν times the total weight.
+    /// Solves the one-class SVM. All signs must be 1. The linear term p is 0, and β sums to `nu` times the total
+    /// weight.
     pub(super) fn one_class(&self, nu: f64, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
         let total: f64 = self.weights.iter().sum();
         let mass = nu * total;
-        // There is no margin of 1 to give the tolerance a unit. Small β or near rows would meet a fixed one at once.
+        // There is no margin of 1 to serve as the tolerance's unit. With small β or rows close together, a fixed
+        // tolerance would be met at once.
         let typical_square =
             Some(self.typical_distance()?.powi(2)).filter(|&square| square > 0.0).unwrap_or(1.0);
         let first_unit = mass.min(total / self.weights.len() as f64).min(1.0)
@@ -132,7 +137,8 @@ impl Binary<'_> {
                 let solution = watcher.after(iterations, |watcher| {
                     smo::solve(&binary.space, &program, start, limits, watcher)
                 })?;
-                // The tolerance must also be small beside ρ, or every row would pass for inside. This estimate of ρ falls as the fit goes on.
+                // The tolerance must also be small relative to ρ, or every row would count as inside. This estimate of
+                // ρ decreases as the fit proceeds.
                 let next_unit = (solution.squared_norm / mass).max(min_unit);
                 if solution.stop != StopReason::Converged || next_unit > unit / 2.0 {
                     let dual = binary.region(solution, mass, unit);
@@ -145,7 +151,8 @@ impl Binary<'_> {
         })
     }
 
-    /// The one-class SVM's model, from a `solution` whose β sums to `mass` and whose tolerance has this `unit`.
+    /// Builds the one-class SVM's model from a `solution` whose β sums to `mass` and whose tolerance is relative to
+    /// `unit`.
     fn region(&self, solution: Solution, mass: f64, unit: f64) -> Dual {
         let Solution { beta, sums, errors, squared_norm, .. } = solution;
         // Only a row at its bound may be outside.
@@ -163,8 +170,9 @@ impl Binary<'_> {
         Dual { beta, intercept: -rho, squared_norm, c: 1.0, duality_gap, weights: None, report }
     }
 
-    /// The nearest points of the two hulls in which each |β| is at most `cap` times its weight, and those of
-    /// a class sum to `mass`. p is 0, and the margin comes out of the solution.
+    /// Finds the nearest points of the two classes' reduced convex hulls: each |β| is at most `cap` times the row's
+    /// weight, and those of a class sum to `mass`. The linear term p is 0, and the margin follows from the solution.
+    /// `hint` goes into the error if the hulls intersect.
     fn nearest_points(
         &self,
         cap: f64,
@@ -181,39 +189,41 @@ impl Binary<'_> {
             groups: self.signs.iter().map(|&sign| u8::from(sign > 0.0)).collect(),
             unit: Unit::BetweenLevels,
             is_balanced: true,
-            min_squared_norm: Some(SURE_FRACTION * min_norm * min_norm),
+            min_squared_norm: Some(MIN_NORM_FRACTION * min_norm * min_norm),
         };
         let solution = smo::solve(&self.space, &program, self.filled(cap, mass), limits, watcher)?;
         let norm = solution.squared_norm.max(0.0).sqrt();
         if norm <= min_norm {
             return Err(Error::not_separable(norm / mass, hint));
         }
-        // A solution that was cut short may have no margin yet, and is scaled by its norm.
+        // A solution that was stopped early may have no margin yet, and is scaled by its norm.
         let margin = if solution.unit > 0.0 { solution.unit } else { solution.squared_norm / (2.0 * mass) };
         let intercept = solution.levels[0].midpoint(solution.levels[1]);
         Ok(self.dual(solution, intercept, margin, cap))
     }
 
-    /// Solves the same problem on rows that suit the solver better.
+    /// Calls `solve` on an equivalent problem that is faster to solve: with duplicate rows merged and, for a local
+    /// kernel, with the rows in k-d order.
     fn prepared(&self, limits: Limits, solve: Solve<'_>) -> Result<Dual> {
         self.without_copies(&mut |distinct| distinct.among_neighbours(limits, solve))
     }
 
-    /// Solves with the rows in k-d order, if the kernel is narrow and skipping beats a cache.
+    /// Calls `solve` with the rows in k-d order, if the kernel is local (RBF with a large γ) and skipping distant rows
+    /// is faster than caching. Otherwise the rows keep their order.
     fn among_neighbours(&self, limits: Limits, solve: Solve<'_>) -> Result<Dual> {
         let Space { function, x, shared, .. } = &self.space;
         let is_large = x.nrows() >= MIN_LOCAL_ROWS && shared.is_none();
-        let narrow = is_large.then(|| local_axes(function, x)).flatten();
+        let local = is_large.then(|| local_axes(function, x)).flatten();
         let Some((axes, near_fraction)) =
-            narrow.filter(|narrow| smo::prefers_skipping(&self.space, narrow.1, limits))
+            local.filter(|local| smo::prefers_skipping(&self.space, local.1, limits))
         else {
             return solve(self);
         };
         let order = kd_order(x, &axes);
-        let narrow = LocalKernel::new(function, &axes, &x.select(&order), near_fraction);
+        let local = LocalKernel::new(function, &axes, &x.select(&order), near_fraction);
         let in_order = |values: &[f64]| order.iter().map(|&row| values[row]).collect();
         let dual = solve(&Binary {
-            space: Space { narrow: Some(&narrow), ..self.space.select(&order) },
+            space: Space { local: Some(&local), ..self.space.select(&order) },
             signs: in_order(&self.signs),
             weights: in_order(&self.weights),
             ..*self
@@ -224,8 +234,8 @@ impl Binary<'_> {
         })
     }
 
-    /// Solves with one weighted row for each set of equal ones. That is quicker, and it leaves no two rows
-    /// whose kernel values round alike.
+    /// Calls `solve` with one weighted row for each set of duplicates. That is faster, and it leaves no two rows whose
+    /// kernel values have the same rounding errors, which the certificate relies on.
     fn without_copies(&self, solve: Solve<'_>) -> Result<Dual> {
         if self.signs.len() <= SMALL_ROWS || self.space.function.kind == Kind::Precomputed {
             return solve(self);
@@ -241,21 +251,21 @@ impl Binary<'_> {
             ..*self
         })?;
         let caps: Vec<f64> = self.weights.iter().map(|weight| dual.c * weight).collect();
-        Ok(Dual { beta: merged.share_out(dual.beta, &caps), ..dual })
+        Ok(Dual { beta: merged.distribute(dual.beta, &caps), ..dual })
     }
 
-    /// β lies between 0 and sign · `cap` · weight.
+    /// The `(lower, upper)` bounds of each row's β, which lies between 0 and sign · `cap` · weight.
     fn bounds(&self, cap: f64) -> Vec<(f64, f64)> {
         let ends = self.signs.iter().zip(&self.weights).map(|(sign, weight)| sign * cap * weight);
         ends.map(|end| (end.min(0.0), end.max(0.0))).collect()
     }
 
-    /// A feasible start: the first rows of each class, filled until their |β| add up to `mass`.
+    /// A feasible starting point: the first rows of each class are set to their bounds until their |β| sum to `mass`.
     fn filled(&self, cap: f64, mass: f64) -> WarmStart {
         let mut left = [mass; 2];
         let mut rows: Vec<usize> = (0..self.signs.len()).collect();
         // In k-d order the first rows would all lie in one corner.
-        if self.space.narrow.is_some() {
+        if self.space.local.is_some() {
             rows.shuffle(&mut generator(0));
         }
         let mut beta = vec![0.0; rows.len()];
@@ -268,7 +278,7 @@ impl Binary<'_> {
         WarmStart::cold(beta)
     }
 
-    /// Scales a solution from this `margin` to one of 1.
+    /// Rescales a `solution` with the given `margin` to a margin of 1, and computes its objective and duality gap.
     fn dual(&self, solution: Solution, intercept: f64, margin: f64, cap: f64) -> Dual {
         let c = cap / margin;
         let squared_norm = solution.squared_norm / margin / margin;
@@ -284,7 +294,8 @@ impl Binary<'_> {
             .with_optimality(solution.gap / margin);
         let beta: Vec<f64> = solution.beta.iter().map(|beta| beta / margin).collect();
 
-        // The objective at its worst within the rounding errors. For the hard margin, w is stretched until no row is inside.
+        // The worst-case objective within the rounding errors. For the hard margin, w is scaled up until no row is
+        // inside the margin.
         let worst = if c.is_finite() {
             squared_norm / 2.0 + c * loss(&error)
         } else {
@@ -296,7 +307,8 @@ impl Binary<'_> {
         Dual { beta, intercept: intercept / margin, squared_norm, c, duality_gap, weights: None, report }
     }
 
-    /// The median distance in the kernel's space between neighbours in a sample, which no far row sways.
+    /// The median distance, in the kernel's feature space, between consecutive rows of a sample. It is robust to
+    /// outliers.
     fn typical_distance(&self) -> Result<f64> {
         let rows: Vec<usize> = evenly_spaced(self.signs.len(), SAMPLE_ROWS).collect();
         let distance = |pair: &[usize]| {

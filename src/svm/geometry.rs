@@ -17,7 +17,8 @@ pub(super) fn distances(scores: Array2<f64>, margins: &Array1<f64>) -> Result<Ar
     Ok(scores * (margins / 2.0))
 }
 
-/// `side(class, boundary)` tells whether the class is positive there, or `None` if it takes no part.
+/// Turns `scores` into slacks max(0, 1 − y f(x)). `side(class, boundary)` tells whether the class is the positive one
+/// of that boundary, or is `None` if the class is not involved, which gives a slack of 0.
 pub(super) fn slacks<L: Label>(
     mut scores: Array2<f64>,
     labels: ArrayView1<'_, L>,

@@ -5,15 +5,17 @@
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Loss {
-    /// The slack itself.
+    /// The hinge loss: the slack itself.
     #[default]
     Hinge,
-    /// Its square.
+    /// The squared hinge loss: the square of the slack.
+    #[doc(alias = "squared_hinge")]
     SquaredHinge,
 }
 
 impl Loss {
-    /// The relative duality gap. For a smooth loss the last digits are cheap.
+    /// The default tolerance on the relative duality gap. It is tighter for the smooth loss, where more digits cost
+    /// little.
     pub(super) fn default_tolerance(self) -> f64 {
         match self {
             Self::Hinge => 1e-4,
@@ -23,7 +25,7 @@ impl Loss {
 
     #[inline]
     pub(super) fn value(self, margin: f64) -> f64 {
-        // Unlike `max`, this passes a NaN on.
+        // Unlike `max`, this propagates a NaN.
         let slack = if margin >= 1.0 { 0.0 } else { 1.0 - margin };
         match self {
             Self::Hinge => slack,
@@ -31,7 +33,7 @@ impl Loss {
         }
     }
 
-    /// The end of the range in which the conjugate is finite.
+    /// The upper bound on α for a row with this `cost`: the end of the range in which the conjugate is finite.
     #[inline]
     pub(super) fn largest_alpha(self, cost: f64) -> f64 {
         match self {
@@ -49,7 +51,8 @@ impl Loss {
         }
     }
 
-    /// α and its derivative by 1 − `margin`, if log barriers of weight `mu` stand for the constraints on the slack.
+    /// The multiplier α and its derivative with respect to 1 − `margin`, when log barriers of weight `mu` replace the
+    /// constraints on the slack.
     pub(super) fn with_barrier(self, margin: f64, cost: f64, mu: f64) -> [f64; 2] {
         let shortfall = 1.0 - margin;
         // shortfall + √(shortfall² + square), without cancellation.
@@ -71,7 +74,7 @@ impl Loss {
         }
     }
 
-    /// The constraints on the slack.
+    /// The number of constraints on each row's slack, each of which gets a log barrier.
     pub(super) fn barriers(self) -> usize {
         match self {
             Self::Hinge => 2,
@@ -79,7 +82,7 @@ impl Loss {
         }
     }
 
-    /// The α that is best for the dual, if the row's margin grows by `curvature` for each unit that α does.
+    /// The α that maximises the dual along one coordinate, if the row's `margin` grows by `curvature` per unit of α.
     #[inline]
     pub(super) fn best_alpha(self, alpha: f64, cost: f64, margin: f64, curvature: f64) -> f64 {
         let step = match self {

@@ -1,7 +1,7 @@
 //! Support vector machines.
 //!
-//! [`Svc`] takes any [`Kernel`], and suits a few hundred thousand rows, or more if that is a narrow RBF. [`LinearSvc`] has
-//! no kernel, and suits any number. [`OneClassSvm`] finds novel rows.
+//! [`Svc`] takes any [`Kernel`], and suits up to a few hundred thousand rows, or more with an RBF kernel whose γ is
+//! large. [`LinearSvc`] has no kernel, and suits any number of rows. [`OneClassSvm`] is for novelty detection.
 
 mod copies;
 mod dual;

@@ -1,4 +1,4 @@
-//! The one-class SVM, which finds rows that are unlike those it was trained on.
+//! The one-class SVM, for novelty detection: it finds rows that differ from the training rows.
 
 use std::{fmt, ops::ControlFlow};
 
@@ -25,18 +25,20 @@ use crate::{
     util::{parallel::in_pool, print::number},
 };
 
-/// Learns a region that holds most of the training rows, to find novel rows outside it (Schölkopf et al., 2001).
+/// The one-class SVM for novelty detection (Schölkopf et al., 2001), like scikit-learn's `OneClassSVM`. It learns a
+/// region that contains most of the training rows, and reports rows outside it as novel.
 ///
-/// With f(x) = Σ βⱼ K(xⱼ, x) − ρ, it minimises ½‖w‖² + Σ weight · max(0, −f(x)) − ν · ρ · Σ weight. That is LIBSVM's
-/// scale. At most a share ν of the weight lies outside, and at least that share is on support vectors. ρ is lowered by up to the
-/// tolerance, so that the rows on the boundary count as inside.
+/// With f(x) = Σ βⱼ K(xⱼ, x) − ρ, it minimises ½‖w‖² + Σ weight · max(0, −f(x)) − ν · ρ · Σ weight, which is LIBSVM's
+/// scaling. At most a fraction ν of the total weight lies outside, and at least that fraction is on support vectors. ρ
+/// is lowered by up to the tolerance, so that rows on the boundary count as inside.
 ///
-/// It has no labels, and so is no [`Classifier`](crate::Classifier). The solver and its certificate are those of
-/// [`Svc`](super::Svc), and the optimality measure is the largest violation of the KKT conditions by a pair of rows. Where the
-/// weights or the distances in the kernel's space are below 1, or the distances are above 100, it is relative to those.
+/// It takes no labels, so it is not a [`Classifier`](crate::Classifier). It uses the solver and the convergence check
+/// of [`Svc`](super::Svc), and the optimality measure is the largest violation of the KKT conditions by a pair of rows.
+/// If the weights or the distances in the kernel's feature space are below 1, or the distances are above 100, the
+/// measure is relative to them.
 ///
-/// The boundary parts the rows from the origin of the kernel's space. RBF always has one. A linear or polynomial kernel has none for
-/// centred rows, and its scores are then all about 0.
+/// The boundary separates the rows from the origin of the feature space. With an RBF kernel such a boundary always
+/// exists. With a linear or polynomial kernel there is none for centred rows, and all scores are then about 0.
 ///
 /// ```
 /// use maxmargin::{datasets, ndarray::array, svm::OneClassSvm};
@@ -47,6 +49,7 @@ use crate::{
 /// assert_eq!(svm.predict(&array![[0.3, -0.2], [5.0, 4.0]])?, array![1, -1]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "OneClassSVM", alias = "one-classification", alias = "novelty_detection")]
 #[derive(Clone, Debug)]
 pub struct OneClassSvm {
     settings: Settings,
@@ -68,7 +71,7 @@ struct Settings {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
-    /// It has one machine.
+    /// The fitted model, which has exactly one machine.
     model: Model,
     report: Option<FitReport>,
 }
@@ -88,12 +91,13 @@ impl Default for OneClassSvm {
 }
 
 impl OneClassSvm {
-    /// An RBF kernel with automatic γ, ν = 0.5, a tolerance of 1e-3 and a cache of up to 512 MB.
+    /// Creates an unfitted model with an RBF kernel with automatic γ, ν = 0.5, a tolerance of 1e-3 and a kernel cache
+    /// of up to 512 MB.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// One that is ready to predict.
+    /// Wraps an imported `model`, ready to predict. It has no fit report.
     #[cfg(feature = "io")]
     pub(crate) fn from_model(model: Model) -> Self {
         let unfitted = Self::new().with_kernel(model.kernel.clone());
@@ -102,37 +106,43 @@ impl OneClassSvm {
 
     fit_keeping!(Fitted);
 
-    /// Sets the kernel.
+    /// Sets the kernel. The default is RBF with automatic γ.
     #[must_use]
     pub fn with_kernel(self, kernel: Kernel) -> Self {
         self.changed(|svm| svm.settings.kernel = kernel)
     }
 
-    /// Sets ν, the most of the training weight that may lie outside: above 0, and at most 1.
+    /// Sets ν, the maximum fraction of the training weight that may lie outside the region. It must be above 0 and at
+    /// most 1. The default is 0.5.
     #[must_use]
     pub fn with_nu(self, nu: f64) -> Self {
         self.changed(|svm| svm.settings.nu = nu)
     }
 
-    /// Sets the largest KKT violation that counts as converged.
+    /// Sets the largest KKT violation that counts as converged. The default is 1e-3.
+    #[doc(alias = "tol")]
     #[must_use]
     pub fn with_tolerance(self, tolerance: f64) -> Self {
         self.changed(|svm| svm.settings.tolerance = tolerance)
     }
 
-    /// Caps the iterations, in place of the solver's own cap.
+    /// Sets the maximum number of iterations, replacing the solver's own limit.
+    #[doc(alias = "max_iter")]
     #[must_use]
     pub fn with_max_iterations(self, max_iterations: usize) -> Self {
         self.changed(|svm| svm.settings.max_iterations = Some(max_iterations))
     }
 
-    /// Caps the memory for kernel values. Only what the solver fills is taken.
+    /// Sets the maximum size of the kernel cache, in megabytes. The default is 512. Only the part that the solver fills
+    /// uses memory.
+    #[doc(alias = "cache_size", alias = "cachesize")]
     #[must_use]
     pub fn with_cache_megabytes(self, megabytes: usize) -> Self {
         self.changed(|svm| svm.settings.cache_megabytes = megabytes)
     }
 
-    /// Sets a callback that watches the fit, and cancels it by returning `Break`.
+    /// Sets a callback that receives the progress of the fit, and can cancel it by returning `Break`.
+    #[doc(alias = "verbose")]
     #[must_use]
     pub fn with_progress(
         self,
@@ -141,12 +151,12 @@ impl OneClassSvm {
         self.changed(|svm| svm.settings.progress = Callback::new(callback))
     }
 
-    /// The kernel as it was set.
+    /// The kernel as it was set. [`Self::fitted_kernel`] has the value of an automatic γ.
     pub fn kernel(&self) -> &Kernel {
         &self.settings.kernel
     }
 
-    /// ν.
+    /// The setting ν: the maximum fraction of the training weight that may lie outside the region.
     pub fn nu(&self) -> f64 {
         self.settings.nu
     }
@@ -156,28 +166,44 @@ impl OneClassSvm {
         self.settings.tolerance
     }
 
-    /// The cap on iterations, if one was set.
+    /// The maximum number of iterations, if one was set.
     pub fn max_iterations(&self) -> Option<usize> {
         self.settings.max_iterations
     }
 
-    /// The cap on the memory for kernel values.
+    /// The maximum size of the kernel cache, in megabytes.
     pub fn cache_megabytes(&self) -> usize {
         self.settings.cache_megabytes
     }
 
-    /// Learns from the rows of `x`. A failed fit changes nothing.
+    /// Fits the model to the rows of `x`. A failed fit leaves the model unchanged.
     ///
     /// # Errors
-    /// No rows, a feature that is not finite, or a setting out of range.
+    /// - [`Error::Empty`] if `x` has no rows or no columns.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::MalformedMatrix`] if a precomputed kernel matrix is not square or not symmetric.
+    /// - [`Error::NotConverged`] if the solver stops far from the optimum and no iteration limit was set.
+    /// - [`Error::Overflow`] if the kernel overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Cancelled`] if the progress callback cancels the fit.
     pub fn fit(&mut self, x: impl AsFeatures) -> Result<FitReport> {
         self.learn(x.as_features(), None)
     }
 
-    /// [`Self::fit`], where a weight of k counts as k copies of the row.
+    /// Fits the model to the rows of `x` with sample `weights`. A weight of k counts as k copies of the row. A failed
+    /// fit leaves the model unchanged.
     ///
     /// # Errors
-    /// As that, or a weight that is negative or not finite.
+    /// - [`Error::LengthMismatch`] unless there is one weight for each row.
+    /// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+    /// - [`Error::Empty`] if `x` has no columns, or no rows of positive weight.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::MalformedMatrix`] if a precomputed kernel matrix is not square or not symmetric.
+    /// - [`Error::NotConverged`] if the solver stops far from the optimum and no iteration limit was set.
+    /// - [`Error::Overflow`] if the kernel overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Cancelled`] if the progress callback cancels the fit.
+    #[doc(alias = "sample_weight")]
     pub fn fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -225,10 +251,15 @@ impl OneClassSvm {
         self.model()?.machines.first().ok_or(Error::NotFitted)
     }
 
-    /// f(x), which is positive inside the region. The lower it is, the more novel is the row.
+    /// The score f(x) of each row of `x`. It is positive inside the region, and the lower it is, the more novel the
+    /// row.
     ///
     /// # Errors
-    /// No fit, another width than at `fit`, or a feature that is not finite.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::WidthMismatch`] if `x` has another number of columns than at `fit`.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Unsupported`] if a precomputed model from a LIBSVM file is given serial numbers in column 0.
     pub fn decision_function(&self, x: impl AsFeatures) -> Result<Array1<f64>> {
         let model = self.model()?;
         let x = x.as_features();
@@ -240,61 +271,69 @@ impl OneClassSvm {
         Ok(model.pairwise_scores(&x)?.remove_axis(Axis(1)))
     }
 
-    /// 1 for a row inside the region and −1 for a novel one, as in LIBSVM and scikit-learn.
+    /// Predicts 1 for each row of `x` inside the region and −1 for each novel row, as in LIBSVM and scikit-learn.
     ///
     /// # Errors
-    /// As [`Self::decision_function`].
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::WidthMismatch`] if `x` has another number of columns than at `fit`.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Unsupported`] if a precomputed model from a LIBSVM file is given serial numbers in column 0.
     pub fn predict(&self, x: impl AsFeatures) -> Result<Array1<i32>> {
         Ok(self.decision_function(x)?.mapv(|score| if score > 0.0 { 1 } else { -1 }))
     }
 
-    /// The number of columns that the model takes.
+    /// The number of columns that the model was fitted on.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "n_features_in_")]
     pub fn feature_count(&self) -> Result<usize> {
         Ok(self.model()?.width)
     }
 
-    /// The kernel of the fit, with a number in place of an automatic γ.
+    /// The kernel that the fit used, with an automatic γ replaced by its value.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
     pub fn fitted_kernel(&self) -> Result<&Kernel> {
         Ok(&self.model()?.kernel)
     }
 
-    /// The rows of the training input that are support vectors, ascending.
+    /// The indices of the training rows that are support vectors, in ascending order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "support_")]
     pub fn support_indices(&self) -> Result<&[usize]> {
         Ok(self.machine()?.support_indices())
     }
 
-    /// β for each support vector. They sum to ν · Σ weight.
+    /// The coefficient β of each support vector. They sum to ν · Σ weight.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "dual_coef_", alias = "coefs")]
     pub fn dual_coefficients(&self) -> Result<&[f64]> {
         Ok(self.machine()?.dual_coefficients())
     }
 
-    /// −ρ.
+    /// The intercept −ρ of the decision function.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "intercept_", alias = "offset_", alias = "rho")]
     pub fn intercept(&self) -> Result<f64> {
         Ok(self.machine()?.intercept())
     }
 
-    /// How the last fit ended.
+    /// The report of the last fit, or `None` if the model is not fitted or was read from a LIBSVM file.
     pub fn report(&self) -> Option<&FitReport> {
         self.fitted.as_ref()?.report.as_ref()
     }
 }
 
-/// The settings on one line and then, if there is a fit, its support vectors and how it ended.
+/// Prints the settings on one line and then, if the model is fitted, the number of support vectors and the fit report.
 impl fmt::Display for OneClassSvm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(

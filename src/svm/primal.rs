@@ -1,10 +1,12 @@
-//! The soft margin with a linear kernel, where SMO alone does not get there.
+//! The soft-margin SVM with a linear kernel, with a fallback for when SMO alone does not converge.
 //!
-//! SMO slows down with the square of the ratio of the columns' scales, and Newton's method on the primal does not. So SMO gets a
-//! budget, and then the solver of `LinearSvc` takes over. Its multipliers go back to SMO, which finishes under its own certificate.
+//! SMO slows down with the square of the ratio of the columns' scales, and Newton's method on the primal does not. So
+//! SMO gets a budget of steps, after which the solver of `LinearSvc` takes over. Its multipliers are passed back to
+//! SMO, which finishes under its own certificate.
 //!
-//! That cannot work beside a column such as a timestamp in milliseconds. Its weight of about 1e-11 is a sum of terms βx of about 1e10,
-//! which no β in `f64` can give. The model then keeps w itself, under the certificate of the duality gap.
+//! That last stage cannot work if there is a column such as a timestamp in milliseconds. Its weight of about 1e-11 is a
+//! sum of terms βx of about 1e10, which no β in `f64` can reproduce. The model then stores w itself, and convergence is
+//! judged by the duality gap.
 
 use super::{
     dual::Dual,
@@ -25,22 +27,26 @@ use crate::{
     progress::Watcher,
 };
 
-/// SMO's budget: so many pair steps, and more for each row. On scaled columns at a usual C it needs a few for each row.
+/// The fixed part of SMO's budget of pair steps, after which Newton's method takes over.
 const BASE_STEPS: usize = 20_000;
+/// The pair steps that each row adds to SMO's budget. On scaled columns at a usual C, SMO needs only a few per row.
 const STEPS_PER_ROW: usize = 50;
-/// The pair steps for each row that SMO gets to finish from Newton's multipliers, which are nearly optimal.
+/// SMO's budget of pair steps per row for finishing from Newton's multipliers. It is small, as those are nearly
+/// optimal.
 const FINISHING_STEPS_PER_ROW: usize = 5;
-/// The duality gap that counts as converged, as a fraction of the tolerance. By default that is `LinearSvc`'s.
+/// The relative duality gap that counts as converged, as a fraction of SMO's tolerance. With the default tolerance,
+/// this gives the default of `LinearSvc`.
 const GAP_FRACTION: f64 = 0.1;
-/// Newton's method aims at this fraction of that gap, so that its multipliers tell the support vectors.
+/// Newton's inner tolerance, as a fraction of the duality gap that counts as converged. It is small so that the
+/// multipliers identify the support vectors.
 const INNER_FRACTION: f64 = 1e-4;
-/// A smaller gap than this is lost in rounding.
+/// The minimum inner tolerance. A smaller relative duality gap is lost in rounding.
 const MIN_GAP: f64 = 1e-12;
 
-/// Runs SMO from a start.
+/// A function that runs SMO from a given starting point.
 pub(super) type Smo<'a> = &'a dyn Fn(WarmStart, Limits, &mut Watcher<'_>) -> Result<Dual>;
 
-/// Two classes with signs of ±1, in the space of a linear kernel.
+/// A two-class problem with a linear kernel, whose labels are `signs` of ±1.
 pub(super) struct LinearKernel<'a> {
     pub space: &'a Space<'a>,
     pub signs: &'a [f64],
@@ -108,22 +114,23 @@ impl LinearKernel<'_> {
         })
     }
 
-    /// β with a sum of 0, from multipliers α that lack a little of that. Rows at a bound stay there if the others can make up for it.
+    /// Turns the multipliers `alpha`, which satisfy Σ yα = 0 only approximately, into a β that sums to 0. Rows at a
+    /// bound stay there if the other rows can absorb the difference.
     fn balanced(&self, mut alpha: Vec<f64>, costs: &[f64]) -> Vec<f64> {
         for moves_bounded in [false, true] {
-            let suboptimality = dot(&alpha, self.signs);
-            // How far each α can move in the direction that lowers the excess.
+            let imbalance = dot(&alpha, self.signs);
+            // How far each α can move in the direction that reduces the imbalance.
             let slack = |row: usize| match alpha[row] {
                 own if own == 0.0 || (own == costs[row] && !moves_bounded) => 0.0,
-                own if self.signs[row] * suboptimality > 0.0 => -own,
+                own if self.signs[row] * imbalance > 0.0 => -own,
                 own => costs[row] - own,
             };
             let slacks: Vec<f64> = (0..alpha.len()).map(slack).collect();
-            let fraction = suboptimality.abs() / slacks.iter().map(|slack| slack.abs()).sum::<f64>();
+            let fraction = imbalance.abs() / slacks.iter().map(|slack| slack.abs()).sum::<f64>();
             for ((alpha, slack), &cost) in alpha.iter_mut().zip(slacks).zip(costs) {
                 *alpha = (*alpha + fraction.min(1.0) * slack).clamp(0.0, cost);
             }
-            if suboptimality == 0.0 || fraction <= 1.0 {
+            if imbalance == 0.0 || fraction <= 1.0 {
                 break;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::Subgradient;
 
-/// How an SVM is fitted. All solvers minimise the same objective.
+/// The algorithm that fits an SVM. All solvers minimise the same objective.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*, svm::Solver};
@@ -15,21 +15,24 @@ use super::Subgradient;
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Solver {
-    /// An exact solver: SMO for an [`Svc`](super::Svc), and whichever suits the shape of the data
-    /// for a [`LinearSvc`](super::LinearSvc).
+    /// The default, an exact solver: SMO for an [`Svc`](super::Svc), and whichever suits the shape of the data for a
+    /// [`LinearSvc`](super::LinearSvc).
     #[default]
     Auto,
-    /// Linear only: an augmented Lagrangian with semismooth Newton steps, for tall data.
+    /// An augmented Lagrangian method with semismooth Newton steps, for data with many more rows than columns. Only for
+    /// [`LinearSvc`](super::LinearSvc).
     Newton,
-    /// Linear only: coordinate ascent on the dual, for wide and sparse data with an L2 penalty. Where
-    /// it stays slow, as on unscaled columns, Newton's method finishes the fit.
+    /// Coordinate ascent on the dual, for wide and sparse data with an L2 penalty. If it converges slowly, as on
+    /// unscaled columns, Newton's method finishes the fit. Only for [`LinearSvc`](super::LinearSvc).
+    #[doc(alias = "dual", alias = "liblinear")]
     DualCoordinate,
-    /// Subgradient descent on the hinge loss: approximate, but it can learn from a stream.
+    /// Stochastic subgradient descent (SGD) on the hinge loss. It is approximate, but can learn from a stream.
+    #[doc(alias = "SGD")]
     Subgradient(Subgradient),
 }
 
 impl Solver {
-    /// For a description: `None` for the default.
+    /// The solver's name in a model's description, or `None` for the default.
     pub(super) fn option(&self) -> Option<String> {
         match self {
             Self::Auto => None,

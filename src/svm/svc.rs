@@ -1,4 +1,4 @@
-//! The kernel SVM as users see it.
+//! The public interface of the kernel SVM.
 
 use std::fmt;
 
@@ -35,18 +35,18 @@ use crate::{
     report::FitReport,
 };
 
-/// A support vector classifier with any kernel, trained by SMO.
+/// A support vector classifier with any kernel, trained by SMO, like scikit-learn's `SVC` and `NuSVC`.
 ///
-/// It minimises ½‖w‖² + C · Σ weight · max(0, 1 − y f(x)) with a free intercept. C = ∞ asks for the
-/// hard margin. Many classes are handled one-vs-one, and a tied vote goes to the class with the
-/// larger summed scores.
+/// It minimises ½‖w‖² + C · Σ weight · max(0, 1 − y f(x)) with an unpenalised intercept. C = ∞ gives the hard margin.
+/// More than two classes are handled one-vs-one, with one [`Machine`] for each pair, and a tied vote goes to the class
+/// with the larger sum of scores.
 ///
-/// The optimality measure is LIBSVM's, the largest violation of the KKT conditions by a pair of rows in
-/// units of the margin, and then the most that rounding can have hidden of it.
+/// The optimality measure is LIBSVM's: the largest violation of the KKT conditions by a pair of rows, in units of the
+/// margin. A bound on its rounding error is added to it.
 ///
-/// With a linear kernel and columns in very different units, such as a timestamp, SMO converges slowly and the dual coefficients
-/// have too few digits to give w. The solver of [`LinearSvc`](super::LinearSvc) then finishes the fit, the model keeps w itself, and the
-/// optimality measure is the relative duality gap.
+/// With a linear kernel and columns in very different units, such as a timestamp, SMO converges slowly and the dual
+/// coefficients have too few digits to reproduce w. The solver of [`LinearSvc`](super::LinearSvc) then finishes the
+/// fit, the model stores w itself, and the optimality measure is the relative duality gap.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -58,6 +58,7 @@ use crate::{
 /// println!("{svc}");
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "SVC", alias = "NuSVC", alias = "ksvm", alias = "libsvm")]
 #[derive(Clone, Debug)]
 pub struct Svc<L> {
     pub(crate) settings: Settings<L>,
@@ -94,60 +95,64 @@ impl<L> Default for Svc<L> {
 }
 
 impl<L: Label> Svc<L> {
-    /// An RBF kernel with automatic γ, C = 1, a tolerance of 1e-3 and a cache of up to 512 MB.
+    /// Creates an unfitted model with an RBF kernel with automatic γ, C = 1, a tolerance of 1e-3 and a kernel cache of
+    /// up to 512 MB.
     pub fn new() -> Self {
         Self::default()
     }
 
     common_settings!(nu);
 
-    /// Sets the kernel.
+    /// Sets the kernel. The default is RBF with automatic γ.
     #[must_use]
     pub fn with_kernel(self, kernel: Kernel) -> Self {
         self.changed(|svc| svc.options.kernel = kernel)
     }
 
-    /// Sets the solver: `Auto`, which is SMO, or `Subgradient`.
+    /// Sets the solver: [`Solver::Auto`], which is SMO and the default, or [`Solver::Subgradient`].
     #[must_use]
     pub fn with_solver(self, solver: Solver) -> Self {
         self.changed(|svc| svc.options.solver = solver)
     }
 
-    /// The solver.
+    /// The solver that `fit` uses.
     pub fn solver(&self) -> &Solver {
         &self.options.solver
     }
 
-    /// Makes this a ν-SVC, until C is set again. In each pair of classes, at most a share ν of the
-    /// weight lies inside the margin, and at least that share is on support vectors.
+    /// Makes this a ν-SVC, until C is set again. In each pair of classes, at most a fraction `nu` of the weight lies
+    /// inside the margin, and at least that fraction is on support vectors.
+    #[doc(alias = "NuSVC", alias = "nu-classification")]
     #[must_use]
     pub fn with_nu(self, nu: f64) -> Self {
         self.changed(|svc| svc.options.nu = Some(nu))
     }
 
-    /// Caps the memory for kernel values. Only what the solver fills is taken.
+    /// Sets the maximum size of the kernel cache, in megabytes. The default is 512. Only the part that the solver fills
+    /// uses memory.
+    #[doc(alias = "cache_size", alias = "cachesize")]
     #[must_use]
     pub fn with_cache_megabytes(self, megabytes: usize) -> Self {
         self.changed(|svc| svc.options.cache_megabytes = megabytes)
     }
 
-    /// The kernel as it was set.
+    /// The kernel as it was set. [`Self::fitted_kernel`] has the value of an automatic γ.
     pub fn kernel(&self) -> &Kernel {
         &self.options.kernel
     }
 
-    /// ν, if this is a ν-SVC.
+    /// The setting ν if this is a ν-SVC, and otherwise `None`.
     pub fn nu(&self) -> Option<f64> {
         self.options.nu
     }
 
-    /// The cap on the memory for kernel values.
+    /// The maximum size of the kernel cache, in megabytes.
     pub fn cache_megabytes(&self) -> usize {
         self.options.cache_megabytes
     }
 
-    /// The largest KKT violation that counts as converged. The default is 1e-3. For the subgradient
-    /// solver it is the relative duality gap, and 1e-2 by default.
+    /// The largest KKT violation that counts as converged, 1e-3 by default. For the subgradient solver, the tolerance
+    /// applies to the relative duality gap, and is 1e-2 by default.
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(if *self.solver() == Solver::Auto {
             DEFAULT_TOLERANCE
@@ -160,26 +165,28 @@ impl<L: Label> Svc<L> {
         Ok(&self.fitted()?.model)
     }
 
-    /// The kernel of the fit, with a number in place of an automatic γ.
+    /// The kernel that the fit used, with an automatic γ replaced by its value.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
     pub fn fitted_kernel(&self) -> Result<&Kernel> {
         Ok(&self.model()?.kernel)
     }
 
-    /// One machine for each pair of classes, in the order (0, 1), (0, 2), …, (1, 2), ….
+    /// The two-class machines, one for each pair of classes, in the order (0, 1), (0, 2), …, (1, 2), ….
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
     pub fn machines(&self) -> Result<&[Machine]> {
         Ok(&self.model()?.machines)
     }
 
-    /// The support vectors of all machines, each once.
+    /// The support vectors of all machines, one in each row, without repeats.
     ///
     /// # Errors
-    /// No fit, or a precomputed kernel, which never sees them.
+    /// [`Error::NotFitted`] if the model is not fitted, and [`Error::Unsupported`] for a precomputed kernel, whose
+    /// input has no feature vectors.
+    #[doc(alias = "support_vectors_", alias = "SV")]
     pub fn support_vectors(&self) -> Result<&Matrix> {
         let model = self.model()?;
         if model.kernel.kind == Kind::Precomputed {
@@ -191,10 +198,11 @@ impl<L: Label> Svc<L> {
         Ok(&model.support)
     }
 
-    /// The row of the training input for each support vector, ascending.
+    /// The index of each support vector among the training rows, in ascending order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "support_")]
     pub fn support_indices(&self) -> Result<&[usize]> {
         Ok(&self.model()?.support_indices)
     }
@@ -202,34 +210,40 @@ impl<L: Label> Svc<L> {
     /// The number of support vectors in each class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "n_support_", alias = "nSV")]
     pub fn support_counts(&self) -> Result<Vec<usize>> {
         let mut counts = vec![0; self.classes()?.len()];
         self.model()?.support_classes.iter().for_each(|&class| counts[class] += 1);
         Ok(counts)
     }
 
-    /// w, with a row for each machine.
+    /// The weight vectors w of a linear kernel, with a row for each pair of classes and a column for each feature.
     ///
     /// # Errors
-    /// No fit, a kernel that is not linear, or more coefficients than can be held.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::Unsupported`] if the kernel is not linear.
+    /// - [`Error::TooLarge`] or [`Error::OutOfMemory`] if there are too many coefficients to store.
+    #[doc(alias = "coef_", alias = "coef")]
     pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
         let none = || Error::unsupported("only a linear kernel has coefficients", "read `machines` instead");
         Ok(self.model()?.weights().ok_or_else(none)??.view())
     }
 
-    /// b for each machine.
+    /// The intercept b of the machine for each pair of classes.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] if the model is not fitted.
+    #[doc(alias = "intercept_", alias = "rho")]
     pub fn intercepts(&self) -> Result<ndarray::ArrayView1<'_, f64>> {
         Ok(self.model()?.intercepts().view())
     }
 
-    /// The width 2/‖w‖ of each machine's margin.
+    /// The width 2/‖w‖ of the margin for each pair of classes.
     ///
     /// # Errors
-    /// No fit, or a model from LIBSVM's file.
+    /// [`Error::NotFitted`] if the model is not fitted, and [`Error::Unsupported`] if it was read from a LIBSVM file,
+    /// which does not store ‖w‖.
     pub fn margins(&self) -> Result<Array1<f64>> {
         let unknown = || {
             Error::unsupported(
@@ -240,10 +254,16 @@ impl<L: Label> Svc<L> {
         self.machines()?.iter().map(|machine| machine.margin().ok_or_else(unknown)).collect()
     }
 
-    /// f(x), with a column for each machine.
+    /// The one-vs-one scores f(x), with a row for each row of `x` and a column for each pair of classes, in the order
+    /// of [`Self::machines`].
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function).
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::WidthMismatch`] if `x` has another number of columns than at `fit`.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Unsupported`] if a precomputed model from a LIBSVM file is given serial numbers in column 0.
+    #[doc(alias = "decision_function_shape", alias = "ovo", alias = "decision.values")]
     pub fn pairwise_scores(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         self.fitted()?;
         let x = x.as_features();
@@ -251,19 +271,31 @@ impl<L: Label> Svc<L> {
         self.pair_scores_of_features(&x, Internal)
     }
 
-    /// The signed distance f(x)/‖w‖ to each machine's boundary, in the kernel's space.
+    /// The signed distance f(x)/‖w‖ from each row of `x` to each machine's boundary, in the kernel's feature space.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function), or a model without a margin.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::WidthMismatch`] if `x` has another number of columns than at `fit`.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Unsupported`] if a precomputed model from a LIBSVM file is given serial numbers in column 0.
+    /// - [`Error::Unsupported`] also for any model from a LIBSVM file, which does not store ‖w‖.
+    /// - [`Error::Undefined`] if a machine's w is 0, so that it has no boundary.
     pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         geometry::distances(self.pairwise_scores(x)?, &self.margins()?)
     }
 
-    /// The slack max(0, 1 − y f(x)) of each row for each machine, and 0 where the row's class is
-    /// not one of the machine's two.
+    /// The slack max(0, 1 − y f(x)) of each row of `x`, given its label in `y`, with a column for each machine. It is 0
+    /// where the row's class is not one of the machine's two.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function), or labels that do not fit the rows or the classes.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::WidthMismatch`] if `x` has another number of columns than at `fit`.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the system refuses the memory.
+    /// - [`Error::Unsupported`] if a precomputed model from a LIBSVM file is given serial numbers in column 0.
+    /// - [`Error::LengthMismatch`] unless `y` has one label for each row.
+    /// - [`Error::UnknownClass`] if a label is not among the fitted classes.
     pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
         let machines = self.machines()?;
         geometry::slacks(
@@ -305,7 +337,8 @@ impl<L: Label> Classifier<L> for Svc<L> {
         self.model()?.pairwise_scores(x)
     }
 
-    /// Only a model from `svm-train -b 1` has any. As there, the most probable class need not win the vote.
+    /// Only a model imported from `svm-train -b 1` has probabilities. As in LIBSVM, the most probable class need not be
+    /// the one that wins the vote.
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let fitted =
             self.fitted.as_ref().filter(|_| self.supports_probabilities()).ok_or(Error::NoProbabilities)?;
@@ -350,7 +383,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
     crate::classifier::settings::fitted_accessors!();
 }
 
-/// The settings on one line and then, if there is a fit, its support vectors and how it ended.
+/// Prints the settings on one line and then, if the model is fitted, the numbers of support vectors and the fit report.
 impl<L: Label> fmt::Display for Svc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Svc: kernel {}, ", self.fitted_kernel().unwrap_or(self.kernel()))?;

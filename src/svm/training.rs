@@ -21,10 +21,11 @@ use crate::{
     resampling::concurrent::{run_concurrently, worker_count},
 };
 
-/// LIBSVM's.
+/// The default bound on the KKT violation, which is the same as LIBSVM's.
 pub(super) const DEFAULT_TOLERANCE: f64 = 1e-3;
+/// The default limit on the memory for cached kernel values.
 pub(super) const DEFAULT_CACHE_MEGABYTES: usize = 512;
-/// A ν may exceed its limit by this share, which is rounding.
+/// ν may exceed its feasible maximum by this fraction, to allow for rounding.
 const NU_ROUNDING: f64 = 1e-12;
 
 /// The settings that only a kernel SVM has.
@@ -43,7 +44,7 @@ impl Options {
     }
 }
 
-/// `name_pair` adds to the error of one pair of classes which that is.
+/// Trains one machine for each pair of classes. `name_pair` adds the names of a pair's classes to that pair's error.
 pub(super) fn train(
     rows: &Rows<'_>,
     settings: &Resolved,
@@ -78,7 +79,7 @@ pub(super) fn train(
         }
         machine(pair, &members, dual)
     };
-    // Of the two solvers, SMO alone keeps Σβ at 0.
+    // Of the two solvers, only SMO keeps Σβ at 0.
     let is_balanced = options.solver == Solver::Auto;
     let train_all = |space: &Space<'_>| {
         run_concurrently(workers, classes, |pair| {
@@ -93,21 +94,22 @@ pub(super) fn check_nu_range(nu: f64) -> Result<()> {
     require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")
 }
 
-/// ν can be at most twice the smaller class's share of each pair of classes.
+/// Checks that `nu` is feasible: in each pair of classes, it can be at most twice the smaller class's fraction of the
+/// weight.
 fn check_nu(nu: f64, rows: &Rows<'_>, weights: &[f64]) -> Result<()> {
     check_nu_range(nu)?;
     let totals = group_sums(&rows.targets, weights, rows.class_count);
     let lightest = totals.iter().copied().fold(f64::INFINITY, f64::min);
-    let most = 2.0 * lightest / (lightest + largest(totals));
-    // The limit is named with four digits and rounded down, so that it works when it is typed in.
-    let decimals = (3.0 - most.log10().floor()).clamp(4.0, 300.0);
+    let max_nu = 2.0 * lightest / (lightest + largest(totals));
+    // The message gives the limit to four digits, rounded down, so that the value is accepted when it is typed in.
+    let decimals = (3.0 - max_nu.log10().floor()).clamp(4.0, 300.0);
     let scale = 10f64.powf(decimals);
-    let named = (most * (1.0 + NU_ROUNDING / 2.0) * scale).floor() / scale;
+    let named = (max_nu * (1.0 + NU_ROUNDING / 2.0) * scale).floor() / scale;
     let expected = format!(
-        "at most {named:.0$}, twice the smaller class's share of a pair of classes",
+        "at most {named:.0$}, twice the smaller class's fraction of the weight in a pair of classes",
         decimals as usize
     );
-    require(nu <= most * (1.0 + NU_ROUNDING), "nu", nu, &expected)
+    require(nu <= max_nu * (1.0 + NU_ROUNDING), "nu", nu, &expected)
 }
 
 fn solve(
@@ -136,7 +138,8 @@ fn solve(
     }
 }
 
-/// A machine whose positions are still training rows, and whose intercept is still for shifted rows.
+/// Builds the machine for the training rows `members`. Its positions are still indices of training rows, and its
+/// intercept still applies to shifted rows.
 pub(super) fn machine(
     classes: (usize, usize),
     members: &[usize],

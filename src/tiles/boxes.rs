@@ -1,7 +1,8 @@
-//! Boxes around rows, which prove that rows are far apart.
+//! Bounding boxes around rows, which prove that rows are far apart.
 //!
-//! A box spans only some columns, its *axes*. No two rows are nearer than they are on those, so the gap between two
-//! boxes bounds every distance from below. Boxes are small if their rows are in [k-d order](crate::tiles::kd_tree).
+//! A box spans only some columns, its *axes*. The distance on those columns is at most the full distance, so the
+//! distance between two boxes is a lower bound on that between their rows. Boxes are small if their rows are in [k-d
+//! order](crate::tiles::kd_tree).
 
 use std::ops::Range;
 
@@ -14,21 +15,21 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The most axes. In more dimensions than this, boxes nearly always touch.
+/// The maximum number of axes. In more dimensions than this, boxes nearly always touch.
 pub(crate) const MAX_AXES: usize = 64;
-/// Coordinates are padded to whole vectors of `f64`.
+/// Coordinates are padded to a multiple of this, so that they fill whole SIMD vectors of `f64`.
 const PADDING: usize = 8;
-/// The rows from which the columns' variances are estimated.
+/// The number of rows sampled to estimate the columns' variances.
 const SAMPLE_ROWS: usize = 256;
-/// The boxes in each box of the level above.
+/// The number of children of each inner node of a [`BoxTree`].
 const BRANCHES: usize = 4;
-/// The rows that one task encloses.
+/// The minimum number of rows that one parallel task encloses in boxes, to cover the task's overhead.
 const TASK_ROWS: usize = 1024;
 
-/// The columns that vary most.
+/// The columns that boxes span: up to [`MAX_AXES`] of those with the largest variance.
 #[derive(Clone, Debug)]
 pub(crate) struct Axes {
-    /// The axis of each column, or more than there are.
+    /// The axis of each column, or `u8::MAX` for a column that is not an axis.
     positions: Vec<u8>,
     count: usize,
 }
@@ -51,7 +52,7 @@ impl Axes {
         self.count
     }
 
-    /// Writes a row's coordinates, with zeros after them.
+    /// Writes the coordinates of `row` on the axes to `out`, padded with zeros.
     #[inline(always)]
     pub(crate) fn project(&self, row: Row<'_>, out: &mut [f64]) {
         out.fill(0.0);
@@ -62,7 +63,7 @@ impl Axes {
         });
     }
 
-    /// The least box around some rows of `x`.
+    /// The smallest box around the given `rows` of `x`.
     pub(crate) fn enclose(&self, x: &Features<'_>, rows: impl IntoIterator<Item = usize>) -> Bounds {
         let length = self.count.next_multiple_of(PADDING);
         let mut bounds = Bounds([vec![f64::INFINITY; length], vec![f64::NEG_INFINITY; length]].concat());
@@ -110,15 +111,15 @@ impl Bounds {
         low.iter().zip(high).map(|(low, high)| (high - low).powi(2)).sum()
     }
 
-    /// The least squared distance between a point in this box and one in the other.
+    /// The minimum squared distance between a point in this box and one in `other`.
     pub(crate) fn squared_distance(&self, other: &Self) -> f64 {
         dispatch!(|simd| self.squared_distance_with(simd, other))
     }
 
     #[inline(always)]
-    fn is_within_reach<S: Simd>(&self, simd: S, others: &[Self], reaches: &[f64]) -> bool {
-        for (other, &reach) in others.iter().zip(reaches) {
-            if self.squared_distance_with(simd, other) <= reach {
+    fn is_within_radius<S: Simd>(&self, simd: S, others: &[Self], squared_radii: &[f64]) -> bool {
+        for (other, &squared_radius) in others.iter().zip(squared_radii) {
+            if self.squared_distance_with(simd, other) <= squared_radius {
                 return true;
             }
         }
@@ -134,9 +135,9 @@ impl Bounds {
         for ((&low, &high), (&other_low, &other_high)) in
             low.iter().zip(high).zip(other_low.iter().zip(other_high))
         {
-            let gap = simd.max_f64s(simd.sub_f64s(low, other_high), simd.sub_f64s(other_low, high));
-            let gap = simd.max_f64s(gap, zero);
-            sum = simd.mul_add_e_f64s(gap, gap, sum);
+            let separation = simd.max_f64s(simd.sub_f64s(low, other_high), simd.sub_f64s(other_low, high));
+            let separation = simd.max_f64s(separation, zero);
+            sum = simd.mul_add_e_f64s(separation, separation, sum);
         }
         simd.reduce_sum_f64s(sum)
     }
@@ -162,7 +163,7 @@ impl BoxTree {
         Self { leaf_rows, levels }
     }
 
-    /// A box around these rows and all between them, from a few boxes of each level. There is at least one row.
+    /// A box around `rows` and all rows between them, built from a few boxes of each level. `rows` must not be empty.
     pub(crate) fn around(&self, rows: &[usize]) -> Bounds {
         let (first, last) =
             rows.iter().fold((usize::MAX, 0), |(first, last), &row| (first.min(row), last.max(row)));
@@ -187,8 +188,8 @@ impl BoxTree {
         all
     }
 
-    /// For each of the `rows`, the first row of the largest box around it whose squared diagonal is at most this; or else
-    /// the row itself.
+    /// Assigns each of the `rows` rows to a cell: the largest box around it whose squared diagonal is at most
+    /// `squared_diagonal`. A cell is identified by its first row. A row without such a box is its own cell.
     pub(crate) fn cells(&self, rows: usize, squared_diagonal: f64) -> Vec<u32> {
         let mut cells: Vec<u32> = (0..rows as u32).collect();
         for (level, boxes) in (0..).zip(&self.levels) {
@@ -200,20 +201,21 @@ impl BoxTree {
         cells
     }
 
-    /// Visits the rows of each leaf that is within the `reach` of some point, which is a squared distance. Near leaves come first, so
-    /// that `visit` can shorten the reaches. The last leaf's rows may go past the end.
+    /// Calls `visit` with the row range of each leaf that is within the search radius of one of `points`, and with the
+    /// squared radius of each point. The radii start infinite. Near leaves come first, so that `visit` can reduce them.
+    /// The last leaf's range may extend past the last row.
     pub(crate) fn visit_near(&self, points: &[Bounds], mut visit: impl FnMut(Range<usize>, &mut [f64])) {
         let typical = &points[points.len() / 2];
-        let mut reaches = vec![f64::INFINITY; points.len()];
-        // Each is a gap from that point, a level and a node in it.
+        let mut squared_radii = vec![f64::INFINITY; points.len()];
+        // Each entry is a node's squared distance from the typical point, its level, and its index in that level.
         let mut open = vec![(0.0, self.levels.len() - 1, 0)];
         while let Some((_, level, node)) = open.pop() {
             let bounds = &self.levels[level][node];
-            if !dispatch!(|simd| bounds.is_within_reach(simd, points, &reaches)) {
+            if !dispatch!(|simd| bounds.is_within_radius(simd, points, &squared_radii)) {
                 continue;
             }
             if level == 0 {
-                visit(node * self.leaf_rows..(node + 1) * self.leaf_rows, &mut reaches);
+                visit(node * self.leaf_rows..(node + 1) * self.leaf_rows, &mut squared_radii);
                 continue;
             }
             let first = open.len();
@@ -223,8 +225,8 @@ impl BoxTree {
         }
     }
 
-    /// Of the ascending `rows`, the places of those that may lie within this squared distance of a box. A node with
-    /// no more than `few` of them is taken whole.
+    /// The ranges of positions in the ascending `rows` of those that may lie within `squared_distance` of `bounds`. A
+    /// node with at most `few` of the rows is taken whole.
     pub(crate) fn near(
         &self,
         rows: &[usize],
@@ -233,7 +235,7 @@ impl BoxTree {
         squared_distance: f64,
     ) -> Vec<Range<usize>> {
         let mut near = Vec::new();
-        // Each is a level, a node in it, and the places of its rows.
+        // Each entry is a node's level, its index in that level, and the positions of its rows.
         let mut open = vec![(self.levels.len() - 1, 0, 0..rows.len())];
         dispatch!(|simd| while let Some((level, node, mut positions)) = open.pop() {
             if positions.is_empty()
@@ -245,7 +247,7 @@ impl BoxTree {
                 near.push(positions);
                 continue;
             }
-            // The last child goes on the stack first, so that places come out ascending.
+            // The last child goes on the stack first, so that positions come out ascending.
             let child_rows = self.leaf_rows * BRANCHES.pow(level as u32 - 1);
             for child in (node * BRANCHES..(node + 1) * BRANCHES).rev() {
                 let start = positions.start

@@ -1,7 +1,7 @@
 //! The order of the leaves of a k-d tree, in which consecutive rows are near each other.
 //!
-//! Each cell is cut in the middle of its longest side (Maneewongvatana and Mount, 1999). Unlike a cut at the median,
-//! that falls between clusters, and between the two values of an indicator. The order serves speed alone.
+//! Each cell is split at the midpoint of its longest side (Maneewongvatana and Mount, 1999). Unlike a split at the
+//! median, that falls between clusters, and between the two values of an indicator. The order affects only speed.
 
 use super::boxes::Axes;
 use crate::{
@@ -10,15 +10,16 @@ use crate::{
     util::parallel::{for_each_row, join},
 };
 
-/// A cell with so few rows is not cut.
+/// A cell with at most this many rows is a leaf, and is not split.
 const LEAF_ROWS: usize = 16;
-/// The rows from which a cell's sides are estimated.
+/// The number of rows sampled to estimate the extent or variance of a cell along each axis.
 const SAMPLE_ROWS: usize = 128;
-/// From this depth on, cells are cut at the median. A heavy tail would else be peeled off row by row.
+/// From this depth on, cells are split at the median. Otherwise a heavy tail would be split off one row at a time.
 const MAX_DEPTH: usize = 80;
-/// The fewest rows that are worth a task.
+/// The minimum number of rows that is worth a parallel task.
 const TASK_ROWS: usize = 2048;
 
+/// The indices of the rows of `x` in k-d order on `axes`.
 pub(crate) fn kd_order(x: &Features<'_>, axes: &Axes) -> Vec<usize> {
     let mut order: Vec<usize> = (0..x.nrows()).collect();
     if order.len() > LEAF_ROWS {
@@ -27,8 +28,8 @@ pub(crate) fn kd_order(x: &Features<'_>, axes: &Axes) -> Vec<usize> {
     order
 }
 
-/// The same, but with cuts by rank, such that every run of `leaf_rows` times a power of 2 is one cell. Boxes around such runs are
-/// tighter, as none straddles a cut.
+/// The indices of the rows of `x` in a k-d order that splits by rank, so that every aligned run of `leaf_rows` times a
+/// power of 2 is one cell. Boxes around such runs are tighter, because none straddles a split.
 pub(crate) fn aligned_kd_order(x: &Features<'_>, axes: &Axes, leaf_rows: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..x.nrows()).collect();
     if order.len() > leaf_rows {
@@ -37,7 +38,7 @@ pub(crate) fn aligned_kd_order(x: &Features<'_>, axes: &Axes, leaf_rows: usize) 
     order
 }
 
-/// The place of each row in `order`.
+/// The position of each row in `order`, which is the inverse permutation.
 pub(crate) fn positions_in(order: &[usize]) -> Vec<usize> {
     let mut positions = vec![0; order.len()];
     order.iter().enumerate().for_each(|(position, &row)| positions[row] = position);
@@ -55,7 +56,7 @@ fn on_both_sides(rows: &mut [usize], cut: usize, sort: impl Fn(&mut [usize]) + S
     }
 }
 
-/// Row after row, and measured from the first, so that `f32` is enough.
+/// The rows' coordinates on the axes, in row-major order. They are relative to the first row, so that `f32` is enough.
 struct Coordinates {
     values: Vec<f32>,
     axes: usize,
@@ -92,7 +93,7 @@ impl Coordinates {
         let (axis, middle) = self.longest_side(rows);
         let mut below = 0;
         for at in 0..rows.len() {
-            // Every row is swapped and only those below are counted, which spares a branch.
+            // Every row is swapped and only those below are counted, which avoids a branch.
             let is_below = self.of(rows[at])[axis] < middle;
             rows.swap(at, below);
             below += usize::from(is_below);
@@ -116,7 +117,7 @@ impl Coordinates {
         rows.select_nth_unstable_by(rank, |&a, &b| self.of(a)[axis].total_cmp(&self.of(b)[axis]));
     }
 
-    /// The axis of the largest variance.
+    /// The axis with the largest variance in a sample of `rows`.
     fn widest_axis(&self, rows: &[usize]) -> usize {
         let sample = evenly_spaced(rows.len(), SAMPLE_ROWS).map(|at| self.of(rows[at]));
         let count = rows.len().min(SAMPLE_ROWS) as f32;
@@ -133,7 +134,7 @@ impl Coordinates {
         (0..self.axes).max_by(|&a, &b| f32::total_cmp(&spread(a), &spread(b))).unwrap_or(0)
     }
 
-    /// Its axis and its middle.
+    /// The axis along which a sample of `rows` extends furthest, and the midpoint of that extent.
     fn longest_side(&self, rows: &[usize]) -> (usize, f32) {
         let mut low = self.of(rows[0]).to_vec();
         let mut high = low.clone();

@@ -14,12 +14,13 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// Rows from which the medians and the density are estimated.
+/// The number of rows sampled to estimate the columns' medians and the density.
 const SAMPLE_ROWS: usize = 63;
-/// The rows that one task packs.
+/// The number of rows that one parallel task packs in the dense layout.
 const TASK_ROWS: usize = 512;
+/// The number of rows that one parallel task packs in the sparse layout.
 const SPARSE_TASK_ROWS: usize = 2048;
-/// Below this share of non-zeros the sparse tile is the faster one.
+/// Below this fraction of non-zero entries, the sparse tile is faster than the dense one.
 const SPARSE_DENSITY: f64 = 0.4;
 /// The γ‖x‖² past which ‖a‖² + ‖b‖² − 2a·b loses too many digits, in either precision.
 pub(crate) const CANCELLATION_LIMIT: f64 = 1e4;
@@ -27,18 +28,20 @@ pub(crate) const CANCELLATION_LIMIT: f64 = 1e4;
 /// How rows are to be packed.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Layout {
-    /// What is subtracted from each row: the ascending columns where that is not 0, with the value.
+    /// The vector subtracted from each row, as `(column, value)` pairs of its non-zero entries, by ascending column.
     pub shift: Vec<(u32, f64)>,
     pub sparse: bool,
 }
 
 impl Layout {
-    /// The 8-byte numbers that [`Self::of`] holds: the entries of a sample, in a list that grows by doubling and is then sorted.
+    /// The number of 8-byte values that [`Self::of`] allocates: the entries of a sample, in a list that grows by
+    /// doubling and is then sorted.
     pub(crate) fn working_numbers(x: &Features<'_>) -> usize {
         6 * x.stored().div_ceil(x.nrows().max(1)) * x.nrows().min(SAMPLE_ROWS)
     }
 
-    /// Depends on the values alone, so every storage of one matrix gives the same model.
+    /// Chooses the layout for `x`, with a shift by the columns' medians if `centre` is set. It depends only on the
+    /// values, so dense and sparse storage of one matrix give the same model.
     pub(crate) fn of(x: &Features<'_>, centre: bool) -> Self {
         let sample = evenly_spaced(x.nrows(), SAMPLE_ROWS);
         let count = sample.clone().count();
@@ -118,7 +121,7 @@ impl<T: Real> Packed<T> {
         matches!(self.values, Values::Sparse(_))
     }
 
-    /// The most terms in a product with this row.
+    /// The maximum number of terms in a dot product with `row`.
     pub(crate) fn terms(&self, row: usize) -> usize {
         match &self.values {
             Values::Dense(_) => self.width,
@@ -126,7 +129,7 @@ impl<T: Real> Packed<T> {
         }
     }
 
-    /// The dense columns that would take as long as one product of two rows.
+    /// The cost of one dot product of two rows, as an equivalent number of dense columns.
     pub(crate) fn product_columns(&self) -> f64 {
         match &self.values {
             Values::Dense(_) => self.width as f64,
@@ -155,7 +158,7 @@ impl Packed<f64> {
     }
 }
 
-/// A row of zeros after the shift.
+/// The values that a row of zeros has after the shift.
 fn shifted_zeros(width: usize, layout: &Layout) -> Vec<f64> {
     let mut zeros = vec![0.0; width];
     layout.shift.iter().for_each(|&(column, amount)| zeros[column as usize] = -amount);
@@ -170,7 +173,7 @@ fn pack_sparse<T: Real>(x: &Features<'_>, layout: &Layout, squares: &mut [f64]) 
     CsrMatrix::stacked(x.ncols(), parts)
 }
 
-/// Packs a row for each of `squares`, from the `first` on.
+/// Packs one row of `x` for each entry of `squares`, starting at row `first`, and writes each ‖row‖² there.
 fn pack_sparse_part<T: Real>(
     x: &Features<'_>,
     first: usize,

@@ -1,9 +1,8 @@
-//! Tile products: a few dozen *target* rows, laid across the vector lanes, against any number of
-//! *source* rows, whose entries are broadcast.
+//! Tile products: a *strip* of a few dozen *target* rows, laid across the SIMD lanes, against any number of *source*
+//! rows, whose entries are broadcast. The results for one source form a *line*, with one value per lane.
 //!
-//! A strip is transposed when it is loaded, which costs about as much as reading it, so there is no
-//! second copy of the data. No lane ever meets another, so a row's result does not depend on the
-//! rows that share its strip.
+//! A strip is transposed when it is loaded, which costs about as much as reading it, so there is no second copy of the
+//! data. Lanes are never combined, so a row's result does not depend on the other rows in its strip.
 
 use super::packed::{Packed, Values};
 use crate::{
@@ -14,24 +13,25 @@ use crate::{
     },
 };
 
-/// Vectors across a strip: the accumulators of the sparse tile.
+/// The number of SIMD vectors across a strip. They are the accumulators of the sparse tile.
 pub(crate) const STRIP_VECTORS: usize = 8;
-/// The dense tile keeps this many sources by two vectors in registers.
+/// The number of sources in a dense tile, whose sums, two SIMD vectors each, stay in registers.
 const TILE_SOURCES: usize = 6;
-/// The sources to take at a time: whole dense tiles, whose lines fit in the first cache.
+/// The number of sources processed at a time: a whole number of dense tiles, whose lines fit in the L1 cache.
 pub(crate) const BATCH: usize = 48;
-/// The columns that the tile sums at a time. Longer sums lose digits.
+/// The number of columns that the dense tile sums at a time. Longer sums lose digits.
 const RUN: usize = 128;
 
-/// Up to this many sparse columns, each has a slot of its own for good.
-pub(crate) const NARROW: usize = 512;
+/// With up to this many sparse columns, each column has a permanent slot in the strip. With more, slots are assigned at
+/// each load, to the columns in use.
+pub(crate) const MAX_FIXED_SLOTS: usize = 512;
 
-/// The most targets in a strip.
+/// The maximum number of targets in a strip.
 pub(crate) fn strip_width<T: Real>() -> usize {
     dispatch!(|simd| STRIP_VECTORS * lanes::<T, _>(simd))
 }
 
-/// The lanes of a *panel*, which is two vectors: the fewest that are ever computed.
+/// The number of lanes in a *panel* of two SIMD vectors, which is the minimum that is ever computed.
 pub(crate) fn panel_width<T: Real>() -> usize {
     2 * strip_width::<T>() / STRIP_VECTORS
 }
@@ -42,8 +42,8 @@ pub(crate) fn computed_lanes<T: Real>(count: usize, sparse: bool) -> usize {
     count.next_multiple_of(if takes_whole_strip { strip_width::<T>() } else { panel_width::<T>() })
 }
 
-/// The error of a product of so many terms, in roundings of ‖a‖‖b‖. It is largest for nearly equal rows,
-/// whose partial sums grow steadily to that size.
+/// The error of a dot product of `terms` terms, in roundings of ‖a‖‖b‖. It is largest for nearly equal rows, whose
+/// partial sums grow steadily to that size.
 pub(crate) fn product_roundings(terms: usize, sparse: bool) -> f64 {
     let runs = if sparse { 1 } else { ((terms + RUN / 2) / RUN).max(1) } as f64;
     let within_runs = terms as f64 / (3.0 * runs * runs);
@@ -53,12 +53,13 @@ pub(crate) fn product_roundings(terms: usize, sparse: bool) -> f64 {
     (within_runs + between_runs + inputs).sqrt()
 }
 
-/// The most additions that a term of such a product goes through.
+/// The maximum number of additions that one term goes through, in a dot product of `terms` terms.
 pub(crate) fn longest_sum(terms: usize, sparse: bool) -> usize {
     if sparse { terms } else { terms.min(RUN + RUN / 2) + terms / RUN }
 }
 
-/// [`add_lines`] for so few terms that they can be summed in their own precision.
+/// `totals` += Σ factor · line, over the `(line, factor)` pairs in `terms`. Unlike [`add_lines`], it first sums the
+/// terms in precision `T`, so there must be only a few.
 #[inline(always)]
 pub(crate) fn add_few_lines<T: Real, S: Simd>(
     simd: S,
@@ -105,12 +106,13 @@ pub(crate) fn add_lines<T: Real, S: Simd>(
 }
 
 pub(crate) struct Strip<T> {
-    /// Dense: panels two vectors wide, column after column. Sparse: a full-width line for each slot.
+    /// The targets' values. If dense, they are in panels two vectors wide, column after column. If sparse, there is a
+    /// full-width line for each slot.
     values: Aligned<T>,
     /// The slot of each column that some sparse target has. The others share slot 0, all zeros.
     slots: Vec<u32>,
     used_columns: Vec<u32>,
-    /// The sparse values that are not zero. Erasing these is quicker than clearing everything.
+    /// The indices in `values` that the last sparse load wrote. Erasing these is faster than clearing everything.
     written: Vec<usize>,
     targets: Vec<usize>,
 }
@@ -137,13 +139,15 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    /// Makes room for dense targets whose columns come from [`Self::set_columns`].
+    /// Allocates the buffer for dense `targets` with `width` columns, whose values then come from
+    /// [`Self::set_columns`].
     pub(crate) fn prepare(&mut self, targets: &[usize], width: usize) {
         targets.clone_into(&mut self.targets);
         self.values.reuse(strip_width::<T>() * width);
     }
 
-    /// Takes a full-width line for each column from the `first` on, of `width` in all.
+    /// Sets the targets' columns from `first` on, one from each full-width line in `lines`. `width` is the total number
+    /// of columns.
     pub(crate) fn set_columns(&mut self, first: usize, lines: &[T], width: usize) {
         dispatch!(|simd| {
             let panels = vectors_mut(simd, &mut self.values).as_chunks_mut::<2>().0;
@@ -179,11 +183,14 @@ impl<T: Real> Strip<T> {
         let entries: usize = self.targets.iter().map(|&row| x.row(row).0.len()).sum();
         self.written.drain(..).for_each(|at| values[at] = T::ZERO);
         if self.slots.len() != x.ncols() {
-            self.slots =
-                if x.ncols() <= NARROW { (1..=x.ncols() as u32).collect() } else { vec![0; x.ncols()] };
+            self.slots = if x.ncols() <= MAX_FIXED_SLOTS {
+                (1..=x.ncols() as u32).collect()
+            } else {
+                vec![0; x.ncols()]
+            };
         }
         let slots = &mut self.slots[..];
-        if x.ncols() > NARROW {
+        if x.ncols() > MAX_FIXED_SLOTS {
             self.used_columns.drain(..).for_each(|column| slots[column as usize] = 0);
             self.used_columns.resize(entries + 1, 0);
             let mut used = 0;
@@ -196,7 +203,9 @@ impl<T: Real> Strip<T> {
             }
             self.used_columns.truncate(used);
         }
-        self.values.reuse((1 + if x.ncols() > NARROW { self.used_columns.len() } else { x.ncols() }) * width);
+        self.values.reuse(
+            (1 + if x.ncols() > MAX_FIXED_SLOTS { self.used_columns.len() } else { x.ncols() }) * width,
+        );
         let lines = &mut *self.values;
         self.written.resize(entries, 0);
         let mut written = self.written.iter_mut();
@@ -209,14 +218,14 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    /// The vectors of a line that hold targets, rounded up to a pair.
+    /// The number of SIMD vectors in a line that hold targets, rounded up to an even number.
     #[inline(always)]
     pub(crate) fn filled_vectors<S: Simd>(&self, simd: S) -> usize {
         self.targets.len().div_ceil(2 * lanes::<T, S>(simd)) * 2
     }
 
-    /// Writes a full-width line of dot products with the targets for each source. `out` has room for
-    /// whole tiles.
+    /// For each of `sources`, writes a full-width line of its dot products with the targets. `out` must be long enough
+    /// for whole tiles.
     pub(crate) fn products(&self, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
         match &x.values {
             Values::Dense(values) => {
@@ -230,16 +239,18 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    /// The same for ascending rows of a lower triangular matrix. It reads no column of the targets past the last of those.
+    /// For each of the ascending rows `sources` of the `size` × `size` lower triangular matrix `lower`, writes a line
+    /// of its dot products with the targets. It reads no column of the targets past the last source.
     pub(crate) fn lower_products(&self, lower: &[T], size: usize, sources: &[usize], out: &mut [T]) {
         dispatch!(|simd| self.dense::<_, false>(simd, lower, size, sources, true, out));
     }
 
-    /// The same for squared distances, from the differences themselves: slower, but nothing cancels.
+    /// For each of `sources`, writes a line of its squared distances to the targets, which are rows of `loaded`. They
+    /// are computed from differences, which is slower than from dot products but avoids cancellation.
     pub(crate) fn distances(&self, loaded: &Packed<T>, x: &Packed<T>, sources: &[usize], out: &mut [T]) {
         match (&loaded.values, &x.values) {
-            (_, Values::Sparse(x)) if x.ncols() <= NARROW => {
-                dispatch!(|simd| self.narrow_distances(simd, x, sources, out))
+            (_, Values::Sparse(x)) if x.ncols() <= MAX_FIXED_SLOTS => {
+                dispatch!(|simd| self.fixed_slot_distances(simd, x, sources, out))
             }
             (Values::Sparse(loaded), Values::Sparse(x)) => {
                 for (line, &source) in out.chunks_exact_mut(strip_width::<T>()).zip(sources) {
@@ -297,11 +308,11 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    /// Where every column has a slot, sparse rows can be taken as dense ones.
+    /// Writes squared distances for sparse rows when every column has a slot, so that the rows can be treated as dense.
     #[inline(always)]
-    fn narrow_distances<S: Simd>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
+    fn fixed_slot_distances<S: Simd>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
         let strip = &vectors(simd, &self.values).as_chunks::<STRIP_VECTORS>().0[1..];
-        let mut dense = [T::ZERO; NARROW];
+        let mut dense = [T::ZERO; MAX_FIXED_SLOTS];
         for (line, &source) in
             vectors_mut(simd, out).as_chunks_mut::<STRIP_VECTORS>().0.iter_mut().zip(sources)
         {
@@ -346,7 +357,7 @@ fn tile<T: Real, S: Simd, const DISTANCE: bool>(
     mut rows: [&[T]; TILE_SOURCES],
     panel: &[[T::Vector<S>; 2]],
 ) -> [[T::Vector<S>; 2]; TILE_SOURCES] {
-    // With equal lengths in sight, the compiler drops the bounds checks below.
+    // When it can see that the lengths are equal, the compiler drops the bounds checks below.
     for row in &mut rows {
         *row = &row[..panel.len()];
     }

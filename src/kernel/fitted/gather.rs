@@ -1,4 +1,4 @@
-//! What comes before and after the training of machines: it prepares the rows, and gathers the machines into one model.
+//! The stages before and after training: prepares the rows, and gathers the trained machines into one model.
 
 use std::sync::Arc;
 
@@ -19,14 +19,19 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// Two entries of a kernel matrix that differ by more than this share are not the same number in `f32`.
+/// A precomputed kernel matrix is rejected as asymmetric if K(i, j) and K(j, i) differ by more than this fraction of
+/// their scale, which `f32` rounding cannot explain.
 const ASYMMETRY_FRACTION: f64 = 1e-5;
 
-/// The 8-byte numbers that a solver holds for each row. The kernel cache is apart from those, and does with less if it must.
+/// The number of 8-byte values that a solver holds per row, for the memory check. It excludes the kernel cache, which
+/// shrinks if memory is short.
 const NUMBERS_PER_ROW: usize = 48;
 
-/// Prepares the rows for a kernel, lets `train` make the machines, and gathers those. Each comes with something to hand back.
-/// A shift of the rows leaves a linear kernel's w as it is only if Σβ = 0, that is if β `is_balanced`.
+/// Prepares `rows` for the `given` kernel, calls `train` to make the machines, and gathers them into a model. The value
+/// that `train` returns with each machine is passed on.
+///
+/// `is_balanced` tells whether the solver keeps Σβ = 0. Only then can the rows be shifted without changing a linear
+/// kernel's w.
 pub(crate) fn in_space<T>(
     rows: &Rows<'_>,
     given: &Kernel,
@@ -41,12 +46,12 @@ pub(crate) fn in_space<T>(
         .copies(3)
         .plus(32 * rows.class_count.pow(2) + Layout::working_numbers(&rows.x))
         .require("the fit", &rows.x)?;
-    let narrowed = if given.kind.is_formula() {
+    let non_empty = if given.kind.is_formula() {
         WithoutEmptyColumns::of(&rows.x)
     } else {
         WithoutEmptyColumns::whole(&rows.x)
     };
-    let x = narrowed.features();
+    let x = non_empty.features();
     let kernel = given.resolve(&x, rows.x.ncols(), &rows.weights)?;
     let function = kernel.function();
     let may_shift = is_balanced || kernel.kind != Kind::Linear;
@@ -58,12 +63,12 @@ pub(crate) fn in_space<T>(
     };
     let (mut machines, others): (Vec<Machine>, _) = train(&space)?.into_iter().unzip();
     for (column, _) in machines.iter_mut().flat_map(|machine| machine.weights.iter_mut().flatten()) {
-        *column = narrowed.column(*column as usize) as u32;
+        *column = non_empty.column(*column as usize) as u32;
     }
     Ok((gather(rows, &space, kernel, machines)?, others))
 }
 
-/// Makes a linear kernel's intercepts hold for rows that are not shifted.
+/// Corrects a linear kernel's intercepts so that they apply to unshifted rows.
 fn unshift(machines: &mut [Machine], support: &Features<'_>, shift: &[(u32, f64)]) -> Result<()> {
     let layout = Layout::of(support, true);
     machines.iter_mut().filter(|machine| machine.weights.is_none()).in_parallel().try_for_each(|machine| {
@@ -104,7 +109,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
     })
 }
 
-/// Checks a kernel matrix, and returns the column that belongs to each row.
+/// Checks that a precomputed kernel matrix is square and symmetric, and returns the column that belongs to each row.
 fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     let columns = rows.kernel_columns()?;
     let differs = |i: usize, j: usize| {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 
-/// The boundary between two classes: f(x) = Σ yᵢαᵢ K(xᵢ, x) + b.
+/// One two-class decision function of a fitted kernel model: f(x) = Σ yᵢαᵢ K(xᵢ, x) + b.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -20,19 +20,20 @@ use crate::error::{Error, Result};
 pub struct Machine {
     pub(crate) classes: (usize, usize),
     pub(crate) support_indices: Vec<usize>,
-    /// Where each support vector is among those of the whole model.
+    /// The position of each support vector among those of the whole model.
     pub(crate) positions: Vec<usize>,
     pub(crate) coefficients: Vec<f64>,
     pub(crate) intercept: f64,
-    /// ‖w‖², which a perceptron and a model from LIBSVM's file do not know.
+    /// ‖w‖². It is `None` for a perceptron and for a model from a LIBSVM file.
     pub(crate) squared_norm: Option<f64>,
-    /// For a linear kernel, the column and value of each entry of w, if the coefficients have too few digits to give it.
+    /// For a linear kernel, the `(column, value)` entries of w, if the coefficients have too few digits to reproduce w.
     #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) weights: Option<Vec<(u32, f64)>>,
 }
 
 impl Machine {
-    /// From the β of some `rows`, which become its positions. The support indices are left to be filled in.
+    /// Builds a machine from the `beta` of the given `rows`. The rows with a non-zero β become its positions. The
+    /// caller must fill in the support indices.
     pub(crate) fn of_rows(
         classes: (usize, usize),
         rows: &[usize],
@@ -61,32 +62,37 @@ impl Machine {
         self.positions.iter().copied().zip(self.coefficients.iter().copied())
     }
 
-    /// The indices of the two classes, ascending. The second is positive.
+    /// The indices of the machine's two classes, in ascending order. A positive score favours the second.
     pub fn classes(&self) -> (usize, usize) {
         self.classes
     }
 
-    /// The rows of the training input that are support vectors, ascending.
+    /// The indices of the training rows that are this machine's support vectors, in ascending order.
+    #[doc(alias = "support_")]
     pub fn support_indices(&self) -> &[usize] {
         &self.support_indices
     }
 
-    /// yᵢαᵢ for each support vector.
+    /// The dual coefficient yᵢαᵢ of each support vector, in the order of [`Self::support_indices`].
+    #[doc(alias = "dual_coef_", alias = "coefs")]
     pub fn dual_coefficients(&self) -> &[f64] {
         &self.coefficients
     }
 
-    /// b.
+    /// The intercept b of the decision function.
+    #[doc(alias = "intercept_", alias = "rho")]
     pub fn intercept(&self) -> f64 {
         self.intercept
     }
 
-    /// The width 2/‖w‖ of the margin, in the kernel's space. LIBSVM's files do not hold it.
+    /// The width 2/‖w‖ of the margin, in the kernel's feature space. It is `None` for a perceptron, and for a model
+    /// from a LIBSVM file, which does not store ‖w‖.
     pub fn margin(&self) -> Option<f64> {
         Some(2.0 / self.squared_norm?.max(0.0).sqrt())
     }
 
-    /// Σα − ½‖w‖², which no feasible objective is below.
+    /// The dual objective Σα − ½‖w‖², a lower bound on the primal objective. It is `None` for a perceptron, and for a
+    /// model from a LIBSVM file, which does not store ‖w‖.
     pub fn dual_objective(&self) -> Option<f64> {
         Some(self.coefficients.iter().map(|beta| beta.abs()).sum::<f64>() - self.squared_norm? / 2.0)
     }

@@ -27,18 +27,18 @@ use crate::{
     util::{memory::require_memory, sync::get_or_make},
 };
 
-/// Fewer rows than this fill no more lanes in `f32` than in `f64`.
+/// The minimum number of rows for predicting in `f32` first. Fewer rows fill no more SIMD lanes in `f32` than in `f64`.
 const MIN_SCREENED_ROWS: usize = 32;
-/// About the numbers that scoring holds for each column: those of the rows in hand.
+/// The approximate number of values per column that scoring holds for the rows in progress, for the memory check.
 const STRIP_ROWS: usize = 64;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Model {
-    /// With a number for γ.
+    /// The kernel, with an automatic γ replaced by its value.
     pub kernel: Kernel,
     pub width: usize,
-    /// Each support vector once, whatever the machines it serves. Empty for a precomputed kernel.
+    /// The support vectors of all machines, without repeats. It has no rows for a precomputed kernel.
     pub support: Arc<Matrix>,
     pub support_indices: Vec<usize>,
     pub support_classes: Vec<usize>,
@@ -55,7 +55,7 @@ pub(crate) struct Model {
     pub scorer: Lazy,
 }
 
-/// What is derived from the rest on first use.
+/// Values that are derived from the model on first use.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lazy {
     scorer: OnceLock<Scorer>,
@@ -64,7 +64,7 @@ pub(crate) struct Lazy {
 }
 
 impl Model {
-    /// Whether a model from a file can score rows, and answer every question about itself.
+    /// Whether a model loaded from a file is consistent, so that scoring and every accessor are safe to call.
     #[cfg(feature = "serde")]
     pub(crate) fn is_valid(&self, classes: usize) -> bool {
         use crate::{classifier::pairs::class_pairs, util::saved::all_finite};
@@ -97,7 +97,8 @@ impl Model {
             && all_finite(self.sigmoids.iter().flat_map(|(slope, intercept)| [slope, intercept]))
     }
 
-    /// LIBSVM's rows of a precomputed kernel start with their serial numbers, which would pass for kernel values.
+    /// Rejects `x` if it seems to start with LIBSVM's column of serial numbers, which a precomputed kernel would
+    /// mistake for kernel values.
     pub(crate) fn refuse_serial_column(&self, x: &Features<'_>) -> Result<()> {
         let is_precomputed = self.kernel.kind == Kind::Precomputed;
         let counts_rows = || (0..x.nrows()).all(|row| x.get(row, 0) == (row + 1) as f64);
@@ -114,8 +115,8 @@ impl Model {
         Ok(())
     }
 
-    /// Makes later values in the columns that are constant in the training rows `x` change no score. That suits a classifier, and not
-    /// the search for novel rows.
+    /// Makes scores ignore the columns that are constant in the training rows `x`, whatever values they have later.
+    /// That suits a classifier, but not novelty detection.
     pub(crate) fn ignoring_constants(self, x: &Features<'_>) -> Self {
         let constants = match self.kernel.kind {
             Kind::Precomputed => ConstantColumns::default(),
@@ -125,7 +126,7 @@ impl Model {
         Self { constants, ..self }
     }
 
-    /// w for each machine, if the kernel is linear.
+    /// The weight vector w of each machine, or `None` unless the kernel is linear.
     pub(crate) fn weights(&self) -> Option<Result<&Array2<f64>>> {
         let make = || {
             self.require_working_copy()
@@ -138,7 +139,7 @@ impl Model {
         self.scorer.intercepts.get_or_init(|| self.machines.iter().map(|machine| machine.intercept).collect())
     }
 
-    /// The scorer for rows like `x`.
+    /// Checks the width of `x`, and returns the scorer, which is built on first use.
     fn scorer(&self, x: &Features<'_>) -> Result<&Scorer> {
         x.check_width(self.width)?;
         let make = || {
@@ -169,7 +170,8 @@ impl Model {
         finite_scores(scorer.score((&self.kernel.function(), &self.machines), plain, x, columns, fill))
     }
 
-    /// The classes that [`Self::class_scores`] predict. Only rows near a decision are scored in `f64`.
+    /// The predicted class index of each row of `x`, the same as from [`Self::class_scores`]. Where `f32` suits the
+    /// model, only rows near a decision boundary are scored in `f64`.
     pub(crate) fn predict(
         &self,
         x: &Features<'_>,
@@ -198,7 +200,7 @@ impl Model {
         Ok(decided.into_iter().flatten().collect())
     }
 
-    /// A column for each machine.
+    /// The score f(x) of each row of `x`, with a column for each machine.
     pub(crate) fn pairwise_scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let count = self.machines.len();
         require_memory("a score for each row and pair of classes", x.nrows().saturating_mul(count))?;
@@ -209,7 +211,7 @@ impl Model {
         })
     }
 
-    /// [`Self::pairwise_scores`], as part of a formula.
+    /// Adds to `formula` the score of each machine for the input `x`.
     pub(crate) fn write_pairs(&self, formula: &mut Formula, x: Value) -> Result<Value> {
         let x = formula.restore(x, &self.constants)?;
         let support = self.support.as_features();
@@ -233,7 +235,8 @@ impl Model {
         formula.each(sums, Arithmetic::Add, self.intercepts().iter().copied())
     }
 
-    /// The machines' votes. Only a few rows at a time have a score for each pair.
+    /// The class scores of `x`, from the machines' one-vs-one votes. Pairwise scores are held for only a few rows at a
+    /// time.
     pub(crate) fn class_scores(
         &self,
         x: &Features<'_>,

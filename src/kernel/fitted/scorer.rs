@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use super::{
     machine::Machine,
-    screen::{Ballot, Screen},
+    screen::{Screen, VotingRule},
 };
 use crate::{
     error::Result,
@@ -35,18 +35,20 @@ use crate::{
     },
 };
 
-/// A linear kernel's weights are formed unless they outnumber the values of the support vectors so many
-/// times, and are more than a few megabytes.
+/// A linear kernel is scored by explicit weight vectors if they have at most this many entries per stored value of the
+/// support vectors, which limits their memory.
 const MAX_WEIGHTS_PER_VALUE: usize = 4;
+/// Up to this many weights, a few megabytes, are always formed, however sparse the support vectors are.
 const FEW_WEIGHTS: usize = 1 << 20;
-/// The rows that one task scores by weights.
+/// The number of rows that one parallel task scores by explicit weights.
 const TASK_ROWS: usize = 64;
-/// With fewer support vectors, there are too few batches to skip.
+/// The minimum number of support vectors for skipping distant batches. With fewer, there are too few batches to skip.
 const MIN_LOCAL_SUPPORT: usize = 1000;
-/// The support vectors on which `f32` is tried, and the share of them that it must decide. They are the hardest rows.
+/// The number of support vectors on which prediction in `f32` is tried first. They are the hardest rows to decide.
 const TRIAL_ROWS: usize = 128;
+/// The minimum fraction of the trial rows that `f32` must decide, for it to be worth using.
 const MIN_DECIDED_FRACTION: f64 = 0.4;
-/// A sum of β below this share of Σ|β| is 0 but for rounding.
+/// A sum of β below this fraction of Σ|β| counts as 0, as it is only rounding error.
 const BALANCED_FRACTION: f64 = 1e-11;
 
 /// The scores of a block of rows, one machine after the other.
@@ -56,37 +58,38 @@ pub(super) trait Block {
     fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64]));
 }
 
-/// Writes the output for the rows of a block.
+/// A function that writes the output for the rows of a block.
 pub(super) type Fill<'a> = &'a (dyn Fn(&mut dyn Block, &mut [f64]) + Sync);
 
 #[derive(Clone, Debug)]
 pub(super) struct Scorer {
-    /// If many columns are empty in all support vectors, the others.
+    /// The columns that some support vector uses, if many columns are empty in all of them.
     used: Option<UsedColumns>,
     method: Strategy,
     /// What is added to each machine's sum.
     constants: Vec<f64>,
     ordered: Option<Ordered>,
-    /// Made on first use. It holds nothing if `f32` decides too few rows.
+    /// The `f32` predictor, built on first use. It is `None` if `f32` does not suit the model or decides too few rows.
     screen: OnceLock<Option<Screen>>,
 }
 
-/// For a narrow kernel, whose support vectors are packed in k-d order.
+/// The bounding boxes and reordered sums for a local kernel, whose support vectors are packed in k-d order.
 #[derive(Clone, Debug)]
 struct Ordered {
     batches: Batches,
-    /// Each machine's positions and coefficients, in that order.
+    /// Each machine's positions and coefficients, in k-d order.
     sums: Vec<(Vec<usize>, Vec<f64>)>,
 }
 
 impl Ordered {
-    /// With the order itself.
+    /// Returns the reordered sums and the k-d order of `support`, or `None` unless the kernel is local and there are
+    /// enough support vectors.
     fn new(function: &Function, support: &Features<'_>, machines: &[Machine]) -> Option<(Self, Vec<usize>)> {
         let axes = (support.nrows() >= MIN_LOCAL_SUPPORT).then(|| local_axes(function, support))??.0;
         let order = kd_order(support, &axes);
-        let places = positions_in(&order);
+        let new_positions = positions_in(&order);
         let sum = |machine: &Machine| {
-            let positions = machine.positions.iter().map(|&position| places[position]);
+            let positions = machine.positions.iter().map(|&position| new_positions[position]);
             let mut terms: Vec<_> = positions.zip(machine.coefficients.iter().copied()).collect();
             terms.sort_unstable_by_key(|term| term.0);
             terms.into_iter().unzip()
@@ -98,7 +101,7 @@ impl Ordered {
 
 #[derive(Clone, Debug)]
 enum Strategy {
-    /// A row for each machine.
+    /// The explicit weight vectors of a linear kernel, with a row for each machine.
     Weights(Array2<f64>),
     Packed {
         layout: Layout,
@@ -117,8 +120,8 @@ impl Scorer {
             return Ok(Self::by(Strategy::Weights(weights(support, machines)?), None, constants));
         }
         let used = UsedColumns::of(support);
-        let narrow = used.as_ref().map(|used| used.narrow_with_rest(support));
-        let support = narrow.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
+        let reduced = used.as_ref().map(|used| used.narrow_with_rest(support));
+        let support = reduced.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
         let mut layout = function.layout(&support);
         if function.kind == Kind::Linear {
             if suits_weights(&support, machines) {
@@ -155,7 +158,8 @@ impl Scorer {
         }
     }
 
-    /// The class of each row of `x` that `f32` can decide, unless that does not suit the model.
+    /// The class of each row of `x`, with `None` for rows that `f32` cannot decide. The whole result is `None` if `f32`
+    /// does not suit the model.
     pub(super) fn decide(
         &self,
         (function, machines): (&Function, &[Machine]),
@@ -164,11 +168,15 @@ impl Scorer {
         classes: usize,
     ) -> Option<Vec<Option<usize>>> {
         let Strategy::Packed { layout, rows } = &self.method else { return None };
-        let ballot = Ballot { machines, constants: &self.constants, classes };
+        let voting_rule = VotingRule { machines, constants: &self.constants, classes };
         let decide = |screen: &Screen, x: &Features<'_>| {
-            let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
-            let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
-            screen.decide(&Space::new(function, layout, x, &Monitor::default()), self.sums(machines), &ballot)
+            let reduced = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+            let x = reduced.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
+            screen.decide(
+                &Space::new(function, layout, x, &Monitor::default()),
+                self.sums(machines),
+                &voting_rule,
+            )
         };
         let pays = |screen: &Screen| {
             let trial =
@@ -179,8 +187,8 @@ impl Scorer {
         get_or_make(&self.screen, make).ok()?.as_ref().map(|screen| decide(screen, x))
     }
 
-    /// A row of `columns` values for each row of `x`, which `fill` makes from the machines' scores. `plain` are
-    /// the support vectors of a kernel that is no formula.
+    /// Returns a row of `columns` values for each row of `x`, which `fill` computes from the machines' scores. `plain`
+    /// supplies the support vectors of a precomputed or custom kernel.
     pub(super) fn score<'a>(
         &'a self,
         (function, machines): (&Function, &'a [Machine]),
@@ -189,8 +197,8 @@ impl Scorer {
         columns: usize,
         fill: Fill<'_>,
     ) -> Array2<f64> {
-        let narrow = self.used.as_ref().map(|used| used.narrow_with_rest(x));
-        let x = narrow.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
+        let reduced = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+        let x = reduced.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
         let (layout, points) = match &self.method {
             Strategy::Weights(weights) => return self.by_weights(weights, &x, columns, fill),
             Strategy::Packed { layout, rows } => (layout, Points::packed(function, Cow::Borrowed(rows))),
@@ -250,7 +258,7 @@ impl Block for ByWeights<'_> {
     }
 
     fn for_each(&mut self, visit: &mut dyn FnMut(usize, &[f64])) {
-        /// The machines whose scores are held at a time.
+        /// The number of machines whose scores are held at a time, which limits the size of the buffer.
         const MACHINES: usize = 256;
         let mut reader = self.x.reader();
         let rows = self.x.nrows();
@@ -269,18 +277,18 @@ impl Block for ByWeights<'_> {
     }
 }
 
-/// Whether some machine keeps a w that its coefficients cannot give.
+/// Whether some machine stores its w explicitly, because its coefficients cannot reproduce it.
 fn keep_weights(machines: &[Machine]) -> bool {
     machines.iter().any(|machine| machine.weights.is_some())
 }
 
-/// Whether a linear kernel's weights are few enough to be formed, or must be.
+/// Whether to score a linear kernel by explicit weights: they are few enough, or some machine stores its own.
 pub(super) fn suits_weights(support: &Features<'_>, machines: &[Machine]) -> bool {
-    let most = MAX_WEIGHTS_PER_VALUE.saturating_mul(support.stored()).max(FEW_WEIGHTS);
-    machines.len().saturating_mul(support.ncols()) <= most || keep_weights(machines)
+    let max_weights = MAX_WEIGHTS_PER_VALUE.saturating_mul(support.stored()).max(FEW_WEIGHTS);
+    machines.len().saturating_mul(support.ncols()) <= max_weights || keep_weights(machines)
 }
 
-/// Whether Σβ is 0 but for rounding.
+/// Whether Σβ is 0 up to rounding.
 fn is_balanced(beta: &[f64]) -> bool {
     beta.iter().sum::<f64>().abs() <= BALANCED_FRACTION * beta.iter().map(|beta| beta.abs()).sum::<f64>()
 }
@@ -295,20 +303,20 @@ pub(super) fn weights(support: &Features<'_>, machines: &[Machine]) -> Result<Ar
     Ok(all)
 }
 
-/// Shows `visit` the index of each machine, and the column and value of the entries of its w.
+/// Calls `visit` for each machine, with its index and the `(column, value)` entries of its w.
 pub(crate) fn for_each_weight_vector(
     support: &Features<'_>,
     machines: &[Machine],
     mut visit: impl FnMut(usize, &[(u32, f64)]) -> Result<()>,
 ) -> Result<()> {
     require_memory("the weights", 6 * support.stored().min(support.ncols()) + support.stored())?;
-    let narrowed = WithoutEmptyColumns::of(support);
-    let support = narrowed.features();
+    let non_empty = WithoutEmptyColumns::of(support);
+    let support = non_empty.features();
     let layout = Layout::of(&support, true);
     machines.iter().enumerate().try_for_each(|(index, machine)| match &machine.weights {
         Some(kept) => visit(index, kept),
         None => {
-            let columns = narrowed.columns().map(|column| column as u32);
+            let columns = non_empty.columns().map(|column| column as u32);
             visit(index, &Vec::from_iter(columns.zip(weights_of(machine, &support, &layout))))
         }
     })
@@ -316,13 +324,13 @@ pub(crate) fn for_each_weight_vector(
 
 /// The w of one machine. `layout` is that of the support vectors.
 fn weights_of(machine: &Machine, support: &Features<'_>, layout: &Layout) -> Vec<f64> {
-    // What rounding leaves of a Σβ of 0 must not bring in the columns' offsets.
+    // If Σβ is 0 up to rounding, that rounding error must not be multiplied by the columns' offsets.
     let shift = if is_balanced(&machine.coefficients) { &layout.shift[..] } else { &[] };
     linear_weights(support, shift, machine.terms())
 }
 
-/// w·`shift`, which is what a linear kernel's scores lack on rows that are so shifted. It takes the very w that scores
-/// rows, as an offset such as a timestamp's would magnify any difference.
+/// Computes w·`shift`, the term missing from a linear kernel's scores on rows from which `shift` was subtracted. It
+/// uses exactly the w that scores rows, because a large offset such as a timestamp's would magnify any difference.
 pub(super) fn at_shift(
     machine: &Machine,
     support: &Features<'_>,

@@ -1,10 +1,10 @@
-//! Decides the class of most rows in `f32`, which takes half the time.
+//! Predicts the class of most rows in `f32`, which takes half the time.
 //!
 //! Each score comes with a worst-case bound on its error. A row is decided only if its class is the same for all scores
-//! within those bounds, so it is the class that `f64` gives. The other rows are left for that.
+//! within those bounds, so it is the class that `f64` gives. The other rows are left to `f64`.
 //!
 //! Bounds are counted in ε, which is two roundings (Higham, Accuracy and Stability, section 3.1). The spare half covers
-//! the terms of second order, and the error of `f64` itself.
+//! the second-order terms, and the error of `f64` itself.
 
 use std::borrow::Cow;
 
@@ -22,11 +22,12 @@ use crate::{
     tiles::{packed::Packed, strip::longest_sum},
 };
 
-/// Beside the additions of a product: rounding both rows, and the steps from the product to an exponent or a base.
+/// The roundings in a dot product apart from its additions: rounding both rows, and the steps from the product to an
+/// exponent or a base.
 const OTHER_ROUNDINGS: f64 = 10.0;
-/// Of the exponential or the tanh, and of β and its product with the value.
+/// The roundings of the exponential or the tanh, and of β and its product with the kernel value.
 const VALUE_ROUNDINGS: f64 = 10.0;
-/// Up to this relative error, the terms of second order are small.
+/// A row with a larger relative error than this is left undecided, because second-order terms are then too large.
 const MAX_RELATIVE_ERROR: f64 = 0.05;
 /// What is written for a row that `f32` cannot decide.
 const UNDECIDED: f64 = -1.0;
@@ -34,24 +35,26 @@ const UNDECIDED: f64 = -1.0;
 #[derive(Clone, Debug)]
 pub(super) struct Screen {
     rows: Packed<f32>,
-    /// Of the support vectors.
+    /// The largest norm of a support vector.
     largest_norm: f64,
-    /// Each support vector, and its largest |β| in any machine.
+    /// The position of each support vector: 0, 1, 2, ….
     positions: Vec<usize>,
+    /// The largest |β| of each support vector in any machine.
     sizes: Vec<f64>,
-    /// Σ size · root, where a root is as in [`Magnitudes`](crate::kernel::magnitudes::Magnitudes).
+    /// Σ size · √K(x, x) over the support vectors, with K(x, x) bounded by [`bound`].
     mass: f64,
 }
 
-/// What decides a row from its sums.
-pub(super) struct Ballot<'a> {
+/// The machines and their constant terms, which turn a row's kernel sums into one-vs-one votes.
+pub(super) struct VotingRule<'a> {
     pub machines: &'a [Machine],
     pub constants: &'a [f64],
     pub classes: usize,
 }
 
 impl Screen {
-    /// `None` if the numbers are beyond `f32`.
+    /// Prepares the `f32` copy of the support vectors `rows`. Returns `None` for the linear kernel, or if the
+    /// magnitudes do not suit `f32`.
     pub(super) fn new(function: &Function, rows: &Packed<f64>, sums: &[Sum<'_>]) -> Option<Self> {
         let mut sizes = vec![0.0f64; rows.squares.len()];
         for (&at, beta) in
@@ -74,12 +77,12 @@ impl Screen {
         })
     }
 
-    /// The class of each target, where `f32` can tell.
+    /// The class of each target, or `None` for a target that `f32` cannot decide.
     pub(super) fn decide<'a>(
         &'a self,
         targets: &Space<'_>,
         (mut sums, batches): (Vec<Sum<'a>>, Option<&'a Batches>),
-        ballot: &Ballot<'_>,
+        voting_rule: &VotingRule<'_>,
     ) -> Vec<Option<usize>> {
         let function = targets.function;
         // The error of an RBF value is relative to the value, so the first sum is Σ size · K.
@@ -88,15 +91,16 @@ impl Screen {
         let points = Points::Packed { rows: Cow::Borrowed(&self.rows), by_differences: false };
         let decide_strip = |expansion: &mut Expansion<'_, f32>, out: &mut [f64]| {
             let mut errors = self.errors(function, &expansion.loaded);
-            let mut votes = Votes::new(out.len(), ballot.classes);
+            let mut votes = Votes::new(out.len(), voting_rule.classes);
             expansion.for_each(&mut |sum, values| match sum.checked_sub(1) {
-                None => {
-                    errors.iter_mut().zip(values).for_each(|(error, size)| error.fixed += error.share * *size)
-                }
+                None => errors
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(error, size)| error.fixed += error.relative * *size),
                 Some(machine) => {
-                    let scores = values.iter().map(|value| value + ballot.constants[machine]);
+                    let scores = values.iter().map(|value| value + voting_rule.constants[machine]);
                     votes.add(
-                        ballot.machines[machine].classes,
+                        voting_rule.machines[machine].classes,
                         scores.zip(errors.iter().map(|error| error.fixed)),
                     );
                 }
@@ -118,40 +122,41 @@ impl Screen {
         rows.squares.iter().enumerate().map(of_row).collect()
     }
 
-    /// For a target with this ‖x‖², whose products have so many roundings.
+    /// The error bound for a target whose ‖x‖² is `square`, and whose dot products have `product` roundings.
     fn error(&self, function: &Function, square: f64, product: f64) -> ErrorBound {
         let epsilon = <f32 as Real>::EPSILON;
         let of_value = match function.kind {
             Kind::Rbf => {
-                // A support vector with a larger norm than this is out of reach.
+                // A support vector with a larger norm than this is beyond the cutoff radius.
                 let other = self.largest_norm.min(square.sqrt() + squared_cutoff::<f32>(function).sqrt());
                 function.gamma * (square.sqrt() + other).powi(2) * (product + OTHER_ROUNDINGS) / 2.0
             }
             Kind::Polynomial(degree) => f64::from(degree) * product,
             _ => product,
         };
-        let share = epsilon * (of_value + VALUE_ROUNDINGS + LONGEST_SUM as f64);
+        let relative = epsilon * (of_value + VALUE_ROUNDINGS + LONGEST_SUM as f64);
         // This also covers whatever underflows.
         let dropped = 2.0 * negligible::<f32>() * self.mass.max(1.0);
         match function.kind {
-            _ if share > MAX_RELATIVE_ERROR || square > MODERATE.end => {
-                ErrorBound { fixed: f64::INFINITY, share }
+            _ if relative > MAX_RELATIVE_ERROR || square > MODERATE.end => {
+                ErrorBound { fixed: f64::INFINITY, relative }
             }
-            Kind::Rbf => ErrorBound { fixed: dropped, share },
-            _ => {
-                ErrorBound { fixed: dropped + share * bound(function, square).sqrt() * self.mass, share: 0.0 }
-            }
+            Kind::Rbf => ErrorBound { fixed: dropped, relative },
+            _ => ErrorBound {
+                fixed: dropped + relative * bound(function, square).sqrt() * self.mass,
+                relative: 0.0,
+            },
         }
     }
 }
 
-/// A score errs by at most `fixed` + `share` · Σ size · K.
+/// The error of a score is at most `fixed` + `relative` · Σ size · K.
 struct ErrorBound {
     fixed: f64,
-    share: f64,
+    relative: f64,
 }
 
-/// For each class and row, the pairs that the class surely wins, and those that it surely loses.
+/// For each class and row, the number of pairs that the class certainly wins, and the number that it certainly loses.
 struct Votes {
     wins: Vec<Vec<u32>>,
     losses: Vec<Vec<u32>>,
@@ -174,7 +179,7 @@ impl Votes {
         }
     }
 
-    /// The class with more sure votes than any other can get.
+    /// The class with more certain votes for `row` than any other class can get, if there is one.
     fn sure_winner(&self, row: usize) -> Option<usize> {
         let classes = self.wins.len();
         let best = (0..classes).max_by_key(|&class| self.wins[class][row])?;

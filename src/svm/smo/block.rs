@@ -1,7 +1,7 @@
-//! Second-order SMO on the block of the working set.
+//! Second-order SMO on the working set's block of the kernel matrix.
 //!
-//! A step makes two passes in vectors: one applies the last step to the gradient and finds the row
-//! that most wants to rise, and one finds the partner with which the objective falls furthest.
+//! Each step makes two SIMD passes. The first applies the previous step to the gradient and finds the largest gradient
+//! among the rows whose β may increase. The second finds the partner that improves the objective most.
 
 use std::ops::Range;
 
@@ -21,33 +21,35 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// Picking a value out of a cached row costs a cycle, and reading the values that it skips. It can skip no
-/// more than the rest of a cache line.
+/// The cycles to gather one value from a cached row, not counting the reads of the values skipped on the way.
 const PICK_CYCLES: f64 = 1.0;
+/// The maximum number of skipped values charged to one gather, which reads no more than the rest of a cache line.
 const VALUES_PER_CACHE_LINE: f64 = 16.0;
-/// The cached rows that one task picks from.
+/// The minimum number of cached rows that one parallel task gathers from, to cover the task's overhead.
 const TASK_ROWS: usize = 32;
-/// A curvature is never taken to be less than this, so that the gain of a step stays finite.
+/// The minimum curvature in `f32`, which keeps the gain of a step finite.
 const MIN_SINGLE_CURVATURE: f64 = 1e-25;
+/// The minimum curvature in `f64`, which keeps the gain of a step finite.
 const MIN_DOUBLE_CURVATURE: f64 = 1e-280;
-/// A step that comes within this share of a bound goes all the way.
+/// A step that misses a bound by at most this fraction of its length is extended to the bound, as the rest is rounding.
 const BOUND_FRACTION: f64 = 1e-13;
 
-/// The room for a line of the kernel. Lines are padded, or they would all compete for the same cache sets.
+/// The distance between rows of a block's kernel matrix. Rows are padded, or they would all compete for the same CPU
+/// cache sets.
 #[inline(always)]
 fn stride(size: usize) -> usize {
     size + PADDING
 }
 
-/// How a block is to be solved.
+/// The settings for solving one block.
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a> {
-    /// Of all active rows.
+    /// The KKT violation over all active rows.
     pub violation: &'a Violation,
-    /// Multiplying the gradient by this, which is below 2, moves the block's optimum further out. The true objective
-    /// is still better there than before.
+    /// A factor below 2 that multiplies the gradient, which moves the block's optimum further out. The true objective
+    /// is still better there than at the start.
     pub over_relaxation: f64,
-    /// The gap at which to stop.
+    /// The KKT gap at which to stop.
     pub goal: f64,
     pub max_steps: usize,
 }
@@ -60,24 +62,24 @@ pub(super) struct Moves {
 }
 
 pub(super) struct Block<T> {
-    /// The row in each place. A group is padded to whole vectors by repeating its last row.
+    /// The row at each position. A group is padded to whole SIMD vectors by repeating its last row.
     rows: Vec<usize>,
-    /// The places that are not padding, for each group.
+    /// For each group, the positions that are not padding.
     groups: Vec<Range<usize>>,
-    /// The kernel between all places.
+    /// The kernel values between all pairs of positions.
     kernel: Aligned<T>,
-    /// Whether `kernel` is left from a round with the same rows.
+    /// Whether `kernel` is still valid, because the previous round had the same rows.
     filled: bool,
     beta: Vec<f64>,
     bounds: Vec<(f64, f64)>,
-    /// The gradient less its group's level, which keeps small gaps exact in `f32`.
+    /// The gradient minus its group's level, so that small KKT gaps stay accurate in `f32`.
     gradient: Aligned<T>,
-    /// The two masks of [`masks`].
+    /// For each position, whether β may increase and whether it may decrease, encoded by [`masks`].
     masks: [Aligned<T>; 2],
     diagonal: Aligned<T>,
 }
 
-/// A step that raises β in place `up` and lowers it in place `down`.
+/// A step that increases β at position `up` and decreases it at position `down`, each by `length`.
 #[derive(Clone, Copy, Default)]
 struct PairStep {
     up: usize,
@@ -100,8 +102,8 @@ impl<T: Real> Block<T> {
         }
     }
 
-    /// Solves for the rows of `set`, which are ordered by group. `pending` is what moves that `state` does not have
-    /// yet take from a row's gradient.
+    /// Solves the subproblem on the rows of `set`, which are ordered by group. `pending(row)` is the amount to subtract
+    /// from the row's gradient for moves that have not been applied to `state` yet.
     pub(super) fn solve(
         &mut self,
         state: &State<'_>,
@@ -119,7 +121,7 @@ impl<T: Real> Block<T> {
         Ok(Moves { targets: solution.filter(|&(row, beta)| beta != state.beta[row]).collect(), steps })
     }
 
-    /// Takes all but the kernel from `state`.
+    /// Loads β, the bounds and the gradient of the rows in `set` from `state`. The kernel is filled separately.
     fn load(&mut self, state: &State<'_>, set: &[usize], task: Task<'_>, pending: &dyn Fn(usize) -> f64) {
         let program = state.program;
         self.arrange(set.chunk_by(|&a, &b| program.group(a) == program.group(b)));
@@ -138,7 +140,7 @@ impl<T: Real> Block<T> {
         }
     }
 
-    /// Gives each row its place, and makes room for them.
+    /// Assigns a position to each row of `groups`, and resizes the buffers.
     fn arrange<'a>(&mut self, groups: impl Iterator<Item = &'a [usize]>) {
         let last = std::mem::take(&mut self.rows);
         self.groups.clear();
@@ -163,7 +165,7 @@ impl<T: Real> Block<T> {
         self.masks[1][position] = T::of(falling.into());
     }
 
-    /// Fills in the kernel, taking a line from the cache where that is cheaper than computing it.
+    /// Fills in the block's kernel matrix, gathering a row from the cache where that is cheaper than computing it.
     fn fill(&mut self, updates: &Updates<'_, T>) -> Result<()> {
         let Updates { matrix, cache, shrinking, .. } = updates;
         if self.filled {
@@ -176,7 +178,7 @@ impl<T: Real> Block<T> {
         let mut sources = Vec::new();
         let mut lines = Vec::new();
         for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(stride(size))) {
-            if let Some(values) = cache.get(row).filter(|_| picks) {
+            if picks && let Some(values) = cache.get(row) {
                 stored.push((values, line));
             } else {
                 sources.push(row);
@@ -196,7 +198,7 @@ impl<T: Real> Block<T> {
         self.groups.iter().flat_map(Range::clone)
     }
 
-    /// Updates the gradient of the block's own rows from the kernel that it holds. `state` has the old β.
+    /// Updates the gradient of the block's own rows from the block's kernel matrix. `state` must still have the old β.
     pub(super) fn update(&self, matrix: &KernelMatrix<'_, T>, state: &mut State<'_>) -> Result<()> {
         let line = |position: usize| &self.kernel[position * stride(self.rows.len())..];
         let term = |position: usize| (self.beta[position] - state.beta[self.rows[position]], line(position));
@@ -205,7 +207,8 @@ impl<T: Real> Block<T> {
         state.subtract(self.positions().map(|position| (self.rows[position], sums[position])))
     }
 
-    /// Steps until the block's gap is at most `goal`, and returns the number of steps.
+    /// Takes pair steps until the block's KKT gap is at most `goal`, or `max_steps` are taken. Returns the number of
+    /// steps.
     #[inline(always)]
     fn take_steps<S: Simd>(&mut self, simd: S, goal: f64, max_steps: usize) -> usize {
         let mut step = PairStep::default();
@@ -262,7 +265,8 @@ impl<T: Real> Block<T> {
         (positions.start + at, highest)
     }
 
-    /// The best partner of `up`, twice the gain of an unbounded step with it, and the group's gap.
+    /// Returns the position of the best partner for `up`, twice the gain of an unconstrained step with it, and the
+    /// group's KKT gap.
     #[inline(always)]
     fn find_partner<S: Simd>(
         &self,
@@ -294,7 +298,7 @@ impl<T: Real> Block<T> {
         (positions.start + at, gain.wide(), T::largest(simd, widest).wide())
     }
 
-    /// What stands in for a curvature that is negative or lost in rounding.
+    /// The value that replaces a curvature that is negative or lost in rounding.
     #[inline(always)]
     fn min_curvature(&self, position: usize) -> f64 {
         T::EPSILON * self.diagonal[position].wide().abs()
@@ -308,18 +312,21 @@ impl<T: Real> Block<T> {
         let gap = self.gradient[up].wide() - self.gradient[down].wide();
         let top = self.bounds[up].1;
         let bottom = self.bounds[down].0;
-        let room_up = top - self.beta[up];
-        let room_down = self.beta[down] - bottom;
-        let length = (gap / curvature.max(self.min_curvature(up))).min(room_up).min(room_down);
-        // A β that only rounding keeps from its bound would pass for a free support vector.
-        let reach = length * (1.0 + BOUND_FRACTION);
-        self.set(up, if reach >= room_up { top } else { (self.beta[up] + length).min(top) });
-        self.set(down, if reach >= room_down { bottom } else { (self.beta[down] - length).max(bottom) });
+        let max_increase = top - self.beta[up];
+        let max_decrease = self.beta[down] - bottom;
+        let length = (gap / curvature.max(self.min_curvature(up))).min(max_increase).min(max_decrease);
+        // A β that misses its bound only by rounding would be mistaken for a free support vector.
+        let padded_length = length * (1.0 + BOUND_FRACTION);
+        self.set(up, if padded_length >= max_increase { top } else { (self.beta[up] + length).min(top) });
+        self.set(
+            down,
+            if padded_length >= max_decrease { bottom } else { (self.beta[down] - length).max(bottom) },
+        );
         PairStep { up, down, length }
     }
 }
 
-/// The running maximum of a sequence of vectors, and where it is.
+/// The running maximum of a sequence of SIMD vectors, and its position.
 struct Search<T: Real, S: Simd> {
     values: T::Vector<S>,
     positions: T::Vector<S>,

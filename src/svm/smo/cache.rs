@@ -1,5 +1,5 @@
-//! Kernel rows, with their columns in the order of [`Shrinking`](super::shrinking::Shrinking): the active
-//! rows first.
+//! The LRU cache of kernel rows. Its columns are in the order of [`Shrinking`](super::shrinking::Shrinking), with the
+//! active rows first.
 
 use std::marker::PhantomData;
 
@@ -15,27 +15,27 @@ use crate::{
     },
 };
 
-/// What the solver may still allocate for each row once the cache is mapped.
+/// The bytes per row that must remain available for the solver's other allocations once the cache is mapped.
 const SPARE_BYTES_PER_ROW: usize = 200;
 const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
     row: usize,
-    /// The round in which it was last used.
+    /// The round in which the slot was last used.
     used: usize,
-    /// The columns that it holds.
+    /// The number of columns that the slot holds.
     length: usize,
 }
 
-/// The rows of a sum, by what the cache does for them.
+/// The `(row, factor)` terms of a sum, divided by how the cache serves them.
 #[derive(Default)]
 struct Plan {
-    /// It has their values.
+    /// Rows whose values are in the cache.
     hits: Vec<(usize, f64)>,
-    /// It has a slot for them, into which their values are to be computed.
+    /// Rows whose values are to be computed and stored in a slot.
     fills: Vec<(usize, f64)>,
-    /// They are computed and forgotten.
+    /// Rows whose values are computed and then discarded.
     misses: Vec<(usize, f64)>,
 }
 
@@ -44,9 +44,9 @@ pub(super) struct Cache<T> {
     memory: Option<Pages>,
     /// The number of active rows.
     length: usize,
-    /// The room in a slot.
+    /// The number of values that a slot can hold.
     stride: usize,
-    /// The slot of each row of the problem.
+    /// The slot of each row of the problem, or [`ABSENT`].
     positions: Vec<u32>,
     slots: Vec<Slot>,
     /// The bytes that have been written to.
@@ -55,7 +55,7 @@ pub(super) struct Cache<T> {
     values: PhantomData<T>,
 }
 
-/// Whole vectors can be read from any column on.
+/// The slot size for rows of `length` values. It is padded so that whole SIMD vectors can be read from any column.
 fn stride(length: usize) -> usize {
     length.next_multiple_of(PADDING) + PADDING
 }
@@ -75,12 +75,12 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// The number of active rows.
+    /// The number of columns in use, which is the number of active rows.
     pub(super) fn columns(&self) -> usize {
         self.length
     }
 
-    /// The number of rows that fit.
+    /// The number of kernel rows that fit in the budget.
     pub(super) fn capacity(&self) -> usize {
         self.budget_bytes / (self.stride * size_of::<T>())
     }
@@ -89,7 +89,7 @@ impl<T: Real> Cache<T> {
         self.slots.len()
     }
 
-    /// Whether this many more rows can be kept without touching new memory.
+    /// Whether `rows` more rows can be cached without writing to new memory pages.
     pub(super) fn has_touched(&self, rows: usize) -> bool {
         (self.len() + rows).min(self.capacity()) * self.stride * size_of::<T>() <= self.touched
     }
@@ -107,8 +107,8 @@ impl<T: Real> Cache<T> {
         Some(&values[self.positions[row] as usize * self.stride..][..self.length])
     }
 
-    /// Maps the memory, halving the budget for as long as the system refuses it. Under a cap, as much again must be left for the
-    /// rest of the fit, and more for each row.
+    /// Maps the cache's memory, halving the budget for as long as the system refuses it. Under a memory limit, the same
+    /// amount again must remain for the rest of the fit, plus [`SPARE_BYTES_PER_ROW`] for each row.
     fn map(&mut self) {
         while self.memory.is_none() && self.capacity() > 0 {
             let spare =
@@ -120,15 +120,16 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// Sorts `(row, factor)` pairs into rows to read and rows to compute, for the active columns from `first`
-    /// on. Slots count as filled from here on, so the terms must be summed before the cache is read again.
+    /// Divides the `(row, factor)` pairs in `steps` into rows to read and rows to compute, for the active columns from
+    /// `first` on. `should_cache` tells which new rows to store. Slots count as filled from this call on, so the terms
+    /// must be summed before the cache is read again.
     pub(super) fn terms(
         &mut self,
         steps: &[(usize, f64)],
         first: usize,
-        wanted: impl Fn(usize) -> bool,
+        should_cache: impl Fn(usize) -> bool,
     ) -> Terms<'_, T> {
-        let Plan { hits, fills, misses } = self.plan(steps, first, wanted);
+        let Plan { hits, fills, misses } = self.plan(steps, first, should_cache);
         debug_assert!(
             self.slots.iter().enumerate().all(|(at, slot)| self.positions[slot.row] as usize == at)
         );
@@ -142,8 +143,9 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// A row is filled if it holds all earlier columns, or if it is `wanted` and a slot is unused in this round.
-    fn plan(&mut self, steps: &[(usize, f64)], first: usize, wanted: impl Fn(usize) -> bool) -> Plan {
+    /// Decides how to serve each of `steps`. A row is stored if its slot already holds all columns before `first`, or
+    /// if `should_cache` accepts it and some slot is unused in this round.
+    fn plan(&mut self, steps: &[(usize, f64)], first: usize, should_cache: impl Fn(usize) -> bool) -> Plan {
         self.round += 1;
         let mut plan = Plan::default();
         let mut newcomers = Vec::new();
@@ -158,7 +160,7 @@ impl<T: Real> Cache<T> {
                     slot.used = self.round;
                     slot.length = slot.length.max(self.length);
                 }
-                None if first == 0 && wanted(row) => newcomers.push(step),
+                None if first == 0 && should_cache(row) => newcomers.push(step),
                 _ => plan.misses.push(step),
             }
         }
@@ -172,7 +174,7 @@ impl<T: Real> Cache<T> {
         plan
     }
 
-    /// Up to `count` slots: new ones, and then those that have gone unused the longest.
+    /// Frees up to `count` slots: first new ones, and then the least recently used.
     fn free_slots(&mut self, count: usize) -> Vec<usize> {
         if count > 0 {
             self.map();
@@ -191,10 +193,13 @@ impl<T: Real> Cache<T> {
         free
     }
 
-    /// Threads that meet on a new page would each clear one, so they are first given a page each.
+    /// Writes to each new page in the first `bytes`, one page per task. Otherwise threads that fault on the same new
+    /// page would each clear one.
     fn touch(&mut self, bytes: usize) {
         let end = bytes.next_multiple_of(HUGE_PAGE);
-        if let Some(memory) = self.memory.as_mut().filter(|_| end > self.touched) {
+        if end > self.touched
+            && let Some(memory) = &mut self.memory
+        {
             memory.values_mut::<u8>()[self.touched..end]
                 .chunks_mut(HUGE_PAGE)
                 .in_parallel()
@@ -203,8 +208,8 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// Puts the active columns in this `order`, of which the first `active` stay active. The rows
-    /// that `stay` keep the other columns too, for when those come back.
+    /// Permutes the active columns into `order`, of which the first `active` stay active. Rows for which `stay` is true
+    /// keep the other columns too, for when those are unshrunk. The other rows lose their values.
     pub(super) fn reorder(&mut self, order: &[usize], active: usize, stay: impl Fn(usize) -> bool) {
         for slot in self.slots.iter_mut().filter(|slot| slot.length < order.len() || !stay(slot.row)) {
             *slot = Slot { row: slot.row, ..Slot::default() };
@@ -218,11 +223,11 @@ impl<T: Real> Cache<T> {
         self.length = active;
     }
 
-    /// Keeps only these columns of the rows that `stay`, which makes room for more rows.
+    /// Keeps only the given `columns` of the rows for which `stay` is true, so that more rows fit.
     pub(super) fn compact(&mut self, columns: &[usize], stay: impl Fn(usize) -> bool) {
         let old = self.stride;
         let new = stride(columns.len());
-        // Where each row that stays starts now.
+        // The old offset of each row that stays.
         let mut sources = Vec::new();
         for (at, slot) in std::mem::take(&mut self.slots).into_iter().enumerate() {
             self.positions[slot.row] = ABSENT;
@@ -237,7 +242,7 @@ impl<T: Real> Cache<T> {
         let values: &mut [T] = self.memory.as_mut().map_or(&mut [], Pages::values_mut);
         let mut done = 0;
         while let Some(&start) = sources.get(done) {
-            // Rows move side by side, as many at a time as fit below the first of them.
+            // Rows are moved in parallel, as many at a time as fit below the first of them.
             let end = (start / new).min(sources.len());
             if end > done {
                 let (below, above) = values.split_at_mut(start);
@@ -252,7 +257,7 @@ impl<T: Real> Cache<T> {
         }
     }
 
-    /// Makes the next columns active too. If the slots are too short, every row is forgotten.
+    /// Extends the active columns to the first `active`. If the slots are too short for that, the cache is emptied.
     pub(super) fn lengthen(&mut self, active: usize) {
         self.length = active;
         if stride(active) > self.stride {

@@ -1,24 +1,24 @@
-//! The proof that β solves the exact problem, though it was found with rounded kernel values.
+//! The proof that β solves the exact problem, although it was found with rounded kernel values.
 //!
-//! Every row answers for itself. It has an *allowance*, a bound on the error of its own gradient. If the
-//! row could break the tolerance within that, its gradient is recomputed in `f64` from β and the data. The
-//! gap that is reported is the widest that all allowances leave possible.
+//! Each row has its own bound on the error of its gradient. If the row could violate the tolerance within that bound,
+//! its gradient is recomputed in `f64` from β and the data. The reported KKT gap is the largest that the error bounds
+//! allow.
 //!
-//! A gradient is p − Σⱼ βⱼ K(i, j), and errs in two ways:
+//! A gradient is p − Σⱼ βⱼ K(i, j), and has two sources of error:
 //!
-//! 1. By its kernel values. Each has the same bits whenever it is used, so only the net change Δβ since the
-//!    row was last exact counts, and not the path. [`Magnitudes`] bounds the error of each value in the root
-//!    mean square. Different values round independently, so their sum errs by the 2-norm of Δβ times that.
-//!    One part is common to the whole row, the rounding of its own norm, and that scales the sum itself.
-//! 2. By the additions, which are in `f64`. None of their partial sums exceeds the 1-norm of all the steps
-//!    that β has taken, times the bound on the kernel. A recomputed row has none of this error.
+//! 1. The kernel values. Each has the same bits whenever it is used, so only the net change Δβ since the row was last
+//!    exact counts, and not the path. [`Magnitudes`] bounds the root mean square error of each value. Different values
+//!    round independently, so the error of their sum is that bound times the 2-norm of Δβ. One part, the rounding of
+//!    the row's own norm, is common to the whole row and scales the sum itself.
+//! 2. The additions, which are in `f64`. No partial sum exceeds the 1-norm of all the steps that β has taken, times the
+//!    bound on the kernel. A recomputed row has none of this error.
 //!
-//! A narrow kernel skips values, each of them negligible. That bound times the same 1-norm is added in full.
-//! For the linear kernel the `drift` of Σβ counts too.
+//! A local kernel skips negligible values. The bound on those, times the same 1-norm, is added in full. For the linear
+//! kernel, the `drift` of Σβ counts too.
 //!
-//! The allowance is [`SAFETY`] times the total. Only equal rows would round alike, and those are merged
-//! first. As a check on this argument, some rows are always recomputed, and if any row is found to have
-//! exceeded its allowance, nothing that was computed in `f32` is believed.
+//! The error bound is [`SAFETY`] times the total. Only duplicate rows would have correlated rounding errors, and those
+//! are merged first. As a check on this argument, some rows are always recomputed. If any row turns out to have
+//! exceeded its error bound, nothing that was computed in `f32` is trusted.
 
 use super::{
     drift::{drift, rebalance},
@@ -35,23 +35,24 @@ use crate::{
     report::StopReason,
 };
 
-/// An allowance over the root mean square of the error that it bounds. A sum of independent, bounded errors
-/// exceeds ten times that with a chance of less than 1e-7 (Hoeffding), and in practice of none.
+/// The ratio of an error bound to the root mean square of the error. A sum of independent, bounded errors exceeds ten
+/// times its root mean square with a probability below 1e-7 (Hoeffding), and in practice never.
 pub(super) const SAFETY: f64 = 10.0;
-/// The support vectors that are recomputed in any case.
+/// The number of support vectors that are always recomputed after work in `f32`, as a check on the error bounds.
 const SENTINELS: usize = 32;
-/// Σβ is brought back to 0 if its drift could use up this share of the tolerance.
+/// Σβ is reset to 0 if its drift could use up more than this fraction of the tolerance.
 const DRIFT_FRACTION: f64 = 0.05;
 
-/// The steps that β has taken since it was last examined, its start included.
+/// The accumulated length and number of the steps that β has taken since it was last examined. The starting point
+/// counts as steps from 0.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Travel {
-    /// Σ |step| · root.
+pub(super) struct PathLength {
+    /// Σ |step| · √K(x, x), where x is the row that moved.
     length: f64,
     steps: usize,
 }
 
-impl Travel {
+impl PathLength {
     pub(super) fn add(&mut self, steps: impl Iterator<Item = (usize, f64)>, roots: &[f64]) {
         for (row, step) in steps {
             self.length += step.abs() * roots[row];
@@ -59,8 +60,8 @@ impl Travel {
         }
     }
 
-    /// The error of the additions for a row with this root, and a p and a gradient of this size. Partial sums
-    /// grow steadily at worst, and to half the length, as the steps of each sign balance.
+    /// The rounding error of the additions for a row whose √K(x, x) is `root`, and whose |p| + |gradient| is `size`. At
+    /// worst, partial sums grow steadily to half the accumulated length, because the steps of each sign balance.
     fn error(self, root: f64, size: f64) -> f64 {
         f64::ROUNDING * (root * self.length / 2.0 + size) * (self.steps as f64 / 3.0 + 1.0).sqrt()
     }
@@ -69,13 +70,13 @@ impl Travel {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Verdict {
     Proven,
-    /// The gradient has been corrected, and the solver should go on.
+    /// The gradient has been corrected, and the solver should continue.
     NotYet,
-    /// An `f32` gradient was further off than its allowance.
+    /// A gradient from `f32` had a larger error than its bound.
     Invalid,
 }
 
-/// Kβ as it was computed, and the allowance of each entry.
+/// Kβ as it was computed, and the error bound of each entry.
 #[derive(Clone)]
 pub(super) struct Known {
     pub sums: Vec<f64>,
@@ -85,24 +86,27 @@ pub(super) struct Known {
 pub(super) struct Certificate<'a> {
     space: &'a Space<'a>,
     magnitudes: &'a Magnitudes,
-    /// That of the solver's kernel values.
+    /// The relative rounding error of the precision in which the solver computes kernel values.
     rounding: f64,
     /// Whether any sum has come from `f32`.
     has_single: bool,
-    /// What its sums may skip, for each unit of |β|.
+    /// The bound on what the solver's sums skip, per unit of |β|.
     skipped: f64,
     tolerance: f64,
     error_bounds: Vec<f64>,
-    /// β and Kβ as they were when the allowances were last brought up to date.
+    /// β when the error bounds were last updated.
     beta: Vec<f64>,
+    /// Kβ when the error bounds were last updated.
     sums: Vec<f64>,
     is_valid: bool,
-    /// Whether the solver is far from done and cannot go on, so that no violator is worth recomputing.
+    /// Whether the solver has reached its iteration limit before converging, so that violating rows are not worth
+    /// recomputing.
     is_cut_short: bool,
 }
 
 impl<'a> Certificate<'a> {
-    /// For a solver that starts from `state`, and that may know its sums and their allowances.
+    /// Creates the certificate for a solver that starts from `state`. `known` has the sums Kβ and their error bounds,
+    /// if an earlier run computed them.
     pub(super) fn new<T: Real>(
         space: &'a Space<'a>,
         magnitudes: &'a Magnitudes,
@@ -129,22 +133,23 @@ impl<'a> Certificate<'a> {
         }
     }
 
-    /// Corrects the gradient wherever its error matters. No row may be shrunk.
+    /// Updates the error bounds, corrects the gradient wherever its error matters, and tells whether the tolerance is
+    /// met. No row may be shrunk.
     pub(super) fn examine(
         &mut self,
         state: &mut State<'_>,
-        travel: Travel,
+        path: PathLength,
         is_cut_short: bool,
     ) -> Result<Verdict> {
         self.is_cut_short = is_cut_short;
-        self.add_errors(state, travel);
+        self.add_errors(state, path);
         let roots = &self.magnitudes.roots;
         let limit = self.tolerance * state.program.unit_for(state.levels());
         let has_drifted =
             drift(self.space, state, roots) * largest(roots.iter().copied()) > DRIFT_FRACTION * limit.abs();
         if has_drifted {
             rebalance(state, roots);
-            self.add_errors(state, Travel::default());
+            self.add_errors(state, PathLength::default());
             self.recompute(state, &Vec::from_iter(0..state.len()))?;
         }
         let mut is_exact = vec![has_drifted; state.len()];
@@ -155,7 +160,7 @@ impl<'a> Certificate<'a> {
             suspects.sort_unstable();
             suspects.dedup();
         }
-        // Corrections move the levels, which can bring other rows under suspicion.
+        // Corrections move the levels, after which other rows may need to be recomputed.
         while !suspects.is_empty() && self.is_valid {
             self.recompute(state, &suspects)?;
             suspects.iter().for_each(|&row| is_exact[row] = true);
@@ -169,7 +174,8 @@ impl<'a> Certificate<'a> {
         })
     }
 
-    /// The one place where SMO's solution becomes [`StopReason::Converged`]. It follows [`Self::examine`].
+    /// Builds the solution. This is the only place where SMO reports [`StopReason::Converged`]. Call [`Self::examine`]
+    /// first.
     pub(super) fn into_solution(self, state: &State<'_>, is_out_of_steps: bool) -> Solution {
         let stop = if self.proves(state) {
             StopReason::Converged
@@ -192,7 +198,7 @@ impl<'a> Certificate<'a> {
         }
     }
 
-    /// For a solver in `f64` that goes on from here. It follows [`Self::examine`].
+    /// The sums and their error bounds, for a solver that continues in `f64`. Call [`Self::examine`] first.
     pub(super) fn into_known(self) -> Known {
         Known { sums: self.sums, errors: self.error_bounds }
     }
@@ -207,7 +213,7 @@ impl<'a> Certificate<'a> {
         let drift = drift(self.space, state, &self.magnitudes.roots);
         for (row, error_bound) in self.error_bounds.iter().enumerate() {
             let error_bound = error_bound + drift * self.magnitudes.roots[row];
-            let [rising, falling] = state.offers(row);
+            let [rising, falling] = state.masked_gradients(row);
             if error_bound.is_nan() || state.gradient[row].is_nan() {
                 return f64::INFINITY;
             }
@@ -216,37 +222,39 @@ impl<'a> Certificate<'a> {
         groups.map(Extremes::gap).into_iter().fold(0.0, f64::max)
     }
 
-    /// The 2-norm of a change of β, with each entry times its row's root.
+    /// The 2-norm of the `(row, change)` pairs in `changes`, with each change multiplied by its row's √K(x, x).
     fn norm(&self, changes: impl Iterator<Item = (usize, f64)>) -> f64 {
         changes.map(|(row, change)| (change * self.magnitudes.roots[row]).powi(2)).sum::<f64>().sqrt()
     }
 
-    /// The allowance for a change of β with this `norm`, which changed the row's sum by `sum`.
+    /// The error bound of the gradient of `row`, after a change of β whose weighted 2-norm is `norm` and which changed
+    /// the row's entry of Kβ by `sum`.
     fn error_bound(
         &self,
         state: &State<'_>,
         row: usize,
         rounding: f64,
         [norm, sum]: [f64; 2],
-        travel: Travel,
+        path: PathLength,
     ) -> f64 {
         let root = self.magnitudes.roots[row];
         let of_values = rounding * self.magnitudes.roundings[row] * (root * norm).hypot(sum);
-        SAFETY * (of_values + travel.error(root, state.program.linear[row].abs() + state.gradient[row].abs()))
+        SAFETY * (of_values + path.error(root, state.program.linear[row].abs() + state.gradient[row].abs()))
     }
 
-    /// Adds what the solver's steps since the last time may have cost.
-    fn add_errors(&mut self, state: &State<'_>, travel: Travel) {
+    /// Adds to each error bound the error that the solver's steps may have caused since the last update.
+    fn add_errors(&mut self, state: &State<'_>, path: PathLength) {
         let norm = self.norm(state.beta.iter().zip(&self.beta).map(|(new, old)| new - old).enumerate());
         for row in 0..state.len() {
             let change = [norm, state.sum(row) - self.sums[row]];
             self.error_bounds[row] +=
-                self.error_bound(state, row, self.rounding, change, travel) + self.skipped * travel.length;
+                self.error_bound(state, row, self.rounding, change, path) + self.skipped * path.length;
         }
         self.beta.clone_from(&state.beta);
     }
 
-    /// The rows that could break the tolerance, or could put the objective off by as much.
+    /// The rows to recompute: those that could violate the tolerance, or could cause as large an error in the
+    /// objective.
     fn suspects(&self, state: &State<'_>, is_exact: &[bool]) -> Vec<usize> {
         let violation = state.violation(0..state.len());
         let levels = violation.levels();
@@ -261,10 +269,10 @@ impl<'a> Certificate<'a> {
             !is_exact[row] && (may_violate || state.beta[row].abs() * error_bound > objective_limit)
         };
         let suspects: Vec<usize> = (0..state.len()).filter(is_suspect).collect();
-        // A very rough row shifts the levels, which makes all others look suspect until it is corrected.
-        let roughest: Vec<usize> =
+        // A row with a very large error shifts the levels, which makes all others look suspect until it is corrected.
+        let least_accurate: Vec<usize> =
             suspects.iter().copied().filter(|&row| self.error_bounds[row] > limit).collect();
-        if roughest.is_empty() { suspects } else { roughest }
+        if least_accurate.is_empty() { suspects } else { least_accurate }
     }
 
     fn recompute(&mut self, state: &mut State<'_>, rows: &[usize]) -> Result<()> {
@@ -273,9 +281,9 @@ impl<'a> Certificate<'a> {
         let skipped = self.space.skipped::<f64>() * state.support().map(|(_, beta)| beta.abs()).sum::<f64>();
         for (&row, sum) in rows.iter().zip(exact.values) {
             let error_bound =
-                self.error_bound(state, row, f64::ROUNDING, [norm, sum], Travel::default()) + skipped;
+                self.error_bound(state, row, f64::ROUNDING, [norm, sum], PathLength::default()) + skipped;
             let is_explained = (sum - state.sum(row)).abs() <= self.error_bounds[row] + error_bound;
-            // In `f64` there is nothing better to turn to, and the new value stands.
+            // In `f64` there is no higher precision to fall back on, so the new value is accepted.
             self.is_valid &= is_explained || !self.has_single;
             state.gradient[row] = state.program.linear[row] - sum;
             self.error_bounds[row] = error_bound;
@@ -303,12 +311,12 @@ mod tests {
 
     const ROWS: usize = 400;
     const TOLERANCE: f64 = 1e-3;
-    /// Rows from here on lie close together, far from the others, and have a large β.
+    /// Rows from this index on lie close together, far from the others, and have a large β.
     const FAR: usize = 390;
 
-    /// Examines a β whose rows are all free. p is made so that each has a gradient of 0: exactly if `is_optimal`,
-    /// and else only as `f32` computes it. `spoil` is then added to every gradient. Also counts the rows that
-    /// were recomputed.
+    /// Examines a β whose rows are all free. p is chosen so that every gradient is 0: exactly if `is_optimal`, and
+    /// otherwise only as `f32` computes it. `spoil` is then added to every gradient. Also returns the number of rows
+    /// that were recomputed.
     fn examine(is_optimal: bool, spoil: f64) -> (Verdict, Solution, usize) {
         let mut random = generator(0);
         let x = Array2::from_shape_fn((ROWS, 10), |(row, _)| {
@@ -339,7 +347,7 @@ mod tests {
         let mut certificate = Certificate::new::<f32>(&space, &magnitudes, &state, None, TOLERANCE);
         state.gradient = program.linear.iter().zip(rounded).map(|(p, sum)| p - sum + spoil).collect();
         let before = monitor.counted(Work::KernelValues);
-        let verdict = certificate.examine(&mut state, Travel::default(), false).unwrap();
+        let verdict = certificate.examine(&mut state, PathLength::default(), false).unwrap();
         let recomputed = (monitor.counted(Work::KernelValues) - before) / ROWS;
         (verdict, certificate.into_solution(&state, false), recomputed)
     }
@@ -363,7 +371,7 @@ mod tests {
     }
 
     #[test]
-    fn an_error_beyond_the_allowances_is_noticed() {
+    fn an_error_beyond_the_bounds_is_noticed() {
         let (verdict, solution, _) = examine(true, 0.01);
         assert_eq!((verdict, solution.stop), (Verdict::Invalid, StopReason::Stalled));
     }

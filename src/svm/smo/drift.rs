@@ -1,7 +1,7 @@
-//! What rounding leaves of Σβ = 0, for the linear kernel.
+//! The effect of rounding errors in the constraint Σβ = 0, for the linear kernel.
 //!
-//! Its rows are shifted to their medians, which changes nothing if Σβ is 0. Otherwise w moves by Σβ times the shift, and
-//! the model that the user gets has another shift than the solver. A far row magnifies that difference.
+//! The rows are centred on the columns' medians, which changes nothing if Σβ is 0. Otherwise w moves by Σβ times the
+//! shift, and the fitted model uses a different shift from the solver. An outlier magnifies that difference.
 
 use super::state::State;
 use crate::{
@@ -15,26 +15,27 @@ fn imbalance(state: &State<'_>) -> f64 {
     sum.value()
 }
 
-/// How far w can move with the shift. Times a row's root, that bounds the change of its gradient.
+/// A bound on how far w can move when the shift changes. Multiplied by a row's √K(x, x), it bounds the change of that
+/// row's gradient.
 pub(super) fn drift(space: &Space<'_>, state: &State<'_>, roots: &[f64]) -> f64 {
     if space.function.kind != Kind::Linear || !state.program.is_balanced {
         return 0.0;
     }
-    // The medians of all rows, and of the support vectors, are about this near to the solver's.
+    // The medians of all rows, and those of the support vectors, are within about this distance of the solver's shift.
     let of_support = state.support().map(|(row, _)| roots[row]).collect();
     let [all, support] = [roots.to_vec(), of_support].map(|mut roots| median(&mut roots).unwrap_or(0.0));
     imbalance(state).abs() * all.max(support)
 }
 
-/// Takes the imbalance off the free row that moves w least. The gradient is then stale.
+/// Restores Σβ = 0 by changing the free row that moves w least. The gradient is stale afterwards.
 pub(super) fn rebalance(state: &mut State<'_>, roots: &[f64]) {
     let imbalance = imbalance(state);
-    let has_room = |&(row, beta): &(usize, f64)| {
+    let stays_free = |&(row, beta): &(usize, f64)| {
         let (low, high) = state.program.bounds[row];
         state.is_free(row) && low < beta - imbalance && beta - imbalance < high
     };
     if let Some((row, beta)) =
-        state.support().filter(has_room).min_by(|a, b| roots[a.0].total_cmp(&roots[b.0]))
+        state.support().filter(stays_free).min_by(|a, b| roots[a.0].total_cmp(&roots[b.0]))
     {
         state.set(row, beta - imbalance);
     }

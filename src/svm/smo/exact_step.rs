@@ -1,10 +1,11 @@
-//! Newton's method on the free rows, for where SMO creeps.
+//! Newton's method on the free rows, for problems where SMO converges slowly.
 //!
-//! With large C, a flat kernel or unscaled columns, pair steps zigzag for millions of iterations among a few
-//! hundred free rows. An exact step finds their optimum at once, and leaves each row that meets a bound on the
-//! way at that bound. SMO frees rows between such steps.
+//! With a large C, a nearly constant kernel or unscaled columns, pair steps zigzag for millions of iterations among a
+//! few hundred free rows. An exact step finds the optimum over those rows at once, and fixes each row that reaches a
+//! bound on the way at that bound. SMO frees rows again between exact steps.
 //!
-//! A step is taken once the pair steps since the last have cost as much as it will, so it never loses much.
+//! An exact step is taken once the pair steps since the previous one have cost as much as it will, so it never wastes
+//! much time.
 
 use super::{program::GROUPS, state::State};
 use crate::{
@@ -13,34 +14,36 @@ use crate::{
     numeric::{active_set::BoxedQuadratic, cycles, vector::evenly_spaced},
 };
 
-/// The most rows of a step. Its matrices then take 100 MB.
+/// The maximum number of rows in an exact step, at which its matrices take 100 MB.
 const MAX_ROWS: usize = 2000;
-/// With fewer free rows, a pair step is exact already.
+/// The minimum number of free rows for an exact step. With fewer, a pair step is already exact.
 const MIN_ROWS: usize = 3;
-/// Pair steps must number this many for each free row. With fewer, SMO is still finding the free rows and does not creep.
+/// The minimum number of pair steps per free row before an exact step. With fewer, SMO is still identifying the free
+/// rows, and is not converging slowly.
 const PAIRS_PER_ROW: usize = 10;
-/// Once a step has gained, it is known that SMO creeps, and the next come this many times as soon.
-const EAGERNESS: f64 = 4.0;
-/// A step holds about this share of its rows.
-const HELD_FRACTION: f64 = 0.3;
-/// The cycles of a step however small it is.
-const MIN_PRICE: f64 = 100_000.0;
-/// After a step that gains nothing, the next must wait this many times as long.
-const DISAPPOINTMENT: f64 = 4.0;
+/// Once an exact step on all free rows has improved the objective, SMO is known to converge slowly, and later exact
+/// steps come sooner by this factor.
+const SPEED_UP_FACTOR: f64 = 4.0;
+/// For the cost estimate, the fraction of its rows that an exact step is assumed to fix at a bound.
+const BOUNDED_FRACTION: f64 = 0.3;
+/// The fixed cost of an exact step in CPU cycles, however few rows it has.
+const FIXED_CYCLES: f64 = 100_000.0;
+/// After an exact step that gains nothing, the wait for the next one grows by this factor.
+const BACK_OFF_FACTOR: f64 = 4.0;
 
 pub(super) struct ExactSteps<'a> {
     space: &'a Space<'a>,
-    /// For one kernel value, in the solver's precision.
+    /// The cycles to compute one kernel value, in the solver's precision.
     value_cycles: f64,
-    /// The cycles that SMO has spent on rows that had moved before, since the last step.
+    /// The cycles that SMO has spent since the last exact step, on solving blocks and on rows that had moved before.
     spent: f64,
-    /// What it must have spent before the free rows are counted again.
-    next_look: f64,
-    /// How many times the price SMO must have spent.
-    patience: f64,
-    /// The pair steps since then, beyond one for each row that they moved.
-    creeping_pairs: usize,
-    /// Whether the last step had all free rows.
+    /// The value that `spent` must reach before the free rows are counted again.
+    next_check: f64,
+    /// The multiple of an exact step's cost that SMO must spend before the step is taken.
+    back_off: f64,
+    /// The pair steps since the last exact step, beyond one for each row that they moved.
+    repeated_pairs: usize,
+    /// Whether the last exact step included all free rows.
     pub took_all: bool,
 }
 
@@ -50,9 +53,9 @@ impl<'a> ExactSteps<'a> {
             space,
             value_cycles,
             spent: 0.0,
-            next_look: MIN_PRICE,
-            patience: 1.0,
-            creeping_pairs: 0,
+            next_check: FIXED_CYCLES,
+            back_off: 1.0,
+            repeated_pairs: 0,
             took_all: false,
         }
     }
@@ -61,19 +64,21 @@ impl<'a> ExactSteps<'a> {
         self.spent += cycles;
     }
 
-    /// Counts the pair steps of a round, in which so many rows `moved`.
+    /// Records a round that took `pairs` pair steps and changed the β of `moved` rows.
     pub(super) fn count_pairs(&mut self, pairs: usize, moved: usize) {
-        self.creeping_pairs += pairs.saturating_sub(moved);
+        self.repeated_pairs += pairs.saturating_sub(moved);
     }
 
-    fn price(&self, rows: usize) -> f64 {
+    /// The estimated CPU cycles of an exact step on `rows` rows.
+    fn cost(&self, rows: usize) -> f64 {
         let rows = rows as f64;
         let entry = 2.0 * self.value_cycles + cycles::CHOLESKY_ENTRY;
-        let cube = cycles::CHOLESKY_CUBE + HELD_FRACTION * cycles::FACTOR_UPDATE_ENTRY;
-        MIN_PRICE + (entry + cube * rows) * rows * rows
+        let cube = cycles::CHOLESKY_CUBE + BOUNDED_FRACTION * cycles::FACTOR_UPDATE_ENTRY;
+        FIXED_CYCLES + (entry + cube * rows) * rows * rows
     }
 
-    /// The new β of each row that moves. A step is due at once if SMO `is_stuck`.
+    /// Takes an exact step if one is due, and returns the `(row, new β)` of each row that moves. If SMO `is_stuck`, a
+    /// step is due at once.
     pub(super) fn take_if_due(
         &mut self,
         state: &State<'_>,
@@ -81,34 +86,35 @@ impl<'a> ExactSteps<'a> {
         is_stuck: bool,
     ) -> Result<Vec<(usize, f64)>> {
         let is_last_resort = is_stuck && self.spent > 0.0;
-        if self.spent < self.next_look && !is_last_resort {
+        if self.spent < self.next_check && !is_last_resort {
             return Ok(Vec::new());
         }
         let free: Vec<usize> = active.iter().copied().filter(|&row| state.is_free(row)).collect();
-        let eagerness = if state.has_crept { EAGERNESS } else { 1.0 };
-        let due = self.patience * self.price(free.len().min(MAX_ROWS)) / eagerness;
-        let creeps = eagerness * self.creeping_pairs as f64 >= (PAIRS_PER_ROW * free.len()) as f64;
-        if free.len() < MIN_ROWS || !(is_last_resort || (creeps && self.spent >= due)) {
-            // The free rows may become fewer, and the price lower.
-            self.next_look = due.min(2.0 * self.spent);
+        let speed_up = if state.converges_slowly { SPEED_UP_FACTOR } else { 1.0 };
+        let due = self.back_off * self.cost(free.len().min(MAX_ROWS)) / speed_up;
+        let is_slow = speed_up * self.repeated_pairs as f64 >= (PAIRS_PER_ROW * free.len()) as f64;
+        if free.len() < MIN_ROWS || !(is_last_resort || (is_slow && self.spent >= due)) {
+            // The number of free rows may fall, and the cost with it.
+            self.next_check = due.min(2.0 * self.spent);
             return Ok(Vec::new());
         }
-        // Of too many rows, each step takes others.
+        // If there are too many free rows, each step takes a different subset.
         let position = |at: usize| (at + state.iterations) % free.len();
         let rows: Vec<usize> = evenly_spaced(free.len(), MAX_ROWS).map(|at| free[position(at)]).collect();
         let targets = exact_step(self.space, state, &rows)?;
         if targets.is_empty() {
-            self.patience *= DISAPPOINTMENT;
+            self.back_off *= BACK_OFF_FACTOR;
         }
         self.took_all = rows.len() == free.len();
         self.spent = 0.0;
-        self.creeping_pairs = 0;
-        self.next_look = due / 2.0;
+        self.repeated_pairs = 0;
+        self.next_check = due / 2.0;
         Ok(targets)
     }
 }
 
-/// The new β of each of the free `rows` that moves; none unless the objective surely gains.
+/// Optimises over the free `rows`, and returns the `(row, new β)` of each that moves. The result is empty unless the
+/// objective certainly improves.
 fn exact_step(space: &Space<'_>, state: &State<'_>, rows: &[usize]) -> Result<Vec<(usize, f64)>> {
     let size = rows.len();
     let positions: Vec<usize> = (0..size).collect();

@@ -1,15 +1,17 @@
-//! The one quadratic program behind every kernel SVM, solved by SMO in two levels.
+//! The quadratic program behind every kernel SVM, solved by two-level SMO.
 //!
-//! Maximise pᵀβ − ½ βᵀKβ, with each βᵢ in a box and the sum of β fixed in each group of rows. The gradient
-//! is p − Kβ. At the optimum no row that may rise has a larger gradient than a row of its group that may
-//! fall, and the widest such *gap* is what the tolerance bounds (Bottou and Lin, 2007).
+//! Maximise pᵀβ − ½ βᵀKβ, with each βᵢ in a box and the sum of β fixed in each group of rows. The gradient is p − Kβ.
+//! At the optimum, no row whose β may increase has a larger gradient than a row of its group whose β may decrease. The
+//! largest such difference is the *KKT gap*, which the tolerance bounds (Bottou and Lin, 2007). A row is *free* if its
+//! β is strictly inside the box. At the optimum the free rows of a group share one gradient, the group's *level*, which
+//! is the multiplier of its equality constraint.
 //!
-//! Each of the `rounds` chooses a `working_set` of a few hundred rows, solves their `block` by second-order
-//! SMO (Fan, Chen and Lin, JMLR 2005), and `updates` the gradient for the β that moved. Where that creeps,
-//! an `exact_step` moves all free rows at once. Kernel values are `f32` where that can work, and only the
-//! `certificate` says that the exact problem is solved.
+//! Each of the `rounds` chooses a `working_set` of a few hundred rows, solves their `block` by second-order SMO (Fan,
+//! Chen and Lin, JMLR 2005), and `updates` the gradient for the β that moved. Where that converges slowly, an
+//! `exact_step` moves all free rows at once. Kernel values are `f32` where that is accurate enough, and only the
+//! `certificate` decides that the exact problem is solved.
 //!
-//! With a narrow kernel, a working set has thousands of rows, and is solved in `neighbourhoods`.
+//! With a local kernel (RBF with a large γ), a working set has thousands of rows, and is solved in `neighbourhoods`.
 
 mod block;
 mod cache;
@@ -38,19 +40,20 @@ use crate::{
     progress::Watcher,
 };
 
-/// Up to this many rows, `f32` saves too little to be worth checking.
+/// Problems with up to this many rows are solved in `f64` alone, because `f32` saves too little to be worth checking.
 pub(super) const SMALL_ROWS: usize = 300;
-/// The certificates that may fail before a precision is given up.
+/// The number of failed certificates after which the solver gives up on the current precision.
 const MAX_FAILURES: usize = 6;
 
-/// Sums that skip keep no rows. That loses only where values stay dear, and the cache would hold them.
+/// Whether to skip distant rows, given that `near_fraction` of the pairs remain. Skipping disables the kernel cache.
+/// Prefer it, unless the remaining values are expensive and the cache would hold all rows that are needed.
 pub(super) fn prefers_skipping(space: &Space<'_>, near_fraction: f64, limits: Limits) -> bool {
     let value_cycles = space.select(&[0, space.len() / 2]).points::<f32>().value_cycles(space.function);
     value_cycles * near_fraction <= cycles::WRITE_NEW
         || !updates::all_fit::<f32>(space.len(), limits.cache_bytes)
 }
 
-/// Solves from a feasible β. Its sums and their errors may be left empty.
+/// Solves `program` from the feasible β in `start`. The sums and error bounds of `start` may be empty.
 pub(super) fn solve(
     space: &Space<'_>,
     program: &Program,
@@ -67,7 +70,7 @@ pub(super) fn solve(
             Outcome::GivenUp(sums) => known = sums,
         }
     }
-    // An attempt that starts from the sums of `f32` may give up too. The next then computes its own.
+    // An attempt that starts from sums computed in `f32` may give up too. The next attempt then computes its own.
     loop {
         if let Outcome::Final(solution) = solve_in::<f64>(space, &mut state, known.take(), limits, watcher)? {
             return Ok(solution);
@@ -77,7 +80,7 @@ pub(super) fn solve(
 
 enum Outcome {
     Final(Solution),
-    /// `f32` does not suit the problem, or has taken it as far as it can.
+    /// `f32` does not suit the problem, or can make no more progress. The sums are included if they can be trusted.
     GivenUp(Option<Known>),
 }
 
@@ -97,8 +100,8 @@ fn solve_in<T: Real>(
     let mut failures = 0;
     loop {
         let ending = rounds.run(state, failures, watcher)?;
-        let travel = rounds.take_travel(state);
-        let verdict = certificate.examine(state, travel, ending == Ending::OutOfSteps)?;
+        let path = rounds.take_path_length(state);
+        let verdict = certificate.examine(state, path, ending == Ending::OutOfSteps)?;
         failures += 1;
         let is_spent = failures == MAX_FAILURES || (T::SINGLE && ending == Ending::Stalled);
         let is_out_of_steps = ending == Ending::OutOfSteps;

@@ -1,11 +1,12 @@
-//! Solves a large working set block by block, for a narrow kernel.
+//! Solves a large working set block by block, for a local kernel (RBF with a large γ).
 //!
-//! Rows interact only with their neighbours, and a block of scattered rows would learn nothing of that. So the set is cut
-//! into *neighbourhoods*, which are runs in k-d order. A block keeps its own Σβ, and so has two of them: one that wants
-//! more β, and one that wants less. That is how all come to the same level.
+//! Rows interact only with their neighbours, and a block of scattered rows would miss those interactions. So the set is
+//! divided into *neighbourhoods*, which are runs of rows in k-d order. A block preserves its own Σβ, so it gets two
+//! neighbourhoods: one whose β should increase, and one whose β should decrease. That brings them all to the same
+//! level.
 //!
-//! Blocks that are beyond each other's reach make a *wave*, and are solved at the same time. The waves depend on the rows
-//! alone, and not on the threads.
+//! Blocks that are further apart than the kernel's cutoff radius form a *wave*, and are solved in parallel. The waves
+//! depend only on the rows, and not on the number of threads.
 
 use std::sync::Mutex;
 
@@ -26,12 +27,12 @@ use crate::{
     util::{parallel::InParallel, sorting::sort_by_number, sync::lock},
 };
 
-/// The most rows of a block.
+/// The maximum number of rows in a block. A larger working set is divided.
 pub(super) const BLOCK_ROWS: usize = 1024;
 
 struct Neighbourhood<'a> {
     rows: &'a [usize],
-    /// How much its rows want to rise, less how much they want to fall.
+    /// The sum of gradient minus level over the rows. It is positive if their total β should increase.
     demand: f64,
     bounds: Bounds,
 }
@@ -40,18 +41,18 @@ struct Neighbourhood<'a> {
 type Pair<'a> = [&'a Neighbourhood<'a>; 2];
 
 pub(super) struct Neighbourhoods<'a, T> {
-    narrow: &'a LocalKernel,
+    local: &'a LocalKernel,
     squared_cutoff: f64,
     /// Blocks that no task is using.
     idle: Mutex<Vec<Block<T>>>,
 }
 
 impl<'a, T: Real> Neighbourhoods<'a, T> {
-    pub(super) fn new(narrow: &'a LocalKernel, function: &Function) -> Self {
-        Self { narrow, squared_cutoff: squared_cutoff::<T>(function), idle: Mutex::default() }
+    pub(super) fn new(local: &'a LocalKernel, function: &Function) -> Self {
+        Self { local, squared_cutoff: squared_cutoff::<T>(function), idle: Mutex::default() }
     }
 
-    /// The blocks share the steps of the `task`.
+    /// Solves the working `set` in waves of blocks. The step limit of `task` is divided evenly among the blocks.
     pub(super) fn solve(
         &self,
         state: &State<'_>,
@@ -88,7 +89,7 @@ impl<'a, T: Real> Neighbourhoods<'a, T> {
         Ok(all)
     }
 
-    /// An even number of runs of the ascending `set`, by their demand.
+    /// Divides the ascending `set` into an even number of runs, sorted by their demand.
     fn divide<'b>(
         &self,
         set: &'b [usize],
@@ -100,14 +101,15 @@ impl<'a, T: Real> Neighbourhoods<'a, T> {
         let pull = |&row: &usize| state.gradient[row] - levels[state.program.group(row)];
         let neighbourhood = |at: usize| {
             let rows = &set[at * set.len() / count..(at + 1) * set.len() / count];
-            Neighbourhood { rows, demand: rows.iter().map(pull).sum(), bounds: self.narrow.tree.around(rows) }
+            Neighbourhood { rows, demand: rows.iter().map(pull).sum(), bounds: self.local.tree.around(rows) }
         };
         let mut all: Vec<_> = (0..count).map(neighbourhood).collect();
         sort_by_number(&mut all, |run| run.demand);
         all
     }
 
-    /// Pairs the highest demand with the lowest, and so on. Each pair joins the first wave that it does not reach.
+    /// Pairs the highest demand with the lowest, and so on. Each pair joins the first wave whose blocks are all beyond
+    /// the cutoff radius from it.
     fn waves<'b>(&self, all: &'b [Neighbourhood<'b>]) -> Vec<Vec<Pair<'b>>> {
         let mut waves: Vec<Vec<Pair<'b>>> = Vec::new();
         for pair in all.iter().zip(all.iter().rev()).take(all.len() / 2).map(Pair::from) {

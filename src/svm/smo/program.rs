@@ -1,22 +1,22 @@
-//! What goes into the solver, and what comes out. It is plain data, and knows of no form of SVM.
+//! The solver's input and output. They are plain data, independent of the form of SVM.
 
 use crate::report::StopReason;
 
-/// The most groups. β is traded only between rows of one group.
+/// The maximum number of groups. Each has its own constraint on Σβ, so a step moves β only within one group.
 pub(crate) const GROUPS: usize = 2;
 
 /// What the tolerance is relative to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
     Fixed(f64),
-    /// Half of what the first group's level is above the second's.
+    /// Half of the first group's level minus the second group's, which is the margin.
     BetweenLevels,
 }
 
 pub(crate) struct Program {
-    /// p.
+    /// The linear term p of the objective.
     pub linear: Vec<f64>,
-    /// The least and the greatest β of each row.
+    /// The lower and upper bound of each row's β.
     pub bounds: Vec<(f64, f64)>,
     pub groups: Vec<u8>,
     pub unit: Unit,
@@ -39,7 +39,7 @@ impl Program {
 
     #[inline]
     pub(super) fn group(&self, row: usize) -> usize {
-        // The remainder changes nothing, and spares a bounds check wherever the group is an index.
+        // The remainder changes nothing, but avoids a bounds check wherever the group is used as an index.
         usize::from(self.groups[row]) % GROUPS
     }
 
@@ -59,7 +59,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// What is left of the limits after so many iterations.
+    /// The limits that remain after `iterations` iterations have been used.
     pub(crate) fn after(self, iterations: usize) -> Self {
         Self { max_iterations: self.max_iterations.map(|limit| limit.saturating_sub(iterations)), ..self }
     }
@@ -67,15 +67,16 @@ impl Limits {
 
 pub(crate) struct Solution {
     pub beta: Vec<f64>,
-    /// Kβ, and a bound on the error of each entry.
+    /// The product Kβ.
     pub sums: Vec<f64>,
+    /// A bound on the error of each entry of `sums`.
     pub errors: Vec<f64>,
     /// The gradient of each group's free rows.
     pub levels: [f64; GROUPS],
     pub unit: f64,
-    /// βᵀKβ.
+    /// βᵀKβ, which is ‖w‖².
     pub squared_norm: f64,
-    /// A bound on the exact gap.
+    /// An upper bound on the exact KKT gap.
     pub gap: f64,
     pub iterations: usize,
     pub stop: StopReason,

@@ -1,11 +1,11 @@
-//! Shrinking (Joachims, 1999): sets aside rows that sit at a bound and are far from violating, and brings
-//! them back.
+//! Shrinking (Joachims, 1999): sets aside rows that are at a bound and far from violating the KKT conditions, and
+//! restores them later.
 //!
-//! A shrunk row's gradient goes stale. Rows that were shrunk together remember β as it was, so catching up
-//! costs one kernel value for each β that has changed since, and none for the others.
+//! A shrunk row's gradient goes stale. Rows that were shrunk together store a snapshot of β, so reconstructing a
+//! gradient costs one kernel value for each β that has changed since, and none for the others.
 //!
-//! A large problem starts on a sample. Its rough solution shows which rows are far from the margin,
-//! and those are shrunk before they have cost anything.
+//! A large problem starts on a sample of the rows. Its rough solution shows which rows are far from the margin, and
+//! those are shrunk before they have cost anything.
 
 use rand::seq::SliceRandom;
 
@@ -17,7 +17,8 @@ use super::{
 use crate::{error::Result, kernel::matrix::KernelMatrix, numeric::simd::Real, util::random::generator};
 
 const SHRUNK: usize = usize::MAX;
-/// Each sample is this many times the last, so that all earlier ones cost little beside it.
+/// Each sample is this many times as large as the previous one, so that all earlier samples together cost little in
+/// comparison.
 const SAMPLE_GROWTH: usize = 4;
 
 /// Rows that were shrunk together.
@@ -27,11 +28,11 @@ struct Generation {
     snapshot: Vec<(usize, f64)>,
 }
 
-/// Each row is active, in one generation, or waiting.
+/// The partition of the rows: each is active, shrunk in one generation, or not yet in the sample.
 pub(super) struct Shrinking {
-    /// With the generations after them, newest first, these are the cache's columns.
+    /// The active rows. The cache's columns are these, followed by the rows of each generation, newest first.
     pub active: Vec<usize>,
-    /// Where each row is in `active`.
+    /// The position of each row in `active`, or [`SHRUNK`].
     pub positions: Vec<usize>,
     generations: Vec<Generation>,
     /// The rows outside the sample.
@@ -39,9 +40,9 @@ pub(super) struct Shrinking {
 }
 
 impl Shrinking {
-    /// Starts with a random sample of at least `least` rows. Unless that takes all, β must be 0.
-    pub(super) fn new(rows: usize, least: usize) -> Self {
-        let stages = (rows / least).max(1).ilog(SAMPLE_GROWTH);
+    /// Starts with a random sample of at least `min_rows` of the `rows`. Unless that includes all rows, β must be 0.
+    pub(super) fn new(rows: usize, min_rows: usize) -> Self {
+        let stages = (rows / min_rows).max(1).ilog(SAMPLE_GROWTH);
         let mut waiting: Vec<usize> = (0..rows).collect();
         if stages > 0 {
             waiting.shuffle(&mut generator(0));
@@ -68,7 +69,7 @@ impl Shrinking {
         self.positions[row] != SHRUNK
     }
 
-    /// Whether some rows have not been looked at yet.
+    /// Whether some rows are not in the sample yet.
     pub(super) fn is_sampling(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -87,35 +88,38 @@ impl Shrinking {
     ) -> Result<()> {
         self.unshrink(matrix, cache, state)?;
         let staying = self.waiting.len().saturating_sub((SAMPLE_GROWTH - 1) * self.active.len());
-        // A remainder that is smaller than the sample comes along.
+        // A remainder that is smaller than the sample is included too.
         let mut rows = self.waiting.split_off(if staying < self.active.len() { 0 } else { staying });
         rows.sort_unstable();
-        // The new rows are as if they had been shrunk at the start.
+        // The new rows are treated as if they had been shrunk at the start, when β was 0.
         let snapshot = self.active.iter().map(|&row| (row, 0.0)).collect();
         self.generations.push(Generation { rows, snapshot });
         self.unshrink(matrix, cache, state)
     }
 
-    /// The shrinking rule: the places in [`Self::active`] of the rows that are within `clearance` of violating.
-    /// Any rule is safe whose places ascend and include the extremes, as every row is looked at again before the end.
-    /// After a sample has grown, both extremes of a group are its level, and their `rows` mean nothing.
+    /// The shrinking rule: returns the positions in [`Self::active`] of the rows that are within `threshold` of
+    /// violating.
+    ///
+    /// Any rule is safe if its positions ascend and include the extremes, because every row is checked again before the
+    /// end. After a sample has grown, both extremes of a group are set to its level, and their `rows` are meaningless.
     pub(super) fn still_needed(
         &self,
         state: &State<'_>,
         groups: [Extremes; GROUPS],
-        clearance: f64,
+        threshold: f64,
     ) -> Vec<usize> {
         let is_needed = |&position: &usize| {
             let row = self.active[position];
-            let [rising, falling] = state.offers(row);
+            let [rising, falling] = state.masked_gradients(row);
             let Extremes { highest, lowest, .. } = groups[state.program.group(row)];
-            // The extremes give the level even where nothing violates.
-            (rising >= lowest.min(highest) - clearance) | (falling <= highest.max(lowest) + clearance)
+            // The extremes are kept even if nothing violates, because they define the level.
+            (rising >= lowest.min(highest) - threshold) | (falling <= highest.max(lowest) + threshold)
         };
         (0..self.active.len()).filter(is_needed).collect()
     }
 
-    /// Of the rows that are [still needed](Self::still_needed): the free ones, and the extremes of each cell.
+    /// The positions of those [still needed](Self::still_needed) rows that are free, or are the worst violators in
+    /// their `cell`.
     pub(super) fn worst_in_cells(
         &self,
         state: &State<'_>,
@@ -133,8 +137,8 @@ impl Shrinking {
         positions
     }
 
-    /// Shrinks all active rows but those in the given ascending places. The cache loses the values of
-    /// the shrunk rows unless it `keeps` them.
+    /// Shrinks all active rows except those at the ascending `positions`. The cache drops the columns of the shrunk
+    /// rows unless `keeps` is set.
     pub(super) fn keep_only<T: Real>(
         &mut self,
         positions: &[usize],
@@ -162,7 +166,7 @@ impl Shrinking {
         }
     }
 
-    /// Brings the gradient of every shrunk row up to date, and makes it active.
+    /// Reconstructs the gradient of every shrunk row, and makes the row active.
     pub(super) fn unshrink<T: Real>(
         &mut self,
         matrix: &KernelMatrix<'_, T>,
@@ -177,7 +181,7 @@ impl Shrinking {
             state.subtract(rows.iter().copied().zip(sums))?;
             self.active.extend(rows);
         }
-        // Rows are read faster in order, but cached values tie the order down.
+        // Rows are read faster in ascending order, but cached values fix the order of the columns.
         if cache.len() == 0 {
             self.active.sort();
         }
@@ -222,7 +226,7 @@ mod tests {
         let mut cache = Cache::new(ROWS, ROWS, cached_rows * ROWS * size_of::<f64>());
         for step in 1..=120 {
             let mut some =
-                |share, count| (0..count).filter(|_| random.random_bool(share)).collect::<Vec<usize>>();
+                |fraction, count| (0..count).filter(|_| random.random_bool(fraction)).collect::<Vec<usize>>();
             let positions = some(0.2, shrinking.active.len());
             let moves: Vec<_> =
                 positions.iter().map(|&at| (shrinking.active[at], (at as f64).cos())).collect();

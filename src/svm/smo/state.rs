@@ -6,15 +6,15 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The rows that one task looks through for violators. They make some microseconds of work.
+/// The number of rows that one parallel task scans for violators, which is a few microseconds of work.
 pub(super) const TASK_ROWS: usize = 4096;
 
-/// In one group: the highest gradient of a row that may rise, and the lowest of one that may fall.
+/// For one group, the highest gradient of a row whose β may increase, and the lowest of a row whose β may decrease.
 #[derive(Clone, Copy)]
 pub(super) struct Extremes {
     pub highest: f64,
     pub lowest: f64,
-    /// Those two rows.
+    /// The rows with the `highest` and the `lowest` gradient.
     pub rows: [usize; 2],
 }
 
@@ -37,7 +37,7 @@ impl Extremes {
         (self.highest - self.lowest).max(0.0)
     }
 
-    /// The gradient that free rows approach.
+    /// The group's level: an estimate of the gradient that its free rows converge to.
     pub(super) fn level(self) -> f64 {
         match (self.highest.is_finite(), self.lowest.is_finite()) {
             (true, true) => self.highest.midpoint(self.lowest),
@@ -48,7 +48,7 @@ impl Extremes {
     }
 }
 
-/// How far some rows are from optimal.
+/// The violation of the KKT conditions by a set of rows.
 #[derive(Clone, Copy)]
 pub(super) struct Violation {
     pub groups: [Extremes; GROUPS],
@@ -71,29 +71,29 @@ impl Violation {
 pub(super) struct State<'a> {
     pub program: &'a Program,
     pub beta: Vec<f64>,
-    /// Stale for the rows that are shrunk.
+    /// The gradient p − Kβ. It is stale for shrunk rows.
     pub gradient: Vec<f64>,
-    /// See [`masks`].
+    /// For each row, whether β may increase and whether it may decrease, encoded by [`masks`].
     masks: Vec<[f32; 2]>,
-    /// Pair steps, and one for each exact step.
+    /// The number of pair steps, plus one for each exact step.
     pub iterations: usize,
-    /// Whether an exact step on all free rows has gained.
-    pub has_crept: bool,
+    /// Whether an exact step on all free rows has improved the objective, which shows that SMO converges slowly.
+    pub converges_slowly: bool,
 }
 
-/// 0 if β may rise and else −∞; then 0 if it may fall and else +∞. Adding these to the gradient takes the
-/// place of a branch that cannot be predicted.
+/// Two masks for a `beta` with the given bounds. The first is 0 if β may increase and otherwise −∞. The second is 0 if
+/// it may decrease and otherwise +∞. Adding them to the gradient replaces an unpredictable branch.
 #[inline]
 pub(super) fn masks(beta: f64, (lower, upper): (f64, f64)) -> [f32; 2] {
     [if beta < upper { 0.0 } else { f32::NEG_INFINITY }, if beta > lower { 0.0 } else { f32::INFINITY }]
 }
 
 impl<'a> State<'a> {
-    /// The gradient is left to be computed.
+    /// Creates the state for a feasible `beta`. The caller must compute the gradient.
     pub(super) fn new(program: &'a Program, beta: Vec<f64>) -> Self {
         debug_assert!(program.admits(&beta));
         let masks = beta.iter().zip(&program.bounds).map(|(&beta, &bounds)| masks(beta, bounds)).collect();
-        Self { program, gradient: vec![0.0; beta.len()], beta, masks, iterations: 0, has_crept: false }
+        Self { program, gradient: vec![0.0; beta.len()], beta, masks, iterations: 0, converges_slowly: false }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -112,12 +112,12 @@ impl<'a> State<'a> {
         self.beta.iter().copied().enumerate().filter(|&(_, beta)| beta != 0.0)
     }
 
-    /// The `(row, step)` that leads to each `(row, β)`.
+    /// Converts each `(row, new β)` in `targets` to the `(row, step)` from the current β.
     pub(super) fn steps_to(&self, targets: &[(usize, f64)]) -> Vec<(usize, f64)> {
         targets.iter().map(|&(row, beta)| (row, beta - self.beta[row])).collect()
     }
 
-    /// Takes each `(row, sum)` from that row's gradient.
+    /// Subtracts each `(row, sum)` from that row's gradient. Fails if a sum is not finite.
     pub(super) fn subtract(&mut self, sums: impl Iterator<Item = (usize, f64)>) -> Result<()> {
         let mut finite = true;
         for (row, sum) in sums {
@@ -127,26 +127,27 @@ impl<'a> State<'a> {
         if finite { Ok(()) } else { Err(Error::Overflow { what: "the kernel" }) }
     }
 
-    /// One entry of Kβ.
+    /// The entry of Kβ for `row`.
     pub(super) fn sum(&self, row: usize) -> f64 {
         self.program.linear[row] - self.gradient[row]
     }
 
-    /// βᵀKβ, if no row is shrunk.
+    /// βᵀKβ. It is valid only if no row is shrunk.
     pub(super) fn squared_norm(&self) -> f64 {
         self.support().map(|(row, beta)| beta * self.sum(row)).sum()
     }
 
-    /// The gradient as of a row that may rise and as of one that may fall, infinite where it may not.
+    /// The gradient of `row` twice: first with −∞ in its place if β may not increase, and then with +∞ if β may not
+    /// decrease.
     #[inline]
-    pub(super) fn offers(&self, row: usize) -> [f64; 2] {
+    pub(super) fn masked_gradients(&self, row: usize) -> [f64; 2] {
         self.masks[row].map(|mask| self.gradient[row] + f64::from(mask))
     }
 
     /// How far the row is on the violating side of its group's level. It is negative on the other side.
     #[inline]
     pub(super) fn violation_of(&self, row: usize, levels: [f64; GROUPS]) -> f64 {
-        let [rising, falling] = self.offers(row);
+        let [rising, falling] = self.masked_gradients(row);
         let level = levels[self.program.group(row)];
         (rising - level).max(level - falling)
     }
@@ -157,11 +158,12 @@ impl<'a> State<'a> {
 
     pub(super) fn violation(&self, rows: impl IntoIterator<Item = usize>) -> Violation {
         let mut groups = [Extremes::NONE; GROUPS];
-        rows.into_iter().for_each(|row| groups[self.program.group(row)].include(row, self.offers(row)));
+        rows.into_iter()
+            .for_each(|row| groups[self.program.group(row)].include(row, self.masked_gradients(row)));
         self.violation_between(groups)
     }
 
-    /// The same for many rows, which the threads share out.
+    /// The KKT violation of `rows`, computed in parallel.
     pub(super) fn violation_among(&self, rows: &[usize]) -> Violation {
         let parts =
             rows.chunks(TASK_ROWS).in_parallel().map(|rows| self.violation(rows.iter().copied()).groups);
@@ -178,7 +180,8 @@ impl<'a> State<'a> {
         Violation { groups, gap, unit: self.program.unit_for(groups.map(Extremes::level)) }
     }
 
-    /// The mean gradient of each group's free rows or, without any, the middle of the range that is left.
+    /// The level of each group: the mean gradient of its free rows or, if it has none, the middle of the feasible
+    /// range.
     pub(super) fn levels(&self) -> [f64; GROUPS] {
         let middles = self.violation(0..self.len()).levels();
         let mut totals = [0.0; GROUPS];

@@ -1,7 +1,7 @@
-//! Keeps the gradient current at the least cost: decides which kernel rows to cache, and when to shrink.
+//! Keeps the gradient up to date at minimum cost: decides which kernel rows to cache, and when to shrink.
 //!
-//! Both are choices between renting and buying. Each is made once going without has cost about as much as
-//! it will, which is never far from the best that hindsight could do.
+//! Both are rent-or-buy (ski rental) decisions. Each action is taken once doing without it has cost about as much as
+//! the action will, which is never far from the best choice in hindsight.
 
 use super::{
     cache::Cache,
@@ -16,55 +16,63 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The fewest rows of a first sample.
+/// The minimum number of rows in the first sample of a large problem.
 const SAMPLE_ROWS: usize = 1500;
-/// How far outside a sample's margin a row must be, to be shrunk on that evidence.
-const SAMPLE_CLEARANCE: f64 = 0.5;
-/// Where more than this share of the rows is nearer, the sample says too little about the others.
+/// How far outside a sample's margin a row must be, to be shrunk on the evidence of that sample alone.
+const SAMPLE_SHRINKING_THRESHOLD: f64 = 0.5;
+/// If this fraction of the rows or more is within the sample's shrinking threshold, the sample is too uninformative and
+/// nothing is shrunk.
 const MAX_NEAR_FRACTION: f64 = 0.5;
-/// About this share of a problem's kernel rows is ever needed.
+/// The fraction of a problem's kernel rows that is assumed to be needed, when judging whether they fit in the cache.
 const NEEDED_FRACTION: f64 = 0.5;
 
-/// Among fewer rows than this, shrinking saves nothing.
+/// With no more active rows than this, shrinking saves nothing.
 const MIN_SHRUNK_ROWS: usize = 128;
-/// Shrinking is due once repeated moves have cost this share of what it will.
+/// Shrinking is due once repeated moves have cost this fraction of the estimated cost of shrinking.
 const WASTE_FRACTION: f64 = 0.5;
-/// The cache keeps the dear values of shrunk rows unless it is fuller than this.
+/// The cache keeps the expensive values of shrunk rows only while less than this fraction of it is full.
 const MAX_KEEPING_LOAD: f64 = 0.75;
-/// Keeping them means reordering whole rows, which costs this many reads of each value.
+/// The cost, in reads of each value, of reordering whole cached rows to keep the values of shrunk rows.
 const REORDERING_READS: f64 = 4.0;
-/// Shrinking must leave at most this share of the active rows: where values are kept, and where not.
+/// If the cache keeps the values of shrunk rows, shrinking is worthwhile only if at most this fraction of the active
+/// rows remains.
 const MAX_LEFT_IF_KEEPING: f64 = 0.5;
+/// If the cache drops the values of shrunk rows, shrinking is worthwhile only if at most this fraction of the active
+/// rows remains.
 const MAX_LEFT: f64 = 0.75;
-/// After too few rows could be shrunk, the gap must fall to this share before the next look.
+/// After too few rows could be shrunk, the KKT gap must fall to this fraction of its value before the next attempt.
 const RETRY_FRACTION: f64 = 0.85;
 
-/// Thinning must leave at most this share of the active rows. They come back at the second share of the gap.
+/// Thinning (see [`Updates::thin`]) is worthwhile only if at most this fraction of the active rows remains.
 const MAX_LEFT_BY_THINNING: f64 = 0.5;
+/// Thinned rows are restored once the KKT gap has fallen to this fraction of its value at the time of thinning.
 const RETURN_FRACTION: f64 = 0.2;
-/// From so many active rows on, any run of so many serves as a cell. With fewer, the cache does more good.
+/// The minimum number of active rows for thinning without spatial cells. With fewer, the kernel cache helps more.
 const MIN_THINNED_ROWS: usize = 70_000;
+/// Without spatial cells, thinning treats each run of this many consecutive rows as a cell.
 const PLAIN_CELL_ROWS: usize = 12;
 
-/// A row that has moved n times is expected to move n less this many times more: if it is free, and if not.
+/// A free row that has moved n times is expected to move n minus this many more times. That decides whether caching it
+/// pays.
 const MOVES_DONE_IF_FREE: f64 = 0.5;
+/// A row at a bound that has moved n times is expected to move n minus this many more times.
 const MOVES_DONE_IF_BOUND: f64 = 0.8;
 
-/// Whether the cache holds all the kernel rows that will be needed.
+/// Whether a cache of `cache_bytes` can hold all kernel rows that a problem of `rows` rows is expected to need.
 pub(super) fn all_fit<T>(rows: usize, cache_bytes: usize) -> bool {
     NEEDED_FRACTION * (rows as f64).powi(2) <= (cache_bytes / size_of::<T>()) as f64
 }
 
-/// What speaks for shrinking now.
+/// The state that decides when to shrink next, and when to restore thinned rows.
 #[derive(Default)]
-struct Urgency {
-    /// The cycles for each active row that repeated moves have cost since the last shrinking.
+struct Schedule {
+    /// The cycles per active row that repeated moves have cost since the last shrinking.
     waste: f64,
-    /// Whether rows have just come back, most of which can go again.
+    /// Whether rows have just been unshrunk, so that most of them can be shrunk again.
     is_overdue: bool,
-    /// After a look that found too few, the gap at which to look again.
+    /// After an attempt that found too few rows to shrink, the KKT gap at which to try again.
     retry_gap: Option<f64>,
-    /// After a try at thinning, the gap below which the rows come back.
+    /// After an attempt at thinning, the KKT gap below which the rows are restored.
     return_gap: Option<f64>,
 }
 
@@ -74,11 +82,11 @@ pub(super) struct Updates<'a, T: Real> {
     pub shrinking: Shrinking,
     /// In how many rounds each row has moved.
     moves: Vec<u32>,
-    urgency: Urgency,
+    schedule: Schedule,
 }
 
 impl<'a, T: Real> Updates<'a, T> {
-    /// Also sets the gradient, from the `sums` Kβ if they are known.
+    /// Sets up the cache and the sample, and sets the gradient of `state`, from the `sums` Kβ if they are known.
     pub(super) fn new(
         matrix: &'a KernelMatrix<'a, T>,
         state: &mut State<'_>,
@@ -87,9 +95,9 @@ impl<'a, T: Real> Updates<'a, T> {
     ) -> Result<Self> {
         let rows = state.len();
         let support: Vec<_> = state.support().collect();
-        // Sums that skip keep no rows.
+        // Skipping distant rows disables the cache.
         let cache_bytes = if matrix.skips() { 0 } else { cache_bytes };
-        // Growing the sample empties the cache, which dear rows that would all fit cannot afford.
+        // Growing the sample empties the cache. So there is no sampling if rows are expensive and would all fit.
         let samples = support.is_empty() && !(matrix.is_expensive() && all_fit::<T>(rows, cache_bytes));
         let shrinking = Shrinking::new(rows, if samples { SAMPLE_ROWS } else { rows });
         let mut cache = Cache::new(rows, shrinking.active.len(), cache_bytes);
@@ -98,9 +106,9 @@ impl<'a, T: Real> Updates<'a, T> {
         let sums = match sums {
             Some(sums) => sums,
             None => {
-                // The free rows of a start are about to move, so they are worth keeping at once.
-                let is_wanted = |row| state.is_free(row) && (matrix.is_expensive() || !is_resumed);
-                matrix.sum(&Vec::from_iter(0..rows), cache.terms(&support, 0, is_wanted))?
+                // The free rows of a starting point are about to move, so they are worth caching at once.
+                let should_cache = |row| state.is_free(row) && (matrix.is_expensive() || !is_resumed);
+                matrix.sum(&Vec::from_iter(0..rows), cache.terms(&support, 0, should_cache))?
             }
         };
         state.gradient.clone_from(&state.program.linear);
@@ -111,7 +119,7 @@ impl<'a, T: Real> Updates<'a, T> {
             cache,
             shrinking,
             moves,
-            urgency: Urgency { is_overdue: is_resumed, ..Urgency::default() },
+            schedule: Schedule { is_overdue: is_resumed, ..Schedule::default() },
         })
     }
 
@@ -123,25 +131,25 @@ impl<'a, T: Real> Updates<'a, T> {
         rows.iter().map(|&row| f64::from(self.moves[row])).sum::<f64>() / rows.len().max(1) as f64
     }
 
-    /// Takes in more rows, and shrinks those that the sample's solution leaves far from the margin.
+    /// Enlarges the sample, and shrinks the rows that the previous sample's solution puts far from the margin.
     pub(super) fn grow_sample(&mut self, state: &mut State<'_>, violation: &Violation) -> Result<()> {
         self.shrinking.grow_sample(self.matrix, &mut self.cache, state)?;
         let levels: [Extremes; GROUPS] =
             violation.levels().map(|level| Extremes { highest: level, lowest: level, ..Extremes::NONE });
-        let near = self.shrinking.still_needed(state, levels, SAMPLE_CLEARANCE);
+        let near = self.shrinking.still_needed(state, levels, SAMPLE_SHRINKING_THRESHOLD);
         if (near.len() as f64) < MAX_NEAR_FRACTION * self.active().len() as f64 {
             self.shrinking.keep_only(&near, state, &mut self.cache, false);
         }
-        self.urgency = Urgency::default();
+        self.schedule = Schedule::default();
         Ok(())
     }
 
-    /// Shrinks all but the free rows and the worst violators of each cell, until the gap has fallen somewhat, as a
-    /// cutting-plane method would. The others then catch up with the net change alone. Where the rows have no `cells` of
-    /// their own, that still pays if they are very many.
+    /// Thinning: shrinks all rows except the free ones and the worst violators of each cell, until the KKT gap has
+    /// fallen somewhat, much as a cutting-plane method would. The other rows' gradients are then updated for the net
+    /// change alone. Without spatial `cells`, this still pays if there are very many rows.
     pub(super) fn thin(&mut self, state: &State<'_>, violation: &Violation, cells: Option<&[u32]>) {
         let are_many = self.active().len() >= MIN_THINNED_ROWS && !self.matrix.skips();
-        if self.urgency.return_gap.is_some() || !(cells.is_some() || are_many) {
+        if self.schedule.return_gap.is_some() || !(cells.is_some() || are_many) {
             return;
         }
         let cell = |row: usize| cells.map_or(row / PLAIN_CELL_ROWS, |cells| cells[row] as usize);
@@ -150,25 +158,25 @@ impl<'a, T: Real> Updates<'a, T> {
         if pays {
             self.shrinking.keep_only(&positions, state, &mut self.cache, false);
         }
-        self.urgency.return_gap = Some(if pays { RETURN_FRACTION * violation.gap } else { 0.0 });
+        self.schedule.return_gap = Some(if pays { RETURN_FRACTION * violation.gap } else { 0.0 });
     }
 
     pub(super) fn is_return_due(&self, violation: &Violation) -> bool {
-        self.urgency.return_gap.is_some_and(|gap| violation.gap < gap)
+        self.schedule.return_gap.is_some_and(|gap| violation.gap < gap)
     }
 
-    /// Brings back the shrunk rows.
+    /// Makes all shrunk rows active again, and reconstructs their gradients.
     pub(super) fn unshrink(&mut self, state: &mut State<'_>) -> Result<()> {
-        self.urgency = Urgency { is_overdue: true, ..Urgency::default() };
+        self.schedule = Schedule { is_overdue: true, ..Schedule::default() };
         self.shrinking.unshrink(self.matrix, &mut self.cache, state)
     }
 
-    /// Shrinks away the rows that are far from violating, if that is due and they are enough.
+    /// Shrinks the rows that are far from violating, if shrinking is due and there are enough of them.
     pub(super) fn shrink(&mut self, state: &State<'_>, violation: &Violation) {
         let active = self.active().len();
-        let is_too_soon = self.urgency.retry_gap.is_some_and(|gap| violation.gap > gap);
-        let has_room = (self.cache.len() as f64) < MAX_KEEPING_LOAD * self.cache.capacity() as f64;
-        let keeps_values = self.matrix.is_expensive() && has_room;
+        let is_too_soon = self.schedule.retry_gap.is_some_and(|gap| violation.gap > gap);
+        let has_capacity = (self.cache.len() as f64) < MAX_KEEPING_LOAD * self.cache.capacity() as f64;
+        let keeps_values = self.matrix.is_expensive() && has_capacity;
         if active <= MIN_SHRUNK_ROWS || is_too_soon || !self.is_shrinking_due(state, keeps_values) {
             return;
         }
@@ -176,25 +184,26 @@ impl<'a, T: Real> Updates<'a, T> {
         let max_left = if keeps_values { MAX_LEFT_IF_KEEPING } else { MAX_LEFT };
         if positions.len() as f64 <= max_left * active as f64 {
             self.shrinking.keep_only(&positions, state, &mut self.cache, keeps_values);
-            self.urgency = Urgency { waste: 0.0, is_overdue: false, ..self.urgency };
+            self.schedule = Schedule { waste: 0.0, is_overdue: false, ..self.schedule };
         } else {
-            self.urgency.retry_gap = Some(RETRY_FRACTION * violation.gap);
+            self.schedule.retry_gap = Some(RETRY_FRACTION * violation.gap);
         }
     }
 
-    /// Shrinking a row costs moving its cached values now, and catching up with the free rows later.
+    /// Whether repeated moves have cost enough to justify shrinking. Shrinking a row costs moving its cached values at
+    /// once, and updating its gradient for the free rows later.
     fn is_shrinking_due(&self, state: &State<'_>, keeps_values: bool) -> bool {
-        if self.urgency.is_overdue || self.urgency.waste == 0.0 {
-            return self.urgency.is_overdue;
+        if self.schedule.is_overdue || self.schedule.waste == 0.0 {
+            return self.schedule.is_overdue;
         }
         let free = self.active().iter().filter(|&&row| state.is_free(row)).count();
         let catching_up = if keeps_values { cycles::READ } else { self.matrix.cycles };
         let moving = if keeps_values { REORDERING_READS * cycles::READ } else { cycles::READ };
-        self.urgency.waste >= WASTE_FRACTION * (free as f64 * catching_up + self.cache.len() as f64 * moving)
+        self.schedule.waste >= WASTE_FRACTION * (free as f64 * catching_up + self.cache.len() as f64 * moving)
     }
 
-    /// Updates the active rows for the `(row, step)` that β has taken. Returns the cycles that went into rows
-    /// which had moved before.
+    /// Updates the gradient of the active rows for the `(row, step)` changes of β in `steps`. Returns the cycles spent
+    /// on rows that had moved before.
     pub(super) fn update(
         &mut self,
         state: &mut State<'_>,
@@ -209,17 +218,17 @@ impl<'a, T: Real> Updates<'a, T> {
             }
             self.moves[row] = self.moves[row].saturating_add(1);
         }
-        self.urgency.waste += waste;
+        self.schedule.waste += waste;
 
         let misses = steps.iter().filter(|(row, _)| !self.cache.contains(*row)).count();
         let mut steps = steps.to_vec();
-        steps.extend(self.stowaways(state, levels, misses).into_iter().map(|row| (row, 0.0)));
-        let has_room = self.cache.capacity() >= steps.len();
+        steps.extend(self.rows_to_prefetch(state, levels, misses).into_iter().map(|row| (row, 0.0)));
+        let has_capacity = self.cache.capacity() >= steps.len();
         let write = if self.cache.has_touched(misses) { cycles::WRITE_USED } else { cycles::WRITE_NEW };
         let is_worth_keeping = |row: usize| {
             let done = if state.is_free(row) { MOVES_DONE_IF_FREE } else { MOVES_DONE_IF_BOUND };
             let saving = (f64::from(self.moves[row]) - done) * (self.matrix.cycles - cycles::READ);
-            has_room && (self.matrix.is_expensive() || saving > write)
+            has_capacity && (self.matrix.is_expensive() || saving > write)
         };
         debug_assert_eq!(self.cache.columns(), self.shrinking.active.len());
         let sums = self.matrix.sum(&self.shrinking.active, self.cache.terms(&steps, 0, is_worth_keeping))?;
@@ -227,9 +236,9 @@ impl<'a, T: Real> Updates<'a, T> {
         Ok(waste * self.active().len() as f64)
     }
 
-    /// Dear rows to compute along with so many `misses`, in lanes that would be idle: those that have not
-    /// moved yet, and are nearest to violating.
-    fn stowaways(&self, state: &State<'_>, levels: [f64; GROUPS], misses: usize) -> Vec<usize> {
+    /// Expensive rows to compute along with `misses` cache misses, in SIMD lanes that would otherwise be idle. It
+    /// chooses the rows that have not moved yet and are nearest to violating.
+    fn rows_to_prefetch(&self, state: &State<'_>, levels: [f64; GROUPS], misses: usize) -> Vec<usize> {
         let count = self.matrix.points.spare_lanes(misses);
         if !self.matrix.is_expensive()
             || count == 0

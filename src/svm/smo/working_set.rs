@@ -12,24 +12,26 @@ use super::{
 };
 use crate::util::{parallel::InParallel, sorting::sort_by_number};
 
-/// The most of a set that is kept for the next. Without it the solver zigzags between two sets.
+/// The maximum fraction of a working set that is carried over from the previous one. Without any, the solver zigzags
+/// between two sets.
 const KEPT_FRACTION: f64 = 0.35;
-/// In each group, the rows that want to rise and those that want to fall.
+/// The number of candidate lists. Each group has two sides: the rows whose β should increase, and those whose β should
+/// decrease.
 const SIDES: usize = 2 * GROUPS;
 
-/// How much a row violates with the extreme of the other side, and the row.
+/// A row's KKT violation against the extreme of the opposite side, and the row's index.
 type Candidate = (f64, usize);
 
 #[derive(Default)]
 pub(super) struct Selector {
     /// The last set, newest rows first.
     last: Vec<usize>,
-    /// All false between calls.
+    /// Scratch marks for the rows chosen so far. All are false between calls.
     chosen: Vec<bool>,
 }
 
 impl Selector {
-    /// At most `size` of the active rows, ordered by group and then by row.
+    /// Selects at most `size` of the active rows, ordered by group and then by row.
     pub(super) fn select(
         &mut self,
         state: &State<'_>,
@@ -57,18 +59,18 @@ impl Selector {
         kept.truncate((size as f64 * KEPT_FRACTION) as usize);
         kept.iter().for_each(|&row| self.chosen[row] = true);
 
-        let room = size - kept.len();
-        let worst_among = |rows| self.worst_among(state, rows, violation, room);
+        let remaining = size - kept.len();
+        let worst_among = |rows| self.worst_among(state, rows, violation, remaining);
         let parts = active.chunks(TASK_ROWS).in_parallel().map(worst_among);
         let sides = (0..SIDES).map(|side| parts.iter().flat_map(|part| &part[side]).copied().collect());
-        let mut set = self.take_worst(sides.collect(), room);
+        let mut set = self.take_worst(sides.collect(), remaining);
         set.extend(kept);
         set.iter().for_each(|&row| self.chosen[row] = false);
         self.last.clone_from(&set);
         set
     }
 
-    /// The violators that are not chosen yet: up to `count` of each side.
+    /// The worst violators among `rows` that are not chosen yet, up to `count` for each side.
     fn worst_among(
         &self,
         state: &State<'_>,
@@ -79,12 +81,12 @@ impl Selector {
         let mut sides = [(); SIDES].map(|()| Vec::with_capacity(rows.len() + 1));
         for &row in rows {
             let group = state.program.group(row);
-            let [rising, falling] = state.offers(row);
+            let [rising, falling] = state.masked_gradients(row);
             let extremes = violation.groups[group];
             for (side, violation) in
                 [(2 * group, rising - extremes.lowest), (2 * group + 1, extremes.highest - falling)]
             {
-                // Every row is written and only violators stay, which spares a branch.
+                // Every row is written and only violators stay, which avoids a branch.
                 let length = sides[side].len() + usize::from((violation > 0.0) & !self.chosen[row]);
                 sides[side].push((violation, row));
                 sides[side].truncate(length);
@@ -94,7 +96,8 @@ impl Selector {
         sides
     }
 
-    /// Up to `size` rows, in equal shares from the sides. One with few violators leaves its room to the next.
+    /// Takes up to `size` rows, equally many from each side. A side with too few violators leaves its quota to the
+    /// others.
     fn take_worst(&mut self, mut sides: Vec<Vec<Candidate>>, size: usize) -> Vec<usize> {
         sides.retain(|side| !side.is_empty());
         sort_by_number(&mut sides, |side| side.len() as f64);
