@@ -1,7 +1,8 @@
-//! Pins the work of each path through the solvers, so that a change which slows one fails a test.
+//! Pins the amount of work on each path through the solvers, so that a change which slows one down fails a test.
 //!
-//! Work is counted and never timed. The counts differ a little between instruction sets, so each may be
-//! [`SLACK`] times the pinned one, or that much less. After a gain, pin the new counts: the failure prints them.
+//! Work is counted and never timed. The counts differ a little between instruction sets, so each may be larger or
+//! smaller than the pinned one by a factor of [`SLACK`]. After a speed-up, pin the new counts, which the failing test
+//! prints.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -23,11 +24,13 @@ use crate::{
     util::random::generator,
 };
 
+/// The factor by which a count may differ from the pinned one, to allow for different instruction sets.
 const SLACK: f64 = 1.25;
-/// A small count may also be off by this much.
+/// An absolute difference that is allowed on top of [`SLACK`], which alone is too tight for small counts.
 const MIN_SLACK: f64 = 2.0;
 
-/// Rows in a cube, with a share `density` of the entries not zero. The classes are bands of a noisy sum.
+/// Random rows in a cube, in which a fraction `density` of the entries is not zero. The classes are intervals of a
+/// row's sum plus noise.
 struct Problem {
     x: Array2<f64>,
     y: Vec<usize>,
@@ -48,7 +51,7 @@ impl Problem {
         Self { x, y, is_sparse: density < 1.0 }
     }
 
-    /// Fits under a monitor, as a search does.
+    /// Fits `model` with a `monitor` that counts its work, passed in the same way as a search does.
     fn fit(&self, mut model: impl Classifier<usize>, monitor: &Arc<Monitor>) -> Result<FitReport> {
         let sparse = CsrMatrix::from_dense(&self.x)?;
         let x = if self.is_sparse { sparse.as_features() } else { self.x.as_features() };
@@ -57,7 +60,8 @@ impl Problem {
         model.fit_samples(&samples)
     }
 
-    /// The iterations, and then the count of each kind of work in `pinned`.
+    /// Asserts that `model` converges in about this many `iterations`, and with about the `pinned` count of each kind
+    /// of work.
     #[track_caller]
     fn takes(&self, model: impl Classifier<usize>, iterations: usize, pinned: &[(Work, usize)]) {
         let monitor = Arc::default();
@@ -87,7 +91,7 @@ fn smo_from_a_sample_with_shrinking() {
 }
 
 #[test]
-fn smo_with_dear_values_in_the_cache() {
+fn smo_with_expensive_values_in_the_cache() {
     Problem::new(2000, 200, 2, 1.0).takes(Svc::new().with_c(10.0), 5880, &[(KernelValues, 4_060_000)]);
 }
 
@@ -126,9 +130,9 @@ fn newton_from_a_sample_with_a_factor() {
 }
 
 #[test]
-fn newton_that_buys_a_factor() {
+fn newton_that_switches_to_a_factor() {
     let mut problem = Problem::new(2000, 300, 2, 1.0);
-    // Running sums make the columns nearly collinear, which conjugate gradients are slow with.
+    // Running sums make the columns nearly collinear, so conjugate gradients converge slowly.
     problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
     problem.takes(LogisticRegression::new(), 9, &[(HessianProducts, 11), (GramMatrices, 3)]);
 }
@@ -197,7 +201,7 @@ fn dual_coordinate_ascent_past_its_patience() {
     problem.takes(LinearSvc::new().with_c(200.0), 591, &[(HessianProducts, 0)]);
 }
 
-/// A monitor that has been told to cancel.
+/// A monitor whose progress callback has already cancelled the fit.
 fn cancelled() -> Arc<Monitor> {
     let monitor = Monitor::new(&Callback::new(|_| ControlFlow::Break(())), 1, None);
     assert!(monitor.watch(|_| Ok(())).is_err());

@@ -1,10 +1,13 @@
-//! A log-barrier method, for problems that are too ill-conditioned for the others (Boyd and Vandenberghe, Convex Optimization, 11.3).
+//! A log-barrier method, for problems that are too ill-conditioned for the other methods (Boyd and Vandenberghe,
+//! Convex Optimization, 11.3).
 //!
-//! An outlier such as the code 999,999,999 gives one direction 10¹⁸ times the curvature of the rest, and coordinate descent cannot move along
-//! such a valley. Here the kinks of the L1 penalty and of the hinge are smoothed by barriers of weight μ, which look the same in any units, and
-//! each Newton system is solved by a factor that keeps twice the digits of a Cholesky factor. μ follows the duality gap down.
+//! An outlier such as the code 999,999,999 gives one direction 10¹⁸ times the curvature of the rest, and coordinate
+//! descent then makes no progress. Here the kinks of the L1 penalty and of the hinge are smoothed by barriers of
+//! weight μ, which are invariant to the scale of the features. Each Newton system is solved by a factor that keeps
+//! twice the digits of a Cholesky factor. μ is reduced along with the duality gap.
 //!
-//! A barrier leaves no weight at exactly 0. So those that cost nothing to remove are then held there, and a few more steps follow.
+//! A barrier leaves no weight at exactly 0. So at the end, weights whose removal costs almost nothing are fixed at 0,
+//! and a few more steps follow.
 
 use ndarray::{Array2, ArrayView1, s};
 
@@ -25,43 +28,52 @@ use crate::{
     report::FitReport,
 };
 
-/// The most parameters for which the method finishes a fit that another could not, and for which it goes first where rows are outliers.
-/// A step costs the rows times their square.
+/// The maximum number of parameters for which this method is used, since a step costs the number of rows times their
+/// square.
 const MAX_PARAMETERS: usize = 2000;
+/// The maximum number of parameters for which this method goes first, on an L1 problem with outliers. With more, its
+/// steps are so expensive that it is only a fallback.
 const MAX_PARAMETERS_TO_GO_FIRST: usize = 300;
-/// A row is an outlier if its ‖x‖² is so many times a usual one. Coordinate descent copes with less.
+/// A row is an outlier if its ‖x‖² is over this many times the lower quartile. Coordinate descent copes with smaller
+/// ones.
 const OUTLIER_FACTOR: f64 = 1e10;
-/// Fits that converge need a fraction of these steps.
+/// The limit on Newton steps. Fits that converge need only a fraction of it.
 const MAX_STEPS: usize = 600;
-/// Once a point is centred, μ falls to the value that gives this fraction of the gap.
+/// Once a point is near the central path, μ is reduced to the value that gives this fraction of the current duality
+/// gap.
 const GAP_FRACTION: f64 = 0.1;
-/// The steps go on to this fraction of the tolerance, which leaves the rest for setting weights to 0.
+/// The steps continue until the gap is this fraction of the tolerance, which leaves the rest for setting weights to
+/// 0.
 const INNER_FRACTION: f64 = 0.01;
-/// The method has stalled after so many steps that have not halved the gap. An outlier's curvature can take that many to fade.
-const MAX_FRUITLESS_STEPS: usize = 80;
-/// The most steps after weights were set to 0.
+/// The method has stalled after this many steps that have not halved the gap. An outlier's curvature can take that
+/// many to decay.
+const MAX_STEPS_WITHOUT_PROGRESS: usize = 80;
+/// The limit on the steps that restore the gap after weights were set to 0. If they fail, the earlier θ is kept.
 const MAX_FINAL_STEPS: usize = 30;
-/// A weight is set to 0 if its penalty, and what the loss gains from it, are at most so many μ.
+/// A weight is set to 0 if its penalty, and its estimated effect on the loss, are each at most this many times μ.
 const NEGLIGIBLE: f64 = 300.0;
-/// If earlier parameters leave less than this fraction of one's curvature, the factor is corrected from the rows.
+/// If earlier parameters explain all but this fraction of some parameter's curvature, the Cholesky factor is too
+/// inaccurate, and is corrected from the rows.
 const SAFE_INDEPENDENCE: f64 = 1e-9;
-/// The rows that are multiplied at a time.
+/// The number of rows that are multiplied at a time in correcting the factor, which limits the size of the buffer.
 const BLOCK_ROWS: usize = 256;
-/// A line search ends once this fraction of the first slope is left, or after so many trials.
+/// A line search ends once the slope is within this fraction of its first magnitude.
 const FLATNESS: f64 = 0.05;
+/// The limit on trials in a line search, in case the slope never becomes flat.
 const MAX_TRIALS: usize = 100;
-/// The factor between trials until the minimum is bracketed.
+/// The factor between the lengths of successive trials, until the minimum is bracketed.
 const EXPANSION: f64 = 4.0;
 
-/// Writes the slopes and the curvatures of a loss, smoothed for this μ, at some scores.
+/// A function `(μ, scores, derivatives, curvatures)` that writes the derivatives and curvatures of a loss that is
+/// smoothed by barriers of weight μ.
 pub(crate) type Smoothing<'a> = &'a dyn Fn(f64, &[f64], &mut [f64], &mut [f64]);
 
 pub(crate) struct Barrier<'a> {
-    /// It has the rows, the exact loss and the penalty.
+    /// The certificate, which also supplies the rows, the exact loss and the penalty.
     pub certificate: Certificate<'a>,
     pub outputs: usize,
     pub smoothing: Smoothing<'a>,
-    /// The barriers in the loss of each row. Each adds μ to the duality gap.
+    /// The number of barriers in the loss of each row. Each adds μ to the duality gap.
     pub barriers_per_row: usize,
 }
 
@@ -76,14 +88,16 @@ struct State {
 struct NewtonStep {
     /// The square of the Newton decrement.
     decrement: f64,
-    /// The slopes that the step predicts, which make a good dual point.
+    /// The loss derivatives that the step predicts, which make a good dual point.
     derivatives: Vec<f64>,
     /// The diagonal of the inverse Hessian.
     variances: Vec<f64>,
 }
 
 impl Barrier<'_> {
-    /// Solves by this method where outliers would defeat `usual`, and otherwise only if that fails. `usual` gives θ and its report.
+    /// Solves the problem with the solver `usual`, and falls back to the barrier method if that does not converge.
+    /// For a small L1 problem with outliers, the order is reversed. Only `usual` runs if the problem is too large, is
+    /// not all in memory, or needs no barrier. `usual` takes an iteration limit, and returns θ and its report.
     pub(crate) fn or_else(
         &self,
         tolerance: f64,
@@ -131,12 +145,13 @@ impl Barrier<'_> {
         // The step at which the gap last halved, and that gap.
         let mut progress = (0, 1.0);
         while steps < goal.max_iterations
-            && steps < progress.0 + MAX_FRUITLESS_STEPS
+            && steps < progress.0 + MAX_STEPS_WITHOUT_PROGRESS
             && !best.is_within(INNER_FRACTION * goal.tolerance)
         {
             let step = self.step(&mut state)?;
             steps += 1;
-            let gap = self.certificate.judge(&state.theta, &self.certificate.dual_point(step.derivatives))?;
+            let gap =
+                self.certificate.evaluate(&state.theta, &self.certificate.dual_point(step.derivatives))?;
             best.bound = best.bound.max(gap.bound);
             if gap.objective < best.objective {
                 best.objective = gap.objective;
@@ -159,7 +174,8 @@ impl Barrier<'_> {
             for _ in 0..MAX_FINAL_STEPS.min(goal.max_iterations - steps) {
                 self.step(&mut state)?;
                 steps += 1;
-                let gap = Gap { bound: best.bound, ..self.certificate.judge(&state.theta, &no_derivatives)? };
+                let gap =
+                    Gap { bound: best.bound, ..self.certificate.evaluate(&state.theta, &no_derivatives)? };
                 if gap.is_within(allowed) {
                     (best, best_theta) = (gap, state.theta);
                     break;
@@ -169,7 +185,7 @@ impl Barrier<'_> {
         Ok((best_theta, best.report(goal.tolerance, steps, goal.shortfall(steps))))
     }
 
-    /// Sets the weights to 0 that only the barrier keeps from there. Returns whether there are any.
+    /// Fixes at 0 the weights that only the barrier keeps away from 0. Returns whether there are any.
     fn hold_zeros(&self, state: &mut State, variances: &[f64]) -> bool {
         let lasso = self.certificate.penalty.lasso;
         let limit = NEGLIGIBLE * state.mu;
@@ -183,7 +199,8 @@ impl Barrier<'_> {
         state.is_held.contains(&true)
     }
 
-    /// The slope and the curvature of the smoothed penalty of one weight: the minimum over t of lasso · t − μ ln(t² − w²), and the ridge.
+    /// The first and second derivatives of the smoothed penalty of one `weight`. That penalty is the ridge term, plus
+    /// the minimum over t of lasso · t − μ ln(t² − w²).
     fn penalty_derivatives(&self, weight: f64, mu: f64) -> [f64; 2] {
         let super::Penalty { ridge, lasso } = self.certificate.penalty;
         let root = mu.hypot(lasso * weight);
@@ -205,7 +222,8 @@ impl Barrier<'_> {
             diagonal[at] = curvature;
         }
         if k > 1 {
-            // One amount added to all intercepts changes no softmax. Any curvature for one of them settles that.
+            // Adding the same amount to all intercepts does not change a softmax. Any curvature for one of them
+            // removes that singularity.
             diagonal[0] = design.constant * curvatures.iter().sum::<f64>();
         }
         let root = self.inverse_root(&curvatures, &diagonal, &state.is_held)?;
@@ -236,10 +254,11 @@ impl Barrier<'_> {
         })
     }
 
-    /// W for which WWᵀ is the inverse of the Hessian, with zeros for the parameters that are held.
+    /// Returns a matrix W for which WWᵀ is the inverse Hessian, with zeros for the parameters that are held at 0.
     ///
-    /// The Hessian is AᵀA for rows A, and forming it loses half of their digits. So where it is ill-conditioned, W is corrected by a factor of
-    /// (AW)ᵀAW (CholeskyQR2: Fukaya, Nakatsukasa, Yanagisawa and Yamamoto, 2014).
+    /// The Hessian is AᵀA for a matrix A of weighted rows, and forming it loses half of their digits. So where it is
+    /// ill-conditioned, W is corrected by a Cholesky factor of (AW)ᵀAW (CholeskyQR2: Fukaya, Nakatsukasa, Yanagisawa
+    /// and Yamamoto, 2014).
     fn inverse_root(&self, curvatures: &[f64], diagonal: &[f64], is_held: &[bool]) -> Result<Array2<f64>> {
         let design = self.design();
         let size = diagonal.len();
@@ -266,7 +285,8 @@ impl Barrier<'_> {
         Ok(product(root.view(), correction.inverse_root(&poll)?.view()))
     }
 
-    /// The lines of A for some rows. A softmax's curvature diag(q) − qqᵀ/Σq is the sum of qⱼ(eⱼ − p)(eⱼ − p)ᵀ over the classes, for p = q/Σq.
+    /// The rows of A, where AᵀA is the loss's Hessian, that come from the given `rows` of the design. A softmax's
+    /// curvature diag(q) − qqᵀ/Σq is the sum of qⱼ(eⱼ − p)(eⱼ − p)ᵀ over the classes, for p = q/Σq.
     fn root_rows(&self, rows: std::ops::Range<usize>, curvatures: &[f64]) -> Array2<f64> {
         let design = self.design();
         let k = self.outputs;
@@ -288,7 +308,8 @@ impl Barrier<'_> {
     }
 }
 
-/// Runs `first`, and then `second` unless that has converged or used up the iterations. The smaller duality gap wins.
+/// Runs `first`, and then `second` unless `first` has converged or used all of `max_iterations`. Returns the result
+/// with the smaller duality gap.
 fn better_of(
     first: impl FnOnce(Option<usize>, &mut Watcher<'_>) -> Result<(Vec<f64>, FitReport)>,
     second: impl FnOnce(Option<usize>, &mut Watcher<'_>) -> Result<(Vec<f64>, FitReport)>,
@@ -312,7 +333,8 @@ fn better_of(
     })
 }
 
-/// The length at which the rising `slope` of a convex function is about 0, if it starts at −`decrement`.
+/// Finds a step length at which the `slope` of a convex function is about 0, given that it is −`decrement` at length
+/// 0.
 fn line_minimum(mut slope: impl FnMut(f64) -> f64, decrement: f64) -> f64 {
     let [mut low, mut high] = [0.0, f64::INFINITY];
     let mut length = 1.0;

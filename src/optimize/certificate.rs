@@ -1,6 +1,6 @@
 //! The proof that a linear model has converged: a duality gap.
 //!
-//! Write the objective as P(θ) = Σ lossᵢ(fᵢ) + penalty(w), with scores f = Xw + b. For any slopes u,
+//! Write the objective as P(θ) = Σ lossᵢ(fᵢ) + penalty(w), with scores f = Xw + b. For any derivatives u,
 //! the definition of the convex conjugate gives lossᵢ(fᵢ) ≥ uᵢ·fᵢ − lossᵢ*(uᵢ). If Σuᵢ = 0, the free
 //! intercept drops out of the sum of these, and with v = Xᵀu
 //!
@@ -18,7 +18,7 @@
 //!   is scaled down until that holds.
 //! - With no penalty, v must be 0. In floating point it cannot be, so each vⱼ may be as large as the
 //!   rounding error of its own sum. The bound is then exact for features that differ from the given ones
-//!   by no more than that share.
+//!   by no more than that relative error.
 //!
 //! The argument rests on Σuᵢ·fᵢ = v·w. What rounding leaves of that identity is taken off the bound, so
 //! a gap that `f64` cannot resolve is not taken for closed.
@@ -36,22 +36,23 @@ use crate::{
     report::{FitReport, StopReason},
 };
 
-/// The rounding error of a sum, as a share of its terms' magnitudes: this many ε, and as many more for
-/// each row. The worst case is ½ for each (Higham, Accuracy and Stability, section 4.2).
+/// The constant part of the error bound of a sum, in units of ε times the summed magnitudes of its terms.
 const SUM_ROUNDING: f64 = 16.0;
+/// What each row adds to the error bound of a sum, in units of ε times the summed magnitudes of its terms. The worst
+/// case is ½ (Higham, Accuracy and Stability, section 4.2).
 const SUM_ROUNDING_PER_ROW: f64 = 0.25;
-/// A logarithm takes about as long as reading this many values.
+/// The cost of one conjugate, in values read, for dividing a sum among threads. A logarithm takes about this long.
 const CONJUGATE_WORK: usize = 10;
 
 /// A convex loss as the user states it, with each row's cost included, and its conjugate.
 pub(crate) trait ExactLoss: Sync {
-    /// The sum over this rank's rows.
+    /// The total loss of this rank's rows at these `scores`.
     fn total(&self, scores: &[f64]) -> f64;
 
-    /// Moves each row's slopes to where its conjugate is finite. That range includes 0.
+    /// Clips each row's `derivatives` to the range in which its conjugate is finite. That range includes 0.
     fn clip(&self, derivatives: &mut [f64]);
 
-    /// Makes the slopes of each output sum to 0 over all ranks, and keeps them in that range.
+    /// Makes the `derivatives` of each output sum to 0 over all ranks, and keeps them where the conjugate is finite.
     fn balance(&self, derivatives: &mut [f64], total: Total<'_>) {
         balance_signs_on_ranks(derivatives, total);
     }
@@ -60,14 +61,16 @@ pub(crate) trait ExactLoss: Sync {
     fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64;
 }
 
-/// Turns this rank's sums into those of all.
+/// A function that replaces this rank's sums by the sums over all ranks.
 pub(crate) type Total<'a> = &'a dyn Fn(&mut [f64]);
 
-/// Scales down the values of the heavier sign, so that all sum to 0.
+/// Scales down either the positive or the negative `values`, whichever have the larger total, so that all sum to 0.
 pub(crate) fn balance_signs(values: &mut [f64]) {
     balance_signs_on_ranks(values, &|_| ());
 }
 
+/// Scales down either the positive or the negative `values`, so that they sum to 0 over all ranks. `total` sums over
+/// the ranks.
 pub(crate) fn balance_signs_on_ranks(values: &mut [f64], total: Total<'_>) {
     let positive = sum_rows(values.len(), 1, |row| values[row].max(0.0));
     let negative = sum_rows(values.len(), 1, |row| -values[row].min(0.0));
@@ -80,7 +83,7 @@ pub(crate) fn balance_signs_on_ranks(values: &mut [f64], total: Total<'_>) {
     values.iter_mut().for_each(|value| *value *= factors[usize::from(*value > 0.0)]);
 }
 
-/// An objective, and a number that no objective is below.
+/// A duality gap: the value of the objective, and a lower bound on its minimum.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gap {
     pub objective: f64,
@@ -90,7 +93,8 @@ pub(crate) struct Gap {
 impl Gap {
     pub(crate) const UNKNOWN: Self = Self { objective: f64::INFINITY, bound: 0.0 };
 
-    /// A bound above the objective can only be rounding, and counts as a gap too.
+    /// The gap relative to the objective. A bound above the objective can only come from rounding, and counts as a
+    /// gap too.
     pub(crate) fn relative(self) -> f64 {
         if self.objective == self.bound { 0.0 } else { (1.0 - self.bound / self.objective).abs() }
     }
@@ -99,24 +103,26 @@ impl Gap {
         self.relative() <= tolerance
     }
 
-    /// The one place where a duality gap becomes [`StopReason::Converged`].
+    /// The report of a fit that ends with this gap. Its stop reason is [`StopReason::Converged`] if the gap is within
+    /// `tolerance`, and `otherwise` if not. No other function turns a duality gap into that reason.
     pub(crate) fn report(self, tolerance: f64, iterations: usize, otherwise: StopReason) -> FitReport {
         let stop = if self.is_within(tolerance) { StopReason::Converged } else { otherwise };
         FitReport::new(stop, iterations).with_objective(self.objective).with_optimality(self.relative())
     }
 }
 
-/// Feasible slopes, and the bound that they give.
+/// A feasible point u of the dual, and the lower bound that it gives.
 pub(crate) struct DualPoint {
-    /// u, but for the factor `scale`.
+    /// The loss derivatives. The dual point u is `scale` times these.
     pub derivatives: Vec<f64>,
-    /// Xᵀ·slopes, shaped as θ.
+    /// Xᵀ·derivatives, in the layout of θ.
     pub sums: Vec<f64>,
     scale: f64,
-    /// Before rounding is taken off.
+    /// The lower bound on the objective, before the rounding error is subtracted.
     pub bound: f64,
 }
 
+/// Computes duality gaps for one problem, independently of the solver's cached values.
 pub(crate) struct Certificate<'a> {
     pub design: &'a Design<'a>,
     pub loss: &'a dyn ExactLoss,
@@ -124,11 +130,15 @@ pub(crate) struct Certificate<'a> {
 }
 
 impl Certificate<'_> {
-    /// A feasible point near the proposed slopes. It reads the rows once.
+    /// A feasible dual point near the proposed `derivatives`. It reads the rows once, or twice if there is no
+    /// penalty.
     pub(crate) fn dual_point(&self, mut derivatives: Vec<f64>) -> DualPoint {
         let rows = self.design.rows();
         let k = derivatives.len() / rows;
-        derivatives.iter_mut().filter(|slope| !slope.is_finite()).for_each(|slope| *slope = 0.0);
+        derivatives
+            .iter_mut()
+            .filter(|derivative| !derivative.is_finite())
+            .for_each(|derivative| *derivative = 0.0);
         self.loss.clip(&mut derivatives);
         if self.design.has_intercept() {
             self.loss.balance(&mut derivatives, &|sums| self.design.total(sums));
@@ -140,7 +150,8 @@ impl Certificate<'_> {
         DualPoint { derivatives, sums, scale, bound }
     }
 
-    /// The factor on the slopes that makes penalty*(−v) finite, and its value then.
+    /// Returns the factor on the derivatives that makes penalty*(−v) finite, and the value of that conjugate after
+    /// scaling.
     fn penalty_conjugate(&self, derivatives: &[f64], sums: &[f64], outputs: usize) -> (f64, f64) {
         let Penalty { ridge, lasso } = self.penalty;
         let v = &sums[outputs..];
@@ -151,29 +162,32 @@ impl Certificate<'_> {
         } else if lasso > 0.0 {
             ((lasso / largest(v.iter().map(|v| v.abs()))).min(1.0), 0.0)
         } else {
-            let share = f64::EPSILON * (SUM_ROUNDING + SUM_ROUNDING_PER_ROW * self.design.all_rows());
+            let relative_error =
+                f64::EPSILON * (SUM_ROUNDING + SUM_ROUNDING_PER_ROW * self.design.all_rows());
             let magnitudes = self.design.transposed_magnitudes(derivatives);
-            let vanishes = v.iter().zip(&magnitudes[outputs..]).all(|(v, size)| v.abs() <= share * size);
+            let vanishes =
+                v.iter().zip(&magnitudes[outputs..]).all(|(v, size)| v.abs() <= relative_error * size);
             (f64::from(vanishes), 0.0)
         }
     }
 
-    /// The gap of the model that `theta` stands for. It reads the rows once.
-    pub(crate) fn judge(&self, theta: &[f64], dual: &DualPoint) -> Result<Gap> {
-        self.judge_with_scores(theta, dual).map(|(gap, _)| gap)
+    /// The duality gap between `dual` and the model that the user would get from `theta`. It reads the rows once.
+    pub(crate) fn evaluate(&self, theta: &[f64], dual: &DualPoint) -> Result<Gap> {
+        self.evaluate_with_scores(theta, dual).map(|(gap, _)| gap)
     }
 
-    /// The bound of `dual` with its rounding taken off, as [`Self::judge`] finds it for `theta`. It keeps nothing for each row.
-    pub(crate) fn settled(&self, theta: &[f64], dual: DualPoint) -> Result<DualPoint> {
+    /// Reduces `dual` to its bound, less the rounding error that [`Self::evaluate`] finds for `theta`. The result
+    /// stores nothing per row.
+    pub(crate) fn bound_only(&self, theta: &[f64], dual: DualPoint) -> Result<DualPoint> {
         if dual.derivatives.is_empty() {
             return Ok(dual);
         }
-        let bound = self.judge(theta, &dual)?.bound;
+        let bound = self.evaluate(theta, &dual)?.bound;
         Ok(DualPoint { derivatives: Vec::new(), scale: 0.0, bound, ..dual })
     }
 
-    /// [`Self::judge`], with the scores that it computed.
-    pub(crate) fn judge_with_scores(&self, theta: &[f64], dual: &DualPoint) -> Result<(Gap, Vec<f64>)> {
+    /// The duality gap between `dual` and the model that the user would get from `theta`, and that model's scores.
+    pub(crate) fn evaluate_with_scores(&self, theta: &[f64], dual: &DualPoint) -> Result<(Gap, Vec<f64>)> {
         let k = self.design.outputs_of(theta);
         let scores = self.design.scores(&self.design.as_stated(theta));
         let products = sum_rows(dual.derivatives.len(), 1, |at| dual.derivatives[at] * scores[at]);
@@ -187,7 +201,7 @@ impl Certificate<'_> {
         // Without a penalty the bound has taken v to be 0.
         let by_columns = if self.penalty.is_none() { 0.0 } else { dot(&dual.sums[k..], &theta[k..]) };
         let bound = self.design.agreed(dual.bound - dual.scale * (by_rows - by_columns).abs());
-        // No loss or penalty is negative. This also stands in for a bound that is NaN.
+        // No loss or penalty is negative, so 0 is always a bound. It also replaces a bound that is NaN.
         Ok((Gap { objective, bound: bound.max(0.0) }, scores))
     }
 }
@@ -230,7 +244,7 @@ mod tests {
         let monitor = Monitor::default();
         let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
         let certificate = Certificate { design: &design, loss: &Squares(Y.into()), penalty };
-        certificate.judge(&theta, &certificate.dual_point(derivatives)).unwrap()
+        certificate.evaluate(&theta, &certificate.dual_point(derivatives)).unwrap()
     }
 
     fn derivatives_at(w: f64) -> Vec<f64> {
@@ -266,7 +280,7 @@ mod tests {
 
     #[test]
     fn an_intercept_that_the_user_cannot_be_given_does_not_pass() {
-        // Beside this offset an intercept has no fraction, and the best one ends in ½.
+        // With this offset, an `f64` intercept has no fractional digits, and the optimal one ends in ½.
         let offset = 2f64.powi(53) - 1.0;
         let x = array![[offset - 1.0], [offset], [offset + 1.0]];
         let penalty = Penalty { ridge: 2.0 / 3.0, lasso: 0.0 };

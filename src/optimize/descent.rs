@@ -1,11 +1,11 @@
 //! Gradient descent.
 //!
-//! With a line search it descends in centred and scaled coordinates, and with a fixed step in the
-//! raw ones. A small gradient says little, so whenever progress is slow a Newton direction is computed
-//! to estimate the excess, and to give the certificate its dual point.
+//! With a line search it works in centred and scaled coordinates, and with a fixed step in the original ones. A small
+//! gradient does not show that the minimum is near. So whenever progress is slow, a Newton direction is computed to
+//! estimate the suboptimality, and to give the certificate its dual point.
 //!
-//! Descent cannot cross the narrow valleys that far rows and dependent columns make. Where the line
-//! search does not finish, Newton's method does. A fixed step is always left to itself.
+//! Gradient descent stalls on the ill-conditioned problems that outliers and collinear columns cause. If the version
+//! with a line search does not converge, Newton's method takes over. It never takes over from a fixed step.
 
 use super::{
     line::{Accuracy, Line},
@@ -19,32 +19,35 @@ use crate::{
     numeric::vector::dot,
 };
 
-/// A fixed step that has raised the objective this often is too long.
-const MAX_RISES: usize = 20;
-/// A relative rise of the objective that is more than rounding.
-const REAL_RISE: f64 = 1e-12;
-/// A loose search zigzags less than an exact one.
+/// A fixed step that increases the objective more often than this is too large, and the fit has diverged.
+const MAX_INCREASES: usize = 20;
+/// The minimum relative increase of the objective that counts as more than rounding error.
+const MIN_REAL_INCREASE: f64 = 1e-12;
+/// The accuracy of the line search. Gradient descent zigzags less with a loose search than with an exact one.
 const ACCURACY: Accuracy = Accuracy { flatness: 0.5, expands: false };
-/// The steps between two estimates: these, and one more for every so many that were taken.
-const MIN_PAUSE: usize = 5;
-const STEPS_PER_PAUSE: usize = 8;
-/// The steps with a line search after which Newton's method takes over.
+/// The minimum number of steps between two estimates of the suboptimality, each of which costs a Newton direction.
+const MIN_ESTIMATE_INTERVAL: usize = 5;
+/// The interval between estimates grows by one step for every this many steps taken, so that long fits estimate less
+/// often.
+const ESTIMATE_INTERVAL_DIVISOR: usize = 8;
+/// The number of steps with a line search after which descent counts as too slow, and Newton's method takes over.
 const PATIENCE: usize = 2000;
 
+/// A constant step size that the user has set.
 #[derive(Clone, Copy)]
 pub(crate) struct FixedStep {
-    /// As the user gave it.
+    /// The step size as the user gave it.
     pub size: f64,
-    /// What takes it from the user's spelling of the objective to this one.
+    /// The factor that converts `size` from the user's scaling of the objective (C or λ) to the solver's.
     pub factor: f64,
 }
 
 pub(crate) struct Descent {
     fixed: Option<FixedStep>,
     scaling: Option<Preconditioner>,
-    /// The length that the last search found.
+    /// The step length that the last line search found.
     length: f64,
-    rises: usize,
+    increases: usize,
     steps: usize,
     next_estimate: usize,
     newton: Newton,
@@ -53,7 +56,7 @@ pub(crate) struct Descent {
 impl Descent {
     pub(crate) fn new(fixed: Option<FixedStep>) -> Self {
         let newton = Newton::new(NewtonSystem::Auto);
-        Self { fixed, scaling: None, length: 1.0, rises: 0, steps: 0, next_estimate: 0, newton }
+        Self { fixed, scaling: None, length: 1.0, increases: 0, steps: 0, next_estimate: 0, newton }
     }
 
     fn take_fixed_step(
@@ -67,15 +70,15 @@ impl Descent {
         direction.iter_mut().for_each(|value| *value *= -step.size * step.factor);
         Line::new(objective, point, &direction).advance();
         let after = objective.value(point);
-        self.rises += usize::from(after > before * (1.0 + REAL_RISE));
-        if after.is_finite() && self.rises <= MAX_RISES {
+        self.increases += usize::from(after > before * (1.0 + MIN_REAL_INCREASE));
+        if after.is_finite() && self.increases <= MAX_INCREASES {
             Ok(())
         } else {
             Err(Error::Diverged { step: step.size })
         }
     }
 
-    /// Returns whether the point moved.
+    /// Takes one preconditioned gradient step with a line search. Returns whether the point moved.
     fn search(&mut self, objective: &Objective<'_>, point: &mut Point) -> Result<bool> {
         let scaling = match &mut self.scaling {
             Some(scaling) => scaling,
@@ -91,26 +94,31 @@ impl Descent {
 }
 
 impl Method for Descent {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
+    fn step(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &mut Point,
+        inner_tolerance: InnerTolerance,
+    ) -> Result<Step> {
         let before = objective.value(point);
         let moved = match self.fixed {
             Some(step) => self.take_fixed_step(objective, point, step).map(|()| true)?,
-            None if aim.is_high_accuracy() || self.steps >= PATIENCE => {
-                return self.newton.step(objective, point, aim);
+            None if inner_tolerance.is_high_accuracy() || self.steps >= PATIENCE => {
+                return self.newton.step(objective, point, inner_tolerance);
             }
             None => self.search(objective, point)?,
         };
         self.steps += 1;
-        let is_slow = before - objective.value(point) <= aim.suboptimality;
+        let is_slow = before - objective.value(point) <= inner_tolerance.suboptimality;
         if moved && !(is_slow && self.steps >= self.next_estimate) {
             return Ok(Step { suboptimality: None, dual: None, moved });
         }
-        self.next_estimate = self.steps + MIN_PAUSE + self.steps / STEPS_PER_PAUSE;
-        let newton = self.newton.direction(objective, point, aim)?;
-        // No Newton step follows, so the estimate gets a margin of two.
+        self.next_estimate = self.steps + MIN_ESTIMATE_INTERVAL + self.steps / ESTIMATE_INTERVAL_DIVISOR;
+        let newton = self.newton.direction(objective, point, inner_tolerance)?;
+        // The Newton step is not taken, so the usual estimate of half the decrement is doubled for safety.
         let suboptimality = newton.solved.then_some(newton.decrement);
-        let dual = aim
-            .wants_dual(suboptimality)
+        let dual = inner_tolerance
+            .needs_dual(suboptimality)
             .then(|| Line::new(objective, point, &newton.step).predicted_derivatives());
         Ok(Step { suboptimality, dual, moved })
     }

@@ -1,7 +1,7 @@
-//! The rows as the linear solvers see them: a constant for the intercept, then the features.
+//! The design matrix of the linear solvers: a constant column for the intercept, followed by the features.
 //!
-//! A column whose offset dwarfs its deviation would cancel against the intercept in every sum. Such
-//! columns are shifted as each row is read, which changes nothing but the intercept.
+//! A column whose offset from 0 is far larger than its standard deviation would cancel against the intercept in every
+//! sum. Such columns are shifted as each row is read, which changes only the intercept.
 
 use super::offsets::{self, OffsetLimit};
 use crate::{
@@ -18,35 +18,39 @@ use crate::{
     tiles::packed::Layout,
 };
 
-/// The rows from which the size of a row is estimated.
+/// The number of rows from which the typical ‖x‖² is estimated, which saves a pass over all.
 const SAMPLE_ROWS: usize = 4096;
-/// A design is *wide* if a Hessian over this share of its rows costs more than so many passes.
+/// The fraction of rows that [`Design::is_wide`] assumes to have non-zero curvature, and so to add to the Hessian.
 const CURVED_FRACTION: f64 = 0.2;
+/// A design is *wide* if forming and factoring its Hessian costs more than this many passes over the rows.
 const WIDE_PASSES: f64 = 100.0;
-/// The vectors as long as θ, and as long as the scores, that Newton's method holds at once.
+/// For memory checks: the number of vectors as long as θ that Newton's method holds at once.
 const PARAMETER_VECTORS: usize = 12;
+/// For memory checks: the number of vectors as long as the scores that Newton's method holds at once.
 const SCORE_VECTORS: usize = 6;
 
-/// Some of the columns.
+/// A subset of the feature columns.
 #[derive(Clone)]
 struct Subset {
-    /// Ascending.
+    /// The indices of the columns, in ascending order.
     columns: Vec<usize>,
-    /// For sparse rows, the place among `columns` of each column of all, or [`UNUSED`].
+    /// For sparse rows, each original column's position in `columns`, or [`UNUSED`].
     positions: Vec<u32>,
 }
 
+/// The position of a column that is not in the subset.
 const UNUSED: u32 = u32::MAX;
 
+/// This rank's rows of the design matrix X, with any shift and column subset applied as they are read.
 #[derive(Clone)]
 pub(crate) struct Design<'a> {
     pub(super) x: Features<'a>,
     pub(super) layout: Layout,
-    pub(super) share: RankInfo<'a>,
+    pub(super) rank_info: RankInfo<'a>,
     subset: Option<Subset>,
-    /// 1, or 0 for a model without an intercept.
+    /// The value of the constant column: 1, or 0 for a model without an intercept.
     pub constant: f64,
-    /// The stored values of this rank's rows.
+    /// The number of stored values in this rank's rows.
     pub stored: usize,
     /// Counts the work on these rows, and may cancel it.
     pub monitor: &'a Monitor,
@@ -65,20 +69,20 @@ impl<'a> Design<'a> {
     ) -> Self {
         let layout = Layout { shift, sparse: x.is_sparse() };
         let stored = x.stored();
-        let share = RankInfo::whole(x.nrows(), stored);
-        Self { stored, x, layout, share, subset: None, constant: f64::from(intercept), monitor }
+        let rank_info = RankInfo::whole(x.nrows(), stored);
+        Self { stored, x, layout, rank_info, subset: None, constant: f64::from(intercept), monitor }
     }
 
     pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
         self.with_features(self.x.select(rows))
     }
 
-    /// Other rows of the same columns, of which each rank has its own.
+    /// A design with the same columns and shift for the rows `x`. Every rank must call it, each with its own rows.
     pub(crate) fn with_features(&self, x: Features<'a>) -> Self {
         Self { stored: x.stored(), x, ..self.clone() }.counted()
     }
 
-    /// The given ascending features only.
+    /// A design with only the given feature `columns`, which must be in ascending order.
     pub(crate) fn with_columns(&self, columns: Vec<usize>) -> Self {
         let mut positions = Vec::new();
         if self.is_sparse() {
@@ -92,15 +96,20 @@ impl<'a> Design<'a> {
         &self.layout.shift
     }
 
-    /// For one output: the vector whose product with θ is the entry `at` of θ as the user gets it.
+    /// For a model with one output: the vector whose dot product with θ is entry `at` of the unshifted θ that the
+    /// user gets.
     pub(crate) fn stated_coefficient(&self, at: usize) -> Vec<f64> {
         let mut factors = vec![0.0; self.size()];
         factors[at] = 1.0;
-        self.shift().iter().filter(|_| at == 0).for_each(|&(column, by)| factors[column as usize + 1] = -by);
+        if at == 0 {
+            for &(column, offset) in self.shift() {
+                factors[column as usize + 1] = -offset;
+            }
+        }
         factors
     }
 
-    /// On this rank.
+    /// The number of rows on this rank.
     pub(crate) fn rows(&self) -> usize {
         self.x.nrows()
     }
@@ -110,7 +119,7 @@ impl<'a> Design<'a> {
         self.subset.as_ref().map_or(self.x.ncols(), |subset| subset.columns.len())
     }
 
-    /// The parameters of one output: the intercept and the weights.
+    /// The number of parameters of one output: the intercept and the weights.
     pub(crate) fn size(&self) -> usize {
         self.width() + 1
     }
@@ -127,8 +136,9 @@ impl<'a> Design<'a> {
         self.layout.sparse
     }
 
-    /// Checks the memory for making a design of `x`, and for so many solvers at once with so many outputs. Sparse rows may be copied
-    /// without their empty columns, and in a compact form. Rows on disk are never copied.
+    /// Checks that there is memory for a design of `x`, and for solvers that work on a total of `outputs` outputs at
+    /// once. Sparse rows may be copied without their empty columns, and in a compact form. Rows on disk are never
+    /// copied.
     pub(crate) fn require_memory_for(x: &Features<'_>, outputs: usize) -> Result<()> {
         if x.is_spooled() {
             return Ok(());
@@ -139,30 +149,31 @@ impl<'a> Design<'a> {
         need.copies(3 * usize::from(x.is_sparse())).plus(sample).require("the fit", x)
     }
 
-    /// About how many numbers a solver holds at once.
+    /// The approximate number of `f64` values that a solver with this many `outputs` holds at once.
     pub(crate) fn working_numbers(&self, outputs: usize) -> usize {
         (PARAMETER_VECTORS * self.size() + SCORE_VECTORS * self.rows()).saturating_mul(outputs)
     }
 
-    /// The cycles that one product with the design takes, on all ranks together.
+    /// Estimated CPU cycles for one product with the design, summed over all ranks.
     pub(crate) fn pass_cycles(&self) -> f64 {
         let value = if self.is_sparse() { cycles::PASS_SPARSE_VALUE } else { cycles::PASS_DENSE_VALUE };
-        value * self.share.all_stored + cycles::PASS_ROW * self.all_rows()
+        value * self.rank_info.all_stored + cycles::PASS_ROW * self.all_rows()
     }
 
-    /// The same for a Gram matrix over a `share` of the rows, with its factorisation.
-    pub(crate) fn factor_cycles(&self, share: f64) -> f64 {
+    /// Estimated CPU cycles to form and factor XᵀDX from the given `fraction` of the rows.
+    pub(crate) fn factor_cycles(&self, fraction: f64) -> f64 {
         let rows = self.all_rows();
         let size = self.size() as f64;
         let products = if self.is_sparse() {
-            cycles::GRAM_SPARSE_PAIR * self.share.all_stored.powi(2) / rows
+            cycles::GRAM_SPARSE_PAIR * self.rank_info.all_stored.powi(2) / rows
         } else {
             cycles::GRAM_DENSE_ENTRY * rows * size * size
         };
-        share * products + cycles::CHOLESKY_CUBE * size.powi(3) + cycles::CHOLESKY_ENTRY * size * size
+        fraction * products + cycles::CHOLESKY_CUBE * size.powi(3) + cycles::CHOLESKY_ENTRY * size * size
     }
 
-    /// Whether a Hessian is so dear that methods without one should be tried first.
+    /// Whether forming and factoring the Hessian costs over [`WIDE_PASSES`] passes. If so, Hessian-free methods go
+    /// first.
     pub(crate) fn is_wide(&self) -> bool {
         self.factor_cycles(CURVED_FRACTION) > WIDE_PASSES * self.pass_cycles()
     }
@@ -194,14 +205,15 @@ impl<'a> Design<'a> {
         squares.iter().map(|square| square / squares.len() as f64).sum()
     }
 
-    /// The median of ‖x‖² over a sample of the rows that are not 0, which no far row sways; or else 1.
+    /// The median ‖x‖² over the non-zero rows of a sample, or 1 if there are none. Unlike the mean, it is robust to
+    /// outliers.
     pub(crate) fn typical_square(&self) -> f64 {
         let mut squares = self.sample_squares();
         squares.retain(|&square| square > 0.0);
         median(&mut squares).unwrap_or(1.0)
     }
 
-    /// Whether some row's ‖x‖² is `factor` times the lower quartile of a sample's.
+    /// Whether some row's ‖x‖² exceeds `factor` times the lower quartile of ‖x‖² over the non-zero rows of a sample.
     pub(crate) fn has_outliers(&self, factor: f64) -> bool {
         let squares = ascending(
             self.sample_squares().into_iter().filter(|&square| square > 0.0).map(|square| (square, 1.0)),
@@ -214,17 +226,17 @@ impl<'a> Design<'a> {
         })
     }
 
-    /// θ for the rows as they were given.
+    /// Converts `theta` for the shifted rows into θ for the rows as the user gave them.
     pub(crate) fn unshifted(&self, theta: &[f64]) -> Vec<f64> {
         self.add_shift(theta, -1.0)
     }
 
-    /// The inverse of [`Self::unshifted`].
+    /// Converts `theta` for the rows as the user gave them into θ for the shifted rows.
     pub(crate) fn shifted(&self, theta: &[f64]) -> Vec<f64> {
         self.add_shift(theta, 1.0)
     }
 
-    /// θ after the rounding that its intercepts suffer on their way to the user.
+    /// `theta` with the rounding error that its intercepts get when they are unshifted for the user.
     pub(crate) fn as_stated(&self, theta: &[f64]) -> Vec<f64> {
         self.shifted(&self.unshifted(theta))
     }
@@ -245,11 +257,11 @@ impl<'a> Design<'a> {
     }
 }
 
-/// Lends out the features of each row of a [`Design`].
+/// Reads the features of one row of a [`Design`] at a time, with the shift and the column subset applied.
 pub(crate) struct Reader<'a> {
     x: &'a Features<'a>,
     rows: RowReader<'a>,
-    /// Whether rows are lent as they are stored.
+    /// Whether rows are returned as they are stored, because there is no shift or subset.
     plain: bool,
     layout: &'a Layout,
     subset: Option<&'a Subset>,
@@ -269,7 +281,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Announces a row that will soon be read.
+    /// Prefetches the row at `index` into the CPU cache.
     #[inline(always)]
     pub(crate) fn prefetch(&self, index: usize) {
         self.x.prefetch(index);
@@ -279,9 +291,9 @@ impl Reader<'_> {
     fn altered_sparse(&mut self, index: usize) -> Row<'_> {
         let Self { rows, layout, subset, columns, values, .. } = self;
         let row = rows.row(index);
-        let most = row.values.len() + layout.shift.len() + 1;
-        columns.resize(most, 0);
-        values.resize(most, 0.0);
+        let max_entries = row.values.len() + layout.shift.len() + 1;
+        columns.resize(max_entries, 0);
+        values.resize(max_entries, 0.0);
         let mut count = 0;
         layout.for_each_shifted(row, |column, value| {
             // An unused entry is written too, and then overwritten, which spares a branch.
@@ -307,11 +319,11 @@ impl Reader<'_> {
     }
 }
 
-/// This rank's place among all, with the figures from which they all choose their methods.
+/// This rank's communicator, and the totals over all ranks from which every rank chooses the same method.
 #[derive(Clone, Copy)]
 pub(super) struct RankInfo<'a> {
     pub(super) communicator: &'a Communicator<'a>,
-    /// Otherwise the design's one row is a stand-in.
+    /// Whether this rank has any training rows. If not, the design has one placeholder row.
     pub(super) has_rows: bool,
     pub(super) all_rows: f64,
     pub all_stored: f64,

@@ -21,27 +21,32 @@ use crate::{
     },
 };
 
-/// The most parameters for which a dense Hessian is formed. It then takes 512 MB, and the sums and
-/// the factorisation a few times that.
+/// The maximum number of parameters for which a dense Hessian is formed. It then takes 512 MB, and the partial sums
+/// and the factorisation a few times that.
 const MAX_HESSIAN_SIZE: usize = 8000;
-/// From this size on, threads share out bands of one matrix instead of each summing its own.
+/// From this number of parameters on, threads divide the bands of one dense matrix among them, instead of each
+/// summing its own matrix.
 const BANDED_SIZE: usize = 200;
-/// The rows of the matrix in a band.
+/// The number of rows of the Gram matrix in a band, which is one parallel task.
 const BAND: usize = 96;
-/// The dense rows that go into one product, for a thread's own matrix and for bands. They stay in the
-/// second cache, and `f32` loses few digits over so many.
+/// The number of dense rows in one matrix product, when each thread sums its own matrix. They stay in the L2 cache,
+/// and `f32` loses few digits over this many.
 const BLOCK_ROWS: usize = 256;
+/// The number of dense rows in one matrix product, when threads work on bands. It too is limited by the L2 cache and
+/// by the precision of `f32`.
 const BANDED_BLOCK_ROWS: usize = 512;
-/// The rows that one task scales.
+/// The number of rows that one parallel task multiplies by the roots of their weights.
 const TASK_ROWS: usize = 32;
-/// The products of two dense values, and of two sparse ones, that take as long as reading one.
+/// For dividing work among threads: the number of products of dense values that take as long as reading one value.
 const DENSE_PRODUCTS_PER_READ: usize = 32;
+/// For dividing work among threads: the number of products of sparse values that take as long as reading one value.
 const SPARSE_PRODUCTS_PER_READ: usize = 2;
-/// What it takes to set up and add a part's matrix, in reads for each entry.
+/// The overhead of allocating and adding one partial matrix, in values read for each entry. It limits the number of
+/// parts.
 const READS_PER_ENTRY: usize = 8;
-/// The most entries in the matrices of all parts together: 256 MB.
+/// The maximum number of entries in all partial matrices together, which take 256 MB. Two parts are always allowed.
 const MAX_PART_ENTRIES: usize = 1 << 25;
-/// Smaller weights than this would bring subnormal products in `f32`, which are slow.
+/// In `f32`, rows with at most this weight are skipped, because they would give subnormal products, which are slow.
 const MIN_SINGLE_WEIGHT: f64 = 1e-24;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +60,7 @@ fn negligible<T: Real>() -> f64 {
     if T::SINGLE { MIN_SINGLE_WEIGHT } else { 0.0 }
 }
 
+/// Returns [`Error::TooLarge`] if `size` parameters are too many for a dense Hessian.
 pub(crate) fn check_hessian_size(size: usize) -> Result<()> {
     if size > MAX_HESSIAN_SIZE {
         let hint = "use `Solver::Auto`, which needs no such matrix".into();
@@ -67,7 +73,7 @@ pub(crate) fn check_hessian_size(size: usize) -> Result<()> {
     Ok(())
 }
 
-/// What each row adds: its weight in the matrix and, if there are any, its slope in Xᵀ·slopes.
+/// Each row's weight in the Gram matrix, and its loss derivative for Xᵀ·derivatives. `derivatives` may be empty.
 #[derive(Clone, Copy)]
 struct Terms<'a> {
     weight: &'a (dyn Fn(usize) -> f64 + Sync),
@@ -76,13 +82,14 @@ struct Terms<'a> {
 
 impl Terms<'_> {
     #[inline(always)]
-    fn slope(&self, row: usize) -> f64 {
+    fn derivative(&self, row: usize) -> f64 {
         self.derivatives.get(row).copied().unwrap_or(0.0)
     }
 }
 
 impl Design<'_> {
-    /// The Gram matrix and, from the same pass, Xᵀ·slopes. `derivatives` may be empty.
+    /// Returns the Gram matrix Xᵀ·diag(`weight`)·X and Xᵀ·`derivatives`, from one pass where possible. If
+    /// `derivatives` is empty, the second is all zeros.
     pub(super) fn gram(
         &self,
         weight: impl Fn(usize) -> f64 + Sync,
@@ -151,14 +158,14 @@ impl Design<'_> {
                 self.monitor.poll()?;
             }
             let weight = (terms.weight)(index);
-            let slope = terms.slope(index);
-            if weight == 0.0 && slope == 0.0 {
+            let derivative = terms.derivative(index);
+            if weight == 0.0 && derivative == 0.0 {
                 continue;
             }
             let row = reader.row(index);
             let columns = row.columns.unwrap_or_default();
-            sums[0] += self.constant * slope;
-            sparse_add(columns, row.values, slope, &mut sums[1..]);
+            sums[0] += self.constant * derivative;
+            sparse_add(columns, row.values, derivative, &mut sums[1..]);
             if weight > 0.0 {
                 matrix[0] += self.constant * weight;
                 for (at, (&column, &value)) in columns.iter().zip(row.values).enumerate() {
@@ -188,12 +195,12 @@ impl Design<'_> {
         dispatch!(|simd| {
             for index in rows.clone() {
                 let weight = (terms.weight)(index);
-                let slope = terms.slope(index);
-                if weight > negligible::<T>() || slope != 0.0 {
+                let derivative = terms.derivative(index);
+                if weight > negligible::<T>() || derivative != 0.0 {
                     let row = reader.row(index);
-                    if slope != 0.0 {
-                        sums[0] += self.constant * slope;
-                        row.add_to(simd, slope, &mut sums[1..]);
+                    if derivative != 0.0 {
+                        sums[0] += self.constant * derivative;
+                        row.add_to(simd, derivative, &mut sums[1..]);
                     }
                     if weight > negligible::<T>() {
                         self.write_scaled(row.values, weight, &mut block[held * size..][..size]);
@@ -211,7 +218,7 @@ impl Design<'_> {
         })
     }
 
-    /// Writes the constant and the values, times the root of the weight.
+    /// Writes the constant and then the `values` to `out`, each times the square root of `weight`.
     #[inline(always)]
     fn write_scaled<T: Real>(&self, values: &[f64], weight: f64, out: &mut [T]) {
         let root = weight.sqrt();

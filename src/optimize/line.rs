@@ -1,4 +1,4 @@
-//! Searches along a direction. The rows are read once, and every trial then works on cached scores.
+//! Line searches. The rows are read once for each direction, and every trial then works on cached scores.
 
 use super::point::{Objective, Point, apply_curvature};
 use crate::{
@@ -9,48 +9,50 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// Bisection alone narrows a bracket to [`NARROWEST`] in fewer trials than this.
+/// The limit on trials in a search. Bisection alone narrows a bracket to [`NARROWEST`] in fewer.
 const MAX_TRIALS: usize = 70;
-/// The width of a bracket, relative to its place, at which a search ends.
+/// A search ends once the width of its bracket is at most this fraction of the bracket's lower end.
 const NARROWEST: f64 = 1e-10;
-/// The most that a trial lengthens the step by.
+/// The maximum factor by which a trial lengthens the step, since the curvature may not hold far ahead.
 const EXPANSION: f64 = 4.0;
 /// The factor by which a step that is too long is first cut. It is squared for each further cut.
 const FIRST_CUT: f64 = 8.0;
-/// The relative rounding error of an objective.
+/// The relative rounding error of an objective. An increase smaller than this does not reject a step.
 const ROUNDING: f64 = 1e-15;
-/// The share of its predicted fall that a full step must achieve (Armijo's rule).
-const SUFFICIENT_FALL: f64 = 0.01;
-/// A score that changes by less than this share of 1 + |score| has not moved.
+/// The fraction of its predicted decrease that a full step must achieve (Armijo's rule).
+const SUFFICIENT_DECREASE: f64 = 0.01;
+/// A score that changes by at most this fraction of 1 + |score| counts as unchanged, since that is near rounding
+/// error.
 const MIN_MOVE: f64 = 1e-14;
 
 /// How near to the minimum along the line a search must come.
 #[derive(Clone, Copy)]
 pub(super) struct Accuracy {
-    /// The share of the first slope that may be left.
+    /// The fraction of the initial slope that may remain at the accepted length.
     pub flatness: f64,
-    /// Whether to distrust the curvature until the minimum is bracketed. One far row has a huge
-    /// curvature that fades along the line, and would keep every step short.
+    /// Whether to ignore the curvature until the minimum is bracketed. One outlier can have a huge curvature that
+    /// decays along the line, and would keep every step short.
     pub expands: bool,
 }
 
 impl Accuracy {
-    /// As Nocedal and Wright (section 3.1) advise where trials are cheap.
+    /// The default accuracy, which Nocedal and Wright (section 3.1) advise where trials are cheap.
     pub(super) const NORMAL: Self = Self { flatness: 0.1, expands: false };
-    pub(super) const CAREFUL: Self = Self { flatness: 1e-3, expands: true };
+    /// The accuracy for high-accuracy mode.
+    pub(super) const HIGH: Self = Self { flatness: 1e-3, expands: true };
 
-    pub(super) fn of(careful: bool) -> Self {
-        if careful { Self::CAREFUL } else { Self::NORMAL }
+    pub(super) fn of(is_high_accuracy: bool) -> Self {
+        if is_high_accuracy { Self::HIGH } else { Self::NORMAL }
     }
 }
 
-/// The objective at one length.
+/// The objective at one step length.
 #[derive(Clone, Copy)]
 struct Trial {
     length: f64,
-    /// Since the start of the line.
-    rise: f64,
-    /// To the right, where the lasso has a kink.
+    /// The change of the objective from the start of the line.
+    increase: f64,
+    /// The derivative along the line. At a kink of the L1 penalty, it is the derivative from the right.
     slope: f64,
     curvature: f64,
 }
@@ -60,11 +62,12 @@ pub(super) struct Line<'a> {
     objective: &'a Objective<'a>,
     point: &'a mut Point,
     direction: &'a [f64],
-    /// X·direction. The point keeps its first scores until the step is taken.
+    /// X·direction. The point keeps its initial scores until the step is taken.
     along: Vec<f64>,
     first_loss: f64,
-    /// The ridge's slope at the start, and its curvature.
+    /// The ridge term's derivative along the line, at the start.
     ridge_slope: f64,
+    /// The ridge term's second derivative along the line.
     ridge_curvature: f64,
 }
 
@@ -83,9 +86,9 @@ impl<'a> Line<'a> {
         Self { objective, first_loss: point.loss, point, direction, along, ridge_slope, ridge_curvature }
     }
 
-    /// The slopes after a full step, as the loss's quadratic model has them. For a Newton step they meet
-    /// the optimality conditions of the penalty exactly, which makes them a far better dual point than
-    /// the true slopes there.
+    /// The loss derivatives after a full step, as the quadratic model of the loss predicts them. For a Newton step
+    /// they satisfy the optimality conditions of the penalty exactly, which makes them a far better dual point than
+    /// the true derivatives there.
     pub(super) fn predicted_derivatives(&self) -> Vec<f64> {
         let mut derivatives = self.along.clone();
         apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut derivatives);
@@ -110,14 +113,16 @@ impl<'a> Line<'a> {
         self.finish(length)
     }
 
-    /// The same, but takes the full step if that achieves a fair share of the `predicted` fall. A full
-    /// step lands exactly on the zeros that it aims for.
+    /// Takes the full step if that achieves enough of the `predicted` decrease, and otherwise searches for the
+    /// minimum. Returns the step length, or 0 if nothing changed. A full step is preferred because it sets weights to
+    /// exactly 0.
     pub(super) fn prefer_full_step(mut self, predicted: f64, accuracy: Accuracy) -> f64 {
         let full = self.trial(1.0);
-        let falls = full.rise <= self.noise() - SUFFICIENT_FALL * predicted;
-        let falls_further = accuracy.expands && full.slope < -accuracy.flatness * predicted - self.noise();
+        let decreases = full.increase <= self.noise() - SUFFICIENT_DECREASE * predicted;
+        let decreases_further =
+            accuracy.expands && full.slope < -accuracy.flatness * predicted - self.noise();
         let length =
-            if falls && !falls_further { 1.0 } else { self.find_minimum(full, -predicted, accuracy) };
+            if decreases && !decreases_further { 1.0 } else { self.find_minimum(full, -predicted, accuracy) };
         self.finish(length)
     }
 
@@ -125,7 +130,8 @@ impl<'a> Line<'a> {
         ROUNDING * self.first_loss
     }
 
-    /// Moves θ and the scores to the length that was tried last.
+    /// Moves θ and the scores by a step of this `length`, which must be the last one tried. Returns `length`, or 0 if
+    /// the step changed nothing beyond rounding.
     fn finish(self, length: f64) -> f64 {
         if length == 0.0 {
             return 0.0;
@@ -136,21 +142,21 @@ impl<'a> Line<'a> {
         let has_moved = |(old, change): (&f64, &f64)| (length * change).abs() > MIN_MOVE * (1.0 + old.abs());
         let any_moved =
             design.total_of(self.point.scores.iter().zip(&self.along).any(has_moved).into()) > 0.0;
-        // In the chunks of the trial, which gives the very scores that it had.
+        // Using the same chunks as the trial reproduces its scores exactly.
         let size = self.objective.loss.chunk_length();
         let chunks = self.point.scores.chunks_mut(size).zip(self.along.chunks(size));
         chunks.in_parallel().with_min_len(2).for_each(|(scores, along)| add_scaled(scores, length, along));
-        let penalty_fell = length * self.ridge_slope < -self.noise();
-        if penalty_fell || any_moved { length } else { 0.0 }
+        let penalty_decreased = length * self.ridge_slope < -self.noise();
+        if penalty_decreased || any_moved { length } else { 0.0 }
     }
 
-    /// Newton's method on the slope, kept within a bracket of the minimum. The last trial is at the
+    /// Finds the minimum by Newton's method on the slope, safeguarded by a bracket. The last trial is always at the
     /// length that it returns.
     fn find_minimum(&mut self, mut trial: Trial, first_slope: f64, accuracy: Accuracy) -> f64 {
         let mut bracket = Bracket::default();
         for _ in 0..MAX_TRIALS {
             let is_flat = trial.slope.abs() <= -accuracy.flatness * first_slope;
-            if is_flat && (trial.slope <= 0.0 || trial.rise <= self.noise()) {
+            if is_flat && (trial.slope <= 0.0 || trial.increase <= self.noise()) {
                 return trial.length;
             }
             match bracket.next_length(trial, accuracy.expands) {
@@ -158,21 +164,21 @@ impl<'a> Line<'a> {
                 None => break,
             }
         }
-        // The minimum is at a kink. The next direction knows of the row that makes it only from its far side.
-        if bracket.high.is_finite() && self.trial(bracket.high).rise <= self.noise() {
+        // The minimum is at a kink. The row that causes it adds curvature to the next direction only beyond the kink.
+        if bracket.high.is_finite() && self.trial(bracket.high).increase <= self.noise() {
             return bracket.high;
         }
-        // The objective is convex, so it has fallen all the way to the bracket's low end.
+        // The objective is convex, so it decreases all the way to the bracket's lower end.
         self.trial(bracket.low).length
     }
 
     fn trial(&mut self, length: f64) -> Trial {
         let [slope, curvature] = self.evaluate(length);
-        let [lasso_rise, lasso_slope] = self.lasso(length);
-        let ridge_rise = length * (self.ridge_slope + length * self.ridge_curvature / 2.0);
+        let [lasso_increase, lasso_slope] = self.lasso(length);
+        let ridge_increase = length * (self.ridge_slope + length * self.ridge_curvature / 2.0);
         Trial {
             length,
-            rise: self.point.loss - self.first_loss + ridge_rise + lasso_rise,
+            increase: self.point.loss - self.first_loss + ridge_increase + lasso_increase,
             slope: slope + self.ridge_slope + length * self.ridge_curvature + lasso_slope,
             curvature: curvature + self.ridge_curvature,
         }
@@ -187,7 +193,7 @@ impl<'a> Line<'a> {
         let outputs = derivatives.chunks_mut(size).zip(curvatures.chunks_mut(size));
         let chunks = inputs.zip(outputs).enumerate().in_parallel().with_min_len(2);
         let sums = chunks.map(|(chunk, ((first_scores, along), (derivatives, curvatures)))| {
-            // Each trial starts from the first scores, so that a wild one leaves no rounding behind.
+            // Each trial starts from the initial scores, so that a very long one leaves no rounding error behind.
             let mut scores = first_scores.to_vec();
             if length != 0.0 {
                 add_scaled(&mut scores, length, along);
@@ -205,24 +211,24 @@ impl<'a> Line<'a> {
         [slope, curvature]
     }
 
-    /// The lasso's rise up to this length, and its slope to the right of it.
+    /// The change of the L1 penalty over a step of this `length`, and its derivative from the right there.
     fn lasso(&self, length: f64) -> [f64; 2] {
         let lasso = self.objective.penalty.lasso;
         if lasso == 0.0 {
             return [0.0; 2];
         }
-        let mut rise = 0.0;
+        let mut increase = 0.0;
         let mut slope = 0.0;
         for (old, change) in self.point.theta.iter().zip(self.direction).skip(self.objective.outputs()) {
             let new = old + length * change;
-            rise += new.abs() - old.abs();
+            increase += new.abs() - old.abs();
             slope += if new == 0.0 { change.abs() } else { new.signum() * change };
         }
-        [lasso * rise, lasso * slope]
+        [lasso * increase, lasso * slope]
     }
 }
 
-/// Lengths between which the minimum lies.
+/// An interval of step lengths that contains the minimum.
 struct Bracket {
     low: f64,
     high: f64,
@@ -238,16 +244,20 @@ impl Default for Bracket {
 }
 
 impl Bracket {
-    /// Takes in a trial and chooses the next, unless the bracket is too narrow for one.
+    /// Narrows the bracket by `trial`, and returns the next length to try, or `None` if the bracket is too narrow.
     fn next_length(&mut self, trial: Trial, expands: bool) -> Option<f64> {
-        // A slope that is NaN comes from overflow, so from too long a step.
-        *if trial.slope < 0.0 { &mut self.low } else { &mut self.high } = trial.length;
+        // A NaN slope comes from overflow, so it means that the step is too long.
+        if trial.slope < 0.0 {
+            self.low = trial.length;
+        } else {
+            self.high = trial.length;
+        }
         if self.high - self.low <= NARROWEST * self.low {
             return None;
         }
         let newton = trial.length - trial.slope / trial.curvature;
         let is_inside = newton > self.low && newton < self.high.min(EXPANSION * trial.length);
-        // In the tail of an exponential, Newton's steps stay equally short.
+        // In the tail of an exponential, Newton's steps keep the same short length instead of converging.
         let is_converging = (newton - trial.length).abs() < self.moves[1] / 2.0;
         let is_trusted = is_inside && is_converging && !(expands && self.high.is_infinite());
         let next = if is_trusted { newton } else { self.split() };

@@ -1,12 +1,13 @@
-//! What the linear solvers share: penalty + Σ cost · loss(x·W + b) over the rows of a [`Design`].
+//! The solvers that the linear models share. They minimise penalty + Σ cost · loss(x·W + b) over the rows of a
+//! [`Design`].
 //!
-//! The parameters θ are a row-major matrix with a column for each output. Its first row holds the
-//! intercepts, and the others the weights of one feature each. A row's *slopes* and *curvatures* are
-//! the first and second derivatives of its loss by its scores. The *excess* of a θ is how far its
-//! objective is above the minimum.
+//! The parameters θ are a row-major matrix with a column for each output. Its first row holds the intercepts, and
+//! each other row the weights of one feature. A row's *derivatives* and *curvatures* are the first and second
+//! derivatives of its loss with respect to its scores. The *suboptimality* of θ is how far its objective is above the
+//! minimum.
 //!
-//! A [`Method`] improves a [`Point`], a [`Run`] repeats that, and only a [`Certificate`] says that the
-//! minimum is reached. The same code runs on each of several ranks, if it keeps the rules in [`ranks`].
+//! A [`Method`] improves a [`Point`] by one step, a [`Run`] repeats such steps, and only a [`Certificate`] can
+//! declare convergence. The same code runs on each of several ranks, provided that it follows the rules in [`ranks`].
 
 mod barrier;
 mod certificate;

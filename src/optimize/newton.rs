@@ -1,12 +1,12 @@
-//! Newton's method, for a smooth loss with a ridge (Nocedal and Wright, Numerical Optimization, 7.1).
+//! Newton's method, for a smooth loss with a ridge penalty (Nocedal and Wright, Numerical Optimization, 7.1).
 //!
-//! The direction comes from a Cholesky factor of the Hessian where that costs only a few passes over
-//! the rows, and else from conjugate gradients. Those start with a diagonal preconditioner, and buy
-//! a factor whenever they have spent a good part of its price.
+//! The direction comes from a Cholesky factor of the Hessian if that costs only a few passes over the rows, and
+//! otherwise from conjugate gradients. Those start with a diagonal preconditioner. A new factor replaces the
+//! preconditioner whenever their work since the last one reaches a set fraction of its cost.
 //!
-//! The excess is estimated by half the squared Newton decrement, gᵀH⁻¹g/2 (Boyd and Vandenberghe,
-//! 9.5.1). That is no bound: one far row has a huge curvature that hides all others, and fades as the
-//! fit moves. So it only tells when to ask the certificate.
+//! The suboptimality is estimated by half the squared Newton decrement, gᵀH⁻¹g/2 (Boyd and Vandenberghe, 9.5.1). That
+//! is not a bound: one outlier can have a huge curvature that hides all other rows, and that decays as θ moves. So
+//! the estimate only decides when to check the certificate.
 
 use super::{
     compact::{Compact, renumbered::Scratch},
@@ -27,52 +27,65 @@ use crate::{
     progress::Work,
 };
 
-/// A factor that costs at most this many passes is made at every step, as conjugate gradients would
+/// The Hessian is factored at every step if that costs at most this many passes, because conjugate gradients would
 /// need as many.
-const CHEAP_FACTOR: f64 = 5.0;
-/// Conjugate gradients buy a new factor once they have spent this share of its price.
+const CHEAP_FACTOR_PASSES: f64 = 5.0;
+/// A new factor is computed once conjugate gradients have done this fraction of its cost in work since the last one.
 const SPENT_FRACTION: f64 = 0.5;
-/// The passes that they spend before their first product, on the gradient and the preconditioner.
+/// The passes that conjugate gradients cost before their first product, for the gradient and the preconditioner.
 const SETUP_PASSES: f64 = 2.0;
-/// Factors that together have more entries than this are never made unasked. They take 256 MB.
+/// The maximum number of entries in the factors of all outputs that [`NewtonSystem::Auto`] computes. They take 256
+/// MB.
 const MAX_FACTOR_ENTRIES: usize = 1 << 25;
-/// After this many failed certificates, the whole Hessian is factored if it has at most so many entries.
+/// After this many failed certificates, the method falls back to factoring the whole Hessian, if that is small
+/// enough.
 const FAILURES_FOR_WHOLE: u32 = 3;
+/// The maximum number of entries in a Hessian that is factored whole as a fallback. They take 64 MB.
 const MAX_WHOLE_ENTRIES: usize = 1 << 23;
-/// Conjugate gradients alone get this many steps, and then the help of factors.
-const UNAIDED_STEPS: usize = 50;
-/// A fit that needs more steps than this may be held back by its `f32` Hessian.
+/// The number of Newton steps after which [`NewtonSystem::Conjugate`] counts as too slow, and may use factors too.
+const STEPS_WITHOUT_FACTOR: usize = 50;
+/// The number of steps after which the Hessian is formed in `f64`, because `f32` may be what slows the fit.
 const SINGLE_STEPS: usize = 100;
-/// A problem is *stiff* once so many steps have been cut to less than this length. Each such step has run into a row with a
-/// huge curvature, after which a rough direction only backs away from that row. So the system is then solved exactly: by a
-/// factor if that costs at most so many passes, and else by conjugate gradients with the most care.
+/// A problem counts as ill-conditioned after this many steps shorter than [`SHORT_LENGTH`]. Each such step has run
+/// into a row with a huge curvature, after which an inexact direction only backs away from that row. So the system is
+/// then solved exactly: by a factor if that is affordable, and otherwise by conjugate gradients at their tightest
+/// tolerance.
 const SHORT_STEPS: usize = 2;
+/// A step counts as short if the line search cuts it to less than this fraction of the Newton step.
 const SHORT_LENGTH: f64 = 0.01;
-const STIFF_FACTOR: f64 = 300.0;
+/// An ill-conditioned problem is factored at every step if that costs at most this many passes.
+const ILL_CONDITIONED_FACTOR_PASSES: f64 = 300.0;
 
-/// Far from the minimum, the squared residual need only fall to this share: a forcing term of 0.3.
+/// Far from the minimum, the squared residual need only fall to this fraction of its first value: a forcing term of
+/// 0.3.
 const ROUGH_FRACTION: f64 = 0.09;
-/// For a decrement that is to be believed, the residual and the gain that is still expected must fall to
-/// about this share. Without a ridge, nothing else limits how flat a hidden direction can be.
+/// The decrement is trusted once the relative residual, and the relative gain still expected from conjugate
+/// gradients, have fallen to about this fraction.
 const SETTLED_FRACTION: f64 = 0.1;
+/// The stricter fraction for trusting the decrement without a ridge, where nothing limits how flat an undiscovered
+/// direction can be.
 const SETTLED_FRACTION_WITHOUT_RIDGE: f64 = 0.01;
-/// Without a penalty, the certificate needs a residual that is all rounding: this share of its terms.
+/// Without a penalty, the certificate needs a residual that is only rounding error: at most this fraction of the
+/// summed magnitudes of the gradient's terms.
 const NOISE_FRACTION: f64 = 8.0 * f64::EPSILON;
-/// The fewest iterations that conjugate gradients may take, however cheap a factor is.
+/// The minimum limit on iterations of conjugate gradients, however cheap a factor is.
 const MIN_ITERATIONS: usize = 10;
-/// The most: these, and twice the parameters up to a limit. Rounding delays them beyond the parameters.
+/// Conjugate gradients take at most this many iterations plus twice the number of parameters. With rounding, they can
+/// need more iterations than there are parameters.
 const BASE_ITERATIONS: usize = 50;
+/// The maximum number of parameters that count towards the iteration limit of conjugate gradients, which bounds the
+/// cost of a step.
 const MAX_COUNTED_PARAMETERS: usize = 1000;
-/// A decrement below this share of the tolerance is worth a certificate even if the system was not solved,
-/// as further steps like it would gain nothing.
-const SPENT_DECREMENT: f64 = 1e-3;
-/// A relative fall of the objective that is more than rounding.
-const REAL_FALL: f64 = 1e-14;
+/// A squared decrement below this fraction of the tolerance triggers a certificate even if the system was not solved,
+/// because more such steps would gain nothing.
+const NEGLIGIBLE_DECREMENT: f64 = 1e-3;
+/// The minimum relative decrease of the objective that counts as more than rounding error.
+const MIN_REAL_DECREASE: f64 = 1e-14;
 
 /// How the system H·step = −g is solved.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum NewtonSystem {
-    /// By whatever is cheapest.
+    /// By a Cholesky factor or by conjugate gradients, whichever is cheaper.
     Auto,
     /// By a factor of the whole Hessian in `f64`, at every step.
     Direct,
@@ -86,7 +99,7 @@ pub(crate) struct Newton {
     preconditioner: Option<Preconditioner>,
     compact: Option<Compact>,
     scratch: Scratch,
-    /// Passes over the rows since the last factor.
+    /// The passes over the rows that conjugate gradients have used since the last factorisation.
     spent: f64,
     steps: usize,
     short_steps: usize,
@@ -100,7 +113,7 @@ pub(crate) struct Direction {
     pub step: Vec<f64>,
     /// −g·step: the square of the Newton decrement.
     pub decrement: f64,
-    /// Whether the system was solved as well as was asked.
+    /// Whether the system was solved to the inner tolerance.
     pub solved: bool,
 }
 
@@ -125,22 +138,23 @@ impl Newton {
             spent: 0.0,
             steps: 0,
             short_steps: 0,
-            cheap_factor: CHEAP_FACTOR,
+            cheap_factor: CHEAP_FACTOR_PASSES,
             intercept_damping: 0.0,
         }
     }
 
-    /// Makes a factor at every step if it costs at most this many passes.
+    /// Factors the Hessian at every step if that costs at most this many `passes` over the rows.
     pub(crate) fn with_cheap_factor(self, passes: f64) -> Self {
         Self { cheap_factor: passes, ..self }
     }
 
-    /// For a loss that may have no curvature at all, which would leave the intercept's step infinite.
+    /// Adds `curvature` to the intercept's entry of the Hessian. A loss with no curvature at all would otherwise give
+    /// the intercept an infinite step.
     pub(crate) fn damp_intercept(&mut self, curvature: f64) {
         self.intercept_damping = curvature;
     }
 
-    /// The factor of the whole Hessian in `f64`, and the gradient.
+    /// Returns the Cholesky factor of the whole Hessian at `point`, in `f64`, and the gradient.
     pub(crate) fn exact(objective: &Objective<'_>, point: &Point) -> Result<(Cholesky, Vec<f64>)> {
         let (factor, sums) = whole_factor(objective, point, 0.0)?;
         Ok((factor, objective.with_ridge(sums, &point.theta)))
@@ -150,32 +164,48 @@ impl Newton {
         &mut self,
         objective: &Objective<'_>,
         point: &Point,
-        aim: InnerTolerance,
+        inner_tolerance: InnerTolerance,
     ) -> Result<Direction> {
-        self.escalate(point, aim);
-        let price = self.factor_price(objective, point);
-        let (preconditioner, sums) = self.next_preconditioner(objective, point, price, aim)?;
+        self.escalate(point, inner_tolerance);
+        let cost = self.factor_cost(objective, point);
+        let (preconditioner, sums) = self.next_preconditioner(objective, point, cost, inner_tolerance)?;
         // Only a fresh factor that spans all outputs comes with the sums.
         let is_hessian = sums.is_some();
         let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.derivatives));
-        let mut downhill = objective.with_ridge(sums, &point.theta);
-        downhill.iter_mut().for_each(|value| *value = -*value);
-        centre(objective.outputs(), &mut downhill);
+        let mut negative_gradient = objective.with_ridge(sums, &point.theta);
+        negative_gradient.iter_mut().for_each(|value| *value = -*value);
+        centre(objective.outputs(), &mut negative_gradient);
 
-        // Without a ridge, a direction that a factor has lost is truly flat, and there is nothing to refine.
+        // Without a ridge, a direction in which the factor is numerically singular is truly flat, so there is nothing
+        // to refine.
         let has_ridge = objective.penalty.ridge > 0.0;
-        let is_lossy = is_hessian && has_ridge && preconditioner.has_lost_a_column(objective.design);
-        let mut direction = if is_lossy {
-            let aim = aim.tightest();
-            self.by_conjugate_gradients(objective, point, &preconditioner, downhill, f64::INFINITY, aim)?
-        } else if is_hessian && !(has_ridge && aim.is_high_accuracy()) {
-            let mut step = vec![0.0; downhill.len()];
-            preconditioner.apply(objective.outputs(), &downhill, &mut step);
-            Direction { decrement: dot(&downhill, &step), step, solved: true }
+        let is_singular = is_hessian && has_ridge && preconditioner.is_numerically_singular(objective.design);
+        let mut direction = if is_singular {
+            let inner_tolerance = inner_tolerance.tightest();
+            self.by_conjugate_gradients(
+                objective,
+                point,
+                &preconditioner,
+                negative_gradient,
+                f64::INFINITY,
+                inner_tolerance,
+            )?
+        } else if is_hessian && !(has_ridge && inner_tolerance.is_high_accuracy()) {
+            let mut step = vec![0.0; negative_gradient.len()];
+            preconditioner.apply(objective.outputs(), &negative_gradient, &mut step);
+            Direction { decrement: dot(&negative_gradient, &step), step, solved: true }
         } else {
-            let aim = if self.is_stiff() { aim.tightest() } else { aim };
+            let inner_tolerance =
+                if self.is_ill_conditioned() { inner_tolerance.tightest() } else { inner_tolerance };
             // After a fresh factor, this is iterative refinement.
-            self.by_conjugate_gradients(objective, point, &preconditioner, downhill, price, aim)?
+            self.by_conjugate_gradients(
+                objective,
+                point,
+                &preconditioner,
+                negative_gradient,
+                cost,
+                inner_tolerance,
+            )?
         };
         self.preconditioner = Some(preconditioner);
         direction.agree(objective.design);
@@ -186,47 +216,52 @@ impl Newton {
         }
     }
 
-    fn is_stiff(&self) -> bool {
+    fn is_ill_conditioned(&self) -> bool {
         self.short_steps >= SHORT_STEPS
     }
 
-    /// Gives up short cuts that have not led to the minimum.
-    fn escalate(&mut self, point: &Point, aim: InnerTolerance) {
+    /// Counts a step, and switches to more accurate and more expensive linear algebra if the fit is slow or
+    /// certificates have failed.
+    fn escalate(&mut self, point: &Point, inner_tolerance: InnerTolerance) {
         self.steps += 1;
-        if aim.is_high_accuracy() || self.steps > SINGLE_STEPS || self.is_stiff() {
+        if inner_tolerance.is_high_accuracy() || self.steps > SINGLE_STEPS || self.is_ill_conditioned() {
             self.precision = Precision::Double;
         }
-        if self.is_stiff() {
-            self.cheap_factor = STIFF_FACTOR;
+        if self.is_ill_conditioned() {
+            self.cheap_factor = ILL_CONDITIONED_FACTOR_PASSES;
         }
-        let is_struggling = aim.failures >= FAILURES_FOR_WHOLE;
-        if is_struggling && point.theta.len().saturating_pow(2) <= MAX_WHOLE_ENTRIES {
+        let has_failed_often = inner_tolerance.failures >= FAILURES_FOR_WHOLE;
+        if has_failed_often && point.theta.len().saturating_pow(2) <= MAX_WHOLE_ENTRIES {
             self.system = NewtonSystem::Direct;
-        } else if self.system == NewtonSystem::Conjugate && (is_struggling || self.steps > UNAIDED_STEPS) {
+        } else if self.system == NewtonSystem::Conjugate
+            && (has_failed_often || self.steps > STEPS_WITHOUT_FACTOR)
+        {
             self.system = NewtonSystem::Auto;
         }
     }
 
-    /// What a factor for each output costs, in products with the Hessian.
-    fn factor_price(&self, objective: &Objective<'_>, point: &Point) -> f64 {
+    /// The cost of factoring one Hessian block for each output, in Hessian-vector products. It is infinite unless the
+    /// system is [`NewtonSystem::Auto`] and the factors are small enough.
+    fn factor_cost(&self, objective: &Objective<'_>, point: &Point) -> f64 {
         let design = objective.design;
         let entries = design.size().saturating_pow(2).saturating_mul(objective.outputs());
         if self.system != NewtonSystem::Auto || entries > MAX_FACTOR_ENTRIES {
             return f64::INFINITY;
         }
         let curved = point.curvatures.iter().filter(|&&curvature| curvature > 0.0).count();
-        let share = design.total_of(curved as f64) / (design.all_rows() * objective.outputs() as f64);
+        let fraction = design.total_of(curved as f64) / (design.all_rows() * objective.outputs() as f64);
         // A product for k outputs reads each row once, and takes about √k passes.
-        (objective.outputs() as f64).sqrt() * design.factor_cycles(share) / design.pass_cycles()
+        (objective.outputs() as f64).sqrt() * design.factor_cycles(fraction) / design.pass_cycles()
     }
 
-    /// The preconditioner for this step. If it is the Hessian's own factor, Xᵀ·slopes comes with it.
+    /// The preconditioner for this step, given the `cost` of a factor. If it is the factor of the current Hessian
+    /// itself, Xᵀ·derivatives is returned too.
     fn next_preconditioner(
         &mut self,
         objective: &Objective<'_>,
         point: &Point,
-        price: f64,
-        aim: InnerTolerance,
+        cost: f64,
+        inner_tolerance: InnerTolerance,
     ) -> Result<(Preconditioner, Option<Vec<f64>>)> {
         let last = self.preconditioner.take();
         let damping = self.intercept_damping;
@@ -235,7 +270,7 @@ impl Newton {
             let (factor, sums) = whole_factor(objective, point, damping)?;
             return Ok((Preconditioner::Whole(factor), Some(sums)));
         }
-        if price <= self.cheap_factor || self.spent >= SPENT_FRACTION * price {
+        if cost <= self.cheap_factor || self.spent >= SPENT_FRACTION * cost {
             drop(last);
             self.spent = 0.0;
             return Preconditioner::blocks(objective, point, damping, &mut self.precision);
@@ -244,7 +279,7 @@ impl Newton {
             return Ok((blocks, None));
         }
         drop(last);
-        let compact = suitable_compact(&mut self.compact, objective, point, aim);
+        let compact = suitable_compact(&mut self.compact, objective, point, inner_tolerance);
         Ok((Preconditioner::diagonal(objective, point, damping, compact)?, None))
     }
 
@@ -253,12 +288,12 @@ impl Newton {
         objective: &Objective<'_>,
         point: &Point,
         preconditioner: &Preconditioner,
-        downhill: Vec<f64>,
-        price: f64,
-        aim: InnerTolerance,
+        negative_gradient: Vec<f64>,
+        cost: f64,
+        inner_tolerance: InnerTolerance,
     ) -> Result<Direction> {
         let Objective { design, penalty, .. } = objective;
-        let compact = suitable_compact(&mut self.compact, objective, point, aim);
+        let compact = suitable_compact(&mut self.compact, objective, point, inner_tolerance);
         let mut multiply = |v: &[f64], product: &mut Vec<f64>| {
             design.monitor.poll()?;
             design.monitor.count(Work::HessianProducts, 1);
@@ -275,50 +310,61 @@ impl Newton {
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);
-        let needs_noise = penalty.ridge == 0.0 && aim.proves;
+        let needs_noise = penalty.ridge == 0.0 && inner_tolerance.proves;
         let magnitudes =
             if needs_noise { design.transposed_magnitudes(&point.derivatives) } else { Vec::new() };
-        let good_enough = |status: Status<'_>| is_good_enough(&status, penalty.ridge, &magnitudes, aim);
-        // They take no more iterations than a new factor would cost.
-        let most = BASE_ITERATIONS + 2 * downhill.len().min(MAX_COUNTED_PARAMETERS);
-        let cap = (price as usize).clamp(MIN_ITERATIONS, most);
-        let solved = design.led(downhill.len(), &mut multiply, |multiply| {
-            conjugate_gradients::solve(downhill.clone(), multiply, precondition, good_enough, cap)
+        let good_enough =
+            |status: Status<'_>| is_good_enough(&status, penalty.ridge, &magnitudes, inner_tolerance);
+        // Conjugate gradients take no more iterations than a new factor would cost.
+        let max_iterations = BASE_ITERATIONS + 2 * negative_gradient.len().min(MAX_COUNTED_PARAMETERS);
+        let cap = (cost as usize).clamp(MIN_ITERATIONS, max_iterations);
+        let solved = design.run_on_first_rank(negative_gradient.len(), &mut multiply, |multiply| {
+            conjugate_gradients::solve(negative_gradient.clone(), multiply, precondition, good_enough, cap)
         })?;
         // The other ranks get the direction from the first.
-        let Solved { solution, iterations, reached } =
-            solved.unwrap_or_else(|| Solved { solution: downhill.clone(), iterations: 0, reached: false });
+        let Solved { solution, iterations, reached } = solved.unwrap_or_else(|| Solved {
+            solution: negative_gradient.clone(),
+            iterations: 0,
+            reached: false,
+        });
         self.spent += SETUP_PASSES + design.agreed(iterations as f64);
-        Ok(Direction { decrement: dot(&downhill, &solution), step: solution, solved: reached })
+        Ok(Direction { decrement: dot(&negative_gradient, &solution), step: solution, solved: reached })
     }
 }
 
-/// The `f32` copy of wide, sparse data, if it is precise enough for this step. It is made when it is first needed.
+/// The `f32` copy of wide, sparse data, if it is precise enough for this step. It is built on first use and kept in
+/// `compact`.
 fn suitable_compact<'a>(
     compact: &'a mut Option<Compact>,
     objective: &Objective<'_>,
     point: &Point,
-    aim: InnerTolerance,
+    inner_tolerance: InnerTolerance,
 ) -> Option<&'a Compact> {
     let Objective { design, penalty, .. } = objective;
     if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0)
-        || aim.is_high_accuracy()
+        || inner_tolerance.is_high_accuracy()
         || design.is_spooled()
     {
         return None;
     }
     let compact = compact.get_or_insert_with(|| Compact::new(design, objective.outputs()));
-    // Each rank may choose for itself, as either way ends in the same sums.
-    compact.suits(&point.curvatures, penalty.ridge * design.own_share()).then_some(compact)
+    // Ranks may decide differently, because both paths call the same collective sums.
+    compact.suits(&point.curvatures, penalty.ridge * design.own_fraction()).then_some(compact)
 }
 
-/// When conjugate gradients may stop. `magnitudes` are those of the gradient's terms.
-fn is_good_enough(status: &Status<'_>, ridge: f64, magnitudes: &[f64], aim: InnerTolerance) -> bool {
-    if status.gain / 2.0 > aim.suboptimality {
+/// Whether conjugate gradients may stop at this `status`. `magnitudes` has the summed magnitudes of the terms of each
+/// entry of the gradient.
+fn is_good_enough(
+    status: &Status<'_>,
+    ridge: f64,
+    magnitudes: &[f64],
+    inner_tolerance: InnerTolerance,
+) -> bool {
+    if status.gain / 2.0 > inner_tolerance.suboptimality {
         // More steps will follow.
-        return status.fraction_left <= ROUGH_FRACTION * aim.tightening();
+        return status.fraction_left <= ROUGH_FRACTION * inner_tolerance.tightening();
     }
-    if ridge == 0.0 && aim.proves {
+    if ridge == 0.0 && inner_tolerance.proves {
         return status
             .residual
             .iter()
@@ -327,32 +373,38 @@ fn is_good_enough(status: &Status<'_>, ridge: f64, magnitudes: &[f64], aim: Inne
     }
     // A residual r adds ‖r‖²/(2 · ridge) to the duality gap, which bounds all that is still to be gained.
     let gap = dot(status.residual, status.residual) / (2.0 * ridge);
-    if aim.proves {
-        return gap <= aim.inexactness();
+    if inner_tolerance.proves {
+        return gap <= inner_tolerance.inexactness();
     }
-    let share =
-        if ridge > 0.0 { SETTLED_FRACTION } else { SETTLED_FRACTION_WITHOUT_RIDGE } * aim.tightening();
+    let fraction = if ridge > 0.0 { SETTLED_FRACTION } else { SETTLED_FRACTION_WITHOUT_RIDGE }
+        * inner_tolerance.tightening();
     let is_settled =
-        status.fraction_left <= share * share && status.expected_gain <= 2.0 * share * status.gain;
+        status.fraction_left <= fraction * fraction && status.expected_gain <= 2.0 * fraction * status.gain;
     is_settled
-        || (aim.suboptimality.is_finite() && status.gain / 2.0 + gap <= aim.suboptimality * aim.tightening())
+        || (inner_tolerance.suboptimality.is_finite()
+            && status.gain / 2.0 + gap <= inner_tolerance.suboptimality * inner_tolerance.tightening())
 }
 
 impl Method for Newton {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
-        let Direction { step, decrement, solved } = self.direction(objective, point, aim)?;
-        let is_spent = decrement <= SPENT_DECREMENT * aim.suboptimality;
-        let suboptimality = (solved || is_spent).then_some(decrement / 2.0);
+    fn step(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &mut Point,
+        inner_tolerance: InnerTolerance,
+    ) -> Result<Step> {
+        let Direction { step, decrement, solved } = self.direction(objective, point, inner_tolerance)?;
+        let is_negligible = decrement <= NEGLIGIBLE_DECREMENT * inner_tolerance.suboptimality;
+        let suboptimality = (solved || is_negligible).then_some(decrement / 2.0);
         let before = objective.value(point);
         let line = Line::new(objective, point, &step);
-        let dual = aim.wants_dual(suboptimality).then(|| line.predicted_derivatives());
-        let length = line.search(-decrement, Accuracy::of(aim.is_high_accuracy()));
-        self.short_steps += usize::from(length < SHORT_LENGTH && decrement > aim.suboptimality);
-        // Where the loss flattens out ahead, the fall that was had is larger than the one predicted.
-        let fall = before - objective.value(point);
-        let real_fall = if fall > REAL_FALL * before { fall } else { 0.0 };
+        let dual = inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives());
+        let length = line.search(-decrement, Accuracy::of(inner_tolerance.is_high_accuracy()));
+        self.short_steps += usize::from(length < SHORT_LENGTH && decrement > inner_tolerance.suboptimality);
+        // Where the loss flattens out ahead, the actual decrease is larger than the predicted one.
+        let decrease = before - objective.value(point);
+        let real_decrease = if decrease > MIN_REAL_DECREASE * before { decrease } else { 0.0 };
         Ok(Step {
-            suboptimality: suboptimality.map(|suboptimality| suboptimality.max(real_fall)),
+            suboptimality: suboptimality.map(|suboptimality| suboptimality.max(real_decrease)),
             dual,
             moved: length > 0.0,
         })

@@ -1,30 +1,32 @@
-//! Finds the columns whose values lie far from 0, for how little they vary.
+//! Finds the columns whose offset from 0 is large compared with their spread.
 //!
-//! Medians and trimmed deviations judge that, so that one far cell neither hides an offset nor makes one.
+//! It uses medians and trimmed standard deviations, so that one outlier neither hides an offset nor creates one.
 
 use crate::{linalg::features::Features, numeric::vector::evenly_spaced};
 
-/// The rows from which offsets are estimated.
+/// The number of rows from which offsets are estimated. A rough offset is enough.
 pub(super) const SAMPLE_ROWS: usize = 256;
-/// Only a column with this share of its values on one side of 0 can be far from 0.
+/// A column is examined only if this fraction of its values is on one side of 0. No other can have a large offset.
 const ONE_SIDED_FRACTION: f64 = 0.75;
-/// The share of the values that the deviation is taken from: those nearest to the median.
+/// The fraction of the values, those nearest to the median, from which the deviation is computed. The rest may be
+/// outliers.
 const KEPT_FRACTION: f64 = 0.9;
-/// A constant up to this size is nearly always a rare indicator that was standardised.
-const HARMLESS_CONSTANT: f64 = 1.0;
+/// A column that is constant in the sample is not shifted if its magnitude is at most this. It is nearly always a
+/// rare indicator that was standardised.
+const MAX_UNSHIFTED_CONSTANT: f64 = 1.0;
 
-/// How many deviations from 0 a column may lie and not be shifted. Shifted rows are slower to read.
+/// How many standard deviations from 0 a column may lie before it is shifted. Shifted rows are slower to read.
 #[derive(Clone, Copy)]
 pub(crate) struct OffsetLimit(f64);
 
 impl OffsetLimit {
-    /// For methods whose steps a shift does not change, so that an offset only costs them digits.
+    /// The limit for methods whose steps are invariant to a shift, so that an offset only costs precision.
     pub(crate) const ROUNDING: Self = Self(10.0);
-    /// For coordinate ascent, which slows down with the square of the offset.
+    /// The limit for coordinate ascent, which slows down with the square of the offset.
     pub(crate) const CONDITIONING: Self = Self(1.5);
 }
 
-/// The ascending columns that are past the limit, with their medians.
+/// The columns of `x` whose offset exceeds `limit`, in ascending order, each with its median.
 pub(super) fn offsets(x: &Features<'_>, limit: OffsetLimit) -> Vec<(u32, f64)> {
     let rows: Vec<usize> = evenly_spaced(x.nrows(), SAMPLE_ROWS).collect();
     let columns = one_sided_columns(x, &rows);
@@ -33,7 +35,7 @@ pub(super) fn offsets(x: &Features<'_>, limit: OffsetLimit) -> Vec<(u32, f64)> {
     for (position, &row) in rows.iter().enumerate() {
         let mut next = 0;
         reader.row(row).for_each(|column, value| {
-            while columns.get(next).is_some_and(|&wanted| (wanted as usize) < column) {
+            while columns.get(next).is_some_and(|&candidate| (candidate as usize) < column) {
                 next += 1;
             }
             if columns.get(next) == Some(&(column as u32)) {
@@ -54,18 +56,18 @@ fn one_sided_columns(x: &Features<'_>, rows: &[usize]) -> Vec<u32> {
             counts[column][1] += u16::from(value > 0.0);
         });
     }
-    let least = (ONE_SIDED_FRACTION * rows.len() as f64).ceil() as u16;
+    let min_count = (ONE_SIDED_FRACTION * rows.len() as f64).ceil() as u16;
     (0..)
         .zip(counts)
-        .filter(|(_, counts)| counts[0].max(counts[1]) >= least)
+        .filter(|(_, counts)| counts[0].max(counts[1]) >= min_count)
         .map(|(column, _)| column)
         .collect()
 }
 
-/// The median, if it is past the limit.
+/// The median of a column's `values`, if that exceeds `limit`. It overwrites `values`.
 fn offset(values: &mut [f64], limit: OffsetLimit) -> Option<f64> {
     let median = *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1;
-    if median.abs() <= HARMLESS_CONSTANT && values.contains(&0.0) {
+    if median.abs() <= MAX_UNSHIFTED_CONSTANT && values.contains(&0.0) {
         // An indicator that is mostly 1.
         return None;
     }
@@ -74,10 +76,10 @@ fn offset(values: &mut [f64], limit: OffsetLimit) -> Option<f64> {
     values.select_nth_unstable_by(kept - 1, f64::total_cmp);
     let relative_variance =
         values[..kept].iter().map(|value| (value / median).powi(2)).sum::<f64>() / kept as f64;
-    let is_far = if relative_variance == 0.0 {
-        median.abs() > HARMLESS_CONSTANT
+    let has_offset = if relative_variance == 0.0 {
+        median.abs() > MAX_UNSHIFTED_CONSTANT
     } else {
         limit.0 * relative_variance.sqrt() < 1.0
     };
-    is_far.then_some(median)
+    has_offset.then_some(median)
 }

@@ -1,4 +1,4 @@
-//! A smooth objective, and a point with all that the loss says about it.
+//! A smooth objective, and a point θ with its cached scores, loss and derivatives.
 
 use super::{design::Design, penalty::Penalty};
 use crate::{
@@ -6,24 +6,27 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The scores that the loss is given at a time. With all that goes with them, they fit in the cache.
+/// The number of scores that a loss evaluates at a time. With their derivatives and curvatures, they fit in the CPU
+/// cache.
 const CHUNK_SCORES: usize = 2048;
+/// The minimum number of rows in a chunk, so that chunks do not become tiny when there are many outputs.
 const MIN_CHUNK_ROWS: usize = 64;
 
 /// A convex, differentiable loss of each row's scores, with the row's cost included.
 pub(crate) trait Loss: Sync {
-    /// The scores of a row.
+    /// The number of scores of each row.
     fn outputs(&self) -> usize {
         1
     }
 
-    /// The summed loss of some rows, from `first` on, with its first and second derivatives.
+    /// Returns the total loss of the rows from index `first` on whose `scores` are given, and writes its first and
+    /// second derivatives to `derivatives` and `curvatures`.
     ///
     /// With several outputs the loss is a softmax's: a row's Hessian is diag(q) − qqᵀ/Σq, and
     /// `curvatures` receives q.
     fn evaluate(&self, first: usize, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]) -> f64;
 
-    /// The scores in a chunk: a whole number of rows.
+    /// The number of scores in a chunk, which holds a whole number of rows.
     fn chunk_length(&self) -> usize {
         (CHUNK_SCORES / self.outputs()).max(MIN_CHUNK_ROWS) * self.outputs()
     }
@@ -40,7 +43,8 @@ pub(super) fn apply_curvature(outputs: usize, curvatures: &[f64], values: &mut [
     }
 }
 
-/// Adding one amount to all classes changes no softmax, so rows of θ can be kept summing to 0.
+/// Centres each row of `theta` to sum to 0, if there are several `outputs`. Adding the same amount to all classes
+/// does not change a softmax.
 pub(super) fn centre(outputs: usize, theta: &mut [f64]) {
     if outputs > 1 {
         theta.chunks_mut(chunk_of_rows(outputs)).in_parallel().for_each(|rows| {
@@ -52,14 +56,15 @@ pub(super) fn centre(outputs: usize, theta: &mut [f64]) {
     }
 }
 
+/// The parameters θ, with the scores, the loss and its derivatives there.
 #[derive(Clone, Default)]
 pub(crate) struct Point {
     pub theta: Vec<f64>,
-    /// X·θ, but for the rounding of the steps that led here.
+    /// X·θ, apart from the rounding errors that earlier steps have accumulated.
     pub scores: Vec<f64>,
     pub derivatives: Vec<f64>,
     pub curvatures: Vec<f64>,
-    /// Of all ranks.
+    /// The total loss over the rows of all ranks.
     pub loss: f64,
 }
 
@@ -98,13 +103,14 @@ impl Objective<'_> {
         point
     }
 
-    /// Computes the scores anew from θ. The old ones are let go first.
+    /// Recomputes the scores and the loss of `point` from its θ. The old vectors are freed first, to save memory.
     pub(crate) fn recompute(&self, point: &mut Point) {
         let theta = std::mem::take(point).theta;
         *point = self.point(theta);
     }
 
-    /// Evaluates the loss anew, after it has changed.
+    /// Re-evaluates the loss and its derivatives at the cached scores of `point`, after the loss function has
+    /// changed.
     pub(crate) fn refresh(&self, point: &mut Point) {
         let length = self.loss.chunk_length();
         let outputs = point.derivatives.chunks_mut(length).zip(point.curvatures.chunks_mut(length));
@@ -123,18 +129,20 @@ impl Objective<'_> {
         self.design.agreed(self.penalty.value(&point.theta[self.outputs()..]))
     }
 
-    /// Adds the ridge's part to Xᵀ·slopes, or to a product of the Hessian with `theta`.
+    /// Adds the ridge term, ridge · `theta`, to `sums`, except for the intercepts. `sums` is Xᵀ·derivatives, or the
+    /// product of the loss's Hessian with `theta`.
     pub(crate) fn with_ridge(&self, mut sums: Vec<f64>, theta: &[f64]) -> Vec<f64> {
         add_scaled(&mut sums[self.outputs()..], self.penalty.ridge, &theta[self.outputs()..]);
         sums
     }
 
-    /// The gradient of all but the lasso.
+    /// The gradient of the objective at `point`, without the L1 term.
     pub(crate) fn gradient(&self, point: &Point) -> Vec<f64> {
         self.with_ridge(self.design.transposed(&point.derivatives), &point.theta)
     }
 
-    /// Centres as much of a softmax's θ as that does not make worse: the lasso prefers a median of 0.
+    /// Centres a softmax's `theta` over the classes. With an L1 penalty it centres only the intercepts, because that
+    /// penalty is smallest at a median of 0, not a mean of 0.
     pub(crate) fn centre(&self, theta: &mut [f64]) {
         let length = if self.penalty.lasso > 0.0 { self.outputs() } else { theta.len() };
         centre(self.outputs(), &mut theta[..length]);

@@ -1,4 +1,4 @@
-//! The Hessian's factor, and stand-ins for it that are cheaper to make.
+//! The Cholesky factor of the Hessian, and cheaper approximations of it that serve as preconditioners.
 
 use super::{
     compact::Compact,
@@ -12,28 +12,29 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// A column that earlier ones explain to within this share is lost in `f32`.
+/// If earlier columns explain all but this fraction of a column, an `f32` Hessian cannot resolve it, and `f64` is
+/// used.
 const SINGLE_INDEPENDENCE: f64 = 2e-6;
-/// The same for `f64`, where the factorisation's own damping begins to show.
+/// If earlier columns explain all but this fraction of a column, even `f64` cannot resolve it, because the
+/// factorisation's own damping begins to matter.
 const DOUBLE_INDEPENDENCE: f64 = 1e-12;
-/// The share of the diagonal that sparse data gets. The ridge evens out its weak columns, and the full
-/// diagonal would undo that (Hsia, Chiang and Lin, 2018).
+/// The weight of the loss's diagonal in the preconditioner for sparse data with a ridge. The ridge evens out the
+/// curvature of weak columns, and the full diagonal would undo that (Hsia, Chiang and Lin, 2018).
 const SPARSE_DIAGONAL_FRACTION: f64 = 0.03;
-/// Centring a sum of squares leaves at least this share of it, as the rest may be rounding.
+/// A centred sum of squares is at least this fraction of the uncentred one, because anything smaller may be rounding
+/// error.
 pub(super) const MIN_CENTRED_FRACTION: f64 = 1e-12;
-/// A curvature below this has no finite inverse that is worth having.
+/// A curvature at or below this gets an inverse of 0, because its true inverse would overflow or nearly so.
 const MIN_CURVATURE: f64 = 1e-300;
-/// A class's block leaves out the rows with less than this share of the mean curvature.
+/// To save time, a class's block of the Hessian omits rows whose curvature is below this fraction of the mean.
 const NEGLIGIBLE_ROW_FRACTION: f64 = 1e-3;
 
 pub(super) enum Preconditioner {
     /// The Hessian's diagonal once each column is centred, which is what standardising would give.
-    Diagonal {
-        inverses: Vec<f64>,
-        means: Vec<f64>,
-    },
-    /// The Hessian within each output.
+    Diagonal { inverses: Vec<f64>, means: Vec<f64> },
+    /// The factors of the Hessian's diagonal blocks, one for each output.
     Blocks(Vec<Cholesky>),
+    /// The factor of the whole Hessian.
     Whole(Cholesky),
 }
 
@@ -51,7 +52,8 @@ fn factor(
     Cholesky::new(&hessian, size, &|| design.monitor.poll())
 }
 
-/// The factor of the whole Hessian in `f64`, and Xᵀ·slopes. `damping` is added for the intercept.
+/// Returns the Cholesky factor of the whole Hessian in `f64`, and Xᵀ·derivatives. `damping` is added to the
+/// intercept's curvature.
 pub(super) fn whole_factor(
     objective: &Objective<'_>,
     point: &Point,
@@ -72,7 +74,8 @@ pub(super) fn whole_factor(
 }
 
 impl Preconditioner {
-    /// `compact` is a copy of the design that is quicker to read.
+    /// Builds the diagonal preconditioner at `point`. `compact`, if given, is a copy of the design that is faster to
+    /// read.
     pub(super) fn diagonal(
         objective: &Objective<'_>,
         point: &Point,
@@ -96,7 +99,7 @@ impl Preconditioner {
             return Err(Error::Overflow { what: "the Hessian" });
         }
         let invert = |value: f64| if value > MIN_CURVATURE { value.recip() } else { 0.0 };
-        let share = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_FRACTION } else { 1.0 };
+        let fraction = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_FRACTION } else { 1.0 };
         let (totals, squares) = inverses.split_at_mut(k);
         totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
         let chunk = chunk_of_rows(k);
@@ -106,7 +109,7 @@ impl Preconditioner {
                 {
                     let mean = *sum * inverse_total;
                     let centred = (*square - *sum * mean).max(MIN_CENTRED_FRACTION * *square);
-                    *square = invert(ridge + share * centred);
+                    *square = invert(ridge + fraction * centred);
                     *sum = mean;
                 }
             },
@@ -114,8 +117,8 @@ impl Preconditioner {
         Ok(Self::Diagonal { inverses, means })
     }
 
-    /// With one output the block is the Hessian, and Xᵀ·slopes comes from the same pass. `precision` is
-    /// raised if it proves too low.
+    /// Builds the block-diagonal preconditioner at `point`. With one output, the block is the whole Hessian, and
+    /// Xᵀ·derivatives is returned too. `precision` is raised if it proves too low.
     pub(super) fn blocks(
         objective: &Objective<'_>,
         point: &Point,
@@ -125,8 +128,8 @@ impl Preconditioner {
         let design = objective.design;
         let mut blocks = block_factors(objective, point, damping, *precision);
         let keeps_all_columns = |(factor, _): &(Cholesky, _)| {
-            let mut shares = factor.independence().skip(usize::from(!design.has_intercept()));
-            shares.all(|share| share > SINGLE_INDEPENDENCE)
+            let mut fractions = factor.independence().skip(usize::from(!design.has_intercept()));
+            fractions.all(|fraction| fraction > SINGLE_INDEPENDENCE)
         };
         let was_single = *precision == Precision::Single && !design.is_sparse();
         let is_precise = || blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(keeps_all_columns));
@@ -135,21 +138,24 @@ impl Preconditioner {
             blocks = block_factors(objective, point, damping, *precision);
         }
         let (factors, mut sums): (Vec<_>, Vec<_>) = blocks?.into_iter().unzip();
-        Ok((Self::Blocks(factors), sums.pop().filter(|_| objective.outputs() == 1)))
+        let sums = if objective.outputs() == 1 { sums.pop() } else { None };
+        Ok((Self::Blocks(factors), sums))
     }
 
-    /// Whether a Hessian's factor has a column that is nearly all rounding. A far row in
-    /// several columns does that.
-    pub(super) fn has_lost_a_column(&self, design: &Design<'_>) -> bool {
+    /// Whether the factor is numerically singular: some feature's pivot is nearly all rounding error. A row that is
+    /// an outlier in several columns causes that.
+    pub(super) fn is_numerically_singular(&self, design: &Design<'_>) -> bool {
         let factor = match self {
             Self::Blocks(factors) => &factors[0],
             Self::Whole(factor) => factor,
             Self::Diagonal { .. } => return false,
         };
-        // The intercepts come first, and may be absent or have a common shift.
-        let shares: Vec<f64> = factor.independence().collect();
+        // Skip the intercepts, which come first. They may be absent, or determined only up to a common shift.
+        let fractions: Vec<f64> = factor.independence().collect();
         design.agreed_that(
-            shares[shares.len() / design.size()..].iter().any(|&share| share < DOUBLE_INDEPENDENCE),
+            fractions[fractions.len() / design.size()..]
+                .iter()
+                .any(|&fraction| fraction < DOUBLE_INDEPENDENCE),
         )
     }
 
@@ -180,22 +186,25 @@ fn block_factors(
         return Ok(vec![(factor(objective, gram, 1, damping)?, sums)]);
     }
     let weights = point.diagonal_curvatures(k);
-    let least =
+    let min_weight =
         NEGLIGIBLE_ROW_FRACTION * design.total_of(weights.iter().sum()) / (design.all_rows() * k as f64);
     let block = |output: usize| {
-        let weight =
-            |row: usize| Some(weights[row * k + output]).filter(|&weight| weight > least).unwrap_or(0.0);
+        let weight = |row: usize| {
+            let weight = weights[row * k + output];
+            if weight > min_weight { weight } else { 0.0 }
+        };
         let (gram, sums) = design.gram(weight, &[], precision)?;
         // A class may have no row left, and its intercept no curvature.
-        Ok((factor(objective, gram, 1, damping + least)?, sums))
+        Ok((factor(objective, gram, 1, damping + min_weight)?, sums))
     };
     if design.is_alone() { (0..k).in_parallel().try_map(block) } else { (0..k).map(block).collect() }
 }
 
-/// Centres, scales, and undoes the centring, for each of `k` outputs.
+/// Applies the diagonal preconditioner to `values`, for each of `k` outputs: centres, scales, and undoes the
+/// centring.
 fn apply_diagonal(k: usize, inverses: &[f64], means: &[f64], values: &[f64], out: &mut [f64]) {
     let chunk = chunk_of_rows(k);
-    // Scales a chunk of the weights, and returns what they take from the intercepts.
+    // Scales a chunk of the weights, and returns what must be subtracted from the intercepts for them.
     let scale = |(task, out): (usize, &mut [f64])| {
         let [own, means, inverses] =
             [values, means, inverses].map(|all| &all[k + task * chunk..][..out.len()]);

@@ -1,5 +1,6 @@
-//! The one loop around every method: step until the method thinks that it is done, ask the
-//! certificate, and go on with more care if that says no.
+//! The outer loop of every method. It takes steps until the method's estimate is within the tolerance, and then
+//! checks the certificate. If that fails, it continues in *high-accuracy mode*, in which methods use fewer
+//! approximations.
 
 use super::{
     certificate::{Certificate, Gap},
@@ -11,23 +12,25 @@ use crate::{
     report::{FitReport, StopReason},
 };
 
-/// The share of the tolerance that an inexact last step may use up.
+/// The fraction of the tolerance that the error of an inexactly solved last step may use up.
 const INEXACT_FRACTION: f64 = 0.5;
-/// Each failed certificate multiplies that share by this, down to a limit.
+/// Each failed certificate multiplies the inner tolerances by this, so that the next attempt is more accurate.
 const TIGHTENING: f64 = 0.01;
+/// The minimum of the accumulated [`TIGHTENING`], so that the inner tolerances stay attainable.
 const TIGHTEST: f64 = 1e-6;
-/// A run has stalled once this many certificates in a row show no progress. A far row can take that
-/// many steps to fade, during which the objective moves by less than its rounding.
-const MAX_FRUITLESS: usize = 15;
-/// Or once this many in a row follow a step that moved nothing, each with more care than the last.
+/// A run has stalled once this many certificates in a row show no progress. An outlier's curvature can take that many
+/// steps to decay, during which the objective changes by less than its rounding error.
+const MAX_CHECKS_WITHOUT_PROGRESS: usize = 15;
+/// A run has also stalled once this many certificates in a row follow a step that did not move the point, although
+/// each failure tightened the inner tolerance.
 const MAX_UNMOVED: usize = 4;
-/// A relative fall of the objective that is more than rounding.
-const REAL_FALL: f64 = 1e-11;
+/// The minimum relative decrease of the objective that counts as progress and not as rounding error.
+const MIN_REAL_DECREASE: f64 = 1e-11;
 
-/// When a solver is to stop.
+/// The stopping criteria of a solver.
 #[derive(Clone, Copy)]
 pub(crate) struct Goal {
-    /// For the excess, relative to the objective.
+    /// The tolerance on the suboptimality, relative to the objective.
     pub tolerance: f64,
     pub max_iterations: usize,
     /// An objective below this ends the run at once.
@@ -39,34 +42,36 @@ impl Goal {
         Self { tolerance, max_iterations, floor: 0.0 }
     }
 
-    /// Why a solver that has not converged after so many iterations has stopped.
+    /// The stop reason for a solver that has stopped after this many `iterations` without converging.
     pub(crate) fn shortfall(self, iterations: usize) -> StopReason {
         if iterations >= self.max_iterations { StopReason::IterationLimit } else { StopReason::Stalled }
     }
 }
 
-/// What one step is to achieve.
+/// How accurate one step of a [`Method`] has to be.
 #[derive(Clone, Copy)]
 pub(crate) struct InnerTolerance {
-    /// The estimated excess that counts as near enough.
+    /// The absolute suboptimality at or below which the method's estimate counts as converged.
     pub suboptimality: f64,
-    /// Whether a step that finds itself that near must supply [`Step::dual`].
+    /// Whether a step whose estimate is within `suboptimality` must supply [`Step::dual`].
     pub proves: bool,
-    /// The certificates that have failed so far. Each is a reason to trust the method's short cuts less.
+    /// The number of certificates that have failed so far. Any failure turns on high-accuracy mode, and each tightens
+    /// the tolerances.
     pub failures: u32,
 }
 
 impl InnerTolerance {
-    /// The most that the last step's own inexactness may add to the duality gap.
+    /// The maximum that the error of an inexactly solved last step may add to the duality gap.
     pub(super) fn inexactness(self) -> f64 {
         self.suboptimality * INEXACT_FRACTION * self.tightening()
     }
 
+    /// The factor on inner tolerances, which starts at 1 and shrinks with each failed certificate.
     pub(super) fn tightening(self) -> f64 {
         TIGHTENING.powf(f64::from(self.failures)).max(TIGHTEST)
     }
 
-    /// As if enough certificates had failed for the tightest aim.
+    /// This tolerance with enough failures counted for the tightening to reach [`TIGHTEST`].
     pub(super) fn tightest(self) -> Self {
         Self { failures: self.failures.max(TIGHTEST.log(TIGHTENING).round() as u32), ..self }
     }
@@ -75,23 +80,30 @@ impl InnerTolerance {
         self.failures > 0
     }
 
-    pub(super) fn wants_dual(self, suboptimality: Option<f64>) -> bool {
+    /// Whether a step with this estimate of the `suboptimality` must supply [`Step::dual`].
+    pub(super) fn needs_dual(self, suboptimality: Option<f64>) -> bool {
         self.proves && suboptimality.is_some_and(|suboptimality| suboptimality <= self.suboptimality)
     }
 }
 
-/// What one iteration of a method found.
+/// The result of one iteration of a [`Method`].
 pub(crate) struct Step {
-    /// An estimate of the excess before the step, if the method has one. It proves nothing.
+    /// An estimate of the suboptimality before the step, if the method has one. It is not a bound.
     pub suboptimality: Option<f64>,
-    /// The slopes that the method expects at the minimum, for the certificate.
+    /// The loss derivatives that the method predicts at the minimum, from which the certificate builds its dual
+    /// point.
     pub dual: Option<Vec<f64>>,
     pub moved: bool,
 }
 
-/// A way to improve a point.
+/// An iterative method that improves a [`Point`] one step at a time.
 pub(crate) trait Method {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step>;
+    fn step(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &mut Point,
+        inner_tolerance: InnerTolerance,
+    ) -> Result<Step>;
 }
 
 /// Why [`Run::approach`] returned.
@@ -99,20 +111,24 @@ pub(crate) trait Method {
 pub(crate) enum Ending {
     /// The method's estimate is within the tolerance.
     Near,
+    /// The last step did not move the point.
     Unmoved,
+    /// The objective is below [`Goal::floor`].
     BelowFloor,
+    /// The iteration limit was reached.
     OutOfSteps,
 }
 
-/// A point on its way to the minimum.
+/// The state of one minimisation: the current point, and its history.
 pub(crate) struct Run {
     pub point: Point,
     /// The objective at the start and after each step.
     history: Vec<f64>,
-    /// See [`InnerTolerance`].
+    /// Whether steps near the minimum must supply a dual point for the certificate.
     pub proves: bool,
+    /// The number of failed certificates. Any failure turns on high-accuracy mode.
     pub failures: u32,
-    /// What the last step left for the certificate.
+    /// The loss derivatives that the last step predicted for the certificate, if any.
     pub dual: Option<Vec<f64>>,
 }
 
@@ -126,8 +142,9 @@ impl Run {
         self.history.len() - 1
     }
 
-    /// Steps until the method's own estimate is within the tolerance. The step that shows this is
-    /// still taken, so the result is usually much better than that.
+    /// Takes steps of `method` until its own estimate of the suboptimality is within the tolerance of `goal`, or
+    /// another [`Ending`] occurs. The step that gives that estimate is still taken, so the result is usually much
+    /// more accurate.
     pub(crate) fn approach(
         &mut self,
         method: &mut dyn Method,
@@ -141,18 +158,18 @@ impl Run {
             if !value.is_finite() {
                 return Err(Error::Overflow { what: "the objective" });
             }
-            let aim = InnerTolerance {
+            let inner_tolerance = InnerTolerance {
                 suboptimality: goal.tolerance * value,
                 proves: self.proves,
                 failures: self.failures,
             };
-            let step = method.step(objective, &mut self.point, aim)?;
+            let step = method.step(objective, &mut self.point, inner_tolerance)?;
             self.dual = step.dual;
             estimate = step.suboptimality.map_or(estimate, |suboptimality| suboptimality.max(0.0) / value);
             value = objective.value(&self.point);
             self.history.push(value);
             watcher.approach(self.steps(), estimate, goal.tolerance)?;
-            if step.suboptimality.is_some_and(|suboptimality| suboptimality <= aim.suboptimality)
+            if step.suboptimality.is_some_and(|suboptimality| suboptimality <= inner_tolerance.suboptimality)
                 && step.moved
             {
                 return Ok(Ending::Near);
@@ -165,8 +182,8 @@ impl Run {
         Ok(Ending::OutOfSteps)
     }
 
-    /// After an [`Self::approach`] with this `ending`: asks the certificate, and goes on until that is
-    /// satisfied or nothing more can be done.
+    /// Checks the certificate, and takes more steps until the duality gap is within the tolerance, the run stalls, or
+    /// it reaches a limit of `goal`. `ending` is what the preceding call of [`Self::approach`] returned.
     pub(crate) fn prove(
         &mut self,
         mut ending: Ending,
@@ -176,26 +193,26 @@ impl Run {
         watcher: &mut Watcher<'_>,
     ) -> Result<FitReport> {
         let mut best = Gap::UNKNOWN;
-        let mut fruitless = 0;
+        let mut checks_without_progress = 0;
         let mut unmoved = 0;
         let gap = loop {
             objective.centre(&mut self.point.theta);
             let derivatives = self.dual.take().unwrap_or_else(|| self.point.derivatives.clone());
-            let gap = certificate.judge(&self.point.theta, &certificate.dual_point(derivatives))?;
+            let gap = certificate.evaluate(&self.point.theta, &certificate.dual_point(derivatives))?;
             let gap = Gap { bound: gap.bound.max(best.bound), ..gap };
 
-            let fell = gap.objective < best.objective * (1.0 - REAL_FALL);
+            let decreased = gap.objective < best.objective * (1.0 - MIN_REAL_DECREASE);
             let halved = gap.relative() < best.relative() / 2.0;
-            fruitless = if fell || halved { 0 } else { fruitless + 1 };
+            checks_without_progress = if decreased || halved { 0 } else { checks_without_progress + 1 };
             unmoved = if ending == Ending::Unmoved { unmoved + 1 } else { 0 };
-            let stalled = fruitless >= MAX_FRUITLESS || unmoved >= MAX_UNMOVED;
+            let stalled = checks_without_progress >= MAX_CHECKS_WITHOUT_PROGRESS || unmoved >= MAX_UNMOVED;
             let ended = self.steps() >= goal.max_iterations || ending == Ending::BelowFloor;
             if gap.is_within(goal.tolerance) || stalled || ended {
                 break gap;
             }
             best = Gap { objective: gap.objective.min(best.objective), ..gap };
 
-            // Cached scores drift from θ where they have once been much larger.
+            // Cached scores that were once much larger carry rounding errors, and no longer match θ.
             objective.recompute(&mut self.point);
             self.failures += 1;
             ending = self.approach(method, objective, goal, watcher)?;

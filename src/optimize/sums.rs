@@ -17,12 +17,15 @@ use crate::{
     util::parallel::{InParallel, for_each_row},
 };
 
-/// The stored values in a block of rows, which is read twice while it is still in the cache.
+/// The target number of stored values in a block of rows, so that the block is still in the CPU cache when it is read
+/// a second time.
 const BLOCK_VALUES: usize = 16_384;
-/// The rows of a block: enough for a matrix product, and few enough to leave many tasks.
+/// The minimum number of rows in a block, so that a matrix product is efficient.
 const MIN_BLOCK_ROWS: usize = 8;
+/// The maximum number of rows in a block, so that there are many parallel tasks.
 const MAX_BLOCK_ROWS: usize = 1024;
-/// What it takes to set up and add a part's sum, in reads for each entry.
+/// The overhead of allocating and adding one partial sum, in values read for each entry. It limits the number of
+/// parts.
 const READS_PER_ENTRY: usize = 2;
 
 /// Multiplies blocks of rows by matrices with a column for each output.
@@ -189,7 +192,7 @@ impl Design<'_> {
             let curvatures = &curvatures[rows.start * k..rows.end * k];
             let mut along = vec![0.0; rows.len() * k];
             blocks.load(rows.clone());
-            // Hinges have no curvature on most rows, and runs of those are not read.
+            // Hinge losses have zero curvature on most rows, and runs of such rows are skipped.
             let mut first = rows.start;
             let runs = curvatures.chunk_by(|a, b| k > 1 || (*a == 0.0) == (*b == 0.0));
             for run in runs {
@@ -215,7 +218,7 @@ impl Design<'_> {
         self.transposed_map(&factors.iter().map(|factor| factor.abs()).collect::<Vec<_>>(), f64::abs)
     }
 
-    /// map(X)ᵀ·weights, for a `map` of each feature that keeps 0.
+    /// map(X)ᵀ·weights, where `map` is applied to each feature value and must map 0 to 0.
     pub(crate) fn transposed_map(&self, weights: &[f64], map: impl Fn(f64) -> f64 + Sync) -> Vec<f64> {
         self.monitor.count(Work::RowsRead, self.rows());
         let k = weights.len() / self.rows();

@@ -1,7 +1,7 @@
-//! Several outputs, which lie across the vector lanes.
+//! Compact Hessian products for several outputs, which are laid out across the SIMD lanes.
 //!
-//! X·v goes by rows, and Xᵀ·u by a second copy that is stored by columns. Each sum is then the work of one task and stays
-//! in registers, and any number of threads can share them out.
+//! X·v is computed by rows, and Xᵀ·u from a second copy that is stored by columns. Each sum then belongs to one task
+//! and stays in registers, so the work divides among any number of threads. A *line* is a row of either copy.
 
 use std::{convert::identity, ops::Range};
 
@@ -17,10 +17,12 @@ use crate::{
     util::parallel::{for_each_row, join},
 };
 
-/// The most values that one task multiplies by, where the end of a line counts as so many.
+/// The maximum number of stored values in a parallel task of several lines. Larger ranges are split to balance the
+/// threads.
 const TASK_VALUES: usize = 20_000;
+/// The overhead of one line in the size of a task, counted in stored values.
 const VALUES_PER_LINE: usize = 8;
-/// The vectors of a line's sums that stay in registers at a time.
+/// The number of SIMD vectors of a line's sums that are kept in registers at a time.
 const GROUP_VECTORS: usize = 4;
 
 pub(super) struct ManyOutputs {
@@ -28,7 +30,7 @@ pub(super) struct ManyOutputs {
     /// The transpose of the design.
     columns: CsrMatrix<f32>,
     outputs: usize,
-    /// The outputs, padded to whole vectors.
+    /// The number of outputs, padded to whole SIMD vectors.
     stride: usize,
 }
 
@@ -48,14 +50,19 @@ impl ManyOutputs {
     ) {
         let Self { renumbered: Renumbered { rows, origins, .. }, outputs: k, stride, .. } = self;
         scratch.resize_with(2, Aligned::default);
-        let [by_place, by_row] = &mut scratch[..] else { unreachable!("there are two buffers") };
-        self.narrow(origins.len(), |position| &v[origins[position] * k..][..*k], scale.recip(), by_place);
+        let [by_position, by_row] = &mut scratch[..] else { unreachable!("there are two buffers") };
+        self.pack_f32(
+            origins.len(),
+            |position| &v[origins[position] * k..][..*k],
+            scale.recip(),
+            by_position,
+        );
 
         by_row.reuse(rows.nrows() * stride);
-        share_out(rows, 0..rows.nrows(), by_row, &|lines, sums| {
-            multiply(rows, lines.clone(), identity, by_place, sums);
+        split_into_tasks(rows, 0..rows.nrows(), by_row, &|lines, sums| {
+            multiply(rows, lines.clone(), identity, by_position, sums);
             let mut wide = vec![0.0; lines.len() * k];
-            self.widen(sums, 1.0, &mut wide);
+            self.unpack_f64(sums, 1.0, &mut wide);
             apply_curvature(*k, &curvatures[lines.start * k..lines.end * k], &mut wide);
             for (sums, wide) in sums.chunks_mut(*stride).zip(wide.chunks(*k)) {
                 sums.iter_mut().zip(wide).for_each(|(sum, &wide)| *sum = wide as f32);
@@ -67,7 +74,7 @@ impl ManyOutputs {
     pub(super) fn sums_and_squares(&self, weights: &[f64]) -> [Vec<f64>; 2] {
         let k = self.outputs;
         let mut by_row = Aligned::default();
-        self.narrow(weights.len() / k, |row| &weights[row * k..][..k], 1.0, &mut by_row);
+        self.pack_f32(weights.len() / k, |row| &weights[row * k..][..k], 1.0, &mut by_row);
         let [mut sums, mut squares] = [(); 2].map(|()| vec![0.0; self.columns.nrows() * k]);
         self.multiply_columns(identity, &by_row, 1.0, &mut sums);
         self.multiply_columns(|value| value * value, &by_row, 1.0, &mut squares);
@@ -82,15 +89,15 @@ impl ManyOutputs {
         scale: f64,
         out: &mut [f64],
     ) {
-        share_out(&self.columns, 0..self.columns.nrows(), out, &|lines, out| {
+        split_into_tasks(&self.columns, 0..self.columns.nrows(), out, &|lines, out| {
             let mut sums = Aligned::zeros(lines.len() * self.stride);
             multiply(&self.columns, lines, map, by_row, &mut sums);
-            self.widen(&sums, scale, out);
+            self.unpack_f64(&sums, scale, out);
         });
     }
 
-    /// Writes so many rows in `f32`, times a factor and with padding.
-    fn narrow<'a>(
+    /// Writes `count` rows, each given by `row` and multiplied by `factor`, to `out` in `f32`, padded to the stride.
+    fn pack_f32<'a>(
         &self,
         count: usize,
         row: impl Fn(usize) -> &'a [f64] + Sync,
@@ -110,8 +117,8 @@ impl ManyOutputs {
         );
     }
 
-    /// The inverse of [`Self::narrow`].
-    fn widen(&self, values: &[f32], factor: f64, out: &mut [f64]) {
+    /// Converts padded `f32` rows of `values` to unpadded `f64` rows in `out`, multiplied by `factor`.
+    fn unpack_f64(&self, values: &[f32], factor: f64, out: &mut [f64]) {
         for (out, values) in out.chunks_mut(self.outputs).zip(values.chunks(self.stride)) {
             out.iter_mut().zip(values).for_each(|(out, &value)| *out = factor * f64::from(value));
         }
@@ -126,19 +133,20 @@ fn transpose(design: &Design<'_>, counts: &[usize]) -> CsrMatrix<f32> {
     let mut next = starts.clone();
     let mut reader = design.reader();
     for row in 0..design.rows() {
-        let mut position = |column: usize, value: f64| {
+        let mut push = |column: usize, value: f64| {
             rows[next[column]] = row as u32;
             values[next[column]] = value as f32;
             next[column] += 1;
         };
-        position(0, design.constant);
-        reader.row(row).for_each(|column, value| position(column + 1, value));
+        push(0, design.constant);
+        reader.row(row).for_each(|column, value| push(column + 1, value));
     }
     CsrMatrix::from_parts(design.rows(), starts, rows, values)
 }
 
-/// Halves some `lines` of a matrix, and their `out`, until they make a task for `work`.
-fn share_out<T: Send>(
+/// Splits the `lines` of `matrix`, and `out` with them, in halves until each part is one task, and runs `work` on the
+/// parts in parallel.
+fn split_into_tasks<T: Send>(
     matrix: &CsrMatrix<f32>,
     lines: Range<usize>,
     out: &mut [T],
@@ -152,8 +160,8 @@ fn share_out<T: Send>(
     let middle = lines.start + lines.len() / 2;
     let (left, right) = out.split_at_mut(out.len() / lines.len() * (middle - lines.start));
     join(
-        || share_out(matrix, lines.start..middle, left, work),
-        || share_out(matrix, middle..lines.end, right, work),
+        || split_into_tasks(matrix, lines.start..middle, left, work),
+        || split_into_tasks(matrix, middle..lines.end, right, work),
     );
 }
 

@@ -1,7 +1,7 @@
-//! Hessian products for wide, sparse data, whose time goes into random access to the parameters.
+//! Hessian-vector products for wide, sparse data, where random access to the parameters takes most of the time.
 //!
-//! A product only chooses a direction, so it can use an `f32` copy of the rows. With the columns
-//! renumbered by frequency as well, most of those accesses hit the cache.
+//! These products only determine a search direction, so they can use an `f32` copy of the rows. Its columns are also
+//! renumbered by frequency, so that most of those accesses hit the CPU cache.
 
 mod many;
 mod one;
@@ -13,11 +13,13 @@ use self::{many::ManyOutputs, one::OneOutput};
 use super::{compact::renumbered::Scratch, design::Design};
 use crate::numeric::parallel_vector::dot;
 
-/// The most that the Hessian's trace may exceed the ridge by, before `f32` errors drown the ridge.
+/// The maximum ratio of a bound on the Hessian's trace to the ridge. Beyond it, the rounding errors of `f32` swamp
+/// the ridge.
 const MAX_CONDITION: f64 = 1e6;
 /// The largest ‖x‖² must be in this range, for `f32` to hold every product.
 const MODERATE_SQUARES: Range<f64> = 1e-6..1e6;
 
+/// An `f32` copy of a sparse design, laid out for fast Hessian-vector products.
 pub(super) struct Compact {
     copy: Outputs,
     largest_square: f64,
@@ -30,7 +32,7 @@ enum Outputs {
 
 impl Compact {
     pub(super) fn new(design: &Design<'_>, outputs: usize) -> Self {
-        // The values in each column of the design, of which the constant is the first.
+        // The number of stored values in each column of the design. The first column is the constant.
         let mut counts = vec![0; design.size()];
         counts[0] = design.rows();
         let mut largest_square = 0.0f64;
@@ -47,7 +49,7 @@ impl Compact {
         Self { copy, largest_square }
     }
 
-    /// Whether `f32` is precise enough for these curvatures.
+    /// Whether `f32` is precise enough for a Hessian with these `curvatures` and this `ridge`.
     pub(super) fn suits(&self, curvatures: &[f64], ridge: f64) -> bool {
         MODERATE_SQUARES.contains(&self.largest_square)
             && self.largest_square * curvatures.iter().sum::<f64>() < MAX_CONDITION * ridge
@@ -61,7 +63,7 @@ impl Compact {
         scratch: &mut Scratch,
         product: &mut [f64],
     ) {
-        // A vector of length 1 is within the range of `f32`.
+        // Scaling v to unit length keeps it within the range of `f32`.
         let scale = dot(v, v).sqrt().max(f64::MIN_POSITIVE);
         match &self.copy {
             Outputs::One(copy) => copy.hessian_product(curvatures, (v, scale), scratch, product),
@@ -69,7 +71,7 @@ impl Compact {
         }
     }
 
-    /// Xᵀ·weights, and the same with the squares of the values.
+    /// Returns Xᵀ·weights, and (X∘X)ᵀ·weights, where X∘X has the squares of the values.
     pub(super) fn sums_and_squares(&self, weights: &[f64]) -> [Vec<f64>; 2] {
         match &self.copy {
             Outputs::One(copy) => copy.sums_and_squares(weights),

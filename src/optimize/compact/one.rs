@@ -1,6 +1,8 @@
-//! One output. A product is bound by reading the rows, so it reads each once, for X·v and for Xᵀ·u.
+//! Compact Hessian products for one output. Reading the rows is the bottleneck, so each is read once for both X·v and
+//! Xᵀ·u.
 //!
-//! Each entry of v lies beside its sum in a *pair*, so that the second visit of a row finds both in the cache.
+//! Each entry of v is stored beside the matching entry of the result, as a *pair*, so that the second visit of a row
+//! finds both in the CPU cache.
 
 use std::ops::Range;
 
@@ -16,6 +18,7 @@ use crate::{
     util::parallel::InParallel,
 };
 
+/// The number of values in a pair.
 const PAIR: usize = 2;
 
 pub(super) struct OneOutput(Renumbered);
@@ -74,7 +77,8 @@ impl OneOutput {
         part_count(self.0.rows.values().len(), self.0.origins.len())
     }
 
-    /// Has `set(rows, pairs)` set the pairs of each part of the rows, and adds those up.
+    /// Calls `set(rows, pairs)` to fill one buffer of `parts` for each range of rows, and returns the sum of the
+    /// buffers.
     fn sum<'a>(
         &self,
         parts: &'a mut [Aligned<f32>],
@@ -107,7 +111,8 @@ impl OneOutput {
         );
     }
 
-    /// Inlined, its loop runs out of registers.
+    /// Adds the terms of Xᵀ·D·X·v for these `rows` to the second half of each pair. If it is inlined, its loop runs
+    /// out of registers.
     #[inline(never)]
     fn add_products(&self, rows: Range<usize>, curvatures: &[f64], pairs: &mut [f32]) {
         for row in rows.filter(|&row| curvatures[row] != 0.0) {

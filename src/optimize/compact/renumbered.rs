@@ -1,24 +1,26 @@
-//! What the compact copies for one output and for many share.
+//! The `f32` rows with renumbered columns that both compact copies use, for one output and for several.
 
 use crate::{linalg::CsrMatrix, numeric::aligned::Aligned, optimize::design::Design};
 
-/// Buffers that one product leaves for the next. New memory of this size costs as much as the product.
+/// Buffers that are reused from one product to the next, because allocating them costs as much as the product.
 pub(crate) type Scratch = Vec<Aligned<f32>>;
 
-/// The rows, each with the constant first. Their columns are renumbered to *places*, the most frequent first.
+/// The rows in `f32`, each starting with the constant. The columns are renumbered so that the most frequent come
+/// first.
 pub(super) struct Renumbered {
     pub(super) rows: CsrMatrix<f32>,
-    /// The row of θ for each place.
+    /// For each new column index, the matching row of θ.
     pub(super) origins: Vec<usize>,
-    /// The place of each row of θ, or [`EMPTY`].
+    /// For each row of θ, its new column index, or [`EMPTY`].
     pub(super) positions: Vec<u32>,
 }
 
-/// The place of a column without values.
+/// The new index of a column that has no stored values.
 const EMPTY: u32 = u32::MAX;
 
 impl Renumbered {
-    /// The rows name each place times `spacing`.
+    /// Copies `design`, whose columns have `counts` stored values. Each new column index is stored multiplied by
+    /// `spacing`.
     pub(super) fn new(design: &Design<'_>, counts: &[usize], spacing: usize) -> Self {
         let mut origins: Vec<usize> = (0..counts.len()).filter(|&at| counts[at] > 0).collect();
         // The order of magnitude of the count is enough, and keeps neighbours together.

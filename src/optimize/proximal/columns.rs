@@ -7,7 +7,7 @@ use crate::{
     optimize::design::Design,
 };
 
-/// The constant, and then the features.
+/// The columns of a design: the constant, followed by the features.
 pub(super) struct Columns {
     starts: Vec<usize>,
     rows: Vec<u32>,
@@ -15,24 +15,24 @@ pub(super) struct Columns {
     /// What was subtracted from each column.
     pub means: Vec<f64>,
     /// The largest absolute value in each column.
-    pub peaks: Vec<f64>,
+    pub max_magnitudes: Vec<f64>,
     has_intercept: bool,
 }
 
 impl Columns {
-    /// A column that is more than half full is stored whole, so that it can be centred.
+    /// Copies `design` by columns. A column that is more than half full is stored densely, so that it can be centred.
     pub(super) fn new(design: &Design<'_>) -> Self {
         let count = design.rows();
         let mut reader = design.reader();
         let mut lengths = vec![0; design.size()];
         lengths[0] = count;
         (0..count).for_each(|row| reader.row(row).for_each(|column, _| lengths[column + 1] += 1));
-        let is_whole: Vec<bool> = lengths.iter().map(|&length| 2 * length > count).collect();
+        let is_dense: Vec<bool> = lengths.iter().map(|&length| 2 * length > count).collect();
 
         let mut starts = vec![0];
         let mut rows = Vec::new();
-        for (&length, &is_whole) in lengths.iter().zip(&is_whole) {
-            rows.extend(0..if is_whole { count } else { length } as u32);
+        for (&length, &is_dense) in lengths.iter().zip(&is_dense) {
+            rows.extend(0..if is_dense { count } else { length } as u32);
             starts.push(rows.len());
         }
         let mut values = vec![0.0; rows.len()];
@@ -40,20 +40,21 @@ impl Columns {
         let mut next = starts.clone();
         for row in 0..count {
             reader.row(row).for_each(|column, value| {
-                let at = if is_whole[column + 1] { starts[column + 1] + row } else { next[column + 1] };
+                let at = if is_dense[column + 1] { starts[column + 1] + row } else { next[column + 1] };
                 next[column + 1] += 1;
                 rows[at] = row as u32;
                 values[at] = value;
             });
         }
-        let peak = |&[start, end]: &[usize; 2]| largest(values[start..end].iter().map(|value| value.abs()));
-        let peaks = starts.array_windows().map(peak).collect();
+        let max_magnitude =
+            |&[start, end]: &[usize; 2]| largest(values[start..end].iter().map(|value| value.abs()));
+        let max_magnitudes = starts.array_windows().map(max_magnitude).collect();
         Self {
             starts,
             rows,
             values,
             means: vec![0.0; lengths.len()],
-            peaks,
+            max_magnitudes,
             has_intercept: design.has_intercept(),
         }
     }
@@ -81,8 +82,9 @@ impl Columns {
         rows.zip(self.values[self.entries(column)].iter().copied())
     }
 
-    /// Some columns, with each value times its row's factor. Whole ones are first centred under the
-    /// rows' `weights`, as the intercept would otherwise slow their every step.
+    /// Copies the given `columns`, with each value multiplied by its row's entry of `factors`. Dense columns are
+    /// first centred at their mean under the row `weights`, because their correlation with the intercept would slow
+    /// every step.
     pub(super) fn select(&self, columns: &[usize], weights: &[f64], factors: &[f64]) -> Self {
         let total: f64 = weights.iter().sum();
         let mean = |&column: &usize| {
@@ -99,7 +101,7 @@ impl Columns {
             values.extend(self.column(column).map(|(row, value)| (value - mean) * factors[row]));
             starts.push(rows.len());
         }
-        let peaks = columns.iter().map(|&column| self.peaks[column]).collect();
-        Self { starts, rows, values, means, peaks, has_intercept: self.has_intercept }
+        let max_magnitudes = columns.iter().map(|&column| self.max_magnitudes[column]).collect();
+        Self { starts, rows, values, means, max_magnitudes, has_intercept: self.has_intercept }
     }
 }

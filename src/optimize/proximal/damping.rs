@@ -1,8 +1,8 @@
-//! Keeps the quadratic model from sending a coordinate further than it can be believed.
+//! Damping, which keeps each coordinate within the region where the quadratic model is accurate.
 //!
-//! A coordinate may have next to no curvature where the loss is flat. So each is given a share of the
-//! curvature that it would have on average rows, as in the method of Levenberg and Marquardt. The share
-//! falls after each full step, and rises after each short one.
+//! A coordinate may have almost no curvature where the loss is flat. So each gets an extra fraction of the curvature
+//! that it would have if all rows had the mean curvature, as in the Levenberg–Marquardt method. This *damping
+//! fraction* decreases after each full step, and increases after each short one.
 
 use super::working_set::WorkingSet;
 use crate::{
@@ -10,50 +10,58 @@ use crate::{
     optimize::{design::Design, point::Point, preconditioner::MIN_CENTRED_FRACTION},
 };
 
+/// The damping fraction of the first step.
 const FIRST_FRACTION: f64 = 1e-2;
+/// The minimum damping fraction, which keeps the curvature of a flat coordinate positive.
 const MIN_FRACTION: f64 = 1e-14;
+/// The maximum damping fraction, at which the damping equals the curvature on average rows.
 const MAX_FRACTION: f64 = 1.0;
-/// The factors on the share after a full step, after a short one, and near the minimum.
+/// The factor on the damping fraction after a full step, which shows that the model was accurate.
 const AFTER_FULL_STEP: f64 = 0.3;
+/// The factor on the damping fraction after a step that the line search had to shorten.
 const AFTER_SHORT_STEP: f64 = 3.0;
+/// The factor on the damping fraction near the minimum, where it must soon fall to [`SLIGHT_FRACTION`].
 const NEAR_MINIMUM: f64 = 1e-3;
-/// With a larger share than this, the model's fall says too little about the excess.
+/// The maximum damping fraction at which the model's decrease is a useful estimate of the suboptimality.
 const SLIGHT_FRACTION: f64 = 1e-4;
-/// With a larger share than this, the rounding of an `f32` Hessian does not show.
+/// Above this damping fraction, the rounding error of an `f32` Hessian does not matter.
 const SINGLE_FRACTION: f64 = 1e-5;
-/// A row on a straight part of its loss counts as having this share of its slope as curvature.
-const SLOPE_FRACTION: f64 = 1e-3;
-/// How far one coordinate may move any score in a step. A rare feature's curvature comes from a few
-/// rows, and is gone once their scores have moved that far.
-const REACH: f64 = 3.0;
-/// Below this share the reach grows as the share falls, or one far row would hold its columns back.
-const SHARE_AT_FULL_REACH: f64 = 1e-4;
-/// In a careful step, rows with scores beyond this count for less and less.
-const FAR_SCORE: f64 = 10.0;
+/// In the mean curvature, each row counts as at least this fraction of its absolute derivative, so that rows on a
+/// linear part of the loss still give some damping.
+const DERIVATIVE_FRACTION: f64 = 1e-3;
+/// The trust radius: how far one coordinate may move any score in one step. A rare feature's curvature comes from a
+/// few rows, and vanishes once their scores have moved that far.
+const TRUST_RADIUS: f64 = 3.0;
+/// Below this damping fraction, the trust radius grows in inverse proportion to it. Otherwise one outlier would keep
+/// the steps of its columns short.
+const RADIUS_GROWTH_FRACTION: f64 = 1e-4;
+/// In high-accuracy mode, rows whose scores exceed this in magnitude count less and less towards the damping.
+const OUTLIER_SCORE: f64 = 10.0;
 
 pub(super) struct Damping {
-    share: f64,
+    fraction: f64,
     /// The sum of squares of each column, centred if there is an intercept.
     squares: Vec<f64>,
 }
 
 impl Default for Damping {
     fn default() -> Self {
-        Self { share: FIRST_FRACTION, squares: Vec::new() }
+        Self { fraction: FIRST_FRACTION, squares: Vec::new() }
     }
 }
 
 impl Damping {
     pub(super) fn is_slight(&self) -> bool {
-        self.share <= SLIGHT_FRACTION
+        self.fraction <= SLIGHT_FRACTION
     }
 
     pub(super) fn hides_single_precision(&self) -> bool {
-        self.share > SINGLE_FRACTION
+        self.fraction > SINGLE_FRACTION
     }
 
-    pub(super) fn reach(&self) -> f64 {
-        REACH * (SHARE_AT_FULL_REACH / self.share).max(1.0)
+    /// How far one coordinate may move any score in one step, at the current damping.
+    pub(super) fn trust_radius(&self) -> f64 {
+        TRUST_RADIUS * (RADIUS_GROWTH_FRACTION / self.fraction).max(1.0)
     }
 
     /// The curvature to add for each coordinate.
@@ -62,13 +70,13 @@ impl Damping {
         design: &Design<'_>,
         point: &Point,
         set: &WorkingSet,
-        careful: bool,
+        is_high_accuracy: bool,
     ) -> Vec<f64> {
-        if careful {
-            // A far row that lies far on its own side must not make its columns stiff.
+        if is_high_accuracy {
+            // An outlier that lies far on the correct side of the boundary must not add much damping to its columns.
             let weight = |scores: &[f64]| {
                 let score = largest(scores.iter().map(|score| score.abs()));
-                1.0 / (1.0 + (score / FAR_SCORE).powi(2))
+                1.0 / (1.0 + (score / OUTLIER_SCORE).powi(2))
             };
             self.squares =
                 centred_squares(design, &point.scores.chunks(set.outputs).map(weight).collect::<Vec<_>>());
@@ -76,14 +84,16 @@ impl Damping {
             self.squares = centred_squares(design, &vec![1.0; design.rows()]);
         }
         let rows = point.curvatures.iter().zip(&point.derivatives);
-        let total: f64 = rows.map(|(curvature, slope)| curvature.max(SLOPE_FRACTION * slope.abs())).sum();
-        let curvature = self.share * total / point.derivatives.len() as f64;
+        let total: f64 =
+            rows.map(|(curvature, derivative)| curvature.max(DERIVATIVE_FRACTION * derivative.abs())).sum();
+        let curvature = self.fraction * total / point.derivatives.len() as f64;
         set.positions().map(|position| curvature * self.squares[position / set.outputs]).collect()
     }
 
+    /// Updates the damping fraction after a step of this `length`, where 1 is a full step.
     pub(super) fn adapt(&mut self, length: f64, is_near_minimum: bool) {
         let is_short = length > 0.0 && length < 1.0;
-        // Near the minimum the damping must fall to a slight one, whatever the step was.
+        // Near the minimum, the damping must fall until it is slight, whatever the step length was.
         let factor = if is_short && (self.is_slight() || !is_near_minimum) {
             AFTER_SHORT_STEP
         } else if is_near_minimum {
@@ -93,7 +103,7 @@ impl Damping {
         } else {
             AFTER_FULL_STEP
         };
-        self.share = (self.share * factor).clamp(MIN_FRACTION, MAX_FRACTION);
+        self.fraction = (self.fraction * factor).clamp(MIN_FRACTION, MAX_FRACTION);
     }
 }
 

@@ -1,8 +1,8 @@
 //! Proximal Newton for the lasso and the elastic net (Lee, Sun and Saunders, 2014).
 //!
-//! Each step minimises the loss's quadratic model plus the penalty (`subproblem`) over the features in
-//! use and those that most want to enter (`working_set`). Once no feature outside the set wants to, the
-//! fall that the model predicts estimates the excess.
+//! Each step minimises the quadratic model of the loss plus the penalty (`subproblem`), over the features with
+//! non-zero weights and those that most violate the optimality conditions (`working_set`). Once no feature outside
+//! that set violates them, the decrease that the model predicts is an estimate of the suboptimality.
 
 mod columns;
 mod damping;
@@ -27,17 +27,20 @@ use super::{
 };
 use crate::{error::Result, util::memory::require_memory};
 
-/// The most features for which the Hessian is formed. Beyond them, a Gram matrix costs more than the
+/// The maximum number of dense features for which the Hessian is formed. With more, a Gram matrix costs more than the
 /// sweeps that it saves.
 const MAX_EXPLICIT_DENSE: usize = 2000;
+/// The maximum number of sparse features for which the Hessian is formed. It is lower than for dense ones, because
+/// sweeps over sparse columns are cheap.
 const MAX_EXPLICIT_SPARSE: usize = 300;
-/// A step that predicts at most this many times the tolerance is one of the last.
+/// A step whose predicted decrease is at most this many times the tolerance is near the minimum, where the damping
+/// falls fast.
 const NEAR: f64 = 10.0;
 
 pub(crate) struct Proximal {
     damping: Damping,
     columns: Option<Columns>,
-    /// Without a lasso, it finishes what coordinate descent could not.
+    /// Finishes a problem without an L1 penalty, once a certificate has failed.
     newton: Newton,
 }
 
@@ -47,26 +50,31 @@ impl Default for Proximal {
     }
 }
 
-/// What a subproblem proposes.
+/// The step that solving a subproblem gives.
 struct Proposal {
     direction: Vec<f64>,
-    /// The step whose slopes make the dual point, if that is another.
+    /// The step whose predicted derivatives give the dual point, if it differs from `direction`.
     dual_direction: Option<Vec<f64>>,
-    /// The fall of the objective that the model predicts.
-    fall: f64,
-    /// Whether that is the most that it can fall over all features.
+    /// The decrease of the objective that the model predicts.
+    decrease: f64,
+    /// Whether `decrease` is the maximum that the model allows over all features, and so estimates the suboptimality.
     is_final: bool,
 }
 
 impl Proximal {
-    fn propose(&mut self, objective: &Objective<'_>, point: &Point, aim: InnerTolerance) -> Result<Proposal> {
+    fn propose(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &Point,
+        inner_tolerance: InnerTolerance,
+    ) -> Result<Proposal> {
         let design = objective.design;
         let k = objective.outputs();
         let gradient = design.transposed(&point.derivatives);
         let set = WorkingSet::choose(&point.theta, &gradient, k, objective.penalty.lasso);
-        let damping = self.damping.diagonal(design, point, &set, aim.is_high_accuracy());
+        let damping = self.damping.diagonal(design, point, &set, inner_tolerance.is_high_accuracy());
         let quadratic: &dyn Quadratic = if k == 1 && suits_explicit(design, set.features.len()) {
-            let is_rough = self.damping.hides_single_precision() && !aim.is_high_accuracy();
+            let is_rough = self.damping.hides_single_precision() && !inner_tolerance.is_high_accuracy();
             let precision = if is_rough { Precision::Single } else { Precision::Double };
             &Explicit::new(&design.with_columns(set.features.clone()), point, precision)?
         } else {
@@ -77,30 +85,32 @@ impl Proximal {
             };
             require_memory("a copy of the rows by columns", copy + design.working_numbers(k))?;
             let columns = self.columns.get_or_insert_with(|| Columns::new(design));
-            &Implicit::new(columns, &set, point, self.damping.reach())
+            &Implicit::new(columns, &set, point, self.damping.trust_radius())
         };
 
         let mut subproblem = Subproblem::new(objective, quadratic, &set, &point.theta, &gradient, damping)?;
-        let (mut solution, settled) = subproblem.descend(aim.suboptimality)?;
+        let (mut solution, settled) = subproblem.descend(inner_tolerance.suboptimality)?;
         let is_final = set.is_complete && self.damping.is_slight();
-        let asks = is_final && aim.wants_dual(Some(solution.fall));
+        let needs_dual = is_final && inner_tolerance.needs_dual(Some(solution.decrease));
         let mut is_solved = settled;
         let mut for_dual = None;
-        if asks && !objective.penalty.is_none() {
+        if needs_dual && !objective.penalty.is_none() {
             subproblem.undamp(&mut solution);
-            for_dual = subproblem.relax(&mut solution, aim)?;
+            for_dual = subproblem.relax(&mut solution, inner_tolerance)?;
         }
-        if (asks || aim.is_high_accuracy() || !settled) && !objective.penalty.is_none() && for_dual.is_none()
+        if (needs_dual || inner_tolerance.is_high_accuracy() || !settled)
+            && !objective.penalty.is_none()
+            && for_dual.is_none()
         {
-            is_solved |= subproblem.polish(&mut solution, aim, asks)?;
+            is_solved |= subproblem.polish(&mut solution, inner_tolerance, needs_dual)?;
         }
         let direction = subproblem.direction(&solution, point.theta.len());
         let dual_direction = for_dual.map(|iterate| subproblem.direction(&iterate, point.theta.len()));
         Ok(Proposal {
             direction,
             dual_direction,
-            fall: solution.fall,
-            is_final: is_final && (is_solved || asks),
+            decrease: solution.decrease,
+            is_final: is_final && (is_solved || needs_dual),
         })
     }
 }
@@ -114,20 +124,27 @@ fn suits_explicit(design: &Design<'_>, features: usize) -> bool {
 }
 
 impl Method for Proximal {
-    fn step(&mut self, objective: &Objective<'_>, point: &mut Point, aim: InnerTolerance) -> Result<Step> {
-        if objective.penalty.lasso == 0.0 && aim.is_high_accuracy() {
-            return self.newton.step(objective, point, aim);
+    fn step(
+        &mut self,
+        objective: &Objective<'_>,
+        point: &mut Point,
+        inner_tolerance: InnerTolerance,
+    ) -> Result<Step> {
+        if objective.penalty.lasso == 0.0 && inner_tolerance.is_high_accuracy() {
+            return self.newton.step(objective, point, inner_tolerance);
         }
-        let Proposal { direction, dual_direction, fall, is_final } = self.propose(objective, point, aim)?;
-        let suboptimality = is_final.then_some(fall);
+        let Proposal { direction, dual_direction, decrease, is_final } =
+            self.propose(objective, point, inner_tolerance)?;
+        let suboptimality = is_final.then_some(decrease);
         let dual =
             dual_direction.map(|direction| Line::new(objective, point, &direction).predicted_derivatives());
         let line = Line::new(objective, point, &direction);
-        let dual = dual.or_else(|| aim.wants_dual(suboptimality).then(|| line.predicted_derivatives()));
-        let length = line.prefer_full_step(fall, Accuracy::of(aim.is_high_accuracy()));
+        let dual =
+            dual.or_else(|| inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives()));
+        let length = line.prefer_full_step(decrease, Accuracy::of(inner_tolerance.is_high_accuracy()));
         // With less damping, the next step may move where this one did not.
         let moved = length > 0.0 || !self.damping.is_slight();
-        self.damping.adapt(length, fall <= NEAR * aim.suboptimality);
+        self.damping.adapt(length, decrease <= NEAR * inner_tolerance.suboptimality);
         Ok(Step { suboptimality, dual, moved })
     }
 }

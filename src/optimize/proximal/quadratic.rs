@@ -1,7 +1,7 @@
-//! Two ways to hold the loss's Hessian H on a working set, as coordinate descent needs it.
+//! Two representations of the loss's Hessian H on a working set, for coordinate descent.
 //!
-//! Both centre the features. A *state* stands for H·step and is linear in the step, so that steps
-//! and states can be extrapolated together.
+//! Both centre the features. A *state* is a vector from which entries of H·step are cheap to compute. It is linear in
+//! the step, so that steps and states can be extrapolated together.
 
 use super::{columns::Columns, working_set::WorkingSet};
 use crate::{
@@ -10,21 +10,25 @@ use crate::{
     optimize::{design::Design, gram::Precision, point::Point},
 };
 
-/// The diagonal grows by this share, so that rounding leaves no direction of negative curvature.
+/// The diagonal of an `f32` Hessian is increased by this fraction, so that rounding leaves no direction of negative
+/// curvature.
 const SINGLE_INFLATION: f64 = 1e-6;
+/// The diagonal of an `f64` Hessian is increased by this fraction, so that rounding leaves no direction of negative
+/// curvature.
 const DOUBLE_INFLATION: f64 = 1e-13;
-/// The most sweeps of coordinate descent. Those over a matrix are much cheaper than those over rows.
+/// The limit on sweeps of coordinate descent over an explicit Hessian. It is high because those sweeps are cheap.
 const MAX_EXPLICIT_SWEEPS: usize = 3000;
+/// The limit on sweeps of coordinate descent over the columns of the data, each of which reads the whole working set.
 const MAX_IMPLICIT_SWEEPS: usize = 300;
 
 pub(super) trait Quadratic: Sync {
     /// What was subtracted from each column of the design, the constant included.
     fn means(&self) -> &[f64];
     fn diagonal(&self, coordinate: usize) -> f64;
-    /// The largest change of a coordinate for which the model is to be believed.
-    fn reach(&self, coordinate: usize) -> f64;
+    /// The largest change of `coordinate` for which the quadratic model is trusted.
+    fn trust_radius(&self, coordinate: usize) -> f64;
     fn max_sweeps(&self) -> usize;
-    /// The values that the update of one coordinate reads, on average, and the length of a state.
+    /// The mean number of values that updating one coordinate reads, and the length of a state.
     fn sizes(&self) -> (usize, usize);
     fn zero_state(&self) -> Vec<f64> {
         vec![0.0; self.sizes().1]
@@ -33,11 +37,11 @@ pub(super) trait Quadratic: Sync {
     fn form(&self, step: &[f64], state: &[f64]) -> f64;
     /// One entry of H·step.
     fn product(&self, coordinate: usize, state: &[f64]) -> f64;
-    /// Adds `change` to one entry of the step.
+    /// Updates `state` for adding `change` to one `coordinate` of the step.
     fn update(&self, coordinate: usize, change: f64, state: &mut [f64]);
 }
 
-/// The matrix itself, for one output and few columns. The state is H·step.
+/// The Hessian as a dense matrix, for one output and few columns. The state is H·step.
 pub(super) struct Explicit {
     matrix: Vec<f64>,
     means: Vec<f64>,
@@ -72,7 +76,7 @@ impl Quadratic for Explicit {
         self.matrix[coordinate * (self.means.len() + 1)]
     }
 
-    fn reach(&self, _: usize) -> f64 {
+    fn trust_radius(&self, _: usize) -> f64 {
         f64::INFINITY
     }
 
@@ -97,9 +101,9 @@ impl Quadratic for Explicit {
     }
 }
 
-/// The columns of the working set. With one output they include the root of each row's curvature,
-/// and the state is their product with the step. With several, the state is X·step, and then each
-/// row's mean of that under its probabilities.
+/// The Hessian as the columns of the working set. With one output, each row is multiplied by the square root of its
+/// curvature, and the state is the product of the columns with the step. With several, the state is X·step, followed
+/// by each row's mean of that under its class probabilities.
 pub(super) struct Implicit<'a> {
     columns: Columns,
     outputs: usize,
@@ -107,11 +111,11 @@ pub(super) struct Implicit<'a> {
     diagonal_curvatures: Vec<f64>,
     probabilities: Vec<f64>,
     /// How far one coordinate may move any score.
-    reach: f64,
+    trust_radius: f64,
 }
 
 impl<'a> Implicit<'a> {
-    pub(super) fn new(columns: &Columns, set: &WorkingSet, point: &'a Point, reach: f64) -> Self {
+    pub(super) fn new(columns: &Columns, set: &WorkingSet, point: &'a Point, trust_radius: f64) -> Self {
         let outputs = set.outputs;
         let curvatures = &point.curvatures[..];
         let ones = vec![1.0; curvatures.len() / outputs];
@@ -125,21 +129,22 @@ impl<'a> Implicit<'a> {
                 curvatures,
                 diagonal_curvatures: ones,
                 probabilities: Vec::new(),
-                reach,
+                trust_radius,
             };
         }
-        let shares = |row: &'a [f64]| {
+        let normalised = |row: &'a [f64]| {
             let total: f64 = row.iter().sum();
             row.iter().map(move |q| q / total)
         };
-        let probabilities = curvatures.chunks(outputs).flat_map(shares).collect();
+        let probabilities = curvatures.chunks(outputs).flat_map(normalised).collect();
         let diagonal_curvatures = point.diagonal_curvatures(outputs);
         let traces: Vec<f64> = diagonal_curvatures.chunks(outputs).map(|row| row.iter().sum()).collect();
         let columns = columns.select(&chosen, &traces, &ones);
-        Self { columns, outputs, curvatures, diagonal_curvatures, probabilities, reach }
+        Self { columns, outputs, curvatures, diagonal_curvatures, probabilities, trust_radius }
     }
 
-    /// The row, the place in a row-major array of scores, and the value of each entry.
+    /// For each stored entry in the column of `coordinate`: its row, its index in a row-major array of scores, and
+    /// its value.
     #[inline]
     fn entries(&self, coordinate: usize) -> impl Iterator<Item = (usize, usize, f64)> {
         let k = self.outputs;
@@ -157,8 +162,8 @@ impl Quadratic for Implicit<'_> {
         self.entries(coordinate).map(|(_, at, value)| self.diagonal_curvatures[at] * value * value).sum()
     }
 
-    fn reach(&self, coordinate: usize) -> f64 {
-        self.reach / self.columns.peaks[coordinate / self.outputs]
+    fn trust_radius(&self, coordinate: usize) -> f64 {
+        self.trust_radius / self.columns.max_magnitudes[coordinate / self.outputs]
     }
 
     fn max_sweeps(&self) -> usize {

@@ -1,7 +1,8 @@
-//! Coordinate ascent on the dual, for a ridge of 1 and no lasso (Hsieh et al., ICML 2008).
+//! Dual coordinate ascent, for the penalty ½‖w‖² with no L1 term (Hsieh et al., ICML 2008).
 //!
-//! One α at a time cannot keep Σ αᵢyᵢ at 0. So that sum, the *imbalance*, enters through an augmented
-//! Lagrangian, whose multiplier is the intercept. The weights of [heavy](super::heavy) columns are found in the same way.
+//! Updating one α at a time cannot keep Σ αᵢyᵢ at 0. So that sum, the *imbalance*, is driven to 0 by an augmented
+//! Lagrangian, whose multiplier is the intercept and whose penalty parameter is ρ. The weights of
+//! [large-scale](super::large_scale) columns are found in the same way.
 
 use rand::seq::SliceRandom;
 
@@ -22,37 +23,42 @@ use crate::{
     util::random::{Generator, generator},
 };
 
-/// The weight on the square of the imbalance, as a share of a typical ‖x‖².
+/// The first value of ρ, the weight on the squared imbalance, as a fraction of a typical ‖x‖². It is small because ρ
+/// adds to every row's curvature, and so shortens its step.
 const RHO_FRACTION: f64 = 0.03;
-/// Where that weight is too small, the intercept swings to and fro. So it is doubled at each of the
-/// first so many regular checks.
-const STIFFENINGS: usize = 5;
-/// The sweeps between regular checks of the gap. Those also bring back rows that were shrunk too soon.
+/// The number of regular checks at which ρ is doubled. With too small a ρ, the intercept oscillates.
+const RHO_DOUBLINGS: usize = 5;
+/// The number of sweeps between regular checks of the duality gap. A check also restores rows that were shrunk too
+/// soon.
 const CHECK_PERIOD: usize = 100;
-/// The gap is checked once its estimate is within this multiple of the tolerance. Each failure
-/// multiplies that by the second number, down to the third.
+/// The gap is also checked once its estimate is within a multiple of the tolerance, which starts at this value.
 const FIRST_TRIGGER: f64 = 2.0;
+/// Each failed check multiplies the multiple that triggers a check by this, so that fewer checks are wasted.
 const TRIGGER_FRACTION: f64 = 0.8;
+/// The minimum multiple of the tolerance that triggers a check, so that checks are not put off indefinitely.
 const MIN_TRIGGER: f64 = 0.25;
-/// A gap counts as progress if it is below this share of the last that did. A hopeless ascent stays near a relative gap of 1.
+/// A gap counts as progress if it is below this fraction of the last gap that did. An ascent that will not converge
+/// stays near a relative gap of 1.
 const PROGRESS_FRACTION: f64 = 0.8;
-/// The intercept's step will be repeated while there is an imbalance. Shrinking allows for so many.
+/// The intercept keeps stepping while there is an imbalance. The shrinking threshold allows for this many more such
+/// steps.
 const INTERCEPT_STEPS: f64 = 10.0;
-/// A row is announced this many steps before it is read.
+/// A row is prefetched this many steps before it is read, to hide the latency of memory.
 const READ_AHEAD: usize = 4;
 
-/// Ascends from 0, on one rank. An iteration is a sweep over the rows that are not shrunk. It gives up before the goal's limit if it
-/// has had `least_sweeps`, and the later half of all sweeps has brought no progress.
+/// Runs coordinate ascent from α = 0, on one rank. An iteration is a sweep over the rows that shrinking has left
+/// active. It stops before the limit of `goal` if it has made `min_sweeps`, and the second half of all its sweeps
+/// brought no progress.
 pub(super) fn ascend(
     problem: TwoClass<'_>,
     goal: Goal,
-    least_sweeps: usize,
+    min_sweeps: usize,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
-    if let Some((heavy, light_square)) = LargeScaleColumns::find(problem.design) {
-        ascent.heavy = heavy;
-        ascent.set_rho(RHO_FRACTION * light_square);
+    if let Some((large_columns, other_square)) = LargeScaleColumns::find(problem.design) {
+        ascent.large_columns = large_columns;
+        ascent.set_rho(RHO_FRACTION * other_square);
     }
     if !ascent.rho.is_finite() {
         return Err(Error::Overflow { what: "the objective" });
@@ -70,18 +76,18 @@ pub(super) fn ascend(
         if estimate > trigger * goal.tolerance && !is_regular && !is_last {
             continue;
         }
-        let alpha = ascent.heavy.balanced(problem, &ascent.alpha, ascent.imbalance)?;
+        let alpha = ascent.large_columns.balanced(problem, &ascent.alpha, ascent.imbalance)?;
         let (gap, scores) =
-            problem.certificate().judge_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
+            problem.certificate().evaluate_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
         if gap.relative() < gap_to_beat {
             (gap_to_beat, last_progress) = (PROGRESS_FRACTION * gap.relative(), sweeps);
         }
-        let has_stalled = sweeps >= least_sweeps.max(2 * last_progress);
+        let has_stalled = sweeps >= min_sweeps.max(2 * last_progress);
         if gap.is_within(goal.tolerance) || is_last || has_stalled {
             let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
             return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report });
         }
-        if is_regular && sweeps / CHECK_PERIOD <= STIFFENINGS {
+        if is_regular && sweeps / CHECK_PERIOD <= RHO_DOUBLINGS {
             ascent.set_rho(2.0 * ascent.rho);
         }
         trigger = (TRIGGER_FRACTION * trigger).max(MIN_TRIGGER);
@@ -90,8 +96,8 @@ pub(super) fn ascend(
     }
 }
 
-/// Improves the α of a few rows in memory by some sweeps, while those of all others stay. `sums` is Σ αᵢyᵢ·(1, xᵢ) over
-/// both kinds.
+/// Improves the `alpha` of a `few` rows in memory by the given number of `sweeps`, with the α of all other rows
+/// fixed. `sums` is Σ αᵢyᵢ·(1, xᵢ) over all rows, including those others.
 pub(super) fn polish(
     few: TwoClass<'_>,
     alpha: Vec<f64>,
@@ -103,33 +109,34 @@ pub(super) fn polish(
     let mut ascent = Ascent { imbalance, ..Ascent::new(few, sums, alpha) };
     let mut rows: Vec<usize> = (0..few.rows()).collect();
     for _ in 0..sweeps {
-        let findings = ascent.visit(few.design, None, &mut rows, Findings::default());
-        ascent.end_sweep(findings);
+        let stats = ascent.visit(few.design, None, &mut rows, SweepStats::default());
+        ascent.end_sweep(stats);
     }
     ascent.alpha
 }
 
 struct Ascent<'a> {
     problem: TwoClass<'a>,
-    /// The intercept, and then v = Σ αᵢyᵢxᵢ, but for the heavy columns.
+    /// The intercept, followed by the weights. These equal v = Σ αᵢyᵢxᵢ, except in the large-scale columns.
     theta: Vec<f64>,
     alpha: Vec<f64>,
     /// ‖x‖² of each row, or NaN until it is first read.
     squares: Vec<f64>,
-    /// The weight on the square of the imbalance.
+    /// The penalty parameter ρ: the weight on the squared imbalance.
     rho: f64,
     imbalance: f64,
-    heavy: LargeScaleColumns,
-    /// How far margins may still move, going by the last sweep.
-    clearance: f64,
+    large_columns: LargeScaleColumns,
+    /// An estimate, from the last sweep, of how far margins may still move. A row whose α did not change is shrunk if
+    /// its margin is further than this from 1.
+    shrinking_threshold: f64,
     random: Generator,
-    /// Of rows on disk, those that were visited last.
+    /// For rows on disk, the batch that was visited last.
     batch: Option<Batch>,
 }
 
-/// What a sweep has found so far.
+/// Statistics that accumulate during a sweep.
 #[derive(Clone, Copy, Default)]
-struct Findings {
+struct SweepStats {
     largest_move: f64,
     losses: f64,
     gaps: f64,
@@ -144,8 +151,8 @@ impl<'a> Ascent<'a> {
             alpha,
             rho: RHO_FRACTION * problem.design.typical_square(),
             imbalance: 0.0,
-            heavy: LargeScaleColumns::default(),
-            clearance: f64::INFINITY,
+            large_columns: LargeScaleColumns::default(),
+            shrinking_threshold: f64::INFINITY,
             random: generator(0),
             batch: None,
         }
@@ -153,63 +160,66 @@ impl<'a> Ascent<'a> {
 
     fn set_rho(&mut self, rho: f64) {
         self.rho = rho;
-        if !self.heavy.is_empty() {
-            self.heavy.set_rho(rho, &mut self.theta[1..]);
+        if !self.large_columns.is_empty() {
+            self.large_columns.set_rho(rho, &mut self.theta[1..]);
             self.squares.fill(f64::NAN);
         }
     }
 
-    /// Whether a row with this score is near the margin, or its α is not where it belongs.
+    /// Whether `row` must be active at this `score`: it is near the margin, or its α is not optimal.
     fn may_move(&self, row: usize, score: f64) -> bool {
         let TwoClass { signs, costs, loss, .. } = self.problem;
         let alpha = self.alpha[row];
         let margin = signs[row] * score;
-        (margin - 1.0).abs() <= self.clearance
+        (margin - 1.0).abs() <= self.shrinking_threshold
             || loss.best_alpha(alpha, costs[row], margin, 1.0 / costs[row]) != alpha
     }
 
-    /// Visits every active row. Returns an estimate of the relative gap, from the rows' own gaps as they were met.
+    /// Visits every active row. Returns an estimate of the relative duality gap, from each row's term of the gap at
+    /// the time of its visit.
     fn sweep(&mut self, active: &mut Vec<usize>) -> Result<f64> {
         let design = self.problem.design;
-        let findings = if design.is_whole() {
-            self.visit(design, None, active, Findings::default())
+        let stats = if design.is_whole() {
+            self.visit(design, None, active, SweepStats::default())
         } else {
             self.visit_in_batches(active)?
         };
-        Ok(self.end_sweep(findings))
+        Ok(self.end_sweep(stats))
     }
 
-    /// Moves the intercept, and returns the estimate.
-    fn end_sweep(&mut self, Findings { largest_move, losses, gaps }: Findings) -> f64 {
+    /// Updates the intercept, the large-scale weights and the shrinking threshold. Returns the estimate of the
+    /// relative duality gap.
+    fn end_sweep(&mut self, SweepStats { largest_move, losses, gaps }: SweepStats) -> f64 {
         let intercept_step = self.rho * self.imbalance;
-        let heavy_step = self.heavy.end_sweep(&mut self.theta[1..]);
-        self.clearance = largest_move + INTERCEPT_STEPS * (intercept_step.abs() + heavy_step);
+        let large_scale_step = self.large_columns.end_sweep(&mut self.theta[1..]);
+        self.shrinking_threshold = largest_move + INTERCEPT_STEPS * (intercept_step.abs() + large_scale_step);
         self.theta[0] += intercept_step;
         gaps / (losses + self.problem.penalty.value(&self.theta[1..]))
     }
 
-    fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Result<Findings> {
+    fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Result<SweepStats> {
         let design = self.problem.design;
-        let mut findings = Findings::default();
-        for rows in batches::deal(design, std::mem::take(active), &mut self.random) {
+        let mut stats = SweepStats::default();
+        for rows in batches::split_into_batches(design, std::mem::take(active), &mut self.random) {
             design.monitor.poll()?;
-            let (batch, mut positions) = Batch::having(design, rows, self.batch.take());
-            findings = self.visit(&batch.design(design), Some(&batch.rows), &mut positions, findings);
+            let (batch, mut positions) = Batch::containing(design, rows, self.batch.take());
+            stats = self.visit(&batch.design(design), Some(&batch.rows), &mut positions, stats);
             active.extend(positions.iter().map(|&position| batch.rows[position]));
             self.batch = Some(batch);
         }
-        Ok(findings)
+        Ok(stats)
     }
 
-    /// Visits the active rows of `design` in random order, and shrinks away those that stay at a bound by more than the
-    /// clearance. If the design is a batch, `indices` says which rows of the problem it has.
+    /// Updates the α of the `active` rows of `design` in random order. Removes from `active` the rows whose α did not
+    /// change and whose margin is further from 1 than the shrinking threshold. If `design` is a batch, `indices` maps
+    /// its rows to those of the problem.
     fn visit(
         &mut self,
         design: &Design<'_>,
         indices: Option<&[usize]>,
         active: &mut Vec<usize>,
-        Findings { mut largest_move, mut losses, mut gaps }: Findings,
-    ) -> Findings {
+        SweepStats { mut largest_move, mut losses, mut gaps }: SweepStats,
+    ) -> SweepStats {
         let TwoClass { signs, costs, loss, .. } = self.problem;
         design.monitor.count(Work::RowsRead, active.len());
         active.shuffle(&mut self.random);
@@ -227,10 +237,10 @@ impl<'a> Ascent<'a> {
             let index = index_of(active[at]);
             let row = reader.row(active[at]);
             if self.squares[index].is_nan() {
-                self.squares[index] = if self.heavy.is_empty() {
+                self.squares[index] = if self.large_columns.is_empty() {
                     dot_with(simd, row.values, row.values)
                 } else {
-                    self.heavy.square(row)
+                    self.large_columns.square(row)
                 };
             }
             let score = row.dot_with(simd, weights) + intercept[0] + self.rho * self.imbalance;
@@ -245,15 +255,15 @@ impl<'a> Ascent<'a> {
             if new != old {
                 let change = signs[index] * (new - old);
                 row.add_to(simd, change, weights);
-                self.heavy.follow(row, change, weights);
+                self.large_columns.follow(row, change, weights);
                 self.alpha[index] = new;
                 self.imbalance += design.constant * change;
                 largest_move = largest_move.max(curvature * change.abs());
             }
             active[kept] = active[at];
-            kept += usize::from(new != old || (margin - 1.0).abs() <= self.clearance);
+            kept += usize::from(new != old || (margin - 1.0).abs() <= self.shrinking_threshold);
         });
         active.truncate(kept);
-        Findings { largest_move, losses, gaps }
+        SweepStats { largest_move, losses, gaps }
     }
 }

@@ -1,7 +1,7 @@
-//! Brings rows from disk into memory a *batch* at a time, where coordinate ascent can visit them in any order.
+//! Loads rows from disk into memory one batch at a time, so that coordinate ascent can visit them in random order.
 //!
-//! A batch is made of *runs* from all over the file, so it has a mix of rows even if the file is sorted. Once
-//! shrinking has left one batch only, that stays in memory, and sweeps read nothing.
+//! A batch consists of *runs* of neighbouring rows from all over the file, so it is well mixed even if the file is
+//! sorted. Once shrinking has left only one batch, that stays in memory, and later sweeps read nothing from disk.
 
 use rand::seq::SliceRandom;
 
@@ -11,17 +11,22 @@ use crate::{
     util::random::Generator,
 };
 
-/// The values of a run. That is four pages of the file, so little is read in vain at its ends.
+/// The number of stored values in a run. That is four pages of the file, so little of what is read at its ends is
+/// wasted.
 const RUN_ENTRIES: f64 = 65_536.0;
-/// The runs of a batch, which then takes at most 40 MB.
+/// The maximum number of runs in a batch, which limits a batch to 40 MB.
 const BATCH_RUNS: usize = 48;
 
-/// Deals the rows out to batches, in each of which they ascend.
-pub(super) fn deal(design: &Design<'_>, mut rows: Vec<usize>, random: &mut Generator) -> Vec<Vec<usize>> {
+/// Splits `rows` into batches of randomly chosen runs. The rows within each batch are in ascending order.
+pub(super) fn split_into_batches(
+    design: &Design<'_>,
+    mut rows: Vec<usize>,
+    random: &mut Generator,
+) -> Vec<Vec<usize>> {
     rows.sort_unstable();
     let mut runs = Vec::from_iter(rows.chunks((RUN_ENTRIES / design.entries_per_row()).ceil() as usize));
     runs.shuffle(random);
-    // The batches are of one size, as a small last one would be poorly mixed.
+    // The batches are of about equal size, because a small last one would be poorly mixed.
     let batches = runs.len().div_ceil(BATCH_RUNS).max(1);
     let batch_runs = runs.len().div_ceil(batches).max(1);
     let join = |batch: &mut [&[usize]]| {
@@ -33,14 +38,19 @@ pub(super) fn deal(design: &Design<'_>, mut rows: Vec<usize>, random: &mut Gener
 
 /// A copy of some rows of a design.
 pub(super) struct Batch {
-    /// Ascending.
+    /// The ascending indices of the copied rows in the whole design.
     pub rows: Vec<usize>,
     x: Matrix,
 }
 
 impl Batch {
-    /// A batch that has these ascending rows, and their places in it. It is the `last` one, if that will do.
-    pub(super) fn having(design: &Design<'_>, rows: Vec<usize>, last: Option<Self>) -> (Self, Vec<usize>) {
+    /// Returns a batch that contains the ascending `rows`, and their positions in it. The `last` batch is reused if
+    /// it contains them all.
+    pub(super) fn containing(
+        design: &Design<'_>,
+        rows: Vec<usize>,
+        last: Option<Self>,
+    ) -> (Self, Vec<usize>) {
         let reused = last.and_then(|last| {
             let positions =
                 rows.iter().map(|row| last.rows.binary_search(row).ok()).collect::<Option<_>>()?;

@@ -1,8 +1,8 @@
-//! The widest margin whose slacks sum to at most a budget B.
+//! Finds the widest margin whose slacks sum to at most a budget B.
 //!
-//! C is the multiplier of that constraint: the summed slack of the usual soft margin falls steadily
-//! as C grows, so a search over C finds the answer. Each fit's certificate also proves that ½‖w‖² is at
-//! least its bound less C·B, which gives this problem's duality gap.
+//! C is the Lagrange multiplier of that constraint. The total slack of the usual soft margin decreases monotonically
+//! as C grows, so a search over C finds the solution. Each fit's dual bound, minus C·B, is also a lower bound on
+//! ½‖w‖², which gives the duality gap of this problem.
 
 use super::problem::{Solution, TwoClass};
 use crate::{
@@ -14,24 +14,27 @@ use crate::{
     util::print::number,
 };
 
-/// Bisection alone reaches the last digit of C in fewer fits than this.
+/// The limit on the fits of a search. Bisection alone reaches the last digit of C in fewer.
 const MAX_FITS: usize = 80;
-/// The largest C that is tried, for rows of length 1.
+/// The search gives up if no fit is within the budget once C exceeds this. C is measured as if the typical ‖x‖² and
+/// the mean sample weight were both 1.
 const LARGEST_C: f64 = 1e8;
 /// The step in ln C until the budget is bracketed.
 const LOG_STEP: f64 = 2.0;
-/// The tolerance of each fit, as a share of the whole's. Its objective may dwarf ½‖w‖².
+/// The tolerance of each fit, as a fraction of the search's tolerance. It is small because a fit's objective may be
+/// far larger than ½‖w‖².
 const TOLERANCE_FRACTION: f64 = 1e-5;
+/// The minimum tolerance of a fit, which keeps it above rounding error.
 const MIN_TOLERANCE: f64 = 1e-12;
 
-/// One fit: its ln C, and how far its slack is above the budget.
+/// One fit of the search: its ln C, and its total slack minus the budget.
 #[derive(Clone, Copy)]
 struct Probe {
     log_c: f64,
-    overspent: f64,
+    over_budget: f64,
 }
 
-/// The nearest fits that were over the budget, and within it.
+/// The latest fit that was over the budget, and the latest that was within it.
 #[derive(Default)]
 struct Bracket {
     over: Option<Probe>,
@@ -39,19 +42,27 @@ struct Bracket {
 }
 
 impl Bracket {
-    /// Takes in a fit, and gives the ln C of the next.
+    /// Records the fit `probe`, and returns the ln C to try next. Once the budget is bracketed, that comes from
+    /// bisection if `bisects`, and otherwise from linear interpolation.
     fn next(&mut self, probe: Probe, bisects: bool) -> f64 {
-        *if probe.overspent > 0.0 { &mut self.over } else { &mut self.within } = Some(probe);
+        if probe.over_budget > 0.0 {
+            self.over = Some(probe);
+        } else {
+            self.within = Some(probe);
+        }
         match (self.over, self.within) {
             (Some(a), Some(b)) if bisects => a.log_c.midpoint(b.log_c),
-            (Some(a), Some(b)) => a.log_c + (b.log_c - a.log_c) * a.overspent / (a.overspent - b.overspent),
+            (Some(a), Some(b)) => {
+                a.log_c + (b.log_c - a.log_c) * a.over_budget / (a.over_budget - b.over_budget)
+            }
             (Some(_), None) => probe.log_c + LOG_STEP,
             (None, _) => probe.log_c - LOG_STEP,
         }
     }
 }
 
-/// The costs of `problem` are the weights. `solve` fits a soft margin to a tolerance.
+/// Finds the widest margin whose weighted slacks sum to at most `budget`. The costs of `problem` must be the sample
+/// weights, without C. `solve` fits one soft margin to a given tolerance.
 pub(super) fn within_budget(
     problem: TwoClass<'_>,
     budget: f64,
@@ -84,28 +95,28 @@ pub(super) fn within_budget(
         let fit_bound = report.objective().unwrap_or(0.0) * (1.0 - report.optimality().unwrap_or(1.0));
         gap.bound = gap.bound.max(fit_bound - c * budget);
 
-        let overspent = problem.total(&design.scores(&design.as_stated(&solution.theta))) - budget;
+        let over_budget = problem.total(&design.scores(&design.as_stated(&solution.theta))) - budget;
         let objective = problem.penalty.value(&solution.theta[1..]);
-        if overspent <= 0.0 && objective < gap.objective {
+        if over_budget <= 0.0 && objective < gap.objective {
             gap.objective = objective;
             best = Some(solution);
         }
         watcher.approach(iterations, gap.relative(), tolerance)?;
         let is_hopeless = best.is_none() && c > LARGEST_C * unit_c;
-        // Interpolation takes turns with bisection, which it needs where the slack levels off.
-        log_c = bracket.next(Probe { log_c, overspent }, fit % 2 == 0);
+        // Interpolation alternates with bisection, because alone it is slow where the slack levels off.
+        log_c = bracket.next(Probe { log_c, over_budget }, fit % 2 == 0);
         if gap.is_within(tolerance) || is_hopeless {
             break;
         }
     }
     let Some(solution) = best else {
-        let least = number(budget + bracket.over.map_or(0.0, |over| over.overspent));
+        let min_slack = number(budget + bracket.over.map_or(0.0, |over| over.over_budget));
         let expected = if was_cut_short {
             format!(
-                "at least {least}, the slack that is left at the iteration limit; more iterations may leave less"
+                "at least {min_slack}, the slack that is left at the iteration limit; more iterations may leave less"
             )
         } else {
-            format!("at least {least}, the least slack that a boundary leaves")
+            format!("at least {min_slack}, the least slack that a boundary leaves")
         };
         return Err(Error::invalid_parameter("the error budget", budget, expected));
     };

@@ -1,8 +1,8 @@
-//! The hard margin: minimise ½‖w‖² with every y f(x) at least 1, by an augmented Lagrangian.
+//! The hard margin: minimises ½‖w‖² subject to y f(x) ≥ 1 for every row, by an augmented Lagrangian.
 //!
-//! Its certificate is a duality gap of its own. Any θ that separates the classes can be scaled to a margin
-//! of 1, and any α ≥ 0 with Σ αᵢyᵢ = 0 shows that no margin is wider than 2‖v‖/Σα. Where the classes
-//! overlap, that bound falls as σ grows.
+//! The problem has its own duality gap. Any θ that separates the classes can be scaled to a minimum y f(x) of 1. Any
+//! α ≥ 0 with Σ αᵢyᵢ = 0 proves that no margin is wider than 2‖v‖/Σα, where v = Σ αᵢyᵢxᵢ. If the classes overlap,
+//! that bound decreases as the penalty parameter σ grows.
 
 use super::{
     problem::{MIN_MARGIN, Solution, TwoClass},
@@ -15,18 +15,20 @@ use crate::{
     progress::Watcher,
 };
 
-/// The factor by which σ grows in a round, and in all.
+/// The factor by which the penalty parameter σ grows after each round.
 const GROWTH: f64 = 9.0;
+/// The maximum of σ over its first value, which keeps the Newton system within the precision of `f64`.
 const MAX_GROWTH: f64 = 1e14;
-/// Rounds after which the gap is not going to close.
+/// The limit on rounds. A duality gap that is still open by then is not going to close.
 const MAX_ROUNDS: usize = 60;
-/// The rounds after which steps are taken with care. Most problems need fewer.
-const CARELESS_ROUNDS: usize = 16;
-/// A round is solved exactly, as the bound on the margin is of no use otherwise; but in so many steps.
+/// The number of rounds before the steps switch to high-accuracy mode. Most problems need fewer.
+const ROUNDS_BEFORE_HIGH_ACCURACY: usize = 16;
+/// The tolerance of each round. It is nearly exact, because the bound on the margin is useless otherwise.
 const ROUND_TOLERANCE: f64 = 1e-13;
+/// The limit on Newton steps in one round, in case [`ROUND_TOLERANCE`] cannot be reached.
 const MAX_ROUND_STEPS: usize = 50;
 
-/// The costs of `problem` are 1.
+/// Fits the hard margin, or returns [`Error::NotSeparable`]. Every cost of `problem` must be 1.
 pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watcher<'_>) -> Result<Solution> {
     let square = problem.design.typical_square();
     let mut smoothed = Smoothed::new(problem, square.recip(), f64::INFINITY);
@@ -50,7 +52,7 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
             let report = gap.report(goal.tolerance, steps, goal.shortfall(steps));
             return Ok(Solution { theta, alpha: smoothed.alpha, report });
         }
-        run.failures = round.saturating_sub(CARELESS_ROUNDS) as u32;
+        run.failures = round.saturating_sub(ROUNDS_BEFORE_HIGH_ACCURACY) as u32;
         smoothed.sigma = (GROWTH * smoothed.sigma).min(MAX_GROWTH / square);
         smoothed.objective().refresh(&mut run.point);
     }
@@ -60,7 +62,7 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
     ))
 }
 
-/// A width that no margin exceeds.
+/// The upper bound on the width of any margin that the multipliers `alpha` prove.
 fn widest_margin(problem: TwoClass<'_>, alpha: &[f64]) -> f64 {
     let mut signed: Vec<f64> = alpha.iter().zip(problem.signs).map(|(alpha, sign)| alpha * sign).collect();
     if problem.design.has_intercept() {
@@ -70,16 +72,17 @@ fn widest_margin(problem: TwoClass<'_>, alpha: &[f64]) -> f64 {
     2.0 * dot(v, v).sqrt() / dot(&signed, problem.signs)
 }
 
-/// θ with a least margin of 1 if it separates the classes, and the gap of the model that it stands for.
+/// Scales `theta` to a minimum y f(x) of 1 if it separates the classes. Also returns the duality gap of the resulting
+/// model, given that no margin is wider than `margin_bound`.
 fn scaled_to_margin(problem: TwoClass<'_>, theta: &[f64], margin_bound: f64) -> (Vec<f64>, Gap) {
     let design = problem.design;
-    let least = problem.min_margin(&design.scores(theta));
-    if least <= 0.0 {
+    let min_margin = problem.min_margin(&design.scores(theta));
+    if min_margin <= 0.0 {
         return (theta.to_vec(), Gap { objective: problem.penalty.value(&theta[1..]), bound: 0.0 });
     }
-    let theta: Vec<f64> = theta.iter().map(|value| value / least).collect();
+    let theta: Vec<f64> = theta.iter().map(|value| value / min_margin).collect();
     let objective = problem.penalty.value(&theta[1..]);
-    // If the user's intercept leaves a margin short of 1, the bound is shortened by as much.
+    // If rounding the intercept for the user leaves some y f(x) below 1, the bound is reduced to match.
     let reached = problem.min_margin(&design.scores(&design.as_stated(&theta))).clamp(0.0, 1.0);
     (theta, Gap { objective, bound: 2.0 * (reached / margin_bound).powi(2) })
 }

@@ -1,8 +1,8 @@
-//! The soft margin for tall data, by semismooth Newton steps.
+//! The soft margin for data with many more rows than columns, by semismooth Newton steps.
 //!
-//! The squared hinge is smooth enough for them as it is. The hinge is solved by an augmented Lagrangian
-//! (Yan and Li, 2020): each *round* minimises a [`Smoothed`] loss, whose slopes become the next round's
-//! multipliers α, and then σ grows.
+//! The squared hinge is smooth enough to be minimised directly. The hinge is solved by an augmented Lagrangian (Yan
+//! and Li, 2020). Each *round* minimises a [`Smoothed`] loss, whose derivatives become the multipliers α of the next
+//! round, and then increases the penalty parameter σ.
 
 use super::{
     polish::polished_derivatives,
@@ -16,38 +16,47 @@ use crate::{
     svm::hinge::Loss,
 };
 
-/// σ starts at 1, where the free rows are all those between the margin and the boundary. It grows by
-/// this factor, up to a limit beyond which the Newton system is mostly rounding.
+/// The factor by which σ grows after each round.
 const GROWTH: f64 = 3.0;
+/// The maximum of σ. Beyond it, rounding error dominates the Newton system.
 const MAX_SIGMA: f64 = 4e7;
-/// The σ of the squared hinge.
+/// The σ at which the smoothed loss is the squared hinge.
 const SQUARED_SIGMA: f64 = 2.0;
-/// Its solver aims at this share of the tolerance, as the gap stays open while rows still cross the margin.
-const SQUARED_AIM: f64 = 0.01;
-/// With a loss below this share of the penalty, σ is divided by the square of the second number. The squared
-/// hinge then takes it back by that number at a time.
-const STIFF_LOSS_FRACTION: f64 = 0.02;
-const SOFTENING: f64 = 10.0;
-/// The hinge starts smoothed over one whole margin, and its α never exceeds the row's cost.
+/// The squared hinge is solved to this fraction of the tolerance, because the duality gap stays open while rows are
+/// still crossing the margin.
+const SQUARED_TOLERANCE_FRACTION: f64 = 0.01;
+/// A loss below this fraction of the penalty shows that σ is too large for Newton's method to take long steps.
+const NEGLIGIBLE_LOSS_FRACTION: f64 = 0.02;
+/// A σ that is too large is divided by the square of this. The squared hinge then restores σ by this factor at a
+/// time.
+const SIGMA_BACK_OFF: f64 = 10.0;
+/// The first σ for the hinge. The free rows are then all those between the margin and the decision boundary.
 const FIRST_SIGMA: f64 = 1.0;
+/// The cap on α/cost for the hinge, whose α never exceeds the row's cost.
 const HINGE_CAP: f64 = 1.0;
-/// Rounds after which the gap is not going to close.
+/// The limit on rounds. A duality gap that is still open by then is not going to close.
 const MAX_ROUNDS: usize = 80;
-/// The tolerance of the first round. Each later one is this share of the last, and at most the second
-/// share of the gap.
+/// The tolerance of the first round. It is loose because the multipliers are still far from their optimum.
 const FIRST_TOLERANCE: f64 = 3e-3;
+/// The tolerance of each later round is at most this fraction of the one before, so that the rounds become exact.
 const TOLERANCE_FRACTION: f64 = 0.2;
+/// The tolerance of each later round is at most this fraction of the relative duality gap, so that it does not limit
+/// the gap.
 const GAP_FRACTION: f64 = 0.03;
+/// The minimum tolerance of a round, which is about the rounding error of the objective.
 const MIN_TOLERANCE: f64 = 1e-15;
-/// The gap often closes before a round is through. It is looked at after these steps, and one more for
-/// every so many that were taken.
+/// The minimum number of Newton steps between checks within a round. The gap often closes before a round ends.
 const MIN_STEPS: usize = 4;
+/// The interval between checks grows by one step for every this many steps taken, so that long fits check less often.
 const STEPS_PER_EXTRA_STEP: usize = 10;
-/// A round that does not bring the gap down to this share makes the later steps more careful.
+/// A round that does not reduce the gap to this fraction of its last value switches later steps to high-accuracy
+/// mode.
 const EXPECTED_GAP_FRACTION: f64 = 0.7;
-/// The first rounds are not expected to.
-const CARELESS_ROUNDS: usize = 6;
-/// Scaling θ to a margin of 1 overshoots by this much, to be on the right side of rounding.
+/// The number of first rounds, in which the gap need not yet fall by [`EXPECTED_GAP_FRACTION`] and the remedies for
+/// slow fits are not used.
+const ROUNDS_BEFORE_HIGH_ACCURACY: usize = 6;
+/// When θ is scaled to a margin of 1, it is scaled further by this fraction, so that rounding cannot leave a margin
+/// below 1.
 const OVERSHOOT: f64 = 1e-12;
 
 /// Solves the soft margin from `theta`. An iteration is a Newton step.
@@ -73,10 +82,10 @@ fn squared_hinge(
     let mut inner = Inner::new(problem);
     let mut run = Run::new(&smoothed.objective(), theta);
     run.proves = true;
-    let near = Goal { tolerance: SQUARED_AIM * goal.tolerance, ..goal };
+    let near = Goal { tolerance: SQUARED_TOLERANCE_FRACTION * goal.tolerance, ..goal };
     let mut ending = first_round(&mut run, &mut inner, &mut smoothed, near, watcher)?;
     while smoothed.sigma < SQUARED_SIGMA {
-        smoothed.sigma = (SOFTENING * smoothed.sigma).min(SQUARED_SIGMA);
+        smoothed.sigma = (SIGMA_BACK_OFF * smoothed.sigma).min(SQUARED_SIGMA);
         smoothed.objective().refresh(&mut run.point);
         run.proves = smoothed.sigma == SQUARED_SIGMA;
         let goal = Goal { tolerance: if run.proves { near.tolerance } else { FIRST_TOLERANCE }, ..goal };
@@ -89,12 +98,13 @@ fn squared_hinge(
     Ok(Solution { alpha: reported_alpha(problem, &run.point), theta: run.point.theta, report })
 }
 
-/// α tells the support vectors, which a fit of a shard does not keep.
+/// The α at `point`, which identifies the support vectors. It is empty unless all rows are in memory, because a fit
+/// on a shard does not record them.
 fn reported_alpha(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
     if problem.design.is_whole() { multipliers(point) } else { Vec::new() }
 }
 
-/// Approaches the minimum of the smoothed loss, which it softens where that is too stiff.
+/// Minimises the smoothed loss to the tolerance of `goal`. Every few steps, it reduces σ if that is too large.
 fn first_round(
     run: &mut Run,
     inner: &mut Inner,
@@ -108,22 +118,23 @@ fn first_round(
         if ending != Ending::OutOfSteps || run.steps() >= goal.max_iterations {
             return Ok(ending);
         }
-        soften(smoothed, run);
+        back_off_sigma(smoothed, run);
     }
 }
 
-/// Where C is large and the classes are separable, the loss is a wall around the feasible θ, and every step
-/// ends at the next row that it meets. The sign of that is a loss that is nothing beside the penalty.
-fn soften(smoothed: &mut Smoothed<'_>, run: &mut Run) {
-    if run.point.loss < STIFF_LOSS_FRACTION * smoothed.objective().penalty_at(&run.point) {
-        smoothed.sigma /= SOFTENING * SOFTENING;
+/// Reduces σ if the loss is negligible beside the penalty. That happens when C is large and the classes are
+/// separable. The loss then acts like a hard constraint, and every step stops at the first row that reaches the
+/// margin.
+fn back_off_sigma(smoothed: &mut Smoothed<'_>, run: &mut Run) {
+    if run.point.loss < NEGLIGIBLE_LOSS_FRACTION * smoothed.objective().penalty_at(&run.point) {
+        smoothed.sigma /= SIGMA_BACK_OFF * SIGMA_BACK_OFF;
         smoothed.objective().refresh(&mut run.point);
     }
 }
 
 /// The best θ so far.
 struct Candidate {
-    /// Its objective, by the solver's own scores.
+    /// The objective at `theta`, computed from the solver's cached scores.
     estimate: f64,
     theta: Vec<f64>,
     alpha: Vec<f64>,
@@ -170,9 +181,9 @@ impl<'a> Lagrangian<'a> {
             watcher.approach(steps, gap.relative(), goal.tolerance)?;
 
             let is_last = steps >= goal.max_iterations || self.round == MAX_ROUNDS;
-            let is_judged = is_last || gap.bound >= gap.objective * (1.0 - goal.tolerance);
-            if is_judged {
-                gap = self.problem.certificate().judge(&self.best.theta, &dual)?;
+            let checks_certificate = is_last || gap.bound >= gap.objective * (1.0 - goal.tolerance);
+            if checks_certificate {
+                gap = self.problem.certificate().evaluate(&self.best.theta, &dual)?;
                 if is_last || gap.is_within(goal.tolerance) {
                     let report = gap.report(goal.tolerance, steps, goal.shortfall(steps));
                     return Ok(Solution { theta: self.best.theta, alpha: self.best.alpha, report });
@@ -183,10 +194,10 @@ impl<'a> Lagrangian<'a> {
             if ending != Ending::OutOfSteps {
                 self.next_round(gap.relative());
             } else if self.round == 0 {
-                soften(&mut self.smoothed, &mut self.run);
+                back_off_sigma(&mut self.smoothed, &mut self.run);
             }
-            if is_judged {
-                // The certificate has said no, so the solver's own scores may have drifted.
+            if checks_certificate {
+                // The certificate failed, so the solver's cached scores may have drifted from θ.
                 self.smoothed.objective().recompute(&mut self.run.point);
             }
         }
@@ -200,14 +211,15 @@ impl<'a> Lagrangian<'a> {
         watcher.aside(|watcher| self.run.approach(method, &self.smoothed.objective(), goal, watcher))
     }
 
+    /// Keeps the current θ, or a slightly scaled copy of it, if its objective is the best so far.
     fn consider_primal(&mut self) {
         let Point { theta, scores, curvatures, .. } = &self.run.point;
-        // Where C is large, a free row that is a hair inside the margin costs more than a longer w.
+        // Where C is large, a free row that is just inside the margin costs more than scaling w up does.
         let free_rows = (0..scores.len()).filter(|&row| curvatures[row] > 0.0);
-        let least = free_rows.map(|row| self.problem.signs[row] * scores[row]).fold(1.0, f64::min);
-        let least = self.problem.design.least(least);
-        let stretch =
-            (least > 0.0 && least < 1.0 && self.round > CARELESS_ROUNDS).then(|| (1.0 + OVERSHOOT) / least);
+        let min_margin = free_rows.map(|row| self.problem.signs[row] * scores[row]).fold(1.0, f64::min);
+        let min_margin = self.problem.design.minimum(min_margin);
+        let stretch = (min_margin > 0.0 && min_margin < 1.0 && self.round > ROUNDS_BEFORE_HIGH_ACCURACY)
+            .then(|| (1.0 + OVERSHOOT) / min_margin);
         for factor in [1.0].into_iter().chain(stretch) {
             let scaled = |values: &[f64]| values.iter().map(|value| factor * value).collect::<Vec<_>>();
             let theta = scaled(theta);
@@ -223,7 +235,7 @@ impl<'a> Lagrangian<'a> {
         }
     }
 
-    /// The best dual point so far, which may be one that the slopes give now.
+    /// The best dual point among the earlier best and those that the current loss derivatives give.
     fn better_dual(&mut self) -> Result<DualPoint> {
         let polishes = self.problem.penalty.lasso == 0.0 && self.round > 0;
         let mut best = self.best_dual.take();
@@ -233,11 +245,11 @@ impl<'a> Lagrangian<'a> {
         if polishes {
             best = self.better(best, || polished_derivatives(self.problem, &self.run.point))?;
         }
-        // Polishing upsets the balance of the classes, which costs more than it gains late in a hard fit.
+        // Polishing disturbs Σ αᵢyᵢ = 0. Late in a difficult fit, that loses more than polishing gains.
         if !polishes || self.run.failures > 0 {
             best = self.better(best, || self.run.point.derivatives.clone())?;
         }
-        Ok(best.expect("the slopes give a point, polished or not"))
+        Ok(best.expect("the derivatives give a dual point, polished or not"))
     }
 
     fn better(
@@ -250,13 +262,14 @@ impl<'a> Lagrangian<'a> {
         Ok(best.filter(|best| best.bound > dual.bound).or(Some(dual)))
     }
 
-    /// What is kept of a dual point while the next is sought. A shard has no room for the slopes of two, so there only the bound
-    /// is kept. That costs a pass, which does not pay while the bounds still rise from round to round.
+    /// The part of `dual` to keep while the next dual point is computed. A shard lacks the memory for the derivatives
+    /// of two points, so it keeps only the bound. That costs a pass, so it keeps nothing in the first rounds, while
+    /// the bound still rises in each.
     fn kept(&self, dual: DualPoint) -> Result<Option<DualPoint>> {
         if self.problem.design.is_whole() {
             Ok(Some(dual))
-        } else if self.round > CARELESS_ROUNDS {
-            self.problem.certificate().settled(&self.best.theta, dual).map(Some)
+        } else if self.round > ROUNDS_BEFORE_HIGH_ACCURACY {
+            self.problem.certificate().bound_only(&self.best.theta, dual).map(Some)
         } else {
             Ok(None)
         }
@@ -264,8 +277,9 @@ impl<'a> Lagrangian<'a> {
 
     fn next_round(&mut self, gap: f64) {
         self.round += 1;
-        if self.round > CARELESS_ROUNDS && gap > EXPECTED_GAP_FRACTION * self.last_gap {
-            // The rounding of a score, times σ, spoils the slopes. Those that a step predicts are free of it.
+        if self.round > ROUNDS_BEFORE_HIGH_ACCURACY && gap > EXPECTED_GAP_FRACTION * self.last_gap {
+            // σ amplifies the rounding error of a score in the loss derivatives. The derivatives that a Newton step
+            // predicts do not have that error.
             self.run.proves = true;
             self.run.failures += 1;
         }
@@ -275,7 +289,7 @@ impl<'a> Lagrangian<'a> {
             .alpha
             .iter_mut()
             .zip(&self.run.point.derivatives)
-            .for_each(|(alpha, slope)| *alpha = slope.abs());
+            .for_each(|(alpha, derivative)| *alpha = derivative.abs());
         self.smoothed.sigma = (GROWTH * self.smoothed.sigma).min(MAX_SIGMA);
         self.smoothed.objective().refresh(&mut self.run.point);
     }

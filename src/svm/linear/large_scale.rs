@@ -1,8 +1,10 @@
-//! *Heavy* columns for coordinate ascent: a few of wide data that outweigh all the others, as a year beside a text does.
+//! Handles large-scale columns in coordinate ascent: the few columns of wide data whose values are far larger than
+//! those of all the others, such as a year beside text features.
 //!
-//! Left as they are, they make all rows nearly parallel, and ascent crawls. So their weights are found as the intercept is, by
-//! the proximal method of multipliers (Rockafellar, 1976). At the optimum a weight equals its column's *sum*, Σ αᵢyᵢxᵢ. Within a
-//! sweep it goes only a small share of the way there, from where the last sweep left it.
+//! Untreated, they make all rows nearly parallel, and ascent converges slowly. So their weights are found in the same
+//! way as the intercept, by the proximal method of multipliers (Rockafellar, 1976). At the optimum, a weight equals
+//! its column's *sum*, Σ αᵢyᵢxᵢ. Within a sweep, the weight moves only a small fraction of the way from its value
+//! after the last sweep to that sum.
 
 use std::borrow::Cow;
 
@@ -18,26 +20,28 @@ use crate::{
     util::sorting::sort_by_number,
 };
 
-/// The rows from which the sizes of the columns are estimated.
+/// The number of rows from which the scales of the columns are estimated, which saves a pass over all.
 const SAMPLE_ROWS: usize = 256;
-/// Each heavy column is looked up in every row that moves, so there are at most so many.
+/// The maximum number of large-scale columns. It is small because each is looked up in every row whose α changes.
 const MAX_COLUMNS: usize = 16;
-/// A column is heavy if its squares are above this share of those of all but the largest columns together.
+/// A column is large-scale if its mean square exceeds this fraction of the total over all columns except the
+/// [`MAX_COLUMNS`] largest.
 const LARGE_SCALE_FRACTION: f64 = 0.5;
 
 struct Column {
     index: usize,
     mean_square: f64,
-    /// The share of the way from `start` to `sum` that the weight goes.
-    share: f64,
+    /// The fraction of the way from `start` to `sum` that the weight moves.
+    fraction: f64,
     /// The weight at the end of the last sweep.
     start: f64,
+    /// Σ αᵢyᵢxᵢ over this column.
     sum: f64,
 }
 
 impl Column {
     fn weight(&self) -> f64 {
-        self.start + self.share * (self.sum - self.start)
+        self.start + self.fraction * (self.sum - self.start)
     }
 }
 
@@ -45,7 +49,8 @@ impl Column {
 pub(super) struct LargeScaleColumns(Vec<Column>);
 
 impl LargeScaleColumns {
-    /// For an ascent from 0, with the mean ‖x‖² of the other columns, unless none is heavy. Data that is not wide has none.
+    /// Finds the large-scale columns of `design`, for an ascent that starts at 0. Also returns the mean ‖x‖² over the
+    /// other columns. Returns `None` if there is no such column, or if the design is not [wide](Design::is_wide).
     pub(super) fn find(design: &Design<'_>) -> Option<(Self, f64)> {
         if !design.is_wide() {
             return None;
@@ -60,39 +65,44 @@ impl LargeScaleColumns {
         let mut squares = Vec::from_iter(squares.into_iter().enumerate().filter(|column| column.1 > 0.0));
         sort_by_number(&mut squares, |&(_, square)| -square);
         let total_after = |count: usize| squares.iter().skip(count).map(|column| column.1).sum::<f64>();
-        let least = Some(LARGE_SCALE_FRACTION * total_after(MAX_COLUMNS)).filter(|&least| least > 0.0)?;
-        let heavy = squares.iter().take(MAX_COLUMNS).take_while(|column| column.1 > least);
-        let columns = Vec::from_iter(heavy.map(|&(index, mean_square)| Column {
+        let threshold = LARGE_SCALE_FRACTION * total_after(MAX_COLUMNS);
+        if threshold <= 0.0 {
+            return None;
+        }
+        let large = squares.iter().take(MAX_COLUMNS).take_while(|column| column.1 > threshold);
+        let columns = Vec::from_iter(large.map(|&(index, mean_square)| Column {
             index,
             mean_square,
-            share: 1.0,
+            fraction: 1.0,
             start: 0.0,
             sum: 0.0,
         }));
-        let light_square = total_after(columns.len());
-        (!columns.is_empty()).then_some((Self(columns), light_square))
+        let other_square = total_after(columns.len());
+        (!columns.is_empty()).then_some((Self(columns), other_square))
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Lets each column add `rho` to the curvature of a row, on average.
+    /// Sets each column's fraction so that it adds at most `rho` to the curvature of an average row, and updates
+    /// `weights`.
     pub(super) fn set_rho(&mut self, rho: f64, weights: &mut [f64]) {
         for column in &mut self.0 {
-            column.share = (rho / column.mean_square).min(1.0);
+            column.fraction = (rho / column.mean_square).min(1.0);
             weights[column.index] = column.weight();
         }
     }
 
-    /// ‖x‖², of which each heavy column counts by its share.
+    /// The ‖x‖² of `row`, with the term of each large-scale column multiplied by that column's fraction.
     pub(super) fn square(&self, row: Row<'_>) -> f64 {
-        let share =
-            |index| self.0.iter().find(|column| column.index == index).map_or(1.0, |column| column.share);
-        row.iter().map(|(index, value)| share(index) * value * value).sum()
+        let fraction =
+            |index| self.0.iter().find(|column| column.index == index).map_or(1.0, |column| column.fraction);
+        row.iter().map(|(index, value)| fraction(index) * value * value).sum()
     }
 
-    /// Corrects the `weights`, to which `change` times the `row` has been added in full.
+    /// Updates the sums and corrects the large-scale entries of `weights`, after the caller has added `change` ·
+    /// `row` to all weights.
     #[inline]
     pub(super) fn follow(&mut self, row: Row<'_>, change: f64, weights: &mut [f64]) {
         for column in &mut self.0 {
@@ -101,7 +111,7 @@ impl LargeScaleColumns {
         }
     }
 
-    /// Starts the next sweep from the present weights. Returns how far that moves a typical score.
+    /// Makes the current weights the start of the next sweep. Returns how far that moves a typical score.
     pub(super) fn end_sweep(&mut self, weights: &mut [f64]) -> f64 {
         let mut distance = 0.0;
         for column in &mut self.0 {
@@ -112,8 +122,9 @@ impl LargeScaleColumns {
         distance
     }
 
-    /// The nearest α at which each sum is its weight, and the `imbalance` is 0. A dual bound loses the square of what a sum is
-    /// off, which is much in large units. Each row moves in proportion to its distance from a bound.
+    /// The α nearest to `alpha` at which each column's sum equals its weight, and the `imbalance` Σ αᵢyᵢ is 0. The
+    /// dual bound loses the square of any difference between sum and weight, which is large for a large-scale column.
+    /// Each α changes in proportion to its distance from its nearer bound.
     pub(super) fn balanced<'a>(
         &self,
         problem: TwoClass<'_>,
@@ -125,11 +136,11 @@ impl LargeScaleColumns {
         }
         let TwoClass { design, signs, costs, loss, .. } = problem;
         let size = 1 + self.0.len();
-        let room = |row: usize| alpha[row].min(loss.largest_alpha(costs[row]) - alpha[row]);
+        let distance_to_bound = |row: usize| alpha[row].min(loss.largest_alpha(costs[row]) - alpha[row]);
         let for_each_free = |visit: &mut dyn FnMut(usize, &[f64])| {
             let mut reader = design.reader();
             let mut values = vec![design.constant; size];
-            for index in (0..problem.rows()).filter(|&row| room(row) > 0.0) {
+            for index in (0..problem.rows()).filter(|&row| distance_to_bound(row) > 0.0) {
                 let row = reader.row(index);
                 values[1..]
                     .iter_mut()
@@ -142,14 +153,14 @@ impl LargeScaleColumns {
         for_each_free(&mut |row, values| {
             gram.chunks_mut(size)
                 .zip(values)
-                .for_each(|(line, value)| add_scaled(line, room(row) * value, values));
+                .for_each(|(line, value)| add_scaled(line, distance_to_bound(row) * value, values));
         });
         let mut factors = vec![-imbalance];
         factors.extend(self.0.iter().map(|column| column.weight() - column.sum));
         Cholesky::new(&gram, size, &|| Ok(()))?.solve(&mut factors);
         let mut balanced = alpha.to_vec();
         for_each_free(&mut |row, values| {
-            balanced[row] += signs[row] * room(row) * dot(&factors, values).clamp(-1.0, 1.0)
+            balanced[row] += signs[row] * distance_to_bound(row) * dot(&factors, values).clamp(-1.0, 1.0)
         });
         Ok(balanced.into())
     }

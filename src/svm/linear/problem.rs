@@ -1,7 +1,7 @@
-//! One class against the rest, in the primal and in the dual.
+//! The two-class problem of one class against the rest, in the primal and in the dual.
 //!
-//! The dual variable αᵢ ≥ 0 of a row is −yᵢ times its slope. With v = Σ αᵢyᵢxᵢ and Σ αᵢyᵢ = 0, the dual
-//! objective is −Σ loss*(αᵢ) − penalty*(v).
+//! The dual variable αᵢ ≥ 0 of a row is −yᵢ times its loss derivative. With v = Σ αᵢyᵢxᵢ and Σ αᵢyᵢ = 0, the dual
+//! objective is −Σ loss*(αᵢ) − penalty*(v), where * marks the convex conjugate.
 
 use crate::{
     error::Result,
@@ -11,10 +11,10 @@ use crate::{
     svm::hinge::Loss,
 };
 
-/// A margin below this share of the rows' typical distance counts as none.
+/// A margin narrower than this fraction of the typical length of a row counts as none: the classes are not separable.
 pub(in crate::svm) const MIN_MARGIN: f64 = 1e-6;
 
-/// penalty + Σ cost · loss(sign · score).
+/// The problem of minimising penalty + Σ cost · loss(sign · score) over the rows of `design`.
 #[derive(Clone, Copy)]
 pub(in crate::svm) struct TwoClass<'a> {
     pub design: &'a Design<'a>,
@@ -24,10 +24,10 @@ pub(in crate::svm) struct TwoClass<'a> {
     pub penalty: Penalty,
 }
 
-/// θ with its dual variables, and what the certificate said about it.
+/// The parameters θ that a solver found, with their dual variables and the report of the fit.
 pub(in crate::svm) struct Solution {
     pub theta: Vec<f64>,
-    /// May be empty where the rows are not all in memory.
+    /// The dual variable of each row. It may be empty if the rows are not all in memory.
     pub alpha: Vec<f64>,
     pub report: FitReport,
 }
@@ -41,22 +41,23 @@ impl TwoClass<'_> {
         Certificate { design: self.design, loss: self, penalty: self.penalty }
     }
 
-    /// A feasible point of the dual near α.
+    /// A feasible point of the dual near `alpha`.
     pub(in crate::svm) fn dual_point(&self, alpha: &[f64]) -> DualPoint {
         self.certificate()
             .dual_point(alpha.iter().zip(self.signs).map(|(alpha, sign)| -sign * alpha).collect())
     }
 
     pub(in crate::svm) fn gap(&self, theta: &[f64], alpha: &[f64]) -> Result<Gap> {
-        self.certificate().judge(theta, &self.dual_point(alpha))
+        self.certificate().evaluate(theta, &self.dual_point(alpha))
     }
 
-    /// The objective, for scores that a solver has at hand.
+    /// The objective at `theta`, from the solver's cached `scores`, which may have accumulated rounding errors.
     pub(super) fn estimate(&self, theta: &[f64], scores: &[f64]) -> f64 {
         self.design.agreed(self.penalty.value(&theta[1..])) + self.design.total_of(self.total(scores))
     }
 
-    /// In place of α: 1 for each row whose margin is at most 1 + `tolerance`, and 0 for the others.
+    /// A substitute for α that marks the support vectors of `theta`: 1 for each row whose margin is at most 1 +
+    /// `tolerance`, and 0 for the others.
     pub(in crate::svm) fn support_marks(&self, theta: &[f64], tolerance: f64) -> Vec<f64> {
         let scores = self.design.scores(theta);
         scores
@@ -77,8 +78,8 @@ impl ExactLoss for TwoClass<'_> {
     }
 
     fn clip(&self, derivatives: &mut [f64]) {
-        for ((slope, sign), &cost) in derivatives.iter_mut().zip(self.signs).zip(self.costs) {
-            *slope = -sign * (-sign * *slope).max(0.0).min(self.loss.largest_alpha(cost));
+        for ((derivative, sign), &cost) in derivatives.iter_mut().zip(self.signs).zip(self.costs) {
+            *derivative = -sign * (-sign * *derivative).max(0.0).min(self.loss.largest_alpha(cost));
         }
     }
 

@@ -1,4 +1,4 @@
-//! The linear SVM as users see it.
+//! [`LinearSvc`], the public interface of the linear SVM.
 
 use std::fmt;
 
@@ -33,8 +33,10 @@ use crate::{
 
 /// A linear support vector classifier, for any number of rows or columns.
 ///
-/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, with a free intercept. C = ∞ asks
-/// for the hard margin. Many classes are handled one-vs-rest.
+/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, where r is the L1 ratio. The intercept is not
+/// penalised. C = ∞ gives the hard margin. More than two classes are handled one-vs-rest.
+///
+/// Its counterpart in scikit-learn is `LinearSVC`, whose default loss is the squared hinge. Here it is the hinge.
 ///
 /// The optimality measure is the duality gap: a proven bound on how far the objective is above its
 /// minimum, relative to the objective.
@@ -48,12 +50,14 @@ use crate::{
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[doc(alias = "LinearSVC", alias = "SGDClassifier", alias = "LiblineaR", alias = "liblinear")]
 pub struct LinearSvc<L> {
     pub(crate) settings: Settings<L>,
     pub(crate) options: Options,
     pub(crate) fitted: Option<Fitted<L>>,
 }
 
+/// The fitted state of a [`LinearSvc`].
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
@@ -61,16 +65,17 @@ pub(crate) struct Fitted<L> {
     pub classes: Classes<L>,
     pub model: LinearModel,
     pub report: Option<FitReport>,
-    /// The rows of the support vectors, and their number in each class.
+    /// The row indices of the support vectors, and their number in each class. Only `fit` records them.
     pub support: Option<(Vec<usize>, Vec<usize>)>,
-    /// By this, a plot knows the support vectors again.
+    /// A fingerprint of the support vectors, by which a plot checks that it was given the training rows.
     #[cfg_attr(feature = "serde", serde(default))]
     pub support_hash: Option<u64>,
+    /// The solver's state between calls of `partial_fit`.
     pub stream: Option<Stream>,
 }
 
 impl<L> Fitted<L> {
-    /// With nothing known of how the model came about.
+    /// A fitted state that has only `classes` and `model`: no report, support vectors or stream.
     pub(crate) fn given(classes: Classes<L>, model: LinearModel) -> Self {
         Self { classes, model, report: None, support: None, support_hash: None, stream: None }
     }
@@ -90,16 +95,25 @@ impl<L> Default for LinearSvc<L> {
 }
 
 impl<L: Label> LinearSvc<L> {
-    /// The hinge loss, an L2 penalty with C = 1, an intercept, and an exact solver.
+    /// Creates an unfitted model with the hinge loss, an L2 penalty with C = 1, an intercept, and an exact solver.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A model that is ready to predict. See
-    /// [`LogisticRegression::from_coefficients`](crate::logistic::LogisticRegression::from_coefficients).
+    /// Creates a model that is ready to predict from known `coefficients` and `intercepts`.
+    ///
+    /// `classes` must be in ascending order. `coefficients` has a column for each feature. With two classes it has
+    /// one row, and a positive score means the second class. With more, it has a row for each class. `intercepts` has
+    /// one value for each of those rows.
     ///
     /// # Errors
-    /// Classes that do not ascend, shapes that do not fit, or a value that is not finite.
+    /// - [`Error::InvalidParameter`] if `classes` is not strictly ascending, `coefficients` has no columns, or a
+    ///   coefficient or intercept is not finite.
+    /// - [`Error::LengthMismatch`] if the number of rows of `coefficients`, or of `intercepts`, does not suit the
+    ///   number of classes.
+    /// - [`Error::Empty`] or [`Error::OneClass`] if there are fewer than two classes, and [`Error::TooLarge`] if
+    ///   there are too many.
+    /// - [`Error::InvalidLabel`] if a class is NaN or cannot be ordered.
     pub fn from_coefficients(
         classes: impl AsVector<Elem = L>,
         coefficients: Array2<f64>,
@@ -112,32 +126,35 @@ impl<L: Label> LinearSvc<L> {
     common_settings!(error_budget);
     linear_settings!();
 
-    /// Sets the loss.
+    /// Sets the loss function: [`Loss::Hinge`] (the default) or [`Loss::SquaredHinge`].
     #[must_use]
+    #[doc(alias = "hinge", alias = "squared_hinge")]
     pub fn with_loss(self, loss: Loss) -> Self {
         self.changed(|svm| svm.options.loss = loss)
     }
 
-    /// Asks for the widest margin whose weighted slacks sum to at most `budget`, for each boundary.
-    /// This takes the place of C, until that is set again. A budget of 0 is the hard margin. Any other
-    /// takes a search over C, and an iteration limit holds for each fit of that.
+    /// Fits, for each decision boundary, the widest margin whose weighted slacks sum to at most `budget`.
+    ///
+    /// The budget replaces C, until C is set again. A budget of 0 gives the hard margin. Any other budget needs a
+    /// search over C, and an iteration limit applies to each fit of that search separately.
     #[must_use]
     pub fn with_error_budget(self, budget: f64) -> Self {
         self.changed(|svm| svm.options.error_budget = Some(budget))
     }
 
-    /// The loss.
+    /// The loss function that the fit minimises.
     pub fn loss(&self) -> Loss {
         self.options.loss
     }
 
-    /// The error budget, if one was set.
+    /// The limit on the weighted sum of slacks, if [`with_error_budget`](Self::with_error_budget) has set one.
     pub fn error_budget(&self) -> Option<f64> {
         self.options.error_budget
     }
 
-    /// The relative duality gap that counts as converged. The default is 1e-4 for the hinge, 1e-6
-    /// for the squared hinge, and 1e-2 for the subgradient solver.
+    /// The relative duality gap that counts as converged. The default is 1e-4 for the hinge, 1e-6 for the squared
+    /// hinge, and 1e-2 for the subgradient solver.
+    #[doc(alias = "tol")]
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(match self.options.solver {
             Solver::Subgradient(_) => crate::svm::subgradient::TOLERANCE,
@@ -155,11 +172,13 @@ impl<L: Label> LinearSvc<L> {
         self.fitted()?.support.as_ref().ok_or_else(unknown)
     }
 
-    /// The rows of the training input that are support vectors of some boundary, ascending. The
-    /// model keeps no copy of them.
+    /// The ascending indices of the training rows that are support vectors of at least one decision boundary. The
+    /// model keeps no copy of the rows themselves.
     ///
     /// # Errors
-    /// Unless the model comes from `fit`.
+    /// [`Error::NotFitted`] before a fit, and [`Error::Unsupported`] if the model was not fitted on all its rows in
+    /// memory: for example, if it comes from `partial_fit`, `fit_shard` or `from_coefficients`.
+    #[doc(alias = "support_")]
     pub fn support_indices(&self) -> Result<&[usize]> {
         Ok(&self.support()?.0)
     }
@@ -167,20 +186,23 @@ impl<L: Label> LinearSvc<L> {
     /// The number of support vectors in each class.
     ///
     /// # Errors
-    /// Unless the model comes from `fit`.
+    /// [`Error::NotFitted`] before a fit, and [`Error::Unsupported`] if the model was not fitted on all its rows in
+    /// memory: for example, if it comes from `partial_fit`, `fit_shard` or `from_coefficients`.
+    #[doc(alias = "n_support_", alias = "nSV")]
     pub fn support_counts(&self) -> Result<Vec<usize>> {
         Ok(self.support()?.1.clone())
     }
 
-    /// The width 2/‖w‖ of each boundary's margin.
+    /// The width 2/‖w‖ of the margin of each decision boundary. It is infinite where w is 0.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
     pub fn margins(&self) -> Result<Array1<f64>> {
         Ok(self.coefficients()?.map_axis(Axis(1), |weights| 2.0 / weights.dot(&weights).sqrt()))
     }
 
-    /// The subgradient solver is approximate by design, so its fits are always kept.
+    /// Returns [`Error::NotConverged`] for a fit that stopped by itself with a large duality gap. The subgradient
+    /// solver is approximate by design, so its fits are always accepted.
     fn require_near_optimum(&self, report: &FitReport) -> Result<()> {
         match self.options.solver {
             Solver::Subgradient(_) => Ok(()),
@@ -193,18 +215,28 @@ impl<L: Label> LinearSvc<L> {
         x.validate().and_then(|()| model.scores(&x))
     }
 
-    /// The signed distance f(x)/‖w‖ to each boundary.
+    /// The signed distance f(x)/‖w‖ from each row of `x` to each decision boundary, with a column for each boundary.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function), or a model without a margin.
+    /// - [`Error::NotFitted`] before a fit.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the training data.
+    /// - [`Error::NonFiniteFeature`] if `x` has a NaN or an infinite value.
+    /// - [`Error::Undefined`] if w is 0 for some boundary.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the scores do not fit in memory.
     pub fn distances(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         geometry::distances(self.boundary_scores(x.as_features())?, &self.margins()?)
     }
 
-    /// The slack max(0, 1 − y f(x)) of each row for each boundary.
+    /// The slack max(0, 1 − y f(x)) of each row of `x`, given its label in `y`, with a column for each decision
+    /// boundary.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function), or labels that do not fit the rows or the classes.
+    /// - [`Error::NotFitted`] before a fit.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the training data.
+    /// - [`Error::NonFiniteFeature`] if `x` has a NaN or an infinite value.
+    /// - [`Error::LengthMismatch`] if `y` does not have one label for each row.
+    /// - [`Error::UnknownClass`] if a label is not one of the model's classes.
+    /// - [`Error::Overflow`] if a score overflows, and [`Error::OutOfMemory`] if the scores do not fit in memory.
     pub fn slacks(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
         let classes = &self.fitted()?.classes;
         let first = against_rest(classes.len()).start;
@@ -213,13 +245,13 @@ impl<L: Label> LinearSvc<L> {
         })
     }
 
-    /// Makes one pass of the subgradient solver over a chunk of a stream. `classes` are all the
-    /// labels that the stream can have, and must be the same in every call.
+    /// Updates the model with one chunk of a stream, by one pass of the subgradient solver (SGD) over the rows `x` and
+    /// their labels `y`. `classes` lists every label that the stream can have, and must be the same in every call.
     ///
-    /// The strength must be a [`mean_lambda`](crate::Regularization::mean_lambda), or else the
-    /// solver must be told the stream's [total weight](super::super::Subgradient::with_total_weight).
-    /// A column that dwarfs the others, such as a timestamp, is learnt and penalised as if it had their size.
-    /// No chunk shows how near the optimum is, so the report has no optimality measure.
+    /// The regularisation must be given as a [`mean_lambda`](crate::Regularization::mean_lambda), unless the solver
+    /// has been given the stream's [total weight](super::super::Subgradient::with_total_weight).
+    /// A column on a far larger scale than the others, such as a timestamp, is learnt and penalised as if it had their
+    /// scale. One chunk cannot show how near the optimum is, so the report has no optimality measure.
     ///
     /// ```
     /// use maxmargin::{Regularization, datasets, metrics::accuracy, prelude::*};
@@ -235,8 +267,17 @@ impl<L: Label> LinearSvc<L> {
     /// ```
     ///
     /// # Errors
-    /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
-    /// model that was fitted in another way. A stream that is sorted by class is refused, as the model would forget the earlier classes.
+    /// - [`Error::Empty`], [`Error::LengthMismatch`], [`Error::NonFiniteFeature`] or [`Error::InvalidLabel`] if the
+    ///   chunk is empty, has the wrong number of labels, has a feature that is not finite, or has a NaN label.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the first chunk.
+    /// - [`Error::UnknownClass`] if a label is not in `classes`, and [`Error::OneClass`] if that has only one class.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::Unsupported`] if a setting needs all rows at once or another solver, or if the model was fitted in
+    ///   another way or with other `classes`. A stream that is sorted by class also gives this error, because the
+    ///   model would forget the earlier classes.
+    /// - [`Error::Diverged`] or [`Error::Overflow`] if the coefficients overflow, with a given or with the automatic
+    ///   step size.
+    /// - [`Error::Cancelled`] if the progress callback cancels the fit, and [`Error::OutOfMemory`] if memory runs out.
     pub fn partial_fit(
         &mut self,
         x: impl AsFeatures,
@@ -246,10 +287,14 @@ impl<L: Label> LinearSvc<L> {
         self.learn_chunk(Samples::chunk(x.as_features(), y.as_vector(), None, classes.as_vector())?)
     }
 
-    /// [`Self::partial_fit`], with a weight for each row.
+    /// Updates the model with one chunk of a stream, by one pass of the subgradient solver (SGD) over the rows `x`,
+    /// their labels `y` and their sample `weights`. `classes` lists every label that the stream can have, and must be
+    /// the same in every call. [`partial_fit`](Self::partial_fit) describes the settings that a stream needs.
     ///
     /// # Errors
-    /// As [`Self::partial_fit`], or a weight that is negative or not finite.
+    /// [`Error::InvalidWeight`] if a weight is negative or not finite, [`Error::LengthMismatch`] if there is not one
+    /// weight for each row, and every error of [`partial_fit`](Self::partial_fit).
+    #[doc(alias = "sample_weight")]
     pub fn partial_fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -367,7 +412,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
     crate::classifier::settings::fitted_accessors!();
 }
 
-/// The settings on one line and then, if there is a fit, how it ended.
+/// Prints the settings on one line, followed by the outcome of the fit if the model is fitted.
 impl<L: Label> fmt::Display for LinearSvc<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summarize(f)

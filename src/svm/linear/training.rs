@@ -26,18 +26,22 @@ use crate::{
     },
 };
 
-/// The sweeps after which a problem that is slow in the dual goes to Newton's method: for `Auto`, and
-/// where the user has asked for coordinate ascent. LIBLINEAR gives up at the second.
+/// The sweeps that `Solver::Auto` allows coordinate ascent on wide data, before a slow problem passes to Newton's
+/// method.
 const PATIENCE: usize = 500;
+/// The sweeps that `Solver::DualCoordinate` allows before it passes to Newton's method. LIBLINEAR stops at this
+/// number.
 const PATIENCE_ON_REQUEST: usize = 1000;
-/// While its gap falls, ascent may go on for up to this multiple of its patience.
+/// While the duality gap keeps falling, ascent may continue for up to this multiple of its patience.
 const LONGEST_EXTENSION: usize = 32;
-/// Ascent needs a few dozen sweeps if C times a typical ‖x‖² is at most this. It then goes first wherever a Hessian costs
-/// more than so many passes, and gets so many sweeps.
+/// C counts as small if C times a typical ‖x‖² is at most this. Ascent then needs only a few dozen sweeps.
 const SMALL_C: f64 = 3.0;
+/// With a small C, ascent goes first if forming and factoring the Hessian costs more than this many passes over the
+/// rows.
 const EXPENSIVE_HESSIAN_PASSES: f64 = 8.0;
+/// The sweeps allowed to an ascent that goes first only because C is small, and so should finish early.
 const PATIENCE_FOR_SMALL_C: usize = 200;
-/// The cap on Newton steps. Fits that converge need a fraction of it.
+/// The default limit on Newton steps. Fits that converge need only a fraction of it.
 pub(in crate::svm) const MAX_NEWTON_STEPS: usize = 2000;
 
 /// The settings that only the linear SVM has.
@@ -64,7 +68,9 @@ impl Options {
             _ if constrained && lasso => {
                 ("a hard margin or an error budget takes no L1 penalty", "set a finite C instead")
             }
-            _ if budget > 0.0 && !is_plain => ("an error budget sums plain slacks", "use `Loss::Hinge`"),
+            _ if budget > 0.0 && !is_plain => {
+                ("an error budget limits the sum of the slacks, not of their squares", "use `Loss::Hinge`")
+            }
             Solver::Subgradient(_) if constrained => ("the subgradient solver needs a finite C", exact),
             Solver::Subgradient(_) if !is_plain => {
                 ("the subgradient solver fits the plain hinge only", exact)
@@ -96,7 +102,8 @@ impl Options {
         self.error_budget.map_or(settings.c.is_infinite(), |budget| budget == 0.0)
     }
 
-    /// The sweeps that coordinate ascent on the dual gets, if it goes first.
+    /// The number of sweeps that dual coordinate ascent is allowed even without progress, or `None` if it does not go
+    /// first.
     fn patience(&self, design: &Design<'_>, settings: &Resolved) -> Option<usize> {
         let is_hessian_expensive =
             design.factor_cycles(1.0) > EXPENSIVE_HESSIAN_PASSES * design.pass_cycles();
@@ -119,7 +126,7 @@ impl Options {
 
 pub(super) struct Trained {
     pub model: LinearModel,
-    /// The rows that are support vectors of some class. A shard lists none.
+    /// The rows that are support vectors of at least one decision boundary. It is empty for a fit on a shard.
     pub support: Vec<usize>,
     pub report: FitReport,
 }
@@ -143,7 +150,7 @@ pub(super) fn train(
     let x = rows.without_empty_columns();
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor);
-    // Coordinate ascent takes one row after another, so several ranks use Newton's method alone.
+    // Coordinate ascent is sequential, so a fit on several ranks uses only Newton's method.
     let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
     let design = design.without_offsets(offset_limit(patience));
     require_memory("the fit", design.working_numbers(1))?;
@@ -170,7 +177,7 @@ pub(super) fn train(
         Ok(report)
     };
     let train_class = |class| train_class(class).map_err(|error| name_class(error, class));
-    // All ranks must take their sums in the same order, and a shard has memory for one class at a time.
+    // All ranks must compute their sums in the same order, and a shard has memory for only one class at a time.
     let reports = if rows.is_shard() {
         positives.clone().map(train_class).collect::<Result<_>>()?
     } else {
@@ -182,8 +189,8 @@ pub(super) fn train(
     Ok(Trained { model, support, report: FitReport::combine(reports) })
 }
 
-/// Coordinate ascent, which goes first if it has any `patience`, is more sensitive to uncentred columns than Newton's method. So they are
-/// centred sooner for it.
+/// Chooses how far from 0 a column may lie before it is centred. Coordinate ascent, which goes first if `patience` is
+/// set, is more sensitive to uncentred columns than Newton's method, so they are centred sooner.
 fn offset_limit(patience: Option<usize>) -> OffsetLimit {
     if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
 }
@@ -214,20 +221,21 @@ fn solve(
     }
 }
 
-/// The sweeps that an ascent gets while it makes progress. For the plain hinge that is what one factor would cost, as Newton's method is
-/// slow there without any. The squared hinge is smooth enough for conjugate gradients.
-fn most_sweeps(problem: TwoClass<'_>, patience: usize, max_iterations: Option<usize>) -> usize {
+/// The maximum number of sweeps for an ascent that keeps making progress. For the hinge, it is what one factorisation
+/// of the Hessian would cost, because Newton's method is slow on that loss without one. The squared hinge is smooth
+/// enough for conjugate gradients, so its limit stays at `patience`.
+fn max_sweeps(problem: TwoClass<'_>, patience: usize, max_iterations: Option<usize>) -> usize {
     let factor_passes = problem.design.factor_cycles(1.0) / problem.design.pass_cycles();
     let extended = match problem.loss {
         Loss::Hinge => (factor_passes as usize).min(LONGEST_EXTENSION * patience),
         Loss::SquaredHinge => patience,
     };
     let limit = max_iterations.unwrap_or(usize::MAX);
-    // An extension leaves half of the user's limit to Newton's method, which may yet have to finish.
+    // An extension leaves half of the user's limit for Newton's method, which may still be needed to finish.
     extended.min(limit / 2).max(patience).min(limit)
 }
 
-/// The soft margin, by the usual methods or, where those fail, by a barrier method.
+/// Solves the soft margin by coordinate ascent or Newton's method, or by a barrier method where those fail.
 fn solve_exactly(
     problem: TwoClass<'_>,
     start: Option<Vec<f64>>,
@@ -257,13 +265,14 @@ fn solve_exactly(
     })?;
     let alpha = match usual {
         Some(found) if found.theta == theta => found.alpha,
-        // A barrier leaves no α at 0, so the margins tell the support vectors.
+        // A barrier method leaves no α at exactly 0, so the support vectors are identified by their margins.
         _ => problem.support_marks(&theta, tolerance.sqrt()),
     };
     Ok(Solution { theta, alpha, report })
 }
 
-/// Coordinate ascent goes first where it suits, and Newton's method finishes if need be.
+/// Runs coordinate ascent first if `patience` is set, and then Newton's method unless the ascent has converged or
+/// used all of `max_iterations`.
 fn by_ascent_or_newton(
     problem: TwoClass<'_>,
     mut start: Option<Vec<f64>>,
@@ -274,13 +283,13 @@ fn by_ascent_or_newton(
 ) -> Result<Solution> {
     let mut sweeps = 0;
     if let Some(patience) = patience {
-        let goal = Goal::new(tolerance, most_sweeps(problem, patience, max_iterations));
+        let goal = Goal::new(tolerance, max_sweeps(problem, patience, max_iterations));
         let found = ascend(problem, goal, patience, watcher)?;
         sweeps = found.report.iterations();
         if found.report.converged() || Some(sweeps) == max_iterations {
             return Ok(found);
         }
-        // An ascent that is far from done can leave θ much worse than 0.
+        // An ascent that is far from converged can leave a θ whose objective is much worse than that of θ = 0.
         let at_zero = problem.loss.value(0.0) * problem.costs.iter().sum::<f64>();
         start = found.report.objective().is_some_and(|objective| objective < at_zero).then_some(found.theta);
     }

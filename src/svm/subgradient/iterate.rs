@@ -1,8 +1,8 @@
-//! The weights of subgradient descent and their running average, at O(non-zeros) a step.
+//! The weights of subgradient descent and their running average, at a cost of O(non-zeros) for each step.
 //!
-//! The weights are `scale · values`, so the ridge shrinks one number. Their weighted sum over the
-//! steps is `sums + mass · values`, which a change to `values` keeps true by changing `sums` too.
-//! The lasso adds up what every weight owes, and a weight pays when it is next read.
+//! The weights are `scale · values`, so the ridge penalty shrinks only one number. Their weighted sum over the steps
+//! is `sums + mass · values`, so each change to `values` comes with a compensating change to `sums`. The L1 penalty
+//! is applied lazily: its shrinkage accumulates in one number, and is applied to a weight when that is next read.
 
 use crate::optimize::soft_threshold;
 
@@ -16,9 +16,11 @@ pub(super) struct Iterate {
     sums: Vec<f64>,
     intercept_sum: f64,
     mass: f64,
+    /// The sum of the averaging weights of all steps.
     total: f64,
+    /// The L1 shrinkage that has accumulated since the last flush, in the units of `values`.
     owed: f64,
-    /// What each weight has paid. Empty without a lasso.
+    /// For each weight, how much of `owed` has been applied to it. Empty without an L1 penalty.
     paid: Vec<f64>,
 }
 
@@ -50,21 +52,24 @@ impl Iterate {
         !self.paid.is_empty()
     }
 
-    /// For `values` to gain `amount` times a row, each of these vectors must gain its factor times it.
+    /// The two vectors to update, each with its factor. Adding factor · row to both adds `amount` · row to `values`,
+    /// and leaves the running sum unchanged.
     #[inline(always)]
     pub(super) fn targets(&mut self, amount: f64) -> [(f64, &mut [f64]); 2] {
         [(amount, &mut self.values), (-self.mass * amount, &mut self.sums)]
     }
 
+    /// Applies the pending L1 shrinkage to the weight at index `at`.
     #[inline]
-    pub(super) fn pay(&mut self, at: usize) {
+    pub(super) fn apply_lasso(&mut self, at: usize) {
         let change = soft_threshold(self.values[at], self.owed - self.paid[at]) - self.values[at];
         self.values[at] += change;
         self.sums[at] -= self.mass * change;
         self.paid[at] = self.owed;
     }
 
-    /// Ends a step: applies the penalty, already times the step's length, and counts the iterate.
+    /// Ends a step: applies the penalty, and adds the iterate to the running average. `ridge` and `lasso` are already
+    /// multiplied by the step size.
     #[inline]
     pub(super) fn end_step(&mut self, ridge: f64, lasso: f64) {
         self.owed += lasso / self.scale;
@@ -77,9 +82,9 @@ impl Iterate {
         self.total += weight;
     }
 
-    /// Brings every weight up to date and the scale back to 1, in O(columns).
-    pub(super) fn settle(&mut self) {
-        (0..self.paid.len()).for_each(|at| self.pay(at));
+    /// Applies all pending updates to every weight and resets the scale to 1, in O(columns).
+    pub(super) fn flush(&mut self) {
+        (0..self.paid.len()).for_each(|at| self.apply_lasso(at));
         for (value, sum) in self.values.iter_mut().zip(&mut self.sums) {
             *sum += self.mass * *value;
             *value *= self.scale;
@@ -90,13 +95,13 @@ impl Iterate {
         self.owed = 0.0;
     }
 
-    /// Multiplies one weight of a settled iterate, and its average.
+    /// Multiplies the weight at index `at`, and its average, by `factor`. The iterate must be flushed.
     pub(super) fn multiply(&mut self, at: usize, factor: f64) {
         self.values[at] *= factor;
         self.sums[at] *= factor;
     }
 
-    /// The intercept and then the weights, of a settled iterate.
+    /// The intercept followed by the weights, or their running averages if `averaged`. The iterate must be flushed.
     pub(super) fn theta(&self, averaged: bool) -> Vec<f64> {
         let (first, rest, total) = if averaged {
             (self.intercept_sum, &self.sums, self.total)

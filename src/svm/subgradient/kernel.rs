@@ -19,18 +19,20 @@ use crate::{
     svm::{dual::Dual, forms::Binary, hinge::Loss, linear::problem::Solution},
 };
 
-/// What the schedule takes for the number of columns.
+/// The number of columns that the automatic schedule assumes, since a kernel's feature space has no such number.
 const DIMENSIONS: f64 = 10.0;
-/// A bound that is this share above the objective is more than rounding.
-const CONTRADICTION: f64 = 1e-6;
+/// The relative error that is put down to rounding. If the dual bound exceeds the objective by more, or ‖w‖² is
+/// negative by more than this fraction of the total cost, the kernel is not positive definite.
+const ROUNDING_TOLERANCE: f64 = 1e-6;
 
-/// The scores of a block of rows, and the kernel among them that keeps those current.
+/// The scores of a block of rows, and the kernel matrix among those rows, which updates the scores after each step.
 struct Expansion<'a> {
     matrix: &'a KernelMatrix<'a, f64>,
     products: Vec<f64>,
     block: Aligned<f64>,
 }
 
+/// Σⱼ βⱼ K(xⱼ, xᵢ) for each i in `rows`.
 fn sums(matrix: &KernelMatrix<'_, f64>, rows: &[usize], beta: &[f64]) -> Result<Vec<f64>> {
     matrix.sum(rows, Terms::computed(beta.iter().copied().enumerate().filter(|term| term.1 != 0.0)))
 }
@@ -60,7 +62,8 @@ impl Basis for Expansion<'_> {
     }
 }
 
-/// The duality gap of θ against a feasible point near α, from fresh kernel values; and θ's ‖w‖².
+/// Returns the duality gap between `theta` and a feasible dual point near `alpha`, and the ‖w‖² of `theta`. The
+/// kernel values are computed afresh.
 fn certify(
     matrix: &KernelMatrix<'_, f64>,
     signs: &[f64],
@@ -79,6 +82,7 @@ fn certify(
     Ok((Gap { objective: squared_norm / 2.0 + loss, bound }, squared_norm))
 }
 
+/// Fits the two-class kernel SVM `binary` by subgradient descent from 0.
 pub(in crate::svm) fn fit(
     binary: &Binary<'_>,
     config: &Subgradient,
@@ -102,10 +106,12 @@ pub(in crate::svm) fn fit(
         monitor: binary.space.monitor,
     };
     let mut squared_norm = 0.0;
-    let judge = |theta: &[f64], alpha: &[f64]| {
+    let evaluate_gap = |theta: &[f64], alpha: &[f64]| {
         let gap;
         (gap, squared_norm) = certify(&matrix, signs, &costs, theta, alpha)?;
-        if squared_norm < -CONTRADICTION * total_cost || gap.objective < gap.bound * (1.0 - CONTRADICTION) {
+        if squared_norm < -ROUNDING_TOLERANCE * total_cost
+            || gap.objective < gap.bound * (1.0 - ROUNDING_TOLERANCE)
+        {
             let what = "the kernel is not positive definite, so the objective has no minimum";
             return Err(Error::unsupported(what, "use `Solver::Auto`"));
         }
@@ -113,7 +119,7 @@ pub(in crate::svm) fn fit(
     };
     let mut basis = Expansion { matrix: &matrix, products: Vec::new(), block: Aligned::default() };
     let Solution { mut theta, report, .. } =
-        passes.run(&mut basis, Iterate::new(signs.len(), false), settings, watcher, judge)?;
+        passes.run(&mut basis, Iterate::new(signs.len(), false), settings, watcher, evaluate_gap)?;
     let duality_gap = report.optimality().unwrap_or(1.0);
     Ok(Dual {
         intercept: theta.remove(0),

@@ -1,4 +1,4 @@
-//! Subgradient descent over features.
+//! Subgradient descent for a linear model, which has a weight for each feature.
 
 use super::{
     Subgradient,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Basis for Reader<'_> {
-    /// Announces the rows, so that their loads from memory overlap instead of each stalling a step.
+    /// Prefetches the `rows`, so that their loads from memory overlap instead of each stalling a step.
     fn prepare(&mut self, rows: &[usize], _: &Iterate, stepping: bool) -> Result<()> {
         if stepping {
             rows.iter().for_each(|&row| self.prefetch(row));
@@ -27,7 +27,7 @@ impl Basis for Reader<'_> {
     fn product<S: Simd>(&mut self, simd: S, _: usize, row: usize, iterate: &mut Iterate) -> f64 {
         let row = self.row(row);
         if iterate.has_lasso() {
-            row.for_each(|column, _| iterate.pay(column));
+            row.for_each(|column, _| iterate.apply_lasso(column));
         }
         row.dot_with(simd, &iterate.values)
     }
@@ -41,7 +41,8 @@ impl Basis for Reader<'_> {
     }
 }
 
-/// The passes over the rows of `problem`, if all rows together cost `total_cost`.
+/// Sets up the passes over the rows of `problem`. `total_cost` and `mean_cost` are the sum and the mean of the costs
+/// of all rows, which for a stream are more than those of `problem`. `square` is the mean ‖x‖².
 pub(super) fn passes<'a>(
     problem: TwoClass<'a>,
     config: &'a Subgradient,
@@ -65,6 +66,7 @@ pub(super) fn passes<'a>(
     }
 }
 
+/// Solves `problem` by subgradient descent from 0. The solution's α is 1 for a support vector and otherwise 0.
 pub(in crate::svm) fn fit(
     problem: TwoClass<'_>,
     config: &Subgradient,
@@ -75,8 +77,8 @@ pub(in crate::svm) fn fit(
     let total_cost: f64 = problem.costs.iter().sum();
     let passes = passes(problem, config, total_cost, total_cost / design.rows() as f64, design.mean_square());
     let iterate = Iterate::new(design.width(), problem.penalty.lasso > 0.0);
-    let judge = |theta: &[f64], alpha: &[f64]| problem.gap(theta, alpha);
-    let found = passes.run(&mut design.reader(), iterate, settings, watcher, judge)?;
+    let evaluate_gap = |theta: &[f64], alpha: &[f64]| problem.gap(theta, alpha);
+    let found = passes.run(&mut design.reader(), iterate, settings, watcher, evaluate_gap)?;
     // A row that was inside the margin only early on is no support vector of the result.
     Ok(Solution { alpha: problem.support_marks(&found.theta, settings.tolerance), ..found })
 }

@@ -15,47 +15,55 @@ use crate::{
     util::random::generator,
 };
 
-/// Rows that a basis is told of in advance.
+/// The number of rows that a [`Basis`] prepares at a time, so that it can load or compute their values together.
 const BLOCK_ROWS: usize = 256;
-/// The scale of the weights is reset once it is below this, between blocks. The average loses a digit for each
-/// factor of ten by which it falls, so within a block it may fall by about as much: e to the second number.
+/// Between blocks, the scale of the weights is reset to 1 once it is below this. The running average loses one digit
+/// for each factor of ten by which the scale falls.
 const MIN_SCALE: f64 = 1e-3;
+/// Within a block, the scale may fall by a factor of e to this power, which is about 1/[`MIN_SCALE`].
 const MAX_BLOCK_DECAY: f64 = 7.0;
-/// The first automatic step is the inverse of this share of the mean ‖x‖².
+/// The first step size of the automatic schedule is about the inverse of this fraction of the mean ‖x‖².
 const FIRST_STEP_FRACTION: f64 = 0.25;
-/// The intercept steps like the weight of a column of average size, but of one among at most so many;
+/// The intercept moves like the weight of a column of average size, whose mean square is the mean ‖x‖² over the
+/// number of columns. That number is capped at this, so that the intercept still moves on wide data.
 const MAX_COUNTED_COLUMNS: f64 = 100.0;
-/// and by at least this over √t, as it has no ridge that would call for 1/t.
+/// The intercept's step size is at least this over √t. It has no ridge penalty that would call for a decay of 1/t.
 const MIN_INTERCEPT_STEP: f64 = 0.1;
-/// The solver's own cap: so many steps or so many rows read, but a number of passes in this range.
+/// The default limit on the steps of a fit, which bounds the time for small batches.
 const MAX_STEPS: usize = 10_000_000;
+/// The default limit on the rows that a fit reads, which bounds the time for large batches.
 const MAX_ROWS_READ: usize = 200_000_000;
+/// The default limit allows at least this many passes, however large the data is.
 const MIN_PASSES: usize = 20;
+/// The default limit allows at most this many passes, however small the data is.
 const MAX_PASSES: usize = 10_000;
-/// The gap is first checked after so many passes, and then after one more for every so many.
+/// The number of passes before the duality gap is first checked. A check has to read all rows.
 const FIRST_CHECK: usize = 8;
-const PASSES_PER_PAUSE: usize = 4;
+/// The interval between checks of the gap is the passes so far divided by this, so that checks become rarer.
+const CHECK_INTERVAL_DIVISOR: usize = 4;
 
-/// What the weights multiply.
+/// The vectors that the weights multiply: the rows of a linear model, or the rows of a kernel matrix.
 pub(super) trait Basis {
-    /// Announces the rows that come next. Steps are taken between them only if `stepping`.
+    /// Prepares the next block of `rows`. `stepping` says whether steps are taken within the block.
     fn prepare(&mut self, rows: &[usize], iterate: &Iterate, stepping: bool) -> Result<()>;
-    /// The product of `iterate.values` with the row in this place of the block.
+    /// The dot product of `iterate.values` with `row`, which is at `position` in the block.
     fn product<S: Simd>(&mut self, simd: S, position: usize, row: usize, iterate: &mut Iterate) -> f64;
-    /// Adds `amount` times a row of the block to `iterate.values`.
+    /// Adds `amount` times `row`, which is at `position` in the block, to `iterate.values`.
     fn add<S: Simd>(&mut self, simd: S, position: usize, row: usize, amount: f64, iterate: &mut Iterate);
 }
 
+/// One two-class problem, with the settings for passes of subgradient descent over it.
 pub(super) struct Passes<'a> {
     pub config: &'a Subgradient,
     pub signs: &'a [f64],
     /// Each row's weight is its cost over `mean_cost`.
     pub costs: &'a [f64],
     pub mean_cost: f64,
-    /// The penalty of the objective that has the mean loss.
+    /// The penalty, scaled for an objective that has the mean of the losses.
     pub penalty: Penalty,
-    /// The mean ‖x‖², and the number of columns.
+    /// The mean ‖x‖² of the rows.
     pub square: f64,
+    /// The number of columns.
     pub columns: f64,
     /// 1, or 0 without an intercept.
     pub constant: f64,
@@ -67,9 +75,9 @@ impl Passes<'_> {
         self.config.averaging.unwrap_or(self.penalty.lasso == 0.0)
     }
 
-    /// The lengths of step t for the weights and for the intercept.
+    /// The step sizes at step `t`, for the weights and for the intercept.
     #[inline]
-    fn lengths(&self, t: f64) -> (f64, f64) {
+    fn step_sizes(&self, t: f64) -> (f64, f64) {
         if let Some((step, power)) = self.config.schedule.0 {
             return (step / t.powf(power), step / t.powf(power));
         }
@@ -83,16 +91,18 @@ impl Passes<'_> {
         self.config.batch_size.unwrap_or(usize::MAX).min(self.signs.len())
     }
 
-    /// The rows of a block: whole batches, and not so many that a given schedule lets the scale fall too far.
+    /// The number of rows in a block. It is a whole number of batches, and few enough that a user's schedule keeps
+    /// within [`MAX_BLOCK_DECAY`].
     fn block_rows(&self, iterate: &Iterate) -> usize {
-        let (length, _) = self.lengths(iterate.steps as f64 + 1.0);
+        let (length, _) = self.step_sizes(iterate.steps as f64 + 1.0);
         let decay =
             if self.config.schedule.0.is_some() { (length * self.penalty.ridge).ln_1p() } else { 0.0 };
         (BLOCK_ROWS / self.batch_size()).min((MAX_BLOCK_DECAY / decay) as usize).max(1) * self.batch_size()
     }
 
-    /// One pass over the rows, in an order that the seed and the steps so far give. It leaves `iterate`
-    /// settled, and adds `mark` to `inside` for each row that was met inside the margin.
+    /// Makes one pass over the rows, in an order that depends on the seed and on the number of steps so far. It
+    /// leaves `iterate` flushed, and adds `mark` to `inside[row]` for each row that was inside the margin when
+    /// visited.
     pub(super) fn pass(
         &self,
         basis: &mut impl Basis,
@@ -111,10 +121,10 @@ impl Passes<'_> {
                 .into_iter()
                 .for_each(|position| inside[block[position]] += mark);
             if iterate.scale < MIN_SCALE {
-                iterate.settle();
+                iterate.flush();
             }
         }
-        iterate.settle();
+        iterate.flush();
         match self.config.schedule.0 {
             _ if iterate.theta(true).iter().all(|value| value.is_finite()) => Ok(()),
             Some((step, _)) => Err(Error::Diverged { step }),
@@ -122,47 +132,57 @@ impl Passes<'_> {
         }
     }
 
-    /// Takes a step for each batch of a block, and returns the places of the rows that were inside the margin.
+    /// Takes a step for each batch of `block`, and returns the positions in it of the rows that were inside the
+    /// margin.
     fn step_through(&self, block: &[usize], basis: &mut impl Basis, iterate: &mut Iterate) -> Vec<usize> {
         let size = self.batch_size();
         let unit = 1.0 / (self.mean_cost * size as f64);
         // These are read ahead for the whole block, so that no step waits for memory.
-        let pulls: Vec<f64> = block.iter().map(|&row| self.signs[row] * self.costs[row] * unit).collect();
+        let signed_weights: Vec<f64> =
+            block.iter().map(|&row| self.signs[row] * self.costs[row] * unit).collect();
         let mut violators = Vec::with_capacity(block.len());
         dispatch!(|simd| for first in (0..block.len()).step_by(size) {
             let earlier = violators.len();
             for (position, &row) in block.iter().enumerate().skip(first).take(size) {
                 let score = basis.product(simd, position, row, iterate) * iterate.scale + iterate.intercept;
-                if pulls[position].signum() * score < 1.0 {
+                if signed_weights[position].signum() * score < 1.0 {
                     violators.push(position);
                 }
             }
-            let (length, intercept_length) = self.lengths(iterate.steps as f64 + 1.0);
+            let (length, intercept_length) = self.step_sizes(iterate.steps as f64 + 1.0);
             for &position in &violators[earlier..] {
-                basis.add(simd, position, block[position], length * pulls[position] / iterate.scale, iterate);
-                iterate.intercept += self.constant * intercept_length * pulls[position];
+                basis.add(
+                    simd,
+                    position,
+                    block[position],
+                    length * signed_weights[position] / iterate.scale,
+                    iterate,
+                );
+                iterate.intercept += self.constant * intercept_length * signed_weights[position];
             }
-            // A last, short batch takes a step that is as much shorter.
-            let share = (block.len() - first).min(size) as f64 / size as f64;
-            iterate.end_step(share * length * self.penalty.ridge, share * length * self.penalty.lasso);
+            // A last batch with fewer rows takes a proportionally shorter step.
+            let fraction = (block.len() - first).min(size) as f64 / size as f64;
+            iterate.end_step(fraction * length * self.penalty.ridge, fraction * length * self.penalty.lasso);
         });
         violators
     }
 
-    /// Passes until the gap is closed. `judge(theta, alpha)` is the certificate.
+    /// Makes passes until the duality gap is within the tolerance, or the iteration limit is reached.
+    /// `evaluate_gap(theta, alpha)` computes the gap.
     pub(super) fn run(
         &self,
         basis: &mut impl Basis,
         mut iterate: Iterate,
         settings: &Resolved,
         watcher: &mut Watcher<'_>,
-        mut judge: impl FnMut(&[f64], &[f64]) -> Result<Gap>,
+        mut evaluate_gap: impl FnMut(&[f64], &[f64]) -> Result<Gap>,
     ) -> Result<Solution> {
         self.config.validate()?;
         let rows = self.signs.len();
-        let own_cap = (MAX_STEPS / rows.div_ceil(self.batch_size())).min(MAX_ROWS_READ / rows);
-        let cap = settings.max_iterations.unwrap_or(own_cap.clamp(MIN_PASSES, MAX_PASSES));
-        // How often a row was inside the margin is its α over its cost. Later passes count for more.
+        let default_limit = (MAX_STEPS / rows.div_ceil(self.batch_size())).min(MAX_ROWS_READ / rows);
+        let cap = settings.max_iterations.unwrap_or(default_limit.clamp(MIN_PASSES, MAX_PASSES));
+        // The fraction of passes in which a row was inside the margin estimates its α over its cost. Later passes
+        // have more weight.
         let mut inside = vec![0.0; rows];
         let mut marks = 0.0;
         let mut bound = 0.0f64;
@@ -176,11 +196,11 @@ impl Passes<'_> {
             if passes < next_check.min(cap) {
                 continue;
             }
-            next_check = passes + passes / PASSES_PER_PAUSE;
+            next_check = passes + passes / CHECK_INTERVAL_DIVISOR;
             let alpha: Vec<f64> =
                 inside.iter().zip(self.costs).map(|(inside, cost)| cost * (inside / marks)).collect();
             let theta = iterate.theta(self.averages());
-            let gap = judge(&theta, &alpha)?;
+            let gap = evaluate_gap(&theta, &alpha)?;
             bound = bound.max(gap.bound);
             let gap = Gap { bound, ..gap };
             if gap.is_within(settings.tolerance) || passes == cap {

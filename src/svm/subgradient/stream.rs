@@ -19,18 +19,21 @@ use crate::{
     util::{memory::require_memory, parallel::InParallel},
 };
 
-/// The vectors as long as a row that each boundary needs: its iterate, and a copy that is being changed.
+/// For the memory check: the vectors of one number per column that each decision boundary needs. They hold its
+/// iterate, and the copy that is being updated.
 const VECTORS: usize = 8;
 
-/// What is carried from one chunk to the next.
+/// The state that `partial_fit` carries from one chunk to the next.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Stream {
-    /// The shift of the first chunk, which all must share.
+    /// The (column, offset) pairs that centre the first chunk. All later chunks must use the same.
     shift: Vec<(u32, f64)>,
-    /// One for each boundary. They are for rows whose large-scale columns are divided as the history says.
+    /// One iterate for each decision boundary. They apply to rows whose large-scale columns have been divided by the
+    /// divisors of [`History::large_columns`].
     iterates: Vec<Iterate>,
-    /// Over all rows so far: their number, and their weight with and without class weights. The format has a fourth number, which is not used.
+    /// Over all rows so far: their number, their weight with class weights, and their weight without. The saved
+    /// format has a fourth number, which is not used.
     totals: [f64; 4],
     chunks: usize,
     #[cfg_attr(feature = "serde", serde(default))]
@@ -48,6 +51,8 @@ impl Stream {
             && self.shift.iter().all(|shift| (shift.0 as usize) < width)
     }
 
+    /// Makes one pass over the chunk `samples`, from the state `stream` or from 0. Returns the new state, the model
+    /// and the report.
     pub(crate) fn learn<L: Label>(
         stream: Option<Self>,
         samples: &Samples<'_, L>,
@@ -73,7 +78,7 @@ impl Stream {
             history: History::default(),
         });
         rows.x.check_width(stream.iterates[0].values.len())?;
-        let (divisors, mean_square) = stream.remember(samples)?;
+        let (divisors, mean_square) = stream.update_history(samples)?;
         let divisor = |column: usize| {
             divisors.binary_search_by_key(&(column as u32), |entry| entry.0).map_or(1.0, |at| divisors[at].1)
         };
@@ -115,11 +120,12 @@ impl Stream {
         Ok((stream, model, report))
     }
 
-    /// Adds a chunk to the history, and returns [`History::large_columns`].
+    /// Adds `chunk` to the history, and returns the new result of [`History::large_columns`].
     ///
-    /// Where a divisor falls, the weight follows it, so that no score changes. Where it grows, as that of a timestamp does, the weight stays and so
-    /// counts for less: it was learnt on a smaller range (Ross, Mineiro and Langford, 2013).
-    fn remember<L: Label>(&mut self, chunk: &Samples<'_, L>) -> Result<(Vec<(u32, f64)>, f64)> {
+    /// Where a column's divisor decreases, its weight is rescaled so that no score changes. Where the divisor
+    /// increases, as that of a timestamp does, the weight is kept and so has less effect, because it was learnt on a
+    /// smaller range (Ross, Mineiro and Langford, 2013).
+    fn update_history<L: Label>(&mut self, chunk: &Samples<'_, L>) -> Result<(Vec<(u32, f64)>, f64)> {
         let (old, _) = self.history.large_columns();
         self.history = self.history.after(chunk, &self.shift)?;
         let (new, mean_square) = self.history.large_columns();
@@ -140,14 +146,15 @@ impl Stream {
     }
 }
 
-/// The weight of the whole stream. It drops out where λ multiplies the mean loss.
+/// The total weight of the whole stream, as the user has set it. It cancels where λ goes with the mean loss, so then
+/// it is 1.
 fn stated_weight(settings: &Resolved, config: &Subgradient) -> Result<f64> {
     match (settings.regularization.0, config.total_weight) {
         (Strength::MeanLambda(_), _) => Ok(1.0),
         (_, Some(total)) => Ok(total),
         (_, None) => {
             let hint = "use `Regularization::mean_lambda`, or `Subgradient::with_total_weight`";
-            Err(Error::unsupported("what C means depends on the rows of the whole stream", hint))
+            Err(Error::unsupported("what C means depends on the number of rows of the whole stream", hint))
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Two ways to finish the last subproblem where its support is too large to factor, and conjugate gradients would have to start
-//! again for each coordinate that reaches 0.
+//! Two ways to finish the last subproblem when its support is too large to factor. Plain conjugate gradients would
+//! have to restart for each coordinate that reaches 0.
 
 use super::{
     Iterate, Subproblem,
@@ -11,25 +11,30 @@ use crate::{
     optimize::run::InnerTolerance,
 };
 
-/// Once the zeros are known conjugate gradients get so many times their usual iterations, as starting again would lose all that they have found.
-const FINAL_PATIENCE: usize = 20;
+/// Once the zeros are known, conjugate gradients get this many times their usual iterations, because a restart would
+/// lose their progress.
+const FINAL_ITERATION_FACTOR: usize = 20;
 
 impl Subproblem<'_> {
-    /// A short cut to the dual point of a lasso whose support is too large to factor. That point needs slopes that meet
-    /// the lasso's conditions, but the step that leads to them may change signs. So no solve has to start again because
-    /// a coordinate has reached 0. Returns where that step ends, and takes as much of it as improves `iterate`.
+    /// A faster way to the dual point of a lasso whose support is too large to factor. That point needs derivatives
+    /// that satisfy the lasso's optimality conditions, but the step that predicts them is allowed to change signs. So
+    /// no solve has to restart because a coordinate has reached 0.
+    ///
+    /// Returns the end of that step, and moves `iterate` as far along it as improves the model. Returns `None` if the
+    /// method does not apply or does not reach the inner tolerance.
     pub(in crate::optimize::proximal) fn relax(
         &self,
         iterate: &mut Iterate,
-        aim: InnerTolerance,
+        inner_tolerance: InnerTolerance,
     ) -> Result<Option<Iterate>> {
         let mut support = self.support(iterate);
-        if self.penalty.ridge > 0.0 || aim.is_high_accuracy() || support.len() <= MAX_FACTORED {
+        if self.penalty.ridge > 0.0 || inner_tolerance.is_high_accuracy() || support.len() <= MAX_FACTORED {
             return Ok(None);
         }
-        let weight = self.weight(iterate);
-        let is_harmless = |violations: &[f64]| self.harm(violations, weight, aim.inexactness()) <= 1.0;
-        let mut pulls: Vec<f64> =
+        let l1_norm = self.l1_norm(iterate);
+        let is_acceptable =
+            |violations: &[f64]| self.gap_ratio(violations, l1_norm, inner_tolerance.inexactness()) <= 1.0;
+        let mut lasso_terms: Vec<f64> =
             support.iter().map(|&at| self.penalty_on(at).lasso * iterate.values[at].signum()).collect();
         let mut outside: Vec<usize> =
             (0..self.start.len()).filter(|at| support.binary_search(at).is_err()).collect();
@@ -38,20 +43,23 @@ impl Subproblem<'_> {
         for _ in 0..MAX_ROUNDS {
             for at in outside.extract_if(.., |&mut at| self.slope(at, &relaxed).abs() > self.penalty.lasso) {
                 support.push(at);
-                pulls.push(-self.penalty.lasso * self.slope(at, &relaxed).signum());
+                lasso_terms.push(-self.penalty.lasso * self.slope(at, &relaxed).signum());
             }
-            let downhill: Vec<f64> =
-                support.iter().zip(&pulls).map(|(&at, pull)| -self.slope(at, &relaxed) - pull).collect();
-            if is_harmless(&downhill) {
+            let negative_gradient: Vec<f64> = support
+                .iter()
+                .zip(&lasso_terms)
+                .map(|(&at, lasso_term)| -self.slope(at, &relaxed) - lasso_term)
+                .collect();
+            if is_acceptable(&negative_gradient) {
                 let step: Vec<f64> =
                     support.iter().map(|&at| relaxed.values[at] - iterate.values[at]).collect();
                 self.step_within_signs(iterate, &support, &step);
                 return Ok(Some(relaxed));
             }
-            let solved = self.solve(&support, downhill.clone(), 1, &is_harmless)?;
+            let solved = self.solve(&support, negative_gradient.clone(), 1, &is_acceptable)?;
             // The gap is at most what the relaxed model gains.
-            gain += dot(&downhill, &solved.solution) / 2.0;
-            if !(solved.reached && gain <= aim.inexactness()) {
+            gain += dot(&negative_gradient, &solved.solution) / 2.0;
+            if !(solved.reached && gain <= inner_tolerance.inexactness()) {
                 break;
             }
             support.iter().zip(solved.solution).for_each(|(&at, change)| self.add(at, change, &mut relaxed));
@@ -59,22 +67,29 @@ impl Subproblem<'_> {
         Ok(None)
     }
 
-    /// The primal-dual active set method (Hintermüller, Ito and Kunisch, 2002). Rare columns often depend on one another, and
-    /// then hundreds of coordinates must go to 0, which steps within the signs find one at a time. This sets all to 0 that a solve
-    /// takes past it, and lets a sweep bring back any too many. The model may rise on the way, so only a better end is taken.
-    pub(super) fn by_guessing_zeros(
+    /// Improves `iterate` by the primal-dual active set method (Hintermüller, Ito and Kunisch, 2002).
+    ///
+    /// Rare columns are often linearly dependent, and then hundreds of coordinates must go to 0. Sign-preserving
+    /// steps find those one at a time. This method sets every coordinate to 0 that a solve would take across 0, and a
+    /// sweep restores any that should not be 0. The model may increase on the way, so `iterate` is replaced only by a
+    /// better point.
+    pub(super) fn by_active_set(
         &self,
         iterate: &mut Iterate,
-        is_harmless: &dyn Fn(&[f64]) -> bool,
+        is_acceptable: &dyn Fn(&[f64]) -> bool,
     ) -> Result<()> {
         let all: Vec<usize> = (0..self.start.len()).collect();
-        iterate.fall = self.fall(iterate);
+        iterate.decrease = self.decrease(iterate);
         let mut trial = iterate.clone();
-        let mut patience = 1;
+        let mut iteration_factor = 1;
         for _ in 0..MAX_ROUNDS {
             let support = self.support(&trial);
-            let Solved { solution: step, reached, .. } =
-                self.solve(&support, self.downhill(&support, &trial), patience, is_harmless)?;
+            let Solved { solution: step, reached, .. } = self.solve(
+                &support,
+                self.negative_gradient(&support, &trial),
+                iteration_factor,
+                is_acceptable,
+            )?;
             let changes = || support.iter().copied().zip(step.iter().copied());
             let crosses = |&(at, change): &(usize, f64)| self.crossing(&trial, at, change) <= 1.0;
             let crossers: Vec<_> = changes().filter(crosses).collect();
@@ -83,14 +98,14 @@ impl Subproblem<'_> {
                 continue;
             }
             changes().for_each(|(at, change)| self.add(at, change, &mut trial));
-            trial.fall = self.fall(&trial);
-            if trial.fall > iterate.fall {
+            trial.decrease = self.decrease(&trial);
+            if trial.decrease > iterate.decrease {
                 iterate.clone_from(&trial);
             }
-            if is_harmless(&self.downhill(&all, &trial)) || (!reached && patience > 1) {
+            if is_acceptable(&self.negative_gradient(&all, &trial)) || (!reached && iteration_factor > 1) {
                 break;
             }
-            patience = FINAL_PATIENCE;
+            iteration_factor = FINAL_ITERATION_FACTOR;
             self.sweep(&all, &mut trial);
         }
         Ok(())

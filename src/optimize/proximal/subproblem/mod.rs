@@ -4,8 +4,8 @@
 //! gradient·d + ½ dᵀ(H + damping)d + penalty(start + d)
 //! ```
 //!
-//! Coordinate descent with momentum finds which coordinates are 0, and roughly the others. Where more is
-//! needed, `polish` follows.
+//! Coordinate descent with momentum finds which coordinates are 0, and approximate values for the others. Where more
+//! accuracy is needed, `polish` follows.
 
 mod large_support;
 mod polish;
@@ -23,16 +23,18 @@ use crate::{
     util::random::generator,
 };
 
-/// The sweeps between two looks at the model's value, which costs about one.
+/// The number of sweeps between evaluations of the model, each of which costs about one sweep.
 const PERIOD: usize = 4;
-/// Descent has settled once as many sweeps again would add at most this share to the fall; or the
-/// second share, if the step may be the last.
+/// Descent stops once as many sweeps again would add at most this fraction to the model's decrease.
 const SETTLED_FRACTION: f64 = 0.1;
+/// The stricter fraction at which descent stops if the decrease is within the tolerance, since that step may be the
+/// last.
 const LAST_SETTLED_FRACTION: f64 = 0.05;
-/// A fall below this share of the tolerance need not be known well.
-const TRIFLING_FALL: f64 = 1e-3;
+/// A decrease below this fraction of the tolerance need not be computed accurately.
+const NEGLIGIBLE_DECREASE: f64 = 1e-3;
 
-/// Coordinates are centred, which decouples the intercepts.
+/// The penalised quadratic model on a working set. Its features are centred, which decouples them from the
+/// intercepts.
 pub(super) struct Subproblem<'a> {
     quadratic: &'a dyn Quadratic,
     set: &'a WorkingSet,
@@ -43,19 +45,19 @@ pub(super) struct Subproblem<'a> {
     /// The diagonal of H.
     diagonal: Vec<f64>,
     damping: Vec<f64>,
-    reaches: Vec<f64>,
+    trust_radii: Vec<f64>,
 }
 
 #[derive(Clone)]
 pub(super) struct Iterate {
     /// start + d.
     values: Vec<f64>,
-    /// What d has beyond the last digit of those. It moves no weight, but the dual point needs it.
+    /// The part of d that is lost in rounding `values`. It changes no weight, but the dual point needs it.
     remainders: Vec<f64>,
-    /// What the quadratic keeps of H·d.
+    /// The vector from which the [`Quadratic`] computes H·d.
     state: Vec<f64>,
-    /// How far the model had fallen at the last look.
-    pub fall: f64,
+    /// The model's decrease from the start, when it was last evaluated.
+    pub decrease: f64,
 }
 
 impl<'a> Subproblem<'a> {
@@ -78,7 +80,7 @@ impl<'a> Subproblem<'a> {
             start: set.positions().map(|position| theta[position]).collect(),
             gradient: set.positions().enumerate().map(centred).collect(),
             diagonal: (0..damping.len()).map(|at| quadratic.diagonal(at)).collect(),
-            reaches: (0..damping.len()).map(|at| quadratic.reach(at)).collect(),
+            trust_radii: (0..damping.len()).map(|at| quadratic.trust_radius(at)).collect(),
             damping,
         };
         let Self { gradient, diagonal, damping, .. } = &subproblem;
@@ -86,7 +88,7 @@ impl<'a> Subproblem<'a> {
         if is_finite { Ok(subproblem) } else { Err(Error::Overflow { what: "the Hessian" }) }
     }
 
-    /// The step to `iterate`, as a change of all of θ.
+    /// The step from the start to `iterate`, as a change of all of θ, which has this `length`.
     pub(super) fn direction(&self, iterate: &Iterate, length: usize) -> Vec<f64> {
         let k = self.set.outputs;
         let mut direction = vec![0.0; length];
@@ -106,7 +108,7 @@ impl<'a> Subproblem<'a> {
         self.diagonal[at] + self.damping[at] + self.penalty_on(at).ridge
     }
 
-    /// The model's derivative, without the lasso.
+    /// The model's derivative with respect to coordinate `at`, without the L1 term.
     fn slope(&self, at: usize, iterate: &Iterate) -> f64 {
         let value = iterate.values[at];
         let damping = self.damping[at] * (value - self.start[at]);
@@ -129,20 +131,20 @@ impl<'a> Subproblem<'a> {
         self.monitor.count(Work::CoordinateSteps, order.len());
         for &at in order {
             let curvature = self.curvature(at);
-            let pull = curvature * iterate.values[at] - self.slope(at, iterate);
+            let unthresholded = curvature * iterate.values[at] - self.slope(at, iterate);
             let best = if curvature > 0.0 {
-                soft_threshold(pull, self.penalty_on(at).lasso) / curvature
+                soft_threshold(unthresholded, self.penalty_on(at).lasso) / curvature
             } else {
                 0.0
             };
-            let reach = self.reaches[at];
-            self.set(at, best.max(self.start[at] - reach).min(self.start[at] + reach), iterate);
+            let trust_radius = self.trust_radii[at];
+            self.set(at, best.max(self.start[at] - trust_radius).min(self.start[at] + trust_radius), iterate);
         }
     }
 
-    /// How far the model has fallen.
-    fn fall(&self, iterate: &Iterate) -> f64 {
-        let separable_fall = |at: usize| {
+    /// The model's decrease from the start to `iterate`.
+    fn decrease(&self, iterate: &Iterate) -> f64 {
+        let separable_decrease = |at: usize| {
             let Penalty { ridge, lasso } = self.penalty_on(at);
             let old = self.start[at];
             let new = iterate.values[at];
@@ -151,21 +153,28 @@ impl<'a> Subproblem<'a> {
             (old - new) * mean_slope + lasso * (old.abs() - new.abs())
         };
         let step: Vec<f64> = iterate.values.iter().zip(&self.start).map(|(new, old)| new - old).collect();
-        (0..step.len()).map(separable_fall).sum::<f64>() - self.quadratic.form(&step, &iterate.state) / 2.0
+        (0..step.len()).map(separable_decrease).sum::<f64>()
+            - self.quadratic.form(&step, &iterate.state) / 2.0
     }
 
-    /// Coordinate descent in random order, with Nesterov's momentum and the restarts of O'Donoghue and
-    /// Candès (2015). Also tells whether it has settled. `enough` is the tolerance on the fall.
-    pub(super) fn descend(&self, enough: f64) -> Result<(Iterate, bool)> {
+    /// Runs coordinate descent in random order, with Nesterov's momentum and the restarts of O'Donoghue and Candès
+    /// (2015). `tolerance` is the outer method's absolute tolerance on the decrease. Returns the best iterate, and
+    /// whether descent converged before its limit on sweeps.
+    pub(super) fn descend(&self, tolerance: f64) -> Result<(Iterate, bool)> {
         let remainders = vec![0.0; self.start.len()];
-        let mut iterate =
-            Iterate { values: self.start.clone(), remainders, state: self.quadratic.zero_state(), fall: 0.0 };
+        let mut iterate = Iterate {
+            values: self.start.clone(),
+            remainders,
+            state: self.quadratic.zero_state(),
+            decrease: 0.0,
+        };
         let mut last = iterate.clone();
         let mut best = iterate.clone();
         let mut order: Vec<usize> = (0..self.start.len()).collect();
         let mut random = generator(0);
-        // The sweeps since the momentum last started. It acts from 2 on. A restart sets this to 2 − PERIOD, so that the
-        // next period is plain descent, which cannot lose and so cannot restart again.
+        // The number of sweeps since the momentum last started. Momentum applies from 2 on. A restart sets this to 2
+        // − PERIOD, so that the next period is plain descent, which cannot increase the model and so cannot restart
+        // again.
         let mut run = 0.0f64;
         for sweeps in 1..=self.quadratic.max_sweeps() {
             // The sweep that follows restores exact zeros.
@@ -177,8 +186,8 @@ impl<'a> Subproblem<'a> {
             if sweeps % PERIOD != 0 {
                 continue;
             }
-            iterate.fall = self.fall(&iterate);
-            let gain = iterate.fall - best.fall;
+            iterate.decrease = self.decrease(&iterate);
+            let gain = iterate.decrease - best.decrease;
             let had_momentum = run > 2.0;
             if gain < 0.0 && had_momentum {
                 iterate.clone_from(&best);
@@ -186,8 +195,10 @@ impl<'a> Subproblem<'a> {
                 continue;
             }
             best.clone_from(&iterate);
-            let share = if best.fall <= enough { LAST_SETTLED_FRACTION } else { SETTLED_FRACTION };
-            if gain * (sweeps / PERIOD) as f64 <= share * best.fall.max(TRIFLING_FALL * enough) {
+            let fraction = if best.decrease <= tolerance { LAST_SETTLED_FRACTION } else { SETTLED_FRACTION };
+            if gain * (sweeps / PERIOD) as f64
+                <= fraction * best.decrease.max(NEGLIGIBLE_DECREASE * tolerance)
+            {
                 return Ok((best, true));
             }
         }
@@ -195,12 +206,12 @@ impl<'a> Subproblem<'a> {
     }
 }
 
-/// Moves `now` on by `momentum` times its last move, and `last` to where `now` was.
-fn extrapolate(now: &mut Iterate, last: &mut Iterate, momentum: f64) {
-    for (now, last) in [(&mut now.values, &mut last.values), (&mut now.state, &mut last.state)] {
-        for (now, last) in now.iter_mut().zip(last) {
-            let before = std::mem::replace(last, *now);
-            *now += momentum * (*now - before);
+/// Advances `current` by `momentum` times its last move, and sets `last` to the old `current`.
+fn extrapolate(current: &mut Iterate, last: &mut Iterate, momentum: f64) {
+    for (current, last) in [(&mut current.values, &mut last.values), (&mut current.state, &mut last.state)] {
+        for (current, last) in current.iter_mut().zip(last) {
+            let before = std::mem::replace(last, *current);
+            *current += momentum * (*current - before);
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Finishes a subproblem to the accuracy that a certificate needs, or where coordinate descent creeps.
+//! Refines a subproblem's solution when a certificate needs more accuracy, or when coordinate descent converges
+//! slowly.
 //!
-//! With their signs fixed, the model is a quadratic in the coordinates that are not 0, its *support*. Conjugate
-//! gradients solve that, or else a factor does. A sweep between two such solves lets other coordinates enter.
+//! With the signs fixed, the model is a quadratic in the non-zero coordinates, its *support*. Conjugate gradients
+//! minimise that, or a factorisation if they fail. A sweep between two such solves lets other coordinates enter.
 
 use std::ops::Range;
 
@@ -21,91 +22,101 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// The rounds of a sweep and a solve.
+/// The limit on rounds, each a sweep and a solve, in case the support keeps changing.
 pub(super) const MAX_ROUNDS: usize = 30;
-/// Polishing ends after this many rounds in a row that do not halve the violations' harm, and add less than
-/// this share to the fall.
+/// Polishing ends after this many idle rounds in a row, since more are unlikely to help.
 const MAX_IDLE_ROUNDS: usize = 2;
+/// A round is idle if it adds at most this fraction to the decrease, and does not halve what the violations add to
+/// the duality gap.
 const IDLE_FRACTION: f64 = 0.01;
-/// Conjugate gradients get these iterations, and one more for every so many coordinates, which is what forming
-/// the matrix costs; but no more than a limit.
+/// The iterations that conjugate gradients are allowed, however small the support is.
 const BASE_ITERATIONS: usize = 10;
+/// Conjugate gradients get one more iteration for every this many coordinates, which is what forming the matrix would
+/// cost.
 const COORDINATES_PER_ITERATION: usize = 2;
+/// The usual limit on iterations of conjugate gradients, however large the support is.
 const MAX_ITERATIONS: usize = 1000;
-/// The largest support that is factored.
+/// The size of the largest support that is factored, since the cost grows with its cube.
 pub(super) const MAX_FACTORED: usize = 1500;
-/// The share of the damping that stays for the last step. What is left of it spoils the dual point.
+/// The fraction of the damping that is kept for the last step. Whatever is kept makes the dual point less accurate.
 const LAST_DAMPING_FRACTION: f64 = 1e-4;
-/// The lasso's conditions must hold to at least this share, however small the weights are.
+/// The maximum violation of the lasso's optimality conditions, as a fraction of the L1 penalty's factor, however
+/// small the weights are.
 const MAX_LASSO_VIOLATION: f64 = 1e-3;
-/// Far from the minimum, the violations need only be worth this share of the fall.
+/// Far from the minimum, the violations may add this fraction of the model's decrease to the duality gap.
 const ROUGH_FRACTION: f64 = 0.01;
-/// The lengths that are tried for a step that would change signs.
+/// The step lengths that are tried, longest first, for a step that would change signs.
 const PROJECTED_LENGTHS: [f64; 3] = [1.0, 0.25, 0.06];
 
 impl Subproblem<'_> {
-    /// Prepares a step that may be the last.
+    /// Removes nearly all damping for a step that may be the last, and updates the decrease of `iterate`.
     pub(in crate::optimize::proximal) fn undamp(&mut self, iterate: &mut Iterate) {
         self.damping.iter_mut().for_each(|damping| *damping *= LAST_DAMPING_FRACTION);
-        iterate.fall = self.fall(iterate);
+        iterate.decrease = self.decrease(iterate);
     }
 
-    /// Improves `iterate` until its violations are harmless, and tells whether it can go no further. If the
-    /// step `is_last`, that means harmless to the certificate.
+    /// Improves `iterate` until its violations of the optimality conditions are within the inner tolerance. If the
+    /// step `is_last`, they must be small enough for the certificate. Returns `true` if that was reached or progress
+    /// has stopped, and `false` at the limit on rounds.
     pub(in crate::optimize::proximal) fn polish(
         &mut self,
         iterate: &mut Iterate,
-        aim: InnerTolerance,
+        inner_tolerance: InnerTolerance,
         is_last: bool,
     ) -> Result<bool> {
-        self.reaches.fill(f64::INFINITY);
+        self.trust_radii.fill(f64::INFINITY);
         let all: Vec<usize> = (0..self.start.len()).collect();
         let mut gradients_failed = false;
-        let mut may_guess = true;
+        let mut may_use_active_set = true;
         let mut idle_rounds = 0;
-        let mut last_harm = f64::INFINITY;
-        let mut last_fall = 0.0;
+        let mut last_gap_ratio = f64::INFINITY;
+        let mut last_decrease = 0.0;
         for _ in 0..MAX_ROUNDS {
-            let allowed = aim.inexactness().max(if is_last { 0.0 } else { ROUGH_FRACTION * iterate.fall });
-            let weight = self.weight(iterate);
-            let harm_of = |violations: &[f64]| self.harm(violations, weight, allowed);
+            let allowed = inner_tolerance.inexactness().max(if is_last {
+                0.0
+            } else {
+                ROUGH_FRACTION * iterate.decrease
+            });
+            let l1_norm = self.l1_norm(iterate);
+            let gap_ratio_of = |violations: &[f64]| self.gap_ratio(violations, l1_norm, allowed);
             let violations: Vec<f64> = all.iter().map(|&at| self.violation(at, iterate)).collect();
-            let harm = harm_of(&violations);
-            let is_idle =
-                harm > last_harm / 2.0 && iterate.fall - last_fall <= IDLE_FRACTION * iterate.fall.abs();
+            let gap_ratio = gap_ratio_of(&violations);
+            let is_idle = gap_ratio > last_gap_ratio / 2.0
+                && iterate.decrease - last_decrease <= IDLE_FRACTION * iterate.decrease.abs();
             idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
-            if harm <= 1.0 || idle_rounds == MAX_IDLE_ROUNDS {
+            if gap_ratio <= 1.0 || idle_rounds == MAX_IDLE_ROUNDS {
                 return Ok(true);
             }
-            last_harm = harm;
-            last_fall = iterate.fall;
+            last_gap_ratio = gap_ratio;
+            last_decrease = iterate.decrease;
 
             if all.iter().any(|&at| iterate.values[at] == 0.0 && violations[at] != 0.0) {
                 self.sweep(&all, iterate);
             }
             let support = self.support(iterate);
             let may_factor = (1..=MAX_FACTORED).contains(&support.len());
-            // Conjugate gradients go first. Once they fall short, a factor takes over, or on a large support a guess at the zeros.
+            // Conjugate gradients go first. Once they fail, a factorisation takes over, or on a large support the
+            // primal-dual active set method.
             if !(gradients_failed && may_factor) {
-                gradients_failed =
-                    !self.by_conjugate_gradients(iterate, &support, &|residual| harm_of(residual) <= 1.0)?;
+                gradients_failed = !self
+                    .by_conjugate_gradients(iterate, &support, &|residual| gap_ratio_of(residual) <= 1.0)?;
             }
             if gradients_failed && may_factor {
                 self.by_factor(iterate)?;
-            } else if gradients_failed && is_last && std::mem::take(&mut may_guess) {
-                self.by_guessing_zeros(iterate, &|residual| harm_of(residual) <= 1.0)?;
+            } else if gradients_failed && is_last && std::mem::take(&mut may_use_active_set) {
+                self.by_active_set(iterate, &|residual| gap_ratio_of(residual) <= 1.0)?;
             }
-            iterate.fall = self.fall(iterate);
+            iterate.decrease = self.decrease(iterate);
         }
         Ok(false)
     }
 
-    /// The 1-norm of the weights.
-    pub(super) fn weight(&self, iterate: &Iterate) -> f64 {
+    /// The 1-norm of the weights of `iterate`, without the intercepts.
+    pub(super) fn l1_norm(&self, iterate: &Iterate) -> f64 {
         iterate.values[self.set.outputs..].iter().map(|value| value.abs()).sum()
     }
 
-    /// The subgradient of the model that is nearest to 0.
+    /// The violation of optimality in coordinate `at`: the model's subgradient that is nearest to 0.
     fn violation(&self, at: usize, iterate: &Iterate) -> f64 {
         let lasso = self.penalty_on(at).lasso;
         let slope = self.slope(at, iterate);
@@ -116,16 +127,17 @@ impl Subproblem<'_> {
         }
     }
 
-    /// What violations add to the duality gap, as a share of what is `allowed`, for weights of this 1-norm.
-    pub(super) fn harm(&self, violations: &[f64], weight: f64, allowed: f64) -> f64 {
+    /// What `violations` add to the duality gap, as a multiple of what is `allowed`, for weights whose 1-norm is
+    /// `l1_norm`. A result of at most 1 is acceptable.
+    pub(super) fn gap_ratio(&self, violations: &[f64], l1_norm: f64, allowed: f64) -> f64 {
         let Penalty { ridge, lasso } = self.penalty;
         if ridge > 0.0 {
             return dot(violations, violations) / (2.0 * ridge) / allowed;
         }
-        // The dual point shrinks by the worst one's share of the lasso, and loses that much of the penalty.
-        // The others can lose as much again.
+        // The dual point is scaled down by the worst violation over the L1 factor, so the bound loses that fraction
+        // of the penalty. The other violations can lose as much again.
         let worst = largest(violations.iter().map(|violation| violation.abs()));
-        (2.0 * worst * weight / allowed).max(worst / (MAX_LASSO_VIOLATION * lasso))
+        (2.0 * worst * l1_norm / allowed).max(worst / (MAX_LASSO_VIOLATION * lasso))
     }
 
     pub(super) fn support(&self, iterate: &Iterate) -> Vec<usize> {
@@ -155,51 +167,61 @@ impl Subproblem<'_> {
         Ok(support.chunks(length).zip(v.chunks(length)).in_parallel().map(entries).concat())
     }
 
-    pub(super) fn downhill(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
+    pub(super) fn negative_gradient(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
         support.iter().map(|&at| -self.violation(at, iterate)).collect()
     }
 
-    /// Tells whether they got there, without changing a sign.
+    /// Takes a Newton step on `support` by conjugate gradients. Returns whether they converged and the full step was
+    /// taken.
     fn by_conjugate_gradients(
         &self,
         iterate: &mut Iterate,
         support: &[usize],
-        is_harmless: &dyn Fn(&[f64]) -> bool,
+        is_acceptable: &dyn Fn(&[f64]) -> bool,
     ) -> Result<bool> {
-        let solved = self.solve(support, self.downhill(support, iterate), 1, is_harmless)?;
+        let solved = self.solve(support, self.negative_gradient(support, iterate), 1, is_acceptable)?;
         let length = self.step_within_signs(iterate, support, &solved.solution);
         Ok(solved.reached && length == 1.0)
     }
 
-    /// The length of a step at which this `change` takes a coordinate to 0.
+    /// The step length at which `change` takes coordinate `at` to 0. It is infinite if that never happens, or if the
+    /// coordinate has no L1 penalty.
     pub(super) fn crossing(&self, iterate: &Iterate, at: usize, change: f64) -> f64 {
         let value = iterate.values[at];
         if self.penalty_on(at).lasso > 0.0 && value * change < 0.0 { -value / change } else { f64::INFINITY }
     }
 
-    /// The Newton step on the support, by conjugate gradients with `patience` times their usual iterations.
+    /// Solves for the Newton step on `support` by conjugate gradients, with `iteration_factor` times their usual
+    /// limit on iterations.
     pub(super) fn solve(
         &self,
         support: &[usize],
-        downhill: Vec<f64>,
-        patience: usize,
-        is_harmless: &dyn Fn(&[f64]) -> bool,
+        negative_gradient: Vec<f64>,
+        iteration_factor: usize,
+        is_acceptable: &dyn Fn(&[f64]) -> bool,
     ) -> Result<Solved> {
         let precondition = |values: &[f64], out: &mut [f64]| {
             for ((out, value), &at) in out.iter_mut().zip(values).zip(support) {
                 *out = value / self.curvature(at);
             }
         };
-        let good_enough = |status: Status<'_>| is_harmless(status.residual);
+        let good_enough = |status: Status<'_>| is_acceptable(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
         let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
-        conjugate_gradients::solve(downhill, multiply, precondition, good_enough, patience * cap)
+        conjugate_gradients::solve(
+            negative_gradient,
+            multiply,
+            precondition,
+            good_enough,
+            iteration_factor * cap,
+        )
     }
 
-    /// Takes as much of `step` as lowers the model, and stops each coordinate at 0. Returns the length.
+    /// Takes as much of `step` as decreases the model, and stops any coordinate at 0 that would change sign. Returns
+    /// the step length.
     pub(super) fn step_within_signs(&self, iterate: &mut Iterate, support: &[usize], step: &[f64]) -> f64 {
         let crossing = |at: usize, change: f64| self.crossing(iterate, at, change);
-        // Up to the first crossing, the model surely falls.
+        // Up to the first crossing, the model is certain to decrease.
         let safe = support.iter().zip(step).map(|(&at, &change)| crossing(at, change)).fold(1.0, f64::min);
         let moved_by = |length: f64| {
             let mut moved = iterate.clone();
@@ -210,22 +232,24 @@ impl Subproblem<'_> {
                     self.add(at, length * change, &mut moved);
                 }
             }
-            moved.fall = self.fall(&moved);
+            moved.decrease = self.decrease(&moved);
             (moved, length)
         };
-        let sure = moved_by(safe);
-        let mut bolder = PROJECTED_LENGTHS.into_iter().filter(|&length| length > safe).map(moved_by);
-        let (moved, length) = bolder.find(|(moved, _)| moved.fall > sure.0.fall).unwrap_or(sure);
+        let safe_step = moved_by(safe);
+        let mut longer = PROJECTED_LENGTHS.into_iter().filter(|&length| length > safe).map(moved_by);
+        let (moved, length) =
+            longer.find(|(moved, _)| moved.decrease > safe_step.0.decrease).unwrap_or(safe_step);
         *iterate = moved;
         length
     }
 
-    /// Loses nothing of a change that is small beside the value.
+    /// Adds `change` to coordinate `at` by compensated summation, so that a change far smaller than the value is not
+    /// lost.
     pub(super) fn add(&self, at: usize, change: f64, iterate: &mut Iterate) {
         let old = iterate.values[at];
-        let owed = iterate.remainders[at] + change;
-        iterate.values[at] += owed;
-        iterate.remainders[at] = owed - (iterate.values[at] - old);
+        let pending = iterate.remainders[at] + change;
+        iterate.values[at] += pending;
+        iterate.remainders[at] = pending - (iterate.values[at] - old);
         self.quadratic.update(at, change, &mut iterate.state);
     }
 
@@ -243,7 +267,7 @@ impl Subproblem<'_> {
         };
         let problem = BoxedQuadratic {
             matrix,
-            gradient: self.downhill(&support, iterate),
+            gradient: self.negative_gradient(&support, iterate),
             start: vec![0.0; support.len()],
             bounds: support.iter().map(bounds).collect(),
             groups: Vec::new(),
