@@ -1,7 +1,6 @@
-//! Small real data sets that are built in, and seeded generators.
+//! Small built-in data sets, and seeded generators of synthetic data. Each returns the features and the labels.
 //!
-//! The real sets are from the UCI Machine Learning Repository (CC BY 4.0), in the copies that
-//! scikit-learn ships.
+//! The built-in sets are from the UCI Machine Learning Repository (CC BY 4.0), in the copies that scikit-learn ships.
 //!
 //! ```
 //! let (x, y) = maxmargin::datasets::iris();
@@ -21,6 +20,7 @@ use ndarray::{Array1, Array2, s};
 ///
 /// assert_eq!(datasets::breast_cancer().0.ncols(), datasets::breast_cancer_feature_names().len());
 /// ```
+#[doc(alias = "load_breast_cancer")]
 pub fn breast_cancer() -> (Array2<f64>, Array1<&'static str>) {
     parse(include_str!("data/breast_cancer.csv"), 30, |class| ["malignant", "benign"][class])
 }
@@ -40,23 +40,25 @@ pub fn breast_cancer_feature_names() -> Vec<String> {
 ///
 /// assert_eq!(datasets::iris().1[149], "virginica");
 /// ```
+#[doc(alias = "load_iris")]
 pub fn iris() -> (Array2<f64>, Array1<&'static str>) {
     parse(include_str!("data/iris.csv"), 4, |class| ["setosa", "versicolor", "virginica"][class])
 }
 
-/// Optical Recognition of Handwritten Digits: 1,797 images of 8 × 8 pixels from 0 to 16.
-/// By E. Alpaydin and C. Kaynak.
+/// Optical Recognition of Handwritten Digits: 1,797 images of 8 × 8 pixels, with values from 0 to 16. By E. Alpaydin
+/// and C. Kaynak.
 ///
 /// ```
 /// use maxmargin::datasets;
 ///
 /// assert_eq!(datasets::digits().0.dim(), (1797, 64));
 /// ```
+#[doc(alias = "load_digits")]
 pub fn digits() -> (Array2<f64>, Array1<usize>) {
     parse(include_str!("data/digits.csv"), 64, |class| class)
 }
 
-/// Each line has `width` numbers and then the index of a class.
+/// Parses CSV `text` in which each line has `width` numbers and then a class index, which `label` turns into a label.
 fn parse<L>(text: &str, width: usize, label: impl Fn(usize) -> L) -> (Array2<f64>, Array1<L>) {
     let cells = text.lines().flat_map(|line| line.split(','));
     let numbers: Vec<f64> = cells.map(|cell| cell.parse().expect("built-in data is numeric")).collect();

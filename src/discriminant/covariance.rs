@@ -15,11 +15,12 @@ use crate::{
     progress::Monitor,
 };
 
-/// A covariance then takes 512 MB.
+/// The maximum number of columns. At this size one covariance matrix takes 512 MB.
 const MAX_COLUMNS: usize = 8000;
-/// A sum of squares that centring cuts to this share is all rounding.
+/// A column counts as constant if centring reduces its sum of squares to this fraction or less, as the remainder is
+/// rounding error.
 const MIN_CENTRED_FRACTION: f64 = 1e-11;
-/// The most that a mean is off by, as a share of it.
+/// The maximum relative rounding error of a mean. Means that differ by no more than this count as equal.
 const MEAN_ROUNDING: f64 = 1e-11;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,50 +31,57 @@ pub(crate) enum Shrinkage {
 }
 
 impl Shrinkage {
-    pub(super) fn share(self) -> Option<f64> {
-        if let Self::Fixed(share) = self { Some(share) } else { None }
+    /// The fixed shrinkage intensity, or `None` if it is automatic.
+    pub(super) fn intensity(self) -> Option<f64> {
+        if let Self::Fixed(intensity) = self { Some(intensity) } else { None }
     }
 
     pub(super) fn describe(self, description: Description) -> Description {
         match self {
-            Self::Fixed(share) => description.with_default("shrinkage", share, 0.0),
+            Self::Fixed(intensity) => description.with_default("shrinkage", intensity, 0.0),
             Self::Automatic => description.with_option("automatic shrinkage"),
         }
     }
 }
 
-/// The setters and getters of a model with the field `shrinkage`, whose fit has `means` and `shrinkages`.
+/// Defines the shrinkage setters and getters, and `means`. The model needs a field `shrinkage`, and its fitted state
+/// needs the fields `means` and `shrinkages`.
 macro_rules! covariance_settings {
     () => {
-        /// Sets the share, from 0 to 1, by which covariances are [shrunk](super). The default is 0.
+        /// Sets a fixed shrinkage `intensity` s from 0 to 1, which replaces each covariance Σ by (1 − s)Σ + s·(mean
+        /// variance)·I. The default is 0. See the [module documentation](super).
+        #[doc(alias = "reg_param")]
         #[must_use]
-        pub fn with_shrinkage(self, share: f64) -> Self {
-            self.changed(|model| model.shrinkage = Shrinkage::Fixed(share))
+        pub fn with_shrinkage(self, intensity: f64) -> Self {
+            self.changed(|model| model.shrinkage = Shrinkage::Fixed(intensity))
         }
 
-        /// Lets `fit` choose the shrinkage of each class, by the formula of Ledoit and Wolf.
+        /// Makes `fit` choose the shrinkage intensity of each class by the Ledoit–Wolf formula, like scikit-learn's
+        /// `shrinkage="auto"`.
+        #[doc(alias = "ledoit_wolf")]
         #[must_use]
         pub fn with_automatic_shrinkage(self) -> Self {
             self.changed(|model| model.shrinkage = Shrinkage::Automatic)
         }
 
-        /// The shrinkage, unless it is automatic.
+        /// The fixed shrinkage intensity, or `None` if it is automatic.
         pub fn shrinkage(&self) -> Option<f64> {
-            self.shrinkage.share()
+            self.shrinkage.intensity()
         }
 
-        /// The shrinkage that each class got.
+        /// The shrinkage intensity that the fit used for each class.
         ///
         /// # Errors
-        /// No fit.
+        /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
         pub fn fitted_shrinkages(&self) -> Result<&[f64]> {
             Ok(&self.fitted()?.shrinkages)
         }
 
-        /// The mean of each class, as a row.
+        /// The column means, with one row per class.
         ///
         /// # Errors
-        /// No fit.
+        /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+        #[doc(alias = "means_")]
         pub fn means(&self) -> Result<ndarray::ArrayView2<'_, f64>> {
             Ok(self.fitted()?.means.view())
         }
@@ -81,24 +89,26 @@ macro_rules! covariance_settings {
 }
 pub(super) use covariance_settings;
 
-/// One class.
+/// The mean and the scatter matrix of one class.
 pub(super) struct Scatter {
     pub mean: Array1<f64>,
-    /// Σ weight · (x − mean)(x − mean)ᵀ, shrunk.
+    /// The scatter matrix Σ weight · (x − mean)(x − mean)ᵀ, after shrinkage.
     pub matrix: Array2<f64>,
-    /// What turns that into a covariance.
+    /// The divisor that turns `matrix` into an unbiased covariance.
     pub divisor: f64,
     pub shrinkage: f64,
     /// Whether each column varies within the class.
     pub varies: Vec<bool>,
 }
 
-/// The scatter of one class after the other.
+/// Computes the [`Scatter`] of each class lazily, so that a caller need hold only one at a time.
 pub(super) fn scatters<'a>(
     rows: &'a Rows<'_>,
     shrinkage: Shrinkage,
 ) -> Result<impl Iterator<Item = Result<Scatter>> + 'a> {
-    shrinkage.share().map_or(Ok(()), |share| require_fraction("the shrinkage", share))?;
+    if let Some(intensity) = shrinkage.intensity() {
+        require_fraction("the shrinkage", intensity)?;
+    }
     if rows.x.ncols() > MAX_COLUMNS {
         let hint = "select fewer, or use `LogisticRegression` or naive Bayes";
         return Err(Error::too_large("columns for a covariance", MAX_COLUMNS, hint));
@@ -111,14 +121,15 @@ pub(super) fn scatters<'a>(
         let mut scatter = Scatter::new(&design, &weights)?;
         match &overall {
             Some(variances) => scatter.shrink_correlations(&design, &weights, variances),
-            None => scatter.shrink(shrinkage.share().unwrap_or(0.0)),
+            None => scatter.shrink(shrinkage.intensity().unwrap_or(0.0)),
         }
         Ok(scatter)
     }))
 }
 
 impl Scatter {
-    /// The design has taken off the offsets, so that little cancels when its Gram matrix is centred.
+    /// Computes the scatter of the rows of `design`. The design has already subtracted large column offsets, so
+    /// centring its Gram matrix causes little cancellation.
     fn new(design: &Design<'_>, weights: &[f64]) -> Result<Self> {
         let size = design.size();
         let gram = design.hessian(weights)?;
@@ -143,19 +154,19 @@ impl Scatter {
         Ok(Self { mean, matrix, divisor: total - one_row(weights), shrinkage: 0.0, varies })
     }
 
-    fn shrink(&mut self, share: f64) {
+    fn shrink(&mut self, intensity: f64) {
         let target = self.matrix.diag().mean().unwrap_or(0.0);
-        self.shrink_towards(share, &Array1::from_elem(self.mean.len(), target));
+        self.shrink_towards(intensity, &Array1::from_elem(self.mean.len(), target));
     }
 
-    fn shrink_towards(&mut self, share: f64, diagonal: &Array1<f64>) {
-        self.matrix *= 1.0 - share;
-        self.matrix.diag_mut().scaled_add(share, diagonal);
-        self.shrinkage = share;
+    fn shrink_towards(&mut self, intensity: f64, diagonal: &Array1<f64>) {
+        self.matrix *= 1.0 - intensity;
+        self.matrix.diag_mut().scaled_add(intensity, diagonal);
+        self.shrinkage = intensity;
     }
 
-    /// Ledoit and Wolf's shrinkage of the standardised columns. A column that is constant in this class has its
-    /// `overall` variance for a unit.
+    /// Applies Ledoit–Wolf shrinkage to the standardised columns. A column that is constant in this class takes its
+    /// scale from its `overall` variance in all classes.
     fn shrink_correlations(&mut self, design: &Design<'_>, weights: &[f64], overall: &[f64]) {
         let total: f64 = weights.iter().sum();
         let squares = self.matrix.diag().to_owned();
@@ -163,19 +174,19 @@ impl Scatter {
         let varying = squares.iter().filter(|&&square| square > 0.0).count() as f64;
         let mean_variance = varying / squares.len() as f64;
 
-        // The share is the variance of the correlations, over their squared distance from the target.
+        // The intensity is the variance of the correlations, divided by their squared distance from the target.
         let correlation = |((i, j), value): ((usize, usize), &f64)| value * scales[i] * scales[j];
         let norm: f64 = self.matrix.indexed_iter().map(|entry| correlation(entry).powi(2)).sum();
         let distance = norm - varying * mean_variance;
         let fourth_moment = self.fourth_moment(design, weights, &(&scales * total.sqrt())) / total;
         let variance = (fourth_moment - norm) * one_row(weights) / total;
-        let share = if distance > 0.0 { (variance / distance).clamp(0.0, 1.0) } else { 0.0 };
+        let intensity = if distance > 0.0 { (variance / distance).clamp(0.0, 1.0) } else { 0.0 };
 
         let unit = |at: usize| if squares[at] > 0.0 { squares[at] } else { total * overall[at] };
-        self.shrink_towards(share, &Array1::from_shape_fn(squares.len(), |at| mean_variance * unit(at)));
+        self.shrink_towards(intensity, &Array1::from_shape_fn(squares.len(), |at| mean_variance * unit(at)));
     }
 
-    /// Σ weight · ‖scales · (x − mean)‖⁴.
+    /// The sum of weight · ‖scales · (x − mean)‖⁴ over the rows of `design`.
     fn fourth_moment(&self, design: &Design<'_>, weights: &[f64], scales: &Array1<f64>) -> f64 {
         let mut mean = self.mean.clone();
         design.shift().iter().for_each(|&(column, offset)| mean[column as usize] -= offset);
@@ -194,7 +205,7 @@ impl Scatter {
     }
 }
 
-/// Whether two means differ by no more than the rounding of their sums.
-pub(super) fn is_alike(a: f64, b: f64) -> bool {
+/// Whether the means `a` and `b` differ by no more than rounding error.
+pub(super) fn nearly_equal(a: f64, b: f64) -> bool {
     (a - b).abs() <= MEAN_ROUNDING * a.abs()
 }

@@ -1,4 +1,4 @@
-//! Linear discriminant analysis as users see it.
+//! The public [`Lda`] type: its settings, fitting, prediction and projection.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
@@ -30,12 +30,14 @@ use crate::{
     util::parallel::in_pool,
 };
 
-/// Linear discriminant analysis: normal classes with one covariance. See the [module](super) for the mathematics.
+/// Linear discriminant analysis: normally distributed classes with one pooled covariance. See the [module
+/// documentation](super) for the mathematics.
 ///
-/// Constant and collinear columns are fine, and so are more columns than rows: the model works in the directions in
-/// which the rows of a class vary. That leaves out a direction in which they vary only by rounding, as fractions that sum to 1 do,
-/// unless the means clearly differ along it. A column that is constant within each class but differs between them is an error that asks
-/// for shrinkage. Priors do not change the pooled covariance.
+/// Constant columns, collinear columns and more columns than rows are all accepted, because the model uses only the
+/// directions that have within-class variance. A direction whose variance is only rounding error, such as the sum of
+/// fractions that add up to 1, is left out unless the class means clearly differ along it. A column that is constant
+/// within each class but differs between classes is an error, whose message suggests shrinkage. Priors do not change
+/// the pooled covariance.
 ///
 /// ```
 /// use maxmargin::{datasets, discriminant::Lda, metrics::accuracy, prelude::*};
@@ -48,8 +50,8 @@ use crate::{
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 ///
-/// It is also a [step](crate::preprocessing::Transformer) that projects the rows. Its classes are then the indices of the
-/// pipeline's.
+/// It is also a [pipeline step](crate::preprocessing::Transformer) that projects the rows onto the discriminants. Its
+/// own classes are then the indices of the pipeline's classes.
 ///
 /// ```
 /// use maxmargin::{datasets, discriminant::Lda, metrics::accuracy, neighbors::Knn, prelude::*};
@@ -60,6 +62,7 @@ use crate::{
 /// assert!(accuracy(&y, model.predict(&x)?)? > 0.97);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "LinearDiscriminantAnalysis")]
 #[derive(Clone, Debug)]
 pub struct Lda<L> {
     priors: Priors,
@@ -76,7 +79,7 @@ struct Fitted<L> {
     means: Array2<f64>,
     shrinkages: Vec<f64>,
     model: LinearModel,
-    /// An output for each discriminant.
+    /// The projection of `transform`, with one output per discriminant.
     projection: LinearModel,
     variance_shares: Vec<f64>,
     report: Option<FitReport>,
@@ -89,7 +92,7 @@ impl<L> Default for Lda<L> {
 }
 
 impl<L: Label> Lda<L> {
-    /// No shrinkage, and the priors of the data.
+    /// Creates an unfitted model with no shrinkage, and with priors estimated from the training data.
     pub fn new() -> Self {
         Self::default()
     }
@@ -98,53 +101,65 @@ impl<L: Label> Lda<L> {
     prior_settings!();
     covariance_settings!();
 
-    /// Sets the most columns of [`Self::transform`]. There are never more than the columns, or the classes less one.
+    /// Sets the maximum number of columns that [`Self::transform`] returns. It never returns more than the number of
+    /// input columns, or the number of classes minus one.
+    #[doc(alias = "n_components")]
     #[must_use]
     pub fn with_components(self, components: usize) -> Self {
         self.changed(|lda| lda.components = Some(components))
     }
 
-    /// The most columns of [`Self::transform`], if that was set.
+    /// The maximum number of columns that [`Self::transform`] returns, if one was set.
     pub fn components(&self) -> Option<usize> {
         self.components
     }
 
-    /// w: one row for two classes, or else a row for each class.
+    /// The coefficients w of the linear scores: one row for two classes, and otherwise one row per class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    #[doc(alias = "coef_")]
     pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.model.coefficients.view())
     }
 
-    /// b, for each row of [`Self::coefficients`].
+    /// The intercept b for each row of [`Self::coefficients`].
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    #[doc(alias = "intercept_")]
     pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
         Ok(self.fitted()?.model.intercepts.view())
     }
 
-    /// Fisher's discriminants as rows, the best first. The classes have a pooled variance of 1 along each.
+    /// Fisher's discriminant directions as rows, in descending order of between-class variance. The pooled within-class
+    /// variance is 1 along each.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    #[doc(alias("scalings_", "scaling"))]
     pub fn discriminants(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.projection.coefficients.view())
     }
 
-    /// The share of the variance between the classes that each discriminant has.
+    /// The fraction of the between-class variance that each discriminant explains.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    #[doc(alias = "explained_variance_ratio_")]
     pub fn variance_shares(&self) -> Result<&[f64]> {
         Ok(&self.fitted()?.variance_shares)
     }
 
-    /// The place of each row along the [discriminants](Self::discriminants), measured from the mean of the classes.
+    /// Projects each row of `x` onto the [discriminants](Self::discriminants). The origin is the mean of the class
+    /// means, weighted by the priors.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function).
+    /// - [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    /// - [`Error::WidthMismatch`](crate::Error::WidthMismatch) if `x` has a different number of columns from the
+    ///   training data.
+    /// - [`Error::NonFiniteFeature`](crate::Error::NonFiniteFeature) if a value of `x` is NaN or infinite, and
+    ///   [`Error::Overflow`](crate::Error::Overflow) if a result overflows.
     pub fn transform(&self, x: impl AsFeatures) -> Result<Matrix> {
         let x = x.as_features();
         x.validate().and_then(|()| self.project(&x))
@@ -154,20 +169,32 @@ impl<L: Label> Lda<L> {
         Ok(self.fitted()?.projection.scores(x)?.into())
     }
 
-    // A step has methods of these names too, and a call would not know which is meant.
+    // `Classifier` and `Transformer` both have methods with these names. Inherent methods make a call unambiguous.
 
-    /// [`Classifier::fit`].
+    /// Fits the model to the rows of `x` and their labels `y`, by calling [`Classifier::fit`].
     ///
     /// # Errors
-    /// As that.
+    /// - [`Error::LengthMismatch`](crate::Error::LengthMismatch),
+    ///   [`Error::NonFiniteFeature`](crate::Error::NonFiniteFeature),
+    ///   [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::OneClass`](crate::Error::OneClass) if the data
+    ///   is invalid.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the shrinkage, the number of components or a
+    ///   prior is out of range, and [`Error::LengthMismatch`](crate::Error::LengthMismatch) if there is not one prior
+    ///   per class.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) for more than 8,000 columns.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) if no class has two different rows, if a column or a
+    ///   combination of columns is constant within each class but differs between them, or if extreme outliers make
+    ///   columns look collinear.
     pub fn fit(&mut self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<FitReport> {
         Classifier::fit(self, x, y)
     }
 
-    /// [`Classifier::fit_weighted`].
+    /// Fits the model to `x` and `y` with one of `weights` for each row, by calling [`Classifier::fit_weighted`].
     ///
     /// # Errors
-    /// As that.
+    /// [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a weight is negative or not finite,
+    /// [`Error::LengthMismatch`](crate::Error::LengthMismatch) if there is not one weight per row, and the errors of
+    /// [`Self::fit`] for invalid data, invalid settings or a degenerate covariance.
     pub fn fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -177,24 +204,24 @@ impl<L: Label> Lda<L> {
         Classifier::fit_weighted(self, x, y, weights)
     }
 
-    /// All settings, which a search compares.
+    /// The priors, the shrinkage and the number of components, which a search compares between candidates.
     pub(crate) fn settings(&self) -> (Option<Vec<f64>>, Shrinkage, Option<usize>) {
         let Self { priors, shrinkage, components, fitted: _ } = self;
         (priors.0.clone(), *shrinkage, *components)
     }
 
-    /// [`Classifier::describe`].
+    /// The name and the settings of the model, as [`Classifier::describe`] returns them.
     pub fn describe(&self) -> Description {
         let description = self.shrinkage.describe(Description::new("Lda"));
         self.priors.describe(description.with_some("components", self.components.map(|count| count as f64)))
     }
 }
 
-/// The scores, without what all classes have in common.
+/// Builds the linear class scores, leaving out the terms that are equal for all classes.
 fn linear_model(pooled: &Pooled, priors: &[f64]) -> Result<LinearModel> {
-    let mut coefficients = product(pooled.white_means.view(), pooled.whitener.view());
+    let mut coefficients = product(pooled.whitened_means.view(), pooled.whitener.view());
     let at_centre = |(mean, &prior): (ArrayView1<'_, f64>, &f64)| log_prior(prior) - mean.dot(&mean) / 2.0;
-    let mut at_centre: Array1<f64> = pooled.white_means.outer_iter().zip(priors).map(at_centre).collect();
+    let mut at_centre: Array1<f64> = pooled.whitened_means.outer_iter().zip(priors).map(at_centre).collect();
     if priors.len() == 2 {
         coefficients = &coefficients.slice(s![1.., ..]) - &coefficients.slice(s![..1, ..]);
         at_centre = &at_centre.slice(s![1..]) - at_centre[0];

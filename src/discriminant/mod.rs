@@ -1,23 +1,23 @@
 //! Linear and quadratic discriminant analysis (James et al., *An Introduction to Statistical Learning*, section 4.4).
 //!
-//! Each class k is taken to be normal, with a mean μₖ, a covariance Σₖ and a prior πₖ. By Bayes' rule the logarithm of its
-//! probability is, but for a constant in each row,
+//! Each class k is modelled as a normal distribution, with a mean μₖ, a covariance Σₖ and a prior πₖ. By Bayes' rule,
+//! the logarithm of its probability is, up to a constant for each row,
 //!
 //! ```text
 //! ln πₖ − ½ ln |Σₖ| − ½ (x − μₖ)ᵀ Σₖ⁻¹ (x − μₖ)
 //! ```
 //!
-//! [`Qda`] uses that as it is. [`Lda`] gives all classes one pooled Σ, which leaves a score that is linear in x.
+//! [`Qda`] uses this formula directly. [`Lda`] gives all classes one pooled Σ, which makes the score linear in x.
 //!
-//! Covariances are unbiased, as in R's MASS: each class's divisor is its weight less one row. Where the weights of a class
-//! are below 1 on the mean, that mean counts as a row.
+//! Covariances are unbiased, as in R's MASS: each class's divisor is its total weight minus one row. If the mean weight
+//! in a class is below 1, that mean counts as one row.
 //!
-//! With few rows for the columns, *shrinkage* helps. A fixed share s gives (1 − s)Σ + s·(mean variance)·I, so the columns
-//! should have like units. Automatic shrinkage pulls each class's correlations towards 0 by the share of Ledoit and Wolf
-//! (2004), and needs no scaling. Both are as in scikit-learn.
+//! *Shrinkage* helps if there are few rows for the number of columns. A fixed intensity s gives (1 − s)Σ + s·(mean
+//! variance)·I, so the columns should have similar scales. Automatic shrinkage pulls each class's correlations towards
+//! 0 with the intensity of Ledoit and Wolf (2004), and needs no scaling. Both are as in scikit-learn.
 //!
-//! A fit reads the rows once, and costs rows × columns² + columns³. Sparse rows are taken as they are, but a covariance is
-//! dense, so there may be at most 8,000 columns.
+//! A fit reads the rows once, and takes time proportional to rows × columns² + columns³. Sparse input is used without
+//! conversion, but a covariance matrix is dense, so the limit is 8,000 columns.
 
 mod covariance;
 mod lda;

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2};
 
-use super::covariance::{Scatter, Shrinkage, covariance_settings, is_alike, scatters};
+use super::covariance::{Scatter, Shrinkage, covariance_settings, nearly_equal, scatters};
 use crate::{
     classifier::{
         Classifier,
@@ -31,18 +31,19 @@ use crate::{
     },
 };
 
-/// The most entries in the covariances of all classes. They take 2 GB.
+/// The maximum total number of entries in the covariances of all classes. At this size they take 2 GB.
 const MAX_ENTRIES: usize = 1 << 28;
 
-/// A column counts as a combination of others if they leave less than this fraction of its variance, as in R's MASS. What is left is then
-/// mostly the rounding of the data, which the scores would magnify.
+/// A column counts as collinear if the earlier columns leave less than this fraction of its variance unexplained, as in
+/// R's MASS. The residual is then mostly rounding in the data, which the scores would magnify.
 const MIN_INDEPENDENCE: f64 = 1e-8;
 
-/// Quadratic discriminant analysis: normal classes, each with a covariance of its own. See the [module](super) for the
-/// mathematics.
+/// Quadratic discriminant analysis: normally distributed classes, each with its own covariance. See the [module
+/// documentation](super) for the mathematics.
 ///
-/// A class whose covariance is singular is an error that asks for shrinkage. A full set of dummies, a column that is constant in the class, and fewer rows than
-/// columns all make it so. A column that is the same in all rows is left out of the scores.
+/// A class with a singular covariance is an error, whose message suggests shrinkage. The causes include a full set of
+/// dummy columns, a column that is constant within the class, and fewer rows than columns. A column that has the same
+/// value in all rows is left out of the scores.
 ///
 /// ```
 /// use maxmargin::{datasets, discriminant::Qda, metrics::accuracy, prelude::*};
@@ -53,6 +54,7 @@ const MIN_INDEPENDENCE: f64 = 1e-8;
 /// assert!(accuracy(&y, qda.predict(&x)?)? > 0.95);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "QuadraticDiscriminantAnalysis")]
 #[derive(Clone, Debug)]
 pub struct Qda<L> {
     priors: Priors,
@@ -71,13 +73,13 @@ struct Fitted<L> {
     report: Option<FitReport>,
 }
 
-/// One class, but for its mean.
+/// The normal distribution of one class, apart from its mean.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Normal {
     /// L⁻¹, where LLᵀ is the covariance. It is lower triangular.
     inverse_factor: Array2<f64>,
-    /// The score at the mean.
+    /// The class's score at its mean: ln prior − ½ ln |Σ|.
     peak: f64,
 }
 
@@ -88,7 +90,7 @@ impl<L> Default for Qda<L> {
 }
 
 impl<L: Label> Qda<L> {
-    /// No shrinkage, and the priors of the data.
+    /// Creates an unfitted model with no shrinkage, and with priors estimated from the training data.
     pub fn new() -> Self {
         Self::default()
     }
@@ -99,7 +101,8 @@ impl<L: Label> Qda<L> {
 }
 
 impl Normal {
-    /// `unused` are the columns that are left out, as they are the same in every row.
+    /// Factors the covariance of `class`. `unused` lists the columns that are left out because they have the same value
+    /// in every row.
     fn new(
         scatter: Scatter,
         unused: &[usize],
@@ -115,12 +118,12 @@ impl Normal {
         unused.iter().for_each(|&column| covariance[[column, column]] = 1.0);
         let values = covariance.as_slice().expect("the matrix is row-major");
         let factor = Cholesky::new(values, covariance.nrows(), poll)?;
-        if let Some(column) = factor.independence().position(|share| share < MIN_INDEPENDENCE) {
+        if let Some(column) = factor.independence().position(|fraction| fraction < MIN_INDEPENDENCE) {
             let what = format!(
                 "in the class {class:?}, column {column} is constant or a combination of earlier columns"
             );
             let hint = if scatter.shrinkage > 0.0 {
-                "use a larger share in `with_shrinkage`"
+                "use a larger value in `with_shrinkage`"
             } else {
                 "scale the columns and use `with_shrinkage`, or drop it"
             };
@@ -133,7 +136,8 @@ impl Normal {
     }
 }
 
-/// Scores one strip of rows after another. Each buffer has a line for each column, with the rows across it.
+/// Scratch space for scoring one strip of rows at a time. The buffers are transposed: each has one line per column,
+/// with one entry per row of the strip.
 struct Scorer {
     rows: Vec<f64>,
     centred: Aligned<f64>,
@@ -148,7 +152,7 @@ impl Scorer {
         Self { rows: vec![0.0; columns * width], centred, whitened, strip: Strip::new() }
     }
 
-    /// Writes the scores of the rows of `x` from the `first` on.
+    /// Writes to `out` the class scores of the rows of `x` from row `first` on, for as many rows as `out` holds.
     fn score(
         &mut self,
         means: &Array2<f64>,
@@ -207,7 +211,7 @@ impl<L: Label> Classifier<L> for Qda<L> {
         let shrinkages = scatters.iter().map(|scatter| scatter.shrinkage).collect();
         let is_unused = |&column: &usize| {
             scatters.iter().all(|scatter| !scatter.varies[column])
-                && means.column(column).iter().all(|&mean| is_alike(mean, means[[0, column]]))
+                && means.column(column).iter().all(|&mean| nearly_equal(mean, means[[0, column]]))
         };
         let unused: Vec<usize> = (0..width).filter(is_unused).collect();
         let normal = |((scatter, prior), class)| Normal::new(scatter, &unused, prior, class, &|| rows.poll());

@@ -1,7 +1,7 @@
-//! The log loss as the certificate sees it.
+//! The convex conjugate of the log loss, and the dual feasibility steps that the duality gap needs.
 //!
-//! A row's slopes are cost · (p − the indicator of its class), for probabilities p. The conjugate is
-//! finite exactly if p is a distribution, and is then cost · Σ p ln p. The slope of a wrong class is
+//! A row's loss derivatives are cost · (p − the indicator of its class), for probabilities p. The conjugate is finite
+//! if and only if p is a probability distribution, and is then cost · Σ p ln p. The derivative for a wrong class is
 //! called its *mass* below.
 
 use super::loss::LogLoss;
@@ -27,9 +27,9 @@ impl ExactLoss for LogLoss {
     fn clip(&self, derivatives: &mut [f64]) {
         let rows = derivatives.chunks_mut(self.outputs()).zip(&self.targets).zip(&self.costs);
         for ((derivatives, &own), &cost) in rows {
-            if let [slope] = derivatives {
+            if let [derivative] = derivatives {
                 let sign = 1.0 - 2.0 * own as f64;
-                *slope = sign * (sign * *slope).max(0.0).min(cost);
+                *derivative = sign * (sign * *derivative).max(0.0).min(cost);
                 continue;
             }
             derivatives[own] = 0.0;
@@ -42,8 +42,10 @@ impl ExactLoss for LogLoss {
         }
     }
 
-    /// A class whose slopes sum to more than 0 is predicted too often. Each row gives up the same share of
-    /// its mass for such a class, and that goes to the other classes in proportion to what they lack.
+    /// Makes the `derivatives` of each class sum to 0 over the rows.
+    ///
+    /// A class with a positive sum is predicted too often. Every row gives up the same fraction of its mass for such a
+    /// class, and that mass goes to the other classes in proportion to their deficits.
     fn balance(&self, derivatives: &mut [f64], total: Total<'_>) {
         let k = self.outputs();
         if k == 1 {
@@ -52,35 +54,37 @@ impl ExactLoss for LogLoss {
         let mut surpluses = vec![0.0; k];
         let mut masses = vec![0.0; k];
         for row in derivatives.chunks(k) {
-            for (class, slope) in row.iter().enumerate() {
-                surpluses[class] += slope;
-                masses[class] += slope.max(0.0);
+            for (class, derivative) in row.iter().enumerate() {
+                surpluses[class] += derivative;
+                masses[class] += derivative.max(0.0);
             }
         }
         total(&mut surpluses);
         total(&mut masses);
-        let total_lack: f64 = surpluses.iter().map(|surplus| -surplus.min(0.0)).sum();
-        if total_lack == 0.0 {
+        let total_deficit: f64 = surpluses.iter().map(|surplus| -surplus.min(0.0)).sum();
+        if total_deficit == 0.0 {
             return;
         }
-        let share = |(&surplus, mass): (&f64, &f64)| if surplus > 0.0 { surplus / mass } else { 0.0 };
-        let given_shares: Vec<f64> = surpluses.iter().zip(&masses).map(share).collect();
-        let received_shares: Vec<f64> =
-            surpluses.iter().map(|surplus| -surplus.min(0.0) / total_lack).collect();
+        let fraction = |(&surplus, mass): (&f64, &f64)| if surplus > 0.0 { surplus / mass } else { 0.0 };
+        let given_fractions: Vec<f64> = surpluses.iter().zip(&masses).map(fraction).collect();
+        let received_fractions: Vec<f64> =
+            surpluses.iter().map(|surplus| -surplus.min(0.0) / total_deficit).collect();
         for row in derivatives.chunks_mut(k) {
             let mut freed = 0.0;
-            for (slope, share) in row.iter_mut().zip(&given_shares) {
-                let given = share * slope.max(0.0);
-                *slope -= given;
+            for (derivative, fraction) in row.iter_mut().zip(&given_fractions) {
+                let given = fraction * derivative.max(0.0);
+                *derivative -= given;
                 freed += given;
             }
-            row.iter_mut().zip(&received_shares).for_each(|(slope, share)| *slope += share * freed);
+            row.iter_mut()
+                .zip(&received_fractions)
+                .for_each(|(derivative, fraction)| *derivative += fraction * freed);
         }
     }
 
     fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
         let cost = self.costs[row];
-        let probability = |slope: f64| (scale * slope.abs() / cost).min(1.0);
+        let probability = |derivative: f64| (scale * derivative.abs() / cost).min(1.0);
         let own = if derivatives.len() == 1 { 0 } else { self.targets[row] };
         let wrong = probability(derivatives[own]);
         let wrong_terms = match derivatives {
@@ -90,7 +94,7 @@ impl ExactLoss for LogLoss {
                 .map(|class| p_ln_p(probability(derivatives[class])))
                 .sum(),
         };
-        // The true class's term, in a form that keeps the digits of a tiny mass.
+        // The true class's term, in a form that stays accurate for a tiny mass.
         let own_term = if wrong < 1.0 { (1.0 - wrong) * (-wrong).ln_1p() } else { 0.0 };
         cost * (wrong_terms + own_term)
     }
@@ -111,7 +115,7 @@ mod tests {
         LogLoss { classes, targets, costs }
     }
 
-    /// Σ loss + Σ conjugate − slopes·scores, which is never negative.
+    /// Σ loss + Σ conjugate − derivatives·scores, which is never negative.
     fn fenchel_gap(loss: &LogLoss, scores: &[f64], derivatives: &[f64]) -> f64 {
         let rows = derivatives.chunks(loss.outputs()).enumerate();
         loss.total(scores) + rows.map(|(row, derivatives)| loss.conjugate(row, derivatives, 1.0)).sum::<f64>()
@@ -128,7 +132,7 @@ mod tests {
             loss.evaluate(0, &scores, &mut derivatives, &mut vec![0.0; ROWS * k]);
             assert_abs_diff_eq!(fenchel_gap(&loss, &scores, &derivatives), 0.0, epsilon = 1e-11);
 
-            derivatives.iter_mut().for_each(|slope| *slope += random.random_range(-2.0..2.0));
+            derivatives.iter_mut().for_each(|derivative| *derivative += random.random_range(-2.0..2.0));
             loss.clip(&mut derivatives);
             loss.balance(&mut derivatives, &|_| ());
             for output in 0..k {

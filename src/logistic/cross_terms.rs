@@ -1,8 +1,9 @@
-//! The rows of a stream's Hessian for the intercept and a few large-scale columns, where otherwise only its diagonal is kept.
+//! Supplements a stream's diagonal Hessian with its full rows for the intercept and a few large-scale columns.
 //!
-//! A column that drifts, such as a timestamp, is nearly constant within a chunk. With a diagonal Hessian its weight would stay as the first
-//! chunks left it, and the other weights would make up for that in each later chunk. So the Hessian of each output is taken as UᵀU + D:
-//! UᵀU is the part that those few columns explain, and D is the diagonal of the rest.
+//! A column that drifts, such as a timestamp, is nearly constant within a chunk. With a diagonal Hessian its
+//! coefficient would stay where the first chunks left it, and the other coefficients would compensate in each later
+//! chunk. So the Hessian of each output is approximated as UᵀU + D, where UᵀU is the low-rank part that those few
+//! columns explain, and D is the diagonal of the remainder.
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut1, Axis, s};
 
@@ -16,21 +17,22 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct CrossTerms {
-    /// For the intercept and each large-scale column: its row of θ, and its row of the Hessian, which is shaped as θ.
+    /// For the intercept and each large-scale column: its row index in θ, and its row of the Hessian, laid out like θ.
     rows: Vec<(usize, Vec<f64>)>,
 }
 
-/// U for each output.
-pub(super) struct Explained(Vec<Array2<f64>>);
+/// The factor U of the Hessian approximation UᵀU + D, for each output.
+pub(super) struct LowRankFactors(Vec<Array2<f64>>);
 
 impl CrossTerms {
-    /// Adds the Hessian of a chunk, given the curvature of each of its rows for each output. Any new ones among the `large` columns join.
+    /// Adds the Hessian rows of a chunk, given the `curvatures` of each of its rows for each output. Any of the `large`
+    /// columns that are not yet tracked are added, up to a limit.
     pub(super) fn add(&mut self, large: &[(u32, f64)], design: &Design<'_>, curvatures: &[f64]) {
         let outputs = curvatures.len() / design.rows();
         let wanted = large.iter().flat_map(|&(column, _)| [0, column as usize + 1]);
         for index in wanted {
             if self.rows.len() <= MAX_LARGE_COLUMNS && self.rows.iter().all(|row| row.0 != index) {
-                // The earlier chunks count as having had no such terms, on either side of the diagonal.
+                // The new column's cross terms in the earlier chunks are taken as 0, on both sides of the diagonal.
                 self.rows.iter_mut().for_each(|row| row.1[index * outputs..][..outputs].fill(0.0));
                 self.rows.push((index, vec![0.0; design.size() * outputs]));
             }
@@ -47,8 +49,8 @@ impl CrossTerms {
         }
     }
 
-    /// Factors the terms, given the Hessian's `diagonal`.
-    pub(super) fn explained(&self, diagonal: &[f64], outputs: usize) -> Result<Explained> {
+    /// Computes the factor U for each output from the stored rows and the Hessian's `diagonal`.
+    pub(super) fn low_rank_factors(&self, diagonal: &[f64], outputs: usize) -> Result<LowRankFactors> {
         let indices: Vec<usize> = self.rows.iter().map(|row| row.0).collect();
         let of_output = |output: usize| {
             let entry = |(row, index): (usize, usize)| {
@@ -60,10 +62,10 @@ impl CrossTerms {
             Ok(Cholesky::new(&block, indices.len(), &|| Ok(()))?.inverse_root(&|| Ok(()))?.t().dot(&rows))
         };
         let count = if indices.is_empty() { 0 } else { outputs };
-        (0..count).map(of_output).collect::<Result<_>>().map(Explained)
+        (0..count).map(of_output).collect::<Result<_>>().map(LowRankFactors)
     }
 
-    /// Whether terms from a file suit a model of this shape.
+    /// Whether cross terms loaded from a file match a model with this number of `outputs` and `width` columns.
     #[cfg(feature = "serde")]
     pub(super) fn is_valid(&self, outputs: usize, width: usize) -> bool {
         self.rows.len() <= MAX_LARGE_COLUMNS + 1
@@ -74,8 +76,8 @@ impl CrossTerms {
     }
 }
 
-impl Explained {
-    /// Turns `product`, which is the Hessian's `diagonal` times `v`, into (UᵀU + D)v. All are shaped as θ.
+impl LowRankFactors {
+    /// Replaces `product`, which is the Hessian's `diagonal` times `v`, by (UᵀU + D)v. All three are laid out like θ.
     pub(super) fn complete(&self, diagonal: &[f64], v: &[f64], product: &mut [f64]) {
         let outputs = self.0.len();
         for (output, factor) in self.0.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! The inference that needs the training rows again.
+//! Inference that needs the training rows: robust standard errors, tests of terms, profile intervals and residuals.
 
 use std::hash::Hash;
 
@@ -8,8 +8,8 @@ use super::{
     inference::{Errors, Inference},
     information::Information,
     likelihood::{Likelihood, Prior},
+    local_maxima::local_maxima,
     loss::LogLoss,
-    peaks::peaks,
     profile,
     ratio_test::{RatioTest, TermTests},
     regression::LogisticRegression,
@@ -37,13 +37,16 @@ use crate::{
     resampling::folds::numbered,
 };
 
-/// The training rows give the log-likelihood of the fit to within this share.
-const SAME_LOSS: f64 = 1e-7;
+/// The relative tolerance within which the given rows must reproduce the fit's log-likelihood to be accepted as the
+/// training rows.
+const LOSS_TOLERANCE: f64 = 1e-7;
 
-/// A model with its training rows: other standard errors and intervals, tests of terms, residuals and leverage.
+/// A fitted [`LogisticRegression`] together with its training rows. It gives robust and clustered standard errors,
+/// profile intervals, tests of terms, residuals and leverages.
 ///
-/// The rows' weights count as numbers of rows, but class weights do not. With those, the robust and the clustered table are right, and
-/// ratio tests and profile intervals are refused. What is given for each row is 0 for one of weight 0.
+/// Sample weights count as numbers of rows (frequency weights), but class weights do not. For a fit with class weights,
+/// use the robust or the clustered standard errors: likelihood-ratio tests and profile intervals return an error.
+/// Per-row results are 0 for a row of weight 0.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*};
@@ -71,10 +74,16 @@ impl std::fmt::Debug for Diagnostics<'_> {
 }
 
 impl<L: Label> LogisticRegression<L> {
-    /// What [`inference`](Self::inference) cannot tell without the training rows, which `x` and `y` must be.
+    /// Prepares the [`Diagnostics`] of an unpenalised fit or of Firth's fit: the results that
+    /// [`inference`](Self::inference) cannot give without the training data. `x` and `y` must be that data.
     ///
     /// # Errors
-    /// As that, or other rows than those of the fit.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::Unsupported`] if the fit has a finite C, did not converge or has no stored standard errors.
+    /// - [`Error::TooLarge`] if (columns + 1) × (classes − 1) is more than 2,001.
+    /// - [`Error::Collinear`] if a column is constant or a linear combination of earlier columns.
+    /// - [`Error::WidthMismatch`], [`Error::UnknownClass`] or [`Error::Unsupported`] if the columns, the labels or the
+    ///   log-likelihood show that `x` and `y` are not the training data.
     pub fn diagnostics<'a>(
         &'a self,
         x: &'a impl AsFeatures,
@@ -83,10 +92,12 @@ impl<L: Label> LogisticRegression<L> {
         self.diagnostics_on(x.as_features(), y.as_vector(), None)
     }
 
-    /// [`Self::diagnostics`], for a fit with these weights.
+    /// Prepares the [`Diagnostics`] of a fit with sample weights. `x`, `y` and `weights` must be those of the fit.
     ///
     /// # Errors
-    /// As that.
+    /// [`Error::InvalidWeight`] if a weight is negative or not finite, [`Error::LengthMismatch`] if there is not one
+    /// weight per row, and the errors of [`Self::diagnostics`] for a fit without inference or for other data than the
+    /// fit's.
     pub fn diagnostics_weighted<'a>(
         &'a self,
         x: &'a impl AsFeatures,
@@ -118,10 +129,10 @@ impl<L: Label> LogisticRegression<L> {
             inference,
         };
         let loss = diagnostics.at_fit(|_, point| Ok(point.loss))?;
-        if (loss + diagnostics.inference.log_likelihood()).abs() > SAME_LOSS * loss {
+        if (loss + diagnostics.inference.log_likelihood()).abs() > LOSS_TOLERANCE * loss {
             return Err(Error::unsupported(
                 "these are not the rows that the model was fitted on",
-                "give those, with their labels and weights",
+                "give the training rows, with their labels and weights",
             ));
         }
         if diagnostics.inference.has_class_weights() {
@@ -132,19 +143,22 @@ impl<L: Label> LogisticRegression<L> {
 }
 
 impl Diagnostics<'_> {
-    /// Names the columns. Those called `term=level` or `term`, for one `term`, are tested together.
+    /// Sets the names of the columns. [`Self::term_tests`] tests together all columns that are named `term` or
+    /// `term=level` for the same `term`.
     ///
     /// # Errors
-    /// If there is not one name for each column.
+    /// [`Error::LengthMismatch`] if there is not one name per column.
     pub fn with_feature_names(self, names: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
         Ok(Self { inference: self.inference.with_feature_names(names)?, ..self })
     }
 
-    /// The usual table or, for a fit with class weights, the [robust](Self::robust) one.
+    /// The coefficient table. It has model-based standard errors, or [robust](Self::robust) ones if the fit has class
+    /// weights.
     pub fn inference(&self) -> &Inference {
         &self.inference
     }
 
+    /// Calls `work` with the likelihood of the training rows and its point at the fitted coefficients.
     fn at_fit<T>(&self, work: impl FnOnce(Likelihood<'_>, Point) -> Result<T>) -> Result<T> {
         let Self { rows, settings, options, model, .. } = self;
         let monitor = Monitor::new(&settings.progress, 1, None);
@@ -169,19 +183,28 @@ impl Diagnostics<'_> {
         })
     }
 
-    /// The table with Huber and White's standard errors (HC0), which hold also where the model is not the true one.
+    /// The coefficient table with Huber–White (HC0) standard errors, which do not assume that the model is correctly
+    /// specified.
+    ///
+    /// With class weights, the table describes the coefficients of the reweighted fit, which differ from those of the
+    /// unweighted data.
     ///
     /// # Errors
-    /// Only a cancellation.
+    /// [`Error::Cancelled`] if the progress callback cancels the computation.
+    #[doc(alias("vcovHC", "sandwich", "HC0"))]
     pub fn robust(&self) -> Result<Inference> {
         Ok(self.inference.with_covariance(self.sandwich(None)?, Errors::Robust))
     }
 
-    /// The table for rows that may depend on the others of their cluster. `clusters` has one for each row. With G of them, the
-    /// covariance has the factor G/(G − 1), as in R's `sandwich::vcovCL`.
+    /// The coefficient table with cluster-robust standard errors, for rows that may be correlated within a cluster.
+    ///
+    /// `clusters` gives the cluster of each row. With G clusters, the covariance is multiplied by G/(G − 1), as in R's
+    /// `sandwich::vcovCL`.
     ///
     /// # Errors
-    /// Not one for each row, or fewer than two clusters.
+    /// [`Error::LengthMismatch`] if `clusters` does not have one entry per row, and [`Error::InvalidParameter`] if
+    /// there are fewer than two clusters.
+    #[doc(alias = "vcovCL")]
     pub fn clustered(&self, clusters: impl IntoIterator<Item = impl Hash + Eq>) -> Result<Inference> {
         let all = numbered(clusters);
         require_length("clusters", all.len(), self.rows.input_rows)?;
@@ -194,10 +217,13 @@ impl Diagnostics<'_> {
         ))
     }
 
-    /// The likelihood-ratio test of whether these columns add anything to the others.
+    /// The likelihood-ratio test of whether the `columns` with these indices improve the fit. It refits the model
+    /// without them.
     ///
     /// # Errors
-    /// No column or one out of range, Firth's fit, class weights, or a smaller fit that does not converge.
+    /// - [`Error::InvalidParameter`] if `columns` is empty or has an index out of range.
+    /// - [`Error::Unsupported`] for Firth's fit, for class weights, or if the fit without the columns does not
+    ///   converge.
     pub fn test_columns(&self, columns: &[usize]) -> Result<RatioTest> {
         self.inference.refuse_firth()?;
         self.inference.refuse_class_weights("a likelihood-ratio test")?;
@@ -207,7 +233,7 @@ impl Diagnostics<'_> {
             are_valid,
             "the list of columns",
             format_args!("{columns:?}"),
-            &format!("some of those below {width}"),
+            &format!("one or more column indices below {width}"),
         )?;
         let others: Vec<usize> = (0..width).filter(|column| !columns.contains(column)).collect();
         let mut deviance = self.inference.null_deviance();
@@ -216,23 +242,27 @@ impl Diagnostics<'_> {
             let rows = Rows { x: x.as_features(), ..self.rows.clone() };
             let report =
                 train(&TrainingRows::in_memory(&rows), self.settings.clone(), self.options, None)?.report;
-            let what = || {
+            let not_converged = || {
                 Error::unsupported(
                     format!("the fit without the columns {columns:?} {report}"),
-                    "there is no test",
+                    "the test needs a converged fit, so centre the columns or raise `with_max_iterations`",
                 )
             };
-            deviance = 2.0 * report.objective().filter(|_| report.converged()).ok_or_else(what)?;
+            deviance = 2.0 * report.objective().filter(|_| report.converged()).ok_or_else(not_converged)?;
         }
         let degrees_of_freedom = (width - others.len()) * (self.rows.class_count - 1);
         Ok(RatioTest { statistic: (deviance - self.inference.deviance()).max(0.0), degrees_of_freedom })
     }
 
-    /// That test for each term: a column, or all the dummies of one category. As in R's `drop1`, a term that is part of an interaction is not
-    /// tested. Terms are told from names of the form `column=level`, and `a × b` or `a:b`; where a level itself has a ` × `, use [`Self::test_columns`].
+    /// A likelihood-ratio test for each term, where a term is one column or all the dummy columns of one categorical
+    /// variable. As in R's `drop1`, a term that is part of an interaction is not tested.
+    ///
+    /// Terms are recognised from the column names: `column=level` for a dummy, and `a × b` or `a:b` for an interaction.
+    /// If a level itself contains ` × `, use [`Self::test_columns`].
     ///
     /// # Errors
-    /// As [`Self::test_columns`].
+    /// [`Error::Unsupported`] for Firth's fit, for class weights, or if the fit without some term does not converge.
+    #[doc(alias = "drop1")]
     pub fn term_tests(&self) -> Result<TermTests> {
         let test = |term: Term| Ok((term.name(), self.test_columns(&term.columns)?));
         outermost_terms(self.inference.feature_names())
@@ -251,11 +281,18 @@ impl Diagnostics<'_> {
         }
     }
 
-    /// The profile-likelihood interval of each estimate, as R's `confint` gives them. They are better than Wald's where rows are few
-    /// or effects are large. For Firth's fit they are of the penalised likelihood.
+    /// The profile-likelihood confidence interval of each estimate at a `level` such as 0.95, as R's `confint` gives
+    /// them.
+    ///
+    /// They are more accurate than Wald intervals for small samples or large effects. For Firth's fit, they are based
+    /// on the penalised likelihood.
     ///
     /// # Errors
-    /// More than two classes, class weights, a level that is not between 0 and 1, or a likelihood that is too flat to have an end.
+    /// - [`Error::NotBinary`] for more than two classes.
+    /// - [`Error::Unsupported`] if the fit has class weights.
+    /// - [`Error::InvalidParameter`] if `level` is not strictly between 0 and 1.
+    /// - [`Error::Undefined`] if the likelihood is too flat for an endpoint to be found.
+    #[doc(alias = "confint")]
     pub fn profile_intervals(&self, level: f64) -> Result<Vec<(f64, f64)>> {
         self.require_two_classes()?;
         self.inference.refuse_class_weights("a profile interval")?;
@@ -265,10 +302,10 @@ impl Diagnostics<'_> {
             let information = Information::new(design, &point.curvatures)?;
             design.monitor.watch(|watcher| {
                 watcher.aside(|watcher| {
-                    // A search from 0 finds the peaks on the other side of the fit.
-                    let mut known = peaks(&likelihood, point.theta, None, profile::GOAL, watcher)?;
+                    // A second search, from θ = 0, finds the local maxima on the other side of the fit.
+                    let mut maxima = local_maxima(&likelihood, point.theta, None, profile::GOAL, watcher)?;
                     if self.options.firth {
-                        known.extend(peaks(
+                        maxima.extend(local_maxima(
                             &likelihood,
                             vec![0.0; design.size()],
                             None,
@@ -276,15 +313,15 @@ impl Diagnostics<'_> {
                             watcher,
                         )?);
                     }
-                    let known = Vec::from_iter(known.into_iter().map(|(peak, _)| peak));
+                    let maxima = Vec::from_iter(maxima.into_iter().map(|(maximum, _)| maximum));
                     let interval = |at: usize| {
-                        let held = design.stated_coefficient(at);
-                        let along = information.solve(&held);
-                        let error = dot(&held, &along).sqrt();
+                        let constraint = design.stated_coefficient(at);
+                        let along = information.solve(&constraint);
+                        let error = dot(&constraint, &along).sqrt();
                         let mut end = |side: f64| {
                             let direction: Vec<f64> =
                                 along.iter().map(|value| side * value / error).collect();
-                            profile::end(&likelihood, &known, &held, &direction, z, watcher)
+                            profile::endpoint(&likelihood, &maxima, &constraint, &direction, z, watcher)
                         };
                         Ok((end(-1.0)?, end(1.0)?))
                     };
@@ -294,14 +331,14 @@ impl Diagnostics<'_> {
         })
     }
 
-    /// Spreads a value for each sample over the rows of the input.
+    /// Expands `values`, one per row of positive weight, to one per input row. Rows of weight 0 get 0.
     fn for_input_rows(&self, values: impl IntoIterator<Item = f64>) -> Array1<f64> {
         let mut all = Array1::zeros(self.rows.input_rows);
         self.rows.origins.iter().zip(values).for_each(|(&row, value)| all[row] = value);
         all
     }
 
-    /// `size(margin, weight)` for each row, with the sign of its label.
+    /// Computes `size(margin, weight)` for each row, and negates it for the rows of the first class.
     fn residuals(&self, size: fn(f64, f64) -> f64) -> Result<Array1<f64>> {
         self.require_two_classes()?;
         self.at_fit(|_, point| {
@@ -310,34 +347,39 @@ impl Diagnostics<'_> {
         })
     }
 
-    /// Each row's label, as 0 or 1, less its probability.
+    /// The response residual of each row: its label, as 0 or 1, minus the predicted probability of the second class.
     ///
     /// # Errors
-    /// More than two classes.
+    /// [`Error::NotBinary`] for more than two classes.
+    #[doc(alias("residuals", "resid_response"))]
     pub fn response_residuals(&self) -> Result<Array1<f64>> {
         self.residuals(|margin, _| log_sigmoid(-margin).exp())
     }
 
-    /// The same in standard deviations.
+    /// The Pearson residual of each row: √weight · (y − p)/√(p(1 − p)), for its label y as 0 or 1 and its predicted
+    /// probability p.
     ///
     /// # Errors
-    /// More than two classes.
+    /// [`Error::NotBinary`] for more than two classes.
+    #[doc(alias = "resid_pearson")]
     pub fn pearson_residuals(&self) -> Result<Array1<f64>> {
         self.residuals(|margin, weight| weight.sqrt() * (-margin / 2.0).exp())
     }
 
-    /// The signed root of each row's part of the deviance.
+    /// The deviance residual of each row: the signed square root of its contribution to the deviance.
     ///
     /// # Errors
-    /// More than two classes.
+    /// [`Error::NotBinary`] for more than two classes.
+    #[doc(alias("residuals", "resid_deviance"))]
     pub fn deviance_residuals(&self) -> Result<Array1<f64>> {
         self.residuals(|margin, weight| (-2.0 * weight * log_sigmoid(margin)).sqrt())
     }
 
-    /// The diagonal of the hat matrix. It sums to the number of parameters.
+    /// The leverage of each row: the diagonal of the hat matrix. The leverages sum to the number of parameters.
     ///
     /// # Errors
-    /// More than two classes.
+    /// [`Error::NotBinary`] for more than two classes.
+    #[doc(alias = "hatvalues")]
     pub fn leverages(&self) -> Result<Array1<f64>> {
         self.require_two_classes()?;
         self.at_fit(|likelihood, point| {
@@ -348,10 +390,11 @@ impl Diagnostics<'_> {
         })
     }
 
-    /// About how far the estimates would move without each row.
+    /// Cook's distance of each row: an approximation of how far the estimates would move if the row were left out.
     ///
     /// # Errors
-    /// More than two classes.
+    /// [`Error::NotBinary`] for more than two classes.
+    #[doc(alias = "cooks.distance")]
     pub fn cooks_distances(&self) -> Result<Array1<f64>> {
         let leverages = self.leverages()?;
         let scaled = self.pearson_residuals()? / (1.0 - &leverages);

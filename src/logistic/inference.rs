@@ -19,15 +19,15 @@ use crate::{
     util::print,
 };
 
-/// Two fits have the same rows if their weights and null losses agree to this share, and one is no worse than another
-/// within it.
+/// The relative tolerance for rounding error when two fits are compared. Their total weights and null losses must agree
+/// within it to count as the same rows, and the smaller model's loss may be lower by at most this fraction.
 const ROUNDING: f64 = 1e-8;
 
-/// What a fit keeps for inference.
+/// The statistics that a fit stores, so that inference does not need the training rows.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Statistics {
-    /// In the order of [`Inference`]. Empty if a column is dependent.
+    /// The covariance of the estimates, in the order of [`Inference::estimates`]. It is empty if a column is collinear.
     covariance: Array2<f64>,
     dependent_column: Option<usize>,
     loss: f64,
@@ -37,19 +37,19 @@ pub(crate) struct Statistics {
     sketch: Sketch,
 }
 
-/// What sets a fit apart from the plain maximum of the likelihood.
+/// How a fit differs from plain maximum likelihood.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Kind {
     pub is_firth: bool,
     pub has_class_weights: bool,
 }
 
-/// Where the standard errors of a table come from.
+/// The kind of standard errors in a table.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Errors {
     Model,
     Robust,
-    /// With the number of clusters.
+    /// Cluster-robust standard errors, with the number of clusters.
     Clustered(usize),
 }
 
@@ -77,11 +77,15 @@ impl Statistics {
     }
 }
 
-/// What R's `summary(glm(…))` tells about a fit. It prints as a table.
+/// The coefficient table and goodness-of-fit measures of a logistic regression, like R's `summary(glm(…))`. It prints
+/// as a table.
 ///
-/// Every vector has the intercept first, if there is one, and then the columns. With many classes that
-/// is repeated for each but the first, as its difference from the first, as in R's `multinom`. Tests and intervals
-/// are Wald's, and weights count as numbers of rows. [`Diagnostics`](super::Diagnostics) has more.
+/// Every vector has the intercept first, if there is one, and then one entry per column. With more than two classes,
+/// the first class is the reference, as in R's `multinom`: that layout is repeated for each other class, with its
+/// differences from the reference.
+///
+/// Tests and intervals are Wald's, and sample weights count as numbers of rows. [`Diagnostics`](super::Diagnostics) has
+/// robust standard errors, profile intervals and residuals.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -93,12 +97,13 @@ impl Statistics {
 /// println!("{inference}");
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "summary.glm")]
 #[derive(Clone, Debug)]
 pub struct Inference {
     estimates: Array1<f64>,
     has_intercept: bool,
     column_names: Vec<String>,
-    /// The first is the reference.
+    /// The names of the classes. The first is the reference class.
     class_names: Vec<String>,
     kind: Kind,
     errors: Errors,
@@ -165,7 +170,7 @@ impl Inference {
         self.kind.has_class_weights
     }
 
-    /// Refuses `what` would take class weights for counts of rows.
+    /// Returns an error if the fit has class weights. `what` names the result that would wrongly count them as rows.
     pub(super) fn refuse_class_weights(&self, what: &str) -> Result<()> {
         if self.kind.has_class_weights {
             let what = format!("class weights add no rows, so {what} would be wrong");
@@ -174,7 +179,7 @@ impl Inference {
         Ok(())
     }
 
-    /// The name of each estimate. With many classes, each is `class: column`.
+    /// The name of each estimate. With more than two classes, each has the form `class: column`.
     pub fn names(&self) -> Vec<String> {
         let columns =
             || self.has_intercept.then(|| "(intercept)".into()).into_iter().chain(self.column_names.clone());
@@ -187,11 +192,14 @@ impl Inference {
             .collect()
     }
 
-    /// Tests this model against a `smaller` one, fitted on the same rows with some of the columns.
+    /// The likelihood-ratio test of this model against a `smaller` one, which was fitted on the same rows with a subset
+    /// of the columns.
     ///
     /// # Errors
-    /// Firth's fit or class weights; or models that are not nested, as the smaller has no fewer parameters, fits better, or has other rows
-    /// or a column that this one lacks.
+    /// [`Error::Unsupported`] if either model is Firth's fit or has class weights, or if the models are not nested.
+    /// They are not nested if `smaller` has at least as many parameters, fits better, was fitted on different rows, or
+    /// has a column that this model lacks.
+    #[doc(alias("anova", "lrtest"))]
     pub fn likelihood_ratio_test(&self, smaller: &Self) -> Result<RatioTest> {
         self.refuse_firth().and(smaller.refuse_firth())?;
         [self, smaller].iter().try_for_each(|fit| fit.refuse_class_weights("a likelihood-ratio test"))?;
@@ -205,7 +213,7 @@ impl Inference {
             ("the two models were fitted on different rows", "drop the rows with a missing value from both")
         } else if degrees_of_freedom == 0 || other.loss < own.loss * (1.0 - ROUNDING) {
             (
-                "the smaller model is not within this one",
+                "the smaller model is not nested in this one",
                 "call this on the larger, which must have the same rows and all the columns of the other",
             )
         } else if !self.statistics.sketch.spans(&smaller.statistics.sketch) {
@@ -219,46 +227,51 @@ impl Inference {
         Err(Error::unsupported(what, hint))
     }
 
-    /// Names the columns in the printed table.
+    /// Sets the names of the columns, for the printed table and [`Self::names`].
     ///
     /// # Errors
-    /// If there is not one name for each column.
+    /// [`Error::LengthMismatch`] if there is not one name per column.
     pub fn with_feature_names(self, names: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
         let column_names: Vec<String> = names.into_iter().map(|name| name.to_string()).collect();
         require_length("feature names", column_names.len(), self.column_names.len())?;
         Ok(Self { column_names, ..self })
     }
 
-    /// The intercept and the coefficients.
+    /// The estimated intercept, if there is one, and coefficients, in the order of [`Self::names`].
+    #[doc(alias("coef", "params"))]
     pub fn estimates(&self) -> ArrayView1<'_, f64> {
         self.estimates.view()
     }
 
-    /// The inverse of the Hessian, unless the table is a robust or a clustered one.
+    /// The covariance matrix of the estimates: the inverse of the Hessian, or the sandwich estimate for a robust or
+    /// clustered table.
+    #[doc(alias("vcov", "cov_params"))]
     pub fn covariance(&self) -> ArrayView2<'_, f64> {
         self.statistics.covariance.view()
     }
 
-    /// The roots of the covariance's diagonal.
+    /// The standard error of each estimate: the square root of its diagonal entry in [`Self::covariance`].
+    #[doc(alias = "bse")]
     pub fn standard_errors(&self) -> Array1<f64> {
         self.covariance().diag().mapv(f64::sqrt)
     }
 
-    /// Each estimate over its standard error.
+    /// The Wald z statistic of each estimate: the estimate divided by its standard error.
     pub fn z_values(&self) -> Array1<f64> {
         &self.estimates / self.standard_errors()
     }
 
-    /// Two-sided p-values.
+    /// The two-sided p-value of the Wald test that each estimate is 0.
     pub fn p_values(&self) -> Array1<f64> {
         self.z_values().mapv(two_sided_p)
     }
 
-    /// The lower and upper bound of each estimate, at a `level` such as 0.95. Their exponentials
-    /// bound the odds ratio.
+    /// The lower and upper bound of each estimate's Wald confidence interval, at a `level` such as 0.95. Exponentiate
+    /// the bounds to get an interval for the odds ratio.
     ///
     /// # Errors
-    /// A level that is not between 0 and 1.
+    /// [`Error::InvalidParameter`] if `level` is not strictly between 0 and 1.
+    #[doc(alias("confint.default", "conf_int"))]
     pub fn confidence_intervals(&self, level: f64) -> Result<Vec<(f64, f64)>> {
         let half_widths = self.standard_errors() * critical_value(level)?;
         Ok(self
@@ -269,32 +282,33 @@ impl Inference {
             .collect())
     }
 
-    /// The exponential of each estimate.
+    /// The odds ratio of each estimate, which is its exponential.
     pub fn odds_ratios(&self) -> Array1<f64> {
         self.estimates.mapv(f64::exp)
     }
 
     /// The log-likelihood of the fit.
+    #[doc(alias = "logLik")]
     pub fn log_likelihood(&self) -> f64 {
         -self.statistics.loss
     }
 
-    /// −2 times the log-likelihood.
+    /// The residual deviance of the fit: −2 times the log-likelihood.
     pub fn deviance(&self) -> f64 {
         2.0 * self.statistics.loss
     }
 
-    /// The deviance of the model without any column.
+    /// The deviance of the null model, which uses none of the columns.
     pub fn null_deviance(&self) -> f64 {
         2.0 * self.statistics.null_loss
     }
 
-    /// Akaike's information criterion.
+    /// Akaike's information criterion: the deviance plus twice the number of estimates.
     pub fn aic(&self) -> f64 {
         self.deviance() + 2.0 * self.estimates.len() as f64
     }
 
-    /// The Bayesian information criterion.
+    /// The Bayesian information criterion: the deviance plus ln(total weight) times the number of estimates.
     pub fn bic(&self) -> f64 {
         self.deviance() + self.statistics.total_weight.ln() * self.estimates.len() as f64
     }
@@ -327,7 +341,7 @@ impl fmt::Display for Inference {
             Errors::Clustered(count) => write!(f, "with standard errors for {count} clusters")?,
         }
         if self.kind.has_class_weights {
-            // The likelihood is then no measure of fit.
+            // With class weights, the likelihood is not a measure of fit, so it is not printed.
             return write!(f, "\n{} estimates, with class weights", self.estimates.len());
         }
         write!(

@@ -1,12 +1,13 @@
-//! The Fisher information of an unpenalised model, from which all inference follows.
+//! The Fisher information of an unpenalised model, on which all inference is based.
 //!
-//! With many classes the first is the *reference*: the parameters are each other class's differences from it. They are
-//! ordered as θ is, feature by feature, and the constant is left out if there is no intercept.
+//! With more than two classes the first is the reference, and the parameters are each other class's differences from it
+//! (contrasts). They are ordered like θ, feature by feature, and the constant is left out if there is no intercept.
 //!
-//! The information is AᵀA, for rows of A that are features times roots of curvatures. It is kept as a *root* W with
-//! WᵀAᵀAW = I, so that its inverse is WWᵀ. Forming AᵀA loses half the digits, and a cubic in the calendar year loses the
-//! rest. So where columns nearly depend on one another, the rows are multiplied by W and the root is corrected from what
-//! comes out (CholeskyQR2: Fukaya, Nakatsukasa, Yanagisawa and Yamamoto, 2014).
+//! The information is AᵀA, where each row of A is a row of features times the square root of its curvature. It is
+//! stored as an inverse square root W, with WᵀAᵀAW = I, so that its inverse is WWᵀ. Forming AᵀA loses half the
+//! significant digits, and nearly collinear columns, such as a cubic in the calendar year, lose the rest. So for such
+//! columns the rows are multiplied by W, and W is corrected by a second factorisation of the result (CholeskyQR2:
+//! Fukaya, Nakatsukasa, Yanagisawa and Yamamoto, 2014).
 
 use std::ops::Range;
 
@@ -21,23 +22,27 @@ use crate::{
     optimize::Design,
 };
 
-/// If earlier columns leave at least this share of each unexplained, the first root has ten digits.
+/// If the earlier columns leave at least this fraction of every column unexplained, the first factorisation is accurate
+/// to ten digits and the second is skipped.
 const SAFE_INDEPENDENCE: f64 = 1e-6;
-/// A column that they explain to within this share depends on them. R's `glm` draws the line near here.
+/// A column is collinear if the earlier columns leave less than this fraction of it unexplained. R's `glm` uses a
+/// similar threshold.
 const MIN_INDEPENDENCE: f64 = 1e-20;
-/// The rows that are multiplied at a time.
+/// The number of rows that are multiplied by W at a time, which bounds the size of the temporary matrices.
 const BLOCK_ROWS: usize = 256;
 
+/// The factored Fisher information at one point.
 pub(super) struct Information<'a> {
     design: &'a Design<'a>,
-    /// The classes but the reference.
+    /// The number of classes other than the reference.
     contrasts: usize,
-    /// Upper triangular.
+    /// The upper triangular W for which WWᵀ is the inverse of the information.
     root: Array2<f64>,
 }
 
 impl<'a> Information<'a> {
-    /// `curvatures` are a [`Point`](crate::optimize::Point)'s. It fails with [`Error::Collinear`] if there is no inverse.
+    /// Factors the information, given the `curvatures` of a [`Point`](crate::optimize::Point). It fails with
+    /// [`Error::Collinear`] if the information is singular.
     pub(super) fn new(design: &'a Design<'a>, curvatures: &[f64]) -> Result<Self> {
         let outputs = curvatures.len() / design.rows();
         let contrasts = contrasts(outputs);
@@ -54,20 +59,23 @@ impl<'a> Information<'a> {
 
         let poll = || design.monitor.poll();
         let factor = Cholesky::new(&matrix, kept.len(), &poll)?;
-        let mut shares: Vec<f64> = factor.independence().collect();
+        let mut unexplained: Vec<f64> = factor.independence().collect();
         let mut information =
             Self { design, contrasts, root: factor.inverse_root(&|| design.monitor.poll())? };
-        if shares.iter().any(|&share| share < SAFE_INDEPENDENCE) {
+        if unexplained.iter().any(|&fraction| fraction < SAFE_INDEPENDENCE) {
             let product = information.sum(|rows| {
                 let whitened = information.whitened_rows(rows, curvatures);
                 whitened.t().dot(&whitened)
             })?;
             let correction = Cholesky::new(&Vec::from_iter(product.iter().copied()), kept.len(), &poll)?;
             let corrections = correction.independence().zip(product.diag());
-            shares.iter_mut().zip(corrections).for_each(|(share, (own, size))| *share *= own * size);
+            unexplained
+                .iter_mut()
+                .zip(corrections)
+                .for_each(|(fraction, (own, size))| *fraction *= own * size);
             information.root = information.root.dot(&correction.inverse_root(&|| design.monitor.poll())?);
         }
-        match shares.iter().position(|&share| share < MIN_INDEPENDENCE) {
+        match unexplained.iter().position(|&fraction| fraction < MIN_INDEPENDENCE) {
             Some(at) => Err(Error::Collinear { column: (kept[at] / outputs).saturating_sub(1) }),
             None => Ok(information),
         }
@@ -77,7 +85,7 @@ impl<'a> Information<'a> {
         self.root.nrows()
     }
 
-    /// Σ `term(rows)` over blocks of the rows, for terms that are square in the parameters.
+    /// Sums `term(rows)` over blocks of rows. Each term is a parameters × parameters matrix.
     fn sum(&self, term: impl Fn(Range<usize>) -> Array2<f64> + Sync) -> Result<Array2<f64>> {
         let size = self.parameters();
         let part = |rows: Range<usize>| {
@@ -92,8 +100,8 @@ impl<'a> Information<'a> {
         reduce_parts(0..self.design.rows(), parts, &part, &|a: Result<_>, b| Ok(a? + b?))
     }
 
-    /// For each row, `count` rows in the space of the parameters, times W. Each is the row's features, times
-    /// `factor(row, which, contrast)` for the parameters of that contrast.
+    /// Builds `count` vectors in parameter space for each of the `rows`, and multiplies them by W. In vector `which`,
+    /// the parameters of each contrast hold the row's features times `factor(row, which, contrast)`.
     fn whitened(
         &self,
         rows: Range<usize>,
@@ -115,7 +123,10 @@ impl<'a> Information<'a> {
         block.dot(&self.root)
     }
 
-    /// AW. A softmax's curvature diag(q) − qqᵀ/Σq is the sum of qⱼ(eⱼ − p)(eⱼ − p)ᵀ over the classes, for p = q/Σq.
+    /// The part of AW that belongs to these `rows`.
+    ///
+    /// The softmax curvature diag(q) − qqᵀ/Σq is split into one row of A per class, because it equals the sum of qⱼ(eⱼ
+    /// − p)(eⱼ − p)ᵀ over the classes j, where p = q/Σq.
     fn whitened_rows(&self, rows: Range<usize>, curvatures: &[f64]) -> Array2<f64> {
         let outputs = curvatures.len() / self.design.rows();
         self.whitened(rows, outputs, |row, class, contrast| match &curvatures[row * outputs..][..outputs] {
@@ -141,21 +152,25 @@ impl<'a> Information<'a> {
         -2.0 * self.root.diag().iter().map(|entry| entry.ln()).sum::<f64>()
     }
 
-    /// The inverse times `values`, for two classes. Both are shaped as θ.
+    /// Multiplies `values` by the inverse of the information, for two classes. `values` and the result are laid out
+    /// like θ.
     pub(super) fn solve(&self, values: &[f64]) -> Vec<f64> {
         let absent = values.len() - self.parameters();
         let solution = self.root.dot(&self.root.t().dot(&ArrayView1::from(&values[absent..])));
         std::iter::repeat_n(0.0, absent).chain(solution).collect()
     }
 
-    /// The inverse, for the coefficients as the user gets them: class by class, each with its intercept first.
+    /// The inverse of the information, for the coefficients as they are reported: class by class, each with its
+    /// intercept first.
     pub(super) fn covariance(&self) -> Array2<f64> {
-        let root = self.stated_root();
+        let root = self.reported_root();
         root.dot(&root.t())
     }
 
-    /// Huber and White's sandwich, in the same order. Each row stands for as many as its weight says, which share its `derivatives`; or, with
-    /// `clusters`, their sums within each cluster count.
+    /// The Huber–White sandwich covariance, class by class, each with its intercept first.
+    ///
+    /// Without `clusters`, a row of weight w counts as w independent rows that divide its loss `derivatives` equally.
+    /// With `clusters`, the gradients are summed within each cluster, and the sums count as independent.
     pub(super) fn sandwich(
         &self,
         derivatives: &[f64],
@@ -163,22 +178,27 @@ impl<'a> Information<'a> {
         clusters: Option<&[usize]>,
     ) -> Result<Array2<f64>> {
         let outputs = derivatives.len() / weights.len();
-        let slope =
+        let derivative =
             |row: usize, contrast: usize| derivatives[(row + 1) * outputs - self.contrasts + contrast];
         let meat = match clusters {
             None => self.sum(|rows| {
-                let scores =
-                    self.whitened(rows, 1, |row, _, contrast| slope(row, contrast) / weights[row].sqrt());
+                let scores = self
+                    .whitened(rows, 1, |row, _, contrast| derivative(row, contrast) / weights[row].sqrt());
                 scores.t().dot(&scores)
             })?,
             Some(clusters) => {
                 let count = clusters.iter().max().map_or(0, |last| last + 1);
-                let mut sums =
-                    crate::util::memory::zeros("the clusters", count, self.parameters(), "use fewer")?;
+                let mut sums = crate::util::memory::zeros(
+                    "the clusters",
+                    count,
+                    self.parameters(),
+                    "use fewer clusters",
+                )?;
                 for (block, clusters) in clusters.chunks(BLOCK_ROWS).enumerate() {
                     let first = block * BLOCK_ROWS;
-                    let scores = self
-                        .whitened(first..first + clusters.len(), 1, |row, _, contrast| slope(row, contrast));
+                    let scores = self.whitened(first..first + clusters.len(), 1, |row, _, contrast| {
+                        derivative(row, contrast)
+                    });
                     clusters
                         .iter()
                         .zip(scores.outer_iter())
@@ -187,14 +207,15 @@ impl<'a> Information<'a> {
                 sums.t().dot(&sums)
             }
         };
-        let root = self.stated_root();
+        let root = self.reported_root();
         Ok(root.dot(&meat).dot(&root.t()))
     }
 
-    /// W, with a row for each coefficient as the user gets it.
-    fn stated_root(&self) -> Array2<f64> {
+    /// W, transformed to have one row for each coefficient as it is reported: for the unshifted columns, class by
+    /// class.
+    fn reported_root(&self) -> Array2<f64> {
         let mut root = self.root.clone();
-        // The design's shift has moved the intercepts.
+        // Undo the change to the intercepts that comes from shifting the columns.
         for &(column, by) in self.design.shift() {
             for contrast in 0..self.contrasts {
                 let weight: Array1<f64> =
@@ -208,7 +229,7 @@ impl<'a> Information<'a> {
     }
 }
 
-/// The classes but the reference, for a model with so many rows of coefficients.
+/// The number of classes other than the reference, for a model with `outputs` rows of coefficients.
 pub(super) fn contrasts(outputs: usize) -> usize {
     (outputs - 1).max(1)
 }

@@ -1,12 +1,12 @@
-//! The likelihood of two classes, with or without Firth's penalty, and its maximum by Fisher scoring.
+//! The two-class likelihood, with or without Firth's penalty, and its maximisation by Fisher scoring.
 //!
-//! Firth (1993) adds ½ ln det I to the log-likelihood, for the information I. That removes the first-order bias, and
-//! leaves a finite maximum even where the classes are separated (Heinze and Schemper, 2002). Its score is that of
-//! data in which each row has h/2 more weight in both classes, for its leverage h.
+//! Firth (1993) adds ½ ln det I to the log-likelihood, where I is the Fisher information. That removes the first-order
+//! bias, and gives a finite maximum even if the classes are separated (Heinze and Schemper, 2002). The score function
+//! equals that of data in which each row has an extra weight of h/2 in both classes, where h is its leverage.
 //!
-//! The penalty is not concave, so there is no duality gap. What is checked is that the point is stationary: the score U
-//! is computed anew from the coefficients and the rows, and ½ UᵀI⁻¹U is the gain that is still expected. The penalised
-//! likelihood can have several peaks, among which [`peaks`](super::peaks) chooses.
+//! The penalty is not concave, so there is no duality gap. Convergence means only that the point is stationary: the
+//! score U is recomputed from the coefficients and the rows, and ½ UᵀI⁻¹U is the expected remaining gain. The penalised
+//! likelihood can have several local maxima, and [`local_maxima`](super::local_maxima) chooses among them.
 
 use super::{information::Information, loss::LogLoss};
 use crate::{
@@ -18,28 +18,31 @@ use crate::{
     report::{FitReport, StopReason},
 };
 
-/// The steps go on to this share of the tolerance, as they converge only linearly.
-const AIM: f64 = 1e-4;
-/// The halvings of a step after which it counts as lost in rounding.
+/// Iteration continues until the expected gain is below this fraction of the tolerance, because Fisher scoring
+/// converges only linearly.
+const INNER_TOLERANCE_FRACTION: f64 = 1e-4;
+/// The maximum number of times that the line search halves a step. After that, any gain is lost in rounding error.
 const MAX_HALVINGS: usize = 40;
-/// The relative rounding error of the likelihood.
+/// The relative rounding error of the log-likelihood. A step that worsens it by no more than this is accepted if it
+/// reduces the expected gain.
 const ROUNDING: f64 = 1e-13;
 
 #[derive(Clone, Copy)]
 pub(super) struct Likelihood<'a> {
-    /// Without a penalty.
+    /// The objective of the plain likelihood, with no L1 or L2 penalty.
     pub objective: Objective<'a>,
     pub loss: &'a LogLoss,
     pub prior: Prior<'a>,
 }
 
-/// What draws the probabilities towards ½.
+/// The penalty that pulls the probabilities towards ½.
 #[derive(Clone, Copy)]
 pub(super) enum Prior<'a> {
     None,
     /// Firth's penalty.
     Firth,
-    /// Each row has half of its number here as more weight in both classes. That is Firth's score for fixed leverages, and it is concave.
+    /// Each row gets half of its entry as extra weight in both classes. This gives Firth's score function for fixed
+    /// leverages, and a concave likelihood.
     Fixed(&'a [f64]),
 }
 
@@ -49,23 +52,25 @@ impl Prior<'_> {
     }
 }
 
-/// A point with all that the likelihood says about it.
+/// A value of θ, with the objective, the Fisher scoring step and the leverages there.
 #[derive(Clone)]
 pub(super) struct Evaluated {
     pub theta: Vec<f64>,
-    /// Minus the log-likelihood and its penalty.
+    /// The negative penalised log-likelihood.
     pub value: f64,
-    /// The slope of that along the direction that is held, if one is.
-    pub held_slope: f64,
+    /// The derivative of `value` with respect to the constrained quantity (the Lagrange multiplier). It is 0 without a
+    /// constraint.
+    pub multiplier: f64,
     step: Vec<f64>,
     pub expected_gain: f64,
-    /// Of each row, under Firth's penalty.
+    /// The leverage of each row under Firth's penalty. It is empty for the other priors.
     pub leverages: Vec<f64>,
 }
 
 impl Likelihood<'_> {
-    /// The step keeps `held`·θ as it is.
-    pub(super) fn evaluate(&self, theta: Vec<f64>, held: Option<&[f64]>) -> Result<Evaluated> {
+    /// Evaluates the likelihood and the Fisher scoring step at `theta`. With a `constraint`, the step leaves
+    /// `constraint`·θ unchanged.
+    pub(super) fn evaluate(&self, theta: Vec<f64>, constraint: Option<&[f64]>) -> Result<Evaluated> {
         let design = self.objective.design;
         let mut point = self.objective.point(theta);
         let mut value = point.loss;
@@ -89,25 +94,26 @@ impl Likelihood<'_> {
             point.curvatures[row] *= 1.0 + added / self.loss.costs[row];
         }
         let information = Information::new(design, &point.curvatures)?;
-        let downhill: Vec<f64> =
-            design.transposed(&point.derivatives).into_iter().map(|slope| -slope).collect();
-        let mut step = information.solve(&downhill);
-        let mut held_slope = 0.0;
-        if let Some(held) = held {
-            let along = information.solve(held);
-            held_slope = -dot(held, &step) / dot(held, &along);
-            add_scaled(&mut step, held_slope, &along);
+        let negative_gradient: Vec<f64> =
+            design.transposed(&point.derivatives).into_iter().map(|derivative| -derivative).collect();
+        let mut step = information.solve(&negative_gradient);
+        let mut multiplier = 0.0;
+        if let Some(constraint) = constraint {
+            let along = information.solve(constraint);
+            multiplier = -dot(constraint, &step) / dot(constraint, &along);
+            add_scaled(&mut step, multiplier, &along);
         }
-        let expected_gain = dot(&downhill, &step).abs() / 2.0;
-        Ok(Evaluated { theta: point.theta, value, held_slope, step, expected_gain, leverages })
+        let expected_gain = dot(&negative_gradient, &step).abs() / 2.0;
+        Ok(Evaluated { theta: point.theta, value, multiplier, step, expected_gain, leverages })
     }
 
-    /// The first of ever shorter steps that does not lose.
-    fn advance(&self, from: &Evaluated, held: Option<&[f64]>) -> Result<Option<Evaluated>> {
+    /// Halves the step at `from` until it improves the likelihood, or reduces the expected gain with the likelihood
+    /// unchanged up to rounding. Returns `None` if no step length does.
+    fn line_search(&self, from: &Evaluated, constraint: Option<&[f64]>) -> Result<Option<Evaluated>> {
         for length in (0..MAX_HALVINGS).map(|halvings| 0.5f64.powi(halvings as i32)) {
             let mut theta = from.theta.clone();
             add_scaled(&mut theta, length, &from.step);
-            match self.evaluate(theta, held) {
+            match self.evaluate(theta, constraint) {
                 Ok(next) if next.value < from.value => return Ok(Some(next)),
                 Ok(next)
                     if next.value <= from.value + ROUNDING * from.value.abs()
@@ -115,7 +121,7 @@ impl Likelihood<'_> {
                 {
                     return Ok(Some(next));
                 }
-                // Far out, the rows lose their curvature.
+                // With very large scores the curvatures vanish, and the information becomes singular.
                 Ok(_) | Err(Error::Collinear { .. } | Error::Overflow { .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -123,27 +129,32 @@ impl Likelihood<'_> {
         Ok(None)
     }
 
-    /// The maximum among the points that have the same `held`·θ as `theta`. The tolerance is for the gain.
+    /// Finds a local maximum by Fisher scoring from `theta`. With a `constraint`, it keeps `constraint`·θ fixed. The
+    /// tolerance of `goal` applies to the expected gain.
     pub(super) fn maximise(
         &self,
         theta: Vec<f64>,
-        held: Option<&[f64]>,
+        constraint: Option<&[f64]>,
         goal: Goal,
         watcher: &mut Watcher<'_>,
     ) -> Result<(Evaluated, FitReport)> {
-        let mut now = self.evaluate(theta, held)?;
+        let mut current = self.evaluate(theta, constraint)?;
         let mut steps = 0;
-        while now.expected_gain > AIM * goal.tolerance
+        while current.expected_gain > INNER_TOLERANCE_FRACTION * goal.tolerance
             && steps < goal.max_iterations
-            && let Some(next) = self.advance(&now, held)?
+            && let Some(next) = self.line_search(&current, constraint)?
         {
-            now = next;
+            current = next;
             steps += 1;
-            watcher.approach(steps, now.expected_gain, AIM * goal.tolerance)?;
+            watcher.approach(steps, current.expected_gain, INNER_TOLERANCE_FRACTION * goal.tolerance)?;
         }
-        let stop =
-            if now.expected_gain <= goal.tolerance { StopReason::Converged } else { goal.shortfall(steps) };
-        let report = FitReport::new(stop, steps).with_objective(now.value).with_optimality(now.expected_gain);
-        Ok((now, report))
+        let stop = if current.expected_gain <= goal.tolerance {
+            StopReason::Converged
+        } else {
+            goal.shortfall(steps)
+        };
+        let report =
+            FitReport::new(stop, steps).with_objective(current.value).with_optimality(current.expected_gain);
+        Ok((current, report))
     }
 }

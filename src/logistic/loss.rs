@@ -10,7 +10,7 @@ use crate::{
     optimize::Loss,
 };
 
-/// cost · −ln(the probability of the true class).
+/// The log loss (cross-entropy). Each row contributes its cost · −ln(the probability of its true class).
 pub(super) struct LogLoss {
     pub classes: usize,
     pub targets: Vec<usize>,
@@ -33,7 +33,7 @@ impl LogLoss {
         curvatures: &mut [f64],
     ) -> f64 {
         let count = scores.len();
-        // With equal lengths in sight, the compiler drops the bounds checks and uses vectors.
+        // Slicing to visibly equal lengths lets the compiler remove the bounds checks and vectorise.
         let targets = &self.targets[first..][..count];
         let costs = &self.costs[first..][..count];
         let derivatives = &mut derivatives[..count];
@@ -70,27 +70,30 @@ impl LogLoss {
         curvatures: &mut [f64],
     ) -> f64 {
         let k = self.classes;
-        let tops: Vec<f64> =
+        let max_scores: Vec<f64> =
             scores.chunks(k).map(|row| row.iter().copied().fold(f64::NEG_INFINITY, f64::max)).collect();
-        let mut powers: Vec<f64> =
-            scores.chunks(k).zip(&tops).flat_map(|(row, top)| row.iter().map(move |s| s - top)).collect();
-        powers.resize(scores.len().next_multiple_of(PADDING), 0.0);
-        exp_all(simd, &mut powers);
+        let mut exponentials: Vec<f64> = scores
+            .chunks(k)
+            .zip(&max_scores)
+            .flat_map(|(row, max_score)| row.iter().map(move |s| s - max_score))
+            .collect();
+        exponentials.resize(scores.len().next_multiple_of(PADDING), 0.0);
+        exp_all(simd, &mut exponentials);
         let mut sum = 0.0;
-        for (row, top) in tops.iter().enumerate() {
+        for (row, max_score) in max_scores.iter().enumerate() {
             let target = self.targets[first + row];
             let cost = self.costs[first + row];
             let at = row * k;
-            let powers = &powers[at..at + k];
-            // The other classes are summed apart, so that a tiny loss and slope keep their digits.
-            let others: f64 = powers[..target].iter().chain(&powers[target + 1..]).sum();
-            let factor = cost / (powers[target] + others);
+            let exponentials = &exponentials[at..at + k];
+            // The other classes are summed separately, so that a tiny loss and derivative stay accurate.
+            let others: f64 = exponentials[..target].iter().chain(&exponentials[target + 1..]).sum();
+            let factor = cost / (exponentials[target] + others);
             for class in 0..k {
-                derivatives[at + class] = factor * powers[class];
-                curvatures[at + class] = factor * powers[class];
+                derivatives[at + class] = factor * exponentials[class];
+                curvatures[at + class] = factor * exponentials[class];
             }
             derivatives[at + target] = -factor * others;
-            sum += cost * (top - scores[at + target] + (powers[target] - 1.0 + others).ln_1p());
+            sum += cost * (max_score - scores[at + target] + (exponentials[target] - 1.0 + others).ln_1p());
         }
         sum
     }
@@ -131,12 +134,12 @@ mod tests {
         let theta: Vec<f64> = (0..5 * loss.outputs()).map(|at| (at as f64).sin() / 3.0).collect();
         let point = objective.point(theta.clone());
         let (factor, gradient) = Newton::exact(&objective, &point).unwrap();
-        for (at, &slope) in gradient.iter().enumerate() {
+        for (at, &derivative) in gradient.iter().enumerate() {
             let unit: Vec<f64> = (0..theta.len()).map(|other| f64::from(other == at)).collect();
             let [below, above] = [-1e-5, 1e-5]
                 .map(|h| objective.point(theta.iter().zip(&unit).map(|(t, u)| t + h * u).collect()));
             assert_relative_eq!(
-                slope,
+                derivative,
                 (objective.value(&above) - objective.value(&below)) / 2e-5,
                 max_relative = 1e-6
             );
@@ -146,7 +149,7 @@ mod tests {
             {
                 assert_relative_eq!(*exact, (above - below) / 2e-5, epsilon = 1e-5);
             }
-            // The dense Hessian undoes the product, but for the intercepts' common shift.
+            // Solving with the dense Hessian inverts the product, up to a common shift of the intercepts.
             factor.solve(&mut column);
             for other in loss.outputs()..theta.len() {
                 assert_relative_eq!(column[other], unit[other], epsilon = 1e-7);

@@ -6,8 +6,8 @@ mod diagnostics;
 mod inference;
 mod information;
 mod likelihood;
+mod local_maxima;
 mod loss;
-mod peaks;
 mod profile;
 mod ratio_test;
 pub(crate) mod regression;
@@ -24,8 +24,10 @@ pub use self::{
     regression::LogisticRegression,
 };
 
-/// How a [`LogisticRegression`] is fitted. All solvers reach the same optimum: where one cannot get there
-/// by itself, Newton's method finishes the fit. Only a fixed step is left to itself.
+/// The algorithm that fits a [`LogisticRegression`].
+///
+/// All solvers reach the same optimum: if the chosen one cannot converge by itself, Newton's method finishes the fit.
+/// The exception is gradient descent with a fixed step size, which has no such fallback.
 ///
 /// ```
 /// use maxmargin::{datasets, logistic::Solver, prelude::*};
@@ -38,14 +40,16 @@ pub use self::{
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Solver {
-    /// Whatever is quickest for the shape of the data and the penalty.
+    /// Chooses the fastest solver for the shape of the data and the penalty.
     #[default]
     Auto,
     /// Gradient descent, with a line search or [a fixed step](LogisticRegression::with_step_size).
     GradientDescent,
-    /// Newton's method with the whole Hessian, also known as IRLS. It takes up to 8,000 parameters.
+    /// Newton's method with the full Hessian, also known as IRLS. It is limited to 8,000 parameters.
+    #[doc(alias("IRLS", "newton-cholesky"))]
     Newton,
-    /// Newton's method with conjugate gradients, which needs no Hessian.
+    /// Newton's method with conjugate gradients, which never forms the Hessian.
+    #[doc(alias = "newton-cg")]
     NewtonCg,
     /// Proximal Newton on a working set: the solver for an L1 penalty.
     ProximalNewton,

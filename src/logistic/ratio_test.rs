@@ -4,7 +4,9 @@ use std::fmt;
 
 use crate::{numeric::distributions::chi_squared_p, util::print};
 
-/// Whether a model fits better than a smaller one within it by more than chance, as in R's `anova(…, test = "LRT")`.
+/// A likelihood-ratio test of whether a model fits significantly better than a smaller model nested in it, as in R's
+/// `anova(…, test = "LRT")`.
+#[doc(alias = "LRT")]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RatioTest {
     pub(super) statistic: f64,
@@ -12,17 +14,17 @@ pub struct RatioTest {
 }
 
 impl RatioTest {
-    /// The deviance of the smaller model less that of the larger.
+    /// The χ² statistic: the deviance of the smaller model minus that of the larger.
     pub fn statistic(&self) -> f64 {
         self.statistic
     }
 
-    /// The parameters that only the larger model has.
+    /// The number of parameters that the larger model has and the smaller does not.
     pub fn degrees_of_freedom(&self) -> usize {
         self.degrees_of_freedom
     }
 
-    /// From the χ² distribution.
+    /// The p-value of the test, from the χ² distribution.
     pub fn p_value(&self) -> f64 {
         chi_squared_p(self.statistic, self.degrees_of_freedom)
     }
@@ -35,12 +37,12 @@ impl fmt::Display for RatioTest {
     }
 }
 
-/// A test for each term, as in R's `drop1(…, test = "LRT")`. It prints as a table.
+/// A likelihood-ratio test for each term of a model, as in R's `drop1(…, test = "LRT")`. It prints as a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TermTests(pub(super) Vec<(String, RatioTest)>);
 
 impl TermTests {
-    /// Each term's name and test.
+    /// Iterates over the name and the test of each term.
     pub fn iter(&self) -> impl Iterator<Item = (&str, RatioTest)> {
         self.0.iter().map(|(name, test)| (name.as_str(), *test))
     }

@@ -1,4 +1,4 @@
-//! Logistic regression as users see it.
+//! The public [`LogisticRegression`] type: its settings, fitting and prediction.
 
 use std::fmt;
 
@@ -34,14 +34,14 @@ use crate::{
     util::parallel::in_pool,
 };
 
-/// Logistic regression, with a softmax for more than two classes.
+/// Logistic regression: binary for two classes, and multinomial (softmax) for more.
 ///
-/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · −ln(probability of the true class),
-/// with a free intercept. C = ∞ means no penalty. Columns need no scaling to converge, though the
-/// penalty itself depends on their units.
+/// It minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · −ln(probability of the true class), where r is the [L1
+/// ratio](Self::with_l1_ratio). The intercept is not penalised, and C = ∞ means no penalty. The solvers converge
+/// without scaled columns, but the penalty itself depends on the units of the columns.
 ///
-/// The optimality measure is the duality gap: a proven bound on how far the objective is above its
-/// minimum, relative to the objective.
+/// The optimality measure is the relative duality gap: a proven bound on how far the objective is above its minimum, as
+/// a fraction of the objective.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*};
@@ -52,6 +52,7 @@ use crate::{
 /// assert!(model.predict_proba(&x)?[[0, 0]] > 0.99);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("glm", "glmnet", "multinom", "logit", "MaxEnt"))]
 #[derive(Clone, Debug)]
 pub struct LogisticRegression<L> {
     pub(crate) settings: Settings<L>,
@@ -59,6 +60,7 @@ pub struct LogisticRegression<L> {
     pub(crate) fitted: Option<Fitted<L>>,
 }
 
+/// The fitted state of a [`LogisticRegression`].
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(bound(deserialize = "L: Label + serde::Deserialize<'de>")))]
@@ -67,15 +69,15 @@ pub(crate) struct Fitted<L> {
     pub model: LinearModel,
     pub report: Option<FitReport>,
     pub statistics: Option<Statistics>,
-    /// Whether each class has a sigmoid of its own, as in a model from LIBLINEAR, and not a softmax.
+    /// Whether each class has its own sigmoid, as in a model imported from LIBLINEAR. Otherwise a softmax is used.
     pub one_vs_rest: bool,
-    /// What `partial_fit` carries from chunk to chunk.
+    /// The state that `partial_fit` carries from one chunk to the next.
     #[cfg_attr(feature = "serde", serde(default))]
     pub stream: Option<Stream>,
 }
 
 impl<L> Fitted<L> {
-    /// With nothing known of how the model came about.
+    /// Wraps the classes and the coefficients of a model, with no fit report, statistics or stream state.
     pub(crate) fn given(classes: Classes<L>, model: LinearModel) -> Self {
         Self { classes, model, report: None, statistics: None, one_vs_rest: false, stream: None }
     }
@@ -96,13 +98,15 @@ impl<L> Default for LogisticRegression<L> {
 }
 
 impl<L: Label> LogisticRegression<L> {
-    /// An L2 penalty with C = 1, and an intercept.
+    /// Creates an unfitted model with an L2 penalty, C = 1 and an intercept.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A model that is ready to predict. `classes` ascend. There is one row of coefficients and one
-    /// intercept for two classes, or else one for each class.
+    /// Creates a model that is ready to predict from known parameters.
+    ///
+    /// `classes` must be in ascending order. For two classes, give one row of `coefficients` and one value in
+    /// `intercepts`. For more classes, give one of each per class.
     ///
     /// ```
     /// use maxmargin::{ndarray::array, prelude::*};
@@ -113,7 +117,10 @@ impl<L: Label> LogisticRegression<L> {
     /// ```
     ///
     /// # Errors
-    /// Classes that do not ascend, shapes that do not fit, or a value that is not finite.
+    /// - [`Error::InvalidParameter`] if `classes` are not strictly ascending, `coefficients` has no columns, or a value
+    ///   is NaN or infinite.
+    /// - [`Error::OneClass`] if there is only one class.
+    /// - [`Error::LengthMismatch`] if the number of coefficient rows or of intercepts does not match the classes.
     pub fn from_coefficients(
         classes: impl AsVector<Elem = L>,
         coefficients: Array2<f64>,
@@ -126,13 +133,15 @@ impl<L: Label> LogisticRegression<L> {
     common_settings!(firth);
     linear_settings!();
 
-    /// Sets whether this is Firth's fit of two classes, until C is set again. Its penalty, half the log of the determinant of the
-    /// information, takes the place of any other: turning it on sets C = ∞. It has less bias where rows are few, and is
-    /// finite where the classes are separated.
+    /// Sets whether to use Firth's penalised likelihood, which needs two classes. It has less bias in small samples,
+    /// and gives finite coefficients even if the classes are separated.
     ///
-    /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. Where a row has a high leverage there can be
-    /// several, and the fit keeps the best of those that it reaches from nine starts. The optimality measure is the gain
-    /// of log-likelihood that one more step is expected to bring.
+    /// Firth's penalty is half the log-determinant of the Fisher information. It replaces any other penalty: turning it
+    /// on sets C = ∞, and setting C afterwards turns it off.
+    ///
+    /// The penalty is not concave, so [`FitReport::converged`] proves only a stationary point. If a row has a high
+    /// leverage there can be several, and the fit keeps the best that it reaches from nine starting points. The
+    /// optimality measure is the increase in log-likelihood that is expected from one more step.
     ///
     /// ```
     /// use maxmargin::{ndarray::array, prelude::*};
@@ -142,41 +151,49 @@ impl<L: Label> LogisticRegression<L> {
     /// assert!((model.inference()?.odds_ratios()[1] - 25.0).abs() < 1e-4);
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias("logistf", "brglm"))]
     #[must_use]
     pub fn with_firth(self, firth: bool) -> Self {
         let model = if firth { self.with_c(f64::INFINITY) } else { self };
         model.changed(|model| model.options.firth = firth)
     }
 
-    /// Whether this is Firth's fit.
+    /// Whether the model uses Firth's penalised likelihood. See [`Self::with_firth`].
     pub fn firth(&self) -> bool {
         self.options.firth
     }
 
-    /// Gives [`Solver::GradientDescent`] a fixed step in place of its line search. The step
-    /// multiplies the gradient of the objective as the [`Regularization`](crate::Regularization)
-    /// spells it, so with `mean_lambda` it is the usual learning rate.
+    /// Makes [`Solver::GradientDescent`] use a fixed `step_size` instead of a line search.
+    ///
+    /// The step size multiplies the gradient of the objective, in the parameterisation that was chosen with
+    /// [`Regularization`](crate::Regularization). With `mean_lambda` it is therefore the usual learning rate.
+    #[doc(alias("learning_rate", "eta0"))]
     #[must_use]
     pub fn with_step_size(self, step_size: f64) -> Self {
         self.changed(|model| model.options.step_size = Some(step_size))
     }
 
-    /// Starts a fit from these values, shaped as for [`Self::from_coefficients`]. Without a fixed step,
-    /// they are passed over where they fit worse than no coefficients at all. Firth's fit ignores them, and `partial_fit`
-    /// refuses them.
+    /// Sets the `coefficients` and `intercepts` from which a fit starts. They have one row and one value for two
+    /// classes, and otherwise one of each per class.
+    ///
+    /// Unless a fixed step size is set, they are ignored if they fit worse than a model with no coefficients. Firth's
+    /// fit always ignores them, and `partial_fit` returns an error if they are set.
+    #[doc(alias("warm_start", "coef_init"))]
     #[must_use]
     pub fn with_warm_start(self, coefficients: Array2<f64>, intercepts: Array1<f64>) -> Self {
         self.changed(|model| model.options.warm_start = Some(LinearModel::new(coefficients, intercepts)))
     }
 
-    /// The fixed step of gradient descent, if one was set.
+    /// The fixed step size of gradient descent, if one was set.
     pub fn step_size(&self) -> Option<f64> {
         self.options.step_size
     }
 
-    /// The relative duality gap that counts as converged. The default is 1e-6, and 1e-10
-    /// without a penalty, where the digits of the coefficients are what is wanted. For Firth's fit it bounds the gain
-    /// that one more step is expected to bring.
+    /// The relative duality gap at which a fit counts as converged.
+    ///
+    /// The default is 1e-6 with a penalty, and 1e-10 without one, because an unpenalised fit is usually run for precise
+    /// coefficients. For Firth's fit, the tolerance bounds the increase in log-likelihood that is expected from one
+    /// more step.
     pub fn tolerance(&self) -> f64 {
         self.settings.tolerance.unwrap_or(if self.regularization().to_c(1.0).is_finite() {
             1e-6
@@ -185,11 +202,14 @@ impl<L: Label> LogisticRegression<L> {
         })
     }
 
-    /// The natural logarithms of [`predict_proba`](Classifier::predict_proba), which stay finite
-    /// where a probability rounds to 0.
+    /// The natural logarithm of each class's probability for each row of `x`. It stays finite where
+    /// [`predict_proba`](Classifier::predict_proba) rounds to 0.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function).
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns from the training data.
+    /// - [`Error::NonFiniteFeature`] if a value of `x` is NaN or infinite, and [`Error::Overflow`] if a score
+    ///   overflows.
     pub fn predict_log_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
         self.log_probabilities(self.decision_function(x)?)
     }
@@ -203,18 +223,24 @@ impl<L: Label> LogisticRegression<L> {
         }))
     }
 
-    /// Standard errors, tests, intervals and measures of fit.
+    /// The standard errors, Wald tests, confidence intervals and goodness-of-fit measures of an unpenalised fit (C = ∞)
+    /// or of Firth's fit.
     ///
     /// # Errors
-    /// Unless this is a converged fit with C = ∞ or Firth's, with (columns + 1) × (classes − 1) at most 2,001; or if a
-    /// column depends on the others. Class weights are refused too, as they add no rows: [`Diagnostics::robust`](super::Diagnostics::robust) is
-    /// right for those.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::Unsupported`] if the fit has a finite C or did not converge, or if the model was built from
+    ///   coefficients or loaded without its standard errors.
+    /// - [`Error::Unsupported`] if the fit has class weights, because the usual standard errors would count them as
+    ///   extra rows. Use [`Diagnostics::robust`](super::Diagnostics::robust) instead.
+    /// - [`Error::TooLarge`] if (columns + 1) × (classes − 1) is more than 2,001.
+    /// - [`Error::Collinear`] if a column is constant or a linear combination of earlier columns.
+    #[doc(alias = "summary")]
     pub fn inference(&self) -> Result<Inference> {
         let inference = self.weighted_inference()?;
         inference.refuse_class_weights("the usual standard errors").map(|()| inference)
     }
 
-    /// The table as if every weight were a count of rows.
+    /// Builds the inference table, treating all weights, including class weights, as counts of rows.
     pub(super) fn weighted_inference(&self) -> Result<Inference> {
         let Fitted { classes, model, report, statistics, .. } = self.fitted()?;
         let (what, hint) = match (statistics, report) {
@@ -251,8 +277,8 @@ impl<L: Label> LogisticRegression<L> {
         Err(Error::unsupported(what, hint))
     }
 
-    /// A fitted copy of this model for each value of C. Each fit starts from the one before, which
-    /// is quickest if the values ascend.
+    /// Fits a regularisation path: one fitted copy of this model for each C in `c_values`. Each fit starts from the
+    /// previous solution, which is fastest if the values are in ascending order.
     ///
     /// ```
     /// use maxmargin::{datasets, prelude::*};
@@ -264,7 +290,11 @@ impl<L: Label> LogisticRegression<L> {
     /// ```
     ///
     /// # Errors
-    /// As [`fit`](Classifier::fit).
+    /// The first error that [`fit`](Classifier::fit) gives for any C. These include [`Error::LengthMismatch`],
+    /// [`Error::NonFiniteFeature`] and [`Error::OneClass`] for invalid data, [`Error::InvalidParameter`] for a C or
+    /// another setting out of range, [`Error::Separation`] for separated classes with C = ∞, and
+    /// [`Error::NotConverged`] for a fit that stops far from the optimum.
+    #[doc(alias("regularization_path", "Cs"))]
     pub fn path(
         &self,
         x: impl AsFeatures,
@@ -274,10 +304,12 @@ impl<L: Label> LogisticRegression<L> {
         self.path_on_samples(&Samples::new(x.as_features(), y)?, c_values)
     }
 
-    /// [`Self::path`], with a weight for each row.
+    /// Fits one copy of this model for each C in `c_values`, with one of `weights` for each row. Each fit starts from
+    /// the previous solution, which is fastest if the values are in ascending order.
     ///
     /// # Errors
-    /// As [`fit_weighted`](Classifier::fit_weighted).
+    /// [`Error::InvalidWeight`] if a weight is negative or not finite, [`Error::LengthMismatch`] if there is not one
+    /// weight per row, and the errors of [`Self::path`] for invalid data, invalid settings or a failed fit.
     pub fn path_weighted(
         &self,
         x: impl AsFeatures,
@@ -315,6 +347,7 @@ impl<L: Label> LogisticRegression<L> {
         self.keep(&samples.classes, trained)
     }
 
+    /// Stores a trained model, unless its solver stopped by itself far from the optimum.
     fn keep(
         &mut self,
         classes: &Classes<L>,
@@ -329,13 +362,16 @@ impl<L: Label> LogisticRegression<L> {
         Ok(report.warned("LogisticRegression"))
     }
 
-    /// Learns from one more chunk of a stream. `classes` are all the labels that the stream can have, and must be the same in
-    /// every call.
+    /// Updates the model with one more chunk of a stream. `classes` lists every label that the stream can contain, and
+    /// must be the same in every call.
     ///
-    /// The model comes near to the fit of all rows so far, so rows that come again count twice. It remembers the earlier chunks
-    /// by their curvature: all of it up to 500 coefficients, and only its diagonal beyond. The diagonal is completed for the intercept and
-    /// for columns that dwarf the others, such as a timestamp.
-    /// Nothing shows how near the optimum is, so the report has no optimality measure. [`fit_shard`](Classifier::fit_shard) is exact.
+    /// The result approximates a fit on all rows seen so far, so a row that is passed twice counts twice. Earlier
+    /// chunks are summarised by the Hessian of their loss: the full matrix for up to 500 parameters, and only its
+    /// diagonal beyond that. The diagonal is supplemented by the Hessian's rows for the intercept and for columns of a
+    /// much larger scale than the others, such as a timestamp.
+    ///
+    /// The distance from the optimum is unknown, so the report has no optimality measure. For an exact fit, use
+    /// [`fit_shard`](Classifier::fit_shard).
     ///
     /// ```
     /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -351,8 +387,13 @@ impl<L: Label> LogisticRegression<L> {
     /// ```
     ///
     /// # Errors
-    /// Bad input, a label that is not among `classes`, settings that need all rows at once, or a
-    /// model that was fitted in another way. A stream that is sorted by class is refused, as the model would forget the earlier classes.
+    /// - [`Error::UnknownClass`] if a label is not in `classes`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns from the earlier chunks.
+    /// - [`Error::LengthMismatch`], [`Error::NonFiniteFeature`] or [`Error::InvalidLabel`] if the chunk is invalid.
+    /// - [`Error::Unsupported`] for C = ∞, an L1 penalty, balanced class weights, a solver other than [`Solver::Auto`],
+    ///   a step size or a warm start.
+    /// - [`Error::Unsupported`] if the model was not fitted by `partial_fit` with the same `classes`, or if the stream
+    ///   is sorted by class, which would make the model forget the earlier classes.
     pub fn partial_fit(
         &mut self,
         x: impl AsFeatures,
@@ -362,10 +403,12 @@ impl<L: Label> LogisticRegression<L> {
         self.learn_chunk(Samples::chunk(x.as_features(), y.as_vector(), None, classes.as_vector())?)
     }
 
-    /// [`Self::partial_fit`], with a weight for each row.
+    /// Updates the model with one more chunk of a stream, with one of `weights` for each row. `classes` lists every
+    /// label that the stream can contain. [`Self::partial_fit`] describes the method.
     ///
     /// # Errors
-    /// As [`Self::partial_fit`], or a weight that is negative or not finite.
+    /// [`Error::InvalidWeight`] if a weight is negative or not finite, [`Error::LengthMismatch`] if there is not one
+    /// weight per row, and the errors of [`Self::partial_fit`] for an invalid chunk or unsupported settings.
     pub fn partial_fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -438,7 +481,7 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     crate::classifier::settings::fitted_accessors!();
 }
 
-/// The settings on one line and then, if there is a fit, how it ended.
+/// Prints the settings on one line, followed by the fit report if there is one.
 impl<L: Label> fmt::Display for LogisticRegression<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summarize(f)

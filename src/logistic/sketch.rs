@@ -1,7 +1,8 @@
-//! Tells whether one fit's columns lie in the span of another's, without the rows.
+//! Tests whether one fit's columns lie in the span of another's, without keeping the rows.
 //!
-//! Each row is added, with a random sign, to one of a few buckets (CountSketch). That is linear, so a combination of columns has the same
-//! combination of their sketches. A column from other rows has not, unless there are so many columns that they span all buckets.
+//! Each row is added, with a random sign, to one of a few buckets (CountSketch). The sketch is linear, so the sketch of
+//! a linear combination of columns is the same combination of their sketches. The sketch of a column from different
+//! rows lies outside that span, unless there are so many columns that their sketches span all buckets.
 
 use rand::RngExt;
 
@@ -11,13 +12,17 @@ use crate::{
     util::random::generator,
 };
 
+/// The length of each column's sketch. A model with this many independent columns spans every sketch, so the test then
+/// detects nothing.
 const BUCKETS: usize = 64;
-/// What may be left of a column outside the span, as a fraction of its length. It allows for a copy in `f32`.
+/// A column counts as inside a span if its residual is at most this fraction of its norm. This allows for a copy of the
+/// data in `f32`.
 const ROUNDING: f64 = 1e-5;
-/// What is left of a column beyond the earlier ones is rounding below this fraction of its length.
+/// A column is left out of the orthonormal basis if its residual after the earlier columns is at most this fraction of
+/// its norm, as such a residual is rounding error.
 const DEPENDENT: f64 = 1e-12;
 
-/// For the intercept and each column. It is empty for a model that was saved without one.
+/// The CountSketch of the intercept and of each column. It is empty for a model that was saved without one.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sketch(Vec<Vec<f64>>);
@@ -34,10 +39,11 @@ impl Sketch {
         Self(columns)
     }
 
-    /// Whether nothing shows that a column of the `other` is outside the span of these.
+    /// Whether every column of `other` may lie in the span of these columns. It is also true if a sketch is missing.
     pub(super) fn spans(&self, other: &Self) -> bool {
         let mut units: Vec<Vec<f64>> = Vec::new();
-        // What the units leave of a column, with a length of 1, unless it is less than this fraction of the column.
+        // The normalised residual of a column after projecting out the orthonormal `units`, or `None` if its norm is at
+        // most this fraction of the column's.
         let outside = |units: &[Vec<f64>], column: &[f64], fraction: f64| {
             let mut rest = column.to_vec();
             for unit in units.iter().chain(units) {
@@ -52,7 +58,9 @@ impl Sketch {
             return true;
         }
         for column in &self.0 {
-            units.extend(outside(&units, column, DEPENDENT));
+            if let Some(unit) = outside(&units, column, DEPENDENT) {
+                units.push(unit);
+            }
         }
         other.0.iter().all(|column| outside(&units, column, ROUNDING).is_none())
     }

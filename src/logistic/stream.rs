@@ -1,12 +1,13 @@
 //! Logistic regression on chunks of a stream, by a running Laplace approximation (Spiegelhalter and Lauritzen, 1990).
 //!
-//! The loss of the earlier chunks is replaced by its quadratic model at the last θ. Each call minimises that, the new chunk's loss and
-//! the ridge by Newton's method, and then adds the chunk's own Hessian to the model. The loss is not multiplied by C here, so the
-//! ridge is 1/C, which may change as rows arrive.
+//! The loss of the earlier chunks is replaced by its quadratic approximation at the last θ. Each call uses Newton's
+//! method to minimise the sum of that approximation, the new chunk's loss and the L2 (ridge) penalty. It then adds the
+//! chunk's Hessian to the approximation. The loss is not multiplied by C here, so the ridge is 1/C, which may change as
+//! rows arrive.
 
 use super::{
     Solver,
-    cross_terms::{CrossTerms, Explained},
+    cross_terms::{CrossTerms, LowRankFactors},
     loss::LogLoss,
     training::Options,
 };
@@ -25,31 +26,37 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// Up to this many parameters the whole Hessian is kept, in 2 MB. Beyond, only its diagonal is.
-const MAX_WHOLE_PARAMETERS: usize = 500;
-/// The intercepts get this ridge, about that of a twentieth of a row, so that a chunk of one class leaves them finite.
+/// The maximum number of parameters for which the full Hessian is kept (2 MB). Larger models keep only its diagonal.
+const MAX_FULL_HESSIAN_PARAMETERS: usize = 500;
+/// The L2 penalty on the intercepts, which keeps them finite if a chunk has only one class. It is about a twentieth of
+/// the curvature of one row.
 const INTERCEPT_RIDGE: f64 = 0.01;
-/// A chunk is done once a step is expected to gain less than this share of its weight. The approximation loses far more.
+/// Newton's method stops when a step is expected to lower the objective by less than this fraction of the chunk's total
+/// weight. The error of the Laplace approximation is far larger.
 const MIN_GAIN: f64 = 1e-8;
-const MAX_STEPS: usize = 50;
-/// A step is halved at most so often, until it achieves this share of its predicted fall (Armijo's rule).
+/// The maximum number of Newton steps per chunk, which bounds the time of one call.
+const MAX_NEWTON_STEPS: usize = 50;
+/// The maximum number of times that the line search halves a step. If none is accepted, the chunk's fit ends.
 const MAX_HALVINGS: usize = 40;
-const SUFFICIENT_FALL: f64 = 0.01;
-/// Conjugate gradients leave this share of the squared residual, and take at most so many iterations.
+/// The line search accepts a step that achieves this fraction of its predicted decrease (Armijo's rule).
+const SUFFICIENT_DECREASE: f64 = 0.01;
+/// Conjugate gradients stop when this fraction of the squared residual remains, as an inexact Newton step is enough.
 const RESIDUAL_FRACTION: f64 = 0.01;
-const MAX_ITERATIONS: usize = 100;
+/// The maximum number of conjugate gradient iterations per Newton step, which bounds the cost of a step.
+const MAX_CG_ITERATIONS: usize = 100;
 
-/// What is carried from one chunk to the next.
+/// The state that `partial_fit` carries from one chunk to the next.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Stream {
-    /// The shift of the first chunk, which all must share.
+    /// The offsets that are subtracted from columns. They are chosen on the first chunk, and all chunks must use them.
     shift: Vec<(u32, f64)>,
     theta: Vec<f64>,
-    /// Of the loss so far, at θ: the gradient, and the Hessian or its diagonal.
+    /// The gradient at θ of the loss of all chunks so far.
     gradient: Vec<f64>,
+    /// The Hessian of the loss of all chunks so far: the full matrix, or only its diagonal for a large model.
     hessian: Vec<f64>,
-    /// What a diagonal lacks for the intercept and the large-scale columns.
+    /// The Hessian's rows for the intercept and the large-scale columns, which supplement a diagonal `hessian`.
     #[cfg_attr(feature = "serde", serde(default))]
     cross_terms: CrossTerms,
     weight: f64,
@@ -59,7 +66,7 @@ pub(crate) struct Stream {
 }
 
 fn hessian_length(parameters: usize) -> usize {
-    if parameters <= MAX_WHOLE_PARAMETERS { parameters * parameters } else { parameters }
+    if parameters <= MAX_FULL_HESSIAN_PARAMETERS { parameters * parameters } else { parameters }
 }
 
 fn check(settings: &Resolved, options: &Options) -> Result<()> {
@@ -94,6 +101,8 @@ impl Stream {
             && self.shift.iter().all(|shift| (shift.0 as usize) < width)
     }
 
+    /// Fits the chunk `samples`, continuing from the `earlier` state if there is one. Returns the new state, the model
+    /// and the report.
     pub(super) fn learn<L: Label>(
         earlier: Option<&Self>,
         samples: &Samples<'_, L>,
@@ -114,10 +123,10 @@ impl Stream {
             }
             None => Design::new(rows.x.clone(), options.intercept, OffsetLimit::ROUNDING, &monitor),
         };
-        // The curvature of the earlier chunks is kept too, and copied.
+        // The Hessian of the earlier chunks, and its copies, need memory too.
         require_memory(
             "a stream",
-            design.working_numbers(k) + 6 * (design.size() * k).min(MAX_WHOLE_PARAMETERS).pow(2),
+            design.working_numbers(k) + 6 * (design.size() * k).min(MAX_FULL_HESSIAN_PARAMETERS).pow(2),
         )?;
         let first = earlier.is_none().then(|| Self::empty(&design, k));
         let past = earlier.or(first.as_ref()).expect("there is one or the other");
@@ -129,13 +138,18 @@ impl Stream {
         let chunk = Objective { design: &design, loss: &loss, penalty: Penalty::NONE };
         let mut ridges = vec![settings.regularization.to_c(weight).recip(); past.theta.len()];
         ridges[..k].fill(INTERCEPT_RIDGE * one_row(&loss.costs));
-        let update = Update { past, explained: past.cross_terms.explained(&past.hessian, k)?, chunk, ridges };
+        let update = Update {
+            past,
+            low_rank_factors: past.cross_terms.low_rank_factors(&past.hessian, k)?,
+            chunk,
+            ridges,
+        };
         let point = monitor.watch(|_| update.minimise(MIN_GAIN * (weight - past.weight)))?;
 
         model.fill(0..k, &design.unshifted(&point.theta), 0..width)?;
         model.absorb(&history.constants, options.intercept);
         let mut cross_terms = past.cross_terms.clone();
-        if !past.is_whole() {
+        if !past.has_full_hessian() {
             cross_terms.add(&history.large_columns().0, &design, &point.diagonal_curvatures(k));
         }
         let stream = Self {
@@ -166,16 +180,16 @@ impl Stream {
         }
     }
 
-    fn is_whole(&self) -> bool {
+    fn has_full_hessian(&self) -> bool {
         self.hessian.len() > self.theta.len()
     }
 
-    fn hessian_times(&self, explained: &Explained, v: &[f64]) -> Vec<f64> {
-        if self.is_whole() {
+    fn hessian_times(&self, low_rank_factors: &LowRankFactors, v: &[f64]) -> Vec<f64> {
+        if self.has_full_hessian() {
             return self.hessian.chunks(v.len()).map(|row| dot(row, v)).collect();
         }
         let mut product: Vec<f64> = self.hessian.iter().zip(v).map(|(entry, v)| entry * v).collect();
-        explained.complete(&self.hessian, v, &mut product);
+        low_rank_factors.complete(&self.hessian, v, &mut product);
         product
     }
 
@@ -184,17 +198,17 @@ impl Stream {
     }
 }
 
-/// The problem of one chunk.
+/// The optimisation problem for one chunk: its loss, the approximate loss of the `past` chunks, and the penalty.
 struct Update<'a> {
     past: &'a Stream,
-    explained: Explained,
+    low_rank_factors: LowRankFactors,
     chunk: Objective<'a>,
-    /// For each parameter.
+    /// The strength of the L2 penalty on each parameter.
     ridges: Vec<f64>,
 }
 
 impl Update<'_> {
-    /// Adds the ridge's Hessian times `v`.
+    /// Returns `sums` plus the product of the L2 penalty's Hessian and `v`.
     fn with_ridge(&self, mut sums: Vec<f64>, v: &[f64]) -> Vec<f64> {
         sums.iter_mut().zip(v).enumerate().for_each(|(at, (sum, v))| *sum += self.ridges[at] * v);
         sums
@@ -203,28 +217,29 @@ impl Update<'_> {
     fn value(&self, point: &Point) -> f64 {
         let step = self.past.step_to(&point.theta);
         let past = dot(&self.past.gradient, &step)
-            + dot(&self.past.hessian_times(&self.explained, &step), &step) / 2.0;
+            + dot(&self.past.hessian_times(&self.low_rank_factors, &step), &step) / 2.0;
         let ridge: f64 =
             point.theta.iter().enumerate().map(|(at, value)| self.ridges[at] * value * value).sum();
         point.loss + past + ridge / 2.0
     }
 
-    /// Of the past and the chunk, without the ridge.
+    /// The gradient at `point` of the loss of the past chunks and this one, without the penalty.
     fn loss_gradient(&self, point: &Point) -> Vec<f64> {
         let mut gradient = self.chunk.gradient(point);
         add_scaled(&mut gradient, 1.0, &self.past.gradient);
         add_scaled(
             &mut gradient,
             1.0,
-            &self.past.hessian_times(&self.explained, &self.past.step_to(&point.theta)),
+            &self.past.hessian_times(&self.low_rank_factors, &self.past.step_to(&point.theta)),
         );
         gradient
     }
 
-    /// The same for the Hessian, whole or its diagonal.
+    /// The Hessian at `point` of the loss of the past chunks and this one, without the penalty. It is the full matrix
+    /// or only the diagonal, whichever the stream keeps.
     fn loss_hessian(&self, point: &Point) -> Result<Vec<f64>> {
         let design = self.chunk.design;
-        let mut hessian = if self.past.is_whole() {
+        let mut hessian = if self.past.has_full_hessian() {
             let size = point.theta.len();
             let upper = design.hessian(&point.curvatures)?;
             (0..size * size).map(|at| upper[at.min(at % size * size + at / size)]).collect()
@@ -239,33 +254,36 @@ impl Update<'_> {
         }
     }
 
-    /// The Newton step for this negative gradient.
-    fn direction(&self, point: &Point, mut downhill: Vec<f64>) -> Result<Vec<f64>> {
+    /// Solves for the Newton direction at `point`, given the negative gradient there.
+    fn direction(&self, point: &Point, mut negative_gradient: Vec<f64>) -> Result<Vec<f64>> {
         let design = self.chunk.design;
-        let size = downhill.len();
+        let size = negative_gradient.len();
         let mut hessian = self.loss_hessian(point)?;
-        let stride = if self.past.is_whole() { size + 1 } else { 1 };
+        let stride = if self.past.has_full_hessian() { size + 1 } else { 1 };
         hessian.iter_mut().step_by(stride).enumerate().for_each(|(at, entry)| *entry += self.ridges[at]);
-        if self.past.is_whole() {
-            Cholesky::new(&hessian, size, &|| design.monitor.poll())?.solve(&mut downhill);
-            return Ok(downhill);
+        if self.past.has_full_hessian() {
+            Cholesky::new(&hessian, size, &|| design.monitor.poll())?.solve(&mut negative_gradient);
+            return Ok(negative_gradient);
         }
         let multiply = |v: &[f64], product: &mut Vec<f64>| {
             *product = self.with_ridge(design.hessian_product(&point.curvatures, v), v);
-            add_scaled(product, 1.0, &self.past.hessian_times(&self.explained, v));
+            add_scaled(product, 1.0, &self.past.hessian_times(&self.low_rank_factors, v));
             design.monitor.poll()
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| (0..size).for_each(|at| out[at] = values[at] / hessian[at]);
         let is_done = |status: conjugate_gradients::Status<'_>| status.fraction_left <= RESIDUAL_FRACTION;
-        Ok(conjugate_gradients::solve(downhill, multiply, precondition, is_done, MAX_ITERATIONS)?.solution)
+        Ok(conjugate_gradients::solve(negative_gradient, multiply, precondition, is_done, MAX_CG_ITERATIONS)?
+            .solution)
     }
 
-    fn minimise(&self, least_gain: f64) -> Result<Point> {
+    /// Runs Newton's method from the last θ, until a step is expected to lower the objective by at most `min_gain`.
+    fn minimise(&self, min_gain: f64) -> Result<Point> {
         let mut point = self.chunk.point(self.past.theta.clone());
-        for _ in 0..MAX_STEPS {
+        for _ in 0..MAX_NEWTON_STEPS {
             let gradient = self.with_ridge(self.loss_gradient(&point), &point.theta);
-            let direction = self.direction(&point, gradient.iter().map(|slope| -slope).collect())?;
+            let direction =
+                self.direction(&point, gradient.iter().map(|derivative| -derivative).collect())?;
             let decrement = -dot(&gradient, &direction);
             let before = self.value(&point);
             let try_length = |halvings: usize| {
@@ -273,11 +291,11 @@ impl Update<'_> {
                 let mut theta = point.theta.clone();
                 add_scaled(&mut theta, length, &direction);
                 let next = self.chunk.point(theta);
-                (self.value(&next) <= before - SUFFICIENT_FALL * length * decrement).then_some(next)
+                (self.value(&next) <= before - SUFFICIENT_DECREASE * length * decrement).then_some(next)
             };
             let Some(next) = (0..MAX_HALVINGS).find_map(try_length) else { break };
             point = next;
-            if decrement / 2.0 <= least_gain {
+            if decrement / 2.0 <= min_gain {
                 break;
             }
         }

@@ -1,8 +1,8 @@
-//! The terms of a model, as the names of its columns tell them.
+//! Groups the columns of a model into terms, based on the column names.
 
-/// A column, or all the dummies of one category or interaction.
+/// A model term: one column, or all the dummy columns of one categorical variable or interaction.
 pub(super) struct Term {
-    /// Without their levels. An interaction has several.
+    /// The names of the term's variables, without their levels. An interaction has several.
     factors: Vec<String>,
     pub columns: Vec<usize>,
 }
@@ -17,7 +17,8 @@ impl Term {
     }
 }
 
-/// The terms that are not part of an interaction. A test of any other would depend on the reference levels.
+/// Groups the column `names` into terms, and returns those that are not part of an interaction. A test of any other
+/// term would depend on the reference levels.
 pub(super) fn outermost_terms(names: &[String]) -> Vec<Term> {
     let mut terms: Vec<Term> = Vec::new();
     for (column, name) in names.iter().enumerate() {
@@ -33,14 +34,18 @@ pub(super) fn outermost_terms(names: &[String]) -> Vec<Term> {
     terms.into_iter().zip(inner).filter(|(_, is_inner)| !is_inner).map(|(term, _)| term).collect()
 }
 
-/// R joins factors with a colon, which a level such as `12:30` can have too. So each part must have a level, or be one of the `names`.
+/// Splits the column `name` into its variables, without their levels.
+///
+/// R joins variables with a colon, but a level such as `12:30` can contain one too. So a colon is a separator only if
+/// every part has a level or is itself one of the `names`.
 fn factors_of(name: &str, names: &[String]) -> Vec<String> {
     let is_factor = |part: &str| without_level(part) != part || names.iter().any(|name| name == part);
     let separator = if !name.contains(" × ") && name.split(':').all(is_factor) { ":" } else { " × " };
     name.split(separator).map(|factor| without_level(factor).into()).collect()
 }
 
-/// The text before the first `=` that is neither in brackets nor part of a comparison.
+/// Strips the level from `factor`: returns the text before the first `=` that is neither in brackets nor part of a
+/// comparison.
 fn without_level(factor: &str) -> &str {
     let is_column = |text: &&str| {
         !text.ends_with(['<', '>', '!'])

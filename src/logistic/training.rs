@@ -1,11 +1,12 @@
-//! Chooses a solver and a starting point, and runs it to a certificate.
+//! Trains logistic regression: chooses a solver and a starting point, and iterates until the duality gap certifies
+//! convergence.
 
 use super::{
     Solver,
     inference::Statistics,
     likelihood::{Likelihood, Prior},
+    local_maxima::local_maxima,
     loss::LogLoss,
-    peaks::peaks,
     separation::{self, MAX_EXACT_SIZE},
 };
 use crate::{
@@ -31,21 +32,28 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// Each method's own cap on iterations. Those that converge need a fraction of it.
+/// The default iteration limit of Newton's method and of Firth's fit. A fit that converges needs far fewer.
 const MAX_NEWTON_STEPS: usize = 500;
+/// The default iteration limit of proximal Newton. A fit that converges needs far fewer.
 const MAX_PROXIMAL_STEPS: usize = 1000;
+/// The default iteration limit of gradient descent, which needs many more iterations than the Newton methods.
 const MAX_DESCENT_STEPS: usize = 100_000;
 
-/// A rough fit takes one row in so many: a prime, so that classes which take turns are all sampled.
+/// The initial fit on a subsample uses one row in this many. It is prime, so that every class is sampled even if the
+/// labels repeat in a cycle.
 const SAMPLE_STRIDE: usize = 13;
-/// From a shard it is a copy in memory, and takes fewer rows if it would have more values than this on a rank: 50 MB.
+/// The maximum number of values per rank in the subsample of a shard, which is copied into memory (about 50 MB). The
+/// stride is increased to stay near this.
 const MAX_SAMPLE_ENTRIES: f64 = 4e6;
-/// It says something about all rows if it has this many, and this many for each parameter.
+/// The minimum number of rows in the subsample. A fit on fewer says too little about the full data, and is skipped.
 const MIN_SAMPLE_ROWS: usize = 2000;
+/// The minimum number of subsample rows per parameter. With fewer, the subsample would overfit, and is not used.
 const SAMPLE_ROWS_PER_PARAMETER: usize = 15;
-/// The share of the ridge that the sample gets. It is more than its share of the rows, as it overfits more.
+/// The fraction of the L2 penalty that the subsample fit uses. It exceeds the fraction of rows that are sampled,
+/// because a subsample overfits more.
 const SAMPLE_RIDGE_FRACTION: f64 = 0.3;
-/// Its minimum is no nearer than this to that of all rows.
+/// The stopping rule of the subsample fit. It is loose, because the subsample's optimum is no closer than this to the
+/// optimum on all rows.
 const SAMPLE_GOAL: Goal = Goal { tolerance: 1e-3, max_iterations: 10, floor: 0.0 };
 
 /// The settings that only logistic regression has.
@@ -62,20 +70,22 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The options that models on one regularisation path share. It is `None` if the user has chosen the start or the steps of the fit.
+    /// A key for the options that all models on one regularisation path have in common. It is `None` for Firth's fit,
+    /// and if the user has set a warm start or a step size.
     pub(super) fn path_key(&self) -> Option<FitKey> {
         let key = FitKey::of(("logistic regression", self.l1_ratio, self.intercept));
         (self.step_size.is_none() && self.warm_start.is_none() && !self.firth).then_some(key)
     }
 }
 
+/// The result of [`train`]. `statistics` is present only for a converged fit that supports inference.
 pub(super) struct Trained {
     pub model: LinearModel,
     pub report: FitReport,
     pub statistics: Option<Statistics>,
 }
 
-/// Whether a model has few enough parameters for inference.
+/// Whether a model with `width` columns and this number of `classes` has few enough parameters for inference.
 pub(super) fn is_small_enough(width: usize, classes: usize) -> bool {
     (width + 1).saturating_mul(classes - 1) <= MAX_EXACT_SIZE
 }
@@ -95,6 +105,8 @@ fn check_firth(rows: &TrainingRows<'_>, options: &Options) -> Result<()> {
     }
 }
 
+/// Fits logistic regression to `rows`. It starts from a solution in the search cache if there is one, and otherwise
+/// from `start` if that is given.
 pub(super) fn train(
     rows: &TrainingRows<'_>,
     mut settings: Resolved,
@@ -114,14 +126,15 @@ pub(super) fn train(
     let (penalty, c) = if settings.c.is_infinite() { (Penalty::NONE, 1.0) } else { (penalty, settings.c) };
     let k = LinearModel::outputs(rows.class_count);
     let has_hessian = options.solver == Solver::Newton && penalty.lasso == 0.0;
-    let mut model = blank_model(&rows.x, rows.class_count, start, has_hessian)?;
-    // Inference must be able to name an empty column.
-    let infers = penalty.is_none() && is_small_enough(rows.x.ncols(), rows.class_count);
+    let mut model = zero_model(&rows.x, rows.class_count, start, has_hessian)?;
+    // Empty columns are kept for inference, which must be able to report one as collinear.
+    let supports_inference = penalty.is_none() && is_small_enough(rows.x.ncols(), rows.class_count);
     if options.firth {
         check_firth(rows, options)?;
     }
     Design::require_memory_for(&rows.x, k)?;
-    let x = if infers { WithoutEmptyColumns::whole(&rows.x) } else { rows.without_empty_columns() };
+    let x =
+        if supports_inference { WithoutEmptyColumns::whole(&rows.x) } else { rows.without_empty_columns() };
 
     let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
@@ -143,12 +156,14 @@ pub(super) fn train(
     }
     model.fill(0..k, &design.unshifted(&theta), x.columns())?;
     model.absorb(&rows.nonzero_constants(), options.intercept);
-    let statistics = (infers && report.converged()).then(|| problem.statistics(theta)).transpose()?;
+    let statistics =
+        (supports_inference && report.converged()).then(|| problem.statistics(theta)).transpose()?;
     Ok(Trained { model, report, statistics })
 }
 
-/// A model of zeros, once the start and the solver are known to suit the data.
-fn blank_model(
+/// Checks that `start` matches the data and, if the solver `has_hessian`, that the Hessian is not too large. Returns a
+/// model with all coefficients 0.
+fn zero_model(
     x: &Features<'_>,
     classes: usize,
     start: Option<&LinearModel>,
@@ -184,10 +199,11 @@ impl Problem<'_> {
         if options.firth {
             let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
             let likelihood = Likelihood { objective: self.objective, loss: self.loss, prior: Prior::Firth };
-            let (best, report) = peaks(&likelihood, self.null_model(), None, goal, watcher)?.swap_remove(0);
+            let (best, report) =
+                local_maxima(&likelihood, self.null_model(), None, goal, watcher)?.swap_remove(0);
             return Ok((best.theta, report));
         }
-        let (mut method, cap) = method(objective, settings, options)?;
+        let (mut method, default_limit) = method(objective, settings, options)?;
         let smoothing = |_, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]| {
             _ = self.loss.evaluate(0, scores, derivatives, curvatures)
         };
@@ -196,7 +212,8 @@ impl Problem<'_> {
             Barrier { certificate, outputs: self.loss.outputs(), smoothing: &smoothing, barriers_per_row: 0 };
         barrier.or_else(settings.tolerance, settings.max_iterations, watcher, |limit, watcher| {
             let floor = if penalty.is_none() { separation::floor(self.loss) } else { 0.0 };
-            let goal = Goal { tolerance: settings.tolerance, max_iterations: limit.unwrap_or(cap), floor };
+            let goal =
+                Goal { tolerance: settings.tolerance, max_iterations: limit.unwrap_or(default_limit), floor };
             self.run(method.as_mut(), start, options, goal, watcher)
         })
     }
@@ -214,7 +231,7 @@ impl Problem<'_> {
         let mut run = self.begin(start, options, watcher)?;
         run.proves = true;
         let ending = run.approach(method, objective, goal, watcher)?;
-        // The gap closes at an infimum too, so it cannot tell whether there is a minimum.
+        // The duality gap also closes at an infimum, so it cannot show that a finite minimum exists.
         let is_finite = !penalty.is_none()
             || watcher.aside(|watcher| separation::check(objective, self.loss, &run.point.theta, watcher))?;
         let certificate = Certificate { design, loss: self.loss, penalty };
@@ -225,20 +242,21 @@ impl Problem<'_> {
         Ok((run.point.theta, report))
     }
 
+    /// Chooses the starting point: `start`, a fit on a subsample, or the null model.
     fn begin(&self, start: Option<Vec<f64>>, options: &Options, watcher: &mut Watcher<'_>) -> Result<Run> {
         let objective = &self.objective;
         let Penalty { ridge, lasso } = objective.penalty;
-        let samples = options.solver == Solver::Auto && ridge > 0.0 && lasso == 0.0;
-        let start = if start.is_none() && samples { self.rough_fit(watcher)? } else { start };
+        let uses_subsample = options.solver == Solver::Auto && ridge > 0.0 && lasso == 0.0;
+        let start = if start.is_none() && uses_subsample { self.fit_subsample(watcher)? } else { start };
         let Some(mut theta) = start else { return Ok(Run::new(objective, self.null_model())) };
         if !objective.design.has_intercept() {
             theta[..objective.outputs()].fill(0.0);
         }
         objective.centre(&mut theta);
         let run = Run::new(objective, theta);
-        // A start from other data can be so far out that the loss has no curvature left to steer by.
-        let helps = objective.value(&run.point) <= self.null_loss() || options.step_size.is_some();
-        if helps {
+        // A start from other data can give such large scores that the loss has almost no curvature to guide the solver.
+        let is_useful = objective.value(&run.point) <= self.null_loss() || options.step_size.is_some();
+        if is_useful {
             return Ok(run);
         }
         drop(run);
@@ -251,7 +269,7 @@ impl Problem<'_> {
         totals
     }
 
-    /// The best θ without features.
+    /// The θ of the null model: the best intercepts, with all coefficients 0.
     fn null_model(&self) -> Vec<f64> {
         let design = self.objective.design;
         let k = self.loss.outputs();
@@ -264,7 +282,7 @@ impl Problem<'_> {
         theta
     }
 
-    /// Its loss.
+    /// The loss of the null model, which uses no features.
     fn null_loss(&self) -> f64 {
         let totals = self.class_totals();
         let sum: f64 = totals.iter().sum();
@@ -276,8 +294,9 @@ impl Problem<'_> {
         })
     }
 
-    /// For tall data, a fit of a sample saves the first few passes over all rows.
-    fn rough_fit(&self, watcher: &mut Watcher<'_>) -> Result<Option<Vec<f64>>> {
+    /// Fits a subsample of the rows to get a starting point, which saves the first few passes over tall data. Returns
+    /// `None` if the subsample would be too small or would miss a class.
+    fn fit_subsample(&self, watcher: &mut Watcher<'_>) -> Result<Option<Vec<f64>>> {
         let Objective { design, penalty, .. } = self.objective;
         let parameters = design.size() * self.loss.outputs();
         let stride = sample_stride(design);
@@ -292,8 +311,8 @@ impl Problem<'_> {
             None => design.with_rows(&rows),
         };
         let loss = &self.loss.select(&rows);
-        let ridge_share = SAMPLE_RIDGE_FRACTION * (SAMPLE_STRIDE as f64 / stride as f64);
-        let penalty = Penalty { ridge: ridge_share * penalty.ridge, lasso: 0.0 };
+        let ridge_fraction = SAMPLE_RIDGE_FRACTION * (SAMPLE_STRIDE as f64 / stride as f64);
+        let penalty = Penalty { ridge: ridge_fraction * penalty.ridge, lasso: 0.0 };
         let sample = Problem { objective: Objective { design, loss, penalty }, loss };
         if sample.class_totals().contains(&0.0) {
             return Ok(None);
@@ -314,11 +333,11 @@ fn sample_stride(design: &Design<'_>) -> usize {
         return SAMPLE_STRIDE;
     }
     let entries = design.entries_per_row() * design.all_rows() / design.rank_count() as f64;
-    // An odd stride samples both of two classes that take turns.
+    // An odd stride samples both classes if their rows alternate.
     SAMPLE_STRIDE.max((entries / MAX_SAMPLE_ENTRIES) as usize | 1)
 }
 
-/// The method, and its own cap on iterations.
+/// Chooses the optimisation method, and returns it with its default iteration limit.
 fn method(
     objective: &Objective<'_>,
     settings: &Resolved,

@@ -14,8 +14,10 @@ use crate::{
     linalg::features::Features,
 };
 
-/// Naive Bayes for features that are present or absent. A value above the cutoff is present. Unlike
-/// [`MultinomialNb`](super::MultinomialNb), it takes an absent feature as evidence too. See the [module](super) for the mathematics.
+/// Naive Bayes for binary features. A feature is present if its value is above the [cutoff](Self::with_cutoff).
+///
+/// Unlike [`MultinomialNb`](super::MultinomialNb), it also treats an absent feature as evidence. See the [module
+/// documentation](super) for the mathematics.
 ///
 /// ```
 /// use maxmargin::{naive_bayes::BernoulliNb, ndarray::array, prelude::*};
@@ -58,20 +60,24 @@ impl Options {
 }
 
 impl<L: Label> BernoulliNb<L> {
-    /// Sets α, which is added to the rows that have a feature and to those that lack it. It must be positive, or a feature that a
-    /// class never had would rule that class out. The default is 1.
+    /// Sets the additive (Laplace) smoothing α, which is added both to the count of rows that have a feature and to the
+    /// count of those that lack it. The default is 1.
+    ///
+    /// It must be positive, because otherwise a feature that never occurred in a class would rule that class out.
+    #[doc(alias("alpha", "laplace"))]
     #[must_use]
     pub fn with_smoothing(self, smoothing: f64) -> Self {
         self.changed(|model| model.options.smoothing = smoothing)
     }
 
     /// Sets the value above which a feature is present. It cannot be negative. The default is 0.
+    #[doc(alias = "binarize")]
     #[must_use]
     pub fn with_cutoff(self, cutoff: f64) -> Self {
         self.changed(|model| model.options.cutoff = cutoff)
     }
 
-    /// α.
+    /// The additive smoothing α.
     pub fn smoothing(&self) -> f64 {
         self.options.smoothing
     }
@@ -81,10 +87,11 @@ impl<L: Label> BernoulliNb<L> {
         self.options.cutoff
     }
 
-    /// The weight of the rows that have each feature, with a row for each class.
+    /// The total weight of the training rows in which each feature is present, with one row per class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+    #[doc(alias = "feature_count_")]
     pub fn counts(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.statistics.view())
     }
@@ -109,7 +116,7 @@ impl Likelihood for Options {
         *later += earlier;
     }
 
-    /// A row starts from the score of one that lacks every feature.
+    /// Each class's constant is the score of a row with no features, and each present feature adds its log-odds.
     fn scorer(&self, counts: &Array2<f64>, totals: &[f64]) -> Result<Factors> {
         let lacking = |class: usize, count: f64| (totals[class] - count).max(0.0) + self.smoothing;
         let of_empty_row = |(class, counts): (usize, ArrayView1<'_, f64>)| {

@@ -1,4 +1,4 @@
-//! Sums of the columns in each class, and the scores that are linear in the values.
+//! Per-class column sums, and the linear scores that multinomial and Bernoulli naive Bayes derive from them.
 
 use ndarray::Array2;
 
@@ -19,10 +19,10 @@ use crate::{
     },
 };
 
-/// The rows that one task scores.
+/// The number of rows that one parallel task scores, so that scheduling costs little per row.
 const TASK_ROWS: usize = 128;
 
-/// Σ weight · map(value), with a row for each class. `map` keeps 0.
+/// Sums weight · `map(value)` for each class and column, with one row per class. `map(0)` must be 0.
 pub(super) fn class_sums(rows: &Rows<'_>, map: impl Fn(f64) -> f64 + Sync) -> Result<Array2<f64>> {
     let mut sums = zero_coefficients(rows.class_count, rows.x.ncols())?;
     let monitor = Monitor::default();
@@ -39,16 +39,17 @@ pub(super) fn class_sums(rows: &Rows<'_>, map: impl Fn(f64) -> f64 + Sync) -> Re
     Ok(sums)
 }
 
-/// The score of a class is its constant + Σ map(value) · factor.
+/// Linear class scores: the score of a class is its constant + Σ map(value) · factor.
 #[derive(Clone, Debug)]
 pub(super) struct Factors {
-    /// A row for each column of the features, so that a value finds those of all classes together.
+    /// One row per feature column, so that the factors of all classes for one value are contiguous in memory.
     by_column: Array2<f64>,
     constants: Vec<f64>,
 }
 
 impl Factors {
-    /// `factor(class, sum)` gives each. Most sums of a text are 0, so it is asked only once for those.
+    /// Computes `factor(class, sum)` for each entry of `sums`. Most sums are 0 for text data, so the factor for a sum
+    /// of 0 is computed only once per class.
     pub(super) fn new(
         sums: &Array2<f64>,
         constants: Vec<f64>,
@@ -70,13 +71,13 @@ impl Factors {
         Ok(Self { by_column, constants })
     }
 
-    /// `x` has been mapped.
+    /// Appends the class scores to `formula`. The model's mapping of values must already have been applied to `x`.
     pub(super) fn write(&self, formula: &mut Formula, x: Value) -> Result<Value> {
         require_memory("the formula of a model", 2 * self.by_column.len())?;
         formula.linear(x, &LinearModel::new(self.by_column.t().to_owned(), self.constants.clone().into()))
     }
 
-    /// A column for each class. `map` keeps 0.
+    /// Scores the rows of `x` after applying `map` to each value, with one column per class. `map(0)` must be 0.
     pub(super) fn scores(&self, x: &Features<'_>, map: impl Fn(f64) -> f64 + Sync) -> Array2<f64> {
         let classes = self.constants.len();
         let factors = self.by_column.as_slice().expect("the factors are row-major");

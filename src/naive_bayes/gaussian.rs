@@ -1,4 +1,4 @@
-//! Naive Bayes for measurements.
+//! Naive Bayes for continuous features.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip};
 
@@ -28,18 +28,22 @@ use crate::{
     },
 };
 
+/// The default fraction of the largest column variance that is added to every variance. It is scikit-learn's.
 const DEFAULT_SMOOTHING: f64 = 1e-9;
-/// The default smoothing adds at most this fraction of a column's own variance. A timestamp would otherwise drown all other columns.
+/// The default smoothing adds at most this fraction of a column's own variance. Otherwise the variance of a large-scale
+/// column, such as a timestamp, would swamp all other columns.
 const MAX_ADDED_FRACTION: f64 = 1e-3;
-/// A column with a smaller standard deviation may be a difference that is 0 but for rounding. It gets the full smoothing, which hides it.
+/// A column whose standard deviation is at most this may be pure rounding error, such as a difference that should be 0.
+/// It gets the full smoothing, which suppresses its effect.
 const MIN_DEVIATION: f64 = 1e-12;
-/// The rows that one task scores.
+/// The number of rows that one parallel task scores, so that scheduling costs little per row.
 const TASK_ROWS: usize = 128;
 
-/// Naive Bayes for measurements, which it takes to be normal within each class. See the [module](super) for the mathematics.
+/// Naive Bayes for continuous features, which it models as normally distributed within each class. See the [module
+/// documentation](super) for the mathematics.
 ///
-/// The smoothing goes by the column that varies most, as in scikit-learn. But the default smoothing never adds more than a thousandth
-/// of a column's own variance, so the columns need no scaling.
+/// As in scikit-learn, the smoothing is relative to the column with the largest variance. However, the default
+/// smoothing never adds more than a thousandth of a column's own variance, so the columns need no scaling.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, naive_bayes::GaussianNb, prelude::*};
@@ -50,6 +54,7 @@ const TASK_ROWS: usize = 128;
 /// assert_eq!(accuracy(&y, model.predict(&x)?)?, 0.96);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "naiveBayes")]
 #[derive(Clone, Debug)]
 pub struct GaussianNb<L> {
     options: Options,
@@ -77,7 +82,7 @@ impl Options {
     }
 }
 
-/// Each has a row for each class.
+/// The means and the variances of the columns, with one row per class.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Statistics {
@@ -89,50 +94,56 @@ struct Statistics {
 }
 
 impl<L: Label> GaussianNb<L> {
-    /// Sets the share of the largest variance of a column that is added to every variance. It must be positive, as a column may be
-    /// constant in a class. The default is 1e-9.
+    /// Sets the `fraction` of the largest column variance that is added to every variance. It must be positive, because
+    /// a column may be constant within a class. The default is 1e-9.
+    #[doc(alias = "var_smoothing")]
     #[must_use]
-    pub fn with_smoothing(self, share: f64) -> Self {
-        self.changed(|model| model.options.smoothing = share)
+    pub fn with_smoothing(self, fraction: f64) -> Self {
+        self.changed(|model| model.options.smoothing = fraction)
     }
 
-    /// The share of the largest variance that is added to all.
+    /// The fraction of the largest column variance that is added to every variance.
     pub fn smoothing(&self) -> f64 {
         self.options.smoothing
     }
 
-    /// The mean of each column, with a row for each class.
+    /// The mean of each column, with one row per class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "theta_")]
     pub fn means(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.statistics.means.view())
     }
 
-    /// The same for the variances, before smoothing. Their divisor is the weight of the class.
+    /// The variance of each column before smoothing, with one row per class. The divisor is the total weight of the
+    /// class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "var_")]
     pub fn variances(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.statistics.variances.view())
     }
 }
 
-/// Takes in the moments of other rows, which have this `share` of the weight of both (Chan, Golub and LeVeque, 1979).
-fn include(mean: &mut f64, variance: &mut f64, [other_mean, other_variance]: [f64; 2], share: f64) {
+/// Updates `mean` and `variance` with the moments of other rows, which have this `fraction` of the combined weight
+/// (Chan, Golub and LeVeque, 1979).
+fn merge_moments(mean: &mut f64, variance: &mut f64, [other_mean, other_variance]: [f64; 2], fraction: f64) {
     let step = other_mean - *mean;
-    *variance += share * (other_variance - *variance + (1.0 - share) * step * step);
-    *mean += share * step;
+    *variance += fraction * (other_variance - *variance + (1.0 - fraction) * step * step);
+    *mean += fraction * step;
 }
 
 #[derive(Clone, Debug)]
 struct Scorer {
     means: Array2<f64>,
-    /// 1/(2σ²).
-    steepness: Array2<f64>,
-    /// The score of each class at its mean.
-    peaks: Vec<f64>,
-    /// A sparse row starts from the score of a row of zeros. Columns far from 0 are shifted first, or that would cancel.
+    /// 1/(2σ²) for each class and column, after smoothing.
+    half_precision: Array2<f64>,
+    /// The log-likelihood of each class at its mean.
+    log_normalisers: Vec<f64>,
+    /// The column shifts for sparse rows. A sparse row's score is computed as a correction to the score of a row of
+    /// zeros, so columns with a large offset are centred first to avoid cancellation.
     layout: Layout,
     shifted_means: Array2<f64>,
     at_zero: Vec<f64>,
@@ -145,7 +156,7 @@ impl Scorer {
             out.copy_from_slice(&self.at_zero);
             return self.layout.for_each_shifted(row, |column, value| {
                 for (class, out) in out.iter_mut().enumerate() {
-                    *out -= self.steepness[[class, column]]
+                    *out -= self.half_precision[[class, column]]
                         * value
                         * (value - 2.0 * self.shifted_means[[class, column]]);
                 }
@@ -153,16 +164,18 @@ impl Scorer {
         }
         let (values, last_values) = S::as_simd_f64s(row.values);
         for (class, out) in out.iter_mut().enumerate() {
-            let [(means, last_means), (steepness, last_steepness)] = [&self.means, &self.steepness]
-                .map(|table| S::as_simd_f64s(table.row(class).to_slice().expect("the table is row-major")));
+            let [(means, last_means), (half_precision, last_half_precision)] =
+                [&self.means, &self.half_precision].map(|table| {
+                    S::as_simd_f64s(table.row(class).to_slice().expect("the table is row-major"))
+                });
             let mut sum = simd.splat_f64s(0.0);
-            for ((&value, &mean), &steepness) in values.iter().zip(means).zip(steepness) {
+            for ((&value, &mean), &half_precision) in values.iter().zip(means).zip(half_precision) {
                 let step = simd.sub_f64s(value, mean);
-                sum = simd.mul_add_e_f64s(simd.mul_f64s(step, step), steepness, sum);
+                sum = simd.mul_add_e_f64s(simd.mul_f64s(step, step), half_precision, sum);
             }
             let last = (0..last_values.len())
-                .map(|at| (last_values[at] - last_means[at]).powi(2) * last_steepness[at]);
-            *out = self.peaks[class] - simd.reduce_sum_f64s(sum) - last.sum::<f64>();
+                .map(|at| (last_values[at] - last_means[at]).powi(2) * last_half_precision[at]);
+            *out = self.log_normalisers[class] - simd.reduce_sum_f64s(sum) - last.sum::<f64>();
         }
     }
 }
@@ -199,14 +212,16 @@ impl Likelihood for Options {
         (later, later_totals): (&mut Statistics, &[f64]),
     ) {
         for (class, (&earlier_total, later_total)) in earlier_totals.iter().zip(later_totals).enumerate() {
-            let share =
-                if earlier_total > 0.0 { earlier_total / (earlier_total + later_total) } else { continue };
+            if earlier_total == 0.0 {
+                continue;
+            }
+            let fraction = earlier_total / (earlier_total + later_total);
             Zip::from(later.means.row_mut(class))
                 .and(later.variances.row_mut(class))
                 .and(earlier.means.row(class))
                 .and(earlier.variances.row(class))
                 .for_each(|mean, variance, &other_mean, &other_variance| {
-                    include(mean, variance, [other_mean, other_variance], share)
+                    merge_moments(mean, variance, [other_mean, other_variance], fraction)
                 });
         }
     }
@@ -225,10 +240,10 @@ impl Likelihood for Options {
                 .and(means.row(class))
                 .and(variances.row(class))
                 .for_each(|mean, variance, &other_mean, &other_variance| {
-                    include(mean, variance, [other_mean, other_variance], total / weight)
+                    merge_moments(mean, variance, [other_mean, other_variance], total / weight)
                 });
         }
-        // If no column varies at all, any variance leaves the priors as they are.
+        // If every column is constant, any positive variance gives probabilities equal to the priors.
         let added = Some(self.smoothing * largest(overall_variances.iter().copied()))
             .filter(|&added| added > 0.0)
             .unwrap_or(1.0);
@@ -237,26 +252,30 @@ impl Likelihood for Options {
             if *limits_smoothing && varies { added.min(MAX_ADDED_FRACTION * variance) } else { added }
         };
         let added = Array1::from_iter(overall_means.iter().zip(&overall_variances).map(added_to));
-        let steepness = (variances + &added).mapv_into(|variance| 0.5 / variance);
-        let peak = |steepness: ArrayView1<'_, f64>| {
-            steepness.iter().map(|value| (value / std::f64::consts::PI).ln() / 2.0).sum()
+        let half_precision = (variances + &added).mapv_into(|variance| 0.5 / variance);
+        let log_normaliser = |half_precision: ArrayView1<'_, f64>| {
+            half_precision.iter().map(|value| (value / std::f64::consts::PI).ln() / 2.0).sum()
         };
-        let peaks: Vec<f64> = steepness.outer_iter().map(peak).collect();
+        let log_normalisers: Vec<f64> = half_precision.outer_iter().map(log_normaliser).collect();
 
-        let is_far = |&column: &usize| overall_means[column].abs() > f64::sqrt(overall_variances[column]);
-        let shift: Vec<(u32, f64)> =
-            (0..means.ncols()).filter(is_far).map(|column| (column as u32, overall_means[column])).collect();
+        let has_large_offset =
+            |&column: &usize| overall_means[column].abs() > f64::sqrt(overall_variances[column]);
+        let shift: Vec<(u32, f64)> = (0..means.ncols())
+            .filter(has_large_offset)
+            .map(|column| (column as u32, overall_means[column]))
+            .collect();
         let mut shifted_means = means.clone();
         shift.iter().for_each(|&(column, amount)| {
             shifted_means.column_mut(column as usize).mapv_inplace(|mean| mean - amount)
         });
-        let at_zero =
-            |class: usize| peaks[class] - shifted_means.row(class).pow2().dot(&steepness.row(class));
+        let at_zero = |class: usize| {
+            log_normalisers[class] - shifted_means.row(class).pow2().dot(&half_precision.row(class))
+        };
         let at_zero = (0..totals.len()).map(at_zero).collect();
         Ok(Scorer {
             means: means.clone(),
-            steepness,
-            peaks,
+            half_precision,
+            log_normalisers,
             layout: Layout { shift, sparse: true },
             shifted_means,
             at_zero,
@@ -264,7 +283,7 @@ impl Likelihood for Options {
     }
 
     fn log_likelihoods(&self, scorer: &Scorer, x: &Features<'_>) -> Result<Array2<f64>> {
-        let classes = scorer.peaks.len();
+        let classes = scorer.log_normalisers.len();
         let mut scores = Array2::zeros((x.nrows(), classes));
         let rows = scores.as_slice_mut().expect("the scores are row-major");
         for_each_row(
@@ -279,10 +298,11 @@ impl Likelihood for Options {
 
     fn write(&self, scorer: &Scorer, formula: &mut Formula, x: Value) -> Result<Value> {
         let of_class = |class: usize| {
-            let factors = scorer.steepness.row(class).iter().map(|steepness| -steepness).collect();
-            formula.quadratic(x, scorer.means.row(class), None, (factors, scorer.peaks[class]))
+            let factors =
+                scorer.half_precision.row(class).iter().map(|half_precision| -half_precision).collect();
+            formula.quadratic(x, scorer.means.row(class), None, (factors, scorer.log_normalisers[class]))
         };
-        let likelihoods = (0..scorer.peaks.len()).map(of_class).collect::<Result<Vec<_>>>()?;
+        let likelihoods = (0..scorer.log_normalisers.len()).map(of_class).collect::<Result<Vec<_>>>()?;
         formula.join(&likelihoods)
     }
 }

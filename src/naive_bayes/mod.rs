@@ -1,7 +1,7 @@
 //! Naive Bayes (Manning, Raghavan and Schütze, *Introduction to Information Retrieval*, chapter 13).
 //!
-//! The columns are taken to be independent within each class k. Its score is then the logarithm of its probability, but for a
-//! constant in each row:
+//! The columns are assumed to be independent within each class k. With the prior πₖ, the score of the class is the
+//! logarithm of its probability, up to a constant for each row:
 //!
 //! ```text
 //! ln πₖ + Σⱼ ln p(xⱼ | k)
@@ -13,8 +13,9 @@
 //! | [`MultinomialNb`] | Counts, or TF-IDF | xⱼ ln θₖⱼ, where θₖⱼ = (countₖⱼ + α)/Σᵢ (countₖᵢ + α) |
 //! | [`BernoulliNb`] | Present or absent | ln θₖⱼ or ln(1 − θₖⱼ), where θₖⱼ = (rows with itₖⱼ + α)/(rowsₖ + 2α) |
 //!
-//! A fit reads the stored values once. `partial_fit` gives the same model from chunks, but for rounding. The defaults are
-//! scikit-learn's. The columns are rarely independent, so the probabilities are too sure: `Calibrated` mends that.
+//! A fit reads the stored values once. `partial_fit` builds the same model from chunks, up to rounding error. The
+//! defaults are scikit-learn's. Columns are rarely independent, so the probabilities are usually overconfident: wrap
+//! the model in `Calibrated` to correct them.
 
 mod bernoulli;
 mod counts;

@@ -1,4 +1,4 @@
-//! What the kinds of naive Bayes share: priors, fits in chunks, and their methods.
+//! The code that all naive Bayes models have in common: priors, incremental fitting and the public methods.
 
 use std::sync::OnceLock;
 
@@ -21,24 +21,27 @@ use crate::{
     },
 };
 
-/// The most tables of classes × columns that a fit makes at once, and that are derived from it for scoring.
+/// The maximum number of classes × columns tables that a fit allocates at once, for its memory estimate.
 const TABLES: usize = 2;
+/// The maximum number of classes × columns tables that a scorer holds, for its memory estimate.
 const SCORER_TABLES: usize = 3;
-/// The options of one kind, and how it models the columns. `totals` are the weights of the classes.
+
+/// How one kind of naive Bayes models the columns. It is implemented by that kind's options. In all methods, `totals`
+/// are the total weights of the classes.
 pub(super) trait Likelihood {
-    /// All that the kind needs to know of the rows.
+    /// The sufficient statistics of the training rows.
     type Statistics;
-    /// Those, in the form that scores rows quickly.
+    /// Tables that are derived from the statistics to score rows quickly.
     type Scorer;
 
-    /// Also checks the options.
+    /// Validates the options, and computes the statistics of `rows`.
     fn gather(&self, rows: &Rows<'_>) -> Result<Self::Statistics>;
-    /// Adds the statistics of earlier rows to those of `later` ones. Each comes with its totals.
+    /// Adds the statistics of the `earlier` rows to those of the `later` rows. Each is paired with its class totals.
     fn merge(earlier: (&Self::Statistics, &[f64]), later: (&mut Self::Statistics, &[f64]));
     fn scorer(&self, statistics: &Self::Statistics, totals: &[f64]) -> Result<Self::Scorer>;
-    /// Σⱼ ln p(xⱼ | class), with a column for each class.
+    /// Σⱼ ln p(xⱼ | class) for each row of `x`, with one column per class.
     fn log_likelihoods(&self, scorer: &Self::Scorer, x: &Features<'_>) -> Result<Array2<f64>>;
-    /// The same, as part of a formula.
+    /// Appends the log-likelihood of `x` under each class to `formula`.
     fn write(&self, scorer: &Self::Scorer, formula: &mut Formula, x: Value) -> Result<Value>;
 }
 
@@ -56,20 +59,20 @@ pub(super) struct Fitted<L, S, T> {
     pub width: usize,
     pub totals: Vec<f64>,
     pub statistics: S,
-    /// The priors of the classes, if they were given also for labels whose rows all weighed 0.
+    /// The priors of the remaining classes, if some labels were dropped because all their rows had weight 0.
     #[cfg_attr(feature = "serde", serde(default))]
     kept_priors: Option<Priors>,
     pub report: Option<FitReport>,
     /// The columns that were constant in training.
     #[cfg_attr(feature = "serde", serde(default))]
     constants: ConstantColumns,
-    /// Made on first use.
+    /// The scoring tables, which are built on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     scorer: OnceLock<T>,
 }
 
 impl<L: Label, S, T> Fitted<L, S, T> {
-    /// Learns from the samples, and from the rows of an `earlier` fit.
+    /// Fits `samples`, and merges in the statistics of an `earlier` fit if there is one.
     pub(super) fn new<K: Likelihood<Statistics = S>>(
         kind: &K,
         priors: &Priors,
@@ -120,13 +123,14 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         })
     }
 
-    /// A class that has had no rows yet is ruled out, and the likelihood is lost beside that.
+    /// The log-prior of each class. A class that has had no rows yet gets [`RULED_OUT`], which outweighs any
+    /// likelihood.
     fn log_priors(&self, priors: &Priors) -> Result<Vec<f64>> {
-        let shares = self.kept_priors.as_ref().unwrap_or(priors).shares(&self.totals)?;
-        Ok(shares
+        let probabilities = self.kept_priors.as_ref().unwrap_or(priors).shares(&self.totals)?;
+        Ok(probabilities
             .into_iter()
             .zip(&self.totals)
-            .map(|(share, &total)| if total == 0.0 { RULED_OUT } else { log_prior(share) })
+            .map(|(prior, &total)| if total == 0.0 { RULED_OUT } else { log_prior(prior) })
             .collect())
     }
 
@@ -156,7 +160,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         Ok(formula.posterior(scores))
     }
 
-    /// Whether a fit from a file has all its `tables` in the right shape.
+    /// Whether a fit that was loaded from a file is consistent, and all its `tables` are classes × columns.
     #[cfg(feature = "serde")]
     pub(super) fn is_valid(&self, tables: &[&Array2<f64>]) -> bool {
         self.width > 0
@@ -166,7 +170,8 @@ impl<L: Label, S, T> Fitted<L, S, T> {
     }
 }
 
-/// All but the own settings of a model with the fields `options`, `priors` and `fitted`. The options have a `describe`.
+/// Implements everything for a naive Bayes model except its own setters and getters. The model needs the fields
+/// `options`, `priors` and `fitted`, and its options need a `describe` method.
 macro_rules! naive_bayes {
     ($name:ident) => {
         const _: () = {
@@ -192,7 +197,8 @@ macro_rules! naive_bayes {
             }
 
             impl<L: Label> $name<L> {
-                /// The default smoothing, and the priors of the data.
+                /// Creates an unfitted model with the default smoothing, and with priors estimated from the training
+                /// data.
                 pub fn new() -> Self {
                     Self::default()
                 }
@@ -200,11 +206,20 @@ macro_rules! naive_bayes {
                 fit_keeping!(Fitted<L>);
                 prior_settings!();
 
-                /// Adds a chunk of rows to the fit, if there is one. `classes` are all the labels that the chunks can have, and must
-                /// be the same in every call. A class has a probability of 0 until it has had a row.
+                /// Updates the model with one more chunk of rows, or starts a fit if there is none. `classes` lists
+                /// every label that the chunks can contain, and must be the same in every call. A class has a
+                /// probability of 0 until one of its rows has been seen.
                 ///
                 /// # Errors
-                /// As [`fit`](Classifier::fit), a label that is not among `classes`, or other classes or columns than before.
+                /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if a label is not in `classes`.
+                /// - [`Error::WidthMismatch`](crate::Error::WidthMismatch) if `x` has a different number of columns
+                ///   from the earlier chunks.
+                /// - [`Error::Unsupported`](crate::Error::Unsupported) if `classes` differ from those of the earlier
+                ///   chunks, or if `MultinomialNb` is given a negative value.
+                /// - [`Error::LengthMismatch`](crate::Error::LengthMismatch),
+                ///   [`Error::NonFiniteFeature`](crate::Error::NonFiniteFeature) or
+                ///   [`Error::InvalidLabel`](crate::Error::InvalidLabel) if the chunk is invalid.
+                /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if a setting is out of range.
                 pub fn partial_fit(
                     &mut self,
                     x: impl AsFeatures,
@@ -217,10 +232,13 @@ macro_rules! naive_bayes {
                     )
                 }
 
-                /// [`Self::partial_fit`], with a weight for each row.
+                /// Updates the model with one more chunk of rows, with one of `weights` for each row. `classes` lists
+                /// every label that the chunks can contain, and must be the same in every call.
                 ///
                 /// # Errors
-                /// As [`Self::partial_fit`], or a weight that is negative or not finite.
+                /// [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a weight is negative or not finite,
+                /// [`Error::LengthMismatch`](crate::Error::LengthMismatch) if there is not one weight per row, and the
+                /// errors of [`Self::partial_fit`] for an invalid chunk or invalid settings.
                 pub fn partial_fit_weighted(
                     &mut self,
                     x: impl AsFeatures,
@@ -235,8 +253,8 @@ macro_rules! naive_bayes {
                     )
                 }
 
-                fn learn(&mut self, samples: &Samples<'_, L>, goes_on: bool) -> Result<FitReport> {
-                    let earlier = self.fitted.as_ref().filter(|_| goes_on);
+                fn learn(&mut self, samples: &Samples<'_, L>, is_incremental: bool) -> Result<FitReport> {
+                    let earlier = if is_incremental { self.fitted.as_ref() } else { None };
                     self.fitted = Some(Fitted::new(&self.options, &self.priors, samples, earlier)?);
                     Ok(FitReport::closed_form())
                 }

@@ -14,8 +14,8 @@ use crate::{
     linalg::features::Features,
 };
 
-/// Naive Bayes for counts, such as those of words. They need not be whole, but cannot be negative. See the [module](super) for
-/// the mathematics.
+/// Naive Bayes for counts, such as word counts. The counts need not be integers, but cannot be negative. See the
+/// [module documentation](super) for the mathematics.
 ///
 /// ```
 /// use maxmargin::{naive_bayes::MultinomialNb, prelude::*, text::CountVectorizer};
@@ -56,22 +56,25 @@ impl Options {
 }
 
 impl<L: Label> MultinomialNb<L> {
-    /// Sets α, which is added to every count. It must be positive, or a word that a class never had would rule that class out.
-    /// The default is 1.
+    /// Sets the additive (Laplace) smoothing α, which is added to every count. The default is 1.
+    ///
+    /// It must be positive, because otherwise a word that never occurred in a class would rule that class out.
+    #[doc(alias("alpha", "laplace"))]
     #[must_use]
     pub fn with_smoothing(self, smoothing: f64) -> Self {
         self.changed(|model| model.options.smoothing = smoothing)
     }
 
-    /// α.
+    /// The additive smoothing α.
     pub fn smoothing(&self) -> f64 {
         self.options.smoothing
     }
 
-    /// The weighted sum of each column, with a row for each class.
+    /// The weighted sum of each column over the training rows, with one row per class.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "feature_count_")]
     pub fn counts(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.statistics.view())
     }

@@ -1,50 +1,56 @@
-//! The distance of two rows, with the same bits however they are stored.
+//! The distance between two rows. The result is bit-identical for dense and sparse storage.
 
 use crate::{
     linalg::{Matrix, Row, features::Features},
     numeric::simd::dispatch,
 };
 
-/// Column j adds to the sum j modulo this, and a vector of the CPU takes several of those at once.
+/// The number of partial sums. Column j is added to sum j mod `SUMS`, so that SIMD can update several at once while
+/// sparse rows keep the same order of additions.
 const SUMS: usize = 8;
-/// Rows of length 1 whose square is at most this are parallel but for rounding.
+/// Unit rows with a squared distance of at most this are parallel up to rounding error, and get a distance of 0.
 const PARALLEL_SQUARE: f64 = 1e-30;
 
-/// How near two rows are.
+/// The distance measure of a [`Knn`](super::Knn).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Distance {
-    /// ‖a − b‖.
+    /// The Euclidean distance ‖a − b‖.
     #[default]
     Euclidean,
-    /// 1 less the cosine of their angle, which suits text. A row of zeros is at a distance of 1 from every row.
+    /// 1 minus the cosine of the angle between two rows, which suits text. A row of zeros is at a distance of 1 from
+    /// every row.
     Cosine,
 }
 
 impl Distance {
-    /// The rows as a search takes them, if that is another way. Its *square* is then their squared Euclidean distance.
+    /// Transforms the rows of `x` so that the search can use their squared Euclidean distance. For the cosine it scales
+    /// them to unit length. It returns `None` if the rows need no change.
     pub(super) fn prepared(self, x: &Features<'_>) -> Option<Matrix> {
         (self == Self::Cosine).then(|| x.unit_rows())
     }
 
-    /// What a prepared row's square has beyond its columns. For the cosine, a row of zeros has length 1 in a direction of its own.
-    pub(super) fn hidden_square(self, row: Row<'_>) -> f64 {
+    /// The amount to add to the squared norm of a prepared `row`. It is 1 for a row of zeros under the cosine distance,
+    /// which is treated as a unit vector orthogonal to all other rows, and otherwise 0.
+    pub(super) fn extra_square(self, row: Row<'_>) -> f64 {
         f64::from(self == Self::Cosine && row.values.iter().all(|&value| value == 0.0))
     }
 
-    /// The square of two prepared rows.
+    /// The squared Euclidean distance between the prepared rows `a` and `b`.
     pub(super) fn square(self, a: Row<'_>, b: Row<'_>) -> f64 {
         let of_differences = || sum_pairs(a, b, |a, b| (a - b) * (a - b));
         if self == Self::Euclidean {
             return of_differences();
         }
-        // Rows with no column in common tie exactly this way. Only for a small angle would it cancel.
+        // With the dot product, all rows that have no column in common tie exactly. It suffers from cancellation only
+        // at small angles, where differences are used instead.
         let cosine = sum_pairs(a, b, |a, b| a * b);
         let square = if cosine < 0.5 { 2.0 * (1.0 - cosine) } else { of_differences() };
         if square <= PARALLEL_SQUARE { 0.0 } else { square }
     }
 
+    /// Converts the squared distance of two prepared rows to this distance measure.
     pub(super) fn of_square(self, square: f64) -> f64 {
         match self {
             Self::Euclidean => square.sqrt(),
@@ -53,7 +59,7 @@ impl Distance {
     }
 }
 
-/// Σ term(aⱼ, bⱼ), for a term that is 0 where both are.
+/// Σⱼ `term(aⱼ, bⱼ)` over the columns. `term(0, 0)` must be 0.
 fn sum_pairs(a: Row<'_>, b: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
     let mut sums = [0.0; SUMS];
     if a.columns.is_none() && b.columns.is_none() {

@@ -1,7 +1,8 @@
-//! Finds the neighbours of many queries, a strip at a time.
+//! Finds the neighbours of many queries, one strip (a block of queries) at a time.
 //!
-//! A square is ‖q‖² + ‖r‖² − 2q·r. With the product in `f32`, it errs by at most a known share of ‖q‖² + ‖r‖² (Higham,
-//! Accuracy and Stability, section 3.1). Rows are centred first, which keeps that small.
+//! The squared distance of a query q and a training row r is ‖q‖² + ‖r‖² − 2q·r. With the dot product in `f32`, its
+//! error is at most a known fraction of ‖q‖² + ‖r‖² (Higham, Accuracy and Stability, section 3.1). The rows are centred
+//! first, which keeps that bound small.
 
 use std::ops::Range;
 
@@ -27,35 +28,38 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// With fewer rows, boxes rule out too few.
+/// The minimum number of training rows for building bounding boxes. With fewer, the boxes rule out too few rows.
 const MIN_BOXED_ROWS: usize = 1000;
-/// The roundings of `f32` that a square has beside those of its product.
+/// The number of `f32` roundings that the error bound of a squared distance allows beyond those of the dot product.
 const OTHER_ROUNDINGS: usize = 8;
-/// `f32` has the range for the products of rows with a ‖x‖² up to this. It may lose as much as the second to underflow.
+/// The maximum ‖x‖² for which dot products stay within the range of `f32`. Beyond it, every distance is computed
+/// exactly.
 const MAX_SQUARE: f64 = 1e30;
+/// The maximum absolute error that `f32` underflow adds to a squared distance.
 const UNDERFLOW: f64 = 1e-30;
-/// A gap between boxes is rounded too, by less than this share.
-const GAP_ROUNDING: f64 = 1e-12;
+/// A bound on the relative rounding error of a squared distance between boxes. The cutoff is widened by it, so that no
+/// neighbour is missed.
+const BOX_DISTANCE_ROUNDING: f64 = 1e-12;
 
-/// What is derived from the training rows.
+/// The search structures that are derived from the training rows.
 #[derive(Clone, Debug)]
 pub(super) struct Index {
     distance: Distance,
-    /// The rows as the distance has prepared them, unless it takes them as they are.
+    /// The training rows after [`Distance::prepared`], or `None` if the distance uses them unchanged.
     prepared: Option<Matrix>,
     layout: Layout,
-    /// The row in each place of `packed`.
+    /// The index of the training row at each position of `packed`.
     order: Vec<usize>,
     packed: Packed<f32>,
     boxes: Option<(Axes, BoxTree)>,
-    /// The error of a square, as a share of ‖q‖² + ‖r‖².
-    error_share: f64,
+    /// The error bound of a squared distance, as a fraction of ‖q‖² + ‖r‖².
+    relative_error: f64,
     is_in_range: bool,
 }
 
-/// The training rows, their weights, and k.
+/// The training rows and their weights, with the number of neighbours k (`count`) and the rule for ties.
 #[derive(Clone)]
-pub(super) struct Known<'a> {
+pub(super) struct TrainingSet<'a> {
     pub x: Features<'a>,
     pub weights: &'a [f64],
     pub count: usize,
@@ -73,7 +77,7 @@ fn pack(x: &Features<'_>, layout: &Layout, distance: Distance) -> Packed<f32> {
         .squares
         .iter_mut()
         .enumerate()
-        .for_each(|(row, square)| *square += distance.hidden_square(reader.row(row)));
+        .for_each(|(row, square)| *square += distance.extra_square(reader.row(row)));
     packed
 }
 
@@ -93,7 +97,7 @@ impl Index {
         let packed = pack(&in_order, &layout, distance);
         let boxes = axes.map(|axes| (axes.clone(), BoxTree::new(&axes, &in_order, BATCH)));
         let terms = (0..x.nrows()).map(|row| packed.terms(row)).max().unwrap_or(0);
-        let error_share =
+        let relative_error =
             f64::from(f32::EPSILON) * (longest_sum(terms, packed.is_sparse()) + OTHER_ROUNDINGS) as f64;
         Self {
             distance,
@@ -103,28 +107,29 @@ impl Index {
             order,
             packed,
             boxes,
-            error_share,
+            relative_error,
         }
     }
 
-    /// What `answer` makes of the neighbours of each query.
+    /// Finds the neighbours of each of the `queries`, and returns `answer(neighbors)` for each, in the order of the
+    /// queries.
     pub(super) fn search<T: Send>(
         &self,
-        known: Known<'_>,
+        training: TrainingSet<'_>,
         queries: &Features<'_>,
         answer: impl Fn(Vec<Neighbor>) -> T + Sync,
     ) -> Vec<T> {
-        let known = Known { x: as_prepared(&self.prepared, &known.x), ..known };
+        let training = TrainingSet { x: as_prepared(&self.prepared, &training.x), ..training };
         let prepared = self.distance.prepared(queries);
         let queries = as_prepared(&prepared, queries);
-        // Fewer queries have a smaller box around them.
+        // With bounding boxes, use smaller groups of queries, because a smaller group has a tighter box.
         let (order, size) = match &self.boxes {
             Some((axes, _)) => (aligned_kd_order(&queries, axes, panel_width::<f32>()), panel_width::<f32>()),
             None => ((0..queries.nrows()).collect(), strip_width::<f32>()),
         };
         let scratch = || (Strip::new(), Aligned::zeros(BATCH * strip_width::<f32>()));
         let strips = order.chunks(size).in_parallel().map_init(scratch, |(strip, products), rows| {
-            let found = Search::new(self, &known, queries.select(rows), strip, products).run();
+            let found = Search::new(self, &training, queries.select(rows), strip, products).run();
             found.into_iter().map(|neighbors| Some(answer(neighbors))).collect::<Vec<_>>()
         });
         let mut answers: Vec<Option<T>> = strips.into_iter().flatten().collect();
@@ -132,27 +137,27 @@ impl Index {
     }
 }
 
-/// One strip of queries.
+/// The state of the search for one strip of queries.
 struct Search<'a> {
     index: &'a Index,
-    known: &'a Known<'a>,
+    training: &'a TrainingSet<'a>,
     queries: Features<'a>,
-    /// ‖q‖² of each.
+    /// The squared norm ‖q‖² of each query.
     squares: Vec<f64>,
     is_in_range: bool,
     strip: &'a Strip<f32>,
     products: &'a mut [f32],
     shortlists: Vec<Shortlist<'a>>,
-    /// For each query, the q·r − ‖r‖²/2 below which a row is too far.
-    bars: Vec<f32>,
-    /// The largest such value in the last batch.
+    /// For each query, the value of q·r − ‖r‖²/2 below which a training row r is too distant to be a neighbour.
+    thresholds: Vec<f32>,
+    /// For each query, the maximum of q·r − ‖r‖²/2 over the last batch of training rows.
     best: Aligned<f32>,
 }
 
 impl<'a> Search<'a> {
     fn new(
         index: &'a Index,
-        known: &'a Known<'a>,
+        training: &'a TrainingSet<'a>,
         queries: Features<'a>,
         strip: &'a mut Strip<f32>,
         products: &'a mut [f32],
@@ -162,7 +167,7 @@ impl<'a> Search<'a> {
         strip.load(&packed, &lanes);
         Self {
             index,
-            known,
+            training,
             queries,
             is_in_range: index.is_in_range && is_in_range(&packed),
             squares: packed.squares,
@@ -170,9 +175,9 @@ impl<'a> Search<'a> {
             products,
             shortlists: lanes
                 .iter()
-                .map(|_| Shortlist::new(known.weights, known.count, known.ties))
+                .map(|_| Shortlist::new(training.weights, training.count, training.ties))
                 .collect(),
-            bars: vec![f32::NEG_INFINITY; lanes.len()],
+            thresholds: vec![f32::NEG_INFINITY; lanes.len()],
             best: Aligned::zeros(strip_width::<f32>()),
         }
     }
@@ -184,20 +189,20 @@ impl<'a> Search<'a> {
             Some((axes, tree)) => {
                 let points =
                     Vec::from_iter((0..self.queries.nrows()).map(|lane| axes.enclose(&self.queries, [lane])));
-                tree.visit_near(&points, |positions, reaches| {
+                tree.visit_near(&points, |positions, cutoffs| {
                     self.visit(positions.start..positions.end.min(rows));
-                    reaches
+                    cutoffs
                         .iter_mut()
                         .zip(&self.shortlists)
-                        .for_each(|(reach, list)| *reach = list.limit * (1.0 + GAP_ROUNDING));
+                        .for_each(|(cutoff, list)| *cutoff = list.limit * (1.0 + BOX_DISTANCE_ROUNDING));
                 });
             }
             None => (0..rows).step_by(BATCH).for_each(|first| self.visit(first..rows.min(first + BATCH))),
         }
-        let [mut queries, mut known] = [self.queries.reader(), self.known.x.reader()];
+        let [mut queries, mut training] = [self.queries.reader(), self.training.x.reader()];
         let finish = |(lane, shortlist): (usize, Shortlist<'_>)| {
             let mut neighbors =
-                shortlist.finish(&mut |row| index.distance.square(queries.row(lane), known.row(row)));
+                shortlist.finish(&mut |row| index.distance.square(queries.row(lane), training.row(row)));
             neighbors
                 .iter_mut()
                 .for_each(|neighbor| neighbor.distance = index.distance.of_square(neighbor.distance));
@@ -206,9 +211,10 @@ impl<'a> Search<'a> {
         self.shortlists.into_iter().enumerate().map(finish).collect()
     }
 
-    /// Offers each query those of a batch of rows that may be near enough.
+    /// Compares the queries with the batch of training rows at `positions`, and adds each row that may be near enough
+    /// to the query's shortlist.
     fn visit(&mut self, positions: Range<usize>) {
-        let Index { packed, order, error_share, distance, .. } = self.index;
+        let Index { packed, order, relative_error, distance, .. } = self.index;
         let batch: [usize; BATCH] = std::array::from_fn(|at| positions.start + at);
         self.strip.products(packed, &batch[..positions.len()], self.products);
         let row_squares = &packed.squares[positions.clone()];
@@ -216,34 +222,35 @@ impl<'a> Search<'a> {
         halves
             .iter_mut()
             .zip(row_squares)
-            .for_each(|(half, square)| *half = ((1.0 - error_share) * square / 2.0) as f32);
+            .for_each(|(half, square)| *half = ((1.0 - relative_error) * square / 2.0) as f32);
         let halves = &halves[..positions.len()];
         dispatch!(|simd| self.find_best(simd, halves));
 
         let width = self.best.len();
-        let [mut queries, mut known] = [self.queries.reader(), self.known.x.reader()];
-        for (lane, (shortlist, bar)) in self.shortlists.iter_mut().zip(&mut self.bars).enumerate() {
-            if self.is_in_range && self.best[lane] < *bar {
+        let [mut queries, mut training] = [self.queries.reader(), self.training.x.reader()];
+        for (lane, (shortlist, threshold)) in self.shortlists.iter_mut().zip(&mut self.thresholds).enumerate()
+        {
+            if self.is_in_range && self.best[lane] < *threshold {
                 continue;
             }
-            let mut square = |row| distance.square(queries.row(lane), known.row(row));
-            // Which rows pass cannot be predicted, so they are listed without a branch.
+            let mut square = |row| distance.square(queries.row(lane), training.row(row));
+            // A branch on whether a row passes would be unpredictable, so the list is built without one.
             let mut passed = [0; BATCH];
             let mut count = 0;
             for (at, (line, half)) in self.products.chunks_exact(width).zip(halves).enumerate() {
                 passed[count] = at;
-                count += usize::from((line[lane] - half >= *bar) | !self.is_in_range);
+                count += usize::from((line[lane] - half >= *threshold) | !self.is_in_range);
             }
             for &at in &passed[..count] {
                 let both = self.squares[lane] + row_squares[at];
-                let error = error_share * both + UNDERFLOW;
+                let error = relative_error * both + UNDERFLOW;
                 let bounds = [-error, error]
                     .map(|error| both - 2.0 * f64::from(self.products[at * width + lane]) + error);
-                let [least, most] = if self.is_in_range { bounds } else { [0.0, f64::INFINITY] };
-                shortlist.offer(Candidate { row: order[positions.start + at], least, most }, &mut square);
+                let [lower, upper] = if self.is_in_range { bounds } else { [0.0, f64::INFINITY] };
+                shortlist.offer(Candidate { row: order[positions.start + at], lower, upper }, &mut square);
             }
-            let limit = (1.0 + error_share) * shortlist.limit + UNDERFLOW;
-            *bar = (((1.0 - error_share) * self.squares[lane] - limit) / 2.0) as f32;
+            let limit = (1.0 + relative_error) * shortlist.limit + UNDERFLOW;
+            *threshold = (((1.0 - relative_error) * self.squares[lane] - limit) / 2.0) as f32;
         }
     }
 

@@ -1,4 +1,4 @@
-//! The nearest neighbours classifier as users see it.
+//! The public [`Knn`] type: its settings, fitting and prediction.
 
 use std::sync::OnceLock;
 
@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use super::{
     distance::Distance,
-    index::{Index, Known},
+    index::{Index, TrainingSet},
     scan::Scan,
     shortlist::{Neighbor, Ties, WEIGHT_ROUNDING},
     vote::Weighting,
@@ -34,12 +34,16 @@ use crate::{
     util::{print::number, sync::get_or_make},
 };
 
-/// Lets the k nearest training rows vote. See the [module](super) for the mathematics.
+/// The k-nearest neighbours classifier: the k nearest training rows vote on the class. See the [module
+/// documentation](super) for the mathematics.
 ///
-/// The scores are the classes' shares of the votes, and for two classes their difference. Rows that tie at the k-th distance
-/// share the votes that are left, so the order of the training rows does not matter. A tied vote goes to the second of two classes, and to the first of more.
+/// The score of a class is its fraction of the votes. For two classes, the single score is the difference of the two
+/// fractions. Rows that tie at the k-th distance divide the remaining votes, so the order of the training rows does not
+/// matter. A tied vote goes to the second class if there are two classes, and to the first tied class if there are
+/// more.
 ///
-/// Distances depend on the units of the columns, so put a scaler before it. The model keeps a copy of the training rows.
+/// Distances depend on the units of the columns, so scale the columns first. The model keeps a copy of the training
+/// rows.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, neighbors::Knn, prelude::*};
@@ -51,6 +55,7 @@ use crate::{
 /// assert_eq!((nearest.row(), nearest.distance()), (2, 1.0));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "KNeighborsClassifier")]
 #[derive(Clone, Debug)]
 pub struct Knn<L> {
     neighbors: usize,
@@ -65,15 +70,16 @@ pub struct Knn<L> {
 struct Fitted<L> {
     classes: Classes<L>,
     x: Matrix,
-    /// For each row: its class, its weight, and its place in the training input.
+    /// The class index of each row of `x`.
     targets: Vec<usize>,
     weights: Vec<f64>,
+    /// The index of each row of `x` in the training input, which may also have had rows of weight 0.
     origins: Vec<usize>,
     report: Option<FitReport>,
     /// The columns that were constant in training.
     #[cfg_attr(feature = "serde", serde(default))]
     constants: ConstantColumns,
-    /// Made on first use.
+    /// The search index, which is built on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     index: OnceLock<Index>,
 }
@@ -85,51 +91,60 @@ impl<L> Default for Knn<L> {
 }
 
 impl<L: Label> Knn<L> {
-    /// Five neighbours by the Euclidean distance, whose votes count alike.
+    /// Creates an unfitted model with k = 5, the Euclidean distance and uniform votes.
     pub fn new() -> Self {
         Self::default()
     }
 
     fit_keeping!(Fitted<L>);
 
-    /// Sets k.
+    /// Sets k, the number of neighbours that vote. The default is 5.
+    #[doc(alias("n_neighbors", "k"))]
     #[must_use]
     pub fn with_neighbors(self, neighbors: usize) -> Self {
         self.changed(|knn| knn.neighbors = neighbors)
     }
 
-    /// Sets how much each vote counts.
+    /// Sets how the neighbours' votes are weighted. The default is [`Weighting::Uniform`].
+    #[doc(alias = "weights")]
     #[must_use]
     pub fn with_weighting(self, weighting: Weighting) -> Self {
         self.changed(|knn| knn.weighting = weighting)
     }
 
-    /// Sets the distance.
+    /// Sets the distance measure. The default is [`Distance::Euclidean`].
+    #[doc(alias = "metric")]
     #[must_use]
     pub fn with_distance(self, distance: Distance) -> Self {
         self.changed(|knn| knn.distance = distance)
     }
 
-    /// k.
+    /// The number of neighbours that vote, k.
     pub fn neighbors(&self) -> usize {
         self.neighbors
     }
 
-    /// How much each vote counts.
+    /// How the neighbours' votes are weighted.
     pub fn weighting(&self) -> Weighting {
         self.weighting
     }
 
-    /// The distance.
+    /// The distance measure.
     pub fn distance(&self) -> Distance {
         self.distance
     }
 
-    /// The neighbours of each row of `x`, nearest first. Without weights there are k, and of rows that tie at the k-th distance
-    /// the earliest are listed. A training row is not left out of its own.
+    /// The nearest training rows for each row of `x`, nearest first.
+    ///
+    /// Without sample weights each list has k entries, and ties at the k-th distance go to the earliest training rows.
+    /// A query that is itself a training row is not excluded from its own neighbours.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function).
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns from the training data.
+    /// - [`Error::NonFiniteFeature`] if a value of `x` is NaN or infinite, and [`Error::Overflow`] if a distance
+    ///   overflows.
+    #[doc(alias = "kneighbors")]
     pub fn neighbors_of(&self, x: impl AsFeatures) -> Result<Vec<Vec<Neighbor>>> {
         let origins = &self.fitted()?.origins;
         let x = x.as_features();
@@ -142,7 +157,8 @@ impl<L: Label> Knn<L> {
         })
     }
 
-    /// What `answer` makes of the neighbours of each query, which takes so many 8-byte numbers.
+    /// Finds the neighbours of each of the `queries`, and returns `answer(neighbors)` for each. `answer_numbers` is the
+    /// size of one answer in 8-byte numbers, for the memory estimate.
     fn search<T: Send>(
         &self,
         queries: &Features<'_>,
@@ -152,14 +168,14 @@ impl<L: Label> Knn<L> {
     ) -> Result<Vec<T>> {
         let Fitted { x, weights, index, .. } = self.fitted()?;
         queries.check_width(x.ncols())?;
-        let known = Known { x: x.as_features(), weights, count: self.neighbors, ties };
+        let training = TrainingSet { x: x.as_features(), weights, count: self.neighbors, ties };
         let index = get_or_make(index, || {
             Need::per_row(12)
                 .per_column(8)
                 .copies(2)
-                .plus(Layout::working_numbers(&known.x))
-                .require("the index of the rows", &known.x)?;
-            Ok(Index::new(&known.x, self.distance))
+                .plus(Layout::working_numbers(&training.x))
+                .require("the index of the rows", &training.x)?;
+            Ok(Index::new(&training.x, self.distance))
         })?;
         let copies = usize::from(self.distance == Distance::Cosine);
         Need::per_row(12 + answer_numbers)
@@ -170,7 +186,7 @@ impl<L: Label> Knn<L> {
             neighbors.iter().all(|neighbor| neighbor.distance.is_finite()).then(|| answer(neighbors))
         };
         index
-            .search(known, queries, checked)
+            .search(training, queries, checked)
             .into_iter()
             .collect::<Option<_>>()
             .ok_or(Error::Overflow { what: "a distance" })
@@ -217,14 +233,16 @@ impl<L: Label> Classifier<L> for Knn<L> {
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let Fitted { classes, targets, constants, .. } = self.fitted()?;
-        let shares = |neighbors: Vec<Neighbor>| {
-            let mut shares = vec![0.0; classes.len()];
-            self.weighting.vote(neighbors.into_iter(), targets, &mut shares);
-            shares
+        let fractions = |neighbors: Vec<Neighbor>| {
+            let mut fractions = vec![0.0; classes.len()];
+            self.weighting.vote(neighbors.into_iter(), targets, &mut fractions);
+            fractions
         };
-        let shares =
-            self.search(&constants.restore(x)?.features(), Ties::Share, 2 * classes.len(), shares)?.concat();
-        Ok(Array2::from_shape_vec((x.nrows(), classes.len()), shares).expect("the length is rows × classes"))
+        let fractions = self
+            .search(&constants.restore(x)?.features(), Ties::Split, 2 * classes.len(), fractions)?
+            .concat();
+        Ok(Array2::from_shape_vec((x.nrows(), classes.len()), fractions)
+            .expect("the length is rows × classes"))
     }
 
     fn supports_probabilities(&self) -> bool {
@@ -248,24 +266,24 @@ impl<L: Label> Classifier<L> for Knn<L> {
 impl<L: Label> formula::Model for Knn<L> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         let Self { neighbors, weighting, distance, .. } = *self;
-        let Fitted { classes, x: known, targets, weights, constants, .. } = self.fitted()?;
-        let mut x = formula.restore(x.require_width(known.ncols())?, constants)?;
+        let Fitted { classes, x: training, targets, weights, constants, .. } = self.fitted()?;
+        let mut x = formula.restore(x.require_width(training.ncols())?, constants)?;
         if distance == Distance::Cosine {
             x = formula.unit_length(x);
         }
-        Need::per_row(8).copies(1).require("the formula of a model", &known.as_features())?;
-        let known = distance.prepared(&known.as_features()).unwrap_or_else(|| known.clone());
+        Need::per_row(8).copies(1).require("the formula of a model", &training.as_features())?;
+        let training = distance.prepared(&training.as_features()).unwrap_or_else(|| training.clone());
         let scan = Scan {
-            x: known,
+            x: training,
             targets: targets.clone(),
             weights: weights.clone(),
             neighbors,
             weighting,
             distance,
         };
-        let shares = formula.routine(x, scan, classes.len());
-        let scores = if classes.len() == 2 { formula.differences(shares) } else { shares };
-        Ok(Outputs { probabilities: Some(shares), ..Outputs::new(scores, &[]) })
+        let fractions = formula.routine(x, scan, classes.len());
+        let scores = if classes.len() == 2 { formula.differences(fractions) } else { fractions };
+        Ok(Outputs { probabilities: Some(fractions), ..Outputs::new(scores, &[]) })
     }
 }
 

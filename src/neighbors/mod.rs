@@ -1,17 +1,20 @@
-//! Nearest neighbours (Cover and Hart, 1967).
+//! k-nearest neighbours (Cover and Hart, 1967).
 //!
-//! The probability of a class is its share of the votes of the k training rows that are nearest:
+//! The probability of a class is its fraction of the votes of the k nearest training rows:
 //!
 //! ```text
 //! P(class | x) = Σ voteᵢ · [yᵢ = class] / Σ voteᵢ,      voteᵢ = weightᵢ, or weightᵢ/distanceᵢ
 //! ```
 //!
-//! A row of weight 2 is two neighbours. Rows are taken until their weights sum to k, and those at the last distance share what is left.
+//! A row of weight 2 counts as two neighbours. Rows are taken until their weights sum to k, and the rows that tie at
+//! the last distance divide the remaining weight.
 //!
-//! The search is exact. Products in `f32`, and for up to 64 columns boxes around the rows, only rule out rows that are
-//! surely too far. The others get their distance from the differences in `f64`, so it is right however far from the origin
-//! they lie. At worst that costs queries × rows × columns in time. The memory is 12 bytes for each value of dense training
-//! rows, or 20 for the cosine, and does not grow with queries × rows.
+//! The search is exact. Dot products in `f32` and, for up to 64 columns, bounding boxes are used only to rule out rows
+//! that are certainly too distant. The distances of the other rows are computed from differences in `f64`, so they are
+//! accurate however far the data lies from the origin.
+//!
+//! In the worst case, the time is proportional to queries × rows × columns. The memory is 12 bytes per value of dense
+//! training data, or 20 for the cosine distance, and does not grow with queries × rows.
 
 mod distance;
 mod index;

@@ -1,4 +1,4 @@
-//! The neighbours of one row, by its exact distance to every known row.
+//! Brute-force search for the neighbours of one row, by its exact distance to every training row.
 
 use std::cmp::Reverse;
 
@@ -12,9 +12,9 @@ use crate::{
     linalg::{Matrix, Row},
 };
 
-/// Gives each class's share of the votes.
+/// The formula routine of a [`Knn`](super::Knn). It computes each class's fraction of the votes for one row.
 pub(super) struct Scan {
-    /// As the distance has prepared them.
+    /// The training rows, after [`Distance::prepared`].
     pub x: Matrix,
     pub targets: Vec<usize>,
     pub weights: Vec<f64>,
@@ -34,16 +34,16 @@ impl Routine for Scan {
         work.entries.reserve(self.targets.len());
     }
 
-    fn run(&self, query: Row<'_>, work: &mut Work, shares: &mut [f64]) {
-        // Numbers that are not negative are ordered as their bits.
+    fn run(&self, query: Row<'_>, work: &mut Work, fractions: &mut [f64]) {
+        // Non-negative floats sort in the same order as their bit patterns.
         let key = |row| Reverse((self.distance.square(query, self.x.row(row)).to_bits(), row));
         work.queue.extend((0..self.targets.len()).map(key));
-        let wanted = self.neighbors as f64;
+        let k = self.neighbors as f64;
         let mut total = 0.0;
         let mut last = 0.0;
         while let Some(Reverse((bits, row))) = work.queue.pop() {
             let square = f64::from_bits(bits);
-            if total < wanted * (1.0 - WEIGHT_ROUNDING) {
+            if total < k * (1.0 - WEIGHT_ROUNDING) {
                 total += self.weights[row];
                 last = square;
             } else if square > Tie::end(last) {
@@ -51,18 +51,17 @@ impl Routine for Scan {
             }
             work.entries.push((row, square));
         }
-        let tie =
-            Tie::new(last, wanted, work.entries.iter().map(|&(row, square)| (square, self.weights[row])));
+        let tie = Tie::new(last, k, work.entries.iter().map(|&(row, square)| (square, self.weights[row])));
         let neighbor = |&(row, square): &(usize, f64)| Neighbor {
             row,
             distance: self.distance.of_square(square),
             weight: tie.weight(square, self.weights[row]),
         };
-        // A distance that overflows leaves a share that is no number.
+        // A distance that overflows makes the vote fractions NaN.
         let checked = |neighbor: Neighbor| match neighbor.distance {
             f64::INFINITY => Neighbor { weight: f64::NAN, ..neighbor },
             _ => neighbor,
         };
-        self.weighting.vote(work.entries.iter().map(neighbor).map(checked), &self.targets, shares);
+        self.weighting.vote(work.entries.iter().map(neighbor).map(checked), &self.targets, fractions);
     }
 }

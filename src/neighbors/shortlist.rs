@@ -1,10 +1,12 @@
 //! The rows that may still be among the neighbours of one query.
 
-/// Weights that fall short of k by less than this share do so by rounding.
+/// A total weight that falls short of k by less than this fraction counts as k, as the difference is rounding error.
 pub(super) const WEIGHT_ROUNDING: f64 = 1e-9;
-/// Squared distances that differ by less than this fraction are equal but for rounding, such as a scaler's.
+/// Squared distances that differ by less than this fraction count as tied, so that rounding, such as a scaler's, does
+/// not break a tie.
 const TIE_ROUNDING: f64 = 1e-9;
-/// A list is pruned once it has grown by this many rows, or by half of those that stayed.
+/// The minimum number of candidates that are added between two prunings, since each pruning sorts the list. A longer
+/// list is pruned when it has grown by half.
 const MIN_GROWTH: usize = 4;
 
 /// One of the training rows that are nearest to a query.
@@ -16,36 +18,37 @@ pub struct Neighbor {
 }
 
 impl Neighbor {
-    /// Its row in the training input.
+    /// The index of this neighbour's row in the training input.
     pub fn row(&self) -> usize {
         self.row
     }
 
-    /// Its distance from the query.
+    /// The distance from this neighbour to the query.
     pub fn distance(&self) -> f64 {
         self.distance
     }
 
-    /// How many of the k neighbours it is: its weight or, for the last, as much of that as was left.
+    /// How many of the k neighbours this row counts as: its sample weight or, for the last neighbour, as much of that
+    /// weight as is needed to reach k.
     pub fn weight(&self) -> f64 {
         self.weight
     }
 }
 
-/// What becomes of the rows that tie at the k-th distance.
+/// How rows that tie at the k-th distance are handled.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ties {
-    /// They are taken in the order of the training rows, until there are k neighbours.
+    /// Tied rows are taken in training order until there are k neighbours.
     Earliest,
-    /// All are neighbours, and share what is left of k.
-    Share,
+    /// All tied rows are neighbours, and divide the weight that remains of k.
+    Split,
 }
 
-/// The rows that tie with the k-th neighbour, and how much each row counts.
+/// The rows that tie with the k-th neighbour, and how much each of them counts.
 pub(super) struct Tie {
-    /// The smallest of their squared distances.
+    /// The smallest squared distance that counts as tied.
     start: f64,
-    /// The fraction of its weight with which each of them counts.
+    /// The fraction of its weight with which each tied row counts.
     fraction: f64,
 }
 
@@ -55,8 +58,9 @@ impl Tie {
         square * (1.0 + TIE_ROUNDING)
     }
 
-    /// For a k-th neighbour at this `square`. `rows` gives the square and the weight of all rows up to [`Self::end`].
-    pub(super) fn new(square: f64, wanted: f64, rows: impl Iterator<Item = (f64, f64)>) -> Self {
+    /// Resolves the tie for a `k`-th neighbour at the squared distance `square`. `rows` yields the squared distance and
+    /// the weight of every row up to [`Self::end`].
+    pub(super) fn new(square: f64, k: f64, rows: impl Iterator<Item = (f64, f64)>) -> Self {
         let start = square * (1.0 - TIE_ROUNDING);
         let [mut nearer, mut tied] = [0.0; 2];
         for (square, weight) in rows {
@@ -66,32 +70,33 @@ impl Tie {
                 tied += weight;
             }
         }
-        Self { start, fraction: ((wanted - nearer) / tied).min(1.0) }
+        Self { start, fraction: ((k - nearer) / tied).min(1.0) }
     }
 
-    /// How many of the k neighbours a row is.
+    /// How many of the k neighbours a row with the squared distance `square` and this `weight` counts as.
     pub(super) fn weight(&self, square: f64, weight: f64) -> f64 {
         if square < self.start { weight } else { self.fraction * weight }
     }
 }
 
-/// A row whose square is between two bounds. They are equal once it is known.
+/// A training row, with bounds on its squared distance from the query. They are equal once the exact value is known.
 #[derive(Clone, Copy)]
 pub(super) struct Candidate {
     pub row: usize,
-    pub least: f64,
-    pub most: f64,
+    pub lower: f64,
+    pub upper: f64,
 }
 
+/// The candidate neighbours of one query.
 pub(super) struct Shortlist<'a> {
     weights: &'a [f64],
-    /// k.
-    wanted: f64,
+    /// The number of neighbours: the total weight to collect.
+    k: f64,
     ties: Ties,
     candidates: Vec<Candidate>,
-    /// The length at which the list is next pruned.
-    room: usize,
-    /// No neighbour has a larger square.
+    /// The number of candidates at which the list is next pruned.
+    prune_at: usize,
+    /// An upper bound on the squared distance of any neighbour.
     pub limit: f64,
 }
 
@@ -99,72 +104,76 @@ impl<'a> Shortlist<'a> {
     pub(super) fn new(weights: &'a [f64], count: usize, ties: Ties) -> Self {
         Self {
             weights,
-            wanted: count as f64,
+            k: count as f64,
             ties,
             candidates: Vec::new(),
-            room: count + MIN_GROWTH,
+            prune_at: count + MIN_GROWTH,
             limit: f64::INFINITY,
         }
     }
 
-    /// `square` gives the exact one of a row. It is asked only if the bounds leave too many rows in doubt.
+    /// Adds `candidate`, unless it is certainly too distant. `square` computes a row's exact squared distance, and is
+    /// called only if the bounds leave too many rows undecided.
     #[inline]
     pub(super) fn offer(&mut self, candidate: Candidate, square: &mut impl FnMut(usize) -> f64) {
-        if candidate.least > self.limit {
+        if candidate.lower > self.limit {
             return;
         }
         self.candidates.push(candidate);
-        if self.candidates.len() >= self.room {
+        if self.candidates.len() >= self.prune_at {
             let needed = self.prune();
             if self.candidates.len() > 2 * needed + MIN_GROWTH {
-                self.settle(square);
+                self.prune_exactly(square);
             }
-            self.room = self.candidates.len() + MIN_GROWTH.max(self.candidates.len() / 2);
+            self.prune_at = self.candidates.len() + MIN_GROWTH.max(self.candidates.len() / 2);
         }
     }
 
-    /// The neighbours, nearest first, with their squares in place of their distances.
+    /// Returns the neighbours, nearest first. Their `distance` fields hold squared distances, which `square` computes
+    /// exactly for a row.
     pub(super) fn finish(mut self, square: &mut impl FnMut(usize) -> f64) -> Vec<Neighbor> {
         self.prune();
-        let needed = self.settle(square);
-        if self.ties == Ties::Share {
-            let rows = self.candidates.iter().map(|candidate| (candidate.most, self.weights[candidate.row]));
-            let tie = Tie::new(self.candidates[needed - 1].most, self.wanted, rows);
-            let neighbor = |&Candidate { row, most, .. }: &Candidate| Neighbor {
+        let needed = self.prune_exactly(square);
+        if self.ties == Ties::Split {
+            let rows = self.candidates.iter().map(|candidate| (candidate.upper, self.weights[candidate.row]));
+            let tie = Tie::new(self.candidates[needed - 1].upper, self.k, rows);
+            let neighbor = |&Candidate { row, upper, .. }: &Candidate| Neighbor {
                 row,
-                distance: most,
-                weight: tie.weight(most, self.weights[row]),
+                distance: upper,
+                weight: tie.weight(upper, self.weights[row]),
             };
             return self.candidates.iter().map(neighbor).collect();
         }
-        let mut left = self.wanted;
-        let neighbor = |&Candidate { row, most, .. }: &Candidate| {
+        let mut left = self.k;
+        let neighbor = |&Candidate { row, upper, .. }: &Candidate| {
             let weight = self.weights[row].min(left);
             left -= weight;
-            Neighbor { row, distance: most, weight }
+            Neighbor { row, distance: upper, weight }
         };
         self.candidates.iter().map(neighbor).collect()
     }
 
-    /// Drops the rows that are surely too far, and returns how many it takes to reach k.
+    /// Drops the candidates that are certainly too distant, and returns the number of rows that are needed to reach a
+    /// weight of k.
     fn prune(&mut self) -> usize {
-        self.candidates.sort_unstable_by_key(|candidate| (candidate.most.to_bits(), candidate.row));
+        self.candidates.sort_unstable_by_key(|candidate| (candidate.upper.to_bits(), candidate.row));
         let mut total = 0.0;
         let completes = |candidate: &Candidate| {
             total += self.weights[candidate.row];
-            total >= self.wanted * (1.0 - WEIGHT_ROUNDING)
+            total >= self.k * (1.0 - WEIGHT_ROUNDING)
         };
         let Some(last) = self.candidates.iter().position(completes) else { return self.candidates.len() };
-        self.limit = Tie::end(self.candidates[last].most);
-        self.candidates.retain(|candidate| candidate.least <= self.limit);
+        self.limit = Tie::end(self.candidates[last].upper);
+        self.candidates.retain(|candidate| candidate.lower <= self.limit);
         last + 1
     }
 
-    /// Keeps only the nearest rows, by their exact squares, and returns how many it takes to reach k.
-    fn settle(&mut self, square: &mut impl FnMut(usize) -> f64) -> usize {
-        for candidate in self.candidates.iter_mut().filter(|candidate| candidate.least < candidate.most) {
-            candidate.most = square(candidate.row);
-            candidate.least = candidate.most;
+    /// Computes the exact squared distances with `square` and keeps only the nearest rows. Returns the number of rows
+    /// that are needed to reach a weight of k.
+    fn prune_exactly(&mut self, square: &mut impl FnMut(usize) -> f64) -> usize {
+        for candidate in self.candidates.iter_mut().filter(|candidate| candidate.lower < candidate.upper) {
+            candidate.upper = square(candidate.row);
+            candidate.lower = candidate.upper;
         }
         let needed = self.prune();
         if self.ties == Ties::Earliest {

@@ -2,34 +2,35 @@
 
 use super::shortlist::Neighbor;
 
-/// How much the vote of a neighbour counts.
+/// How the vote of each neighbour is weighted in a [`Knn`](super::Knn).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Weighting {
-    /// As much as any other.
+    /// A vote does not depend on the neighbour's distance.
     #[default]
     Uniform,
-    /// 1/distance. If some neighbours are at a distance of 0, they alone vote.
+    /// A vote is proportional to 1/distance. If some neighbours are at a distance of 0, only they vote.
     Distance,
 }
 
 impl Weighting {
-    /// Writes each class's share of the votes of `neighbors`, which come nearest first.
+    /// Writes each class's fraction of the votes to `fractions`. `neighbors` must come nearest first, and `targets` has
+    /// the class of each training row.
     pub(super) fn vote(
         self,
         neighbors: impl Iterator<Item = Neighbor>,
         targets: &[usize],
-        shares: &mut [f64],
+        fractions: &mut [f64],
     ) {
-        shares.fill(0.0);
+        fractions.fill(0.0);
         let mut nearest = f64::INFINITY;
         for Neighbor { row, distance, weight } in neighbors {
             nearest = nearest.min(distance);
-            let fades = self == Self::Distance && distance > nearest;
-            shares[targets[row]] += if fades { weight * nearest / distance } else { weight };
+            let is_discounted = self == Self::Distance && distance > nearest;
+            fractions[targets[row]] += if is_discounted { weight * nearest / distance } else { weight };
         }
-        let total: f64 = shares.iter().sum();
-        shares.iter_mut().for_each(|share| *share /= total);
+        let total: f64 = fractions.iter().sum();
+        fractions.iter_mut().for_each(|fraction| *fraction /= total);
     }
 }

@@ -1,4 +1,4 @@
-//! What a perceptron's weights stand for: columns, or rows under a kernel.
+//! The two representations of a perceptron: one weight per column (primal), or one per row under a kernel (dual).
 
 use crate::{
     error::Result,
@@ -11,35 +11,40 @@ use crate::{
     },
 };
 
-/// Rows are visited in blocks. `position` is that of a `row` in its block. No score includes the intercept.
+/// The representation of a perceptron's weights.
+///
+/// Rows are visited in blocks. In all methods, `row` is an index into the training rows, and `position` is that row's
+/// index in the current block. Scores do not include the intercept.
 pub(super) trait Basis {
     /// The number of weights.
     fn size(&self) -> usize;
-    /// Starts the next block.
-    fn begin(&mut self, rows: &[usize]) -> Result<()>;
+    /// Prepares to visit the next block, which consists of `rows`.
+    fn begin_block(&mut self, rows: &[usize]) -> Result<()>;
     fn score(&mut self, position: usize, row: usize, weights: &[f64]) -> f64;
-    /// For each row, its length or a bound on that. No row adds more to another's score than the product of theirs.
-    fn roots(&self) -> &[f64];
-    /// What a step of 1 adds to the row's own score.
-    fn square(&mut self, position: usize, row: usize) -> f64;
-    /// Adds `factor` times the row to some weights.
+    /// The norm of each row in feature space, or an upper bound on it. A unit step on one row changes the score of
+    /// another by at most the product of their norms.
+    fn norms(&self) -> &[f64];
+    /// The amount that a unit step on `row` adds to its own score: ‖x‖², or K(x, x) with a kernel.
+    fn squared_norm(&mut self, position: usize, row: usize) -> f64;
+    /// Adds `factor` times `row` to `weights`.
     fn add(&mut self, row: usize, factor: f64, weights: &mut [f64]);
-    /// Takes note of a `step` of the weights that give the scores.
-    fn follow(&mut self, _place: usize, _row: usize, _step: f64) {}
-    /// The score of every row, from these weights and the data alone.
-    fn fresh_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>>;
+    /// Records that `step` times `row` was added to the current weights, so that cached scores can be updated.
+    fn record_step(&mut self, _position: usize, _row: usize, _step: f64) {}
+    /// Recomputes the score of every row from `weights` and the data, without using cached scores.
+    fn recompute_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>>;
 }
 
+/// The primal representation, with one weight per column.
 pub(super) struct Columns<'a> {
     x: &'a Features<'a>,
     reader: RowReader<'a>,
-    roots: Vec<f64>,
+    norms: Vec<f64>,
 }
 
 impl<'a> Columns<'a> {
     pub(super) fn new(x: &'a Features<'a>) -> Self {
-        let mut columns = Self { x, reader: x.reader(), roots: Vec::new() };
-        columns.roots = (0..x.nrows()).map(|row| columns.square(0, row).sqrt()).collect();
+        let mut columns = Self { x, reader: x.reader(), norms: Vec::new() };
+        columns.norms = (0..x.nrows()).map(|row| columns.squared_norm(0, row).sqrt()).collect();
         columns
     }
 }
@@ -49,7 +54,7 @@ impl Basis for Columns<'_> {
         self.x.ncols()
     }
 
-    fn begin(&mut self, rows: &[usize]) -> Result<()> {
+    fn begin_block(&mut self, rows: &[usize]) -> Result<()> {
         rows.iter().for_each(|&row| self.x.prefetch(row));
         Ok(())
     }
@@ -58,11 +63,11 @@ impl Basis for Columns<'_> {
         self.reader.row(row).dot(weights)
     }
 
-    fn roots(&self) -> &[f64] {
-        &self.roots
+    fn norms(&self) -> &[f64] {
+        &self.norms
     }
 
-    fn square(&mut self, _: usize, row: usize) -> f64 {
+    fn squared_norm(&mut self, _: usize, row: usize) -> f64 {
         let values = self.reader.row(row).values();
         dot(values, values)
     }
@@ -71,22 +76,23 @@ impl Basis for Columns<'_> {
         dispatch!(|simd| self.reader.row(row).add_to(simd, factor, weights));
     }
 
-    fn fresh_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>> {
+    fn recompute_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>> {
         Ok((0..self.x.nrows()).map(|row| self.reader.row(row).dot(weights)).collect())
     }
 }
 
-/// Keeps the score of every row. Those of a block follow each step, and the others catch up between blocks.
+/// The dual representation, with one weight per row. It caches the score of every row: those in the current block are
+/// updated after each step, and the others between blocks.
 pub(super) struct KernelRows<'a> {
     space: &'a Space<'a>,
     matrix: KernelMatrix<'a, f64>,
-    roots: Vec<f64>,
+    norms: Vec<f64>,
     all: Vec<usize>,
     scores: Vec<f64>,
-    /// The steps that `scores` do not have yet.
+    /// The steps that have not yet been applied to `scores`, each with its row.
     steps: Vec<(usize, f64)>,
     block_scores: Vec<f64>,
-    /// The kernel among the rows of the block, in padded lines.
+    /// The kernel matrix of the current block's rows. Each of its rows is padded for SIMD.
     block: Aligned<f64>,
 }
 
@@ -96,7 +102,7 @@ impl<'a> KernelRows<'a> {
         Ok(Self {
             space,
             matrix,
-            roots: magnitudes.roots,
+            norms: magnitudes.roots,
             all: (0..space.len()).collect(),
             scores: vec![0.0; space.len()],
             steps: Vec::new(),
@@ -115,7 +121,7 @@ impl Basis for KernelRows<'_> {
         self.all.len()
     }
 
-    fn begin(&mut self, rows: &[usize]) -> Result<()> {
+    fn begin_block(&mut self, rows: &[usize]) -> Result<()> {
         if !self.steps.is_empty() {
             let changes = self.matrix.sum(&self.all, Terms::computed(self.steps.drain(..)))?;
             add_scaled(&mut self.scores, 1.0, &changes);
@@ -130,11 +136,11 @@ impl Basis for KernelRows<'_> {
         self.block_scores[position]
     }
 
-    fn roots(&self) -> &[f64] {
-        &self.roots
+    fn norms(&self) -> &[f64] {
+        &self.norms
     }
 
-    fn square(&mut self, position: usize, _: usize) -> f64 {
+    fn squared_norm(&mut self, position: usize, _: usize) -> f64 {
         self.block[position * self.stride() + position]
     }
 
@@ -142,13 +148,13 @@ impl Basis for KernelRows<'_> {
         weights[row] += factor;
     }
 
-    fn follow(&mut self, position: usize, row: usize, step: f64) {
+    fn record_step(&mut self, position: usize, row: usize, step: f64) {
         let line = &self.block[position * self.stride()..];
         add_scaled(&mut self.block_scores, step, line);
         self.steps.push((row, step));
     }
 
-    fn fresh_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>> {
+    fn recompute_scores(&mut self, weights: &[f64]) -> Result<Vec<f64>> {
         Ok(exact_sums(self.space, weights, &self.all)?.values)
     }
 }

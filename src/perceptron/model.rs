@@ -1,4 +1,4 @@
-//! The perceptron as users see it.
+//! The public [`Perceptron`] type: its settings, fitting and prediction.
 
 use std::{fmt, ops::ControlFlow};
 
@@ -28,16 +28,16 @@ use crate::{
     util::parallel::in_pool,
 };
 
-/// scikit-learn's cap on passes.
+/// The default maximum number of passes, which is scikit-learn's.
 const MAX_PASSES: usize = 1000;
 
-/// The perceptron: plain, averaged, or with a kernel. See the [module](super) for the mathematics.
+/// The perceptron: plain, averaged, or with a kernel. See the [module documentation](super) for the mathematics.
 ///
-/// A fit has converged once a pass has made no mistake, and the model that it returns has every training row on its own side.
-/// Where the classes overlap that never happens: use [averaging](Self::with_averaging), and a few dozen passes. A mean
-/// follows the last weights slowly, so it may need many more passes than those to converge.
+/// A fit has converged when a pass makes no mistake and the returned model classifies every training row correctly.
+/// That never happens if the classes overlap: in that case use [averaging](Self::with_averaging) and a few dozen
+/// passes. The averaged weights lag behind the current ones, so an averaged fit may need many more passes to converge.
 ///
-/// Many classes are handled one-vs-rest, and with a kernel one-vs-one. An iteration is a pass.
+/// More than two classes are handled one-vs-rest, or one-vs-one with a kernel. One iteration is one pass over the rows.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, perceptron::Perceptron, prelude::*};
@@ -95,51 +95,60 @@ impl<L> Default for Perceptron<L> {
 }
 
 impl<L: Label> Perceptron<L> {
-    /// The plain perceptron with an intercept, for up to 1,000 shuffled passes.
+    /// Creates an unfitted plain perceptron with an intercept, which makes up to 1,000 shuffled passes.
     pub fn new() -> Self {
         Self::default()
     }
 
     fit_keeping!(Fitted<L>);
 
-    /// Sets whether the model is the mean of the weights over all visits, in place of the last ones.
+    /// Sets whether the model uses the mean of the weights over all visits to a row (the averaged perceptron) instead
+    /// of the last weights. The default is `false`.
+    #[doc(alias = "average")]
     #[must_use]
     pub fn with_averaging(self, averaging: bool) -> Self {
         self.changed(|model| model.settings.options.averaging = averaging)
     }
 
-    /// Sets a kernel.
+    /// Sets a kernel, which makes this a kernel perceptron. By default there is none, and the model is linear.
     #[must_use]
     pub fn with_kernel(self, kernel: Kernel) -> Self {
         self.changed(|model| model.settings.kernel = Some(kernel))
     }
 
-    /// Sets whether there is an intercept, as there is by default.
+    /// Sets whether an intercept is fitted. The default is `true`.
+    #[doc(alias = "fit_intercept")]
     #[must_use]
     pub fn with_intercept(self, intercept: bool) -> Self {
         self.changed(|model| model.settings.options.intercept = intercept)
     }
 
-    /// Sets whether each pass takes the rows in a new random order, as it does by default. That order depends on the seed and on
-    /// the rows' values, and not on where they stand, though a scaler's last bit may. Without shuffling, it is the order of the input.
+    /// Sets whether each pass visits the rows in a new random order. The default is `true`. Without shuffling, rows are
+    /// visited in input order.
+    ///
+    /// The random order depends on the seed and on the values in the rows, not on the order of the input. However, the
+    /// input order can change the last bit of a preceding scaler's output, and with it the random order.
+    #[doc(alias = "shuffle")]
     #[must_use]
     pub fn with_shuffling(self, shuffling: bool) -> Self {
         self.changed(|model| model.settings.options.shuffling = shuffling)
     }
 
-    /// Sets the seed of the shuffling. The default is 0.
+    /// Sets the random seed for shuffling. The default is 0.
+    #[doc(alias = "random_state")]
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         self.changed(|model| model.settings.options.seed = seed)
     }
 
-    /// Caps the passes of each two-class problem.
+    /// Sets the maximum number of passes over the rows for each two-class problem. The default is 1,000.
+    #[doc(alias("max_iter", "epochs"))]
     #[must_use]
     pub fn with_max_iterations(self, max_iterations: usize) -> Self {
         self.changed(|model| model.settings.options.max_iterations = max_iterations)
     }
 
-    /// Sets a callback that watches the fit, and cancels it by returning `Break`.
+    /// Sets a `callback` that receives the progress of a fit, and can cancel it by returning `Break`.
     #[must_use]
     pub fn with_progress(
         self,
@@ -168,28 +177,29 @@ impl<L: Label> Perceptron<L> {
         self.settings.options.shuffling
     }
 
-    /// The seed.
+    /// The random seed for shuffling.
     pub fn seed(&self) -> u64 {
         self.settings.options.seed
     }
 
-    /// The cap on passes.
+    /// The maximum number of passes over the rows for each two-class problem.
     pub fn max_iterations(&self) -> usize {
         self.settings.options.max_iterations
     }
 
-    /// The mistakes in each pass, over all two-class problems.
+    /// The number of mistakes in each pass, summed over all two-class problems.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
     pub fn mistakes(&self) -> Result<&[usize]> {
         Ok(&self.fitted()?.mistakes)
     }
 
-    /// w: one row for two classes, or else a row for each class.
+    /// The coefficients w: one row for two classes, and otherwise one row per class.
     ///
     /// # Errors
-    /// No fit, or a kernel.
+    /// [`Error::NotFitted`] before `fit`, and [`Error::Unsupported`] if the model has a kernel.
+    #[doc(alias = "coef_")]
     pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
         match &self.fitted()?.boundary {
             Boundary::Linear(model) => Ok(model.coefficients.view()),
@@ -200,10 +210,11 @@ impl<L: Label> Perceptron<L> {
         }
     }
 
-    /// b for each two-class problem.
+    /// The intercept b of each two-class problem.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "intercept_")]
     pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
         Ok(match &self.fitted()?.boundary {
             Boundary::Linear(model) => model.intercepts.view(),
@@ -285,7 +296,7 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
     fitted_accessors!();
 }
 
-/// The settings on one line and then, if there is a fit, its mistakes and how it ended.
+/// Prints the settings on one line, followed by the number of mistakes and the fit report if the model is fitted.
 impl<L: Label> fmt::Display for Perceptron<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.describe())?;
@@ -296,7 +307,10 @@ impl<L: Label> fmt::Display for Perceptron<L> {
                 all.iter().copied().fold(0, usize::saturating_add)
             )?;
         }
-        self.report().map_or(Ok(()), |report| write!(f, "\n{report}"))
+        if let Some(report) = self.report() {
+            write!(f, "\n{report}")?;
+        }
+        Ok(())
     }
 }
 

@@ -11,13 +11,18 @@ use crate::{
     util::random::generator,
 };
 
-/// The rows of a block. With a kernel, a pass computes so many values for each row beside those of the mistakes.
+/// The number of rows in a block. With a kernel, a pass computes this many kernel values per row in addition to those
+/// for the mistakes, so blocks are kept small.
 const BLOCK_ROWS: usize = 64;
-/// A margin of this share of all that was added to it may be 0 but for rounding, and so is a mistake.
+/// A margin counts as a mistake if it is at most this fraction of the summed magnitudes of all updates to it, because
+/// it may then be 0 up to rounding error.
 const ROUNDING_FRACTION: f64 = 1e-12;
 
-/// A shuffled pass has about this many visits for each row at most, or the second number if that is more. Larger weights make heavier visits.
+/// The approximate maximum of the mean number of visits per row in a shuffled pass, which bounds its cost. If the
+/// weights would need more, each visit carries more weight.
 const MAX_VISITS_PER_ROW: usize = 8;
+/// A shuffled pass may always have this many visits, so that a small data set with large weights still gets one visit
+/// per unit of weight.
 const MIN_VISIT_LIMIT: usize = 4096;
 
 /// A row, and the weight with which it is visited.
@@ -34,7 +39,7 @@ pub(super) struct Options {
     pub max_iterations: usize,
 }
 
-/// Two classes, with signs of ±1.
+/// A two-class problem. `signs` has the label of each row as ±1.
 pub(super) struct TwoClass<'a> {
     pub x: &'a Features<'a>,
     pub signs: &'a [f64],
@@ -44,28 +49,30 @@ pub(super) struct TwoClass<'a> {
 pub(super) struct Trained {
     /// The weights, and then the intercept.
     pub theta: Vec<f64>,
-    /// In each pass.
+    /// The number of mistakes in each pass.
     pub mistakes: Vec<usize>,
     pub report: FitReport,
 }
 
-/// θ, and what gives its mean over the visits.
+/// The current θ, and the sums from which its mean over all visits is computed.
 struct Iterate {
     theta: Vec<f64>,
-    /// Σ step · the visits before it. The mean of θ lacks that much of each step. It is empty without averaging.
+    /// The sum of each update to θ times the number of visits before it. The mean of θ is θ − `delays`/`visits`. It is
+    /// empty without averaging.
     delays: Vec<f64>,
     visits: f64,
-    /// Σ |step| · root for the weights, and Σ |step| for the intercept.
-    travel: [f64; 2],
+    /// The accumulated step lengths, which scale the rounding error: Σ |step| · row norm for the weights, and Σ |step|
+    /// for the intercept.
+    step_lengths: [f64; 2],
 }
 
 impl Iterate {
-    /// The margin that a row with this root must exceed.
-    fn min_margin(&self, root: f64) -> f64 {
-        ROUNDING_FRACTION * (root * self.travel[0] + self.travel[1])
+    /// The margin that a row with this `norm` must exceed to count as correctly classified.
+    fn min_margin(&self, norm: f64) -> f64 {
+        ROUNDING_FRACTION * (norm * self.step_lengths[0] + self.step_lengths[1])
     }
 
-    /// The θ that the user gets.
+    /// The θ of the returned model: the mean over all visits with averaging, and otherwise the current θ.
     fn model(&self) -> Vec<f64> {
         let mut theta = self.theta.clone();
         theta.iter_mut().zip(&self.delays).for_each(|(value, delay)| *value -= delay / self.visits);
@@ -81,8 +88,12 @@ impl TwoClass<'_> {
         watcher: &mut Watcher<'_>,
     ) -> Result<Trained> {
         let zeros = |is_needed: bool| vec![0.0; if is_needed { basis.size() + 1 } else { 0 }];
-        let mut iterate =
-            Iterate { theta: zeros(true), delays: zeros(options.averaging), visits: 0.0, travel: [0.0; 2] };
+        let mut iterate = Iterate {
+            theta: zeros(true),
+            delays: zeros(options.averaging),
+            visits: 0.0,
+            step_lengths: [0.0; 2],
+        };
         let mut visits: Vec<Visit> = if options.shuffling {
             self.single_visits()
         } else {
@@ -98,15 +109,18 @@ impl TwoClass<'_> {
             let count = self.pass(basis, &visits, f64::from(options.intercept), &mut iterate, watcher)?;
             mistakes.push(count);
             watcher.tell(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
-            if count == 0 && self.is_parted_by(basis, &iterate)? {
+            if count == 0 && self.is_separated_by(basis, &iterate)? {
                 stop = StopReason::Converged;
             }
         }
         Ok(Trained { theta: iterate.model(), report: FitReport::new(stop, mistakes.len()), mistakes })
     }
 
-    /// The visits of a pass, before they are shuffled. They are in the order of the rows' hashes, so the order of the input does not
-    /// matter. A row of weight k is visited k times, as its copies would be: if it were visited once, its weight would hardly count.
+    /// Lists the visits of one pass, before shuffling. They are sorted by the hashes of the rows, so the input order
+    /// does not matter.
+    ///
+    /// A row of weight k is visited k times, as k copies of it would be. With a single visit, its weight would have
+    /// little effect.
     fn single_visits(&self) -> Vec<Visit> {
         let limit = (MAX_VISITS_PER_ROW * self.weights.len()).max(MIN_VISIT_LIMIT);
         let unit = (self.weights.iter().sum::<f64>() / limit as f64).max(1.0);
@@ -117,7 +131,8 @@ impl TwoClass<'_> {
         sorted_hashes(self.x, &|row| u64::from(self.signs[row] > 0.0)).into_iter().flat_map(visits).collect()
     }
 
-    /// Returns the mistakes. `constant` is the intercept's feature.
+    /// Makes one pass over `visits`, updates `iterate`, and returns the number of mistakes. `constant` is the
+    /// intercept's feature value: 1, or 0 without an intercept.
     fn pass(
         &self,
         basis: &mut impl Basis,
@@ -130,27 +145,27 @@ impl TwoClass<'_> {
         let mut mistakes = 0usize;
         for block in visits.chunks(BLOCK_ROWS) {
             watcher.poll()?;
-            basis.begin(&Vec::from_iter(block.iter().map(|visit| visit.0)))?;
+            basis.begin_block(&Vec::from_iter(block.iter().map(|visit| visit.0)))?;
             for (position, &(row, weight)) in block.iter().enumerate() {
                 let margin = self.signs[row]
                     * (basis.score(position, row, &iterate.theta[..last]) + iterate.theta[last]);
-                let root = basis.roots()[row];
-                let shortfall = iterate.min_margin(root) - margin;
+                let norm = basis.norms()[row];
+                let shortfall = iterate.min_margin(norm) - margin;
                 if !shortfall.is_finite() {
                     return Err(Error::Overflow { what: "a score" });
                 }
                 if shortfall >= 0.0 {
-                    // The row's visits are mistakes until its margin is positive.
-                    let gain = basis.square(position, row) + constant;
+                    // A visit of weight k acts as k visits in a row, each a mistake until the margin is positive.
+                    let gain = basis.squared_norm(position, row) + constant;
                     let needed = if gain > 0.0 { (shortfall / gain).floor() + 1.0 } else { f64::INFINITY };
                     let count = needed.min(weight);
                     mistakes = mistakes.saturating_add(count.ceil() as usize);
 
                     let step = self.signs[row] * count;
                     let delay = iterate.visits + (count - 1.0).max(0.0) / 2.0;
-                    iterate.travel[0] += count * root;
-                    iterate.travel[1] += count * constant;
-                    basis.follow(position, row, step);
+                    iterate.step_lengths[0] += count * norm;
+                    iterate.step_lengths[1] += count * constant;
+                    basis.record_step(position, row, step);
                     for (sums, factor) in [(&mut iterate.theta, step), (&mut iterate.delays, step * delay)] {
                         if let Some((intercept, weights)) = sums.split_last_mut() {
                             basis.add(row, factor, weights);
@@ -164,14 +179,17 @@ impl TwoClass<'_> {
         Ok(mistakes)
     }
 
-    /// The certificate: whether the model has every row on its own side, however its scores are rounded. Half of the least
-    /// margin is enough for that, and a clean pass of the plain perceptron surely has so much.
-    fn is_parted_by(&self, basis: &mut impl Basis, iterate: &Iterate) -> Result<bool> {
+    /// The convergence check: whether the returned model classifies every row correctly, however its scores are
+    /// rounded.
+    ///
+    /// Half of the minimum margin is enough to guarantee that, and the plain perceptron always has that much after a
+    /// pass without mistakes.
+    fn is_separated_by(&self, basis: &mut impl Basis, iterate: &Iterate) -> Result<bool> {
         let theta = iterate.model();
         let (intercept, weights) = theta.split_last().expect("θ has an intercept");
-        let scores = basis.fresh_scores(weights)?;
+        let scores = basis.recompute_scores(weights)?;
         let is_clear = |row: usize| {
-            self.signs[row] * (scores[row] + intercept) > iterate.min_margin(basis.roots()[row]) / 2.0
+            self.signs[row] * (scores[row] + intercept) > iterate.min_margin(basis.norms()[row]) / 2.0
         };
         Ok((0..scores.len()).all(is_clear))
     }

@@ -21,7 +21,7 @@ use crate::{
     util::parallel::InParallel,
 };
 
-/// With the outcome of each problem.
+/// Trains linear perceptrons one-vs-rest. Returns the model, and the outcome of each two-class problem.
 pub(super) fn linear(
     rows: &Rows<'_>,
     options: &Options,
@@ -51,6 +51,7 @@ pub(super) fn linear(
     Ok((model, outcomes))
 }
 
+/// Trains kernel perceptrons one-vs-one. Returns the model, and the outcome of each two-class problem.
 pub(super) fn with_kernel(
     rows: &Rows<'_>,
     kernel: &Kernel,

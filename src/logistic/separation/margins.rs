@@ -1,7 +1,8 @@
-//! A *margin* is the lead of a row's true class over one other class.
+//! The margins that the separation check examines. A *margin* is the score of a row's true class minus the score of one
+//! other class.
 //!
-//! Whether a direction lowers one is judged against the rounding of that row's own scores. Judged against
-//! the largest rise, a real fall would pass for rounding beside one far row.
+//! Whether a direction lowers a margin is measured against the rounding error of that row's own scores. If it were
+//! measured against the largest increase, one outlier could make a real decrease look like rounding error.
 
 use std::sync::OnceLock;
 
@@ -11,15 +12,17 @@ use crate::{
     optimize::{Design, Loss},
 };
 
-/// A margin above this share of its terms is positive whatever their rounding.
+/// A margin above this fraction of the summed magnitudes of its terms is positive despite rounding error.
 const POSITIVE_FRACTION: f64 = 3.2e-14;
-/// A margin within this share of the terms that make it up has not moved.
-const UNMOVED_FRACTION: f64 = 1e-9;
-/// It has risen if it is above this share of them.
-const RISEN_FRACTION: f64 = 1e-6;
-/// The parts of a direction that move typical scores by less than this share of its largest are noise.
+/// A margin counts as not decreasing if it falls by at most this fraction of the summed magnitudes of its terms.
+const UNCHANGED_FRACTION: f64 = 1e-9;
+/// A margin counts as increasing if it rises by more than this fraction of the summed magnitudes of its terms.
+const INCREASE_FRACTION: f64 = 1e-6;
+/// A component of a direction is treated as noise if its effect on a typical score is at most this fraction of the
+/// largest component's effect.
 const NOISE_FRACTION: f64 = 1e-5;
 
+/// The margin of one `row` over the class `other`.
 #[derive(Clone, Copy)]
 pub(super) struct Margin {
     pub row: usize,
@@ -38,12 +41,13 @@ impl<'a> Margins<'a> {
         Self { design, loss, typical: OnceLock::new() }
     }
 
-    /// Where the slope of a row's wrong class is.
+    /// The index of the entry for `row` and class `other` in the scores, derivatives and curvatures. With two classes,
+    /// a row has only one entry.
     pub(super) fn position(&self, row: usize, other: usize) -> usize {
         if self.loss.classes == 2 { row } else { row * self.loss.classes + other }
     }
 
-    /// With two classes, the first has a score of 0.
+    /// The score of `class` for `row`. With two classes, the first class has a score of 0.
     fn score(&self, scores: &[f64], row: usize, class: usize) -> f64 {
         if self.loss.classes == 2 && class == 0 { 0.0 } else { scores[self.position(row, class)] }
     }
@@ -56,38 +60,38 @@ impl<'a> Margins<'a> {
         })
     }
 
-    /// The margins of θ, each as a share of the terms that make it up.
+    /// The margins at `theta`, each as a fraction of the summed magnitudes of its terms.
     fn relative(&self, theta: &[f64]) -> Vec<f64> {
         let magnitudes = self.design.score_magnitudes(theta);
-        let share = |Margin { row, other, size }| {
+        let fraction = |Margin { row, other, size }| {
             let terms =
                 self.score(&magnitudes, row, self.loss.targets[row]) + self.score(&magnitudes, row, other);
             if size == 0.0 { 0.0 } else { size / terms }
         };
-        self.of(&self.design.scores(theta)).map(share).collect()
+        self.of(&self.design.scores(theta)).map(fraction).collect()
     }
 
-    /// Whether θ separates every row from every other class.
-    pub(super) fn all_rise(&self, theta: &[f64]) -> bool {
+    /// Whether every margin is positive at `theta`, which proves complete separation.
+    pub(super) fn all_positive(&self, theta: &[f64]) -> bool {
         self.of(&self.design.scores(theta)).all(|margin| margin.size > 0.0)
-            && self.relative(theta).iter().all(|&share| share > POSITIVE_FRACTION)
+            && self.relative(theta).iter().all(|&fraction| fraction > POSITIVE_FRACTION)
     }
 
-    /// Whether the direction, cleared of its noise, lowers no margin and raises one.
+    /// Whether `direction`, with or without its noise components, lowers no margin and raises at least one.
     pub(super) fn is_rising(&self, direction: &[f64]) -> bool {
         let k = self.loss.outputs();
         let effect = |at: usize| direction[at].abs() * self.typical_sizes()[at / k];
         let noise = NOISE_FRACTION * largest((0..direction.len()).map(effect));
-        let cleared: Vec<f64> =
+        let denoised: Vec<f64> =
             (0..direction.len()).map(|at| if effect(at) > noise { direction[at] } else { 0.0 }).collect();
-        [&cleared, direction].into_iter().any(|direction| {
-            let shares = self.relative(direction);
-            shares.iter().all(|&share| share >= -UNMOVED_FRACTION)
-                && shares.iter().any(|&share| share > RISEN_FRACTION)
+        [&denoised, direction].into_iter().any(|direction| {
+            let fractions = self.relative(direction);
+            fractions.iter().all(|&fraction| fraction >= -UNCHANGED_FRACTION)
+                && fractions.iter().any(|&fraction| fraction > INCREASE_FRACTION)
         })
     }
 
-    /// For the constant and each column, the geometric mean of the sizes of its values other than 0.
+    /// For the constant and each column, the geometric mean of the absolute values of its non-zero entries.
     pub(super) fn typical_sizes(&self) -> &[f64] {
         self.typical.get_or_init(|| {
             let ones = vec![1.0; self.design.rows()];

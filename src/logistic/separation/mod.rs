@@ -1,8 +1,8 @@
-//! Whether the unpenalised problem has a finite optimum. A small gradient proves nothing.
+//! Checks whether the unpenalised problem has a finite optimum. A small gradient does not prove that it has.
 //!
-//! There is none exactly if some direction lowers no margin and raises one (Albert and Anderson, 1984).
-//! Near the infimum the Newton step nearly always shows which is the case: it either is such a
-//! direction, or yields weights that rule one out. Only if it does neither does `program.rs` decide.
+//! There is no finite optimum if and only if some direction lowers no margin and raises at least one (Albert and
+//! Anderson, 1984). Near the infimum, the Newton step almost always decides the question: either it is such a
+//! direction, or it yields weights that rule one out. Only if it does neither is `program.rs` run.
 
 mod margins;
 mod program;
@@ -16,29 +16,35 @@ use crate::{
     progress::Watcher,
 };
 
-/// Up to this many parameters, the check uses the exact Hessian and a linear program.
+/// The maximum number of parameters for which the check uses the exact Hessian and a linear program. It also limits
+/// inference and Firth's fit, which need that Hessian.
 pub(super) const MAX_EXACT_SIZE: usize = 2001;
-/// How near to the infimum the check starts, and the most steps that it takes in all.
+/// The tolerance to which the infimum is approached before the Newton step is examined.
 const TOLERANCE: f64 = 1e-7;
+/// The maximum total number of Newton steps that the check takes to approach the infimum.
 const MAX_STEPS: usize = 100;
-/// The Newton steps that are looked at. Careful steps between them make far rows fade.
-const LOOKS: u32 = 4;
-/// Up to this margin, a row's curvature is large enough to count in the Hessian.
-const VISIBLE_MARGIN: f64 = 16.0;
-/// Beyond this margin it is nothing, even times the square of a far cell.
-const LOST_MARGIN: f64 = 200.0;
-/// A column that earlier ones explain to within this share leaves a direction flat.
+/// The maximum number of Newton steps that are examined. Between attempts the solver runs in high-accuracy mode, which
+/// reduces the influence of outliers.
+const MAX_ATTEMPTS: u32 = 4;
+/// Below this margin, a row's curvature is large enough to register in the Hessian. Larger margins need a rank test.
+const SMALL_CURVATURE_MARGIN: f64 = 16.0;
+/// Above this margin, a row's curvature is negligible even when multiplied by the square of an outlying value, so the
+/// margin is ignored.
+const ZERO_CURVATURE_MARGIN: f64 = 200.0;
+/// The Hessian has a flat direction for each column of which the earlier columns leave less than this fraction
+/// unexplained.
 const MIN_INDEPENDENCE: f64 = 1e-9;
-/// The most that a Newton step may lower a wrong class's score against its row's mean, for the optimum
-/// to be finite. The proof needs less than 1, and quasi-separated data sits at exactly 1.
-const MAX_FALL: f64 = 0.5;
+/// To prove a finite optimum, the Newton step must lower each wrong class's score by less than this, relative to the
+/// row's mean. The proof needs a bound below 1, and quasi-separated data gives exactly 1.
+const MAX_DECREASE: f64 = 0.5;
 
-/// An objective below which every margin must be positive.
+/// The objective value below which every margin must be positive: ln 2 times the smallest cost.
 pub(super) fn floor(loss: &LogLoss) -> f64 {
     loss.costs.iter().copied().fold(f64::INFINITY, f64::min) * std::f64::consts::LN_2
 }
 
-/// Errs if the classes are separated, and else tells whether the optimum is known to be finite.
+/// Checks for separation, starting from `theta`. Returns [`Error::Separation`] if the classes are separated, `true` if
+/// the optimum is proven finite, and `false` if neither could be shown.
 pub(super) fn check(
     objective: &Objective<'_>,
     loss: &LogLoss,
@@ -47,7 +53,7 @@ pub(super) fn check(
 ) -> Result<bool> {
     let margins = Margins::new(objective.design, loss);
     let by_newton = by_newton_steps(objective, &margins, theta, watcher);
-    // Separated rows lose all their curvature, and Newton's method can then fail as if by an overflow.
+    // The curvature of separated rows vanishes, which can make Newton's method fail with an overflow error.
     if matches!(by_newton, Ok(false) | Err(Error::Overflow { .. }))
         && theta.len() <= MAX_EXACT_SIZE
         && let Some(rises) = program::has_rising_direction(&margins)?
@@ -57,7 +63,8 @@ pub(super) fn check(
     by_newton
 }
 
-/// What a few Newton steps near the infimum show, in the same form.
+/// Checks for separation with a few Newton steps near the infimum. Returns [`Error::Separation`] if the classes are
+/// separated, `true` if the optimum is proven finite, and `false` if neither could be shown.
 fn by_newton_steps(
     objective: &Objective<'_>,
     margins: &Margins<'_>,
@@ -67,17 +74,17 @@ fn by_newton_steps(
     let is_small = theta.len() <= MAX_EXACT_SIZE;
     let mut newton = Newton::new(if is_small { NewtonSystem::Direct } else { NewtonSystem::Conjugate });
     let mut run = Run::new(objective, theta.to_vec());
-    for look in 0..LOOKS {
-        run.failures = look;
+    for attempt in 0..MAX_ATTEMPTS {
+        run.failures = attempt;
         let goal = Goal { tolerance: TOLERANCE, max_iterations: MAX_STEPS, floor: floor(margins.loss) };
         run.approach(&mut newton, objective, goal, watcher)?;
-        if margins.all_rise(&run.point.theta) {
+        if margins.all_positive(&run.point.theta) {
             return Err(Error::separation(true));
         }
-        let held = without_lost_margins(margins, &run.point);
-        let aim = InnerTolerance { suboptimality: f64::INFINITY, proves: false, failures: 0 };
-        let direction = newton.direction(objective, &held, aim)?;
-        if direction.solved && proves_finite(objective, margins, &held, &direction.step)? {
+        let reduced = without_large_margins(margins, &run.point);
+        let inner_tolerance = InnerTolerance { suboptimality: f64::INFINITY, proves: false, failures: 0 };
+        let direction = newton.direction(objective, &reduced, inner_tolerance)?;
+        if direction.solved && proves_finite(objective, margins, &reduced, &direction.step)? {
             return Ok(true);
         }
         if margins.is_rising(&direction.step) {
@@ -87,19 +94,21 @@ fn by_newton_steps(
     Ok(false)
 }
 
-/// The point as if the lost margins were not part of the problem.
-fn without_lost_margins(margins: &Margins<'_>, point: &Point) -> Point {
-    let mut held = point.clone();
-    for margin in margins.of(&point.scores).filter(|margin| margin.size > LOST_MARGIN) {
+/// A copy of `point` in which the margins above [`ZERO_CURVATURE_MARGIN`] have no derivative and no curvature.
+fn without_large_margins(margins: &Margins<'_>, point: &Point) -> Point {
+    let mut reduced = point.clone();
+    for margin in margins.of(&point.scores).filter(|margin| margin.size > ZERO_CURVATURE_MARGIN) {
         let at = margins.position(margin.row, margin.other);
-        held.derivatives[at] = 0.0;
-        held.curvatures[at] = 0.0;
+        reduced.derivatives[at] = 0.0;
+        reduced.curvatures[at] = 0.0;
     }
-    held
+    reduced
 }
 
-/// The Newton step yields weights with which the margins balance. If all are positive, no direction can
-/// raise one of those margins without lowering another.
+/// Whether the Newton `step` at `point` proves that the optimum is finite.
+///
+/// The step yields weights under which the gradients of the margins sum to 0. If all the weights are positive, no
+/// direction can raise one of those margins without lowering another.
 fn proves_finite(
     objective: &Objective<'_>,
     margins: &Margins<'_>,
@@ -116,16 +125,16 @@ fn proves_finite(
         .collect();
     let stays_positive = |margin: margins::Margin| {
         let at = margins.position(margin.row, margin.other);
-        let fall =
+        let decrease =
             if k == 1 { (1.0 - probability(at)) * margin.size } else { means[margin.row] - changes[at] };
-        point.curvatures[at] == 0.0 || fall < MAX_FALL
+        point.curvatures[at] == 0.0 || decrease < MAX_DECREASE
     };
     if !margins.of(&changes).all(stays_positive) {
         return Ok(false);
     }
-    // Rows that are all but certain may have been lost to rounding. They do not matter if the other rows
-    // alone leave no direction flat.
-    if largest(margins.of(&point.scores).map(|margin| margin.size)) < VISIBLE_MARGIN {
+    // Rows with a probability very near 1 may have been lost to rounding. They do not matter if the Hessian of the
+    // other rows has full rank.
+    if largest(margins.of(&point.scores).map(|margin| margin.size)) < SMALL_CURVATURE_MARGIN {
         return Ok(true);
     }
     Ok(step.len() <= MAX_EXACT_SIZE && has_full_rank(objective, point)?)
@@ -140,5 +149,5 @@ fn has_full_rank(objective: &Objective<'_>, point: &Point) -> Result<bool> {
         k => design.size() + absent_intercepts * (k - 1),
     };
     let (factor, _) = Newton::exact(objective, point)?;
-    Ok(factor.independence().filter(|&share| share < MIN_INDEPENDENCE).count() <= always_flat)
+    Ok(factor.independence().filter(|&fraction| fraction < MIN_INDEPENDENCE).count() <= always_flat)
 }
