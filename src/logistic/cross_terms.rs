@@ -29,8 +29,8 @@ impl CrossTerms {
     /// columns that are not yet tracked are added, up to a limit.
     pub(super) fn add(&mut self, large: &[(u32, f64)], design: &Design<'_>, curvatures: &[f64]) {
         let outputs = curvatures.len() / design.rows();
-        let wanted = large.iter().flat_map(|&(column, _)| [0, column as usize + 1]);
-        for index in wanted {
+        let indices_to_track = large.iter().flat_map(|&(column, _)| [0, column as usize + 1]);
+        for index in indices_to_track {
             if self.rows.len() <= MAX_LARGE_COLUMNS && self.rows.iter().all(|row| row.0 != index) {
                 // The new column's cross terms in the earlier chunks are taken as 0, on both sides of the diagonal.
                 self.rows.iter_mut().for_each(|row| row.1[index * outputs..][..outputs].fill(0.0));

@@ -212,7 +212,7 @@ impl Likelihood for Options {
         (later, later_totals): (&mut Statistics, &[f64]),
     ) {
         for (class, (&earlier_total, later_total)) in earlier_totals.iter().zip(later_totals).enumerate() {
-            if earlier_total == 0.0 {
+            if earlier_total <= 0.0 {
                 continue;
             }
             let fraction = earlier_total / (earlier_total + later_total);

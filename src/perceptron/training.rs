@@ -35,8 +35,8 @@ pub(super) fn linear(
         .per_column(positives.len() + 4 * at_once)
         .copies(rows.x.is_sparse().into())
         .require("the fit", &rows.x)?;
-    let narrowed = WithoutEmptyColumns::of(&rows.x);
-    let x = narrowed.features();
+    let nonempty = WithoutEmptyColumns::of(&rows.x);
+    let x = nonempty.features();
     let solve = |class: usize| {
         let problem = TwoClass { x: &rows.x, signs: &rows.signs(class), weights: &rows.weights };
         monitor.watch(|watcher| problem.solve(&mut Columns::new(&x), options, watcher))
@@ -45,7 +45,7 @@ pub(super) fn linear(
     for (output, outcome) in outcomes.iter_mut().enumerate() {
         // A linear model takes the intercept first.
         outcome.theta.rotate_right(1);
-        model.fill(output..output + 1, &outcome.theta, narrowed.columns())?;
+        model.fill(output..output + 1, &outcome.theta, nonempty.columns())?;
     }
     model.absorb(&ConstantColumns::nonzero(&rows.x), options.intercept);
     Ok((model, outcomes))
