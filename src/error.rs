@@ -1,16 +1,18 @@
-//! The one error type. Each message names the cause, the place and the cure.
+//! The crate's error type. Each message gives the cause, the location and the remedy.
 
 use std::{fmt::Display, path::PathBuf};
 
 use crate::report::FitReport;
 
-/// A fit that stops by itself with a larger relative duality gap than this is an error. Below it, the model is as useful as the optimum.
+/// The maximum relative duality gap of a fit that is kept when the solver gives up before converging. Below it, the
+/// model is as useful as the optimum.
 const MAX_UNCONVERGED_GAP: f64 = 0.01;
 
 /// The result of every call in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Rows, columns and folds count from 0, and lines of a file from 1.
+/// Why a call failed. Rows, columns and folds count from 0, and lines of a file from 1. A field named `cure` holds the
+/// suggested remedy.
 ///
 /// ```
 /// use maxmargin::{Error, ndarray::array, prelude::*};
@@ -25,15 +27,15 @@ pub enum Error {
     /// A model was used before `fit`, or after a setter cleared its fit.
     #[error("the model is not fitted; call `fit` first, and again after changing a setting")]
     NotFitted,
-    /// There is nothing to work on.
-    #[error("{}there are no {what}; give at least one", position(path))]
+    /// The input is empty: it has no rows, no columns, or none of whatever `what` names.
+    #[error("{}there are no {what}; give at least one", path_prefix(path))]
     #[non_exhaustive]
     Empty { what: &'static str, path: Option<PathBuf> },
-    /// Two inputs that describe the same things differ in length.
+    /// Two inputs that must have the same length do not, such as the rows and their labels.
     #[error("there are {found} {what} where {expected} are needed; check that the inputs belong together")]
     #[non_exhaustive]
     LengthMismatch { what: &'static str, expected: usize, found: usize },
-    /// The features have another number of columns than at `fit`.
+    /// The features have a different number of columns than the training data.
     #[error(
         "the features have {found} columns but the fit had {expected}; give the same columns in the same order, \
          as `CsvReader::with_schema` and `SvmlightFormat::with_width` do for a file"
@@ -62,7 +64,7 @@ pub enum Error {
     #[error("every row of positive weight has the label {label}; at least two classes are needed")]
     #[non_exhaustive]
     OneClass { label: String },
-    /// Something that needs two classes met another number.
+    /// An operation that needs exactly two classes was given a different number.
     #[error("this needs exactly two classes but there are {classes}; {cure}")]
     #[non_exhaustive]
     NotBinary { classes: usize, cure: String },
@@ -70,64 +72,65 @@ pub enum Error {
     #[error("the label {label} is not among the classes; {cure}")]
     #[non_exhaustive]
     UnknownClass { label: String, cure: String },
-    /// The parts of a matrix do not fit together.
+    /// The shape or the index arrays of a matrix are inconsistent.
     #[error("the matrix is malformed: {reason}")]
     #[non_exhaustive]
     MalformedMatrix { reason: String },
-    /// A setting is outside its range.
+    /// A setting or an argument is outside its valid range.
     #[error("{name} is {value}; it must be {expected}")]
     #[non_exhaustive]
     InvalidParameter { name: &'static str, value: String, expected: String },
-    /// Numbers grew past the range of `f64`.
+    /// A computed value overflowed the range of `f64`.
     #[error("{what} overflows; scale the features, for instance with `StandardScaler`")]
     #[non_exhaustive]
     Overflow { what: &'static str },
-    /// No boundary leaves the margin that was asked for.
+    /// No decision boundary separates the classes with the required margin.
     #[error("{context}the classes are not separable: no margin is wider than {margin_bound:.2e}; {cure}")]
     #[non_exhaustive]
     NotSeparable { margin_bound: f64, cure: String, context: String },
-    /// A solver stopped by itself with a relative duality gap above 1%, so its model may be useless. The `report` is that of the
-    /// problem that failed, and `context` names the fold or the classes of that problem, if the fit had several.
+    /// A solver gave up with a relative duality gap above 1%, so its model may be useless. `report` belongs to the
+    /// problem that failed. If the fit had several problems, `context` names that problem's fold or classes.
     ///
-    /// A model with `with_max_iterations` never gives this error, and nor do the perceptron, the subgradient solver and `partial_fit`.
+    /// This error never occurs after `with_max_iterations`, or with the perceptron, the subgradient solver or
+    /// `partial_fit`.
     #[error("{context}the fit {report}. To keep a fit that has not converged, set `with_max_iterations`")]
     #[non_exhaustive]
     NotConverged { report: Box<FitReport>, context: String },
-    /// Logistic regression without a penalty has no finite solution.
+    /// Logistic regression without a penalty has no finite solution, because of complete or quasi-complete separation.
     #[error(
         "{context}the classes are {}, so the unpenalised coefficients are infinite; set a finite C, or use Firth's fit (`with_firth`)",
         if *complete { "perfectly separated (complete separation)" } else { "separated but for rows on the boundary (quasi-complete separation)" }
     )]
     #[non_exhaustive]
     Separation { complete: bool, context: String },
-    /// Inference was asked of a model whose coefficients are not unique.
+    /// Standard errors do not exist, because the columns are collinear and so the coefficients are not unique.
     #[error(
         "column {column} is constant or a combination of earlier columns, so it has no standard error; drop it, or read categories `with_reference_levels`"
     )]
     #[non_exhaustive]
     Collinear { column: usize },
-    /// A solver's steps were too long.
+    /// A solver diverged, because its step size (learning rate) was too large.
     #[error("the solver diverged with a step of {step}; use a smaller one, or let the solver choose")]
     #[non_exhaustive]
     Diverged { step: f64 },
-    /// Probabilities were asked of a model that has none.
+    /// Probabilities were requested from a model that gives only scores.
     #[error("this model gives scores but no probabilities; wrap it in `Calibrated`")]
     NoProbabilities,
-    /// The settings, or the settings and the input, do not go together.
+    /// The settings are incompatible with each other, or with the input.
     #[error("{what}; {cure}")]
     #[non_exhaustive]
     Unsupported { what: String, cure: String },
-    /// A step that centres its columns was given sparse rows.
+    /// A preprocessing step that centres its columns was given sparse input.
     #[error(
         "centring would fill in the zeros of sparse input; use `MaxAbsScaler` or `StandardScaler::with_centering(false)`, centre only some \
          `Columns`, or make the input dense: a matrix by `to_dense`, and the output of a `OneHotEncoder` by `with_dense_output`"
     )]
     NeedsDense,
-    /// The input is past a stated limit.
+    /// The input exceeds a fixed size limit, such as the maximum number of classes.
     #[error("there are more than {limit} {what}; {cure}")]
     #[non_exhaustive]
     TooLarge { what: &'static str, limit: usize, cure: String },
-    /// A metric has no value on this input.
+    /// A metric is undefined on this input, as a rate is when its denominator is 0.
     #[error("{metric} is undefined because {reason}")]
     #[non_exhaustive]
     Undefined { metric: &'static str, reason: String },
@@ -139,22 +142,23 @@ pub enum Error {
     #[error("{reason}; {cure}")]
     #[non_exhaustive]
     ModelFile { reason: String, cure: String },
-    /// The progress callback asked to stop.
+    /// The progress callback cancelled the operation by returning `Break`.
     #[error("the progress callback cancelled the fit; the model is as it was before")]
     Cancelled,
     /// A data file has a line that cannot be read.
-    #[error("{}line {line}: {reason}", position(path))]
+    #[error("{}line {line}: {reason}", path_prefix(path))]
     #[non_exhaustive]
     Parse { line: usize, reason: String, path: Option<PathBuf> },
     /// Reading or writing failed.
     #[error("cannot {action} {}: {cause}", path.as_ref().map_or("the stream".into(), |p| p.to_string_lossy()))]
     #[non_exhaustive]
     Io { action: &'static str, path: Option<PathBuf>, cause: std::io::Error },
-    /// The system refuses the memory.
+    /// The memory that an operation needs cannot be allocated.
     #[error("{what} needs {megabytes} MB of memory, which the system refuses; {cure}")]
     #[non_exhaustive]
     OutOfMemory { what: &'static str, megabytes: usize, cure: String },
-    /// A job failed on some ranks. Every rank gets this, with the message of the first of those.
+    /// A distributed operation failed on some ranks (processes). Every rank gets this error, with the message of the
+    /// lowest rank that failed.
     #[error("rank {rank}: {reason}")]
     #[non_exhaustive]
     Rank { rank: usize, reason: String },
@@ -164,12 +168,12 @@ pub enum Error {
     Other { source: Box<dyn std::error::Error + Send + Sync> },
 }
 
-/// The start of a message about a file.
-fn position(path: &Option<PathBuf>) -> String {
+/// The prefix "path: " of a message about a file, or nothing if there is no `path`.
+fn path_prefix(path: &Option<PathBuf>) -> String {
     path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default()
 }
 
-/// The message too, as that is what `unwrap` and a `main` that returns the error print.
+/// Prints the same message as `Display`, because `unwrap` and a `main` that returns the error both use `Debug`.
 impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         Display::fmt(self, f)
@@ -177,12 +181,12 @@ impl std::fmt::Debug for Error {
 }
 
 impl Error {
-    /// "`name` is `value`; it must be `expected`".
+    /// Makes an [`Error::InvalidParameter`] with the message "`name` is `value`; it must be `expected`".
     pub fn invalid_parameter(name: &'static str, value: impl Display, expected: impl Into<String>) -> Self {
         Self::InvalidParameter { name, value: value.to_string(), expected: expected.into() }
     }
 
-    /// Wraps an error or a message of your own.
+    /// Makes an [`Error::Other`] from your own error or message, for use in your own classifier, step or metric.
     pub fn other(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Other { source: source.into() }
     }
@@ -200,7 +204,7 @@ impl Error {
         Self::TooLarge { what, limit, cure: hint.into() }
     }
 
-    /// Names the file that the error is about. The variant stays, as callers match on it.
+    /// Adds the name of `file` to the error. The variant is unchanged, because callers match on it.
     #[cfg(any(feature = "model-files", feature = "plot"))]
     pub(crate) fn in_file(mut self, file: &std::path::Path) -> Self {
         match &mut self {
@@ -218,7 +222,8 @@ impl Error {
         self
     }
 
-    /// Names the part of a fit that has no solution, such as a pair of classes. The variant stays, as callers match on it.
+    /// Adds to the error which `part` of a fit has no solution, such as a pair of classes. The variant is unchanged,
+    /// because callers match on it.
     pub(crate) fn in_context(mut self, part: impl Display) -> Self {
         if let Self::NotConverged { context, .. }
         | Self::NotSeparable { context, .. }
@@ -237,7 +242,8 @@ impl Error {
         Self::Separation { complete, context: String::new() }
     }
 
-    /// For an error about a chunk that follows so many rows.
+    /// Converts a row index within a chunk to one within the whole input. `rows` is the number of rows before the
+    /// chunk.
     pub(crate) fn after_rows(mut self, rows: usize) -> Self {
         if let Self::NonFiniteFeature { row, .. }
         | Self::InvalidLabel { row }
@@ -248,7 +254,8 @@ impl Error {
         self
     }
 
-    /// For an error about a piece of text that follows so many lines.
+    /// Converts a line number within a piece of text to one within the whole file. `lines` is the number of lines
+    /// before the piece.
     #[cfg(feature = "io")]
     pub(crate) fn after_lines(mut self, lines: usize) -> Self {
         if let Self::Parse { line, .. } = &mut self {
@@ -261,7 +268,7 @@ impl Error {
         Self::Unsupported { what: what.into(), cure: hint.into() }
     }
 
-    /// For a `partial_fit` that cannot go on from the model's fit.
+    /// The error of a `partial_fit` that cannot continue from the model's current fit.
     pub(crate) fn not_this_stream() -> Self {
         Self::unsupported("this model was not fitted on a stream of these classes", "start a new model")
     }
@@ -298,11 +305,13 @@ impl Error {
     }
 }
 
+/// Returns [`Error::InvalidParameter`] unless the condition `holds`.
 pub(crate) fn require(holds: bool, name: &'static str, value: impl Display, expected: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::invalid_parameter(name, value, expected)) }
 }
 
-/// Refuses a fit that has stopped by itself with a large relative duality `gap`. `max_iterations` is the caller's own limit.
+/// Returns [`Error::NotConverged`] if the solver gave up with a relative duality `gap` that is large or unknown. A fit
+/// is always accepted if the user set `max_iterations`.
 pub(crate) fn require_near_optimum(
     report: &FitReport,
     gap: Option<f64>,

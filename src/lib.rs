@@ -1,5 +1,5 @@
-//! Support vector machines, logistic regression and the other classical classifiers, with the metrics, tuning, plots and files
-//! that go with them.
+//! Support vector machines, logistic regression and the other classical classifiers, with the metrics, tuning, plots
+//! and file formats that go with them.
 //!
 //! Every model is a [`Classifier`]: set it up with `with_…` calls, `fit` it, and `predict`. Every fit
 //! returns a [`FitReport`] that says whether it reached the optimum.
@@ -15,10 +15,13 @@
 //! # Ok::<(), maxmargin::Error>(())
 //! ```
 //!
-//! The main models are in [`svm`] and [`logistic`], and the baselines in [`discriminant`], [`naive_bayes`], [`neighbors`] and
-//! [`perceptron`]. [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`] wrap them, [`text`] turns documents into
-//! features, [`model_selection`] chooses among them, and [`metrics`] judges them. [`shard`] is for rows on disk or on many machines.
-//! [`AnyModel`] holds a model of any kind, and a [`Predictor`] scores one row at a time.
+//! - Main models: [`svm`] and [`logistic`].
+//! - Baseline models: [`discriminant`], [`naive_bayes`], [`neighbors`] and [`perceptron`].
+//! - Pipelines and wrappers around a model: [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`].
+//! - Features from documents: [`text`].
+//! - Cross-validation, grid search and evaluation: [`model_selection`] and [`metrics`].
+//! - Training on data that is on disk or on many machines: [`shard`].
+//! - Deployment: [`AnyModel`] holds a model of any kind, and a [`Predictor`] scores one row at a time.
 //!
 //! Without optimisation the solvers are very slow. To keep them fast in your debug builds, add:
 //!
@@ -101,7 +104,7 @@ pub mod prelude {
     };
 }
 
-/// A public type that lost these traits would break its users.
+/// Checks at compile time that these public types are `Send` and `Sync`. Losing either trait would break users' code.
 const _: () = {
     use {metrics::*, model_selection::*};
     const fn is_shareable<T: Send + Sync>() {}

@@ -1,4 +1,4 @@
-//! Watching and cancelling a fit.
+//! Progress reports and cancellation for a fit.
 
 use std::{
     fmt,
@@ -15,8 +15,10 @@ use crate::{
     util::sync::lock,
 };
 
-/// What a progress callback is told. It may be called from several threads at once, and during a
-/// long step it hears the same again, so that it can cancel.
+/// The state of a running fit, as passed to a progress callback.
+///
+/// The callback may be called from several threads at once. During a long iteration it is called again with the same
+/// values, so that it can cancel the fit.
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -36,18 +38,20 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// An estimate of the share of the work that is done, from 0 to 1. It never falls.
+    /// An estimate of the fraction of the work that is done, from 0 to 1. It never decreases.
     pub fn fraction(&self) -> f64 {
         self.fraction
     }
 
-    /// The iterations so far in the problem that reports; for a search, the fits so far. A learning curve counts those
-    /// afresh for each share.
+    /// The number of iterations so far, in the problem that is reporting. (A multiclass fit may solve several
+    /// problems.) For a grid search it is the number of fits so far. A learning curve restarts that count for each
+    /// training size.
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
-    /// The optimality measure of the problem that reports, if it has one.
+    /// The current value of the measure that the solver compares with its tolerance, in the problem that is reporting.
+    /// It is `None` if there is no such measure.
     pub fn optimality(&self) -> Option<f64> {
         self.optimality
     }
@@ -70,17 +74,19 @@ impl fmt::Debug for Callback {
     }
 }
 
-/// The steps into which the progress of one problem is divided.
+/// The number of steps into which the progress of one problem is divided, so that it can be summed in an atomic
+/// integer.
 const STEPS: usize = 1000;
-/// The most of a problem that counts as done before it ends.
+/// The maximum fraction that is estimated for a problem that is still running, so that only a finished one counts as
+/// done.
 const NEARLY_DONE: f64 = 0.99;
-/// A callback that has heard nothing for this long is called, so that it can cancel.
-const LONGEST_SILENCE: Duration = Duration::from_millis(200);
+/// If the callback has not been called for this long, the next poll calls it, so that it can cancel the fit promptly.
+const MAX_CALLBACK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The kinds of work that tests count, to notice a solver that has become slower.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Work {
-    /// Kernel values that were computed, and not read from a store.
+    /// Kernel values that were computed, and not read from a cache.
     KernelValues,
     /// Rows that a linear solver read, for any product but those below.
     RowsRead,
@@ -92,7 +98,7 @@ pub(crate) enum Work {
     CoordinateSteps,
 }
 
-/// Adds up the progress of the problems of one fit, and stops them all on a cancellation.
+/// Sums the progress of the problems that make up one fit, and stops them all on a cancellation.
 #[derive(Debug, Default)]
 pub(crate) struct Monitor {
     callback: Callback,
@@ -101,12 +107,13 @@ pub(crate) struct Monitor {
     outer: Option<Arc<Monitor>>,
     steps_done: AtomicUsize,
     cancelled: AtomicBool,
-    /// When the callback was last called, and with what. Without a callback, no clock is read.
+    /// The time and argument of the last call of the callback. Without a callback, the clock is never read.
     last_call: Mutex<Option<(Instant, Progress)>>,
     work: [AtomicUsize; Work::CoordinateSteps as usize + 1],
 }
 
-/// With the time, except on WebAssembly, which may have no clock. A callback there hears nothing during a long step.
+/// Pairs `progress` with the current time. Returns `None` on WebAssembly, which may have no clock, so a callback there
+/// is not called during a long iteration.
 fn timed(progress: Progress) -> Option<(Instant, Progress)> {
     (!cfg!(target_family = "wasm")).then(|| (Instant::now(), progress))
 }
@@ -118,13 +125,14 @@ impl Monitor {
         Self { callback: callback.clone(), problems, outer, last_call, ..Self::default() }
     }
 
-    /// Runs one of the problems.
+    /// Runs `solve` on one of the fit's problems, with a [`Watcher`] for its progress, and then reports the problem as
+    /// done.
     pub(crate) fn watch<T>(&self, solve: impl FnOnce(&mut Watcher<'_>) -> Result<T>) -> Result<T> {
         let mut watcher = Watcher {
             monitor: self,
             steps: 0,
             first: None,
-            aside: false,
+            is_auxiliary: false,
             earlier_iterations: 0,
             iterations: 0,
             optimality: None,
@@ -133,7 +141,7 @@ impl Monitor {
         watcher.tell(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
     }
 
-    /// Whether anything can cancel the fit.
+    /// Whether this fit or an enclosing search has a callback, which could cancel it.
     pub(crate) fn is_watched(&self) -> bool {
         self.callback.0.is_some() || self.outer.as_ref().is_some_and(|outer| outer.is_watched())
     }
@@ -143,16 +151,19 @@ impl Monitor {
         self.cancelled.store(true, Relaxed);
     }
 
-    /// Whether a poll may have failed. Unlike one, this calls no callback.
+    /// Whether this monitor has been cancelled. Unlike [`Self::poll`], it does not call the callback or check an
+    /// enclosing search.
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(Relaxed)
     }
 
-    /// Fails if the fit is cancelled. Any loop that can run for long calls this, from any thread.
+    /// Returns [`Error::Cancelled`] if the fit is cancelled, after calling the callback if it is due. Every long loop
+    /// must call this, from any thread.
     pub(crate) fn poll(&self) -> Result<()> {
         if self.callback.0.is_some() {
             let last_call = lock(&self.last_call).clone();
-            if let Some((_, progress)) = last_call.filter(|(time, _)| time.elapsed() >= LONGEST_SILENCE) {
+            if let Some((_, progress)) = last_call.filter(|(time, _)| time.elapsed() >= MAX_CALLBACK_INTERVAL)
+            {
                 self.call(progress.iterations, progress.optimality);
             }
         }
@@ -164,23 +175,25 @@ impl Monitor {
 
     fn call(&self, iterations: usize, optimality: Option<f64>) {
         let Some(callback) = &self.callback.0 else { return };
-        // A rank may get a few more problems than its share.
+        // A rank may solve a few more problems than the expected number.
         let fraction = (self.steps_done.load(Relaxed) as f64 / (STEPS * self.problems) as f64).min(1.0);
         let progress = Progress { fraction, iterations, optimality };
         *lock(&self.last_call) = timed(progress.clone());
         if !self.cancelled.load(Relaxed) && callback(&progress).is_break() {
             self.cancelled.store(true, Relaxed);
         }
-        // The silence starts when a slow callback returns.
+        // Measure the interval from the return of the callback, which may be slow.
         *lock(&self.last_call) = timed(progress);
     }
 
-    /// Counts work, in the crate's own tests.
+    /// Adds `amount` to the counter for this kind of `work`. It does nothing outside the crate's unit tests.
     #[inline]
     pub(crate) fn count(&self, work: Work, amount: usize) {
         if cfg!(test) {
             self.work[work as usize].fetch_add(amount, Relaxed);
-            self.outer.iter().for_each(|outer| outer.count(work, amount));
+            if let Some(outer) = &self.outer {
+                outer.count(work, amount);
+            }
         }
     }
 
@@ -190,15 +203,15 @@ impl Monitor {
     }
 }
 
-/// One problem's line to the [`Monitor`].
+/// Reports the progress of one problem to the [`Monitor`].
 pub(crate) struct Watcher<'a> {
     monitor: &'a Monitor,
     steps: usize,
-    /// The first optimality measure, from which progress is reckoned.
+    /// The first optimality measure, from which progress is measured.
     first: Option<f64>,
-    /// Whether the work in hand is a helper problem, whose progress says nothing.
-    aside: bool,
-    /// Those of a solver that had the problem before the one in hand.
+    /// Whether the solver is working on an auxiliary problem, whose progress is not reported.
+    is_auxiliary: bool,
+    /// The iterations of solvers that worked on this problem before the current one.
     earlier_iterations: usize,
     iterations: usize,
     optimality: Option<f64>,
@@ -207,7 +220,7 @@ pub(crate) struct Watcher<'a> {
 impl Watcher<'_> {
     /// Reports how far `optimality` has come towards `tolerance`, on a logarithmic scale.
     pub(crate) fn approach(&mut self, iterations: usize, optimality: f64, tolerance: f64) -> Result<()> {
-        if self.aside {
+        if self.is_auxiliary {
             return self.monitor.poll();
         }
         let iterations = self.earlier_iterations + iterations;
@@ -223,15 +236,15 @@ impl Watcher<'_> {
         self.monitor.poll()
     }
 
-    /// Runs a helper problem, which can be cancelled but reports no progress.
+    /// Runs `solve` on an auxiliary problem, which can be cancelled but reports no progress.
     pub(crate) fn aside<T>(&mut self, solve: impl FnOnce(&mut Self) -> T) -> T {
-        let before = std::mem::replace(&mut self.aside, true);
+        let before = std::mem::replace(&mut self.is_auxiliary, true);
         let result = solve(self);
-        self.aside = before;
+        self.is_auxiliary = before;
         result
     }
 
-    /// Runs a solver that takes over from another, whose `iterations` still count.
+    /// Runs `solve`, which takes over from another solver. That solver's `iterations` are added to the reported count.
     pub(crate) fn after<T>(&mut self, iterations: usize, solve: impl FnOnce(&mut Self) -> T) -> T {
         self.earlier_iterations += iterations;
         let result = solve(self);
@@ -239,6 +252,7 @@ impl Watcher<'_> {
         result
     }
 
+    /// Reports that `fraction` of this problem is done, calls the callback, and fails if the fit is cancelled.
     pub(crate) fn tell(&mut self, fraction: f64, iterations: usize, optimality: Option<f64>) -> Result<()> {
         let gained = ((fraction * STEPS as f64) as usize).saturating_sub(self.steps);
         self.steps += gained;

@@ -9,14 +9,16 @@ use std::fmt;
 pub enum StopReason {
     /// The optimality measure is within the tolerance.
     Converged,
-    /// The iterations ran out first.
+    /// The solver reached its iteration limit before it converged.
     IterationLimit,
-    /// Rounding prevents further progress, or hides whether the tolerance is met.
+    /// Rounding error prevents further progress, or makes it impossible to verify that the tolerance is met.
     Stalled,
 }
 
-/// How a fit ended. A fit made of several problems sums their iterations and objectives, and
-/// reports the worst of the rest.
+/// How a fit ended: whether it converged, after how many iterations, and with what objective.
+///
+/// If a fit consists of several problems, such as one per pair of classes, their iterations and objectives are summed.
+/// The report has their largest optimality measure, and is converged only if all of them are.
 ///
 /// ```
 /// use maxmargin::{StopReason, datasets, prelude::*};
@@ -38,29 +40,29 @@ pub struct FitReport {
 }
 
 impl FitReport {
-    /// A report without an objective or an optimality measure.
+    /// A report with this `stop_reason` and number of `iterations`, and no objective or optimality measure.
     pub fn new(stop_reason: StopReason, iterations: usize) -> Self {
         Self { stop_reason, iterations, objective: None, optimality: None, objective_history: Vec::new() }
     }
 
-    /// For a model that one pass over the rows gives exactly.
+    /// The report of a model with a closed-form solution: converged, after one iteration.
     pub(crate) fn closed_form() -> Self {
         Self::new(StopReason::Converged, 1)
     }
 
-    /// Sets the objective.
+    /// Sets the final value of the objective function.
     #[must_use]
     pub fn with_objective(self, objective: f64) -> Self {
         Self { objective: Some(objective), ..self }
     }
 
-    /// Sets the optimality measure.
+    /// Sets the optimality measure: the value that the solver compares with its tolerance.
     #[must_use]
     pub fn with_optimality(self, optimality: f64) -> Self {
         Self { optimality: Some(optimality), ..self }
     }
 
-    /// Sets the objective after each iteration.
+    /// Sets the values of the objective function at the start and after each iteration.
     #[must_use]
     pub fn with_objective_history(self, objective_history: Vec<f64>) -> Self {
         Self { objective_history, ..self }
@@ -70,13 +72,13 @@ impl FitReport {
         Self { stop_reason, ..self }
     }
 
-    /// The same, for a solver that took over after so many iterations of another.
+    /// Adds the `iterations` of a solver that worked on the problem before this one.
     pub(crate) fn after(self, iterations: usize) -> Self {
         Self { iterations: iterations + self.iterations, ..self }
     }
 
-    /// Whether the optimum was reached, to within the tolerance. For the models of this crate, that has
-    /// been proven for the very model that the fit returned. For Firth's fit it proves only a stationary point.
+    /// Whether the optimum was reached, to within the tolerance. This crate's models verify that for the exact model
+    /// that the fit returned. For Firth's logistic regression, it guarantees only a stationary point.
     pub fn converged(&self) -> bool {
         self.stop_reason == StopReason::Converged
     }
@@ -86,8 +88,10 @@ impl FitReport {
         self.stop_reason
     }
 
-    /// Pair updates for SMO, passes over the rows for the subgradient and dual solvers and the perceptron, and steps
-    /// for the others. It is 1 for a model that needs no iteration.
+    /// The number of iterations. An iteration is a pair update for SMO, a pass over the rows for the subgradient
+    /// solver, the dual solvers and the perceptron, and a step for the other solvers. It is 1 for a model with a
+    /// closed-form solution.
+    #[doc(alias("n_iter_", "iter"))]
     pub fn iterations(&self) -> usize {
         self.iterations
     }
@@ -106,11 +110,12 @@ impl FitReport {
 
     /// The objective at the start and after each iteration. It is empty for solvers that work on
     /// the dual, and for a fit made of several problems.
+    #[doc(alias = "loss_curve_")]
     pub fn objective_history(&self) -> &[f64] {
         &self.objective_history
     }
 
-    /// One report for the problems that make up a fit.
+    /// Combines the `reports` of the problems that make up one fit.
     pub(crate) fn combine(reports: impl IntoIterator<Item = Self>) -> Self {
         let merged = reports.into_iter().reduce(|a, b| Self {
             stop_reason: if a.converged() { b.stop_reason } else { a.stop_reason },
@@ -122,12 +127,13 @@ impl FitReport {
         merged.unwrap_or(Self::new(StopReason::Converged, 0))
     }
 
-    /// The report of a last fit that rests on fits of folds. It has converged only if they all have.
+    /// Combines the report of a final fit with the reports of the `folds` that it depends on. The result is converged
+    /// only if all of them are.
     pub(crate) fn after_folds(self, folds: Vec<Self>) -> Self {
         if self.converged() { self.with_stop_reason(Self::combine(folds).stop_reason) } else { self }
     }
 
-    /// Logs a warning for a fit that is kept though it has not converged.
+    /// Logs a warning that names `model` if the fit has not converged, and returns the report.
     pub(crate) fn warned(self, model: &str) -> Self {
         if !self.converged() {
             log::warn!("{model} {self}");
@@ -147,7 +153,7 @@ impl fmt::Display for FitReport {
         if let Some(objective) = self.objective {
             write!(f, ", objective {objective:.6e}")?;
         }
-        // Without a measure, as for one chunk of a stream, nothing has fallen short.
+        // Without an optimality measure, as for one chunk of a stream, no tolerance was missed and no hint applies.
         let Some(optimality) = self.optimality else { return Ok(()) };
         let hint = match self.stop_reason {
             StopReason::Converged => "",

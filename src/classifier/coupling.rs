@@ -1,55 +1,59 @@
-//! From a probability for each pair of classes to one for each class (Wu, Lin and Weng, JMLR 2004, method 2).
+//! Pairwise coupling: class probabilities from a probability for each pair of classes (Wu, Lin and Weng, JMLR 2004,
+//! method 2).
 //!
 //! With rᵢⱼ the probability of class i given that it is i or j, it minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² over the p that
-//! sum to 1. That is pᵀQp, and at its minimum every entry of Qp equals pᵀQp. Their algorithm 2 makes one
-//! entry do so at a time.
+//! sum to 1. That is pᵀQp, and at its minimum every entry of Qp equals pᵀQp. Their algorithm 2 enforces this for one
+//! entry at a time.
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut1, ArrayViewMut2};
 
 use super::{pairs::class_pairs, scores::log_sigmoid};
 use crate::util::parallel::for_each_row;
 
-/// A pair's probability is kept this far from 0 and 1, as in LIBSVM, which keeps Q regular.
+/// Pairwise probabilities are clipped to this distance from 0 and 1, as in LIBSVM, which keeps Q from degenerating.
 pub(crate) const MIN_PROBABILITY: f64 = 1e-7;
-/// The rows of one task. Each takes a microsecond or more.
+/// The minimum number of rows per parallel task. It is small, because a row takes a microsecond or more.
 const TASK_ROWS: usize = 16;
 
-/// When the sweeps end.
+/// The stopping rule of the coupling iteration.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Precision {
-    /// For the entries of Qp, times the number of classes.
+    /// The iteration stops when every entry of Qp is within this tolerance, divided by the number of classes, of pᵀQp.
     pub tolerance: f64,
-    /// Or as many as there are classes, if that is more.
+    /// The maximum number of sweeps over the classes. The number of classes is used instead if it is larger.
     pub sweeps: usize,
 }
 
 impl Precision {
+    /// The rule for this crate's own models, which iterates almost to rounding error.
     pub(crate) const FULL: Self = Self { tolerance: 1e-12, sweeps: 1000 };
-    /// Where LIBSVM stops, so that its models give its digits.
+    /// LIBSVM's stopping rule, so that models from LIBSVM give the same probabilities as they do there.
     pub(crate) const LIBSVM: Self = Self { tolerance: 0.005, sweeps: 100 };
 }
 
-/// `log_odds` has a column for each of [`class_pairs`], for its second class. The classes are visited in `order`.
+/// The class probabilities of each row. `log_odds` has a column for each of [`class_pairs`], with the log-odds of the
+/// pair's second class. Each sweep updates the classes in `order`.
 pub(crate) fn couple(log_odds: &Array2<f64>, order: &[usize], precision: Precision) -> Array2<f64> {
     let mut probabilities = Array2::zeros((log_odds.nrows(), order.len()));
     let rows = probabilities.as_slice_mut().expect("a new array is contiguous");
-    for_each_row(rows, order.len(), TASK_ROWS, Vec::new, |room, row, out| {
-        couple_row(log_odds.row(row), order, precision, room, out)
+    for_each_row(rows, order.len(), TASK_ROWS, Vec::new, |buffer, row, out| {
+        couple_row(log_odds.row(row), order, precision, buffer, out)
     });
     probabilities
 }
 
-/// The numbers in Q and Qp.
+/// The length of the buffer that [`couple_row`] uses for Q and Qp.
 pub(crate) fn coupling_buffer_len(classes: usize) -> usize {
     classes * classes + classes
 }
 
-/// Writes the probabilities of one row.
+/// Writes the class probabilities of one row to `out`. `log_odds` has a value for each of [`class_pairs`], each sweep
+/// updates the classes in `order`, and `buffer` is scratch memory.
 pub(crate) fn couple_row(
     log_odds: ArrayView1<'_, f64>,
     order: &[usize],
     precision: Precision,
-    room: &mut Vec<f64>,
+    buffer: &mut Vec<f64>,
     out: &mut [f64],
 ) {
     let classes = order.len();
@@ -57,11 +61,11 @@ pub(crate) fn couple_row(
     if classes == 2 {
         return out.copy_from_slice(&[-log_odds[0], log_odds[0]].map(probability));
     }
-    room.clear();
-    room.resize(coupling_buffer_len(classes), 0.0);
-    let (product, q) = room.split_at_mut(classes);
+    buffer.clear();
+    buffer.resize(coupling_buffer_len(classes), 0.0);
+    let (product, q) = buffer.split_at_mut(classes);
     let mut product = ArrayViewMut1::from(product);
-    let mut q = ArrayViewMut2::from_shape((classes, classes), q).expect("the room is classes × classes");
+    let mut q = ArrayViewMut2::from_shape((classes, classes), q).expect("the buffer is classes × classes");
     for ((first, second), &log_odds) in class_pairs(classes).zip(log_odds) {
         let of_second = probability(log_odds);
         let of_first = 1.0 - of_second;
@@ -83,7 +87,7 @@ pub(crate) fn couple_row(
             p[class] += step;
             value += step * (step * q[[class, class]] + 2.0 * product[class]);
             product.scaled_add(step, &q.row(class));
-            // Back to a sum of 1.
+            // Renormalise p to a sum of 1.
             let total = 1.0 + step;
             p /= total;
             product /= total;

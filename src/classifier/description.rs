@@ -1,10 +1,11 @@
-//! A model's settings in brief, for tables and plots.
+//! A short description of a model's settings, for tables and plots.
 
 use std::fmt;
 
 use crate::util::print::number;
 
-/// The name of a model and its main numeric settings. A search prints it and plots by it.
+/// The name of a model and its main settings. A grid search prints it, and its plots use the numeric parameters as
+/// axes.
 ///
 /// ```
 /// use maxmargin::{Description, prelude::*};
@@ -19,13 +20,13 @@ pub struct Description {
     /// The parameters that are at their defaults, and so are not printed.
     defaults: Vec<(String, f64)>,
     options: Vec<String>,
-    /// The steps before a model, or within a step. The name has them too.
+    /// The preprocessing steps before a model, or within a combined step. `name` includes their text too.
     steps: Vec<Self>,
     pub(crate) is_complete: bool,
 }
 
 impl Description {
-    /// A description without parameters.
+    /// A description with this `name`, and no parameters.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -37,7 +38,7 @@ impl Description {
         }
     }
 
-    /// Adds a parameter.
+    /// Adds a numeric parameter, which prints as `name = value`.
     #[must_use]
     pub fn with_parameter(mut self, name: impl Into<String>, value: f64) -> Self {
         self.parameters.push((name.into(), value));
@@ -51,15 +52,18 @@ impl Description {
         self
     }
 
-    /// For a [step](crate::preprocessing::Transformer::describe): promises that any two with this description learn the
-    /// same from the same rows. A search then fits the step once for each fold, and not for each candidate.
-    /// That holds for the first 25 folds, and does not reach into a `Box`, or into a wrapper that makes fits of its own.
+    /// Marks the description of a [preprocessing step](crate::preprocessing::Transformer::describe) as complete: any
+    /// two steps with this description give the same fit on the same rows. A grid search then fits the step once per
+    /// fold, instead of once per fold and candidate.
+    ///
+    /// This sharing applies to the first 25 folds. It does not apply inside a `Box`, or inside a wrapper that runs fits
+    /// of its own.
     #[must_use]
     pub fn complete(self) -> Self {
         Self { is_complete: true, ..self }
     }
 
-    /// The name.
+    /// The name of the model, including any wrappers and preprocessing steps.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -69,10 +73,12 @@ impl Description {
         self.parameters.iter().map(|(name, value)| (name.as_str(), *value))
     }
 
-    /// One parameter. Those of this crate are named as where they are set: `c`, `sum_lambda`,
-    /// `mean_lambda`, `nu`, `error_budget`, `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`,
-    /// `shrinkage`, `smoothing`, `neighbors`, `threshold` and so on. It is there also if it is at its default, and not printed.
-    /// If the model has no such parameter, its steps are asked.
+    /// The value of the parameter `name`. If the model has no such parameter, its preprocessing steps are searched. A
+    /// parameter at its default is found too, although it is not printed.
+    ///
+    /// This crate's parameters are named after their setters: `c`, `sum_lambda`, `mean_lambda`, `nu`, `error_budget`,
+    /// `gamma`, `degree`, `coef0`, `l1_ratio`, `max_iterations`, `shrinkage`, `smoothing`, `neighbors`, `threshold` and
+    /// so on.
     pub fn parameter(&self, name: &str) -> Option<f64> {
         let own = self
             .parameters
@@ -105,12 +111,12 @@ impl Description {
         if is_set { self.with_option(option) } else { self }
     }
 
-    /// A step that is made of others.
+    /// The description of a step that combines other `steps`.
     pub(crate) fn of_steps(name: String, steps: Vec<Self>) -> Self {
         Self { steps, ..Self::new(name) }
     }
 
-    /// The name of a type, without its path and its parameters.
+    /// A description with the name of the type `T`, without its module path and generic arguments.
     pub(crate) fn of_type<T: ?Sized>() -> Self {
         let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
         Self::new(path.rsplit("::").next().unwrap_or_default())
@@ -125,8 +131,9 @@ impl Description {
         self
     }
 
+    /// Adds a parameter if `value` is `Some`.
     pub(crate) fn with_some(self, name: &str, value: Option<f64>) -> Self {
-        value.into_iter().fold(self, |description, value| description.with_parameter(name, value))
+        if let Some(value) = value { self.with_parameter(name, value) } else { self }
     }
 
     /// The description of a wrapper around this model.
@@ -151,10 +158,10 @@ impl fmt::Display for Description {
     }
 }
 
-/// Prints a model as its description.
+/// Implements `Display` for a model by printing its description.
 macro_rules! display_description {
     ($name:ident) => {
-        /// The name and the settings.
+        /// Prints the model's name and settings.
         impl<L: Label> std::fmt::Display for $name<L> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 self.describe().fmt(f)
@@ -164,7 +171,7 @@ macro_rules! display_description {
 }
 pub(crate) use display_description;
 
-/// How a parameter is printed.
+/// The printed form of the parameter `name`, such as γ for `gamma`.
 pub(crate) fn symbol(name: &str) -> &str {
     match name {
         "c" => "C",

@@ -1,11 +1,14 @@
-//! What a search needs to know about a candidate, to share work between fits and to judge how many fit in memory at once.
+//! What a grid search needs to know about a candidate, to share work between fits and to decide how many can run at
+//! once within the memory budget.
 //!
-//! Candidates that differ only in the strength of their penalty lie on one *regularisation path*. They are fitted by rising C, each
-//! from the solution before it. Candidates with equal steps share the fits of those. Both rest on the exact settings, held in a [`FitKey`].
+//! Candidates that differ only in the strength of their penalty lie on one *regularisation path*. They are fitted in
+//! order of increasing C, each warm-started from the previous solution. Candidates with equal preprocessing steps share
+//! the fitted steps. Both kinds of sharing compare the exact settings, held in a [`FitKey`].
 
 use std::{any::Any, fmt::Debug, sync::Arc};
 
-/// A value that code outside this crate cannot name, so that it can neither call nor override the trait methods that take one.
+/// A marker that code outside this crate cannot name, so that it can neither call nor override the trait methods that
+/// take one.
 #[derive(Clone, Copy, Debug)]
 pub struct Internal;
 
@@ -19,12 +22,12 @@ impl<T: Any + Debug + Send + Sync + PartialEq> Setting for T {
     }
 }
 
-/// Settings of any types. Two keys are equal only if they have the same types with equal values.
+/// A list of settings of any types. Two keys are equal only if they have the same types with equal values.
 #[derive(Clone, Debug)]
 pub(crate) struct FitKey(Vec<Arc<dyn Setting>>);
 
 impl FitKey {
-    /// `settings` is usually a tuple that starts with the name of the model or step.
+    /// A key that holds `settings`, usually a tuple that starts with the name of the model or step.
     pub(crate) fn of(settings: impl Any + Debug + Send + Sync + PartialEq) -> Self {
         Self(vec![Arc::new(settings)])
     }
@@ -42,28 +45,28 @@ impl PartialEq for FitKey {
     }
 }
 
-/// For a preprocessing step.
+/// What a grid search needs to know about a preprocessing step: its settings, and the size of its output.
 #[derive(Clone, Debug)]
 pub struct StepPlan {
     pub(crate) key: FitKey,
-    /// Whether the key has all settings, so that two steps with equal keys learn the same from the same rows.
+    /// Whether the key holds all settings, so that two steps with equal keys give the same fit on the same rows.
     pub(crate) is_complete: bool,
     /// Whether the output is no larger than the input.
     pub(crate) is_low_memory: bool,
 }
 
 impl StepPlan {
-    /// For a step whose output may be much larger than its input. `settings` must be all that it has.
+    /// The plan of a step whose output may be much larger than its input. `settings` must hold all of its settings.
     pub(crate) fn of(settings: impl Any + Debug + Send + Sync + PartialEq) -> Self {
         Self { key: FitKey::of(settings), is_complete: true, is_low_memory: false }
     }
 
-    /// For a step whose output is no larger than its input. `settings` must be all that it has.
+    /// The plan of a step whose output is no larger than its input. `settings` must hold all of its settings.
     pub(crate) fn low_memory(settings: impl Any + Debug + Send + Sync + PartialEq) -> Self {
         Self { is_low_memory: true, ..Self::of(settings) }
     }
 
-    /// For a step that is made of other `parts`, and has these `settings` of its own.
+    /// The plan of a step that combines other steps, with the plans `parts`, and has these `settings` of its own.
     pub(crate) fn of_parts<const N: usize>(
         settings: impl Any + Debug + Send + Sync + PartialEq,
         parts: [Self; N],
@@ -75,20 +78,21 @@ impl StepPlan {
         }
     }
 
-    /// Whether one step's fit can stand in for the other's.
+    /// Whether this step and `other` give the same fit on the same rows, so that one fit can serve both.
     pub(crate) fn learns_the_same_as(&self, other: &Self) -> bool {
         self.is_complete && other.is_complete && self.key == other.key
     }
 }
 
-/// For a classifier. The default shares nothing, and assumes that a fit keeps kernel values.
+/// What a grid search needs to know about a classifier. The default shares no work, and assumes that a fit needs a
+/// kernel cache.
 #[derive(Clone, Debug, Default)]
 pub struct FitPlan {
-    /// The steps before the model, from the first.
+    /// The preprocessing steps before the model, in the order in which they run.
     pub(crate) steps: Vec<StepPlan>,
-    /// `None` if the fit must not start from another's solution.
+    /// The position on a regularisation path, or `None` if the fit must not be warm-started.
     pub(crate) path: Option<PathPosition>,
-    /// Whether a fit needs little more memory than its input, as it keeps no kernel values and adds no columns.
+    /// Whether a fit needs little more memory than its input, because it has no kernel cache and adds no columns.
     pub(crate) is_low_memory: bool,
 }
 
@@ -101,7 +105,7 @@ pub(crate) struct PathPosition {
 }
 
 impl FitPlan {
-    /// For a model that keeps no kernel values, and lies on no regularisation path.
+    /// The plan of a model that needs no kernel cache, and lies on no regularisation path.
     pub(crate) fn low_memory() -> Self {
         Self { is_low_memory: true, ..Self::default() }
     }
@@ -114,12 +118,13 @@ impl FitPlan {
         self
     }
 
-    /// The plan of a wrapper that fits this model on other samples than it is given, and so can share nothing.
+    /// The plan of a wrapper that fits this model to different samples than the wrapper receives, and so can share no
+    /// work.
     pub(crate) fn on_other_samples(self) -> Self {
         Self { is_low_memory: self.is_low_memory, ..Self::default() }
     }
 
-    /// How many of their first steps two models can share.
+    /// The number of leading steps whose fits this model and `other` can share.
     pub(crate) fn common_steps(&self, other: &Self) -> usize {
         self.steps.iter().zip(&other.steps).take_while(|(own, other)| own.learns_the_same_as(other)).count()
     }

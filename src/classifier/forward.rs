@@ -1,9 +1,10 @@
-//! Forwards methods of `Classifier` to a model inside.
+//! Forwards methods of `Classifier` to a wrapped model.
 
-/// Writes the named methods of [`Classifier`](super::Classifier), each as the same call on a model inside.
+/// Implements the named methods of [`Classifier`](super::Classifier) by calling the same method on a wrapped model.
 ///
-/// `forward!([model]: classes, report)` calls the field `model`. `forward!((each_model): classes)` finds the model by a macro, which is
-/// called as `each_model!(self, inner => inner.classes())`. `all_but_fitting` stands for every method that does not change the model.
+/// `forward!([model]: classes, report)` calls the field `model`. `forward!((each_model): classes)` finds the model
+/// through a macro, which is called as `each_model!(self, inner => inner.classes())`. `all_but_fitting` stands for the
+/// hooks that do not change the model.
 macro_rules! forward {
     ($target:tt: all_but_fitting) => {
         $crate::classifier::forward::forward!($target:

@@ -15,17 +15,18 @@ use crate::{
     },
 };
 
-/// One row of coefficients for two classes, or else one for each class, in standard layout.
+/// Coefficients and intercepts. There is one row of coefficients for two classes, and otherwise one per class, in
+/// row-major layout.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct LinearModel {
-    /// Shared, so that a copy of a wide model costs nothing.
+    /// Reference-counted, so that cloning a model with many columns is cheap.
     pub coefficients: ArcArray2<f64>,
     pub intercepts: Array1<f64>,
 }
 
 impl LinearModel {
-    /// The number of scores that a linear model has for so many classes.
+    /// The number of scores per row for this number of `classes`: 1 for two classes, and otherwise one per class.
     pub(crate) fn outputs(classes: usize) -> usize {
         against_rest(classes).len()
     }
@@ -39,7 +40,7 @@ impl LinearModel {
         Self { coefficients: coefficients.into(), intercepts }
     }
 
-    /// A model to be filled in. Making it first gives a quick refusal if it is too large.
+    /// A model of zeros, for [`Self::fill`]. Allocate it before solving, so that a model that is too large fails early.
     pub(crate) fn zeros(outputs: usize, width: usize) -> Result<Self> {
         Ok(Self {
             coefficients: zero_coefficients(outputs, width)?.into(),
@@ -47,7 +48,8 @@ impl LinearModel {
         })
     }
 
-    /// Sets some outputs from their θ, which has a row for each of `columns`.
+    /// Sets the given `outputs` from the solver's vector θ. `theta` has the intercepts and then a row for each of
+    /// `columns`, each with one value per output.
     pub(crate) fn fill(
         &mut self,
         outputs: Range<usize>,
@@ -62,7 +64,7 @@ impl LinearModel {
         let mut coefficients = self.coefficients.view_mut();
         for (column, weights) in columns.zip(weights.chunks(outputs.len())) {
             for (output, &weight) in outputs.clone().zip(weights) {
-                // Zeros are there already, on pages that need never be touched.
+                // Skip zeros, so that pages that hold only zeros are never touched and take no memory.
                 if weight != 0.0 {
                     coefficients[[output, column]] = weight;
                 }
@@ -71,8 +73,9 @@ impl LinearModel {
         Ok(())
     }
 
-    /// Moves what the weights of constant columns add to a score into the intercepts, so that later values there change nothing. No
-    /// training row's score changes and no penalty rises, so a certificate still holds. Without an intercept, such a column is one.
+    /// Moves the contribution of constant columns into the intercepts, so that later values in those columns change no
+    /// score. No training row's score changes and the penalty does not rise, so the optimality certificate still holds.
+    /// A model without an intercept is left unchanged, because a constant column acts as its intercept.
     pub(crate) fn absorb(&mut self, constants: &ConstantColumns, has_intercept: bool) {
         if !has_intercept {
             return;
@@ -84,9 +87,9 @@ impl LinearModel {
         }
     }
 
-    /// The columns whose weights favour a class, with those weights, the largest first.
+    /// The columns whose coefficients favour `class`, each with the size of its coefficient, in descending order.
     pub(crate) fn columns_for(&self, class: usize) -> Vec<(usize, f64)> {
-        // Two classes share one row, which speaks for the second.
+        // Two classes share one row, whose positive coefficients favour the second class.
         let (output, sign) = match self.coefficients.nrows() {
             1 => (0, if class == 1 { 1.0 } else { -1.0 }),
             _ => (class, 1.0),
@@ -97,13 +100,13 @@ impl LinearModel {
         columns
     }
 
-    /// The inverse of [`Self::fill`], for all outputs.
+    /// The solver's vector θ for all outputs and the given `columns`. It is the inverse of [`Self::fill`].
     pub(crate) fn theta(&self, columns: impl Iterator<Item = usize>) -> Vec<f64> {
         let weights = columns.flat_map(|column| self.coefficients.column(column));
         self.intercepts.iter().chain(weights).copied().collect()
     }
 
-    /// A model that a caller states, with its classes.
+    /// Validates classes, coefficients and intercepts that the user supplies, and builds a model from them.
     pub(crate) fn given<L: Label>(
         classes: impl crate::linalg::as_vector::AsVector<Elem = L>,
         coefficients: Array2<f64>,
@@ -114,7 +117,8 @@ impl LinearModel {
         model.validate(classes.len()).map(|()| (classes, model))
     }
 
-    /// Checks a model that came from outside.
+    /// Checks that the shapes suit this number of `classes`, and that all values are finite. For a model from the user
+    /// or from a file.
     pub(crate) fn validate(&self, classes: usize) -> Result<()> {
         require_length("rows of coefficients", self.coefficients.nrows(), Self::outputs(classes))?;
         require_length("intercepts", self.intercepts.len(), Self::outputs(classes))?;
@@ -126,11 +130,12 @@ impl LinearModel {
         self.coefficients.iter().chain(&self.intercepts).all(|value| value.is_finite())
     }
 
+    /// Returns the model, or [`Error::Overflow`] if a coefficient or intercept is not finite.
     pub(crate) fn finite(self) -> Result<Self> {
         if self.is_finite() { Ok(self) } else { Err(Error::Overflow { what: "the solution" }) }
     }
 
-    /// A column for each output.
+    /// The scores of the rows of `x`, with a column for each output.
     pub(crate) fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         x.check_width(self.coefficients.ncols())?;
         require_scores(x.nrows(), self.intercepts.len())?;
@@ -138,35 +143,37 @@ impl LinearModel {
     }
 }
 
-/// The setters and getters of a linear model whose `options` have a solver, an L1 ratio and an
-/// intercept, and whose fit has a `model`.
+/// Defines the setters and getters of a linear model whose `options` have a solver, an L1 ratio and an intercept, and
+/// whose fit has a `model`.
 macro_rules! linear_settings {
     () => {
-        /// Sets the solver.
+        /// Sets the optimisation algorithm. See [`Solver`] for the choices.
         #[must_use]
         pub fn with_solver(self, solver: Solver) -> Self {
             self.changed(|model| model.options.solver = solver)
         }
 
-        /// Sets the share r of the L1 penalty: 0 (the default) for ridge, 1 for the lasso, and
-        /// between them for the elastic net. With any L1 share, some coefficients are exactly 0.
+        /// Sets the fraction r of the penalty that is L1: 0 (the default) for ridge, 1 for the lasso, and a value in
+        /// between for the elastic net. With r > 0, coefficients can be exactly 0.
+        #[doc(alias("penalty", "lasso", "elasticnet"))]
         #[must_use]
         pub fn with_l1_ratio(self, l1_ratio: f64) -> Self {
             self.changed(|model| model.options.l1_ratio = l1_ratio)
         }
 
-        /// Sets whether there is an intercept, as there is by default. It is never penalised.
+        /// Sets whether to fit an intercept. The default is `true`. The intercept is never penalised.
+        #[doc(alias = "fit_intercept")]
         #[must_use]
         pub fn with_intercept(self, intercept: bool) -> Self {
             self.changed(|model| model.options.intercept = intercept)
         }
 
-        /// The solver.
+        /// The optimisation algorithm, as set with [`Self::with_solver`].
         pub fn solver(&self) -> &Solver {
             &self.options.solver
         }
 
-        /// The share of the L1 penalty.
+        /// The fraction of the penalty that is L1: 0 for ridge, and 1 for the lasso.
         pub fn l1_ratio(&self) -> f64 {
             self.options.l1_ratio
         }
@@ -176,16 +183,19 @@ macro_rules! linear_settings {
             self.options.intercept
         }
 
-        /// w: one row for two classes, or else a row for each class.
+        /// The fitted coefficients w, with a column for each feature. There is one row for two classes, and otherwise
+        /// one per class.
         ///
         /// # Errors
-        /// No fit.
+        /// [`NotFitted`](crate::Error::NotFitted) before `fit`.
+        #[doc(alias("coef_", "coef"))]
         pub fn coefficients(&self) -> Result<ArrayView2<'_, f64>> {
             Ok(self.fitted()?.model.coefficients.view())
         }
 
-        /// The `count` features that speak most for a class, the strongest first, each by its name and with its weight. There are
-        /// fewer if fewer speak for it at all. Weights compare only where the columns have like scales.
+        /// The `count` features whose coefficients most favour `class`, in descending order. `names` has the name of
+        /// each column. Each result is a name and the size of its coefficient. There are fewer than `count` if fewer
+        /// features favour the class. Coefficients are comparable only if the columns have similar scales.
         ///
         /// ```
         /// use maxmargin::{prelude::*, text::CountVectorizer};
@@ -198,7 +208,10 @@ macro_rules! linear_settings {
         /// ```
         ///
         /// # Errors
-        /// No fit, a label that is not a class, or not one name for each column.
+        /// - [`NotFitted`](crate::Error::NotFitted) before `fit`.
+        /// - [`UnknownClass`](crate::Error::UnknownClass) if `class` is not one of the model's classes.
+        /// - [`LengthMismatch`](crate::Error::LengthMismatch) if `names` does not have one name for each column.
+        #[doc(alias = "top_features")]
         pub fn strongest_features<'a>(
             &self,
             class: &L,
@@ -212,10 +225,11 @@ macro_rules! linear_settings {
             Ok(strongest.map(|(column, weight)| (names[column].as_ref(), weight)).collect())
         }
 
-        /// b, for each row of [`Self::coefficients`].
+        /// The fitted intercepts b, one for each row of [`Self::coefficients`].
         ///
         /// # Errors
-        /// No fit.
+        /// [`NotFitted`](crate::Error::NotFitted) before `fit`.
+        #[doc(alias("intercept_", "bias"))]
         pub fn intercepts(&self) -> Result<ArrayView1<'_, f64>> {
             Ok(self.fitted()?.model.intercepts.view())
         }

@@ -1,4 +1,4 @@
-//! The [`Classifier`] trait, and what goes into and comes out of it.
+//! The [`Classifier`] trait, its input and output types, and the settings that the models share.
 
 pub(crate) mod coupling;
 pub(crate) mod description;
@@ -41,18 +41,18 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// A model that learns to tell classes apart. `L` is the type of the labels.
+/// A classification model, the counterpart of a scikit-learn estimator. `L` is the type of the labels.
 ///
 /// Call [`fit`](Self::fit), then [`predict`](Self::predict) or
 /// [`decision_function`](Self::decision_function). Every classifier keeps this contract:
 ///
-/// - Classes are sorted. With two, the second is positive.
-/// - `fit` starts afresh, a failed `fit` changes nothing, and a setter clears the fit.
-/// - A weight of k counts as k copies of the row, and rows of weight 0 are dropped first.
+/// - Classes are sorted. With two classes, the second is the positive one.
+/// - `fit` discards any earlier fit, a failed `fit` leaves the model unchanged, and a setter clears the fit.
+/// - A sample weight of k counts as k copies of the row, and rows of weight 0 are dropped first.
 /// - A column that was constant in training changes no score, whatever values it has later.
-/// - A fit that stops by itself far from the optimum is [`Error::NotConverged`]. One that is near it, or that ends at an iteration
-///   limit of yours, is kept: see [`FitReport::converged`].
-/// - On one CPU, the same input gives the same bits on any number of threads.
+/// - If the solver gives up far from the optimum, `fit` returns [`Error::NotConverged`]. If it stops near the optimum,
+///   or at an iteration limit that you set, the fit is kept: see [`FitReport::converged`].
+/// - On a given CPU, the same input gives bit-identical results on any number of threads.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -63,28 +63,36 @@ use crate::{
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 ///
-/// To write your own, implement the three required methods. The others convert and validate the
-/// input before they call these.
+/// To write your own classifier, implement [`fit_samples`](Self::fit_samples), [`score_features`](Self::score_features)
+/// and [`classes`](Self::classes). The provided methods convert and validate the input before they call these.
+#[doc(alias("Estimator", "BaseEstimator", "ClassifierMixin"))]
 pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
-    /// Fits validated samples. On an error the model must stay as it was.
+    /// Fits the model to `samples`, which are already validated. Implement this method, and call [`fit`](Self::fit). On
+    /// an error the model must be left unchanged.
     ///
     /// # Errors
-    /// A setting out of range, or a problem with no solution.
+    /// [`Error::InvalidParameter`] if a setting is out of range. If no solution is found, an error such as
+    /// [`Error::NotConverged`], [`Error::NotSeparable`] or [`Error::Separation`].
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport>;
 
-    /// Scores finite features. An implementation checks their width.
+    /// Computes the scores of the rows of `x`, whose values are already validated. Implement this method, and call
+    /// [`decision_function`](Self::decision_function). An implementation must check the number of columns, with
+    /// [`Features::check_width`].
     ///
     /// # Errors
-    /// No fit, or another width than at `fit`.
+    /// [`Error::NotFitted`] before `fit`, and [`Error::WidthMismatch`] if `x` has a different number of columns than
+    /// the training data.
     fn score_features(&self, x: &Features<'_>) -> Result<Scores>;
 
-    /// The sorted classes of the last fit.
+    /// The class labels of the last fit, in ascending order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias("classes_", "levels"))]
     fn classes(&self) -> Result<&[L]>;
 
-    /// The index of each row's predicted class. A model may have a quicker way than through its scores, but must give the same classes.
+    /// The index of the predicted class for each row of `x`. A model may override this with a faster method, which must
+    /// give the same classes as its scores do.
     #[doc(hidden)]
     fn predict_features(&self, x: &Features<'_>, _: Internal) -> Result<Vec<usize>> {
         let classes = self.classes()?.len();
@@ -93,11 +101,13 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         })
     }
 
-    /// The probability of each class for finite features: the hook behind
-    /// [`predict_proba`](Self::predict_proba).
+    /// Computes the probability of each class for the rows of `x`, whose values are already validated. Implement this
+    /// method, and call [`predict_proba`](Self::predict_proba).
     ///
     /// # Errors
-    /// As [`Self::score_features`], or [`Error::NoProbabilities`].
+    /// [`Error::NoProbabilities`] if the model has no probabilities, which is the default. Otherwise
+    /// [`Error::NotFitted`] before `fit`, and [`Error::WidthMismatch`] if `x` has a different number of columns than
+    /// the training data.
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let _ = x;
         Err(Error::NoProbabilities)
@@ -108,7 +118,8 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
-    /// The score of each pair of classes (0, 1), (0, 2), …, (1, 2), …, for the second of the two. The default is the difference of their scores.
+    /// One-vs-one scores for the rows of `x`, with a column for each pair of classes (0, 1), (0, 2), …, (1, 2), …. A
+    /// positive score favours the second class of the pair. The default is the difference of the two class scores.
     #[doc(hidden)]
     fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
         let (scores, classes) = (self.score_features(x)?, self.classes()?.len());
@@ -119,30 +130,36 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Ok(scores.into_pair_scores())
     }
 
-    /// Whether the features may have NaN for a missing value. Otherwise no method above ever sees one.
+    /// Whether the features may contain NaN for a missing value. If this is `false` (the default), `fit` and the
+    /// prediction methods reject NaN before the model's own code runs.
+    #[doc(alias = "allow_nan")]
     fn accepts_missing(&self) -> bool {
         false
     }
 
-    /// Whether the input is a kernel matrix, so that a fold must select its columns as well.
+    /// Whether the input is a precomputed kernel matrix, so that cross-validation must select its columns as well as
+    /// its rows.
+    #[doc(alias = "pairwise")]
     fn is_pairwise(&self) -> bool {
         false
     }
 
-    /// For a fitted SVM, also inside wrappers: the rows of `x` that are its support vectors. The list is empty if `x` is not its training input.
+    /// The indices of the rows of `x` that are support vectors, if this is a fitted SVM or a wrapper around one. The
+    /// list is empty if `x` is not the training data.
     #[doc(hidden)]
     fn support_rows_in(&self, x: &Features<'_>, _: Internal) -> Option<&[usize]> {
         let _ = x;
         None
     }
 
-    /// What a search may share between this model and other candidates.
+    /// Describes which work a grid search may share between this model and other candidates.
     #[doc(hidden)]
     fn fit_plan(&self, _: Internal) -> FitPlan {
         FitPlan::default()
     }
 
-    /// Fits as `fit_samples` does, where the candidate `earlier` has been fitted on the same samples. A pipeline takes over the steps that it shares.
+    /// Fits the model to `samples`, and may reuse work from `earlier`, a candidate that is already fitted to the same
+    /// samples. A pipeline reuses the fitted steps that the two have in common.
     #[doc(hidden)]
     fn fit_samples_after(
         &mut self,
@@ -157,31 +174,55 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         self.fit_samples(samples)
     }
 
-    /// Learns from rows that are on disk, or spread over ranks. `LogisticRegression` and `LinearSvc` can, with an L2 penalty
-    /// and a finite C, and so can a pipeline of those. See [`shard`](crate::shard).
+    /// Fits the model to a `shard`: rows that are on disk (out of core), or distributed over several processes (ranks).
+    /// `LogisticRegression` and `LinearSvc` support this with an L2 penalty and a finite C, and so does a pipeline that
+    /// ends in one of them. See [`shard`](crate::shard).
     ///
     /// # Errors
-    /// As [`fit`](Self::fit), a model or setting that needs all rows in memory, or a failure on any rank.
+    /// - [`Error::Unsupported`] if the model or one of its settings needs all rows in memory, or if the settings differ
+    ///   between ranks.
+    /// - [`Error::OneClass`] if the shard has only one class.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::NotConverged`] if the solver gives up far from the optimum.
+    /// - [`Error::Cancelled`] if the progress callback cancels the fit.
+    /// - [`Error::Io`] if the shard's temporary file cannot be read.
+    /// - [`Error::Rank`] if the fit fails on some ranks only, or with different errors.
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
         let _ = shard;
         let what = format!("{} needs all its rows in memory", self.describe().name());
         Err(Error::unsupported(what, "use `fit`, or use `LogisticRegression` or `LinearSvc` on a shard"))
     }
 
-    /// How the last fit ended, if the model keeps that.
+    /// The report of the last fit, or `None` if the model is not fitted or keeps no report.
     fn report(&self) -> Option<&FitReport> {
         None
     }
 
-    /// The model's name and main settings, for the table of a search. The default is the type's name.
+    /// The model's name and main settings, as printed in the results of a grid search. The default is the type's name.
+    #[doc(alias = "get_params")]
     fn describe(&self) -> Description {
         Description::of_type::<Self>()
     }
 
-    /// Learns from a row of `x` for each label in `y`.
+    /// Fits the model to the features `x` and the labels `y`, with one label for each row of `x`.
     ///
     /// # Errors
-    /// Bad input (see [`Samples::new`]), a setting out of range, or a problem with no solution.
+    /// For invalid input:
+    ///
+    /// - [`Error::Empty`] if `x` has no rows or no columns.
+    /// - [`Error::LengthMismatch`] if `y` does not have one label for each row.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the model does not
+    ///   [accept missing values](Self::accepts_missing).
+    /// - [`Error::InvalidLabel`] if a label is NaN, and [`Error::OneClass`] if all labels are equal.
+    /// - [`Error::TooLarge`] past a size limit, such as 10,000 classes, and [`Error::OutOfMemory`] if the memory cannot
+    ///   be allocated.
+    ///
+    /// From the model:
+    ///
+    /// - [`Error::InvalidParameter`] if a setting is out of range, and [`Error::Unsupported`] if settings conflict.
+    /// - [`Error::NotConverged`], [`Error::NotSeparable`] or [`Error::Separation`] if no solution is found.
+    /// - [`Error::Cancelled`] if the progress callback cancels the fit.
+    #[doc(alias = "train")]
     fn fit(&mut self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<FitReport>
     where
         Self: Sized,
@@ -189,10 +230,15 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?)
     }
 
-    /// [`fit`](Self::fit), with a weight for each row.
+    /// Fits the model to the features `x` and the labels `y`, with a sample weight for each row. A weight of k counts
+    /// as k copies of the row, and rows of weight 0 are dropped.
     ///
     /// # Errors
-    /// As [`Self::fit`], or a weight that is negative or not finite.
+    /// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+    /// - [`Error::LengthMismatch`] if there is not one label and one weight for each row.
+    /// - [`Error::Empty`] if every weight is 0, and [`Error::InvalidParameter`] if the sum of the weights overflows.
+    /// - Any other error of [`fit`](Self::fit), such as [`Error::NonFiniteFeature`] or [`Error::NotConverged`].
+    #[doc(alias = "sample_weight")]
     fn fit_weighted(
         &mut self,
         x: impl AsFeatures,
@@ -206,10 +252,14 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), weights, self.accepts_missing())?)
     }
 
-    /// The scores from which [`predict`](Self::predict) chooses.
+    /// The decision scores of the rows of `x`, from which [`predict`](Self::predict) chooses the class. There is one
+    /// score per row for two classes, and otherwise one per row and class.
     ///
     /// # Errors
-    /// No fit, another width than at `fit`, or a feature that is not finite.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the training data.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the model does not accept missing values.
+    #[doc(alias = "decision.values")]
     fn decision_function(&self, x: impl AsFeatures) -> Result<Scores>
     where
         Self: Sized,
@@ -220,10 +270,12 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         self.score_features(&x)?.checked(x.nrows(), classes)
     }
 
-    /// The predicted label of each row.
+    /// The predicted label of each row of `x`.
     ///
     /// # Errors
-    /// As [`Self::decision_function`].
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the training data.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the model does not accept missing values.
     fn predict(&self, x: impl AsFeatures) -> Result<Array1<L>>
     where
         Self: Sized,
@@ -239,10 +291,13 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         indices.into_iter().map(|class| classes.get(class).cloned().ok_or_else(|| unknown(class))).collect()
     }
 
-    /// The probability of each class, with a column for each of [`classes`](Self::classes).
+    /// The class probabilities of each row of `x`, with a column for each of [`classes`](Self::classes).
     ///
     /// # Errors
-    /// As [`decision_function`](Self::decision_function), or [`Error::NoProbabilities`].
+    /// - [`Error::NoProbabilities`] if the model gives only scores.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than the training data.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the model does not accept missing values.
     fn predict_proba(&self, x: impl AsFeatures) -> Result<Array2<f64>>
     where
         Self: Sized,
@@ -252,9 +307,11 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         self.probabilities_of_features(&x)
     }
 
-    /// Scores that are higher the more a row looks like `class`: what a curve or a metric needs with that class as
-    /// the [positive](crate::metrics::Truth::with_positive) one. For many classes, a model with probabilities gives the
-    /// log-odds, as the scores of a softmax hold only up to a constant in each row.
+    /// A score for each row of `x`, which is higher the more likely the row is to belong to `class`. Use it for a curve
+    /// or a metric that has `class` as its [positive class](crate::metrics::Truth::with_positive).
+    ///
+    /// With more than two classes, a model with probabilities returns the log-odds of `class`. Its raw softmax scores
+    /// are defined only up to a constant in each row, so they cannot be compared between rows.
     ///
     /// ```
     /// use maxmargin::{datasets, metrics::{Truth, roc_auc}, prelude::*};
@@ -266,7 +323,10 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// ```
     ///
     /// # Errors
-    /// As [`decision_function`](Self::decision_function), or a label that is not a class.
+    /// - [`Error::UnknownClass`] if `class` is not one of the model's classes.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] or [`Error::NonFiniteFeature`] if `x` has the wrong number of columns or an invalid
+    ///   value.
     fn scores_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
     where
         Self: Sized,
@@ -282,10 +342,14 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Ok(all.column(column).to_owned())
     }
 
-    /// The column of [`predict_proba`](Self::predict_proba) for one class.
+    /// The probability of `class` for each row of `x`: one column of [`predict_proba`](Self::predict_proba).
     ///
     /// # Errors
-    /// As that, or a label that is not a class.
+    /// - [`Error::UnknownClass`] if `class` is not one of the model's classes.
+    /// - [`Error::NoProbabilities`] if the model gives only scores.
+    /// - [`Error::NotFitted`] before `fit`.
+    /// - [`Error::WidthMismatch`] or [`Error::NonFiniteFeature`] if `x` has the wrong number of columns or an invalid
+    ///   value.
     fn probabilities_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
     where
         Self: Sized,
@@ -295,19 +359,21 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     }
 }
 
-/// Whether a fitted two-class model has a threshold of its own, as `Thresholded` has. It scores the first row of `x` to see.
+/// Whether a fitted `model` has two classes and a decision threshold other than 0, as `Thresholded` sets. It scores the
+/// first row of `x` to find out.
 pub(crate) fn has_threshold<L: Label>(model: &impl Classifier<L>, x: &Features<'_>) -> Result<bool> {
     if model.classes()?.len() != 2 {
         return Ok(false);
     }
-    // The smallest threshold only settles ties.
+    // A threshold this close to 0 only breaks ties, so it does not count.
     Ok(model
         .score_features(&x.select(&[0]))?
         .threshold()
         .is_some_and(|threshold| threshold.abs() > f64::MIN_POSITIVE))
 }
 
-/// Refuses such a model inside a `wrapper` that makes its own decisions, and so would drop that threshold.
+/// Returns an error if `model` has its own decision threshold. For a `wrapper` that makes its own decisions, and so
+/// would ignore that threshold.
 pub(crate) fn refuse_threshold<L: Label>(
     wrapper: &str,
     model: &impl Classifier<L>,

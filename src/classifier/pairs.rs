@@ -1,4 +1,4 @@
-//! How many classes become two-class problems, and how their answers become one.
+//! Splits a multiclass problem into binary ones (one-vs-one or one-vs-rest), and combines one-vs-one scores by voting.
 
 use crate::{
     error::{Error, Result},
@@ -6,35 +6,37 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The most classes for one-vs-one, whose machines grow with the square.
+/// The maximum number of classes for one-vs-one, because the number of binary models grows with its square.
 pub(crate) const MAX_PAIRED_CLASSES: usize = 1000;
 
-/// (0, 1), (0, 2), …, (1, 2), …. The second class of a pair is its positive one.
+/// All pairs of class indices, in the order (0, 1), (0, 2), …, (1, 2), …. The second class of a pair is the positive
+/// one.
 pub(crate) fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
     (0..classes).flat_map(move |first| (first + 1..classes).map(move |second| (first, second)))
 }
 
-/// The place of a pair among [`class_pairs`].
+/// The index of a pair in the order of [`class_pairs`].
 pub(crate) fn pair_index((first, second): (usize, usize), classes: usize) -> usize {
     first * (2 * classes - first - 1) / 2 + second - first - 1
 }
 
-/// The classes that are each set against the rest. Of two, only the second needs to be.
+/// The classes that get a one-vs-rest problem: all of them, or only the second if there are two.
 pub(crate) fn against_rest(classes: usize) -> std::ops::Range<usize> {
     usize::from(classes == 2)..classes
 }
 
-/// The least score that picks the second of two classes, by whether that class wins a tie.
-pub(crate) fn least_winning_score(wins_ties: bool) -> f64 {
+/// The minimum score that predicts the second of two classes: 0 if that class `wins_ties`, and otherwise the next float
+/// above 0.
+pub(crate) fn min_winning_score(wins_ties: bool) -> f64 {
     if wins_ties { 0.0 } else { 0f64.next_up() }
 }
 
-/// Maps a sum of scores into (−⅓, ⅓), and keeps their order.
+/// Maps a `sum` of scores into (−⅓, ⅓), preserving order.
 pub(crate) fn squeezed(sum: f64) -> f64 {
     sum / (3.0 * (sum.abs() + 1.0))
 }
 
-/// The rows of each pair of classes, ascending.
+/// The row indices of each class, from which the rows of a pair of classes are assembled.
 pub(crate) struct Pairs {
     members: Vec<Vec<usize>>,
 }
@@ -49,13 +51,14 @@ impl Pairs {
         Ok(Self { members: super::samples::rows_by_class(targets, classes) })
     }
 
+    /// The indices of the rows of the two classes, in ascending order.
     pub(crate) fn rows(&self, (first, second): (usize, usize)) -> Vec<usize> {
         let mut rows = [&self.members[first][..], &self.members[second]].concat();
         rows.sort();
         rows
     }
 
-    /// The rows of the largest pair.
+    /// The number of rows in the largest pair of classes.
     pub(crate) fn most_rows(&self) -> usize {
         let mut sizes: Vec<_> = self.members.iter().map(Vec::len).collect();
         sizes.sort_unstable();
@@ -63,16 +66,17 @@ impl Pairs {
     }
 }
 
-/// Turns the scores of the pairs into a score for each class: its votes, plus its summed scores squeezed into
-/// (−⅓, ⅓), which settles ties and can never outweigh a vote.
+/// Turns one-vs-one scores into a score for each class: its votes, plus the sum of its scores mapped into (−⅓, ⅓). The
+/// second term breaks ties, and can never outweigh a vote.
 ///
-/// A model from a LIBSVM file has the `file_order` of its classes, and that settles ties instead.
+/// A model from a LIBSVM file breaks ties by the `file_order` of its classes instead.
 pub(crate) struct VoteCount {
     rows: usize,
-    /// For each class, a value for each row.
+    /// The votes, stored class by class, with one value per row.
     votes: Vec<f64>,
+    /// The summed scores, in the same layout as `votes`.
     sums: Vec<f64>,
-    /// Which class of a pair a score of 0 goes to: the one with the higher rank.
+    /// The rank of each class. A score of exactly 0 is a vote for the class of the pair with the higher rank.
     ranks: Vec<usize>,
     adds_sums: bool,
 }
@@ -85,20 +89,20 @@ impl VoteCount {
         Self { rows, votes: zeros.clone(), sums: zeros, ranks, adds_sums: file_order.is_empty() }
     }
 
-    /// Counts one pair, given its score for each row.
+    /// Adds the votes of one pair of classes. `scores` has the pair's score for each row.
     pub(crate) fn add(&mut self, (first, second): (usize, usize), scores: &[f64]) {
-        let least_win = least_winning_score(self.ranks[second] > self.ranks[first]);
+        let min_win = min_winning_score(self.ranks[second] > self.ranks[first]);
         let of = |class: usize| class * self.rows..(class + 1) * self.rows;
         dispatch!(|_simd| for (class, sign) in [(first, -1.0), (second, 1.0)] {
             let totals = self.votes[of(class)].iter_mut().zip(&mut self.sums[of(class)]);
             for ((votes, sum), &score) in totals.zip(scores) {
-                *votes += f64::from((score >= least_win) == (class == second));
+                *votes += f64::from((score >= min_win) == (class == second));
                 *sum += sign * score;
             }
         });
     }
 
-    /// Writes the scores, row by row. A pair's score that was not finite leaves a NaN.
+    /// Writes the class scores to `out` in row-major order. If a pair's score was not finite, its classes get NaN.
     pub(crate) fn write(&self, out: &mut [f64]) {
         for (row, out) in out.chunks_mut(self.ranks.len()).enumerate() {
             for (class, out) in out.iter_mut().enumerate() {

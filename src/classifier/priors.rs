@@ -1,4 +1,4 @@
-//! How likely each class is before any feature is seen.
+//! The prior probabilities of the classes.
 
 use super::description::Description;
 use crate::{
@@ -7,21 +7,21 @@ use crate::{
     util::print::number,
 };
 
-/// The score of a class that is ruled out. Its probability is 0, and differences of scores stay finite.
+/// The score of an impossible class. It gives a probability of 0, but unlike −∞ it keeps differences of scores finite.
 pub(crate) const RULED_OUT: f64 = -1e300;
 
-/// The logarithm of a prior, which is finite also for one of 0.
+/// The logarithm of `prior`, or [`RULED_OUT`] for a prior of 0.
 pub(crate) fn log_prior(prior: f64) -> f64 {
     prior.ln().max(RULED_OUT)
 }
 
-/// `None` stands for each class's share of the weight.
+/// The priors that the user set. `None` means each class's fraction of the total weight.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Priors(pub Option<Vec<f64>>);
 
 impl Priors {
-    /// The priors of the `classes` alone, if they were given also for labels whose rows all weigh 0.
+    /// The priors of `classes` only. This removes any priors that were given for labels whose rows all have weight 0.
     pub(crate) fn of_classes<L: Label>(&self, classes: &Classes<L>) -> Self {
         let Some(given) =
             self.0.as_ref().filter(|given| given.len() == classes.len() + classes.dropped.len())
@@ -33,7 +33,8 @@ impl Priors {
         Self(Some(classes.iter().enumerate().map(of_class).collect()))
     }
 
-    /// The share of each class, given its total weight.
+    /// The prior of each class, normalised to a sum of 1. `totals`, the total weight of each class, is used if no
+    /// priors were set.
     pub(crate) fn shares(&self, totals: &[f64]) -> Result<Vec<f64>> {
         if let Some(given) = &self.0 {
             require_length("priors", given.len(), totals.len())?;
@@ -48,25 +49,25 @@ impl Priors {
     }
 
     pub(crate) fn describe(&self, description: Description) -> Description {
-        let listed = |given: &Vec<f64>| Vec::from_iter(given.iter().map(|&prior| number(prior))).join(" : ");
-        self.0
-            .iter()
-            .map(|given| format!("priors {}", listed(given)))
-            .fold(description, Description::with_option)
+        let Some(given) = &self.0 else { return description };
+        let listed = Vec::from_iter(given.iter().map(|&prior| number(prior))).join(" : ");
+        description.with_option(format!("priors {listed}"))
     }
 }
 
-/// The setter and the getter of a model with the field `priors`.
+/// Defines the setter and the getter of a model with the field `priors`.
 macro_rules! prior_settings {
     () => {
-        /// Sets how likely each class is beforehand, in the order of the sorted classes. The numbers are scaled to a
-        /// sum of 1, and a 0 rules its class out. The default is each class's share of the weight.
+        /// Sets the prior probability of each class, in the order of the sorted classes. The values are normalised to a
+        /// sum of 1, and a class with a prior of 0 is never predicted. The default is each class's fraction of the
+        /// total weight.
+        #[doc(alias("prior", "class_prior"))]
         #[must_use]
         pub fn with_priors(self, priors: impl IntoIterator<Item = f64>) -> Self {
             self.changed(|model| model.priors.0 = Some(priors.into_iter().collect()))
         }
 
-        /// The priors, if they were set.
+        /// The class priors as given to [`Self::with_priors`], or `None` if they were not set.
         pub fn priors(&self) -> Option<&[f64]> {
             self.priors.0.as_deref()
         }
@@ -74,8 +75,8 @@ macro_rules! prior_settings {
 }
 pub(crate) use prior_settings;
 
-/// The methods of [`Classifier`](super::Classifier) for a model whose scores are the logarithms of its probabilities, but for
-/// a constant in each row.
+/// Implements the probability methods of [`Classifier`](super::Classifier) for a model whose scores are
+/// log-probabilities, up to a constant in each row.
 macro_rules! posterior_probabilities {
     () => {
         fn probabilities_of_features(&self, x: &Features<'_>) -> $crate::error::Result<ndarray::Array2<f64>> {

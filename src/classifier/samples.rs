@@ -14,9 +14,9 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// What a classifier is fitted on: finite features, a class index and a positive weight for each
-/// row, and at least two classes. Only a classifier that [accepts missing values](crate::Classifier::accepts_missing)
-/// may find NaN among the features.
+/// A validated training set: finite features, a class index and a positive weight for each row, and at least two
+/// classes. The features can contain NaN only for a classifier that
+/// [accepts missing values](crate::Classifier::accepts_missing).
 ///
 /// ```
 /// use maxmargin::{AsFeatures, Samples, ndarray::array};
@@ -34,36 +34,45 @@ pub struct Samples<'a, L> {
     pub(crate) rows: Rows<'a>,
 }
 
-/// The part of [`Samples`] that does not depend on the label type, and all that solvers see.
+/// The part of [`Samples`] that does not depend on the label type. Solvers see only this.
 #[derive(Clone, Debug)]
 pub(crate) struct Rows<'a> {
     pub x: Features<'a>,
     pub class_count: usize,
+    /// The class index of each row.
     pub targets: Vec<usize>,
     pub weights: Vec<f64>,
-    /// Where each row stands in the caller's input.
+    /// The index of each row in the caller's input.
     pub origins: Vec<usize>,
-    /// The rows of the caller's input.
+    /// The number of rows in the caller's input, including those of weight 0.
     pub input_rows: usize,
-    /// For a kernel matrix whose columns a fold has cut down, the column of each row.
+    /// The column that belongs to each row, if `x` is a kernel matrix whose columns a fold has selected.
     pub columns: Option<Vec<usize>>,
     pub cache: SearchCache<'a>,
 }
 
 impl<'a, L: Label> Samples<'a, L> {
-    /// Samples of weight 1.
+    /// Validates the features `x` and the labels `y`, and gives every row a weight of 1.
     ///
     /// # Errors
-    /// No rows or no columns, lengths that differ, a feature that is not finite, a NaN label, or
-    /// fewer than two classes.
+    /// - [`Error::Empty`] if `x` has no rows or no columns.
+    /// - [`Error::LengthMismatch`] if `y` does not have one label for each row.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::InvalidLabel`] if a label is NaN, and [`Error::OneClass`] if all labels are equal.
+    /// - [`Error::TooLarge`] for more than 10,000 classes or 100,000,000 columns.
+    /// - [`Error::OutOfMemory`] if the labels and weights cannot be allocated.
     pub fn new(x: Features<'a>, y: impl AsVector<Elem = L>) -> Result<Self> {
         Self::checked(x, y.as_vector(), None, false)
     }
 
-    /// Weighted samples. Rows of weight 0 are dropped before anything else is looked at.
+    /// Validates the features `x`, the labels `y` and the sample `weights`. Rows of weight 0 are dropped before their
+    /// features and labels are checked.
     ///
     /// # Errors
-    /// As [`Samples::new`], or a weight that is negative or not finite.
+    /// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+    /// - [`Error::LengthMismatch`] if there is not one label and one weight for each row.
+    /// - [`Error::Empty`] if every weight is 0, and [`Error::InvalidParameter`] if the sum of the weights overflows.
+    /// - Any other error of [`Samples::new`], such as [`Error::NonFiniteFeature`] or [`Error::OneClass`].
     pub fn weighted(
         x: Features<'a>,
         y: impl AsVector<Elem = L>,
@@ -82,6 +91,7 @@ impl<'a, L: Label> Samples<'a, L> {
         samples.classes.require_two_or_more().map(|()| samples)
     }
 
+    /// Validates the input, but allows a single class.
     pub(crate) fn of_any_classes(
         x: Features<'a>,
         y: ArrayView1<'_, L>,
@@ -113,7 +123,8 @@ impl<'a, L: Label> Samples<'a, L> {
         })
     }
 
-    /// The same samples, with class indices into a list that may have more classes.
+    /// Renumbers the class indices to refer to `classes`, which may have more classes than these samples. `hint` ends
+    /// the error for a label that is not among them.
     pub(crate) fn among(mut self, classes: Classes<L>, hint: &'static str) -> Result<Self> {
         classes.require_two_or_more()?;
         let indices: Vec<usize> =
@@ -123,7 +134,7 @@ impl<'a, L: Label> Samples<'a, L> {
         Ok(Self { classes, ..self })
     }
 
-    /// The samples of the classes that are kept. The others count as if their rows weighed 0.
+    /// The samples of the classes for which `is_kept` is true. The other rows are treated as if their weight were 0.
     pub(crate) fn of_classes(&self, is_kept: impl Fn(&L) -> bool) -> Result<Self> {
         if self.classes.iter().all(&is_kept) {
             return Ok(self.clone());
@@ -141,7 +152,7 @@ impl<'a, L: Label> Samples<'a, L> {
         Ok(Self { classes, rows })
     }
 
-    /// A part of a stream that has these `classes`.
+    /// Validates one chunk of a stream. `classes` lists all classes of the stream, including any that the chunk lacks.
     pub(crate) fn chunk(
         x: Features<'a>,
         y: ArrayView1<'_, L>,
@@ -158,7 +169,7 @@ impl<'a, L: Label> Samples<'a, L> {
         &self.rows.x
     }
 
-    /// The sorted classes.
+    /// The class labels, in ascending order.
     pub fn classes(&self) -> &[L] {
         &self.classes
     }
@@ -173,16 +184,16 @@ impl<'a, L: Label> Samples<'a, L> {
         &self.rows.weights
     }
 
-    /// Each sample's row in the input that `fit` was given.
+    /// Each sample's row index in the input of `fit`, which also counts the dropped rows of weight 0.
     pub fn row_indices(&self) -> &[usize] {
         &self.rows.origins
     }
 
     /// For a [pairwise](crate::Classifier::is_pairwise) model, the column of the kernel matrix that
-    /// belongs to each sample. Rows that were dropped leave columns that belong to none.
+    /// belongs to each sample. The columns of dropped rows belong to no sample.
     ///
     /// # Errors
-    /// If the input was not square.
+    /// [`Error::MalformedMatrix`] if the input was not square.
     pub fn kernel_columns(&self) -> Result<Vec<usize>> {
         self.rows.kernel_columns()
     }
@@ -198,12 +209,12 @@ impl Rows<'_> {
         self.cache.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
     }
 
-    /// The weight of each class.
+    /// The total weight of each class.
     pub(crate) fn class_totals(&self) -> Vec<f64> {
         group_sums(&self.targets, &self.weights, self.class_count)
     }
 
-    /// Some of the rows, of the same classes.
+    /// The given `rows`, with the same class indices and an empty search cache.
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
         fn pick<T: Copy>(all: &[T], rows: &[usize]) -> Vec<T> {
             rows.iter().map(|&row| all[row]).collect()
@@ -240,10 +251,10 @@ impl Rows<'_> {
     }
 }
 
-/// For each row of any fit: its class, weight and index, and a few copies of those.
+/// The memory that any fit needs per row, in 8-byte numbers: its class, weight and index, and a few copies of them.
 const NUMBERS_PER_ROW: usize = 10;
 
-/// The rows of positive weight, checked, with their indices and weights.
+/// Validates `x` and `weights`. Returns the rows of positive weight, their indices in `x`, and their weights.
 pub(crate) fn weighted_rows<'a>(
     x: Features<'a>,
     weights: Option<ArrayView1<'_, f64>>,

@@ -2,14 +2,14 @@
 
 use ndarray::{Array1, Array2, ArrayViewMut1, Axis};
 
-use super::pairs::{class_pairs, least_winning_score};
+use super::pairs::{class_pairs, min_winning_score};
 use crate::{
     error::{Error, Result, require, require_length},
     linalg::features::Features,
     util::memory::require_memory,
 };
 
-/// The scores of some rows, and the rule by which `predict` chooses from them.
+/// The decision scores of some rows, and the rule by which `predict` chooses a class from them.
 ///
 /// With two classes a row has one score, and a score at or above the threshold predicts the
 /// second class. With more it has one for each class, and the largest wins.
@@ -32,24 +32,25 @@ pub struct Scores {
 /// How the scores of a row choose its class.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Rule {
-    /// The one score picks the second of two classes if it is at least this.
+    /// There is one score, which predicts the second of two classes if it is at least this threshold.
     Threshold(f64),
     /// The highest score wins. A tie goes to the class that comes first in this list.
     Highest(Vec<usize>),
 }
 
 impl Rule {
-    /// The rule for so many `columns` of scores. `file_order` is empty, or the order of the classes in a model from LIBSVM or LIBLINEAR.
-    /// There the earliest of many classes wins a tie, and a score of 0 goes to the later of two.
+    /// The default rule for this number of score `columns`. `file_order` is empty, or the order of the classes in a
+    /// model from LIBSVM or LIBLINEAR. In that order, the earliest of three or more classes wins a tie, and a score of
+    /// 0 predicts the later of two classes.
     pub(crate) fn new(columns: usize, file_order: &[usize]) -> Self {
         match (columns, file_order) {
-            (1, _) => Self::Threshold(least_winning_score(file_order != [1, 0])),
+            (1, _) => Self::Threshold(min_winning_score(file_order != [1, 0])),
             (classes, []) => Self::Highest((0..classes).collect()),
             (_, order) => Self::Highest(order.to_vec()),
         }
     }
 
-    /// The index of the class that is chosen, given the `score` in each column.
+    /// The index of the predicted class. `score` returns the row's score in a given column.
     #[inline]
     pub(crate) fn class(&self, score: impl Fn(usize) -> f64) -> usize {
         match self {
@@ -63,13 +64,14 @@ impl Rule {
 }
 
 impl Scores {
-    /// One score a row, for two classes, with the threshold at 0.
+    /// Scores for two classes, from one value per row. A value of 0 or more predicts the second class.
     pub fn binary(values: Array1<f64>) -> Self {
         Self::from_columns(values.insert_axis(Axis(1)))
     }
 
-    /// A column for each class. A tie goes to the first. Two columns are reduced to one score, the
-    /// second less the first, and then follow the rule for two classes.
+    /// Scores from a matrix with a column for each class. The highest score wins, and a tie goes to the earliest class.
+    /// Two columns are reduced to one score, the second minus the first, and then follow the rule of
+    /// [`Scores::binary`].
     pub fn per_class(values: Array2<f64>) -> Self {
         match values.ncols() {
             2 => Self::binary(&values.column(1) - &values.column(0)),
@@ -77,26 +79,27 @@ impl Scores {
         }
     }
 
-    /// One column for two classes, or else one for each class.
+    /// Scores from a matrix that has one column for two classes, and otherwise one per class.
     pub(crate) fn from_columns(values: Array2<f64>) -> Self {
         if values.ncols() == 1 { Self { values, rule: Rule::new(1, &[]) } } else { Self::per_class(values) }
     }
 
-    /// Settles ties as LIBSVM and LIBLINEAR do for classes in this `order`, unless it is empty.
+    /// Breaks ties as LIBSVM and LIBLINEAR do for classes in this `order`. An empty `order` changes nothing.
     pub(crate) fn with_file_order(self, order: &[usize]) -> Self {
         if order.is_empty() { self } else { Self { rule: Rule::new(self.values.ncols(), order), ..self } }
     }
 
-    /// Moves the threshold.
+    /// Sets the decision threshold: a score at or above `threshold` predicts the second of two classes.
     ///
     /// # Errors
-    /// If it is NaN, or if there are not two classes.
+    /// [`Error::InvalidParameter`] if `threshold` is NaN, and [`Error::NotBinary`] if there are not exactly two
+    /// classes.
     pub fn with_threshold(self, threshold: f64) -> Result<Self> {
         require(!threshold.is_nan(), "the threshold", threshold, "a number")?;
         Ok(Self { rule: Rule::Threshold(threshold), ..Self::binary(self.into_binary()?) })
     }
 
-    /// The threshold, if there are two classes.
+    /// The decision threshold, or `None` if there are not exactly two classes.
     pub fn threshold(&self) -> Option<f64> {
         if let Rule::Threshold(threshold) = self.rule { Some(threshold) } else { None }
     }
@@ -111,7 +114,7 @@ impl Scores {
         if self.threshold().is_some() { 2 } else { self.values.ncols() }
     }
 
-    /// The index of the class that the rule chooses for each row.
+    /// The predicted class of each row, as an index into the sorted classes.
     pub fn predicted_indices(&self) -> Vec<usize> {
         (0..self.nrows()).map(|row| self.rule.class(|column| self.values[[row, column]])).collect()
     }
@@ -119,7 +122,7 @@ impl Scores {
     /// Each row's score for the second of two classes.
     ///
     /// # Errors
-    /// If there are not two classes.
+    /// [`Error::NotBinary`] if there are not exactly two classes.
     pub fn into_binary(self) -> Result<Array1<f64>> {
         match self.rule {
             Rule::Threshold(_) => Ok(self.values.remove_axis(Axis(1))),
@@ -130,13 +133,13 @@ impl Scores {
         }
     }
 
-    /// A column for each class. With two classes, the score s gives the columns −s and s.
+    /// The scores as a matrix with a column for each class. With two classes, the score s gives the columns −s and s.
     pub fn into_matrix(self) -> Array2<f64> {
         let Self { values, rule: Rule::Threshold(_) } = self else { return self.values };
         Array2::from_shape_fn((values.nrows(), 2), |(row, class)| [-1.0, 1.0][class] * values[[row, 0]])
     }
 
-    /// A column for each pair of classes: the score of the second less that of the first.
+    /// The scores with a column for each pair of classes: the score of the second class minus that of the first.
     pub(crate) fn into_pair_scores(self) -> Array2<f64> {
         let Self { values, rule: Rule::Highest(_) } = self else { return self.values };
         let pairs: Vec<_> = class_pairs(values.ncols()).collect();
@@ -145,7 +148,7 @@ impl Scores {
         Array2::from_shape_fn((values.nrows(), pairs.len()), difference)
     }
 
-    /// The scores of consecutive blocks of rows, which all have the same classes and the same rule.
+    /// Concatenates the scores of consecutive `blocks` of rows, which must all have the same classes and the same rule.
     pub(crate) fn joined(blocks: Vec<Self>) -> Result<Self> {
         let mut blocks = blocks.into_iter();
         let mut all = blocks.next().ok_or(Error::empty("rows"))?;
@@ -155,7 +158,7 @@ impl Scores {
         Ok(all)
     }
 
-    /// Guards against a foreign classifier that returns the wrong shape.
+    /// Checks the numbers of `rows` and `classes`, in case a classifier from another crate returns the wrong shape.
     pub(crate) fn checked(self, rows: usize, classes: usize) -> Result<Self> {
         require_length("rows of scores", self.nrows(), rows)?;
         require_length("classes with scores", self.class_count(), classes)?;
@@ -171,14 +174,14 @@ pub(crate) fn log_sigmoid(x: f64) -> f64 {
 /// Replaces the scores of a row by the logarithms of their softmax, without overflow.
 pub(crate) fn make_log_softmax(mut row: ArrayViewMut1<'_, f64>) {
     let top = (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap_or(0);
-    let most = row[top];
+    let max_score = row[top];
     let others: f64 =
-        row.iter().enumerate().filter(|&(class, _)| class != top).map(|(_, s)| (s - most).exp()).sum();
-    row.mapv_inplace(|score| score - most - others.ln_1p());
+        row.iter().enumerate().filter(|&(class, _)| class != top).map(|(_, s)| (s - max_score).exp()).sum();
+    row.mapv_inplace(|score| score - max_score - others.ln_1p());
 }
 
-/// The logarithms of the probabilities that scores stand for: log-odds for two classes, and the
-/// input of a softmax for more.
+/// Converts `scores` to log-probabilities. They are read as log-odds for two classes, and as the input of a softmax for
+/// more.
 pub(crate) fn log_probabilities(scores: Scores) -> Array2<f64> {
     // For two classes the columns are −s and s, which differ by twice the log-odds.
     let factor = if scores.class_count() == 2 { 0.5 } else { 1.0 };
@@ -187,32 +190,35 @@ pub(crate) fn log_probabilities(scores: Scores) -> Array2<f64> {
     scores
 }
 
-/// Replaces the probabilities of a row by ln(p/(1 − p)). Near 1, the other classes have the digits that tell the rows apart.
+/// Replaces each probability p of a `row` by ln(p/(1 − p)). For p > 0.5, 1 − p is computed as the sum of the other
+/// probabilities, which avoids cancellation near 1.
 pub(crate) fn make_log_odds(mut row: ArrayViewMut1<'_, f64>) {
     let logarithm = |p: f64| p.max(f64::MIN_POSITIVE).ln();
     let below_half: f64 = row.iter().filter(|&&p| p <= 0.5).sum();
     row.mapv_inplace(|p| logarithm(p) - logarithm(if p > 0.5 { below_half } else { 1.0 - p }));
 }
 
-/// The same for every row.
+/// The log-odds ln(p/(1 − p)) of each entry of `probabilities`, whose rows sum to 1.
 pub(crate) fn log_odds(probabilities: &Array2<f64>) -> Array2<f64> {
     let mut odds = probabilities.clone();
     odds.outer_iter_mut().for_each(make_log_odds);
     odds
 }
 
-/// With more classes than this, labels are predicted for blocks of rows that have the second number of scores.
-const FEW_CLASSES: usize = 8;
+/// With at most this many classes, all rows are predicted at once, because their scores take little memory.
+const MAX_UNBLOCKED_CLASSES: usize = 8;
+/// The number of scores (rows × classes) in one block of a prediction with many classes. They take 4 MB.
 const BLOCK_SCORES: usize = 1 << 19;
 
-/// The classes that `predict` gives, without a score for every row and class in memory at once.
+/// Calls `predict` on blocks of the rows of `x` and concatenates the class indices, so that the scores of all rows and
+/// `classes` are never in memory at once.
 pub(crate) fn predict_in_blocks(
     x: &Features<'_>,
     classes: usize,
     predict: &dyn Fn(&Features<'_>) -> Result<Vec<usize>>,
 ) -> Result<Vec<usize>> {
     let block = BLOCK_SCORES.div_ceil(classes.max(1));
-    if classes <= FEW_CLASSES || x.nrows() <= block {
+    if classes <= MAX_UNBLOCKED_CLASSES || x.nrows() <= block {
         return predict(x);
     }
     require_memory("the labels", x.nrows())?;
@@ -223,11 +229,12 @@ pub(crate) fn predict_in_blocks(
     Ok(predicted)
 }
 
-/// A probability below this has all but vanished.
+/// A probability below this is treated as having underflowed, so [`log_of_second`] uses the score instead.
 pub(crate) const VANISHED: f64 = 1e-100;
 
-/// The logarithm of the second of two probabilities, such that models can be compared by it. Near 1 the other class has the
-/// digits that tell them apart, and where a probability has vanished the `score` does.
+/// The logarithm of the second class's probability `own`, computed so that binary models can be ranked by it. Near 1 it
+/// is computed from the first class's probability `other`, which has more precision. If either probability is below
+/// [`VANISHED`], the result is derived from the model's `score`.
 pub(crate) fn log_of_second([other, own]: [f64; 2], score: f64) -> f64 {
     if other < VANISHED {
         -VANISHED / (1.0 + score.abs())
@@ -240,7 +247,7 @@ pub(crate) fn log_of_second([other, own]: [f64; 2], score: f64) -> f64 {
     }
 }
 
-/// Passes on scores that are all finite.
+/// Returns `values`, or [`Error::Overflow`] if any is not finite.
 pub(crate) fn finite_scores(values: Array2<f64>) -> Result<Array2<f64>> {
     if values.iter().all(|score| score.is_finite()) {
         Ok(values)

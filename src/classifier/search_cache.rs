@@ -1,5 +1,5 @@
-//! What a search passes down to its fits, and what those fits leave for one another: solutions to start from,
-//! and kernel values. Outside a search the cache is empty.
+//! The data that a grid search shares between its fits: solutions for warm starts, and kernel values. Outside a search
+//! the cache is empty.
 //!
 //! A wrapper from outside the crate may pass the same samples to different models, and a step may transform
 //! them differently each time. So everything in the cache has a [`CacheKey`], and only a fit with the same
@@ -18,14 +18,14 @@ use crate::{
     util::sync::lock,
 };
 
-/// The two classes of a problem. One class against the rest is that class twice.
+/// The class indices of a binary problem. A one-vs-rest problem has the same class twice.
 pub(crate) type Pair = (usize, usize);
 
-/// The problem that something was computed for.
+/// Identifies the problem that a cache entry was computed for.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CacheKey {
     settings: FitKey,
-    /// The fingerprint of the features, if a step has made them.
+    /// The hash of the features, if they are the output of a preprocessing step.
     features: Option<u64>,
 }
 
@@ -34,13 +34,14 @@ pub(crate) struct CacheKey {
 pub(crate) struct WarmStart {
     /// θ of a linear model, or β of a kernel model.
     pub solution: Vec<f64>,
-    /// For a kernel model, Kβ as it was computed, and a bound on the rounding error of each entry.
+    /// For a kernel model, Kβ as it was computed.
     pub sums: Vec<f64>,
+    /// For a kernel model, a bound on the rounding error of each entry of `sums`.
     pub errors: Vec<f64>,
 }
 
 impl WarmStart {
-    /// A solution of which nothing more is known.
+    /// A warm start that has only the `solution`, without Kβ.
     pub(crate) fn cold(solution: Vec<f64>) -> Self {
         Self { solution, ..Self::default() }
     }
@@ -53,10 +54,10 @@ pub(crate) struct KernelTable {
     pub rows: Vec<OnceLock<Vec<f32>>>,
 }
 
-/// A table, or the finding that none is worth having.
+/// A kernel table with its key. `None` records that a table is not worthwhile.
 type Keyed = (CacheKey, Option<Arc<KernelTable>>);
 
-/// A slot for one kernel table of at most `bytes`.
+/// A shared slot for one kernel table, whose size is limited to `bytes`.
 #[derive(Clone, Debug)]
 pub(crate) struct TableStore {
     pub bytes: usize,
@@ -68,7 +69,8 @@ impl TableStore {
         Self { bytes, content: Arc::default() }
     }
 
-    /// The table, which is made if there is none. No lock is held meanwhile, as `make` may use the pool.
+    /// The table for `key`. An empty slot is first filled by `make`. Returns `None` if `make` declined, or if the slot
+    /// was filled for another key. No lock is held while `make` runs, because it may use the thread pool.
     pub(crate) fn get_or_make(
         &self,
         key: &CacheKey,
@@ -77,17 +79,17 @@ impl TableStore {
         let known = lock(&self.content).clone();
         let content = known.unwrap_or_else(|| (key.clone(), make().map(Arc::new)));
         let (made_for, table) = lock(&self.content).get_or_insert(content).clone();
-        table.filter(|_| made_for == *key)
+        if made_for == *key { table } else { None }
     }
 }
 
-/// A table that all folds share.
+/// A kernel table that all folds share.
 #[derive(Clone, Debug)]
 pub(crate) struct CommonTable<'a> {
     pub store: TableStore,
     /// The features of the whole search.
     pub x: Features<'a>,
-    /// The index among them of each of this fold's rows.
+    /// The index in `x` of each of this fold's rows.
     pub positions: Arc<[usize]>,
 }
 
@@ -95,27 +97,30 @@ type Starts = HashMap<Pair, (CacheKey, WarmStart)>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SearchCache<'a> {
-    /// Shared by the fits along one regularisation path on one fold.
+    /// The warm starts, shared by the fits along one regularisation path on one fold.
     starts: Option<Arc<Mutex<Starts>>>,
+    /// The hash of the features, if they are the output of a preprocessing step.
     features: Option<u64>,
-    /// The most memory that the fit may take for its own kernel cache.
+    /// The maximum size of the fit's own kernel cache, in bytes.
     pub cache_bytes: Option<usize>,
-    /// Where kernel values can be left for the rest of the regularisation path.
+    /// The kernel table that the fits along one regularisation path share.
     pub path_table: Option<TableStore>,
     pub common_table: Option<CommonTable<'a>>,
     /// The monitor of the search, which may cancel the fit.
     pub monitor: Option<Arc<Monitor>>,
-    /// Whether the model has just been fitted on more rows, so that a search in it is to fit only its winner again.
+    /// Whether the model has just been fitted to more rows, so that a grid search inside it refits only its best
+    /// candidate.
     pub keeps_choices: bool,
 }
 
 impl SearchCache<'_> {
-    /// For a fit that shares nothing with others.
+    /// The cache of a fit that shares nothing with others, and whose kernel cache is limited to `cache_bytes`.
     pub(crate) fn alone(cache_bytes: usize, monitor: Option<Arc<Monitor>>) -> Self {
         Self { cache_bytes: Some(cache_bytes), monitor, ..Self::default() }
     }
 
-    /// Keeps only what holds for any rows.
+    /// A copy for a fit on different rows. It has the memory limit, the monitor and `keeps_choices`, but no cached
+    /// data.
     pub(crate) fn for_other_rows(&self) -> Self {
         Self {
             cache_bytes: self.cache_bytes,
@@ -125,12 +130,12 @@ impl SearchCache<'_> {
         }
     }
 
-    /// Lets the fits that get this cache pass on their solutions.
+    /// Enables warm starts between the fits that receive this cache.
     pub(crate) fn chained(self) -> Self {
         Self { starts: Some(Arc::default()), ..self }
     }
 
-    /// For the same rows, after a step has turned them into `x`.
+    /// A copy for the same rows, after a preprocessing step has transformed them into `x`.
     pub(crate) fn transformed(&self, x: &Features<'_>) -> SearchCache<'static> {
         let Self { starts, cache_bytes, path_table, monitor, keeps_choices, .. } = self.clone();
         let features = starts.is_some().then(|| fingerprint(x));
@@ -141,11 +146,13 @@ impl SearchCache<'_> {
         CacheKey { settings, features: self.features }
     }
 
+    /// Removes the warm start of `pair`, and returns it if it was stored under `key`.
     pub(crate) fn take(&self, pair: Pair, key: &CacheKey) -> Option<WarmStart> {
         let (made_for, start) = lock(self.starts.as_ref()?).remove(&pair)?;
         (made_for == *key).then_some(start)
     }
 
+    /// Stores a warm start for `pair` under `key`. `start` is called only if warm starts are enabled.
     pub(crate) fn keep(&self, pair: Pair, key: &CacheKey, start: impl FnOnce() -> WarmStart) {
         if let Some(starts) = &self.starts {
             let entry = (key.clone(), start());

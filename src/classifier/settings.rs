@@ -1,4 +1,4 @@
-//! The settings that the SVMs and logistic regression share, under one name each.
+//! The settings that the SVMs and logistic regression have in common.
 
 use std::{borrow::Cow, fmt};
 
@@ -14,11 +14,10 @@ use crate::{
     shard::{Shard, communicator::Communicator},
 };
 
-/// The strength of the penalty, in any of the usual spellings.
+/// The strength of the penalty, given as C or as one of two forms of λ.
 ///
 /// A model with a penalty minimises (1 − r)/2 · ‖w‖² + r · ‖w‖₁ + C · Σ weight · loss, where r is the L1
-/// ratio. The other spellings are converted to C. A text that minimises C′ · Σ loss + ‖w‖² means
-/// C = C′/2.
+/// ratio. Both forms of λ are converted to C. If a textbook minimises C′ · Σ loss + ‖w‖², then C = C′/2.
 ///
 /// ```
 /// use maxmargin::Regularization;
@@ -28,6 +27,7 @@ use crate::{
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[doc(alias("alpha", "lambda", "penalty", "Regularisation"))]
 pub struct Regularization(pub(crate) Strength);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,23 +39,24 @@ pub(crate) enum Strength {
 }
 
 impl Regularization {
-    /// C, as in LIBSVM and scikit-learn. Infinity means no penalty, or the hard margin.
+    /// The inverse strength C, as in LIBSVM and scikit-learn. Infinity means no penalty for logistic regression, and a
+    /// hard margin for an SVM.
     pub fn c(c: f64) -> Self {
         Self(Strength::C(c))
     }
 
-    /// λ in Σ loss + λ‖w‖², that is C = 1/(2λ). With an L1 ratio r, λ multiplies
-    /// (1 − r)‖w‖² + r‖w‖₁.
+    /// The strength λ in Σ loss + λ‖w‖², so that C = 1/(2λ). With an L1 ratio r, λ multiplies (1 − r)‖w‖² + r‖w‖₁.
     pub fn sum_lambda(lambda: f64) -> Self {
         Self(Strength::SumLambda(lambda))
     }
 
-    /// λ in (1/m) Σ loss + λ‖w‖², where m is the total weight of all rows: C = 1/(2mλ).
+    /// The strength λ in (1/m) Σ loss + λ‖w‖², where m is the total weight of all rows, so that C = 1/(2mλ).
     pub fn mean_lambda(lambda: f64) -> Self {
         Self(Strength::MeanLambda(lambda))
     }
 
-    /// The C that this means, without an L1 share, for rows of the given total weight.
+    /// The equivalent C for a pure L2 penalty. `total_weight` is the sum of the sample weights, and matters only for
+    /// [`mean_lambda`](Self::mean_lambda).
     pub fn to_c(self, total_weight: f64) -> f64 {
         match self.0 {
             Strength::C(c) => c,
@@ -64,6 +65,7 @@ impl Regularization {
         }
     }
 
+    /// The name and value under which this strength appears in a [`Description`].
     pub(crate) fn parameter(self) -> (&'static str, f64) {
         match self.0 {
             Strength::C(c) => ("c", c),
@@ -91,7 +93,8 @@ impl fmt::Display for Regularization {
     }
 }
 
-/// A factor for each class, by which the weights of its rows are multiplied.
+/// A factor for each class, by which the sample weights of its rows are multiplied. It is scikit-learn's
+/// `class_weight`.
 ///
 /// ```
 /// use maxmargin::{ClassWeights, prelude::*};
@@ -101,6 +104,7 @@ impl fmt::Display for Regularization {
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[doc(alias("class_weight", "class.weights"))]
 pub struct ClassWeights<L>(Factors<L>);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,13 +122,14 @@ impl<L> Default for ClassWeights<L> {
 }
 
 impl<L> ClassWeights<L> {
-    /// Factors for the named classes, and 1 for the others. A factor of 0 takes the class out of the fit, as a weight of 0 for each of its
-    /// rows does. A stream or a shard needs positive ones.
+    /// Uses the given `(label, factor)` pairs, and a factor of 1 for every other class. A factor of 0 removes the class
+    /// from the fit, as a weight of 0 for each of its rows does. `partial_fit` and `fit_shard` need positive factors.
     pub fn given(factors: impl IntoIterator<Item = (L, f64)>) -> Self {
         Self(Factors::Given(factors.into_iter().collect()))
     }
 
-    /// Gives every class the same total weight, and keeps the overall total.
+    /// Gives every class the same total weight, and leaves the sum of all weights unchanged. It is scikit-learn's
+    /// `class_weight="balanced"`.
     pub fn balanced() -> Self {
         Self(Factors::Balanced)
     }
@@ -133,7 +138,7 @@ impl<L> ClassWeights<L> {
         matches!(self.0, Factors::Balanced)
     }
 
-    /// The given factors without their classes, or `None` for balanced ones.
+    /// The given factors without their labels, or `None` for balanced weights.
     fn factor_list(&self) -> Option<Vec<f64>> {
         let Factors::Given(given) = &self.0 else { return None };
         Some(given.iter().map(|&(_, factor)| factor).collect())
@@ -141,6 +146,7 @@ impl<L> ClassWeights<L> {
 }
 
 impl<L: Label> ClassWeights<L> {
+    /// The text for these weights in a [`Description`], or `None` for the default.
     fn option(&self) -> Option<String> {
         let Factors::Given(given) = &self.0 else { return Some("balanced classes".into()) };
         let factors: Vec<_> = given
@@ -150,7 +156,7 @@ impl<L: Label> ClassWeights<L> {
         (!factors.is_empty()).then(|| factors.join(", "))
     }
 
-    /// The samples without the classes whose factor is 0.
+    /// `samples` without the rows of the classes whose factor is 0.
     pub(crate) fn kept<'a, 'b>(&self, samples: &'b Samples<'a, L>) -> Result<Cow<'b, Samples<'a, L>>> {
         let Factors::Given(given) = &self.0 else { return Ok(Cow::Borrowed(samples)) };
         let excluded: Vec<&L> = given.iter().filter(|given| given.1 == 0.0).map(|given| &given.0).collect();
@@ -163,17 +169,17 @@ impl<L: Label> ClassWeights<L> {
         samples.of_classes(|class| !excluded.contains(&class)).map(Cow::Owned)
     }
 
-    /// Whether some rows count more than others because of their class.
+    /// Whether the weights are balanced, or some factor is neither 0 nor 1.
     pub(crate) fn reweigh(&self) -> bool {
         let Factors::Given(given) = &self.0 else { return true };
         given.iter().any(|&(_, factor)| factor != 0.0 && factor != 1.0)
     }
 
-    /// The factor of each class, given its total sample weight.
+    /// The factor of each class. `totals` has the sum of the sample weights of each class.
     pub(crate) fn factors(&self, classes: &Classes<L>, totals: &[f64]) -> Result<Vec<f64>> {
         let Factors::Given(given) = &self.0 else {
-            let share = totals.iter().sum::<f64>() / totals.len() as f64;
-            return Ok(totals.iter().map(|total| share / total).collect());
+            let mean_total = totals.iter().sum::<f64>() / totals.len() as f64;
+            return Ok(totals.iter().map(|total| mean_total / total).collect());
         };
         let mut factors = vec![1.0; classes.len()];
         for (label, factor) in given {
@@ -220,7 +226,7 @@ impl<L> Default for Settings<L> {
     }
 }
 
-/// [`Settings`] that have been checked and applied to some samples.
+/// [`Settings`] that have been validated and applied to a training set.
 #[derive(Clone)]
 pub(crate) struct Resolved {
     /// Sample weights times class weights.
@@ -239,10 +245,11 @@ impl<L: Label> Settings<L> {
         description.with_parameter(name, value)
     }
 
-    /// Where the model lies on the regularisation path of the models that have these settings and the `key` of its own options.
+    /// The model's position on its regularisation path, or `None` if it must not be warm-started. The path consists of
+    /// the models that differ only in C. `key` identifies the model's other options.
     pub(crate) fn path_position(&self, key: Option<FitKey>) -> Option<PathPosition> {
         let c = self.regularization.to_c(1.0);
-        // A fit that is cut short depends on where it started.
+        // A fit that stops at an iteration limit depends on its starting point.
         if !c.is_finite() || self.max_iterations.is_some() {
             return None;
         }
@@ -250,7 +257,8 @@ impl<L: Label> Settings<L> {
         Some(PathPosition { key: key?.and(FitKey::of(shared)), c })
     }
 
-    /// Adds the other settings that are not as by default, and the model's `solver` unless that is `None`.
+    /// Adds to `description` the settings other than the penalty that differ from their defaults, and `solver` if
+    /// given.
     pub(crate) fn describe_rest(&self, description: Description, solver: Option<String>) -> Description {
         let tolerance =
             self.tolerance.map(|tolerance| format!("tolerance {}", crate::util::print::number(tolerance)));
@@ -260,6 +268,7 @@ impl<L: Label> Settings<L> {
         options.into_iter().flatten().fold(description, Description::with_option)
     }
 
+    /// Validates the settings, and applies them to `samples`.
     pub(crate) fn resolve(&self, samples: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
         let rows = &samples.rows;
         self.resolve_for(&samples.classes, &rows.class_totals(), tolerance, |factors| {
@@ -267,18 +276,19 @@ impl<L: Label> Settings<L> {
         })
     }
 
-    /// For a part of a stream.
+    /// Validates the settings, and applies them to one `chunk` of a stream. Balanced class weights are an error.
     pub(crate) fn resolve_chunk(&self, chunk: &Samples<'_, L>, tolerance: f64) -> Result<Resolved> {
         if self.class_weights.is_balanced() {
             return Err(Error::unsupported(
-                "one chunk cannot tell how to balance the classes",
+                "one chunk is not enough to balance the classes",
                 "use `ClassWeights::given`",
             ));
         }
         self.resolve(chunk, tolerance)
     }
 
-    /// The ranks must agree on these settings, and on the model's own `options`.
+    /// Validates the settings, and applies them to a `shard`. It is an error if these settings or the model's own
+    /// `options` differ between ranks.
     pub(crate) fn resolve_on_shard(
         &self,
         shard: &Shard<'_, L>,
@@ -295,7 +305,8 @@ impl<L: Label> Settings<L> {
         })
     }
 
-    /// `weights` gives each row's weight times the factor of its class.
+    /// Validates the settings, and computes C. `totals` has the total sample weight of each class. `weights` takes the
+    /// factor of each class, and returns each row's sample weight times the factor of its class.
     fn resolve_for(
         &self,
         classes: &Classes<L>,
@@ -324,7 +335,8 @@ impl<L: Label> Settings<L> {
 }
 
 impl Resolved {
-    /// Each weight times `factor`. On a shard these replace the weights, which no solver there reads, to save 8 bytes a row.
+    /// Each row's weight times `factor`. On a shard the weights are moved into the result, which saves 8 bytes per row.
+    /// No solver reads them there.
     pub(crate) fn costs(&mut self, factor: f64, is_shard: bool) -> Vec<f64> {
         let mut costs = if is_shard { std::mem::take(&mut self.weights) } else { self.weights.clone() };
         costs.iter_mut().for_each(|weight| *weight *= factor);
@@ -332,10 +344,10 @@ impl Resolved {
     }
 }
 
-/// The private methods of a model whose field `fitted` may hold a fit of this type.
+/// Defines the private methods `changed` and `fitted` for a model whose field `fitted` is an `Option<$fitted>`.
 macro_rules! fit_keeping {
     ($fitted:ty) => {
-        /// Applies a setter, and so clears the fit.
+        /// Applies `change` to the settings, and clears the fit.
         fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
             change(&mut self);
             self.fitted = None;
@@ -349,46 +361,56 @@ macro_rules! fit_keeping {
 }
 pub(crate) use fit_keeping;
 
-/// The setters and getters of a model with the fields `settings` and `fitted`. `rival` is an option
-/// that takes the place of C: whichever is set last holds.
+/// Defines the common setters and getters of a model with the fields `settings` and `fitted`. `$alternative` names an
+/// option that replaces C: whichever of the two is set last applies.
 macro_rules! common_settings {
-    ($($rival:ident)?) => {
+    ($($alternative:ident)?) => {
         $crate::classifier::settings::fit_keeping!(Fitted<L>);
 
-        /// Sets C, the weight of the loss against the penalty. The default is 1.
+        /// Sets C, the weight of the loss relative to the penalty. A smaller C regularises more. The default is 1.
+        #[doc(alias("C", "cost"))]
         #[must_use]
         pub fn with_c(self, c: f64) -> Self {
             self.with_regularization($crate::classifier::settings::Regularization::c(c))
         }
 
-        /// Sets the strength of the penalty in any spelling.
+        /// Sets the strength of the penalty, as C or as λ. The default is C = 1.
+        #[doc(alias("alpha", "lambda"))]
         #[must_use]
         pub fn with_regularization(self, regularization: $crate::classifier::settings::Regularization) -> Self {
             self.changed(|model| {
                 model.settings.regularization = regularization;
-                $(model.options.$rival = Default::default();)?
+                $(model.options.$alternative = Default::default();)?
             })
         }
 
-        /// Sets how near to the optimum a fit must come. See [`Self::tolerance`].
+        /// Sets the stopping tolerance: how close to the optimum a fit must come. [`Self::tolerance`] says what it
+        /// measures.
+        #[doc(alias = "tol")]
         #[must_use]
         pub fn with_tolerance(self, tolerance: f64) -> Self {
             self.changed(|model| model.settings.tolerance = Some(tolerance))
         }
 
-        /// Caps the iterations of each problem, in place of the solver's own cap.
+        /// Limits the solver's iterations, in place of its default limit. If the fit consists of several problems, such
+        /// as one per class, the limit applies to each. With this setting, a fit that has not converged is kept instead
+        /// of being an error.
+        #[doc(alias("max_iter", "maxit"))]
         #[must_use]
         pub fn with_max_iterations(self, max_iterations: usize) -> Self {
             self.changed(|model| model.settings.max_iterations = Some(max_iterations))
         }
 
-        /// Sets a factor for the weights of each class.
+        /// Sets a factor for each class, by which the sample weights of its rows are multiplied. The default is 1.
+        #[doc(alias("class_weight", "class.weights"))]
         #[must_use]
         pub fn with_class_weights(self, class_weights: $crate::classifier::settings::ClassWeights<L>) -> Self {
             self.changed(|model| model.settings.class_weights = class_weights)
         }
 
-        /// Sets a callback that watches the fit, and cancels it by returning `Break`.
+        /// Sets a `callback` that receives the progress of a fit. If it returns `Break`, the fit stops with
+        /// [`Cancelled`](crate::Error::Cancelled).
+        #[doc(alias("verbose", "callback"))]
         #[must_use]
         pub fn with_progress(
             self,
@@ -404,12 +426,12 @@ macro_rules! common_settings {
             self.settings.regularization
         }
 
-        /// The cap on iterations, if one was set.
+        /// The iteration limit, if one was set with [`Self::with_max_iterations`].
         pub fn max_iterations(&self) -> Option<usize> {
             self.settings.max_iterations
         }
 
-        /// The class weights.
+        /// The class weights, as set with [`Self::with_class_weights`].
         pub fn class_weights(&self) -> &$crate::classifier::settings::ClassWeights<L> {
             &self.settings.class_weights
         }
@@ -417,7 +439,7 @@ macro_rules! common_settings {
 }
 pub(crate) use common_settings;
 
-/// The methods of [`Classifier`](super::Classifier) that only read such a model's fit.
+/// Implements `classes` and `report` of [`Classifier`](super::Classifier) for a model whose field `fitted` has both.
 macro_rules! fitted_accessors {
     () => {
         fn classes(&self) -> $crate::error::Result<&[L]> {

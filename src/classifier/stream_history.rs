@@ -1,4 +1,4 @@
-//! What a linear model remembers about the chunks of a stream, beside its own state.
+//! Statistics that a linear model keeps about the chunks of a stream, in addition to its solver's state.
 
 use super::samples::Samples;
 use crate::{
@@ -9,32 +9,41 @@ use crate::{
     util::sorting::sort_by_number,
 };
 
-/// A stream counts as sorted by class if a class makes up this fraction of the stretch in which its rows lie, and a shuffled stream would
-/// have such a stretch with a lower probability than the second number.
+/// A stream counts as sorted by class only if one class makes up at least this fraction of the run of rows that it
+/// spans.
 const SORTED_DENSITY: f64 = 0.75;
+/// A stream counts as sorted by class only if a shuffled stream would have such a run with less than this probability,
+/// so that shuffled streams are almost never rejected.
 const SORTED_PROBABILITY: f64 = 1e-9;
-/// At most so many columns count as large-scale, and each must have this many times the mean square of all smaller ones together, or of 1.
+/// The maximum number of columns that count as large-scale. Only a few columns that dominate the rest get special
+/// treatment.
 pub(crate) const MAX_LARGE_COLUMNS: usize = 16;
+/// A column is large-scale if its mean square exceeds, by this factor, both 1 and the sum of the mean squares of all
+/// smaller columns.
 const LARGE_FACTOR: f64 = 30.0;
-/// They are divided down to this fraction of that. A column that drifts acts as a second intercept, and its weight would wander with larger steps.
+/// A large-scale column is divided until its mean square is this fraction of the sum for the smaller columns (or of 1,
+/// if that is larger). A column that drifts acts as a second intercept, and its coefficient would fluctuate with larger
+/// steps.
 const DIVIDED_FRACTION: f64 = 0.125;
 
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct History {
     rows: f64,
-    /// For each class: its rows, their mean position in the stream, and their summed squared distances from that.
+    /// For each class: its number of rows, their mean position in the stream, and their summed squared deviations from
+    /// that mean.
     classes: Vec<[f64; 3]>,
     /// The sum of the squares of each column, after the stream's shift.
     squares: Vec<f64>,
-    /// Only those whose value is not 0.
+    /// The columns that have had the same nonzero value in every row so far.
     pub constants: ConstantColumns,
 }
 
 impl History {
-    /// Takes in one more chunk, whose columns the stream shifts by `shift`.
+    /// The history after one more `chunk`. `shift` is the offset that the stream applies to each listed column.
     ///
-    /// A model that learns from chunks forgets a class that stops coming, so a stream that is sorted by class is an error.
+    /// A model that learns from chunks forgets a class that no longer appears, so a stream that is sorted by class is
+    /// an error.
     pub(crate) fn after<L: Label>(&self, chunk: &Samples<'_, L>, shift: &[(u32, f64)]) -> Result<Self> {
         let x = chunk.features();
         let mut next = self.clone();
@@ -47,9 +56,9 @@ impl History {
             *squares += step * (next.rows - *mean);
             next.rows += 1.0;
         }
-        // The order within the first chunk does no harm.
+        // The order within the first chunk does not matter.
         if let Some(class) =
-            (0..next.classes.len()).find(|&class| self.rows > 0.0 && next.is_in_one_stretch(class))
+            (0..next.classes.len()).find(|&class| self.rows > 0.0 && next.is_in_one_run(class))
         {
             let what = format!(
                 "the stream is sorted by class: of its first {} rows, the {} of {:?} come together",
@@ -68,12 +77,13 @@ impl History {
         Ok(next)
     }
 
-    /// Whether the rows of a class that is not the majority lie together, and more so than chance explains. The length of their stretch comes
-    /// from the variance of their positions, so that a stray row hardly counts.
-    fn is_in_one_stretch(&self, class: usize) -> bool {
+    /// Whether `class` has at most half of the rows, and they are too close together for a shuffled stream. The length
+    /// of their run is estimated from the variance of their positions, so that a stray row has little effect.
+    fn is_in_one_run(&self, class: usize) -> bool {
         let [count, _, squares] = self.classes[class];
         let length = (12.0 * squares / count + 1.0).sqrt();
-        // The logarithm of n!/(n − count)!. The ratio of two is the probability that all the rows lie in one given stretch.
+        // ln(n!/(n − count)!). The ratio of two such terms is the probability that all rows of the class lie in one
+        // given run.
         let arrangements = |rows: f64| libm::lgamma(rows + 1.0) - libm::lgamma((rows - count).max(0.0) + 1.0);
         count <= self.rows / 2.0
             && count >= SORTED_DENSITY * length
@@ -91,8 +101,9 @@ impl History {
         }
     }
 
-    /// The few columns that dwarf all others, as a timestamp does, each with the divisor that makes it no larger than those others together.
-    /// They ascend. With them comes a bound on the mean ‖x‖² after that division.
+    /// Finds the few large-scale columns, which dominate all others as a timestamp does. Returns them in ascending
+    /// order, each with a divisor that makes it no larger than the other columns together, and an upper bound on the
+    /// mean ‖x‖² after that division.
     pub(crate) fn large_columns(&self) -> (Vec<(u32, f64)>, f64) {
         let mean = |column: usize| self.squares[column] / self.rows;
         let (mut large, small): (Vec<usize>, Vec<usize>) =
@@ -114,7 +125,7 @@ impl History {
         (Vec::new(), rest)
     }
 
-    /// Whether a history from a file suits a model of this width.
+    /// Whether a history that was loaded from a file is consistent with a model of `width` columns.
     #[cfg(feature = "serde")]
     pub(crate) fn is_valid(&self, width: usize) -> bool {
         [0, width].contains(&self.squares.len())

@@ -1,4 +1,5 @@
-//! The rows that a linear solver is trained on. Rows in memory are treated as the shard of a single rank, so each model has one `train`.
+//! The rows that a linear solver is trained on. Rows in memory are treated as the shard of a single rank, so that each
+//! model needs only one `train` function.
 
 use super::{samples::Rows, search_cache::SearchCache};
 use crate::{
@@ -13,7 +14,7 @@ pub(crate) struct TrainingRows<'a> {
     /// The features of this rank's rows.
     pub x: Features<'a>,
     pub class_count: usize,
-    /// It is empty for a shard, which no search fits.
+    /// The search cache. It is empty for a shard, where fits share no work.
     pub cache: SearchCache<'a>,
     pub communicator: &'a Communicator<'a>,
     source: Source<'a>,
@@ -51,12 +52,13 @@ impl<'a> TrainingRows<'a> {
         }
     }
 
-    /// Whether the rows may be on disk or on other ranks, so that a solver can touch them only through sums.
+    /// Whether the rows may be on disk or on other ranks, so that a solver can use them only through sums over all
+    /// rows.
     pub(crate) fn is_shard(&self) -> bool {
         matches!(self.source, Source::Shard(_))
     }
 
-    /// It is `false` on a rank without rows, whose `x` is one placeholder row of zeros.
+    /// Whether this rank has any rows. If not, `x` is one placeholder row of zeros.
     pub(crate) fn has_rows(&self) -> bool {
         match self.source {
             Source::Memory(_) => true,
@@ -72,12 +74,13 @@ impl<'a> TrainingRows<'a> {
         }
     }
 
-    /// The features without their empty columns. A shard keeps them all, as dropping them would take a copy of its rows.
+    /// The features without their empty columns. A shard keeps all columns, because dropping any would need a copy of
+    /// its rows.
     pub(crate) fn without_empty_columns(&self) -> WithoutEmptyColumns<'a> {
         if self.is_shard() { WithoutEmptyColumns::whole(&self.x) } else { WithoutEmptyColumns::of(&self.x) }
     }
 
-    /// The columns that have one value other than 0 in the rows of all ranks.
+    /// The columns that have the same nonzero value in every row of every rank.
     pub(crate) fn nonzero_constants(&self) -> ConstantColumns {
         match self.source {
             Source::Memory(_) => ConstantColumns::nonzero(&self.x),

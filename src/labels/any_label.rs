@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-/// A label of any plain type: a `bool`, a number of up to 64 bits, or a text. Every saved model with such labels loads with these, and what is
-/// saved with these loads with the plain type again.
+/// A label whose type is known only at run time: a `bool`, a number of up to 64 bits, or a string.
+///
+/// A model that was saved with any of those label types can be loaded with `AnyLabel`. A model that was saved with
+/// `AnyLabel` can be loaded with the underlying type.
 ///
 /// ```
 /// use maxmargin::AnyLabel;
@@ -21,7 +23,7 @@ pub struct AnyLabel(Plain);
 enum Plain {
     Bool(bool),
     Integer(i64),
-    /// Only above the range of `i64`, so that the variants keep the order of the numbers.
+    /// Used only above the range of `i64`, so that the derived ordering is the numeric one.
     Large(u64),
     Float(f64),
     Text(String),
@@ -33,7 +35,7 @@ impl AnyLabel {
         if let Plain::Bool(value) = self.0 { Some(value) } else { None }
     }
 
-    /// The label, if it is of an integer type and in range.
+    /// The label, if it is an integer within the range of `i64`.
     pub fn as_i64(&self) -> Option<i64> {
         if let Plain::Integer(value) = self.0 { Some(value) } else { None }
     }
@@ -43,13 +45,13 @@ impl AnyLabel {
         if let Plain::Float(value) = self.0 { Some(value) } else { None }
     }
 
-    /// The label, if it is a text or a `char`.
+    /// The label, if it is a string or a `char`.
     pub fn as_str(&self) -> Option<&str> {
         if let Plain::Text(text) = &self.0 { Some(text) } else { None }
     }
 }
 
-/// As the plain type prints.
+/// Implements formatting traits by forwarding to the underlying value.
 macro_rules! print_plainly {
     ($($trait:ident),*) => {$(
         impl fmt::$trait for AnyLabel {

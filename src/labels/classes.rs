@@ -4,7 +4,7 @@ use std::{cmp::Ordering, fmt::Debug, ops::Deref};
 
 use crate::error::{Error, Result};
 
-/// The most classes in a fit or a metric. More than this is nearly always a continuous target.
+/// The maximum number of classes in a fit or a metric. More than this is nearly always a continuous target.
 pub(crate) const MAX_CLASSES: usize = 10_000;
 
 /// A class label: an integer, a float, a `bool`, a string, or an enum of your own.
@@ -16,9 +16,11 @@ impl<L: Clone + PartialOrd + Debug + Send + Sync> Label for L {}
 #[derive(Clone, Debug)]
 pub(crate) struct Classes<L> {
     labels: Vec<L>,
-    /// For a model from another library's file, the classes in its order, which settles ties.
+    /// For a model from another library's file, the class indices in that file's order, which breaks ties. Otherwise
+    /// empty.
     pub file_order: Vec<usize>,
-    /// The ascending labels of the input that are no classes, as all their rows weigh 0. They are not saved.
+    /// The labels of the input that are not classes, because all their rows have weight 0. They are in ascending order,
+    /// and are not saved.
     pub dropped: Vec<L>,
 }
 
@@ -36,7 +38,7 @@ impl<L: Label> Classes<L> {
         Ok(classes)
     }
 
-    /// Labels that a caller states to be the classes.
+    /// Validates a list of classes that the caller supplies: at least two `labels`, in strictly ascending order.
     pub(crate) fn given(labels: Vec<L>) -> Result<Self> {
         let classes = Self::of(labels.iter().enumerate())?;
         crate::error::require(
@@ -48,7 +50,7 @@ impl<L: Label> Classes<L> {
         classes.require_two_or_more().map(|()| classes)
     }
 
-    /// Notes which of the `labels` of rows that weigh 0 are no classes.
+    /// Adds to `dropped` those of `labels` that are not classes. `labels` are the labels of the rows of weight 0.
     pub(crate) fn with_dropped<'a>(mut self, labels: impl Iterator<Item = &'a L>) -> Self
     where
         L: 'a,
@@ -57,7 +59,7 @@ impl<L: Label> Classes<L> {
             Self { labels: std::mem::take(&mut self.dropped), file_order: Vec::new(), dropped: Vec::new() };
         for label in labels {
             if self.index(label).is_none() && dropped.index(label).is_none() {
-                // A row that weighs 0 may have any label, also NaN.
+                // A row of weight 0 may have any label, even NaN, so errors are ignored.
                 _ = dropped.insert(0, label);
             }
         }
@@ -100,7 +102,7 @@ impl<L: Label> Classes<L> {
             .ok_or_else(|| Error::UnknownClass { label: format!("{label:?}"), cure: hint.into() })
     }
 
-    /// Names the pair of classes that `error` is about, if there are more than two classes.
+    /// Adds the labels of a one-vs-one problem to the message of `error`, if there are more than two classes.
     pub(crate) fn pair_context(&self, error: Error, (first, second): (usize, usize)) -> Error {
         if self.len() == 2 {
             return error;
@@ -108,7 +110,7 @@ impl<L: Label> Classes<L> {
         error.in_context(format_args!("{:?} against {:?}", self[first], self[second]))
     }
 
-    /// Names the class whose problem against the rest `error` is about, if there are more than two classes.
+    /// Adds the label of a one-vs-rest problem to the message of `error`, if there are more than two classes.
     pub(crate) fn against_rest_context(&self, error: Error, class: usize) -> Error {
         if self.len() == 2 {
             return error;
@@ -125,7 +127,7 @@ impl<L: Label> Classes<L> {
     }
 }
 
-/// The index of `label` among the classes of any model.
+/// The index of `label` in a model's `classes`, or [`Error::UnknownClass`].
 pub(crate) fn index_among<L: Label>(classes: &[L], label: &L) -> Result<usize> {
     let unknown =
         || Error::UnknownClass { label: format!("{label:?}"), cure: "choose one of `classes`".into() };
@@ -146,7 +148,7 @@ impl<L> Deref for Classes<L> {
     }
 }
 
-/// Classes are saved with the name of their type, as a file's 1 would load as well into an `f64`.
+/// Classes are saved with the name of their type, because a saved integer 1 would otherwise load as an `f64` too.
 #[cfg(feature = "serde")]
 mod saving {
     use std::any::type_name;
@@ -191,7 +193,7 @@ mod saving {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
             let Saved { label_type: found, labels, file_order } = Saved::<Vec<L>>::deserialize(deserializer)?;
             let types = [&found, label_type::<L>()];
-            // 128 bits are saved as bytes, which an `AnyLabel` would take for a text.
+            // 128-bit integers are saved as bytes, which an `AnyLabel` would mistake for a string.
             let is_any =
                 types.contains(&label_type::<AnyLabel>()) && !types.iter().any(|name| name.ends_with("128"));
             if found != label_type::<L>() && !is_any {

@@ -1,4 +1,4 @@
-//! Labels, their sorted classes, and the weights of rows.
+//! Labels, the sorted list of classes, and sample weights.
 
 pub(crate) mod any_label;
 pub(crate) mod classes;

@@ -1,9 +1,9 @@
-//! The positive class, for settings that are made before the type of the labels is known.
+//! The positive class, for settings that are made before the label type is known.
 
 use super::classes::Label;
 use crate::error::{Error, Result};
 
-/// A label as it prints. So `"ill"` names that class among `String`s too.
+/// The `Debug` text of the positive label. Comparing text lets the `&str` `"ill"` match a `String` label too.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Positive(String);
@@ -17,11 +17,16 @@ impl Positive {
         &self.0
     }
 
-    /// Its index among the classes.
+    /// The index of the positive label in `classes`. It is an error unless exactly one class has the same `Debug` text.
     pub(crate) fn find(&self, classes: &[impl Label]) -> Result<usize> {
         let found: Vec<usize> =
             (0..classes.len()).filter(|&class| Self::new(&classes[class]) == *self).collect();
-        let hint = || format!("name one as positive that prints unlike the others, such as {:?}", classes[0]);
+        let hint = || {
+            format!(
+                "choose a positive class that prints differently from the others, such as {:?}",
+                classes[0]
+            )
+        };
         if let [class] = found[..] {
             Ok(class)
         } else {

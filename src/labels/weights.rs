@@ -1,9 +1,9 @@
-//! Checks the weights of the rows.
+//! Validation of sample weights.
 
 use crate::error::{Error, Result, require_length};
 use ndarray::ArrayView1;
 
-/// Checks a weight for each of `rows` rows.
+/// Checks that there are `rows` weights, that each is finite and not negative, and that their sum is finite.
 pub(crate) fn check_weights(weights: ArrayView1<'_, f64>, rows: usize) -> Result<()> {
     require_length("weights", weights.len(), rows)?;
     if let Some((row, &value)) = weights.iter().enumerate().find(|(_, w)| !(w.is_finite() && **w >= 0.0)) {
@@ -13,7 +13,8 @@ pub(crate) fn check_weights(weights: ArrayView1<'_, f64>, rows: usize) -> Result
     crate::error::require(total.is_finite(), "the total weight", total, "finite, so scale the weights down")
 }
 
-/// The weight that counts as one row: 1, unless the weights are shares rather than counts.
+/// The weight that counts as one observation: 1, or the mean weight if that is smaller, as it is when the weights are
+/// fractions rather than counts.
 pub(crate) fn one_row(weights: &[f64]) -> f64 {
     (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0)
 }

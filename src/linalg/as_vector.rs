@@ -1,4 +1,4 @@
-//! One view of every kind of vector.
+//! A common view of the vector types that the crate accepts.
 
 use ndarray::{ArrayBase, ArrayRef1, ArrayView1, Data, Ix1};
 

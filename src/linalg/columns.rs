@@ -1,4 +1,5 @@
-//! Matrices by their columns: choosing some, joining several, and the values of each.
+//! Column operations on matrices: selecting columns, joining matrices side by side, and the distribution of each
+//! column.
 
 use rayon::prelude::*;
 
@@ -12,10 +13,11 @@ use crate::{
     util::memory::{require_memory, step_output, zeros},
 };
 
-/// With fewer stored values than the width over this, searching for each beats a table of all columns.
+/// With more than this many columns per stored value, a binary search for each value is faster than building a lookup
+/// table of all columns.
 const COLUMNS_PER_SEARCH: usize = 16;
 
-/// The given distinct columns, in the given order. The copy is sparse if `x` is.
+/// A copy of the given distinct `columns` of `x`, in the given order. The copy is sparse if `x` is.
 pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Result<Matrix> {
     let mut reader = x.reader();
     if !x.is_sparse() {
@@ -28,14 +30,14 @@ pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Result<Matr
     }
     let is_sorted = columns.is_sorted();
     let searches = is_sorted && x.stored() < x.ncols() / COLUMNS_PER_SEARCH;
-    // One more than the place of each column, or 0.
+    // For each column, its position in the output plus 1, or 0 if it is not selected.
     require_memory("a copy of some columns", if searches { 0 } else { x.ncols() / 2 })?;
     let mut positions = vec![0u32; if searches { 0 } else { x.ncols() }];
-    columns
-        .iter()
-        .zip(1..)
-        .filter(|_| !searches)
-        .for_each(|(&column, position)| positions[column] = position);
+    if !searches {
+        for (&column, position) in columns.iter().zip(1..) {
+            positions[column] = position;
+        }
+    }
     let position = |column: usize| {
         if searches {
             columns.binary_search(&column).ok()
@@ -60,7 +62,7 @@ pub(crate) fn select_columns(x: &Features<'_>, columns: &[usize]) -> Result<Matr
     Ok(copy.into())
 }
 
-/// Two matrices with the same rows, side by side. The result is sparse if one that has columns is.
+/// Joins two matrices with the same rows side by side. The result is sparse if a sparse input has any columns.
 pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Result<Matrix> {
     let parts = &[left.as_features(), right.as_features()];
     let rows = parts[0].nrows();
@@ -91,7 +93,8 @@ pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Resul
     Ok(joined.into())
 }
 
-/// So many dense columns are sorted at a time. They are half a cache line.
+/// The number of dense columns that are gathered and sorted in one pass over the rows. Four `f64` are half a cache
+/// line.
 const BLOCK_COLUMNS: usize = 4;
 
 /// A column, a value in it, and the weight of its row.
@@ -99,14 +102,15 @@ type Entry = (u32, f64, f64);
 
 /// The distinct values of one column.
 pub(crate) struct Distribution {
-    /// Ascending, each with its total weight.
+    /// The distinct values in ascending order, each with its total weight.
     pub values: Vec<(f64, f64)>,
-    /// The weight of the NaNs.
+    /// The total weight of the rows whose value is missing (NaN).
     pub missing: f64,
 }
 
 impl Distribution {
-    /// Shows `visit` the index and the distribution of each column in turn, with the zeros that sparse rows leave out.
+    /// Calls `visit` with the index and the distribution of each column of `x`, in order. The implicit zeros of sparse
+    /// rows are counted.
     pub(crate) fn for_each_column(
         x: &Features<'_>,
         weights: &[f64],
@@ -145,7 +149,8 @@ impl Distribution {
         Ok(())
     }
 
-    /// From the sorted entries that are not 0. If the column has zeros, `total` is the weight of all rows.
+    /// Builds the distribution from a column's sorted nonzero `entries`. If the column has zeros, `total` is the weight
+    /// of all rows.
     fn of(entries: &[Entry], total: Option<f64>) -> Self {
         let weight = |entries: &[Entry]| entries.iter().map(|entry| entry.2).sum::<f64>();
         let runs = entries.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].1, weight(run)));

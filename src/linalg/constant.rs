@@ -1,7 +1,7 @@
-//! The columns that had one value in all training rows.
+//! The columns that were constant in the training data.
 //!
-//! A model has learnt nothing about such a column, so later values in it must change no score. Before a model scores rows, it puts the
-//! training value back.
+//! A model has learnt nothing about such a column, so later values in it must change no score. Before a model scores
+//! rows, it restores the training value in each constant column.
 
 use super::{
     csr::CsrMatrix,
@@ -12,21 +12,22 @@ use super::{
 };
 use crate::error::Result;
 
-/// With at least one stored value for so many columns, a table of all columns is quicker than a search for each value.
+/// With at most this many columns per stored value, a lookup table of all columns is faster than a binary search for
+/// each value.
 const COLUMNS_PER_LOOKUP: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct ConstantColumns {
     width: usize,
-    /// The start and the end of each run of columns that were 0 in every row, ascending.
+    /// The half-open range of each run of columns that were 0 in every row, in ascending order.
     empty: Vec<(u32, u32)>,
-    /// The other constant columns with their values, ascending.
+    /// The nonzero constant columns with their values, in ascending order.
     values: Vec<(u32, f64)>,
 }
 
 impl ConstantColumns {
-    /// The constant columns of `x`, which has a row.
+    /// Finds the constant columns of `x`, which must have at least one row.
     pub(crate) fn of(x: &Features<'_>) -> Self {
         let mut values = unchanged_entries(x, true);
         let mut empty: Vec<(u32, u32)> = Vec::new();
@@ -48,7 +49,8 @@ impl ConstantColumns {
         Self { width: x.ncols(), empty, values }
     }
 
-    /// Only those whose value is not 0. That is enough for a model that reads rows through their products with training rows.
+    /// Finds only the constant columns of `x` whose value is not 0. That is enough for a model that uses new rows only
+    /// through their dot products with training rows.
     pub(crate) fn nonzero(x: &Features<'_>) -> Self {
         Self::with_values(x.ncols(), unchanged_entries(x, false))
     }
@@ -77,7 +79,7 @@ impl ConstantColumns {
         self.width
     }
 
-    /// The columns that are constant in the rows of both, and have the same value there.
+    /// The columns that are constant in both `self` and `other`, with the same value.
     pub(crate) fn shared_with(&self, other: &Self) -> Self {
         let mut empty = Vec::new();
         for &(start, end) in &self.empty {
@@ -94,7 +96,7 @@ impl ConstantColumns {
         Self { width: self.width, empty, values: self.values.iter().filter(is_shared).copied().collect() }
     }
 
-    /// `x` with the training value in each constant column. It is copied only if some row has another.
+    /// `x` with the training value in each constant column. It is copied only if some row has a different value.
     pub(crate) fn restore<'a>(&self, x: &Features<'a>) -> Result<Restored<'a>> {
         let mut restored = Restored { original: x.clone(), copy: None };
         if !self.is_none() {
@@ -104,12 +106,14 @@ impl ConstantColumns {
         Ok(restored)
     }
 
+    /// A dense copy of `x` with the constants restored, or `None` if no value would change.
     fn dense_copy(&self, x: &Features<'_>) -> Result<Option<Matrix>> {
         let differs = |row| self.iter().any(|(column, value)| x.get(row, column) != value);
         let restore = |row: &mut [f64]| self.iter().for_each(|(column, value)| row[column] = value);
         (0..x.nrows()).any(differs).then(|| require_copy(x).map(|()| x.map_dense(restore).into())).transpose()
     }
 
+    /// A sparse copy of `x` with the constants restored, or `None` if no value would change.
     fn sparse_copy(&self, x: &Features<'_>) -> Result<Option<Matrix>> {
         let mut table = Vec::new();
         if x.stored() >= self.width / COLUMNS_PER_LOOKUP {
@@ -180,7 +184,8 @@ impl Restored<'_> {
     }
 }
 
-/// The stored entries of the first row that every other row has too. In most data none is left after a few rows.
+/// The stored entries of the first row that every other row has too, including zeros only if `keeps_zeros`. In most
+/// data no candidate is left after a few rows, and the scan stops there.
 fn unchanged_entries(x: &Features<'_>, keeps_zeros: bool) -> Vec<(u32, f64)> {
     let mut reader = x.reader();
     let first = reader.row(0).iter().filter(|entry| keeps_zeros || entry.1 != 0.0);

@@ -7,7 +7,7 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The most columns that a matrix may have. A linear model keeps several vectors of this length.
+/// The maximum number of columns in a matrix, because a linear model keeps several dense vectors of this length.
 pub(crate) const MAX_COLUMNS: usize = 100_000_000;
 
 /// A sparse matrix in compressed sparse row form, with the same three arrays as SciPy's and sprs's.
@@ -21,6 +21,7 @@ pub(crate) const MAX_COLUMNS: usize = 100_000_000;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[doc(alias("csr_matrix", "csr_array", "CsMat", "dgRMatrix"))]
 pub struct CsrMatrix<T = f64> {
     width: usize,
     row_starts: Vec<usize>,
@@ -29,11 +30,13 @@ pub struct CsrMatrix<T = f64> {
 }
 
 impl<T> CsrMatrix<T> {
-    /// Row `i` has the entries `row_starts[i]..row_starts[i + 1]` of `columns` and `values`.
+    /// Builds a matrix of `shape` (rows, columns) from its three arrays, which SciPy calls `indptr`, `indices` and
+    /// `data`. Row `i` has the entries `row_starts[i]..row_starts[i + 1]` of `columns` and `values`.
     ///
     /// # Errors
-    /// If the arrays do not fit `shape` or one another, if a row's columns do not ascend strictly,
-    /// or if there are more than 100,000,000 columns.
+    /// - [`Error::MalformedMatrix`] if the arrays are inconsistent with `shape` or with each other, or if a row's
+    ///   columns are not strictly ascending.
+    /// - [`Error::TooLarge`] if there are more than 100,000,000 columns.
     pub fn new(
         shape: (usize, usize),
         row_starts: Vec<usize>,
@@ -74,7 +77,7 @@ impl<T> CsrMatrix<T> {
         Ok(Self { width, row_starts, columns, values })
     }
 
-    /// [`Self::new`], for arrays that are known to fit together.
+    /// Builds a matrix without validation, from arrays that are known to be consistent.
     pub(crate) fn from_parts(
         width: usize,
         row_starts: Vec<usize>,
@@ -84,7 +87,7 @@ impl<T> CsrMatrix<T> {
         Self { width, row_starts, columns, values }
     }
 
-    /// An empty matrix with the memory for so many rows and entries, which the system may refuse.
+    /// An empty matrix with capacity for this many `rows` and `entries`, or [`Error::OutOfMemory`].
     pub(crate) fn reserved(width: usize, rows: usize, entries: usize) -> Result<Self> {
         require_memory(
             "a sparse matrix",
@@ -121,7 +124,7 @@ impl<T> CsrMatrix<T> {
         self.row_starts.push(self.values.len());
     }
 
-    /// Makes room for one more row of at most so many entries. The system may refuse that.
+    /// Reserves memory for one more row with up to `entries` values, or returns [`Error::OutOfMemory`].
     pub(crate) fn reserve_row(&mut self, entries: usize) -> Result<()> {
         let is_granted = self.row_starts.try_reserve(1).is_ok()
             && self.columns.try_reserve(entries).is_ok()
@@ -132,10 +135,10 @@ impl<T> CsrMatrix<T> {
             megabytes,
             cure: "take fewer rows at a time".into(),
         };
-        is_granted.then_some(()).ok_or_else(refused)
+        if is_granted { Ok(()) } else { Err(refused()) }
     }
 
-    /// Adds the rows of a matrix of the same width.
+    /// Appends the rows of `other`, which must have the same width.
     pub(crate) fn append(&mut self, other: &Self) -> Result<()>
     where
         T: Copy,
@@ -143,7 +146,7 @@ impl<T> CsrMatrix<T> {
         self.reserve_row(other.values.len()).map(|()| self.extend(other))
     }
 
-    /// The rows of one part after the other.
+    /// Stacks `parts` vertically, in order.
     pub(crate) fn stacked(width: usize, mut parts: Vec<Self>) -> Self
     where
         T: Copy,
@@ -172,18 +175,19 @@ impl<T> CsrMatrix<T> {
         }
     }
 
-    /// Widens the matrix to its last column, and to `least` at least.
+    /// Sets the width to include the last column in use, and to at least `min_width`.
     #[cfg(feature = "io")]
-    pub(crate) fn fit_width(&mut self, least: usize) {
-        self.width = self.columns.iter().max().map_or(0, |&last| last as usize + 1).max(least);
+    pub(crate) fn fit_width(&mut self, min_width: usize) {
+        self.width = self.columns.iter().max().map_or(0, |&last| last as usize + 1).max(min_width);
     }
 
-    /// For a width that has room for every column.
+    /// Sets the `width`, which must exceed every stored column index.
     pub(crate) fn with_width(self, width: usize) -> Self {
         Self { width, ..self }
     }
 
-    /// Rows and columns.
+    /// The numbers of rows and columns.
+    #[doc(alias = "shape")]
     pub fn dim(&self) -> (usize, usize) {
         (self.nrows(), self.width)
     }
@@ -198,17 +202,20 @@ impl<T> CsrMatrix<T> {
         self.width
     }
 
-    /// Where each row starts in [`Self::columns`] and [`Self::values`], and then their length.
+    /// The offset of each row in [`Self::columns`] and [`Self::values`], followed by the number of stored values.
+    #[doc(alias = "indptr")]
     pub fn row_starts(&self) -> &[usize] {
         &self.row_starts
     }
 
-    /// The column of each stored value.
+    /// The column index of each stored value.
+    #[doc(alias = "indices")]
     pub fn columns(&self) -> &[u32] {
         &self.columns
     }
 
     /// The stored values, row by row.
+    #[doc(alias = "data")]
     pub fn values(&self) -> &[T] {
         &self.values
     }
@@ -221,10 +228,10 @@ impl<T> CsrMatrix<T> {
 }
 
 impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
-    /// The entries of `dense` that are not zero.
+    /// Builds a sparse matrix from the nonzero entries of `dense`.
     ///
     /// # Errors
-    /// If there are more than 100,000,000 columns.
+    /// [`Error::TooLarge`] if there are more than 100,000,000 columns.
     pub fn from_dense(dense: &ArrayRef2<T>) -> Result<Self> {
         check_width(dense.ncols())?;
         let mut matrix = Self::with_capacity(dense.ncols(), 0);
@@ -237,7 +244,8 @@ impl<T: Copy + Default + PartialEq> CsrMatrix<T> {
         Ok(matrix)
     }
 
-    /// The same matrix with its zeros written out.
+    /// A dense copy of the matrix.
+    #[doc(alias("toarray", "todense"))]
     pub fn to_dense(&self) -> Array2<T> {
         let mut dense = Array2::default(self.dim());
         for row in 0..self.nrows() {

@@ -1,9 +1,9 @@
-//! A sparse matrix, row by row.
+//! Builds a sparse matrix row by row.
 
 use super::csr::{CsrMatrix, check_width};
 use crate::error::{Error, Result};
 
-/// Builds a [`CsrMatrix`] from one row after the other.
+/// Builds a [`CsrMatrix`] one row at a time.
 ///
 /// ```
 /// use maxmargin::{linalg::CsrBuilder, ndarray::array};
@@ -21,19 +21,21 @@ pub struct CsrBuilder {
 }
 
 impl CsrBuilder {
-    /// For a matrix of so many columns.
+    /// A builder for a matrix with `width` columns.
     ///
     /// # Errors
-    /// More than 100,000,000.
+    /// [`Error::TooLarge`] if `width` is more than 100,000,000.
     pub fn new(width: usize) -> Result<Self> {
         check_width(width)?;
         Ok(Self { matrix: CsrMatrix::with_capacity(width, 0), entries: Vec::new() })
     }
 
-    /// Adds a row of `(column, value)` in any order. The values of one column are added up, and zeros are left out.
+    /// Appends a row, given its `(column, value)` entries in any order. Entries with the same column are summed, and
+    /// zeros are not stored.
     ///
     /// # Errors
-    /// A column past the width, or no memory. The row is then not added.
+    /// [`Error::MalformedMatrix`] if a column is not below the width, and [`Error::OutOfMemory`] if the row cannot be
+    /// allocated. In both cases the row is not added.
     pub fn push_row(&mut self, entries: impl IntoIterator<Item = (usize, f64)>) -> Result<()> {
         self.entries.clear();
         self.entries.extend(entries);
@@ -55,7 +57,7 @@ impl CsrBuilder {
         Ok(())
     }
 
-    /// The matrix.
+    /// Returns the matrix of all rows that were pushed.
     pub fn finish(self) -> CsrMatrix {
         self.matrix
     }

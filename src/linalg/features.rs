@@ -1,4 +1,4 @@
-//! One view of every kind of feature matrix.
+//! A common view of the matrix types that the crate accepts as features.
 
 use std::sync::Arc;
 
@@ -31,13 +31,13 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Features<'a> {
     pub(super) storage: Storage<'a>,
-    /// The rows of the storage that the view has, if not all.
+    /// The indices of the storage's rows that are in this view, or `None` for all rows.
     pub(super) rows: Option<Arc<[usize]>>,
-    /// That of the search in which a step is given these features, so that the step can be cancelled.
+    /// The monitor of the grid search that passed these features to a step, so that the step can be cancelled.
     pub(crate) monitor: Option<Arc<Monitor>>,
 }
 
-/// Rows that one task checks or converts.
+/// The number of rows that one parallel task checks or converts: enough to outweigh the cost of scheduling it.
 const TASK_ROWS: usize = 2048;
 
 impl<'a> Features<'a> {
@@ -61,7 +61,8 @@ impl<'a> Features<'a> {
         self.storage_dim().1
     }
 
-    /// Whether zeros are left out of the storage.
+    /// Whether the matrix is stored in sparse form.
+    #[doc(alias = "issparse")]
     pub fn is_sparse(&self) -> bool {
         match self.storage {
             Storage::Dense64(_) | Storage::Dense32(_) => false,
@@ -70,15 +71,15 @@ impl<'a> Features<'a> {
         }
     }
 
-    /// Reads rows as `f64`, whatever the storage.
+    /// A reader that returns each row as `f64` values, whatever the storage.
     pub fn reader(&self) -> RowReader<'_> {
         RowReader::new(self.storage, self.rows.as_deref())
     }
 
-    /// A view of the given rows, in the given order. No feature is copied.
+    /// A view of the given `rows`, in the given order. The feature values are not copied.
     ///
     /// # Errors
-    /// If a row is out of range.
+    /// [`Error::InvalidParameter`] if a row index is out of range.
     pub fn select_rows(&self, rows: &[usize]) -> Result<Self> {
         match rows.iter().find(|&&row| row >= self.nrows()) {
             Some(row) => Err(Error::invalid_parameter("a row index", row, format!("below {}", self.nrows()))),
@@ -99,12 +100,12 @@ impl<'a> Features<'a> {
         self.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
     }
 
-    /// Where a row stands in the caller's matrix.
+    /// The index in the underlying matrix of this view's `row`.
     pub(crate) fn storage_row(&self, row: usize) -> usize {
         self.rows.as_ref().map_or(row, |rows| rows[row])
     }
 
-    /// Asks for the start of a row to be brought into the cache. The CPU fetches the rest unasked.
+    /// Prefetches the start of `row` into the CPU cache. The hardware prefetcher loads the rest.
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize) {
         #[inline(always)]
@@ -121,7 +122,7 @@ impl<'a> Features<'a> {
         }
     }
 
-    /// One entry.
+    /// The value at `row` and `column`.
     pub(crate) fn get(&self, row: usize, column: usize) -> f64 {
         fn find<T: Copy + Into<f64>>((columns, values): (&[u32], &[T]), column: usize) -> f64 {
             columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at].into())
@@ -136,7 +137,8 @@ impl<'a> Features<'a> {
         }
     }
 
-    /// A dense copy.
+    /// A dense `f64` copy of the features.
+    #[doc(alias = "toarray")]
     pub fn to_dense(&self) -> Array2<f64> {
         self.map_dense(|_| ())
     }
@@ -170,7 +172,7 @@ impl<'a> Features<'a> {
         copy
     }
 
-    /// The number of stored values. For some rows of a spool it is an estimate.
+    /// The number of stored values. It is an estimate for a subset of the rows of a temporary file.
     pub(crate) fn stored(&self) -> usize {
         let starts = match self.storage {
             Storage::Sparse64(x) => x.row_starts(),
@@ -185,21 +187,21 @@ impl<'a> Features<'a> {
         }
     }
 
-    /// Checks that there are as many columns as at `fit`.
+    /// Checks that the features have `expected` columns, normally the number in the training data.
     ///
     /// # Errors
-    /// [`Error::WidthMismatch`] if there are not.
+    /// [`Error::WidthMismatch`] if the number of columns is different.
     pub fn check_width(&self, expected: usize) -> Result<()> {
         let found = self.ncols();
         if found == expected { Ok(()) } else { Err(Error::WidthMismatch { expected, found }) }
     }
 
-    /// Checks that every value is finite. The error counts rows as the caller's matrix does.
+    /// Checks that every value is finite. The row index in the error refers to the underlying matrix, not to this view.
     pub(crate) fn validate(&self) -> Result<()> {
         self.validate_by(|value| value.is_finite())
     }
 
-    /// The same, but NaN passes if the user of the features `accepts_missing` values.
+    /// Checks that every value is finite, but allows NaN if `accepts_missing` is true.
     pub(crate) fn validate_for(&self, accepts_missing: bool) -> Result<()> {
         if accepts_missing { self.validate_by(|value| !value.is_infinite()) } else { self.validate() }
     }
@@ -210,12 +212,12 @@ impl<'a> Features<'a> {
         bad.map_or(Ok(()), |(row, column, value)| Err(Error::NonFiniteFeature { row, column, value }))
     }
 
-    /// The first stored value that is not valid, after its row in the caller's matrix and its column.
+    /// The first stored value that fails `is_valid`, as (row in the underlying matrix, column, value).
     pub(crate) fn first_invalid(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Option<(usize, usize, f64)> {
         let find = |task: usize| {
             let mut reader = self.reader();
             let mut rows = task * TASK_ROWS..self.nrows().min((task + 1) * TASK_ROWS);
-            // A fold without an early exit is what lets the compiler use vectors.
+            // A fold without an early exit lets the compiler vectorise the loop.
             let row =
                 rows.find(|&row| !reader.row(row).values().iter().fold(true, |ok, &v| ok & is_valid(v)))?;
             let (column, value) = reader.row(row).iter().find(|&(_, value)| !is_valid(value))?;
@@ -283,8 +285,8 @@ impl<X: AsFeatures + ?Sized> AsFeatures for &X {
     }
 }
 
-/// Lends out the rows of [`Features`](crate::Features). A row of contiguous `f64` is borrowed, and
-/// any other is converted in a buffer that the reader owns.
+/// Reads the rows of [`Features`] one at a time. A row of contiguous `f64` is borrowed, and any other is converted in a
+/// buffer that the reader owns.
 #[derive(Debug)]
 pub struct RowReader<'a> {
     storage: Storage<'a>,
@@ -298,7 +300,7 @@ impl<'a> RowReader<'a> {
         Self { storage, rows, buffer: Vec::new(), page: None }
     }
 
-    /// The row with this index.
+    /// The row at `index`. It is valid until the next call.
     ///
     /// # Panics
     /// If `index` is out of range.

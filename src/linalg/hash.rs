@@ -1,20 +1,21 @@
-//! Quick hashes of rows, to find equal ones and to notice changed ones.
+//! Fast hashes of rows, to find duplicate rows and to detect changed data.
 
 use rayon::prelude::*;
 
 use super::{features::Features, row::Row};
 use crate::{numeric::vector::evenly_spaced, util::parallel::for_each_row};
 
-/// 2⁶⁴ over the golden ratio, whose multiples differ in all their bits.
+/// 2⁶⁴ divided by the golden ratio. Multiplying by it spreads consecutive integers over all 64 bits.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-/// The rows that one task hashes.
+/// The minimum number of rows that one parallel task hashes: enough to outweigh the cost of scheduling it.
 const TASK_ROWS: usize = 1024;
 
-/// The same for equal rows, however they are stored: a zero of either sign adds nothing. A saved `LinearSvc` holds such a hash.
+/// A hash of `row` that is independent of its storage, because zeros of either sign contribute nothing. A saved
+/// `LinearSvc` contains such a hash, so this function must not change.
 pub(crate) fn row_hash(row: Row<'_>) -> u64 {
     let mut sum = 0u64;
     row.for_each(|column, value| {
-        // Terms that were linear in the column would give many rows of indicators the same sum.
+        // If the terms were linear in the column, many rows of indicator variables would have the same sum.
         let spread = (column as u64 + 1).wrapping_mul(GOLDEN);
         let column_key = folded_product(spread, spread ^ GOLDEN) | 1;
         sum = sum.wrapping_add(folded_product((value + 0.0).to_bits(), column_key));
@@ -22,14 +23,16 @@ pub(crate) fn row_hash(row: Row<'_>) -> u64 {
     sum
 }
 
-/// Both halves of the whole product, so that high bits bear on low ones. It is 0 if either factor is.
+/// The XOR of the two halves of the 128-bit product, so that high input bits affect low output bits. It is 0 if either
+/// factor is.
 #[inline(always)]
 fn folded_product(a: u64, b: u64) -> u64 {
     let product = u128::from(a) * u128::from(b);
     product as u64 ^ (product >> 64) as u64
 }
 
-/// The hash of each row, mixed with the row's `tag`, and its index. They ascend, so equal rows stand together.
+/// A (hash, row index) pair for each row of `x`, sorted so that equal rows are adjacent. Each hash is XORed with
+/// `tag(row)`.
 pub(crate) fn sorted_hashes(x: &Features<'_>, tag: &(dyn Fn(usize) -> u64 + Sync)) -> Vec<(u64, usize)> {
     let mut hashes = vec![(0, 0); x.nrows()];
     for_each_row(
@@ -45,14 +48,15 @@ pub(crate) fn sorted_hashes(x: &Features<'_>, tag: &(dyn Fn(usize) -> u64 + Sync
     hashes
 }
 
-/// A hash of a few of the `rows`, unless one is out of range.
+/// A hash of up to 64 evenly spaced entries of `rows` in `x`, or `None` if one of those is out of range.
 pub(crate) fn sample_fingerprint(x: &Features<'_>, rows: &[usize]) -> Option<u64> {
+    /// The number of rows that are hashed, which keeps the cost independent of the size of the data.
     const SAMPLE_ROWS: usize = 64;
     let sample: Vec<usize> = evenly_spaced(rows.len(), SAMPLE_ROWS).map(|at| rows[at]).collect();
     Some(fingerprint(&x.select_rows(&sample).ok()?))
 }
 
-/// A hash of all rows, in their order.
+/// A hash of all rows of `x` that depends on their order.
 pub(crate) fn fingerprint(x: &Features<'_>) -> u64 {
     let mut reader = x.reader();
     let mix = |hash: u64, row| (hash.rotate_left(29) ^ row_hash(reader.row(row))).wrapping_mul(GOLDEN);

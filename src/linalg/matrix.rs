@@ -8,7 +8,7 @@ use super::{
 };
 use crate::numeric::vector::length_or_one;
 
-/// Owned `f64` features in either storage: what splits and scalers return.
+/// An owned `f64` feature matrix, dense or sparse. Data splits and preprocessing steps return this type.
 ///
 /// ```
 /// use maxmargin::{linalg::Matrix, ndarray::array};
@@ -47,7 +47,7 @@ impl Matrix {
         if let Storage::Sparse(x) = &self.0 { Some(x) } else { None }
     }
 
-    /// One row of a matrix that the crate has made.
+    /// One row. A dense matrix must have contiguous rows, as all that the crate creates do.
     pub(crate) fn row(&self, row: usize) -> Row<'_> {
         match &self.0 {
             Storage::Dense(x) => x.row(row).to_slice().expect("the crate makes rows contiguous").into(),
@@ -68,7 +68,8 @@ impl Matrix {
         }
     }
 
-    /// The array, with the zeros of sparse storage written out.
+    /// Converts the matrix to a dense array. A matrix that is already dense is not copied.
+    #[doc(alias = "toarray")]
     pub fn into_dense(self) -> Array2<f64> {
         match self.0 {
             Storage::Dense(x) => x,
@@ -78,7 +79,7 @@ impl Matrix {
 }
 
 impl Features<'_> {
-    /// A copy that is sparse if this view is.
+    /// An owned `f64` copy of the features, which is sparse if this view is.
     pub fn to_matrix(&self) -> Matrix {
         if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
     }
@@ -94,7 +95,7 @@ impl Features<'_> {
         .into()
     }
 
-    /// A copy with each row scaled to length 1 unless it is all zeros.
+    /// A copy with each row scaled to a Euclidean norm of 1, unless it is all zeros.
     pub(crate) fn unit_rows(&self) -> Matrix {
         if self.is_sparse() {
             let mut reader = self.reader();

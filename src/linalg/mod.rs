@@ -1,4 +1,4 @@
-//! Matrices, and the numerical core under every solver.
+//! Dense and sparse matrices, and access to their rows.
 //!
 //! Dense features are ndarray's arrays. Sparse features are a [`CsrMatrix`].
 

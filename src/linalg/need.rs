@@ -1,9 +1,9 @@
-//! The memory that a job on some features needs.
+//! Estimates of the memory that an operation on a feature matrix needs.
 
 use super::features::Features;
 use crate::{error::Result, util::memory::require_memory};
 
-/// The memory that a job on some features needs, in 8-byte numbers.
+/// The memory that an operation on a feature matrix needs, in 8-byte numbers.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Need {
     per_row: usize,
@@ -13,25 +13,27 @@ pub(crate) struct Need {
 }
 
 impl Need {
+    /// A need of `per_row` numbers for each row.
     pub(crate) fn per_row(per_row: usize) -> Self {
         Self { per_row, ..Self::default() }
     }
 
-    /// For each column that can have a value. Sparse rows may leave most columns empty.
+    /// Sets the numbers needed for each column that can have a value. Sparse rows may leave most columns empty.
     pub(crate) fn per_column(self, per_column: usize) -> Self {
         Self { per_column, ..self }
     }
 
-    /// Of the features, in their own kind of storage.
+    /// Sets the number of copies of the features that are needed. A copy of sparse features is sparse.
     pub(crate) fn copies(self, copies: usize) -> Self {
         Self { copies, ..self }
     }
 
+    /// Sets the numbers needed regardless of the size of the features.
     pub(crate) fn plus(self, fixed: usize) -> Self {
         Self { fixed, ..self }
     }
 
-    /// Checks that the system would grant this for the features `x`.
+    /// Checks that this much memory can be allocated for the features `x`. `what` names its use in the error.
     pub(crate) fn require(self, what: &'static str, x: &Features<'_>) -> Result<()> {
         let stored = x.stored();
         let copy = if x.is_sparse() { stored + stored / 2 + x.nrows() } else { stored };

@@ -1,4 +1,4 @@
-//! Access to one row at a time. Everything above sees `f64` rows, dense or sparse, and no strides.
+//! Access to one row at a time. The code that uses it sees dense or sparse `f64` rows, and never strides.
 
 use crate::{
     error::{Error, Result, require_length},
@@ -8,10 +8,11 @@ use crate::{
     },
 };
 
-/// One row, dense or sparse: of [`Features`](crate::Features), or for a [`Predictor`](crate::Predictor).
+/// A borrowed row of `f64`, dense or sparse. It is read from [`Features`](crate::Features), or passed to a
+/// [`Predictor`](crate::Predictor).
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
-    /// The ascending column of each value, or `None` for a dense row.
+    /// The column of each value, in ascending order, or `None` for a dense row.
     pub(crate) columns: Option<&'a [u32]>,
     pub(crate) values: &'a [f64],
 }
@@ -28,7 +29,8 @@ impl<'a> Row<'a> {
     /// A row that has the `values` in these `columns`, and zeros elsewhere. Columns count from 0.
     ///
     /// # Errors
-    /// Columns that do not ascend, or not one for each value.
+    /// [`Error::LengthMismatch`] if `columns` and `values` differ in length, and [`Error::MalformedMatrix`] if the
+    /// columns are not strictly ascending.
     #[inline]
     pub fn sparse(columns: &'a [u32], values: &'a [f64]) -> Result<Self> {
         require_length("columns", columns.len(), values.len())?;
@@ -75,7 +77,7 @@ impl<'a> Row<'a> {
         position.map_or(0.0, |at| self.values[at])
     }
 
-    /// Overwrites `out`, which is as long as the row is wide.
+    /// Writes the row to `out` in dense form. The length of `out` must be the width of the row.
     pub(crate) fn write_to(self, out: &mut [f64]) {
         if self.columns.is_none() {
             return out.copy_from_slice(self.values);
@@ -84,17 +86,17 @@ impl<'a> Row<'a> {
         self.for_each(|column, value| out[column] = value);
     }
 
-    /// All `width` values. Those of a sparse row are written to `room`.
-    pub(crate) fn dense<'b>(self, width: usize, room: &'b mut Vec<f64>) -> &'b [f64]
+    /// All `width` values of the row. A sparse row is expanded into `buffer`.
+    pub(crate) fn dense<'b>(self, width: usize, buffer: &'b mut Vec<f64>) -> &'b [f64]
     where
         'a: 'b,
     {
         if self.columns.is_none() {
             return self.values;
         }
-        room.resize(width, 0.0);
-        self.write_to(room);
-        room
+        buffer.resize(width, 0.0);
+        self.write_to(buffer);
+        buffer
     }
 
     /// out += factor · row.
@@ -106,7 +108,8 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// [`Self::iter`] with the choice of storage outside the loop.
+    /// Calls `visit` with the column and value of each stored entry. Unlike [`Self::iter`], it branches on the storage
+    /// once, outside the loop.
     #[inline(always)]
     pub(crate) fn for_each(self, mut visit: impl FnMut(usize, f64)) {
         match self.columns {

@@ -1,4 +1,4 @@
-//! The four ways in which a caller's features can be stored, and the crate's own way on disk.
+//! The storage formats of features: dense or sparse, `f32` or `f64`, or the crate's own temporary file.
 
 use ndarray::{ArrayBase, ArrayView2, Ix2, ViewRepr};
 
@@ -13,10 +13,10 @@ pub enum Storage<'a> {
     Spooled(&'a Spool),
 }
 
-/// `ArrayView2` spelt out, as the alias would make a type that holds it invariant in `'a`.
+/// `ArrayView2` written out, because that alias would make a type that holds it invariant in `'a`.
 type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix2, T>;
 
-/// `f32` or `f64`. Nobody outside can name this trait, so it is sealed.
+/// `f32` or `f64`. The trait is sealed, because code outside the crate cannot name it.
 pub trait Element: Sized {
     fn dense(x: ArrayView2<'_, Self>) -> Storage<'_>;
     fn sparse(x: &CsrMatrix<Self>) -> Storage<'_>;

@@ -1,39 +1,42 @@
-//! The columns of sparse rows that hold anything.
+//! The nonempty columns of a sparse matrix.
 //!
-//! Hashed features and identifiers leave most columns empty. Solvers and scorers work on a copy with
-//! the others renumbered, so that time and memory go with the columns in use.
+//! Hashed features and identifiers leave most columns empty. Solvers and scorers work on a copy in which the nonempty
+//! columns are renumbered, so that time and memory are proportional to the columns in use.
 
 use super::{
     csr::CsrMatrix,
     features::{AsFeatures, Features},
 };
 
-/// Among fewer columns than this, the empty ones cost next to nothing.
+/// The minimum width at which empty columns are removed. In a narrower matrix they cost almost nothing.
 const MIN_WIDTH: usize = 64;
-/// With a larger share of the columns in use, the copy would cost more than it saves.
+/// Empty columns are removed only if at most this fraction of the columns is in use. Otherwise the copy would cost more
+/// than it saves.
 const MAX_USED_FRACTION: f64 = 0.75;
-/// With more columns than this for each stored value, sorting beats a bit for each column.
+/// With more than this many columns per stored value, sorting the column indices is faster than a bit set of all
+/// columns.
 const SORTED_COLUMNS_PER_VALUE: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct UsedColumns {
-    /// Ascending.
+    /// The original indices of the used columns, in ascending order.
     columns: Vec<u32>,
-    /// Where the columns of each *bucket* start. A bucket has the columns that agree but for their last
-    /// `bucket_bits` bits, and holds about one that is used.
+    /// The start of each bucket in `columns`. A bucket has the column indices that differ only in their lowest
+    /// `bucket_bits` bits, and contains about one used column.
     bucket_starts: Vec<u32>,
     bucket_bits: u32,
 }
 
 impl UsedColumns {
-    /// `None` unless enough columns are empty to make a narrower copy worthwhile.
+    /// Finds the used columns of `x`. Returns `None` unless enough columns are empty to make a copy without them
+    /// worthwhile.
     pub(crate) fn of(x: &Features<'_>) -> Option<Self> {
         if !x.is_sparse() || x.ncols() < MIN_WIDTH {
             return None;
         }
-        let mut columns = at_most(x, (MAX_USED_FRACTION * x.ncols() as f64) as usize)?;
+        let mut columns = nonzero_columns_up_to(x, (MAX_USED_FRACTION * x.ncols() as f64) as usize)?;
         if columns.is_empty() {
-            // Every solver expects a column.
+            // Every solver expects at least one column.
             columns.push(0);
         }
         let bucket_bits = (x.ncols() / columns.len()).ilog2();
@@ -59,13 +62,13 @@ impl UsedColumns {
         self.columns[start..end].binary_search(&(column as u32)).ok().map(|within| start + within)
     }
 
-    /// The used columns of `x`, renumbered.
+    /// A copy of `x` with only the used columns, renumbered.
     pub(crate) fn narrow(&self, x: &Features<'_>) -> CsrMatrix {
         self.copy(x, false)
     }
 
-    /// The same, and one more column with the length of all that is left out of each row. Products
-    /// and distances to rows that have only used columns then stay as they were.
+    /// A copy of `x` with the used columns renumbered, and one extra column with the Euclidean norm of each row's other
+    /// values. This preserves dot products with, and distances to, rows that have only used columns.
     pub(crate) fn narrow_with_rest(&self, x: &Features<'_>) -> CsrMatrix {
         self.copy(x, true)
     }
@@ -91,45 +94,46 @@ impl UsedColumns {
 /// Features, without their empty columns if there are many.
 pub(crate) struct WithoutEmptyColumns<'a> {
     original: Features<'a>,
-    narrow: Option<(UsedColumns, CsrMatrix)>,
+    compact: Option<(UsedColumns, CsrMatrix)>,
 }
 
 impl<'a> WithoutEmptyColumns<'a> {
     pub(crate) fn of(x: &Features<'a>) -> Self {
-        let narrow = UsedColumns::of(x).map(|used| {
+        let compact = UsedColumns::of(x).map(|used| {
             let copy = used.narrow(x);
             (used, copy)
         });
-        Self { original: x.clone(), narrow }
+        Self { original: x.clone(), compact }
     }
 
-    /// With every column kept.
+    /// Wraps `x` without removing any column.
     pub(crate) fn whole(x: &Features<'a>) -> Self {
-        Self { original: x.clone(), narrow: None }
+        Self { original: x.clone(), compact: None }
     }
 
     pub(crate) fn features(&self) -> Features<'_> {
-        self.narrow.as_ref().map_or_else(|| self.original.clone(), |(_, copy)| copy.as_features())
+        self.compact.as_ref().map_or_else(|| self.original.clone(), |(_, copy)| copy.as_features())
     }
 
-    /// The original column in each place.
+    /// The original index of each column of [`Self::features`].
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
         (0..self.features().ncols()).map(|index| self.column(index))
     }
 
-    /// The original column that has this index among the used ones.
+    /// The original index of the column at `index` in [`Self::features`].
     pub(crate) fn column(&self, index: usize) -> usize {
-        self.narrow.as_ref().map_or(index, |(used, _)| used.columns[index] as usize)
+        self.compact.as_ref().map_or(index, |(used, _)| used.columns[index] as usize)
     }
 }
 
-/// The ascending columns in which some row of `x` is not 0.
+/// The columns in which some row of `x` is not 0, in ascending order.
 pub(super) fn nonzero_columns(x: &Features<'_>) -> Vec<u32> {
-    at_most(x, x.ncols() - 1).unwrap_or_else(|| (0..x.ncols() as u32).collect())
+    nonzero_columns_up_to(x, x.ncols() - 1).unwrap_or_else(|| (0..x.ncols() as u32).collect())
 }
 
-/// The ascending columns in which some row is not 0, unless they are seen to be more than `max_count`.
-fn at_most(x: &Features<'_>, max_count: usize) -> Option<Vec<u32>> {
+/// The columns in which some row of `x` is not 0, in ascending order. It may stop early and return `None` if there are
+/// more than `max_count`.
+fn nonzero_columns_up_to(x: &Features<'_>, max_count: usize) -> Option<Vec<u32>> {
     if x.ncols() / SORTED_COLUMNS_PER_VALUE > x.stored() {
         Some(by_sorting(x))
     } else {

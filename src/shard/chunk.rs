@@ -1,4 +1,4 @@
-//! Some rows with their labels and weights.
+//! A batch of rows with their labels and weights.
 
 use crate::{
     labels::classes::Label,
@@ -9,7 +9,8 @@ use crate::{
 };
 use ndarray::ArrayView1;
 
-/// Some rows with their labels, and perhaps with weights. It is a [`Source`] too, of just these rows.
+/// A borrowed batch of rows with their labels and optional weights. It is also a [`Source`](super::Source) of just
+/// these rows.
 ///
 /// ```
 /// use maxmargin::{datasets, shard::{Chunk, Loader}};
@@ -19,6 +20,7 @@ use ndarray::ArrayView1;
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[doc(alias = "batch")]
 pub struct Chunk<'a, L> {
     x: Features<'a>,
     y: ArrayView1<'a, L>,
@@ -26,28 +28,29 @@ pub struct Chunk<'a, L> {
 }
 
 impl<'a, L: Label> Chunk<'a, L> {
-    /// Rows of weight 1.
+    /// A chunk with the features `x` and the labels `y`, in which every row has a weight of 1.
     pub fn new(x: &'a (impl AsFeatures + ?Sized), y: &'a (impl AsVector<Elem = L> + ?Sized)) -> Self {
         Self { x: x.as_features(), y: y.as_vector(), weights: None }
     }
 
-    /// Sets a weight for each row.
+    /// Sets a sample weight for each row.
+    #[doc(alias = "sample_weight")]
     #[must_use]
     pub fn with_weights(self, weights: &'a (impl AsVector<Elem = f64> + ?Sized)) -> Self {
         Self { weights: Some(weights.as_vector()), ..self }
     }
 
-    /// The features.
+    /// The features, with a row for each sample.
     pub fn features(&self) -> &Features<'a> {
         &self.x
     }
 
-    /// The labels.
+    /// The label of each row.
     pub fn labels(&self) -> ArrayView1<'a, L> {
         self.y
     }
 
-    /// The weights, if any were set.
+    /// The sample weights, or `None` if none were set.
     pub fn weights(&self) -> Option<ArrayView1<'a, f64>> {
         self.weights
     }

@@ -1,8 +1,8 @@
-//! How ranks add their sums, and how they end together.
+//! Collective operations between ranks, and the propagation of one rank's failure to all.
 //!
-//! Every rank runs the same code, and so makes the same exchanges in the same order. Each exchange starts
-//! with a *header* of a fixed length. A rank that has failed sends one with a flag, in place of whatever
-//! the others are about to exchange, so it need not know what that is. They all then stop.
+//! Every rank runs the same code, and so makes the same exchanges in the same order. Each exchange starts with a header
+//! of fixed length. A rank that has failed sends a header with a failure flag, in place of whatever the others are
+//! about to exchange, so it need not know what that is. All ranks then stop.
 
 use std::{
     any::Any,
@@ -16,10 +16,10 @@ use crate::{
     util::sync::lock,
 };
 
-/// The link between the processes, or *ranks*, that fit one model together.
+/// The communication between the processes, or *ranks*, that fit one model together: an all-reduce that sums arrays.
 ///
-/// With the feature `mpi`, `World` is one. Any other means of adding up arrays will do as well.
-/// It is called only from the thread that called the crate.
+/// With the feature `mpi`, `World` implements it. Any other way of summing arrays across processes works too. Its
+/// methods are called only from the thread that called into this crate.
 ///
 /// ```
 /// use maxmargin::{Result, shard::AllReduce};
@@ -32,57 +32,65 @@ use crate::{
 ///     fn sum(&self, _: &mut [f64]) -> Result<()> { Ok(()) }
 /// }
 /// ```
+#[doc(alias = "MPI_Allreduce")]
 pub trait AllReduce: Sync {
-    /// The number of this rank, from 0.
+    /// The index of this rank, counting from 0.
     fn rank(&self) -> usize;
 
-    /// How many ranks there are.
+    /// The number of ranks.
     fn rank_count(&self) -> usize;
 
-    /// Waits for all ranks to call this with equally many values, and replaces each by its sum over the ranks. All must
-    /// get the same bits.
+    /// Replaces each of `values` by its sum over all ranks. It blocks until every rank has called it with the same
+    /// number of values. All ranks must get bit-identical results.
     ///
     /// # Errors
-    /// If the link is broken. It must then fail on every rank.
+    /// If the communication fails, return any error, such as one from [`Error::other`]. The call must then fail on
+    /// every rank.
     fn sum(&self, values: &mut [f64]) -> Result<()>;
 }
 
-/// The places in a header: the ranks that have failed, a tag for the exchange and its square, and then so few values
-/// that they need no message of their own.
+/// The index in a header of the number of ranks that have failed.
 const FAILURES: usize = 0;
+/// The index of a tag that encodes the purpose and the length of the exchange.
 const TAG: usize = 1;
+/// The index of the square of the tag. The sums of the tags and of their squares show whether all ranks sent the same
+/// tag.
 const TAG_SQUARE: usize = 2;
+/// The index of the first payload value. A payload that fits in the header needs no second message.
 const FIRST_VALUE: usize = 3;
+/// The length of a header.
 const HEADER: usize = 8;
-/// Tags are below this prime, so that sums of their squares are exact.
+/// Tags are reduced modulo this prime, so that the sums of their squares are exact in `f64`.
 const TAGS: usize = 65_521;
-/// The start of the complaint of a rank that will take part in no more jobs.
+/// The prefix of the failure message of a rank that is exiting, and so will take part in no more jobs.
 const LEAVING: &str = "\0";
 
 #[derive(Clone, Copy)]
 enum Purpose {
     Sum,
-    /// Of what is to follow. No other numbers may be taken for those, as room is made by them.
+    /// The lengths of the data that follows. They have their own tag, because memory is allocated from them and no
+    /// other numbers may be mistaken for them.
     Lengths,
     Broadcast,
     End,
 }
 
-/// Why there are no more exchanges.
+/// Why a communicator has stopped exchanging.
 enum Stop {
-    /// A header has said that some rank failed.
-    Told,
+    /// A header reported that some rank has failed.
+    RankFailed,
     /// The link failed, or the ranks were not making the same exchange.
     Broken(Error),
 }
 
-/// The ranks of one job. Once it has stopped, exchanges do nothing, and the job's result does not count.
+/// The collective operations of one job. Once it has stopped, exchanges do nothing, and the job's result is discarded.
 pub(crate) struct Communicator<'a> {
-    /// `None` for a single rank.
+    /// The connection to the other ranks, or `None` for a single rank.
     link: Option<&'a dyn AllReduce>,
     stop: Mutex<Option<Stop>>,
 }
 
+/// The communicator of a single process, whose exchanges do nothing.
 pub(crate) static ALONE: Communicator<'static> = Communicator { link: None, stop: Mutex::new(None) };
 
 /// Runs `job` on every rank. If it fails on any, all return the same error.
@@ -93,33 +101,34 @@ pub(crate) fn together<T>(
     let Some(link) = link.filter(|link| link.rank_count() > 1) else { return job(&ALONE) };
     let communicator = Communicator::new(link);
     let outcome = catch_unwind(AssertUnwindSafe(|| job(&communicator)));
-    let complaint = match &outcome {
-        // Its error is only the echo of another's.
+    let message = match &outcome {
+        // This rank's error is only a consequence of another rank's failure.
         _ if communicator.has_stopped() => String::new(),
         Ok(Ok(_)) => String::new(),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => panic_message(panic.as_ref()),
     };
-    communicator.exchange(Purpose::End, !complaint.is_empty(), &mut []);
+    communicator.exchange(Purpose::End, !message.is_empty(), &mut []);
     let stop = lock(&communicator.stop).take();
     let shared = match stop {
         None => None,
         Some(Stop::Broken(error)) => Some(error),
-        Some(Stop::Told) => common_error(link, &complaint),
+        Some(Stop::RankFailed) => common_error(link, &message),
     };
     let own = outcome.unwrap_or_else(|panic| resume_unwind(panic));
     shared.map_or(own, Err)
 }
 
-/// The complaint of the first rank that has one; or `None` if all have the same, as each then keeps its own error.
+/// Gathers every rank's failure message, of which `own` is this rank's, and returns an error with the first that is not
+/// empty. Returns `None` if all are equal, so that each rank keeps its own error variant.
 fn common_error(link: &dyn AllReduce, own: &str) -> Option<Error> {
     let communicator = Communicator::new(link);
-    let complaints = communicator.gather_texts(own);
+    let messages = communicator.gather_texts(own);
     if let Some(Stop::Broken(error)) = lock(&communicator.stop).take() {
         return Some(error);
     }
-    let (rank, reason) = complaints.iter().enumerate().find(|(_, complaint)| !complaint.is_empty())?;
-    if complaints.iter().all(|complaint| complaint == reason) {
+    let (rank, reason) = messages.iter().enumerate().find(|(_, message)| !message.is_empty())?;
+    if messages.iter().all(|message| message == reason) {
         None
     } else if *reason == Error::Cancelled.to_string() {
         Some(Error::Cancelled)
@@ -135,19 +144,19 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> String {
     format!("it panicked: {}", text.unwrap_or("see its own output"))
 }
 
-/// Waits until every rank leaves, and meanwhile fails each job that the others start, with this `reason`. It is empty if none is known.
-/// Returns the first reason that any rank has left with.
+/// Waits until every rank is exiting, and meanwhile fails each job that the other ranks start. `reason` is this rank's
+/// failure message, or empty if it has none. Returns an error with the first nonempty reason of any rank.
 #[cfg(feature = "mpi")]
 pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
     loop {
         Communicator::new(link).exchange(Purpose::End, true, &mut []);
         let communicator = Communicator::new(link);
-        let complaints = communicator.gather_texts(&format!("{LEAVING}{reason}"));
+        let messages = communicator.gather_texts(&format!("{LEAVING}{reason}"));
         if let Some(Stop::Broken(error)) = lock(&communicator.stop).take() {
             return Some(error);
         }
         if let Some(reasons) =
-            complaints.iter().map(|text| text.strip_prefix(LEAVING)).collect::<Option<Vec<_>>>()
+            messages.iter().map(|text| text.strip_prefix(LEAVING)).collect::<Option<Vec<_>>>()
         {
             let (rank, reason) = reasons.into_iter().enumerate().find(|(_, reason)| !reason.is_empty())?;
             return Some(Error::Rank { rank, reason: reason.into() });
@@ -176,21 +185,25 @@ impl<'a> Communicator<'a> {
         !self.is_alone() && lock(&self.stop).is_some()
     }
 
-    /// Ends a job whose team has stopped. [`together`] puts the real error in the place of this one.
+    /// Returns an error if the communicator has stopped, to end the job. [`together`] replaces it with the real error.
     pub(crate) fn check(&self) -> Result<()> {
         if self.has_stopped() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     fn exchange(&self, purpose: Purpose, has_failed: bool, values: &mut [f64]) {
-        let Some(link) = self.link.filter(|_| !self.has_stopped()) else { return };
+        let Some(link) = self.link else { return };
+        if self.has_stopped() {
+            return;
+        }
         let stop = match try_exchange(link, purpose, has_failed, values) {
             Ok(true) => return,
-            Ok(false) => Stop::Told,
+            Ok(false) => Stop::RankFailed,
             Err(error) => Stop::Broken(error),
         };
         *lock(&self.stop) = Some(stop);
     }
 
+    /// Replaces each of `values` by its sum over all ranks.
     pub(crate) fn sum(&self, values: &mut [f64]) {
         self.exchange(Purpose::Sum, false, values);
     }
@@ -201,7 +214,7 @@ impl<'a> Communicator<'a> {
         values[0]
     }
 
-    /// Gives all ranks the values of one.
+    /// Overwrites `values` on every rank with those of the rank `from`.
     pub(crate) fn broadcast(&self, from: usize, values: &mut [f64]) {
         if self.rank() != from {
             // Adding −0 changes no number, not even −0.
@@ -210,7 +223,7 @@ impl<'a> Communicator<'a> {
         self.exchange(Purpose::Broadcast, false, values);
     }
 
-    /// The one value of each rank.
+    /// Gathers one `value` from each rank, in rank order.
     pub(crate) fn gather_one(&self, value: f64) -> Vec<f64> {
         self.gather_one_for(Purpose::Sum, value)
     }
@@ -222,7 +235,7 @@ impl<'a> Communicator<'a> {
         all
     }
 
-    /// The values of each rank, however many it has.
+    /// Gathers the `values` of each rank, in rank order. Their lengths may differ.
     pub(crate) fn gather(&self, values: &[f64]) -> Vec<Vec<f64>> {
         let lengths = self.gather_one_for(Purpose::Lengths, values.len() as f64);
         let mut all = vec![0.0; lengths.iter().sum::<f64>() as usize];
@@ -240,7 +253,8 @@ impl<'a> Communicator<'a> {
         self.gather(&Vec::from_iter(text.bytes().map(f64::from))).into_iter().map(text_of).collect()
     }
 
-    /// Shows the values of each rank in turn to all, where those of all together might not fit.
+    /// Calls `visit` on every rank with the `values` of each rank in turn. Use it where gathering them all at once
+    /// might not fit in memory.
     pub(crate) fn in_turn(&self, values: &[f64], mut visit: impl FnMut(&[f64])) {
         if self.is_alone() {
             return visit(values);
@@ -254,7 +268,7 @@ impl<'a> Communicator<'a> {
         }
     }
 
-    /// Checks that `what` is the same on every rank, going by a `text` that spells it out.
+    /// Checks that `text` is the same on every rank, by comparing hashes. `what` names it in the error.
     pub(crate) fn require_same(&self, what: &str, text: &str) -> Result<()> {
         let mix = |hash: u64, byte: u8| (hash.rotate_left(29) ^ u64::from(byte)).wrapping_mul(GOLDEN);
         // An `f64` holds 53 bits.
@@ -269,15 +283,15 @@ impl<'a> Communicator<'a> {
         }
     }
 
-    /// For work that each rank does at its own pace. All call this now and then, and so hear of a failure, until it says
-    /// that none is busy.
+    /// Whether any rank is still busy, for work that each rank does at its own pace. Every rank calls this periodically
+    /// until it returns `false`, and so learns of a failure on another rank.
     pub(crate) fn is_any_busy(&self, is_busy: bool) -> Result<bool> {
         let busy = self.sum_of(f64::from(is_busy));
         self.check().map(|()| busy > 0.0)
     }
 }
 
-/// Returns whether all ranks are still at work.
+/// Sums `values` over all ranks, after exchanging a header. Returns `false` if some rank has failed.
 fn try_exchange(
     link: &dyn AllReduce,
     purpose: Purpose,

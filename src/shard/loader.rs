@@ -6,7 +6,7 @@ use super::{
     Shard,
     communicator::{AllReduce, Communicator, together},
     local::Location,
-    sink::{Sink, Taken},
+    sink::{LoadedRows, Sink},
     source::Source,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     progress::{Callback, Monitor, Progress, Watcher},
 };
 
-/// How labels travel between ranks.
+/// Converts labels to and from text, for sending between ranks.
 struct LabelFormat<L> {
     write: fn(&L) -> String,
     read: fn(&str) -> Option<L>,
@@ -24,7 +24,7 @@ struct LabelFormat<L> {
 
 /// Reads a [`Source`] into a [`Shard`], on disk or in memory.
 ///
-/// On ranks, all must make the same calls. If one fails, all return the same error.
+/// With [`with_ranks`](Self::with_ranks), every rank must make the same calls. If one fails, all return the same error.
 pub struct Loader<'a, L> {
     folder: Option<PathBuf>,
     progress: Callback,
@@ -44,18 +44,20 @@ impl<L> fmt::Debug for Loader<'_, L> {
 }
 
 impl<'a, L: Label> Loader<'a, L> {
-    /// For one process, with temporary files in `TMPDIR` or else, on Linux, in `/var/tmp`.
+    /// A loader for a single process. Its temporary files go in `TMPDIR` if that is set. Otherwise they go in
+    /// `/var/tmp` on Linux if it is writable, and else in the system's temporary folder.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the folder for the temporary files. It should be on a real disk, as `/tmp` often is not.
+    /// Sets the folder for the temporary files. It should be on a real disk: `/tmp` is often in memory.
     #[must_use]
     pub fn with_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
     }
 
-    /// Sets a callback that hears of each chunk, and cancels by returning `Break`. Its iterations are this rank's rows so far.
+    /// Sets a `callback` that is called after each chunk, and cancels loading by returning `Break`.
+    /// [`Progress::iterations`] is the number of rows that this rank has read.
     #[must_use]
     pub fn with_progress(
         self,
@@ -64,47 +66,65 @@ impl<'a, L: Label> Loader<'a, L> {
         Self { progress: Callback::new(callback), ..self }
     }
 
-    /// Makes the shard one of several, which are fitted together. The ranks tell one another their labels as text.
+    /// Distributes the data set over the processes of `ranks`. Each loads its own shard, and the shards are fitted
+    /// together. Labels are sent between ranks as text, so they must round-trip through `Display` and `FromStr`.
     #[must_use]
     pub fn with_ranks(self, ranks: &'a dyn AllReduce) -> Self
     where
         L: fmt::Display + FromStr,
     {
-        let spelling = LabelFormat { write: L::to_string, read: |text| text.parse().ok() };
-        Self { ranks: Some((ranks, spelling)), ..self }
+        let format = LabelFormat { write: L::to_string, read: |text| text.parse().ok() };
+        Self { ranks: Some((ranks, format)), ..self }
     }
 
-    /// Keeps the rows in a temporary file, which has no name and goes with the shard.
+    /// Reads `source` into a shard on disk. The temporary files have no names, and are deleted with the shard.
     ///
     /// # Errors
-    /// The source's error, a feature that is not finite, a NaN label, a bad weight, no rows on any rank, or a full disk.
+    /// - Any error of `source`.
+    /// - [`Error::LengthMismatch`], [`Error::NonFiniteFeature`], [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if
+    ///   a chunk is invalid.
+    /// - [`Error::Unsupported`] if the chunks mix dense and sparse rows, or dense rows of different widths.
+    /// - [`Error::Empty`] if there are no columns, or no rank has a row of positive weight.
+    /// - [`Error::TooLarge`] for more than 10,000 classes or 100,000,000 columns.
+    /// - [`Error::Io`] if a temporary file cannot be written, as on a full disk.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    /// - [`Error::Rank`] if loading fails on some ranks only, or with different errors.
+    #[doc(alias = "out_of_core")]
     pub fn spool(&self, source: &mut impl Source<Label = L>) -> Result<Shard<'a, L>> {
         self.load(source, Some(self.folder.clone().unwrap_or_else(folder_on_disk)))
     }
 
-    /// Keeps a copy of the rows in memory.
+    /// Reads `source` into a shard that keeps a copy of the rows in memory.
     ///
     /// # Errors
-    /// As [`Self::spool`], but with no memory in place of a full disk.
+    /// - Any error of `source`.
+    /// - [`Error::LengthMismatch`], [`Error::NonFiniteFeature`], [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if
+    ///   a chunk is invalid.
+    /// - [`Error::Unsupported`] if the chunks mix dense and sparse rows, or dense rows of different widths.
+    /// - [`Error::Empty`] if there are no columns, or no rank has a row of positive weight.
+    /// - [`Error::TooLarge`] for more than 10,000 classes or 100,000,000 columns.
+    /// - [`Error::OutOfMemory`] if the rows do not fit in memory.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    /// - [`Error::Rank`] if loading fails on some ranks only, or with different errors.
     pub fn hold(&self, source: &mut impl Source<Label = L>) -> Result<Shard<'a, L>> {
         self.load(source, None)
     }
 
     fn load(&self, source: &mut impl Source<Label = L>, folder: Option<PathBuf>) -> Result<Shard<'a, L>> {
-        let position = Location { link: self.ranks.as_ref().map(|ranks| ranks.0), folder };
-        together(position.link, |communicator| {
-            let mut taken = Taken {
-                features: StoreBuilder::new(position.folder.clone()),
-                notes: StoreBuilder::new(position.folder.clone()),
+        let location = Location { link: self.ranks.as_ref().map(|ranks| ranks.0), folder };
+        together(location.link, |communicator| {
+            let mut loaded = LoadedRows {
+                features: StoreBuilder::new(location.folder.clone()),
+                labels_and_weights: StoreBuilder::new(location.folder.clone()),
                 labels: Vec::new(),
                 totals: Vec::new(),
             };
             Monitor::new(&self.progress, 1, None).watch(|watcher| {
-                let mut tell = |fraction, rows| Watcher::tell(watcher, fraction, rows, None);
+                let mut report_progress = |fraction, rows| Watcher::tell(watcher, fraction, rows, None);
                 let mut sink = Sink {
-                    taken: &mut taken,
+                    loaded: &mut loaded,
                     communicator,
-                    tell: &mut tell,
+                    report_progress: &mut report_progress,
                     fraction: 0.0,
                     rows: 0,
                     values: 0,
@@ -113,16 +133,17 @@ impl<'a, L: Label> Loader<'a, L> {
             })?;
             while communicator.is_any_busy(false)? {}
 
-            let classes = self.all_classes(communicator, &taken.labels)?;
+            let classes = self.all_classes(communicator, &loaded.labels)?;
             source.check_classes(&classes)?;
-            taken.into_shard(classes, position.clone(), communicator)
+            loaded.into_shard(classes, location.clone(), communicator)
         })
     }
 
+    /// The classes of all ranks. `own` has this rank's labels, each with its ID.
     fn all_classes(&self, communicator: &Communicator<'_>, own: &[(L, usize)]) -> Result<Classes<L>> {
-        let Some((_, LabelFormat { write, read })) = self.ranks.as_ref().filter(|_| !communicator.is_alone())
-        else {
-            return Classes::of(own.iter().map(|(label, _)| label).enumerate());
+        let LabelFormat { write, read } = match &self.ranks {
+            Some((_, format)) if !communicator.is_alone() => format,
+            _ => return Classes::of(own.iter().map(|(label, _)| label).enumerate()),
         };
         let mut list = String::new();
         for (label, _) in own {
@@ -142,7 +163,7 @@ impl<'a, L: Label> Loader<'a, L> {
     }
 }
 
-/// The folder for large temporary files. Many Linux systems keep the usual one in memory, and this one on disk.
+/// The default folder for large temporary files. Many Linux systems keep `/tmp` in memory, and `/var/tmp` on disk.
 fn folder_on_disk() -> PathBuf {
     const ON_DISK: &str = "/var/tmp";
     let is_free_to_choose = cfg!(target_os = "linux") && std::env::var_os("TMPDIR").is_none();

@@ -1,4 +1,4 @@
-//! All of a shard that does not depend on the label type, and all that solvers see.
+//! The part of a shard that does not depend on the label type. Solvers see only this.
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
@@ -13,36 +13,39 @@ use crate::{
     },
 };
 
-/// The *notes* of a row are the number of its label, and its weight.
-pub(super) const NOTES: usize = 2;
-/// The values and rows of a chunk that is lent out: enough for all threads, in some megabytes.
+/// The number of columns in the store of labels and weights: each row has its label ID and its weight.
+pub(super) const LABEL_AND_WEIGHT_COLUMNS: usize = 2;
+/// The size of the chunks that are passed to callers, in values plus rows: enough work for all threads, in a few
+/// megabytes.
 const CHUNK_ENTRIES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Location<'a> {
     pub link: Option<&'a dyn AllReduce>,
-    /// `None` for memory.
+    /// The folder for temporary files, or `None` to keep the rows in memory.
     pub folder: Option<PathBuf>,
 }
 
 pub(crate) struct LocalShard<'a> {
     features: Store,
-    notes: Arc<Store>,
-    class_of_number: Vec<usize>,
-    position: Location<'a>,
-    /// A rank without rows has one *stand-in* of zeros. That goes through every loop, and counts in no sum.
+    labels_and_weights: Arc<Store>,
+    /// The class index of each label ID. IDs number this rank's labels in the order in which they were first read.
+    class_of_id: Vec<usize>,
+    location: Location<'a>,
+    /// Whether this rank has any rows. If not, it has one placeholder row of zeros, which goes through every loop but
+    /// contributes to no sum.
     pub has_rows: bool,
-    /// Of all ranks.
+    /// The number of rows on all ranks together.
     pub total_rows: usize,
 }
 
 impl<'a> LocalShard<'a> {
-    /// The ranks settle on one width.
+    /// Finishes the store of `features`, with a width that all ranks agree on. Every rank must call this.
     pub(super) fn new(
         features: StoreBuilder,
-        notes: Arc<Store>,
-        class_of_number: Vec<usize>,
-        position: Location<'a>,
+        labels_and_weights: Arc<Store>,
+        class_of_id: Vec<usize>,
+        location: Location<'a>,
         communicator: &Communicator<'_>,
     ) -> Result<Self> {
         let own = features.kind().map(|kind| vec![f64::from(kind.is_sparse), kind.width as f64]);
@@ -59,28 +62,35 @@ impl<'a> LocalShard<'a> {
             return Err(Error::empty("columns"));
         }
         let has_rows = features.rows > 0;
-        Ok(Self { features: features.finish(kind)?, notes, class_of_number, position, has_rows, total_rows })
+        Ok(Self {
+            features: features.finish(kind)?,
+            labels_and_weights,
+            class_of_id,
+            location,
+            has_rows,
+            total_rows,
+        })
     }
 
     pub(crate) fn x(&self) -> Features<'_> {
         self.features.as_features()
     }
 
-    /// Without the stand-in.
+    /// The number of rows on this rank, not counting a placeholder.
     pub(crate) fn own_rows(&self) -> usize {
         if self.has_rows { self.x().nrows() } else { 0 }
     }
 
-    /// `map(class, weight)` for each of some rows. The stand-in has the first class, and a weight of 1.
+    /// `map(class, weight)` for each of the given `rows`. A placeholder row has class 0 and a weight of 1.
     pub(crate) fn map_labels_and_weights<T>(
         &self,
         rows: Range<usize>,
         map: impl Fn(usize, f64) -> T,
     ) -> Vec<T> {
-        let notes = self.notes.as_features();
-        let mut reader = notes.reader();
+        let labels_and_weights = self.labels_and_weights.as_features();
+        let mut reader = labels_and_weights.reader();
         let map_row = |row| match *reader.row(row).values() {
-            [number, weight] if weight > 0.0 => map(self.class_of_number[number as usize], weight),
+            [id, weight] if weight > 0.0 => map(self.class_of_id[id as usize], weight),
             _ => map(0, 1.0),
         };
         rows.map(map_row).collect()
@@ -90,10 +100,11 @@ impl<'a> LocalShard<'a> {
         self.map_labels_and_weights(0..self.x().nrows(), map)
     }
 
-    /// The columns that have one value other than 0 in the rows of all ranks.
+    /// The columns that have the same nonzero value in every row of every rank.
     pub(crate) fn nonzero_constants(&self, communicator: &Communicator<'_>) -> ConstantColumns {
         let own = ConstantColumns::nonzero(&self.x());
-        // A rank without rows sends nothing, and any other starts with a mark.
+        // A rank without rows sends nothing. Any other starts with a marker, so that an empty list differs from no
+        // rows.
         let mut message = Vec::new();
         if self.has_rows {
             message.push(1.0);
@@ -108,18 +119,18 @@ impl<'a> LocalShard<'a> {
     }
 
     pub(crate) fn check_reads(&self) -> Result<()> {
-        self.x().check_reads().and_then(|()| self.notes.as_features().check_reads())
+        self.x().check_reads().and_then(|()| self.labels_and_weights.as_features().check_reads())
     }
 
     /// Runs `job` on every rank. If it fails on any, or a row could not be read, all return the same error.
     pub(crate) fn together<T>(&self, job: impl FnOnce(&Communicator<'_>) -> Result<T>) -> Result<T> {
-        together(self.position.link, |communicator| {
+        together(self.location.link, |communicator| {
             let outcome = job(communicator);
             self.check_reads().and(outcome)
         })
     }
 
-    /// Lends out this rank's rows, in memory.
+    /// Calls `visit` with the row range and an in-memory copy of each chunk of this rank's rows.
     pub(crate) fn for_each_chunk(
         &self,
         mut visit: impl FnMut(Range<usize>, &Features<'_>) -> Result<()>,
@@ -135,18 +146,18 @@ impl<'a> LocalShard<'a> {
         Ok(())
     }
 
-    /// The same rows with other features, kept as these are.
+    /// A shard of the same rows, with `map` applied to the features of each chunk. It is on disk if this one is.
     pub(super) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
         self.together(|communicator| {
-            let mut features = StoreBuilder::new(self.position.folder.clone());
+            let mut features = StoreBuilder::new(self.location.folder.clone());
             self.for_each_chunk(|rows, x| {
                 features.push(&map(x).map_err(|error| error.after_rows(rows.start))?.as_features())
             })?;
             Self::new(
                 features,
-                self.notes.clone(),
-                self.class_of_number.clone(),
-                self.position.clone(),
+                self.labels_and_weights.clone(),
+                self.class_of_id.clone(),
+                self.location.clone(),
                 communicator,
             )
         })

@@ -1,8 +1,8 @@
-//! Exact linear models on more rows than memory holds, and on many machines.
+//! Out-of-core and distributed training of linear models, without approximation.
 //!
-//! A [`Loader`] reads a [`Source`] once, into a [`Shard`]. [`fit_shard`](crate::Classifier::fit_shard) then reaches the same
-//! proven optimum as a fit in memory. With [`Loader::with_ranks`], each process has a shard of its own, and all end with the
-//! same model.
+//! A [`Loader`] reads a [`Source`] once, into a [`Shard`]. [`fit_shard`](crate::Classifier::fit_shard) then reaches the
+//! same optimum as a fit in memory, with the same convergence guarantee. With [`Loader::with_ranks`], each process
+//! (*rank*) has its own shard, and all end with the same model.
 //!
 //! ```
 //! use maxmargin::{datasets, metrics::Tally, prelude::*, shard::Loader};
@@ -37,19 +37,20 @@ use crate::{
     linalg::{Matrix, features::Features},
 };
 
-/// This process's rows of a data set, on disk or in memory. A [`Loader`](crate::shard::Loader) makes one.
+/// This process's rows of a data set, on disk or in memory. A [`Loader`] creates one.
 ///
-/// [`fit_shard`](crate::Classifier::fit_shard) learns from it, and a [`Tally`](crate::metrics::Tally) judges a model on it.
-/// On ranks, those take the shards of all ranks as one data set, so all must call them.
+/// [`fit_shard`](crate::Classifier::fit_shard) trains a model on it, and a [`Tally`](crate::metrics::Tally) evaluates
+/// one. With several processes (ranks), both treat the shards of all ranks as one data set, so every rank must call
+/// them.
 pub struct Shard<'a, L> {
     pub(crate) classes: Classes<L>,
-    /// The weight of each class, on all ranks.
+    /// The total weight of each class, summed over all ranks.
     pub(crate) totals: Vec<f64>,
     pub(crate) part: LocalShard<'a>,
 }
 
 impl<L: Label> Shard<'_, L> {
-    /// The sorted classes of all ranks.
+    /// The class labels of all ranks together, in ascending order.
     pub fn classes(&self) -> &[L] {
         &self.classes
     }
@@ -59,7 +60,7 @@ impl<L: Label> Shard<'_, L> {
         self.part.own_rows()
     }
 
-    /// The number of rows on all ranks.
+    /// The number of rows on all ranks together.
     pub fn total_rows(&self) -> usize {
         self.part.total_rows
     }
@@ -69,12 +70,12 @@ impl<L: Label> Shard<'_, L> {
         self.part.x().ncols()
     }
 
-    /// Whether zeros are left out of the storage.
+    /// Whether the rows are stored in sparse form.
     pub fn is_sparse(&self) -> bool {
         self.part.x().is_sparse()
     }
 
-    /// Lends out this rank's rows in their order, some megabytes at a time. It does not wait for other ranks.
+    /// Calls `visit` with this rank's rows in order, in chunks of a few megabytes. It does not wait for other ranks.
     ///
     /// ```
     /// use maxmargin::{datasets, prelude::*, shard::{Chunk, Loader}};
@@ -93,18 +94,18 @@ impl<L: Label> Shard<'_, L> {
     /// ```
     ///
     /// # Errors
-    /// The first error of `visit`, or a temporary file that cannot be read.
+    /// The first error that `visit` returns, or [`Error::Io`](crate::Error::Io) if a temporary file cannot be read.
     pub fn for_each_chunk(&self, mut visit: impl FnMut(&Chunk<'_, L>) -> Result<()>) -> Result<()> {
         self.part.for_each_chunk(|rows, x| {
-            let notes =
+            let labels_and_weights =
                 self.part.map_labels_and_weights(rows, |class, weight| (self.classes[class].clone(), weight));
-            let (labels, weights): (Vec<L>, Vec<f64>) = notes.into_iter().unzip();
+            let (labels, weights): (Vec<L>, Vec<f64>) = labels_and_weights.into_iter().unzip();
             self.part.check_reads()?;
             visit(&Chunk::new(x, &labels).with_weights(&weights))
         })
     }
 
-    /// The same rows, with each chunk's features mapped.
+    /// A shard of the same rows, with `map` applied to the features of each chunk.
     pub(crate) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
         Ok(Self { classes: self.classes.clone(), totals: self.totals.clone(), part: self.part.mapped(map)? })
     }

@@ -1,4 +1,4 @@
-//! Ranks on MPI.
+//! The MPI implementation of [`AllReduce`].
 
 use std::{
     fmt,
@@ -17,10 +17,11 @@ use mpi::{
 use super::communicator::{AllReduce, leave, panic_message};
 use crate::error::{Error, Result};
 
-/// The values in one message. MPI counts them in 32 bits, and each message needs a copy.
+/// The maximum number of values in one message, because MPI counts them in 32 bits and each message needs a copy.
 const MESSAGE_VALUES: usize = 1 << 22;
 
-/// All the processes that `mpirun` has started, or this one alone if it was started without.
+/// The MPI world communicator: all processes that `mpirun` started, or only this one if it was started without
+/// `mpirun`.
 ///
 /// ```no_run
 /// use maxmargin::{datasets, prelude::*, shard::{AllReduce, Chunk, Loader, World}};
@@ -33,8 +34,9 @@ const MESSAGE_VALUES: usize = 1 << 22;
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 ///
-/// Dropping it waits until every rank has dropped its own. Meanwhile each call that the others make fails, so an error or a panic on one rank
-/// ends them all. With [`run`](Self::run) they also get its message.
+/// Dropping a `World` waits until every rank has dropped its own. Meanwhile each collective call on the other ranks
+/// fails, so an error or a panic on one rank ends them all. With [`run`](Self::run), they also receive its message.
+#[doc(alias = "MPI_COMM_WORLD")]
 pub struct World {
     /// Dropping it finalises MPI.
     _universe: Option<Universe>,
@@ -45,11 +47,11 @@ pub struct World {
 }
 
 impl World {
-    /// Initialises MPI, and finalises it when dropped; unless the program has initialised it already. It serves only the
-    /// calling thread.
+    /// Initialises MPI, which is finalised when the `World` is dropped. If the program has already initialised MPI, it
+    /// does neither. The `World` can be used only on the calling thread.
     ///
     /// # Errors
-    /// If MPI has been finalised, or does not allow the process more threads.
+    /// [`Error::Unsupported`] if MPI has been finalised, or if its threading level is below `MPI_THREAD_FUNNELED`.
     pub fn new() -> Result<Self> {
         if environment::is_finalized() {
             return Err(Error::unsupported(
@@ -72,10 +74,11 @@ impl World {
         })
     }
 
-    /// Runs the whole `program` of this rank, and waits for the others.
+    /// Runs `program` on this rank, and then waits for the other ranks to finish.
     ///
     /// # Errors
-    /// The program's own error. If the program fails or panics on another rank, an [`Error::Rank`] with that message.
+    /// The error that `program` returns on this rank. If it succeeds here but fails or panics on another rank,
+    /// [`Error::Rank`] with that rank's message.
     pub fn run<T, E>(mut self, program: impl FnOnce(&Self) -> Result<T, E>) -> Result<T, E>
     where
         E: From<Error> + fmt::Display,
@@ -120,8 +123,8 @@ impl AllReduce for World {
     fn sum(&self, values: &mut [f64]) -> Result<()> {
         if thread::current().id() != self.thread {
             return Err(Error::unsupported(
-                "MPI serves only one thread",
-                "use the `World` where it was made",
+                "MPI can be called from only one thread",
+                "use the `World` on the thread that created it",
             ));
         }
         for values in values.chunks_mut(MESSAGE_VALUES) {

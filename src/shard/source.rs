@@ -9,8 +9,9 @@ use crate::{
 
 /// Labelled rows that are read once, a chunk at a time.
 ///
-/// Files are sources, through `SvmlightFormat::files` and `CsvReader::files`. So is any iterator of `Result<(x, y)>`, which
-/// on ranks stands for the rank's own rows. All chunks are dense and equally wide, or all are sparse.
+/// Files are sources, through `SvmlightFormat::files` and `CsvReader::files`. So is any iterator of `Result<(x, y)>`.
+/// With several ranks, an iterator must yield only its own rank's rows. Either all chunks are dense and have the same
+/// width, or all are sparse.
 ///
 /// ```
 /// use maxmargin::{Result, datasets, shard::{Chunk, Loader, Sink, Source}};
@@ -36,16 +37,19 @@ pub trait Source {
     /// The type of the labels.
     type Label: Label;
 
-    /// Pushes all of this rank's rows.
+    /// Pushes all of this rank's rows into `sink`.
     ///
     /// # Errors
-    /// Rows that cannot be had, or the sink's error.
+    /// Any error in reading the rows, such as [`Error::Io`](crate::Error::Io) or [`Error::Parse`](crate::Error::Parse),
+    /// and any error of [`Sink::push`].
     fn read_into(&mut self, sink: &mut Sink<'_, Self::Label>) -> Result<()>;
 
-    /// Hears the sorted classes of all ranks, once all have been read.
+    /// Validates the sorted `classes` of all ranks. The loader calls this after all rows are read. The default accepts
+    /// any classes.
     ///
     /// # Errors
-    /// Classes that cannot be right, such as two spellings of one.
+    /// An error such as [`Error::Unsupported`](crate::Error::Unsupported) if the classes cannot be right, as when one
+    /// class is written in two ways.
     fn check_classes(&mut self, classes: &[Self::Label]) -> Result<()> {
         let _ = classes;
         Ok(())

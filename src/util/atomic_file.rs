@@ -1,4 +1,4 @@
-//! Opening files, and replacing them whole or not at all.
+//! Opening files, and replacing them atomically.
 
 #[cfg(target_os = "linux")]
 use std::os::fd::AsRawFd;
@@ -16,13 +16,14 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::{Error, Result};
 
-/// The links that are followed in a row, as on Linux.
+/// The maximum length of a chain of symbolic links, as on Linux. A longer one is treated as a loop.
 const MAX_LINKS: usize = 40;
-/// A file with such a name must be compressed.
+/// The extensions that promise a compressed file. Writing plain bytes under such a name is refused.
 const COMPRESSED_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
-/// Where Linux lists the open files of this process, and the permissions of a new file before the umask.
+/// The folder in which Linux lists the open files of this process.
 #[cfg(target_os = "linux")]
 const OWN_FILES: &str = "/proc/self/fd";
+/// The permissions of a new file, before the umask is applied.
 #[cfg(target_os = "linux")]
 const NEW_FILE_MODE: u32 = 0o666;
 /// Linux's limit on the value of an extended attribute, and on the list of their names.
@@ -31,7 +32,8 @@ const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
 /// The extended attribute that holds a file's access control list.
 #[cfg(target_os = "linux")]
 const ACCESS_LIST: &[u8] = b"system.posix_acl_access";
-/// The permissions of a draft that cannot have the old file's owner, so that nobody reads it who could not read that.
+/// The permissions of a temporary file until it has the old file's owner, so that nobody can read it who could not read
+/// the old file.
 #[cfg(unix)]
 const OWNER_ONLY_MODE: u32 = 0o600;
 
@@ -49,22 +51,23 @@ pub(crate) fn read_file<T>(path: &Path, read: impl FnOnce(File) -> Result<T>) ->
     File::open(path).map_err(read_error).and_then(read).map_err(|error| error.in_file(path))
 }
 
-/// Where `path` leads, whether or not a file is there yet.
-fn behind_links(path: &Path) -> io::Result<PathBuf> {
+/// Follows the symbolic links at `path`, whether or not their target exists.
+fn resolve_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
     for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else { return Ok(path) };
         path.pop();
-        // Such a link, as /dev/stdout is, stands for a stream that others write to as well.
+        // A link under /proc, which /dev/stdout leads to, stands for a stream that other code writes to as well.
         if cfg!(target_os = "linux") && path.canonicalize()?.starts_with("/proc") {
             return Err(io::Error::other("it is an open stream; use the call that takes a writer"));
         }
         path.push(target);
     }
-    Err(io::Error::other("its links form a circle; remove one"))
+    Err(io::Error::other("its symbolic links form a circle; remove one"))
 }
 
-/// The file that is to be replaced, if there is one. Renaming would replace anything.
+/// The metadata of the file at `path`, if there is one. Anything but a writable regular file is an error, because a
+/// rename would replace it regardless.
 fn old_file(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::metadata(path) {
         Err(_) => Ok(None),
@@ -79,29 +82,30 @@ fn old_file(path: &Path) -> io::Result<Option<Metadata>> {
     }
 }
 
-/// Gives the `draft` the extended attributes of the `old` file. It is `false` if the access control list could not be kept.
+/// Copies the extended attributes of the `old` file to `temp_file`. Returns `false` if the access control list could
+/// not be copied.
 #[cfg(target_os = "linux")]
-fn copy_attributes(old: &Path, draft: &File) -> bool {
-    // The draft may have inherited a list from its folder.
-    _ = rustix::fs::fremovexattr(draft, ACCESS_LIST);
+fn copy_attributes(old: &Path, temp_file: &File) -> bool {
+    // The temporary file may have inherited an access control list from its folder.
+    _ = rustix::fs::fremovexattr(temp_file, ACCESS_LIST);
     let [mut names, mut value] = [(); 2].map(|()| vec![0; MAX_ATTRIBUTE_BYTES]);
     let length = rustix::fs::listxattr(old, &mut names[..]).unwrap_or(0);
     names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()).all(|name| {
         let copied = rustix::fs::getxattr(old, name, &mut value[..])
-            .and_then(|length| rustix::fs::fsetxattr(draft, name, &value[..length], XattrFlags::empty()));
+            .and_then(|length| rustix::fs::fsetxattr(temp_file, name, &value[..length], XattrFlags::empty()));
         copied.is_ok() || name != ACCESS_LIST
     })
 }
 
-/// A new file in the folder of the one that it is to replace.
-enum Draft {
-    /// It gets a name only when it is whole, so a process that is killed leaves nothing behind.
+/// A temporary file in the same folder as the file that it will replace.
+enum TempFile {
+    /// A file that gets a name only when it is complete, so that a killed process leaves nothing behind.
     #[cfg(target_os = "linux")]
     Nameless(File),
     Named(NamedTempFile),
 }
 
-impl Draft {
+impl TempFile {
     fn new(folder: &Path) -> io::Result<Self> {
         // Not every file system has nameless files, and they can be given a name only through /proc.
         #[cfg(target_os = "linux")]
@@ -124,7 +128,8 @@ impl Draft {
         }
     }
 
-    /// Gives the draft the owner, the group and the permissions of the `old` file at `path`. It is `false` if this user may not do that.
+    /// Copies the owner, group and permissions of the `old` file at `path` to this file. Returns `false` if this user
+    /// may not do that.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn inherit(&self, path: &Path, old: &Metadata) -> io::Result<bool> {
         #[cfg(unix)]
@@ -145,7 +150,7 @@ impl Draft {
         self.file().set_permissions(old.permissions()).map(|()| true)
     }
 
-    /// Flushes the draft to the disk, and gives it a temporary name in the `folder`.
+    /// Flushes the file to disk, and gives it a temporary name in `folder`.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn finish(self, folder: &Path) -> io::Result<TempPath> {
         self.file().sync_all()?;
@@ -162,14 +167,15 @@ impl Draft {
     }
 }
 
-/// Overwrites the bytes of `target`, which so keeps its owner. Until that has succeeded, the whole new file stands beside it, with `.new`
-/// and some letters added to its name.
-fn copy_into(draft: TempPath, target: &Path) -> io::Result<()> {
+/// Overwrites the contents of `target` with `temp_file`, so that `target` keeps its owner. Until the copy has
+/// succeeded, the complete new file is kept beside it, with `.new` and some random letters added to its name.
+fn copy_into(temp_file: TempPath, target: &Path) -> io::Result<()> {
     let mut out = File::options().write(true).open(target)?;
     let mut prefix = target.file_name().unwrap_or_default().to_owned();
     prefix.push(".new");
     let folder = target.parent().unwrap_or(target);
-    let whole = tempfile::Builder::new().prefix(&prefix).make_in(folder, |name| fs::rename(&draft, name))?;
+    let whole =
+        tempfile::Builder::new().prefix(&prefix).make_in(folder, |name| fs::rename(&temp_file, name))?;
     let whole = whole.into_temp_path().keep()?;
     let copied = File::open(&whole)
         .and_then(|mut whole| io::copy(&mut whole, &mut out))
@@ -184,7 +190,8 @@ fn copy_into(draft: TempPath, target: &Path) -> io::Result<()> {
     }
 }
 
-/// Runs `write` on `out`, through the compression that one of the file's `names` stands for. It has two if it is reached through a link.
+/// Runs `write` on `out`, with the compression that the extension of one of `names` implies. The two names differ if
+/// the file is reached through a link.
 fn write_as_named(
     names: [&Path; 2],
     mut out: &File,
@@ -206,30 +213,33 @@ fn write_as_named(
     }
 }
 
-/// Writes beside `path` and then renames, so that a failure leaves an existing file as it was. A link keeps pointing at the file, and the
-/// file keeps its owner, group and permissions. If only the old file itself can keep its owner, the finished draft is copied into it.
+/// Replaces the file at `path` with the output of `write`. It writes a temporary file and then renames it, so that a
+/// failure leaves an existing file unchanged.
+///
+/// Symbolic links still point at the file afterwards, and it keeps its owner, group and permissions. If those cannot be
+/// given to the temporary file, the finished contents are copied into the old file instead.
 pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let prepare = || {
-        let (old, target) = (old_file(path)?, behind_links(path)?);
-        let draft = Draft::new(target.parent().unwrap_or(&target))?;
-        let can_replace = old.map_or(Ok(true), |old| draft.inherit(&target, &old))?;
-        Ok((draft, target, can_replace))
+        let (old, target) = (old_file(path)?, resolve_links(path)?);
+        let temp_file = TempFile::new(target.parent().unwrap_or(&target))?;
+        let can_replace = old.map_or(Ok(true), |old| temp_file.inherit(&target, &old))?;
+        Ok((temp_file, target, can_replace))
     };
     let replace = || {
-        let (draft, target, can_replace) = prepare().map_err(write_error)?;
-        write_as_named([path, &target], draft.file(), write)?;
-        let draft = draft.finish(target.parent().unwrap_or(&target)).map_err(write_error)?;
+        let (temp_file, target, can_replace) = prepare().map_err(write_error)?;
+        write_as_named([path, &target], temp_file.file(), write)?;
+        let temp_file = temp_file.finish(target.parent().unwrap_or(&target)).map_err(write_error)?;
         if can_replace {
-            draft.persist(&target).map_err(|failure| failure.error)
+            temp_file.persist(&target).map_err(|failure| failure.error)
         } else {
-            copy_into(draft, &target)
+            copy_into(temp_file, &target)
         }
         .map_err(write_error)
     };
     replace().map_err(|error| error.in_file(path))
 }
 
-/// Runs a writer of many small pieces.
+/// Runs `write` on a buffered wrapper around `out`, and flushes it.
 #[cfg(feature = "io")]
 pub(crate) fn write_buffered(
     out: impl Write,

@@ -1,21 +1,21 @@
-//! Asks the system for memory before it is needed, since Rust aborts the process where an allocation is refused.
+//! Checks that memory is available before it is needed, because Rust aborts the process when an allocation fails.
 //!
-//! Each job that allocates in proportion to its input first states about how much it will hold at once. `tests/memory` runs every kind of
-//! job under many caps, and so finds a statement that is too low.
+//! Each operation that allocates in proportion to its input first checks an estimate of its peak use. `tests/memory`
+//! runs every kind of operation under many memory limits, and so detects an estimate that is too low.
 
 use ndarray::Array2;
 
 use crate::error::{Error, Result};
 
-/// The most coefficients of one model. They take 8 GB.
+/// The maximum number of coefficients in one model. They take 8 GB.
 pub(crate) const MAX_COEFFICIENTS: usize = 1 << 30;
 
-/// The most values that a step may make of its input, where it makes many of one. They take 8 GB.
+/// The maximum number of values in the output of a step that expands its input. They take 8 GB.
 pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 30;
 
-/// Less than this is not asked for, as asking takes a microsecond.
-const FEW_NUMBERS: usize = 1 << 13;
-/// A request is larger by itself over this, for the small allocations that follow it.
+/// Requests for fewer 8-byte numbers than this are not checked, because a check takes a microsecond.
+const MIN_CHECKED_NUMBERS: usize = 1 << 13;
+/// A request is increased by its size divided by this, as a margin for the small allocations that follow it.
 const MARGIN_DIVISOR: usize = 8;
 
 const HINT: &str = "use fewer columns or classes, for instance by hashing the columns into fewer";
@@ -26,7 +26,8 @@ fn refused(what: &'static str, count: usize, hint: &str) -> Error {
     Error::OutOfMemory { what, megabytes, cure: hint.into() }
 }
 
-/// Pages that are never written take no memory.
+/// A matrix of zeros, or [`Error::OutOfMemory`] with `what` and `hint`. Pages that are never written take no physical
+/// memory.
 pub(crate) fn zeros(what: &'static str, rows: usize, columns: usize, hint: &str) -> Result<Array2<f64>> {
     let count = rows.saturating_mul(columns);
     require_memory(what, count).map_err(|_| refused(what, count, hint))?;
@@ -48,15 +49,15 @@ pub(crate) fn step_output(rows: usize, columns: usize, hint: &str) -> Result<Arr
     zeros("a step's output", rows, columns, hint)
 }
 
-/// Checks that the system would grant so many 8-byte numbers, and a little more.
+/// Checks that `count` 8-byte numbers, plus a margin, can be allocated. `what` names their use in the error.
 pub(crate) fn require_memory(what: &'static str, count: usize) -> Result<()> {
-    if count < FEW_NUMBERS {
+    if count < MIN_CHECKED_NUMBERS {
         return Ok(());
     }
     let mut probe = Vec::<f64>::new();
-    let with_margin = count.saturating_add(count / MARGIN_DIVISOR + FEW_NUMBERS);
+    let with_margin = count.saturating_add(count / MARGIN_DIVISOR + MIN_CHECKED_NUMBERS);
     probe.try_reserve_exact(with_margin).map_err(|_| refused(what, count, HINT_FOR_WORK))?;
-    // Without this the compiler may drop the request, as nothing uses the memory.
+    // Without this the compiler may remove the allocation, because nothing uses the memory.
     std::hint::black_box(&probe);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of models or matrices.
+//! Utilities that do not depend on models or matrices.
 
 #[macro_use]
 pub(crate) mod saved;

@@ -1,10 +1,11 @@
-//! A large block of zeros, of which only what is written takes up memory where the system allows that.
+//! A large zeroed block of memory. Where the system allows, only the pages that are written take physical memory.
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use self::mapped::Pages;
 #[cfg(target_family = "wasm")]
 pub(crate) use self::plain::Pages;
 
+/// The size of a huge page in bytes. Mapped blocks are rounded up to a multiple of it.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 #[cfg(not(target_family = "wasm"))]
@@ -13,15 +14,16 @@ mod mapped {
 
     use super::HUGE_PAGE;
 
-    /// A smaller block is not worth clearing whole huge pages for.
+    /// Huge pages are requested only above this size. For a smaller block, zeroing whole huge pages is not worthwhile.
     #[cfg(target_os = "linux")]
     const MIN_HUGE_BYTES: usize = 4 * HUGE_PAGE;
 
-    /// The first touch of a small page costs several times as much as computing the values on it, so this asks for huge ones.
+    /// An anonymous memory mapping. It requests huge pages, because the page fault on a small page costs several times
+    /// as much as computing the values on it.
     pub(crate) struct Pages(MmapMut);
 
     impl Pages {
-        /// At least so many bytes, unless the system refuses them.
+        /// Maps at least `bytes` bytes, or returns `None` if the system refuses.
         pub(crate) fn new(bytes: usize) -> Option<Self> {
             let bytes = bytes.checked_next_multiple_of(HUGE_PAGE)?;
             let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().ok()?;
@@ -42,7 +44,7 @@ mod mapped {
     }
 }
 
-/// WebAssembly has no mappings.
+/// A heap allocation instead, because WebAssembly has no memory mappings.
 #[cfg(target_family = "wasm")]
 mod plain {
     pub(crate) struct Pages(Vec<u64>);

@@ -1,7 +1,8 @@
 //! Parallel loops on the caller's rayon pool.
 //!
-//! rayon's own adapters compile its scheduler anew for each loop, which would be a quarter of the crate's build time. These
-//! reach it through `dyn`, so it compiles once. An item costs a lock, so it should be some hundred cycles of work or more.
+//! rayon's own adapters compile its scheduler again for each loop, which would be a quarter of the crate's build time.
+//! These loops call it through `dyn`, so it is compiled once. Each item costs a lock, so it should be at least a few
+//! hundred cycles of work.
 
 use std::{
     ops::Range,
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 use super::sync::{lock, unlock};
 
 pub(crate) trait InParallel: Iterator<Item: Send> + Sized {
-    /// Lists the items, for the threads to share out.
+    /// Collects the items, so that they can be distributed over the threads.
     fn in_parallel(self) -> Parallel<Self::Item> {
         Parallel { items: self.map(|item| Mutex::new(Some(item))).collect(), grain: Grain::AtLeast(1) }
     }
@@ -24,14 +25,15 @@ pub(crate) trait InParallel: Iterator<Item: Send> + Sized {
 
 impl<I: Iterator<Item: Send>> InParallel for I {}
 
-/// The methods are named as rayon's. `init` makes the scratch of one task, which is some items in a row.
+/// The items of a parallel loop. The methods are named after rayon's. A task is a run of consecutive items, and `init`
+/// creates its scratch state.
 #[must_use]
 pub(crate) struct Parallel<T> {
     items: Vec<Mutex<Option<T>>>,
     grain: Grain,
 }
 
-/// The items of one task.
+/// The limit on the number of items in one task.
 #[derive(Clone, Copy)]
 enum Grain {
     AtLeast(usize),
@@ -39,14 +41,14 @@ enum Grain {
 }
 
 impl<T: Send> Parallel<T> {
-    /// For cheap items.
-    pub(crate) fn with_min_len(self, least: usize) -> Self {
-        Self { grain: Grain::AtLeast(least.max(1)), ..self }
+    /// Sets the minimum number of items per task. Use it for cheap items.
+    pub(crate) fn with_min_len(self, min_len: usize) -> Self {
+        Self { grain: Grain::AtLeast(min_len.max(1)), ..self }
     }
 
-    /// For items that differ much in cost.
-    pub(crate) fn with_max_len(self, most: usize) -> Self {
-        Self { grain: Grain::AtMost(most), ..self }
+    /// Sets the maximum number of items per task. Use it for items that differ greatly in cost.
+    pub(crate) fn with_max_len(self, max_len: usize) -> Self {
+        Self { grain: Grain::AtMost(max_len), ..self }
     }
 
     pub(crate) fn for_each(self, work: impl Fn(T) + Sync) {
@@ -57,7 +59,7 @@ impl<T: Send> Parallel<T> {
         self.run(init, |scratch, _, item| work(scratch, item));
     }
 
-    /// The results, in the order of the items.
+    /// Applies `work` to each item, and returns the results in the order of the items.
     pub(crate) fn map<R: Send>(self, work: impl Fn(T) -> R + Sync) -> Vec<R> {
         self.map_init(|| (), |(), item| work(item))
     }
@@ -72,7 +74,7 @@ impl<T: Send> Parallel<T> {
         results.into_vec()
     }
 
-    /// Returns the error of the earliest item that fails. Later items may not run.
+    /// Applies `work` to each item, and returns the error of the earliest item that fails. Later items may not run.
     pub(crate) fn try_for_each<E: Send>(self, work: impl Fn(T) -> Result<(), E> + Sync) -> Result<(), E> {
         self.try_run(|| (), |(), _, item| work(item))
     }
@@ -89,7 +91,8 @@ impl<T: Send> Parallel<T> {
         self.try_for_each(|item| find(item).map_or(Ok(()), Err)).err()
     }
 
-    /// As [`Self::map`] and [`Self::try_for_each`].
+    /// Applies `work` to each item. Returns the results in the order of the items, or the error of the earliest item
+    /// that fails.
     pub(crate) fn try_map<R: Send, E: Send>(
         self,
         work: impl Fn(T) -> Result<R, E> + Sync,
@@ -100,7 +103,7 @@ impl<T: Send> Parallel<T> {
     }
 
     fn run<S>(self, init: impl Fn() -> S + Sync, work: impl Fn(&mut S, usize, T) + Sync) {
-        share_out(self.items.len(), self.grain, &|task| {
+        for_each_task(self.items.len(), self.grain, &|task| {
             let mut scratch = init();
             for at in task {
                 let item = lock(&self.items[at]).take().expect("each item is in one task");
@@ -130,7 +133,7 @@ impl<T: Send> Parallel<T> {
     }
 }
 
-/// A place for the result of each item.
+/// A slot for the result of each item.
 struct Results<R>(Vec<Mutex<Option<R>>>);
 
 impl<R> Results<R> {
@@ -151,7 +154,8 @@ impl<R> Results<R> {
     }
 }
 
-/// Calls `work` with the index and the values of each row of a row-major matrix. Each task but the last has at least `task_rows` rows.
+/// Calls `work` with the index and the values of each row of a row-major matrix. Each task but the last has at least
+/// `task_rows` rows.
 pub(crate) fn for_each_row<T: Send, S>(
     values: &mut [T],
     width: usize,
@@ -171,14 +175,14 @@ pub(crate) fn for_each_row<T: Send, S>(
     });
 }
 
-/// Calls `task` for ranges that make up `0..count`.
-fn share_out(count: usize, grain: Grain, task: &(dyn Fn(Range<usize>) + Sync)) {
+/// Splits `0..count` into ranges according to `grain`, and calls `task` on them in parallel.
+fn for_each_task(count: usize, grain: Grain, task: &(dyn Fn(Range<usize>) + Sync)) {
     match grain {
         _ if count == 0 => {}
-        Grain::AtLeast(least) => {
+        Grain::AtLeast(min_len) => {
             let halve = |range: Range<usize>| {
                 let middle = range.start + range.len() / 2;
-                if range.len() / 2 < least {
+                if range.len() / 2 < min_len {
                     (range, None)
                 } else {
                     (range.start..middle, Some(middle..range.end))
@@ -186,14 +190,14 @@ fn share_out(count: usize, grain: Grain, task: &(dyn Fn(Range<usize>) + Sync)) {
             };
             rayon::iter::split(0..count, halve).for_each(task);
         }
-        Grain::AtMost(most) => {
-            let tasks = (0..count.div_ceil(most)).into_par_iter().with_max_len(1);
-            tasks.for_each(|at| task(at * most..count.min((at + 1) * most)));
+        Grain::AtMost(max_len) => {
+            let tasks = (0..count.div_ceil(max_len)).into_par_iter().with_max_len(1);
+            tasks.for_each(|at| task(at * max_len..count.min((at + 1) * max_len)));
         }
     }
 }
 
-/// Runs both, side by side if a thread is idle.
+/// Runs `first` and `second`, in parallel if a thread is idle.
 pub(crate) fn join<A: Send, B: Send>(
     first: impl FnOnce() -> A + Send,
     second: impl FnOnce() -> B + Send,
@@ -206,7 +210,7 @@ pub(crate) fn join<A: Send, B: Send>(
     (first.into_result(), second.into_result())
 }
 
-/// Moves the caller into the pool once, which spares each parallel loop within `work` that move.
+/// Runs `work` on a thread of the pool, so that the parallel loops inside it need not each hand over to the pool.
 pub(crate) fn in_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     fn run_job(job: &mut dyn Job) {
         rayon::scope(|_| job.run());
@@ -216,7 +220,7 @@ pub(crate) fn in_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     job.into_result()
 }
 
-/// A closure without its type, or that of its result.
+/// A closure whose type and result type are erased.
 trait Job: Send {
     fn run(&mut self);
 }

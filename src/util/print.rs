@@ -1,8 +1,8 @@
-//! Numbers and tables for people to read.
+//! Formatting of numbers and tables for display.
 
 use std::fmt;
 
-/// Four significant digits, without trailing zeros.
+/// Formats `value` with four significant digits, without trailing zeros.
 pub(crate) fn number(value: f64) -> String {
     let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
     if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
@@ -12,13 +12,15 @@ pub(crate) fn number(value: f64) -> String {
     }
 }
 
-/// As [`number`], but a ratio near 1 keeps two digits of its distance from 1, which is what it tells.
+/// Formats a ratio with four significant digits. Near 1 it adds decimals, so that the difference from 1 keeps two
+/// significant digits.
 pub(crate) fn ratio(value: f64) -> String {
     let decimals = 1.0 - (value - 1.0).abs().log10().floor();
     if (4.0..=15.0).contains(&decimals) { format!("{value:.0$}", decimals as usize) } else { number(value) }
 }
 
-/// What `Debug` has `printed`, but a text without its quotes and escapes. Line breaks and tabs stay escaped.
+/// Removes the quotes and escapes from the `Debug` output of a string, but leaves line breaks and tabs escaped. Other
+/// `Debug` output is returned unchanged.
 pub(crate) fn unquoted(printed: &str) -> String {
     let Some(mut rest) = printed.strip_prefix('"').and_then(|text| text.strip_suffix('"')) else {
         return printed.into();
@@ -33,7 +35,7 @@ pub(crate) fn unquoted(printed: &str) -> String {
     text + rest
 }
 
-/// For what follows a backslash: the character that it stands for, and the rest.
+/// Decodes the escape at the start of `text`, which follows a backslash. Returns its character and the remaining text.
 fn unescaped(text: &str) -> Option<(char, &str)> {
     if let Some(sign @ ('"' | '\\')) = text.chars().next() {
         return Some((sign, &text[1..]));
@@ -42,7 +44,7 @@ fn unescaped(text: &str) -> Option<(char, &str)> {
     Some((char::from_u32(u32::from_str_radix(code, 16).ok()?)?, rest))
 }
 
-/// Writes aligned columns: the first `left` of them flush left, and the others flush right.
+/// Writes `rows` as a table. The first `left` columns are left-aligned, and the others right-aligned.
 pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>]) -> fmt::Result {
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
     for row in rows {
@@ -50,15 +52,16 @@ pub(crate) fn table(f: &mut fmt::Formatter<'_>, left: usize, rows: &[Vec<String>
     }
     for (at, row) in rows.iter().enumerate() {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-            let gap = " ".repeat(width - cell.chars().count());
-            if column < left { format!("{cell}{gap}") } else { format!("{gap}{cell}") }
+            let padding = " ".repeat(width - cell.chars().count());
+            if column < left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
         });
         write!(f, "{}{}", if at > 0 { "\n" } else { "" }, cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }
     Ok(())
 }
 
-/// A count in full, or a total weight to four digits, or to one decimal if that is more.
+/// Formats a count or a total weight. A whole number is printed in full, and any other with four significant digits, or
+/// with one decimal if that gives more.
 pub(crate) fn count(value: f64) -> String {
     if value.fract() == 0.0 && value < 1e15 {
         format!("{value:.0}")

@@ -1,12 +1,12 @@
-//! What saving with serde needs beyond its derives.
+//! Serialisation helpers beyond serde's derives.
 //!
 //! The names of saved types, fields and variants are the model format, which `docs/files.md`
 //! describes. To rename one, keep the old name with `#[serde(rename)]`; a new field needs a default.
 
-/// Implements serde's traits for a model or step: its fields under its own name, so that one kind is
-/// never taken for another. A value that is not `sound` does not load.
+/// Implements `Serialize` and `Deserialize` for a model or step. Its fields are saved under the name of its type, so
+/// that one kind is never loaded as another. Loading fails if the optional `$is_valid` block returns `false`.
 macro_rules! saved {
-    ($name:ident $(<$($generic:ident $(: $bound:path)?),+>)? { $($(#[$with:meta])* $field:ident: $type:ty),* } $(, |$value:ident| $sound:block)?) => {
+    ($name:ident $(<$($generic:ident $(: $bound:path)?),+>)? { $($(#[$with:meta])* $field:ident: $type:ty),* } $(, |$value:ident| $is_valid:block)?) => {
         #[cfg(feature = "serde")]
         const _: () = {
             use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -30,8 +30,8 @@ macro_rules! saved {
                     let Saved::$name { $($field),* } = Saved::deserialize(deserializer)?;
                     let loaded = Self { $($field),* };
                     $(let $value = &loaded;
-                    let sound = $sound;
-                    if !sound {
+                    let is_valid = $is_valid;
+                    if !is_valid {
                         return Err(serde::de::Error::custom(concat!("the parts of the ", stringify!($name), " do not fit together")));
                     })?
                     Ok(loaded)
@@ -46,13 +46,13 @@ pub(crate) fn all_finite<'a>(values: impl IntoIterator<Item = &'a f64>) -> bool 
     values.into_iter().all(|value| value.is_finite())
 }
 
-/// Whether `positions` are distinct columns of a matrix of this width, in their order.
+/// Whether `positions` are strictly ascending, and all below `width`.
 #[cfg(feature = "serde")]
 pub(crate) fn ascend_below(positions: &[usize], width: usize) -> bool {
     positions.is_sorted_by(|a, b| a < b) && positions.last().is_none_or(|&last| last < width)
 }
 
-/// A float that may be infinite. Text formats such as JSON have no such number, and get a string.
+/// Serialises a float that may be infinite. Text formats such as JSON have no infinity, so they get a string.
 #[cfg(feature = "serde")]
 pub(crate) mod any_float {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -1,19 +1,20 @@
-//! A stable sort for lists that are short or seldom sorted. `sort_by` would compile the whole algorithm for each caller.
+//! A stable sort for lists that are short or seldom sorted. It is compiled once, whereas `sort_by` is compiled again
+//! for each caller.
 
-/// Ascending, in the order of `f64::total_cmp`. Equal keys keep their order.
+/// Sorts `items` by ascending `key`, in the order of `f64::total_cmp`. Items with equal keys keep their order.
 pub(crate) fn sort_by_number<T>(items: &mut [T], key: impl Fn(&T) -> f64) {
     for (at, other) in swaps(items.len(), &|at| key(&items[at])).into_iter().enumerate() {
         items.swap(at, other);
     }
 }
 
-/// For each place in turn, the place to swap it with.
+/// The swaps that sort `count` items by `key`: for each index in turn, the index to swap it with.
 fn swaps(count: usize, key: &dyn Fn(usize) -> f64) -> Vec<usize> {
     let mut keys: Vec<(f64, usize)> = (0..count).map(|at| (key(at), at)).collect();
     keys.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut swaps: Vec<usize> = Vec::with_capacity(count);
     for (at, (_, mut from)) in keys.into_iter().enumerate() {
-        // An item that stood at an earlier place has been swapped away.
+        // An item that was at an earlier index has already been swapped away.
         while from < at {
             from = swaps[from];
         }

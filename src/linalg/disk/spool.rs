@@ -1,10 +1,10 @@
-//! Rows in a temporary file, which readers fetch a *page* at a time.
+//! A *spool*: rows in a temporary file, which are read one page at a time.
 //!
-//! A page is a run of whole rows: their values and, if they are sparse, their starts and columns. Values
-//! are written as `f32` and columns as `u16` wherever that loses nothing, which halves most files.
+//! A page is a run of whole rows: their values and, if they are sparse, their offsets and columns. Values are written
+//! as `f32` and columns as `u16` wherever that is lossless, which halves the size of most files.
 //!
-//! Each thread reads its own pages into its own cache, and the system reads ahead of it. The file has no
-//! name, so it is gone once it is closed, also after a crash.
+//! Each thread reads pages into its own buffer, and relies on the operating system's read-ahead. The file has no name,
+//! so it is deleted when it is closed, even after a crash.
 
 use std::{
     fs::File,
@@ -20,23 +20,24 @@ use crate::{
     linalg::row::Row,
 };
 
-/// The values and rows that fill a page. It stays in the second cache, and is worth a system call.
+/// A page is full when its values and rows add up to this. It then fits in the L2 cache, and is large enough to
+/// amortise a system call.
 pub(crate) const PAGE_ENTRIES: usize = 16_384;
-const HINT: &str = "make room there, or name another folder with `Loader::with_folder` or TMPDIR";
+const HINT: &str = "free some disk space there, or name another folder with `Loader::with_folder` or TMPDIR";
 
-/// Some rows, one after the other. Dense ones have no columns.
+/// Consecutive rows in memory. `columns` is empty if they are dense.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Page {
     first_row: usize,
-    /// Where each row ends among the values.
+    /// The end offset of each row in `values`.
     pub ends: Vec<u32>,
     pub columns: Vec<u32>,
     pub values: Vec<f64>,
-    /// The page as it stands in the file. Words keep it aligned.
+    /// The bytes of the page as they are in the file, stored as `u64` for alignment.
     written: Vec<u64>,
 }
 
-/// Where a page is, and how it is written.
+/// The location and encoding of a page in the file.
 #[derive(Clone, Copy, Debug)]
 struct Extent {
     first_row: usize,
@@ -57,7 +58,7 @@ pub struct Spool {
     pub(crate) rows: usize,
     pub(crate) width: usize,
     pub(crate) stored: usize,
-    /// The first read that failed.
+    /// The error of the first read that failed.
     fault: OnceLock<(io::ErrorKind, String)>,
 }
 
@@ -104,7 +105,7 @@ impl Spool {
             has_short_columns: page.columns.iter().all(|&column| column <= u16::MAX.into()),
         };
         let shorts: Vec<u16> = page.columns.iter().map(|&column| column as u16).collect();
-        // The widest numbers come first, so that all are aligned when they are read.
+        // The widest type comes first, so that every array is aligned when it is read.
         let bytes = [
             if extent.has_short_values { cast_slice(&singles) } else { cast_slice(&page.values) },
             if self.is_sparse { cast_slice(&page.ends) } else { &[] },
@@ -122,7 +123,8 @@ impl Spool {
         Ok(())
     }
 
-    /// Fails if any read has. Its rows were lent as zeros, so nothing that was computed since counts.
+    /// Returns an error if any read has failed. A failed read yields rows of zeros, so any result computed since is
+    /// invalid.
     pub(crate) fn check(&self) -> Result<()> {
         let fault = self.fault.get();
         fault.map_or(Ok(()), |(kind, cause)| {
@@ -130,7 +132,7 @@ impl Spool {
         })
     }
 
-    /// Loads the page that has this row.
+    /// Loads the page that contains `row` into `page`.
     #[cold]
     fn load(&self, row: usize, page: &mut Page) {
         let position = self.pages.partition_point(|extent| extent.first_row <= row) - 1;
@@ -161,7 +163,7 @@ impl Spool {
         }
     }
 
-    /// A row, through the reader's own `page`. It is quick only if the rows are read in order.
+    /// Reads `row`, with the caller's `page` as the buffer. It is fast only if the rows are read in order.
     #[inline(never)]
     pub(crate) fn row<'a>(&self, row: usize, page: &'a mut Option<Box<Page>>) -> Row<'a> {
         let page = page.get_or_insert_default();
@@ -175,7 +177,7 @@ impl Spool {
     }
 }
 
-/// Takes `count` numbers from the start of `bytes`.
+/// Consumes `count` numbers of type `Short` from the start of `bytes`, and replaces the contents of `out` with them.
 fn widen<Short: Pod, Long: From<Short>>(bytes: &mut &[u8], count: usize, out: &mut Vec<Long>) {
     let (own, rest) = bytes.split_at(count * size_of::<Short>());
     out.clear();
@@ -188,7 +190,7 @@ fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
 }
 
-/// The threads share the file's position, so they take turns.
+/// Reads under a global lock, because the threads share the file's seek position.
 #[cfg(not(unix))]
 fn read_at(mut file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     use std::io::{Read, Seek};
@@ -233,7 +235,7 @@ mod tests {
 
     #[test]
     #[cfg(target_os = "linux")]
-    fn a_full_disk_names_the_folder_and_the_cure() {
+    fn a_full_disk_names_the_folder_and_the_remedy() {
         let full = File::options().write(true).open("/dev/full").unwrap();
         let error = Spool::in_file(full, Path::new("scratch"), true).append(&mut page([0, 1, 0], [1.0; 3]));
         let message = error.unwrap_err().to_string();

@@ -30,7 +30,8 @@ impl AsFeatures for Store {
 }
 
 impl Features<'_> {
-    /// Whether the rows are on disk, where only reading them in order is quick. No code outside the crate gets such.
+    /// Whether the rows are on disk, where only sequential reading is fast. Such features never reach code outside the
+    /// crate.
     pub(crate) fn is_spooled(&self) -> bool {
         matches!(self.storage, Storage::Spooled(_))
     }
@@ -47,7 +48,7 @@ enum Destination {
     Disk(Spool, Page),
 }
 
-/// What all rows of a store have in common.
+/// The storage form and width that all rows of a store have in common.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct RowKind {
     pub is_sparse: bool,
@@ -59,7 +60,7 @@ impl RowKind {
         Self { is_sparse: x.is_sparse(), width: x.ncols() }
     }
 
-    /// The kind that takes both. Sparse rows may leave out their last columns.
+    /// The kind that can hold rows of both kinds. Sparse rows may differ in width, but dense rows may not.
     pub(crate) fn join(self, other: Self) -> Result<Self> {
         if self.is_sparse != other.is_sparse {
             let hint = "give all in one form, with `to_dense` or `CsrMatrix::from_dense`";
@@ -74,9 +75,9 @@ impl RowKind {
 }
 
 pub(crate) struct StoreBuilder {
-    /// `None` for memory.
+    /// The folder for the temporary file, or `None` to keep the rows in memory.
     folder: Option<PathBuf>,
-    /// `None` until the first row.
+    /// The rows so far, or `None` before the first.
     content: Option<(RowKind, Destination)>,
     pub rows: usize,
 }
@@ -113,7 +114,8 @@ impl StoreBuilder {
         Ok(destination)
     }
 
-    /// A store without rows gets one of zeros, as all that reads rows expects some.
+    /// Finishes the store. An empty one gets a placeholder row of zeros, because all code that reads rows expects at
+    /// least one.
     pub(crate) fn finish(mut self, kind: RowKind) -> Result<Store> {
         let rows = self.rows.max(1);
         if self.rows == 0 {
