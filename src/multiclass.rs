@@ -1,5 +1,5 @@
-//! Many classes from any two-class model. The model inside is fitted on `bool` labels, with `true`
-//! for the positive side.
+//! Multiclass classification with any two-class model, by one-vs-rest or one-vs-one. The wrapped model is fitted on
+//! `bool` labels, with `true` for the positive class of each binary problem.
 
 use ndarray::Array2;
 
@@ -22,9 +22,9 @@ use crate::{
     util::memory::{require_memory, require_scores},
 };
 
-/// This stands for the infinite threshold of a model that always says the same. It is beyond any usual score, and yet scores
-/// that are measured from it can be summed, and keep their order.
-const FAR_THRESHOLD: f64 = 1e9;
+/// Replaces the infinite threshold of a model that always predicts the same class. It exceeds any usual score, but is
+/// small enough that scores relative to it can be summed and keep their order.
+const LARGE_THRESHOLD: f64 = 1e9;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -42,8 +42,9 @@ struct Fitted<C, L> {
 }
 
 impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
-    /// Fits a copy of `model` for each problem. `rows` gives its rows and its positive class, and `name` adds to an error which
-    /// problem it is about. `earlier` is the last fit, whose searches keep their winners if the samples ask for that.
+    /// Fits a copy of `model` for each binary problem. `rows` gives a problem's rows and its positive class, and `name`
+    /// adds the problem's name to an error. `earlier` is the previous fit. If the samples' cache has `keeps_choices`
+    /// set, the searches inside it refit only their best candidates.
     fn new<'a, P: Send + Copy>(
         (model, earlier): (&C, Option<&Self>),
         samples: &Samples<'_, L>,
@@ -58,7 +59,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
             Need::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
             rows.poll()?;
-            require_memory("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", RESERVE_PER_MODEL)?;
             let mut model = earlier.map_or(model, |earlier| &earlier.models[index]).clone();
             rows.targets.iter_mut().for_each(|class| *class = usize::from(*class == positive));
             rows.class_count = 2;
@@ -72,11 +73,12 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let problems = problems.into_iter().enumerate().collect();
         let (models, reports): (Vec<C>, Vec<_>) =
             run_concurrently(workers, problems, fit)?.into_iter().unzip();
-        // Only a model with probabilities has other values by which the classes could be compared.
+        // Thresholds are recorded only for models with probabilities, since other models are always compared by their
+        // scores minus their thresholds.
         let mut has_thresholds = false;
         for model in models.iter().filter(|model| model.supports_probabilities()) {
             samples.rows.poll()?;
-            require_memory("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", RESERVE_PER_MODEL)?;
             has_thresholds = has_thresholds || has_threshold(model, samples.features())?;
         }
         Ok(Self {
@@ -87,7 +89,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         })
     }
 
-    /// A column for each model.
+    /// A matrix with a column for each model, computed by `column`.
     fn columns(
         &self,
         x: &Features<'_>,
@@ -97,7 +99,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         let mut all = Array2::zeros((x.nrows(), self.models.len()));
         for (model, mut out) in self.models.iter().zip(all.columns_mut()) {
             x.poll()?;
-            require_memory("the models", ROOM_BETWEEN_MODELS)?;
+            require_memory("the models", RESERVE_PER_MODEL)?;
             let values = column(model)?;
             crate::error::require_length("rows of scores", values.len(), x.nrows())?;
             out.assign(&values);
@@ -105,7 +107,7 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         Ok(all)
     }
 
-    /// The logarithm of each model's probability for its positive side.
+    /// The log-probability of the positive class under each model.
     fn log_probabilities(&self, x: &Features<'_>) -> Result<Scores> {
         let logarithms = |model: &C| {
             let probabilities = model.probabilities_of_features(x)?;
@@ -121,29 +123,30 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
         self.columns(x, logarithms).map(Scores::per_class)
     }
 
-    /// Each model's scores, measured from its threshold.
+    /// Each model's scores minus its threshold.
     fn scores(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         self.columns(x, |model| from_threshold(model, x))
     }
 }
 
-/// The 8-byte numbers that the formula of a small model takes.
+/// The estimated memory for the formula of one small model, in 8-byte numbers.
 const FORMULA_NUMBERS: usize = 400;
-/// The numbers that are asked for before each model. Its own requests may be too small to be made, and those of many models add up.
-const ROOM_BETWEEN_MODELS: usize = 1 << 15;
+/// The free memory, in 8-byte numbers, that is checked before each model is processed. A single model's allocations may
+/// be too small for `require_memory` to check, but those of many models add up.
+const RESERVE_PER_MODEL: usize = 1 << 15;
 
 impl<C: formula::Model, L> Fitted<C, L> {
     fn write_each(&self, formula: &mut Formula, x: Value) -> Result<Vec<Outputs>> {
         require_memory("the formula of a model", FORMULA_NUMBERS * self.models.len())?;
         let write = |model: &C| {
-            require_memory("the formula of a model", ROOM_BETWEEN_MODELS)?;
+            require_memory("the formula of a model", RESERVE_PER_MODEL)?;
             model.write(formula, x)?.require_classes(2)
         };
         self.models.iter().map(write).collect()
     }
 }
 
-/// [`Fitted::scores`], as part of a formula.
+/// Adds the computation of [`Fitted::scores`] to `formula`.
 fn write_scores(formula: &mut Formula, models: &[Outputs]) -> Result<Value> {
     let scores = formula.join(&Vec::from_iter(models.iter().map(|model| model.scores)))?;
     let offset =
@@ -158,7 +161,7 @@ fn from_threshold(model: &impl Classifier<bool>, x: &Features<'_>) -> Result<nda
 }
 
 fn finite(threshold: f64) -> f64 {
-    if threshold.is_finite() { threshold } else { FAR_THRESHOLD.copysign(threshold) }
+    if threshold.is_finite() { threshold } else { LARGE_THRESHOLD.copysign(threshold) }
 }
 
 macro_rules! wrapper {
@@ -171,20 +174,23 @@ macro_rules! wrapper {
         }
 
         impl<C, L> $name<C, L> {
-            /// Wraps the model of which each problem gets a copy.
+            /// Wraps `model`, which is cloned and fitted for each binary problem.
             pub fn new(model: C) -> Self {
                 Self { model, fitted: None }
             }
 
-            /// The model as it was given.
+            /// The model that was passed to [`Self::new`]. Only its copies are fitted.
+            #[doc(alias = "estimator")]
             pub fn model(&self) -> &C {
                 &self.model
             }
 
-            /// The fitted copies, in the order of their problems.
+            /// The fitted copies, one for each binary problem, in the order of the classes or pairs. With two classes
+            /// there is only one.
             ///
             /// # Errors
-            /// No fit.
+            /// [`Error::NotFitted`] before `fit`.
+            #[doc(alias = "estimators_")]
             pub fn models(&self) -> Result<&[C]> {
                 Ok(&self.fitted()?.models)
             }
@@ -210,7 +216,7 @@ macro_rules! wrapper {
     };
 }
 
-/// The methods that both wrappers have alike.
+/// The `Classifier` methods that are the same for both wrappers.
 macro_rules! wrapper_methods {
     () => {
         fn classes(&self) -> Result<&[L]> {
@@ -234,9 +240,11 @@ macro_rules! wrapper_methods {
 }
 
 wrapper! {
-    /// A model for each class against all the others, of which the highest score wins. If the
-    /// model has probabilities, they are normalised, and for many classes their logarithms are the
-    /// scores. But if it has a threshold, each score is measured from that.
+    /// One-vs-rest: fits a model for each class against all the others, and predicts the class with the highest score.
+    ///
+    /// If the model has probabilities, they are normalised over the classes, and with more than two classes the scores
+    /// are the models' log-probabilities. If the model has a threshold, however, each score is the model's own score
+    /// minus that threshold.
     ///
     /// ```
     /// use maxmargin::{datasets, multiclass::OneVsRest, prelude::*};
@@ -246,12 +254,13 @@ wrapper! {
     /// assert_eq!(model.predict(&x)?[0], "setosa");
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias("OneVsRestClassifier", "ovr", "one_vs_all"))]
     OneVsRest, |classes| against_rest(classes).len()
 }
 
 wrapper! {
-    /// A model for each pair of classes, (0, 1), (0, 2), …, (1, 2), …, which vote as the machines
-    /// of an [`Svc`](crate::svm::Svc) do.
+    /// One-vs-one: fits a model for each pair of classes, in the order (0, 1), (0, 2), …, (1, 2), …. The models vote in
+    /// the same way as the pairwise SVMs of an [`Svc`](crate::svm::Svc).
     ///
     /// ```
     /// use maxmargin::{datasets, multiclass::OneVsOne, prelude::*};
@@ -261,6 +270,7 @@ wrapper! {
     /// assert_eq!(model.models()?.len(), 45);
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias("OneVsOneClassifier", "ovo"))]
     OneVsOne, |classes| class_pairs(classes).count()
 }
 
@@ -340,9 +350,12 @@ impl<C: formula::Model, L> formula::Model for OneVsRest<C, L> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         let models = self.fitted()?.write_each(formula, x)?;
         let probabilities: Option<Vec<Value>> = models.iter().map(|model| model.probabilities).collect();
-        let Some(probabilities) = probabilities.filter(|_| models.len() > 1) else {
-            let probabilities = models[0].probabilities.filter(|_| models.len() == 1);
+        if let [model] = &models[..] {
+            let probabilities = model.probabilities;
             return Ok(Outputs { probabilities, ..Outputs::new(write_scores(formula, &models)?, &[]) });
+        }
+        let Some(probabilities) = probabilities else {
+            return Ok(Outputs { probabilities: None, ..Outputs::new(write_scores(formula, &models)?, &[]) });
         };
         let logarithm =
             |(p, model): (Value, &Outputs)| formula.push(Operation::LogOfSecond, &[p, model.scores], 1);

@@ -17,7 +17,8 @@ use crate::{
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Curve {
-    /// slope · (score − centre) + intercept. With a `knee`, the score is first divided by that and [`damped`].
+    /// The log-odds are slope · (score − centre) + intercept. A `knee` is the magnitude beyond which scores are
+    /// compressed logarithmically: if there is one, the score is first divided by it and passed through [`damped`].
     Sigmoid {
         centre: f64,
         slope: f64,
@@ -25,24 +26,27 @@ pub(super) enum Curve {
         #[cfg_attr(feature = "serde", serde(default))]
         knee: Option<f64>,
     },
-    /// Ascending scores with their probabilities.
+    /// The (score, probability) knots of a piecewise linear function, in ascending order of score.
     Isotonic(Vec<(f64, f64)>),
 }
 
-/// The least slope of a sigmoid, for scores whose mean deviation is 1. It keeps their order, and changes no
-/// probability by more than a few millionths.
+/// The minimum slope of a sigmoid, for scores with a mean absolute deviation of 1. It preserves the order of the
+/// scores, and changes no probability by more than a few millionths.
 const MIN_SLOPE: f64 = 1e-6;
 
-/// Scores have outliers if the largest is so many times their median size. A few of them would set the slope of a plain sigmoid.
+/// The scores have outliers if their largest magnitude exceeds the median by this factor. A few outliers would
+/// determine the slope of a plain sigmoid.
 const OUTLIER_FACTOR: f64 = 10.0;
-/// The knees that are then tried, as multiples of the median size. One is taken if it leaves at most this fraction of the plain loss.
+/// The knees that are tried for scores with outliers, as multiples of the median magnitude.
 const KNEES: [f64; 5] = [8.0, 2.0, 0.5, 0.125, 0.031_25];
+/// A knee is used only if it reduces the log loss below this fraction of the plain sigmoid's, so that a marginal gain
+/// does not change the form of the curve.
 const MAX_LOSS_FRACTION: f64 = 0.95;
 
-/// Log-odds stay within this, so that their differences are finite.
+/// The maximum magnitude of the log-odds, which keeps their differences finite.
 const MAX_LOG_ODDS: f64 = 1e300;
 
-/// A score, the probability that it should be given, and its weight.
+/// A score, its target probability and its weight.
 type Sample = (f64, f64, f64);
 
 impl Curve {
@@ -61,7 +65,7 @@ impl Curve {
         }
         let total =
             |sign: f64| signs.iter().zip(weights).filter(|row| *row.0 == sign).map(|row| row.1).sum::<f64>();
-        // Weights that are shares rather than counts must not pull the targets to ½.
+        // Weights that are fractions rather than counts must not pull Platt's targets towards ½.
         let unit = one_row(weights);
         let targets = [unit / (total(-1.0) + 2.0 * unit), 1.0 - unit / (total(1.0) + 2.0 * unit)]
             .map(|p| p.clamp(1e-15, 1.0 - 1e-15));
@@ -90,7 +94,7 @@ impl Curve {
         }
     }
 
-    /// The log-odds of each column of `scores` by its curve, as part of a formula.
+    /// Adds to `formula` the log-odds of each column of `scores`, by that column's curve.
     pub(super) fn write_all(curves: &[Self], formula: &mut Formula, scores: Value) -> Result<Value> {
         let terms = |curve: &Self| match *curve {
             Self::Sigmoid { centre, slope, intercept, knee: None } => Some([-centre, slope, intercept]),
@@ -141,9 +145,10 @@ impl Curve {
     }
 }
 
-/// The plain sigmoid, or one with a knee if the scores have outliers and it fits them clearly better.
+/// Fits Platt's sigmoid, with a knee if the scores have outliers and the knee clearly improves the fit.
 fn robust_sigmoid(samples: Vec<Sample>) -> Curve {
-    // Each size counts once, as most scores can be the same extreme, such as the log-odds of no vote at all.
+    // Count each distinct magnitude once, because most scores can be the same extreme value, such as the log-odds of a
+    // class with no votes.
     let mut sizes = ascending(samples.iter().map(|sample| (sample.0.abs(), 1.0)).filter(|size| size.0 > 0.0));
     sizes.dedup_by_key(|size| size.0);
     let plain = sigmoid(samples.clone(), None);
@@ -169,7 +174,7 @@ fn log_loss(log_odds: f64, target: f64) -> f64 {
     (1.0 - target) * log_odds - log_sigmoid(log_odds)
 }
 
-/// Platt (1999), by damped Newton steps on scores that are centred and scaled first.
+/// Fits the sigmoid of Platt (1999) by damped Newton steps, after centring and scaling the scores.
 fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
     if let Some(knee) = knee {
         samples.iter_mut().for_each(|sample| sample.0 = damped(sample.0 / knee));
@@ -207,8 +212,8 @@ fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
         }
     }
     if a < MIN_SLOPE {
-        // The scores of a feeble model can fall with the label, as each fold moves its intercept against the rows
-        // that it holds out. The best curve that does not fall is then flat.
+        // A weak model's out-of-fold scores can be negatively correlated with the label, because each fold's intercept
+        // moves away from the rows that it holds out. The best non-decreasing curve is then flat.
         let mean: f64 = samples.iter().map(|(_, target, weight)| weight * target).sum();
         let unit = if spread.is_finite() { spread } else { centre.abs().max(1.0) };
         return Curve::Sigmoid {
@@ -221,7 +226,7 @@ fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
     Curve::Sigmoid { centre, slope: a / spread, intercept: b, knee }
 }
 
-/// Pools adjacent violators.
+/// Isotonic regression by the pool-adjacent-violators algorithm.
 fn isotonic(mut samples: Vec<Sample>) -> Curve {
     samples.sort_by(|a, b| a.0.total_cmp(&b.0));
     // The first and last score, the weighted sum of targets, and the weight of each pool.

@@ -1,4 +1,4 @@
-//! What is learnt in calibration: the curves, the values that they read, and how they are put together.
+//! Fits and applies the calibration curves: which model outputs they take, and how their results are combined.
 
 use ndarray::{Array2, ArrayView1, Axis};
 
@@ -19,16 +19,16 @@ use crate::{
     numeric::quantile::{ascending, quantile},
     resampling::{
         cross_fit::Values,
-        held_out::{BLOCK_ROWS, HeldOut, watched_values},
+        held_out::{BLOCK_ROWS, HeldOut, cancellable_values},
     },
     util::memory::{require_memory, require_scores},
 };
 
-/// If the median class has at most so many rows, all classes share one curve. Curves of their own would differ by chance, and change the
-/// order of the classes' scores.
+/// If the median class has at most this many rows, all classes share one curve. Separate curves would differ through
+/// sampling noise, and so change the order of the classes' scores.
 const SMALL_CLASS_ROWS: f64 = 10.0;
 
-/// The 8-byte numbers that the fit of a curve holds for each row.
+/// The estimated memory for fitting a curve, in 8-byte numbers per row.
 const CURVE_NUMBERS_PER_ROW: usize = 20;
 
 fn has_small_classes(rows: &Rows<'_>) -> bool {
@@ -36,21 +36,21 @@ fn has_small_classes(rows: &Rows<'_>) -> bool {
     quantile(&totals, 0.5).is_some_and(|median| median <= SMALL_CLASS_ROWS * one_row(&rows.weights))
 }
 
-/// What the curves are given.
+/// The model output that the calibration curves take as input.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Input {
     /// The score of each class.
     #[default]
     Scores,
-    /// The log-odds of each class. A softmax's scores hold only up to a constant in each row.
+    /// The log-odds of each class, since a softmax's scores are defined only up to a constant in each row.
     LogOdds,
     /// The score of each pair of classes.
     Pairs,
 }
 
 impl Input {
-    pub(super) fn suiting<L: Label>(model: &impl Classifier<L>, method: Method, classes: usize) -> Self {
+    pub(super) fn for_model<L: Label>(model: &impl Classifier<L>, method: Method, classes: usize) -> Self {
         match method {
             _ if classes == 2 => Self::Scores,
             Method::Pairwise => Self::Pairs,
@@ -63,7 +63,7 @@ impl Input {
         if self == Self::Pairs { classes * (classes - 1) / 2 } else { against_rest(classes).len() }
     }
 
-    /// A column for each class, or for each pair.
+    /// The model's outputs for the rows `x`, with a column for each class or for each pair of classes.
     pub(super) fn values<L: Label>(
         self,
         model: &impl Classifier<L>,
@@ -79,9 +79,9 @@ impl Input {
         require_length("columns of scores", values.ncols(), self.curve_count(classes).max(2)).map(|()| values)
     }
 
-    /// What the curves learn from, with a column for each class. Of the pairs, a row needs only those of its
-    /// own class with each other one.
-    pub(super) fn evidence(
+    /// The values of the `held_out` rows on which the curves are fitted, with a column for each class. For pairs, a row
+    /// needs only the scores of its own class against each other class.
+    pub(super) fn curve_inputs(
         self,
         values: Values<'_>,
         all: &Rows<'_>,
@@ -89,26 +89,26 @@ impl Input {
     ) -> Result<Array2<f64>> {
         let classes = all.class_count;
         if self != Self::Pairs {
-            return watched_values(held_out.x, classes, held_out.monitor, values);
+            return cancellable_values(held_out.x, classes, held_out.monitor, values);
         }
-        let mut evidence = Array2::zeros((held_out.rows.len(), classes));
+        let mut curve_inputs = Array2::zeros((held_out.rows.len(), classes));
         for block in Vec::from_iter(0..held_out.rows.len()).chunks(BLOCK_ROWS) {
             held_out.monitor.map_or(Ok(()), |monitor| monitor.poll())?;
             for (&at, pairs) in block.iter().zip(values(&held_out.x.select(block))?.outer_iter()) {
                 let own = all.targets[held_out.rows[at]];
                 for other in (0..classes).filter(|&other| other != own) {
-                    evidence[[at, other]] = pairs[pair_index((own.min(other), own.max(other)), classes)];
+                    curve_inputs[[at, other]] = pairs[pair_index((own.min(other), own.max(other)), classes)];
                 }
             }
         }
-        Ok(evidence)
+        Ok(curve_inputs)
     }
 
-    /// `evidence` has a row for each of `rows`.
+    /// Fits the calibration curves to `curve_inputs`, which has a row for each of `rows`.
     pub(super) fn curves(
         self,
         method: Method,
-        evidence: &Array2<f64>,
+        curve_inputs: &Array2<f64>,
         rows: &Rows<'_>,
     ) -> Result<Vec<Curve>> {
         let curves_at_once = if has_small_classes(rows) { rows.class_count } else { 1 };
@@ -121,12 +121,12 @@ impl Input {
             let members = pairs.rows((first, second));
             let column =
                 |value: &dyn Fn(usize) -> f64| members.iter().map(|&row| value(row)).collect::<Vec<_>>();
-            // A row's score for this pair stands in the column of the pair's other class.
-            let scores = column(&|row| evidence[[row, first + second - rows.targets[row]]]);
+            // A row's score for this pair is in the column of the pair's other class.
+            let scores = column(&|row| curve_inputs[[row, first + second - rows.targets[row]]]);
             let signs = column(&|row| if rows.targets[row] == second { 1.0 } else { -1.0 });
             [scores, signs, column(&|row| rows.weights[row])]
         };
-        let of_class = |class| [evidence.column(class).to_vec(), rows.signs(class), rows.weights.clone()];
+        let of_class = |class| [curve_inputs.column(class).to_vec(), rows.signs(class), rows.weights.clone()];
         let problems: Box<dyn Iterator<Item = [Vec<f64>; 3]>> = match &pairs {
             Some(pairs) => Box::new(class_pairs(rows.class_count).map(move |pair| of_pair(pairs, pair))),
             None => Box::new(against_rest(rows.class_count).map(of_class)),
@@ -142,7 +142,7 @@ impl Input {
         Ok(vec![fit(pooled)?; self.curve_count(rows.class_count)])
     }
 
-    /// The calibrated scores: log-odds for two classes, and for more, logarithms of probabilities.
+    /// The calibrated scores: log-odds for two classes, and log-probabilities (up to a constant in each row) for more.
     pub(super) fn scores<L: Label>(
         self,
         model: &impl Classifier<L>,
@@ -164,7 +164,7 @@ impl Input {
         if self != Self::Pairs {
             return Ok(Scores::per_class(log_odds(x)?.mapv_into(log_sigmoid)));
         }
-        // Only a block of rows at a time has a score for each pair.
+        // Work in blocks of rows, so that the scores of all pairs are never in memory for all rows at once.
         let order: Vec<usize> = (0..classes).collect();
         require_scores(x.nrows(), classes)?;
         let mut scores = Array2::zeros((x.nrows(), classes));
@@ -176,7 +176,7 @@ impl Input {
         Ok(Scores::per_class(scores))
     }
 
-    /// [`Self::scores`], as part of a formula.
+    /// Adds the computation of [`Self::scores`] to `formula`.
     pub(super) fn write_scores(
         self,
         formula: &mut Formula,

@@ -1,4 +1,4 @@
-//! Probabilities for any classifier.
+//! Probability calibration for any classifier.
 
 mod curve;
 mod map;
@@ -29,14 +29,15 @@ use crate::{
     resampling::{cross_fit::CrossFit, folds::Folds, held_out::HeldOut},
 };
 
-/// Gives a model probabilities, learnt from its scores on held-out folds. The model itself is fitted
-/// on all rows. With many classes each is calibrated against the rest, and the results normalised, unless the
+/// Gives a model calibrated probabilities, learnt from its scores on held-out folds. The model itself is fitted on all
+/// rows. With more than two classes, each is calibrated against the rest and the results are normalised, unless the
 /// method is [`Method::Pairwise`].
 ///
-/// It predicts its own most probable class. Its scores are the log-odds for two classes, and
-/// logarithms of the probabilities, up to a constant in each row, for more. So a threshold goes around it: one inside it is an error.
+/// It predicts the class with the highest calibrated probability. Its scores are the log-odds for two classes, and for
+/// more classes the log-probabilities, up to a constant in each row. To use another threshold, wrap the `Calibrated`
+/// model: a threshold inside it is an error.
 ///
-/// Stratified folds take classes of any size. The only row of a class is never held out.
+/// With stratified folds, classes may have any number of rows. The only row of a class is never held out.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*};
@@ -47,6 +48,7 @@ use crate::{
 /// assert!(model.predict_proba(&x)?[[0, 0]] > 0.9);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "CalibratedClassifierCV")]
 #[derive(Clone, Debug)]
 pub struct Calibrated<C> {
     model: C,
@@ -58,7 +60,7 @@ pub struct Calibrated<C> {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
-    /// One for two classes, or else one for each class or pair of classes.
+    /// One curve for two classes, and otherwise one for each class or each pair of classes.
     curves: Vec<Curve>,
     #[cfg_attr(feature = "serde", serde(default))]
     input: Input,
@@ -66,39 +68,41 @@ struct Fitted {
 }
 
 impl<C> Calibrated<C> {
-    /// Platt's sigmoid, on five stratified folds.
+    /// Wraps `model` for calibration, by default with Platt's sigmoid on five stratified folds.
     pub fn new(model: C) -> Self {
         Self { model, method: Method::default(), folds: Folds::default(), fitted: None }
     }
 
-    /// Sets the method.
+    /// Sets the calibration method. The default is [`Method::Sigmoid`].
     #[must_use]
     pub fn with_method(self, method: Method) -> Self {
         Self { method, fitted: None, ..self }
     }
 
-    /// Sets the folds.
+    /// Sets the folds that give the held-out scores. The default is five stratified folds.
+    #[doc(alias = "cv")]
     #[must_use]
     pub fn with_folds(self, folds: Folds) -> Self {
         Self { folds, fitted: None, ..self }
     }
 
-    /// The method.
+    /// The calibration method.
     pub fn method(&self) -> Method {
         self.method
     }
 
-    /// The folds.
+    /// The folds that give the held-out scores.
     pub fn folds(&self) -> &Folds {
         &self.folds
     }
 
-    /// The model inside.
+    /// The wrapped model.
+    #[doc(alias = "estimator")]
     pub fn model(&self) -> &C {
         &self.model
     }
 
-    /// Unwraps the model.
+    /// Consumes the wrapper and returns the wrapped model, without its calibration.
     pub fn into_model(self) -> C {
         self.model
     }
@@ -117,7 +121,7 @@ impl<C> Calibrated<C> {
 }
 
 impl<C> Calibrated<C> {
-    /// Learns the probabilities of a model that is fitted already, on rows that it has not seen. The model stays as it is.
+    /// Calibrates an already fitted model on rows that it was not trained on. The model is not refitted.
     ///
     /// ```
     /// use maxmargin::{datasets, prelude::*};
@@ -132,7 +136,13 @@ impl<C> Calibrated<C> {
     /// ```
     ///
     /// # Errors
-    /// A model without a fit, bad input, a label that is not one of its classes, or a class without a row.
+    /// - [`Error::NotFitted`] if the wrapped model is not fitted.
+    /// - The input errors of [`fit`](Classifier::fit), and [`Error::WidthMismatch`] if `x` has another number of
+    ///   columns than the model's training data.
+    /// - [`Error::UnknownClass`] if a label is not among the model's classes.
+    /// - [`Error::Unsupported`] if one of the model's classes has no row, or if the model has its own threshold.
+    /// - [`Error::InvalidScore`] if the model gives a score that is not finite.
+    #[doc(alias("prefit", "FrozenEstimator"))]
     pub fn calibrate<L: Label>(&mut self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<()>
     where
         C: Classifier<L>,
@@ -140,10 +150,12 @@ impl<C> Calibrated<C> {
         self.calibrate_on(x.as_features(), y.as_vector(), None)
     }
 
-    /// [`Self::calibrate`], with a weight for each row.
+    /// Calibrates an already fitted model on rows that it was not trained on, with a weight for each row. The model is
+    /// not refitted.
     ///
     /// # Errors
-    /// As that, or a weight that is negative or not finite.
+    /// [`Error::InvalidWeight`] if a weight is negative or not finite, and the errors of [`Self::calibrate`], such as
+    /// [`Error::NotFitted`] and [`Error::UnknownClass`].
     pub fn calibrate_weighted<L: Label>(
         &mut self,
         x: impl AsFeatures,
@@ -170,11 +182,11 @@ impl<C> Calibrated<C> {
         let samples = samples.among(classes, "calibrate on rows of the model's classes")?;
         let rows = &samples.rows;
         refuse_threshold("Calibrated", &self.model, &rows.x)?;
-        let input = Input::suiting(&self.model, self.method, rows.class_count);
+        let input = Input::for_model(&self.model, self.method, rows.class_count);
         let all = HeldOut { rows: &Vec::from_iter(0..rows.len()), x: &rows.x, monitor: None };
         let curves = self.curves(
             input,
-            &input.evidence(&|x| input.values(&self.model, x, rows.class_count), rows, all)?,
+            &input.curve_inputs(&|x| input.values(&self.model, x, rows.class_count), rows, all)?,
             rows,
             samples.classes(),
         )?;
@@ -186,7 +198,7 @@ impl<C> Calibrated<C> {
     fn curves(
         &self,
         input: Input,
-        evidence: &Array2<f64>,
+        curve_inputs: &Array2<f64>,
         rows: &Rows<'_>,
         classes: &[impl Label],
     ) -> Result<Vec<Curve>> {
@@ -194,7 +206,7 @@ impl<C> Calibrated<C> {
             let what = format!("no row to calibrate on has the class {:?}", classes[class]);
             return Err(Error::unsupported(what, "give some, or use folds that hold some out"));
         }
-        input.curves(self.method, evidence, rows)
+        input.curves(self.method, curve_inputs, rows)
     }
 }
 
@@ -203,13 +215,13 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
         let mut fit = CrossFit::new(&self.model, samples, &self.folds)?;
         refuse_threshold("Calibrated", &fit.model, samples.features())?;
         let Samples { classes, rows: all } = fit.samples.clone();
-        let input = Input::suiting(&fit.model, self.method, classes.len());
-        let (rows, evidence) = fit.held_out(
+        let input = Input::for_model(&fit.model, self.method, classes.len());
+        let (rows, curve_inputs) = fit.held_out(
             &self.folds,
             |model, x| input.values(model, x, classes.len()),
-            |values, held_out| input.evidence(values, &all, held_out),
+            |values, held_out| input.curve_inputs(values, &all, held_out),
         )?;
-        let curves = self.curves(input, &evidence, &rows, &classes)?;
+        let curves = self.curves(input, &curve_inputs, &rows, &classes)?;
         let CrossFit { model, report, .. } = fit;
         self.model = model;
         self.fitted = Some(Fitted { curves, input, report: report.clone() });

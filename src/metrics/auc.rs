@@ -1,4 +1,4 @@
-//! The area under the ROC curve, as the share of pairs that are ranked rightly.
+//! The area under the ROC curve, computed as the fraction of (positive, negative) pairs that are ranked correctly.
 
 use ndarray::ArrayRef2;
 
@@ -15,19 +15,19 @@ use crate::{
     linalg::as_vector::AsVector,
 };
 
-/// What a pair with equal scores counts for.
+/// How [`pairwise_auc`] counts a (positive, negative) pair with equal scores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ties {
-    /// Half a win, which makes the AUC the area under the ROC curve.
+    /// A tie counts as half a correctly ranked pair, which makes the AUC the area under the ROC curve.
     #[default]
     Half,
-    /// Nothing: only strict wins count.
+    /// A tie counts as 0: the positive row must have a strictly higher score.
     Strict,
 }
 
-/// The share of (positive, negative) pairs in which the positive row has the higher score, with a
-/// tie counting a half. It takes O(n log n), and infinite scores rank like any other.
+/// The area under the ROC curve: the fraction of (positive, negative) pairs in which the positive row has the higher
+/// score, with a tie counting as a half. It takes O(n log n) time, and infinite scores rank like any others.
 ///
 /// ```
 /// use maxmargin::metrics::roc_auc;
@@ -37,13 +37,20 @@ pub enum Ties {
 /// ```
 ///
 /// # Errors
-/// No rows, lengths that differ, a NaN score or label, one class, more than two with none named as
-/// positive, or a positive label that does not occur.
+/// - [`Error::Empty`] if there is no row of positive weight.
+/// - [`Error::LengthMismatch`] if the inputs differ in length.
+/// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::OneClass`] if all rows have the same label.
+/// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`] if the label named as positive does not occur.
+#[doc(alias("roc_auc_score", "auroc"))]
 pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
     pairwise_auc(truth, scores, Ties::Half)
 }
 
-/// [`roc_auc`], with a choice of what ties count for.
+/// The fraction of (positive, negative) pairs in which the positive row has the higher score, with tied pairs counted
+/// as `ties` specifies. With [`Ties::Half`] it equals [`roc_auc`].
 ///
 /// ```
 /// use maxmargin::metrics::{Ties, pairwise_auc};
@@ -53,7 +60,13 @@ pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result
 /// ```
 ///
 /// # Errors
-/// As [`roc_auc`].
+/// - [`Error::Empty`] if there is no row of positive weight.
+/// - [`Error::LengthMismatch`] if the inputs differ in length.
+/// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::OneClass`] if all rows have the same label.
+/// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`] if the label named as positive does not occur.
 pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties: Ties) -> Result<f64> {
     let (truth, scores, tie) =
         (truth.as_truth(), scores.as_vector(), if ties == Ties::Half { 0.5 } else { 0.0 });
@@ -65,8 +78,10 @@ pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties
     Ok((counts.wins as f64 + tie * counts.ties as f64) / (counts.positives * counts.negatives) as f64)
 }
 
-/// The average AUC of each class against the rest. `scores` has a column for each of `classes`. For a softmax
-/// give `predict_proba`: its scores hold only up to a constant in each row, so one column of them ranks nothing.
+/// The AUC of each class against the rest, averaged over the classes. `scores` has a column for each of `classes`.
+///
+/// For a softmax model, pass the output of `predict_proba`. Its raw scores are defined only up to a constant in each
+/// row, so a single column of them does not rank the rows.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::{Average, one_vs_rest_auc}, prelude::*};
@@ -79,7 +94,14 @@ pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties
 /// ```
 ///
 /// # Errors
-/// Shapes that differ, a NaN score, a label without a column, or a class without a row.
+/// - [`Error::Empty`] if there is no row of positive weight, and [`Error::OneClass`] if `classes` has one entry.
+/// - [`Error::LengthMismatch`] if the matrix does not have one row per label and one column per class, or if `classes`
+///   has duplicates.
+/// - [`Error::UnknownClass`] if a label is not in `classes`.
+/// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::Undefined`] if a class has no rows.
+#[doc(alias("roc_auc_score", "ovr"))]
 pub fn one_vs_rest_auc<L: Label>(
     truth: impl AsTruth<Label = L>,
     scores: &ArrayRef2<f64>,
@@ -97,7 +119,8 @@ pub fn one_vs_rest_auc<L: Label>(
     Ok(mean((0..classes.len()).map(auc), average))
 }
 
-/// The average AUC over the pairs of classes that have rows, each taken both ways round (Hand and Till, 2001).
+/// The one-vs-one AUC of Hand and Till (2001), averaged over the pairs of classes that have rows. The AUC of a pair is
+/// the mean of two AUCs, one with each class as the positive one. `scores` has a column for each of `classes`.
 ///
 /// ```
 /// use maxmargin::{metrics::{Average, one_vs_one_auc}, ndarray::Array2};
@@ -107,8 +130,15 @@ pub fn one_vs_rest_auc<L: Label>(
 /// ```
 ///
 /// # Errors
-/// Shapes that differ, a NaN score, a label without a column, fewer than two classes with rows, or [`Average::Micro`], which has no
-/// meaning here.
+/// - [`Error::Empty`] if there is no row of positive weight, and [`Error::OneClass`] if `classes` has one entry.
+/// - [`Error::LengthMismatch`] if the matrix does not have one row per label and one column per class, or if `classes`
+///   has duplicates.
+/// - [`Error::UnknownClass`] if a label is not in `classes`.
+/// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::Undefined`] if fewer than two classes have rows.
+/// - [`Error::Unsupported`] for [`Average::Micro`], which has no meaning for pairs of classes.
+#[doc(alias("roc_auc_score", "ovo", "multiclass.roc"))]
 pub fn one_vs_one_auc<L: Label>(
     truth: impl AsTruth<Label = L>,
     scores: &ArrayRef2<f64>,
@@ -133,7 +163,7 @@ pub fn one_vs_one_auc<L: Label>(
     Ok(mean(class_pairs(classes.len()).filter(has_rows).map(auc), average))
 }
 
-/// Scores for many classes, checked.
+/// A validated matrix of scores, with a column for each class.
 struct Table<'a> {
     scores: &'a ArrayRef2<f64>,
     /// The index, class and weight of each row.

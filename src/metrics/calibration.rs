@@ -1,4 +1,4 @@
-//! Whether probabilities mean what they say.
+//! The calibration curve, which compares predicted probabilities with observed frequencies.
 
 use super::{
     AsTruth,
@@ -19,23 +19,26 @@ pub struct CalibrationBin {
 }
 
 impl CalibrationBin {
-    /// The mean predicted probability.
+    /// The mean predicted probability of the rows in the bin.
+    #[doc(alias = "prob_pred")]
     pub fn predicted(&self) -> f64 {
         self.predicted
     }
 
-    /// The share of rows that are positive.
+    /// The fraction of the rows in the bin that are positive.
+    #[doc(alias = "prob_true")]
     pub fn observed(&self) -> f64 {
         self.observed
     }
 
-    /// The number of rows, or their weight.
+    /// The number of rows in the bin, or their total weight.
     pub fn weight(&self) -> f64 {
         self.weight
     }
 }
 
-/// Divides [0, 1] into `bins` equal bins, each with its upper edge, and returns those that have rows.
+/// The calibration curve, or reliability diagram, of the `probabilities` of the positive class. It divides [0, 1] into
+/// `bins` bins of equal width, each of which includes its upper edge, and returns the non-empty ones.
 ///
 /// ```
 /// let curve = maxmargin::metrics::calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], 2)?;
@@ -44,17 +47,27 @@ impl CalibrationBin {
 /// ```
 ///
 /// # Errors
-/// As [`log_loss`](super::log_loss), or no bins.
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a
+///   label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a probability is NaN or outside [0, 1].
+/// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label and no class is named as positive.
+/// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
+///   is not among them.
+/// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if `bins` is 0.
+#[doc(alias = "reliability_diagram")]
 pub fn calibration_curve(
     truth: impl AsTruth,
     probabilities: impl AsVector<Elem = f64>,
     bins: usize,
 ) -> Result<Vec<CalibrationBin>> {
     require(bins > 0, "the number of bins", bins, "at least 1")?;
-    let mut rows = truth.as_truth().scored_singly(probabilities.as_vector(), probability)?;
+    let mut rows = truth.as_truth().scored_allowing_one_class(probabilities.as_vector(), probability)?;
     rows.sort_by(|a, b| a.score.total_cmp(&b.score));
     let bin = |row: &Scored| {
-        // The product can round across an edge, so the edges on either side have the last word.
+        // The product can round across a bin edge, so compare the score with the nearest edge itself.
         let near = (row.score * bins as f64).round().max(1.0);
         if row.score <= near / bins as f64 { near } else { near + 1.0 }
     };

@@ -12,7 +12,7 @@ use crate::{
     util::print,
 };
 
-/// The share of rows that are predicted rightly.
+/// The fraction of rows that are predicted correctly.
 ///
 /// ```
 /// use maxmargin::metrics::accuracy;
@@ -22,7 +22,11 @@ use crate::{
 /// ```
 ///
 /// # Errors
-/// No rows, lengths that differ, or a NaN label.
+/// - [`Error::Empty`] if there is no row of positive weight.
+/// - [`Error::LengthMismatch`] if the inputs differ in length.
+/// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+/// - [`Error::UnknownClass`] if the label named as positive does not occur, while at least two others do.
+#[doc(alias = "accuracy_score")]
 pub fn accuracy<L: Label>(truth: impl AsTruth<Label = L>, predicted: impl AsVector<Elem = L>) -> Result<f64> {
     Ok(ConfusionMatrix::new(truth, predicted)?.accuracy())
 }
@@ -31,11 +35,11 @@ pub fn accuracy<L: Label>(truth: impl AsTruth<Label = L>, predicted: impl AsVect
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Average {
-    /// Every class counts the same.
+    /// The unweighted mean over the classes.
     Macro,
-    /// The classes' counts are pooled, and the rate is taken once.
+    /// The rate is computed once, from the pooled counts of all classes.
     Micro,
-    /// Each class counts by its true rows.
+    /// The mean over the classes, each weighted by its support (its number of true rows).
     Weighted,
 }
 
@@ -51,6 +55,7 @@ pub enum Average {
 /// println!("{matrix}\n{}", matrix.report());
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("confusion_matrix", "confusionMatrix"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfusionMatrix<L> {
     classes: Classes<L>,
@@ -59,14 +64,18 @@ pub struct ConfusionMatrix<L> {
 }
 
 impl<L: Label> ConfusionMatrix<L> {
-    /// From predicted labels. The classes are those that occur on either side.
+    /// Computes the confusion matrix of `predicted` labels. The classes are the labels that occur in `truth` or in
+    /// `predicted`, and the positive class if one is named.
     ///
     /// # Errors
-    /// No rows, lengths that differ, a NaN label, or a positive label that does not occur while two others do.
+    /// - [`Error::Empty`] if there is no row of positive weight.
+    /// - [`Error::LengthMismatch`] if the inputs differ in length.
+    /// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+    /// - [`Error::UnknownClass`] if the label named as positive does not occur, while at least two others do.
     pub fn new(truth: impl AsTruth<Label = L>, predicted: impl AsVector<Elem = L>) -> Result<Self> {
         let truth = truth.as_truth();
         let matrix = Self::with_any_positive(&truth, predicted)?;
-        // Beside two other classes, a positive one that does not occur is a slip.
+        // If two other classes occur and the positive one does not, its label is probably a mistake.
         if matrix.classes.len() > 2
             && matrix.binary().is_ok_and(|counts| counts.positives() + counts.false_positives == 0.0)
         {
@@ -79,7 +88,7 @@ impl<L: Label> ConfusionMatrix<L> {
         Ok(matrix)
     }
 
-    /// A named positive class is a class, whether it occurs or not.
+    /// Computes the confusion matrix, with a named positive class among the classes even if it does not occur.
     pub(crate) fn with_any_positive(
         truth: &Truth<'_, L>,
         predicted: impl AsVector<Elem = L>,
@@ -96,7 +105,8 @@ impl<L: Label> ConfusionMatrix<L> {
         Ok(Self { classes, counts, positive })
     }
 
-    /// From counts among `candidates`, of which those that occur on neither side are dropped.
+    /// Builds the matrix from `counts` over `candidates`. Candidates that are neither a true nor a predicted label are
+    /// dropped.
     pub(super) fn from_counts(candidates: &[L], counts: &Array2<f64>) -> Result<Self> {
         let occurs = |&class: &usize| counts.row(class).sum() + counts.column(class).sum() > 0.0;
         let kept: Vec<usize> = (0..candidates.len()).filter(occurs).collect();
@@ -105,10 +115,17 @@ impl<L: Label> ConfusionMatrix<L> {
         Ok(Self { positive: (classes.len() == 2).then_some(1), classes, counts })
     }
 
-    /// From the scores of two classes. A score at or above `threshold` predicts the positive one.
+    /// Computes the confusion matrix of two classes from `scores`. A score at or above `threshold` predicts the
+    /// positive class.
     ///
     /// # Errors
-    /// As [`roc_auc`](super::roc_auc), more than two classes, or a NaN threshold.
+    /// - [`Error::Empty`] if there is no row of positive weight.
+    /// - [`Error::LengthMismatch`] if the inputs differ in length.
+    /// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+    /// - [`Error::InvalidScore`] if a score is NaN.
+    /// - [`Error::OneClass`] or [`Error::NotBinary`] unless there are exactly two classes.
+    /// - [`Error::UnknownClass`] if the label named as positive does not occur.
+    /// - [`Error::InvalidParameter`] if `threshold` is NaN.
     pub fn from_scores(
         truth: impl AsTruth<Label = L>,
         scores: impl AsVector<Elem = f64>,
@@ -125,12 +142,12 @@ impl<L: Label> ConfusionMatrix<L> {
         Ok(Self { classes, counts, positive: Some(positive) })
     }
 
-    /// The sorted classes.
+    /// The sorted classes, in the order of the matrix's rows and columns.
     pub fn classes(&self) -> &[L] {
         &self.classes
     }
 
-    /// The counts, with the truth down the rows and the prediction across the columns.
+    /// The counts, with a row for each true class and a column for each predicted class.
     pub fn counts(&self) -> ArrayView2<'_, f64> {
         self.counts.view()
     }
@@ -138,17 +155,17 @@ impl<L: Label> ConfusionMatrix<L> {
     /// TP, FP, FN and TN for the positive class.
     ///
     /// # Errors
-    /// If there are not two classes and none was named as positive.
+    /// [`Error::NotBinary`] if there are not exactly two classes and none was named as positive.
     pub fn binary(&self) -> Result<Counts> {
         let hint = "name the class with `of_class` or `Truth::with_positive`";
         Ok(self.per_class()
             [self.positive.ok_or(Error::NotBinary { classes: self.classes.len(), cure: hint.into() })?])
     }
 
-    /// TP, FP, FN and TN for one class against the rest.
+    /// TP, FP, FN and TN for the class `label` against the rest.
     ///
     /// # Errors
-    /// A label that is not among the classes.
+    /// [`Error::UnknownClass`] if `label` is not among the classes.
     pub fn of_class(&self, label: &L) -> Result<Counts> {
         Ok(self.per_class()[self.classes.find(label, "choose one of `classes`")?])
     }
@@ -171,28 +188,30 @@ impl<L: Label> ConfusionMatrix<L> {
         all
     }
 
-    /// The share of rows that are predicted rightly.
+    /// The fraction of rows that are predicted correctly.
     pub fn accuracy(&self) -> f64 {
         self.counts.diag().sum() / self.counts.sum()
     }
 
-    /// The mean recall of the classes that occur in the truth.
+    /// The balanced accuracy: the mean recall of the classes that occur in the true labels.
+    #[doc(alias = "balanced_accuracy_score")]
     pub fn balanced_accuracy(&self) -> f64 {
         let recalls: Vec<f64> = self.per_class().iter().filter_map(|counts| counts.recall().ok()).collect();
         recalls.iter().sum::<f64>() / recalls.len() as f64
     }
 
-    /// Each class's share of the truth, and of the predictions.
-    fn shares(&self) -> [Array1<f64>; 2] {
+    /// The fraction of each class among the true labels, and among the predictions.
+    fn class_fractions(&self) -> [Array1<f64>; 2] {
         [1, 0].map(|axis| self.counts.sum_axis(Axis(axis))).map(|sums| &sums / sums.sum())
     }
 
     /// Matthews' correlation coefficient, in Gorodkin's form for many classes.
     ///
     /// # Errors
-    /// If the truth or the predictions have only one class.
+    /// [`Error::Undefined`] if the true labels or the predictions have only one class.
+    #[doc(alias = "matthews_corrcoef")]
     pub fn mcc(&self) -> Result<f64> {
-        let [truth, predicted] = self.shares();
+        let [truth, predicted] = self.class_fractions();
         let spread = ((1.0 - truth.dot(&truth)) * (1.0 - predicted.dot(&predicted))).sqrt();
         ratio(
             "MCC",
@@ -202,20 +221,28 @@ impl<L: Label> ConfusionMatrix<L> {
         )
     }
 
-    /// Cohen's kappa.
+    /// Cohen's kappa: the agreement between true labels and predictions, corrected for agreement by chance.
     ///
     /// # Errors
-    /// If there is only one class.
+    /// [`Error::Undefined`] if only one class occurs.
+    #[doc(alias = "cohen_kappa_score")]
     pub fn kappa(&self) -> Result<f64> {
-        let [truth, predicted] = self.shares();
-        let chance = truth.dot(&predicted);
-        ratio("kappa", self.accuracy() - chance, 1.0 - chance, "there is only one class")
+        let [truth, predicted] = self.class_fractions();
+        let expected_agreement = truth.dot(&predicted);
+        ratio(
+            "kappa",
+            self.accuracy() - expected_agreement,
+            1.0 - expected_agreement,
+            "there is only one class",
+        )
     }
 
     /// The average over the classes of a rate, such as [`Counts::precision`].
     ///
     /// # Errors
-    /// If the rate is undefined for a class that counts.
+    /// [`Error::Undefined`] if `rate` is undefined for a class with a non-zero weight in the average, or for the pooled
+    /// counts of a micro average. Any other error from `rate` is passed on.
+    #[doc(alias = "precision_recall_fscore_support")]
     pub fn average(&self, average: Average, rate: impl Fn(&Counts) -> Result<f64>) -> Result<f64> {
         let all = self.per_class();
         if average == Average::Micro {
@@ -249,7 +276,9 @@ pub(super) fn for_class(error: Error, class: &impl Label) -> Error {
 }
 
 impl<L: Label + fmt::Display> ConfusionMatrix<L> {
-    /// A table of precision, recall and F1 for each class, with their averages.
+    /// A printable table of precision, recall, F1 and support for each class, with the macro, weighted and micro
+    /// averages.
+    #[doc(alias = "classification_report")]
     pub fn report(&self) -> impl fmt::Display {
         let rates: [fn(&Counts) -> Result<f64>; 3] = [Counts::precision, Counts::recall, Counts::f1];
         let line = |name: String, values: [Result<f64>; 3], support: f64| {

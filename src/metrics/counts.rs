@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result, require_positive};
 
-/// True and false positives and negatives. With sample weights, each is a total weight.
+/// The numbers of true and false positives and negatives (TP, FP, TN, FN). With sample weights, each is a total weight.
 ///
 /// A rate whose denominator is 0 is an [`Error::Undefined`].
 ///
@@ -26,47 +26,48 @@ pub(super) fn ratio(metric: &'static str, part: f64, whole: f64, reason: &str) -
 }
 
 impl Counts {
-    /// Positive rows that are predicted positive.
+    /// The number of positive rows that are predicted positive (TP).
     pub fn true_positives(&self) -> f64 {
         self.true_positives
     }
 
-    /// Negative rows that are predicted positive: false alarms.
+    /// The number of negative rows that are predicted positive (FP), or false alarms.
     pub fn false_positives(&self) -> f64 {
         self.false_positives
     }
 
-    /// Positive rows that are predicted negative: misses.
+    /// The number of positive rows that are predicted negative (FN), or misses.
     pub fn false_negatives(&self) -> f64 {
         self.false_negatives
     }
 
-    /// Negative rows that are predicted negative.
+    /// The number of negative rows that are predicted negative (TN).
     pub fn true_negatives(&self) -> f64 {
         self.true_negatives
     }
 
-    /// TP + FN.
+    /// The number of rows that are truly positive: TP + FN.
+    #[doc(alias = "support")]
     pub fn positives(&self) -> f64 {
         self.true_positives + self.false_negatives
     }
 
-    /// FP + TN.
+    /// The number of rows that are truly negative: FP + TN.
     pub fn negatives(&self) -> f64 {
         self.false_positives + self.true_negatives
     }
 
-    /// TP + FP.
+    /// The number of rows that are predicted positive: TP + FP.
     pub fn predicted_positives(&self) -> f64 {
         self.true_positives + self.false_positives
     }
 
-    /// FN + TN.
+    /// The number of rows that are predicted negative: FN + TN.
     pub fn predicted_negatives(&self) -> f64 {
         self.false_negatives + self.true_negatives
     }
 
-    /// All rows.
+    /// The number of rows: TP + FP + FN + TN.
     pub fn total(&self) -> f64 {
         self.positives() + self.negatives()
     }
@@ -74,15 +75,17 @@ impl Counts {
     /// The true positive rate, or sensitivity: TP/(TP + FN).
     ///
     /// # Errors
-    /// If no row is positive.
+    /// [`Error::Undefined`] if no row is truly positive.
+    #[doc(alias = "sensitivity")]
     pub fn tpr(&self) -> Result<f64> {
         ratio("the true positive rate", self.true_positives, self.positives(), "no row is truly positive")
     }
 
-    /// Another name for [`Self::tpr`].
+    /// The recall, TP/(TP + FN), which is another name for the [true positive rate](Self::tpr).
     ///
     /// # Errors
-    /// If no row is positive.
+    /// [`Error::Undefined`] if no row is truly positive.
+    #[doc(alias = "recall_score")]
     pub fn recall(&self) -> Result<f64> {
         self.tpr()
     }
@@ -90,42 +93,47 @@ impl Counts {
     /// The false positive rate: FP/(FP + TN).
     ///
     /// # Errors
-    /// If no row is negative.
+    /// [`Error::Undefined`] if no row is truly negative.
     pub fn fpr(&self) -> Result<f64> {
         ratio("the false positive rate", self.false_positives, self.negatives(), "no row is truly negative")
     }
 
-    /// TN/(FP + TN).
+    /// The specificity, or true negative rate: TN/(FP + TN).
     ///
     /// # Errors
-    /// If no row is negative.
+    /// [`Error::Undefined`] if no row is truly negative.
+    #[doc(alias = "tnr")]
     pub fn specificity(&self) -> Result<f64> {
         ratio("specificity", self.true_negatives, self.negatives(), "no row is truly negative")
     }
 
-    /// TP/(TP + FP).
+    /// The precision, or positive predictive value: TP/(TP + FP).
     ///
     /// # Errors
-    /// If no row is predicted positive.
+    /// [`Error::Undefined`] if no row is predicted positive.
+    #[doc(alias("precision_score", "ppv"))]
     pub fn precision(&self) -> Result<f64> {
         ratio("precision", self.true_positives, self.predicted_positives(), "no row is predicted positive")
     }
 
-    /// The harmonic mean of precision and recall, with recall counting `beta` times as much.
+    /// The F-beta score: the weighted harmonic mean of precision and recall, with recall `beta` times as important.
     ///
     /// # Errors
-    /// As [`Self::f1`], or a `beta` that is not positive and finite.
+    /// [`Error::InvalidParameter`] unless `beta` is positive and finite, and [`Error::Undefined`] if no row is truly
+    /// positive or predicted positive.
+    #[doc(alias = "fbeta_score")]
     pub fn f_beta(&self, beta: f64) -> Result<f64> {
         require_positive("beta", beta)?;
-        let share = 1.0 / (1.0 + beta * beta);
-        let whole = share * self.predicted_positives() + (1.0 - share) * self.positives();
+        let fraction = 1.0 / (1.0 + beta * beta);
+        let whole = fraction * self.predicted_positives() + (1.0 - fraction) * self.positives();
         ratio("the F score", self.true_positives, whole, "no row is positive or predicted positive")
     }
 
-    /// [`Self::f_beta`] with β = 1.
+    /// The F1 score, which is the harmonic mean of precision and recall: 2 TP/(2 TP + FP + FN).
     ///
     /// # Errors
-    /// If no row is positive or predicted positive.
+    /// [`Error::Undefined`] if no row is truly positive or predicted positive.
+    #[doc(alias = "f1_score")]
     pub fn f1(&self) -> Result<f64> {
         self.f_beta(1.0)
     }
@@ -133,14 +141,15 @@ impl Counts {
     /// Matthews' correlation coefficient.
     ///
     /// # Errors
-    /// If the truth or the predictions have only one class.
+    /// [`Error::Undefined`] if the true labels or the predictions have only one class.
+    #[doc(alias = "matthews_corrcoef")]
     pub fn mcc(&self) -> Result<f64> {
-        let share = |count: f64| count / self.total();
-        let agreement = share(self.true_positives) * share(self.true_negatives)
-            - share(self.false_positives) * share(self.false_negatives);
+        let fraction = |count: f64| count / self.total();
+        let agreement = fraction(self.true_positives) * fraction(self.true_negatives)
+            - fraction(self.false_positives) * fraction(self.false_negatives);
         let margins =
             [self.positives(), self.negatives(), self.predicted_positives(), self.predicted_negatives()];
-        let spread = margins.map(|count| share(count).sqrt()).iter().product();
+        let spread = margins.map(|count| fraction(count).sqrt()).iter().product();
         ratio("MCC", agreement, spread, "the truth or the predictions have only one class")
     }
 }

@@ -1,7 +1,7 @@
 //! The uncertainty of an AUC, after DeLong, DeLong and Clarke-Pearson (1988), in O(n log n).
 //!
-//! A row's *placement* is the share of the other class that it is ranked rightly against. The AUC
-//! is the mean placement of either class, and its variance follows from theirs.
+//! A row's *placement* is the fraction of the other class against which it is ranked correctly. The AUC is the mean
+//! placement of either class, and its variance follows from the variances of the placements.
 
 use super::{
     AsTruth,
@@ -24,17 +24,17 @@ pub struct AucInterval {
 }
 
 impl AucInterval {
-    /// The AUC.
+    /// The area under the ROC curve.
     pub fn auc(&self) -> f64 {
         self.auc
     }
 
-    /// Its standard error.
+    /// The standard error of the AUC, by DeLong's method.
     pub fn standard_error(&self) -> f64 {
         self.standard_error
     }
 
-    /// The lower and upper end, clipped to [0, 1].
+    /// The lower and upper bound of the confidence interval, clipped to [0, 1].
     pub fn bounds(&self) -> (f64, f64) {
         ((self.auc - self.half_width).max(0.0), (self.auc + self.half_width).min(1.0))
     }
@@ -48,28 +48,30 @@ pub struct AucComparison {
 }
 
 impl AucComparison {
-    /// The first AUC less the second.
+    /// The first AUC minus the second.
     pub fn difference(&self) -> f64 {
         self.difference
     }
 
-    /// The standard error of the difference.
+    /// The standard error of the difference between the two AUCs.
     pub fn standard_error(&self) -> f64 {
         self.standard_error
     }
 
-    /// The difference in standard errors. It is 0 for scores that rank the rows alike.
+    /// The z statistic: the difference between the AUCs divided by its standard error. It is 0 if the AUCs are equal,
+    /// as they are when both sets of scores rank the rows the same way.
     pub fn z_value(&self) -> f64 {
         if self.difference == 0.0 { 0.0 } else { self.difference / self.standard_error }
     }
 
-    /// The two-sided p-value.
+    /// The two-sided p-value for the null hypothesis that the two AUCs are equal.
     pub fn p_value(&self) -> f64 {
         two_sided_p(self.z_value())
     }
 }
 
-/// DeLong's confidence interval at a `level` such as 0.95. Weights count as numbers of rows.
+/// The AUC with DeLong's confidence interval at a `level` such as 0.95. Weights are frequency weights: a weight of k
+/// counts as k rows.
 ///
 /// ```
 /// let interval = maxmargin::metrics::auc_interval([0, 0, 1, 0, 1, 1], [1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 0.95)?;
@@ -78,7 +80,16 @@ impl AucComparison {
 /// ```
 ///
 /// # Errors
-/// As [`roc_auc`](super::roc_auc), or a class with fewer than two rows.
+/// - [`Error::Empty`] if there is no row of positive weight.
+/// - [`Error::LengthMismatch`] if the inputs differ in length.
+/// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::OneClass`] if all rows have the same label.
+/// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`] if the label named as positive does not occur.
+/// - [`Error::InvalidParameter`] unless `level` is above 0 and below 1.
+/// - [`Error::Undefined`] if a class has only one row, or a total weight of at most 1.
+#[doc(alias("ci.auc", "delong"))]
 pub fn auc_interval(
     truth: impl AsTruth,
     scores: impl AsVector<Elem = f64>,
@@ -90,7 +101,7 @@ pub fn auc_interval(
     Ok(AucInterval { auc, standard_error, half_width: z * standard_error })
 }
 
-/// DeLong's paired test of two sets of scores for the same rows.
+/// DeLong's paired test of whether two sets of scores for the same rows, `first` and `second`, have different AUCs.
 ///
 /// ```
 /// let (truth, first, second) = ([0, 0, 1, 1], [1.0, 2.0, 3.0, 4.0], [1.0, 3.0, 2.0, 4.0]);
@@ -100,7 +111,15 @@ pub fn auc_interval(
 /// ```
 ///
 /// # Errors
-/// As [`auc_interval`].
+/// - [`Error::Empty`] if there is no row of positive weight.
+/// - [`Error::LengthMismatch`] if the inputs differ in length.
+/// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`] if a score is NaN.
+/// - [`Error::OneClass`] if all rows have the same label.
+/// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`] if the label named as positive does not occur.
+/// - [`Error::Undefined`] if a class has only one row, or a total weight of at most 1.
+#[doc(alias("roc.test", "delong"))]
 pub fn compare_aucs(
     truth: impl AsTruth,
     first: impl AsVector<Elem = f64>,

@@ -20,18 +20,20 @@ fn mean_loss(
     check: Check,
     loss: fn(f64, bool) -> f64,
 ) -> Result<f64> {
-    let rows = truth.scored_singly(scores, check)?;
+    let rows = truth.scored_allowing_one_class(scores, check)?;
     Ok(weighted_mean(rows.iter().map(|row| (loss(row.score, row.is_positive()), row.weight()))))
 }
 
-/// A probability is held within ε of 0 and 1, so that one certain mistake costs about 36, not ∞.
-pub(super) fn surprise(probability: f64) -> f64 {
+/// −ln(`probability`), with the probability clipped to [ε, 1 − ε], so that a wrong prediction made with certainty costs
+/// about 36 instead of ∞.
+pub(super) fn clipped_neg_log(probability: f64) -> f64 {
     -probability.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln()
 }
 
-/// The mean of −ln(the probability given to the true class), from the probabilities of the positive
-/// class. As in scikit-learn, they are clipped to [ε, 1 − ε]. Rows of one class will do if the positive one
-/// is [named](Truth::with_positive), here and for the other losses.
+/// The log loss, or cross-entropy: the mean of −ln(the probability of the true class). `probabilities` are those of the
+/// positive class. As in scikit-learn, they are clipped to [ε, 1 − ε].
+///
+/// The rows may all have the same label if the positive class is [named](Truth::with_positive).
 ///
 /// ```
 /// assert_eq!(maxmargin::metrics::log_loss([0, 1], [0.5, 0.5])?, std::f64::consts::LN_2);
@@ -39,14 +41,24 @@ pub(super) fn surprise(probability: f64) -> f64 {
 /// ```
 ///
 /// # Errors
-/// As [`roc_auc`](super::roc_auc), or a value outside [0, 1].
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a
+///   label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a probability is NaN or outside [0, 1].
+/// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label and no class is named as positive.
+/// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
+///   is not among them.
+#[doc(alias = "cross_entropy")]
 pub fn log_loss(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -> Result<f64> {
     mean_loss(&truth.as_truth(), probabilities.as_vector(), probability, |p, positive| {
-        surprise(if positive { p } else { 1.0 - p })
+        clipped_neg_log(if positive { p } else { 1.0 - p })
     })
 }
 
-/// [`log_loss`] from a column of probabilities for each of `classes`, as `predict_proba` gives them.
+/// The log loss for any number of classes: the mean of −ln(the probability of the true class), with probabilities
+/// clipped to [ε, 1 − ε]. `probabilities` has a column for each of `classes`, as `predict_proba` returns them.
 ///
 /// ```
 /// use maxmargin::{metrics::multiclass_log_loss, ndarray::array};
@@ -57,7 +69,14 @@ pub fn log_loss(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -
 /// ```
 ///
 /// # Errors
-/// Shapes that differ, a value outside [0, 1], or a label without a column.
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight, and
+///   [`Error::OneClass`](crate::Error::OneClass) if `classes` has one entry.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the matrix does not have one row per label and one
+///   column per class, or if `classes` has duplicates.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if a label is not in `classes`.
+/// - [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a probability is NaN or outside [0, 1].
+#[doc(alias = "cross_entropy")]
 pub fn multiclass_log_loss<L: Label>(
     truth: impl AsTruth<Label = L>,
     probabilities: &ArrayRef2<f64>,
@@ -66,11 +85,13 @@ pub fn multiclass_log_loss<L: Label>(
     let rows =
         truth.as_truth().by_column(probabilities.view(), &classes.as_vector().to_vec(), probability)?;
     Ok(weighted_mean(
-        rows.into_iter().map(|(row, class, weight)| (surprise(probabilities[[row, class]]), weight)),
+        rows.into_iter().map(|(row, class, weight)| (clipped_neg_log(probabilities[[row, class]]), weight)),
     ))
 }
 
-/// The mean squared error of the probabilities of the positive class.
+/// The Brier score: the mean squared error of the `probabilities` of the positive class.
+///
+/// The rows may all have the same label if the positive class is [named](Truth::with_positive).
 ///
 /// ```
 /// use maxmargin::metrics::brier_score;
@@ -80,14 +101,25 @@ pub fn multiclass_log_loss<L: Label>(
 /// ```
 ///
 /// # Errors
-/// As [`log_loss`].
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a
+///   label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a probability is NaN or outside [0, 1].
+/// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label and no class is named as positive.
+/// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
+///   is not among them.
+#[doc(alias = "brier_score_loss")]
 pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -> Result<f64> {
     mean_loss(&truth.as_truth(), probabilities.as_vector(), probability, |p, positive| {
         (p - f64::from(positive)).powi(2)
     })
 }
 
-/// The mean of max(0, 1 − y · score), with y = ±1.
+/// The hinge loss: the mean of max(0, 1 − y · score), where y is 1 for a positive row and −1 for a negative one.
+///
+/// The rows may all have the same label if the positive class is [named](Truth::with_positive).
 ///
 /// ```
 /// use maxmargin::metrics::hinge_loss;
@@ -97,7 +129,15 @@ pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>
 /// ```
 ///
 /// # Errors
-/// As [`roc_auc`](super::roc_auc).
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a
+///   label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a score is NaN.
+/// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label and no class is named as positive.
+/// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
+///   is not among them.
 pub fn hinge_loss(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
     mean_loss(&truth.as_truth(), scores.as_vector(), any_number, |s, positive| {
         (1.0 - if positive { s } else { -s }).max(0.0)

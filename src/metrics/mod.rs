@@ -1,7 +1,7 @@
-//! Judging predictions and scores, from these models or from anywhere.
+//! Metrics for predictions and scores, from this crate's models or from any other source.
 //!
-//! Every function takes the true labels first. Plain labels give each row a weight of 1 and make
-//! the larger label positive; a [`Truth`] sets either. A value that is undefined is an error.
+//! Every function takes the true labels first. With plain labels, each row has a weight of 1 and the larger label is
+//! the positive class. Pass a [`Truth`] to set either. An undefined metric is an error, not a NaN or a 0.
 //!
 //! ```
 //! use maxmargin::metrics::{Truth, roc_auc};

@@ -1,8 +1,8 @@
-//! Counts the (positive, negative) pairs that are won and tied, exactly, without a full sort.
+//! Counts exactly how many (positive, negative) pairs are ranked correctly (wins) or tied, without a full sort.
 //!
-//! Scores become integer keys and are dealt into a few hundred buckets of about equal size. Pairs
-//! across buckets need only counts. Within a bucket, which fits in the cache, the smaller class is
-//! sorted and indexed, and the other is looked up. It takes at most 14 extra bytes a row.
+//! Scores become integer keys and are partitioned into a few hundred buckets of about equal size. Pairs across buckets
+//! need only the buckets' counts. Within a bucket, which fits in the CPU cache, the smaller class is sorted and
+//! indexed, and the keys of the other are looked up. It takes at most 14 extra bytes per row.
 
 use std::ops::Range;
 
@@ -11,11 +11,14 @@ use ndarray::ArrayView1;
 use super::truth::any_number;
 use crate::{error::Result, numeric::vector::evenly_spaced, util::parallel::InParallel};
 
+/// Rows that one parallel task partitions into buckets. It bounds the task's scratch memory.
 const CHUNK_ROWS: usize = 1 << 19;
+/// The target number of rows in a bucket, so that a bucket's keys fit in the CPU cache.
 const BUCKET_ROWS: usize = 1 << 14;
+/// The maximum number of buckets, so that a bucket's index fits in a `u8`.
 const MAX_BUCKETS: usize = 256;
 
-/// An integer that sorts as the score does, with −0 equal to 0.
+/// An integer with the same sort order as `score`, and with −0 equal to 0.
 #[inline]
 fn key(score: f64) -> u64 {
     let bits = (score + 0.0).to_bits();
@@ -43,13 +46,13 @@ impl Cells {
         (key.saturating_sub(self.low) >> self.shift).min(self.last) as usize
     }
 
-    /// The number of `sorted` keys before each cell, and then their total.
+    /// The number of `sorted` keys before each cell, followed by the total number of keys.
     fn starts(self, sorted: &[u64]) -> Vec<usize> {
         starts(self.last as usize + 1, sorted.iter().map(|&key| self.of(key)))
     }
 }
 
-/// Where each of `count` bins starts once `bins` are sorted, and then their total.
+/// The offset at which each of `count` bins starts once `bins` is sorted, followed by the total length.
 fn starts(count: usize, bins: impl Iterator<Item = usize>) -> Vec<usize> {
     let mut starts = vec![0; count + 1];
     bins.for_each(|bin| starts[bin + 1] += 1);
@@ -83,7 +86,7 @@ pub(super) fn count_pairs(
     let bucket_of_cell: Vec<u8> =
         cells.starts(&sample).iter().map(|before| (before * buckets / (sample.len() + 1)) as u8).collect();
 
-    let deal = |rows: Range<usize>| {
+    let partition = |rows: Range<usize>| {
         let mut has_nan = false;
         let bin = |row: usize| {
             has_nan |= scores[row].is_nan();
@@ -100,7 +103,7 @@ pub(super) fn count_pairs(
     };
     let firsts = (0..scores.len()).step_by(CHUNK_ROWS).in_parallel();
     let chunks: Option<Vec<Chunk>> =
-        firsts.map(|first| deal(first..scores.len().min(first + CHUNK_ROWS))).into_iter().collect();
+        firsts.map(|first| partition(first..scores.len().min(first + CHUNK_ROWS))).into_iter().collect();
     if chunks.is_none() {
         scores.iter().enumerate().try_for_each(|(row, &score)| any_number(row, score).map(drop))?;
     }
@@ -130,7 +133,7 @@ fn count_within(positive_keys: &[&[u64]], negative_keys: &[&[u64]]) -> PairCount
     sorted.sort_unstable();
     let (count, cells) = (sorted.len(), Cells::new(&sorted, sorted.len().min(1 << 16)));
     let starts = cells.starts(&sorted);
-    /// Most cells hold no more keys than this, and those are compared without a branch.
+    /// Cells with at most this many keys, which is most of them, are searched by a branch-free scan.
     const WINDOW: usize = 6;
     let tally = |keys: &&[u64]| {
         let (mut below, mut up_to) = (0u128, 0u128);

@@ -3,7 +3,7 @@
 use super::{AsTruth, OperatingPoint, RocCurve};
 use crate::{error::Result, linalg::as_vector::AsVector};
 
-/// The mean of the precision at each threshold, weighted by the recall gained there.
+/// The average precision: the mean of the precision at each threshold, weighted by the increase in recall there.
 ///
 /// ```
 /// use maxmargin::metrics::average_precision;
@@ -13,12 +13,20 @@ use crate::{error::Result, linalg::as_vector::AsVector};
 /// ```
 ///
 /// # Errors
-/// As [`roc_auc`](super::roc_auc).
+/// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+/// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight) if a
+///   label is NaN, or a weight is negative or not finite.
+/// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a score is NaN.
+/// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label.
+/// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
+/// - [`Error::UnknownClass`](crate::Error::UnknownClass) if the label named as positive does not occur.
+#[doc(alias("average_precision_score", "pr_auc"))]
 pub fn average_precision(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
     Ok(PrecisionRecallCurve::new(truth, scores)?.average_precision())
 }
 
-/// Precision against recall, for every threshold at which something is positive.
+/// The precision-recall curve, with a point for every threshold at which some row is predicted positive.
 ///
 /// ```
 /// use maxmargin::metrics::PrecisionRecallCurve;
@@ -27,19 +35,28 @@ pub fn average_precision(truth: impl AsTruth, scores: impl AsVector<Elem = f64>)
 /// assert_eq!(curve.recalls_and_precisions().nth(1), Some((0.5, 0.5)));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "precision_recall_curve")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct PrecisionRecallCurve(RocCurve);
 
 impl PrecisionRecallCurve {
-    /// The curve of scores that are meant to be higher for the positive class.
+    /// Computes the precision-recall curve of `scores`, where a higher score indicates the positive class.
     ///
     /// # Errors
-    /// As [`roc_auc`](super::roc_auc).
+    /// - [`Error::Empty`](crate::Error::Empty) if there is no row of positive weight.
+    /// - [`Error::LengthMismatch`](crate::Error::LengthMismatch) if the inputs differ in length.
+    /// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) or [`Error::InvalidWeight`](crate::Error::InvalidWeight)
+    ///   if a label is NaN, or a weight is negative or not finite.
+    /// - [`Error::InvalidScore`](crate::Error::InvalidScore) if a score is NaN.
+    /// - [`Error::OneClass`](crate::Error::OneClass) if all rows have the same label.
+    /// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as
+    ///   positive.
+    /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if the label named as positive does not occur.
     pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<Self> {
         RocCurve::new(truth, scores).map(Self)
     }
 
-    /// The points, by falling threshold.
+    /// The points of the curve, in descending order of threshold.
     pub fn points(&self) -> &[OperatingPoint] {
         &self.0.points()[1..]
     }
@@ -51,7 +68,7 @@ impl PrecisionRecallCurve {
             .map(|point| (point.tpr(), point.counts.true_positives / point.counts.predicted_positives()))
     }
 
-    /// See [`average_precision`].
+    /// The average precision: the mean of the precision at each threshold, weighted by the increase in recall there.
     pub fn average_precision(&self) -> f64 {
         let steps = self.recalls_and_precisions().zip(self.0.points());
         steps.map(|((recall, precision), before)| (recall - before.tpr()) * precision).sum()

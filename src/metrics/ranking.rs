@@ -1,14 +1,14 @@
-//! Rows in order of score: what every curve and every weighted AUC is read from.
+//! Rows sorted by score, from which every curve and every weighted AUC is computed.
 
 use rayon::prelude::*;
 
 use super::{Counts, OperatingPoint, truth::Scored};
 
-/// Rows by falling score. Ties are ordered by weight, so that row order cannot change a sum.
+/// Rows in descending order of score. Ties are ordered by weight, so that the input order cannot change a sum.
 pub(super) struct Ranking(Vec<Scored>);
 
-/// The rows that share one score.
-pub(super) struct Level {
+/// The total positive and negative weight of the rows that have the same score.
+pub(super) struct TieGroup {
     pub score: f64,
     pub positives: f64,
     pub negatives: f64,
@@ -22,31 +22,31 @@ impl Ranking {
         Self(rows)
     }
 
-    pub(super) fn levels(&self) -> impl Iterator<Item = Level> {
+    pub(super) fn tie_groups(&self) -> impl Iterator<Item = TieGroup> {
         self.0.chunk_by(|a, b| a.score == b.score).map(|rows| {
             let sum = |sign: f64| rows.iter().fold(0.0, |sum, row| sum + (sign * row.signed_weight).max(0.0));
-            Level { score: rows[0].score, positives: sum(1.0), negatives: sum(-1.0) }
+            TieGroup { score: rows[0].score, positives: sum(1.0), negatives: sum(-1.0) }
         })
     }
 
     /// The weights of all positive and of all negative rows.
     pub(super) fn totals(&self) -> (f64, f64) {
-        self.levels().fold((0.0, 0.0), |(positives, negatives), level| {
-            (positives + level.positives, negatives + level.negatives)
+        self.tie_groups().fold((0.0, 0.0), |(positives, negatives), group| {
+            (positives + group.positives, negatives + group.negatives)
         })
     }
 
-    /// The share of pairs that are ranked rightly, with `tie` for a tied pair.
+    /// The weighted fraction of pairs that are ranked correctly, where a tied pair counts as `tie`.
     pub(super) fn auc(&self, tie: f64) -> f64 {
         let ((positives, negatives), mut above, mut sum) = (self.totals(), 0.0, 0.0);
-        for level in self.levels() {
-            sum += level.negatives * ((above + tie * level.positives) / positives);
-            above += level.positives;
+        for group in self.tie_groups() {
+            sum += group.negatives * ((above + tie * group.positives) / positives);
+            above += group.positives;
         }
         sum / negatives
     }
 
-    /// The point at which nothing is positive, and then one for each score.
+    /// The point at which no row is predicted positive, followed by one point for each distinct score.
     pub(super) fn points(&self) -> Vec<OperatingPoint> {
         let (positives, negatives) = self.totals();
         let mut counts =
@@ -58,12 +58,12 @@ impl Ranking {
         };
         let mut points =
             vec![OperatingPoint { threshold: above_all, counts, totals: (positives, negatives) }];
-        for level in self.levels() {
-            counts.true_positives += level.positives;
-            counts.false_positives += level.negatives;
+        for group in self.tie_groups() {
+            counts.true_positives += group.positives;
+            counts.false_positives += group.negatives;
             counts.false_negatives = positives - counts.true_positives;
             counts.true_negatives = negatives - counts.false_positives;
-            points.push(OperatingPoint { threshold: level.score, counts, ..points[0] });
+            points.push(OperatingPoint { threshold: group.score, counts, ..points[0] });
         }
         points
     }

@@ -6,19 +6,21 @@ use crate::{
     linalg::as_vector::AsVector,
 };
 
-/// What rounding can do to a rate that is a ratio of long sums of weights, and to a cost. The unit of the weights must
-/// not decide on which side of a limit a point falls.
+/// Relative tolerance for comparing a rate with a limit. A rate is a ratio of long sums of weights, and its rounding
+/// error, which changes with the scale of the weights, must not decide on which side of the limit a point falls.
 const RATE_ROUNDING: f64 = 1e-9;
+/// Relative tolerance within which the costs or objective values of two points count as equal, so that rounding error
+/// does not decide between them.
 const COST_ROUNDING: f64 = 1e-11;
 
-/// Rates of 0 and 1 are exact.
+/// The tolerance for comparisons with `rate`. It is 0 at rates of 0 and 1, which are exact.
 fn rounding(rate: f64) -> f64 {
     RATE_ROUNDING * rate.min(1.0 - rate)
 }
 
-/// The true against the false positive rate, for every threshold.
+/// The ROC curve: the true positive rate (TPR) against the false positive rate (FPR), for every threshold.
 ///
-/// Where several corners or costs are equally good, the highest threshold is chosen.
+/// Where several points are equally good by a corner criterion or by cost, the highest threshold is chosen.
 ///
 /// ```
 /// use maxmargin::metrics::RocCurve;
@@ -28,46 +30,55 @@ fn rounding(rate: f64) -> f64 {
 /// assert_eq!(curve.lowest_cost(10.0, 1.0)?.threshold(), 0.3);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "roc_curve")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct RocCurve {
     points: Vec<OperatingPoint>,
 }
 
 impl RocCurve {
-    /// The curve of scores that are meant to be higher for the positive class.
+    /// Computes the ROC curve of `scores`, where a higher score indicates the positive class.
     ///
     /// # Errors
-    /// As [`roc_auc`](super::roc_auc).
+    /// - [`Error::Empty`] if there is no row of positive weight.
+    /// - [`Error::LengthMismatch`] if the inputs differ in length.
+    /// - [`Error::InvalidLabel`] or [`Error::InvalidWeight`] if a label is NaN, or a weight is negative or not finite.
+    /// - [`Error::InvalidScore`] if a score is NaN.
+    /// - [`Error::OneClass`] if all rows have the same label.
+    /// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
+    /// - [`Error::UnknownClass`] if the label named as positive does not occur.
     pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<Self> {
         Ok(Self { points: Ranking::new(truth.as_truth().scored(scores.as_vector(), any_number)?).points() })
     }
 
-    /// The points from (0, 0) to (1, 1), by falling threshold.
+    /// The points from (0, 0) to (1, 1), in descending order of threshold.
     pub fn points(&self) -> &[OperatingPoint] {
         &self.points
     }
 
-    /// The area under the curve, by trapezoids.
+    /// The area under the ROC curve, by the trapezoidal rule.
     pub fn auc(&self) -> f64 {
         self.area_up_to(1.0)
     }
 
-    /// The area up to a false positive rate of `max_fpr`. It is at most `max_fpr`.
+    /// The area under the ROC curve up to a false positive rate of `max_fpr`. The area is at most `max_fpr`.
     ///
     /// # Errors
-    /// A limit outside (0, 1].
+    /// [`Error::InvalidParameter`] if `max_fpr` is outside (0, 1].
     pub fn partial_auc(&self, max_fpr: f64) -> Result<f64> {
         require(max_fpr > 0.0 && max_fpr <= 1.0, "the FPR limit", max_fpr, "above 0 and at most 1")?;
         Ok(self.area_up_to(max_fpr))
     }
 
-    /// [`Self::partial_auc`], rescaled after McClish so that chance gives ½ and perfection 1.
+    /// The [partial AUC](Self::partial_auc) up to `max_fpr` with McClish's correction, so that a random ranking gives ½
+    /// and a perfect one gives 1.
     ///
     /// # Errors
-    /// A limit outside (0, 1].
+    /// [`Error::InvalidParameter`] if `max_fpr` is outside (0, 1].
+    #[doc(alias("max_fpr", "mcclish"))]
     pub fn standardized_partial_auc(&self, max_fpr: f64) -> Result<f64> {
-        let chance = max_fpr * max_fpr / 2.0;
-        Ok(0.5 + 0.5 * (self.partial_auc(max_fpr)? - chance) / (max_fpr - chance))
+        let diagonal_area = max_fpr * max_fpr / 2.0;
+        Ok(0.5 + 0.5 * (self.partial_auc(max_fpr)? - diagonal_area) / (max_fpr - diagonal_area))
     }
 
     fn area_up_to(&self, limit: f64) -> f64 {
@@ -79,27 +90,28 @@ impl RocCurve {
         steps.map(area).sum()
     }
 
-    /// The first point of least cost. Costs that differ only by rounding are equal.
-    fn least(&self, cost: impl Fn(&OperatingPoint) -> f64) -> OperatingPoint {
+    /// The first point with the minimum `cost`. Costs that differ only by rounding count as equal.
+    fn min_cost_point(&self, cost: impl Fn(&OperatingPoint) -> f64) -> OperatingPoint {
         let better =
             |best, point| if cost(point) < cost(best) * (1.0 - COST_ROUNDING) { point } else { best };
         *self.points.iter().fold(&self.points[0], better)
     }
 
-    /// The corner by Youden's J: the point with the largest TPR − FPR.
+    /// The point that maximises Youden's J, which is TPR − FPR.
     pub fn youden(&self) -> OperatingPoint {
-        self.least(|point| point.counts.false_negatives / point.totals.0 + point.fpr())
+        self.min_cost_point(|point| point.counts.false_negatives / point.totals.0 + point.fpr())
     }
 
-    /// The corner as the point nearest to (0, 1).
+    /// The point nearest to the top left corner of the ROC plot, (0, 1).
+    #[doc(alias = "closest.topleft")]
     pub fn nearest_to_corner(&self) -> OperatingPoint {
-        self.least(|point| (point.counts.false_negatives / point.totals.0).hypot(point.fpr()))
+        self.min_cost_point(|point| (point.counts.false_negatives / point.totals.0).hypot(point.fpr()))
     }
 
     /// The point with the highest TPR among those whose FPR is at most `max_fpr`.
     ///
     /// # Errors
-    /// A limit outside [0, 1].
+    /// [`Error::InvalidParameter`] if `max_fpr` is outside [0, 1].
     pub fn best_tpr(&self, max_fpr: f64) -> Result<OperatingPoint> {
         require_fraction("the FPR limit", max_fpr)?;
         let within = self.points.partition_point(|point| point.fpr() <= max_fpr + rounding(max_fpr));
@@ -109,49 +121,54 @@ impl RocCurve {
     /// The point with the lowest FPR among those whose TPR is at least `min_tpr`.
     ///
     /// # Errors
-    /// A limit outside [0, 1].
+    /// [`Error::InvalidParameter`] if `min_tpr` is outside [0, 1].
     pub fn best_fpr(&self, min_tpr: f64) -> Result<OperatingPoint> {
         require_fraction("the TPR limit", min_tpr)?;
         Ok(self.first_to_reach(min_tpr - rounding(min_tpr)))
     }
 
-    /// The point with the highest `merit`, such as [`Counts::f1`]. Points where that is [undefined](Error::Undefined) are
-    /// passed over.
+    /// The point that maximises `objective`, such as [`Counts::f1`]. Points where `objective` is NaN or returns
+    /// [`Error::Undefined`] are skipped.
     ///
     /// # Errors
-    /// If it is nowhere defined, or fails otherwise.
-    pub fn best_by(&self, merit: impl Fn(&Counts) -> Result<f64>) -> Result<OperatingPoint> {
+    /// [`Error::Undefined`] if `objective` is undefined at every point. Any other error from `objective` is passed on.
+    pub fn best_by(&self, objective: impl Fn(&Counts) -> Result<f64>) -> Result<OperatingPoint> {
         let mut best: Option<(f64, OperatingPoint)> = None;
         for point in &self.points {
-            let value = match merit(&point.counts) {
+            let value = match objective(&point.counts) {
                 Err(Error::Undefined { .. }) => f64::NAN,
                 value => value?,
             };
-            let beats =
-                |most: f64| value > most && (most.is_infinite() || value - most > COST_ROUNDING * most.abs());
-            if best.map_or(!value.is_nan(), |(most, _)| beats(most)) {
+            let beats = |best_value: f64| {
+                value > best_value
+                    && (best_value.is_infinite() || value - best_value > COST_ROUNDING * best_value.abs())
+            };
+            if best.map_or(!value.is_nan(), |(best_value, _)| beats(best_value)) {
                 best = Some((value, *point));
             }
         }
-        best.map(|(_, point)| point)
-            .ok_or_else(|| Error::undefined("the best threshold", "the merit has a value at none"))
+        best.map(|(_, point)| point).ok_or_else(|| {
+            Error::undefined("the best threshold", "the objective has no value at any threshold")
+        })
     }
 
     fn first_to_reach(&self, min_tpr: f64) -> OperatingPoint {
         let first = self.points.partition_point(|point| point.tpr() < min_tpr);
         let first = &self.points[first..];
-        // Further points at the same FPR gain true positives for nothing.
+        // Later points with the same FPR have more true positives and no more false positives.
         first[first.partition_point(|point| point.fpr() <= first[0].fpr()) - 1]
     }
 
-    /// The point at which misses and false alarms, at the given cost each, cost the least in all.
+    /// The point with the minimum total cost, where each false negative costs `miss` and each false positive costs
+    /// `false_alarm`.
     ///
     /// # Errors
-    /// A cost that is not positive and finite.
+    /// [`Error::InvalidParameter`] unless both costs are positive and finite.
     pub fn lowest_cost(&self, miss: f64, false_alarm: f64) -> Result<OperatingPoint> {
         require_positive("the cost of a miss", miss)?;
         require_positive("the cost of a false alarm", false_alarm)?;
-        Ok(self
-            .least(|point| miss * point.counts.false_negatives + false_alarm * point.counts.false_positives))
+        Ok(self.min_cost_point(|point| {
+            miss * point.counts.false_negatives + false_alarm * point.counts.false_positives
+        }))
     }
 }

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{ConfusionMatrix, losses::surprise, truth::any_number};
+use super::{ConfusionMatrix, losses::clipped_neg_log, truth::any_number};
 use crate::{
     classifier::Classifier,
     error::{Error, Result},
@@ -10,10 +10,10 @@ use crate::{
     shard::{Shard, communicator::Communicator},
 };
 
-/// How a model does on the shards of all ranks, from one pass over them.
+/// The confusion matrix, log loss and AUC of a model on the shards of all ranks, computed in one pass.
 ///
-/// The values are those of the functions for rows in memory. With two classes, the second is positive, and the AUC takes
-/// 32 bytes a row while it is counted. For any other metric, use [`Shard::for_each_chunk`].
+/// The values equal those of the metric functions for rows in memory. With two classes, the second is positive, and
+/// computing the AUC takes 32 bytes per row. For any other metric, use [`Shard::for_each_chunk`].
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::{Tally, accuracy}, prelude::*, shard::{Chunk, Loader}};
@@ -36,20 +36,25 @@ pub struct Tally<L> {
 type Scored = Vec<[f64; 2]>;
 
 impl<L: Label> Tally<L> {
-    /// Scores every row. On ranks, all must call this with the same model, and all get the same result.
+    /// Evaluates `model` on every row of `shard`. With several ranks, all must call this with the same model, and all
+    /// get the same result.
     ///
     /// # Errors
-    /// As [`decision_function`](Classifier::decision_function), or a failure on any rank.
+    /// - The errors of [`decision_function`](Classifier::decision_function), such as [`Error::NotFitted`] and
+    ///   [`Error::WidthMismatch`].
+    /// - [`Error::InvalidScore`] if a score for the AUC is NaN.
+    /// - [`Error::Unsupported`] if the model's classes differ between ranks.
+    /// - [`Error::Rank`] if only some ranks fail, or if they fail with different errors.
     pub fn of(model: &impl Classifier<L>, shard: &Shard<'_, L>) -> Result<Self> {
         shard.part.together(|communicator| {
             let known = model.classes()?;
             communicator.require_same("the classes of the model", &format!("{known:?}"))?;
             let all = Classes::of(known.iter().chain(shard.classes()).enumerate())?;
-            // The model's classes are then `all`, in the same places.
+            // If so, the model's classes are `all`, with the same indices.
             let knows_all = all.len() == known.len();
             let has_loss = knows_all && model.supports_probabilities();
             let has_auc = all.len() == 2 && shard.classes().len() == 2;
-            let [predicted_places, true_places] = [known, shard.classes()]
+            let [predicted_to_all, true_to_all] = [known, shard.classes()]
                 .map(|classes| Vec::from_iter(classes.iter().map(|label| all.rank(label))));
 
             let mut counts = Array2::zeros((all.len(), all.len()));
@@ -58,10 +63,10 @@ impl<L: Label> Tally<L> {
             shard.part.for_each_chunk(|rows, x| {
                 let first = rows.start;
                 let truth =
-                    shard.part.map_labels_and_weights(rows, |class, weight| (true_places[class], weight));
+                    shard.part.map_labels_and_weights(rows, |class, weight| (true_to_all[class], weight));
                 let scores = model.decision_function(x)?;
                 for (&(class, weight), predicted) in truth.iter().zip(scores.predicted_indices()) {
-                    counts[[class, predicted_places[predicted]]] += weight;
+                    counts[[class, predicted_to_all[predicted]]] += weight;
                 }
                 if has_auc {
                     for (row, (&(class, weight), score)) in
@@ -73,7 +78,8 @@ impl<L: Label> Tally<L> {
                 if has_loss {
                     let probabilities = model.predict_proba(x)?;
                     let rows = truth.iter().zip(probabilities.outer_iter());
-                    loss += rows.map(|(&(class, weight), row)| weight * surprise(row[class])).sum::<f64>();
+                    loss +=
+                        rows.map(|(&(class, weight), row)| weight * clipped_neg_log(row[class])).sum::<f64>();
                 }
                 Ok(())
             })?;
@@ -91,15 +97,16 @@ impl<L: Label> Tally<L> {
         })
     }
 
-    /// The confusion matrix, which gives the accuracy and all rates.
+    /// The confusion matrix, from which the accuracy, precision, recall and other rates follow.
     pub fn confusion_matrix(&self) -> &ConfusionMatrix<L> {
         &self.matrix
     }
 
-    /// The [log loss](super::multiclass_log_loss).
+    /// The [log loss](super::multiclass_log_loss) over the rows of all ranks.
     ///
     /// # Errors
-    /// A model without probabilities, or a label that it does not know.
+    /// [`Error::NoProbabilities`] if the model has no probabilities, and [`Error::Undefined`] if some row has a label
+    /// that is not among the model's classes.
     pub fn log_loss(&self) -> Result<f64> {
         self.log_loss.ok_or_else(|| match self.has_probabilities {
             true => Error::undefined(
@@ -110,22 +117,22 @@ impl<L: Label> Tally<L> {
         })
     }
 
-    /// The [area under the ROC curve](super::roc_auc).
+    /// The [area under the ROC curve](super::roc_auc) over the rows of all ranks.
     ///
     /// # Errors
-    /// Unless the model and the rows have the same two classes.
+    /// [`Error::Undefined`] unless the model and the rows have the same two classes.
     pub fn roc_auc(&self) -> Result<f64> {
         let reason = "the model and the rows do not have the same two classes; use the confusion matrix";
         self.auc.ok_or_else(|| Error::undefined("the AUC", reason))
     }
 }
 
-/// The weight of the pairs in which the positive row has the higher score, with half that of the ties. Each rank
-/// sets the positive rows of all against its own negative ones.
+/// The total weight of the pairs in which the positive row has the higher score, plus half the weight of the tied
+/// pairs. Each rank compares its own negative rows with the positive rows of all ranks.
 fn wins(communicator: &Communicator<'_>, mut scored: [Scored; 2]) -> f64 {
     scored.iter_mut().for_each(|rows| rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0])));
     let [mut negatives, positives] = scored;
-    // Each weight becomes the sum up to its row.
+    // Replace the weights by their cumulative sums.
     (1..negatives.len()).for_each(|at| negatives[at][1] += negatives[at - 1][1]);
     let weight_of_first = |count: usize| count.checked_sub(1).map_or(0.0, |last| negatives[last][1]);
     let mut wins = 0.0;

@@ -11,8 +11,8 @@ use crate::{
     linalg::as_vector::AsVector,
 };
 
-/// True labels, with a named positive class or sample weights. Every metric takes one in place of
-/// plain labels. A weight of k counts as k copies of the row.
+/// True labels, with a named positive class or sample weights. Every metric accepts a `Truth` instead of plain labels.
+/// A weight of k counts as k copies of the row.
 ///
 /// ```
 /// use maxmargin::metrics::{Truth, accuracy};
@@ -20,6 +20,7 @@ use crate::{
 /// assert_eq!(accuracy(Truth::new(&[0, 1]).with_weights(&[3.0, 1.0]), [0, 0])?, 0.75);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "y_true")]
 #[derive(Clone, Debug)]
 pub struct Truth<'a, L> {
     pub(super) labels: ArrayView1<'a, L>,
@@ -28,25 +29,28 @@ pub struct Truth<'a, L> {
 }
 
 impl<'a, L: Label> Truth<'a, L> {
-    /// Labels of weight 1, of which the largest is positive.
+    /// Wraps `labels`. Each row has a weight of 1, and the largest label is the positive class.
     pub fn new(labels: &'a (impl AsVector<Elem = L> + ?Sized)) -> Self {
         Self { labels: labels.as_vector(), positive: None, weights: None }
     }
 
-    /// Names the positive class: the one that high scores stand for, as [`scores_for`](crate::Classifier::scores_for)
-    /// gives them. All other classes are then negative.
+    /// Names the positive class, which is the class that high scores indicate, as in the output of
+    /// [`scores_for`](crate::Classifier::scores_for). All other classes are then negative.
+    #[doc(alias = "pos_label")]
     #[must_use]
     pub fn with_positive(self, positive: L) -> Self {
         Self { positive: Some(positive), ..self }
     }
 
     /// Sets a weight for each row. Rows of weight 0 are ignored altogether.
+    #[doc(alias = "sample_weight")]
     #[must_use]
     pub fn with_weights(self, weights: &'a (impl AsVector<Elem = f64> + ?Sized)) -> Self {
         Self { weights: Some(weights.as_vector()), ..self }
     }
 
-    /// Checks the weights, and that there is one of `what` for each label.
+    /// Checks the weights, that some row has a positive weight, and that `count` equals the number of labels. `what`
+    /// names the counted items in the error.
     pub(super) fn check(&self, what: &'static str, count: usize) -> Result<()> {
         require_length(what, count, self.labels.len())?;
         self.weights.map_or(Ok(()), |weights| check_weights(weights, count))?;
@@ -70,11 +74,11 @@ impl<'a, L: Label> Truth<'a, L> {
             .transpose()
     }
 
-    /// Checks that there are two classes and `count` scores, and returns the classes and the index
-    /// of the positive one.
+    /// Checks that there are exactly two classes and `count` labels. Returns the classes and the index of the positive
+    /// one.
     pub(super) fn two_classes(&self, count: usize) -> Result<(Classes<L>, usize)> {
         self.check("scores", count)?;
-        // Once two labels are known, each row costs two comparisons and no branch that can go wrong.
+        // Once two labels are known, each row costs two comparisons and no unpredictable branch.
         let mut rows = self.rows().map(|(row, label, _)| (row, label));
         let first = rows.next();
         let second = rows.find(|(_, label)| Some(*label) != first.map(|first| first.1));
@@ -98,7 +102,7 @@ impl<'a, L: Label> Truth<'a, L> {
         Ok((classes, positive))
     }
 
-    /// Checks that there are `count` scores and rows of both kinds, and returns the positive label.
+    /// Checks that there are `count` labels, with both positive and negative rows, and returns the positive label.
     pub(super) fn positive_label(&self, count: usize) -> Result<L> {
         match (self.two_classes(count), &self.positive) {
             (Err(Error::NotBinary { .. }), Some(positive)) => {
@@ -112,8 +116,13 @@ impl<'a, L: Label> Truth<'a, L> {
         Classes::of(self.rows().map(|(row, label, _)| (row, label)))
     }
 
-    /// [`Self::scored`] for a mean over the rows, which needs only one class if the positive one is named.
-    pub(super) fn scored_singly(&self, scores: ArrayView1<'_, f64>, check: Check) -> Result<Vec<Scored>> {
+    /// The rows with their checked scores, for a loss that is a mean over the rows. Unlike [`Self::scored`], it accepts
+    /// rows of a single class if the positive class is named.
+    pub(super) fn scored_allowing_one_class(
+        &self,
+        scores: ArrayView1<'_, f64>,
+        check: Check,
+    ) -> Result<Vec<Scored>> {
         match (self.scored(scores, check), &self.positive) {
             (Err(Error::OneClass { .. }), Some(positive)) => self.scored_for(positive, scores, check),
             (rows, _) => rows,
@@ -133,7 +142,8 @@ impl<'a, L: Label> Truth<'a, L> {
         Ok(rows)
     }
 
-    /// The index, column and weight of each row, for `scores` with a column for each of `classes`.
+    /// The row index, the column of the true class and the weight of each row of positive weight. `scores` has a column
+    /// for each of `classes`, and every score must pass `check`.
     pub(super) fn by_column(
         &self,
         scores: ArrayView2<'_, f64>,
@@ -155,12 +165,12 @@ impl<'a, L: Label> Truth<'a, L> {
     }
 }
 
-/// Plain labels or a [`Truth`].
+/// The true labels that a metric accepts: plain labels or a [`Truth`].
 pub trait AsTruth {
     /// The type of the labels.
     type Label: Label;
 
-    /// Borrows the labels.
+    /// Borrows the labels as a [`Truth`].
     fn as_truth(&self) -> Truth<'_, Self::Label>;
 }
 
@@ -196,7 +206,7 @@ impl<L: Label> AsTruth for &Truth<'_, L> {
 #[derive(Clone, Copy)]
 pub(super) struct Scored {
     pub score: f64,
-    /// Negative for a negative row.
+    /// The row's weight, negated if the row is in the negative class.
     pub signed_weight: f64,
 }
 
@@ -215,7 +225,7 @@ impl Scored {
     }
 }
 
-/// Passes on the score of a row, or refuses it.
+/// Validates a score, given its row index, and returns it unchanged.
 pub(super) type Check = fn(usize, f64) -> Result<f64>;
 
 pub(super) fn any_number(row: usize, value: f64) -> Result<f64> {

@@ -1,4 +1,4 @@
-//! How one model did in cross-validation.
+//! The cross-validation result of one model.
 
 use std::{fmt, sync::Arc};
 
@@ -8,13 +8,14 @@ use crate::{
     resampling::held_out::in_fold,
 };
 
-/// A model's value of a metric on each fold, or the error that it met.
+/// The cross-validation result of one model: the metric's value on each fold, or the error that occurred.
 #[derive(Clone, Debug)]
 pub struct Evaluation {
     pub(super) description: Description,
     metric_name: String,
     values: Vec<f64>,
-    /// The value on each fold, or NaN, if the metric was undefined on some and nothing else failed.
+    /// If the only errors were undefined metrics, the value on each fold, with NaN where it was undefined. Otherwise
+    /// empty.
     pub(super) partial_values: Vec<f64>,
     converged: bool,
     error: Option<Arc<Error>>,
@@ -22,7 +23,7 @@ pub struct Evaluation {
     pub(super) training: Option<Box<Self>>,
 }
 
-/// The value of a metric on one fold. One error of a fit stands for all metrics.
+/// The value of a metric on one fold. The error is in an `Arc` because a failed fit is the error of every metric.
 pub(super) type Measured = Result<f64, Arc<Error>>;
 
 pub(super) fn measured(fold: usize, value: Result<f64>) -> Measured {
@@ -66,27 +67,31 @@ impl Evaluation {
         }
     }
 
-    /// Which model this is about.
+    /// The name and the parameters of the model that was evaluated.
     pub fn description(&self) -> &Description {
         &self.description
     }
 
-    /// The name of the metric, with the positive class if the metric is about one.
+    /// The name of the metric, including the positive class if the metric depends on it.
     pub fn metric_name(&self) -> &str {
         &self.metric_name
     }
 
-    /// The value on each fold. It is empty if the model failed.
+    /// The metric's value on each fold. It is empty if any fold failed.
+    #[doc(alias = "test_score")]
     pub fn fold_values(&self) -> &[f64] {
         &self.values
     }
 
-    /// The plain mean over the folds, or `None` if the model failed.
+    /// The unweighted mean of the metric over the folds, or `None` if any fold failed.
+    #[doc(alias = "mean_test_score")]
     pub fn mean(&self) -> Option<f64> {
         self.error.is_none().then(|| self.values.iter().sum::<f64>() / self.values.len() as f64)
     }
 
-    /// The standard deviation over the folds (over n − 1), or `None` if the model failed.
+    /// The sample standard deviation of the metric over the folds (with n − 1 in the denominator), or `None` if any
+    /// fold failed.
+    #[doc(alias = "std_test_score")]
     pub fn standard_deviation(&self) -> Option<f64> {
         let mean = self.mean()?;
         let squares: f64 = self.values.iter().map(|value| (value - mean).powi(2)).sum();
@@ -103,12 +108,14 @@ impl Evaluation {
         self.error.as_deref()
     }
 
-    /// How the same fits did by each of the extra metrics, in their order. One that fails there fails alone.
+    /// The results of the same fits for each extra metric, in the order given. An extra metric that fails does not
+    /// affect the other metrics.
     pub fn extras(&self) -> &[Self] {
         &self.extras
     }
 
-    /// How they did on their own training rows, if that was asked for.
+    /// The result for the main metric on each fold's training rows, if requested by `with_training_values`.
+    #[doc(alias = "train_score")]
     pub fn training(&self) -> Option<&Self> {
         self.training.as_deref()
     }
@@ -120,7 +127,7 @@ impl Evaluation {
         Err(Arc::try_unwrap(error).unwrap_or_else(Error::other))
     }
 
-    /// The mean and the standard deviation.
+    /// The mean and the standard deviation as text, or an empty string after an error.
     pub(super) fn summary(&self) -> String {
         let both = self.mean().zip(self.standard_deviation());
         both.map(|(mean, deviation)| format!("{mean:.4} ± {deviation:.4}")).unwrap_or_default()
@@ -143,15 +150,18 @@ impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} {}", self.description, self.metric_name, self.outcome())?;
         self.extras.iter().try_for_each(|extra| write!(f, "; {} {}", extra.metric_name, extra.outcome()))?;
-        self.training.iter().try_for_each(|training| write!(f, "; in training {}", training.outcome()))
+        if let Some(training) = &self.training {
+            write!(f, "; in training {}", training.outcome())?;
+        }
+        Ok(())
     }
 }
 
-/// One candidate on one fold.
+/// The result of one candidate on one fold.
 pub(super) struct Outcome {
     pub candidate: usize,
     pub fold: usize,
-    /// By the main metric, then by the extra ones, and then by the main one on the training rows.
+    /// The main metric, then the extra metrics, then the main metric on the training rows if requested.
     pub values: Vec<Measured>,
     pub converged: bool,
 }

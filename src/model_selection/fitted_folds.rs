@@ -1,4 +1,4 @@
-//! The model of each fold, kept.
+//! The fitted model and the predictions of each fold.
 
 use super::{
     evaluation::{Evaluation, measured},
@@ -11,7 +11,8 @@ use crate::{
     report::FitReport,
 };
 
-/// What [`CrossValidation::fit_folds`](super::CrossValidation::fit_folds) returns. Each list has an entry for each fold.
+/// The fitted model and the held-out predictions of each fold, as returned by
+/// [`CrossValidation::fit_folds`](super::CrossValidation::fit_folds). Each list has an entry for each fold.
 #[derive(Clone, Debug)]
 pub struct FittedFolds<C, L> {
     pub(super) models: Vec<C>,
@@ -23,35 +24,38 @@ pub struct FittedFolds<C, L> {
 }
 
 impl<C, L: crate::labels::classes::Label> FittedFolds<C, L> {
-    /// The fitted models.
+    /// The fitted model of each fold.
     pub fn models(&self) -> &[C] {
         &self.models
     }
 
-    /// The same, owned.
+    /// Consumes `self` and returns the fitted model of each fold.
     pub fn into_models(self) -> Vec<C> {
         self.models
     }
 
-    /// How each fit ended.
+    /// The report of each fold's fit.
     pub fn reports(&self) -> &[FitReport] {
         &self.reports
     }
 
-    /// The rows of the input that each model did not see.
+    /// For each fold, the indices of the input rows that were held out.
     pub fn held_out_rows(&self) -> &[Vec<usize>] {
         &self.held_out_rows
     }
 
-    /// What each model says about those rows, with its probabilities if it has any.
+    /// Each model's predictions for its held-out rows, with probabilities if the model has them.
     pub fn predictions(&self) -> &[Predictions] {
         &self.predictions
     }
 
-    /// Any metric on each fold, with no new fit.
+    /// Computes `metric` on each fold from the stored predictions, without refitting.
     ///
     /// # Errors
-    /// A metric that needs probabilities on a model without them, or an error in a fold, which is named.
+    /// - [`Error::NoProbabilities`] if `metric` needs probabilities and the model has none.
+    /// - [`Error::UnknownClass`] if the metric's positive class is not among the classes.
+    /// - [`Error::Fold`] if the metric fails on a fold, with its index and the cause.
+    /// - [`Error::Undefined`] if the metric is +∞ on one fold and −∞ on another.
     pub fn evaluate(&self, metric: &Metric) -> Result<Evaluation> {
         if metric.needs_probabilities() && self.predictions[0].probabilities().is_err() {
             return Err(Error::NoProbabilities);

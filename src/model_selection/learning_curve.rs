@@ -1,4 +1,4 @@
-//! How a model does with more and more training rows.
+//! Learning curves: a model's performance against the number of training rows.
 
 use rand::seq::SliceRandom;
 
@@ -16,7 +16,7 @@ pub struct LearningPoint {
 }
 
 impl LearningPoint {
-    /// The number of training rows, as a mean over the folds.
+    /// The number of training rows, averaged over the folds.
     pub fn rows(&self) -> f64 {
         self.rows
     }
@@ -27,15 +27,15 @@ impl LearningPoint {
     }
 }
 
-/// A random `share` of each class among the `training` rows, and at least one row of it. A larger share has all
-/// the rows of a smaller one.
-pub(super) fn subset(all: &Rows<'_>, training: &[usize], share: f64, seed: u64) -> Vec<usize> {
+/// A random `fraction` of each class among the `training` rows, with at least one row of each. For the same `seed`, the
+/// subset for a larger fraction contains that for a smaller one.
+pub(super) fn subset(all: &Rows<'_>, training: &[usize], fraction: f64, seed: u64) -> Vec<usize> {
     let mut random = generator(seed);
     let targets: Vec<usize> = training.iter().map(|&row| all.targets[row]).collect();
     let mut kept = Vec::new();
     for mut members in rows_by_class(&targets, all.class_count) {
         members.shuffle(&mut random);
-        let count = (share * members.len() as f64).round().max(1.0) as usize;
+        let count = (fraction * members.len() as f64).round().max(1.0) as usize;
         kept.extend(members.into_iter().take(count).map(|at| training[at]));
     }
     kept.sort_unstable();

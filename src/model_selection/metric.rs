@@ -1,4 +1,4 @@
-//! What cross-validation measures on each held-out fold.
+//! The metrics that cross-validation computes on each held-out fold.
 
 use std::{fmt, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     metrics::{self, Average, ConfusionMatrix, Counts, Truth},
 };
 
-/// A rate for the positive class, or its mean over many classes.
+/// `rate` for the positive class, or its macro average if there are more than two classes and none is named.
 fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
     if fold.positive().is_ok() {
         rate(&fold.counts()?)
@@ -22,7 +22,8 @@ fn rate(fold: &Predictions, rate: fn(&Counts) -> Result<f64>) -> Result<f64> {
     }
 }
 
-/// A mean over only the classes that a fold happens to have would reward a model that never finds the rare ones.
+/// Fails if a class has no held-out row. A mean over only the classes that a fold happens to have would favour a model
+/// that never predicts the rare ones.
 fn require_every_class(fold: &Predictions, metric: &'static str) -> Result<()> {
     let mut is_present = vec![false; if fold.positive.is_some() { 2 } else { fold.scores().class_count() }];
     for &class in fold.class_indices() {
@@ -36,8 +37,8 @@ fn class_is_absent(metric: &'static str) -> Error {
     Error::undefined(metric, reason)
 }
 
-/// The confusion matrix. If a class is named, all others count as one.
-fn judged_matrix(fold: &Predictions) -> Result<ConfusionMatrix<usize>> {
+/// The fold's confusion matrix. If a positive class is named, all other classes are merged into one.
+fn merged_confusion_matrix(fold: &Predictions) -> Result<ConfusionMatrix<usize>> {
     let Some(positive) = fold.positive else { return fold.confusion_matrix() };
     let merged = |classes| Vec::from_iter(indicators(classes, positive).into_iter().map(usize::from));
     let predicted = fold.scores().predicted_indices();
@@ -47,7 +48,7 @@ fn judged_matrix(fold: &Predictions) -> Result<ConfusionMatrix<usize>> {
     )
 }
 
-/// Whether each is the positive class.
+/// Whether each of `classes` is the `positive` class.
 fn indicators(classes: &[usize], positive: usize) -> Vec<bool> {
     classes.iter().map(|&class| class == positive).collect()
 }
@@ -61,7 +62,7 @@ fn log_loss(fold: &Predictions) -> Result<f64> {
             Vec::from_iter(0..probabilities.ncols()),
         );
     };
-    // The others are summed, as 1 − p would lose the smallest.
+    // Sum the other classes' probabilities, because 1 − p would round very small ones to 0.
     let mut merged = Array2::zeros((probabilities.nrows(), 2));
     for ((row, class), probability) in probabilities.indexed_iter() {
         let sum: &mut f64 = &mut merged[[row, usize::from(class == positive)]];
@@ -71,7 +72,8 @@ fn log_loss(fold: &Predictions) -> Result<f64> {
     metrics::multiclass_log_loss(Truth::new(&truth).with_weights(fold.weights()), &merged, [false, true])
 }
 
-/// A measure of ranking for the positive class, or its mean over many, each against the rest.
+/// A ranking metric such as the AUC for the positive class, or its one-vs-rest macro average if there are more than two
+/// classes and none is named.
 fn ranking(
     fold: &Predictions,
     measure: fn(Truth<'_, bool>, ArrayView1<'_, f64>) -> Result<f64>,
@@ -90,7 +92,8 @@ fn ranking(
     Ok(classes.clone().map(of_class).sum::<Result<f64>>()? / classes.len() as f64)
 }
 
-/// Predictions of one class say nothing about the truth, which is what 0 means.
+/// The fold's MCC. It is 0, not undefined, if only the predictions are constant, since they then carry no information
+/// about the true labels.
 fn mcc(fold: &Predictions) -> Result<f64> {
     let has_classes = fold.class_indices().iter().any(|class| *class != fold.class_indices()[0]);
     let value = if fold.positive.is_some() { fold.counts()?.mcc() } else { fold.confusion_matrix()?.mcc() };
@@ -106,9 +109,11 @@ fn mcc(fold: &Predictions) -> Result<f64> {
 
 type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 
-/// A measure of held-out predictions. Unless a class is [named](Self::with_positive), the second of two is positive,
-/// and with more, F1, precision, recall, AUC and average precision are plain means over the classes. Such a mean is undefined on a
-/// fold that lacks a class. Results name the positive class.
+/// A metric for cross-validation and searches, computed from the predictions on a held-out fold.
+///
+/// Unless a class is [named](Self::with_positive), the second of two classes is positive. With more classes, F1,
+/// precision, recall, AUC and average precision are macro averages, which are undefined on a fold that lacks a class.
+/// The metric's name in the results includes the positive class.
 ///
 /// ```
 /// use maxmargin::model_selection::Metric;
@@ -119,6 +124,7 @@ type Measure = dyn Fn(&Predictions) -> Result<f64> + Send + Sync;
 /// });
 /// assert!(!cost.with_higher_is_better(false).higher_is_better());
 /// ```
+#[doc(alias("scoring", "scorer"))]
 #[derive(Clone)]
 pub struct Metric {
     name: String,
@@ -131,7 +137,9 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// A measure of your own, for which higher is better.
+    /// A metric that `measure` computes from each fold's predictions. Higher is better, unless changed with
+    /// [`Self::with_higher_is_better`].
+    #[doc(alias = "make_scorer")]
     pub fn custom(
         name: impl Into<String>,
         measure: impl Fn(&Predictions) -> Result<f64> + Send + Sync + 'static,
@@ -153,35 +161,39 @@ impl Metric {
         Self { needs_positive: true, ..Self::custom(name, measure) }
     }
 
-    /// The share of rows that are predicted rightly. This is the default.
+    /// The accuracy: the fraction of rows that are predicted correctly. This is the default metric.
     pub fn accuracy() -> Self {
-        Self::custom("accuracy", |fold| Ok(judged_matrix(fold)?.accuracy()))
+        Self::custom("accuracy", |fold| Ok(merged_confusion_matrix(fold)?.accuracy()))
     }
 
-    /// The mean recall of the classes. It is undefined on a fold that lacks one.
+    /// The balanced accuracy: the mean recall of the classes. It is undefined on a fold that lacks a class.
     pub fn balanced_accuracy() -> Self {
         Self::custom("balanced accuracy", |fold| {
             require_every_class(fold, "balanced accuracy")?;
-            Ok(judged_matrix(fold)?.balanced_accuracy())
+            Ok(merged_confusion_matrix(fold)?.balanced_accuracy())
         })
     }
 
-    /// The F1 score.
+    /// The F1 score: the harmonic mean of precision and recall.
+    #[doc(alias = "f1_macro")]
     pub fn f1() -> Self {
         Self::of_positive("F1", |fold| rate(fold, Counts::f1))
     }
 
-    /// Precision. It is undefined on a fold where no row is predicted positive.
+    /// The precision, TP/(TP + FP). It is undefined on a fold where no row is predicted positive.
+    #[doc(alias = "precision_macro")]
     pub fn precision() -> Self {
         Self::of_positive("precision", |fold| rate(fold, Counts::precision))
     }
 
-    /// Recall.
+    /// The recall, TP/(TP + FN).
+    #[doc(alias = "recall_macro")]
     pub fn recall() -> Self {
         Self::of_positive("recall", |fold| rate(fold, Counts::recall))
     }
 
-    /// The mean cost of a row, at so much for each miss and each false alarm. Lower is better.
+    /// The mean cost per row, where each false negative costs `miss` and each false positive costs `false_alarm`. Lower
+    /// is better.
     pub fn cost(miss: f64, false_alarm: f64) -> Self {
         let measure = move |fold: &Predictions| {
             require_positive("the cost of a miss", miss)?;
@@ -193,16 +205,20 @@ impl Metric {
     }
 
     /// Matthews' correlation coefficient. It is 0 on a fold where all predictions are the same.
+    #[doc(alias = "matthews_corrcoef")]
     pub fn mcc() -> Self {
         Self::custom("MCC", mcc)
     }
 
-    /// The area under the ROC curve. With many classes, a model that has probabilities is ranked by those.
+    /// The area under the ROC curve. With more than two classes, the rows are ranked by the model's probabilities if it
+    /// has them, and otherwise by its scores.
+    #[doc(alias = "roc_auc_ovr")]
     pub fn roc_auc() -> Self {
         Self::custom("AUC", |fold| ranking(fold, |truth, scores| metrics::roc_auc(truth, scores)))
     }
 
-    /// Average precision, ranked in the same way.
+    /// The average precision. With more than two classes, the rows are ranked by the model's probabilities if it has
+    /// them, and otherwise by its scores.
     pub fn average_precision() -> Self {
         Self::of_positive("average precision", |fold| {
             ranking(fold, |truth, scores| metrics::average_precision(truth, scores))
@@ -210,6 +226,7 @@ impl Metric {
     }
 
     /// The log loss, for which lower is better. It needs a model with probabilities.
+    #[doc(alias = "neg_log_loss")]
     pub fn log_loss() -> Self {
         Self::custom("log loss", log_loss).with_higher_is_better(false).with_needs_probabilities(true)
     }
@@ -224,6 +241,7 @@ impl Metric {
     /// assert_eq!(validation.evaluate(&Svc::new(), &x, &y)?.mean(), Some(1.0));
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias = "pos_label")]
     #[must_use]
     pub fn with_positive(mut self, label: impl Label) -> Self {
         let suffix = |positive: &Positive| format!(" of {}", positive.name());
@@ -233,34 +251,36 @@ impl Metric {
         Self { positive: Some(positive), ..self }
     }
 
-    /// Sets whether higher values are better.
+    /// Sets whether higher values of the metric are better.
+    #[doc(alias = "greater_is_better")]
     #[must_use]
     pub fn with_higher_is_better(self, higher_is_better: bool) -> Self {
         Self { higher_is_better, ..self }
     }
 
-    /// Sets whether the measure reads [`Predictions::probabilities`].
+    /// Sets whether the metric uses [`Predictions::probabilities`], which must then be computed for each fold.
+    #[doc(alias("needs_proba", "response_method"))]
     #[must_use]
     pub fn with_needs_probabilities(self, needs_probabilities: bool) -> Self {
         Self { needs_probabilities, ..self }
     }
 
-    /// The name.
+    /// The name of the metric, including the positive class if one is named.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Whether higher values are better.
+    /// Whether higher values of the metric are better.
     pub fn higher_is_better(&self) -> bool {
         self.higher_is_better
     }
 
-    /// Whether the measure reads probabilities.
+    /// Whether the metric needs a model with probabilities.
     pub fn needs_probabilities(&self) -> bool {
         self.needs_probabilities
     }
 
-    /// The name, with the class that is positive by default if that matters.
+    /// The name of the metric, including the default positive class if the metric depends on it.
     pub(super) fn name_among(&self, classes: &[impl Label]) -> String {
         match classes {
             [_, second] if self.needs_positive && self.positive.is_none() => {

@@ -1,4 +1,4 @@
-//! Judging a model on rows that it was not fitted on, and choosing among models.
+//! Cross-validation, train/test splits and hyperparameter search.
 
 mod evaluation;
 mod fitted_folds;

@@ -1,4 +1,4 @@
-//! What a model says about some rows whose classes are known.
+//! A model's predictions for rows with known classes.
 
 use ndarray::{Array1, Array2, ArrayView2};
 
@@ -11,36 +11,39 @@ use crate::{
     error::{Error, Result},
     labels::classes::Label,
     metrics::{ConfusionMatrix, Counts, Truth},
-    resampling::held_out::{HeldOut, watched_scores, watched_values},
+    resampling::held_out::{HeldOut, cancellable_scores, cancellable_values},
 };
 
-/// What a model says about the rows of one held-out fold. Classes are indices into its sorted classes.
+/// A model's predictions for the rows of one held-out fold, with their true classes. Classes are given as indices into
+/// the model's sorted classes.
 #[derive(Clone, Debug)]
 pub struct Predictions {
     class_indices: Vec<usize>,
     weights: Vec<f64>,
     scores: Scores,
     probabilities: Option<Array2<f64>>,
-    /// The class that the metric has named.
+    /// The class that the metric names as positive, if any.
     pub(super) positive: Option<usize>,
 }
 
 impl Predictions {
-    /// With many classes a model's probabilities are always taken, as its scores may rank nothing.
+    /// Predicts the `held_out` rows. With more than two classes, the probabilities of a model that has them are always
+    /// computed, because a single column of its scores may not rank the rows.
     pub(super) fn new<L: Label>(
         model: &impl Classifier<L>,
         all: &Rows<'_>,
         held_out: HeldOut<'_>,
-        wants_probabilities: bool,
+        needs_probabilities: bool,
     ) -> Result<Self> {
         let HeldOut { rows, x, monitor } = held_out;
         let classes = all.class_count;
-        let takes_probabilities = (wants_probabilities || classes > 2) && model.supports_probabilities();
-        let probabilities = || watched_values(x, classes, monitor, |x| model.probabilities_of_features(x));
+        let takes_probabilities = (needs_probabilities || classes > 2) && model.supports_probabilities();
+        let probabilities =
+            || cancellable_values(x, classes, monitor, |x| model.probabilities_of_features(x));
         Ok(Self {
             class_indices: rows.iter().map(|&row| all.targets[row]).collect(),
             weights: rows.iter().map(|&row| all.weights[row]).collect(),
-            scores: watched_scores(model, x, classes, monitor)?,
+            scores: cancellable_scores(model, x, classes, monitor)?,
             probabilities: takes_probabilities.then(probabilities).transpose()?,
             positive: None,
         })
@@ -50,32 +53,32 @@ impl Predictions {
         Self { positive: Some(positive), ..self.clone() }
     }
 
-    /// The true classes with their weights, as any of the [`metrics`](crate::metrics) takes them. If the metric names a
-    /// positive class, so does this, and [`Self::positive_scores`] go with it.
+    /// The true classes with their weights, in the form that the functions in [`metrics`](crate::metrics) accept. If
+    /// the metric names a positive class, the result names it too, to match [`Self::positive_scores`].
     pub fn truth(&self) -> Truth<'_, usize> {
         let truth = Truth::new(&self.class_indices).with_weights(&self.weights);
-        self.positive.into_iter().fold(truth, Truth::with_positive)
+        if let Some(positive) = self.positive { truth.with_positive(positive) } else { truth }
     }
 
-    /// The true class of each row.
+    /// The index of each held-out row's true class.
     pub fn class_indices(&self) -> &[usize] {
         &self.class_indices
     }
 
-    /// The weight of each row.
+    /// The sample weight of each held-out row.
     pub fn weights(&self) -> &[f64] {
         &self.weights
     }
 
-    /// The scores, which also give the predicted classes.
+    /// The model's scores for the held-out rows, from which the predicted classes also follow.
     pub fn scores(&self) -> &Scores {
         &self.scores
     }
 
-    /// The positive class: the one that the metric names, or else the second of two.
+    /// The index of the positive class: the one that the metric names, or else the second of two.
     ///
     /// # Errors
-    /// If there are more classes, and none is named.
+    /// [`Error::NotBinary`] if there are more than two classes and none is named.
     pub fn positive(&self) -> Result<usize> {
         let classes = self.scores.class_count();
         let hint = "name the positive one with `Metric::with_positive`";
@@ -85,12 +88,12 @@ impl Predictions {
     /// Scores that are higher for the positive class, as [`Classifier::scores_for`] gives them.
     ///
     /// # Errors
-    /// As [`Self::positive`].
+    /// [`Error::NotBinary`] if there are more than two classes and none is named as positive.
     pub fn positive_scores(&self) -> Result<Array1<f64>> {
         Ok(self.rankings().column(self.positive()?).to_owned())
     }
 
-    /// The same for every class.
+    /// A column for each class, with scores that are higher for that class.
     pub(super) fn rankings(&self) -> Array2<f64> {
         match &self.probabilities {
             Some(probabilities) if probabilities.ncols() > 2 => log_odds(probabilities),
@@ -98,11 +101,11 @@ impl Predictions {
         }
     }
 
-    /// The probabilities.
+    /// The predicted probabilities, with a row for each held-out row and a column for each class.
     ///
     /// # Errors
-    /// A model without probabilities or, for two classes, a metric that was not made
-    /// [`with_needs_probabilities`](super::Metric::with_needs_probabilities).
+    /// [`Error::Unsupported`] if the model has no probabilities or, for two classes, if the metric did not request them
+    /// by [`with_needs_probabilities`](super::Metric::with_needs_probabilities).
     pub fn probabilities(&self) -> Result<ArrayView2<'_, f64>> {
         let missing = || {
             Error::unsupported(
@@ -116,15 +119,15 @@ impl Predictions {
     /// The confusion matrix of the true and the predicted classes.
     ///
     /// # Errors
-    /// As [`ConfusionMatrix::new`].
+    /// [`Error::Empty`] if there are no held-out rows. Every fold of a cross-validation has at least one.
     pub fn confusion_matrix(&self) -> Result<ConfusionMatrix<usize>> {
         ConfusionMatrix::with_any_positive(&self.truth(), self.scores.predicted_indices())
     }
 
-    /// TP, FP, FN and TN for the positive class, also where no row has it.
+    /// TP, FP, FN and TN for the positive class, even if no row has that class.
     ///
     /// # Errors
-    /// As [`Self::positive`].
+    /// [`Error::NotBinary`] if there are more than two classes and none is named as positive.
     pub fn counts(&self) -> Result<Counts> {
         let truth = self.truth().with_positive(self.positive()?);
         ConfusionMatrix::with_any_positive(&truth, self.scores.predicted_indices())?.binary()

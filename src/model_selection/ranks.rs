@@ -1,4 +1,4 @@
-//! A search on several ranks, of which each has all rows and makes some of the fits.
+//! A search on several ranks. Each rank has all the rows and runs some of the fits.
 
 use std::{
     fmt::Debug,
@@ -16,8 +16,9 @@ use crate::{
     shard::communicator::Communicator,
 };
 
-/// How often the ranks ask after one another while they fit.
-const PAUSE: Duration = Duration::from_millis(100);
+/// The time between checks for a failure on another rank while fits are running. It bounds how long such a failure goes
+/// unnoticed.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) fn require_same_job<L: Label, C: Classifier<L>>(
     communicator: &Communicator<'_>,
@@ -36,8 +37,8 @@ pub(super) fn require_same_job<L: Label, C: Classifier<L>>(
     )
 }
 
-/// Runs `work` in the pool, while this thread listens for a failure on another rank. That cancels the `monitor`.
-pub(super) fn while_in_touch<T: Send>(
+/// Runs `work` in the thread pool while this thread polls the other ranks. A failure on one of them cancels `monitor`.
+pub(super) fn run_polling_ranks<T: Send>(
     communicator: &Communicator<'_>,
     monitor: &Monitor,
     work: impl FnOnce() -> Result<T> + Send,
@@ -53,9 +54,9 @@ pub(super) fn while_in_touch<T: Send>(
             if rayon::current_num_threads() == 1 {
                 rayon::yield_now();
             }
-            match receiver.recv_timeout(PAUSE) {
+            match receiver.recv_timeout(POLL_INTERVAL) {
                 Ok(outcome) => return outcome,
-                // The scope passes the panic on.
+                // `work` has panicked, and the scope will resume the panic.
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
                 Err(RecvTimeoutError::Timeout) if communicator.is_any_busy(true).is_err() => monitor.cancel(),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -66,13 +67,16 @@ pub(super) fn while_in_touch<T: Send>(
     Ok(outcome)
 }
 
-/// What stands before each value on its way: that it is one, or else the kind of its error.
+/// The tag sent before a metric's value if it was computed.
 const VALUE: f64 = 0.0;
+/// The tag sent if the metric was undefined.
 const UNDEFINED: f64 = 1.0;
+/// The tag sent for any other error.
 const FAILED: f64 = 2.0;
 
-/// The outcomes of all ranks. Errors travel as text, but one that says "undefined" stays so, as the ranking heeds that.
-pub(super) fn pooled(communicator: &Communicator<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>> {
+/// Gathers the outcomes of all ranks. Errors are sent as text, but [`Error::Undefined`] keeps its variant, because the
+/// ranking of the candidates depends on it.
+pub(super) fn gather_outcomes(communicator: &Communicator<'_>, own: Vec<Outcome>) -> Result<Vec<Outcome>> {
     if communicator.is_alone() {
         return Ok(own);
     }

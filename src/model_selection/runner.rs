@@ -1,8 +1,9 @@
 //! Fits every candidate on every fold.
 //!
-//! Candidates that differ only in strength form a *path*. On one fold a path is a *job*: it is
-//! fitted by rising C, each fit starting from the last. The jobs of a path share kernel values.
-//! Candidates with the same steps take them over, fitted, from their *source*.
+//! Candidates that differ only in regularisation strength form a regularisation path. A *job* fits one path on one
+//! fold, in ascending order of C, with each fit warm-started from the previous one. The jobs of a path share kernel
+//! values. Candidates with the same preprocessing steps reuse the fitted steps of the first such candidate, their *step
+//! source*.
 
 use std::sync::{
     Arc, OnceLock,
@@ -13,7 +14,7 @@ use super::{
     evaluation::{Evaluation, Outcome, measured},
     metric::Metric,
     predictions::Predictions,
-    ranks::{pooled, require_same_job, while_in_touch},
+    ranks::{gather_outcomes, require_same_job, run_polling_ranks},
 };
 use crate::{
     classifier::{
@@ -58,16 +59,18 @@ impl Default for Runner {
     }
 }
 
-/// A source's fitted models are kept for so many folds, as each may be as large as the data. Later folds fit each step anew.
+/// The maximum number of folds for which a step source's fitted model is kept, since each may be as large as the data.
+/// On later folds, every candidate fits its own steps.
 const MAX_KEPT_FOLDS: usize = 25;
 
-/// The indices of the candidates on each regularisation path, by rising C. A candidate that lies on none is a path of its own.
+/// The indices of the candidates on each regularisation path, in ascending order of C. A candidate that is on no path
+/// forms a path of its own.
 fn paths(plans: &[FitPlan]) -> Vec<Vec<usize>> {
     let position = |candidate: usize| plans[candidate].path.as_ref();
-    let share_path = |a, b| position(a).zip(position(b)).is_some_and(|(a, b)| a.key == b.key);
+    let same_path = |a, b| position(a).zip(position(b)).is_some_and(|(a, b)| a.key == b.key);
     let mut paths: Vec<Vec<usize>> = Vec::new();
     for candidate in 0..plans.len() {
-        match paths.iter_mut().find(|path| share_path(path[0], candidate)) {
+        match paths.iter_mut().find(|path| same_path(path[0], candidate)) {
             Some(path) => path.push(candidate),
             None => paths.push(vec![candidate]),
         }
@@ -78,13 +81,14 @@ fn paths(plans: &[FitPlan]) -> Vec<Vec<usize>> {
     paths
 }
 
-/// How the memory for kernel values is divided: half for the tables that paths share, a quarter for
-/// those of jobs, and a quarter for each fit's own cache. Rows too many for a table leave all to the caches.
+/// How the memory for kernel values is divided: half for the tables that all folds of a path share, a quarter for the
+/// tables of single jobs, and a quarter for each fit's own cache. If a table of all rows does not fit in its half, all
+/// of the memory goes to the caches.
 struct Budget {
     workers: usize,
-    /// For each path that is being fitted, if tables are used at all.
+    /// Bytes for the shared table of each path in progress, or `None` if no tables are used.
     path_bytes: Option<usize>,
-    /// For each worker's cache, and as much again for its job's table.
+    /// Bytes for each worker's cache. The table of its job gets the same amount again.
     worker_bytes: usize,
 }
 
@@ -98,20 +102,21 @@ impl Budget {
         Self { workers, path_bytes, worker_bytes }
     }
 
-    /// For fits that keep no kernel values.
+    /// The budget for fits that cache no kernel values.
     fn low_memory(bytes: usize, rows: &Rows<'_>, jobs: usize) -> Self {
         let workers = low_memory_worker_count(bytes, rows, jobs);
         Self { workers, path_bytes: None, worker_bytes: bytes / workers }
     }
 }
 
-/// For each candidate, the earliest to be fitted that has the same steps, if that is another.
+/// For each candidate, the first candidate in fitting order that has the same preprocessing steps, or `None` if there
+/// is no earlier one.
 fn step_sources(plans: &[FitPlan], paths: &[Vec<usize>]) -> Vec<Option<usize>> {
     let mut step_sources = vec![None; plans.len()];
     let mut distinct: Vec<usize> = Vec::new();
     for &candidate in paths.iter().flatten() {
         let own = &plans[candidate];
-        // The number of first steps that can be shared at all.
+        // The number of leading steps that can be shared at all.
         let all = own.common_steps(own);
         step_sources[candidate] =
             distinct.iter().copied().find(|&other| all > 0 && own.common_steps(&plans[other]) == all);
@@ -122,27 +127,27 @@ fn step_sources(plans: &[FitPlan], paths: &[Vec<usize>]) -> Vec<Option<usize>> {
     step_sources
 }
 
-/// One path on one fold.
+/// The fits of one regularisation path on one fold.
 struct Job<'a> {
     path: &'a [usize],
     fold: usize,
     common_table: Option<TableStore>,
 }
 
-/// The rows that each fold trains on and holds out.
-pub(super) type Divisions<'a> = &'a (dyn Fn(usize) -> [Vec<usize>; 2] + Sync);
+/// Returns the training rows and the held-out rows of a fold, given its index.
+pub(super) type FoldRows<'a> = &'a (dyn Fn(usize) -> [Vec<usize>; 2] + Sync);
 
 /// One evaluation in progress.
 struct Evaluator<'a, L, C> {
-    /// With the index of the positive class, if it is named.
+    /// The main metric and the extra ones, each with the index of its positive class if it names one.
     metrics: Vec<(&'a Metric, Option<usize>)>,
     measures_training: bool,
     candidates: &'a [C],
     samples: &'a Samples<'a, L>,
-    divisions: Divisions<'a>,
+    fold_rows: FoldRows<'a>,
     budget: Budget,
     step_sources: Vec<Option<usize>>,
-    /// For each candidate that leads others, its fitted model of each fold.
+    /// For each candidate that is a step source, its fitted model on each fold.
     kept: Vec<Vec<OnceLock<C>>>,
     monitor: &'a Arc<Monitor>,
     fits: AtomicUsize,
@@ -165,7 +170,8 @@ impl Runner {
         Ok(())
     }
 
-    /// How each candidate did, and the cache for one more fit under the same budget and callback.
+    /// Cross-validates `candidates`. Returns their results, and a cache for a final fit under the same memory budget
+    /// and progress callback.
     pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
@@ -187,18 +193,18 @@ impl Runner {
         }
         let monitor =
             self.monitor((candidates.len() * folds.len()).div_ceil(communicator.rank_count()), samples);
-        let divisions = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
+        let fold_rows = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
         let evaluations =
-            self.evaluate_on(candidates, samples, (folds.len(), &divisions), &monitor, communicator)?;
+            self.evaluate_on(candidates, samples, (folds.len(), &fold_rows), &monitor, communicator)?;
         Ok((evaluations, SearchCache::alone(self.budget_bytes(samples), Some(monitor))))
     }
 
-    /// The same for any folds, given by their number and their rows.
+    /// Cross-validates `candidates` on explicit folds: `folds` is their number, and `fold_rows` gives their rows.
     pub(super) fn evaluate_on<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
-        (folds, divisions): (usize, Divisions<'_>),
+        (folds, fold_rows): (usize, FoldRows<'_>),
         monitor: &Arc<Monitor>,
         communicator: &Communicator<'_>,
     ) -> Result<Vec<Evaluation>> {
@@ -208,7 +214,7 @@ impl Runner {
         let plans: Vec<_> = candidates.iter().map(|candidate| candidate.fit_plan(Internal)).collect();
         let paths = paths(&plans);
         let step_sources = step_sources(&plans, &paths);
-        let positions = |candidate| {
+        let slots = |candidate| {
             (0..if step_sources.contains(&Some(candidate)) { folds.min(MAX_KEPT_FOLDS) } else { 0 })
                 .map(|_| OnceLock::new())
                 .collect()
@@ -224,17 +230,18 @@ impl Runner {
             measures_training: self.measures_training,
             candidates,
             samples,
-            divisions,
+            fold_rows,
             budget,
-            kept: (0..candidates.len()).map(positions).collect(),
+            kept: (0..candidates.len()).map(slots).collect(),
             step_sources,
             monitor,
             fits: 0.into(),
         };
         let (rank, rank_count) = (communicator.rank(), communicator.rank_count());
-        let own =
-            while_in_touch(communicator, monitor, || evaluator.run_share(&paths, folds, rank, rank_count))?;
-        let mut all = pooled(communicator, own)?;
+        let own = run_polling_ranks(communicator, monitor, || {
+            evaluator.run_rank_jobs(&paths, folds, rank, rank_count)
+        })?;
+        let mut all = gather_outcomes(communicator, own)?;
         sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
         all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
@@ -250,7 +257,8 @@ impl Runner {
         [&self.metric].into_iter().chain(&self.extra_metrics)
     }
 
-    /// `names` are those of the main metric and of the extra ones.
+    /// Combines one candidate's `outcomes` on all folds. `names` has the name of the main metric, then those of the
+    /// extra ones.
     fn evaluation(&self, description: Description, outcomes: Vec<Outcome>, names: &[String]) -> Evaluation {
         let converged = outcomes.iter().all(|outcome| outcome.converged);
         let mut folds: Vec<_> = outcomes.into_iter().map(|outcome| outcome.values.into_iter()).collect();
@@ -270,8 +278,8 @@ impl Runner {
 }
 
 impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
-    /// Runs this rank's jobs. The ranks take them in turn.
-    fn run_share(
+    /// Runs this rank's jobs. Jobs are assigned to the ranks in round-robin order.
+    fn run_rank_jobs(
         &self,
         paths: &[Vec<usize>],
         folds: usize,
@@ -280,13 +288,16 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
     ) -> Result<Vec<Outcome>> {
         let mut outcomes = Vec::new();
         let mut turns = (0..rank_count).cycle();
-        // Paths that take over a fitted step wait for those that fit it.
-        for follows in [false, true] {
+        // Paths that reuse fitted steps run after the paths that fit those steps.
+        for reuses_steps in [false, true] {
             let mut jobs = Vec::new();
-            for path in paths.iter().filter(|path| self.step_sources[path[0]].is_some() == follows) {
+            for path in paths.iter().filter(|path| self.step_sources[path[0]].is_some() == reuses_steps) {
                 let table = self.budget.path_bytes.map(TableStore::new);
-                let own_folds = (0..folds).filter(|_| turns.next() == Some(rank));
-                jobs.extend(own_folds.map(|fold| Job { path, fold, common_table: table.clone() }));
+                for fold in 0..folds {
+                    if turns.next() == Some(rank) {
+                        jobs.push(Job { path, fold, common_table: table.clone() });
+                    }
+                }
             }
             let done = run_concurrently(self.budget.workers, jobs, |job| self.run(job))?;
             outcomes.extend(done.into_iter().flatten());
@@ -294,10 +305,11 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         Ok(outcomes)
     }
 
-    /// Only a cancellation is an error of the whole job.
+    /// Fits and evaluates the candidates of `job`. A candidate's error is recorded in its outcome. The job itself fails
+    /// only on cancellation, or if the fold's rows cannot be selected.
     fn run(&self, job: Job<'_>) -> Result<Vec<Outcome>> {
         let pairwise = self.candidates[job.path[0]].is_pairwise();
-        let [training, held_out] = (self.divisions)(job.fold);
+        let [training, held_out] = (self.fold_rows)(job.fold);
         with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
             let train = Samples { classes, rows: Rows { cache: self.cache(&job, &training), ..rows } };
             let parts = || {
@@ -327,7 +339,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         })
     }
 
-    /// `positions` are those of the job's training rows among all.
+    /// The cache for the fits of `job`. `positions` are the indices of its training rows among all samples.
     fn cache(&self, job: &Job<'_>, positions: &[usize]) -> SearchCache<'a> {
         let mut cache = SearchCache::alone(self.budget.worker_bytes, Some(self.monitor.clone()));
         if job.path.len() > 1 {
@@ -354,9 +366,9 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
             None => model.fit_samples(train),
         }?;
         require_all_classes(&model, self.samples)?;
-        let wants_probabilities = self.metrics.iter().any(|(metric, _)| metric.needs_probabilities());
+        let needs_probabilities = self.metrics.iter().any(|(metric, _)| metric.needs_probabilities());
         let measure = |rows, metrics: &[(&Metric, Option<usize>)]| {
-            let predictions = Predictions::new(&model, &self.samples.rows, rows, wants_probabilities)?;
+            let predictions = Predictions::new(&model, &self.samples.rows, rows, needs_probabilities)?;
             let values = metrics
                 .iter()
                 .map(|(metric, positive)| measured(fold, metric.measure(&predictions, *positive)));
@@ -366,8 +378,8 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         if self.measures_training {
             values.extend(measure(training, &self.metrics[..1])?);
         }
-        if let Some(place) = self.kept[candidate].get(fold) {
-            place.get_or_init(|| model);
+        if let Some(slot) = self.kept[candidate].get(fold) {
+            slot.get_or_init(|| model);
         }
         Ok(Outcome { candidate, fold, values, converged: report.converged() })
     }

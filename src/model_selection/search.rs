@@ -21,7 +21,8 @@ use crate::{
     util::{print, sorting::sort_by_number},
 };
 
-/// The usual grid for an RBF kernel on scaled features: C = 2⁻¹, 2¹, …, 2¹¹ by γ = 2⁻¹¹, 2⁻⁹, …, 2¹.
+/// The usual grid of SVMs with an RBF kernel, for scaled features: every combination of C = 2⁻¹, 2¹, …, 2¹¹ and γ =
+/// 2⁻¹¹, 2⁻⁹, …, 2¹.
 ///
 /// ```
 /// use maxmargin::{model_selection::rbf_grid, prelude::*};
@@ -36,13 +37,14 @@ pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
     })
 }
 
-/// Cross-validates any configured models, and then acts as the best of them, fitted on all rows.
-/// Of equally good candidates the earliest wins. It prints as a ranked table.
+/// Cross-validates a list of candidate models, refits the best on all rows, and then predicts with it. Of equally good
+/// candidates, the earliest is chosen. `Display` prints the results as a ranked table.
 ///
-/// Inside `Calibrated` or `TunedThreshold` it chooses once, on all rows, and only the winner is fitted in that wrapper's folds.
+/// Inside `Calibrated` or `TunedThreshold`, the search runs once, on all rows, and only the best candidate is refitted
+/// on that wrapper's folds.
 ///
-/// To compare models of different kinds, make each an [`AnyModel`](crate::AnyModel). Box those from outside the crate as
-/// `Box<dyn Classifier<_>>`, which cannot be saved.
+/// To compare models of different types, convert each to an [`AnyModel`](crate::AnyModel). Box models from outside the
+/// crate as `Box<dyn Classifier<_>>`, which cannot be saved.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::Metric, prelude::*};
@@ -55,6 +57,7 @@ pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
 /// println!("{search}");
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("GridSearchCV", "tune"))]
 #[derive(Clone, Debug)]
 pub struct GridSearch<C> {
     candidates: Vec<C>,
@@ -70,7 +73,8 @@ struct Fitted<C> {
 }
 
 impl<C> GridSearch<C> {
-    /// A search by accuracy on five stratified folds.
+    /// A search over `candidates`, by default for the best accuracy on five stratified folds.
+    #[doc(alias = "param_grid")]
     pub fn new(candidates: impl IntoIterator<Item = C>) -> Self {
         Self { candidates: candidates.into_iter().collect(), runner: Runner::default(), fitted: None }
     }
@@ -93,38 +97,44 @@ impl<C> GridSearch<C> {
         Self { fitted: None, ..self }
     }
 
-    /// Sets the folds.
+    /// Sets how the rows are divided into folds. The default is five stratified folds.
+    #[doc(alias = "cv")]
     #[must_use]
     pub fn with_folds(self, folds: Folds) -> Self {
         self.changed(|runner| runner.folds = folds)
     }
 
-    /// Sets the metric.
+    /// Sets the metric by which the best candidate is chosen. The default is accuracy.
+    #[doc(alias = "scoring")]
     #[must_use]
     pub fn with_metric(self, metric: Metric) -> Self {
         self.changed(|runner| runner.metric = metric)
     }
 
-    /// Sets more metrics to take from the same fits, for the table and [`Evaluation::extras`]. They choose nothing.
+    /// Sets further metrics to compute from the same fits, for the printed table and [`Evaluation::extras`]. They do
+    /// not affect which candidate is chosen.
     #[must_use]
     pub fn with_extra_metrics(self, metrics: impl IntoIterator<Item = Metric>) -> Self {
         self.changed(|runner| runner.extra_metrics = metrics.into_iter().collect())
     }
 
-    /// Sets whether the metric is also taken on each fold's training rows, for [`Evaluation::training`].
+    /// Sets whether the metric is also computed on each fold's training rows, for [`Evaluation::training`].
+    #[doc(alias = "return_train_score")]
     #[must_use]
     pub fn with_training_values(self, measures_training: bool) -> Self {
         self.changed(|runner| runner.measures_training = measures_training)
     }
 
-    /// Caps the memory for the kernel values of all fits together. The default is 1024.
+    /// Caps the memory for the cached kernel values of all fits together, in megabytes. The default is 1024.
+    #[doc(alias = "cache_size")]
     #[must_use]
     pub fn with_cache_megabytes(self, megabytes: usize) -> Self {
         self.changed(|runner| runner.cache_megabytes = megabytes)
     }
 
-    /// Sets a callback that hears of each finished fit, and cancels the search by returning `Break`. During
-    /// long fits it hears the same again a few times a second, so that it can cancel those too.
+    /// Sets a callback that is called after each fit, and that cancels the remaining work by returning `Break`. During
+    /// a long fit it is also called a few times a second with unchanged values, so that it can cancel that fit too.
+    #[doc(alias = "verbose")]
     #[must_use]
     pub fn with_progress(
         self,
@@ -133,22 +143,22 @@ impl<C> GridSearch<C> {
         self.changed(|runner| runner.progress = Callback::new(callback))
     }
 
-    /// The candidates, as they were given.
+    /// The candidates, as they were passed to [`Self::new`].
     pub fn candidates(&self) -> &[C] {
         &self.candidates
     }
 
-    /// The folds.
+    /// How the rows are divided into folds.
     pub fn folds(&self) -> &Folds {
         &self.runner.folds
     }
 
-    /// The metric.
+    /// The metric by which the best candidate is chosen.
     pub fn metric(&self) -> &Metric {
         &self.runner.metric
     }
 
-    /// The cap on the memory for kernel values.
+    /// The cap on the memory for cached kernel values, in megabytes.
     pub fn cache_megabytes(&self) -> usize {
         self.runner.cache_megabytes
     }
@@ -157,10 +167,11 @@ impl<C> GridSearch<C> {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// How each candidate did, in the order of the candidates.
+    /// The cross-validation result of each candidate, in the order of the candidates.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "cv_results_")]
     pub fn results(&self) -> Result<&[Evaluation]> {
         Ok(&self.fitted()?.results)
     }
@@ -168,7 +179,8 @@ impl<C> GridSearch<C> {
     /// The index of the best candidate.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "best_index_")]
     pub fn best_index(&self) -> Result<usize> {
         Ok(self.fitted()?.best_index)
     }
@@ -176,15 +188,16 @@ impl<C> GridSearch<C> {
     /// The best candidate, fitted on all rows.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias("best_estimator_", "best_params_"))]
     pub fn best(&self) -> Result<&C> {
         Ok(&self.fitted()?.best)
     }
 
-    /// The same, owned.
+    /// Consumes the search and returns the best candidate, fitted on all rows.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
     pub fn into_best(self) -> Result<C> {
         Ok(self.fitted.ok_or(Error::NotFitted)?.best)
     }
@@ -192,18 +205,23 @@ impl<C> GridSearch<C> {
     /// The indices of the candidates from best to worst, with those that failed last.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "rank_test_score")]
     pub fn ranking(&self) -> Result<Vec<usize>> {
         Ok(self.ranked(self.results()?))
     }
 
-    /// [`fit`](Classifier::fit), with the fits of the folds spread over ranks. Each rank is given all the rows, and ends with the
-    /// results of a search in one process. Each then fits the best candidate for itself.
+    /// Runs the search like [`fit`](Classifier::fit), with the fits of the folds distributed over `ranks`. Every rank
+    /// must be given all the rows, and gets the same results as a search in one process. Each rank then refits the best
+    /// candidate itself.
     ///
-    /// Candidates that differ only in C stay together on each fold, as each starts from the last.
+    /// On each fold, candidates that differ only in C run on the same rank, because each is warm-started from the
+    /// previous one.
     ///
     /// # Errors
-    /// As `fit`, rows or settings that differ between the ranks, or a failure on any rank.
+    /// - The errors of [`fit`](Classifier::fit).
+    /// - [`Error::Unsupported`] if the rows, candidates, folds or metrics differ between ranks.
+    /// - [`Error::Rank`] if only some ranks fail, or if they fail with different errors.
     pub fn fit_on_ranks<L: Label>(
         &mut self,
         x: impl AsFeatures,
@@ -219,10 +237,13 @@ impl<C> GridSearch<C> {
         )
     }
 
-    /// [`Self::fit_on_ranks`], with a weight for each row.
+    /// Runs the search with its fits distributed over `ranks`, like [`Self::fit_on_ranks`], with a weight for each row.
     ///
     /// # Errors
-    /// As that, or a weight that is negative or not finite.
+    /// - The errors of [`fit`](Classifier::fit).
+    /// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+    /// - [`Error::Unsupported`] if the rows, weights, candidates, folds or metrics differ between ranks.
+    /// - [`Error::Rank`] if only some ranks fail, or if they fail with different errors.
     pub fn fit_weighted_on_ranks<L: Label>(
         &mut self,
         x: impl AsFeatures,
@@ -270,7 +291,8 @@ impl<C> GridSearch<C> {
                 "search those apart from the others",
             ));
         }
-        // The rows may have been checked for the winner of an earlier search alone.
+        // After an earlier search, the rows were validated only for its best candidate, which may accept missing
+        // values.
         if self.fitted.is_some() && !self.candidates.iter().all(C::accepts_missing) {
             samples.rows.x.validate()?;
         }
@@ -279,7 +301,7 @@ impl<C> GridSearch<C> {
         if results[best_index].error().is_some() {
             results.swap_remove(0).into_result()?;
         }
-        self.refuse_unranked_rivals(&results, &results[best_index])?;
+        self.require_comparable_candidates(&results, &results[best_index])?;
         let mut best = self.candidates[best_index].clone();
         let mut samples = samples.clone();
         samples.rows.cache = cache;
@@ -287,16 +309,18 @@ impl<C> GridSearch<C> {
         Ok((Fitted { results, best_index, best }, report))
     }
 
-    /// A candidate may lack a value on some folds just because it makes no mistake there. If it is as good as the
-    /// `best` on the others, nobody can say which is better.
-    fn refuse_unranked_rivals(&self, results: &[Evaluation], best: &Evaluation) -> Result<()> {
+    /// Fails if a candidate with an undefined metric on some folds is, on average, at least as good as `best` on the
+    /// others. The metric may be undefined just because the candidate makes no mistake there, so the two cannot be
+    /// ranked.
+    fn require_comparable_candidates(&self, results: &[Evaluation], best: &Evaluation) -> Result<()> {
         let sign = if self.metric().higher_is_better() { 1.0 } else { -1.0 };
         for rival in results {
             let values = rival.partial_values.iter().zip(best.fold_values());
             let leads: Vec<f64> =
                 values.map(|(own, best)| sign * (own - best)).filter(|lead| !lead.is_nan()).collect();
-            if let Some(error) =
-                rival.error().filter(|_| !leads.is_empty() && leads.iter().sum::<f64>() >= 0.0)
+            if let Some(error) = rival.error()
+                && !leads.is_empty()
+                && leads.iter().sum::<f64>() >= 0.0
             {
                 return Err(Error::undefined(
                     "the best candidate",
@@ -313,7 +337,7 @@ impl<C> GridSearch<C> {
 
     fn ranked(&self, results: &[Evaluation]) -> Vec<usize> {
         let sign = if self.metric().higher_is_better() { -1.0 } else { 1.0 };
-        // Means that differ only by rounding are equal.
+        // Compare as `f32`, so that means that differ only by rounding are equal.
         let cost = |at: usize| results[at].mean().map_or(f32::NAN, |mean| (sign * mean + 0.0) as f32);
         let mut order: Vec<usize> = (0..results.len()).collect();
         sort_by_number(&mut order, |&at| cost(at).into());
@@ -329,10 +353,13 @@ macro_rules! in_best {
 }
 
 impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
-    /// A candidate that fails, as one does with [`Error::NotConverged`], is passed over. If all do, the first one's error is returned. It is an error
-    /// too if one may be the best, but the metric is undefined on some of its folds.
+    /// Cross-validates the candidates and refits the best. A candidate that fails, for instance with
+    /// [`Error::NotConverged`], is skipped. If all fail, the first candidate's error is returned. [`Error::Undefined`]
+    /// is returned if a candidate may be the best but its metric is undefined on some folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        if let Some(fitted) = self.fitted.as_mut().filter(|_| samples.rows.cache.keeps_choices) {
+        if samples.rows.cache.keeps_choices
+            && let Some(fitted) = &mut self.fitted
+        {
             return fitted.best.fit_samples(samples);
         }
         let (fitted, report) = self.search(samples, &ALONE)?;
@@ -376,7 +403,7 @@ impl<C: formula::Model> formula::Model for GridSearch<C> {
     }
 }
 
-/// The ranked table. A precision, as in `{search:.5}`, shows only so many rows.
+/// Prints the candidates as a ranked table. A precision, as in `{search:.5}`, limits the number of rows shown.
 impl<C> fmt::Display for GridSearch<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Ok(results) = self.results() else {
@@ -395,9 +422,10 @@ impl<C> fmt::Display for GridSearch<C> {
             self.ranked(results).into_iter().take(f.precision().unwrap_or(usize::MAX)).enumerate()
         {
             let result = &results[at];
-            // Closures and outside models may differ in ways that they do not print.
-            let has_twin = names.iter().filter(|name| **name == names[at]).count() > 1;
-            let name = if has_twin { format!("{} (index {at})", names[at]) } else { names[at].clone() };
+            // Candidates with closures, and models from other crates, may differ in ways that their descriptions omit.
+            let has_duplicate_name = names.iter().filter(|name| **name == names[at]).count() > 1;
+            let name =
+                if has_duplicate_name { format!("{} (index {at})", names[at]) } else { names[at].clone() };
             rows.push(
                 [
                     vec![(rank + 1).to_string(), result.summary()],

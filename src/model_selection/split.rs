@@ -11,7 +11,7 @@ use crate::{
     util::random::generator,
 };
 
-/// What [`train_test_split`] returns. Each part keeps the order of the input.
+/// The training and test sets that [`train_test_split`] returns. Each keeps the order of the input rows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Split<L> {
@@ -23,13 +23,14 @@ pub struct Split<L> {
     pub x_test: Matrix,
     /// The test labels.
     pub y_test: Array1<L>,
-    /// The rows of the input that went to training.
+    /// The indices of the input rows in the training set.
     pub train_rows: Vec<usize>,
-    /// The rows of the input that went to the test.
+    /// The indices of the input rows in the test set.
     pub test_rows: Vec<usize>,
 }
 
-/// Sets aside a random `test_share` of each class. Every class keeps a training row.
+/// Splits the rows into a training set and a stratified test set, which has a random `test_fraction` of each class.
+/// Every class keeps at least one training row. The features may have missing values.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::train_test_split};
@@ -41,25 +42,37 @@ pub struct Split<L> {
 /// ```
 ///
 /// # Errors
-/// Input that `fit` would refuse, but for missing values, or a share that leaves one side empty.
+/// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) unless `test_fraction` is above 0 and below 1, and
+///   large enough to give a test row.
+/// - [`Error::Empty`](crate::Error::Empty) if `x` has no rows or no columns, and
+///   [`Error::LengthMismatch`](crate::Error::LengthMismatch) unless `y` has one label per row.
+/// - [`Error::NonFiniteFeature`](crate::Error::NonFiniteFeature) if a feature is infinite.
+/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) if a label is NaN, and
+///   [`Error::OneClass`](crate::Error::OneClass) if all labels are the same.
+#[doc(alias("test_size", "stratify", "createDataPartition"))]
 pub fn train_test_split<L: Label>(
     x: impl AsFeatures,
     y: impl AsVector<Elem = L>,
-    test_share: f64,
+    test_fraction: f64,
     seed: u64,
 ) -> Result<Split<L>> {
-    require(test_share > 0.0 && test_share < 1.0, "the test share", test_share, "above 0 and below 1")?;
+    require(
+        test_fraction > 0.0 && test_fraction < 1.0,
+        "the test fraction",
+        test_fraction,
+        "above 0 and below 1",
+    )?;
     let samples = Samples::checked(x.as_features(), y.as_vector(), None, true)?;
     let (mut random, mut train_rows, mut test_rows) = (generator(seed), Vec::new(), Vec::new());
     for mut members in rows_by_class(samples.class_indices(), samples.classes().len()) {
         members.shuffle(&mut random);
-        // Rounding the running total keeps the overall share right, however many classes there are.
+        // Rounding the running total keeps the overall fraction right, however many classes there are.
         let seen = train_rows.len() + test_rows.len() + members.len();
-        let wanted = ((test_share * seen as f64).round() as usize).saturating_sub(test_rows.len());
-        test_rows.extend(members.drain(..wanted.min(members.len() - 1)));
+        let test_count = ((test_fraction * seen as f64).round() as usize).saturating_sub(test_rows.len());
+        test_rows.extend(members.drain(..test_count.min(members.len() - 1)));
         train_rows.extend(members);
     }
-    require(!test_rows.is_empty(), "the test share", test_share, "large enough for one test row")?;
+    require(!test_rows.is_empty(), "the test fraction", test_fraction, "large enough for one test row")?;
     let y = y.as_vector();
     Need::per_row(4 + size_of::<L>()).copies(1).require("a copy of the rows", samples.features())?;
     let [(x_train, y_train), (x_test, y_test)] = [&mut train_rows, &mut test_rows].map(|rows| {

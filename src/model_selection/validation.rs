@@ -25,12 +25,12 @@ use crate::{
     report::FitReport,
     resampling::{
         folds::{Fold, Folds},
-        held_out::{HeldOut, averaged, for_each_fold, watched_scores, watched_values},
+        held_out::{HeldOut, averaged, cancellable_scores, cancellable_values, for_each_fold},
     },
     shard::communicator::ALONE,
 };
 
-/// Fits copies of a model on all rows but a fold's, and judges each on its fold.
+/// Cross-validation: for each fold, fits a copy of a model on the training rows and evaluates it on the held-out rows.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::RocCurve, model_selection::{CrossValidation, Metric}, prelude::*};
@@ -44,6 +44,7 @@ use crate::{
 /// let threshold = RocCurve::new(&y, scores)?.best_tpr(0.01)?.threshold();
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "cross_validate")]
 #[derive(Clone, Debug, Default)]
 pub struct CrossValidation {
     runner: Runner,
@@ -51,41 +52,45 @@ pub struct CrossValidation {
 }
 
 impl CrossValidation {
-    /// Accuracy on five stratified folds.
+    /// Cross-validation with the defaults: accuracy, on five stratified folds.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the folds.
+    /// Sets how the rows are divided into folds. The default is five stratified folds.
+    #[doc(alias = "cv")]
     #[must_use]
     pub fn with_folds(mut self, folds: Folds) -> Self {
         self.runner.folds = folds;
         self
     }
 
-    /// Sets the metric.
+    /// Sets the metric that is computed on each fold. The default is accuracy.
+    #[doc(alias = "scoring")]
     #[must_use]
     pub fn with_metric(mut self, metric: Metric) -> Self {
         self.runner.metric = metric;
         self
     }
 
-    /// Sets more metrics to take from the same fits, for [`Evaluation::extras`].
+    /// Sets further metrics to compute from the same fits, for [`Evaluation::extras`].
     #[must_use]
     pub fn with_extra_metrics(mut self, metrics: impl IntoIterator<Item = Metric>) -> Self {
         self.runner.extra_metrics = metrics.into_iter().collect();
         self
     }
 
-    /// Sets whether the metric is also taken on each fold's training rows, for [`Evaluation::training`].
+    /// Sets whether the metric is also computed on each fold's training rows, for [`Evaluation::training`].
+    #[doc(alias = "return_train_score")]
     #[must_use]
     pub fn with_training_values(mut self, measures_training: bool) -> Self {
         self.runner.measures_training = measures_training;
         self
     }
 
-    /// Sets a callback that hears of each finished fit, and cancels by returning `Break`, as
-    /// [a search's](super::GridSearch::with_progress) does.
+    /// Sets a callback that is called after each fit, and that cancels the remaining work by returning `Break`. During
+    /// a long fit it is also called a few times a second with unchanged values, so that it can cancel that fit too.
+    #[doc(alias = "verbose")]
     #[must_use]
     pub fn with_progress(
         mut self,
@@ -96,17 +101,18 @@ impl CrossValidation {
     }
 
     /// Sets a weight for each row, for the fits and for the metric.
+    #[doc(alias = "sample_weight")]
     #[must_use]
     pub fn with_weights(self, weights: impl AsVector<Elem = f64>) -> Self {
         Self { weights: Some(weights.as_vector().to_vec()), ..self }
     }
 
-    /// The folds.
+    /// How the rows are divided into folds.
     pub fn folds(&self) -> &Folds {
         &self.runner.folds
     }
 
-    /// The metric.
+    /// The metric that is computed on each fold.
     pub fn metric(&self) -> &Metric {
         &self.runner.metric
     }
@@ -122,12 +128,13 @@ impl CrossValidation {
         Ok(self.folds().cases(&samples).into_owned())
     }
 
-    /// Fits a copy of `model` for each fold, under the callback, and has `judge` look at it.
+    /// Fits a copy of `model` for each fold, reporting progress, and calls `evaluate_fold` with the fitted copy and its
+    /// held-out rows.
     fn run<L: Label, C: Classifier<L> + Clone, T: Send>(
         &self,
         model: &C,
         samples: &Samples<'_, L>,
-        judge: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
+        evaluate_fold: impl Fn(C, HeldOut<'_>) -> Result<T> + Sync,
     ) -> Result<(Vec<Fold>, Vec<T>, Vec<FitReport>)> {
         let folds = self.folds().divide(samples)?;
         let monitor = self.runner.monitor(folds.len(), samples);
@@ -135,17 +142,25 @@ impl CrossValidation {
         watched.rows.cache.monitor = Some(monitor.clone());
         let fits = AtomicUsize::new(0);
         let (results, reports) = for_each_fold(model, &watched, &folds, |model, [held_out, _]| {
-            let result = judge(model, held_out)?;
+            let result = evaluate_fold(model, held_out)?;
             monitor.watch(|watcher| watcher.tell(0.0, fits.fetch_add(1, Relaxed) + 1, None)).map(|()| result)
         })?;
         Ok((folds, results, reports))
     }
 
-    /// The metric on each fold.
+    /// Cross-validates `model`, and returns the metric's value on each fold.
     ///
     /// # Errors
-    /// Bad input, folds that do not suit it, a metric that needs probabilities on a model without
-    /// them, or an error in a fold, which is named.
+    /// - The input errors of [`fit`](Classifier::fit), such as [`Error::LengthMismatch`] and
+    ///   [`Error::NonFiniteFeature`].
+    /// - [`Error::InvalidParameter`], [`Error::LengthMismatch`] or [`Error::Unsupported`] if the folds do not suit the
+    ///   data (see [`Folds::held_out_rows`]).
+    /// - [`Error::Fold`] if a fold fails, with its index and the cause. [`Error::NotConverged`] is not wrapped, and
+    ///   names the fold in its message.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    /// - [`Error::NoProbabilities`] if a metric needs probabilities and `model` has none.
+    /// - [`Error::UnknownClass`] if a metric's positive class is not among the classes.
+    #[doc(alias = "cross_val_score")]
     pub fn evaluate<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),
@@ -159,13 +174,22 @@ impl CrossValidation {
             .into_result()
     }
 
-    /// Each row's scores from the copy that did not see it, averaged over any repeats. A row of
-    /// weight 0 is in no fold, and its scores are 0. Folds in time order never hold out the first rows, whose scores
-    /// are NaN: leave those out, or give them a weight of 0 in a metric. If the copies have tuned different thresholds,
-    /// each score is given less its copy's threshold.
+    /// The scores of each row from the copy of `model` that was not trained on it, averaged over any repeats.
+    ///
+    /// - A row of weight 0 is in no fold, and its scores are 0.
+    /// - Folds in time order never hold out the first rows, whose scores are NaN. Leave those rows out of a metric, or
+    ///   give them a weight of 0 in it.
+    /// - If the copies have tuned different thresholds, each copy's threshold is subtracted from its scores.
     ///
     /// # Errors
-    /// Bad input, folds that do not suit it, or an error in a fold, which is named.
+    /// - The input errors of [`fit`](Classifier::fit), such as [`Error::LengthMismatch`] and
+    ///   [`Error::NonFiniteFeature`].
+    /// - [`Error::InvalidParameter`], [`Error::LengthMismatch`] or [`Error::Unsupported`] if the folds do not suit the
+    ///   data (see [`Folds::held_out_rows`]).
+    /// - [`Error::Fold`] if a fold fails, with its index and the cause. [`Error::NotConverged`] is not wrapped, and
+    ///   names the fold in its message.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    #[doc(alias = "cross_val_predict")]
     pub fn out_of_fold_scores<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),
@@ -175,12 +199,12 @@ impl CrossValidation {
         let samples = self.samples(model, &x, y)?;
         let classes = samples.classes().len();
         let (folds, scores, _) = self.run(model, &samples, |model, held_out| {
-            watched_scores(&model, held_out.x, classes, held_out.monitor)
+            cancellable_scores(&model, held_out.x, classes, held_out.monitor)
         })?;
         let first = scores[0].threshold();
         let thresholds_differ = scores.iter().any(|fold| fold.threshold() != first);
         let matrix = |fold: Scores| {
-            let shift = fold.threshold().filter(|_| thresholds_differ);
+            let shift = if thresholds_differ { fold.threshold() } else { None };
             let mut matrix = fold.into_matrix();
             if let Some(shift) = shift {
                 // A threshold that no score reaches is infinite.
@@ -195,10 +219,20 @@ impl CrossValidation {
         }
     }
 
-    /// The same for the probabilities, with a column for each class.
+    /// The probabilities of each row from the copy of `model` that was not trained on it, averaged over any repeats,
+    /// with a column for each class. Rows of weight 0 get zeros. The first rows of folds in time order are never held
+    /// out, and get NaN.
     ///
     /// # Errors
-    /// As [`Self::out_of_fold_scores`], or a model without probabilities.
+    /// - The input errors of [`fit`](Classifier::fit), such as [`Error::LengthMismatch`] and
+    ///   [`Error::NonFiniteFeature`].
+    /// - [`Error::InvalidParameter`], [`Error::LengthMismatch`] or [`Error::Unsupported`] if the folds do not suit the
+    ///   data (see [`Folds::held_out_rows`]).
+    /// - [`Error::Fold`] if a fold fails, with its index and the cause. [`Error::NotConverged`] is not wrapped, and
+    ///   names the fold in its message.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    /// - [`Error::NoProbabilities`] if `model` has no probabilities.
+    #[doc(alias = "cross_val_predict")]
     pub fn out_of_fold_probabilities<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),
@@ -210,14 +244,15 @@ impl CrossValidation {
         }
         let samples = self.samples(model, &x, y)?;
         let (folds, probabilities, _) = self.run(model, &samples, |model, held_out| {
-            watched_values(held_out.x, samples.classes().len(), held_out.monitor, |x| {
+            cancellable_values(held_out.x, samples.classes().len(), held_out.monitor, |x| {
                 model.probabilities_of_features(x)
             })
         })?;
         for_input_rows(&samples, &folds, probabilities)
     }
 
-    /// The fitted model of each fold with its predictions, from which any number of metrics can be taken.
+    /// Fits a copy of `model` for each fold, and returns the copies with their held-out predictions. Any number of
+    /// metrics can then be computed without refitting.
     ///
     /// ```
     /// use maxmargin::{datasets, model_selection::{CrossValidation, Metric}, prelude::*};
@@ -230,7 +265,14 @@ impl CrossValidation {
     /// ```
     ///
     /// # Errors
-    /// As [`Self::out_of_fold_scores`].
+    /// - The input errors of [`fit`](Classifier::fit), such as [`Error::LengthMismatch`] and
+    ///   [`Error::NonFiniteFeature`].
+    /// - [`Error::InvalidParameter`], [`Error::LengthMismatch`] or [`Error::Unsupported`] if the folds do not suit the
+    ///   data (see [`Folds::held_out_rows`]).
+    /// - [`Error::Fold`] if a fold fails, with its index and the cause. [`Error::NotConverged`] is not wrapped, and
+    ///   names the fold in its message.
+    /// - [`Error::Cancelled`] if the progress callback cancels.
+    #[doc(alias = "return_estimator")]
     pub fn fit_folds<L: Label, C: Classifier<L> + Clone>(
         &self,
         model: &C,
@@ -254,35 +296,45 @@ impl CrossValidation {
         })
     }
 
-    /// The metric for models that get only a share of each fold's training rows: a random one of each class.
-    /// [`plot::learning_curve`](crate::plot::learning_curve) draws it. A point at which the model fails, as `Qda` does on too few rows, has
-    /// the [error](Evaluation::error) and no value.
+    /// The learning curve of `model`: for each of `fractions`, the metric when the model is fitted on that fraction of
+    /// each fold's training rows, sampled at random within each class.
+    /// [`plot::learning_curve`](crate::plot::learning_curve) draws it.
+    ///
+    /// A point at which the model fails, as `Qda` does on too few rows, has an [error](Evaluation::error) and no value.
     ///
     /// # Errors
-    /// As [`Self::evaluate`] if the model fails at every point, or a share that is not above 0 and at most 1.
+    /// - [`Error::InvalidParameter`] unless every fraction is above 0 and at most 1.
+    /// - The errors of [`Self::evaluate`]. An [`Error::Fold`] or [`Error::NotConverged`] is returned only if the model
+    ///   fails at every point, and is then the error at the largest fraction.
+    #[doc(alias = "train_sizes")]
     pub fn learning_curve<L: Label>(
         &self,
         model: &(impl Classifier<L> + Clone),
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
-        shares: impl IntoIterator<Item = f64>,
+        fractions: impl IntoIterator<Item = f64>,
     ) -> Result<Vec<LearningPoint>> {
-        let shares: Vec<f64> = shares.into_iter().collect();
-        for &share in &shares {
-            require(share > 0.0 && share <= 1.0, "a share of the rows", share, "above 0 and at most 1")?;
+        let fractions: Vec<f64> = fractions.into_iter().collect();
+        for &fraction in &fractions {
+            require(
+                fraction > 0.0 && fraction <= 1.0,
+                "a fraction of the rows",
+                fraction,
+                "above 0 and at most 1",
+            )?;
         }
         let samples = self.samples(model, &x, y)?;
         let folds = self.folds().divide(&samples)?;
         let runner = Runner { measures_training: true, ..self.runner.clone() };
-        let monitor = runner.monitor(shares.len() * folds.len(), &samples);
-        let point = |share: f64| {
+        let monitor = runner.monitor(fractions.len() * folds.len(), &samples);
+        let point = |fraction: f64| {
             let training =
-                |fold: usize| subset(&samples.rows, &folds[fold].training(), share, self.folds().seed());
-            let divisions = |fold: usize| [training(fold), folds[fold].held_out.clone()];
+                |fold: usize| subset(&samples.rows, &folds[fold].training(), fraction, self.folds().seed());
+            let fold_rows = |fold: usize| [training(fold), folds[fold].held_out.clone()];
             let mut evaluations = runner.evaluate_on(
                 slice::from_ref(model),
                 &samples,
-                (folds.len(), &divisions),
+                (folds.len(), &fold_rows),
                 &monitor,
                 &ALONE,
             )?;
@@ -290,9 +342,9 @@ impl CrossValidation {
                 (0..folds.len()).map(|fold| training(fold).len()).sum::<usize>() as f64 / folds.len() as f64;
             Ok(LearningPoint { rows, evaluation: evaluations.remove(0) })
         };
-        let mut points: Vec<LearningPoint> = shares.iter().copied().map(point).collect::<Result<_>>()?;
+        let mut points: Vec<LearningPoint> = fractions.iter().copied().map(point).collect::<Result<_>>()?;
         if points.iter().all(|point| point.evaluation.error().is_some())
-            && let Some(largest) = (0..points.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]))
+            && let Some(largest) = (0..points.len()).max_by(|&a, &b| fractions[a].total_cmp(&fractions[b]))
         {
             points.swap_remove(largest).evaluation.into_result()?;
         }
@@ -300,7 +352,8 @@ impl CrossValidation {
     }
 }
 
-/// The mean of each fold's `values` for every row of the input: 0 if it has no weight, and NaN if it is in no fold.
+/// For each input row, the mean of its `values` over the folds that hold it out. It is 0 for a row of weight 0, and NaN
+/// for any other row that is never held out.
 fn for_input_rows<L: Label>(
     samples: &Samples<'_, L>,
     folds: &[Fold],

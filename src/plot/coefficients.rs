@@ -14,17 +14,21 @@ use crate::{
     util::sorting::sort_by_number,
 };
 
-/// The curves of a path that have a colour and a name: those with the largest coefficients.
+/// The number of curves in a path plot that get a colour and a legend entry, one for each colour of the palette. They
+/// are the curves with the largest coefficients.
 const NAMED_CURVES: usize = 7;
-/// The curves that are drawn at all, and the classes that get a plot.
+/// The maximum number of curves in a path plot, which limits clutter and the size of the SVG.
 const MAX_CURVES: usize = 200;
+/// The maximum number of plots in one figure, which keeps it readable. A coefficient path has one for each class.
 const MAX_PLOTS: usize = 12;
+/// The number of plots side by side, which limits the width of the figure.
 const PLOTS_IN_A_ROW: usize = 3;
-/// With more rows than this, their names would overlap.
+/// The maximum number of coefficients in one interval plot. With more, their names would overlap.
 const MAX_ROWS: usize = 26;
 
-/// Each coefficient against the strength, such as C, for the models of a [`path`](LogisticRegression::path).
-/// With many classes, each gets a plot. The 200 largest coefficients are drawn, and the 7 largest are named.
+/// Plots each coefficient against the regularisation strength, such as C, for the models of a
+/// [`path`](LogisticRegression::path). With more than two classes, each class gets a plot. The 200 largest coefficients
+/// are drawn, and the 7 largest are named.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -36,7 +40,12 @@ const MAX_ROWS: usize = 26;
 /// ```
 ///
 /// # Errors
-/// No model with a finite strength, one without a fit, not one name for each column, or more than 12 classes.
+/// - [`Error::Empty`] if `path` has no model with a finite strength.
+/// - [`Error::NotFitted`] if a model is not fitted.
+/// - [`Error::LengthMismatch`] unless there is one name per column and the models' coefficients have the same shape.
+/// - [`Error::InvalidParameter`] if the models give their strength by different parameters, such as C and λ.
+/// - [`Error::TooLarge`] if there are more than 12 classes.
+#[doc(alias("regularization_path", "plot.glmnet"))]
 pub fn coefficient_path<L: Label + Display>(
     path: &[LogisticRegression<L>],
     feature_names: impl IntoIterator<Item = impl Display>,
@@ -51,24 +60,26 @@ pub fn coefficient_path<L: Label + Display>(
             "plot the path of one class against the rest",
         ));
     }
-    let spelling = first.regularization().parameter().0;
+    let parameter_name = first.regularization().parameter().0;
     let mut steps = Vec::new();
     for model in path {
         let coefficients = model.coefficients()?;
         require_length("feature names", names.len(), coefficients.ncols())?;
         require_length("rows of coefficients", coefficients.nrows(), outputs)?;
-        let (own_spelling, strength) = model.regularization().parameter();
+        let (own_parameter_name, strength) = model.regularization().parameter();
         crate::error::require(
-            own_spelling == spelling,
+            own_parameter_name == parameter_name,
             "the strength",
             model.regularization(),
-            "spelt alike along the path",
+            "given by the same parameter for every model of the path",
         )?;
-        steps.extend(strength.is_finite().then_some((strength, coefficients)));
+        if strength.is_finite() {
+            steps.push((strength, coefficients));
+        }
     }
     sort_by_number(&mut steps, |step| step.0);
     let x = Axis::for_parameter(
-        crate::classifier::description::symbol(spelling),
+        crate::classifier::description::symbol(parameter_name),
         steps.iter().map(|step| step.0),
     )?;
     let classes = first.classes()?;
@@ -104,13 +115,13 @@ fn path_panel(
             GREY,
             curves,
         );
-        // Beneath the named ones.
+        // Draw these beneath the named curves.
         panel.series.rotate_right(1);
     }
     Ok(panel)
 }
 
-/// Each coefficient with its Wald interval at a `level` such as 0.95, by name. Intercepts are left out.
+/// Plots each named coefficient with its Wald confidence interval at a `level` such as 0.95. Intercepts are left out.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -124,7 +135,9 @@ fn path_panel(
 /// ```
 ///
 /// # Errors
-/// A level that is not between 0 and 1, or more than 312 coefficients.
+/// [`Error::InvalidParameter`] unless `level` is above 0 and below 1, and [`Error::TooLarge`] if there are more than
+/// 312 coefficients.
+#[doc(alias("coefplot", "forest_plot"))]
 pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
     let intervals = inference.confidence_intervals(level)?;
     let names = inference.names();

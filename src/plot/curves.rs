@@ -1,4 +1,4 @@
-//! Plots of curves.
+//! Plots of ROC, precision-recall and convergence curves.
 
 use std::fmt::Display;
 
@@ -17,7 +17,7 @@ fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {
     Panel { subject, ..Panel::new(title, Axis::numeric(x, (-0.02, 1.02)), Axis::numeric(y, (-0.02, 1.02))) }
 }
 
-/// Named ROC curves, with their AUCs in the legend.
+/// Plots ROC curves, given as (name, curve) pairs, with their AUCs in the legend.
 ///
 /// ```
 /// use maxmargin::{metrics::RocCurve, plot};
@@ -26,6 +26,7 @@ fn unit_square(subject: Subject, title: &str, x: &str, y: &str) -> Panel {
 /// assert!(plot::roc([("alarm", &curve)]).with_title("Night shift").to_svg()?.contains("Night shift"));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "RocCurveDisplay")]
 pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -> Figure {
     let mut panel = unit_square(Subject::Roc, "ROC curve", "False positive rate", "True positive rate");
     for (name, curve) in curves {
@@ -36,7 +37,8 @@ pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -
     Figure::of(panel)
 }
 
-/// Named precision-recall curves, as steps, with their average precisions in the legend.
+/// Plots precision-recall curves, given as (name, curve) pairs, as step functions with their average precisions in the
+/// legend.
 ///
 /// ```
 /// use maxmargin::{metrics::PrecisionRecallCurve, plot};
@@ -45,6 +47,7 @@ pub fn roc<'a>(curves: impl IntoIterator<Item = (impl Display, &'a RocCurve)>) -
 /// assert!(plot::precision_recall([("alarm", &curve)]).to_svg()?.contains("alarm"));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "PrecisionRecallDisplay")]
 pub fn precision_recall<'a>(
     curves: impl IntoIterator<Item = (impl Display, &'a PrecisionRecallCurve)>,
 ) -> Figure {
@@ -59,7 +62,8 @@ pub fn precision_recall<'a>(
     Figure::of(panel)
 }
 
-/// How far each fit's objective is from the lowest of them all, after each iteration.
+/// Plots the convergence of fits, given as (name, report) pairs: the relative difference between the objective after
+/// each iteration and the lowest objective of all the fits, on logarithmic axes.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -71,7 +75,8 @@ pub fn precision_recall<'a>(
 /// ```
 ///
 /// # Errors
-/// If there is no report, or one has no [`objective_history`](FitReport::objective_history).
+/// [`Error::Empty`] if there are no reports, or if one has an empty
+/// [`objective_history`](FitReport::objective_history).
 pub fn convergence<'a>(reports: impl IntoIterator<Item = (impl Display, &'a FitReport)>) -> Result<Figure> {
     let histories: Vec<_> =
         reports.into_iter().map(|(name, report)| (name, report.objective_history())).collect();
@@ -84,7 +89,7 @@ pub fn convergence<'a>(reports: impl IntoIterator<Item = (impl Display, &'a FitR
     let longest = histories.iter().map(|(_, history)| history.len()).max().unwrap_or(1);
     let x = Axis::numeric("log₁₀ (1 + iteration)", (0.0, (longest as f64 + 1.0).log10()));
     let y = Axis::numeric(
-        "log₁₀ of the relative excess of the objective",
+        "log₁₀ of the relative suboptimality",
         (-10.2, values().map(height).fold(0.0, f64::max) + 0.2),
     );
     let mut panel = Panel::new("Convergence", x, y);

@@ -1,4 +1,4 @@
-//! Tables as coloured cells.
+//! Heat maps of confusion matrices and grid searches.
 
 use std::fmt::Display;
 
@@ -15,12 +15,14 @@ use crate::{
     util::{print, sorting::sort_by_number},
 };
 
+/// The maximum number of cells along a side of a heat map. More would each be under two pixels wide.
 const MAX_SIDE: usize = 200;
-/// With more cells along a side than this, their numbers would be too small to read.
+/// The maximum number of cells along a side for which the cells show their values. With more, the text would be too
+/// small to read.
 const MAX_WRITTEN_SIDE: usize = 20;
 
-/// `cell(row, column)` gives the strength of the colour, from 0 to 1, and the text. Rows run down.
-/// The legend names the lightest and the darkest colour.
+/// Draws a heat map with its first row at the top. `cell(row, column)` gives the intensity of the colour, from 0 to 1,
+/// and the text. `ends` labels the lightest and the darkest colour in the legend.
 fn heat_map(
     title: &str,
     x: Axis,
@@ -54,7 +56,7 @@ fn heat_map(
     Ok(Figure::of(panel))
 }
 
-/// The counts of a confusion matrix, each coloured by its share of its true class.
+/// Plots a confusion matrix as a heat map of counts, each coloured by its fraction of the true class.
 ///
 /// ```
 /// use maxmargin::{metrics::ConfusionMatrix, plot};
@@ -65,7 +67,8 @@ fn heat_map(
 /// ```
 ///
 /// # Errors
-/// More than 200 classes.
+/// [`Error::TooLarge`] if there are more than 200 classes.
+#[doc(alias = "ConfusionMatrixDisplay")]
 pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Result<Figure> {
     let (names, counts) = (matrix.classes().iter().map(L::to_string).collect::<Vec<_>>(), matrix.counts());
     let (x, y) = (Axis::named("Predicted class", names.clone()), Axis::named("True class", names));
@@ -81,8 +84,8 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
     )
 }
 
-/// A fitted search's mean metric over the first two parameters that vary, such as C and γ. Where
-/// several candidates share a cell, it shows the best. A star marks one that did not converge.
+/// Plots a fitted search's mean metric as a heat map over the first two parameters that vary, such as C and γ. Where
+/// several candidates share a cell, the best is shown. An asterisk marks a candidate that did not converge.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::rbf_grid, plot, prelude::*};
@@ -95,7 +98,10 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
 /// ```
 ///
 /// # Errors
-/// No fit, or candidates that do not all have two parameters.
+/// - [`Error::NotFitted`] if `search` is not fitted.
+/// - [`Error::Unsupported`] if the candidates have fewer than two parameters in common, not counting those that all
+///   leave at the default.
+/// - [`Error::TooLarge`] if a plotted parameter has more than 200 distinct values.
 pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
     let (results, metric) = (search.results()?, search.metric());
     let values = |name: &str| {
@@ -112,7 +118,7 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         .filter_map(|name| Some((name, values(name)?)))
         .collect();
     sort_by_number(&mut axes, |axis| f64::from(axis.1.len() == 1));
-    // A parameter at its default makes no axis, unless some candidate has another value.
+    // A parameter that every candidate leaves at its default does not get an axis.
     axes.retain(|(name, values)| values.len() > 1 || !results[0].description().is_at_default(name));
     let [down, across, ..] = &axes[..] else {
         return Err(Error::unsupported(
@@ -121,10 +127,11 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
         ));
     };
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
-    let mut merits: Vec<f64> = results.iter().filter_map(|result| Some(sign * result.mean()?)).collect();
-    sort_by_number(&mut merits, |&merit| merit);
+    let mut signed_means: Vec<f64> =
+        results.iter().filter_map(|result| Some(sign * result.mean()?)).collect();
+    sort_by_number(&mut signed_means, |&signed_mean| signed_mean);
     // The colours span the better three quarters, where the differences matter.
-    let (low, high) = (merits[merits.len() / 4], merits[merits.len() - 1]);
+    let (low, high) = (signed_means[signed_means.len() / 4], signed_means[signed_means.len() - 1]);
     let [x, y] = [across, down]
         .map(|(name, values)| Axis::named(symbol(name), values.iter().copied().map(print::number).collect()));
     let ends = [format!("{:.4} or worse", sign * low), format!("{:.4}", sign * high)];
@@ -139,9 +146,10 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
             .filter_map(|result| Some((sign * result.mean()?, result.converged())))
             .max_by(|a, b| a.0.total_cmp(&b.0))
         {
-            Some((merit, converged)) => {
-                let strength = if merit >= high { 1.0 } else { ((merit - low) / (high - low)).max(0.0) };
-                (strength, format!("{:.3}{}", sign * merit, if converged { "" } else { "*" }))
+            Some((signed_mean, converged)) => {
+                let strength =
+                    if signed_mean >= high { 1.0 } else { ((signed_mean - low) / (high - low)).max(0.0) };
+                (strength, format!("{:.3}{}", sign * signed_mean, if converged { "" } else { "*" }))
             }
             None => (0.0, if here().next().is_some() { "failed" } else { "" }.into()),
         }

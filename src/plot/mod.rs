@@ -1,6 +1,6 @@
-//! Pictures, as SVG. Each function returns a [`Figure`], which can be titled, joined and saved.
+//! Plots in SVG format. Each function returns a [`Figure`], which can be titled, combined with others and saved.
 //!
-//! The colours are Okabe and Ito's, and series differ in their dashes or marks as well.
+//! The colours are the Okabe-Ito palette, and series also differ in their dashes or markers.
 //!
 //! ```
 //! use maxmargin::{metrics::RocCurve, plot};
@@ -48,7 +48,8 @@ impl Figure {
         Self { panels: vec![panel], columns: 1 }
     }
 
-    /// The plots of `figures`, row by row, `columns` to a row.
+    /// Arranges the plots of `figures` in a grid, row by row, with `columns` plots in each row.
+    #[doc(alias = "subplots")]
     pub fn grid(figures: impl IntoIterator<Item = Self>, columns: usize) -> Self {
         Self { panels: figures.into_iter().flat_map(|figure| figure.panels).collect(), columns }
     }
@@ -63,20 +64,21 @@ impl Figure {
         self.each(|panel| panel.title = title.as_ref().into())
     }
 
-    /// Sets the names of the horizontal and the vertical axis of each plot.
+    /// Sets the labels of the horizontal and the vertical axis of each plot.
+    #[doc(alias("xlabel", "ylabel"))]
     pub fn with_axis_labels(self, x: impl AsRef<str>, y: impl AsRef<str>) -> Self {
         self.each(|panel| (panel.x.label, panel.y.label) = (x.as_ref().into(), y.as_ref().into()))
     }
 
-    /// Marks a threshold on each ROC and precision-recall plot.
+    /// Marks the operating `point` on each ROC and precision-recall plot, with its threshold in the legend.
     pub fn with_marked_point(self, point: &OperatingPoint) -> Self {
         self.each(|panel| curves::mark(panel, point))
     }
 
-    /// The text of the SVG.
+    /// Renders the figure as SVG text.
     ///
     /// # Errors
-    /// If a grid has no plots or no columns.
+    /// [`Error::InvalidParameter`] if a grid has no columns, and [`Error::Empty`] if it has no plots.
     pub fn to_svg(&self) -> Result<String> {
         crate::error::require(self.columns > 0, "the number of columns", self.columns, "at least 1")?;
         if self.panels.is_empty() {
@@ -85,10 +87,13 @@ impl Figure {
         render::svg(&self.panels, self.columns.min(self.panels.len()))
     }
 
-    /// Writes the SVG, replacing an existing file only on success.
+    /// Writes the figure to `path` as SVG. An existing file is replaced only on success.
     ///
     /// # Errors
-    /// As [`Self::to_svg`], a name that promises another format, or a failure to write.
+    /// - [`Error::InvalidParameter`] if `path` has an extension other than `svg`, or if a grid has no columns.
+    /// - [`Error::Empty`] if a grid has no plots.
+    /// - [`Error::Io`] if the file cannot be written.
+    #[doc(alias("savefig", "ggsave"))]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (svg, extension) = (self.to_svg()?, path.as_ref().extension());
         let is_svg = extension.is_none_or(|extension| extension.eq_ignore_ascii_case("svg"));

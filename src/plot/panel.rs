@@ -1,10 +1,11 @@
-//! What one plot shows, in the coordinates of its data.
+//! The contents of one plot, in data coordinates.
 
 use plotters::style::RGBColor;
 
 use crate::error::{Error, Result};
 
-/// From this ratio of its ends on, an axis has two powers of ten to name.
+/// A parameter axis is logarithmic if its maximum is at least this many times its minimum. The axis then contains at
+/// least two powers of ten to label.
 const LOGARITHMIC_RATIO: f64 = 100.0;
 
 pub(super) type Point = (f64, f64);
@@ -38,7 +39,7 @@ pub(super) struct Axis {
     pub range: (f64, f64),
     /// Names for the positions 0, 1, …, in place of numbers.
     pub names: Vec<String>,
-    /// Whether a position stands for ten to its power.
+    /// Whether positions are the base-10 logarithms of the values.
     pub is_logarithmic: bool,
 }
 
@@ -51,7 +52,7 @@ impl Axis {
         Self { label: label.into(), range: (-0.5, names.len() as f64 - 0.5), names, is_logarithmic: false }
     }
 
-    /// With some room on either side of `values`.
+    /// A linear axis that spans `values`, with some padding on either side.
     pub(super) fn around(label: &str, values: impl Iterator<Item = f64>) -> Result<Self> {
         let (low, high) = values
             .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
@@ -71,11 +72,11 @@ impl Axis {
         }
     }
 
-    /// The same, but logarithmic for positive values that span several powers of ten.
+    /// A padded axis that spans `values`. It is logarithmic if they are positive and span at least two powers of ten.
     pub(super) fn for_parameter(label: &str, values: impl Iterator<Item = f64>) -> Result<Self> {
         let values: Vec<f64> = values.collect();
-        let least = values.iter().copied().fold(f64::INFINITY, f64::min);
-        let is_logarithmic = least > 0.0 && values.iter().any(|value| value / least >= LOGARITHMIC_RATIO);
+        let minimum = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let is_logarithmic = minimum > 0.0 && values.iter().any(|value| value / minimum >= LOGARITHMIC_RATIO);
         let positions = values.into_iter().map(|value| if is_logarithmic { value.log10() } else { value });
         Ok(Self { is_logarithmic, ..Self::around(label, positions)? })
     }
@@ -87,18 +88,18 @@ impl Axis {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Mark {
-    /// A line of this width, with dashes of this length unless it is 0.
+    /// A line of the given `width`, with dashes of length `dash`, or solid if `dash` is 0.
     Line {
         width: f64,
         dash: f64,
     },
-    /// A circle, a square or a triangle, in turn.
+    /// A circle, a square or a triangle, chosen by the index modulo 3.
     Dot(usize),
     Ring,
     Target,
 }
 
-/// Paths or points that are drawn alike. It has a line in the legend if it has a name.
+/// Paths or points that are drawn in the same style. A series has a legend entry if it has a name.
 #[derive(Clone, Debug)]
 pub(super) struct Series {
     pub name: Option<String>,
@@ -146,15 +147,15 @@ impl Panel {
         self.series.push(Series { name: Some(name.into()), mark, colour, paths });
     }
 
-    /// Adds dots with their error bars, which have no line in the legend.
+    /// Adds dots with their error bars, without a legend entry.
     pub(super) fn add_bars(&mut self, colour: RGBColor, bars: Vec<Vec<Point>>, dots: Vec<Point>) {
         for (mark, paths) in [(Mark::Line { width: 0.8, dash: 0.0 }, bars), (Mark::Dot(0), vec![dots])] {
             self.series.push(Series { name: None, mark, colour, paths });
         }
     }
 
-    /// Adds the next curve, whose x never falls. Of the points in each 600th of the axis it keeps
-    /// the first, the last and the extremes, which is all that can be seen.
+    /// Adds a curve in the next colour and dash style. The x of `points` must be non-decreasing. In each 600th of the
+    /// axis, only the first, last, lowest and highest points are kept, since the others would not be visible.
     pub(super) fn add_curve(&mut self, name: String, points: &[Point]) {
         let index = self.series.iter().filter(|series| series.name.is_some()).count();
         let (low, high) = self.x.range;

@@ -16,14 +16,15 @@ use crate::{
     numeric::vector::evenly_spaced,
 };
 
-/// Points along each side of the grid on which the model is evaluated.
+/// The number of points along each side of the grid on which the model is evaluated. It sets the resolution of the
+/// regions, and the cost grows with its square.
 const GRID: usize = 190;
-/// The most rows that are drawn.
+/// The maximum number of rows that are drawn, which limits the size of the SVG.
 const MAX_DOTS: usize = 3000;
 
-/// The region of each class, under the rows of `x`, of which at most 3,000 are drawn.
+/// Plots the decision region of each class for a model of two features, with up to 3,000 rows of `x` drawn on top.
 ///
-/// An SVM of two classes also gets its margins. Its support vectors are ringed if `x` is its training input.
+/// For a two-class SVM the margins are drawn too. An SVM's support vectors are circled if `x` is its training input.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -35,7 +36,13 @@ const MAX_DOTS: usize = 3000;
 /// ```
 ///
 /// # Errors
-/// Other than two features, a label that the model does not know, or an error from `predict`.
+/// - [`Error::NotFitted`] if `model` is not fitted.
+/// - [`Error::Unsupported`] unless `x` has exactly two columns.
+/// - [`Error::UnknownClass`] if a label is not among the model's classes.
+/// - [`Error::Empty`], [`Error::LengthMismatch`] or [`Error::NonFiniteFeature`] if `x` is empty, differs from `y` in
+///   length or has a value that is not finite.
+/// - Any other error from [`decision_function`](Classifier::decision_function).
+#[doc(alias("DecisionBoundaryDisplay", "decision_boundary"))]
 pub fn decision_regions<L: Label + Display>(
     model: &impl Classifier<L>,
     x: impl AsFeatures,
@@ -63,7 +70,7 @@ pub fn decision_regions<L: Label + Display>(
         along(axis, [at % GRID, at / GRID][axis] as f64)
     });
     let scores = match model.decision_function(&grid) {
-        // A model of counts takes no negative ones, and the picture goes a little beyond the rows.
+        // A model of counts rejects negative features, and the grid extends slightly beyond the rows.
         Err(Error::Unsupported { .. }) if x.iter().all(|&value| value >= 0.0) => {
             model.decision_function(grid.mapv(|value| value.max(0.0)))
         }
@@ -119,9 +126,9 @@ pub fn decision_regions<L: Label + Display>(
 fn contour(values: &[f64], level: f64) -> Vec<Vec<Point>> {
     let crossing = |[a, b]: [(usize, usize); 2]| {
         let [from, to] = [a, b].map(|(column, row)| values[row * GRID + column] - level);
-        let share = from / (from - to);
-        let between = |a: usize, b: usize| a as f64 + share * (b - a) as f64;
-        ((from >= 0.0) != (to >= 0.0) && share.is_finite()).then(|| (between(a.0, b.0), between(a.1, b.1)))
+        let fraction = from / (from - to);
+        let between = |a: usize, b: usize| a as f64 + fraction * (b - a) as f64;
+        ((from >= 0.0) != (to >= 0.0) && fraction.is_finite()).then(|| (between(a.0, b.0), between(a.1, b.1)))
     };
     let mut segments = Vec::new();
     for (column, row) in (0..GRID - 1).flat_map(|row| (0..GRID - 1).map(move |column| (column, row))) {
@@ -129,7 +136,7 @@ fn contour(values: &[f64], level: f64) -> Vec<Vec<Point>> {
         let points: Vec<Point> = [[a, b], [b, c], [d, c], [a, d]].into_iter().filter_map(crossing).collect();
         segments.extend_from_slice(points.as_chunks::<2>().0);
     }
-    // Neighbouring squares compute a shared crossing alike, so their segments meet exactly.
+    // Neighbouring squares compute a shared crossing identically, so their segments meet exactly.
     let mut paths = Vec::new();
     while let Some(first) = segments.pop() {
         let mut path = first.to_vec();

@@ -10,13 +10,17 @@ use plotters::{
 use super::panel::{Axis, GREY, INK, Mark, Panel, Point, Series};
 use crate::error::{Error, Result};
 
-/// plotters draws on whole units, so a pixel is several of them, and curves come out smooth.
+/// Drawing units per pixel. plotters uses integer coordinates, so curves need several units per pixel to be smooth.
 const UNITS: f64 = 4.0;
-/// The sizes of a panel's parts, in pixels.
+/// The width and height of the plot area, in pixels.
 const PLOT: f64 = 380.0;
+/// The margin above the plot area, which holds the title, in pixels.
 const TOP: f64 = 40.0;
+/// The margin to the right of the plot area, in pixels.
 const RIGHT: f64 = 24.0;
+/// The height of a line of the legend, in pixels.
 const LEGEND_LINE: f64 = 18.0;
+/// The assumed width of a character in a tick label, in pixels, from which the margins are sized.
 const CHARACTER: f64 = 7.5;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -26,13 +30,13 @@ fn units(pixels: f64) -> i32 {
     (pixels * UNITS).round() as i32
 }
 
-/// Text as XML can hold it, cut to `most` characters. plotters escapes the markup.
-fn printable(text: &str, most: usize) -> String {
+/// `text` truncated to `max_chars` characters, with those that XML cannot hold replaced. plotters escapes the markup.
+fn printable(text: &str, max_chars: usize) -> String {
     let valid = |c: char| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { '\u{fffd}' } else { c };
-    text.chars().take(most).map(valid).chain(text.chars().nth(most).map(|_| '…')).collect()
+    text.chars().take(max_chars).map(valid).chain(text.chars().nth(max_chars).map(|_| '…')).collect()
 }
 
-/// The pixels that the longest name on an axis takes.
+/// The estimated width of the longest tick label on `axis`, in pixels.
 fn name_length(axis: &Axis) -> f64 {
     CHARACTER * ticks(axis).iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0) as f64
 }
@@ -70,18 +74,18 @@ fn ticks(axis: &Axis) -> Vec<(f64, String)> {
     values.map(|value| (value, name(value))).collect()
 }
 
-/// The room that all panels leave to the left of and below their plots, before the legend.
+/// The left and bottom margins that are large enough for all `panels`, in pixels, excluding the legend.
 fn margins(panels: &[Panel]) -> (f64, f64) {
-    let most = |length: fn(&Panel) -> f64| panels.iter().map(length).fold(0.0, f64::max);
-    let below = most(|panel| if names_stand_upright(&panel.x) { name_length(&panel.x) } else { 12.0 });
-    (40.0 + most(|panel| name_length(&panel.y)), 44.0 + below)
+    let maximum = |length: fn(&Panel) -> f64| panels.iter().map(length).fold(0.0, f64::max);
+    let below = maximum(|panel| if names_stand_upright(&panel.x) { name_length(&panel.x) } else { 12.0 });
+    (40.0 + maximum(|panel| name_length(&panel.y)), 44.0 + below)
 }
 
 fn legend(panel: &Panel) -> impl Iterator<Item = (&Series, String)> {
     panel.series.iter().filter_map(|series| Some((series, printable(series.name.as_ref()?, 60))))
 }
 
-/// Short entries stand in two columns.
+/// The number of columns in the legend: two if all entries are short, and otherwise one.
 fn legend_columns(panel: &Panel) -> usize {
     if legend(panel).all(|(_, name)| name.chars().count() <= 21) { 2 } else { 1 }
 }
@@ -113,10 +117,10 @@ struct Canvas<'a, 'b> {
 }
 
 impl Canvas<'_, '_> {
-    /// The pixels from the plot's top left corner to a point of the data.
+    /// Converts a point in data coordinates to pixels from the plot's top left corner.
     fn position(&self, (x, y): Point) -> Point {
-        let share = |value: f64, (low, high): (f64, f64)| (value - low) / (high - low);
-        (PLOT * share(x, self.panel.x.range), PLOT * (1.0 - share(y, self.panel.y.range)))
+        let fraction = |value: f64, (low, high): (f64, f64)| (value - low) / (high - low);
+        (PLOT * fraction(x, self.panel.x.range), PLOT * (1.0 - fraction(y, self.panel.y.range)))
     }
 
     fn at(&self, (x, y): Point) -> (i32, i32) {
@@ -174,7 +178,7 @@ impl Canvas<'_, '_> {
         let panel = self.panel;
         for cell in &panel.cells {
             let [a, b] = cell.corners.map(|corner| self.position(corner));
-            // Neighbours overlap a little, or a viewer would show seams between them.
+            // Neighbouring cells overlap a little, or a viewer would show seams between them.
             let corners = [(a.0.min(b.0), a.1.min(b.1)), (a.0.max(b.0) + 0.5, a.1.max(b.1) + 0.5)];
             self.area.draw(&Rectangle::new(corners.map(|corner| self.at(corner)), cell.colour.filled()))?;
             if let Some(text) = &cell.text {
@@ -208,7 +212,7 @@ impl Canvas<'_, '_> {
     }
 
     fn axes(&self) -> Drawn {
-        // Each name stays beside its own ticks, whatever margins the other plots of a grid need.
+        // Use this panel's own margins, so that each axis label stays beside its ticks in a grid of plots.
         let (left, below) = margins(std::slice::from_ref(self.panel));
         let Panel { x, y, cells, .. } = self.panel;
         let (thin, upright) = (Mark::Line { width: 0.8, dash: 0.0 }, names_stand_upright(x));
@@ -216,8 +220,8 @@ impl Canvas<'_, '_> {
         for (value, name) in ticks(x) {
             let across = self.position((value, 0.0)).0;
             self.mark(thin, faint, &[(across, PLOT - grid), (across, PLOT + 4.0)])?;
-            let (gap, anchor) = if upright { (7.0, HPos::Right) } else { (14.0, HPos::Center) };
-            self.text(&name, (across, PLOT + gap), 12.0, INK, anchor, upright)?;
+            let (offset, anchor) = if upright { (7.0, HPos::Right) } else { (14.0, HPos::Center) };
+            self.text(&name, (across, PLOT + offset), 12.0, INK, anchor, upright)?;
         }
         for (value, name) in ticks(y) {
             let down = self.position((0.0, value)).1;

@@ -1,4 +1,4 @@
-//! A cross-validated metric along one axis: the training rows, or a parameter.
+//! Plots of a cross-validated metric against the number of training rows or against a parameter.
 
 use super::{
     Figure,
@@ -11,7 +11,7 @@ use crate::{
     util::sorting::sort_by_number,
 };
 
-/// The mean over the folds at each place, with a bar of one standard deviation to each side.
+/// Plots the mean over the folds at each of `positions`, with error bars of ± one standard deviation.
 fn metric_curves(title: &str, label: &str, mut positions: Vec<(f64, &Evaluation)>) -> Result<Figure> {
     sort_by_number(&mut positions, |position| position.0);
     let curve = |pick: fn(&Evaluation) -> Option<&Evaluation>| {
@@ -34,18 +34,18 @@ fn metric_curves(title: &str, label: &str, mut positions: Vec<(f64, &Evaluation)
     let ends = points().flat_map(|[_, mean, deviation]| [mean - deviation, mean + deviation]);
     let mut panel = Panel::new(title, x, Axis::around(positions[0].1.metric_name(), ends)?);
     for (series, (name, points)) in curves.iter().enumerate().filter(|(_, curve)| !curve.1.is_empty()) {
-        let placed: Vec<_> =
+        let positioned: Vec<_> =
             points.iter().map(|&[x, mean, deviation]| (panel.x.position(x), mean, deviation)).collect();
         let bars =
-            placed.iter().map(|&(x, mean, deviation)| vec![(x, mean - deviation), (x, mean + deviation)]);
-        let means: Vec<_> = placed.iter().map(|&(x, mean, _)| (x, mean)).collect();
+            positioned.iter().map(|&(x, mean, deviation)| vec![(x, mean - deviation), (x, mean + deviation)]);
+        let means: Vec<_> = positioned.iter().map(|&(x, mean, _)| (x, mean)).collect();
         panel.add_curve(name.to_string(), &means);
         panel.add_bars(colour(series), bars.collect(), means);
     }
     Ok(Figure::of(panel))
 }
 
-/// The metric on held-out and on training rows, against the number of training rows.
+/// Plots a learning curve: the metric on held-out and on training rows, against the number of training rows.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::CrossValidation, plot, prelude::*};
@@ -57,7 +57,8 @@ fn metric_curves(title: &str, label: &str, mut positions: Vec<(f64, &Evaluation)
 /// ```
 ///
 /// # Errors
-/// If no point has a finite value.
+/// [`Error::Empty`] if no point has a finite value.
+#[doc(alias = "LearningCurveDisplay")]
 pub fn learning_curve(points: &[LearningPoint]) -> Result<Figure> {
     metric_curves(
         "Learning curve",
@@ -66,9 +67,9 @@ pub fn learning_curve(points: &[LearningPoint]) -> Result<Figure> {
     )
 }
 
-/// A fitted search's metric against one [parameter](crate::Description::parameter), also on the training rows if the
-/// search was made [`with_training_values`](GridSearch::with_training_values). Where several candidates have one value of
-/// the parameter, it shows the best.
+/// Plots a fitted search's metric against one [parameter](crate::Description::parameter). The metric on the training
+/// rows is shown too if the search used [`with_training_values`](GridSearch::with_training_values). Where several
+/// candidates have the same value of the parameter, the best is shown.
 ///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
@@ -81,7 +82,10 @@ pub fn learning_curve(points: &[LearningPoint]) -> Result<Figure> {
 /// ```
 ///
 /// # Errors
-/// No fit, or no candidate with that parameter.
+/// - [`Error::NotFitted`] if `search` is not fitted.
+/// - [`Error::Unsupported`] if no candidate has `parameter`.
+/// - [`Error::Empty`] if no candidate with that parameter has a finite result.
+#[doc(alias = "ValidationCurveDisplay")]
 pub fn validation_curve<C>(search: &GridSearch<C>, parameter: &str) -> Result<Figure> {
     let results = search.results()?;
     let mut positions: Vec<(f64, &Evaluation)> = Vec::new();

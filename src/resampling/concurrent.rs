@@ -1,4 +1,4 @@
-//! Runs fits side by side, no more at a time than a memory budget was divided for.
+//! Runs fits concurrently, with the number of simultaneous fits limited by a memory budget.
 
 use std::sync::Mutex;
 
@@ -11,27 +11,29 @@ use crate::{
     },
 };
 
-/// The memory for kernel values that fits side by side share, unless a search has set less.
+/// The default memory budget that concurrent fits share for kernel values. A search can set another.
 pub(crate) const DEFAULT_BUDGET_MEGABYTES: usize = 1024;
-/// Enough for any one machine's cores.
+/// The maximum number of concurrent fits, which is meant to cover the cores of one machine.
 const MAX_WORKERS: usize = 64;
-/// The least memory that a fit is given.
+/// The minimum memory assumed for a fit, so that the budget is not divided into uselessly small parts.
 const MIN_BYTES: usize = 1 << 20;
-/// What a lean fit needs: copies of the stored values, vectors as long as the rows and the columns for each class, and a
-/// Hessian with its factor unless the columns are more than so many.
+/// Estimated bytes per stored feature value, for the copies made by a fit without a kernel cache.
 const BYTES_PER_VALUE: usize = 24;
+/// Estimated bytes per class for each row and each column, for the work vectors of a fit without a kernel cache.
 const BYTES_PER_VECTOR_ENTRY: usize = 100;
+/// Bytes per entry of the Hessian: one `f64` for the matrix and one for its factor.
 const BYTES_PER_HESSIAN_ENTRY: usize = 16;
+/// With more columns than this, a fit is assumed to form no Hessian, so the memory estimate leaves it out.
 const MAX_HESSIAN_COLUMNS: usize = 8000;
 
-/// How many fits of `rows` rows to run at once, if each is to have a byte for each pair of rows. Large
-/// fits get few workers, and use the threads themselves. It depends on the input alone, so each fit's
-/// share of the budget does too.
+/// The number of fits on `rows` rows to run concurrently, allowing each fit one byte per pair of rows. Large fits get
+/// few workers, and use the threads internally. The count does not depend on the number of threads, so neither does
+/// each fit's part of the budget.
 pub(crate) fn worker_count(budget_bytes: usize, rows: usize, fits: usize) -> usize {
     workers_for(budget_bytes, rows.saturating_mul(rows), fits)
 }
 
-/// How many fits on `rows` to run at once within the budget, if they keep no kernel values.
+/// The number of fits on `rows` to run concurrently within the budget, if they cache no kernel values.
 pub(crate) fn low_memory_worker_count(budget_bytes: usize, rows: &Rows<'_>, fits: usize) -> usize {
     let width = rows.x.ncols();
     let hessian = if width <= MAX_HESSIAN_COLUMNS { BYTES_PER_HESSIAN_ENTRY * width * width } else { 0 };
@@ -40,11 +42,12 @@ pub(crate) fn low_memory_worker_count(budget_bytes: usize, rows: &Rows<'_>, fits
     workers_for(budget_bytes, hessian.saturating_add(vectors).saturating_add(copies), fits)
 }
 
-fn workers_for(budget_bytes: usize, wanted_bytes: usize, fits: usize) -> usize {
-    (budget_bytes / wanted_bytes.max(MIN_BYTES)).clamp(1, fits.clamp(1, MAX_WORKERS))
+fn workers_for(budget_bytes: usize, bytes_per_fit: usize, fits: usize) -> usize {
+    (budget_bytes / bytes_per_fit.max(MIN_BYTES)).clamp(1, fits.clamp(1, MAX_WORKERS))
 }
 
-/// For copies of a model with this `plan` that a wrapper fits on some of `rows`: the workers, and each fit's cache.
+/// The number of workers and each fit's cache, for a wrapper that fits `fits` copies of a model with this `plan` on
+/// subsets of `rows`.
 pub(crate) fn divide_budget(plan: &FitPlan, rows: &Rows<'_>, fits: usize) -> (usize, SearchCache<'static>) {
     let budget = rows.cache.cache_bytes.unwrap_or(DEFAULT_BUDGET_MEGABYTES << 20);
     let workers = if plan.is_low_memory {

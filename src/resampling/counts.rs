@@ -1,17 +1,20 @@
 //! Tables of counts in cross-validation.
 //!
-//! Such a table has a row for each combination of features and class, whose weight is the number of cases. A fold that held out a whole row
-//! would train on that combination's other classes alone, and so predict the held-out class least of all. So the cases are dealt out to the
-//! folds, as if they were rows.
+//! Such a table has a row for each combination of features and class, whose weight is the number of cases. A fold that
+//! held out a whole row would train only on the other classes of those features, and so rate the held-out class as the
+//! least likely. The cases are therefore distributed over the folds as if they were separate rows.
 
 use crate::{classifier::samples::Rows, linalg::hash::sorted_hashes};
 
-/// A row is cut into at most so many pieces, or into more as long as all rows together give at most the second number.
+/// A row may always be split into this many pieces, however many rows there are, so that it can span several folds.
 const MIN_PIECES: usize = 10;
+/// Rows are split into more than `MIN_PIECES` pieces only while the total stays within this number, which limits the
+/// cost of the fits.
 const MAX_TOTAL_PIECES: usize = 20_000;
 
-/// The rows cut into pieces of equal weight, if they are a table of counts: the weights are whole numbers, and most of the weight lies on
-/// features that occur with several classes. Other weighted rows stay whole, as a piece in training would give away one that is held out.
+/// Splits the rows into pieces of equal weight if they are a table of counts: the weights are whole numbers with a mean
+/// of at least 2, and at least half of the weight is on features that occur with several classes. Returns `None` for
+/// other weighted rows, because a piece in the training set would leak the label of a held-out piece.
 pub(super) fn as_cases<'a>(rows: &Rows<'a>) -> Option<Rows<'a>> {
     let total: f64 = rows.weights.iter().sum();
     if total < 2.0 * rows.len() as f64 || rows.weights.iter().any(|weight| weight.fract() != 0.0) {

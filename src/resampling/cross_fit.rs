@@ -1,11 +1,12 @@
-//! Held-out scores for a wrapper that learns from them, on the scale of the model that it will use.
+//! Out-of-fold scores for a wrapper that learns from them, on the scale of the final model.
 //!
-//! A calibration curve or a threshold is learnt from the models of the folds, and is applied to the model of all rows. So the scores
-//! of all those models must mean the same. Two things see to that:
+//! A calibration curve or a threshold is learnt from the folds' models, but applied to the final model, which is fitted
+//! on all rows. The scores of all these models must therefore be comparable. Two things ensure that:
 //!
-//! - The model of all rows is fitted first, and a search inside it keeps its winner in the folds.
-//! - A fold's scores are shifted and stretched to match, if that is mostly how they differ. They do so under a strong penalty,
-//!   where the weights grow with the rows, and where one row more in a class moves the intercept by more than the scores vary.
+//! - The final model is fitted first, and a search inside it refits only its best candidate on the folds.
+//! - A fold's scores are shifted and scaled to match the final model's, if that removes most of their difference. This
+//!   happens under a strong penalty, where the coefficients grow with the number of rows, and where one more row in a
+//!   class moves the intercept by more than the scores vary.
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut1};
 
@@ -29,25 +30,29 @@ use crate::{
     util::sorting::sort_by_number,
 };
 
-/// About so many training rows of a fold are scored by both models to compare them.
+/// The approximate number of a fold's training rows on which its model is compared with the final model. It limits the
+/// cost of the comparison.
 const COMPARED_ROWS: usize = 256;
-/// The range of the scores is taken between these quantiles, so that outliers do not count. Differences are measured at the upper one.
+/// The range of the scores is measured between these quantiles, so that outliers do not count. The difference between
+/// two models is the upper quantile of the absolute differences of their scores.
 const QUANTILES: [f64; 2] = [0.1, 0.9];
-/// Scores are matched only if they differ by more than this fraction of their range, and matching leaves at most the second fraction of
-/// that. Other differences are the noise that cross-validation is meant to show.
+/// A fold's scores are rescaled only if they differ from the final model's by more than this fraction of their range.
+/// Smaller differences are the noise that cross-validation is meant to show.
 const MIN_DIFFERENCE: f64 = 0.1;
-const MAX_LEFT: f64 = 0.5;
-/// Scores that differ by less than this fraction of their size differ only by rounding.
+/// A fold's scores are rescaled only if at most this fraction of the difference remains afterwards. Otherwise the
+/// difference is not mainly one of shift and scale.
+const MAX_RESIDUAL_FRACTION: f64 = 0.5;
+/// Scores that differ by less than this fraction of their magnitude count as tied, since they differ only by rounding.
 const TIE_FRACTION: f64 = 1e-10;
 
-/// Gives values, such as the scores of each class, with a row for each row.
+/// Computes a matrix, such as the scores of each class, with a row for each row of the features.
 pub(crate) type Values<'a> = &'a dyn Fn(&Features<'_>) -> Result<Array2<f64>>;
 
 pub(crate) struct CrossFit<'a, L, C> {
-    /// Fitted on all rows.
+    /// The final model, fitted on all rows.
     pub model: C,
     pub report: FitReport,
-    /// Those of the model's classes.
+    /// The samples whose class is one of the model's classes.
     pub samples: Samples<'a, L>,
 }
 
@@ -57,15 +62,16 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
         let mut model = model.clone();
         let report = model.fit_samples(samples)?;
         Need::per_row(12).require("the labels and weights", samples.features())?;
-        // A class weight of 0 takes a class out.
+        // A class weight of 0 removes a class from the model.
         let classes = model.classes()?;
         let mut samples = folds.cases(&samples.of_classes(|class| classes.contains(class))?).into_owned();
         samples.rows.cache.keeps_choices = true;
         Ok(Self { model, report, samples })
     }
 
-    /// The rows that are held out, and what `gather` makes of the `values` of the model that has not seen them. The report
-    /// becomes that of all the fits.
+    /// Fits the folds, and returns the held-out rows with their out-of-fold values. `values` computes a model's values,
+    /// and `gather` reduces those of a fold's held-out rows to the matrix that is kept. Afterwards, `self.report`
+    /// covers all the fits.
     pub(crate) fn held_out(
         &mut self,
         folds: &Folds,
@@ -87,13 +93,15 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
             let matched = |x: &Features<'_>| {
                 let mut values = values(&own, x)?;
                 for (mut column, map) in values.columns_mut().into_iter().zip(&maps) {
-                    map.iter().for_each(|map| column.mapv_inplace(|value| map.apply(value)));
+                    if let Some(map) = map {
+                        column.mapv_inplace(|value| map.apply(value));
+                    }
                 }
                 Ok(values)
             };
             gather(&matched, held_out)
         })?;
-        // The only row of a class cannot be held out, so the model of all rows scores it.
+        // The only row of a class cannot be held out, so the final model scores it.
         if !single_rows.is_empty() {
             let rows = HeldOut { rows: &single_rows, x: &all.x.select(&single_rows), monitor: None };
             gathered.push(gather(&|x| values(model, x), rows)?);
@@ -107,8 +115,8 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
     }
 }
 
-/// Makes scores equal that differ only by rounding, as those of the rows on an SVM's margin do. A curve or a threshold would otherwise
-/// tell them apart, and the prediction would depend on the order of a sum.
+/// Merges scores that differ only by rounding, as those of the rows on an SVM's margin do. A curve or a threshold could
+/// otherwise separate them, and predictions would depend on the order of summation.
 fn merge_ties(mut scores: ArrayViewMut1<'_, f64>) {
     let mut order = Vec::from_iter(0..scores.len());
     sort_by_number(&mut order, |&row| scores[row].abs());
@@ -123,7 +131,7 @@ fn merge_ties(mut scores: ArrayViewMut1<'_, f64>) {
     }
 }
 
-/// Some positions among the `training` rows, and weights for them with which each class counts alike.
+/// A sample of positions in `training`, with weights that give every class the same total weight.
 fn compared_rows(all: &Rows<'_>, training: &[usize]) -> (Vec<usize>, Vec<f64>) {
     let targets: Vec<usize> = training.iter().map(|&row| all.targets[row]).collect();
     let mut compared = Vec::new();
@@ -139,7 +147,7 @@ fn compared_rows(all: &Rows<'_>, training: &[usize]) -> (Vec<usize>, Vec<f64>) {
     (compared, weights)
 }
 
-/// Takes `from` to `to`, and multiplies distances by `factor`.
+/// The affine map that takes `from` to `to` and multiplies distances by `factor`.
 struct Affine {
     from: f64,
     to: f64,
@@ -147,7 +155,8 @@ struct Affine {
 }
 
 impl Affine {
-    /// The map that gives the `own` scores the range of the `target` ones, if that is mostly how the two differ.
+    /// The map that gives the `own` scores the range of the `target` scores, or `None` unless they differ substantially
+    /// and the map removes most of the difference.
     fn matching(own: ArrayView1<'_, f64>, target: ArrayView1<'_, f64>, weights: &[f64]) -> Option<Self> {
         let quantiles = |values: &mut dyn Iterator<Item = f64>| {
             let values = ascending(values.zip(weights.iter().copied()));
@@ -163,8 +172,8 @@ impl Affine {
             quantiles(&mut own.iter().zip(target).map(|(&own, target)| (map(own) - target).abs()))[1]
         };
         let before = difference(&|value| value);
-        let helps =
-            before > MIN_DIFFERENCE * range && difference(&|value| map.apply(value)) <= MAX_LEFT * before;
+        let helps = before > MIN_DIFFERENCE * range
+            && difference(&|value| map.apply(value)) <= MAX_RESIDUAL_FRACTION * before;
         (factor.is_normal() && helps).then_some(map)
     }
 

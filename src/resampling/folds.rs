@@ -17,8 +17,9 @@ use crate::{
 /// How rows are divided into folds, each of which is held out once. The default is five stratified
 /// folds. Every class must keep a training row in every fold.
 ///
-/// A weighted row is held out whole. But if the rows are a table of counts, in which most combinations of features occur with several classes,
-/// shuffled folds share out each row's cases.
+/// A weighted row is normally held out whole. The exception is a table of counts, where the weights are whole numbers
+/// and most combinations of features occur with several classes. Stratified and plain folds then distribute each row's
+/// cases over the folds.
 ///
 /// ```
 /// use maxmargin::model_selection::Folds;
@@ -29,6 +30,7 @@ use crate::{
 /// assert_eq!(held_out, [[0, 1], [2, 3]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "cv")]
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Folds {
@@ -49,16 +51,16 @@ enum Scheme {
     InTimeOrder { count: usize, gap: usize },
 }
 
-/// One division of the samples.
+/// One split of the samples into training and held-out rows.
 pub(crate) struct Fold {
-    /// Ascending.
+    /// The indices of the held-out samples, in ascending order.
     pub held_out: Vec<usize>,
-    /// The samples before this that are not held out are for training.
+    /// The training set consists of the samples before this index that are not held out.
     end: usize,
 }
 
 impl Fold {
-    /// The fold that trains on all others of so many `rows`.
+    /// The fold that holds out `held_out` and trains on all other samples in `0..rows`.
     pub(crate) fn holding_out(held_out: Vec<usize>, rows: usize) -> Self {
         Self { held_out, end: rows }
     }
@@ -69,6 +71,7 @@ impl Fold {
     }
 }
 
+/// The maximum number of repeats. The held-out indices of all repeats are in memory at once.
 const MAX_REPEATS: usize = 1000;
 
 impl Default for Folds {
@@ -82,28 +85,35 @@ impl Folds {
         Self { scheme, repeats: 1, seed: 0 }
     }
 
-    /// Shuffled folds that each have their share of every class.
+    /// Stratified k-fold: `count` shuffled folds, each with about the same class proportions.
+    #[doc(alias = "StratifiedKFold")]
     pub fn stratified(count: usize) -> Self {
         Self::of(Scheme::Stratified(count))
     }
 
-    /// Shuffled folds, without regard to class.
+    /// Plain k-fold: `count` shuffled folds, without regard to class.
+    #[doc(alias = "KFold")]
     pub fn plain(count: usize) -> Self {
         Self::of(Scheme::Plain(count))
     }
 
-    /// Folds of about equal weight that keep each group's rows together. `groups` has one for each row.
+    /// Group k-fold: `count` folds of about equal weight that keep each group's rows together. `groups` gives the group
+    /// of each row.
+    #[doc(alias = "GroupKFold")]
     pub fn grouped(count: usize, groups: impl IntoIterator<Item = impl Hash + Eq>) -> Self {
         Self::of(Scheme::Grouped(count, numbered(groups)))
     }
 
-    /// Folds that keep each group's rows together, and come as near to their share of every class as the groups allow.
+    /// Stratified group k-fold: `count` folds that keep each group's rows together, with class proportions as equal as
+    /// the groups allow. `groups` gives the group of each row.
+    #[doc(alias = "StratifiedGroupKFold")]
     pub fn stratified_grouped(count: usize, groups: impl IntoIterator<Item = impl Hash + Eq>) -> Self {
         Self::of(Scheme::StratifiedGrouped(count, numbered(groups)))
     }
 
-    /// For rows in the order of time. They are cut into `count` + 1 equal stretches, and each but the first is held out
-    /// once. Training is on all rows before it, less the last `gap` of them.
+    /// Folds for rows in time order. The rows are cut into `count` + 1 equal blocks, with any remainder in the first,
+    /// and each block but the first is held out once. A fold trains on all rows before its block, except the last `gap`
+    /// of them.
     ///
     /// ```
     /// let (folds, y) = (maxmargin::model_selection::Folds::in_time_order(2, 1), [0, 1, 0, 1, 0, 1, 0, 1, 0]);
@@ -111,27 +121,33 @@ impl Folds {
     /// assert_eq!(folds.training_rows(y)?, [vec![0, 1], vec![0, 1, 2, 3, 4]]);
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias = "TimeSeriesSplit")]
     pub fn in_time_order(count: usize, gap: usize) -> Self {
         Self::of(Scheme::InTimeOrder { count, gap })
     }
 
-    /// A fold for each row.
+    /// Leave-one-out: one fold for each row.
+    #[doc(alias("LeaveOneOut", "loocv"))]
     pub fn leave_one_out() -> Self {
         Self::of(Scheme::LeaveOneOut)
     }
 
-    /// The fold of each row, as given. The folds are taken in ascending order.
+    /// Predefined folds: `folds` gives the fold number of each row. The folds are taken in ascending order of number.
+    #[doc(alias("PredefinedSplit", "LeaveOneGroupOut", "foldid"))]
     pub fn assigned(folds: impl IntoIterator<Item = usize>) -> Self {
         Self::of(Scheme::Assigned(folds.into_iter().collect()))
     }
 
-    /// Divides the rows so many times, up to 1,000, with a new shuffle for each.
+    /// Sets how many times the rows are divided, with a new shuffle each time. The default is 1 and the maximum is
+    /// 1,000. Folds in time order cannot be repeated.
+    #[doc(alias("n_repeats", "RepeatedKFold", "RepeatedStratifiedKFold"))]
     #[must_use]
     pub fn with_repeats(self, repeats: usize) -> Self {
         Self { repeats, ..self }
     }
 
     /// Sets the seed of the shuffles. The default is 0.
+    #[doc(alias = "random_state")]
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -142,24 +158,34 @@ impl Folds {
         self.repeats
     }
 
-    /// The seed.
+    /// The seed of the shuffles.
     pub fn seed(&self) -> u64 {
         self.seed
     }
 
-    /// The ascending rows that each fold holds out, for rows with the labels `y`.
+    /// The indices of the rows that each fold holds out, in ascending order, for rows with the labels `y`.
     ///
     /// # Errors
-    /// More folds than rows or groups, a class with fewer rows than stratified folds, or a fold that
-    /// holds out a whole class.
+    /// - [`Error::InvalidParameter`] if there are fewer than two folds, more folds than rows or groups, or more
+    ///   stratified folds than rows in some class, or if the number of repeats is invalid.
+    /// - [`Error::LengthMismatch`] if the groups or the assigned folds do not have one entry per label.
+    /// - [`Error::Unsupported`] if a fold has no training row of some class.
+    /// - [`Error::Empty`], [`Error::InvalidLabel`] or [`Error::OneClass`] if `y` is empty, contains NaN or has only one
+    ///   class.
+    #[doc(alias = "split")]
     pub fn held_out_rows<L: Label>(&self, y: impl AsVector<Elem = L>) -> Result<Vec<Vec<usize>>> {
         Ok(self.of_labels(y)?.into_iter().map(|fold| fold.held_out).collect())
     }
 
-    /// The ascending rows that each fold trains on.
+    /// The indices of the rows that each fold trains on, in ascending order, for rows with the labels `y`.
     ///
     /// # Errors
-    /// As [`Self::held_out_rows`].
+    /// - [`Error::InvalidParameter`] if there are fewer than two folds, more folds than rows or groups, or more
+    ///   stratified folds than rows in some class, or if the number of repeats is invalid.
+    /// - [`Error::LengthMismatch`] if the groups or the assigned folds do not have one entry per label.
+    /// - [`Error::Unsupported`] if a fold has no training row of some class.
+    /// - [`Error::Empty`], [`Error::InvalidLabel`] or [`Error::OneClass`] if `y` is empty, contains NaN or has only one
+    ///   class.
     pub fn training_rows<L: Label>(&self, y: impl AsVector<Elem = L>) -> Result<Vec<Vec<usize>>> {
         Ok(self.of_labels(y)?.iter().map(Fold::training).collect())
     }
@@ -180,7 +206,8 @@ impl Folds {
         )
     }
 
-    /// The samples to divide. Shuffled folds take the cases of a table of counts one by one.
+    /// The samples to divide into folds. For stratified and plain folds, the rows of a table of counts are split into
+    /// cases.
     pub(crate) fn cases<'s, 'a, L: Label>(&self, samples: &'s Samples<'a, L>) -> Cow<'s, Samples<'a, L>> {
         let is_shuffled = matches!(self.scheme, Scheme::Stratified(_) | Scheme::Plain(_));
         match is_shuffled.then(|| as_cases(&samples.rows)).flatten() {
@@ -222,8 +249,8 @@ impl Folds {
         Ok(folds)
     }
 
-    /// For a caller that pools the held-out rows of all folds, so that stratified ones need not each have every class. The only row of
-    /// a class is then in no fold, and such rows are returned too.
+    /// Divides the samples for a caller that pools the held-out rows of all folds, so that a stratified fold need not
+    /// have every class. The only row of a class is then held out by no fold. Returns the folds and such rows.
     pub(crate) fn divide_for_pooling<L: Label>(
         &self,
         samples: &Samples<'_, L>,
@@ -256,7 +283,7 @@ impl Folds {
             Scheme::Assigned(ref folds) => of_samples("fold numbers", folds, rows)?,
             Scheme::Plain(count) => {
                 check_count(count, rows.len(), "rows")?;
-                deal(count, vec![(0..rows.len()).collect()], random)
+                round_robin(count, vec![(0..rows.len()).collect()], random)
             }
             Scheme::Stratified(count) => {
                 check_count(count, rows.len(), "rows")?;
@@ -268,18 +295,18 @@ impl Folds {
                     );
                     check_count(count, members[class].len(), &of)?;
                 }
-                deal(count, members, random)
+                round_robin(count, members, random)
             }
             Scheme::Grouped(count, ref all) | Scheme::StratifiedGrouped(count, ref all) => {
                 let groups = numbered(of_samples("groups", all, rows)?);
                 let members = rows_by_class(&groups, groups.iter().max().map_or(0, |last| last + 1));
                 check_count(count, members.len(), "groups")?;
-                let place = if matches!(self.scheme, Scheme::Grouped(..)) {
+                let assign = if matches!(self.scheme, Scheme::Grouped(..)) {
                     groups::by_weight
                 } else {
                     groups::by_class
                 };
-                let folds = place(count, &members, rows, random);
+                let folds = assign(count, &members, rows, random);
                 groups.into_iter().map(|group| folds[group]).collect()
             }
         };
@@ -290,36 +317,36 @@ impl Folds {
     }
 }
 
-/// Of `all`, which has an entry for each row of the input, those of the samples.
+/// Selects the entries of `all`, which has one per input row, that belong to the samples in `rows`.
 fn of_samples(what: &'static str, all: &[usize], rows: &Rows<'_>) -> Result<Vec<usize>> {
     require_length(what, all.len(), rows.input_rows)?;
     Ok(rows.origins.iter().map(|&row| all[row]).collect())
 }
 
-fn check_count(count: usize, most: usize, of: &str) -> Result<()> {
+fn check_count(count: usize, max_count: usize, of: &str) -> Result<()> {
     require(
-        (2..=most).contains(&count),
+        (2..=max_count).contains(&count),
         "the number of folds",
         count,
-        &format!("at least 2, and at most the {most} {of}"),
+        &format!("at least 2, and at most the {max_count} {of}"),
     )
 }
 
-/// The rows of one of the `parts` after another, each in a random order.
+/// Shuffles each of `parts`, and concatenates them.
 fn shuffled(mut parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
     parts.iter_mut().for_each(|part| part.shuffle(random));
     parts.concat()
 }
 
-/// The fold of each row, if each of the `parts` is shuffled and they are dealt out in turn.
-fn deal(count: usize, parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
+/// The fold of each row, after shuffling each of `parts` and assigning the rows to `count` folds in round-robin order.
+fn round_robin(count: usize, parts: Vec<Vec<usize>>, random: &mut Generator) -> Vec<usize> {
     let order = shuffled(parts, random);
     let mut folds = vec![0; order.len()];
     order.into_iter().enumerate().for_each(|(at, row)| folds[row] = at % count);
     folds
 }
 
-/// As scikit-learn's `TimeSeriesSplit`. The gap counts rows of the input, also those that were dropped.
+/// The folds of scikit-learn's `TimeSeriesSplit`. `gap` counts input rows, including those dropped for a weight of 0.
 fn in_time_order(rows: &Rows<'_>, count: usize, gap: usize) -> Result<Vec<Fold>> {
     check_count(count, rows.len() - 1, "rows after the first")?;
     let length = rows.len() / (count + 1);

@@ -24,10 +24,12 @@ use crate::{
     util::memory::{require_memory, require_scores},
 };
 
-/// The rows that are scored between two chances to cancel.
+/// The number of rows scored between checks for cancellation. In pairwise calibration, it also limits the rows that
+/// have a score for every pair of classes at one time.
 pub(crate) const BLOCK_ROWS: usize = 512;
 
-/// `score` for consecutive blocks of the rows, or for all at once if nothing can cancel.
+/// Calls `score` on consecutive blocks of the rows of `x`, checking for cancellation before each. If nothing can
+/// cancel, all rows are one block.
 fn in_blocks<T>(
     x: &Features<'_>,
     monitor: Option<&Monitor>,
@@ -38,8 +40,9 @@ fn in_blocks<T>(
     rows.chunks(BLOCK_ROWS).map(|rows| monitor.poll().and_then(|()| score(&x.select(rows)))).collect()
 }
 
-/// The scores of held-out rows, which for a kernel model can take as long as a fit.
-pub(crate) fn watched_scores<L: Label>(
+/// The scores of the held-out rows `x`, with checks for cancellation, since scoring with a kernel model can take as
+/// long as a fit.
+pub(crate) fn cancellable_scores<L: Label>(
     model: &impl Classifier<L>,
     x: &Features<'_>,
     classes: usize,
@@ -48,8 +51,9 @@ pub(crate) fn watched_scores<L: Label>(
     in_blocks(x, monitor, |x| model.score_features(x)?.checked(x.nrows(), classes)).and_then(Scores::joined)
 }
 
-/// The same for any values that have a row for each row, and so many columns.
-pub(crate) fn watched_values(
+/// Computes `values` for the rows of `x`, with checks for cancellation. The result must have a row for each row of `x`,
+/// and `columns` columns.
+pub(crate) fn cancellable_values(
     x: &Features<'_>,
     columns: usize,
     monitor: Option<&Monitor>,
@@ -88,7 +92,7 @@ pub(crate) fn with_rows<L: Label, T>(
     work(Samples { classes, rows }, &test.as_features())
 }
 
-/// Names the fold in an error. A cancellation and a fit that has not converged keep their variants, as callers match on those.
+/// Adds the fold's index to `error`. `Cancelled` and `NotConverged` keep their variants, because callers match on them.
 pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
     match error {
         Error::Cancelled => error,
@@ -97,9 +101,9 @@ pub(crate) fn in_fold(fold: usize, error: Error) -> Error {
     }
 }
 
-/// What a fitted copy of a model is asked about.
+/// The rows on which a fold's fitted model is evaluated.
 pub(crate) struct HeldOut<'a> {
-    /// Places among the samples.
+    /// The indices of the rows among the samples.
     pub rows: &'a [usize],
     pub x: &'a Features<'a>,
     pub monitor: Option<&'a Monitor>,
@@ -127,34 +131,38 @@ pub(crate) fn require_all_classes<L: Label>(
     Ok(())
 }
 
-/// What `judge` makes of a copy of `model` that is fitted for each fold, and how each of those fits ended. `judge` gets the
-/// held-out rows and the training rows.
+/// Fits a copy of `model` for each fold, and calls `evaluate_fold` with the copy, the held-out rows and the training
+/// rows. Returns the results of those calls and the reports of the fits.
 pub(crate) fn for_each_fold<L: Label, C: Classifier<L> + Clone, T: Send>(
     model: &C,
     samples: &Samples<'_, L>,
     folds: &[Fold],
-    judge: impl Fn(C, [HeldOut<'_>; 2]) -> Result<T> + Sync,
+    evaluate_fold: impl Fn(C, [HeldOut<'_>; 2]) -> Result<T> + Sync,
 ) -> Result<(Vec<T>, Vec<FitReport>)> {
     let (workers, cache) = divide_budget(&model.fit_plan(Internal), &samples.rows, folds.len());
     let run = |(index, fold): (usize, &Fold)| {
         let training = fold.training();
-        let judged = with_rows(samples, &training, &fold.held_out, model.is_pairwise(), |mut train, x| {
+        let evaluated = with_rows(samples, &training, &fold.held_out, model.is_pairwise(), |mut train, x| {
             let mut model = model.clone();
             train.rows.cache = cache.clone();
             let report = model.fit_samples(&train)?;
             require_all_classes(&model, samples)?;
             let parts = [(&fold.held_out, x), (&training, train.features())];
             Ok((
-                judge(model, parts.map(|(rows, x)| HeldOut { rows, x, monitor: cache.monitor.as_deref() }))?,
+                evaluate_fold(
+                    model,
+                    parts.map(|(rows, x)| HeldOut { rows, x, monitor: cache.monitor.as_deref() }),
+                )?,
                 report,
             ))
         });
-        judged.map_err(|error| in_fold(index, error))
+        evaluated.map_err(|error| in_fold(index, error))
     };
     Ok(run_concurrently(workers, folds.iter().enumerate().collect(), run)?.into_iter().unzip())
 }
 
-/// The ascending samples that some fold holds out, and for each the mean of its `values` in those folds.
+/// The indices of the samples that some fold holds out, in ascending order, and the mean of each one's `values` over
+/// those folds.
 pub(crate) fn averaged(
     folds: &[Fold],
     values: &[Array2<f64>],

@@ -1,4 +1,4 @@
-//! Folds, and fitting a model on each. Cross-validation, calibration and tuned thresholds use it.
+//! Folds, and fitting a model on each of them, for cross-validation, calibration and threshold tuning.
 
 pub(crate) mod concurrent;
 mod counts;

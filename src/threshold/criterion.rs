@@ -1,4 +1,4 @@
-//! What a threshold is chosen for.
+//! The criteria by which a threshold is chosen.
 
 use std::{fmt, sync::Arc};
 
@@ -8,11 +8,11 @@ use crate::{
     util::print::number,
 };
 
-type Merit = dyn Fn(&Counts) -> Result<f64> + Send + Sync;
+type Objective = dyn Fn(&Counts) -> Result<f64> + Send + Sync;
 
-/// How a [`TunedThreshold`](super::TunedThreshold) chooses among the points of the ROC curve. Of equally good
-/// points, it takes the one that calls the fewest rows positive. But [`Self::min_tpr`] takes the most true positives that
-/// cost no further false alarm.
+/// How a [`TunedThreshold`](super::TunedThreshold) chooses among the points of the ROC curve. Of equally good points,
+/// it takes the one with the fewest predicted positives. The exception is [`Self::min_tpr`], which takes the highest
+/// TPR among the points with the lowest admissible FPR.
 ///
 /// ```
 /// use maxmargin::{metrics::RocCurve, threshold::Criterion};
@@ -41,59 +41,66 @@ enum Kind {
     Custom {
         name: String,
         #[cfg_attr(feature = "serde", serde(skip))]
-        merit: Option<Arc<Merit>>,
+        merit: Option<Arc<Objective>>,
     },
 }
 
 impl Criterion {
-    /// The fewest mistakes.
+    /// Maximises the accuracy.
     pub fn accuracy() -> Self {
         Self::cost(1.0, 1.0)
     }
 
-    /// The best mean recall of the two classes, which is Youden's J.
+    /// Maximises the mean recall of the two classes, which is equivalent to maximising Youden's J.
+    #[doc(alias = "youden")]
     pub fn balanced_accuracy() -> Self {
         Self(Kind::BalancedAccuracy)
     }
 
-    /// The best F1 score.
+    /// Maximises the F1 score.
     pub fn f1() -> Self {
         Self(Kind::F1)
     }
 
-    /// The best Matthews' correlation coefficient.
+    /// Maximises Matthews' correlation coefficient.
+    #[doc(alias = "matthews_corrcoef")]
     pub fn mcc() -> Self {
         Self(Kind::Mcc)
     }
 
-    /// The least cost, at so much for each miss and each false alarm.
+    /// Minimises the total cost, where each false negative costs `miss` and each false positive costs `false_alarm`.
     pub fn cost(miss: f64, false_alarm: f64) -> Self {
         Self(Kind::Cost { miss, false_alarm })
     }
 
-    /// The most true positives, with at most this rate of false alarms.
+    /// Maximises the true positive rate, subject to a false positive rate of at most `rate`.
     pub fn max_fpr(rate: f64) -> Self {
         Self(Kind::MaxFpr(rate))
     }
 
-    /// The fewest false alarms, with at least this recall.
+    /// Minimises the false positive rate, subject to a true positive rate (recall) of at least `rate`.
     pub fn min_tpr(rate: f64) -> Self {
         Self(Kind::MinTpr(rate))
     }
 
-    /// The highest `merit`. Points where it is [undefined](Error::Undefined) are passed over. The function is not
-    /// saved, so a loaded model predicts but needs it again for a new fit.
+    /// Maximises `objective`. Points where it returns [`Error::Undefined`] are skipped.
+    ///
+    /// The function is not saved with the model. A loaded model can predict, but needs the criterion to be set again
+    /// before it is refitted.
     pub fn custom(
         name: impl Into<String>,
-        merit: impl Fn(&Counts) -> Result<f64> + Send + Sync + 'static,
+        objective: impl Fn(&Counts) -> Result<f64> + Send + Sync + 'static,
     ) -> Self {
-        Self(Kind::Custom { name: name.into(), merit: Some(Arc::new(merit)) })
+        Self(Kind::Custom { name: name.into(), merit: Some(Arc::new(objective)) })
     }
 
-    /// The best point of a curve.
+    /// The best point of `curve` by this criterion.
     ///
     /// # Errors
-    /// A rate or a cost out of range, or a merit that fails or is nowhere defined.
+    /// - [`Error::InvalidParameter`] if a rate is outside [0, 1], or a cost is not positive and finite.
+    /// - [`Error::Undefined`] if the objective is undefined at every point. Any other error from a custom objective is
+    ///   passed on.
+    /// - [`Error::Unsupported`] for a custom criterion that was loaded from a file, since its function is not saved.
     pub fn choose(&self, curve: &RocCurve) -> Result<OperatingPoint> {
         match &self.0 {
             Kind::BalancedAccuracy => Ok(curve.youden()),
@@ -102,7 +109,7 @@ impl Criterion {
             Kind::Cost { miss, false_alarm } => curve.lowest_cost(*miss, *false_alarm),
             Kind::MaxFpr(rate) => curve.best_tpr(*rate),
             Kind::MinTpr(rate) => curve.best_fpr(*rate),
-            Kind::Custom { merit: Some(merit), .. } => curve.best_by(&**merit),
+            Kind::Custom { merit: Some(objective), .. } => curve.best_by(&**objective),
             Kind::Custom { name, merit: None } => Err(Error::unsupported(
                 format!("the function of the criterion {name:?} was not saved"),
                 "set it again with `with_criterion`",

@@ -18,11 +18,14 @@ use crate::{
     report::FitReport,
 };
 
-/// Log-odds that fall short of those of a threshold by this much reach it but for rounding, as one vote in five reaches 0.2.
+/// Subtracted from the log-odds of a probability threshold, so that a probability that equals the threshold except for
+/// rounding still reaches it. For example, one vote in five must reach 0.2.
 const LOG_ODDS_ROUNDING: f64 = 1e-12;
 
-/// A two-class model that predicts its second class where the score is at or above a threshold.
-/// Scores and probabilities are those of the model inside, which keeps any fit that it has. A fit refuses a second threshold inside it.
+/// A two-class model that predicts its second class where the score is at or above a fixed threshold.
+///
+/// Scores and probabilities are those of the wrapped model, which stays fitted if it already is. `fit` returns an error
+/// if the wrapped model has a threshold of its own.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::RocCurve, prelude::*, threshold::Thresholded};
@@ -34,6 +37,7 @@ const LOG_ODDS_ROUNDING: f64 = 1e-12;
 /// assert!(cautious.predict(&x)?.iter().zip(&y).all(|(predicted, truth)| predicted <= truth));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "FixedThresholdClassifier")]
 #[derive(Clone, Debug)]
 pub struct Thresholded<C> {
     model: C,
@@ -44,13 +48,14 @@ pub struct Thresholded<C> {
 }
 
 impl<C> Thresholded<C> {
-    /// Wraps `model`. The threshold is a score. For one that is a probability, use [`Self::at_probability`].
+    /// Wraps `model` to predict its second class where the score is at or above `threshold`. For a threshold on the
+    /// probability, use [`Self::at_probability`].
     pub fn new(model: C, threshold: f64) -> Self {
         Self { model, threshold, positive_is_first: false, is_probability: false }
     }
 
-    /// Wraps a `model` with probabilities, to predict its second class where the probability of that is at or above `probability`.
-    /// The scores are then the log-odds.
+    /// Wraps a `model` that has probabilities, to predict its second class where that class's probability is at or
+    /// above `probability`. The scores are then the log-odds.
     ///
     /// ```
     /// use maxmargin::{ndarray::array, prelude::*, threshold::Thresholded};
@@ -64,7 +69,8 @@ impl<C> Thresholded<C> {
         Self { is_probability: true, ..Self::new(model, probability) }
     }
 
-    /// Wraps a `model` with probabilities, to predict its *first* class where the probability of that is at or above `probability`.
+    /// Wraps a `model` that has probabilities, to predict its *first* class where that class's probability is at or
+    /// above `probability`.
     pub fn for_first_class_at_probability(model: C, probability: f64) -> Self {
         Self { positive_is_first: true, ..Self::at_probability(model, probability) }
     }
@@ -75,17 +81,18 @@ impl<C> Thresholded<C> {
         Self { positive_is_first: true, ..Self::new(model, threshold) }
     }
 
-    /// The threshold, as it was given.
+    /// The threshold as it was passed to the constructor: a score or a probability.
     pub fn threshold(&self) -> f64 {
         self.threshold
     }
 
-    /// The model inside.
+    /// The wrapped model.
+    #[doc(alias = "estimator")]
     pub fn model(&self) -> &C {
         &self.model
     }
 
-    /// Unwraps the model.
+    /// Consumes the wrapper and returns the wrapped model, without the threshold.
     pub fn into_model(self) -> C {
         self.model
     }
@@ -116,13 +123,13 @@ impl<C> Thresholded<C> {
 }
 
 impl<C> Thresholded<C> {
-    /// The smallest score that picks the second class.
+    /// The minimum score at which the second class is predicted.
     fn min_score(&self) -> f64 {
         let mut threshold = self.threshold;
         if self.is_probability {
             threshold = log_odds(&array![[1.0 - threshold, threshold]])[[0, 1]] - LOG_ODDS_ROUNDING;
         }
-        least_score(threshold, self.positive_is_first)
+        min_second_class_score(threshold, self.positive_is_first)
     }
 
     /// Fits a copy of the model with `fit`, and keeps it unless it has a threshold of its own.
@@ -146,8 +153,8 @@ impl<C> Thresholded<C> {
     }
 }
 
-/// The least score that picks the second class. `threshold` is on the scores of the positive class.
-pub(super) fn least_score(threshold: f64, positive_is_first: bool) -> f64 {
+/// The minimum score at which the second class is predicted. `threshold` applies to the scores of the positive class.
+pub(super) fn min_second_class_score(threshold: f64, positive_is_first: bool) -> f64 {
     if positive_is_first { (-threshold).next_up() } else { threshold }
 }
 

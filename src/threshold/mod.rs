@@ -1,4 +1,4 @@
-//! Predicting with another threshold than 0: one that you give, or one that is tuned on held-out rows.
+//! Decision thresholds other than 0, either fixed or tuned on held-out rows.
 
 mod criterion;
 mod fixed;

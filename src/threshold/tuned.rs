@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{criterion::Criterion, fixed::least_score};
+use super::{criterion::Criterion, fixed::min_second_class_score};
 use crate::{
     classifier::{
         Classifier,
@@ -19,18 +19,21 @@ use crate::{
     metrics::{RocCurve, Truth},
     numeric::vector::evenly_spaced,
     report::FitReport,
-    resampling::{cross_fit::CrossFit, folds::Folds, held_out::watched_values},
+    resampling::{cross_fit::CrossFit, folds::Folds, held_out::cancellable_values},
     util::memory::require_memory,
 };
 
-/// The rows from which is seen how a model's scores give its probabilities, and how nearly they must do so.
+/// The maximum number of rows that are scored to detect the link function from a model's scores to its probabilities.
+/// It keeps that check cheap.
 const PROBED_ROWS: usize = 32;
+/// A link function is accepted if it reproduces every probed probability within this tolerance, which allows for
+/// rounding.
 const LINK_ROUNDING: f64 = 1e-9;
-/// The 8-byte numbers for each held-out row while the curve is made.
+/// The estimated memory for computing the ROC curve, in 8-byte numbers per held-out row.
 const CURVE_NUMBERS_PER_ROW: usize = 24;
 
-/// A two-class model whose threshold is tuned on its scores for held-out folds. The model itself is fitted on all
-/// rows. In a cross-validation or a search, each fold tunes its own.
+/// A two-class model whose decision threshold is tuned on its scores for held-out folds. The model itself is fitted on
+/// all rows. Inside a cross-validation or a search, each fold tunes its own threshold.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*, threshold::{Criterion, TunedThreshold}};
@@ -42,6 +45,7 @@ const CURVE_NUMBERS_PER_ROW: usize = 24;
 /// assert!(screening.threshold()? < 0.0);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "TunedThresholdClassifierCV")]
 #[derive(Clone, Debug)]
 pub struct TunedThreshold<C> {
     model: C,
@@ -60,52 +64,58 @@ struct Fitted {
     /// The probability of the positive class at the threshold, if the model has one.
     #[cfg_attr(feature = "serde", serde(default))]
     probability: Option<f64>,
-    /// On the held-out rows.
+    /// The true positive rate on the held-out rows.
     tpr: f64,
+    /// The false positive rate on the held-out rows.
     fpr: f64,
     report: FitReport,
 }
 
 impl<C> TunedThreshold<C> {
-    /// Tunes on five stratified folds, with the second class as the positive one.
+    /// Wraps `model` to tune its threshold for `criterion`, by default on five stratified folds and with the second
+    /// class as the positive one.
     pub fn new(model: C, criterion: Criterion) -> Self {
         Self { model, criterion, folds: Folds::default(), positive: None, fitted: None }
     }
 
-    /// Sets the criterion.
+    /// Sets the criterion by which the threshold is chosen.
+    #[doc(alias = "scoring")]
     #[must_use]
     pub fn with_criterion(self, criterion: Criterion) -> Self {
         Self { criterion, fitted: None, ..self }
     }
 
-    /// Sets the folds.
+    /// Sets the folds that give the held-out scores. The default is five stratified folds.
+    #[doc(alias = "cv")]
     #[must_use]
     pub fn with_folds(self, folds: Folds) -> Self {
         Self { folds, fitted: None, ..self }
     }
 
-    /// Names the positive class.
+    /// Names the positive class. The default is the second of the sorted classes.
+    #[doc(alias = "pos_label")]
     #[must_use]
     pub fn with_positive(self, label: impl Label) -> Self {
         Self { positive: Some(Positive::new(&label)), fitted: None, ..self }
     }
 
-    /// The criterion.
+    /// The criterion by which the threshold is chosen.
     pub fn criterion(&self) -> &Criterion {
         &self.criterion
     }
 
-    /// The folds.
+    /// The folds that give the held-out scores.
     pub fn folds(&self) -> &Folds {
         &self.folds
     }
 
-    /// The model inside.
+    /// The wrapped model.
+    #[doc(alias = "estimator")]
     pub fn model(&self) -> &C {
         &self.model
     }
 
-    /// Unwraps the model.
+    /// Consumes the wrapper and returns the wrapped model, without the threshold.
     pub fn into_model(self) -> C {
         self.model
     }
@@ -122,19 +132,23 @@ impl<C> TunedThreshold<C> {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// The positive class is predicted where [its score](Classifier::scores_for) is at or above this. It lies
-    /// halfway between two held-out scores. It is no probability: see [`Self::probability_threshold`].
+    /// The tuned threshold: the positive class is predicted where [its score](Classifier::scores_for) is at or above
+    /// this value. It lies halfway between two held-out scores, or is infinite if all held-out rows are on one side. It
+    /// is a score: for a probability, see [`Self::probability_threshold`].
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "best_threshold_")]
     pub fn threshold(&self) -> Result<f64> {
         Ok(self.fitted()?.threshold)
     }
 
-    /// The threshold as a probability: the positive class is predicted where its probability is at or above this.
+    /// The tuned threshold as a probability: the positive class is predicted where its probability is at or above this
+    /// value.
     ///
     /// # Errors
-    /// No fit, or a model whose scores do not give its probabilities.
+    /// [`Error::NotFitted`] before `fit`, and [`Error::Unsupported`] if the model has no probabilities, or if they are
+    /// not a known function of its scores.
     pub fn probability_threshold(&self) -> Result<f64> {
         let unknown = || {
             let hint = "put `Calibrated` around a model without probabilities, and fit again";
@@ -143,24 +157,27 @@ impl<C> TunedThreshold<C> {
         self.fitted()?.probability.ok_or_else(unknown)
     }
 
-    /// The true positive rate on the held-out rows. As the threshold was chosen on those, it is a little hopeful.
+    /// The true positive rate at the tuned threshold on the held-out rows. It is slightly optimistic, because the
+    /// threshold was chosen on the same rows.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
     pub fn held_out_tpr(&self) -> Result<f64> {
         Ok(self.fitted()?.tpr)
     }
 
-    /// Their false positive rate.
+    /// The false positive rate at the tuned threshold on the held-out rows. It is slightly optimistic, because the
+    /// threshold was chosen on the same rows.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before `fit`.
     pub fn held_out_fpr(&self) -> Result<f64> {
         Ok(self.fitted()?.fpr)
     }
 }
 
-/// Any threshold down to the next score gives the same point. The middle is the safest for new rows.
+/// The midpoint between `threshold` and the next lower score on `curve`, or −∞ if there is none. Every threshold in
+/// between gives the same point of the curve, and the midpoint is the safest for new rows.
 fn halfway_down(curve: &RocCurve, threshold: f64) -> f64 {
     match curve.points().iter().map(|point| point.threshold()).find(|&next| next < threshold) {
         None => f64::NEG_INFINITY,
@@ -168,8 +185,8 @@ fn halfway_down(curve: &RocCurve, threshold: f64) -> f64 {
     }
 }
 
-/// The probability that goes with a `score`. The rows `x` show whether the model's scores are log-odds, or the difference of the two
-/// probabilities, as those of `Knn` are.
+/// The probability that corresponds to `score`, if it can be determined. A sample of the rows `x` shows whether the
+/// model's scores are log-odds or, as for `Knn`, the difference between the two probabilities.
 fn probability_at<L: Label>(score: f64, model: &impl Classifier<L>, x: &Features<'_>) -> Result<Option<f64>> {
     if !model.supports_probabilities() {
         return Ok(None);
@@ -202,7 +219,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
         let (rows, scores) = fit.held_out(
             &self.folds,
             |model, x| Ok(model.score_features(x)?.checked(x.nrows(), 2)?.into_matrix()),
-            |scores, held_out| watched_values(held_out.x, 2, held_out.monitor, scores),
+            |scores, held_out| cancellable_values(held_out.x, 2, held_out.monitor, scores),
         )?;
         require_memory("the ROC curve", CURVE_NUMBERS_PER_ROW * rows.len())?;
         let truth = Truth::new(&rows.targets).with_weights(&rows.weights).with_positive(positive);
@@ -228,7 +245,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
         let Fitted { threshold, positive_is_first, .. } = *self.fitted()?;
-        self.model.score_features(x)?.with_threshold(least_score(threshold, positive_is_first))
+        self.model.score_features(x)?.with_threshold(min_second_class_score(threshold, positive_is_first))
     }
 
     fn classes(&self) -> Result<&[L]> {
@@ -260,7 +277,7 @@ impl<C: formula::Model> formula::Model for TunedThreshold<C> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         let Fitted { threshold, positive_is_first, .. } = *self.fitted()?;
         let outputs = self.model.write(formula, x)?.require_classes(2)?;
-        Ok(Outputs { rule: Rule::Threshold(least_score(threshold, positive_is_first)), ..outputs })
+        Ok(Outputs { rule: Rule::Threshold(min_second_class_score(threshold, positive_is_first)), ..outputs })
     }
 }
 
