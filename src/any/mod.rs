@@ -1,4 +1,4 @@
-//! Models and steps whose kind is known only at run time, and the quick scoring of one row.
+//! Models and steps whose type is known only at run time, and low-latency scoring of single rows.
 
 mod model;
 mod predictor;
@@ -14,7 +14,8 @@ use crate::{
     linalg::features::{AsFeatures, Features},
 };
 
-/// The width that a fitted model or step asks for when `apply` gives it no columns.
+/// The number of input columns of a fitted model or step. It calls `apply` on a matrix with no columns, and reads the
+/// expected width from the error. The result is 0 if `apply` succeeds.
 fn expected_width<T>(apply: impl FnOnce(&Features<'_>) -> Result<T>) -> Result<usize> {
     match apply(&Array2::<f64>::zeros((0, 0)).as_features()) {
         Err(Error::WidthMismatch { expected, .. }) => Ok(expected),
@@ -22,8 +23,11 @@ fn expected_width<T>(apply: impl FnOnce(&Features<'_>) -> Result<T>) -> Result<u
     }
 }
 
-/// Declares an enum with a boxed variant for each kind. `$each!(value, inner => body)` then runs `body` on what it holds, and
-/// the `plain` kinds convert with `From`. The enum is saved as what it holds, and `what` names it in the errors of loading.
+/// Declares the enum `$name`, with a boxed variant for each listed type.
+///
+/// It also defines the macro `$each!(value, inner => body)`, which runs `body` on the contents of any variant, and
+/// implements `From` for the `plain` types. The enum is serialised exactly as its contents are. `$what` names it in
+/// deserialisation errors.
 macro_rules! kinds {
     (
         $(#[$docs:meta])* $name:ident $(<$label:ident>)?, $each:ident, $what:literal,

@@ -1,4 +1,4 @@
-//! A classifier of any kind.
+//! An enum of all the built-in classifiers.
 
 use super::{AnyStep, expected_width, kinds, step::Width};
 use crate::{
@@ -25,10 +25,11 @@ use crate::{
 };
 
 kinds! {
-    /// Any of the crate's classifiers, as one type. Each converts with `From`, fitted or not.
+    /// Any of the crate's classifiers, as one type. Each classifier converts into it with `From`, fitted or not.
     ///
-    /// It is saved exactly as what it holds. So any saved classifier loads as one, and what it saves loads as the concrete type
-    /// too. That needs a format with names, such as the crate's own or JSON.
+    /// An `AnyModel` is saved exactly as the classifier that it holds. So any saved classifier can be loaded as an
+    /// `AnyModel`, and a saved `AnyModel` can be loaded as its concrete type. This needs a format that stores variant
+    /// names, such as the crate's own or JSON.
     ///
     /// ```
     /// use maxmargin::{AnyModel, datasets, discriminant::Lda, prelude::*};
@@ -94,10 +95,11 @@ from_wrappers! {
 }
 
 impl<L: Label> AnyModel<L> {
-    /// The number of columns that the model takes.
+    /// The number of input columns that the fitted model expects.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`](crate::Error::NotFitted) before a fit.
+    #[doc(alias = "n_features_in_")]
     pub fn feature_count(&self) -> Result<usize> {
         match self {
             Self::Pipeline(pipeline) => match pipeline.step().width()? {
@@ -114,7 +116,7 @@ impl<L: Label> AnyModel<L> {
         }
     }
 
-    /// All that the model does with a row.
+    /// The formula that computes the model's scores and probabilities from one input row.
     pub(crate) fn formula(&self) -> Result<(Formula, Outputs)> {
         let (classes, width) = (self.classes()?.len(), self.feature_count()?);
         check_width(width)?;
@@ -126,7 +128,7 @@ impl<L: Label> AnyModel<L> {
 
 impl<L: Label> Model for AnyModel<L> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
-        let x = formula.admit(x, self.accepts_missing());
+        let x = formula.validate_for(x, self.accepts_missing());
         each_model!(self, model => model.write(formula, x))
     }
 }

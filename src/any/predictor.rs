@@ -1,4 +1,4 @@
-//! Scores one row at a time, by a model's formula.
+//! Scores one row at a time, by running a model's formula.
 
 use std::{fmt, sync::Arc};
 
@@ -14,10 +14,11 @@ use crate::{
     linalg::Row,
 };
 
-/// A fitted model, made ready to score one row at a time: with no allocation, no lock and no thread pool. Threads may share
-/// it, and each brings a [`Scratch`].
+/// A fitted model prepared for low-latency scoring of one row at a time, with no allocation, lock or thread pool.
+/// Threads can share one predictor, and each thread needs its own [`Scratch`].
 ///
-/// It adds in another order than the model, so the two agree to rounding. A row is a slice, or a [`Row::sparse`].
+/// A row is a slice, or a [`Row::sparse`]. The predictor sums in a different order than the model, so their results can
+/// differ by rounding error.
 ///
 /// ```
 /// use maxmargin::{Predictor, datasets, linalg::Row, prelude::*};
@@ -37,10 +38,14 @@ pub struct Predictor<L> {
 }
 
 impl<L: Label> Predictor<L> {
-    /// Takes a copy of all that scoring needs.
+    /// Builds a predictor from a fitted `model`. The predictor owns all that scoring needs, and does not borrow the
+    /// model.
     ///
     /// # Errors
-    /// No fit, or parts that do not belong together.
+    /// - [`Error::NotFitted`] if the model or one of its steps is not fitted.
+    /// - [`Error::WidthMismatch`] or [`Error::LengthMismatch`] if its parts do not match, for instance a step and a
+    ///   classifier that were fitted separately on different columns.
+    /// - [`Error::OutOfMemory`] if the predictor does not fit in memory.
     pub fn new(model: &AnyModel<L>) -> Result<Self> {
         let (formula, outputs) = model.formula()?;
         let condition = Condition::of_input(model.accepts_missing());
@@ -48,30 +53,37 @@ impl<L: Label> Predictor<L> {
         Ok(Self { classes: model.classes()?.to_vec(), program: Arc::new(program) })
     }
 
-    /// All the room that any row needs.
+    /// Allocates the buffers that scoring needs, large enough for any row. Create them once for each thread, and reuse
+    /// them.
     pub fn scratch(&self) -> Scratch {
         self.program.scratch()
     }
 
-    /// The sorted classes.
+    /// The class labels, in sorted order.
+    #[doc(alias = "classes_")]
     pub fn classes(&self) -> &[L] {
         &self.classes
     }
 
-    /// The number of columns in a row.
+    /// The number of columns that an input row must have.
+    #[doc(alias = "n_features_in_")]
     pub fn feature_count(&self) -> usize {
         self.program.nodes[0].width
     }
 
-    /// Whether [`predict_proba`](Self::predict_proba) works.
+    /// Whether the model gives probabilities, so that [`predict_proba`](Self::predict_proba) can be used.
     pub fn supports_probabilities(&self) -> bool {
         self.program.probabilities.is_some()
     }
 
-    /// The score of the second of two classes, or else a score for each class.
+    /// The decision scores of `row`. With two classes there is one score, for the second class. With more there is one
+    /// for each class. The result is stored in `scratch`.
     ///
     /// # Errors
-    /// Another width than at `fit`, or a value that the model refuses.
+    /// - [`Error::WidthMismatch`] if a dense row has the wrong length, or a sparse row has a column out of range.
+    /// - [`Error::NonFiniteFeature`] if a value is infinite, or is NaN where the model does not accept missing values.
+    /// - [`Error::Unsupported`] if the model rejects a value, such as a negative count or an invalid category code.
+    /// - [`Error::Overflow`] if a score overflows.
     pub fn decision_function<'r, 's>(
         &self,
         row: impl Into<Row<'r>>,
@@ -80,19 +92,23 @@ impl<L: Label> Predictor<L> {
         self.program.run(&self.program.scores, row.into(), scratch)
     }
 
-    /// The predicted label.
+    /// The predicted label of `row`. `scratch` holds the intermediate results.
     ///
     /// # Errors
-    /// As [`decision_function`](Self::decision_function).
+    /// [`Error::WidthMismatch`] if the row has the wrong width, [`Error::NonFiniteFeature`] or [`Error::Unsupported`]
+    /// if it has a value that the model rejects, and [`Error::Overflow`] if a score overflows.
     pub fn predict<'r>(&self, row: impl Into<Row<'r>>, scratch: &mut Scratch) -> Result<&L> {
         let scores = self.decision_function(row, scratch)?;
         Ok(&self.classes[self.program.rule.class(|column| scores[column])])
     }
 
-    /// The probability of each class.
+    /// The probability of each class for `row`, in the order of [`classes`](Self::classes). The result is stored in
+    /// `scratch`.
     ///
     /// # Errors
-    /// As [`decision_function`](Self::decision_function), or [`Error::NoProbabilities`].
+    /// [`Error::NoProbabilities`] if the model gives only scores. Otherwise [`Error::WidthMismatch`] if the row has the
+    /// wrong width, [`Error::NonFiniteFeature`] or [`Error::Unsupported`] if it has a value that the model rejects, and
+    /// [`Error::Overflow`] if a score overflows.
     pub fn predict_proba<'r, 's>(
         &self,
         row: impl Into<Row<'r>>,

@@ -1,5 +1,7 @@
-//! Loading a model or step of any kind. A saved one is an enum's variant with its type's name, so that name is read here, and
-//! then played back to the type's own `Deserialize`.
+//! Deserialises a model or step whose type is not known in advance.
+//!
+//! Each is saved as an enum variant that is named after its type. The name is read here to choose the type, and is then
+//! replayed to that type's own `Deserialize`.
 
 use std::marker::PhantomData;
 
@@ -8,6 +10,7 @@ use serde::{
     de::{DeserializeSeed, EnumAccess, IntoDeserializer, VariantAccess, value},
 };
 
+/// An enum variant whose name, `kind`, has already been read, and whose `fields` have not.
 struct Replay<'a, V> {
     kind: &'a str,
     fields: V,
@@ -22,7 +25,8 @@ impl<'de, V: VariantAccess<'de>> EnumAccess<'de> for Replay<'_, V> {
     }
 }
 
-/// Never inlined, or each level of nesting would take the stack of all kinds.
+/// Deserialises a `T` from the `fields` of the variant named `kind`. It is never inlined, because each level of nesting
+/// would then use the stack space of all types together.
 #[inline(never)]
 pub(super) fn load<'de, T: Deserialize<'de>, V: VariantAccess<'de>>(
     kind: &str,
@@ -31,7 +35,7 @@ pub(super) fn load<'de, T: Deserialize<'de>, V: VariantAccess<'de>>(
     Box::deserialize(value::EnumAccessDeserializer::new(Replay { kind, fields }))
 }
 
-/// The name of a variant, which formats give as an identifier.
+/// The name of a saved variant. Serde formats deliver it as an identifier, not as a string.
 #[derive(Deserialize)]
 #[serde(field_identifier)]
 pub(super) enum Kind {
@@ -40,7 +44,7 @@ pub(super) enum Kind {
 
 pub(super) struct ByKind<T>(pub PhantomData<T>);
 
-/// Implements `Deserialize` for the enum `name` of these kinds.
+/// Implements `Deserialize` for the enum `$name`, whose variants are the listed `$kind`s. `$what` names it in errors.
 macro_rules! loads {
     ($name:ident $(<$label:ident>)?, $what:literal: $($kind:ident)*) => {
         const _: () = {

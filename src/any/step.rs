@@ -1,4 +1,4 @@
-//! A step of any kind.
+//! An enum of all the built-in preprocessing steps.
 
 use super::{expected_width, kinds};
 use crate::{
@@ -19,7 +19,8 @@ use crate::{
 };
 
 kinds! {
-    /// Any of the crate's steps, as one type that can be saved. Each converts with `From`. See [`AnyModel`](super::AnyModel).
+    /// Any of the crate's preprocessing steps, as one type that can be saved. Each step converts into it with `From`.
+    /// [`AnyModel`](super::AnyModel) is its counterpart for classifiers.
     ///
     /// ```
     /// use maxmargin::{AnyStep, prelude::*, preprocessing::Imputer};
@@ -66,11 +67,12 @@ impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Beside<A, B>> for AnyStep {
     }
 }
 
-/// What a fitted step asks of the width of its input.
+/// The input width that a fitted step requires.
 #[derive(Clone, Copy)]
 pub(super) enum Width {
+    /// The input must have exactly this many columns.
     Fixed(usize),
-    /// It takes any, and gives so many times as many columns.
+    /// The input may have any width, and the output is wider by this factor.
     Free(usize),
 }
 
@@ -123,7 +125,7 @@ impl Transformer for AnyStep {
 
 impl Step for AnyStep {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
-        let x = formula.admit(x, self.accepts_missing());
+        let x = formula.validate_for(x, self.accepts_missing());
         each_step!(self, step => step.write_step(formula, x))
     }
 }

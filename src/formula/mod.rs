@@ -1,7 +1,7 @@
-//! A fitted model as a list of simple operations on one row.
+//! A *formula* is a fitted model expressed as a computation graph: a list of simple operations on one row.
 //!
-//! Each model and step writes its formula once. `Predictor` runs it, and the ONNX export translates it, so neither knows any
-//! model. The model's own code for batches is the reference for both.
+//! Each model and step writes its formula once. `Predictor` runs the formula and the ONNX export translates it, so
+//! neither needs code for particular models. The model's own batch prediction is the reference for both.
 
 mod operation;
 mod outputs;
@@ -24,23 +24,23 @@ use crate::{
 
 /// A classifier that can be written as a formula.
 pub(crate) trait Model {
-    /// Adds what the model does with the row `x`.
+    /// Appends the nodes that score the row `x` to `formula`, and returns the classifier's outputs.
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs>;
 }
 
 /// A step that can be written as a formula.
 pub(crate) trait Step {
-    /// Adds what the step does with the row `x`.
+    /// Appends the nodes that transform the row `x` to `formula`, and returns the transformed row.
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value>;
 }
 
-/// A row that the formula computes.
+/// A handle to a row that the formula computes: the output of one node.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Value {
-    /// The place of the node that gives it.
+    /// The index of the node that computes the row.
     pub node: usize,
     pub width: usize,
-    /// Whether it may hold NaN for a missing value.
+    /// Whether the row may hold NaN for a missing value.
     has_missing: bool,
 }
 
@@ -54,21 +54,23 @@ impl Value {
     }
 }
 
+/// One operation of a formula, with its inputs and the width of its output.
 #[derive(Clone)]
 pub(crate) struct Node {
     pub operation: Operation,
-    /// They come before the node.
+    /// The rows that the operation reads. Their nodes come earlier in the formula.
     pub inputs: Vec<Value>,
     pub width: usize,
 }
 
-/// The first node is the input.
+/// A computation graph for one row, with its nodes in the order of evaluation. The first node is the input.
 pub(crate) struct Formula {
     pub nodes: Vec<Node>,
 }
 
 impl Formula {
-    /// An empty formula, and its input once that has been checked.
+    /// Starts a formula for rows of `width` columns, and returns it with the validated input row. Infinities are
+    /// rejected, and so is NaN unless `accepts_missing` is set.
     pub(crate) fn new(width: usize, accepts_missing: bool) -> (Self, Value) {
         let mut formula = Self { nodes: Vec::new() };
         let input = formula.push(Operation::Input, &[], width);
@@ -83,7 +85,7 @@ impl Formula {
         Value { node: self.nodes.len() - 1, width, has_missing }
     }
 
-    /// The nodes that `outputs` rest on, in their order and without the input.
+    /// The indices of the nodes that `outputs` depend on, in the order of evaluation. The input node is left out.
     pub(crate) fn needed_for(&self, outputs: &[Value]) -> Vec<usize> {
         let mut is_needed = vec![false; self.nodes.len()];
         outputs.iter().for_each(|output| is_needed[output.node] = true);
@@ -99,12 +101,14 @@ impl Formula {
         self.push(Operation::Require(condition), &[x], x.width)
     }
 
-    /// `x`, as the input of something that may not accept missing values.
-    pub(crate) fn admit(&mut self, x: Value, accepts_missing: bool) -> Value {
+    /// Prepares `x` as the input of a step or model. Adds a check for finite values if `x` may hold missing values and
+    /// `accepts_missing` is `false`.
+    pub(crate) fn validate_for(&mut self, x: Value, accepts_missing: bool) -> Value {
         if x.has_missing && !accepts_missing { self.require(x, Condition::Finite) } else { x }
     }
 
-    /// Combines each column with a number of its own.
+    /// Applies `arithmetic` to each column of `x` and the corresponding entry of `numbers`. Adds no node if that would
+    /// change nothing.
     pub(crate) fn each(
         &mut self,
         x: Value,
@@ -120,12 +124,12 @@ impl Formula {
         Ok(self.push(Operation::Each(arithmetic, numbers), &[x], x.width))
     }
 
-    /// Combines all columns with one number.
+    /// Applies `arithmetic` to every column of `x` and the same `number`.
     pub(crate) fn all(&mut self, x: Value, arithmetic: Arithmetic, number: f64) -> Result<Value> {
         self.each(x, arithmetic, std::iter::repeat_n(number, x.width))
     }
 
-    /// Puts the training value back into each constant column.
+    /// Resets each column of `x` that was constant in training to its training value.
     pub(crate) fn restore(&mut self, x: Value, constants: &ConstantColumns) -> Result<Value> {
         if constants.is_none() {
             return Ok(x);
@@ -146,7 +150,8 @@ impl Formula {
         self.push(Operation::Map(function), &[x], x.width)
     }
 
-    /// Compares the row `x` with each of the fixed `rows`, and gives a column for each.
+    /// Computes the `measure` between the row `x` and each of the fixed `rows`. The result has a column for each of
+    /// `rows`.
     pub(crate) fn compare(&mut self, x: Value, rows: &Arc<Matrix>, measure: Measure) -> Result<Value> {
         x.require_width(rows.ncols())?;
         Ok(self.push(Operation::Compare(Arc::new(Points::new(rows, measure)?)), &[x], rows.nrows()))
@@ -165,7 +170,8 @@ impl Formula {
         Ok(self.push(Operation::Linear { weights, intercepts }, &[x], outputs))
     }
 
-    /// Σ factor · (x − centre)² + constant, where `project` may first change the differences.
+    /// Computes Σ factorᵢ · dᵢ² + constant, where d = x − centre. If `project` is given, that linear map is applied to
+    /// d first.
     pub(crate) fn quadratic(
         &mut self,
         x: Value,
@@ -173,9 +179,9 @@ impl Formula {
         project: Option<&LinearModel>,
         (factors, constant): (Vec<f64>, f64),
     ) -> Result<Value> {
-        let steps = self.each(x, Arithmetic::Add, centre.iter().map(|mean| -mean))?;
-        let steps = project.map_or(Ok(steps), |project| self.linear(steps, project))?;
-        let squares = self.map(steps.require_width(factors.len())?, Function::Power(2));
+        let differences = self.each(x, Arithmetic::Add, centre.iter().map(|mean| -mean))?;
+        let differences = project.map_or(Ok(differences), |project| self.linear(differences, project))?;
+        let squares = self.map(differences.require_width(factors.len())?, Function::Power(2));
         Ok(self.push(Operation::Linear { weights: factors, intercepts: vec![constant] }, &[squares], 1))
     }
 
@@ -185,7 +191,7 @@ impl Formula {
         self.push(Operation::Sums(sums), &[x], width)
     }
 
-    /// The `columns` must be below the width.
+    /// Takes the given `columns` of `x`, in the order given. Each must be below the width of `x`.
     pub(crate) fn select(&mut self, x: Value, columns: impl IntoIterator<Item = usize>) -> Value {
         let columns = Vec::from_iter(columns);
         let width = columns.len();
@@ -196,7 +202,7 @@ impl Formula {
         self.push(Operation::Select(operation::Selection { columns, ascend }), &[x], width)
     }
 
-    /// The parts side by side.
+    /// Concatenates the columns of `parts`.
     pub(crate) fn join(&mut self, parts: &[Value]) -> Result<Value> {
         let width = parts.iter().map(|part| part.width).fold(0, usize::saturating_add);
         crate::linalg::csr::check_width(width)?;

@@ -1,4 +1,4 @@
-//! What the nodes of a formula can do.
+//! The operations that the nodes of a formula can perform.
 
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
@@ -12,36 +12,40 @@ use crate::{
 #[derive(Clone)]
 pub(crate) enum Operation {
     Input,
-    /// The input as it is, or an error.
+    /// Passes the input through, or fails if a value does not meet the condition.
     Require(Condition),
-    /// With a number for each column.
+    /// Combines each column with its own number.
     Each(Arithmetic, Vec<f64>),
+    /// Applies the function to each value.
     Map(Function),
-    /// Replaces NaN by the column's number.
+    /// Replaces NaN in each column by that column's number.
     Fill(Vec<f64>),
-    /// The weights of one output stand together.
+    /// An affine map. The weights are row-major, with a row for each output.
     Linear {
         weights: Vec<f64>,
         intercepts: Vec<f64>,
     },
-    /// Linear too, where each output reads few columns.
+    /// A sparse linear map, in which each output reads only a few columns.
     Sums(Vec<Sum>),
     Select(Selection),
+    /// Concatenates the columns of the inputs.
     Join,
-    /// Of two inputs, column by column.
+    /// The element-wise product of two inputs.
     Product,
-    /// A column for each point.
+    /// The dot product or the RBF kernel between the input and each point, with an output column for each point.
     Compare(Arc<Points>),
-    /// With the levels of each column.
+    /// One-hot encodes each column, by that column's table of levels.
     OneHot(Vec<Levels>),
-    /// Divides by the length, unless that is 0.
+    /// Divides the row by its Euclidean norm, unless that is 0.
     UnitLength,
     Softmax,
-    /// Of probabilities that sum to 1.
+    /// Replaces each probability p by ln(p/(1 − p)). The probabilities must sum to 1.
     LogOdds,
-    /// The logarithm of the second of two probabilities. The second input is their score.
+    /// The logarithm of the second of two probabilities. The second input is the decision score, which orders the rows
+    /// where a probability has underflowed.
     LogOfSecond,
-    /// From the log-odds of each pair of classes to probabilities, with the classes taken in this order.
+    /// Pairwise coupling: turns the log-odds of each pair of classes into class probabilities. The list is the order in
+    /// which the classes are taken.
     Couple(Vec<usize>, Precision),
     Routine(Arc<dyn Routine>),
 }
@@ -54,7 +58,7 @@ pub(crate) enum Condition {
 }
 
 impl Condition {
-    /// What the input of a model must meet.
+    /// The condition on a model's input: finite values, or also NaN if the model `accepts_missing` values.
     pub(crate) fn of_input(accepts_missing: bool) -> Self {
         if accepts_missing { Self::NotInfinite } else { Self::Finite }
     }
@@ -77,13 +81,13 @@ pub(crate) enum Arithmetic {
 }
 
 impl Arithmetic {
-    /// The number that changes nothing.
+    /// The identity element: 0 for addition, and 1 for multiplication and division.
     pub(super) fn neutral(self) -> f64 {
         f64::from(self != Self::Add)
     }
 }
 
-/// Of one number v.
+/// A function that is applied to each value v of a row.
 #[derive(Clone)]
 pub(crate) enum Function {
     Tanh,
@@ -100,9 +104,9 @@ pub(crate) enum Function {
     Damp,
     /// v / (3 (|v| + 1)), which is too small to outweigh a vote.
     Squeeze,
-    /// Keeps |v| at most this.
+    /// Clamps v to the range from −limit to limit.
     Limit(f64),
-    /// Straight between these points, which ascend, and flat outside them.
+    /// Linear interpolation between these `(x, y)` knots, which are sorted by x. It is constant outside them.
     Interpolate(Vec<(f64, f64)>),
 }
 
@@ -123,24 +127,26 @@ impl Sum {
 #[derive(Clone)]
 pub(crate) struct Selection {
     pub columns: Vec<usize>,
-    /// If so, a sparse row stays sparse.
+    /// Whether `columns` is strictly ascending. If it is, a sparse row stays sparse.
     pub ascend: bool,
 }
 
-/// Which output each code of a column sets to 1, if any. Outputs count from the column's first.
+/// The one-hot table of one input column: the output that each code sets to 1, if any. Output indices are relative to
+/// the column's first output.
 #[derive(Clone)]
 pub(crate) struct Levels {
+    /// The number of output columns.
     pub outputs: usize,
-    /// By ascending code.
+    /// Each code seen in training with its output, sorted by code.
     pub known: Vec<(f64, Option<usize>)>,
-    /// For NaN: `Some(None)` sets no output, and with `None` it is an unseen code.
+    /// The output for NaN. `Some(None)` sets no output, and `None` treats NaN as an unseen code.
     pub missing: Option<Option<usize>>,
-    /// For an unseen code: `Some(None)` sets no output, and with `None` it is an error.
+    /// The output for a code that was not seen in training. `Some(None)` sets no output, and `None` makes it an error.
     pub unseen: Option<Option<usize>>,
 }
 
 impl Levels {
-    /// The output that `code` sets, if any. An error names the `row` and the `column`.
+    /// The output that `code` sets to 1, if any. `row` and `column` are used only in error messages.
     #[inline]
     pub(crate) fn output(&self, code: f64, row: usize, column: usize) -> Result<Option<usize>> {
         let known = if code.is_nan() {
@@ -155,27 +161,28 @@ impl Levels {
     }
 }
 
-/// Work that no other operation can express, and so no other runtime can do.
+/// A custom operation that the other operations cannot express. A `Predictor` can run it, but it cannot be exported.
 pub(crate) trait Routine: Send + Sync {
-    /// What it is, for an error.
+    /// The name of the routine, for the error that the ONNX export returns.
     #[cfg(feature = "onnx")]
     fn name(&self) -> &'static str;
 
-    /// Makes all the room that [`run`](Self::run) needs.
+    /// Reserves enough capacity in `work` that [`run`](Self::run) does not allocate.
     fn reserve(&self, work: &mut Work);
 
-    /// Fills `out`.
+    /// Computes the output for `row` into `out`, with `work` as scratch space.
     fn run(&self, row: Row<'_>, work: &mut Work, out: &mut [f64]);
 }
 
-/// Room that operations share. Its lists are empty when one starts.
+/// Scratch buffers that all operations share. They are empty when an operation starts.
 #[derive(Debug, Default)]
 pub(crate) struct Work {
     pub values: Vec<f64>,
     pub entries: Vec<(usize, f64)>,
-    /// The least comes out first.
+    /// A min-heap: the smallest entry is popped first.
     pub queue: BinaryHeap<Reverse<(u64, usize)>>,
-    /// True for every other row. A loop that then runs backward starts on what the last row has left in the cache.
+    /// Alternates from one scored row to the next. A loop that runs backward when this is set starts on the data that
+    /// the previous row left in the CPU cache.
     pub goes_backward: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What the formula of a classifier ends in, and the ways from scores to it that models share.
+//! The outputs of a classifier's formula, and the shared ways to turn scores into probabilities and votes.
 
 use super::{Arithmetic, Formula, Function, Operation, Sum, Value};
 use crate::{
@@ -8,16 +8,17 @@ use crate::{
 };
 
 pub(crate) struct Outputs {
-    /// One for two classes, and else one for each class.
+    /// The decision scores: one for two classes, and otherwise one for each class.
     pub scores: Value,
     pub rule: Rule,
     pub probabilities: Option<Value>,
-    /// The scores of the pairs of classes, unless they are the differences of `scores`.
+    /// The score of each pair of classes, or `None` if those are the differences of `scores`.
     pub pairs: Option<Value>,
 }
 
 impl Outputs {
-    /// `file_order` is empty, or how ties are broken in a model from another tool.
+    /// Outputs with `scores` only. `file_order` is the order of the classes in a model imported from another tool,
+    /// which breaks ties. It is empty for other models.
     pub(crate) fn new(scores: Value, file_order: &[usize]) -> Self {
         let rule = Rule::new(scores.width, file_order);
         Self { scores, rule, probabilities: None, pairs: None }
@@ -27,20 +28,21 @@ impl Outputs {
         self.scores.width.max(2)
     }
 
-    /// For a wrapper that needs so many classes.
+    /// Checks that the scores are for exactly `classes` classes.
     pub(crate) fn require_classes(self, classes: usize) -> Result<Self> {
         require_length("classes with scores", self.class_count(), classes).map(|()| self)
     }
 }
 
 impl Formula {
-    /// Scores that are the logarithms of the probabilities but for a constant: for each class, or the log-odds of two.
+    /// Outputs whose probabilities are the softmax of `scores`. The scores are the log-probability of each class up to
+    /// a constant, or the single log-odds of two classes.
     pub(crate) fn posterior(&mut self, scores: Value) -> Outputs {
         let scores = if scores.width == 2 { self.differences(scores) } else { scores };
         Outputs { probabilities: Some(self.softmax(scores)), ..Outputs::new(scores, &[]) }
     }
 
-    /// Of a score for each class, or of the log-odds of two.
+    /// The class probabilities, from a score for each class or from the single log-odds of two classes.
     pub(crate) fn softmax(&mut self, scores: Value) -> Value {
         let halves = [-0.5, 0.5].map(|half| Sum::of([(0, half)]));
         let each = if scores.width == 1 { self.sums(scores, halves) } else { scores };
@@ -53,7 +55,7 @@ impl Formula {
         self.push(Operation::Couple(order, precision), &[log_odds], classes)
     }
 
-    /// For each pair of classes, the second's score less the first's.
+    /// For each pair of classes, the score of the second class minus that of the first.
     pub(crate) fn differences(&mut self, scores: Value) -> Value {
         self.sums(
             scores,
@@ -61,7 +63,8 @@ impl Formula {
         )
     }
 
-    /// The scores of one-vs-one, as `decomposition::VoteCount` counts them.
+    /// The one-vs-one scores of the classes, from the scores of their `pairs`. Votes are counted as in
+    /// `decomposition::VoteCount`.
     pub(crate) fn votes(&mut self, pairs: Value, classes: usize, file_order: &[usize]) -> Result<Outputs> {
         if classes == 2 {
             return Ok(Outputs::new(pairs, file_order));
@@ -69,7 +72,7 @@ impl Formula {
         require_memory("the formula of a model", 16 * classes * classes)?;
         let rank = |class| file_order.iter().position(|&listed| listed == class).unwrap_or(class);
         let ranks: Vec<usize> = (0..classes).map(rank).collect();
-        // In each pair, one class has the vote unless the score is strictly for the other, the challenger.
+        // In each pair, the holder gets the vote unless the score strictly favours the other class, the challenger.
         let mut signs = Vec::new();
         let mut held = vec![0.0; classes];
         let [mut taken, mut totals] = [(); 2].map(|()| vec![Vec::new(); classes]);

@@ -11,6 +11,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {
+    /// The dot product.
     Product,
     /// exp(−γd) for this γ, where d is the squared distance.
     Rbf(f64),
@@ -18,20 +19,21 @@ pub(crate) enum Measure {
 
 pub(crate) struct Points {
     pub measure: Measure,
-    /// Its shift is subtracted from the input and from the points. It keeps a distance from cancelling.
+    /// Holds a shift that is subtracted from both the input and the points, to avoid cancellation in distances.
     pub layout: Layout,
     /// The columns in which some shifted point is not 0, ascending.
     pub columns: Vec<usize>,
     /// The model's own rows, which are not shifted.
     pub rows: Arc<Matrix>,
-    /// ‖point‖², after the shift.
+    /// The squared norm of each point, after the shift.
     pub squares: Vec<f64>,
-    /// The values that are not 0 after the shift.
+    /// The number of non-zero values in the points, after the shift.
     entries: usize,
 }
 
 impl Points {
-    /// Whether a squared distance must come from differences, as ‖a‖² + ‖b‖² − 2a·b would cancel.
+    /// Whether squared distances must be computed from differences, because ‖a‖² + ‖b‖² − 2a·b would lose too many
+    /// digits to cancellation for an RBF kernel with this `gamma`.
     pub(crate) fn needs_differences(&self, gamma: f64) -> bool {
         self.squares.iter().any(|square| gamma * square > CANCELLATION_LIMIT)
     }

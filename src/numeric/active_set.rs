@@ -1,11 +1,13 @@
-//! Maximises g·d − ½ dᵀHd over a box, from a point inside it, with the sums of some groups fixed.
+//! Maximises g·d − ½ dᵀHd subject to box constraints, from a feasible point, with the sums of some groups of variables
+//! fixed.
 //!
-//! It factors H as LLᵀ and heads for the optimum. Each variable that meets a bound on the way is held there,
-//! and the others go on: the primal active-set method (Nocedal and Wright, section 16.5), but that it never
-//! frees a variable. Its callers do that by their own cheap steps.
+//! It factors H as LLᵀ and moves towards the optimum. A variable that reaches a bound is fixed there, and the others
+//! continue. This is the primal active-set method (Nocedal and Wright, section 16.5), except that it never frees a
+//! variable. The callers do that with their own cheap steps.
 //!
-//! In the coordinates y = Lᵀd, the Newton step is L⁻¹g, and keeping aᵀd = 0 is a projection off L⁻¹a. A held variable
-//! leaves the factor by Givens rotations (Gill, Golub, Murray and Saunders, 1974), which turn those vectors too.
+//! In the coordinates y = Lᵀd, the Newton step is L⁻¹g, and keeping aᵀd = 0 means projecting out L⁻¹a. The *image* of a
+//! vector a is L⁻¹a. A fixed variable is removed from the factor by Givens rotations (Gill, Golub, Murray and Saunders,
+//! 1974), which are applied to the images too.
 
 use super::{
     cholesky::Poll,
@@ -15,29 +17,30 @@ use super::{
 };
 use crate::error::Result;
 
-/// What is added to the scaled diagonal, as H may be singular. The second is tried if rounding defeats the
-/// first, and a matrix that defeats both is not positive semi-definite.
+/// The ridges that are added to the scaled diagonal, because H may be singular. The second is tried if the
+/// factorisation fails with the first. If it fails with both, the matrix is not positive semi-definite.
 const RIDGES: [f64; 2] = [1e-13, 1e-10];
 
 pub(crate) struct BoxedQuadratic {
-    /// H, whole.
+    /// The symmetric matrix H, with both triangles filled in.
     pub matrix: Vec<f64>,
     pub gradient: Vec<f64>,
     pub start: Vec<f64>,
     pub bounds: Vec<(f64, f64)>,
-    /// The variables of each group.
+    /// The indices of the variables in each group whose sum is fixed.
     pub groups: Vec<Vec<usize>>,
 }
 
 impl BoxedQuadratic {
-    /// The values at the end, unless rounding leaves it in doubt that they are better than the start.
+    /// Returns the final values of the variables. It returns `None` if there are no variables, if H cannot be factored,
+    /// or if rounding leaves the result no better than the start.
     pub(crate) fn maximise(mut self, poll: Poll<'_>) -> Result<Option<Vec<f64>>> {
         let size = self.start.len();
         if size == 0 {
             return Ok(None);
         }
         let Some(factor) = Factor::new(&self.matrix, size, poll)? else { return Ok(None) };
-        // A group's mean gradient moves nothing, and would only cost digits.
+        // A group's sum is fixed, so its mean gradient does not affect the step and would only cost precision.
         for group in &self.groups {
             let mean = group.iter().map(|&at| self.gradient[at]).sum::<f64>() / group.len() as f64;
             group.iter().for_each(|&at| self.gradient[at] -= mean);
@@ -53,12 +56,12 @@ impl BoxedQuadratic {
     }
 }
 
-/// The Cholesky factor of H, scaled to a unit diagonal so that large variables do not drown the others.
+/// The Cholesky factor of H, scaled to a unit diagonal so that large-scale variables do not dominate the others.
 struct Factor {
-    /// Column-major, in the lower triangle.
+    /// The factor L, in the lower triangle of a column-major matrix.
     lower: Vec<f64>,
     scales: Vec<f64>,
-    /// The variables that are still in it, ascending. The entries of the others mean nothing.
+    /// The variables that are still in the factor, in ascending order. The entries of the others are stale.
     kept: Vec<usize>,
 }
 
@@ -66,8 +69,8 @@ impl Factor {
     fn new(matrix: &[f64], size: usize, poll: Poll<'_>) -> Result<Option<Self>> {
         let diagonal = || matrix.iter().step_by(size + 1).copied();
         // A variable without curvature has no scale of its own.
-        let least = diagonal().filter(|&value| value > 0.0).reduce(f64::min).unwrap_or(1.0);
-        let scales: Vec<f64> = diagonal().map(|value| value.max(least).sqrt().recip()).collect();
+        let min_diagonal = diagonal().filter(|&value| value > 0.0).reduce(f64::min).unwrap_or(1.0);
+        let scales: Vec<f64> = diagonal().map(|value| value.max(min_diagonal).sqrt().recip()).collect();
         for ridge in RIDGES {
             let mut lower = matrix.to_vec();
             for (column, values) in lower.chunks_mut(size).enumerate() {
@@ -94,7 +97,7 @@ impl Factor {
         values
     }
 
-    /// L⁻ᵀ·values, with 0 for a variable that has left.
+    /// L⁻ᵀ·values, with 0 for each variable that has been removed.
     fn backward(&self, values: &[f64]) -> Vec<f64> {
         let size = values.len();
         let mut solution = vec![0.0; size];
@@ -106,7 +109,8 @@ impl Factor {
         solution
     }
 
-    /// Takes a variable out, by rotating its column into the later ones. Each of `images` stays L⁻¹ of its vector.
+    /// Removes `variable` from the factor, by rotating its column into the later ones. Each of `images` is rotated too,
+    /// so that it remains L⁻¹ times its vector.
     fn remove(&mut self, variable: usize, images: &mut [Vec<f64>]) {
         let size = self.scales.len();
         let position = self.kept.partition_point(|&at| at < variable);
@@ -134,7 +138,8 @@ fn rotated([cosine, sine]: [f64; 2], a: f64, b: f64) -> [f64; 2] {
 #[inline(always)]
 fn rotate<S: Simd>(simd: S, rotation: [f64; 2], a: &mut [f64], b: &mut [f64]) {
     let (cosine, sine) = (simd.splat_f64s(rotation[0]), simd.splat_f64s(rotation[1]));
-    // Counted from the end, the vectors of one call are those of the next, whose loads then find them in the store buffer.
+    // Splitting into vectors from the end gives successive calls the same boundaries, so the loads of one call are
+    // forwarded from the stores of the previous one.
     let ((a_rest, a), (b_rest, b)) = (S::as_mut_rsimd_f64s(a), S::as_mut_rsimd_f64s(b));
     for (a, b) in a_rest.iter_mut().zip(b_rest) {
         [*a, *b] = rotated(rotation, *a, *b);
@@ -146,14 +151,14 @@ fn rotate<S: Simd>(simd: S, rotation: [f64; 2], a: &mut [f64], b: &mut [f64]) {
     }
 }
 
-/// The way to the optimum.
+/// The state of the active-set iteration.
 struct Path<'a> {
     problem: &'a BoxedQuadratic,
     factor: Factor,
     values: Vec<f64>,
-    /// The variables of each group that are not held.
+    /// The variables of each group that are not fixed at a bound.
     moving: Vec<Vec<usize>>,
-    /// L⁻¹ of each group's indicator, and last of what is left of the gradient.
+    /// L⁻¹ times each group's indicator vector, followed by L⁻¹ times the remaining gradient.
     images: Vec<Vec<f64>>,
 }
 
@@ -169,38 +174,40 @@ impl<'a> Path<'a> {
         Self { problem, factor, values: problem.start.clone(), moving: problem.groups.clone(), images }
     }
 
-    /// Projects the gradient's image off those of the groups. What is left is the Newton step in y.
+    /// Projects the images of the groups out of the gradient's image. The result is the Newton step in the coordinates
+    /// y.
     fn project(&mut self) -> &mut [f64] {
         let (step, groups) = self.images.split_last_mut().expect("the gradient has an image");
         let mut normals: Vec<Vec<f64>> = Vec::new();
         for (image, _) in groups.iter().zip(&self.moving).filter(|(_, moving)| !moving.is_empty()) {
             let mut normal = image.clone();
-            project_off(&mut normal, &normals);
+            project_out(&mut normal, &normals);
             let length = dot(&normal, &normal).sqrt();
             normal.iter_mut().for_each(|value| *value /= length);
             normals.push(normal);
         }
-        project_off(step, &normals);
+        project_out(step, &normals);
         step
     }
 
-    /// The rest of the Newton step, made to keep the sums exactly.
+    /// The remaining Newton step, corrected so that it keeps the sum of each group exactly.
     fn direction(&mut self) -> Vec<f64> {
         let step = self.project().to_vec();
         let mut direction = self.factor.backward(&step);
-        // A group's excess is taken from where that changes the gradient least.
+        // The error in a group's sum is removed mostly from the variables where that changes the gradient least.
         let weight = |at: usize| self.factor.scales[at].powi(2);
         for moving in &self.moving {
-            let suboptimality = moving.iter().map(|&at| direction[at]).sum::<f64>()
+            let correction = moving.iter().map(|&at| direction[at]).sum::<f64>()
                 / moving.iter().map(|&at| weight(at)).sum::<f64>();
             moving.iter().for_each(|&at| {
-                direction[at] -= if moving.len() > 1 { suboptimality * weight(at) } else { direction[at] }
+                direction[at] -= if moving.len() > 1 { correction * weight(at) } else { direction[at] }
             });
         }
         direction
     }
 
-    /// Moves to the first bound and holds that variable, or to the optimum. Returns whether there is more to do.
+    /// Moves to the optimum, or to the first bound on the way and fixes that variable there. Returns whether to
+    /// continue.
     fn advance(&mut self) -> bool {
         let direction = self.direction();
         if !direction.iter().all(|value| value.is_finite()) {
@@ -208,9 +215,10 @@ impl<'a> Path<'a> {
         }
         let bounds = &self.problem.bounds;
         let bound = |at: usize| if direction[at] > 0.0 { bounds[at].1 } else { bounds[at].0 };
-        let room = |at: usize| (bound(at) - self.values[at]) / direction[at];
+        let max_step = |at: usize| (bound(at) - self.values[at]) / direction[at];
         let moving = (0..direction.len()).filter(|&at| direction[at] != 0.0);
-        let nearer = |best: (f64, _), at: usize| if room(at) < best.0 { (room(at), Some(at)) } else { best };
+        let nearer =
+            |best: (f64, _), at: usize| if max_step(at) < best.0 { (max_step(at), Some(at)) } else { best };
         let (length, blocking) = moving.fold((1.0, None), nearer);
         for ((value, change), (lower, upper)) in self.values.iter_mut().zip(&direction).zip(bounds) {
             *value = (*value + length * change).clamp(*lower, *upper);
@@ -218,14 +226,17 @@ impl<'a> Path<'a> {
         let Some(at) = blocking else { return false };
         self.values[at] = bound(at);
         self.moving.iter_mut().for_each(|moving| moving.retain(|&other| other != at));
-        self.images.last_mut().into_iter().flatten().for_each(|value| *value *= 1.0 - length);
+        if let Some(gradient) = self.images.last_mut() {
+            gradient.iter_mut().for_each(|value| *value *= 1.0 - length);
+        }
         self.factor.remove(at, &mut self.images);
         true
     }
 }
 
-/// Gram–Schmidt is done twice, as the vectors may be nearly dependent.
-fn project_off(vector: &mut [f64], normals: &[Vec<f64>]) {
+/// Removes from `vector` its components along the orthonormal `normals`. Gram–Schmidt is run twice, because the vectors
+/// may be nearly dependent.
+fn project_out(vector: &mut [f64], normals: &[Vec<f64>]) {
     for normal in normals.iter().chain(normals) {
         add_scaled(vector, -dot(vector, normal), normal);
     }
@@ -250,7 +261,7 @@ mod tests {
     #[test]
     fn bounds_and_sums_are_kept_and_flat_directions_run_to_a_bound() {
         let identity = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0];
-        // The last matrix is singular, and is solved with a trace of damping. That leaves five digits.
+        // The last matrix is singular, and is solved with a tiny ridge. That leaves five correct digits.
         for (matrix, gradient, groups, optimum) in [
             (identity, [5.0, 0.5, -0.25], vec![], [1.0, 0.5, -0.25]),
             (identity, [5.0, 0.5, 0.0], vec![vec![0, 1, 2]], [1.0, -0.25, -0.75]),

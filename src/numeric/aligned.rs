@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::simd::Real;
 
+/// The size of a cache line, to which the start of a buffer is aligned.
 const LINE_BYTES: usize = 64;
 
 pub(crate) struct Aligned<T> {
@@ -19,7 +20,8 @@ impl<T: Real> Aligned<T> {
         Self { storage, start, len }
     }
 
-    /// Sets the length. What the buffer holds afterwards is zeros or stale values.
+    /// Sets the length to `len`, and reallocates only if the buffer is too small. The contents are then zeros or stale
+    /// values.
     pub(crate) fn reuse(&mut self, len: usize) {
         if self.start + len > self.storage.len() {
             *self = Self::zeros(len.max(self.len + self.len / 2));

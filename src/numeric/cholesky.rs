@@ -1,7 +1,7 @@
-//! Solves with a positive semi-definite matrix, whatever the units of its columns.
+//! Solves linear systems with a positive semi-definite matrix, whatever the units of its columns.
 //!
-//! The matrix is scaled to a unit diagonal, and a trace of the identity is added so that dependent
-//! columns do not break the factorisation. They show as tiny pivots instead.
+//! The matrix is scaled to a unit diagonal, and a tiny multiple of the identity is added so that dependent columns do
+//! not break the factorisation. They show up as tiny pivots instead.
 
 use ndarray::Array2;
 
@@ -11,16 +11,17 @@ use crate::{
     util::{memory::require_memory, parallel::InParallel},
 };
 
-/// What is added to the unit diagonal at first: a few rounding errors.
+/// The damping that is first added to the unit diagonal: the size of a few rounding errors.
 const MIN_DAMPING: f64 = 1e-14;
-/// Each failure multiplies it by this.
+/// The factor by which the damping grows after each failed factorisation.
 const DAMPING_GROWTH: f64 = 30.0;
-/// A matrix that needs more than this is not positive semi-definite at all.
+/// The maximum damping. A matrix that needs more is not positive semi-definite, even allowing for rounding.
 const MAX_DAMPING: f64 = 1e-2;
-/// The rows that one task scales.
+/// The minimum number of rows in one parallel task when the matrix is scaled.
 const TASK_ROWS: usize = 128;
 
-/// Called now and then in a long factorisation, which ends with its error.
+/// A callback that a long factorisation calls periodically. If it returns an error, the factorisation stops with that
+/// error.
 pub(crate) type Poll<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 pub(crate) struct Cholesky {
@@ -30,12 +31,12 @@ pub(crate) struct Cholesky {
 }
 
 impl Cholesky {
-    /// Reads the upper triangle of the row-major `matrix`.
+    /// Factorises the row-major `size` × `size` `matrix`. Only its upper triangle is read.
     pub(crate) fn new(matrix: &[f64], size: usize, poll: Poll<'_>) -> Result<Self> {
         require_memory("a Cholesky factor", matrix.len())?;
         let diagonal = || matrix.iter().step_by(size + 1);
         let scales: Vec<f64> = diagonal().map(|&d| if d > 0.0 { d.sqrt().recip() } else { 0.0 }).collect();
-        // No entry of such a matrix is larger than its diagonal.
+        // The largest entry of a positive semi-definite matrix is on its diagonal, so only that is checked.
         let finite = diagonal().all(|value| value.is_finite());
         let mut damping = MIN_DAMPING;
         while finite && damping <= MAX_DAMPING {
@@ -47,7 +48,8 @@ impl Cholesky {
         Err(Error::Overflow { what: "the Hessian" })
     }
 
-    /// For each column, the share of it that earlier columns do not explain; 0 for one of zeros.
+    /// For each column, the fraction of its diagonal entry that the earlier columns do not explain. It is 0 for a
+    /// column of zeros.
     pub(crate) fn independence(&self) -> impl Iterator<Item = f64> {
         self.scales.iter().enumerate().map(|(at, &scale)| {
             if scale > 0.0 { self.factor.values()[at * (self.scales.len() + 1)].powi(2) } else { 0.0 }
@@ -63,7 +65,7 @@ impl Cholesky {
         scale(values);
     }
 
-    /// The upper triangular W for which WWᵀ is the inverse.
+    /// The upper triangular W for which WWᵀ is the inverse of the matrix.
     pub(crate) fn inverse_root(&self, poll: Poll<'_>) -> Result<Array2<f64>> {
         let size = self.scales.len();
         require_memory("the inverse of a Cholesky factor", 2 * size * size)?;
@@ -106,14 +108,14 @@ mod backend {
     use super::Poll;
     use crate::{error::Result, numeric::gemm::factor_in_place};
 
-    /// Column-major, in the lower triangle.
+    /// The Cholesky factor, in the lower triangle of a column-major matrix.
     pub(super) struct Factor {
         values: Vec<f64>,
         size: usize,
     }
 
     impl Factor {
-        /// `None` if a pivot is not positive.
+        /// Factorises the column-major matrix `values`, or returns `None` if a pivot is not positive.
         pub(super) fn new(mut values: Vec<f64>, size: usize, poll: Poll<'_>) -> Result<Option<Self>> {
             Ok(factor_in_place(&mut values, size, poll)?.then_some(Self { values, size }))
         }
@@ -144,14 +146,15 @@ mod backend {
     pub(super) struct Factor(CholeskyFactorized<ndarray::OwnedRepr<f64>>);
 
     impl Factor {
-        /// `None` if a pivot is not positive. LAPACK cannot be interrupted.
+        /// Factorises the column-major matrix `values`, or returns `None` if a pivot is not positive. LAPACK cannot be
+        /// interrupted, so `poll` is called only once.
         pub(super) fn new(values: Vec<f64>, size: usize, poll: Poll<'_>) -> Result<Option<Self>> {
             poll()?;
             let matrix = Array2::from_shape_vec((size, size).f(), values).expect("the matrix is square");
             Ok(matrix.factorizec_into(UPLO::Lower).ok().map(Self))
         }
 
-        /// Column-major, in the lower triangle.
+        /// The Cholesky factor, in the lower triangle of a column-major matrix.
         pub(super) fn values(&self) -> &[f64] {
             self.0.factor.as_slice_memory_order().expect("LAPACK factors in place")
         }

@@ -3,30 +3,33 @@
 use super::parallel_vector::{add_scaled, dot, update};
 use crate::error::Result;
 
-/// A squared residual of this share of the first is all rounding.
-const EXHAUSTED: f64 = 1e-26;
+/// The iteration stops when the squared residual has fallen to this fraction of its initial value, because what remains
+/// is rounding error.
+const MIN_RESIDUAL_FRACTION: f64 = 1e-26;
 
 /// An approximate solution s of A·s = b.
 pub(crate) struct Solved {
     pub solution: Vec<f64>,
     pub iterations: usize,
-    /// Whether the residual became as small as was asked.
+    /// Whether the stopping test was met, or the residual fell to rounding error.
     pub reached: bool,
 }
 
-/// How far an iteration has come.
+/// The progress of the iteration, as passed to the stopping test.
 pub(crate) struct Status<'a> {
-    /// b·s, which is twice the fall of the quadratic.
+    /// b·s, which is twice the decrease of the quadratic ½ sᵀAs − b·s.
     pub gain: f64,
-    /// What the last step added to the gain, times the number of steps: what as many more might add.
+    /// The last iteration's increase in `gain`, times the number of iterations so far. It estimates the gain from
+    /// doubling the number of iterations.
     pub expected_gain: f64,
     pub residual: &'a [f64],
-    /// rᵀM⁻¹r for the residual r, as a share of what it was at the start.
+    /// rᵀM⁻¹r for the residual r, as a fraction of its initial value.
     pub fraction_left: f64,
 }
 
-/// Iterates until the status is `good_enough`. `multiply(v, out)` sets `out` to A·v, and `precondition(r, out)`
-/// to M⁻¹r.
+/// Solves A·s = b from s = 0, until `good_enough` returns `true` or `max_iterations` is reached.
+///
+/// `residual` is b. `multiply(v, out)` sets `out` to A·v, and `precondition(r, out)` sets `out` to M⁻¹r.
 pub(crate) fn solve(
     mut residual: Vec<f64>,
     mut multiply: impl FnMut(&[f64], &mut Vec<f64>) -> Result<()>,
@@ -58,14 +61,14 @@ pub(crate) fn solve(
 
         precondition(&residual, &mut preconditioned);
         let next_size = dot(&residual, &preconditioned);
-        let memory = next_size / size;
-        update(&mut direction, &preconditioned, |old, new| new + memory * old);
+        let beta = next_size / size;
+        update(&mut direction, &preconditioned, |old, new| new + beta * old);
         let expected_gain = length * size * iterations as f64;
         let fraction_left = next_size / first_size;
-        reached = fraction_left <= EXHAUSTED
+        reached = fraction_left <= MIN_RESIDUAL_FRACTION
             || good_enough(Status { gain, expected_gain, residual: &residual, fraction_left });
         size = next_size;
     }
-    // Without a single step, the first direction still leads downhill.
+    // If no step was taken, the first direction is still a descent direction.
     Ok(Solved { solution: if iterations == 0 { direction } else { solution }, iterations, reached })
 }

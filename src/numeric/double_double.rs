@@ -1,10 +1,10 @@
-//! Sums of products with twice the digits of `f64` (Ogita, Rump and Oishi, 2005), for where the terms cancel.
+//! Sums of products with twice the precision of `f64` (Ogita, Rump and Oishi, 2005), for sums whose terms cancel.
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct DoubleDouble {
     sum: f64,
-    /// What rounding has taken from it.
-    lost: f64,
+    /// The accumulated rounding error of `sum`.
+    error: f64,
 }
 
 impl DoubleDouble {
@@ -13,16 +13,16 @@ impl DoubleDouble {
         let term = a * b;
         let sum = self.sum + term;
         let taken = sum - self.sum;
-        self.lost += a.mul_add(b, -term) + ((self.sum - (sum - taken)) + (term - taken));
+        self.error += a.mul_add(b, -term) + ((self.sum - (sum - taken)) + (term - taken));
         self.sum = sum;
     }
 
     pub(crate) fn add_multiple(&mut self, factor: f64, other: Self) {
         self.add_product(factor, other.sum);
-        self.add_product(factor, other.lost);
+        self.add_product(factor, other.error);
     }
 
     pub(crate) fn value(self) -> f64 {
-        self.sum + self.lost
+        self.sum + self.error
     }
 }

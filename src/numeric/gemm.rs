@@ -1,4 +1,5 @@
-//! Products and factors of plain matrices. faer does the arithmetic, always on the calling thread.
+//! Products and factorisations of dense matrices. faer does the arithmetic, always on the calling thread. Any
+//! parallelism comes from splitting the work into fixed blocks here.
 
 use faer::{
     Accum, MatMut, MatRef, Par,
@@ -15,10 +16,11 @@ use ndarray::{Array2, ArrayView2};
 
 use crate::{error::Result, util::parallel::InParallel};
 
-/// The columns that a factorisation takes at a time. With fewer, the products run below full speed.
+/// The number of columns that a blocked factorisation takes at a time, and of rows in a band of a parallel product.
+/// With fewer, the products run below full speed.
 pub(crate) const PANEL: usize = 128;
 
-/// A row-major matrix with `width` columns.
+/// Views `values` as a row-major matrix with `width` columns.
 fn view<T>(values: &[T], width: usize) -> MatRef<'_, T> {
     MatRef::from_row_major_slice(values, values.len() / width, width)
 }
@@ -37,12 +39,13 @@ pub(crate) fn add_product(
     matmul::matmul(out, Accum::Add, a, view(b, width), 1.0, Par::Seq);
 }
 
-/// A·B. The threads share out fixed bands of its rows.
+/// The matrix product A·B, computed in parallel over fixed bands of rows.
 pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
     watched_product(a, b, &|| Ok(())).expect("nothing cancels it")
 }
 
-/// A·B, with a call of `poll` for each band.
+/// The matrix product A·B, computed in parallel over fixed bands of rows. `poll` is called before each band, and
+/// cancels the product by returning an error.
 pub(crate) fn watched_product(
     a: ArrayView2<'_, f64>,
     b: ArrayView2<'_, f64>,
@@ -72,7 +75,8 @@ pub(crate) fn upper_gram<T: RealField>(out: &mut [T], a: &[T], width: usize, one
     matmul::triangular::matmul(out, lower, Accum::Replace, a.transpose(), whole, a, whole, one, Par::Seq);
 }
 
-/// Sets `out` to some rows of AᵀA, from the diagonal on: those from `first`, as many as fit.
+/// Sets `out` to a band of rows of AᵀA, restricted to the columns from `first` on. The band starts at row `first`, and
+/// has as many rows as fit in `out`. `a` has `width` columns.
 pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, first: usize, one: T) {
     let a = view(a, width);
     let count = out.len() / (width - first);
@@ -87,8 +91,9 @@ pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, firs
     );
 }
 
-/// Turns the lower triangle of a column-major matrix into its Cholesky factor, and tells whether every
-/// pivot was positive. Panels are fixed, so the threads change no bit. `poll` is called for each.
+/// Overwrites the lower triangle of a column-major matrix with its Cholesky factor, and returns whether every pivot was
+/// positive. The panels are fixed, so the result is bit-identical for any number of threads. `poll` is called before
+/// each panel.
 pub(crate) fn factor_in_place(
     values: &mut [f64],
     size: usize,
@@ -126,8 +131,8 @@ pub(crate) fn factor_in_place(
     Ok(true)
 }
 
-/// Takes from each of the `later` columns, from its diagonal down, what a finished panel explains of it. `below` is the panel's part under
-/// its own columns.
+/// The trailing update of a blocked Cholesky factorisation: subtracts B·Bᵀ from the lower triangle of the `later`
+/// columns. B is `below`, the part of the finished panel under its diagonal block.
 pub(super) fn subtract_panel(later: &mut [f64], below: MatRef<'_, f64>, size: usize) {
     later.chunks_mut(PANEL * size).enumerate().in_parallel().with_max_len(1).for_each(|(at, panel)| {
         let width = panel.len() / size;

@@ -1,8 +1,8 @@
-//! Elementary functions. Those on vectors are good to a few units in the last place.
+//! Elementary functions. The SIMD versions are accurate to a few units in the last place (ULP).
 
 use super::simd::{Real, Simd};
 
-/// Chebyshev fits of (2^f − 1)/f on [−½, ½], highest power first.
+/// A Chebyshev approximation of (2^f − 1)/f on [−½, ½] for `f32`, with the coefficient of the highest power first.
 const SINGLE: [f64; 5] = [
     0.0013381302537320797,
     0.009666368515385448,
@@ -10,6 +10,7 @@ const SINGLE: [f64; 5] = [
     0.2402234903802036,
     std::f64::consts::LN_2,
 ];
+/// A Chebyshev approximation of (2^f − 1)/f on [−½, ½] for `f64`, with the coefficient of the highest power first.
 const DOUBLE: [f64; 10] = [
     7.070977866508138e-9,
     1.0205905413765595e-7,
@@ -23,8 +24,8 @@ const DOUBLE: [f64; 10] = [
     0.6931471805599462,
 ];
 
-/// The exponent at which [`exp2`] levels off: far below rounding, and far enough above the
-/// subnormal numbers, which are slow, that products stay clear of them.
+/// [`exp2`] clamps its argument from below at minus this limit. The result there is far below rounding error, but large
+/// enough that products of results avoid subnormal numbers, which are slow.
 #[inline(always)]
 pub(crate) fn exponent_limit<T: Real>() -> f64 {
     if T::SINGLE { 64.0 } else { 500.0 }
@@ -46,7 +47,8 @@ pub(crate) fn exp2<T: Real, S: Simd>(simd: S, t: T::Vector<S>) -> T::Vector<S> {
     T::add_exponent::<S>(T::vfma(simd, sum, fraction, T::splat(simd, T::of(1.0))), whole)
 }
 
-/// e^x in place, for x ≤ 0. The length is a multiple of [`PADDING`](crate::numeric::simd::PADDING).
+/// Replaces each x in `values` by e^x, for x ≤ 0. The length must be a multiple of
+/// [`PADDING`](crate::numeric::simd::PADDING).
 #[inline(always)]
 pub(crate) fn exp_all<S: Simd>(simd: S, values: &mut [f64]) {
     for value in S::as_mut_simd_f64s(values).0 {
@@ -78,12 +80,13 @@ pub(crate) fn tanh<T: Real, S: Simd>(simd: S, x: T::Vector<S>) -> T::Vector<S> {
     T::vdiv(simd, T::vsub(simd, e, one), T::vadd(simd, e, one))
 }
 
-/// 1 + ln n for a count n. The sign of a hashed count is kept, and a share below 1 stays as it is.
+/// Sublinear scaling: 1 + ln n for a count n. A negative hashed count keeps its sign, and a value between −1 and 1 is
+/// unchanged.
 pub(crate) fn damped(count: f64) -> f64 {
     if count.abs() > 1.0 { count.signum() * (1.0 + count.abs().ln()) } else { count }
 }
 
-/// The value at `x` of the lines between `knots`, which ascend. It is flat outside them.
+/// Linear interpolation at `x` between `(x, y)` `knots`, which are sorted by x. It is constant outside them.
 pub(crate) fn interpolated(knots: &[(f64, f64)], x: f64) -> f64 {
     let above = knots.partition_point(|knot| knot.0 < x);
     let ((left, low), (right, high)) = (knots[above.saturating_sub(1)], knots[above.min(knots.len() - 1)]);

@@ -1,11 +1,11 @@
-//! Sums and updates over vectors as long as a wide model, which the threads share out.
+//! Parallel sums and updates over long vectors, such as the coefficients of a wide model.
 //!
-//! The chunks are fixed, so rounding is too.
+//! The chunks have a fixed size, so rounding does not depend on the number of threads.
 
 use super::vector;
 use crate::util::parallel::InParallel;
 
-/// The values that one task takes. They make some microseconds of work.
+/// The number of values in one parallel task. They make a few microseconds of work.
 pub(crate) const CHUNK: usize = 8192;
 
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -28,7 +28,7 @@ pub(crate) fn update(out: &mut [f64], values: &[f64], change: impl Fn(f64, f64) 
     });
 }
 
-/// The length of a chunk that is a whole number of rows of this width.
+/// [`CHUNK`], rounded up to a whole number of rows of `width` values.
 pub(crate) fn chunk_of_rows(width: usize) -> usize {
     CHUNK.div_ceil(width) * width
 }

@@ -1,16 +1,18 @@
-//! Sums over fixed parts of the rows. The parts depend on the input alone, so rounding does too.
+//! Parallel sums over fixed ranges of rows. The ranges depend only on the input, so rounding does not depend on the
+//! number of threads.
 
 use std::ops::Range;
 
 use crate::util::parallel::{InParallel, join};
 
-/// The least work in a part, in values read, that is worth a task.
+/// The minimum work in one part, in values read. Less is not worth a parallel task.
 const MIN_WORK: usize = 20_000;
-/// A part does at least this many times the work of setting up and adding its result.
+/// The minimum ratio of a part's work to the overhead of setting up and merging its result, to keep that overhead
+/// small.
 const WORK_PER_OVERHEAD: usize = 4;
-/// Enough for any one machine's cores to share out.
+/// The maximum number of parts in a sum: enough to occupy the cores of one machine.
 const MAX_PARTS: usize = 64;
-/// The values that one task adds.
+/// The number of values in one parallel task when two vectors are added.
 const TASK_VALUES: usize = 1 << 16;
 
 /// How many parts to split a sum into, when the whole costs `work` and each part's result costs
@@ -38,7 +40,7 @@ pub(crate) fn reduce_parts<R: Send>(
     merge(left, right)
 }
 
-/// a + b, in the place of `a`.
+/// The element-wise sum a + b, which reuses the storage of `a`.
 pub(crate) fn added(mut a: Vec<f64>, b: Vec<f64>) -> Vec<f64> {
     a.chunks_mut(TASK_VALUES).zip(b.chunks(TASK_VALUES)).in_parallel().for_each(|(a, b)| {
         a.iter_mut().zip(b).for_each(|(a, b)| *a += b);

@@ -1,4 +1,4 @@
-//! One source for every instruction set: the choice at run time, and vectors of `f32` or `f64`.
+//! Portable SIMD: run-time dispatch to the best instruction set, and vector operations generic over `f32` and `f64`.
 
 use std::{fmt::Debug, ops};
 
@@ -13,7 +13,7 @@ pub(crate) enum Isa {
     /// As many lanes as AVX-512, in plain Rust, so that any CPU can test that layout.
     #[cfg(test)]
     Wide,
-    /// The same for NEON.
+    /// As many lanes as NEON, in plain Rust, so that any CPU can test that layout.
     #[cfg(test)]
     Narrow,
 }
@@ -29,7 +29,7 @@ pub(crate) fn isa() -> Isa {
     if let Some(isa) = FORCED.get() {
         return isa;
     }
-    // WebAssembly cannot ask, but every engine has had SIMD since 2023.
+    // WebAssembly cannot detect features at run time, but every engine has had SIMD since 2023.
     #[cfg(target_arch = "wasm32")]
     pulp::wasm::enable_simd128();
     Isa::Native(pulp::Arch::new())
@@ -44,8 +44,8 @@ pub(crate) fn on_every_isa<R: Send>(work: impl Fn() -> R + Sync) -> [R; 4] {
     })
 }
 
-/// Makes a closure `FnOnce`. Any other kind is called through a shim, which the compiler may
-/// decline to inline, and the body then loses its vector instructions.
+/// Makes a closure `FnOnce`. Any other kind of closure is called through a shim, which the compiler may not inline, and
+/// the body then loses its vector instructions.
 #[inline(always)]
 pub(crate) fn once<R>(body: impl FnOnce() -> R) -> impl FnOnce() -> R {
     body
@@ -126,8 +126,9 @@ pub(crate) trait Real:
 
     const ZERO: Self;
     const EPSILON: f64;
-    /// The relative error of one rounding is spread evenly over at most ±ε/2. This is its root mean square.
+    /// The root mean square of the relative error of one rounding, taken as uniformly distributed over ±ε/2.
     const ROUNDING: f64 = Self::EPSILON * 0.288_675;
+    /// Whether the type is `f32`.
     const SINGLE: bool;
 
     fn of(value: f64) -> Self;
@@ -214,7 +215,7 @@ impl_real! {
     vadd = add_f64s, vsub = sub_f64s, vmul = mul_f64s, vdiv = div_f64s, vmin = min_f64s, vmax = max_f64s
 }
 
-/// A length that is a whole number of vectors on every instruction set.
+/// Buffers are padded to a multiple of this length, which is a whole number of vectors on every instruction set.
 pub(crate) const PADDING: usize = 16;
 
 #[inline(always)]
@@ -234,7 +235,7 @@ pub(crate) fn vectors_mut<T: Real, S: Simd>(simd: S, values: &mut [T]) -> &mut [
     bytemuck::cast_slice_mut(&mut values[..whole])
 }
 
-/// The first values, as many as make a vector of `f64`.
+/// Loads a vector of `f64` from the start of `values`, converting from `f32` if necessary.
 #[inline(always)]
 pub(crate) fn widen<T: Real, S: Simd>(simd: S, values: &[T]) -> S::f64s {
     let values = &values[..lanes::<f64, S>(simd)];
@@ -246,7 +247,7 @@ pub(crate) fn widen<T: Real, S: Simd>(simd: S, values: &[T]) -> S::f64s {
     vector
 }
 
-/// Asks for `values` to be brought into the cache, without waiting for them.
+/// Starts to load `values` into the CPU cache, without waiting for them. It does nothing except on x86-64.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
     #[cfg(target_arch = "x86_64")]

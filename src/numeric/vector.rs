@@ -27,10 +27,10 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     dispatch!(|simd| dot_with(simd, a, b))
 }
 
-/// Σ values\[k\] · dense\[places\[k\]\], in four sums that do not wait for one another.
+/// Σ values\[k\] · dense\[positions\[k\]\]. It uses four independent accumulators, so that the additions can overlap.
 #[inline(always)]
 pub(crate) fn sparse_dot<T: Real>(positions: &[u32], values: &[T], dense: &[T]) -> T {
-    let ((positions, last_places), (values, last_values)) =
+    let ((positions, last_positions), (values, last_values)) =
         (positions.as_chunks::<4>(), values.as_chunks::<4>());
     let mut sums = [T::ZERO; 4];
     for (positions, values) in positions.iter().zip(values) {
@@ -38,14 +38,14 @@ pub(crate) fn sparse_dot<T: Real>(positions: &[u32], values: &[T], dense: &[T]) 
             sums[k] = sums[k] + values[k] * dense[positions[k] as usize];
         }
     }
-    for (&position, &value) in last_places.iter().zip(last_values) {
+    for (&position, &value) in last_positions.iter().zip(last_values) {
         sums[0] = sums[0] + value * dense[position as usize];
     }
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
-/// dense\[places\[k\]\] += factor · values\[k\], for distinct places. Several entries are read before any
-/// is written, since a CPU may hold every load back until the address of the last store is known.
+/// dense\[positions\[k\]\] += factor · values\[k\], for distinct positions. Several entries are read before any is
+/// written, because a CPU may stall every load until the address of the last store is known.
 #[inline(always)]
 pub(crate) fn sparse_add<T: Real>(positions: &[u32], values: &[T], factor: T, dense: &mut [T]) {
     #[inline(always)]
@@ -55,7 +55,7 @@ pub(crate) fn sparse_add<T: Real>(positions: &[u32], values: &[T], factor: T, de
         factor: T,
         dense: &mut [T],
     ) -> (&'a [u32], &'a [T]) {
-        let ((positions, last_places), (values, last_values)) =
+        let ((positions, last_positions), (values, last_values)) =
             (positions.as_chunks::<N>(), values.as_chunks::<N>());
         for (&positions, values) in positions.iter().zip(values) {
             let mut sums = [T::ZERO; N];
@@ -66,7 +66,7 @@ pub(crate) fn sparse_add<T: Real>(positions: &[u32], values: &[T], factor: T, de
                 dense[positions[k] as usize] = sums[k];
             }
         }
-        (last_places, last_values)
+        (last_positions, last_values)
     }
     let (positions, values) = add::<T, 8>(positions, values, factor, dense);
     let (positions, values) = add::<T, 3>(positions, values, factor, dense);
@@ -129,8 +129,8 @@ pub(crate) fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
     dispatch!(|simd| add_rows(simd, out, [factor], [values]));
 }
 
-/// out\[k\] = values\[places\[k\]\]. Whole groups are read before they are written, so that their
-/// cache misses overlap.
+/// out\[k\] = values\[positions\[k\]\]. Whole groups are read before they are written, so that their cache misses
+/// overlap.
 pub(crate) fn gather<T: Real>(out: &mut [T], values: &[T], positions: &[usize]) {
     let ((groups, rest), (positions, last)) =
         (out[..positions.len()].as_chunks_mut::<8>(), positions.as_chunks::<8>());
@@ -144,18 +144,19 @@ pub(crate) fn gather<T: Real>(out: &mut [T], values: &[T], positions: &[usize]) 
     rest.iter_mut().zip(last).for_each(|(out, &position)| *out = values[position]);
 }
 
-/// The largest of `values`, and 0 if that is larger.
+/// The maximum of `values` and 0.
 pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
 }
 
-/// The length, or 1 in place of 0, computed so that the squares cannot overflow.
+/// The Euclidean norm of `values`, or 1 if that is 0. The values are scaled first, so that their squares cannot
+/// overflow.
 pub(crate) fn length_or_one(values: &[f64]) -> f64 {
-    let most = largest(values.iter().map(|value| value.abs()));
-    if most == 0.0 {
+    let max_abs = largest(values.iter().map(|value| value.abs()));
+    if max_abs == 0.0 {
         1.0
     } else {
-        most * values.iter().map(|value| (value / most).powi(2)).sum::<f64>().sqrt()
+        max_abs * values.iter().map(|value| (value / max_abs).powi(2)).sum::<f64>().sqrt()
     }
 }
 
@@ -165,7 +166,7 @@ pub(crate) fn evenly_spaced(len: usize, count: usize) -> impl Iterator<Item = us
     (0..count as u64).map(move |k| (k * len as u64 / count as u64) as usize)
 }
 
-/// The lower median, unless there are no values. It reorders them.
+/// The lower median of `values`, or `None` if there are none. It reorders `values`.
 pub(crate) fn median(values: &mut [f64]) -> Option<f64> {
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)

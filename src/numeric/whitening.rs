@@ -1,7 +1,8 @@
-//! Turns variables with a known matrix of products into uncorrelated ones of length 1.
+//! Whitening: given the Gram matrix of some variables, finds a linear map that makes them orthonormal.
 //!
-//! A Cholesky factorisation with pivots takes the variable that the earlier ones explain least, until the rest are
-//! combinations of those. The matrix is first scaled to a unit diagonal, so that units do not matter.
+//! A pivoted Cholesky factorisation repeatedly takes the variable that the earlier ones explain least, until the rest
+//! are linear combinations of those taken. The matrix is first scaled to a unit diagonal, so that the variables' units
+//! do not matter.
 
 use faer::{MatMut, MatRef, Par, linalg::triangular_solve::solve_lower_triangular_in_place};
 use ndarray::Array2;
@@ -14,14 +15,15 @@ use super::{
 use crate::{error::Result, util::parallel::InParallel};
 
 pub(crate) struct Whitening {
-    /// The independent variables.
+    /// The indices of the linearly independent variables, in pivot order.
     pub order: Vec<usize>,
-    /// L⁻¹, where LLᵀ is the matrix of those in that order. It is lower triangular.
+    /// The lower triangular L⁻¹, where LLᵀ is the Gram matrix of the variables in `order`.
     pub inverse_factor: Array2<f64>,
 }
 
-/// `matrix` is symmetric and finite. A variable is dropped if the others leave less than `least_share` of its diagonal.
-pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64, poll: Poll<'_>) -> Result<Whitening> {
+/// Computes the whitening of the Gram `matrix`, which must be symmetric and finite. A variable is dropped if the
+/// earlier pivots leave at most `min_fraction` of its diagonal entry unexplained.
+pub(crate) fn whiten(mut matrix: Array2<f64>, min_fraction: f64, poll: Poll<'_>) -> Result<Whitening> {
     let size = matrix.nrows();
     let scales =
         matrix.diag().mapv(|square| if square > f64::MIN_POSITIVE { square.sqrt().recip() } else { 0.0 });
@@ -33,7 +35,7 @@ pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64, poll: Poll<'_>) 
     matrix.diag_mut().zip_mut_with(&scales, |square, &scale| *square = f64::from(scale > 0.0));
 
     let values = matrix.as_slice_memory_order_mut().expect("the matrix is contiguous");
-    let order = factor_with_pivots(values, size, least_share, poll)?;
+    let order = factor_with_pivots(values, size, min_fraction, poll)?;
     let rank = order.len();
 
     // A panel of the inverse's columns is 0 above its own diagonal.
@@ -61,12 +63,12 @@ pub(crate) fn whiten(mut matrix: Array2<f64>, least_share: f64, poll: Poll<'_>) 
     })
 }
 
-/// Turns the lower triangle of a column-major matrix into the factor of the independent variables, which it returns in their order. It works a
-/// panel at a time, as LAPACK's `dpstrf` does.
+/// Overwrites the lower triangle of a column-major matrix with the Cholesky factor of its independent variables, and
+/// returns their indices in pivot order. It works on one panel of columns at a time, as LAPACK's `dpstrf` does.
 fn factor_with_pivots(
     values: &mut [f64],
     size: usize,
-    least_share: f64,
+    min_fraction: f64,
     poll: Poll<'_>,
 ) -> Result<Vec<usize>> {
     let mut order = Vec::from_iter(0..size);
@@ -77,7 +79,7 @@ fn factor_with_pivots(
         for column in first..end {
             let pivot = (column..size)
                 .fold(column, |best, next| if unexplained[next] > unexplained[best] { next } else { best });
-            if unexplained[pivot] <= least_share {
+            if unexplained[pivot] <= min_fraction {
                 order.truncate(column);
                 return Ok(order);
             }

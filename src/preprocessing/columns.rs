@@ -1,4 +1,4 @@
-//! A step on some of the columns.
+//! Applies a step to a subset of the columns.
 
 use std::collections::HashSet;
 
@@ -22,11 +22,13 @@ use crate::{
     util::memory::{require_memory, step_output},
 };
 
-/// A description lists at most so many columns.
+/// The maximum number of column indices that a description lists. With more it gives their count, to stay short.
 const LISTED_COLUMNS: usize = 6;
 
-/// Applies a step to some columns, which it gets in the given order. With no columns, the step is left out.
-/// A step that centres gets a dense copy of its columns, also where an earlier step has made the rows sparse.
+/// Applies a step to a subset of the columns, like one entry of scikit-learn's `ColumnTransformer`.
+///
+/// The step receives the columns in the order given. If the list is empty, the step is skipped. A step that centres
+/// receives a dense copy of its columns, even if an earlier step has made the rows sparse.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Columns};
@@ -36,34 +38,42 @@ const LISTED_COLUMNS: usize = 6;
 /// assert_eq!(Columns::only([1], StandardScaler::new()).fit_transform(&x)?.into_dense(), array![[-1.0], [1.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("ColumnTransformer", "make_column_transformer"))]
 #[derive(Clone, Debug)]
 pub struct Columns<S> {
     columns: Vec<usize>,
     step: S,
     passes_others: bool,
-    /// That of the fit.
+    /// The number of input columns in the fit, or `None` before a fit.
     width: Option<usize>,
 }
 
 impl<S> Columns<S> {
-    /// Passes the other columns on. The step's outputs take the places of its inputs, and any more go to the end. So unless
-    /// it drops columns, the others keep their positions. A selector can drop some, and so can an encoder with reference
-    /// levels that meets one level alone: for those, join [`Self::only`] steps with `beside`.
+    /// Applies `step` to the `columns` with these indices, and passes the other columns through.
+    ///
+    /// The step's outputs replace its inputs one for one, in the order of `columns`, and any extra outputs are
+    /// appended. So the other columns keep their positions, unless the step has fewer outputs than inputs.
+    ///
+    /// That can happen with a [`FeatureSelector`](super::FeatureSelector). It can also happen with a
+    /// [`OneHotEncoder`](super::OneHotEncoder) that uses reference levels, because a column with a single level in
+    /// training has no output. For these, combine [`Self::only`] steps with [`beside`](Transformer::beside).
+    #[doc(alias = "passthrough")]
     pub fn new(columns: impl IntoIterator<Item = usize>, step: S) -> Self {
         Self { columns: columns.into_iter().collect(), step, passes_others: true, width: None }
     }
 
-    /// Drops the other columns. Put several of these [side by side](Transformer::beside) to prepare a table.
+    /// Applies `step` to the `columns` with these indices, and drops the other columns. To treat the columns of a table
+    /// in different ways, combine several of these with [`beside`](Transformer::beside).
     pub fn only(columns: impl IntoIterator<Item = usize>, step: S) -> Self {
         Self { passes_others: false, ..Self::new(columns, step) }
     }
 
-    /// The positions of the columns.
+    /// The indices of the input columns that the step is applied to.
     pub fn columns(&self) -> &[usize] {
         &self.columns
     }
 
-    /// The step.
+    /// The step that is applied to the chosen columns.
     pub fn step(&self) -> &S {
         &self.step
     }
@@ -76,12 +86,14 @@ impl<S> Columns<S> {
         Columns { columns, step: step.into(), passes_others, width }
     }
 
-    fn suit(&self, width: usize) -> bool {
+    /// Whether the chosen columns are distinct and all below `width`.
+    fn has_valid_columns(&self, width: usize) -> bool {
         let mut seen = HashSet::new();
         self.columns.iter().all(|&column| column < width && seen.insert(column))
     }
 
-    /// The columns of the result, among the `width` inputs followed by so many `outputs` of the step.
+    /// The source of each column of the result. A source is an index into the `width` input columns followed by the
+    /// step's `outputs` output columns.
     fn layout(&self, width: usize, outputs: usize) -> Vec<usize> {
         let mut sources: Vec<Option<usize>> = (0..width).map(Some).collect();
         for (at, &column) in self.columns.iter().enumerate() {
@@ -92,7 +104,8 @@ impl<S> Columns<S> {
 }
 
 impl<S: Transformer + Clone> Columns<S> {
-    /// Calls `work` with the step's input, and has its errors name rows and columns as `x` does.
+    /// Calls `work` on the chosen columns of `x`, and retries on a dense copy if it needs dense input. An error about a
+    /// non-finite value gets the row and column indices of `x`.
     fn with_input<T>(&self, x: &Features<'_>, mut work: impl FnMut(&Features<'_>) -> Result<T>) -> Result<T> {
         let input = select_columns(x, &self.columns)?;
         let input = input.as_features().watched_by(&x.monitor);
@@ -114,7 +127,12 @@ impl<S: Transformer + Clone> Columns<S> {
 
     fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
         let expected = format!("distinct, and below the width of {}", x.ncols());
-        require(self.suit(x.ncols()), "the list of columns", format_args!("{:?}", self.columns), &expected)?;
+        require(
+            self.has_valid_columns(x.ncols()),
+            "the list of columns",
+            format_args!("{:?}", self.columns),
+            &expected,
+        )?;
         let mut step = self.step.clone();
         if !self.columns.is_empty() {
             self.with_input(x, |input| fit_step(&mut step, input, classes, weights))?;
@@ -142,7 +160,7 @@ impl<S: Transformer + Clone> Transformer for Columns<S> {
         select_columns(&join_two(x, &output)?.as_features(), &layout)
     }
 
-    /// The step's own columns are checked by what it accepts.
+    /// Always `true`. NaN in the chosen columns is rejected later, if the inner step does not accept it.
     fn accepts_missing(&self) -> bool {
         true
     }
@@ -191,5 +209,5 @@ impl<S: Step> Step for Columns<S> {
 }
 
 saved!(Columns<S> { columns: Vec<usize>, step: S, passes_others: bool, width: Option<usize> }, |columns| {
-    columns.width.is_none_or(|width| columns.suit(width))
+    columns.width.is_none_or(|width| columns.has_valid_columns(width))
 });

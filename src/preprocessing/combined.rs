@@ -1,4 +1,4 @@
-//! Steps that are made of two others.
+//! Steps that combine two other steps, in sequence or side by side.
 
 use super::{Transformer, output::transformed};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     shard::Shard,
 };
 
-/// Fits with the classes if there are any.
+/// Fits `step` by `fit_with_classes` if `classes` are given, and by `fit_features` otherwise.
 pub(super) fn fit_step(
     step: &mut impl Transformer,
     x: &Features<'_>,
@@ -30,7 +30,8 @@ pub(super) fn fit_step(
     }
 }
 
-/// The two methods of [`Transformer`] that fit, for a step with a method `learn` that takes the classes if there are any.
+/// Implements `fit_features` and `fit_with_classes` of [`Transformer`] by calling the step's own method
+/// `learn(x, classes, weights)`, in which the classes are optional.
 macro_rules! fit_by_learning {
     () => {
         fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
@@ -59,7 +60,7 @@ macro_rules! pair_of_steps {
         }
 
         impl<A, B> $name<A, B> {
-            /// Joins two steps. Each keeps any fit that it has.
+            /// Combines the steps `first` and `second`. A step that is already fitted stays fitted.
             pub fn new(first: A, second: B) -> Self {
                 Self { first, second }
             }
@@ -88,7 +89,7 @@ macro_rules! pair_of_steps {
 }
 
 pair_of_steps! {
-    /// One step and then another, on its output. [`Transformer::then`] makes one.
+    /// Two steps in sequence: the second runs on the output of the first. Create one with [`Transformer::then`].
     ///
     /// ```
     /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Imputer};
@@ -101,8 +102,8 @@ pair_of_steps! {
 }
 
 pair_of_steps! {
-    /// Two steps on the same input, with their outputs side by side. The result is sparse if either is.
-    /// [`Transformer::beside`] makes one.
+    /// Two steps that get the same input, and whose output columns are concatenated, like scikit-learn's
+    /// `FeatureUnion`. The result is sparse if either output is. Create one with [`Transformer::beside`].
     ///
     /// ```
     /// use maxmargin::{ndarray::array, prelude::*, preprocessing::{Columns, OneHotEncoder}};
@@ -112,6 +113,7 @@ pair_of_steps! {
     /// assert_eq!(output.into_dense(), array![[-1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]);
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
+    #[doc(alias = "FeatureUnion")]
     Beside
 }
 

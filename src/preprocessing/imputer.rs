@@ -22,7 +22,7 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The 8-byte numbers that a fit holds for each column.
+/// The peak memory of a fit for each column, in 8-byte numbers. It is used to check the memory in advance.
 const NUMBERS_PER_COLUMN: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,10 +34,10 @@ enum Strategy {
     Constant(f64),
 }
 
-/// What training shows of one column.
+/// The result of fitting one column.
 #[derive(Clone, Copy, Default)]
 struct Summary {
-    /// `None` if all values are missing.
+    /// The value to fill in, or `None` if all training values are missing.
     fill: Option<f64>,
     has_missing: bool,
 }
@@ -52,11 +52,11 @@ impl Strategy {
             }
             Self::Median => |values| quantile(values, 0.5),
             Self::MostFrequent => |values| {
-                let commoner =
+                let is_more_frequent =
                     |best: &(f64, f64), next: &(f64, f64)| next.1 > best.1 * (1.0 + WEIGHT_ROUNDING);
                 values
                     .iter()
-                    .reduce(|best, next| if commoner(best, next) { next } else { best })
+                    .reduce(|best, next| if is_more_frequent(best, next) { next } else { best })
                     .map(|found| found.0)
             },
         };
@@ -69,9 +69,10 @@ impl Strategy {
     }
 }
 
-/// The mean of each column, in one pass.
+/// The summary of each column, with the weighted mean of its known values as the fill. It takes one pass over `x`.
 fn means(x: &Features<'_>, weights: &[f64]) -> Vec<Summary> {
-    /// The values are measured from the first that is known, so that a constant column has exactly its value as the mean.
+    /// Running sums for one column. Values are taken relative to the first known value, so that the mean of a constant
+    /// column is exact.
     #[derive(Clone, Copy, Default)]
     struct Sums {
         first: Option<f64>,
@@ -105,8 +106,10 @@ fn means(x: &Features<'_>, weights: &[f64]) -> Vec<Summary> {
     columns.into_iter().map(summary).collect()
 }
 
-/// Replaces each NaN by a value that it learns for the column. A column that has only NaNs in training gets 0, or the
-/// constant, in every row, as nothing is known about its values.
+/// Replaces each missing value (NaN) by a value learnt for its column, like scikit-learn's `SimpleImputer`.
+///
+/// A column that has only NaNs in training is kept, but nothing is known about its values. So every row of it is set to
+/// 0, or to the value given to [`Imputer::constant`], even where later input has a number.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::Imputer};
@@ -115,6 +118,7 @@ fn means(x: &Features<'_>, weights: &[f64]) -> Vec<Summary> {
 /// assert_eq!(filled.into_dense(), array![[1.0, 0.0], [3.0, 1.0], [5.0, 0.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("SimpleImputer", "impute", "fillna"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imputer {
     strategy: Strategy,
@@ -126,15 +130,15 @@ pub struct Imputer {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
     fills: Vec<f64>,
-    /// The ascending columns that get an indicator.
+    /// The columns that get a missing-value indicator, in ascending order.
     indicated: Vec<usize>,
-    /// The ascending columns that had only NaNs.
+    /// The columns that had only NaNs in training, in ascending order.
     #[cfg_attr(feature = "serde", serde(default))]
     unknown: Vec<usize>,
 }
 
 impl Fitted {
-    /// The columns that had only NaNs, with their fills.
+    /// The columns that had only NaNs in training, with their fill values.
     fn unknown_columns(&self) -> ConstantColumns {
         let values = self.unknown.iter().map(|&column| (column as u32, self.fills[column]));
         ConstantColumns::with_values(self.fills.len(), values.collect())
@@ -146,33 +150,38 @@ impl Imputer {
         Self { strategy, indicators: false, fitted: None }
     }
 
-    /// Fills in the mean.
+    /// Creates an imputer that fills in each column's training mean.
     pub fn mean() -> Self {
         Self::of(Strategy::Mean)
     }
 
-    /// Fills in the median.
+    /// Creates an imputer that fills in each column's training median.
     pub fn median() -> Self {
         Self::of(Strategy::Median)
     }
 
-    /// Fills in the commonest value, as suits codes of categories. Of equally common ones, the smallest.
+    /// Creates an imputer that fills in each column's most frequent training value, which suits category codes. Ties go
+    /// to the smallest value.
+    #[doc(alias = "mode")]
     pub fn most_frequent() -> Self {
         Self::of(Strategy::MostFrequent)
     }
 
-    /// Fills in this value.
+    /// Creates an imputer that fills in `value`, which must be finite.
+    #[doc(alias = "fill_value")]
     pub fn constant(value: f64) -> Self {
         Self::of(Strategy::Constant(value))
     }
 
-    /// Sets whether each column with a NaN in training gets one more at the end, which is 1 where the value was missing.
+    /// Sets whether to append an indicator column for each column that has a NaN in training. The indicator is 1 where
+    /// the value was missing, and 0 elsewhere. The default is `false`.
+    #[doc(alias("add_indicator", "MissingIndicator"))]
     #[must_use]
     pub fn with_indicators(self, indicators: bool) -> Self {
         Self { indicators, fitted: None, ..self }
     }
 
-    /// Whether there are such columns.
+    /// Whether missing-value indicator columns are appended to the output.
     pub fn indicators(&self) -> bool {
         self.indicators
     }
@@ -181,10 +190,11 @@ impl Imputer {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// What is filled into each column.
+    /// The value that replaces NaN in each column.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias = "statistics_")]
     pub fn fills(&self) -> Result<&[f64]> {
         Ok(&self.fitted()?.fills)
     }

@@ -1,7 +1,8 @@
-//! Steps that prepare features for a classifier.
+//! Preprocessing steps, which prepare features for a classifier. A *step* is what scikit-learn calls a transformer.
 //!
-//! Features are always numbers: a missing value is NaN, a category is a code, and a text is a row of counts. Whatever is
-//! learnt from them is a step, so that a [`Pipeline`] learns it anew in each fold.
+//! Features are always numbers: a missing value is NaN, a category is an integer code, and a text is a row of counts.
+//! Every transformation that is learnt from the features is a step, so that a [`Pipeline`] can refit it on the training
+//! rows of each cross-validation fold.
 
 mod columns;
 mod combined;
@@ -50,10 +51,11 @@ use crate::{
     shard::Shard,
 };
 
-/// A step that learns from training features and then maps any features, row by row.
+/// A preprocessing step: it is fitted on training features, and then transforms any features, row by row.
 ///
-/// To write your own, implement the two required methods. To search over steps of different types,
-/// put each in a `Box<dyn Transformer>`.
+/// To write your own, implement [`fit_features`](Self::fit_features) and
+/// [`transform_features`](Self::transform_features). To search over steps of different types, put each in a
+/// `Box<dyn Transformer>`.
 ///
 /// ```
 /// use maxmargin::{Features, Result, linalg::Matrix, ndarray::array, preprocessing::Transformer};
@@ -73,59 +75,93 @@ use crate::{
 /// assert_eq!(Logarithm.fit_transform(&array![[0.0]])?.into_dense(), array![[0.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("TransformerMixin", "FunctionTransformer"))]
 pub trait Transformer: DynClone + Debug + Send + Sync {
-    /// Learns from finite features with a positive weight for each row.
+    /// Fits the step on features `x` that have already been validated, with a positive weight for each row. Implement
+    /// this method, but call [`fit`](Self::fit), which does the validation.
+    ///
+    /// The features are finite, except that a step which [accepts missing values](Self::accepts_missing) may get NaN.
     ///
     /// # Errors
-    /// A setting out of range, or features that the step cannot take.
+    /// These depend on the step. The built-in steps return:
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::NeedsDense`] if the step shifts its columns and `x` is sparse.
+    /// - [`Error::Unsupported`] if the step cannot use these features, or needs class labels.
+    /// - [`Error::LengthMismatch`] if the step uses `weights` and there is not one for each row.
+    /// - [`Error::Overflow`] if a computed value, such as the score of a column, overflows.
+    /// - [`Error::TooLarge`] or [`Error::OutOfMemory`] if the fit would exceed a size limit or the available memory.
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()>;
 
-    /// Maps finite features.
+    /// Transforms features `x` that have already been validated. Implement this method, but call
+    /// [`transform`](Self::transform), which does the validation.
+    ///
+    /// The features are finite, except that a step which [accepts missing values](Self::accepts_missing) may get NaN.
     ///
     /// # Errors
-    /// No fit, or another width than at `fit`.
+    /// [`Error::NotFitted`] before a fit, and [`Error::WidthMismatch`] if `x` has a different number of columns than in
+    /// the fit. [`transform`](Self::transform) lists the errors of particular steps.
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix>;
 
-    /// What a pipeline calls, with the index of each row's class. A step that needs those overrides it.
+    /// Fits the step on validated features `x`, with the class index and a positive weight for each row. A [`Pipeline`]
+    /// fits its step through this method.
+    ///
+    /// The default ignores `class_indices` and calls [`fit_features`](Self::fit_features). A supervised step overrides
+    /// it.
     ///
     /// # Errors
-    /// As [`Self::fit_features`].
+    /// [`Error::InvalidParameter`] if a setting is out of range, or another error of
+    /// [`fit_features`](Self::fit_features) if the step cannot use these features.
     fn fit_with_classes(&mut self, x: &Features<'_>, class_indices: &[usize], weights: &[f64]) -> Result<()> {
         let _ = class_indices;
         self.fit_features(x, weights)
     }
 
-    /// Whether the features may have NaN for a missing value. Otherwise no method above ever sees one.
+    /// Whether the step accepts NaN as a missing value. The default is `false`: input with a NaN is then rejected
+    /// before it reaches `fit_features`, `fit_with_classes` or `transform_features`.
+    #[doc(alias = "allow_nan")]
     fn accepts_missing(&self) -> bool {
         false
     }
 
-    /// The name of each column that comes out, given those of the columns that go in. The default passes them on, so a step that
-    /// changes the columns overrides it.
+    /// The names of the output columns, given `input_names`, the names of the input columns. The default returns
+    /// `input_names` unchanged, so a step that adds, drops or reorders columns must override it.
     ///
     /// # Errors
-    /// No fit, or not one name for each column.
+    /// The default never fails. A built-in step that changes the columns returns [`Error::NotFitted`] before a fit, and
+    /// [`Error::LengthMismatch`] unless there is one name for each input column.
+    #[doc(alias = "get_feature_names_out")]
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         Ok(input_names.to_vec())
     }
 
-    /// The step's name and main settings, for the table of a search. The default is the type's name. A search fits the step only once
-    /// for each fold if this is [complete](Description::complete).
+    /// The step's name and main settings, as shown in the results table of a search. The default is the name of the
+    /// type.
+    ///
+    /// If the description is [complete](Description::complete), a search fits the step once for each fold, and shares
+    /// that fit between candidates.
     fn describe(&self) -> Description {
         Description::of_type::<Self>()
     }
 
-    /// What a search may share between this step and those of other candidates.
+    /// Identifies the step's settings, so that a search can tell which candidates may share one fit of it.
     #[doc(hidden)]
     fn fit_plan(&self, _: Internal) -> StepPlan {
         let description = self.describe();
         StepPlan { is_complete: description.is_complete, ..StepPlan::of(description) }
     }
 
-    /// Learns from `x`.
+    /// Fits the step on the rows of `x`, each with a weight of 1.
     ///
     /// # Errors
-    /// No rows, or a feature that is not finite.
+    /// - [`Error::Empty`] if `x` has no rows or no columns.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the step does not accept missing values.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::NeedsDense`] if the step shifts its columns and `x` is sparse.
+    /// - [`Error::Unsupported`] if the step cannot use these features, or needs class labels (use
+    ///   [`fit_labelled`](Self::fit_labelled)).
+    /// - [`Error::Overflow`] if a computed value, such as the score of a column, overflows.
+    /// - [`Error::TooLarge`] or [`Error::OutOfMemory`] if the fit would exceed a size limit or the available memory.
+    #[doc(alias = "prep")]
     fn fit(&mut self, x: impl AsFeatures) -> Result<()>
     where
         Self: Sized,
@@ -134,10 +170,14 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit_features(&x, &weights)
     }
 
-    /// [`fit`](Self::fit), with a weight for each row.
+    /// Fits the step on the rows of `x`, with a sample weight for each row. Rows of weight 0 are ignored.
     ///
     /// # Errors
-    /// As [`Self::fit`], or a weight that is negative or not finite.
+    /// - [`Error::LengthMismatch`] unless there is one weight for each row.
+    /// - [`Error::InvalidWeight`] if a weight is negative or not finite.
+    /// - [`Error::Empty`] if `x` has no columns, or no row of positive weight.
+    /// - Any other error of [`fit`](Self::fit), such as [`Error::NonFiniteFeature`] for an infinite feature.
+    #[doc(alias = "sample_weight")]
     fn fit_weighted(&mut self, x: impl AsFeatures, weights: impl AsVector<Elem = f64>) -> Result<()>
     where
         Self: Sized,
@@ -147,10 +187,14 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit_features(&x, &weights)
     }
 
-    /// [`fit`](Self::fit), with a label for each row.
+    /// Fits the step on the rows of `x` and their labels `y`, like scikit-learn's `fit(X, y)`. Supervised steps, such
+    /// as a [`FeatureSelector`] that uses the F test, need the labels.
     ///
     /// # Errors
-    /// As [`Samples::new`].
+    /// - [`Error::LengthMismatch`] unless there is one label for each row.
+    /// - [`Error::InvalidLabel`] if a label is NaN.
+    /// - [`Error::OneClass`] if all labels are equal.
+    /// - Any error of [`fit`](Self::fit), such as [`Error::Empty`] if `x` has no rows or no columns.
     fn fit_labelled(&mut self, x: impl AsFeatures, y: impl AsVector<Elem: Label>) -> Result<()>
     where
         Self: Sized,
@@ -159,11 +203,19 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())
     }
 
-    /// Learns from rows that are on disk, or spread over ranks. The scalers can, in one pass each, also when chained by
-    /// [`then`](Self::then) or held in an [`AnyStep`](crate::AnyStep). Within `Columns`, `Beside` or a `Box<dyn Transformer>` they cannot.
+    /// Fits the step on a [`Shard`], whose rows are on disk or distributed over ranks.
+    ///
+    /// The scalers support this, with one pass over the rows each. They also do when chained by [`then`](Self::then) or
+    /// held in an [`AnyStep`](crate::AnyStep), but not inside [`Columns`], [`Beside`] or a `Box<dyn Transformer>`.
     ///
     /// # Errors
-    /// As [`Self::fit`], a step that needs all rows in memory, or a failure on any rank.
+    /// - [`Error::Unsupported`] if the step needs all its rows in memory, as it does by default, or if its settings
+    ///   differ between ranks.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::NeedsDense`] if the step shifts its columns and the rows are sparse.
+    /// - [`Error::Io`] if the rows cannot be read from disk.
+    /// - [`Error::OutOfMemory`] if the statistics of the columns do not fit in memory.
+    /// - [`Error::Rank`], on every rank, if the fit fails on only some ranks or for different reasons.
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()>
     where
         Self: Sized,
@@ -173,10 +225,14 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         Err(Error::unsupported(what, "fit it on a sample of them, and then use `transform_shard`"))
     }
 
-    /// Maps a shard into a new one, which is on disk if the old one is. Any fitted step can.
+    /// Transforms the rows of `shard` into a new shard, which is stored on disk if `shard` is. Every fitted step
+    /// supports this.
     ///
     /// # Errors
-    /// As [`Self::transform`], a full disk, or a failure on any rank.
+    /// - [`Error::NotFitted`], [`Error::WidthMismatch`] or another error of [`transform`](Self::transform).
+    /// - [`Error::NonFiniteFeature`] if the step's output is not finite.
+    /// - [`Error::Io`] if reading or writing fails, for instance because the disk is full.
+    /// - [`Error::Rank`], on every rank, if it fails on only some ranks or for different reasons.
     fn transform_shard<'a, L: Label>(&self, shard: &Shard<'a, L>) -> Result<Shard<'a, L>>
     where
         Self: Sized,
@@ -184,10 +240,18 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         shard.mapped(|x| output::transformed(self, x, false))
     }
 
-    /// Maps `x`.
+    /// Transforms the rows of `x` with the fitted step.
     ///
     /// # Errors
-    /// No fit, another width than at `fit`, or a feature that is not finite.
+    /// - [`Error::NotFitted`] before a fit.
+    /// - [`Error::WidthMismatch`] if `x` has a different number of columns than in the fit.
+    /// - [`Error::NonFiniteFeature`] if a feature is infinite, or is NaN and the step does not accept missing values.
+    /// - [`Error::NeedsDense`] if the step shifts its columns and `x` is sparse.
+    /// - [`Error::Unsupported`] if a [`OneHotEncoder`] gets a value that is not a whole number, or an unseen level that
+    ///   it is set to reject.
+    /// - [`Error::Overflow`] if a product in [`PolynomialFeatures`] overflows.
+    /// - [`Error::TooLarge`] or [`Error::OutOfMemory`] if the output would exceed a size limit or the available memory.
+    #[doc(alias = "bake")]
     fn transform(&self, x: impl AsFeatures) -> Result<Matrix>
     where
         Self: Sized,
@@ -197,10 +261,11 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.transform_features(&x)
     }
 
-    /// Learns from `x` and maps it.
+    /// Fits the step on `x`, and returns the transformed `x`.
     ///
     /// # Errors
-    /// As [`Self::fit`].
+    /// Any error of [`fit`](Self::fit) or [`transform`](Self::transform), such as [`Error::Empty`] if `x` has no rows,
+    /// or [`Error::NonFiniteFeature`] if a feature is infinite.
     fn fit_transform(&mut self, x: impl AsFeatures) -> Result<Matrix>
     where
         Self: Sized,
@@ -209,7 +274,7 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         self.transform(x)
     }
 
-    /// This step, and then `next` on its output.
+    /// Chains two steps: this step runs first, and `next` runs on its output.
     fn then<S: Transformer>(self, next: S) -> Then<Self, S>
     where
         Self: Sized,
@@ -217,7 +282,8 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         Then::new(self, next)
     }
 
-    /// This step and `other` on the same input, with their outputs side by side.
+    /// Combines this step with `other`: both get the same input, and their output columns are concatenated.
+    #[doc(alias = "make_union")]
     fn beside<S: Transformer>(self, other: S) -> Beside<Self, S>
     where
         Self: Sized,

@@ -1,4 +1,4 @@
-//! A kernel as features, for a linear model.
+//! The Nyström approximation: explicit features that let a linear model approximate a kernel method.
 
 use rand::RngExt;
 
@@ -18,22 +18,27 @@ use crate::{
     util::{memory::step_output, random::generator, sorting::sort_by_number},
 };
 
-/// The fit then takes 2.4 GB and about a minute.
+/// The maximum number of components. A fit with this many takes 2.4 GB and about a minute.
 const MAX_COMPONENTS: usize = 10_000;
 
-/// Features whose products approximate a kernel, so that a linear model on them approximates a kernel SVM.
+/// Features whose dot products approximate a kernel, so that a linear model on them approximates a kernel SVM. The
+/// counterpart of scikit-learn's `Nystroem`.
 ///
-/// The fit draws so many distinct rows as *landmarks*, each with a chance that goes with its weight. A row's features
-/// are its coordinates in the part of the kernel's space that those span (Williams and Seeger, 2001). That costs
-/// components² for each row, and nothing for each pair of rows. The output is dense, and of at most 2³⁰ values.
-/// The draw depends on the seed and on the rows' values to their last bit, which a scaler may round otherwise for another order of rows.
+/// The fit samples `components` distinct training rows as *landmarks*, with probabilities proportional to their
+/// weights. A row's features are its coordinates in the subspace of the kernel's feature space that the landmarks span
+/// (Williams and Seeger, 2001). Transforming a row costs on the order of components² operations, and no work is needed
+/// for pairs of rows. The output is dense, and is limited to 2³⁰ values.
 ///
-/// There are fewer columns only if there are fewer distinct rows. If some landmarks add nothing to the others, so many
-/// of the last columns are 0. With an RBF kernel and 256 or more components, the last product is taken in `f32` where that
-/// moves a row by less than 1e-3, and mostly by far less.
+/// The sample depends on the seed and on the exact bits of the rows' values. It does not depend on the order of the
+/// rows, but a preceding scaler may round differently for a different order, and so change the sample.
 ///
-/// Only a positive semi-definite kernel has such features. For the sigmoid they are still nonlinear features that a model can
-/// use, but their products are not the kernel, and they should be scaled.
+/// The output has `components` columns, or fewer if training has fewer distinct rows. If k landmarks are linearly
+/// dependent on the others, the last k columns are 0. With an RBF kernel and 256 or more components, the final matrix
+/// product is computed in `f32` if that changes a row by less than 1e-3. The change is usually far smaller.
+///
+/// Only a positive semi-definite kernel has such a feature map. With the sigmoid kernel, the output is still a set of
+/// nonlinear features that a model can use, but their dot products do not approximate the kernel, and they should be
+/// scaled.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*, preprocessing::Nystroem};
@@ -44,6 +49,7 @@ const MAX_COMPONENTS: usize = 10_000;
 /// assert!(accuracy(&y, model.predict(&x)?)? > 0.95);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("Nystrom", "kernel_approximation"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Nystroem {
     kernel: Kernel,
@@ -63,28 +69,30 @@ struct Fitted {
 }
 
 impl Nystroem {
-    /// For 1 to 10,000 components.
+    /// Creates an unfitted step that approximates `kernel` with `components` features, from 1 to 10,000.
+    #[doc(alias = "n_components")]
     pub fn new(kernel: Kernel, components: usize) -> Self {
         Self { kernel, components, seed: 0, fitted: None }
     }
 
-    /// Sets the seed by which the landmarks are drawn. The default is 0.
+    /// Sets the random seed for sampling the landmarks. The default is 0.
+    #[doc(alias = "random_state")]
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, fitted: None, ..self }
     }
 
-    /// The kernel. After a fit, an automatic γ is the number that was chosen.
+    /// The kernel. After a fit, an automatic γ is replaced by the value that the fit chose.
     pub fn kernel(&self) -> &Kernel {
         self.fitted.as_ref().map_or(&self.kernel, |fitted| &fitted.landmarks.kernel)
     }
 
-    /// The number of components that was asked for.
+    /// The requested number of components. The output has fewer columns if training has fewer distinct rows.
     pub fn components(&self) -> usize {
         self.components
     }
 
-    /// The seed.
+    /// The random seed for sampling the landmarks.
     pub fn seed(&self) -> u64 {
         self.seed
     }
@@ -93,8 +101,11 @@ impl Nystroem {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// Each distinct row waits for an exponential time at the rate of its weight, and the first are taken (Efraimidis and
-    /// Spirakis, 2006). The time comes from the row's values, so neither the order nor the storage of the rows matters.
+    /// Samples the landmarks without replacement, and returns their row indices (Efraimidis and Spirakis, 2006).
+    ///
+    /// Each distinct row gets an exponential random time whose rate is its total weight, and the rows with the smallest
+    /// times are taken. The time is seeded by a hash of the row's values, so it depends neither on the order of the
+    /// rows nor on whether they are stored dense or sparse.
     fn draw(&self, x: &Features<'_>, weights: &[f64]) -> Vec<usize> {
         let hashes = sorted_hashes(x, &|_| 0);
         let salt: u64 = generator(self.seed).random();
@@ -135,7 +146,8 @@ impl Transformer for Nystroem {
         Ok(())
     }
 
-    /// Before a classifier, later values in a column that was constant in training must change no output.
+    /// Also records the columns that are constant in training. The classifier that follows learns nothing about them,
+    /// so new values in them must not change the output.
     fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], weights: &[f64]) -> Result<()> {
         self.fit_features(x, weights)?;
         if let Some(fitted) = &mut self.fitted {

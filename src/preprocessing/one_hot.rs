@@ -1,4 +1,4 @@
-//! A column for each category.
+//! One-hot encoding of categorical columns. A *level* is one of the distinct values of such a column.
 
 use std::{collections::BTreeMap, fmt, sync::OnceLock};
 
@@ -21,16 +21,21 @@ use crate::{
     },
 };
 
-/// The most columns that go in, and the most that come out.
+/// The maximum number of levels over all columns, which bounds the width of the output. Every input column has at least
+/// one level, so it bounds the width of the input too.
 const MAX_COLUMNS: usize = 1_000_000;
 
-/// The 8-byte numbers for the lists of each column's levels.
+/// The fixed memory for the level lists of one input column, in 8-byte numbers. It is used to check the memory in
+/// advance.
 const NUMBERS_PER_COLUMN: usize = 16;
 
-/// Turns columns of [codes](crate::io::CsvReader::with_category_codes), or of any whole numbers, into a sparse column for
-/// each level that it sees in training. NaN is a level too, if training has it.
+/// One-hot encodes columns of [category codes](crate::io::CsvReader::with_category_codes), or of any whole numbers.
 ///
-/// A level that training did not have counts as rare, or gets all zeros if none was rare.
+/// The output has a 0/1 column for each level (distinct value) seen in training, and is sparse by default. NaN is a
+/// level too, if it occurs in training.
+///
+/// By default, a level that was not seen in training is encoded as [rare](Self::with_min_rows), or as all zeros if its
+/// column has no rare levels.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::OneHotEncoder};
@@ -41,6 +46,7 @@ const NUMBERS_PER_COLUMN: usize = 16;
 /// assert_eq!(encoder.transform(&array![[1.0], [9.0]])?.into_dense(), array![[1.0, 0.0], [0.0, 1.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("get_dummies", "dummy", "model.matrix"))]
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OneHotEncoder {
     options: Options,
@@ -61,7 +67,7 @@ struct Options {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 struct Fitted {
     columns: Vec<Levels>,
-    /// Derived from `columns` at the first use.
+    /// The lookup tables from code to output, built from `columns` on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     tables: OnceLock<Vec<formula::Levels>>,
 }
@@ -82,8 +88,9 @@ impl fmt::Debug for Fitted {
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Levels {
-    /// Both ascend. The rare ones share an output.
+    /// The codes that have their own output, in ascending order.
     common: Vec<f64>,
+    /// The codes that share one output, in ascending order.
     rare: Vec<f64>,
     has_missing: bool,
 }
@@ -99,7 +106,7 @@ impl Levels {
 }
 
 impl OneHotEncoder {
-    /// A sparse column for every level.
+    /// Creates an unfitted encoder that gives every level its own column in a sparse output.
     pub fn new() -> Self {
         Self::default()
     }
@@ -109,34 +116,46 @@ impl OneHotEncoder {
         Self { fitted: None, ..self }
     }
 
-    /// Makes the levels with fewer rows, or less weight, rare. Those of a column share one output.
+    /// Treats a level as rare if it occurs in fewer than `min_rows` training rows, counted by their weights. All rare
+    /// levels of a column share one output column. The default is 0, so no level is rare.
+    #[doc(alias = "min_frequency")]
     #[must_use]
     pub fn with_min_rows(self, min_rows: f64) -> Self {
         self.changed(|options| options.min_rows = min_rows)
     }
 
-    /// Sets whether a level that training did not have is an error.
+    /// Sets whether transforming a level that was not seen in training fails with [`Error::Unsupported`], like
+    /// scikit-learn's `handle_unknown="error"`. The default is `false`.
+    #[doc(alias = "handle_unknown")]
     #[must_use]
     pub fn with_unseen_refused(self, refuses_unseen: bool) -> Self {
         self.changed(|options| options.refuses_unseen = refuses_unseen)
     }
 
-    /// Sets whether the first level of each column is the reference, and gets no output. A fit without a penalty needs this.
-    /// A level that training did not have is then an error, unless it can count as rare: with all zeros it would pass for the reference.
+    /// Sets whether the first level of each column is a reference level, which gets no output column, like
+    /// scikit-learn's `drop="first"`. An unpenalised fit needs this. The default is `false`.
+    ///
+    /// A level that was not seen in training is then an error, because all zeros would be mistaken for the reference
+    /// level. It is still accepted in a column that has rare levels, where it counts as rare, and in a column with a
+    /// single level, which has no output.
+    #[doc(alias("drop", "drop_first", "contr.treatment"))]
     #[must_use]
     pub fn with_reference_levels(self, reference_levels: bool) -> Self {
         self.changed(|options| options.reference_levels = reference_levels)
     }
 
-    /// Sets whether the output is dense, as a step that centres needs it.
+    /// Sets whether the output is dense, which a following step that centres its columns needs. The default is `false`.
+    #[doc(alias = "sparse_output")]
     #[must_use]
     pub fn with_dense_output(self, is_dense: bool) -> Self {
         self.changed(|options| options.is_dense = is_dense)
     }
 
-    /// For [`output_names`](Transformer::output_names): the names of some columns, each with the names of its codes, as
-    /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) gives them. Any fit stays, and so do the names
-    /// of other columns from an earlier call.
+    /// Gives the levels readable names in [`output_names`](Transformer::output_names).
+    ///
+    /// Each item of `columns` is the name of an input column and the names of its codes 0, 1, 2 and so on, as
+    /// [`CsvSchema::categories`](crate::io::CsvSchema::categories) returns them. A fitted encoder stays fitted, and
+    /// names from an earlier call are kept for other columns.
     #[must_use]
     pub fn with_category_names(
         mut self,
@@ -153,13 +172,14 @@ impl OneHotEncoder {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.columns)
     }
 
-    /// Whether a level that training did not have is an error in this column. With one level, the column has no output to mislead.
+    /// Whether a level that was not seen in training is an error in the column with these `levels`. Reference levels do
+    /// not make it one in a column with a single level, which has no output that could be misread.
     fn refuses_unseen(&self, levels: &Levels) -> bool {
         self.options.refuses_unseen
             || (self.options.reference_levels && levels.rare.is_empty() && levels.count() > 1)
     }
 
-    /// For each column, the output that each of its codes sets.
+    /// For each input column, the lookup table from a code to the output that it sets to 1.
     fn tables(&self) -> Result<&[formula::Levels]> {
         let Fitted { columns, tables } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
         Ok(get_or_make(tables, || self.make_tables(columns))?)
@@ -186,7 +206,7 @@ impl OneHotEncoder {
         Ok(columns.iter().map(table).collect())
     }
 
-    /// The levels of each column that have no output.
+    /// The number of reference levels in each column: 1 or 0. They have no output.
     fn references(&self) -> usize {
         self.options.reference_levels.into()
     }
@@ -197,7 +217,7 @@ impl Transformer for OneHotEncoder {
         let min_rows = self.options.min_rows;
         require(
             min_rows >= 0.0 && min_rows.is_finite(),
-            "the least number of rows",
+            "the minimum number of rows",
             min_rows,
             "finite and not negative",
         )?;

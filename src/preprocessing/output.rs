@@ -1,4 +1,4 @@
-//! Checks what goes into a step and what comes out of it, as a step from outside the crate may do anything.
+//! Checks on the input and output of a step. A step written outside this crate may return anything.
 
 use super::Transformer;
 use crate::{
@@ -9,7 +9,8 @@ use crate::{
     },
 };
 
-/// The step's output, checked as input is. NaN passes if what follows `accepts_missing` values.
+/// Transforms `x` with `step`, and checks that the output has one row for each input row and finite values. NaN is
+/// allowed if `accepts_missing` is set, which means that the consumer of the output accepts missing values.
 pub(super) fn transformed(
     step: &impl Transformer,
     x: &Features<'_>,
@@ -21,7 +22,7 @@ pub(super) fn transformed(
     require_length("rows from the step", output.nrows(), x.nrows())?;
     let mut checked = output.as_features().validate_for(accepts_missing);
     if let Err(Error::NonFiniteFeature { row, column, .. }) = &mut checked {
-        // The user knows the value by its place in the input.
+        // Report the row and, where the step passes the column through, the column of the user's input.
         let numbers: Vec<String> = (0..x.ncols()).map(|column| column.to_string()).collect();
         let names = step.output_names(&numbers).unwrap_or_default();
         *column = names.get(*column).and_then(|name| name.parse().ok()).unwrap_or(*column);
@@ -30,12 +31,13 @@ pub(super) fn transformed(
     checked.map(|()| output)
 }
 
-/// The width of a step's fit, which `x` must have.
+/// Checks that a step is fitted and that `x` has the same width as in the fit. `fitted` is that width, if any.
 pub(super) fn require_width(x: &Features<'_>, fitted: Option<usize>) -> Result<()> {
     x.check_width(fitted.ok_or(Error::NotFitted)?)
 }
 
-/// The same for the names of the columns.
+/// Checks that a step is fitted and that there is one name for each input column. `fitted` is the number of input
+/// columns in the fit, if any.
 pub(super) fn require_names(names: &[String], fitted: Option<usize>) -> Result<()> {
     require_length("names of columns", names.len(), fitted.ok_or(Error::NotFitted)?)
 }

@@ -23,8 +23,10 @@ use crate::{
     shard::Shard,
 };
 
-/// Passes features through a step and then to a model. Fitting fits both, so in cross-validation the
-/// step sees only each fold's training rows. For more steps, [chain](Transformer::then) them.
+/// A preprocessing step followed by a classifier, which together act as one classifier.
+///
+/// Fitting the pipeline fits both parts, so in cross-validation the step sees only each fold's training rows. For
+/// several steps, [chain](Transformer::then) them.
 ///
 /// ```
 /// use maxmargin::{datasets, metrics::accuracy, prelude::*};
@@ -35,6 +37,7 @@ use crate::{
 /// assert!(accuracy(&y, model.predict(&x)?)? > 0.98);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("make_pipeline", "workflow"))]
 #[derive(Clone, Debug)]
 pub struct Pipeline<S, C> {
     step: S,
@@ -42,37 +45,41 @@ pub struct Pipeline<S, C> {
 }
 
 impl<S, C> Pipeline<S, C> {
-    /// Joins a step and a model. Each keeps any fit that it has.
+    /// Creates a pipeline that feeds the output of `step` to `model`. A part that is already fitted stays fitted.
     pub fn new(step: S, model: C) -> Self {
         Self { step, model }
     }
 
-    /// The step.
+    /// The preprocessing step.
+    #[doc(alias = "named_steps")]
     pub fn step(&self) -> &S {
         &self.step
     }
 
-    /// The model.
+    /// The classifier that follows the step.
     pub fn model(&self) -> &C {
         &self.model
     }
 
-    /// Takes the pipeline apart.
+    /// Splits the pipeline into its step and its classifier.
     pub fn into_parts(self) -> (S, C) {
         (self.step, self.model)
     }
 }
 
 impl<S: Transformer, C> Pipeline<S, C> {
-    /// The names of the columns that the model gets, given those of the input.
+    /// The names of the columns that the classifier receives, given `input_names`, the names of the pipeline's input
+    /// columns.
     ///
     /// # Errors
-    /// No fit, or not one name for each column.
+    /// If the step changes the columns: [`Error::NotFitted`](crate::Error::NotFitted) before a fit, and
+    /// [`Error::LengthMismatch`](crate::Error::LengthMismatch) unless there is one name for each input column.
+    #[doc(alias = "get_feature_names_out")]
     pub fn output_names(&self, input_names: impl IntoIterator<Item = impl ToString>) -> Result<Vec<String>> {
         self.step.output_names(&Vec::from_iter(input_names.into_iter().map(|name| name.to_string())))
     }
 
-    /// What `step` makes of `x` for the model.
+    /// Transforms `x` with `step`, and checks that the result is valid input for the model.
     fn input<L: Label>(&self, step: &S, x: &Features<'_>) -> Result<Matrix>
     where
         C: Classifier<L>,
@@ -81,7 +88,8 @@ impl<S: Transformer, C> Pipeline<S, C> {
         require(output.ncols() > 0, "the number of columns from the step", 0, "at least 1").map(|()| output)
     }
 
-    /// Takes a fitted `step`, and fits the model on its output.
+    /// Fits the model on the output of the fitted `step`, and stores `step` if that succeeds. `earlier` is the model of
+    /// a previous candidate in a search, whose work the fit may reuse.
     fn fit_model<L: Label>(
         &mut self,
         step: S,
@@ -105,7 +113,7 @@ impl<S: Transformer, C> Pipeline<S, C> {
     }
 }
 
-/// The features, through which the search that they are part of can cancel a step.
+/// The features of `samples`, with the search's progress monitor attached so that a step can be cancelled.
 fn watched<'a, L: Label>(samples: &Samples<'a, L>) -> Features<'a> {
     samples.features().clone().watched_by(&samples.rows.cache.monitor)
 }

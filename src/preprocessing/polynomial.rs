@@ -1,7 +1,7 @@
-//! Products of columns.
+//! Polynomial and interaction features: products of columns.
 //!
 //! A *term* is a product of columns in ascending order. Its *children* are the terms with one more factor at the end.
-//! Terms are numbered by degree, and within one degree by their parents, so that each term's children stand together.
+//! The output is ordered by degree, and within one degree by parent, so each term's children have consecutive indices.
 
 use super::{
     Transformer,
@@ -18,13 +18,16 @@ use crate::{
     util::memory::{MAX_OUTPUT_VALUES, require_memory, step_output},
 };
 
+/// The maximum degree. The number of terms grows combinatorially with the degree.
 const MAX_DEGREE: u32 = 20;
+/// The maximum number of output columns. It bounds the memory for the terms of one row.
 const MAX_TERMS: usize = 10_000_000;
-/// The 8-byte numbers for each term of the row in hand, in a list that grows by doubling.
+/// The memory for each term of the current row, in 8-byte numbers. It allows for a list that grows by doubling.
 const TERM_NUMBERS: usize = 12;
 const HINT: &str = "lower the degree, choose columns with `Columns`, or use a polynomial kernel";
 
-/// All products of up to `degree` columns, in scikit-learn's order, without the constant. Sparse input stays sparse.
+/// Generates all products of up to `degree` columns, in the order of scikit-learn's `PolynomialFeatures`. There is no
+/// constant column, as with `include_bias=False`. Sparse input stays sparse.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::PolynomialFeatures};
@@ -34,38 +37,42 @@ const HINT: &str = "lower the degree, choose columns with `Columns`, or use a po
 /// assert_eq!(step.output_names(&["a".into(), "b".into()])?, ["a", "b", "a^2", "a × b", "b^2"]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("poly", "interactions"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolynomialFeatures {
     degree: u32,
     interactions_only: bool,
-    /// That of the fit.
+    /// The number of input columns in the fit, or `None` before a fit.
     width: Option<usize>,
     constants: ConstantColumns,
 }
 
 impl PolynomialFeatures {
-    /// For a degree from 1 to 20.
+    /// Creates an unfitted step for products of up to `degree` columns. The degree must be from 1 to 20.
     pub fn new(degree: u32) -> Self {
         Self { degree, interactions_only: false, width: None, constants: ConstantColumns::default() }
     }
 
-    /// Sets whether powers are left out, so that each product is of distinct columns.
+    /// Sets whether powers such as a² are left out, so that each product is of distinct columns. The default is
+    /// `false`.
+    #[doc(alias = "interaction_only")]
     #[must_use]
     pub fn with_interactions_only(self, interactions_only: bool) -> Self {
         Self { interactions_only, width: None, ..self }
     }
 
-    /// The degree.
+    /// The maximum number of factors in a product.
     pub fn degree(&self) -> u32 {
         self.degree
     }
 
-    /// Whether powers are left out.
+    /// Whether powers such as a² are left out, so that each product is of distinct columns.
     pub fn interactions_only(&self) -> bool {
         self.interactions_only
     }
 
-    /// The terms of so many factors. It is exact below the limits.
+    /// The number of terms that can be formed from `factors` columns. It is an `f64` so that it cannot overflow, and is
+    /// exact within the size limits.
     fn term_count(&self, factors: usize) -> f64 {
         let mut of_degree = 1.0;
         let next = |below: u32| {
@@ -89,12 +96,13 @@ impl PolynomialFeatures {
         Ok(())
     }
 
-    /// The least place of the factor that may follow one at `position`.
+    /// The minimum position of the factor that may follow a factor at `position` in a term.
     fn next_factor(&self, position: usize) -> usize {
         position + usize::from(self.interactions_only)
     }
 
-    /// For each term below the last degree: the number of its child with a column, less that column.
+    /// An offset for each term below the maximum degree. Multiplying term t by column c gives the term whose index is
+    /// `offsets[t] + c`.
     fn child_offsets(&self, width: usize) -> Vec<usize> {
         let mut offsets = Vec::new();
         let mut last_columns: Vec<usize> = (0..width).collect();
@@ -104,14 +112,20 @@ impl PolynomialFeatures {
             for first in last_columns.into_iter().map(|last| self.next_factor(last)) {
                 offsets.push(count - first);
                 count += width - first;
-                children.extend((first..width).filter(|_| degree < self.degree));
+                if degree < self.degree {
+                    children.extend(first..width);
+                }
             }
             last_columns = children;
         }
         offsets
     }
 
-    /// Sets `terms` to the number, the value and the last factor's place of each term of the `entries`, by ascending number.
+    /// Sets `terms` to all products of a row's `entries`, which are `(column, value)` pairs, in the order of the
+    /// output.
+    ///
+    /// Each term is its output index, its value, and the position of its last factor in `entries`. `offsets` comes from
+    /// [`Self::child_offsets`], and `times` multiplies two values.
     fn expand<T>(
         &self,
         entries: &[(usize, T)],
@@ -147,7 +161,8 @@ impl Transformer for PolynomialFeatures {
         Ok(())
     }
 
-    /// Before a classifier, later values in a column that was constant in training must change no output.
+    /// Also records the columns that are constant in training. The classifier that follows learns nothing about them,
+    /// so new values in them must not change the output.
     fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], weights: &[f64]) -> Result<()> {
         self.fit_features(x, weights)?;
         self.constants = ConstantColumns::of(x);

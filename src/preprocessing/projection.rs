@@ -11,7 +11,7 @@ use crate::{
     linalg::{Matrix, features::Features},
 };
 
-/// Projects the rows on the [discriminants](Lda::discriminants).
+/// Supervised dimensionality reduction: projects the rows onto the [discriminants](Lda::discriminants).
 impl Transformer for Lda<usize> {
     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
         Err(Error::unsupported("`Lda` needs the classes", "put it in a `Pipeline`, or use `fit_labelled`"))

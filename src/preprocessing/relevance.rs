@@ -1,4 +1,4 @@
-//! How much each column tells about the classes.
+//! Scores for feature selection: how informative each column is about the classes.
 
 use crate::{
     classifier::{
@@ -24,8 +24,8 @@ fn class_moments(
     })
 }
 
-/// The F statistic of a one-way analysis of variance: 0 for a constant column, and the largest number for one that is constant
-/// within each class.
+/// The F statistic of a one-way analysis of variance for each column. It is 0 for a constant column, and `f64::MAX` for
+/// one that varies between classes but is constant within each.
 pub(super) fn f_statistics(x: &Features<'_>, classes: &[usize], weights: &[f64]) -> Vec<f64> {
     let all = Moments::of(x, weights);
     let mut between = vec![0.0; x.ncols()];
@@ -38,7 +38,7 @@ pub(super) fn f_statistics(x: &Features<'_>, classes: &[usize], weights: &[f64])
             within[column] += weight * variances[column];
         }
     }
-    // Weights that are shares and not counts leave the order as it is.
+    // The degrees of freedom stay positive, so weights that are fractions and not counts give the same ranking.
     let freedom = (weights.iter().sum::<f64>() - count).max(1.0) / f64::max(count - 1.0, 1.0);
     let statistic = |column: usize| {
         if all.is_constant(column) { 0.0 } else { (freedom * between[column] / within[column]).min(f64::MAX) }
@@ -46,7 +46,8 @@ pub(super) fn f_statistics(x: &Features<'_>, classes: &[usize], weights: &[f64])
     (0..x.ncols()).map(statistic).collect()
 }
 
-/// χ² between each column's sum in each class and that class's share of the weight.
+/// The χ² statistic of each column. It compares the column's sum in each class with the sum expected from that class's
+/// fraction of the total weight.
 pub(super) fn chi_squared(x: &Features<'_>, classes: &[usize], weights: &[f64]) -> Result<Vec<f64>> {
     if let Some((row, ..)) = x.first_invalid(|value| value >= 0.0) {
         let what = format!("χ² is for counts, but row {row} has a negative value");
@@ -65,13 +66,18 @@ pub(super) fn chi_squared(x: &Features<'_>, classes: &[usize], weights: &[f64]) 
 }
 
 /// The largest absolute coefficient of each column in a logistic regression with an L1 penalty.
-pub(super) fn lasso_sizes(x: &Features<'_>, classes: &[usize], weights: &[f64], c: f64) -> Result<Vec<f64>> {
+pub(super) fn lasso_magnitudes(
+    x: &Features<'_>,
+    classes: &[usize],
+    weights: &[f64],
+    c: f64,
+) -> Result<Vec<f64>> {
     let mut model = LogisticRegression::new().with_l1_ratio(1.0).with_c(c);
     let report = model.fit_samples(&Samples::weighted(x.clone(), classes, weights)?)?;
     if !report.converged() {
         return Err(Error::unsupported(
             format!("the lasso that selects the columns {report}"),
-            "none were selected",
+            "scale the columns first, or lower its C",
         ));
     }
     Ok(model

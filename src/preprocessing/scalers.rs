@@ -1,5 +1,5 @@
-//! Scalers of columns and of rows. A constant column is shifted but never divided, and so is one whose
-//! values differ only by rounding.
+//! Scalers for columns and for rows. A constant column may be shifted, but is never divided. A column whose values
+//! differ only by rounding error counts as constant.
 
 use super::{Transformer, summaries::Input};
 use crate::{
@@ -44,7 +44,8 @@ impl Affine {
             && !scales.contains(&0.0)
     }
 
-    /// `finish` applies to dense input only, and sparse input must have no offsets.
+    /// Transforms `x` with a scaler's `fitted` map. For dense input, `finish` is then applied to each value. Sparse
+    /// input is only divided by the scales, so the offsets must all be 0.
     fn apply(fitted: Option<&Self>, x: &Features<'_>, finish: impl Fn(f64) -> f64 + Sync) -> Result<Matrix> {
         let Self { offsets, scales } = fitted.ok_or(Error::NotFitted)?;
         x.check_width(scales.len())?;
@@ -70,7 +71,7 @@ fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
     if x.is_sparse() { Err(Error::NeedsDense) } else { Ok(()) }
 }
 
-/// Gives each column mean 0 and standard deviation 1.
+/// Standardises each column to mean 0 and standard deviation 1, like scikit-learn's `StandardScaler`.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -79,6 +80,7 @@ fn refuse_to_shift(x: &Features<'_>) -> Result<()> {
 /// assert_eq!(scaled.into_dense(), array![[-1.0, 0.0], [1.0, 0.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("scale", "standardize", "z-score"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct StandardScaler {
     centering: bool,
@@ -92,12 +94,13 @@ impl Default for StandardScaler {
 }
 
 impl StandardScaler {
-    /// A scaler that centres.
+    /// Creates an unfitted scaler that both centres and scales the columns.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets whether the mean is subtracted. Sparse input needs `false`.
+    /// Sets whether each column's mean is subtracted. The default is `true`. Sparse input needs `false`.
+    #[doc(alias("with_mean", "center"))]
     #[must_use]
     pub fn with_centering(self, centering: bool) -> Self {
         Self { centering, fitted: None }
@@ -108,18 +111,21 @@ impl StandardScaler {
         self.centering
     }
 
-    /// What is subtracted from each column: its mean, or 0 without centring.
+    /// The value that is subtracted from each column: its training mean, or 0 if centring is off.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias = "mean_")]
     pub fn offsets(&self) -> Result<&[f64]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.offsets)
     }
 
-    /// What each column is divided by: its standard deviation (over n, not n − 1), or 1 if that is 0.
+    /// The divisor of each column: its training standard deviation (with the denominator n, not n − 1), or 1 for a
+    /// constant column.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias = "scale_")]
     pub fn scales(&self) -> Result<&[f64]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.scales)
     }
@@ -163,7 +169,8 @@ impl Transformer for StandardScaler {
     }
 }
 
-/// Maps the training range of each column to a given range. It takes dense input only.
+/// Scales each column linearly, so that its training minimum and maximum map to the ends of a target range. The input
+/// must be dense.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::MinMaxScaler};
@@ -172,6 +179,7 @@ impl Transformer for StandardScaler {
 /// assert_eq!(scaled.into_dense(), array![[-1.0], [-0.5], [1.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "minmax_scale")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct MinMaxScaler {
     range: (f64, f64),
@@ -185,18 +193,19 @@ impl Default for MinMaxScaler {
 }
 
 impl MinMaxScaler {
-    /// A scaler to the range from 0 to 1.
+    /// Creates an unfitted scaler with the target range 0 to 1.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the range.
+    /// Sets the target range, which must be finite with `low` below `high`. The default is 0 to 1.
+    #[doc(alias = "feature_range")]
     #[must_use]
     pub fn with_range(self, low: f64, high: f64) -> Self {
         Self { range: (low, high), fitted: None }
     }
 
-    /// The range.
+    /// The target range, as `(low, high)`.
     pub fn range(&self) -> (f64, f64) {
         self.range
     }
@@ -207,14 +216,14 @@ impl MinMaxScaler {
             low < high && (high - low).is_finite(),
             "the range",
             format_args!("{low} to {high}"),
-            "finite and rising",
+            "finite, with the lower end first",
         )?;
         refuse_to_shift(&input.x())?;
         let ranges = input.ranges()?;
-        let width = |least: f64, most: f64| {
-            if most - least <= ROUNDING_NOISE * least.abs() { 0.0 } else { most - least }
+        let width = |min: f64, max: f64| {
+            if max - min <= ROUNDING_NOISE * min.abs() { 0.0 } else { max - min }
         };
-        let (offsets, scales) = ranges.into_iter().map(|[least, most]| (least, width(least, most))).unzip();
+        let (offsets, scales) = ranges.into_iter().map(|[min, max]| (min, width(min, max))).unzip();
         self.fitted = Some(Affine::new(offsets, scales)?);
         Ok(())
     }
@@ -242,11 +251,11 @@ impl Transformer for MinMaxScaler {
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         let (low, high) = self.range;
         refuse_to_shift(x)?;
-        Affine::apply(self.fitted.as_ref(), x, |share| low + share * (high - low))
+        Affine::apply(self.fitted.as_ref(), x, |fraction| low + fraction * (high - low))
     }
 }
 
-/// Divides each column by its largest absolute value. Sparse input stays sparse.
+/// Divides each column by its largest absolute value in training. Sparse input stays sparse.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::MaxAbsScaler};
@@ -254,13 +263,14 @@ impl Transformer for MinMaxScaler {
 /// assert_eq!(MaxAbsScaler::new().fit_transform(&array![[-4.0], [2.0]])?.into_dense(), array![[-1.0], [0.5]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "maxabs_scale")]
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MaxAbsScaler {
     fitted: Option<Affine>,
 }
 
 impl MaxAbsScaler {
-    /// A scaler that is not yet fitted.
+    /// Creates an unfitted scaler.
     pub fn new() -> Self {
         Self::default()
     }
@@ -294,9 +304,11 @@ impl Transformer for MaxAbsScaler {
     }
 }
 
-/// Gives each row that is not all zeros a Euclidean length of 1. It needs no fit, and sparse input stays sparse.
+/// Scales each row to a Euclidean (L2) norm of 1, like scikit-learn's `Normalizer`. A row of zeros is left as it is.
+/// The step needs no fit, and sparse input stays sparse.
 ///
-/// In a [`Pipeline`](super::Pipeline), a column that was constant in training keeps that value, so it changes no length.
+/// In a [`Pipeline`](super::Pipeline), a column that was constant in training is first reset to that constant, so new
+/// values in it do not affect the norm.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::UnitRows};
@@ -304,13 +316,14 @@ impl Transformer for MaxAbsScaler {
 /// assert_eq!(UnitRows::new().transform(&array![[3.0, 4.0]])?.into_dense(), array![[0.6, 0.8]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("Normalizer", "normalize"))]
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UnitRows {
     constants: ConstantColumns,
 }
 
 impl UnitRows {
-    /// The step.
+    /// Creates the step, which can be used without a fit.
     pub fn new() -> Self {
         Self::default()
     }
@@ -335,7 +348,8 @@ impl Transformer for UnitRows {
         Ok(())
     }
 
-    /// Before a classifier, later values in a column that was constant in training must change no output.
+    /// Records the columns that are constant in training. The classifier that follows learns nothing about them, so new
+    /// values in them must not change the output.
     fn fit_with_classes(&mut self, x: &Features<'_>, _: &[usize], _: &[f64]) -> Result<()> {
         self.constants = ConstantColumns::of(x);
         Ok(())
@@ -356,8 +370,8 @@ impl Step for StandardScaler {
 impl Step for MinMaxScaler {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
         let (low, high) = self.range;
-        let shares = Affine::write(self.fitted.as_ref(), formula, x)?;
-        let stretched = formula.all(shares, Arithmetic::Multiply, high - low)?;
+        let fractions = Affine::write(self.fitted.as_ref(), formula, x)?;
+        let stretched = formula.all(fractions, Arithmetic::Multiply, high - low)?;
         formula.all(stretched, Arithmetic::Add, low)
     }
 }

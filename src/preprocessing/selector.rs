@@ -1,10 +1,10 @@
-//! Keeping only some of the columns.
+//! Feature selection: keeps a subset of the columns.
 
 use super::{
     Transformer,
     combined::fit_by_learning,
     output::{require_names, require_width},
-    relevance::{chi_squared, f_statistics, lasso_sizes},
+    relevance::{chi_squared, f_statistics, lasso_magnitudes},
 };
 use crate::{
     classifier::{
@@ -29,8 +29,10 @@ enum Rule {
     Lasso(f64),
 }
 
-/// Keeps the columns that a rule chooses in training, in their order. All rules but the variance need the classes, which a
-/// [`Pipeline`](super::Pipeline) or [`fit_labelled`](Transformer::fit_labelled) gives.
+/// Selects columns by a rule that is applied to the training data, and keeps them in their original order.
+///
+/// Every rule except [`by_variance`](Self::by_variance) needs the class labels, so fit the selector in a
+/// [`Pipeline`](super::Pipeline) or with [`fit_labelled`](Transformer::fit_labelled).
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*, preprocessing::FeatureSelector};
@@ -41,6 +43,7 @@ enum Rule {
 /// assert_eq!(model.step().selected()?, [2, 3]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("SelectKBest", "feature_selection"))]
 #[derive(Clone, Debug, PartialEq)]
 pub struct FeatureSelector {
     rule: Rule,
@@ -55,23 +58,31 @@ struct Fitted {
 }
 
 impl FeatureSelector {
-    /// Keeps the columns whose variance is above `least`. With 0, that drops the constant ones.
-    pub fn by_variance(least: f64) -> Self {
-        Self { rule: Rule::Variance(least), fitted: None }
+    /// Creates a selector that keeps the columns whose variance is above `threshold`. A threshold of 0 drops only the
+    /// constant columns.
+    #[doc(alias = "VarianceThreshold")]
+    pub fn by_variance(threshold: f64) -> Self {
+        Self { rule: Rule::Variance(threshold), fitted: None }
     }
 
-    /// Keeps the `count` columns with the largest F statistic between the classes, or all if there are fewer. Of equally good
-    /// ones, the first.
+    /// Creates a selector that keeps the `count` columns with the largest ANOVA F statistic between the classes, or all
+    /// columns if there are fewer. Ties go to the earlier column.
+    #[doc(alias("f_classif", "anova"))]
     pub fn by_f_test(count: usize) -> Self {
         Self { rule: Rule::FTest(count), fitted: None }
     }
 
-    /// The same by χ², for counts and other columns that are never negative.
+    /// Creates a selector that keeps the `count` columns with the largest χ² statistic against the classes, or all
+    /// columns if there are fewer. Ties go to the earlier column. It is for counts and other features that are never
+    /// negative.
+    #[doc(alias = "chi2")]
     pub fn by_chi_squared(count: usize) -> Self {
         Self { rule: Rule::ChiSquared(count), fitted: None }
     }
 
-    /// Keeps the columns that a logistic regression with an L1 penalty and this C uses. Scale the columns first.
+    /// Creates a selector that keeps the columns with a non-zero coefficient in an L1-penalised logistic regression.
+    /// `c` is the inverse strength of the penalty, so a smaller value tends to keep fewer. Scale the columns first.
+    #[doc(alias = "SelectFromModel")]
     pub fn by_lasso(c: f64) -> Self {
         Self { rule: Rule::Lasso(c), fitted: None }
     }
@@ -80,18 +91,21 @@ impl FeatureSelector {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// The columns that are kept, ascending.
+    /// The indices of the columns that are kept, in ascending order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias = "get_support")]
     pub fn selected(&self) -> Result<&[usize]> {
         Ok(&self.fitted()?.selected)
     }
 
-    /// For each column of the input: its variance, its statistic, or its largest absolute coefficient.
+    /// The score of each input column. Depending on the rule, it is the variance, the F or χ² statistic, or the largest
+    /// absolute lasso coefficient.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias("scores_", "variances_"))]
     pub fn scores(&self) -> Result<&[f64]> {
         Ok(&self.fitted()?.scores)
     }
@@ -107,8 +121,8 @@ impl FeatureSelector {
             require_length("labels", classes.len(), x.nrows()).map(|()| classes)
         };
         match self.rule {
-            Rule::Variance(least) => {
-                require(least >= 0.0, "the least variance", least, "at least 0")?;
+            Rule::Variance(threshold) => {
+                require(threshold >= 0.0, "the variance threshold", threshold, "at least 0")?;
                 let moments = Moments::of(x, weights);
                 Ok((0..x.ncols())
                     .map(|column| if moments.is_constant(column) { 0.0 } else { moments.variances[column] })
@@ -119,7 +133,7 @@ impl FeatureSelector {
             }
             Rule::FTest(_) => Ok(f_statistics(x, classes()?, weights)),
             Rule::ChiSquared(_) => chi_squared(x, classes()?, weights),
-            Rule::Lasso(c) => lasso_sizes(x, classes()?, weights, c),
+            Rule::Lasso(c) => lasso_magnitudes(x, classes()?, weights, c),
         }
     }
 
@@ -139,11 +153,13 @@ impl FeatureSelector {
             return Err(Error::Overflow { what: "the spread of a column" });
         }
         require_memory("the ranks of the columns", 4 * scores.len())?;
-        let above = |least: f64| (0..scores.len()).filter(|&column| scores[column] > least).collect();
+        let above = |threshold: f64| (0..scores.len()).filter(|&column| scores[column] > threshold).collect();
         let (selected, hint): (Vec<usize>, _) = match self.rule {
-            Rule::Variance(least) => (above(least), "lower the least variance"),
+            Rule::Variance(threshold) => (above(threshold), "lower the variance threshold"),
             Rule::Lasso(_) => (above(0.0), "raise its C"),
-            Rule::FTest(count) | Rule::ChiSquared(count) => (best(&scores, count), "give it some"),
+            Rule::FTest(count) | Rule::ChiSquared(count) => {
+                (best(&scores, count), "give it at least one column")
+            }
         };
         if selected.is_empty() {
             return Err(Error::unsupported("the selector keeps no column", hint));
@@ -153,7 +169,8 @@ impl FeatureSelector {
     }
 }
 
-/// The ascending places of the `count` highest scores. Those that differ only by rounding are equal.
+/// The indices of the `count` highest `scores`, in ascending order. Scores are compared as `f32`, so that rounding
+/// error does not decide a tie.
 fn best(scores: &[f64], count: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..scores.len()).collect();
     sort_by_number(&mut order, |&column| -f64::from(scores[column] as f32));
@@ -182,7 +199,7 @@ impl Transformer for FeatureSelector {
 
     fn describe(&self) -> Description {
         let (rule, parameter, value) = match self.rule {
-            Rule::Variance(least) => ("variance", "least_variance", least),
+            Rule::Variance(threshold) => ("variance", "least_variance", threshold),
             Rule::FTest(count) => ("F test", "columns", count as f64),
             Rule::ChiSquared(count) => ("χ²", "columns", count as f64),
             Rule::Lasso(c) => ("lasso", "lasso_c", c),

@@ -1,4 +1,4 @@
-//! What the scalers learn of each column, from rows in memory or from the shards of all ranks.
+//! The column statistics that the scalers need, computed from rows in memory or from the shards of all ranks.
 
 use crate::{
     classifier::description::Description,
@@ -8,7 +8,7 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The numbers for each column that a summary holds at once.
+/// The peak memory for the statistics of one column, in 8-byte numbers. It is used to check the memory in advance.
 const NUMBERS_PER_COLUMN: usize = 12;
 
 /// The rows that a scaler is fitted on.
@@ -20,19 +20,19 @@ pub(super) enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// A shard, once all ranks are known to have the same `scaler`.
-    pub(super) fn of_shard(part: &'a LocalShard<'a>, scaler: &Description) -> Result<Self> {
-        part.together(|communicator| {
+    /// Wraps this rank's shard, after checking that every rank has the same `scaler` settings.
+    pub(super) fn of_shard(local_shard: &'a LocalShard<'a>, scaler: &Description) -> Result<Self> {
+        local_shard.together(|communicator| {
             communicator.require_same("the settings of the scaler", &format!("{scaler:?}"))
         })?;
-        Ok(Self::Shard(part))
+        Ok(Self::Shard(local_shard))
     }
 
-    /// The features of this rank.
+    /// The features in memory, or those of this rank's shard.
     pub(super) fn x(self) -> Features<'a> {
         match self {
             Self::Memory(x, _) => x.clone(),
-            Self::Shard(part) => part.x(),
+            Self::Shard(local_shard) => local_shard.x(),
         }
     }
 
@@ -55,8 +55,8 @@ impl<'a> Input<'a> {
                 let deviations = for_all_columns(&used, x.ncols(), deviations(&moments))?;
                 Ok([for_all_columns(&used, x.ncols(), moments.means)?, deviations])
             }
-            Self::Shard(part) => {
-                let moments = moments_of_shard(part)?;
+            Self::Shard(local_shard) => {
+                let moments = moments_of_shard(local_shard)?;
                 let deviations = deviations(&moments);
                 Ok([moments.means, deviations])
             }
@@ -68,7 +68,7 @@ impl<'a> Input<'a> {
         let start = [f64::INFINITY, f64::NEG_INFINITY];
         match self {
             Self::Memory(x, _) => Ok(ranges(x, start)),
-            Self::Shard(part) => ranges_of_shard(part, start),
+            Self::Shard(local_shard) => ranges_of_shard(local_shard, start),
         }
     }
 
@@ -80,12 +80,12 @@ impl<'a> Input<'a> {
                 let used = WithoutEmptyColumns::of(x);
                 for_all_columns(&used, x.ncols(), magnitudes(ranges(&used.features(), [0.0; 2])))
             }
-            Self::Shard(part) => Ok(magnitudes(ranges_of_shard(part, [0.0; 2])?).collect()),
+            Self::Shard(local_shard) => Ok(magnitudes(ranges_of_shard(local_shard, [0.0; 2])?).collect()),
         }
     }
 }
 
-/// The `values` of the used columns, and 0 for the empty ones.
+/// Expands `values`, one for each non-empty column in `used`, to all `width` columns. Empty columns get 0.
 fn for_all_columns(
     used: &WithoutEmptyColumns<'_>,
     width: usize,
@@ -97,7 +97,8 @@ fn for_all_columns(
     Ok(all)
 }
 
-/// The least and the greatest value of each column, with those of `start`.
+/// The minimum and the maximum of the stored values in each column. Each range begins as `start`, and is widened to
+/// include the values.
 fn ranges(x: &Features<'_>, start: [f64; 2]) -> Vec<[f64; 2]> {
     let mut ranges = vec![start; x.ncols()];
     let mut reader = x.reader();
@@ -107,15 +108,15 @@ fn ranges(x: &Features<'_>, start: [f64; 2]) -> Vec<[f64; 2]> {
     ranges
 }
 
-fn widen(range: &mut [f64; 2], [least, most]: [f64; 2]) {
-    *range = [least.min(range[0]), most.max(range[1])];
+fn widen(range: &mut [f64; 2], [low, high]: [f64; 2]) {
+    *range = [low.min(range[0]), high.max(range[1])];
 }
 
-fn ranges_of_shard(part: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
-    part.together(|communicator| {
-        require_memory("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
-        let own = if part.has_rows { ranges(&part.x(), start) } else { Vec::new() };
-        let mut all = vec![start; part.x().ncols()];
+fn ranges_of_shard(local_shard: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
+    local_shard.together(|communicator| {
+        require_memory("a scaler", NUMBERS_PER_COLUMN * local_shard.x().ncols())?;
+        let own = if local_shard.has_rows { ranges(&local_shard.x(), start) } else { Vec::new() };
+        let mut all = vec![start; local_shard.x().ncols()];
         communicator.in_turn(own.as_flattened(), |ranges| {
             all.iter_mut().zip(ranges.as_chunks().0).for_each(|(range, &other)| widen(range, other));
         });
@@ -123,21 +124,27 @@ fn ranges_of_shard(part: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2
     })
 }
 
-/// The variance of all is the mean of the ranks' variances, plus the variance of their means.
-fn moments_of_shard(part: &LocalShard<'_>) -> Result<Moments> {
-    part.together(|communicator| {
-        require_memory("a scaler", NUMBERS_PER_COLUMN * part.x().ncols())?;
-        let weights = part.map_all_labels_and_weights(|_, weight| weight);
-        let own = Moments::of(&part.x(), &weights);
-        let weight = if part.has_rows { weights.iter().sum() } else { 0.0 };
-        let share = weight / communicator.sum_of(weight);
+/// The mean and the variance of each column over the rows of all ranks. The overall variance is the weighted mean of
+/// the ranks' variances, plus the weighted variance of their means.
+fn moments_of_shard(local_shard: &LocalShard<'_>) -> Result<Moments> {
+    local_shard.together(|communicator| {
+        require_memory("a scaler", NUMBERS_PER_COLUMN * local_shard.x().ncols())?;
+        let weights = local_shard.map_all_labels_and_weights(|_, weight| weight);
+        let own = Moments::of(&local_shard.x(), &weights);
+        let weight = if local_shard.has_rows { weights.iter().sum() } else { 0.0 };
+        let fraction = weight / communicator.sum_of(weight);
 
-        let mut means: Vec<f64> = own.means.iter().map(|mean| share * mean).collect();
+        let mut means: Vec<f64> = own.means.iter().map(|mean| fraction * mean).collect();
         communicator.sum(&mut means);
-        let steps =
-            own.means.iter().zip(&means).map(|(own, mean)| if part.has_rows { own - mean } else { 0.0 });
-        let mut variances: Vec<f64> =
-            steps.zip(&own.variances).map(|(step, variance)| share * (variance + step * step)).collect();
+        let deviations_of_means = own
+            .means
+            .iter()
+            .zip(&means)
+            .map(|(own, mean)| if local_shard.has_rows { own - mean } else { 0.0 });
+        let mut variances: Vec<f64> = deviations_of_means
+            .zip(&own.variances)
+            .map(|(difference, variance)| fraction * (variance + difference * difference))
+            .collect();
         communicator.sum(&mut variances);
         Ok(Moments { means, variances })
     })

@@ -1,4 +1,4 @@
-//! Weighs counts of words by how rare the words are.
+//! TF-IDF: weights word counts by how rare the words are.
 
 use super::{
     Transformer,
@@ -17,11 +17,11 @@ use crate::{
     numeric::{math::damped, vector::length_or_one},
 };
 
-/// Multiplies each count by ln((1 + documents)/(1 + documents with the word)) + 1, and gives each row a length of 1, as
-/// scikit-learn's `TfidfTransformer` does.
+/// Multiplies each count by the inverse document frequency, ln((1 + documents)/(1 + documents with the word)) + 1, and
+/// scales each row to a Euclidean norm of 1, as scikit-learn's `TfidfTransformer` does.
 ///
-/// It drops the columns that no training row has. So words may be [counted](crate::text::CountVectorizer) once, before any split,
-/// and nothing leaks from the rows that a fold holds out.
+/// It also drops the columns that are 0 in every training row. So words can be [counted](crate::text::CountVectorizer)
+/// once, before any split, and nothing leaks from the rows that a fold holds out.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::TfIdf};
@@ -31,6 +31,7 @@ use crate::{
 /// assert_eq!(step.transform(&array![[3.0, 9.0, 4.0]])?.into_dense(), array![[0.6, 0.8]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("TfidfTransformer", "TfidfVectorizer"))]
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TfIdf {
     options: Options,
@@ -56,57 +57,65 @@ impl Default for Options {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Fitted {
     width: usize,
-    /// Ascending, each with its factor.
+    /// The indices of the columns that are kept, in ascending order.
     columns: Vec<usize>,
+    /// The inverse document frequency of each column that is kept.
     idf: Vec<f64>,
 }
 
 impl TfIdf {
-    /// With scikit-learn's defaults.
+    /// Creates an unfitted step with scikit-learn's defaults: raw counts, a smoothed IDF and rows of norm 1.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets whether a count n is replaced by 1 + ln n, which scikit-learn calls `sublinear_tf`.
+    /// Sets whether a count n is replaced by 1 + ln n, which scikit-learn calls `sublinear_tf`. The default is `false`.
+    #[doc(alias = "sublinear_tf")]
     #[must_use]
     pub fn with_log_counts(self, log_counts: bool) -> Self {
         Self { options: Options { log_counts, ..self.options }, fitted: None }
     }
 
-    /// Sets whether each row gets a length of 1.
+    /// Sets whether each output row is scaled to a Euclidean (L2) norm of 1. The default is `true`.
+    #[doc(alias = "norm")]
     #[must_use]
     pub fn with_unit_rows(self, unit_rows: bool) -> Self {
         Self { options: Options { unit_rows, ..self.options }, fitted: None }
     }
 
-    /// Also drops the columns that fewer training rows have.
+    /// Drops the columns that are non-zero in fewer than `min_documents` training rows, counted by their weights. The
+    /// default is 1, which keeps every column that occurs in training.
+    #[doc(alias = "min_df")]
     #[must_use]
     pub fn with_min_documents(self, min_documents: usize) -> Self {
         Self { options: Options { min_documents, ..self.options }, fitted: None }
     }
 
-    /// Also drops the columns that a larger share of the training rows have.
+    /// Drops the columns that are non-zero in more than the fraction `max_fraction` of the training rows, counted by
+    /// their weights. The default is 1, which drops none.
+    #[doc(alias = "max_df")]
     #[must_use]
-    pub fn with_max_document_share(self, max_document_share: f64) -> Self {
-        Self { options: Options { max_document_share, ..self.options }, fitted: None }
+    pub fn with_max_document_share(self, max_fraction: f64) -> Self {
+        Self { options: Options { max_document_share: max_fraction, ..self.options }, fitted: None }
     }
 
     fn fitted(&self) -> Result<&Fitted> {
         self.fitted.as_ref().ok_or(Error::NotFitted)
     }
 
-    /// The columns that are kept, ascending.
+    /// The indices of the input columns that are kept, in ascending order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
     pub fn selected(&self) -> Result<&[usize]> {
         Ok(&self.fitted()?.columns)
     }
 
-    /// The factor of each of those.
+    /// The inverse document frequency of each output column, in the order of [`selected`](Self::selected).
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias = "idf_")]
     pub fn idf(&self) -> Result<&[f64]> {
         Ok(&self.fitted()?.idf)
     }
@@ -115,17 +124,17 @@ impl TfIdf {
 impl Transformer for TfIdf {
     fn fit_features(&mut self, x: &Features<'_>, weights: &[f64]) -> Result<()> {
         let Options { min_documents, max_document_share, .. } = self.options;
-        require(min_documents > 0, "the least number of documents", 0, "at least 1")?;
-        require_fraction("the largest share of the documents", max_document_share)?;
+        require(min_documents > 0, "the minimum number of documents", 0, "at least 1")?;
+        require_fraction("the maximum fraction of the documents", max_document_share)?;
         require_length("weights", weights.len(), x.nrows())?;
         Need::per_row(0)
             .per_column(8)
             .copies(x.is_sparse().into())
             .require("the frequencies of the terms", x)?;
         let used = WithoutEmptyColumns::of(x);
-        let narrow = used.features();
-        let mut documents = vec![0.0; narrow.ncols()];
-        let mut reader = narrow.reader();
+        let nonempty = used.features();
+        let mut documents = vec![0.0; nonempty.ncols()];
+        let mut reader = nonempty.reader();
         for (row, weight) in weights.iter().enumerate() {
             reader.row(row).for_each(|column, count| documents[column] += weight * f64::from(count != 0.0));
         }
@@ -142,7 +151,7 @@ impl Transformer for TfIdf {
         if columns.is_empty() {
             return Err(Error::unsupported(
                 "no word is left",
-                "give rows that have some, or widen the limits on documents",
+                "give rows with non-zero counts, lower `with_min_documents`, or raise `with_max_document_share`",
             ));
         }
         self.fitted = Some(Fitted { width: x.ncols(), columns, idf });

@@ -1,4 +1,4 @@
-//! From one document to its terms.
+//! Tokenisation: splits one document into its terms.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use crate::error::{Result, require};
 
-/// The most words or characters in a term.
+/// The maximum number of words or characters in an n-gram. It bounds the number and the length of a document's terms.
 const MAX_NGRAM: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,13 +21,14 @@ pub(super) enum Unit {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Analyzer {
     pub unit: Unit,
-    /// The fewest and the most units in a term.
+    /// The minimum and the maximum number of units in a term.
     pub lengths: (usize, usize),
     pub lowercase: bool,
     pub word_boundaries: bool,
     pub stop_words: BTreeSet<String>,
-    /// Whether joiners, soft hyphens, the dotted İ and stop words such as `isn't` are heeded. A saved vectoriser without this field keeps
-    /// the terms that its model has learnt.
+    /// Whether zero-width joiners, soft hyphens, the dotted İ and compound stop words such as `isn't` get special
+    /// handling. It is `false` for a saved vectorizer without this field, which must keep producing the terms that its
+    /// model was trained on.
     #[cfg_attr(feature = "serde", serde(default))]
     pub heeds_spelling: bool,
 }
@@ -46,28 +47,29 @@ impl Default for Analyzer {
 }
 
 #[inline]
-fn is_in_word(letter: char) -> bool {
-    if letter.is_ascii() {
-        letter.is_ascii_alphanumeric() || letter == '_'
+fn is_in_word(character: char) -> bool {
+    if character.is_ascii() {
+        character.is_ascii_alphanumeric() || character == '_'
     } else {
-        letter.is_alphanumeric() || (is_combining_mark(letter) && !shapes_emoji(letter))
+        character.is_alphanumeric() || (is_combining_mark(character) && !is_emoji_mark(character))
     }
 }
 
-/// Variation selectors and the keycap, which Unicode counts as marks.
-fn shapes_emoji(mark: char) -> bool {
+/// Whether `mark` is a variation selector or the keycap. Unicode counts these as marks, but they belong to emoji.
+fn is_emoji_mark(mark: char) -> bool {
     matches!(mark, '\u{fe00}'..='\u{fe0f}' | '\u{20e3}')
 }
 
-/// The zero-width non-joiner and joiner, which are part of the spelling of Persian and Sinhala words.
-fn is_joiner(letter: char) -> bool {
-    matches!(letter, '\u{200c}' | '\u{200d}')
+/// Whether this is the zero-width non-joiner or joiner, which are part of the spelling of Persian and Sinhala words.
+fn is_joiner(character: char) -> bool {
+    matches!(character, '\u{200c}' | '\u{200d}')
 }
 
-/// The stop words, in the form that documents are brought into.
+/// The stop words, normalised in the same way as the documents.
 pub(super) struct StopWords {
+    /// The stop words that are compared with each word of a document.
     whole: foldhash::HashSet<String>,
-    /// Those that are no single word by the analyzer's rule, such as `isn't`.
+    /// The stop words that the analyzer would split, such as `isn't`. They are removed before the text is split.
     compound: Vec<String>,
 }
 
@@ -86,29 +88,30 @@ impl StopWords {
     }
 }
 
-/// An analyzer at work on one thread.
+/// An analyzer with the buffers that one thread reuses from document to document.
 pub(super) struct Splitter<'a> {
     analyzer: &'a Analyzer,
     stop_words: &'a StopWords,
     text: String,
-    /// The units of the document one after the other, and where each starts. A word has a space after it.
+    /// The document's words or characters, concatenated. Each word is followed by a space.
     units: String,
+    /// The byte offset of each unit in `units`, and then the length of `units`.
     starts: Vec<usize>,
 }
 
 impl Analyzer {
     pub(super) fn validate(&self) -> Result<()> {
-        let (least, most) = self.lengths;
-        let expected = format!("rising, from 1 to at most {MAX_NGRAM}");
+        let (min_n, max_n) = self.lengths;
+        let expected = format!("within 1 to {MAX_NGRAM}, with the minimum first");
         require(
-            1 <= least && least <= most && most <= MAX_NGRAM,
+            1 <= min_n && min_n <= max_n && max_n <= MAX_NGRAM,
             "the range of n-grams",
-            format_args!("{least} to {most}"),
+            format_args!("{min_n} to {max_n}"),
             &expected,
         )
     }
 
-    /// Sets `out` to the text in one Unicode form, and in lower case if that is wanted.
+    /// Sets `out` to `text` in Unicode normal form NFC, and in lower case if `lowercase` is set.
     fn normalise(&self, text: &str, out: &mut String) {
         out.clear();
         if text.is_ascii() {
@@ -121,7 +124,7 @@ impl Analyzer {
         *out = if self.lowercase { text.to_lowercase() } else { text.into() };
         if self.heeds_spelling {
             // A soft hyphen only marks where a line may break.
-            out.retain(|letter| letter != '\u{ad}');
+            out.retain(|character| character != '\u{ad}');
             // Lower case turns İ into i and a combining dot, though i has its dot already.
             if self.lowercase && out.contains('\u{307}') {
                 *out = out.replace("i\u{307}", "i");
@@ -165,9 +168,9 @@ impl Analyzer {
         }
         let is_long = |word: &&str| word.len() > char::MAX_LEN_UTF8 || word.chars().nth(1).is_some();
         if text.is_ascii() || !self.heeds_spelling {
-            return text.split(|letter| !is_in_word(letter)).filter(is_long).for_each(visit);
+            return text.split(|character| !is_in_word(character)).filter(is_long).for_each(visit);
         }
-        let words = text.split(|letter| !is_in_word(letter) && !is_joiner(letter));
+        let words = text.split(|character| !is_in_word(character) && !is_joiner(character));
         words.map(|word| word.trim_matches(is_joiner)).filter(is_long).for_each(visit);
     }
 }
@@ -207,55 +210,64 @@ impl Splitter<'_> {
     }
 }
 
-/// A run of two or more white characters becomes one space.
+/// Appends `text` to `out`, with each run of two or more whitespace characters replaced by one space.
 fn push_with_single_spaces(text: &str, out: &mut String) {
-    let mut was_white = false;
-    for letter in text.chars() {
-        let is_white = letter.is_whitespace();
-        if is_white && was_white {
+    let mut was_space = false;
+    for character in text.chars() {
+        let is_space = character.is_whitespace();
+        if is_space && was_space {
             out.pop();
         }
-        out.push(if is_white && was_white { ' ' } else { letter });
-        was_white = is_white;
+        out.push(if is_space && was_space { ' ' } else { character });
+        was_space = is_space;
     }
 }
 
-/// The setters that both vectorizers have. Each goes through their method `changed`.
+/// Defines the setters that both vectorizers share. Each setter calls the vectorizer's own method `changed`.
 macro_rules! analyzer_settings {
     () => {
-        /// Counts runs of `least` to `most` words, up to 32. The default is single words.
+        /// Counts word n-grams: runs of `min_n` to `max_n` words, where 1 ≤ `min_n` ≤ `max_n` ≤ 32. The default is
+        /// single words.
+        #[doc(alias = "ngram_range")]
         #[must_use]
-        pub fn with_word_ngrams(self, least: usize, most: usize) -> Self {
+        pub fn with_word_ngrams(self, min_n: usize, max_n: usize) -> Self {
             self.changed(|own| {
                 own.analyzer.unit = Unit::Words;
-                own.analyzer.lengths = (least, most);
+                own.analyzer.lengths = (min_n, max_n);
             })
         }
 
-        /// Counts runs of `least` to `most` characters instead, up to 32. That suits languages without spaces, and misspelt text.
+        /// Counts character n-grams instead of words: runs of `min_n` to `max_n` characters, where 1 ≤ `min_n` ≤
+        /// `max_n` ≤ 32. This suits misspelt text, and languages that are written without spaces.
+        #[doc(alias("ngram_range", "analyzer"))]
         #[must_use]
-        pub fn with_character_ngrams(self, least: usize, most: usize) -> Self {
+        pub fn with_character_ngrams(self, min_n: usize, max_n: usize) -> Self {
             self.changed(|own| {
                 own.analyzer.unit = Unit::Characters;
-                own.analyzer.lengths = (least, most);
+                own.analyzer.lengths = (min_n, max_n);
             })
         }
 
-        /// Sets whether text is put into lower case first, as it is by default.
+        /// Sets whether text is converted to lower case before it is split. The default is `true`.
         #[must_use]
         pub fn with_lowercase(self, lowercase: bool) -> Self {
             self.changed(|own| own.analyzer.lowercase = lowercase)
         }
 
-        /// Sets whether words are found by Unicode's rules for word boundaries. These keep `don't`, `3.14` and single letters, and
-        /// make each Chinese character a word. By default a word is a run of two or more letters, digits and underscores of any
-        /// script, with their accents and vowel signs.
+        /// Sets whether words are found by Unicode's rules for word boundaries. These rules keep `don't`, `3.14` and
+        /// single letters as words, and make each Chinese character a word.
+        ///
+        /// The default is `false`: a word is then a run of two or more letters, digits and underscores of any script,
+        /// with their accents and vowel signs.
+        #[doc(alias("token_pattern", "tokenizer"))]
         #[must_use]
         pub fn with_word_boundaries(self, word_boundaries: bool) -> Self {
             self.changed(|own| own.analyzer.word_boundaries = word_boundaries)
         }
 
-        /// Leaves these words out, before n-grams of words are formed. One that would be split, such as `isn't`, is left out whole.
+        /// Sets the stop words, which are removed before word n-grams are formed. A stop word that would be split into
+        /// several words, such as `isn't`, is removed as a whole. By default there are none.
+        #[doc(alias = "stop_words")]
         #[must_use]
         pub fn with_stop_words(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.changed(|own| own.analyzer.stop_words = words.into_iter().map(Into::into).collect())

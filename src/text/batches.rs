@@ -1,4 +1,4 @@
-//! Counts the terms of many documents, in batches that threads share out.
+//! Counts the terms of many documents, in batches that are processed in parallel.
 
 use super::analyzer::{Analyzer, Splitter};
 use crate::{
@@ -7,15 +7,19 @@ use crate::{
     util::{memory::require_memory, parallel::InParallel},
 };
 
-/// A batch has about this many bytes of text for each length of n-gram.
+/// The size at which a batch is closed, in bytes of text times the number of n-gram lengths. A batch is one parallel
+/// task.
 const BATCH_BYTES: usize = 1 << 19;
-/// The batches that are held at a time.
-const WAVE_BATCHES: usize = 32;
-/// The most bytes of text times lengths of n-gram in one call. For characters, that is the number of terms.
+/// The number of batches that are processed before their results are collected. It bounds the memory for results.
+const BATCHES_PER_ROUND: usize = 32;
+/// The limit for one call on the bytes of text times the number of n-gram lengths. That product bounds the number of
+/// terms, so the count of a term fits in a `u32`.
 const MAX_WORK: usize = u32::MAX as usize;
 
-/// Runs `work` on each batch of the documents, and gives the results to `collect` in their order. A result takes at most so many 8-byte
-/// numbers for each byte of its text.
+/// Runs `work` on each batch of the `documents` in parallel, and passes the results to `collect` in document order.
+///
+/// `numbers_per_byte` bounds the memory that `work` needs, in 8-byte numbers for each byte of text and each n-gram
+/// length.
 pub(super) fn in_batches<T: Send>(
     analyzer: &Analyzer,
     documents: &[impl AsRef<str>],
@@ -36,22 +40,24 @@ pub(super) fn in_batches<T: Send>(
         .split_inclusive(|document| {
             bytes += lengths * document.len() + 1;
             let is_full = bytes >= BATCH_BYTES;
-            bytes *= usize::from(!is_full);
+            if is_full {
+                bytes = 0;
+            }
             is_full
         })
         .collect();
     let stop_words = analyzer.normal_stop_words();
-    for wave in batches.chunks(WAVE_BATCHES) {
-        let bytes: usize = wave.iter().copied().flatten().map(|document| lengths * document.len() + 1).sum();
+    for round in batches.chunks(BATCHES_PER_ROUND) {
+        let bytes: usize = round.iter().copied().flatten().map(|document| lengths * document.len() + 1).sum();
         require_memory("the terms of the documents", numbers_per_byte * bytes)?;
         let results: Vec<Result<T>> =
-            wave.iter().in_parallel().map(|batch| work(&mut analyzer.splitter(&stop_words), batch));
+            round.iter().in_parallel().map(|batch| work(&mut analyzer.splitter(&stop_words), batch));
         results.into_iter().try_for_each(|result| collect(result?))?;
     }
     Ok(())
 }
 
-/// Appends a row in which each of the `(column, value)` entries has been added to its column.
+/// Appends a row to `matrix` that holds the sum of the `(column, value)` `entries` for each column. Clears `entries`.
 fn push_sums(matrix: &mut CsrMatrix, entries: &mut Vec<(u32, i32)>) -> Result<()> {
     entries.sort_unstable_by_key(|entry| entry.0);
     matrix.reserve_row(entries.len())?;
@@ -66,7 +72,8 @@ fn push_sums(matrix: &mut CsrMatrix, entries: &mut Vec<(u32, i32)>) -> Result<()
     Ok(())
 }
 
-/// The matrix in which each term adds a value to a column, as `position` gives them.
+/// Builds the document-term matrix, with `width` columns. `position` maps a term to its column and to the value that it
+/// adds there, or to `None` if the term is ignored.
 pub(super) fn count(
     analyzer: &Analyzer,
     documents: &[impl AsRef<str>],

@@ -1,4 +1,4 @@
-//! Counts of the terms of a vocabulary.
+//! Counts the terms of documents against a learnt vocabulary.
 
 use std::sync::OnceLock;
 
@@ -16,14 +16,15 @@ use crate::{
     util::{memory::require_memory, sync::get_or_make},
 };
 
-/// The most distinct terms, before any limit on documents. They take about 1 GB.
+/// The maximum number of distinct terms, before any are filtered by document frequency. This many take about 1 GB.
 const MAX_TERMS: usize = 10_000_000;
 
-/// Learns the terms of some documents, and counts them in any. Its defaults and its columns, which are the sorted terms, are those
-/// of scikit-learn's `CountVectorizer`.
+/// Learns a vocabulary of terms from documents, and turns documents into rows of term counts. The defaults and the
+/// columns, which are the terms in sorted order, match scikit-learn's `CountVectorizer`.
 ///
-/// The limits on documents and terms look at all that `fit` is given. Where those are later split, set the limits on
-/// [`TfIdf`](crate::preprocessing::TfIdf) instead.
+/// The limits on document frequency and on the number of terms use all documents that `fit` is given. If those are
+/// later split into training and test rows, set the document frequency limits on [`TfIdf`](crate::preprocessing::TfIdf)
+/// instead, so that nothing leaks from the test rows.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, text::CountVectorizer};
@@ -34,6 +35,7 @@ const MAX_TERMS: usize = 10_000_000;
 /// assert_eq!(words.transform(&["Dog eats dog"])?.to_dense(), array![[0.0, 2.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias("DocumentTermMatrix", "bag_of_words"))]
 #[derive(Clone, Debug, Default)]
 pub struct CountVectorizer {
     analyzer: Analyzer,
@@ -59,25 +61,26 @@ impl Default for Options {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Vocabulary {
-    /// Sorted.
+    /// The term of each column, in sorted order.
     terms: Vec<String>,
     /// The column of each term, made on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     columns: OnceLock<HashMap<Term, u32>>,
 }
 
-/// How often one term occurs. No count passes the bytes of text times lengths of n-gram, which are below 2³².
+/// How often one term occurs. The counts fit in a `u32`, because `in_batches` keeps the bytes of text times the number
+/// of n-gram lengths below 2³².
 #[derive(Clone, Copy, Default)]
 struct Frequency {
     documents: u32,
     occurrences: u32,
-    /// The last document of its batch that had it, from 1.
+    /// The last document in the batch that contained the term, counted from 1.
     last_document: u32,
 }
 
-/// The 8-byte numbers for each term of a hash table that has just grown.
+/// The memory for each term in a hash table that has just grown, in 8-byte numbers.
 const NUMBERS_PER_TERM: usize = 14;
-/// The same for each byte of text, if most of its terms are new.
+/// The memory of a batch's hash table for each byte of text, in 8-byte numbers, when most of its terms are distinct.
 const NUMBERS_PER_BYTE: usize = 3;
 
 type Frequencies = HashMap<Term, Frequency>;
@@ -106,7 +109,7 @@ fn frequencies_in(splitter: &mut Splitter<'_>, batch: &[&str]) -> Result<Frequen
 }
 
 impl CountVectorizer {
-    /// Counts single words, in lower case.
+    /// Creates an unfitted vectorizer that counts single words, in lower case.
     pub fn new() -> Self {
         Self::default()
     }
@@ -118,46 +121,56 @@ impl CountVectorizer {
 
     analyzer_settings!();
 
-    /// Keeps only the terms that at least so many documents have.
+    /// Keeps only the terms that occur in at least `min_documents` documents. The default is 1.
+    #[doc(alias = "min_df")]
     #[must_use]
     pub fn with_min_documents(self, min_documents: usize) -> Self {
         self.changed(|own| own.options.min_documents = min_documents)
     }
 
-    /// Keeps only the terms that at most this share of the documents have.
+    /// Keeps only the terms that occur in at most the fraction `max_fraction` of the documents. The default is 1, which
+    /// keeps all.
+    #[doc(alias = "max_df")]
     #[must_use]
-    pub fn with_max_document_share(self, share: f64) -> Self {
-        self.changed(|own| own.options.max_document_share = share)
+    pub fn with_max_document_share(self, max_fraction: f64) -> Self {
+        self.changed(|own| own.options.max_document_share = max_fraction)
     }
 
-    /// Keeps only so many of those: the ones that occur most often, and of equally common ones the first.
+    /// Keeps at most `max_terms` terms: those with the most occurrences, among the terms within the limits on document
+    /// frequency. Ties go to the term that sorts first. By default there is no such limit.
+    #[doc(alias = "max_features")]
     #[must_use]
     pub fn with_max_terms(self, max_terms: usize) -> Self {
         self.changed(|own| own.options.max_terms = Some(max_terms))
     }
 
-    /// Sets whether every count is cut to 1.
+    /// Sets whether every non-zero count is replaced by 1. The default is `false`.
     #[must_use]
     pub fn with_binary(self, is_binary: bool) -> Self {
         self.changed(|own| own.options.is_binary = is_binary)
     }
 
-    /// The term of each column.
+    /// The vocabulary: the term of each column, in sorted order.
     ///
     /// # Errors
-    /// No fit.
+    /// [`Error::NotFitted`] before a fit.
+    #[doc(alias("vocabulary_", "get_feature_names_out"))]
     pub fn terms(&self) -> Result<&[String]> {
         Ok(&self.fitted.as_ref().ok_or(Error::NotFitted)?.terms)
     }
 
-    /// Learns the terms.
+    /// Learns the vocabulary from `documents`.
     ///
     /// # Errors
-    /// A setting out of range, no term within the limits, more than 10,000,000 distinct ones, or more than 2³² bytes of text times
-    /// lengths of n-gram.
+    /// - [`Error::InvalidParameter`] if a setting is out of range.
+    /// - [`Error::Empty`] if there are no documents.
+    /// - [`Error::Unsupported`] if the documents have no term within the limits on document frequency.
+    /// - [`Error::TooLarge`] if there are more than 10,000,000 distinct terms, or if the bytes of text times the number
+    ///   of n-gram lengths reach 2³² − 1.
+    /// - [`Error::OutOfMemory`] if the terms do not fit in memory.
     pub fn fit(&mut self, documents: &[impl AsRef<str>]) -> Result<()> {
         let Options { min_documents, max_document_share, max_terms, .. } = self.options;
-        require_fraction("the largest share of the documents", max_document_share)?;
+        require_fraction("the maximum fraction of the documents", max_document_share)?;
         require(max_terms != Some(0), "the number of terms", 0, "at least 1")?;
         if documents.is_empty() {
             return Err(Error::empty("documents"));
@@ -183,14 +196,15 @@ impl CountVectorizer {
         };
         let mut terms: Vec<_> =
             all.into_iter().filter(|(_, frequency)| is_within(frequency.documents as usize)).collect();
-        if let Some(most) = max_terms.filter(|&most| most < terms.len()) {
-            terms.select_nth_unstable_by(most, |a, b| {
+        if let Some(limit) = max_terms.filter(|&limit| limit < terms.len()) {
+            terms.select_nth_unstable_by(limit, |a, b| {
                 b.1.occurrences.cmp(&a.1.occurrences).then(a.0.bytes().cmp(b.0.bytes()))
             });
-            terms.truncate(most);
+            terms.truncate(limit);
         }
         if terms.is_empty() {
-            let hint = "widen the limits on documents, or count single letters with `with_word_boundaries` or `with_character_ngrams`";
+            let hint = "lower `with_min_documents`, raise `with_max_document_share`, or count single letters \
+                        with `with_word_boundaries` or `with_character_ngrams`";
             return Err(Error::unsupported("the documents have no term to count", hint));
         }
         let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.text()).collect();
@@ -200,10 +214,12 @@ impl CountVectorizer {
         Ok(())
     }
 
-    /// A row of counts for each document. Terms that `fit` did not keep are passed over.
+    /// Returns a sparse row of term counts for each of the `documents`. Terms outside the vocabulary are ignored.
     ///
     /// # Errors
-    /// No fit, or too much text, as for [`Self::fit`].
+    /// - [`Error::NotFitted`] before a fit.
+    /// - [`Error::TooLarge`] if the bytes of text times the number of n-gram lengths reach 2³² − 1.
+    /// - [`Error::OutOfMemory`] if the counts do not fit in memory.
     pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         let Vocabulary { terms, columns } = self.fitted.as_ref().ok_or(Error::NotFitted)?;
         let columns = get_or_make(columns, || {
@@ -218,10 +234,11 @@ impl CountVectorizer {
         Ok(counts)
     }
 
-    /// Learns the terms and counts them.
+    /// Learns the vocabulary from `documents`, and returns a sparse row of term counts for each of them.
     ///
     /// # Errors
-    /// As [`Self::fit`].
+    /// Any error of [`fit`](Self::fit), such as [`Error::Empty`] if there are no documents, or [`Error::Unsupported`]
+    /// if they have no term within the limits on document frequency.
     pub fn fit_transform(&mut self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         self.fit(documents)?;
         self.transform(documents)

@@ -1,4 +1,4 @@
-//! Counts of terms in columns that their hashes choose (Weinberger et al., ICML 2009).
+//! Feature hashing: each term is counted in the column given by its hash (Weinberger et al., ICML 2009).
 
 use super::{
     analyzer::{Analyzer, Unit, analyzer_settings},
@@ -10,10 +10,11 @@ use crate::{
     numeric::vector::dot,
 };
 
-/// Counts terms without a vocabulary, so it has nothing to learn and can work on a stream. Several terms may share a column. Its
-/// defaults and its values are those of scikit-learn's `HashingVectorizer`.
+/// Counts terms by hashing them to columns. It has no vocabulary, so it needs no fit and can work on a stream, but
+/// several terms may share a column. The defaults and the output match scikit-learn's `HashingVectorizer`.
 ///
-/// For [`TfIdf`](crate::preprocessing::TfIdf) or χ², turn off the signs and the unit rows.
+/// Before [`TfIdf`](crate::preprocessing::TfIdf) or χ² selection, set [`with_signs`](Self::with_signs) and
+/// [`with_unit_rows`](Self::with_unit_rows) to `false` to get plain counts.
 ///
 /// ```
 /// use maxmargin::text::HashingVectorizer;
@@ -22,6 +23,7 @@ use crate::{
 /// assert_eq!((counts.ncols(), counts.values().iter().sum::<f64>()), (1 << 20, 3.0));
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "FeatureHasher")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct HashingVectorizer {
     analyzer: Analyzer,
@@ -37,7 +39,7 @@ impl Default for HashingVectorizer {
 }
 
 impl HashingVectorizer {
-    /// Hashes single words, in lower case, into 2²⁰ columns.
+    /// Creates a vectorizer that hashes single words, in lower case, into 2²⁰ columns.
     pub fn new() -> Self {
         Self::default()
     }
@@ -49,33 +51,40 @@ impl HashingVectorizer {
 
     analyzer_settings!();
 
-    /// Sets the number of columns.
+    /// Sets the number of output columns. The default is 2²⁰.
+    #[doc(alias = "n_features")]
     #[must_use]
     pub fn with_width(self, width: usize) -> Self {
         Self { width, ..self }
     }
 
-    /// Sets whether half of the terms count as −1, so that those which share a column tend to cancel.
+    /// Sets whether the hash also gives each term a sign. About half of the terms then count as −1, so that collisions
+    /// in a column tend to cancel. The default is `true`.
+    #[doc(alias = "alternate_sign")]
     #[must_use]
     pub fn with_signs(self, signs: bool) -> Self {
         Self { signs, ..self }
     }
 
-    /// Sets whether each row gets a length of 1.
+    /// Sets whether each output row is scaled to a Euclidean (L2) norm of 1. The default is `true`.
+    #[doc(alias = "norm")]
     #[must_use]
     pub fn with_unit_rows(self, unit_rows: bool) -> Self {
         Self { unit_rows, ..self }
     }
 
-    /// The number of columns.
+    /// The number of output columns.
     pub fn width(&self) -> usize {
         self.width
     }
 
-    /// A row for each document.
+    /// Returns a sparse row of hashed term counts for each of the `documents`.
     ///
     /// # Errors
-    /// A setting out of range, or more than 2³² bytes of text times lengths of n-gram.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the width or the n-gram range is out of range.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) if the bytes of text times the number of n-gram lengths reach 2³²
+    ///   − 1.
+    /// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the counts do not fit in memory.
     pub fn transform(&self, documents: &[impl AsRef<str>]) -> Result<CsrMatrix<f64>> {
         require(
             (1..=MAX_COLUMNS).contains(&self.width),
@@ -97,7 +106,7 @@ impl HashingVectorizer {
     }
 }
 
-/// Appleby's MurmurHash3 of 32 bits, with the seed 0. Saved models depend on every bit of it.
+/// Appleby's 32-bit MurmurHash3, with the seed 0. Saved models depend on its exact output.
 fn murmur3(bytes: &[u8]) -> u32 {
     let scrambled = |word: [u8; 4]| {
         u32::from_le_bytes(word).wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593)

@@ -1,7 +1,7 @@
-//! From documents to sparse counts of their words.
+//! Text vectorizers, which turn documents into sparse counts of their terms. A *term* is a word or an n-gram.
 //!
-//! Count once, before any split, and put [`TfIdf`](crate::preprocessing::TfIdf) in a pipeline. It learns within each fold, and
-//! drops the words that the fold's training rows do not have.
+//! Count the terms once, before any split, and put [`TfIdf`](crate::preprocessing::TfIdf) in a pipeline. It is refitted
+//! in each fold, and drops the terms that do not occur in that fold's training rows.
 //!
 //! ```
 //! use maxmargin::{prelude::*, preprocessing::TfIdf, text::CountVectorizer};

@@ -5,11 +5,12 @@ use std::{
     hash::{Hash, Hasher},
 };
 
-/// With its length and the variant's tag, this fills the 24 bytes that a boxed term needs anyway.
+/// The maximum length in bytes of a term that is stored inline. With the length and the enum's tag, this fills the 24
+/// bytes that a boxed term needs anyway.
 const SHORT_BYTES: usize = 22;
 
-/// The UTF-8 of a term. Nearly all terms are short and lie in the table itself, which saves an allocation for each
-/// and a cache miss for each look-up.
+/// The UTF-8 bytes of a term. Nearly all terms are short and are stored inline in the hash table, which saves an
+/// allocation for each term and a cache miss for each look-up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Term {
     Short { length: u8, bytes: [u8; SHORT_BYTES] },
@@ -47,7 +48,7 @@ impl Borrow<[u8]> for Term {
     }
 }
 
-/// As its bytes, by which it is looked up.
+/// A term hashes like its bytes, so that it can be looked up by a `&[u8]`.
 impl Hash for Term {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.bytes().hash(state);

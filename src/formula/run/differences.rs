@@ -1,5 +1,5 @@
-//! An RBF kernel from the differences between a row and each point. It is slower than panels, and is for points whose norms
-//! would cancel.
+//! An RBF kernel computed from the differences between a row and each point. It is slower than `Panels`, and is used
+//! where the points' norms are so large that ‖a‖² + ‖b‖² − 2a·b would suffer cancellation.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::{
 
 pub(super) struct Differences {
     pub points: Arc<Points>,
-    /// Those of the `points`, after the shift.
+    /// The shifted points, with a column for each of `points.columns`.
     pub rows: CsrMatrix,
     pub gamma: f64,
 }
@@ -27,7 +27,7 @@ impl Routine for Differences {
 
     fn run(&self, row: Row<'_>, Work { entries, .. }: &mut Work, out: &mut [f64]) {
         let Points { layout, columns, .. } = &*self.points;
-        // The square of the row in the columns where every point is 0.
+        // The row's sum of squares over the columns in which every point is 0.
         let mut outside = 0.0;
         layout.for_each_shifted(row, |column, value| match columns.binary_search(&column) {
             Ok(position) => entries.push((position, value)),
@@ -39,7 +39,7 @@ impl Routine for Differences {
     }
 }
 
-/// Both rows ascend by their places.
+/// The squared distance between two sparse rows, each sorted by position.
 fn squared_distance(entries: &[(usize, f64)], (positions, values): (&[u32], &[f64])) -> f64 {
     let mut entries = entries.iter().peekable();
     let mut sum = 0.0;

@@ -2,27 +2,28 @@
 
 use crate::formula::{Arithmetic, Condition, Node, Operation};
 
-/// An offset is folded into an intercept only while Σ |weight · offset| is below this. That sum cancels in every score, so
-/// this keeps the error near 1e-11, where timestamps would lose most digits.
+/// The maximum Σ |weight · offset| for which offsets are folded into an intercept. That sum cancels in every score, so
+/// the limit keeps the error near 1e-11. Without it, columns such as timestamps would lose most of their digits.
 const MAX_CANCELLATION: f64 = 1e5;
-/// The node that checks the input.
+/// The index of the node that validates the input.
 const INPUT_CHECK: usize = 1;
 
-/// Each linear node reads past as many nodes as it can take in.
+/// Folds as many preceding nodes as possible into the weights of each linear node, and connects it to their input.
 pub(super) fn into_weights(nodes: &mut [Node]) {
     for at in 0..nodes.len() {
         let (earlier, [Node { operation, inputs, .. }, ..]) = nodes.split_at_mut(at) else { continue };
         let Operation::Linear { weights, intercepts } = operation else { continue };
-        while take_in(&earlier[inputs[0].node], inputs[0].node, weights, intercepts) {
+        while try_fold_node(&earlier[inputs[0].node], inputs[0].node, weights, intercepts) {
             inputs[0] = earlier[inputs[0].node].inputs[0];
         }
     }
 }
 
-/// Whether the weights now do the work of `before` too.
-fn take_in(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &mut [f64]) -> bool {
+/// Tries to fold the node `before`, whose index is `at`, into the `weights` and `intercepts` of the linear node that
+/// reads it. Returns whether it did. If not, both are unchanged.
+fn try_fold_node(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &mut [f64]) -> bool {
     match &before.operation {
-        // A value that is not finite makes the result so, even with a weight of 0.
+        // The check can be skipped: a non-finite value makes the result non-finite, even with a weight of 0.
         Operation::Require(Condition::Finite) => at == INPUT_CHECK,
         Operation::Each(Arithmetic::Add, offsets) => {
             let terms =
@@ -43,7 +44,9 @@ fn take_in(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &mut [f
                 (weight == 0.0 || scaled.is_normal()).then_some(scaled)
             };
             let scaled = weights.iter().zip(numbers.iter().cycle()).map(scale).collect::<Option<_>>();
-            scaled.map(|scaled| *weights = scaled).is_some()
+            let Some(scaled) = scaled else { return false };
+            *weights = scaled;
+            true
         }
         _ => false,
     }

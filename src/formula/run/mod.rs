@@ -17,7 +17,10 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The room in which a [`Predictor`] works. One that another predictor has made will do too, but grows at first.
+/// The reusable buffers in which a [`Predictor`](crate::Predictor) scores a row. Create them with
+/// [`Predictor::scratch`](crate::Predictor::scratch).
+///
+/// A `Scratch` from a different predictor works too, but may allocate until its buffers have grown large enough.
 #[derive(Debug, Default)]
 pub struct Scratch {
     /// For each node, its output.
@@ -25,14 +28,15 @@ pub struct Scratch {
     work: Work,
 }
 
-/// The part of a predictor that knows no labels.
+/// A formula prepared for running: the part of a predictor that does not depend on the label type.
 pub(crate) struct Program {
     pub(crate) nodes: Vec<Node>,
     pub(crate) rule: Rule,
-    /// What the input must meet.
+    /// The condition that every input value must meet.
     condition: Condition,
-    /// The nodes to run, of which the last gives the result.
+    /// The indices of the nodes to run for the scores. The last one gives the result.
     pub(crate) scores: Vec<usize>,
+    /// The indices of the nodes to run for the probabilities, if the model has any. The last one gives the result.
     pub(crate) probabilities: Option<Vec<usize>>,
 }
 
@@ -65,7 +69,7 @@ impl Program {
                 });
             }
         }
-        // A column's index takes half as much as its value.
+        // A slot holds values and column indices. An index takes half as much memory as a value.
         let values = program
             .used()
             .map(|at| 2 * program.nodes[at].width + size_of::<Slot>())
@@ -73,7 +77,7 @@ impl Program {
         require_memory("a predictor's scratch", values).map(|()| program)
     }
 
-    /// The nodes that run for the scores, and then those for the probabilities. One that both need comes twice.
+    /// The nodes that run for the scores, followed by those for the probabilities. A node that both need appears twice.
     fn used(&self) -> impl Iterator<Item = usize> {
         self.scores.iter().chain(self.probabilities.iter().flatten()).copied()
     }
@@ -123,10 +127,10 @@ impl Program {
         Ok(slots[plan[plan.len() - 1]].row().values)
     }
 
-    /// An error of the node `at`, in terms of the input.
+    /// Restates an `error` from the node `at` in terms of the user's input `row`.
     #[cold]
     fn explained(&self, mut error: Error, at: usize, row: Row<'_>) -> Error {
-        // Weights take their input unchecked, and find its faults in their result.
+        // A linear node may skip the input check, and then sees invalid input only as a non-finite result.
         if let Some((column, value)) = row.iter().find(|entry| !self.condition.holds(entry.1)) {
             return Error::NonFiniteFeature { row: 0, column, value };
         }
@@ -136,7 +140,8 @@ impl Program {
         error
     }
 
-    /// The column of the input that has been passed on to this one of the node `at`.
+    /// Traces `column` of the node `at` back through selections, checks and joins, to the input column that it came
+    /// from.
     fn origin(&self, at: usize, mut column: usize) -> usize {
         let node = &self.nodes[at];
         match &node.operation {

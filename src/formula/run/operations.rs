@@ -1,4 +1,4 @@
-//! Carries out one node of a formula. A sparse row stays sparse where the operation keeps its zeros.
+//! Evaluates one node of a formula. A sparse row stays sparse if the operation maps zeros to zeros.
 
 use super::slot::Slot;
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// Makes the room that [`apply`] needs.
+/// Reserves the capacity in `work` that [`apply`] needs for `node`.
 pub(super) fn reserve(node: &Node, work: &mut Work) {
     work.clear();
     match &node.operation {
@@ -37,7 +37,7 @@ pub(super) fn apply<'a>(
     work: &mut Work,
     out: &mut Slot,
 ) -> Result<()> {
-    // The commonest model takes so little time that the way to it counts.
+    // A linear model is the commonest, and is so fast that the overhead of the general dispatch would show.
     if let Operation::Linear { weights, intercepts } = &node.operation {
         return linear(input(0), (weights, node.inputs[0].width), intercepts, out.dense(node.width));
     }
@@ -62,7 +62,7 @@ fn apply_other<'a>(
             out.copy(x);
         }
         Operation::Each(Arithmetic::Add, numbers) => {
-            with_each((None, out.spread(x, width)), numbers, |a, b| a + b)
+            with_each((None, out.copy_dense(x, width)), numbers, |a, b| a + b)
         }
         Operation::Each(Arithmetic::Multiply, numbers) => with_each(out.copy(x), numbers, |a, b| a * b),
         Operation::Each(Arithmetic::Divide, numbers) => with_each(out.copy(x), numbers, |a, b| a / b),
@@ -70,7 +70,7 @@ fn apply_other<'a>(
         Operation::Map(function) if x.columns.is_some() && keeps_zero(function) => {
             map(function, out.copy(x).1)
         }
-        Operation::Map(function) => map(function, out.spread(x, width)),
+        Operation::Map(function) => map(function, out.copy_dense(x, width)),
         Operation::Sums(sums) => {
             let (x, out) = (x.dense(node.inputs[0].width, &mut work.values), out.dense(width));
             out.iter_mut().zip(sums).for_each(|(out, sum)| *out = sparse_dot(&sum.columns, &sum.factors, x));
@@ -79,7 +79,9 @@ fn apply_other<'a>(
         Operation::Select(selection) if x.columns.is_some() && selection.ascend => {
             out.start_sparse();
             x.for_each(|column, value| {
-                selection.columns.binary_search(&column).into_iter().for_each(|place| out.push(place, value));
+                if let Ok(position) = selection.columns.binary_search(&column) {
+                    out.push(position, value);
+                }
             });
         }
         Operation::Select(selection) => {
@@ -98,11 +100,11 @@ fn apply_other<'a>(
             out.copy(x).1.iter_mut().for_each(|value| *value /= length);
         }
         Operation::Softmax => {
-            let values = out.spread(x, width);
+            let values = out.copy_dense(x, width);
             make_log_softmax(values.into());
             values.iter_mut().for_each(|value| *value = value.exp());
         }
-        Operation::LogOdds => make_log_odds(out.spread(x, width).into()),
+        Operation::LogOdds => make_log_odds(out.copy_dense(x, width).into()),
         Operation::LogOfSecond => out.dense(1)[0] = log_of_second([x.get(0), x.get(1)], input(1).get(0)),
         Operation::Couple(order, precision) => {
             couple_row(x.values.into(), order, *precision, &mut work.values, out.dense(width));
@@ -127,7 +129,7 @@ fn linear(x: Row<'_>, (weights, width): (&[f64], usize), intercepts: &[f64], out
 }
 
 fn require_finite(values: &[f64]) -> Result<()> {
-    // 0 times a value is ±0, unless that is not finite. The compiler makes good use of vectors for an `or` of the bits.
+    // 0 times a finite value is ±0, and 0 times any other is NaN. The compiler vectorises an `or` of the bits well.
     let bits = dispatch!(|_simd| values.iter().fold(0, |bits, value| bits | (0.0 * value).to_bits()));
     if f64::from_bits(bits) == 0.0 { Ok(()) } else { Err(Error::Overflow { what: "a score" }) }
 }
@@ -195,7 +197,8 @@ fn as_vectors<S: Simd>(_: S, values: &mut [f64]) -> (&mut [S::f64s], &mut [f64])
     S::as_mut_simd_f64s(values)
 }
 
-/// The functions of kernels, which meet a value for each support vector.
+/// Applies `Power` or `Tanh` to a SIMD vector. These two are vectorised because kernels evaluate them once for each
+/// support vector.
 #[inline(always)]
 fn map_vector<S: Simd>(simd: S, function: &Function, vector: S::f64s) -> S::f64s {
     match *function {
@@ -211,7 +214,7 @@ fn map_vector<S: Simd>(simd: S, function: &Function, vector: S::f64s) -> S::f64s
 }
 
 fn join<'a>(node: &Node, input: &dyn Fn(usize) -> Row<'a>, out: &mut Slot) {
-    let parts = || node.inputs.iter().enumerate().map(|(place, part)| (input(place), part.width));
+    let parts = || node.inputs.iter().enumerate().map(|(index, part)| (input(index), part.width));
     let mut first = 0;
     if parts().any(|(part, _)| part.columns.is_some()) {
         out.start_sparse();

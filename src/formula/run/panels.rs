@@ -1,5 +1,7 @@
-//! Compares one row with many points. The points lie across the vector lanes, so each entry of the row meets them all at once,
-//! and its zeros cost nothing.
+//! Computes the dot product or the RBF kernel between one row and many points.
+//!
+//! A *panel* is a block of points stored with one point in each SIMD lane. Each entry of the row is multiplied by all
+//! points of a panel at once, and the row's zeros cost nothing.
 
 use std::f64::consts::LOG2_E;
 
@@ -17,25 +19,26 @@ use crate::{
     util::memory::require_memory,
 };
 
-/// The points in a panel. Their sums fill four vectors on the widest instruction set.
+/// The number of points in a panel. Their sums fill four vectors on the widest instruction set.
 const PANEL: usize = 32;
-/// The sums that are kept in registers. So many hide the latency of an addition.
+/// The number of vector accumulators that are kept in registers: enough to hide the latency of an addition.
 const VECTORS: usize = 4;
-/// Below this share of values that are not 0, adding them one by one is quicker than reading the zeros.
+/// The fraction of non-zero values below which the points are stored sparse. Adding the values one by one is then
+/// faster than reading the zeros.
 const SPARSE_DENSITY: f64 = 0.1;
 
 pub(super) struct Panels {
     measure: Measure,
     layout: Layout,
     columns: Vec<usize>,
-    /// ‖point‖², and zeros up to the end of the last panel.
+    /// The squared norm of each point, padded with zeros to the end of the last panel.
     squares: Vec<f64>,
     largest_square: f64,
     values: Values,
 }
 
 enum Values {
-    /// By panel, then by column, then by point.
+    /// All values, ordered by panel, then by column, then by point.
     Dense(Aligned<f64>),
     /// For each column, the points that are not 0 in it, and their values.
     Sparse(Vec<(Vec<u32>, Vec<f64>)>),
@@ -76,7 +79,7 @@ impl Panels {
         })
     }
 
-    /// The place of a column among those in use.
+    /// The position of the input `column` in `columns`, or `None` if every point is 0 in it.
     #[inline]
     fn position(&self, column: usize) -> Option<usize> {
         if self.columns.get(column) == Some(&column) {
@@ -86,7 +89,8 @@ impl Panels {
         }
     }
 
-    /// Turns the products of a row with the points of one panel into the output. `square` is ‖row‖².
+    /// For an RBF kernel, turns the dot `products` of a row with the points of one panel into kernel values. `square`
+    /// is ‖row‖².
     #[inline(always)]
     fn finish<S: Simd>(&self, simd: S, panel: usize, square: f64, products: &mut [f64; PANEL]) {
         let Measure::Rbf(gamma) = self.measure else { return };
@@ -100,7 +104,7 @@ impl Panels {
     }
 }
 
-/// The products of a row's `entries` with the points of one panel.
+/// Sets `out` to the dot products of a row, given by its `entries`, with the points of one `panel`.
 #[inline(always)]
 fn panel_products<S: Simd>(simd: S, panel: &[f64], entries: &[(usize, f64)], out: &mut [f64; PANEL]) {
     let lines = panel.as_chunks::<PANEL>().0;
@@ -149,7 +153,7 @@ impl Routine for Panels {
         let (whole, rest) = out.as_chunks_mut::<PANEL>();
         let mut last = [0.0; PANEL];
         last[..rest.len()].copy_from_slice(rest);
-        // Each panel is finished at once, as the processor can do that while it waits for the next.
+        // Each panel is finished immediately, because that work overlaps with loading the next panel.
         dispatch!(|simd| {
             for step in 0..count {
                 let at = if *goes_backward { count - 1 - step } else { step };

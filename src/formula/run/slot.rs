@@ -10,7 +10,8 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// Memory that is never written costs nothing, so a wide sparse row is cheap.
+    /// Reserves capacity for a row of `width` columns. Memory that is never written costs nothing, so a wide sparse row
+    /// is cheap.
     pub(super) fn reserve(&mut self, width: usize) {
         self.columns.reserve_exact(width);
         self.values.reserve_exact(width);
@@ -21,7 +22,7 @@ impl Slot {
         Row { columns: self.is_sparse.then_some(&self.columns), values: &self.values }
     }
 
-    /// A dense row that is to be overwritten.
+    /// Makes the slot a dense row of `width` columns, and returns its values. They are stale, and must be overwritten.
     #[inline]
     pub(super) fn dense(&mut self, width: usize) -> &mut [f64] {
         self.is_sparse = false;
@@ -29,14 +30,15 @@ impl Slot {
         &mut self.values
     }
 
-    /// A dense copy of `row`.
-    pub(super) fn spread(&mut self, row: Row<'_>, width: usize) -> &mut [f64] {
+    /// Stores a dense copy of `row`, which has `width` columns, and returns its values.
+    pub(super) fn copy_dense(&mut self, row: Row<'_>, width: usize) -> &mut [f64] {
         let values = self.dense(width);
         row.write_to(values);
         values
     }
 
-    /// A copy of `row` as it is stored: its columns, if it is sparse, and its values.
+    /// Stores a copy of `row`, dense or sparse as `row` is. Returns its column indices, if it is sparse, and its
+    /// values.
     pub(super) fn copy(&mut self, row: Row<'_>) -> (Option<&[u32]>, &mut [f64]) {
         self.start_sparse();
         self.is_sparse = row.columns.is_some();
@@ -45,7 +47,7 @@ impl Slot {
         (self.is_sparse.then_some(&self.columns), &mut self.values)
     }
 
-    /// An empty row, for [`push`](Self::push).
+    /// Makes the slot an empty sparse row, to be filled by [`push`](Self::push).
     pub(super) fn start_sparse(&mut self) {
         self.is_sparse = true;
         self.columns.clear();
