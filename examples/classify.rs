@@ -1,4 +1,4 @@
-//! From a data file to a tuned, evaluated and saved model.
+//! Reads a data file, then tunes, evaluates and saves a model.
 //!
 //!     cargo run --release --example classify -- [FILE] [--save MODEL]
 
@@ -18,7 +18,8 @@ use maxmargin::{
     prelude::*,
 };
 
-const TEST_SHARE: f64 = 0.25;
+/// The fraction of the rows that is held out for testing.
+const TEST_FRACTION: f64 = 0.25;
 
 /// Tunes an RBF SVM and logistic regression, and compares them on held-out rows.
 #[derive(Parser)]
@@ -32,20 +33,20 @@ struct Arguments {
     /// Where to save the model that did best in cross-validation, for the `predict` example
     #[arg(long)]
     save: Option<PathBuf>,
-    /// Where to draw the ROC curves of two classes
+    /// Where to draw the ROC curves, if there are two classes
     #[arg(long, default_value = "roc.svg")]
     plot: PathBuf,
 }
 
-/// The best candidate of one kind.
+/// The best candidate of a search over one type of model.
 struct Tuned {
     model: Pipeline<AnyStep, AnyModel<String>>,
-    /// Its mean accuracy in cross-validation. The test rows have no part in any choice.
+    /// The model's mean cross-validation accuracy. The test rows are not used for any selection.
     accuracy: Option<f64>,
     curve: Option<RocCurve>,
 }
 
-/// Searches with a progress bar, and prints how the best candidate does on the test rows.
+/// Runs a grid search over `candidates` with a progress bar, and prints the best one's results on the test rows.
 fn tune(
     step: &AnyStep,
     candidates: impl Iterator<Item = AnyModel<String>>,
@@ -87,17 +88,17 @@ fn run(arguments: Arguments) -> Result<()> {
     match &arguments.file {
         Some(file) if common::is_csv(file) => {
             let table = arguments.table.read(file, &arguments.format)?;
-            let split = train_test_split(table.features(), table.labels()?, TEST_SHARE, 0)?;
+            let split = train_test_split(table.features(), table.labels()?, TEST_FRACTION, 0)?;
             compare(table_step(table.schema()), &split, Some(table.schema().clone()), &arguments)
         }
         Some(file) => {
             let (x, y) = arguments.format.svmlight().read_path(file)?;
-            let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
+            let split = train_test_split(&x, y.map(ToString::to_string), TEST_FRACTION, 0)?;
             compare(StandardScaler::new().with_centering(false).into(), &split, None, &arguments)
         }
         None => {
             let (x, y) = datasets::breast_cancer();
-            let split = train_test_split(&x, y.map(ToString::to_string), TEST_SHARE, 0)?;
+            let split = train_test_split(&x, y.map(ToString::to_string), TEST_FRACTION, 0)?;
             compare(StandardScaler::new().into(), &split, None, &arguments)
         }
     }

@@ -1,4 +1,4 @@
-//! Is the SVM worth it? Runs every classifier in the same folds, and draws their ROC curves.
+//! Cross-validates every classifier with the same folds, and draws their ROC curves.
 //!
 //!     cargo run --release --example compare -- [FILE.csv]
 
@@ -23,9 +23,9 @@ use maxmargin::{
 
 type Model = Box<dyn Classifier<String>>;
 
-/// A little of it lets QDA take dummies, which make its covariances singular.
+/// A little shrinkage lets QDA handle one-hot columns, which make its covariance matrices singular.
 const SHRINKAGE: f64 = 0.01;
-/// The perceptron never ends where the classes overlap.
+/// The perceptron's limit on passes, because it never converges if the classes overlap.
 const PASSES: usize = 30;
 
 /// Compares the classifiers, untuned, by cross-validation.
@@ -37,12 +37,13 @@ struct Arguments {
     table: common::TableOptions,
     #[command(flatten)]
     format: common::Format,
-    /// Where to draw the ROC curves, which are of the class that sorts last
+    /// Where to draw the ROC curves. The positive class is the one that sorts last
     #[arg(long, default_value = "compare.svg")]
     plot: PathBuf,
 }
 
-/// Makes counts of centred columns: how far each value is above 0, and how far below.
+/// Splits each centred column into its positive part and its negative part, because multinomial naive Bayes needs
+/// non-negative features.
 #[derive(Clone, Debug)]
 struct AboveAndBelow;
 
@@ -72,13 +73,13 @@ fn models() -> [(&'static str, Model); 10] {
     ]
 }
 
-/// The mean over the folds, and their standard deviation.
+/// Formats the mean and the standard deviation of a metric over the folds.
 fn spread(evaluation: Result<Evaluation>) -> String {
     let both = evaluation.ok().and_then(|evaluation| evaluation.mean().zip(evaluation.standard_deviation()));
     both.map_or("undefined".into(), |(mean, deviation)| format!("{mean:.3} ± {deviation:.3}"))
 }
 
-/// Each row is scored by the model that did not see it.
+/// The ROC curve of the out-of-fold scores: each row is scored by the model that was not trained on it.
 fn curve<C: Classifier<String>>(
     folds: &FittedFolds<C, String>,
     x: &Array2<f64>,
@@ -93,14 +94,14 @@ fn curve<C: Classifier<String>>(
     RocCurve::new(Truth::new(y).with_positive(class.clone()), &scores)
 }
 
-/// Prints one line of the table.
-fn judge(
+/// Cross-validates `model`, prints its line of the table, and returns its ROC curve.
+fn cross_validate(
     name: &str,
     mut model: impl Classifier<String> + Clone,
     x: &Array2<f64>,
     y: &[String],
 ) -> Result<RocCurve> {
-    // The folds depend on the labels and on a fixed seed, so every model gets the same.
+    // The folds depend on the labels and on a fixed seed, so every model gets the same folds.
     let folds = CrossValidation::new().fit_folds(&model, x, y)?;
     let curve = curve(&folds, x, y)?;
     let start = Instant::now();
@@ -128,12 +129,14 @@ fn compare(
     let mut curves = Vec::new();
     let mut last_error = None;
     for (name, model) in models() {
-        match judge(name, Pipeline::new(step.clone(), model), x, y) {
+        match cross_validate(name, Pipeline::new(step.clone(), model), x, y) {
             Ok(curve) => curves.push((name, curve)),
             Err(error) => println!("{name:21}  {}", last_error.insert(error)),
         }
     }
-    if let Some(error) = last_error.filter(|_| curves.is_empty()) {
+    if curves.is_empty()
+        && let Some(error) = last_error
+    {
         return Err(error);
     }
     plot::roc(curves.iter().map(|(name, curve)| (name, curve))).save(&arguments.plot)?;

@@ -19,25 +19,25 @@ use maxmargin::{
     shard::Loader,
 };
 
-/// Reading is reported in so many steps.
+/// The number of progress lines that are printed while the files are read.
 const READING_STEPS: f64 = 10.0;
 
-/// Fits the rows of all files exactly, with about 60 bytes of memory for each.
+/// Fits an exact logistic regression on all the files, with about 60 bytes of memory per row.
 #[derive(Parser)]
 struct Arguments {
-    /// In the svmlight format, and perhaps compressed with gzip
+    /// Data files in the svmlight format, plain or gzipped
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The weight of the loss against the penalty
+    /// The inverse regularisation strength
     #[arg(long, default_value_t = 1.0)]
     c: f64,
     /// The index of the first column (`with_index_base`)
     #[arg(long, default_value_t = 1)]
     index_base: usize,
-    /// For the binary copy of the rows (`with_folder`) [default: TMPDIR]
+    /// The folder for the temporary binary copy of the data (`with_folder`) [default: TMPDIR]
     #[arg(long)]
     folder: Option<PathBuf>,
-    /// Also score the rows
+    /// Also print the accuracy and log loss on the training data
     #[arg(long)]
     score: bool,
     /// Where to save the model
@@ -45,7 +45,8 @@ struct Arguments {
     save: Option<PathBuf>,
 }
 
-/// A callback that prints a line each time that a `step` is reached. Under `mpirun` there is no terminal for a bar.
+/// A progress callback that prints `line` whenever the value of `step` increases. It prints lines because `mpirun`
+/// provides no terminal for a progress bar.
 fn reporter(
     step: fn(&Progress) -> usize,
     line: fn(&Progress) -> String,
@@ -59,7 +60,7 @@ fn reporter(
     }
 }
 
-/// All ranks make the same calls, and the first speaks for them.
+/// Loads the files and fits the model. Every rank runs this, and only the first (`is_first`) prints and saves.
 fn run(arguments: &Arguments, mut loader: Loader<'_, f64>, is_first: bool) -> Result<()> {
     let mut model = LogisticRegression::new().with_c(arguments.c);
     if is_first {
@@ -68,11 +69,15 @@ fn run(arguments: &Arguments, mut loader: Loader<'_, f64>, is_first: bool) -> Re
             |progress| format!("read {:.0}%", 100.0 * progress.fraction()),
         ));
         model = model.with_progress(reporter(Progress::iterations, |progress| {
-            let excess = progress.optimality().map(|excess| format!(", about {excess:.0e} from the optimum"));
-            format!("step {}{}", progress.iterations(), excess.unwrap_or_default())
+            let suboptimality = progress
+                .optimality()
+                .map(|suboptimality| format!(", about {suboptimality:.0e} from the optimum"));
+            format!("step {}{}", progress.iterations(), suboptimality.unwrap_or_default())
         }));
     }
-    let loader = arguments.folder.iter().fold(loader, Loader::with_folder);
+    if let Some(folder) = &arguments.folder {
+        loader = loader.with_folder(folder);
+    }
 
     let start = Instant::now();
     let shard = loader
@@ -93,7 +98,10 @@ fn run(arguments: &Arguments, mut loader: Loader<'_, f64>, is_first: bool) -> Re
     if let Some(tally) = tally {
         println!("accuracy {:.4}, log loss {:.4}", tally.confusion_matrix().accuracy(), tally.log_loss()?);
     }
-    arguments.save.as_ref().map_or(Ok(()), |path| save_model(&model, path))
+    if let Some(path) = &arguments.save {
+        save_model(&model, path)?;
+    }
+    Ok(())
 }
 
 #[cfg(not(feature = "mpi"))]

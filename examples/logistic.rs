@@ -1,4 +1,4 @@
-//! The table of an unpenalised logistic regression: what makes a tumour likely to be malignant.
+//! Prints the coefficient table of an unpenalised logistic regression that predicts whether a tumour is malignant.
 
 use maxmargin::{Result, datasets, ndarray::Axis, prelude::*};
 

@@ -1,5 +1,5 @@
-//! The hard margin, a falling C, an error budget, and the subgradient solver beside the exact one.
-//! Draws `margin.svg`.
+//! Compares linear SVMs: a hard margin, decreasing values of C, an error budget, and the subgradient solver. Draws
+//! `margin.svg`.
 
 use maxmargin::{
     Result, datasets,

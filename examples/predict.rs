@@ -1,4 +1,4 @@
-//! Labels a new file with any saved model.
+//! Predicts the labels of a new file with any saved model.
 //!
 //!     cargo run --release --example predict -- MODEL [FILE]
 
@@ -23,11 +23,11 @@ use maxmargin::{
 /// Prints the predicted label of each row.
 #[derive(Parser)]
 struct Arguments {
-    /// What `save_model` wrote, as for `classify --save`
+    /// A model file from `save_model`, such as `classify --save` writes
     model: PathBuf,
-    /// A .csv or .tsv file, or else one in svmlight format [default: say what the model is]
+    /// A .csv or .tsv file, or else one in svmlight format [default: describe the model]
     file: Option<PathBuf>,
-    /// CSV: print each row's line of the file before its label
+    /// CSV: print each row's line number before its label
     #[arg(long)]
     lines: bool,
     /// CSV: the column of the text, for a model that was saved with a vectoriser
@@ -67,9 +67,10 @@ fn describe(saved: &ModelFile, model: &Model) -> Result<()> {
     Ok(())
 }
 
-/// Nothing says in which order the steps of a saved tuple are meant to run.
-fn refuse_loose_steps(saved: &ModelFile, model: &Model) -> Result<()> {
-    // An `Lda` is a step as well as a model.
+/// Rejects a file that holds a preprocessing step outside a `Pipeline`. A saved tuple does not say in which order its
+/// steps should run.
+fn reject_loose_steps(saved: &ModelFile, model: &Model) -> Result<()> {
+    // An `Lda` is both a preprocessing step and a model.
     let is_model = |step: &AnyStep| matches!(model, Model::Classifier(model) if model.kind() == step.kind());
     match saved.part::<AnyStep>().filter(|step| !is_model(step)) {
         Some(step) => Err(Error::other(format!(
@@ -80,11 +81,12 @@ fn refuse_loose_steps(saved: &ModelFile, model: &Model) -> Result<()> {
     }
 }
 
-/// The rows of a table, made by whatever was saved beside the model.
+/// Reads a CSV `file`, and builds its features with the vectoriser or the schema that was saved with the model.
 fn read_table(saved: &ModelFile, file: &Path, arguments: &Arguments) -> Result<(Matrix, Table)> {
     let reader = arguments.format.csv().without_label();
     let (counts, hashes) = (saved.part::<CountVectorizer>(), saved.part::<HashingVectorizer>());
     if counts.is_some() || hashes.is_some() {
+        // `[0; 0]` is an empty list of feature columns, so every column other than the text is ignored.
         let table = reader.with_columns([0; 0]).with_text_columns([&*arguments.text]).read_path(file)?;
         let documents = table.text(&arguments.text)?;
         let x = match counts {
@@ -112,7 +114,7 @@ fn run(arguments: Arguments) -> Result<()> {
         None => Model::Classifier(saved.model()?),
     };
     let Some(file) = &arguments.file else { return describe(&saved, &model) };
-    refuse_loose_steps(&saved, &model)?;
+    reject_loose_steps(&saved, &model)?;
 
     let (labels, lines) = if common::is_csv(file) || saved.part::<CsvSchema>().is_some() {
         let (x, table) = read_table(&saved, file, &arguments)?;
@@ -124,7 +126,7 @@ fn run(arguments: Arguments) -> Result<()> {
         let format = arguments.format.svmlight().with_width(model.feature_count()?);
         let (x, _) = format.with_extra_columns_dropped(true).read_path(file)?;
         match model.predict(&x) {
-            // A step that centres takes no sparse rows.
+            // A step that centres its columns rejects sparse input.
             Err(Error::NeedsDense) => (model.predict(x.to_dense())?, None),
             labels => (labels?, None),
         }

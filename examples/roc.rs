@@ -1,4 +1,5 @@
-//! An alarm for which a miss costs fifty times as much as a false alarm. Draws `alarm.svg`.
+//! Chooses the threshold of a fire alarm, for which a miss costs fifty times as much as a false alarm. Draws
+//! `alarm.svg`.
 
 use maxmargin::{
     Result, datasets,
@@ -9,7 +10,9 @@ use maxmargin::{
     threshold::Thresholded,
 };
 
+/// The cost of a false negative.
 const MISS: f64 = 50.0;
+/// The cost of a false positive.
 const FALSE_ALARM: f64 = 1.0;
 
 fn main() -> Result<()> {
@@ -29,7 +32,7 @@ fn main() -> Result<()> {
     println!("AUC {:.3}, 95% interval {low:.3} to {high:.3}", curve.auc());
 
     model.fit(&split.x_train, &split.y_train)?;
-    let judge = |name: &str, threshold: f64| {
+    let evaluate = |name: &str, threshold: f64| {
         let matrix = ConfusionMatrix::new(
             &split.y_test,
             Thresholded::new(model.clone(), threshold).predict(&split.x_test)?,
@@ -43,9 +46,9 @@ fn main() -> Result<()> {
         );
         Ok::<_, maxmargin::Error>(matrix)
     };
-    judge("default", 0.0)?;
-    judge("Youden's corner", curve.youden().threshold())?;
-    let matrix = judge("lowest cost", cheapest.threshold())?;
+    evaluate("default", 0.0)?;
+    evaluate("Youden's index", curve.youden().threshold())?;
+    let matrix = evaluate("lowest cost", cheapest.threshold())?;
 
     let precision = PrecisionRecallCurve::new(&split.y_train, &scores)?;
     let plots = [

@@ -1,4 +1,4 @@
-//! Gradient descent against Newton's method on one problem. Draws `solvers.svg`.
+//! Compares the convergence of gradient descent and Newton's method on one problem. Draws `solvers.svg`.
 
 use maxmargin::{Result, datasets, logistic::Solver, plot, prelude::*};
 

@@ -1,4 +1,4 @@
-//! Tunes C and γ on handwritten digits, calibrates the winner, and draws `tune.svg`.
+//! Tunes C and γ on handwritten digits, calibrates the best model, and draws `tune.svg`.
 
 use maxmargin::{
     Result, datasets,

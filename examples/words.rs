@@ -1,4 +1,4 @@
-//! Trains on labelled text, and shows the most telling words.
+//! Trains on labelled text, and prints the terms with the largest coefficients for each class.
 //!
 //!     cargo run --release --example words -- [FILE --text COLUMN]
 
@@ -7,16 +7,11 @@ mod common;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use maxmargin::{
-    Result,
-    io::{CsvReader, Table},
-    prelude::*,
-    preprocessing::TfIdf,
-    text::CountVectorizer,
-};
+use maxmargin::{Result, io::Table, prelude::*, preprocessing::TfIdf, text::CountVectorizer};
 
 /// Made-up messages, written and labelled by a model.
 const MESSAGES: &str = include_str!("messages.csv");
+/// The number of top-weighted terms to print for each class.
 const SHOWN_WORDS: usize = 8;
 
 /// Tunes a logistic regression on the TF-IDF of words and pairs of words.
@@ -27,7 +22,7 @@ struct Arguments {
     /// The column of the text
     #[arg(long, default_value = "text")]
     text: String,
-    /// The column of the labels [default: the last other one]
+    /// The column of the labels [default: the last column other than the text]
     #[arg(long)]
     label: Option<String>,
     #[command(flatten)]
@@ -35,9 +30,15 @@ struct Arguments {
 }
 
 fn load(arguments: &Arguments) -> Result<Table> {
-    let reader = arguments.format.csv().with_columns([0; 0]).with_text_columns([&*arguments.text]);
-    let reader = arguments.label.clone().into_iter().fold(reader, CsvReader::with_label);
-    arguments.file.as_ref().map_or_else(|| reader.read(MESSAGES.as_bytes()), |file| reader.read_path(file))
+    // `[0; 0]` is an empty list of feature columns, so any column other than the text and the label is ignored.
+    let mut reader = arguments.format.csv().with_columns([0; 0]).with_text_columns([&*arguments.text]);
+    if let Some(label) = &arguments.label {
+        reader = reader.with_label(label.as_str());
+    }
+    match &arguments.file {
+        Some(file) => reader.read_path(file),
+        None => reader.read(MESSAGES.as_bytes()),
+    }
 }
 
 fn run(arguments: Arguments) -> Result<()> {
@@ -46,7 +47,7 @@ fn run(arguments: Arguments) -> Result<()> {
     let counts = words.fit_transform(table.text(&arguments.text)?)?;
     println!("{} documents, {} terms\n", counts.nrows(), counts.ncols());
 
-    // `TfIdf` learns within each fold, and drops the terms that only held-out rows have.
+    // `TfIdf` is refitted within each fold, and drops the terms that occur only in held-out rows.
     let step = TfIdf::new().with_log_counts(true).with_min_documents(2);
     let mut search = GridSearch::new(
         [1.0, 10.0, 100.0].map(|c| Pipeline::new(step.clone(), LogisticRegression::new().with_c(c))),
@@ -58,8 +59,8 @@ fn run(arguments: Arguments) -> Result<()> {
     let terms = best.output_names(words.terms()?)?;
     for class in best.classes()? {
         let strongest = best.model().strongest_features(class, &terms, SHOWN_WORDS)?;
-        let telling: Vec<&str> = strongest.iter().map(|&(term, _)| term).collect();
-        println!("{class}: {}", telling.join(", "));
+        let top_terms: Vec<&str> = strongest.iter().map(|&(term, _)| term).collect();
+        println!("{class}: {}", top_terms.join(", "));
     }
     Ok(())
 }

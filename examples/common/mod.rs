@@ -1,4 +1,4 @@
-//! What the examples that read files share.
+//! Command-line options and helpers for the examples that read files.
 #![allow(dead_code, reason = "no example uses all of it")]
 
 use std::{path::Path, process::ExitCode};
@@ -10,7 +10,8 @@ use maxmargin::{
     preprocessing::{Columns, Imputer, OneHotEncoder},
 };
 
-/// Fills in and scales the numbers, and one-hot encodes the categories. All of it learns within each fold.
+/// The preprocessing for a CSV table: imputes and scales the numeric columns, and one-hot encodes the categorical ones.
+/// As a pipeline step, it is refitted within each fold.
 pub fn table_step(schema: &CsvSchema) -> AnyStep {
     let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
     let categories = OneHotEncoder::new().with_category_names(schema.categories());
@@ -19,7 +20,7 @@ pub fn table_step(schema: &CsvSchema) -> AnyStep {
         .into()
 }
 
-/// What settles a file that could be read in two ways.
+/// Options that resolve an ambiguous file format.
 #[derive(clap::Args)]
 pub struct Format {
     /// CSV: whether the decimal mark is a comma (`with_decimal_comma`)
@@ -28,13 +29,13 @@ pub struct Format {
     /// CSV: whether there is a header (`with_header`)
     #[arg(long)]
     header: Option<bool>,
-    /// CSV: the lines above the table (`with_skipped_lines`)
+    /// CSV: the number of lines to skip before the table (`with_skipped_lines`)
     #[arg(long)]
     skipped_lines: Option<usize>,
     /// CSV: the encoding, such as windows-1252 (`with_encoding`)
     #[arg(long)]
     encoding: Option<String>,
-    /// CSV: a word for a missing value, in place of the usual ones (`with_missing_words`)
+    /// CSV: a word for a missing value, instead of the default words (`with_missing_words`)
     #[arg(long)]
     missing: Option<Vec<String>>,
     /// svmlight: the index of the first column (`with_index_base`)
@@ -44,11 +45,23 @@ pub struct Format {
 
 impl Format {
     pub fn csv(&self) -> CsvReader {
-        let reader = self.decimal_comma.into_iter().fold(CsvReader::new(), CsvReader::with_decimal_comma);
-        let reader = self.header.into_iter().fold(reader, CsvReader::with_header);
-        let reader = self.encoding.iter().fold(reader, CsvReader::with_encoding);
-        let reader = self.missing.iter().fold(reader, CsvReader::with_missing_words);
-        self.skipped_lines.into_iter().fold(reader, CsvReader::with_skipped_lines)
+        let mut reader = CsvReader::new();
+        if let Some(decimal_comma) = self.decimal_comma {
+            reader = reader.with_decimal_comma(decimal_comma);
+        }
+        if let Some(header) = self.header {
+            reader = reader.with_header(header);
+        }
+        if let Some(encoding) = &self.encoding {
+            reader = reader.with_encoding(encoding);
+        }
+        if let Some(words) = &self.missing {
+            reader = reader.with_missing_words(words);
+        }
+        if let Some(lines) = self.skipped_lines {
+            reader = reader.with_skipped_lines(lines);
+        }
+        reader
     }
 
     pub fn svmlight(&self) -> SvmlightFormat {
@@ -56,7 +69,7 @@ impl Format {
     }
 }
 
-/// Which columns and rows of a table to learn from.
+/// Options that select the columns and rows of a table to train on.
 #[derive(clap::Args)]
 pub struct TableOptions {
     /// CSV: the column of the labels [default: the last]
@@ -68,20 +81,23 @@ pub struct TableOptions {
     /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
     #[arg(long)]
     categorical: Vec<String>,
-    /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: fill it in]
+    /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: impute it]
     #[arg(long)]
     drop_missing: bool,
 }
 
 impl TableOptions {
     pub fn read(&self, file: &Path, format: &Format) -> Result<Table> {
-        let reader = format
+        let mut reader = format
             .csv()
             .with_category_codes(true)
             .without_columns(self.drop.clone())
             .with_categorical(self.categorical.clone())
             .with_missing(if self.drop_missing { Missing::DropRows } else { Missing::Keep });
-        self.label.clone().into_iter().fold(reader, CsvReader::with_label).read_path(file)
+        if let Some(label) = &self.label {
+            reader = reader.with_label(label.as_str());
+        }
+        reader.read_path(file)
     }
 }
 
@@ -90,14 +106,19 @@ pub fn is_csv(file: &Path) -> bool {
     [".csv", ".tsv"].iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
 }
 
-/// Shows an error by its message, where returning it from `main` would show its fields.
+/// Converts `result` to an exit code, and prints its error with [`remark`]. Returning the error from `main` would show
+/// the same message, but in several writes, which `mpirun` can interleave.
 pub fn exit(result: Result<()>) -> ExitCode {
-    result
-        .inspect_err(|error| remark(format!("error: {error}")))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            remark(format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// Prints a line to the standard error in one write, so that `mpirun` cannot mix it with others.
+/// Prints `line` to standard error in a single write, so that `mpirun` cannot interleave it with other ranks' output.
 pub fn remark(line: String) {
     eprint!("{}", line + "\n");
 }

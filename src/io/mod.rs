@@ -1,7 +1,9 @@
-//! Data files and model files. Every file is written beside its place and then renamed, so a failed
-//! write leaves an existing file as it was. Text files may be compressed with gzip.
+//! Reading and writing data files and model files.
 //!
-//! The crate's own model files need only the feature `model-files`, and the export to ONNX needs `onnx`.
+//! Every file is written to a temporary file in the same folder and then renamed, so a failed write leaves an existing
+//! file unchanged. Text files may be compressed with gzip.
+//!
+//! The crate's own model files need only the feature `model-files`. Export to ONNX needs the feature `onnx`.
 
 #[cfg(feature = "io")]
 mod csv;

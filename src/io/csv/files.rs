@@ -29,7 +29,8 @@ use crate::{
     util::atomic_file::{read_error, read_file},
 };
 
-/// The [`Source`] that [`CsvReader::files`] returns.
+/// A list of CSV files that is a [`Source`] for a shard, or can be read a few megabytes at a time. [`CsvReader::files`]
+/// returns it.
 #[derive(Clone, Debug)]
 pub struct CsvFiles {
     options: CsvReader,
@@ -47,12 +48,14 @@ struct Learnt {
 }
 
 impl CsvReader {
-    /// The rows of some files, of any size and perhaps compressed with gzip, for a [`Loader`](crate::shard::Loader). Each file
-    /// has a header of its own. The first gives the columns, which are found in the others by name, and the decimal mark. Ranks share
-    /// out the rows.
+    /// Returns the CSV files at `paths` as a data source for a [`Loader`](crate::shard::Loader).
     ///
-    /// To learn categories or the means for [`Missing::FillMean`], every rank first reads all the files once more. A
-    /// [schema](Self::with_schema) spares that.
+    /// The files may be of any size, and may be compressed with gzip. Each has its own header. The first file
+    /// determines the columns and the decimal mark, and the columns of the other files are matched by name. With
+    /// several ranks, the rows are divided among them.
+    ///
+    /// To find the categories, or the means for [`Missing::FillMean`], every rank first makes an extra pass over all
+    /// the files. Giving a [schema](Self::with_schema) avoids that pass.
     ///
     /// ```
     /// use maxmargin::{io::CsvReader, shard::Loader};
@@ -73,19 +76,21 @@ impl CsvReader {
 }
 
 impl CsvFiles {
-    /// Sets whether all ranks name the same files and share them out, as by default. Otherwise each reads all that it names, and
-    /// they must come to the same columns, categories and means to fill in.
+    /// Sets whether all ranks name the same files and divide the rows among themselves, which is the default. If
+    /// `is_shared` is false, each rank reads all of the files that it names. The ranks' files must then give the same
+    /// columns, categories and fill values.
     #[must_use]
     pub fn with_sharing(mut self, is_shared: bool) -> Self {
         self.files.is_shared = is_shared;
         self
     }
 
-    /// How the columns were read. Unless the files were read for their categories or means, the means in it are those of the
-    /// first 4 MB.
+    /// The files' columns and their encoding. Unless the reader made an extra pass to find categories or means, the
+    /// means in the schema are those of the first 4 MB.
     ///
     /// # Errors
-    /// If the files have not been read yet, or this rank had none.
+    /// [`Error::Unsupported`] if no schema was given, and either the files have not been read yet or this rank had
+    /// none.
     pub fn schema(&self) -> Result<&CsvSchema> {
         let schema = self.options.schema.as_ref().or(self.learnt.as_ref().map(|learnt| &learnt.schema));
         schema.ok_or_else(|| {
@@ -93,11 +98,20 @@ impl CsvFiles {
         })
     }
 
-    /// Lends out all rows in their order, some megabytes at a time. They need no labels, so this is how a large file is scored.
-    /// [`Table::lines`] are those of the file, so join by them: [`Table::dropped_rows`] count from the start of each table.
+    /// Calls `visit` with a file's path and a table of a few megabytes of its rows, until all rows have been visited in
+    /// order. The files need no labels, so use this to score a large file.
+    ///
+    /// Join results back to the file by [`Table::lines`], which are line numbers in the file. [`Table::dropped_rows`]
+    /// count from the start of each table.
     ///
     /// # Errors
-    /// As [`CsvReader::read`], or the first error of `visit`.
+    /// - The first error that `visit` returns.
+    /// - [`Error::Parse`] if a file is ambiguous, lacks a column, or has a cell that is missing or invalid for its
+    ///   column.
+    /// - [`Error::Unsupported`] if a path is a folder, or is a pipe and no schema was given.
+    /// - [`Error::Io`] if a file cannot be read.
+    /// - Any other error of [`CsvReader::read`].
+    #[doc(alias = "chunksize")]
     pub fn for_each_table(&mut self, mut visit: impl FnMut(&Path, Table) -> Result<()>) -> Result<()> {
         self.read(&ALONE, false, |path, table, _| visit(path, table))
     }

@@ -119,6 +119,6 @@ pub(super) fn all_unknown(own: &str, schema: &CsvSchema) -> String {
     let known = schema.labels.iter().flatten().next().map_or("", String::as_str);
     let [own, known] = [own, known].map(|label| quoted(label.as_bytes()));
     format!(
-        "it has {own} and none of the schema's labels, such as {known}; spell them alike, or use `without_label`"
+        "it has {own} and none of the schema's labels, such as {known}; spell them as in the schema's file, or use `without_label`"
     )
 }

@@ -1,21 +1,27 @@
 //! The choices for a missing value.
 
-/// What to do about a cell that is empty, or has one of the [words](super::CsvReader::with_missing_words) for
-/// a missing value.
+/// How a [`CsvReader`](super::CsvReader) handles a missing value: a cell that is empty, or holds one of the [words for
+/// a missing value](super::CsvReader::with_missing_words).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Missing {
-    /// Stop with an error that gives the line and the column.
+    /// Return an error that gives the line and the column.
     #[default]
     Error,
-    /// Leave the row out.
+    /// Drop every row that has a missing feature or label.
+    #[doc(alias = "dropna", alias = "na.omit")]
     DropRows,
-    /// Use the mean of the column, or no category. A missing label is still an error. The mean is of the whole
-    /// file, so it leaks from any rows that are later held out: prefer `Keep`.
+    /// Replace a missing number by the mean of its column. The mean is computed over the whole file, so it leaks
+    /// information from rows that are later held out: prefer [`Keep`](Self::Keep).
+    ///
+    /// A missing category gets zeros in all its one-hot columns, or the code after the last. It is an error in a column
+    /// with a reference level. A missing label is always an error.
     FillMean,
-    /// The same with this number in place of the mean.
+    /// Replace a missing number by this value. Missing categories and labels are handled as for
+    /// [`FillMean`](Self::FillMean).
+    #[doc(alias = "fillna")]
     Fill(f64),
-    /// Read it as NaN, for an [`Imputer`](crate::preprocessing::Imputer) to fill in within each fold. A missing
-    /// label is still an error.
+    /// Read a missing feature as NaN, so that an [`Imputer`](crate::preprocessing::Imputer) can fill it in within each
+    /// fold. A missing label is still an error.
     Keep,
 }

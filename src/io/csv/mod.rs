@@ -31,19 +31,34 @@ pub use self::{
 use crate::{error::Result, util::atomic_file::read_file};
 
 impl CsvReader {
-    /// Reads a file.
+    /// Reads the CSV file at `path` into a [`Table`]. The file may be compressed with gzip.
     ///
     /// # Errors
-    /// As [`Self::read`].
+    /// - [`Error::Parse`](crate::Error::Parse) if the layout or the decimal mark is ambiguous, a requested column does
+    ///   not exist, or a cell is missing or invalid for its column. The message gives the line.
+    /// - [`Error::Empty`](crate::Error::Empty) if there are no rows of data.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the delimiter, the encoding or the fill value
+    ///   is invalid.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) if category codes are combined with `with_reference_levels`.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) or [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the table
+    ///   is too large.
+    /// - [`Error::Io`](crate::Error::Io) if the file cannot be read.
     pub fn read_path(&self, path: impl AsRef<Path>) -> Result<Table> {
         read_file(path.as_ref(), |file| self.read(file))
     }
 
-    /// Reads any source. It may be compressed with gzip.
+    /// Reads CSV text from `source` into a [`Table`]. The text may be compressed with gzip.
     ///
     /// # Errors
-    /// If it cannot be read, is ambiguous, lacks a column, or has a cell that is missing or not what
-    /// its column holds.
+    /// - [`Error::Parse`](crate::Error::Parse) if the layout or the decimal mark is ambiguous, a requested column does
+    ///   not exist, or a cell is missing or invalid for its column. The message gives the line.
+    /// - [`Error::Empty`](crate::Error::Empty) if there are no rows of data.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the delimiter, the encoding or the fill value
+    ///   is invalid.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) if category codes are combined with `with_reference_levels`.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) or [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the table
+    ///   is too large.
+    /// - [`Error::Io`](crate::Error::Io) if reading from `source` fails.
     pub fn read(&self, source: impl Read) -> Result<Table> {
         let text = records::read_text(source, self.encoding.as_deref())?;
         values::table(self, &sheet::Sheet::new(self, &text)?)

@@ -212,7 +212,7 @@ impl<'a> Plan<'a> {
         let Some(Mark { is_comma, line, position }) = self.certain_mark() else { return Ok(()) };
         let mark = if is_comma { "comma" } else { "point" };
         let reason = format!(
-            "it has a decimal {mark}, and the first rows have none; give all one mark, and set it with `with_decimal_comma`"
+            "it has a decimal {mark}, and the first rows have none; use one decimal mark throughout, and set it with `with_decimal_comma`"
         );
         Err(self.sheet.error(line, position, reason))
     }

@@ -62,9 +62,11 @@ pub(super) fn other_than_categories(values: &[String], rows: usize) -> Option<&'
     if are_mostly(is_formatted_number) || (values.len() > MAX_LEVELS_WITH_UNIT && are_mostly(has_unit)) {
         Some("is a number with a sign or a unit; save the column as plain numbers")
     } else if are_mostly(is_date) {
-        Some("is a date or a time; turn the column into numbers")
+        Some(
+            "is a date or a time; convert the column to numbers in the file, such as days since a fixed date",
+        )
     } else if values.len() >= MIN_NAMES && values.len() as f64 > NAME_FRACTION * rows as f64 {
-        Some("is one of a column with a new value in nearly every row; read prose with `with_text_columns`")
+        Some("is in a column with a new value in nearly every row; read free text with `with_text_columns`")
     } else {
         None
     }

@@ -2,7 +2,8 @@
 
 use super::{missing::Missing, schema::CsvSchema};
 
-/// A column, by its name in the header or by its position from 0.
+/// A column of a CSV file, identified by its name in the header (from a string) or by its index from 0 (from a
+/// `usize`).
 #[derive(Clone, Debug, PartialEq)]
 pub struct CsvColumn(pub(super) Locator);
 
@@ -40,9 +41,9 @@ pub(super) enum LabelChoice {
 
 /// Reads features and labels from CSV.
 ///
-/// It finds the delimiter, the decimal mark and the header by itself, and skips titles above the
-/// header, empty rows, and columns without a name, such as row numbers. Where a file could be read
-/// in two ways, the error names the option that settles it.
+/// The reader detects the delimiter, the decimal mark and the header. It skips title lines above the header, empty
+/// rows, and columns without a name, such as row numbers. If a file is ambiguous, the error names the option that
+/// resolves it.
 ///
 /// ```
 /// use maxmargin::{io::CsvReader, ndarray::array};
@@ -57,6 +58,7 @@ pub(super) enum LabelChoice {
 /// assert_eq!(later.features(), array![[25.0, 0.0, 1.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
+#[doc(alias = "read_csv", alias = "read.csv")]
 #[derive(Clone, Debug, Default)]
 pub struct CsvReader {
     pub(super) label: LabelChoice,
@@ -85,67 +87,85 @@ fn columns(columns: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Vec<CsvCo
 }
 
 impl CsvReader {
-    /// The last column is the label, and all others are numeric features.
+    /// Creates a reader that takes the last column as the label, and all other columns as numeric features.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the column of the labels.
+    /// Sets the column that holds the labels. The default is the last column.
     #[must_use]
     pub fn with_label(self, column: impl Into<CsvColumn>) -> Self {
         Self { label: LabelChoice::Column(column.into()), ..self }
     }
 
-    /// States that the file has no labels.
+    /// Declares that the file has no label column.
     #[must_use]
     pub fn without_label(self) -> Self {
         Self { label: LabelChoice::None, ..self }
     }
 
-    /// Takes only these columns as features, in this order.
+    /// Uses only the `chosen` columns as features, in the order given.
+    #[doc(alias = "usecols")]
     #[must_use]
     pub fn with_columns(self, chosen: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
         Self { chosen: Some(columns(chosen)), ..self }
     }
 
-    /// Leaves these columns out.
+    /// Ignores the `dropped` columns.
     #[must_use]
     pub fn without_columns(self, dropped: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
         Self { dropped: columns(dropped), ..self }
     }
 
-    /// Sets whether to one-hot encode every column that has only text: a feature for each distinct value, in sorted
-    /// order. A column that mixes text with numbers is still an error, as that is usually a slip. So is one of
-    /// dates, of numbers with signs or units, or of names.
+    /// Sets whether to one-hot encode every column that has only non-numeric values. Each distinct value becomes a
+    /// feature, in the sort order of the text.
+    ///
+    /// A column that mixes text and numbers is still an error, because that is usually a mistake in the data. So is a
+    /// column of dates, of numbers with symbols or units (`5%`, `3 kg`), or of names, where nearly every row has a
+    /// different value.
+    #[doc(alias = "get_dummies")]
     #[must_use]
     pub fn with_text_encoded(self, encodes_text: bool) -> Self {
         Self { encodes_text, ..self }
     }
 
-    /// Reads these columns as categories, whatever they hold. Their values are taken exactly as typed, and
-    /// so are the labels if their column is named here; elsewhere `a` beside `A` is an error.
+    /// Reads these columns as categories, whatever they contain.
+    ///
+    /// Their values are taken exactly as written. So are the labels, if the label column is listed here. In other
+    /// columns, values that differ only in case, such as `a` and `A`, are an error.
+    #[doc(alias = "factor", alias = "as.factor")]
     #[must_use]
     pub fn with_categorical(self, categorical: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
         Self { categorical: columns(categorical), ..self }
     }
 
-    /// Sets whether categories are read as codes, in place of one-hot columns: 0 for the first in sorted order, and
-    /// so on. Columns of text are then categories. In a later file, all new categories get the code after the last.
+    /// Sets whether categories are read as integer codes instead of one-hot columns. If so, every non-numeric column is
+    /// read as categories.
     ///
-    /// Codes are for a [`OneHotEncoder`](crate::preprocessing::OneHotEncoder), which learns within each fold, and not for a model.
+    /// Codes start at 0 and follow the sort order of the categories as text, so `120` comes before `36`. In a later
+    /// file, every unseen category gets the code after the last.
+    ///
+    /// Pass the codes to a [`OneHotEncoder`](crate::preprocessing::OneHotEncoder), which is fitted within each fold,
+    /// and not directly to a model.
+    #[doc(alias = "OrdinalEncoder")]
     #[must_use]
     pub fn with_category_codes(self, has_codes: bool) -> Self {
         Self { has_codes, ..self }
     }
 
-    /// Sets whether the first category of each column is its reference level, and gets no feature. Columns of text are
-    /// then categories. A fit without a penalty needs this, as all the dummies together equal the intercept.
+    /// Sets whether the first category of each column is its reference level, which gets no feature (dummy coding). If
+    /// so, every non-numeric column is read as categories.
+    ///
+    /// An unpenalised fit needs this, because a full set of one-hot columns is collinear with the intercept.
+    #[doc(alias = "drop_first", alias = "contr.treatment")]
     #[must_use]
     pub fn with_reference_levels(self, reference_levels: bool) -> Self {
         Self { reference_levels, ..self }
     }
 
-    /// Makes `level` the reference level of one column.
+    /// Makes `level` the reference level of `column`, so that it gets no feature. Every non-numeric column is then read
+    /// as categories.
+    #[doc(alias = "relevel")]
     #[must_use]
     pub fn with_reference_level(mut self, column: impl Into<CsvColumn>, level: impl Into<String>) -> Self {
         self.references.push((column.into(), level.into()));
@@ -156,59 +176,75 @@ impl CsvReader {
         self.encodes_text || self.has_codes || self.reference_levels || !self.references.is_empty()
     }
 
-    /// Reads these columns as prose, for [`Table::text`](super::Table::text). They give no features, and are never the label.
+    /// Reads these columns as free text, which [`Table::text`](super::Table::text) returns. They produce no features,
+    /// and are never taken as the default label.
     #[must_use]
     pub fn with_text_columns(self, texts: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
         Self { texts: columns(texts), ..self }
     }
 
-    /// Sets the words that stand for a missing value, exactly as typed. An empty cell always does. The default is
-    /// `NA`, `N/A`, `n/a`, `#N/A`, `NaN`, `nan`, `NULL`, `null` and `?`; among numbers, in any case of their letters.
+    /// Sets the words that mean a missing value. They are matched exactly. An empty cell is always missing.
+    ///
+    /// The default words are `NA`, `N/A`, `n/a`, `#N/A`, `NaN`, `nan`, `NULL`, `null` and `?`. In numeric columns, the
+    /// defaults are matched case-insensitively.
+    #[doc(alias = "na_values", alias = "na.strings")]
     #[must_use]
     pub fn with_missing_words(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { missing_words: Some(words.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Sets what to do about missing values.
+    /// Sets how missing values are handled. The default is [`Missing::Error`].
+    #[doc(alias = "na.action")]
     #[must_use]
     pub fn with_missing(self, missing: Missing) -> Self {
         Self { missing: Some(missing), ..self }
     }
 
-    /// Reads the columns of an earlier table, by name, with its encoding and with the numbers that it
-    /// filled in, and spells the labels as it did. This takes the place of the options that choose and encode
-    /// features. [`with_label`](Self::with_label) gives the label's column another name.
+    /// Reads a file in the same way as the earlier table that `schema` came from.
+    ///
+    /// Columns are matched by name and get the same encoding, and labels are normalised to the earlier table's
+    /// spelling. If the label column has a different name in this file, give it with [`with_label`](Self::with_label).
+    ///
+    /// The schema replaces the options that select and encode features, including the text columns. The earlier table's
+    /// handling of missing values, its fill values and its words for a missing value also carry over, unless you set
+    /// [`with_missing`](Self::with_missing) or [`with_missing_words`](Self::with_missing_words). The exception is
+    /// [`Missing::DropRows`], which must be set again.
     #[must_use]
     pub fn with_schema(self, schema: CsvSchema) -> Self {
         Self { schema: Some(schema), ..self }
     }
 
-    /// Names the encoding as the web does, such as `windows-1252` or `shift_jis`. The default is UTF-8, and a byte
-    /// order mark overrides either.
+    /// Sets the text encoding by its WHATWG label, such as `windows-1252` or `shift_jis`. The default is UTF-8. A byte
+    /// order mark in the file overrides this setting.
+    #[doc(alias = "fileEncoding")]
     #[must_use]
     pub fn with_encoding(self, encoding: impl Into<String>) -> Self {
         Self { encoding: Some(encoding.into()), ..self }
     }
 
-    /// Sets the delimiter. Otherwise it is found among comma, semicolon, tab and `|`.
+    /// Sets the delimiter. By default it is detected among comma, semicolon, tab and `|`.
+    #[doc(alias = "sep")]
     #[must_use]
     pub fn with_delimiter(self, delimiter: u8) -> Self {
         Self { delimiter: Some(delimiter), ..self }
     }
 
-    /// States whether the decimal mark is a comma or a point. The other may group thousands.
+    /// Sets whether the decimal mark is a comma (`true`) or a point (`false`). The other character may separate
+    /// thousands. By default the mark is detected.
+    #[doc(alias = "decimal", alias = "dec")]
     #[must_use]
     pub fn with_decimal_comma(self, decimal_comma: bool) -> Self {
         Self { decimal_comma: Some(decimal_comma), ..self }
     }
 
-    /// States whether there is a header. Without one the columns are called `x0`, `x1`, ….
+    /// Sets whether the file has a header row. Without one, the columns are named `x0`, `x1`, ….
     #[must_use]
     pub fn with_header(self, header: bool) -> Self {
         Self { header: Some(header), ..self }
     }
 
-    /// States how many lines stand above the table.
+    /// Sets the number of lines to skip before the table starts. By default, title lines are detected.
+    #[doc(alias = "skiprows", alias = "skip")]
     #[must_use]
     pub fn with_skipped_lines(self, lines: usize) -> Self {
         Self { skipped_lines: Some(lines), ..self }

@@ -15,9 +15,11 @@ use crate::{
     io::input::lines::quoted,
 };
 
-/// Which columns a [`Table`](super::Table) was made from, and how. Save it with the model, as in
-/// `save_model(&(schema, model), path)`, and give it to [`with_schema`](super::CsvReader::with_schema)
-/// to read a later file in the same way, or [encode](Self::encode_record) one record with it.
+/// The columns that a [`Table`](super::Table) was read from, and how each was encoded.
+///
+/// Save it with the model, as in `save_model(&(schema, model), path)`. Pass it to
+/// [`with_schema`](super::CsvReader::with_schema) to read a later file in the same way, or encode a single record with
+/// [`encode_record`](Self::encode_record).
 #[derive(Clone, Debug, PartialEq)]
 pub struct CsvSchema {
     pub(super) label: Option<String>,
@@ -105,14 +107,14 @@ impl Encoding {
                 let mark = if decimal_comma { "comma" } else { "point" };
                 refuse(&format!(
                     "is not a finite number with a decimal {mark}; correct it, name it in `with_missing_words`, encode \
-                     the column with `with_text_encoded` or `with_categorical`, read prose with `with_text_columns`, or drop it with `without_columns`"
+                     the column with `with_text_encoded` or `with_categorical`, read free text with `with_text_columns`, or drop it with `without_columns`"
                 ))
             })?;
             return Ok(());
         };
         if cell.contains(['\n', '\r']) {
             return Err(
-                "the cell runs over several lines; close its quote, or read prose with `with_text_columns`"
+                "the cell runs over several lines; close its quote, or read free text with `with_text_columns`"
                     .into(),
             );
         }
@@ -120,7 +122,7 @@ impl Encoding {
             (Self::Codes(_), found) => out[0] = found.unwrap_or(categories.len()) as f64,
             (_, None) => {
                 return Err(refuse(
-                    "is not a category of the schema; correct it, or train `with_category_codes`",
+                    "is not a category of the schema; correct it, or read the training file `with_category_codes`",
                 ));
             }
             (Self::Dummies { reference, .. }, Some(at)) if at == *reference => {}
@@ -187,22 +189,24 @@ impl Encoding {
 }
 
 impl CsvSchema {
-    /// The name of the label's column.
+    /// The name of the label column, or `None` if the table had no labels.
     pub fn label_name(&self) -> Option<&str> {
         self.label.as_deref()
     }
 
-    /// The name of each feature. A one-hot column gives one called `column=category` for each category.
+    /// The name of each feature. A one-hot encoded column gives a feature named `column=category` for each category
+    /// other than a reference level.
+    #[doc(alias = "get_feature_names_out")]
     pub fn feature_names(&self) -> Vec<String> {
         self.columns.iter().flat_map(|(name, encoding)| encoding.feature_names(name)).collect()
     }
 
-    /// The features that are [codes](super::CsvReader::with_category_codes), by their positions.
+    /// The indices of the features that are [category codes](super::CsvReader::with_category_codes).
     pub fn code_columns(&self) -> Vec<usize> {
         self.positions(|encoding| matches!(encoding, Encoding::Codes(_)))
     }
 
-    /// The features that are columns of numbers in the file, by their positions.
+    /// The indices of the features that come from numeric columns of the file.
     pub fn number_columns(&self) -> Vec<usize> {
         self.positions(|encoding| matches!(encoding, Encoding::Number { .. }))
     }
@@ -212,7 +216,8 @@ impl CsvSchema {
         features.enumerate().filter(|(_, encoding)| is_wanted(encoding)).map(|(at, _)| at).collect()
     }
 
-    /// Each column that has categories, with those in the order of their codes.
+    /// The name of each categorical column, with its categories in the order of their codes.
+    #[doc(alias = "categories_", alias = "levels")]
     pub fn categories(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.columns.iter().filter_map(|(name, encoding)| Some((name.as_str(), encoding.categories()?)))
     }
@@ -239,8 +244,12 @@ impl CsvSchema {
         }
     }
 
-    /// The one row of features for a record of column names and values, in any order. Other names are ignored.
-    /// A number is read as Rust writes it, so `1.234` is a fraction, or else as the file did. A missing value is an empty one.
+    /// Encodes one record as a feature matrix with a single row. `record` has pairs of a column name and a value, in
+    /// any order. Names that are not feature columns are ignored.
+    ///
+    /// A number is first parsed in Rust's syntax, so the point in `1.234` is always a decimal point. If that fails, it
+    /// is parsed with the decimal mark and thousands separators of the original file. Give a missing value as an empty
+    /// string.
     ///
     /// ```
     /// use maxmargin::{io::CsvReader, ndarray::array};
@@ -251,7 +260,9 @@ impl CsvSchema {
     /// ```
     ///
     /// # Errors
-    /// A column that is left out or named twice, or a value that a file could not have either.
+    /// [`Error::Unsupported`] if a feature column is absent or given twice, or if a value is invalid for its column.
+    /// Invalid values include text in a numeric column, an unseen category in a one-hot encoded column, and a missing
+    /// value that the schema neither keeps nor fills in.
     pub fn encode_record(
         &self,
         record: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>,

@@ -172,7 +172,8 @@ impl<'a> Sheet<'a> {
 
     fn refuse_numbers_as_names(&self) -> Result<()> {
         let Some(number) = self.names.iter().find(|name| is_number(name)) else { return Ok(()) };
-        let hint = "give every column a name, or settle it with `with_header` and `with_skipped_lines`";
+        let hint =
+            "give every column a name, or describe the layout with `with_header` and `with_skipped_lines`";
         Err(self.header_error(format!("it has the number {number} where column names are expected; {hint}")))
     }
 
@@ -222,7 +223,7 @@ impl<'a> Sheet<'a> {
         if row.len() >= width && row.extent() <= width {
             return Ok(());
         }
-        let hint = "mend or remove the row, or set `with_delimiter` or `with_skipped_lines`";
+        let hint = "correct or remove the row, or set `with_delimiter` or `with_skipped_lines`";
         Err(Error::parse(
             row.line,
             format!("it has {} cells but the table has {width} columns; {hint}", row.len()),

@@ -183,7 +183,7 @@ impl Survey<'_> {
                 feature.map(|at| &mut columns[at])
             else {
                 return Err(refuse(
-                    "has no dummies to take a reference level; encode it with `with_categorical`".into(),
+                    "is not one-hot encoded, so it cannot have a reference level; encode it with `with_categorical`".into(),
                 ));
             };
             let categories = encoding.categories().unwrap_or_default().to_vec();

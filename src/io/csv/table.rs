@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::{numbers::parse_either, schema::CsvSchema, spelling::loose};
 use crate::error::{Error, Result};
 
-/// The features and labels of a CSV file.
+/// The features and labels that a [`CsvReader`](super::CsvReader) has read from a CSV file.
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(super) features: Array2<f64>,
@@ -19,30 +19,31 @@ pub struct Table {
 }
 
 impl Table {
-    /// The features.
+    /// The feature matrix, with one row for each row of data.
     pub fn features(&self) -> &Array2<f64> {
         &self.features
     }
 
-    /// The features, owned.
+    /// Consumes the table and returns its feature matrix.
     pub fn into_features(self) -> Array2<f64> {
         self.features
     }
 
-    /// The labels as text. If all are whole numbers, each has one spelling, so that `+1` and `1.0` are `1`.
+    /// The label of each row, as text. If all the labels are whole numbers they are normalised, so that `+1` and `1.0`
+    /// both become `1`.
     ///
     /// # Errors
-    /// If the file has none.
+    /// [`Error::Unsupported`] if the table has no labels.
     pub fn labels(&self) -> Result<&[String]> {
         self.labels.as_deref().ok_or_else(|| {
             Error::unsupported("the table has no labels", "name their column with `with_label`")
         })
     }
 
-    /// The labels as numbers.
+    /// The label of each row, as a number.
     ///
     /// # Errors
-    /// If the file has none, or one is text.
+    /// [`Error::Unsupported`] if the table has no labels, or a label is not a number.
     pub fn numeric_labels(&self) -> Result<Vec<f64>> {
         let number = |label: &String| {
             parse_either(label, self.schema.decimal_comma).ok_or_else(|| {
@@ -52,7 +53,8 @@ impl Table {
         self.labels()?.iter().map(number).collect()
     }
 
-    /// The labels of a later file that the file of its schema did not have, sorted.
+    /// The distinct labels of this table that the [schema's](super::CsvReader::with_schema) original file did not have,
+    /// sorted.
     pub fn unknown_labels(&self) -> Vec<&str> {
         let Some((labels, known)) = self.labels.as_ref().zip(self.schema.labels.as_ref()) else {
             return Vec::new();
@@ -61,44 +63,49 @@ impl Table {
         unknown.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Each row's cell in a column that was read [as prose](super::CsvReader::with_text_columns).
+    /// The text of each row in `column`, which must have been read as a [text
+    /// column](super::CsvReader::with_text_columns).
     ///
     /// # Errors
-    /// If there is no such column.
+    /// [`Error::Unsupported`] if the table has no text column of that name.
     pub fn text(&self, column: &str) -> Result<&[String]> {
         let place = |is_same: &dyn Fn(&str) -> bool| self.schema.text_names().position(is_same);
         let found = place(&|name| name == column).or_else(|| place(&|name| loose(name) == loose(column)));
         let missing = || {
             Error::unsupported(
-                format!("the table has no text called {column:?}"),
+                format!("the table has no text column called {column:?}"),
                 "name it in `with_text_columns`",
             )
         };
         Ok(&self.texts[found.ok_or_else(missing)?])
     }
 
-    /// The line of the file, from 1, on which each row starts. Predictions are joined to the file by these.
+    /// The line number, counted from 1, at which each row starts in the file. Use these to join predictions back to the
+    /// file.
     pub fn lines(&self) -> &[usize] {
         &self.lines
     }
 
-    /// The lines that gave no row: titles, rows of empty cells, and rows that were dropped for a missing value.
-    /// The header, lines with nothing on them and those of `with_skipped_lines` are not among these.
+    /// The numbers of the lines that produced no row: titles, rows of empty cells, and rows that were dropped for a
+    /// missing value.
+    ///
+    /// The header, blank lines and the lines skipped by [`with_skipped_lines`](super::CsvReader::with_skipped_lines)
+    /// are not listed.
     pub fn skipped_lines(&self) -> &[usize] {
         &self.skipped_lines
     }
 
-    /// The name of each column of the features.
+    /// The name of each column of the feature matrix.
     pub fn feature_names(&self) -> Vec<String> {
         self.schema.feature_names()
     }
 
-    /// How the columns were read.
+    /// The table's columns and their encoding, for reading later files in the same way.
     pub fn schema(&self) -> &CsvSchema {
         &self.schema
     }
 
-    /// The rows of data, counted from 0, that were left out for a missing value.
+    /// The indices, counted from 0 among the file's rows of data, of the rows that were dropped for a missing value.
     pub fn dropped_rows(&self) -> &[usize] {
         &self.dropped_rows
     }

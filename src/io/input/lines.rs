@@ -1,4 +1,4 @@
-//! Lines of bounded length, and the words on them.
+//! Reads lines of bounded length, and parses the words on them.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -9,12 +9,13 @@ use crate::{
     util::atomic_file::read_error,
 };
 
-/// The longest line that a text file may have: 64 MiB.
+/// The maximum length of a line in a text file: 64 MiB. It keeps a file without line ends from exhausting the memory.
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A line is read in pieces of this size, so that the memory for each piece can be requested first.
 const READ_BYTES: usize = 1 << 12;
 
+/// Reads the non-blank lines of a text, which may be compressed with gzip.
 #[derive(Debug)]
 pub(crate) struct Lines<R> {
     source: BufReader<Text<R>>,
@@ -93,19 +94,19 @@ pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
-/// The start of a word, for a message.
+/// The first 40 bytes of `word` in quotes, for an error message.
 pub(crate) fn quoted(word: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(&word[..word.len().min(40)]))
 }
 
-/// A finite number, or the reason why the word is not one.
+/// Parses `word` as a finite number. The error is a message that says why it is not one.
 #[inline]
 pub(crate) fn number(word: &[u8]) -> Result<f64, String> {
     let value = fast_float2::parse::<f64, _>(word).ok().filter(|value| value.is_finite());
     value.ok_or_else(|| format!("{} is not a finite number; write numbers like -1.5 or 2e-3", quoted(word)))
 }
 
-/// The finite number that a label is or spells, for formats whose labels are numbers.
+/// The value of `label` if it is a finite number or a string that parses as one, for formats whose labels are numeric.
 pub(crate) fn label_number(label: &impl Label) -> Option<f64> {
     format!("{label:?}").trim_matches('"').parse().ok().filter(|value: &f64| value.is_finite())
 }

@@ -1,4 +1,5 @@
-//! What the readers of text files share: decompression, decoding, lines, and the division of files among threads and ranks.
+//! Code shared by the text readers: decompression, decoding, line splitting, and dividing files among threads and
+//! ranks.
 
 pub(crate) mod lines;
 pub(crate) mod pieces;

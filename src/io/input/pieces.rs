@@ -1,4 +1,4 @@
-//! Cuts a long text into pieces of whole lines, and parses several at once.
+//! Splits a long text into pieces of whole lines, and parses them in parallel.
 
 use std::io::Read;
 
@@ -8,33 +8,36 @@ use crate::{
     util::{atomic_file::read_error, parallel::InParallel},
 };
 
-/// The pieces that are parsed at once for each thread, so that none waits long for the others.
+/// The number of pieces per thread in each parallel batch. More than one balances the load between threads.
 const PIECES_PER_THREAD: usize = 2;
 
+/// A run of whole lines of the text.
 pub(crate) struct Piece {
     pub text: Vec<u8>,
-    /// From 0.
+    /// The position of the piece in the text, from 0.
     pub index: usize,
     pub lines_before: usize,
 }
 
-/// The cuts depend on the text alone, so all ranks make the same.
+/// Splits a text into pieces of about `piece_bytes`. The boundaries depend only on the text, so every rank gets the
+/// same pieces.
 pub(crate) struct Pieces<R> {
     source: R,
     piece_bytes: usize,
-    /// What is read and not yet given out.
+    /// Text that has been read but not yet returned in a piece.
     rest: Vec<u8>,
     is_at_end: bool,
     index: usize,
     lines: usize,
 }
 
-/// After the last line end that is surely whole: a CR at the very end may be half of a CRLF.
+/// The offset just after the last complete line ending in `text`. A CR at the very end does not count, because it may
+/// be the first half of a CRLF.
 pub(crate) fn last_line_end(text: &[u8]) -> Option<usize> {
     memchr::memrchr2(b'\r', b'\n', text.strip_suffix(b"\r").unwrap_or(text)).map(|at| at + 1)
 }
 
-/// A line ends in LF, CRLF or CR.
+/// The number of line endings in `text`. LF, CRLF and CR each count as one.
 fn line_count(text: &[u8]) -> usize {
     let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
     memchr::memchr_iter(b'\n', text).count() + lone_returns.count()
@@ -45,7 +48,7 @@ impl<R: Read> Pieces<R> {
         Self { source, piece_bytes, rest: Vec::new(), is_at_end: false, index: 0, lines: 0 }
     }
 
-    /// Reads on until so many bytes are held, or the text ends.
+    /// Reads until the buffer holds `bytes` bytes, or the text ends.
     fn fill(&mut self, bytes: usize) -> Result<()> {
         let wanted = bytes.saturating_sub(self.rest.len());
         self.rest.reserve(wanted);
@@ -55,12 +58,13 @@ impl<R: Read> Pieces<R> {
         Ok(())
     }
 
-    /// The start of the text that is still to come.
+    /// Returns the start of the remaining text, without consuming it.
     pub(crate) fn peek(&mut self) -> Result<&[u8]> {
         self.fill(self.piece_bytes).map(|()| &self.rest[..])
     }
 
-    /// `last_end` finds the last place at which a text may be cut.
+    /// Returns the next piece, or `None` at the end. `last_end` finds the last offset at which the buffered text may be
+    /// split.
     pub(crate) fn next(&mut self, last_end: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Piece>> {
         self.fill(self.piece_bytes)?;
         let end = loop {
@@ -80,7 +84,8 @@ impl<R: Read> Pieces<R> {
         Ok((end > 0).then_some(piece))
     }
 
-    /// Parses the remaining pieces that are `wanted` on all threads, and hands the results to `take` in their order.
+    /// Calls `parse` in parallel on the remaining pieces whose indices are `wanted`, and passes the results to `take`
+    /// in order.
     pub(crate) fn parse_all<T: Send>(
         &mut self,
         last_end: impl Fn(&[u8]) -> Option<usize>,

@@ -1,4 +1,4 @@
-//! From the bytes of a file to UTF-8 text.
+//! Decompresses and decodes the bytes of a file to UTF-8 text.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -11,8 +11,9 @@ use crate::{
     util::atomic_file::read_error,
 };
 
+/// The first bytes of a gzip file.
 pub(crate) const GZIP: &[u8] = b"\x1f\x8b";
-/// How other files that hold data start, and what to say about them.
+/// The first bytes of unsupported formats that often hold data, each with the text of its error message.
 const NOT_TEXT: [(&[u8], &str); 5] = [
     (b"BZh91AY&SY", "compressed with bzip2; decompress it, or use gzip"),
     (b"\xfd7zXZ", "compressed with xz; decompress it, or use gzip"),
@@ -44,19 +45,20 @@ impl<R: Read> Read for Bytes<R> {
 pub(crate) type Text<R> = DecodeReaderBytes<Bytes<R>, Vec<u8>>;
 
 fn has_signature(start: &[u8], signature: &[u8]) -> bool {
-    // The digit in bzip2's signature is its block size.
+    // The 9 in bzip2's signature is the block size, which varies, so it matches any byte.
     start.len() >= signature.len()
         && signature.iter().zip(start).all(|(own, byte)| own == byte || *own == b'9')
 }
 
-/// Whether a file that starts so is its own text, and so can be entered at any line.
+/// Whether a file that begins with `start` needs no decompression or transcoding, so that it can be read from any line.
 pub(crate) fn is_plain(start: &[u8]) -> bool {
     let mut signatures = NOT_TEXT.iter().map(|(signature, _)| *signature).chain([GZIP]);
     !signatures.any(|signature| has_signature(start, signature))
         && Encoding::for_bom(start).is_none_or(|(encoding, _)| encoding == UTF_8)
 }
 
-/// A byte order mark overrides `encoding`. Without either, the bytes pass unchecked.
+/// Wraps `source` in a reader that decompresses gzip and decodes `encoding` to UTF-8. A byte order mark overrides
+/// `encoding`. With neither, the bytes are passed through unvalidated.
 pub(crate) fn text_of<R: Read>(source: R, encoding: Option<&'static Encoding>) -> Result<Text<R>> {
     let mut source = BufReader::new(source);
     let start = source.fill_buf().map_err(read_error)?;

@@ -1,7 +1,7 @@
-//! LIBSVM's model file.
+//! Reads and writes LIBSVM's model file for a classifier.
 //!
-//! Support vectors are grouped by class, and each has a coefficient for every other class: in the
-//! pair (i, j), those of class i use column j − 1 and those of class j use column i.
+//! Support vectors are grouped by class, and each has a coefficient for every other class. For the pair of classes (i,
+//! j), the vectors of class i use column j − 1 and those of class j use column i.
 
 use std::{
     io::{Read, Write},
@@ -31,20 +31,28 @@ use crate::{
     },
 };
 
-/// Loads a classifier that `svm-train` wrote. The file does not hold the number of columns, so
-/// `width` gives it. The model predicts as `svm-predict` does, ties included.
+/// Loads a classifier from a model file that LIBSVM's `svm-train` wrote. The file does not store the number of feature
+/// columns, so `width` gives it.
 ///
-/// The file has no C and no training rows either: support indices count its own rows, and a new
-/// `fit` would use the default C. A model of `svm-train -b 1` gives the probabilities of `svm-predict -b 1`.
-/// If it was trained on indices that start at 0, use [`SvmlightFormat::load_libsvm_model`].
+/// The model predicts the same labels as `svm-predict`, including ties. A model trained with `svm-train -b 1` gives the
+/// probabilities of `svm-predict -b 1`. The file stores neither C nor the training rows, so the support indices refer
+/// to the support vectors in the file, and a new `fit` would use the default C.
+///
+/// If the training data's indices started at 0, use [`SvmlightFormat::load_libsvm_model`].
 ///
 /// # Errors
-/// A file that is not a whole C-SVC or ν-SVC model, or has an index past `width`.
+/// - [`Error::Parse`] if the text is not a complete C-SVC or ν-SVC model, has a label that `L` cannot hold, or has a
+///   feature index beyond the width.
+/// - [`Error::InvalidParameter`] if `width` is not between 1 and 100,000,000.
+/// - [`Error::Io`] if the file cannot be read.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
+#[doc(alias = "svm_load_model")]
 pub fn load_libsvm_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>, width: usize) -> Result<Svc<L>> {
     read_file(path.as_ref(), |file| read_libsvm_model(file, width))
 }
 
-/// [`load_libsvm_model`], from any source.
+/// Reads a LIBSVM classifier with `width` feature columns from `source`. [`load_libsvm_model`] reads from a path, and
+/// describes the resulting model.
 ///
 /// ```
 /// use maxmargin::{io::read_libsvm_model, ndarray::array, prelude::*};
@@ -55,12 +63,17 @@ pub fn load_libsvm_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>, width:
 /// ```
 ///
 /// # Errors
-/// As [`load_libsvm_model`].
+/// - [`Error::Parse`] if the text is not a complete C-SVC or ν-SVC model, has a label that `L` cannot hold, or has a
+///   feature index beyond the width.
+/// - [`Error::InvalidParameter`] if `width` is not between 1 and 100,000,000.
+/// - [`Error::Io`] if reading from `source` fails.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
 pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usize) -> Result<Svc<L>> {
     SvmlightFormat::new().with_width(width).read_libsvm_model(source)
 }
 
-/// A LIBSVM model numbers its columns as its training file did. These calls take that from the format.
+/// A LIBSVM model uses the same feature indices as its training file. These methods take the index base and the width
+/// from the format.
 ///
 /// ```
 /// use maxmargin::{io::SvmlightFormat, prelude::*};
@@ -75,34 +88,61 @@ pub fn read_libsvm_model<L: Label + TryFrom<i32>>(source: impl Read, width: usiz
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 impl SvmlightFormat {
-    /// [`load_libsvm_model`], for data of this width and index base.
+    /// Loads a LIBSVM classifier that was trained on data with this format's width and index base. The function
+    /// [`load_libsvm_model`] describes the resulting model.
     ///
     /// # Errors
-    /// As that, or no width.
+    /// - [`Error::Parse`] if the text is not a complete C-SVC or ν-SVC model, has a label that `L` cannot hold, or has
+    ///   a feature index beyond the width.
+    /// - [`Error::InvalidParameter`] if the format's width is not set, or its width or index base is invalid.
+    /// - [`Error::Unsupported`] if the kernel is precomputed and the index base is 0.
+    /// - [`Error::Io`] if the file cannot be read.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
     pub fn load_libsvm_model<L: Label + TryFrom<i32>>(&self, path: impl AsRef<Path>) -> Result<Svc<L>> {
         read_file(path.as_ref(), |file| self.read_libsvm_model(file))
     }
 
-    /// [`Self::load_libsvm_model`], from any source.
+    /// Reads from `source` a LIBSVM classifier that was trained on data with this format's width and index base. The
+    /// function [`load_libsvm_model`] describes the resulting model.
     ///
     /// # Errors
-    /// As that.
+    /// - [`Error::Parse`] if the text is not a complete C-SVC or ν-SVC model, has a label that `L` cannot hold, or has
+    ///   a feature index beyond the width.
+    /// - [`Error::InvalidParameter`] if the format's width is not set, or its width or index base is invalid.
+    /// - [`Error::Unsupported`] if the kernel is precomputed and the index base is 0.
+    /// - [`Error::Io`] if reading from `source` fails.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
     pub fn read_libsvm_model<L: Label + TryFrom<i32>>(&self, source: impl Read) -> Result<Svc<L>> {
         read(source, self)
     }
 
-    /// [`save_libsvm_model`], for data of this index base.
+    /// Saves `svc` as a LIBSVM model file for data with this format's index base. The function [`save_libsvm_model`]
+    /// describes how LIBSVM's predictions can differ.
     ///
     /// # Errors
-    /// As that.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::Unsupported`] for a custom kernel, for labels that are not 32-bit integers, or for a polynomial
+    ///   kernel on columns so large that rounding errors would decide the labels.
+    /// - [`Error::Unsupported`] if the kernel is precomputed and the index base is 0.
+    /// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if the file cannot be written.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
     pub fn save_libsvm_model<L: Label>(&self, svc: &Svc<L>, path: impl AsRef<Path>) -> Result<()> {
         write_file(path.as_ref(), |out| self.write_libsvm_model(svc, out))
     }
 
-    /// [`Self::save_libsvm_model`], to any destination.
+    /// Writes `svc` to `out` as a LIBSVM model for data with this format's index base. The function
+    /// [`save_libsvm_model`] describes how LIBSVM's predictions can differ.
     ///
     /// # Errors
-    /// As that.
+    /// - [`Error::NotFitted`] if the model is not fitted.
+    /// - [`Error::Unsupported`] for a custom kernel, for labels that are not 32-bit integers, or for a polynomial
+    ///   kernel on columns so large that rounding errors would decide the labels.
+    /// - [`Error::Unsupported`] if the kernel is precomputed and the index base is 0.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if writing to `out` fails.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
     pub fn write_libsvm_model<L: Label>(&self, svc: &Svc<L>, out: impl Write) -> Result<()> {
         write(svc, out, self)
     }
@@ -162,8 +202,11 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> 
     Ok(Svc { fitted: Some(Fitted { classes, model, report: None }), ..unfitted })
 }
 
-/// The slope and the intercept of each machine's log-odds, if the file has them. Its own are for the later class
-/// of a pair in its `order`, on the score for the earlier one.
+/// The slope and intercept of each machine's log-odds, in this crate's order of pairs. Empty if the file has no
+/// `probA`.
+///
+/// The file's `probA` and `probB` give the log-odds of the later class of a pair in the file's `order`, as a function
+/// of the score for the earlier class.
 fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
     if !header.has("probA") {
         return Ok(Vec::new());
@@ -179,8 +222,11 @@ fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
     Ok(sigmoids.into_iter().map(|(_, sigmoid)| sigmoid).collect())
 }
 
-/// Writes a file that `svm-predict` reads. It gives the same labels, except that a tied vote goes to
-/// the smallest label there, and that LIBSVM also counts the columns that were constant in training. For data whose indices start at 0, use [`SvmlightFormat::save_libsvm_model`].
+/// Saves `svc` as a model file for LIBSVM's `svm-predict`.
+///
+/// `svm-predict` gives the same labels, with two exceptions: it gives a tied vote to the smallest label, and it does
+/// not ignore columns that were constant in training. For data whose indices start at 0, use
+/// [`SvmlightFormat::save_libsvm_model`].
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -196,15 +242,26 @@ fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
 /// ```
 ///
 /// # Errors
-/// No fit, a custom kernel, a polynomial kernel on columns so large that rounding would decide, labels that are not integers, or a failure to write.
+/// - [`Error::NotFitted`] if the model is not fitted.
+/// - [`Error::Unsupported`] for a custom kernel, for labels that are not 32-bit integers, or for a polynomial kernel on
+///   columns so large that rounding errors would decide the labels.
+/// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::Io`] if the file cannot be written.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
+#[doc(alias = "svm_save_model")]
 pub fn save_libsvm_model<L: Label>(svc: &Svc<L>, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| write_libsvm_model(svc, out))
 }
 
-/// [`save_libsvm_model`], to any destination.
+/// Writes `svc` to `out` in LIBSVM's model format. [`save_libsvm_model`] writes to a path, and describes how LIBSVM's
+/// predictions can differ.
 ///
 /// # Errors
-/// As [`save_libsvm_model`].
+/// - [`Error::NotFitted`] if the model is not fitted.
+/// - [`Error::Unsupported`] for a custom kernel, for labels that are not 32-bit integers, or for a polynomial kernel on
+///   columns so large that rounding errors would decide the labels.
+/// - [`Error::Io`] if writing to `out` fails.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
 pub fn write_libsvm_model<L: Label>(svc: &Svc<L>, out: impl Write) -> Result<()> {
     write(svc, out, &SvmlightFormat::new())
 }
@@ -215,7 +272,7 @@ fn write<L: Label>(svc: &Svc<L>, out: impl Write, format: &SvmlightFormat) -> Re
     require_memory("the file's header", 32 * model.machines.len())?;
     let mut header = export::header("c_svc", model, format)?;
     let vectors = Vectors::of(model, count);
-    // The labels ascend and the first is positive, so every score changes sign.
+    // The labels are written in ascending order, and LIBSVM takes the first as positive, so every score changes sign.
     let (offsets, labels) = (joined(model.intercepts()), integer_labels(svc.classes()?)?);
     header += &format!("nr_class {count}\ntotal_sv {}\nrho {offsets}\nlabel {labels}\n", vectors.len());
     if !model.sigmoids.is_empty() {

@@ -1,8 +1,9 @@
-//! Writes the kernel and the vectors of a LIBSVM model file, such that `svm-predict` gives the model's own scores.
+//! Writes the kernel and the support vectors of a LIBSVM model file, so that `svm-predict` reproduces the model's
+//! scores.
 
 use std::io::{BufWriter, Write};
 
-use super::{joined, support::refuse_serial_column};
+use super::{joined, support::reject_serial_column};
 use crate::{
     classifier::samples::rows_by_class,
     error::{Error, Result},
@@ -15,28 +16,38 @@ use crate::{
     util::{atomic_file::write_error, memory::zero_coefficients, sorting::sort_by_number},
 };
 
-/// The most that rounding may move a score in `svm-predict`, as a fraction of the margin. It is the solver's default tolerance.
+/// The maximum rounding error of a score in `svm-predict`, as a fraction of the margin, for a model to be exported. It
+/// equals the solver's default tolerance.
 const MAX_ROUNDING: f64 = 1e-3;
 
-/// The first lines of a file.
+/// The `svm_type` and kernel lines of the file, after checking that LIBSVM can represent `model`.
 pub(super) fn header(svm_type: &str, model: &Model, format: &SvmlightFormat) -> Result<String> {
     let kernel = &model.kernel;
     if let Kind::Custom(_) = kernel.kind {
         return Err(Error::unsupported("LIBSVM has no custom kernels", "use `Kernel::precomputed`"));
     }
     format.validate()?;
-    refuse_serial_column(kernel, format)?;
-    refuse_cancellation(model)?;
+    reject_serial_column(kernel, format)?;
+    reject_cancellation(model)?;
     let mut header = format!("svm_type {svm_type}\nkernel_type {}\n", kernel.name().to_lowercase());
-    header.extend(kernel.degree().map(|degree| format!("degree {degree}\n")));
-    header.extend(kernel.gamma().map(|gamma| format!("gamma {gamma:?}\n")));
-    header.extend(kernel.coef0().map(|coef0| format!("coef0 {coef0:?}\n")));
+    if let Some(degree) = kernel.degree() {
+        header += &format!("degree {degree}\n");
+    }
+    if let Some(gamma) = kernel.gamma() {
+        header += &format!("gamma {gamma:?}\n");
+    }
+    if let Some(coef0) = kernel.coef0() {
+        header += &format!("coef0 {coef0:?}\n");
+    }
     Ok(header)
 }
 
-/// Refuses a polynomial kernel whose terms are so much larger than their sum that `svm-predict`, which adds them in another order, would
-/// give other labels. A linear kernel is written as w, and the other kernels' values are at most 1.
-fn refuse_cancellation(model: &Model) -> Result<()> {
+/// Rejects a polynomial kernel whose terms are so much larger than their sum that `svm-predict`, which adds them in a
+/// different order, would give different labels.
+///
+/// Other kernels need no check: a linear kernel is written as its weight vector, and RBF and sigmoid values are at most
+/// 1.
+fn reject_cancellation(model: &Model) -> Result<()> {
     let Function { kind: Kind::Polynomial(degree), gamma, coef0 } = model.kernel.function() else {
         return Ok(());
     };
@@ -52,7 +63,7 @@ fn refuse_cancellation(model: &Model) -> Result<()> {
     let term_sizes = Vec::from_iter(term_sizes);
     sort_by_number(&mut lengths, |&length| length);
     let typical_length = lengths.get(lengths.len() / 2).copied().unwrap_or(0.0);
-    // A classifier's margins are at ±1. Those of a one-class model are at its intercept.
+    // A classifier's margins are at ±1. For a one-class model, the intercept gives the scale.
     let is_one_class = model.support_classes.iter().all(|&class| class == 0);
     let cancels = |&(size, intercept): &(f64, f64)| {
         f64::EPSILON * size * typical_length > MAX_ROUNDING * if is_one_class { intercept } else { 1.0 }
@@ -64,14 +75,15 @@ fn refuse_cancellation(model: &Model) -> Result<()> {
     Ok(())
 }
 
-/// The vectors of a file, by class. Each has a coefficient for every other class: in the pair (i, j), those of class i use column j − 1
-/// and those of class j use column i.
+/// The vectors to write, grouped by class. Each has a coefficient for every other class. For the pair of classes (i,
+/// j), the vectors of class i use column j − 1 and those of class j use column i.
 ///
-/// A linear kernel gets one vector for each pair, which is its w. The sum over its support vectors would cancel beside a column such
-/// as a date.
+/// A linear kernel is written as one vector for each pair, its weight vector w. The sum over its support vectors would
+/// suffer from cancellation if a column had large values, such as dates.
 pub(super) struct Vectors<'a> {
     model: &'a Model,
-    /// The support vectors or, for a linear kernel, the machines.
+    /// For each class, the indices of its support vectors or, for a linear kernel, of the machines whose first class it
+    /// is.
     pub by_class: Vec<Vec<usize>>,
 }
 

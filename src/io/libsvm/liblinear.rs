@@ -1,4 +1,4 @@
-//! LIBLINEAR's model file: a row of weights for each feature, and one more for the bias.
+//! Reads and writes LIBLINEAR's model file, which has a row of weights for each feature and one more for the bias.
 
 use std::{
     io::{Read, Write},
@@ -18,19 +18,19 @@ use crate::{
     util::atomic_file::{read_file, write_buffered, write_file},
 };
 
-/// A model of either kind that LIBLINEAR's files hold.
+/// A linear classifier in a LIBLINEAR model file: logistic regression or a linear SVM.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum LiblinearModel<L> {
-    /// Logistic regression. From a file with many classes, its probabilities are LIBLINEAR's
-    /// normalised sigmoids and not a softmax.
+    /// Logistic regression. If it was loaded from a file with more than two classes, its probabilities are LIBLINEAR's
+    /// normalised sigmoids, not a softmax.
     LogisticRegression(LogisticRegression<L>),
     /// A linear SVM.
     LinearSvc(LinearSvc<L>),
 }
 
 impl<L: Label + 'static> LiblinearModel<L> {
-    /// The model, whichever kind it is.
+    /// Boxes the model as a [`Classifier`], whichever variant it is.
     pub fn into_classifier(self) -> Box<dyn Classifier<L>> {
         match self {
             Self::LogisticRegression(model) => Box::new(model),
@@ -60,16 +60,23 @@ impl<L: Label> From<&LinearSvc<L>> for LiblinearModel<L> {
     }
 }
 
-/// Loads a classifier that `liblinear-train` wrote. It predicts as `liblinear-predict` does, ties
-/// included. The file has no C, so a new `fit` would use the default settings.
+/// Loads a classifier from a model file that `liblinear-train` wrote.
+///
+/// The model predicts the same labels as `liblinear-predict`, including ties. The file does not store C, so a new `fit`
+/// would use the default settings.
 ///
 /// # Errors
-/// A file that is not a whole model of a classifier.
+/// - [`Error::Parse`](crate::Error::Parse) if the text is not a complete model of a classifier (solvers 0 to 7), or has
+///   a label that `L` cannot hold.
+/// - [`Error::Io`](crate::Error::Io) if the file cannot be read.
+/// - [`Error::TooLarge`](crate::Error::TooLarge) or [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the model has
+///   too many coefficients.
 pub fn load_liblinear_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>) -> Result<LiblinearModel<L>> {
     read_file(path.as_ref(), read_liblinear_model)
 }
 
-/// [`load_liblinear_model`], from any source.
+/// Reads a LIBLINEAR classifier from `source`. [`load_liblinear_model`] reads from a path, and describes the resulting
+/// model.
 ///
 /// ```
 /// use maxmargin::{io::read_liblinear_model, ndarray::array, prelude::*};
@@ -81,7 +88,11 @@ pub fn load_liblinear_model<L: Label + TryFrom<i32>>(path: impl AsRef<Path>) -> 
 /// ```
 ///
 /// # Errors
-/// As [`load_liblinear_model`].
+/// - [`Error::Parse`](crate::Error::Parse) if the text is not a complete model of a classifier (solvers 0 to 7), or has
+///   a label that `L` cannot hold.
+/// - [`Error::Io`](crate::Error::Io) if reading from `source` fails.
+/// - [`Error::TooLarge`](crate::Error::TooLarge) or [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the model has
+///   too many coefficients.
 pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Result<LiblinearModel<L>> {
     let mut lines = Lines::new(source)?;
     let header = Header::read(
@@ -121,7 +132,7 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
     }
     expect_end(&mut lines)?;
 
-    // With two classes the library reads only the first column, which stands for the first label.
+    // With two classes LIBLINEAR uses only the first column, which is the score of the first label.
     let mut model = LinearModel::zeros(outputs, width)?;
     for (at, weight) in weights.into_iter().enumerate().filter(|(at, _)| at % columns < outputs) {
         let (output, sign) =
@@ -148,9 +159,10 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
     })
 }
 
-/// Writes a `&LogisticRegression` or a `&LinearSvc` to a file that `liblinear-predict` reads. It
-/// gives the same labels, and for two classes the same probabilities. The format cannot hold the probabilities of a softmax, so that is
-/// written as a model without any, and loads as a `LinearSvc`.
+/// Saves a `&LogisticRegression` or a `&LinearSvc` as a model file for `liblinear-predict`.
+///
+/// `liblinear-predict` gives the same labels, and for two classes the same probabilities. The format cannot store a
+/// softmax, so a softmax model is written without probabilities, and loads as a `LinearSvc`.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -167,7 +179,10 @@ pub fn read_liblinear_model<L: Label + TryFrom<i32>>(source: impl Read) -> Resul
 /// ```
 ///
 /// # Errors
-/// No fit, labels that are not integers, or a failure to write.
+/// - [`Error::NotFitted`](crate::Error::NotFitted) if the model is not fitted.
+/// - [`Error::Unsupported`](crate::Error::Unsupported) if the labels are not 32-bit integers.
+/// - [`Error::Unsupported`](crate::Error::Unsupported) if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::Io`](crate::Error::Io) if the file cannot be written.
 pub fn save_liblinear_model<L: Label>(
     model: impl Into<LiblinearModel<L>>,
     path: impl AsRef<Path>,
@@ -175,15 +190,18 @@ pub fn save_liblinear_model<L: Label>(
     write_file(path.as_ref(), |out| write_liblinear_model(model, out))
 }
 
-/// [`save_liblinear_model`], to any destination.
+/// Writes a `&LogisticRegression` or a `&LinearSvc` to `out` in LIBLINEAR's model format. [`save_liblinear_model`]
+/// writes to a path, and describes what the format keeps.
 ///
 /// # Errors
-/// As [`save_liblinear_model`].
+/// - [`Error::NotFitted`](crate::Error::NotFitted) if the model is not fitted.
+/// - [`Error::Unsupported`](crate::Error::Unsupported) if the labels are not 32-bit integers.
+/// - [`Error::Io`](crate::Error::Io) if writing to `out` fails.
 pub fn write_liblinear_model<L: Label>(model: impl Into<LiblinearModel<L>>, out: impl Write) -> Result<()> {
     let model = model.into();
     let (solver, classes, coefficients, intercepts) = match &model {
         LiblinearModel::LogisticRegression(model) => {
-            // LIBLINEAR has no softmax. Its solver of Crammer and Singer gives the same labels, and no probabilities.
+            // LIBLINEAR has no softmax. Its Crammer–Singer model gives the same labels, without probabilities.
             let is_softmax =
                 model.classes()?.len() > 2 && !model.fitted.as_ref().is_some_and(|fitted| fitted.one_vs_rest);
             (

@@ -1,7 +1,7 @@
-//! The model files of LIBSVM and LIBLINEAR: lines of `keyword values`, and then rows of numbers.
+//! The model files of LIBSVM and LIBLINEAR: a header of `keyword values` lines, followed by rows of numbers.
 //!
-//! Both libraries list labels in an order of their own and take the first of a pair as positive,
-//! where this crate sorts them and takes the second.
+//! Both libraries list the labels in their own order and take the first class of a pair as positive. This crate sorts
+//! the labels and takes the second.
 
 pub(super) mod classifier;
 mod export;
@@ -17,14 +17,15 @@ use crate::{
     labels::classes::{Classes, Label},
 };
 
+/// The `keyword values` lines at the start of a model file.
 struct Header {
-    /// The keyword, line and values of each entry.
+    /// The keyword, line number and unparsed values of each entry.
     entries: Vec<(&'static str, usize, Vec<u8>)>,
     last_line: usize,
 }
 
 impl Header {
-    /// Reads up to the line `end`.
+    /// Reads the header up to the line `end`. Each of `keywords` may appear once. `library` is for error messages.
     fn read(
         lines: &mut Lines<impl Read>,
         keywords: &[&'static str],
@@ -41,7 +42,10 @@ impl Header {
                 keyword.as_bytes() == word && entries.iter().all(|entry| entry.0 != **keyword)
             });
             let keyword = keyword.ok_or_else(|| {
-                lines.error(format!("{} is out of place; check that this is a {library} model", quoted(word)))
+                lines.error(format!(
+                    "{} is an unknown or repeated keyword; check that this is a {library} model",
+                    quoted(word)
+                ))
             })?;
             entries.push((keyword, lines.number, lines.text()[word.len()..].trim_ascii().to_vec()));
         }
@@ -83,13 +87,13 @@ impl Header {
         Ok(self.numbers(keyword, 1)?[0])
     }
 
-    fn integers(&self, keyword: &str, count: usize, least: i32, most: usize) -> Result<Vec<i32>> {
+    fn integers(&self, keyword: &str, count: usize, min: i32, max: usize) -> Result<Vec<i32>> {
         let whole = |value: f64| {
-            let fits = value.fract() == 0.0 && (least.into()..=most as f64).contains(&value);
+            let fits = value.fract() == 0.0 && (min.into()..=max as f64).contains(&value);
             let reason = || {
                 self.error(
                     keyword,
-                    format_args!("is {value}; it must be a whole number from {least} to the limit of {most}"),
+                    format_args!("is {value}; it must be a whole number from {min} to the limit of {max}"),
                 )
             };
             fits.then_some(value as i32).ok_or_else(reason)
@@ -97,13 +101,13 @@ impl Header {
         self.numbers(keyword, count)?.into_iter().map(whole).collect()
     }
 
-    fn count(&self, keyword: &str, least: i32, most: usize) -> Result<usize> {
-        Ok(self.integers(keyword, 1, least, most)?[0] as usize)
+    fn count(&self, keyword: &str, min: i32, max: usize) -> Result<usize> {
+        Ok(self.integers(keyword, 1, min, max)?[0] as usize)
     }
 
-    /// The classes, which remember the file's order.
-    fn classes<L: Label + TryFrom<i32>>(&self, most: usize) -> Result<Classes<L>> {
-        let count = self.count("nr_class", 2, most)?;
+    /// Parses at most `max` classes, and records the order in which the file lists them.
+    fn classes<L: Label + TryFrom<i32>>(&self, max: usize) -> Result<Classes<L>> {
+        let count = self.count("nr_class", 2, max)?;
         let label = |value| {
             let reason =
                 || format!("has {value}, which the label type cannot hold; load the model with `i32`");
@@ -126,7 +130,7 @@ fn numbers_of_row<R: Read>(
     lines: &mut Lines<R>,
     count: usize,
 ) -> Result<(Vec<f64>, impl Iterator<Item = &[u8]>)> {
-    // Both libraries end every row, so one without an end has been cut.
+    // Both libraries end every row with a newline, so a row without one has been truncated.
     if !(lines.advance()? && lines.ends_in_newline()) {
         return Err(lines.error("the file ends before its last row does; restore it from a copy"));
     }
@@ -142,6 +146,7 @@ fn numbers_of_row<R: Read>(
     Ok((numbers, words))
 }
 
+/// Checks that no line follows the last row.
 fn expect_end(lines: &mut Lines<impl Read>) -> Result<()> {
     if lines.advance()? {
         Err(lines.error("there are more rows than the header states; save the model again"))
@@ -154,12 +159,12 @@ fn joined(values: impl IntoIterator<Item = impl std::fmt::Debug>) -> String {
     values.into_iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(" ")
 }
 
-/// The labels as both libraries need them.
+/// Formats `classes` as space-separated 32-bit integers, the only labels that both libraries accept.
 fn integer_labels(classes: &[impl Label]) -> Result<String> {
     let integer = |label| {
         let value = label_number(label).filter(|&value| f64::from(value as i32) == value);
         let what = || format!("the label {label:?} is not a 32-bit integer, as the file needs");
-        value.map(|value| value as i32).ok_or_else(|| Error::unsupported(what(), "fit on numbered classes"))
+        value.map(|value| value as i32).ok_or_else(|| Error::unsupported(what(), "fit on integer labels"))
     };
     Ok(joined(classes.iter().map(integer).collect::<Result<Vec<i32>>>()?))
 }

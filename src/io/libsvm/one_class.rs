@@ -1,4 +1,5 @@
-//! LIBSVM's model file of `svm-train -s 2`. It has no classes, and one coefficient for each support vector.
+//! Reads and writes LIBSVM's model file for a one-class SVM (`svm-train -s 2`). It has no classes, and one coefficient
+//! for each support vector.
 
 use std::{
     io::{Read, Write},
@@ -17,18 +18,23 @@ use crate::{
     util::atomic_file::{read_file, write_file},
 };
 
-/// Loads a model that `svm-train -s 2` wrote. The file does not hold the number of columns, so `width` gives it. Nor does it
-/// hold ν or the training rows: support indices count its own rows.
+/// Loads a one-class SVM from a model file that `svm-train -s 2` wrote. The file does not store the number of feature
+/// columns, so `width` gives it.
 ///
-/// For a stream, or for indices that start at 0, use [`SvmlightFormat::read_libsvm_one_class_model`].
+/// The file stores neither ν nor the training rows, so the support indices refer to the support vectors in the file. To
+/// read from a stream, or for indices that start at 0, use [`SvmlightFormat::read_libsvm_one_class_model`].
 ///
 /// # Errors
-/// A file that is not a whole one-class model, or has an index past `width`.
+/// - [`Error::Parse`](crate::Error::Parse) if the text is not a complete one-class model, or has a feature index beyond
+///   the width.
+/// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if `width` is not between 1 and 100,000,000.
+/// - [`Error::Io`](crate::Error::Io) if the file cannot be read.
+/// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
 pub fn load_libsvm_one_class_model(path: impl AsRef<Path>, width: usize) -> Result<OneClassSvm> {
     read_file(path.as_ref(), |file| SvmlightFormat::new().with_width(width).read_libsvm_one_class_model(file))
 }
 
-/// Writes a file from which `svm-predict` gives the same labels.
+/// Saves a one-class SVM as a LIBSVM model file, from which `svm-predict` gives the same labels.
 ///
 /// ```
 /// use maxmargin::{datasets, io, svm::OneClassSvm};
@@ -44,16 +50,28 @@ pub fn load_libsvm_one_class_model(path: impl AsRef<Path>, width: usize) -> Resu
 /// ```
 ///
 /// # Errors
-/// No fit, a custom kernel, or a failure to write.
+/// - [`Error::NotFitted`](crate::Error::NotFitted) if the model is not fitted.
+/// - [`Error::Unsupported`](crate::Error::Unsupported) for a custom kernel, or for a polynomial kernel on columns so
+///   large that rounding errors would decide the labels.
+/// - [`Error::Unsupported`](crate::Error::Unsupported) if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::Io`](crate::Error::Io) if the file cannot be written.
+/// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
 pub fn save_libsvm_one_class_model(svm: &OneClassSvm, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| SvmlightFormat::new().write_libsvm_one_class_model(svm, out))
 }
 
 impl SvmlightFormat {
-    /// [`load_libsvm_one_class_model`], from any source, for data of this width and index base.
+    /// Reads from `source` a LIBSVM one-class model that was trained on data with this format's width and index base.
+    /// [`load_libsvm_one_class_model`] describes the resulting model.
     ///
     /// # Errors
-    /// As that, or no width.
+    /// - [`Error::Parse`](crate::Error::Parse) if the text is not a complete one-class model, or has a feature index
+    ///   beyond the width.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the format's width is not set, or its width or
+    ///   index base is invalid.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) if the kernel is precomputed and the index base is 0.
+    /// - [`Error::Io`](crate::Error::Io) if reading from `source` fails.
+    /// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
     pub fn read_libsvm_one_class_model(&self, source: impl Read) -> Result<OneClassSvm> {
         support::width(self)?;
         let mut lines = Lines::new(source)?;
@@ -71,10 +89,16 @@ impl SvmlightFormat {
         Ok(OneClassSvm::from_model(support.into_model(vec![0; rows.len()], vec![machine])))
     }
 
-    /// [`save_libsvm_one_class_model`], to any destination, for data of this index base.
+    /// Writes the one-class `svm` to `out` as a LIBSVM model for data with this format's index base.
     ///
     /// # Errors
-    /// As that.
+    /// - [`Error::NotFitted`](crate::Error::NotFitted) if the model is not fitted.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) for a custom kernel, or for a polynomial kernel on columns
+    ///   so large that rounding errors would decide the labels.
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) if the kernel is precomputed and the index base is 0.
+    /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the format's width or index base is invalid.
+    /// - [`Error::Io`](crate::Error::Io) if writing to `out` fails.
+    /// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
     pub fn write_libsvm_one_class_model(&self, svm: &OneClassSvm, out: impl Write) -> Result<()> {
         let model = svm.model()?;
         let mut header = export::header("one_class", model, self)?;

@@ -1,4 +1,4 @@
-//! What all of LIBSVM's model files have: a kernel, and then a line for each support vector.
+//! The parts common to all of LIBSVM's model files: the kernel, and a line for each support vector.
 
 use std::{io::Read, sync::Arc};
 
@@ -17,7 +17,9 @@ use crate::{
     util::memory::require_memory,
 };
 
+/// The maximum `total_sv` that a file may declare. A larger count is a parse error.
 const MAX_SUPPORT_VECTORS: usize = 100_000_000;
+/// The keywords that the header of a LIBSVM model may have.
 const KEYWORDS: [&str; 13] = [
     "svm_type",
     "kernel_type",
@@ -34,7 +36,7 @@ const KEYWORDS: [&str; 13] = [
     "nr_sv",
 ];
 
-/// The number of columns, which no file holds.
+/// The validated number of feature columns in `format`. LIBSVM's model files do not store it.
 pub(super) fn width(format: &SvmlightFormat) -> Result<usize> {
     format.validate()?;
     let width = format
@@ -48,7 +50,7 @@ pub(super) fn read_header(lines: &mut Lines<impl Read>) -> Result<Header> {
     Header::read(lines, &KEYWORDS, "SV", "LIBSVM")
 }
 
-/// The number of support vectors.
+/// The number of support vectors that `header` declares.
 pub(super) fn count(header: &Header) -> Result<usize> {
     header.count("total_sv", 0, MAX_SUPPORT_VECTORS)
 }
@@ -63,24 +65,29 @@ fn read_kernel(header: &Header) -> Result<Kernel> {
         b"rbf" => Kernel::rbf().with_gamma(header.number("gamma")?),
         b"sigmoid" => shaped(Kernel::sigmoid())?,
         b"precomputed" => Kernel::precomputed(),
-        _ => return Err(header.error("kernel_type", "is none of LIBSVM's five; save the model again")),
+        _ => {
+            return Err(
+                header.error("kernel_type", "is not one of LIBSVM's five kernels; save the model again")
+            );
+        }
     };
     kernel
         .validate()
         .map(|()| kernel)
-        .map_err(|error| header.error("kernel_type", format_args!("is refused: {error}")))
+        .map_err(|error| header.error("kernel_type", format_args!("is invalid: {error}")))
 }
 
+/// The kernel and the support vectors of a LIBSVM model file.
 pub(super) struct Support {
     kernel: Kernel,
-    /// For a precomputed kernel, each names its training row.
+    /// The support vectors. For a precomputed kernel, each holds only the serial number of its training row.
     vectors: CsrMatrix,
-    /// The numbers before each vector.
+    /// The dual coefficients at the start of each support vector's line.
     pub coefficients: Vec<Vec<f64>>,
 }
 
 impl Support {
-    /// Reads the rest of the file, where each line starts with so many `coefficients`.
+    /// Reads the lines after the header. Each has `coefficients` numbers, followed by a support vector.
     pub(super) fn read(
         header: &Header,
         lines: &mut Lines<impl Read>,
@@ -93,7 +100,7 @@ impl Support {
             vectors: CsrMatrix::with_capacity(width, 0),
             coefficients: Vec::new(),
         };
-        refuse_serial_column(&support.kernel, format)?;
+        reject_serial_column(&support.kernel, format)?;
         let is_precomputed = support.kernel.kind == Kind::Precomputed;
         let format = SvmlightFormat::new().with_width(width).with_index_base(if is_precomputed {
             0
@@ -102,7 +109,7 @@ impl Support {
         });
         for row in 0..count(header)? {
             if row.is_power_of_two() {
-                // As many rows again will be read before the next request.
+                // The number of rows doubles before the next memory check.
                 require_memory("the model", row * (coefficients.next_power_of_two() + 12))?;
             }
             let (numbers, entries) = numbers_of_row(lines, coefficients)?;
@@ -130,12 +137,11 @@ impl Support {
             width,
             support_indices: (0..vectors.nrows()).collect(),
             support_classes,
-            support_columns: vectors
-                .values()
-                .iter()
-                .filter(|_| is_precomputed)
-                .map(|row| *row as usize - 1)
-                .collect(),
+            support_columns: if is_precomputed {
+                vectors.values().iter().map(|row| *row as usize - 1).collect()
+            } else {
+                Vec::new()
+            },
             support: Arc::new(if is_precomputed { Array2::zeros((0, width)).into() } else { vectors.into() }),
             machines,
             sigmoids: Vec::new(),
@@ -145,11 +151,12 @@ impl Support {
     }
 }
 
-/// Refuses a format whose column 0 would be the serial number of a precomputed kernel's row, and pass for a kernel value.
-pub(super) fn refuse_serial_column(kernel: &Kernel, format: &SvmlightFormat) -> Result<()> {
+/// Rejects a precomputed kernel with an index base of 0. Column 0 is then the row's serial number, and would be
+/// mistaken for a kernel value.
+pub(super) fn reject_serial_column(kernel: &Kernel, format: &SvmlightFormat) -> Result<()> {
     if kernel.kind == Kind::Precomputed && format.index_base == 0 {
         return Err(Error::unsupported(
-            "index 0 of a precomputed kernel's rows is their serial number, and no kernel value",
+            "index 0 of a precomputed kernel's rows is their serial number, not a kernel value",
             "use a format `with_serial_column(true)`, and not `with_index_base(0)`",
         ));
     }

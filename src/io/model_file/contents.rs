@@ -1,4 +1,4 @@
-//! What a model file holds, for a program that does not know.
+//! Inspects a model file whose contents are not known in advance.
 
 use std::{collections::BTreeMap, fmt, io::Read, ops::Range, path::Path};
 
@@ -10,10 +10,13 @@ use super::{
 };
 use crate::{any::AnyModel, error::Result, labels::classes::Label, util::atomic_file::read_file};
 
-/// MessagePack's first bytes of the arrays of up to 15 items, as which a tuple is saved. The length is what is added to the first.
+/// MessagePack's marker bytes for arrays of up to 15 items, which is how a tuple is saved. The array's length is the
+/// marker's offset from the start of this range.
 const TUPLE_MARKERS: Range<u8> = 0x90..0xa0;
 
-/// A file that [`save_model`](super::save_model) wrote, whatever it holds: one thing, or a tuple of parts. It prints as their types.
+/// A file that [`save_model`](super::save_model) wrote, opened without knowing its type.
+///
+/// The file holds one value, or a tuple of *parts*. `Display` shows their types.
 ///
 /// ```
 /// use maxmargin::{AnyLabel, datasets, io::{self, ModelFile}, prelude::*};
@@ -39,18 +42,19 @@ pub struct ModelFile {
     parts: Vec<Part>,
 }
 
+/// The file's single value, or one item of its tuple.
 #[derive(Clone)]
 struct Part {
     bytes: Range<usize>,
-    /// Of a type of the crate.
+    /// The type's name, such as `Pipeline<StandardScaler, Svc>`, if the part is one of this crate's types.
     name: Option<String>,
     label_type: Option<String>,
 }
 
-/// A type of the crate is saved as its fields under its name.
+/// The saved form of this crate's types: a map with one entry, from the type's name to its fields.
 type Named<Fields> = BTreeMap<String, Fields>;
 
-/// The fields that hold another model or step.
+/// The fields of a saved type that hold another model or step.
 #[derive(Deserialize)]
 struct Members {
     first: Option<Named<Members>>,
@@ -59,6 +63,7 @@ struct Members {
     model: Option<Named<Members>>,
 }
 
+/// The name of a saved type, with the names of the types inside it in angle brackets.
 fn name(named: &Named<Members>) -> Option<String> {
     let is_type = |name: &str| named.len() == 1 && name.starts_with(char::is_uppercase);
     let (own, Members { first, second, step, model }) =
@@ -67,7 +72,7 @@ fn name(named: &Named<Members>) -> Option<String> {
     Some(if members.is_empty() { own.clone() } else { format!("{own}<{}>", members.join(", ")) })
 }
 
-/// The fields that lead to the classes.
+/// The fields of a saved model that lead to its classes.
 #[derive(Deserialize)]
 struct Labelled {
     fitted: Option<Fitted>,
@@ -109,7 +114,7 @@ impl Part {
     }
 }
 
-/// Where the items are, if `bytes` are a tuple.
+/// The byte range of each item, if `bytes` encode a tuple.
 fn items(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
     let count = bytes.first().filter(|marker| TUPLE_MARKERS.contains(marker))? - TUPLE_MARKERS.start;
     let mut decoder = Decoder::new(&bytes[1..]);
@@ -121,18 +126,24 @@ fn items(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
 }
 
 impl ModelFile {
-    /// Reads and checks the file, but loads nothing from it yet.
+    /// Reads and validates the model file at `path`, without loading a model from it yet.
     ///
     /// # Errors
-    /// A file that is cut short, damaged, or from a newer release.
+    /// - [`Error::ModelFile`](crate::Error::ModelFile) if the data is not a model file, is truncated or damaged, or has
+    ///   a newer format version.
+    /// - [`Error::Io`](crate::Error::Io) if the file cannot be read.
+    /// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
     pub fn read_path(path: impl AsRef<Path>) -> Result<Self> {
         read_file(path.as_ref(), Self::read)
     }
 
-    /// [`Self::read_path`], from any source.
+    /// Reads and validates a model file from `source`, without loading a model from it yet.
     ///
     /// # Errors
-    /// As [`Self::read_path`].
+    /// - [`Error::ModelFile`](crate::Error::ModelFile) if the data is not a model file, is truncated or damaged, or has
+    ///   a newer format version.
+    /// - [`Error::Io`](crate::Error::Io) if reading from `source` fails.
+    /// - [`Error::OutOfMemory`](crate::Error::OutOfMemory) if the system refuses the memory.
     pub fn read(mut source: impl Read) -> Result<Self> {
         payload(&mut source).map(Self::of)
     }
@@ -148,36 +159,42 @@ impl ModelFile {
         self.parts.iter().find(|part| part.is_classifier())
     }
 
-    /// The type of the labels with which the first classifier was fitted, such as `i32` or `String`. One that is not of Rust's own
-    /// is `another type`.
+    /// The label type of the first classifier in the file, such as `i32` or `String`. A type that is not built into
+    /// Rust is reported as `another type`. Returns `None` if the file has no classifier, or the first is not fitted.
     pub fn label_type(&self) -> Option<&str> {
         self.classifier()?.label_type.as_deref()
     }
 
-    /// The first classifier. With [`AnyLabel`](crate::AnyLabel), its labels may be of any plain type.
+    /// Loads the first classifier in the file. With [`AnyLabel`](crate::AnyLabel) as `L`, the saved labels may be
+    /// booleans, numbers or strings.
     ///
     /// # Errors
-    /// No classifier, another label type, or parts that do not belong together.
+    /// [`Error::ModelFile`](crate::Error::ModelFile) if the file has no classifier, if its labels do not load as `L`,
+    /// or if its saved fields are inconsistent.
     pub fn model<L: Label + DeserializeOwned>(&self) -> Result<AnyModel<L>> {
         let none = || {
-            error(format!("the file holds {self}, and no classifier"), "load it as that, with `load_model`")
+            error(
+                format!("the file holds {self}, and no classifier"),
+                "load it as that type, with `load_model`",
+            )
         };
         let part = self.classifier().ok_or_else(none)?;
         decode(&self.bytes[part.bytes.clone()]).map_err(|cause| self.mismatch(&cause))
     }
 
-    /// The first part that loads as a `T`.
+    /// Loads the first part of the file that is a valid `T`, or returns `None` if there is none.
     pub fn part<T: DeserializeOwned>(&self) -> Option<T> {
         self.parts.iter().find_map(|part| decode(&self.bytes[part.bytes.clone()]).ok())
     }
 
+    /// The error for a file that did not decode as the requested type. It says what the file holds.
     pub(super) fn mismatch(&self, cause: &DecodeError) -> crate::error::Error {
         if let DecodeError::TooDeep = cause {
             return too_deep();
         }
         error(
             format!("the file holds {self}, which is not of the type asked for ({cause})"),
-            "load it as all that was saved, with the same label type; a `ModelFile` gives single parts",
+            "load it as the whole type that was saved, with the same label type; a `ModelFile` loads single parts of a tuple",
         )
     }
 }

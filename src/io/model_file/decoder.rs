@@ -1,8 +1,8 @@
-//! A MessagePack decoder that is quick to compile.
+//! A MessagePack decoder that is quick to compile. It reads what `rmp_serde::encode::write_named` writes.
 //!
-//! A user's crate compiles the code that loads each kind of model, as that is generic over the label. A general decoder offers every
-//! visitor every kind of value, and so has all its methods compiled. This one calls only the method for the kind that the type asks for.
-//! It reads what `rmp_serde::encode::write_named` writes.
+//! The code that loads each type of model is generic over the label, so it is compiled in the user's crate. A general
+//! decoder can pass any kind of value to any visitor, so every method of every visitor is compiled. This decoder calls
+//! only the visitor method for the kind of value that the type expects.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Error as _, Visitor};
 use super::writers::MAX_DEPTH;
 
 const NIL: u8 = 0xc0;
-/// A variant with data is a map with one entry, from its name to that data.
+/// The marker of a map with one entry. An enum variant with data is saved as such a map, from its name to the data.
 const MAP_OF_ONE: u8 = 0x81;
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     T::deserialize(&mut Decoder::new(bytes))
 }
 
-/// A whole value, or the number of items in an array or a map.
+/// A complete scalar value, or the header of an array or a map with its number of items.
 enum Token<'a> {
     Nil,
     Bool(bool),
@@ -86,7 +86,7 @@ impl<'a> Decoder<'a> {
         self.rest.split_off(..count).ok_or_else(|| DecodeError::custom("it ends within a value"))
     }
 
-    /// A big-endian integer of 2^`exponent` bytes.
+    /// Reads a big-endian integer of 2^`exponent` bytes.
     fn big_endian(&mut self, exponent: u8) -> Result<u64> {
         Ok(self.take(1 << exponent)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
@@ -124,7 +124,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// Passes over one value, however deep it is.
+    /// Skips one value. It does not recurse, so the value may be nested to any depth.
     pub(super) fn skip(&mut self) -> Result<()> {
         let mut values_left = 1usize;
         while values_left > 0 {
@@ -137,9 +137,11 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// Passes over the next byte if it is `marker`.
+    /// Skips the next byte if it is `marker`, and returns whether it did.
     fn skip_marker(&mut self, marker: u8) -> bool {
-        self.rest.strip_prefix(&[marker]).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(&[marker]) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn unsigned(&mut self) -> Result<u64> {
@@ -157,7 +159,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// An integer of 128 bits is written as its 16 bytes.
+    /// Reads a 128-bit integer, which the encoder writes as 16 bytes.
     fn wide(&mut self) -> Result<u128> {
         match self.token()? {
             Token::Bytes(bytes) => bytes.try_into().map(u128::from_be_bytes).map_err(DecodeError::custom),
@@ -266,7 +268,7 @@ impl<'a> de::MapAccess<'a> for Items<'_, 'a> {
     }
 }
 
-/// A variant of an enum has one item if it has data, and otherwise none.
+/// For an enum, `count` is 1 if the variant has data, and otherwise 0.
 impl<'a> de::EnumAccess<'a> for Items<'_, 'a> {
     type Error = DecodeError;
     type Variant = Self;
@@ -296,7 +298,7 @@ impl<'a> de::VariantAccess<'a> for Items<'_, 'a> {
     }
 }
 
-/// Writes the `methods` of a `Deserializer` that `read` one value and `visit` it.
+/// Generates `Deserializer` methods that each read one value with `$read` and pass it to the visitor's `$visit`.
 macro_rules! plain_values {
     ($($read:ident, $visit:ident: $($method:ident)+;)+) => {$($(
         fn $method<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {

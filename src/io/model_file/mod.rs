@@ -1,4 +1,5 @@
-//! The crate's own model file: a signature, a version, a length, MessagePack, and a CRC-32.
+//! The crate's own model file: a signature, a format version, the payload's length, the MessagePack payload, and a
+//! CRC-32.
 
 mod contents;
 mod decoder;
@@ -27,7 +28,7 @@ use crate::{
 const SIGNATURE: &[u8; 9] = b"maxmargin";
 const VERSION: u32 = 1;
 const HEADER_BYTES: usize = SIGNATURE.len() + 4 + 8;
-/// So many bytes are written at a time.
+/// The size of the write buffer, which batches the encoder's many small writes.
 const BUFFER_BYTES: usize = 1 << 16;
 
 fn error(reason: impl Into<String>, hint: &'static str) -> Error {
@@ -41,8 +42,11 @@ fn too_deep() -> Error {
     )
 }
 
-/// Saves a model, wrapper or pipeline with its settings and its fit, but not its callback. Every
-/// later release can load the file. Anything else that serde can write may go with it, in a tuple.
+/// Saves a model, wrapper or pipeline to `path`, with its settings and fitted parameters. A progress callback is not
+/// saved.
+///
+/// Every later release can load the file. To store other data with the model, such as a CSV schema, save a tuple of
+/// serialisable values.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -58,14 +62,19 @@ fn too_deep() -> Error {
 /// ```
 ///
 /// # Errors
-/// A custom kernel, a search that is not fitted, wrappers nested too deeply to load, or a failure to write.
+/// - [`Error::ModelFile`] for a custom kernel, an unfitted search, or wrappers that are nested too deeply to be loaded.
+/// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::Io`] if the file cannot be written.
+#[doc(alias = "dump", alias = "joblib", alias = "pickle", alias = "saveRDS")]
 pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| write_model(model, out))
 }
 
-/// Loads what [`save_model`] saved. `M` is the same type, with `String` for `&str` labels, and with
-/// the type of its candidates for a search. Any classifier loads as an [`AnyModel`](crate::AnyModel) too, and a [`ModelFile`]
-/// says what a file holds.
+/// Loads a file that [`save_model`] wrote.
+///
+/// `M` is the type that was saved, except that `&str` labels load as `String`, and a search loads as the type of its
+/// candidates. Any classifier also loads as an [`AnyModel`](crate::AnyModel). To find out what a file holds, use
+/// [`ModelFile`].
 ///
 /// ```
 /// use maxmargin::{io, prelude::*};
@@ -78,20 +87,26 @@ pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> R
 /// ```
 ///
 /// # Errors
-/// A file that is cut short, damaged, from a newer release, or of another model or label type.
+/// - [`Error::ModelFile`] if the data is not a model file, is truncated or damaged, has a newer format version, or
+///   holds a different model type or label type.
+/// - [`Error::Io`] if the file cannot be read.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
+#[doc(alias = "joblib", alias = "pickle", alias = "readRDS")]
 pub fn load_model<M: DeserializeOwned>(path: impl AsRef<Path>) -> Result<M> {
     read_file(path.as_ref(), read_model)
 }
 
-/// [`save_model`], to any destination.
+/// Writes a model, wrapper or pipeline to `out`, in the same format as [`save_model`].
 ///
 /// # Errors
-/// As [`save_model`].
+/// - [`Error::ModelFile`] for a custom kernel, an unfitted search, or wrappers that are nested too deeply to be loaded.
+/// - [`Error::Io`] if writing to `out` fails.
 pub fn write_model<M: Serialize + ?Sized>(model: &M, mut out: impl Write) -> Result<()> {
     write_stream(&mut out, &|mut sink| rmp_serde::encode::write_named(&mut sink, model))
 }
 
-/// Encodes the model twice, so that it is never whole in memory: once for its length, which comes first, and once for the file.
+/// Writes a complete model file to `out`. `encode` is called twice, so that the encoded model is never held in memory:
+/// first to measure its length, which the header needs, and then to write it.
 fn write_stream(
     out: &mut dyn Write,
     encode: &dyn Fn(&mut dyn Write) -> Result<(), rmp_serde::encode::Error>,
@@ -120,7 +135,8 @@ fn write_stream(
     checked.finish().map_err(write_error)
 }
 
-/// [`load_model`], from any source, such as the bytes of `include_bytes!`.
+/// Reads a saved model from `source`, such as the bytes of `include_bytes!`. [`load_model`] reads from a path, and says
+/// which types `M` can be.
 ///
 /// ```
 /// use maxmargin::{io, prelude::*};
@@ -132,18 +148,22 @@ fn write_stream(
 /// ```
 ///
 /// # Errors
-/// As [`load_model`].
+/// - [`Error::ModelFile`] if the data is not a model file, is truncated or damaged, has a newer format version, or
+///   holds a different model type or label type.
+/// - [`Error::Io`] if reading from `source` fails.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
 pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     let bytes = payload(&mut source)?;
     decode(&bytes).map_err(|cause| ModelFile::of(bytes).mismatch(&cause))
 }
 
-/// Appends up to `count` bytes, and returns how many there were. The buffer grows only as bytes arrive, whatever length a header claims.
+/// Appends up to `count` bytes of `source` to `bytes`, and returns how many were read. The buffer grows only as bytes
+/// arrive, so a damaged length in a header cannot cause a huge allocation.
 fn fill(source: &mut dyn Read, bytes: &mut Vec<u8>, count: u64) -> Result<u64> {
     source.take(count).read_to_end(bytes).map(|read| read as u64).map_err(read_error)
 }
 
-/// The MessagePack of a file, which may be compressed with gzip.
+/// Reads and validates a model file, which may be compressed with gzip, and returns its MessagePack payload.
 fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     let mut header = Vec::new();
     fill(source, &mut header, HEADER_BYTES as u64)?;
@@ -156,7 +176,8 @@ fn payload(source: &mut dyn Read) -> Result<Vec<u8>> {
     after_header(header, source)
 }
 
-/// Reads the rest of a file that starts with these `bytes`, and checks all around its MessagePack.
+/// Reads the rest of a model file whose header is in `bytes`. Checks the signature, length, checksum and version, and
+/// that there is enough memory to decode it. Returns the MessagePack payload.
 fn after_header(mut bytes: Vec<u8>, source: &mut dyn Read) -> Result<Vec<u8>> {
     const RESTORE: &str = "restore it from a copy, or save the model again";
     if bytes.iter().zip(SIGNATURE).any(|(found, expected)| found != expected) {

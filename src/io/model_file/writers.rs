@@ -1,17 +1,18 @@
-//! Writers that learn the length, the depth and the checksum of a model file as its bytes pass by.
+//! Writers that compute the length, the nesting depth and the checksum of a model file from the bytes written to them.
 
 use std::io::{self, Write};
 
 use crc32fast::Hasher;
 
-/// The deepest nesting that loads. A wrapper takes two or three levels.
+/// The limit on MessagePack nesting in a model file, which keeps the recursive decoder from overflowing the stack. A
+/// wrapper takes two or three levels.
 pub(super) const MAX_DEPTH: usize = 128;
 
-/// Keeps nothing of a MessagePack value but its sizes and how deeply it nests.
+/// A writer that records the size and the nesting depth of a MessagePack value, and discards its bytes.
 #[derive(Default)]
 pub(super) struct Outline {
     bytes: u64,
-    /// For each array or map that is open, the values that are still to come.
+    /// For each unfinished array or map, the number of values that remain.
     open: Vec<u64>,
     max_depth: usize,
     values: u64,
@@ -20,21 +21,22 @@ pub(super) struct Outline {
     state: State,
 }
 
+/// What the next byte of the MessagePack stream is part of.
 #[derive(Clone, Copy, Default)]
 enum State {
     #[default]
     Marker,
-    /// So many bytes of a length are still to come.
+    /// A length prefix, of which `missing` bytes remain.
     Length { missing: u8, so_far: u64, of: Kind },
-    /// So many bytes of a number or a string are.
+    /// A number or a string, of which this many bytes remain.
     Data(u64),
 }
 
-/// What a length counts.
+/// The kind of value that a length prefix belongs to.
 #[derive(Clone, Copy)]
 enum Kind {
     Bytes,
-    /// Bytes after one more for a type.
+    /// An extension value: one type byte, followed by the counted bytes.
     Extension,
     Array,
     Map,
@@ -49,7 +51,8 @@ impl Outline {
         self.max_depth
     }
 
-    /// About the most 8-byte words that decoding needs: one for each value, more for each struct, and more while the longest array grows by doubling.
+    /// An approximate upper bound on the memory that decoding needs, in 8-byte words. It counts one word for each
+    /// value, extra for each struct, and extra for the longest array, which grows by doubling.
     pub(super) fn decoded_words(&self) -> usize {
         let growing = 2 * self.longest_array.min(self.values);
         (self.values + self.values.max(self.bytes / 8) / 2 + growing + 16 * self.maps)
@@ -57,11 +60,14 @@ impl Outline {
             .unwrap_or(usize::MAX)
     }
 
-    /// The markers are those of the MessagePack specification.
+    /// Counts the value that starts with the byte `marker`, and returns the next state. The markers are those of the
+    /// MessagePack specification.
     fn after_marker(&mut self, marker: u8) -> State {
         self.values += 1;
         while self.open.pop_if(|left| *left == 0).is_some() {}
-        self.open.last_mut().into_iter().for_each(|left| *left -= 1);
+        if let Some(left) = self.open.last_mut() {
+            *left -= 1;
+        }
         let length = |missing, of| State::Length { missing, so_far: 0, of };
         match marker {
             0x80..=0x8f => self.after_length(u64::from(marker - 0x80), Kind::Map),
@@ -84,7 +90,7 @@ impl Outline {
             Kind::Bytes if length == 0 => return State::Marker,
             Kind::Bytes => return State::Data(length),
             Kind::Extension => return State::Data(length + 1),
-            // A model that deep is refused, so its outline need not grow further.
+            // A model this deep is rejected anyway, so deeper levels need not be tracked.
             _ if self.open.len() > MAX_DEPTH => {}
             Kind::Array => self.open.push(length),
             Kind::Map => {
@@ -122,7 +128,7 @@ impl Write for Outline {
     }
 }
 
-/// Passes bytes on, and ends them with their CRC-32.
+/// A writer that forwards bytes to `out`, and appends their CRC-32 in `finish`.
 pub(super) struct Checksummed<'a> {
     out: &'a mut dyn Write,
     hasher: Hasher,

@@ -1,4 +1,5 @@
-//! Pairwise coupling in a fixed number of steps, as runtimes disagree about `Loop`. `classifier/coupling.rs` has the mathematics.
+//! Pairwise coupling as ONNX nodes. It is unrolled to a fixed number of steps, because runtimes disagree about `Loop`.
+//! `classifier/coupling.rs` has the mathematics.
 
 use super::{functions::log_sigmoid, graph::Tensor};
 use crate::{
@@ -9,11 +10,14 @@ use crate::{
     formula::Sum,
 };
 
-/// The sweeps that are written out for a model from LIBSVM's file, and the classes that add one more. Of a million random and extreme
-/// rows, none needed over 4 sweeps with 3 classes, or over 7 with 30.
+/// The base number of sweeps that are unrolled for a model imported from LIBSVM. Of a million random and extreme rows,
+/// none needed more than 4 sweeps with 3 classes, or more than 7 with 30.
 const LIBSVM_SWEEPS: usize = 7;
+/// One more sweep is unrolled for every this many classes, because more classes need more sweeps.
 const CLASSES_PER_SWEEP: usize = 6;
 
+/// The class probabilities of each row, from the `log_odds` of each pair of classes. LIBSVM's iteration visits the
+/// classes in `order`.
 pub(super) fn couple<'g>(log_odds: Tensor<'g>, order: &[usize], precision: Precision) -> Tensor<'g> {
     let (graph, classes) = (log_odds.graph, order.len());
     let probability = |log_odds| {
@@ -33,12 +37,13 @@ pub(super) fn couple<'g>(log_odds: Tensor<'g>, order: &[usize], precision: Preci
     p.with("Max", f64::MIN_POSITIVE)
 }
 
-/// Q for each row, and its diagonal.
+/// The matrix Q of the coupling problem for each row, and its diagonal. `of_second` has the probability of the second
+/// class of each pair.
 fn coupling_matrix(of_second: Tensor<'_>, classes: usize) -> (Tensor<'_>, Tensor<'_>) {
     let (graph, pairs) = (of_second.graph, class_pairs(classes).count());
     let of_first = 1.0 - of_second;
     let pair = |a: usize, b: usize| pair_index((a.min(b), a.max(b)), classes);
-    // A class adds up the squared probabilities of its rivals.
+    // A class's diagonal entry is the sum of the other classes' squared pairwise probabilities against it.
     let of_rivals = |class: usize| {
         let rivals = (0..classes).filter(|&rival| rival != class);
         Sum::of(rivals.map(|rival| (pair(class, rival) + if rival > class { 0 } else { pairs }, 1.0)))
@@ -51,7 +56,7 @@ fn coupling_matrix(of_second: Tensor<'_>, classes: usize) -> (Tensor<'_>, Tensor
     (entries.gather(positions, &[classes, classes]), diagonal)
 }
 
-/// 1 for this class, and 0 for the others.
+/// A vector of length `classes` that is 1 at `class`, and 0 elsewhere.
 fn indicator(class: usize, classes: usize) -> Vec<f64> {
     (0..classes).map(|other| f64::from(other == class)).collect()
 }
@@ -60,26 +65,30 @@ fn times<'g>(matrix: Tensor<'g>, p: Tensor<'g>) -> Tensor<'g> {
     (matrix * p.reshaped("Unsqueeze", 1)).sum_over_third_axis()
 }
 
-/// At the minimum Qp is a multiple of 1, and so is (Q + 11ᵀ)p. That matrix is positive definite, so Gauss–Jordan elimination needs no pivoting.
+/// Minimises pᵀQp subject to Σp = 1, for each row.
+///
+/// At the minimum Qp is a multiple of the vector of ones, and so is (Q + 11ᵀ)p. That matrix is positive definite, so
+/// Gauss–Jordan elimination needs no pivoting.
 fn exact_minimum<'g>(q: Tensor<'g>, diagonal: Tensor<'g>, classes: usize) -> Tensor<'g> {
     let graph = q.graph;
     let (mut matrix, mut right) = (q + 1.0, diagonal.with("Min", 0.0) + 1.0);
     for class in 0..classes {
         let is_own = graph.row(indicator(class, classes));
         let column = (matrix * is_own).sum_over_third_axis();
-        // Each row loses this multiple of the pivot's row, which itself is left with a pivot of 1.
+        // This multiple of the pivot row is subtracted from each row. That leaves the pivot itself equal to 1.
         let multiples = (column - is_own) / column.columns(&[class]);
         right = right - multiples * right.columns(&[class]);
         matrix = matrix - multiples.reshaped("Unsqueeze", 2) * matrix.columns(&[class]);
     }
     let p = right / right.across("ReduceSum");
-    // A tiny probability has few correct digits, and gets them all from its own equation.
+    // Elimination leaves a tiny probability with few correct digits, so recompute it from its own equation.
     let product = times(q, p);
     p.with("Less", 1.0 / (4 * classes) as f64)
         .choose(p + ((p * product).across("ReduceSum") - product) / diagonal, p)
 }
 
-/// One sweep over the classes, in the rows that have not met the `tolerance`.
+/// One sweep of LIBSVM's iteration over the classes, starting from the probabilities `before`. Rows that already meet
+/// `tolerance` are unchanged.
 fn sweep<'g>(
     before: Tensor<'g>,
     (q, diagonal): (Tensor<'g>, Tensor<'g>),

@@ -1,4 +1,5 @@
-//! Functions of scores and probabilities in ONNX. Each follows its namesake in `classifier` or `linalg` step by step.
+//! Functions of scores and probabilities, as ONNX nodes. Each follows the same steps as its counterpart in `classifier`
+//! or `numeric`.
 
 use std::f64::consts::LN_2;
 
@@ -8,6 +9,7 @@ use super::{
 };
 use crate::{classifier::scores::VANISHED, formula::Function, numeric::math::exponent_limit};
 
+/// Applies `function` to each element of `x`.
 pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
     match *function {
         Function::Tanh => x.map("Tanh"),
@@ -27,12 +29,12 @@ pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
     }
 }
 
-/// exp(−γd), which never falls below the least value that the crate's own kernel gives.
+/// exp(−γd) for the squared distances d, clamped below at the same minimum as the crate's own RBF kernel.
 pub(super) fn rbf(squared_distances: Tensor<'_>, gamma: f64) -> Tensor<'_> {
     (squared_distances * -gamma).with("Max", -LN_2 * exponent_limit::<f64>()).map("Exp")
 }
 
-/// ONNX has no such operator. The rounding error of 1 + x cancels in this quotient (Goldberg, 1991).
+/// ln(1 + x), for which ONNX has no operator. The rounding error of 1 + x cancels in the quotient (Goldberg, 1991).
 fn ln_1p(x: Tensor<'_>) -> Tensor<'_> {
     let sum = 1.0 + x;
     sum.with("Equal", 1.0).choose(x, sum.map("Log") * (x / (sum - 1.0)))
@@ -42,6 +44,7 @@ pub(super) fn log_sigmoid(x: Tensor<'_>) -> Tensor<'_> {
     x.with("Min", 0.0) - ln_1p(x.map("Abs").map("Neg").map("Exp"))
 }
 
+/// Piecewise-linear interpolation of `x` between the ascending `knots`. It is constant outside them.
 fn interpolated<'g>(x: Tensor<'g>, knots: &[(f64, f64)]) -> Tensor<'g> {
     let graph = x.graph;
     let positions = graph.row(Vec::from_iter(knots.iter().map(|knot| knot.0)));
@@ -58,15 +61,18 @@ fn interpolated<'g>(x: Tensor<'g>, knots: &[(f64, f64)]) -> Tensor<'g> {
     low + rise * ((x - left) / run)
 }
 
+/// The log-odds of each class against the rest, from the class probabilities `p`.
 pub(super) fn log_odds(p: Tensor<'_>) -> Tensor<'_> {
-    let is_most = p.with("Greater", 0.5);
-    let others = is_most.choose(is_most.choose(0.0, p).across("ReduceSum"), 1.0 - p);
+    let is_majority = p.with("Greater", 0.5);
+    let others = is_majority.choose(is_majority.choose(0.0, p).across("ReduceSum"), 1.0 - p);
     let [own, others] = [p, others].map(|p| p.with("Max", f64::MIN_POSITIVE).map("Log"));
     own - others
 }
 
+/// The log-probability of the second of two classes. Near 1 it is computed from the `other` class's probability, which
+/// has more precision. If either probability is negligible, `score` preserves the ranking.
 pub(super) fn log_of_second<'g>([other, own]: [Tensor<'g>; 2], score: Tensor<'g>) -> Tensor<'g> {
     let usual = own.with("Greater", 0.5).choose(ln_1p(other.map("Neg")), own.map("Log"));
-    let not_sure = own.with("Less", VANISHED).choose(score.with("Min", VANISHED.ln()), usual);
-    other.with("Less", VANISHED).choose(-VANISHED / (1.0 + score.map("Abs")), not_sure)
+    let if_not_certain = own.with("Less", VANISHED).choose(score.with("Min", VANISHED.ln()), usual);
+    other.with("Less", VANISHED).choose(-VANISHED / (1.0 + score.map("Abs")), if_not_certain)
 }

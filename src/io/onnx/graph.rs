@@ -1,4 +1,4 @@
-//! Builds an ONNX graph. A tensor has a row for each row of the input, unless it is a constant.
+//! Builds an ONNX graph. Every tensor other than a constant has one row for each row of the input.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,8 +12,11 @@ use super::{
 };
 use crate::formula::Sum;
 
-/// Sums become one matrix if that has no more entries than this, or than so many for each term.
-const FEW_ENTRIES: usize = 1 << 16;
+/// Sparse sums are always written as one dense matrix if it has at most this many entries. One product needs fewer
+/// nodes than a gather and a product for each sum.
+const SMALL_MATRIX_ENTRIES: usize = 1 << 16;
+/// A larger set of sums is written as one dense matrix only if it has at most this many entries for each term. This
+/// limits the space that zeros take in the file.
 const MAX_ENTRIES_PER_TERM: usize = 4;
 
 #[derive(Default)]
@@ -21,11 +24,11 @@ pub(super) struct Graph {
     names: Cell<usize>,
     nodes: RefCell<Vec<proto::Node>>,
     constants: RefCell<Vec<Constant>>,
-    /// Tensors with a column that is above 0 in the rows that the model refuses.
-    refusals: RefCell<Vec<usize>>,
+    /// The ids of one-column tensors that are positive in the rows that the model rejects.
+    rejections: RefCell<Vec<usize>>,
 }
 
-/// Its operators add nodes to the graph. They broadcast as numpy's do.
+/// A value in the graph. Its methods and arithmetic operators add nodes to the graph, and broadcast as in NumPy.
 #[derive(Clone, Copy)]
 pub(super) struct Tensor<'g> {
     pub graph: &'g Graph,
@@ -33,7 +36,7 @@ pub(super) struct Tensor<'g> {
 }
 
 impl Graph {
-    /// A tensor that nothing computes yet. The first is the input.
+    /// Creates a tensor with a new name, which no node computes yet. The first one created is the graph's input.
     pub(super) fn fresh(&self) -> Tensor<'_> {
         Tensor { graph: self, id: self.names.replace(self.names.get() + 1) }
     }
@@ -60,7 +63,7 @@ impl Graph {
         self.doubles(Data::Doubles(vec![value]), &[])
     }
 
-    /// A number for each column.
+    /// A constant vector with one value for each column, which broadcasts over the rows.
     pub(super) fn row(&self, values: impl Into<Vec<f64>>) -> Tensor<'_> {
         let values = values.into();
         let shape = [values.len()];
@@ -82,7 +85,7 @@ impl Graph {
         self.nodes.borrow_mut().push(proto::Node {
             inputs: inputs.iter().map(|input| input.name()).collect(),
             output: output.name(),
-            // onnxruntime names the nodes that it fuses after these, and refuses a name that comes twice.
+            // onnxruntime derives the names of fused nodes from these names, and rejects duplicates.
             name: output.name(),
             op_type: op_type.into(),
             attributes: attributes.iter().map(attribute).collect(),
@@ -91,20 +94,23 @@ impl Graph {
     }
 
     fn change_last_node(&self, change: impl FnOnce(&mut proto::Node)) {
-        self.nodes.borrow_mut().last_mut().map(change);
+        if let Some(node) = self.nodes.borrow_mut().last_mut() {
+            change(node);
+        }
     }
 
     pub(super) fn join(&self, parts: &[Tensor<'_>]) -> Tensor<'_> {
         self.node("Concat", parts, &[("axis", 1)])
     }
 
-    /// Whether the model refuses each row, as a column.
-    pub(super) fn is_refused(&self) -> Tensor<'_> {
-        let counts = self.refusals.take().into_iter().map(|id| Tensor { graph: self, id });
+    /// A boolean column that is true in the rows that the model rejects.
+    pub(super) fn is_rejected(&self) -> Tensor<'_> {
+        let counts = self.rejections.take().into_iter().map(|id| Tensor { graph: self, id });
         counts.reduce(ops::Add::add).expect("every formula checks its input").with("Greater", 0.0)
     }
 
-    /// The nodes and constants that the outputs rest on. A node whose result is unused makes onnxruntime before 1.19 overwrite other results.
+    /// Returns the graph and its constants, without anything that the outputs do not depend on. A node whose result is
+    /// unused makes onnxruntime before 1.19 overwrite other results.
     pub(super) fn finish(&self, input: ValueInfo, outputs: Vec<ValueInfo>) -> (proto::Graph, Vec<Constant>) {
         let mut needed: HashSet<String> = outputs.iter().map(|output| output.name.clone()).collect();
         let (mut nodes, mut constants) = (self.nodes.take(), self.constants.take());
@@ -119,7 +125,7 @@ impl Graph {
     }
 }
 
-/// A tensor, or a number that stands for one.
+/// An operand of a node: a tensor, or a number that becomes a scalar constant.
 pub(super) trait Operand<'g>: Copy {
     fn within(self, graph: &'g Graph) -> Tensor<'g>;
 }
@@ -141,22 +147,24 @@ impl<'g> Tensor<'g> {
         if self.id == 0 { "x".into() } else { format!("t{}", self.id) }
     }
 
-    /// Makes this an output of the graph.
+    /// Makes this tensor an output of the graph, called `name`.
     pub(super) fn output(self, name: &str, element_type: i32, shape: &[Option<usize>]) -> ValueInfo {
         self.map("Identity");
         self.graph.change_last_node(|node| node.output = name.into());
         ValueInfo::new(name, element_type, shape)
     }
 
+    /// Applies the unary operator `op_type` to this tensor.
     pub(super) fn map(self, op_type: &str) -> Self {
         self.graph.node(op_type, &[self], &[])
     }
 
+    /// Applies the binary operator `op_type` to this tensor and `other`.
     pub(super) fn with(self, op_type: &str, other: impl Operand<'g>) -> Self {
         self.graph.node(op_type, &[self, other.within(self.graph)], &[])
     }
 
-    /// `yes` where this holds, and else `no`.
+    /// Selects `yes` where this boolean tensor is true, and `no` elsewhere.
     pub(super) fn choose(self, yes: impl Operand<'g>, no: impl Operand<'g>) -> Self {
         self.graph.node("Where", &[self, yes.within(self.graph), no.within(self.graph)], &[])
     }
@@ -165,7 +173,8 @@ impl<'g> Tensor<'g> {
         self.graph.node("Cast", &[self], &[("to", element_type.into())])
     }
 
-    /// Reduces each row of a matrix to one column. The axis is not given as −1, which onnxruntime 1.17 to 1.19 misread in an empty batch.
+    /// Reduces each row of this matrix to one column with the operator `reduction`. The axis is given as 1, because
+    /// onnxruntime 1.17 to 1.19 misread −1 for an empty batch.
     pub(super) fn across(self, reduction: &str) -> Self {
         self.with(reduction, self.graph.integers([1], &[1]))
     }
@@ -175,12 +184,12 @@ impl<'g> Tensor<'g> {
         self.with("ReduceSum", self.graph.integers([2], &[1])).reshaped("Squeeze", 2)
     }
 
-    /// An axis of length 1 is added or removed.
+    /// Adds (`Unsqueeze`) or removes (`Squeeze`) an `axis` of length 1, depending on `op_type`.
     pub(super) fn reshaped(self, op_type: &str, axis: i64) -> Self {
         self.with(op_type, self.graph.integers([axis], &[1]))
     }
 
-    /// The `positions` along the second axis, which the axes of `shape` replace.
+    /// Selects `positions` along the second axis. In the result, that axis is replaced by the axes of `shape`.
     pub(super) fn gather(self, positions: impl IntoIterator<Item = usize>, shape: &[usize]) -> Self {
         let positions = self.graph.integers(positions.into_iter().map(|position| position as i64), shape);
         self.graph.node("Gather", &[self, positions], &[("axis", 1)])
@@ -190,15 +199,17 @@ impl<'g> Tensor<'g> {
         self.gather(columns.iter().copied(), &[columns.len()])
     }
 
-    /// The products with each row of `weights`. Runtimes may round a factor beside `MatMul` to `f32`, but not one beside `Gemm`.
+    /// The dot product of each row with each row of `weights`. It uses `Gemm`, because runtimes may round a factor next
+    /// to `MatMul` to `f32`.
     pub(super) fn times_transposed(self, weights: Data, shape: [usize; 2]) -> Self {
         self.graph.node("Gemm", &[self, self.graph.doubles(weights, &shape)], &[("transB", 1)])
     }
 
-    /// A column for each of the `sums`, which read the `width` columns of this tensor.
+    /// Computes one column for each of the weighted `sums` of this tensor's `width` columns.
     pub(super) fn sums(self, width: usize, sums: Vec<Sum>) -> Self {
         let (count, terms) = (sums.len(), sums.iter().map(|sum| sum.columns.len()).sum::<usize>());
-        if count.saturating_mul(width) <= FEW_ENTRIES.max(terms.saturating_mul(MAX_ENTRIES_PER_TERM)) {
+        if count.saturating_mul(width) <= SMALL_MATRIX_ENTRIES.max(terms.saturating_mul(MAX_ENTRIES_PER_TERM))
+        {
             return self.times_transposed(Data::Sums(sums, width), [count, width]);
         }
         let one = |Sum { columns, factors }: Sum| {
@@ -208,7 +219,8 @@ impl<'g> Tensor<'g> {
         self.graph.join(&Vec::from_iter(sums.into_iter().map(one)))
     }
 
-    /// Every comparison with NaN is false. Not all runtimes have `IsNaN` and `IsInf` for `f64`.
+    /// Whether each element is NaN. It relies on every comparison with NaN being false, because some runtimes lack
+    /// `IsNaN` and `IsInf` for `f64`.
     pub(super) fn is_nan(self) -> Self {
         self.with("GreaterOrEqual", f64::NEG_INFINITY).map("Not")
     }
@@ -217,10 +229,10 @@ impl<'g> Tensor<'g> {
         self.map("Abs").with("Less", f64::INFINITY).map("Not")
     }
 
-    /// Marks the rows as refused in which any of these truth values holds.
-    pub(super) fn refuse(self) {
+    /// Marks as rejected every row in which this boolean matrix has a true element.
+    pub(super) fn reject(self) {
         let count = self.cast(DOUBLE).across("ReduceSum");
-        self.graph.refusals.borrow_mut().push(count.id);
+        self.graph.rejections.borrow_mut().push(count.id);
     }
 }
 

@@ -1,5 +1,7 @@
-//! Export to ONNX. Its own operators for SVMs and linear models hold `f32` and break ties in another way, so a model's formula
-//! is written in core operators.
+//! Export to ONNX.
+//!
+//! ONNX's own operators for SVMs and linear models store `f32` and break ties differently, so the model's formula is
+//! translated to core operators instead.
 
 mod coupling;
 mod functions;
@@ -26,19 +28,24 @@ use crate::{
     util::{atomic_file::write_file, memory::require_memory},
 };
 
-/// Those of ONNX 1.13.
+/// The version of the file format: that of ONNX 1.13.
 const IR_VERSION: i64 = 8;
+/// The version of the operator set: that of ONNX 1.13.
 const OPSET_VERSION: i64 = 18;
-/// About the 8-byte numbers that the nodes and names take for one part of an operation.
+/// Estimated memory, in 8-byte numbers, of the nodes and names for each unit of [`operations::part_count`]. It sizes
+/// the memory check before the graph is built.
 const NUMBERS_PER_PART: usize = 250;
 
-/// Saves a fitted model, with its steps and wrappers, as an ONNX graph. It is tested in onnxruntime 1.15 and 1.32, and in tract 0.23.
+/// Saves a fitted model, with its preprocessing steps and wrappers, as an ONNX graph. The export is tested in
+/// onnxruntime 1.15 and 1.32, and in tract 0.23.
 ///
-/// The input `x` is a dense matrix of `f64`. The outputs are `label`, `scores` as [`Scores::into_matrix`](crate::Scores::into_matrix)
-/// has them, and `probabilities` if the model has any. The metadata has the `classes`, as JSON.
+/// The input `x` is a dense matrix of `f64`. The outputs are `label`, `scores` in the layout of
+/// [`Scores::into_matrix`](crate::Scores::into_matrix), and `probabilities` if the model has them. The metadata entry
+/// `classes` lists the classes as JSON.
 ///
-/// A graph cannot return an error. So a row that the model refuses, such as one with a NaN, gets NaN for its scores and probabilities. Its label is
-/// `i64::MIN`, NaN, an empty string or `false`, as the type allows. No row affects another.
+/// A graph cannot return an error. So a row that the model would reject, such as one with a NaN, gets NaN for its
+/// scores and probabilities. Its label is `i64::MIN`, NaN, an empty string or `false`, depending on the label type. A
+/// rejected row does not affect the other rows.
 ///
 /// ```
 /// use maxmargin::{datasets, io, prelude::*};
@@ -52,28 +59,44 @@ const NUMBERS_PER_PART: usize = 250;
 /// ```
 ///
 /// # Errors
-/// No fit, a [`Knn`](crate::neighbors::Knn), a custom kernel, more than 2 GB, or a failure to write.
+/// - [`Error::NotFitted`] if the model is not fitted.
+/// - [`Error::Unsupported`] for a [`Knn`](crate::neighbors::Knn), a custom kernel, or labels that fit no single ONNX
+///   type.
+/// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::TooLarge`] if the file would exceed 2 GB.
+/// - [`Error::Io`] if the file cannot be written.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
+#[doc(alias = "skl2onnx", alias = "to_onnx", alias = "convert_sklearn")]
 pub fn save_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, path: impl AsRef<Path>) -> Result<()> {
     write_file(path.as_ref(), |out| write_onnx(model, out))
 }
 
-/// [`save_onnx`], to any destination.
+/// Writes a fitted model to `out` as an ONNX graph. [`save_onnx`] writes to a path, and describes the inputs and
+/// outputs of the graph.
 ///
 /// # Errors
-/// As [`save_onnx`].
+/// - [`Error::NotFitted`] if the model is not fitted.
+/// - [`Error::Unsupported`] for a [`Knn`](crate::neighbors::Knn), a custom kernel, or labels that fit no single ONNX
+///   type.
+/// - [`Error::TooLarge`] if the file would exceed 2 GB.
+/// - [`Error::Io`] if writing to `out` fails.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
 pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Write) -> Result<()> {
     write(model, BTreeMap::new(), out)
 }
 
-/// [`save_onnx`] for a model that was fitted on a table. The metadata then has two more entries in JSON. `categories` lists those of each
-/// column that has any. `inputs` has, for each column of `x`, an object that says how it comes from a record.
+/// Saves a model that was fitted on a CSV table as an ONNX graph, with metadata that says how to encode a record.
+/// [`save_onnx`] describes the graph.
+///
+/// The metadata gets two more JSON entries from `schema`. `categories` lists the categories of each categorical column.
+/// `inputs` has one object for each column of `x`, with these keys:
 ///
 /// | Key | Meaning |
 /// |---|---|
-/// | `column` | The name of the table's column. Without one of the next two keys, the input is its number |
-/// | `codes` | The input is the value's place in this list, from 0, or the length of the list for another value |
-/// | `category` | The input is 1 if the value is this, and else 0 |
-/// | `gap` | The input for a missing value. Without this key it is NaN |
+/// | `column` | The name of the table's column. If neither of the next two keys is present, the input is its numeric value |
+/// | `codes` | The input is the index of the value in this list, or the length of the list for an unseen value |
+/// | `category` | The input is 1 if the value is this category, and otherwise 0 |
+/// | `gap` | The input for a missing value. If this key is absent, that input is NaN |
 ///
 /// ```
 /// use maxmargin::{io::{self, CsvReader}, prelude::*};
@@ -88,7 +111,14 @@ pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Writ
 /// ```
 ///
 /// # Errors
-/// As [`save_onnx`], or a schema of another width than the model.
+/// - [`Error::NotFitted`] if the model is not fitted.
+/// - [`Error::WidthMismatch`] if `schema` and the model have different numbers of features.
+/// - [`Error::Unsupported`] for a [`Knn`](crate::neighbors::Knn), a custom kernel, or labels that fit no single ONNX
+///   type.
+/// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+/// - [`Error::TooLarge`] if the file would exceed 2 GB.
+/// - [`Error::Io`] if the file cannot be written.
+/// - [`Error::OutOfMemory`] if the system refuses the memory.
 #[cfg(feature = "io")]
 pub fn save_onnx_with_schema<L: Label + Into<AnyLabel>>(
     model: &AnyModel<L>,
@@ -126,6 +156,7 @@ fn write<L: Label + Into<AnyLabel>>(
     stream::write(&header, &graph, &constants, &mut out)
 }
 
+/// Builds the graph and its constants for `formula`, with the outputs `label`, `scores` and perhaps `probabilities`.
 fn translate(
     formula: Formula,
     outputs: &Outputs,
@@ -148,12 +179,13 @@ fn translate(
     }
 
     let scores = tensors[outputs.scores.node];
-    scores.is_nan().refuse();
-    let is_refused = graph.is_refused();
+    scores.is_nan().reject();
+    let is_rejected = graph.is_rejected();
     let (labels, label_type) = labels(&graph, classes)?;
-    let class = is_refused.choose(graph.integers([classes.len() as i64], &[]), class(scores, &outputs.rule));
-    let by_class =
-        |name, matrix| is_refused.choose(f64::NAN, matrix).output(name, DOUBLE, &[None, Some(classes.len())]);
+    let class = is_rejected.choose(graph.integers([classes.len() as i64], &[]), class(scores, &outputs.rule));
+    let by_class = |name, matrix| {
+        is_rejected.choose(f64::NAN, matrix).output(name, DOUBLE, &[None, Some(classes.len())])
+    };
     let mut results = vec![
         labels.with("Gather", class.reshaped("Squeeze", 1)).output("label", label_type, &[None]),
         by_class("scores", if classes.len() == 2 { scores * graph.row([-1.0, 1.0]) } else { scores }),
@@ -162,27 +194,27 @@ fn translate(
     Ok(graph.finish(input, results))
 }
 
-/// The index of each row's class, as a column.
+/// The index of each row's predicted class, as a column.
 fn class<'g>(scores: Tensor<'g>, rule: &Rule) -> Tensor<'g> {
     let graph = scores.graph;
     match rule {
         Rule::Threshold(threshold) => scores.with("GreaterOrEqual", *threshold).cast(INT64),
         Rule::Highest(order) => {
-            // Of equal scores, `ArgMax` takes the first.
+            // `ArgMax` breaks ties in favour of the first column.
             let position = graph.node("ArgMax", &[scores.columns(order)], &[("axis", 1)]);
             graph.integers(order.iter().map(|&class| class as i64), &[order.len()]).with("Gather", position)
         }
     }
 }
 
-/// The classes and then the label of a refused row, and their element type.
+/// A constant tensor of the class labels followed by the placeholder label for a rejected row, and its element type.
 fn labels<'g>(graph: &'g Graph, classes: &[AnyLabel]) -> Result<(Tensor<'g>, i32)> {
     fn all<'a, T>(
         classes: &'a [AnyLabel],
         view: impl Fn(&'a AnyLabel) -> Option<T>,
-        refused: T,
+        rejected: T,
     ) -> Option<Vec<T>> {
-        classes.iter().map(view).chain([Some(refused)]).collect()
+        classes.iter().map(view).chain([Some(rejected)]).collect()
     }
     let shape = [classes.len() + 1];
     if let Some(integers) = all(classes, AnyLabel::as_i64, i64::MIN) {
@@ -203,8 +235,8 @@ fn labels<'g>(graph: &'g Graph, classes: &[AnyLabel]) -> Result<(Tensor<'g>, i32
         Ok((graph.constant(header, Data::Bytes(Vec::new()), &shape), STRING))
     } else {
         Err(Error::unsupported(
-            "ONNX has no one type for these labels",
-            "use texts, or integers in the range of `i64`",
+            "these labels fit no single ONNX type",
+            "use strings, or integers in the range of `i64`",
         ))
     }
 }

@@ -1,4 +1,4 @@
-//! Each operation of a formula in ONNX's core operators, on `f64`.
+//! Translates each operation of a formula to ONNX's core operators, on `f64`.
 
 use std::sync::Arc;
 
@@ -14,13 +14,14 @@ use crate::{
     formula::{Arithmetic, Condition, Levels, Measure, Node, Operation, Points},
 };
 
+/// Adds the ONNX nodes for one formula `node` to the graph of its `inputs`, and returns the result.
 pub(super) fn translate<'g>(node: Node, inputs: &[Tensor<'g>]) -> Result<Tensor<'g>> {
     let (x, width) = (inputs[0], node.inputs[0].width);
     let graph = x.graph;
     Ok(match node.operation {
         Operation::Input => x,
         Operation::Require(condition) => {
-            breaks(x, condition).refuse();
+            violates(x, condition).reject();
             x
         }
         Operation::Each(Arithmetic::Add, numbers) => x + graph.row(numbers),
@@ -31,7 +32,7 @@ pub(super) fn translate<'g>(node: Node, inputs: &[Tensor<'g>]) -> Result<Tensor<
         Operation::Linear { weights, intercepts } => {
             let scores =
                 x.times_transposed(Data::Doubles(weights), [node.width, width]) + graph.row(intercepts);
-            scores.is_not_finite().refuse();
+            scores.is_not_finite().reject();
             scores
         }
         Operation::Sums(sums) => x.sums(width, sums),
@@ -40,15 +41,15 @@ pub(super) fn translate<'g>(node: Node, inputs: &[Tensor<'g>]) -> Result<Tensor<
         Operation::Product => x * inputs[1],
         Operation::Compare(points) => compare(x, width, &points),
         Operation::OneHot(columns) => {
-            x.with("Greater", x.map("Floor")).refuse();
+            x.with("Greater", x.map("Floor")).reject();
             let encode = |(column, levels)| one_hot(x.columns(&[column]), levels);
             graph.join(&Vec::from_iter(columns.iter().enumerate().map(encode)))
         }
         Operation::UnitLength => {
-            let most = x.map("Abs").across("ReduceMax");
-            let is_zero = most.with("Equal", 0.0);
-            let shares = x / is_zero.choose(1.0, most);
-            x / is_zero.choose(1.0, most * (shares * shares).across("ReduceSum").map("Sqrt"))
+            let maximum = x.map("Abs").across("ReduceMax");
+            let is_zero = maximum.with("Equal", 0.0);
+            let scaled = x / is_zero.choose(1.0, maximum);
+            x / is_zero.choose(1.0, maximum * (scaled * scaled).across("ReduceSum").map("Sqrt"))
         }
         Operation::Softmax => x.map("Softmax"),
         Operation::LogOdds => log_odds(x),
@@ -61,7 +62,7 @@ pub(super) fn translate<'g>(node: Node, inputs: &[Tensor<'g>]) -> Result<Tensor<
     })
 }
 
-/// About how many times an operation takes a few nodes of the graph.
+/// The approximate size of `node` in the ONNX graph, in units of a few ONNX nodes. It is used to estimate memory.
 pub(super) fn part_count(node: &Node) -> usize {
     match &node.operation {
         Operation::Sums(sums) => sums.len(),
@@ -74,8 +75,8 @@ pub(super) fn part_count(node: &Node) -> usize {
     }
 }
 
-/// Whether each value breaks the condition.
-fn breaks(x: Tensor<'_>, condition: Condition) -> Tensor<'_> {
+/// Whether each element of `x` violates `condition`.
+fn violates(x: Tensor<'_>, condition: Condition) -> Tensor<'_> {
     match condition {
         Condition::Finite => x.is_not_finite(),
         Condition::NotInfinite => x.map("Abs").with("GreaterOrEqual", f64::INFINITY),
@@ -83,6 +84,7 @@ fn breaks(x: Tensor<'_>, condition: Condition) -> Tensor<'_> {
     }
 }
 
+/// The dot product or the RBF kernel value of each row of `x`, which has `width` columns, with each of the `points`.
 fn compare<'g>(mut x: Tensor<'g>, width: usize, points: &Arc<Points>) -> Tensor<'g> {
     let Points { measure, layout, columns, squares, .. } = &**points;
     if !layout.shift.is_empty() {
@@ -107,7 +109,8 @@ fn compare<'g>(mut x: Tensor<'g>, width: usize, points: &Arc<Points>) -> Tensor<
     }
 }
 
-/// The squared distances to the `points`. One column at a time takes no more memory than the result.
+/// The squared distance from each row of `x` to each of the `points`. Summing one column at a time keeps every
+/// intermediate tensor no larger than the result.
 fn distances_by_column<'g>(x: Tensor<'g>, width: usize, points: &Arc<Points>) -> Tensor<'g> {
     let mut is_outside = vec![1.0; width];
     points.columns.iter().for_each(|&column| is_outside[column] = 0.0);
@@ -120,11 +123,11 @@ fn distances_by_column<'g>(x: Tensor<'g>, width: usize, points: &Arc<Points>) ->
     points.columns.iter().enumerate().fold((outside * outside).across("ReduceSum"), add)
 }
 
-/// Finds the place of each row's 1, which is −1 if it has none.
+/// One-hot encodes the column `code`. It first computes the index of each row's 1, which is −1 for a row of zeros.
 fn one_hot<'g>(code: Tensor<'g>, levels: &Levels) -> Tensor<'g> {
     let graph = code.graph;
     let position = |output: Option<usize>| output.map_or(-1.0, |output| output as f64);
-    // An encoder that has seen only gaps has no code, and NaN equals none.
+    // An encoder that saw only missing values has no codes. NaN keeps the list non-empty, and matches nothing.
     let known = levels.known.iter().copied().chain([(f64::NAN, None)]);
     let (codes, positions): (Vec<f64>, Vec<f64>) =
         known.map(|(code, output)| (code, position(output))).unzip();
@@ -139,7 +142,7 @@ fn one_hot<'g>(code: Tensor<'g>, levels: &Levels) -> Tensor<'g> {
     let positions = match levels.unseen {
         Some(output) => is_seen.choose(positions, position(output)),
         None => {
-            is_seen.map("Not").refuse();
+            is_seen.map("Not").reject();
             positions
         }
     };

@@ -1,21 +1,23 @@
-//! The part of ONNX's protocol buffers that an export needs. The tags are those of `onnx.proto`.
+//! The subset of ONNX's protocol buffer messages that the export needs. The tags are those of `onnx.proto`.
 
 use std::collections::BTreeMap;
 
 use prost::Message;
 
-/// `TensorProto.DataType`.
+// Values of `TensorProto.DataType`.
 pub(super) const INT64: i32 = 7;
 pub(super) const STRING: i32 = 8;
 pub(super) const BOOL: i32 = 9;
 pub(super) const DOUBLE: i32 = 11;
 
-/// `AttributeProto.AttributeType`.
+/// The value of `AttributeProto.AttributeType` for an integer.
 pub(super) const INT_ATTRIBUTE: i32 = 2;
 
-/// The tags of the fields that are written as a stream: `ModelProto.graph`, `GraphProto.initializer` and `TensorProto.raw_data`.
+/// The tag of `ModelProto.graph`, which is written as a stream.
 pub(super) const GRAPH_TAG: u32 = 7;
+/// The tag of `GraphProto.initializer`, which is written as a stream.
 pub(super) const INITIALIZER_TAG: u32 = 5;
+/// The tag of `TensorProto.raw_data`, which is written as a stream.
 pub(super) const RAW_DATA_TAG: u32 = 9;
 
 #[derive(Message)]
@@ -118,7 +120,7 @@ struct Shape {
     dimensions: Vec<Dimension>,
 }
 
-/// A length, or the name of one that varies.
+/// One axis of a tensor's shape: a fixed length, or the name of a variable length.
 #[derive(Message)]
 struct Dimension {
     #[prost(int64, optional, tag = "1")]
@@ -128,7 +130,7 @@ struct Dimension {
 }
 
 impl ValueInfo {
-    /// `None` in the `shape` is the number of rows.
+    /// Describes an input or output tensor. `None` in `shape` stands for the variable number of rows.
     pub(super) fn new(name: &str, element_type: i32, shape: &[Option<usize>]) -> Self {
         let dimension = |length: &Option<usize>| Dimension {
             length: length.map(|length| length as i64),

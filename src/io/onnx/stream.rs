@@ -1,4 +1,4 @@
-//! Writes an ONNX file one constant at a time, so that the model is never whole in memory a second time.
+//! Writes an ONNX file one constant at a time, to avoid holding a second copy of the model in memory.
 
 use std::{
     io::{self, BufWriter, Write},
@@ -18,22 +18,23 @@ use crate::{
     util::atomic_file::write_error,
 };
 
-/// The most bytes of a protocol buffer.
+/// The maximum size of a protocol buffer message, and so of an ONNX file: 2 GB.
 const MAX_BYTES: u64 = i32::MAX as u64;
 
 pub(super) struct Constant {
-    /// All but the raw data.
+    /// All fields of the tensor except its raw data.
     pub header: proto::Tensor,
     pub data: Data,
 }
 
+/// The raw data of a constant, which is expanded only while it is written.
 pub(super) enum Data {
-    /// Strings are in the header, and have none.
+    /// Bytes that are already encoded. Empty for a tensor of strings, whose values are in the header.
     Bytes(Vec<u8>),
     Doubles(Vec<f64>),
-    /// A dense row of this width for each sum.
+    /// A dense row for each sum, of the given width.
     Sums(Vec<Sum>, usize),
-    /// A row for each shifted point, in this range of their columns.
+    /// A dense row for each point, shifted, and restricted to the given range of the points' columns.
     Points(Arc<Points>, Range<usize>),
 }
 
@@ -77,7 +78,7 @@ impl Data {
     }
 }
 
-/// What comes before the `length` bytes of a field.
+/// The key and the length prefix of the field `tag`, whose value has `length` bytes.
 fn field_start(tag: u32, length: u64) -> Vec<u8> {
     let mut start = Vec::new();
     encode_key(tag, WireType::LengthDelimited, &mut start);
@@ -86,7 +87,7 @@ fn field_start(tag: u32, length: u64) -> Vec<u8> {
 }
 
 impl Constant {
-    /// What comes before the data, as a field of the graph.
+    /// The bytes that precede this constant's raw data in the graph's `initializer` field.
     fn start(&self) -> Vec<u8> {
         let mut fields = self.header.encode_to_vec();
         if self.header.strings.is_empty() {
@@ -96,7 +97,8 @@ impl Constant {
     }
 }
 
-/// The fields of a message may come in any order, so the graph ends the model, and the constants end the graph.
+/// Writes a complete ONNX file to `out`. Protocol buffer fields may come in any order, so `graph` is written last in
+/// `model`, and `constants` last in the graph.
 pub(super) fn write(
     model: &proto::Model,
     graph: &proto::Graph,

@@ -22,10 +22,10 @@ use crate::{
     util::atomic_file::{read_error, read_file},
 };
 
-/// A piece takes some milliseconds to parse.
+/// The size of the pieces of text that are parsed in parallel. One takes a few milliseconds to parse.
 const PIECE_BYTES: usize = 1 << 20;
 
-/// The [`Source`] that [`SvmlightFormat::files`] returns.
+/// A list of svmlight files that is a [`Source`] for a shard. [`SvmlightFormat::files`] returns it.
 #[derive(Clone, Debug)]
 pub struct SvmlightFiles {
     format: SvmlightFormat,
@@ -33,8 +33,10 @@ pub struct SvmlightFiles {
 }
 
 impl SvmlightFormat {
-    /// The rows of some files, of any size and perhaps compressed with gzip, for a [`Loader`](crate::shard::Loader). Ranks share
-    /// out their bytes.
+    /// Returns the svmlight files at `paths` as a data source for a [`Loader`](crate::shard::Loader).
+    ///
+    /// The files may be of any size, and may be compressed with gzip. With several ranks, each rank gets an equal range
+    /// of their bytes.
     ///
     /// ```
     /// use maxmargin::{datasets, io::SvmlightFormat, prelude::*, shard::Loader};
@@ -53,23 +55,31 @@ impl SvmlightFormat {
 }
 
 impl SvmlightFiles {
-    /// Sets whether all ranks name the same files and share them out, as by default. Otherwise each reads all that it names.
+    /// Sets whether all ranks name the same files and divide the rows among themselves, which is the default. If
+    /// `is_shared` is false, each rank reads all of the files that it names.
     #[must_use]
     pub fn with_sharing(mut self, is_shared: bool) -> Self {
         self.files.is_shared = is_shared;
         self
     }
 
-    fn read_share(&self, share: &RankPortion<'_>, mut file: &File, sink: &mut Sink<'_, f64>) -> Result<()> {
-        let own_lines = if share.is_whole() { None } else { own_lines(share, file).map_err(read_error)? };
+    /// Reads this rank's `portion` of `file` into `sink`.
+    fn read_portion(
+        &self,
+        portion: &RankPortion<'_>,
+        mut file: &File,
+        sink: &mut Sink<'_, f64>,
+    ) -> Result<()> {
+        let own_lines =
+            if portion.is_whole() { None } else { own_lines(portion, file).map_err(read_error)? };
         let Some(bytes) = own_lines else {
-            let fraction = || share.fraction(file, &(0..share.size));
-            return self.read_text(text_of(file, None)?, |piece| share.has_piece(piece), fraction, sink);
+            let fraction = || portion.fraction(file, &(0..portion.size));
+            return self.read_text(text_of(file, None)?, |piece| portion.has_piece(piece), fraction, sink);
         };
         file.seek(SeekFrom::Start(bytes.start)).map_err(read_error)?;
         let text = file.take(bytes.end - bytes.start);
-        match self.read_text(text, |_| true, || share.fraction(file, &bytes), sink) {
-            // The lines above are counted only when a message needs them.
+        match self.read_text(text, |_| true, || portion.fraction(file, &bytes), sink) {
+            // The earlier lines are counted only when an error message needs a line number.
             Err(error @ Error::Parse { .. }) => {
                 Err(error.after_lines(lines_before(file, bytes.start).map_err(read_error)?))
             }
@@ -77,6 +87,7 @@ impl SvmlightFiles {
         }
     }
 
+    /// Parses the pieces of `text` whose indices are `wanted` into `sink`. `fraction` gives the progress to report.
     fn read_text(
         &self,
         text: impl Read,
@@ -101,13 +112,16 @@ impl Source for SvmlightFiles {
 
     fn read_into(&mut self, sink: &mut Sink<'_, f64>) -> Result<()> {
         self.format.validate()?;
-        let shares = self.files.shares(sink.communicator)?;
-        shares.iter().try_for_each(|share| read_file(share.path, |file| self.read_share(share, &file, sink)))
+        let portions = self.files.shares(sink.communicator)?;
+        portions
+            .iter()
+            .try_for_each(|portion| read_file(portion.path, |file| self.read_portion(portion, &file, sink)))
     }
 }
 
-/// The bytes of the lines that start within the share, unless the file cannot be entered in the middle.
-fn own_lines(share: &RankPortion<'_>, file: &File) -> io::Result<Option<Range<u64>>> {
+/// The byte range of the lines that start within `portion`, or `None` if the file is compressed or not UTF-8, and so
+/// must be read from its start.
+fn own_lines(portion: &RankPortion<'_>, file: &File) -> io::Result<Option<Range<u64>>> {
     let mut reader = BufReader::new(file);
     if !is_plain(reader.fill_buf()?) {
         return reader.rewind().map(|()| None);
@@ -117,9 +131,10 @@ fn own_lines(share: &RankPortion<'_>, file: &File) -> io::Result<Option<Range<u6
         reader.seek(SeekFrom::Start(before))?;
         reader.skip_until(b'\n').map(|skipped| before + skipped as u64)
     };
-    Ok(Some(next_line(share.bytes.start)?..next_line(share.bytes.end)?))
+    Ok(Some(next_line(portion.bytes.start)?..next_line(portion.bytes.end)?))
 }
 
+/// The number of lines in `file` before the offset `byte`.
 fn lines_before(mut file: &File, byte: u64) -> io::Result<usize> {
     file.rewind()?;
     let mut reader = BufReader::with_capacity(PIECE_BYTES, file.take(byte));

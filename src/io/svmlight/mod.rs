@@ -20,13 +20,17 @@ use crate::{
     },
 };
 
-/// An entry with its space, as in ` 1:2`.
+/// The length of the shortest entry with its separator, as in ` 1:2`. It bounds the number of entries on a line, so
+/// that their memory can be reserved first.
 const MIN_ENTRY_BYTES: usize = 4;
+/// The error message for an index of 0 when indices should start at 1.
 const INDEX_ZERO: &str = "it has the index 0; if indices start at 0, read it through a `SvmlightFormat` \
     `with_index_base(0)`, and if that is the serial number of a precomputed kernel, `with_serial_column(true)`";
 
-/// Reads the features and labels of an svmlight file whose indices start at 1. See
-/// [`SvmlightFormat`] for the options, among them the width that a test file needs.
+/// Reads the features and labels of an svmlight (LIBSVM) data file whose indices start at 1. The file may be compressed
+/// with gzip.
+///
+/// [`SvmlightFormat`] has the options, such as the number of columns that a test file needs.
 ///
 /// ```
 /// use maxmargin::{datasets, io};
@@ -40,12 +44,15 @@ const INDEX_ZERO: &str = "it has the index 0; if indices start at 0, read it thr
 /// ```
 ///
 /// # Errors
-/// If the file cannot be read, has no rows, or has a line that is not valid.
+/// - [`Error::Parse`] if a line is invalid.
+/// - [`Error::Empty`] if there are no rows.
+/// - [`Error::Io`] if the file cannot be read.
+#[doc(alias = "load_svmlight_file")]
 pub fn load_svmlight(path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
     SvmlightFormat::new().read_path(path)
 }
 
-/// Reads and writes svmlight data. Comments and `qid` are skipped.
+/// Options for reading and writing data in the svmlight (LIBSVM) format. Comments and `qid` are skipped.
 ///
 /// ```
 /// use maxmargin::{io::SvmlightFormat, ndarray::array};
@@ -70,58 +77,72 @@ impl Default for SvmlightFormat {
 }
 
 impl SvmlightFormat {
-    /// Indices start at 1, and the largest of them gives the width.
+    /// Creates the default format: indices start at 1, and the largest index in the file gives the number of columns.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the index of the first column: 1, or 0 as scikit-learn writes it.
+    /// Sets the index of the first column: 1 (the default), or 0 as in the files that scikit-learn writes.
+    #[doc(alias = "zero_based")]
     #[must_use]
     pub fn with_index_base(self, index_base: usize) -> Self {
         Self { index_base, ..self }
     }
 
-    /// Sets the number of columns. An index past it is an error.
+    /// Sets the number of columns. An index beyond it is an error, unless
+    /// [`with_extra_columns_dropped`](Self::with_extra_columns_dropped) is set.
+    #[doc(alias = "n_features")]
     #[must_use]
     pub fn with_width(self, width: usize) -> Self {
         Self { width: Some(width), ..self }
     }
 
-    /// Sets whether an index past the width is dropped instead, such as a word unseen in training.
+    /// Sets whether an entry whose index is beyond the [width](Self::with_width), such as a word unseen in training, is
+    /// dropped instead of being an error.
     #[must_use]
     pub fn with_extra_columns_dropped(self, drops_extra_columns: bool) -> Self {
         Self { drops_extra_columns, ..self }
     }
 
-    /// Sets whether each row starts with `0:serial number`, as LIBSVM's rows of a precomputed kernel do. It is
-    /// skipped in reading, and added in writing. The other indices then start at 1. The rows of a training file must be all of
-    /// them, in the order of their serial numbers.
+    /// Sets whether each row starts with `0:serial number`, as in LIBSVM's data files for a precomputed kernel.
+    ///
+    /// The serial number is skipped when reading and added when writing. The other indices must start at 1. A training
+    /// file must contain all the training rows, in the order of their serial numbers.
     #[must_use]
     pub fn with_serial_column(self, has_serial_column: bool) -> Self {
         Self { has_serial_column, ..self }
     }
 
-    /// Reads a file.
+    /// Reads the features and labels of the svmlight file at `path`, which may be compressed with gzip.
     ///
     /// # Errors
-    /// As [`Self::read`].
+    /// - [`Error::Parse`] if a line is invalid.
+    /// - [`Error::Empty`] if there are no rows.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if the file cannot be read.
     pub fn read_path(&self, path: impl AsRef<Path>) -> Result<(CsrMatrix, Array1<f64>)> {
         read_file(path.as_ref(), |file| self.read(file))
     }
 
-    /// Reads any source. It may be compressed with gzip.
+    /// Reads features and labels in the svmlight format from `source`, which may be compressed with gzip.
     ///
     /// # Errors
-    /// If it cannot be read, has no rows, or has a line that is not valid.
+    /// - [`Error::Parse`] if a line is invalid.
+    /// - [`Error::Empty`] if there are no rows.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if reading from `source` fails.
     pub fn read(&self, source: impl Read) -> Result<(CsrMatrix, Array1<f64>)> {
         self.validate()?;
         self.read_rows(&mut Lines::new(source)?, usize::MAX)?.ok_or(Error::empty("rows in the file"))
     }
 
-    /// Reads `rows` rows at a time, for data that does not fit in memory.
+    /// Returns an iterator that reads `rows` rows of `source` at a time, for data that does not fit in memory.
     ///
     /// # Errors
-    /// If the source cannot be read, if `rows` is 0, or if no width is set, as the chunks might then differ in theirs.
+    /// - [`Error::InvalidParameter`] if `rows` is 0, if the index base or the width is invalid, or if no width is set.
+    ///   Without a width, the chunks could have different numbers of columns.
+    /// - [`Error::Parse`] if `source` is in a recognised format other than text or gzip, such as zip.
+    /// - [`Error::Io`] if reading from `source` fails.
     pub fn chunks<R: Read>(&self, source: R, rows: usize) -> Result<SvmlightChunks<R>> {
         self.validate()?;
         require(rows > 0, "the size of a chunk", rows, "at least 1")?;
@@ -129,10 +150,17 @@ impl SvmlightFormat {
         Ok(SvmlightChunks { format: self.clone(), lines: Some(Lines::new(source)?), rows })
     }
 
-    /// Writes a file, replacing an existing one only on success.
+    /// Writes the features `x` and the labels `y` to an svmlight file. An existing file is replaced only on success.
     ///
     /// # Errors
-    /// As [`Self::write`].
+    /// - [`Error::LengthMismatch`] if `x` and `y` have different numbers of rows.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Unsupported`] if a label is not a number.
+    /// - [`Error::Unsupported`] if the file name ends in `.bz2`, `.xz`, `.zst` or `.zip`.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if the file cannot be written.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
+    #[doc(alias = "dump_svmlight_file")]
     pub fn write_path(
         &self,
         x: impl AsFeatures,
@@ -142,10 +170,16 @@ impl SvmlightFormat {
         write_file(path.as_ref(), |out| self.write(x, y, out))
     }
 
-    /// Writes rows so that they read back exactly. Zeros are left out.
+    /// Writes the features `x` and the labels `y` to `out` in the svmlight format. Zeros are omitted, and every value
+    /// reads back exactly.
     ///
     /// # Errors
-    /// If the lengths differ, a value is not finite, a label is not a number, or writing fails.
+    /// - [`Error::LengthMismatch`] if `x` and `y` have different numbers of rows.
+    /// - [`Error::NonFiniteFeature`] if a feature is NaN or infinite.
+    /// - [`Error::Unsupported`] if a label is not a number.
+    /// - [`Error::InvalidParameter`] if the format's width or index base is invalid.
+    /// - [`Error::Io`] if writing to `out` fails.
+    /// - [`Error::OutOfMemory`] if the system refuses the memory.
     pub fn write(&self, x: impl AsFeatures, y: impl AsVector<Elem: Label>, out: impl Write) -> Result<()> {
         let (x, y) = (x.as_features(), y.as_vector());
         self.validate()?;
@@ -181,14 +215,15 @@ impl SvmlightFormat {
         require(width <= MAX_COLUMNS, "the width", width, &format!("at most {MAX_COLUMNS}"))
     }
 
+    /// Reads up to `max_rows` rows from `lines`. Returns `None` if there are none left.
     pub(crate) fn read_rows(
         &self,
         lines: &mut Lines<impl Read>,
-        most: usize,
+        max_rows: usize,
     ) -> Result<Option<(CsrMatrix, Array1<f64>)>> {
         let mut x = CsrMatrix::with_capacity(0, 0);
         let mut labels = Vec::new();
-        while labels.len() < most && lines.advance()? {
+        while labels.len() < max_rows && lines.advance()? {
             let text = lines.text();
             if !(x.reserve_row(text.len() / MIN_ENTRY_BYTES).is_ok() && labels.try_reserve(1).is_ok()) {
                 return Err(lines.out_of_memory());
@@ -205,13 +240,14 @@ impl SvmlightFormat {
         Ok((!labels.is_empty()).then(|| (x, labels.into())))
     }
 
-    /// Appends a row of `index:value` words.
+    /// Parses the `index:value` words of one row, and appends the row to `x`. The error is a message without a line
+    /// number.
     pub(crate) fn read_entries<'a>(
         &self,
         words: impl Iterator<Item = &'a [u8]>,
         x: &mut CsrMatrix,
     ) -> Result<(), String> {
-        let mut least = self.index_base;
+        let mut min_index = self.index_base;
         for word in words {
             let digits = word.iter().take_while(|byte| byte.is_ascii_digit()).count();
             let (index @ [_, ..], [b':', value @ ..]) = word.split_at(digits) else {
@@ -226,15 +262,15 @@ impl SvmlightFormat {
             if index < self.index_base {
                 return Err(INDEX_ZERO.into());
             }
-            if index < least {
+            if index < min_index {
                 return Err(format!(
                     "{} does not come after index {}; sort the indices, each once",
                     quoted(word),
-                    least - 1
+                    min_index - 1
                 ));
             }
             let (column, value) = (index - self.index_base, number(value)?);
-            least = index.saturating_add(1);
+            min_index = index.saturating_add(1);
             match self.width {
                 Some(width) if column >= width && self.drops_extra_columns => {}
                 Some(width) if column >= width => {
@@ -280,7 +316,7 @@ pub(crate) fn write_entries(
     writeln!(out)
 }
 
-/// The iterator that [`SvmlightFormat::chunks`] returns. It ends after an error.
+/// An iterator over chunks of svmlight rows, returned by [`SvmlightFormat::chunks`]. It ends after the first error.
 #[derive(Debug)]
 pub struct SvmlightChunks<R> {
     format: SvmlightFormat,
