@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     formula::{self, Arithmetic, Formula, Operation, Outputs, Value},
     labels::classes::{Classes, Label},
-    linalg::{features::Features, need::Need},
+    linalg::{features::Features, need::MemoryEstimate},
     report::FitReport,
     resampling::concurrent::{divide_budget, run_concurrently},
     util::memory::{require_memory, require_scores},
@@ -43,7 +43,7 @@ struct Fitted<C, L> {
 
 impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
     /// Fits a copy of `model` for each binary problem. `rows` gives a problem's rows and its positive class, and `name`
-    /// adds the problem's name to an error. `earlier` is the previous fit. If the samples' cache has `keeps_choices`
+    /// adds the problem's name to an error. `earlier` is the previous fit. If the samples' cache has `refits_best_only`
     /// set, the searches inside it refit only their best candidates.
     fn new<'a, P: Send + Copy>(
         (model, earlier): (&C, Option<&Self>),
@@ -54,9 +54,9 @@ impl<C: Classifier<bool> + Clone, L: Label> Fitted<C, L> {
     ) -> Result<Self> {
         let (workers, cache) = divide_budget(&model.fit_plan(Internal), &samples.rows, problems.len());
         let sides = Classes::given(vec![false, true])?;
-        let earlier = earlier.filter(|earlier| cache.keeps_choices && earlier.classes == samples.classes);
+        let earlier = earlier.filter(|earlier| cache.refits_best_only && earlier.classes == samples.classes);
         let fit = |(index, problem): (usize, P)| {
-            Need::per_row(10).require("the labels and weights", samples.features())?;
+            MemoryEstimate::per_row(10).require("the labels and weights", samples.features())?;
             let (mut rows, positive) = rows(problem);
             rows.poll()?;
             require_memory("the models", RESERVE_PER_MODEL)?;

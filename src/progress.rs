@@ -138,12 +138,12 @@ impl Monitor {
             optimality: None,
         };
         let solution = solve(&mut watcher)?;
-        watcher.tell(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
+        watcher.report(1.0, watcher.iterations, watcher.optimality).map(|()| solution)
     }
 
     /// Whether this fit or an enclosing search has a callback, which could cancel it.
-    pub(crate) fn is_watched(&self) -> bool {
-        self.callback.0.is_some() || self.outer.as_ref().is_some_and(|outer| outer.is_watched())
+    pub(crate) fn has_callback(&self) -> bool {
+        self.callback.0.is_some() || self.outer.as_ref().is_some_and(|outer| outer.has_callback())
     }
 
     /// Ends the fit at its next poll.
@@ -225,11 +225,11 @@ impl Watcher<'_> {
         }
         let iterations = self.earlier_iterations + iterations;
         if !optimality.is_finite() {
-            return self.tell(0.0, iterations, None);
+            return self.report(0.0, iterations, None);
         }
         let first = *self.first.get_or_insert(optimality);
         let fraction = (first / optimality).ln() / (first / tolerance).ln();
-        self.tell(fraction.clamp(0.0, NEARLY_DONE), iterations, Some(optimality))
+        self.report(fraction.clamp(0.0, NEARLY_DONE), iterations, Some(optimality))
     }
 
     pub(crate) fn poll(&self) -> Result<()> {
@@ -253,7 +253,7 @@ impl Watcher<'_> {
     }
 
     /// Reports that `fraction` of this problem is done, calls the callback, and fails if the fit is cancelled.
-    pub(crate) fn tell(&mut self, fraction: f64, iterations: usize, optimality: Option<f64>) -> Result<()> {
+    pub(crate) fn report(&mut self, fraction: f64, iterations: usize, optimality: Option<f64>) -> Result<()> {
         let gained = ((fraction * STEPS as f64) as usize).saturating_sub(self.steps);
         self.steps += gained;
         self.iterations = iterations;

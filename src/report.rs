@@ -134,7 +134,7 @@ impl FitReport {
     }
 
     /// Logs a warning that names `model` if the fit has not converged, and returns the report.
-    pub(crate) fn warned(self, model: &str) -> Self {
+    pub(crate) fn warn_if_unconverged(self, model: &str) -> Self {
         if !self.converged() {
             log::warn!("{model} {self}");
         }

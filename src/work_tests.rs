@@ -109,6 +109,13 @@ fn smo_with_exact_steps() {
     Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 47_000, &[(KernelValues, 8_700_000)]);
 }
 
+/// Without skipping the rows beyond the kernel's cutoff radius, it computes several times as many values.
+#[test]
+fn smo_with_a_large_gamma() {
+    let model = Svc::new().with_kernel(Kernel::rbf().with_gamma(200.0));
+    Problem::new(12_000, 3, 2, 1.0).takes(model, 1, &[(KernelValues, 1)]);
+}
+
 #[test]
 fn smo_with_two_groups_on_sparse_rows() {
     Problem::new(1500, 500, 3, 0.03).takes(Svc::new().with_nu(0.4), 12_800, &[(KernelValues, 10_900_000)]);
@@ -147,6 +154,16 @@ fn newton_on_wide_sparse_rows() {
 fn proximal_newton() {
     let model = LogisticRegression::new().with_l1_ratio(1.0);
     Problem::new(1000, 3000, 2, 0.01).takes(model, 6, &[(RowsRead, 16_000), (CoordinateSteps, 13_100)]);
+}
+
+#[test]
+fn proximal_newton_with_a_support_that_is_too_large_to_factor() {
+    let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(30.0);
+    Problem::new(6000, 20_000, 2, 0.0005).takes(
+        model,
+        1,
+        &[(RowsRead, 1), (HessianProducts, 1), (CoordinateSteps, 1)],
+    );
 }
 
 #[test]

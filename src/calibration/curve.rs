@@ -7,9 +7,9 @@ use crate::{
     classifier::scores::log_sigmoid,
     error::{Error, Result},
     formula::{Arithmetic, Formula, Function, Value},
-    labels::weights::one_row,
+    labels::weights::unit_weight,
     numeric::{
-        math::{damped, interpolated},
+        math::{interpolated, sublinear_log},
         quantile::{ascending, quantile},
     },
 };
@@ -18,7 +18,7 @@ use crate::{
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Curve {
     /// The log-odds are slope · (score − centre) + intercept. A `knee` is the magnitude beyond which scores are
-    /// compressed logarithmically: if there is one, the score is first divided by it and passed through [`damped`].
+    /// compressed logarithmically: if there is one, the score is first divided by it and passed through [`sublinear_log`].
     Sigmoid {
         centre: f64,
         slope: f64,
@@ -66,7 +66,7 @@ impl Curve {
         let total =
             |sign: f64| signs.iter().zip(weights).filter(|row| *row.0 == sign).map(|row| row.1).sum::<f64>();
         // Weights that are fractions rather than counts must not pull Platt's targets towards ½.
-        let unit = one_row(weights);
+        let unit = unit_weight(weights);
         let targets = [unit / (total(-1.0) + 2.0 * unit), 1.0 - unit / (total(1.0) + 2.0 * unit)]
             .map(|p| p.clamp(1e-15, 1.0 - 1e-15));
         let samples = scores
@@ -84,7 +84,7 @@ impl Curve {
     pub(super) fn log_odds(&self, score: f64) -> f64 {
         match self {
             Self::Sigmoid { centre, slope, intercept, knee } => {
-                let score = knee.map_or(score, |knee| damped(score / knee));
+                let score = knee.map_or(score, |knee| sublinear_log(score / knee));
                 (slope * (score - centre) + intercept).clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS)
             }
             Self::Isotonic(knots) => {
@@ -120,7 +120,7 @@ impl Curve {
                     let mut score = score;
                     if let Some(knee) = knee {
                         let scaled = formula.all(score, Arithmetic::Divide, knee)?;
-                        score = formula.map(scaled, Function::Damp);
+                        score = formula.map(scaled, Function::SublinearLog);
                     }
                     Self::write_all(&[Self::Sigmoid { centre, slope, intercept, knee: None }], formula, score)
                 }
@@ -177,7 +177,7 @@ fn log_loss(log_odds: f64, target: f64) -> f64 {
 /// Fits the sigmoid of Platt (1999) by damped Newton steps, after centring and scaling the scores.
 fn sigmoid(mut samples: Vec<Sample>, knee: Option<f64>) -> Curve {
     if let Some(knee) = knee {
-        samples.iter_mut().for_each(|sample| sample.0 = damped(sample.0 / knee));
+        samples.iter_mut().for_each(|sample| sample.0 = sublinear_log(sample.0 / knee));
     }
     let total: f64 = samples.iter().map(|sample| sample.2).sum();
     let centre: f64 = samples.iter().map(|(score, _, weight)| weight / total * score).sum();

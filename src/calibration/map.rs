@@ -14,7 +14,7 @@ use crate::{
     },
     error::{Error, Result, require_length},
     formula::{Formula, Function, Operation, Outputs, Value},
-    labels::{classes::Label, weights::one_row},
+    labels::{classes::Label, weights::unit_weight},
     linalg::features::Features,
     numeric::quantile::{ascending, quantile},
     resampling::{
@@ -33,7 +33,7 @@ const CURVE_NUMBERS_PER_ROW: usize = 20;
 
 fn has_small_classes(rows: &Rows<'_>) -> bool {
     let totals = ascending(rows.class_totals().into_iter().map(|total| (total, 1.0)));
-    quantile(&totals, 0.5).is_some_and(|median| median <= SMALL_CLASS_ROWS * one_row(&rows.weights))
+    quantile(&totals, 0.5).is_some_and(|median| median <= SMALL_CLASS_ROWS * unit_weight(&rows.weights))
 }
 
 /// The model output that the calibration curves take as input.

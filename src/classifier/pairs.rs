@@ -32,7 +32,7 @@ pub(crate) fn min_winning_score(wins_ties: bool) -> f64 {
 }
 
 /// Maps a `sum` of scores into (−⅓, ⅓), preserving order.
-pub(crate) fn squeezed(sum: f64) -> f64 {
+pub(crate) fn tie_breaker(sum: f64) -> f64 {
     sum / (3.0 * (sum.abs() + 1.0))
 }
 
@@ -59,7 +59,7 @@ impl Pairs {
     }
 
     /// The number of rows in the largest pair of classes.
-    pub(crate) fn most_rows(&self) -> usize {
+    pub(crate) fn max_rows(&self) -> usize {
         let mut sizes: Vec<_> = self.members.iter().map(Vec::len).collect();
         sizes.sort_unstable();
         sizes.iter().rev().take(2).sum()
@@ -107,7 +107,7 @@ impl VoteCount {
         for (row, out) in out.chunks_mut(self.ranks.len()).enumerate() {
             for (class, out) in out.iter_mut().enumerate() {
                 let at = class * self.rows + row;
-                *out = self.votes[at] + f64::from(self.adds_sums) * squeezed(self.sums[at]);
+                *out = self.votes[at] + f64::from(self.adds_sums) * tie_breaker(self.sums[at]);
             }
         }
     }

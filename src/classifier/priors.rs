@@ -8,11 +8,11 @@ use crate::{
 };
 
 /// The score of an impossible class. It gives a probability of 0, but unlike −∞ it keeps differences of scores finite.
-pub(crate) const RULED_OUT: f64 = -1e300;
+pub(crate) const IMPOSSIBLE_SCORE: f64 = -1e300;
 
-/// The logarithm of `prior`, or [`RULED_OUT`] for a prior of 0.
+/// The logarithm of `prior`, or [`IMPOSSIBLE_SCORE`] for a prior of 0.
 pub(crate) fn log_prior(prior: f64) -> f64 {
-    prior.ln().max(RULED_OUT)
+    prior.ln().max(IMPOSSIBLE_SCORE)
 }
 
 /// The priors that the user set. `None` means each class's fraction of the total weight.
@@ -35,7 +35,7 @@ impl Priors {
 
     /// The prior of each class, normalised to a sum of 1. `totals`, the total weight of each class, is used if no
     /// priors were set.
-    pub(crate) fn shares(&self, totals: &[f64]) -> Result<Vec<f64>> {
+    pub(crate) fn probabilities(&self, totals: &[f64]) -> Result<Vec<f64>> {
         if let Some(given) = &self.0 {
             require_length("priors", given.len(), totals.len())?;
             given

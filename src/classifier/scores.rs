@@ -230,16 +230,16 @@ pub(crate) fn predict_in_blocks(
 }
 
 /// A probability below this is treated as having underflowed, so [`log_of_second`] uses the score instead.
-pub(crate) const VANISHED: f64 = 1e-100;
+pub(crate) const NEGLIGIBLE_PROBABILITY: f64 = 1e-100;
 
 /// The logarithm of the second class's probability `own`, computed so that binary models can be ranked by it. Near 1 it
 /// is computed from the first class's probability `other`, which has more precision. If either probability is below
-/// [`VANISHED`], the result is derived from the model's `score`.
+/// [`NEGLIGIBLE_PROBABILITY`], the result is derived from the model's `score`.
 pub(crate) fn log_of_second([other, own]: [f64; 2], score: f64) -> f64 {
-    if other < VANISHED {
-        -VANISHED / (1.0 + score.abs())
-    } else if own < VANISHED {
-        score.min(VANISHED.ln())
+    if other < NEGLIGIBLE_PROBABILITY {
+        -NEGLIGIBLE_PROBABILITY / (1.0 + score.abs())
+    } else if own < NEGLIGIBLE_PROBABILITY {
+        score.min(NEGLIGIBLE_PROBABILITY.ln())
     } else if own > 0.5 {
         (-other).ln_1p()
     } else {

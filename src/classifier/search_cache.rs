@@ -110,7 +110,7 @@ pub(crate) struct SearchCache<'a> {
     pub monitor: Option<Arc<Monitor>>,
     /// Whether the model has just been fitted to more rows, so that a grid search inside it refits only its best
     /// candidate.
-    pub keeps_choices: bool,
+    pub refits_best_only: bool,
 }
 
 impl SearchCache<'_> {
@@ -119,27 +119,35 @@ impl SearchCache<'_> {
         Self { cache_bytes: Some(cache_bytes), monitor, ..Self::default() }
     }
 
-    /// A copy for a fit on different rows. It has the memory limit, the monitor and `keeps_choices`, but no cached
+    /// A copy for a fit on different rows. It has the memory limit, the monitor and `refits_best_only`, but no cached
     /// data.
     pub(crate) fn for_other_rows(&self) -> Self {
         Self {
             cache_bytes: self.cache_bytes,
             monitor: self.monitor.clone(),
-            keeps_choices: self.keeps_choices,
+            refits_best_only: self.refits_best_only,
             ..Self::default()
         }
     }
 
     /// Enables warm starts between the fits that receive this cache.
-    pub(crate) fn chained(self) -> Self {
+    pub(crate) fn with_warm_starts(self) -> Self {
         Self { starts: Some(Arc::default()), ..self }
     }
 
     /// A copy for the same rows, after a preprocessing step has transformed them into `x`.
     pub(crate) fn transformed(&self, x: &Features<'_>) -> SearchCache<'static> {
-        let Self { starts, cache_bytes, path_table, monitor, keeps_choices, .. } = self.clone();
+        let Self { starts, cache_bytes, path_table, monitor, refits_best_only, .. } = self.clone();
         let features = starts.is_some().then(|| fingerprint(x));
-        SearchCache { starts, features, cache_bytes, path_table, common_table: None, monitor, keeps_choices }
+        SearchCache {
+            starts,
+            features,
+            cache_bytes,
+            path_table,
+            common_table: None,
+            monitor,
+            refits_best_only,
+        }
     }
 
     pub(crate) fn key(&self, settings: FitKey) -> CacheKey {

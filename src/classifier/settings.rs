@@ -151,7 +151,9 @@ impl<L: Label> ClassWeights<L> {
         let Factors::Given(given) = &self.0 else { return Some("balanced classes".into()) };
         let factors: Vec<_> = given
             .iter()
-            .map(|(label, factor)| format!("{label:?} × {}", crate::util::print::number(*factor)))
+            .map(|(label, factor)| {
+                format!("weight of class {label:?} = {}", crate::util::print::number(*factor))
+            })
             .collect();
         (!factors.is_empty()).then(|| factors.join(", "))
     }
@@ -170,7 +172,7 @@ impl<L: Label> ClassWeights<L> {
     }
 
     /// Whether the weights are balanced, or some factor is neither 0 nor 1.
-    pub(crate) fn reweigh(&self) -> bool {
+    pub(crate) fn is_nonuniform(&self) -> bool {
         let Factors::Given(given) = &self.0 else { return true };
         given.iter().any(|&(_, factor)| factor != 0.0 && factor != 1.0)
     }
@@ -301,7 +303,7 @@ impl<L: Label> Settings<L> {
         communicator.require_same("the settings of the model", &all)?;
         shard.classes.require_two_or_more()?;
         self.resolve_for(&shard.classes, &shard.totals, tolerance, |factors| {
-            shard.part.map_all_labels_and_weights(|class, weight| weight * factors[class])
+            shard.local.map_all_labels_and_weights(|class, weight| weight * factors[class])
         })
     }
 
@@ -345,7 +347,7 @@ impl Resolved {
 }
 
 /// Defines the private methods `changed` and `fitted` for a model whose field `fitted` is an `Option<$fitted>`.
-macro_rules! fit_keeping {
+macro_rules! fitted_state {
     ($fitted:ty) => {
         /// Applies `change` to the settings, and clears the fit.
         fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
@@ -359,13 +361,13 @@ macro_rules! fit_keeping {
         }
     };
 }
-pub(crate) use fit_keeping;
+pub(crate) use fitted_state;
 
 /// Defines the common setters and getters of a model with the fields `settings` and `fitted`. `$alternative` names an
 /// option that replaces C: whichever of the two is set last applies.
 macro_rules! common_settings {
     ($($alternative:ident)?) => {
-        $crate::classifier::settings::fit_keeping!(Fitted<L>);
+        $crate::classifier::settings::fitted_state!(Fitted<L>);
 
         /// Sets C, the weight of the loss relative to the penalty. A smaller C regularises more. The default is 1.
         #[doc(alias("C", "cost"))]

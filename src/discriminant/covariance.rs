@@ -8,7 +8,7 @@ use crate::{
         samples::{Rows, rows_by_class},
     },
     error::{Error, Result, require_fraction},
-    labels::weights::one_row,
+    labels::weights::unit_weight,
     linalg::moments::{Moments, ROUNDING_NOISE},
     numeric::partial_sums::{part_count, reduce_parts},
     optimize::{Design, OffsetLimit},
@@ -151,7 +151,7 @@ impl Scatter {
             |(i, j): (usize, usize)| if varies[i] && varies[j] { centred(i.min(j), i.max(j)) } else { 0.0 };
         let matrix = Array2::from_shape_fn((mean.len(), mean.len()), entry);
         mean += &offsets;
-        Ok(Self { mean, matrix, divisor: total - one_row(weights), shrinkage: 0.0, varies })
+        Ok(Self { mean, matrix, divisor: total - unit_weight(weights), shrinkage: 0.0, varies })
     }
 
     fn shrink(&mut self, intensity: f64) {
@@ -179,7 +179,7 @@ impl Scatter {
         let norm: f64 = self.matrix.indexed_iter().map(|entry| correlation(entry).powi(2)).sum();
         let distance = norm - varying * mean_variance;
         let fourth_moment = self.fourth_moment(design, weights, &(&scales * total.sqrt())) / total;
-        let variance = (fourth_moment - norm) * one_row(weights) / total;
+        let variance = (fourth_moment - norm) * unit_weight(weights) / total;
         let intensity = if distance > 0.0 { (variance / distance).clamp(0.0, 1.0) } else { 0.0 };
 
         let unit = |at: usize| if squares[at] > 0.0 { squares[at] } else { total * overall[at] };

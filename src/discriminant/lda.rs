@@ -15,7 +15,7 @@ use crate::{
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::Scores,
-        settings::{fit_keeping, fitted_accessors},
+        settings::{fitted_accessors, fitted_state},
     },
     error::{Result, require},
     formula::{self, Formula, Outputs, Value},
@@ -97,7 +97,7 @@ impl<L: Label> Lda<L> {
         Self::default()
     }
 
-    fit_keeping!(Fitted<L>);
+    fitted_state!(Fitted<L>);
     prior_settings!();
     covariance_settings!();
 
@@ -234,7 +234,7 @@ impl<L: Label> Classifier<L> for Lda<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         require(self.components != Some(0), "the number of components", 0, "at least 1")?;
         let rows = &samples.rows;
-        let priors = self.priors.of_classes(&samples.classes).shares(&rows.class_totals())?;
+        let priors = self.priors.of_classes(&samples.classes).probabilities(&rows.class_totals())?;
         let pooled = in_pool(|| Pooled::new(rows, self.shrinkage, &priors))?;
         let model = linear_model(&pooled, &priors)?;
         let count = rows.x.ncols().min(rows.class_count - 1).min(self.components.unwrap_or(usize::MAX));

@@ -8,12 +8,12 @@ use super::covariance::{Shrinkage, nearly_equal, scatters};
 use crate::{
     classifier::samples::Rows,
     error::{Error, Result},
-    labels::weights::one_row,
+    labels::weights::unit_weight,
     linalg::{columns::Distribution, features::Features, hash::row_hash},
     numeric::{
         cholesky::Poll,
         eigen::eigenvectors,
-        gemm::{product, watched_product},
+        gemm::{cancellable_product, product},
         quantile::quantile,
         vector::{evenly_spaced, largest},
         whitening::{Whitening, whiten},
@@ -187,7 +187,7 @@ fn whitener(
     }
 
     refuse_extreme_outliers(x, &deviations)?;
-    let factor = watched_product(of_some_columns.view(), covariance.view(), poll)?;
+    let factor = cancellable_product(of_some_columns.view(), covariance.view(), poll)?;
     // With fewer rows than columns, every difference of means has a part outside the range of the covariance, so only
     // tall data is checked.
     if is_tall {
@@ -202,9 +202,12 @@ fn whitener(
     // If AᵀA is the correlation matrix, (AAᵀ)⁻¹A uses all columns symmetrically, not only the independent ones.
     let scales = deviations.mapv(|deviation| if deviation > 0.0 { deviation.recip() } else { 0.0 });
     let factor = factor.select(Axis(0), &kept) * &scales;
-    let root =
-        in_original_order(whiten(watched_product(factor.view(), factor.t(), poll)?, 0.0, poll)?, kept.len());
-    Ok(watched_product(root.t(), watched_product(root.view(), factor.view(), poll)?.view(), poll)? * &scales)
+    let root = in_original_order(
+        whiten(cancellable_product(factor.view(), factor.t(), poll)?, 0.0, poll)?,
+        kept.len(),
+    );
+    Ok(cancellable_product(root.t(), cancellable_product(root.view(), factor.view(), poll)?.view(), poll)?
+        * &scales)
 }
 
 /// Returns an error if two or more columns have extreme outliers, such as the missing-value code 999,999,999. These
@@ -238,7 +241,7 @@ fn refuse_extreme_outliers(x: &Features<'_>, deviations: &Array1<f64>) -> Result
 
 /// Whether the class `means` differ by far more than sampling would explain, given a within-class variance of 1.
 fn differ_significantly(means: &Array1<f64>, rows: &Rows<'_>) -> bool {
-    let counts = Array1::from(rows.class_totals()) / one_row(&rows.weights);
+    let counts = Array1::from(rows.class_totals()) / unit_weight(&rows.weights);
     let centre = means.dot(&counts) / counts.sum();
     let degrees_of_freedom = (means.len() - 1) as f64;
     (means - centre).pow2().dot(&counts)

@@ -12,7 +12,7 @@ use crate::{
         priors::{Priors, log_prior, posterior_probabilities, prior_settings},
         samples::Samples,
         scores::{Scores, finite_scores},
-        settings::{fit_keeping, fitted_accessors},
+        settings::{fitted_accessors, fitted_state},
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
@@ -95,7 +95,7 @@ impl<L: Label> Qda<L> {
         Self::default()
     }
 
-    fit_keeping!(Fitted<L>);
+    fitted_state!(Fitted<L>);
     prior_settings!();
     covariance_settings!();
 }
@@ -194,7 +194,7 @@ impl Scorer {
 impl<L: Label> Classifier<L> for Qda<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let rows = &samples.rows;
-        let priors = self.priors.of_classes(&samples.classes).shares(&rows.class_totals())?;
+        let priors = self.priors.of_classes(&samples.classes).probabilities(&rows.class_totals())?;
         let scatters = scatters(rows, self.shrinkage)?;
         let width = rows.x.ncols();
         if rows.class_count.saturating_mul(width * width) > MAX_ENTRIES {

@@ -101,9 +101,9 @@ pub(crate) enum Function {
     /// 1 if v is NaN, and else 0.
     IsMissing,
     /// ±(1 + ln |v|) if |v| > 1, and else v.
-    Damp,
+    SublinearLog,
     /// v / (3 (|v| + 1)), which is too small to outweigh a vote.
-    Squeeze,
+    TieBreak,
     /// Clamps v to the range from −limit to limit.
     Limit(f64),
     /// Linear interpolation between these `(x, y)` knots, which are sorted by x. It is constant outside them.

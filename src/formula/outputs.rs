@@ -92,8 +92,8 @@ impl Formula {
         let mut scores = self.each(taken, Arithmetic::Add, held)?;
         if file_order.is_empty() {
             let totals = self.sums(pairs, totals.into_iter().map(Sum::of));
-            let squeezed = self.map(totals, Function::Squeeze);
-            let both = self.join(&[scores, squeezed])?;
+            let tie_breaker = self.map(totals, Function::TieBreak);
+            let both = self.join(&[scores, tie_breaker])?;
             scores =
                 self.sums(both, (0..classes).map(|class| Sum::of([(class, 1.0), (classes + class, 1.0)])));
         }

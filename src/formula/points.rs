@@ -55,7 +55,7 @@ impl Points {
     pub(super) fn new(rows: &Arc<Matrix>, measure: Measure) -> Result<Self> {
         require_memory(
             "the formula of a model",
-            rows.nrows() + rows.ncols() + Layout::working_numbers(&rows.as_features()),
+            rows.nrows() + rows.ncols() + Layout::working_memory(&rows.as_features()),
         )?;
         let layout = Layout::of(&rows.as_features(), measure != Measure::Product);
         let (mut is_used, mut squares, mut entries) = (vec![false; rows.ncols()], vec![0.0; rows.nrows()], 0);

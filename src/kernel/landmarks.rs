@@ -24,7 +24,7 @@ use crate::{
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
-        need::Need,
+        need::MemoryEstimate,
         used_columns::{UsedColumns, WithoutEmptyColumns},
     },
     numeric::{
@@ -159,7 +159,7 @@ impl Landmarks {
         inverse_factor: Option<&[T]>,
     ) -> Result<()> {
         let own = self.rows.as_features();
-        Need::per_row(2)
+        MemoryEstimate::per_row(2)
             .copies(x.is_sparse().into())
             .plus(6 * own.stored() + 8 * x.ncols().min(own.stored()))
             .require("the kernel values", x)?;
@@ -167,7 +167,7 @@ impl Landmarks {
             (self.kernel.function(), Monitor::new(&Default::default(), 1, x.monitor.clone()));
         let both = [self.rows.as_features(), x.clone()];
         let used = UsedColumns::of(&both[0]).filter(|_| function.kind.is_formula());
-        let reduced = used.map(|used| both.each_ref().map(|rows| used.narrow_with_rest(rows)));
+        let reduced = used.map(|used| both.each_ref().map(|rows| used.compact_with_rest(rows)));
         let [landmarks, x] =
             reduced.as_ref().map_or(both, |reduced| reduced.each_ref().map(AsFeatures::as_features));
         let (layout, points) = self.points(&function, landmarks);

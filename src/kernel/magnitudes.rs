@@ -33,10 +33,10 @@ const MIN_MEAN_EXPONENT: f64 = 1e-3;
 const MAX_MEAN_EXPONENT: f64 = 100.0;
 
 pub(crate) struct Magnitudes {
-    /// √K(x, x) for each row, or an upper bound on it (see [`bound`]). |K(i, j)| is at most `roots[i] * roots[j]`.
-    pub roots: Vec<f64>,
+    /// √K(x, x) for each row, or an upper bound on it (see [`bound`]). |K(i, j)| is at most `sqrt_diagonal[i] * sqrt_diagonal[j]`.
+    pub sqrt_diagonal: Vec<f64>,
     /// Each row's rounding factor: for every j, the error of K(i, j) is at most `roundings[i]` roundings of
-    /// `roots[i] * roots[j]`.
+    /// `sqrt_diagonal[i] * sqrt_diagonal[j]`.
     pub roundings: Vec<f64>,
     /// Whether `f32` has enough range and precision to be worth trying.
     pub suits_single: bool,
@@ -71,12 +71,12 @@ impl Magnitudes {
             Points::Packed { rows, by_differences: false } => suits_single(function, rows, &bounds),
             _ => false,
         };
-        Ok(Self { roots: bounds.into_iter().map(f64::sqrt).collect(), roundings, suits_single })
+        Ok(Self { sqrt_diagonal: bounds.into_iter().map(f64::sqrt).collect(), roundings, suits_single })
     }
 }
 
 /// An upper bound on |K(x, x)| for a row whose ‖x‖² is `square`. It is the square of the row's entry in
-/// [`Magnitudes::roots`].
+/// [`Magnitudes::sqrt_diagonal`].
 pub(crate) fn bound(function: &Function, square: f64) -> f64 {
     match function.kind {
         Kind::Polynomial(degree) => (function.gamma * square + function.coef0.abs()).powi(degree as i32),
@@ -156,12 +156,14 @@ mod tests {
                 for gamma in [0.01, 1.0, 30.0] {
                     let function = Function { kind: kind.clone(), gamma: gamma / width as f64, coef0: 0.5 };
                     let (exact, _) = all_values::<f64>(&x, &function);
-                    for (values, Magnitudes { roots, roundings, .. }) in
+                    for (values, Magnitudes { sqrt_diagonal, roundings, .. }) in
                         on_every_isa(|| all_values::<f32>(&x, &function))
                     {
                         let error_ratio = |at: usize| {
-                            let bound =
-                                f32::ROUNDING * roundings[at / ROWS] * roots[at / ROWS] * roots[at % ROWS];
+                            let bound = f32::ROUNDING
+                                * roundings[at / ROWS]
+                                * sqrt_diagonal[at / ROWS]
+                                * sqrt_diagonal[at % ROWS];
                             if bound > 0.0 { (values[at].wide() - exact[at]) / bound } else { 0.0 }
                         };
                         let mean_square = (0..exact.len()).map(|at| error_ratio(at).powi(2)).sum::<f64>()

@@ -75,7 +75,7 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
     }
 
     pub(crate) fn is_expensive(&self) -> bool {
-        self.cycles > cycles::DEAR
+        self.cycles > cycles::EXPENSIVE_KERNEL_VALUE
     }
 
     /// Writes the kernel values between each of `sources` and all `targets` into that source's entry of `lines`.

@@ -70,7 +70,7 @@ impl<'a> Shared<'a> {
     pub(super) fn magnitudes(&self) -> Result<Magnitudes> {
         let all = Magnitudes::of(&self.points(), self.function)?;
         let pick = |values: &[f64]| self.positions.iter().map(|&position| values[position]).collect();
-        Ok(Magnitudes { roots: pick(&all.roots), roundings: pick(&all.roundings), ..all })
+        Ok(Magnitudes { sqrt_diagonal: pick(&all.sqrt_diagonal), roundings: pick(&all.roundings), ..all })
     }
 }
 

@@ -15,6 +15,6 @@ pub(crate) fn check_weights(weights: ArrayView1<'_, f64>, rows: usize) -> Result
 
 /// The weight that counts as one observation: 1, or the mean weight if that is smaller, as it is when the weights are
 /// fractions rather than counts.
-pub(crate) fn one_row(weights: &[f64]) -> f64 {
+pub(crate) fn unit_weight(weights: &[f64]) -> f64 {
     (weights.iter().sum::<f64>() / weights.len() as f64).min(1.0)
 }

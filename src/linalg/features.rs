@@ -91,7 +91,7 @@ impl<'a> Features<'a> {
         Self { rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()), ..self.clone() }
     }
 
-    pub(crate) fn watched_by(self, monitor: &Option<Arc<Monitor>>) -> Self {
+    pub(crate) fn with_monitor(self, monitor: &Option<Arc<Monitor>>) -> Self {
         Self { monitor: monitor.clone(), ..self }
     }
 

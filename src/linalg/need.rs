@@ -5,14 +5,14 @@ use crate::{error::Result, util::memory::require_memory};
 
 /// The memory that an operation on a feature matrix needs, in 8-byte numbers.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Need {
+pub(crate) struct MemoryEstimate {
     per_row: usize,
     per_column: usize,
     copies: usize,
     fixed: usize,
 }
 
-impl Need {
+impl MemoryEstimate {
     /// A need of `per_row` numbers for each row.
     pub(crate) fn per_row(per_row: usize) -> Self {
         Self { per_row, ..Self::default() }
@@ -48,5 +48,5 @@ impl Need {
 
 /// Checks the memory for a step's output that is as large as its input.
 pub(crate) fn require_copy(x: &Features<'_>) -> Result<()> {
-    Need::per_row(1).per_column(1).copies(1).require("a copy of the rows", x)
+    MemoryEstimate::per_row(1).per_column(1).copies(1).require("a copy of the rows", x)
 }

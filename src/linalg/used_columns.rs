@@ -69,7 +69,7 @@ impl UsedColumns {
 
     /// A copy of `x` with the used columns renumbered, and one extra column with the Euclidean norm of each row's other
     /// values. This preserves dot products with, and distances to, rows that have only used columns.
-    pub(crate) fn narrow_with_rest(&self, x: &Features<'_>) -> CsrMatrix {
+    pub(crate) fn compact_with_rest(&self, x: &Features<'_>) -> CsrMatrix {
         self.copy(x, true)
     }
 
@@ -199,7 +199,7 @@ mod tests {
             );
             let new = matrix(vec![0, 70, 71, last], vec![3.0, 1.0, 4.0, 2.0]);
             assert_eq!(
-                used.narrow_with_rest(&new.as_features()).to_dense(),
+                used.compact_with_rest(&new.as_features()).to_dense(),
                 array![[0.0, 1.0, 0.0, 5.0], [0.0, 0.0, 2.0, 0.0]]
             );
         }

@@ -315,7 +315,7 @@ impl Diagnostics<'_> {
                     }
                     let maxima = Vec::from_iter(maxima.into_iter().map(|(maximum, _)| maximum));
                     let interval = |at: usize| {
-                        let constraint = design.stated_coefficient(at);
+                        let constraint = design.unshifted_coefficient(at);
                         let along = information.solve(&constraint);
                         let error = dot(&constraint, &along).sqrt();
                         let mut end = |side: f64| {

@@ -151,7 +151,7 @@ impl Likelihood<'_> {
         let stop = if current.expected_gain <= goal.tolerance {
             StopReason::Converged
         } else {
-            goal.shortfall(steps)
+            goal.stop_reason(steps)
         };
         let report =
             FitReport::new(stop, steps).with_objective(current.value).with_optimality(current.expected_gain);

@@ -249,7 +249,10 @@ impl<L: Label> LogisticRegression<L> {
                     model,
                     classes,
                     statistics,
-                    Kind { is_firth: self.options.firth, has_class_weights: self.class_weights().reweigh() },
+                    Kind {
+                        is_firth: self.options.firth,
+                        has_class_weights: self.class_weights().is_nonuniform(),
+                    },
                 );
             }
             (_, None) => (
@@ -359,7 +362,7 @@ impl<L: Label> LogisticRegression<L> {
             statistics,
             ..Fitted::given(classes.clone(), model)
         });
-        Ok(report.warned("LogisticRegression"))
+        Ok(report.warn_if_unconverged("LogisticRegression"))
     }
 
     /// Updates the model with one more chunk of a stream. `classes` lists every label that the stream can contain, and
@@ -440,10 +443,10 @@ impl<L: Label> Classifier<L> for LogisticRegression<L> {
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
-        let trained = shard.part.together(|communicator| {
+        let trained = shard.local.run_on_all_ranks(|communicator| {
             let settings =
                 self.settings.resolve_on_shard(shard, communicator, self.tolerance(), &self.options)?;
-            let rows = TrainingRows::on_shard(&shard.part, communicator, shard.classes.len());
+            let rows = TrainingRows::on_shard(&shard.local, communicator, shard.classes.len());
             train(&rows, settings, &self.options, self.options.warm_start.as_ref())
         })?;
         self.keep(&shard.classes, trained)

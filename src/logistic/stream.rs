@@ -14,7 +14,7 @@ use super::{
 use crate::{
     classifier::{linear_model::LinearModel, samples::Samples, settings::Resolved, stream_history::History},
     error::{Error, Result},
-    labels::{classes::Label, weights::one_row},
+    labels::{classes::Label, weights::unit_weight},
     numeric::{
         cholesky::Cholesky,
         conjugate_gradients,
@@ -126,7 +126,7 @@ impl Stream {
         // The Hessian of the earlier chunks, and its copies, need memory too.
         require_memory(
             "a stream",
-            design.working_numbers(k) + 6 * (design.size() * k).min(MAX_FULL_HESSIAN_PARAMETERS).pow(2),
+            design.working_memory(k) + 6 * (design.size() * k).min(MAX_FULL_HESSIAN_PARAMETERS).pow(2),
         )?;
         let first = earlier.is_none().then(|| Self::empty(&design, k));
         let past = earlier.or(first.as_ref()).expect("there is one or the other");
@@ -137,7 +137,7 @@ impl Stream {
             LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs: settings.weights };
         let chunk = Objective { design: &design, loss: &loss, penalty: Penalty::NONE };
         let mut ridges = vec![settings.regularization.to_c(weight).recip(); past.theta.len()];
-        ridges[..k].fill(INTERCEPT_RIDGE * one_row(&loss.costs));
+        ridges[..k].fill(INTERCEPT_RIDGE * unit_weight(&loss.costs));
         let update = Update {
             past,
             low_rank_factors: past.cross_terms.low_rank_factors(&past.hessian, k)?,

@@ -139,7 +139,7 @@ pub(super) fn train(
     let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
         .without_offsets(OffsetLimit::ROUNDING);
-    require_memory("the fit", design.working_numbers(k))?;
+    require_memory("the fit", design.working_memory(k))?;
     let costs = settings.costs(c, rows.is_shard());
     let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
     let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
@@ -229,7 +229,7 @@ impl Problem<'_> {
         let objective = &self.objective;
         let Objective { design, penalty, .. } = self.objective;
         let mut run = self.begin(start, options, watcher)?;
-        run.proves = true;
+        run.supplies_dual = true;
         let ending = run.approach(method, objective, goal, watcher)?;
         // The duality gap also closes at an infimum, so it cannot show that a finite minimum exists.
         let is_finite = !penalty.is_none()
@@ -305,7 +305,7 @@ impl Problem<'_> {
             return Ok(None);
         }
         let rows: Vec<usize> = (0..design.rows()).step_by(stride).collect();
-        let copy = (!design.is_whole()).then(|| design.copy_rows(&rows));
+        let copy = (!design.is_in_memory()).then(|| design.copy_rows(&rows));
         let design = &match &copy {
             Some(copy) => design.with_features(copy.as_features()),
             None => design.with_rows(&rows),
@@ -329,7 +329,7 @@ impl Problem<'_> {
 }
 
 fn sample_stride(design: &Design<'_>) -> usize {
-    if design.is_whole() {
+    if design.is_in_memory() {
         return SAMPLE_STRIDE;
     }
     let entries = design.entries_per_row() * design.all_rows() / design.rank_count() as f64;

@@ -46,7 +46,7 @@ impl<L: Label> Tally<L> {
     /// - [`Error::Unsupported`] if the model's classes differ between ranks.
     /// - [`Error::Rank`] if only some ranks fail, or if they fail with different errors.
     pub fn of(model: &impl Classifier<L>, shard: &Shard<'_, L>) -> Result<Self> {
-        shard.part.together(|communicator| {
+        shard.local.run_on_all_ranks(|communicator| {
             let known = model.classes()?;
             communicator.require_same("the classes of the model", &format!("{known:?}"))?;
             let all = Classes::of(known.iter().chain(shard.classes()).enumerate())?;
@@ -60,10 +60,10 @@ impl<L: Label> Tally<L> {
             let mut counts = Array2::zeros((all.len(), all.len()));
             let mut loss = 0.0;
             let mut scored = [Scored::new(), Scored::new()];
-            shard.part.for_each_chunk(|rows, x| {
+            shard.local.for_each_chunk(|rows, x| {
                 let first = rows.start;
                 let truth =
-                    shard.part.map_labels_and_weights(rows, |class, weight| (true_to_all[class], weight));
+                    shard.local.map_labels_and_weights(rows, |class, weight| (true_to_all[class], weight));
                 let scores = model.decision_function(x)?;
                 for (&(class, weight), predicted) in truth.iter().zip(scores.predicted_indices()) {
                     counts[[class, predicted_to_all[predicted]]] += weight;
@@ -136,7 +136,7 @@ fn wins(communicator: &Communicator<'_>, mut scored: [Scored; 2]) -> f64 {
     (1..negatives.len()).for_each(|at| negatives[at][1] += negatives[at - 1][1]);
     let weight_of_first = |count: usize| count.checked_sub(1).map_or(0.0, |last| negatives[last][1]);
     let mut wins = 0.0;
-    communicator.in_turn(positives.as_flattened(), |positives| {
+    communicator.for_each_rank(positives.as_flattened(), |positives| {
         let mut below = 0;
         let mut not_above = 0;
         for &[score, weight] in positives.as_chunks().0 {

@@ -332,7 +332,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                     Ok(outcome) => outcome,
                 };
                 let fits = self.fits.fetch_add(1, Relaxed) + 1;
-                self.monitor.watch(|watcher| watcher.tell(0.0, fits, None))?;
+                self.monitor.watch(|watcher| watcher.report(0.0, fits, None))?;
                 outcomes.push(outcome);
             }
             Ok(outcomes)
@@ -343,7 +343,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
     fn cache(&self, job: &Job<'_>, positions: &[usize]) -> SearchCache<'a> {
         let mut cache = SearchCache::alone(self.budget.worker_bytes, Some(self.monitor.clone()));
         if job.path.len() > 1 {
-            cache = cache.chained();
+            cache = cache.with_warm_starts();
             cache.path_table = job.common_table.as_ref().map(|_| TableStore::new(self.budget.worker_bytes));
         }
         let common =

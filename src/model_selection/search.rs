@@ -16,7 +16,7 @@ use crate::{
     },
     progress::{Callback, Progress},
     report::FitReport,
-    shard::communicator::{ALONE, AllReduce, Communicator, together},
+    shard::communicator::{ALONE, AllReduce, Communicator, run_on_all_ranks},
     svm::{Kernel, Svc},
     util::{print, sorting::sort_by_number},
 };
@@ -269,7 +269,8 @@ impl<C> GridSearch<C> {
     where
         C: Classifier<L> + Clone,
     {
-        let (fitted, report) = together(Some(ranks), |communicator| self.search(&samples?, communicator))?;
+        let (fitted, report) =
+            run_on_all_ranks(Some(ranks), |communicator| self.search(&samples?, communicator))?;
         self.fitted = Some(fitted);
         Ok(report)
     }
@@ -357,7 +358,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
     /// [`Error::NotConverged`], is skipped. If all fail, the first candidate's error is returned. [`Error::Undefined`]
     /// is returned if a candidate may be the best but its metric is undefined on some folds.
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        if samples.rows.cache.keeps_choices
+        if samples.rows.cache.refits_best_only
             && let Some(fitted) = &mut self.fitted
         {
             return fitted.best.fit_samples(samples);

@@ -7,7 +7,7 @@ use crate::{
     classifier::samples::{Samples, rows_by_class},
     error::{Result, require},
     labels::classes::Label,
-    linalg::{Matrix, as_vector::AsVector, features::AsFeatures, need::Need},
+    linalg::{Matrix, as_vector::AsVector, features::AsFeatures, need::MemoryEstimate},
     util::random::generator,
 };
 
@@ -74,7 +74,9 @@ pub fn train_test_split<L: Label>(
     }
     require(!test_rows.is_empty(), "the test fraction", test_fraction, "large enough for one test row")?;
     let y = y.as_vector();
-    Need::per_row(4 + size_of::<L>()).copies(1).require("a copy of the rows", samples.features())?;
+    MemoryEstimate::per_row(4 + size_of::<L>())
+        .copies(1)
+        .require("a copy of the rows", samples.features())?;
     let [(x_train, y_train), (x_test, y_test)] = [&mut train_rows, &mut test_rows].map(|rows| {
         rows.sort_unstable();
         (samples.features().select(rows).to_matrix(), rows.iter().map(|&row| y[row].clone()).collect())

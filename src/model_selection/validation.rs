@@ -143,7 +143,9 @@ impl CrossValidation {
         let fits = AtomicUsize::new(0);
         let (results, reports) = for_each_fold(model, &watched, &folds, |model, [held_out, _]| {
             let result = evaluate_fold(model, held_out)?;
-            monitor.watch(|watcher| watcher.tell(0.0, fits.fetch_add(1, Relaxed) + 1, None)).map(|()| result)
+            monitor
+                .watch(|watcher| watcher.report(0.0, fits.fetch_add(1, Relaxed) + 1, None))
+                .map(|()| result)
         })?;
         Ok((folds, results, reports))
     }

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2};
 
 use crate::{
     classifier::{
-        priors::{Priors, RULED_OUT, log_prior},
+        priors::{IMPOSSIBLE_SCORE, Priors, log_prior},
         samples::{Rows, Samples},
         scores::{Scores, finite_scores},
     },
@@ -91,7 +91,7 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         }
         let mut totals = rows.class_totals();
         let priors = priors.of_classes(&samples.classes);
-        priors.shares(&totals)?;
+        priors.probabilities(&totals)?;
         require_memory(
             "the model",
             (TABLES * totals.len() + 8).saturating_mul(rows.x.ncols()) + 4 * rows.len(),
@@ -123,14 +123,14 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         })
     }
 
-    /// The log-prior of each class. A class that has had no rows yet gets [`RULED_OUT`], which outweighs any
+    /// The log-prior of each class. A class that has had no rows yet gets [`IMPOSSIBLE_SCORE`], which outweighs any
     /// likelihood.
     fn log_priors(&self, priors: &Priors) -> Result<Vec<f64>> {
-        let probabilities = self.kept_priors.as_ref().unwrap_or(priors).shares(&self.totals)?;
+        let probabilities = self.kept_priors.as_ref().unwrap_or(priors).probabilities(&self.totals)?;
         Ok(probabilities
             .into_iter()
             .zip(&self.totals)
-            .map(|(prior, &total)| if total == 0.0 { RULED_OUT } else { log_prior(prior) })
+            .map(|(prior, &total)| if total == 0.0 { IMPOSSIBLE_SCORE } else { log_prior(prior) })
             .collect())
     }
 
@@ -182,7 +182,7 @@ macro_rules! naive_bayes {
                     priors::{posterior_probabilities, prior_settings},
                     samples::Samples,
                     scores::Scores,
-                    settings::{fit_keeping, fitted_accessors},
+                    settings::{fitted_accessors, fitted_state},
                 },
                 formula::{Model, Outputs},
                 linalg::as_vector::AsVector,
@@ -203,7 +203,7 @@ macro_rules! naive_bayes {
                     Self::default()
                 }
 
-                fit_keeping!(Fitted<L>);
+                fitted_state!(Fitted<L>);
                 prior_settings!();
 
                 /// Updates the model with one more chunk of rows, or starts a fit if there is none. `classes` lists

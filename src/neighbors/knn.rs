@@ -18,7 +18,7 @@ use crate::{
         fit_plan::{FitPlan, Internal},
         samples::Samples,
         scores::Scores,
-        settings::{fit_keeping, fitted_accessors},
+        settings::{fitted_accessors, fitted_state},
     },
     error::{Error, Result, require},
     formula::{self, Formula, Outputs, Value},
@@ -27,7 +27,7 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        need::Need,
+        need::MemoryEstimate,
     },
     report::FitReport,
     tiles::packed::Layout,
@@ -96,7 +96,7 @@ impl<L: Label> Knn<L> {
         Self::default()
     }
 
-    fit_keeping!(Fitted<L>);
+    fitted_state!(Fitted<L>);
 
     /// Sets k, the number of neighbours that vote. The default is 5.
     #[doc(alias("n_neighbors", "k"))]
@@ -170,15 +170,15 @@ impl<L: Label> Knn<L> {
         queries.check_width(x.ncols())?;
         let training = TrainingSet { x: x.as_features(), weights, count: self.neighbors, ties };
         let index = get_or_make(index, || {
-            Need::per_row(12)
+            MemoryEstimate::per_row(12)
                 .per_column(8)
                 .copies(2)
-                .plus(Layout::working_numbers(&training.x))
+                .plus(Layout::working_memory(&training.x))
                 .require("the index of the rows", &training.x)?;
             Ok(Index::new(&training.x, self.distance))
         })?;
         let copies = usize::from(self.distance == Distance::Cosine);
-        Need::per_row(12 + answer_numbers)
+        MemoryEstimate::per_row(12 + answer_numbers)
             .per_column(32)
             .copies(copies)
             .require("the neighbours", queries)?;
@@ -213,7 +213,7 @@ impl<L: Label> Classifier<L> for Knn<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         let rows = &samples.rows;
         self.check_neighbors(&rows.weights)?;
-        Need::per_row(4).per_column(4).copies(1).require("a copy of the rows", &rows.x)?;
+        MemoryEstimate::per_row(4).per_column(4).copies(1).require("a copy of the rows", &rows.x)?;
         self.fitted = Some(Fitted {
             classes: samples.classes.clone(),
             x: rows.x.to_matrix(),
@@ -271,7 +271,7 @@ impl<L: Label> formula::Model for Knn<L> {
         if distance == Distance::Cosine {
             x = formula.unit_length(x);
         }
-        Need::per_row(8).copies(1).require("the formula of a model", &training.as_features())?;
+        MemoryEstimate::per_row(8).copies(1).require("the formula of a model", &training.as_features())?;
         let training = distance.prepared(&training.as_features()).unwrap_or_else(|| training.clone());
         let scan = Scan {
             x: training,

@@ -66,7 +66,7 @@ pub(crate) const WRITE_USED: f64 = 1.5;
 /// Cycles to write a kernel value to fresh memory, which the operating system must first clear.
 pub(crate) const WRITE_NEW: f64 = 4.0;
 /// A kernel value that takes more cycles than this to compute counts as expensive, and is always worth caching.
-pub(crate) const DEAR: f64 = 8.0;
+pub(crate) const EXPENSIVE_KERNEL_VALUE: f64 = 8.0;
 
 // SMO's own work: `Block::solve` and `Path::advance`.
 

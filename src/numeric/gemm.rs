@@ -41,12 +41,12 @@ pub(crate) fn add_product(
 
 /// The matrix product A·B, computed in parallel over fixed bands of rows.
 pub(crate) fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
-    watched_product(a, b, &|| Ok(())).expect("nothing cancels it")
+    cancellable_product(a, b, &|| Ok(())).expect("nothing cancels it")
 }
 
 /// The matrix product A·B, computed in parallel over fixed bands of rows. `poll` is called before each band, and
 /// cancels the product by returning an error.
-pub(crate) fn watched_product(
+pub(crate) fn cancellable_product(
     a: ArrayView2<'_, f64>,
     b: ArrayView2<'_, f64>,
     poll: &(dyn Fn() -> Result<()> + Sync),

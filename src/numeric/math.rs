@@ -82,7 +82,7 @@ pub(crate) fn tanh<T: Real, S: Simd>(simd: S, x: T::Vector<S>) -> T::Vector<S> {
 
 /// Sublinear scaling: 1 + ln n for a count n. A negative hashed count keeps its sign, and a value between −1 and 1 is
 /// unchanged.
-pub(crate) fn damped(count: f64) -> f64 {
+pub(crate) fn sublinear_log(count: f64) -> f64 {
     if count.abs() > 1.0 { count.signum() * (1.0 + count.abs().ln()) } else { count }
 }
 

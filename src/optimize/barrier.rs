@@ -107,7 +107,7 @@ impl Barrier<'_> {
     ) -> Result<(Vec<f64>, FitReport)> {
         let Certificate { design, penalty, .. } = self.certificate;
         let parameters = design.size().saturating_mul(self.outputs);
-        if parameters > MAX_PARAMETERS || !design.is_whole() || self.barrier_count() == 0.0 {
+        if parameters > MAX_PARAMETERS || !design.is_in_memory() || self.barrier_count() == 0.0 {
             return usual(max_iterations, watcher);
         }
         let solve = |limit: Option<usize>, watcher: &mut Watcher<'_>| {
@@ -182,7 +182,7 @@ impl Barrier<'_> {
                 }
             }
         }
-        Ok((best_theta, best.report(goal.tolerance, steps, goal.shortfall(steps))))
+        Ok((best_theta, best.report(goal.tolerance, steps, goal.stop_reason(steps))))
     }
 
     /// Fixes at 0 the weights that only the barrier keeps away from 0. Returns whether there are any.

@@ -6,7 +6,7 @@
 use super::offsets::{self, OffsetLimit};
 use crate::{
     error::Result,
-    linalg::{Row, RowReader, features::Features, need::Need},
+    linalg::{Row, RowReader, features::Features, need::MemoryEstimate},
     numeric::{
         cycles,
         double_double::DoubleDouble,
@@ -98,7 +98,7 @@ impl<'a> Design<'a> {
 
     /// For a model with one output: the vector whose dot product with θ is entry `at` of the unshifted θ that the
     /// user gets.
-    pub(crate) fn stated_coefficient(&self, at: usize) -> Vec<f64> {
+    pub(crate) fn unshifted_coefficient(&self, at: usize) -> Vec<f64> {
         let mut factors = vec![0.0; self.size()];
         factors[at] = 1.0;
         if at == 0 {
@@ -144,13 +144,13 @@ impl<'a> Design<'a> {
             return Ok(());
         }
         let sample = x.stored().div_ceil(x.nrows()) * x.nrows().min(offsets::SAMPLE_ROWS);
-        let need =
-            Need::per_row((SCORE_VECTORS + 4) * outputs + 4).per_column(PARAMETER_VECTORS * outputs + 4);
+        let need = MemoryEstimate::per_row((SCORE_VECTORS + 4) * outputs + 4)
+            .per_column(PARAMETER_VECTORS * outputs + 4);
         need.copies(3 * usize::from(x.is_sparse())).plus(sample).require("the fit", x)
     }
 
     /// The approximate number of `f64` values that a solver with this many `outputs` holds at once.
-    pub(crate) fn working_numbers(&self, outputs: usize) -> usize {
+    pub(crate) fn working_memory(&self, outputs: usize) -> usize {
         (PARAMETER_VECTORS * self.size() + SCORE_VECTORS * self.rows()).saturating_mul(outputs)
     }
 

@@ -310,7 +310,7 @@ impl Newton {
         };
         let precondition =
             |values: &[f64], out: &mut [f64]| preconditioner.apply(objective.outputs(), values, out);
-        let needs_noise = penalty.ridge == 0.0 && inner_tolerance.proves;
+        let needs_noise = penalty.ridge == 0.0 && inner_tolerance.supplies_dual;
         let magnitudes =
             if needs_noise { design.transposed_magnitudes(&point.derivatives) } else { Vec::new() };
         let good_enough =
@@ -364,7 +364,7 @@ fn is_good_enough(
         // More steps will follow.
         return status.fraction_left <= ROUGH_FRACTION * inner_tolerance.tightening();
     }
-    if ridge == 0.0 && inner_tolerance.proves {
+    if ridge == 0.0 && inner_tolerance.supplies_dual {
         return status
             .residual
             .iter()
@@ -373,7 +373,7 @@ fn is_good_enough(
     }
     // A residual r adds ‖r‖²/(2 · ridge) to the duality gap, which bounds all that is still to be gained.
     let gap = dot(status.residual, status.residual) / (2.0 * ridge);
-    if inner_tolerance.proves {
+    if inner_tolerance.supplies_dual {
         return gap <= inner_tolerance.inexactness();
     }
     let fraction = if ridge > 0.0 { SETTLED_FRACTION } else { SETTLED_FRACTION_WITHOUT_RIDGE }

@@ -118,7 +118,7 @@ impl<'a> Design<'a> {
     }
 
     /// Whether all rows are in this process's memory.
-    pub(crate) fn is_whole(&self) -> bool {
+    pub(crate) fn is_in_memory(&self) -> bool {
         self.is_alone() && !self.is_spooled()
     }
 

@@ -43,7 +43,7 @@ impl Goal {
     }
 
     /// The stop reason for a solver that has stopped after this many `iterations` without converging.
-    pub(crate) fn shortfall(self, iterations: usize) -> StopReason {
+    pub(crate) fn stop_reason(self, iterations: usize) -> StopReason {
         if iterations >= self.max_iterations { StopReason::IterationLimit } else { StopReason::Stalled }
     }
 }
@@ -54,7 +54,7 @@ pub(crate) struct InnerTolerance {
     /// The absolute suboptimality at or below which the method's estimate counts as converged.
     pub suboptimality: f64,
     /// Whether a step whose estimate is within `suboptimality` must supply [`Step::dual`].
-    pub proves: bool,
+    pub supplies_dual: bool,
     /// The number of certificates that have failed so far. Any failure turns on high-accuracy mode, and each tightens
     /// the tolerances.
     pub failures: u32,
@@ -82,7 +82,7 @@ impl InnerTolerance {
 
     /// Whether a step with this estimate of the `suboptimality` must supply [`Step::dual`].
     pub(super) fn needs_dual(self, suboptimality: Option<f64>) -> bool {
-        self.proves && suboptimality.is_some_and(|suboptimality| suboptimality <= self.suboptimality)
+        self.supplies_dual && suboptimality.is_some_and(|suboptimality| suboptimality <= self.suboptimality)
     }
 }
 
@@ -125,7 +125,7 @@ pub(crate) struct Run {
     /// The objective at the start and after each step.
     history: Vec<f64>,
     /// Whether steps near the minimum must supply a dual point for the certificate.
-    pub proves: bool,
+    pub supplies_dual: bool,
     /// The number of failed certificates. Any failure turns on high-accuracy mode.
     pub failures: u32,
     /// The loss derivatives that the last step predicted for the certificate, if any.
@@ -135,7 +135,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn new(objective: &Objective<'_>, theta: Vec<f64>) -> Self {
         let point = objective.point(theta);
-        Self { history: vec![objective.value(&point)], point, proves: false, failures: 0, dual: None }
+        Self { history: vec![objective.value(&point)], point, supplies_dual: false, failures: 0, dual: None }
     }
 
     pub(crate) fn steps(&self) -> usize {
@@ -160,7 +160,7 @@ impl Run {
             }
             let inner_tolerance = InnerTolerance {
                 suboptimality: goal.tolerance * value,
-                proves: self.proves,
+                supplies_dual: self.supplies_dual,
                 failures: self.failures,
             };
             let step = method.step(objective, &mut self.point, inner_tolerance)?;
@@ -220,7 +220,7 @@ impl Run {
         let steps = self.steps();
         self.history[steps] = gap.objective;
         Ok(gap
-            .report(goal.tolerance, steps, goal.shortfall(steps))
+            .report(goal.tolerance, steps, goal.stop_reason(steps))
             .with_objective_history(self.history.clone()))
     }
 }

@@ -102,7 +102,7 @@ impl<'a> KernelRows<'a> {
         Ok(Self {
             space,
             matrix,
-            norms: magnitudes.roots,
+            norms: magnitudes.sqrt_diagonal,
             all: (0..space.len()).collect(),
             scores: vec![0.0; space.len()],
             steps: Vec::new(),

@@ -16,7 +16,7 @@ use crate::{
         linear_model::LinearModel,
         samples::Samples,
         scores::Scores,
-        settings::{fit_keeping, fitted_accessors},
+        settings::{fitted_accessors, fitted_state},
     },
     error::{Error, Result, require},
     formula::{self, Formula, Outputs, Value},
@@ -100,7 +100,7 @@ impl<L: Label> Perceptron<L> {
         Self::default()
     }
 
-    fit_keeping!(Fitted<L>);
+    fitted_state!(Fitted<L>);
 
     /// Sets whether the model uses the mean of the weights over all visits to a row (the averaged perceptron) instead
     /// of the last weights. The default is `false`.
@@ -253,7 +253,7 @@ impl<L: Label> Classifier<L> for Perceptron<L> {
             mistakes,
             report: Some(report.clone()),
         });
-        Ok(report.warned("Perceptron"))
+        Ok(report.warn_if_unconverged("Perceptron"))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {

@@ -108,7 +108,7 @@ impl TwoClass<'_> {
             }
             let count = self.pass(basis, &visits, f64::from(options.intercept), &mut iterate, watcher)?;
             mistakes.push(count);
-            watcher.tell(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
+            watcher.report(mistakes.len() as f64 / options.max_iterations as f64, mistakes.len(), None)?;
             if count == 0 && self.is_separated_by(basis, &iterate)? {
                 stop = StopReason::Converged;
             }

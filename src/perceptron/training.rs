@@ -16,7 +16,7 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
         space::Space,
     },
-    linalg::{constant::ConstantColumns, need::Need, used_columns::WithoutEmptyColumns},
+    linalg::{constant::ConstantColumns, need::MemoryEstimate, used_columns::WithoutEmptyColumns},
     progress::{Callback, Monitor},
     util::parallel::InParallel,
 };
@@ -31,7 +31,7 @@ pub(super) fn linear(
     let mut model = LinearModel::zeros(positives.len(), rows.x.ncols())?;
     let monitor = Monitor::new(progress, positives.len(), rows.cache.monitor.clone());
     let at_once = positives.len().min(rayon::current_num_threads());
-    Need::per_row(10 * at_once)
+    MemoryEstimate::per_row(10 * at_once)
         .per_column(positives.len() + 4 * at_once)
         .copies(rows.x.is_sparse().into())
         .require("the fit", &rows.x)?;

@@ -108,13 +108,13 @@ impl<S: Transformer + Clone> Columns<S> {
     /// non-finite value gets the row and column indices of `x`.
     fn with_input<T>(&self, x: &Features<'_>, mut work: impl FnMut(&Features<'_>) -> Result<T>) -> Result<T> {
         let input = select_columns(x, &self.columns)?;
-        let input = input.as_features().watched_by(&x.monitor);
+        let input = input.as_features().with_monitor(&x.monitor);
         let mut result = input.validate_for(self.step.accepts_missing()).and_then(|()| work(&input));
         if let Err(Error::NeedsDense) = result
             && input.is_sparse()
         {
             step_output(input.nrows(), input.ncols(), "centre fewer columns")?;
-            result = work(&input.to_dense().as_features().watched_by(&x.monitor));
+            result = work(&input.to_dense().as_features().with_monitor(&x.monitor));
         }
         if let Err(Error::NonFiniteFeature { row, column, .. }) = &mut result
             && *row < x.nrows()

@@ -122,7 +122,7 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
         let mut next = self.clone();
         fit_step(&mut next.first, x, classes, weights)?;
         let between = transformed(&next.first, x, next.second.accepts_missing())?;
-        fit_step(&mut next.second, &between.as_features().watched_by(&x.monitor), classes, weights)?;
+        fit_step(&mut next.second, &between.as_features().with_monitor(&x.monitor), classes, weights)?;
         *self = next;
         Ok(())
     }
@@ -141,7 +141,9 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> 
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         self.second.transform_features(
-            &transformed(&self.first, x, self.second.accepts_missing())?.as_features().watched_by(&x.monitor),
+            &transformed(&self.first, x, self.second.accepts_missing())?
+                .as_features()
+                .with_monitor(&x.monitor),
         )
     }
 

@@ -14,7 +14,9 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     kernel::{Kernel, landmarks::Landmarks},
-    linalg::{Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, need::Need},
+    linalg::{
+        Matrix, constant::ConstantColumns, features::Features, hash::sorted_hashes, need::MemoryEstimate,
+    },
     util::{memory::step_output, random::generator, sorting::sort_by_number},
 };
 
@@ -132,7 +134,7 @@ impl Transformer for Nystroem {
         )?;
         let count = self.components.min(x.nrows());
         let landmarks = x.stored() / x.nrows() * count;
-        Need::per_row(12)
+        MemoryEstimate::per_row(12)
             .per_column(8)
             .copies(x.is_sparse().into())
             .plus(4 * count * count + 6 * landmarks)
@@ -160,7 +162,8 @@ impl Transformer for Nystroem {
         let Fitted { landmarks, outputs, constants } = self.fitted()?;
         require_width(x, Some(landmarks.width()))?;
         let mut output = step_output(x.nrows(), *outputs, "use fewer components, or fewer rows at a time")?;
-        landmarks.write_coordinates(&constants.restore(x)?.features().watched_by(&x.monitor), &mut output)?;
+        landmarks
+            .write_coordinates(&constants.restore(x)?.features().with_monitor(&x.monitor), &mut output)?;
         Ok(output.into())
     }
 

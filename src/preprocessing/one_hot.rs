@@ -13,7 +13,7 @@ use crate::{
     },
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Operation, Step, Value},
-    linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::Need},
+    linalg::{CsrMatrix, Matrix, columns::Distribution, features::Features, need::MemoryEstimate},
     util::{
         memory::{require_memory, step_output},
         sorting::sort_by_number,
@@ -222,7 +222,7 @@ impl Transformer for OneHotEncoder {
             "finite and not negative",
         )?;
         require_length("weights", weights.len(), x.nrows())?;
-        Need::per_row(0)
+        MemoryEstimate::per_row(0)
             .copies(4 * usize::from(x.is_sparse()))
             .plus(NUMBERS_PER_COLUMN * x.ncols())
             .require("the levels", x)?;

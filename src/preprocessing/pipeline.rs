@@ -17,7 +17,7 @@ use crate::{
     linalg::{
         Matrix,
         features::{AsFeatures, Features},
-        need::Need,
+        need::MemoryEstimate,
     },
     report::FitReport,
     shard::Shard,
@@ -100,7 +100,7 @@ impl<S: Transformer, C> Pipeline<S, C> {
         C: Classifier<L>,
     {
         let x = self.input(&step, &watched(samples))?;
-        Need::per_row(8).require("the labels and weights", samples.features())?;
+        MemoryEstimate::per_row(8).require("the labels and weights", samples.features())?;
         let cache = samples.rows.cache.transformed(&x.as_features());
         let rows = Rows { x: x.as_features(), cache, ..samples.rows.clone() };
         let samples = Samples { classes: samples.classes.clone(), rows };
@@ -115,7 +115,7 @@ impl<S: Transformer, C> Pipeline<S, C> {
 
 /// The features of `samples`, with the search's progress monitor attached so that a step can be cancelled.
 fn watched<'a, L: Label>(samples: &Samples<'a, L>) -> Features<'a> {
-    samples.features().clone().watched_by(&samples.rows.cache.monitor)
+    samples.features().clone().with_monitor(&samples.rows.cache.monitor)
 }
 
 impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {

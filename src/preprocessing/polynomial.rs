@@ -172,7 +172,7 @@ impl Transformer for PolynomialFeatures {
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         require_width(x, self.width)?;
         let restored = self.constants.restore(x)?;
-        let x = &restored.features().watched_by(&x.monitor);
+        let x = &restored.features().with_monitor(&x.monitor);
         let width = self.term_count(x.ncols()) as usize;
         let mut reader = x.reader();
         let counts = (0..x.nrows()).map(|row| self.term_count(reader.row(row).values().len()));

@@ -158,7 +158,7 @@ impl Transformer for StandardScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        self.learn(Input::of_shard(&shard.part, &self.describe())?)
+        self.learn(Input::of_shard(&shard.local, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -245,7 +245,7 @@ impl Transformer for MinMaxScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        self.learn(Input::of_shard(&shard.part, &self.describe())?)
+        self.learn(Input::of_shard(&shard.local, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
@@ -296,7 +296,7 @@ impl Transformer for MaxAbsScaler {
     }
 
     fn fit_shard<L: Label>(&mut self, shard: &Shard<'_, L>) -> Result<()> {
-        self.learn(Input::of_shard(&shard.part, &self.describe())?)
+        self.learn(Input::of_shard(&shard.local, &self.describe())?)
     }
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {

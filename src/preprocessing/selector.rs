@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result, require, require_length},
     formula::{Formula, Step, Value},
     linalg::{
-        Matrix, columns::select_columns, features::Features, moments::Moments, need::Need,
+        Matrix, columns::select_columns, features::Features, moments::Moments, need::MemoryEstimate,
         used_columns::WithoutEmptyColumns,
     },
     util::{memory::require_memory, sorting::sort_by_number},
@@ -139,7 +139,7 @@ impl FeatureSelector {
 
     fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
         require_length("weights", weights.len(), x.nrows())?;
-        Need::per_row(4)
+        MemoryEstimate::per_row(4)
             .per_column(10)
             .copies(x.is_sparse().into())
             .plus(2 * x.ncols())
@@ -147,7 +147,7 @@ impl FeatureSelector {
         let used = WithoutEmptyColumns::of(x);
         let mut scores = vec![0.0; x.ncols()];
         used.columns()
-            .zip(self.score(&used.features().watched_by(&x.monitor), classes, weights)?)
+            .zip(self.score(&used.features().with_monitor(&x.monitor), classes, weights)?)
             .for_each(|(column, score)| scores[column] = score);
         if !scores.iter().all(|score| score.is_finite()) {
             return Err(Error::Overflow { what: "the spread of a column" });

@@ -3,7 +3,7 @@
 use crate::{
     classifier::description::Description,
     error::{Result, require_length},
-    linalg::{features::Features, moments::Moments, need::Need, used_columns::WithoutEmptyColumns},
+    linalg::{features::Features, moments::Moments, need::MemoryEstimate, used_columns::WithoutEmptyColumns},
     shard::local::LocalShard,
     util::memory::require_memory,
 };
@@ -22,7 +22,7 @@ pub(super) enum Input<'a> {
 impl<'a> Input<'a> {
     /// Wraps this rank's shard, after checking that every rank has the same `scaler` settings.
     pub(super) fn of_shard(local_shard: &'a LocalShard<'a>, scaler: &Description) -> Result<Self> {
-        local_shard.together(|communicator| {
+        local_shard.run_on_all_ranks(|communicator| {
             communicator.require_same("the settings of the scaler", &format!("{scaler:?}"))
         })?;
         Ok(Self::Shard(local_shard))
@@ -46,7 +46,7 @@ impl<'a> Input<'a> {
         match self {
             Self::Memory(x, weights) => {
                 require_length("weights", weights.len(), x.nrows())?;
-                Need::per_row(0)
+                MemoryEstimate::per_row(0)
                     .per_column(NUMBERS_PER_COLUMN)
                     .copies(x.is_sparse().into())
                     .require("a scaler", x)?;
@@ -113,11 +113,11 @@ fn widen(range: &mut [f64; 2], [low, high]: [f64; 2]) {
 }
 
 fn ranges_of_shard(local_shard: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<[f64; 2]>> {
-    local_shard.together(|communicator| {
+    local_shard.run_on_all_ranks(|communicator| {
         require_memory("a scaler", NUMBERS_PER_COLUMN * local_shard.x().ncols())?;
         let own = if local_shard.has_rows { ranges(&local_shard.x(), start) } else { Vec::new() };
         let mut all = vec![start; local_shard.x().ncols()];
-        communicator.in_turn(own.as_flattened(), |ranges| {
+        communicator.for_each_rank(own.as_flattened(), |ranges| {
             all.iter_mut().zip(ranges.as_chunks().0).for_each(|(range, &other)| widen(range, other));
         });
         Ok(all)
@@ -127,7 +127,7 @@ fn ranges_of_shard(local_shard: &LocalShard<'_>, start: [f64; 2]) -> Result<Vec<
 /// The mean and the variance of each column over the rows of all ranks. The overall variance is the weighted mean of
 /// the ranks' variances, plus the weighted variance of their means.
 fn moments_of_shard(local_shard: &LocalShard<'_>) -> Result<Moments> {
-    local_shard.together(|communicator| {
+    local_shard.run_on_all_ranks(|communicator| {
         require_memory("a scaler", NUMBERS_PER_COLUMN * local_shard.x().ncols())?;
         let weights = local_shard.map_all_labels_and_weights(|_, weight| weight);
         let own = Moments::of(&local_shard.x(), &weights);

@@ -12,9 +12,10 @@ use crate::{
     error::{Error, Result, require, require_fraction, require_length},
     formula::{Arithmetic, Formula, Function, Step, Value},
     linalg::{
-        Matrix, columns::select_columns, features::Features, need::Need, used_columns::WithoutEmptyColumns,
+        Matrix, columns::select_columns, features::Features, need::MemoryEstimate,
+        used_columns::WithoutEmptyColumns,
     },
-    numeric::{math::damped, vector::length_or_one},
+    numeric::{math::sublinear_log, vector::length_or_one},
 };
 
 /// Multiplies each count by the inverse document frequency, ln((1 + documents)/(1 + documents with the word)) + 1, and
@@ -127,7 +128,7 @@ impl Transformer for TfIdf {
         require(min_documents > 0, "the minimum number of documents", 0, "at least 1")?;
         require_fraction("the maximum fraction of the documents", max_document_share)?;
         require_length("weights", weights.len(), x.nrows())?;
-        Need::per_row(0)
+        MemoryEstimate::per_row(0)
             .per_column(8)
             .copies(x.is_sparse().into())
             .require("the frequencies of the terms", x)?;
@@ -165,7 +166,7 @@ impl Transformer for TfIdf {
         let mut output = select_columns(x, columns)?;
         output.change_rows(|columns, values| {
             for (at, value) in values.iter_mut().enumerate() {
-                let count = if log_counts { damped(*value) } else { *value };
+                let count = if log_counts { sublinear_log(*value) } else { *value };
                 *value = count * idf[columns.map_or(at, |columns| columns[at] as usize)];
             }
             let length = if unit_rows { length_or_one(values) } else { 1.0 };
@@ -198,7 +199,8 @@ impl Step for TfIdf {
     fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
         let Fitted { width, columns, idf } = self.fitted()?;
         let counts = formula.select(x.require_width(*width)?, columns.iter().copied());
-        let counts = if self.options.log_counts { formula.map(counts, Function::Damp) } else { counts };
+        let counts =
+            if self.options.log_counts { formula.map(counts, Function::SublinearLog) } else { counts };
         let weighted = formula.each(counts, Arithmetic::Multiply, idf.iter().copied())?;
         Ok(if self.options.unit_rows { formula.unit_length(weighted) } else { weighted })
     }

@@ -56,7 +56,7 @@ pub(crate) fn divide_budget(plan: &FitPlan, rows: &Rows<'_>, fits: usize) -> (us
         worker_count(budget, rows.len(), fits)
     };
     let mut cache = SearchCache::alone(budget / workers, rows.cache.monitor.clone());
-    cache.keeps_choices = rows.cache.keeps_choices;
+    cache.refits_best_only = rows.cache.refits_best_only;
     (workers, cache)
 }
 

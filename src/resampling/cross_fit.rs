@@ -21,7 +21,7 @@ use crate::{
     },
     error::{Result, require_length},
     labels::classes::Label,
-    linalg::{features::Features, need::Need},
+    linalg::{features::Features, need::MemoryEstimate},
     numeric::{
         quantile::{ascending, quantile},
         vector::evenly_spaced,
@@ -61,11 +61,11 @@ impl<'a, L: Label, C: Classifier<L> + Clone> CrossFit<'a, L, C> {
     pub(crate) fn new(model: &C, samples: &Samples<'a, L>, folds: &Folds) -> Result<Self> {
         let mut model = model.clone();
         let report = model.fit_samples(samples)?;
-        Need::per_row(12).require("the labels and weights", samples.features())?;
+        MemoryEstimate::per_row(12).require("the labels and weights", samples.features())?;
         // A class weight of 0 removes a class from the model.
         let classes = model.classes()?;
         let mut samples = folds.cases(&samples.of_classes(|class| classes.contains(class))?).into_owned();
-        samples.rows.cache.keeps_choices = true;
+        samples.rows.cache.refits_best_only = true;
         Ok(Self { model, report, samples })
     }
 

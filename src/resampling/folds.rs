@@ -10,7 +10,7 @@ use crate::{
     classifier::samples::{Rows, Samples, rows_by_class},
     error::{Error, Result, require, require_length},
     labels::classes::Label,
-    linalg::{as_vector::AsVector, features::AsFeatures, need::Need},
+    linalg::{as_vector::AsVector, features::AsFeatures, need::MemoryEstimate},
     util::random::{Generator, generator},
 };
 
@@ -218,7 +218,7 @@ impl Folds {
 
     pub(crate) fn divide<L: Label>(&self, samples: &Samples<'_, L>) -> Result<Vec<Fold>> {
         self.check_repeats()?;
-        Need::per_row(self.repeats + 14).require("the folds", samples.features())?;
+        MemoryEstimate::per_row(self.repeats + 14).require("the folds", samples.features())?;
         let mut random = generator(self.seed);
         let mut folds = Vec::new();
         for _ in 0..self.repeats {

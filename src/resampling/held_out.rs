@@ -17,7 +17,7 @@ use crate::{
     labels::classes::Label,
     linalg::{
         features::{AsFeatures, Features},
-        need::Need,
+        need::MemoryEstimate,
     },
     progress::Monitor,
     report::FitReport,
@@ -35,7 +35,7 @@ fn in_blocks<T>(
     monitor: Option<&Monitor>,
     score: impl Fn(&Features<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let Some(monitor) = monitor.filter(|monitor| monitor.is_watched()) else { return Ok(vec![score(x)?]) };
+    let Some(monitor) = monitor.filter(|monitor| monitor.has_callback()) else { return Ok(vec![score(x)?]) };
     let rows: Vec<usize> = (0..x.nrows()).collect();
     rows.chunks(BLOCK_ROWS).map(|rows| monitor.poll().and_then(|()| score(&x.select(rows)))).collect()
 }
@@ -77,7 +77,7 @@ pub(crate) fn with_rows<L: Label, T>(
     work: impl FnOnce(Samples<'_, L>, &Features<'_>) -> Result<T>,
 ) -> Result<T> {
     let cut_numbers = if pairwise { training.len().saturating_mul(samples.rows.len()) } else { 0 };
-    Need::per_row(8).plus(cut_numbers).require("a fold", samples.features())?;
+    MemoryEstimate::per_row(8).plus(cut_numbers).require("a fold", samples.features())?;
     let rows = samples.rows.select(training);
     let classes = samples.classes.clone();
     if !pairwise {

@@ -94,7 +94,7 @@ pub(crate) struct Communicator<'a> {
 pub(crate) static ALONE: Communicator<'static> = Communicator { link: None, stop: Mutex::new(None) };
 
 /// Runs `job` on every rank. If it fails on any, all return the same error.
-pub(crate) fn together<T>(
+pub(crate) fn run_on_all_ranks<T>(
     link: Option<&dyn AllReduce>,
     job: impl FnOnce(&Communicator<'_>) -> Result<T>,
 ) -> Result<T> {
@@ -185,7 +185,7 @@ impl<'a> Communicator<'a> {
         !self.is_alone() && lock(&self.stop).is_some()
     }
 
-    /// Returns an error if the communicator has stopped, to end the job. [`together`] replaces it with the real error.
+    /// Returns an error if the communicator has stopped, to end the job. [`run_on_all_ranks`] replaces it with the real error.
     pub(crate) fn check(&self) -> Result<()> {
         if self.has_stopped() { Err(Error::Cancelled) } else { Ok(()) }
     }
@@ -255,7 +255,7 @@ impl<'a> Communicator<'a> {
 
     /// Calls `visit` on every rank with the `values` of each rank in turn. Use it where gathering them all at once
     /// might not fit in memory.
-    pub(crate) fn in_turn(&self, values: &[f64], mut visit: impl FnMut(&[f64])) {
+    pub(crate) fn for_each_rank(&self, values: &[f64], mut visit: impl FnMut(&[f64])) {
         if self.is_alone() {
             return visit(values);
         }

@@ -4,7 +4,7 @@ use std::{fmt, ops::ControlFlow, path::PathBuf, str::FromStr};
 
 use super::{
     Shard,
-    communicator::{AllReduce, Communicator, together},
+    communicator::{AllReduce, Communicator, run_on_all_ranks},
     local::Location,
     sink::{LoadedRows, Sink},
     source::Source,
@@ -112,7 +112,7 @@ impl<'a, L: Label> Loader<'a, L> {
 
     fn load(&self, source: &mut impl Source<Label = L>, folder: Option<PathBuf>) -> Result<Shard<'a, L>> {
         let location = Location { link: self.ranks.as_ref().map(|ranks| ranks.0), folder };
-        together(location.link, |communicator| {
+        run_on_all_ranks(location.link, |communicator| {
             let mut loaded = LoadedRows {
                 features: StoreBuilder::new(location.folder.clone()),
                 labels_and_weights: StoreBuilder::new(location.folder.clone()),
@@ -120,7 +120,7 @@ impl<'a, L: Label> Loader<'a, L> {
                 totals: Vec::new(),
             };
             Monitor::new(&self.progress, 1, None).watch(|watcher| {
-                let mut report_progress = |fraction, rows| Watcher::tell(watcher, fraction, rows, None);
+                let mut report_progress = |fraction, rows| Watcher::report(watcher, fraction, rows, None);
                 let mut sink = Sink {
                     loaded: &mut loaded,
                     communicator,

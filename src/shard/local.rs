@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
-use super::communicator::{AllReduce, Communicator, together};
+use super::communicator::{AllReduce, Communicator, run_on_all_ranks};
 use crate::{
     error::{Error, Result},
     linalg::{
@@ -123,8 +123,8 @@ impl<'a> LocalShard<'a> {
     }
 
     /// Runs `job` on every rank. If it fails on any, or a row could not be read, all return the same error.
-    pub(crate) fn together<T>(&self, job: impl FnOnce(&Communicator<'_>) -> Result<T>) -> Result<T> {
-        together(self.location.link, |communicator| {
+    pub(crate) fn run_on_all_ranks<T>(&self, job: impl FnOnce(&Communicator<'_>) -> Result<T>) -> Result<T> {
+        run_on_all_ranks(self.location.link, |communicator| {
             let outcome = job(communicator);
             self.check_reads().and(outcome)
         })
@@ -148,7 +148,7 @@ impl<'a> LocalShard<'a> {
 
     /// A shard of the same rows, with `map` applied to the features of each chunk. It is on disk if this one is.
     pub(super) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
-        self.together(|communicator| {
+        self.run_on_all_ranks(|communicator| {
             let mut features = StoreBuilder::new(self.location.folder.clone());
             self.for_each_chunk(|rows, x| {
                 features.push(&map(x).map_err(|error| error.after_rows(rows.start))?.as_features())

@@ -46,7 +46,7 @@ pub struct Shard<'a, L> {
     pub(crate) classes: Classes<L>,
     /// The total weight of each class, summed over all ranks.
     pub(crate) totals: Vec<f64>,
-    pub(crate) part: LocalShard<'a>,
+    pub(crate) local: LocalShard<'a>,
 }
 
 impl<L: Label> Shard<'_, L> {
@@ -57,22 +57,22 @@ impl<L: Label> Shard<'_, L> {
 
     /// The number of rows on this rank.
     pub fn nrows(&self) -> usize {
-        self.part.own_rows()
+        self.local.own_rows()
     }
 
     /// The number of rows on all ranks together.
     pub fn total_rows(&self) -> usize {
-        self.part.total_rows
+        self.local.total_rows
     }
 
     /// The number of columns, which is the same on all ranks.
     pub fn ncols(&self) -> usize {
-        self.part.x().ncols()
+        self.local.x().ncols()
     }
 
     /// Whether the rows are stored in sparse form.
     pub fn is_sparse(&self) -> bool {
-        self.part.x().is_sparse()
+        self.local.x().is_sparse()
     }
 
     /// Calls `visit` with this rank's rows in order, in chunks of a few megabytes. It does not wait for other ranks.
@@ -96,18 +96,23 @@ impl<L: Label> Shard<'_, L> {
     /// # Errors
     /// The first error that `visit` returns, or [`Error::Io`](crate::Error::Io) if a temporary file cannot be read.
     pub fn for_each_chunk(&self, mut visit: impl FnMut(&Chunk<'_, L>) -> Result<()>) -> Result<()> {
-        self.part.for_each_chunk(|rows, x| {
-            let labels_and_weights =
-                self.part.map_labels_and_weights(rows, |class, weight| (self.classes[class].clone(), weight));
+        self.local.for_each_chunk(|rows, x| {
+            let labels_and_weights = self
+                .local
+                .map_labels_and_weights(rows, |class, weight| (self.classes[class].clone(), weight));
             let (labels, weights): (Vec<L>, Vec<f64>) = labels_and_weights.into_iter().unzip();
-            self.part.check_reads()?;
+            self.local.check_reads()?;
             visit(&Chunk::new(x, &labels).with_weights(&weights))
         })
     }
 
     /// A shard of the same rows, with `map` applied to the features of each chunk.
     pub(crate) fn mapped(&self, map: impl Fn(&Features<'_>) -> Result<Matrix>) -> Result<Self> {
-        Ok(Self { classes: self.classes.clone(), totals: self.totals.clone(), part: self.part.mapped(map)? })
+        Ok(Self {
+            classes: self.classes.clone(),
+            totals: self.totals.clone(),
+            local: self.local.mapped(map)?,
+        })
     }
 }
 

@@ -90,7 +90,7 @@ impl<L: Label> LoadedRows<L> {
         Ok(Shard {
             classes,
             totals,
-            part: LocalShard::new(self.features, labels_and_weights, class_of_id, location, communicator)?,
+            local: LocalShard::new(self.features, labels_and_weights, class_of_id, location, communicator)?,
         })
     }
 }

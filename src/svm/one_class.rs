@@ -10,7 +10,7 @@ use super::{
     training::{DEFAULT_CACHE_MEGABYTES, DEFAULT_TOLERANCE, check_nu_range, machine},
 };
 use crate::{
-    classifier::{samples::Samples, settings::fit_keeping},
+    classifier::{samples::Samples, settings::fitted_state},
     error::{Error, Result, require, require_near_optimum, require_positive},
     kernel::{
         Kernel,
@@ -104,7 +104,7 @@ impl OneClassSvm {
         Self { fitted: Some(Fitted { model, report: None }), ..unfitted }
     }
 
-    fit_keeping!(Fitted);
+    fitted_state!(Fitted);
 
     /// Sets the kernel. The default is RBF with automatic γ.
     #[must_use]
@@ -240,7 +240,7 @@ impl OneClassSvm {
         })?;
         let report = FitReport::combine(reports);
         self.fitted = Some(Fitted { model, report: Some(report.clone()) });
-        Ok(report.warned("OneClassSvm"))
+        Ok(report.warn_if_unconverged("OneClassSvm"))
     }
 
     pub(crate) fn model(&self) -> Result<&Model> {

@@ -317,7 +317,7 @@ impl<L: Label> Classifier<L> for Svc<L> {
         let name = |error, pair| samples.classes.pair_context(error, pair);
         let (model, report) = train(&samples.rows, &settings, &self.options, &name)?;
         self.fitted = Some(Fitted { classes: samples.classes.clone(), model, report: Some(report.clone()) });
-        Ok(report.warned("Svc"))
+        Ok(report.warn_if_unconverged("Svc"))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {

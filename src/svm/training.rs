@@ -57,7 +57,7 @@ pub(super) fn train(
     let monitor = Monitor::new(&settings.progress, classes.len(), rows.cache.monitor.clone());
     let budget =
         options.cache_megabytes.saturating_mul(1 << 20).min(rows.cache.cache_bytes.unwrap_or(usize::MAX));
-    let workers = worker_count(budget, pairs.most_rows(), classes.len());
+    let workers = worker_count(budget, pairs.max_rows(), classes.len());
     let limits = Limits {
         tolerance: settings.tolerance,
         max_iterations: settings.max_iterations,

@@ -36,7 +36,7 @@ pub(crate) struct Layout {
 impl Layout {
     /// The number of 8-byte values that [`Self::of`] allocates: the entries of a sample, in a list that grows by
     /// doubling and is then sorted.
-    pub(crate) fn working_numbers(x: &Features<'_>) -> usize {
+    pub(crate) fn working_memory(x: &Features<'_>) -> usize {
         6 * x.stored().div_ceil(x.nrows().max(1)) * x.nrows().min(SAMPLE_ROWS)
     }
 

@@ -4,14 +4,14 @@ use super::slot::Slot;
 use crate::{
     classifier::{
         coupling::{couple_row, coupling_buffer_len},
-        pairs::squeezed,
+        pairs::tie_breaker,
         scores::{log_of_second, log_sigmoid, make_log_odds, make_log_softmax},
     },
     error::{Error, Result},
     formula::{Arithmetic, Condition, Function, Levels, Node, Operation, Work},
     linalg::Row,
     numeric::{
-        math::{damped, interpolated, tanh},
+        math::{interpolated, sublinear_log, tanh},
         simd::{Simd, dispatch},
         vector::{length_or_one, sparse_dot},
     },
@@ -185,8 +185,8 @@ fn map(function: &Function, values: &mut [f64]) {
         Function::Logit => each(values, |p| (p / (1.0 - p)).ln()),
         Function::Above(cutoff) => each(values, |value| f64::from(value > cutoff)),
         Function::IsMissing => each(values, |value| f64::from(value.is_nan())),
-        Function::Damp => each(values, damped),
-        Function::Squeeze => each(values, squeezed),
+        Function::SublinearLog => each(values, sublinear_log),
+        Function::TieBreak => each(values, tie_breaker),
         Function::Limit(limit) => each(values, |value| value.clamp(-limit, limit)),
         Function::Interpolate(ref knots) => each(values, |value| interpolated(knots, value)),
     }

@@ -123,7 +123,7 @@ impl CsvFiles {
         needs_labels: bool,
         mut take: impl FnMut(&Path, Table, f64) -> Result<()>,
     ) -> Result<()> {
-        let shares = self.files.shares(communicator)?;
+        let portions = self.files.portions(communicator)?;
         if self.options.schema.is_none() {
             self.learnt = self.learn()?;
         }
@@ -144,7 +144,7 @@ impl CsvFiles {
             }
             read_piece(plan, schema, decimal_comma, composes)
         };
-        for share in &shares {
+        for share in &portions {
             read_file(share.path, |file| {
                 let fraction = || share.fraction(&file, &(0..share.size));
                 let take_piece = |piece: Option<Piece>| {
@@ -163,9 +163,9 @@ impl CsvFiles {
 
     /// The schema, unless there is no file with anything in it.
     fn learn(&self) -> Result<Option<Learnt>> {
-        let shares = self.files.shares(&ALONE)?;
-        let Some(first_path) = shares.first().map(|share| share.path) else { return Ok(None) };
-        if let Some(pipe) = shares.iter().find(|share| !share.path.is_file()) {
+        let portions = self.files.portions(&ALONE)?;
+        let Some(first_path) = portions.first().map(|share| share.path) else { return Ok(None) };
+        if let Some(pipe) = portions.iter().find(|share| !share.path.is_file()) {
             let hint = "name a plain file, or give a schema with `with_schema`";
             return Err(Error::unsupported("a pipe cannot be read twice, to learn its columns", hint)
                 .in_file(pipe.path));
@@ -176,7 +176,7 @@ impl CsvFiles {
             let mut findings = Findings::default();
             if self.needs_survey() {
                 let alike = with_columns_of(options, first);
-                for share in &shares {
+                for share in &portions {
                     let add = |plan: &Plan<'_>, decimal_comma| {
                         findings.add(options, plan, decimal_comma, Some(share.path))
                     };

@@ -41,7 +41,7 @@ impl FileList {
     }
 
     /// This rank's portions of the files, in order.
-    pub(crate) fn shares(&self, communicator: &Communicator<'_>) -> Result<Vec<RankPortion<'_>>> {
+    pub(crate) fn portions(&self, communicator: &Communicator<'_>) -> Result<Vec<RankPortion<'_>>> {
         let is_divided = self.is_shared && !communicator.is_alone();
         let size = |path: &PathBuf| size_of_file(path, is_divided).map_err(|error| error.in_file(path));
         let sizes: Vec<u64> = self.paths.iter().map(size).collect::<Result<_>>()?;

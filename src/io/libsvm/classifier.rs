@@ -28,6 +28,7 @@ use crate::{
     util::{
         atomic_file::{read_file, write_file},
         memory::require_memory,
+        sorting::sort_by_number,
     },
 };
 
@@ -194,12 +195,17 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> 
         }
     };
     let mut machines: Vec<Machine> = class_pairs(order.len()).zip(offsets).map(machine).collect();
-    machines.sort_by_key(Machine::classes);
+    sort_by_number(&mut machines, |machine| pair_rank(machine.classes(), order.len()));
     let support_classes = in_file.iter().map(|&class| order[class]).collect();
     let model =
         Model { sigmoids: read_sigmoids(&header, order)?, ..support.into_model(support_classes, machines) };
     let unfitted = Svc::new().with_kernel(model.kernel.clone());
     Ok(Svc { fitted: Some(Fitted { classes, model, report: None }), ..unfitted })
+}
+
+/// A key that sorts the pairs of `classes` classes by their first class, and then by their second.
+fn pair_rank((first, second): (usize, usize), classes: usize) -> f64 {
+    (first * classes + second) as f64
 }
 
 /// The slope and intercept of each machine's log-odds, in this crate's order of pairs. Empty if the file has no
@@ -218,7 +224,7 @@ fn read_sigmoids(header: &Header, order: &[usize]) -> Result<Vec<(f64, f64)>> {
         (second, first) => ((first, second), (-a, -b)),
     };
     let mut sigmoids: Vec<_> = class_pairs(order.len()).zip(numbers).map(sorted).collect();
-    sigmoids.sort_by_key(|(pair, _)| *pair);
+    sort_by_number(&mut sigmoids, |(pair, _)| pair_rank(*pair, order.len()));
     Ok(sigmoids.into_iter().map(|(_, sigmoid)| sigmoid).collect())
 }
 

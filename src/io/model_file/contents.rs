@@ -29,7 +29,7 @@ const TUPLE_MARKERS: Range<u8> = 0x90..0xa0;
 ///
 /// let file = ModelFile::read_path(&path)?;
 /// assert_eq!(file.to_string(), "(Pipeline<StandardScaler, Svc> with String labels, other data)");
-/// assert_eq!((file.label_type(), file.local::<String>().as_deref()), (Some("String"), Some("a note")));
+/// assert_eq!((file.label_type(), file.part::<String>().as_deref()), (Some("String"), Some("a note")));
 /// let model = file.model::<AnyLabel>()?;
 /// assert_eq!((model.kind(), model.feature_count()?, model.classes()?.len()), ("Pipeline", 4, 3));
 /// assert_eq!(model.describe().parameter("c"), Some(3.0));

@@ -2,7 +2,8 @@
 //!
 //! The code that loads each type of model is generic over the label, so it is compiled in the user's crate. A general
 //! decoder can pass any kind of value to any visitor, so every method of every visitor is compiled. This decoder calls
-//! only the visitor method for the kind of value that the type expects.
+//! only the visitor method for the kind of value that the type expects. The methods for structs and enums are `#[cold]`,
+//! since a model has few of those, and cold code takes less time to optimise.
 
 use std::fmt;
 
@@ -293,6 +294,7 @@ impl<'a> de::VariantAccess<'a> for Items<'_, 'a> {
         self.decoder.array()?.visit_as_array(visitor)
     }
 
+    #[cold]
     fn struct_variant<V: Visitor<'a>>(self, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
         visitor.visit_map(self.decoder.map()?)
     }
@@ -372,6 +374,7 @@ impl<'a> de::Deserializer<'a> for &mut Decoder<'a> {
         self.deserialize_seq(visitor)
     }
 
+    #[cold]
     fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_map(self.map()?)
     }
@@ -385,6 +388,7 @@ impl<'a> de::Deserializer<'a> for &mut Decoder<'a> {
         self.deserialize_map(visitor)
     }
 
+    #[cold]
     fn deserialize_enum<V: Visitor<'a>>(
         self,
         _: &'static str,

@@ -7,7 +7,7 @@ use super::{
     graph::Tensor,
     proto::{DOUBLE, INT64},
 };
-use crate::{classifier::scores::VANISHED, formula::Function, numeric::math::exponent_limit};
+use crate::{classifier::scores::NEGLIGIBLE_PROBABILITY, formula::Function, numeric::math::exponent_limit};
 
 /// Applies `function` to each element of `x`.
 pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
@@ -19,11 +19,11 @@ pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
         Function::Logit => (x / (1.0 - x)).map("Log"),
         Function::Above(cutoff) => x.with("Greater", cutoff).cast(DOUBLE),
         Function::IsMissing => x.is_nan().cast(DOUBLE),
-        Function::Damp => {
+        Function::SublinearLog => {
             let size = x.map("Abs");
             size.with("Greater", 1.0).choose(x.map("Sign") * (1.0 + size.map("Log")), x)
         }
-        Function::Squeeze => x / (3.0 * (x.map("Abs") + 1.0)),
+        Function::TieBreak => x / (3.0 * (x.map("Abs") + 1.0)),
         Function::Limit(limit) => x.with("Max", -limit).with("Min", limit),
         Function::Interpolate(ref knots) => interpolated(x, knots),
     }
@@ -73,6 +73,10 @@ pub(super) fn log_odds(p: Tensor<'_>) -> Tensor<'_> {
 /// has more precision. If either probability is negligible, `score` preserves the ranking.
 pub(super) fn log_of_second<'g>([other, own]: [Tensor<'g>; 2], score: Tensor<'g>) -> Tensor<'g> {
     let usual = own.with("Greater", 0.5).choose(ln_1p(other.map("Neg")), own.map("Log"));
-    let if_not_certain = own.with("Less", VANISHED).choose(score.with("Min", VANISHED.ln()), usual);
-    other.with("Less", VANISHED).choose(-VANISHED / (1.0 + score.map("Abs")), if_not_certain)
+    let if_not_certain = own
+        .with("Less", NEGLIGIBLE_PROBABILITY)
+        .choose(score.with("Min", NEGLIGIBLE_PROBABILITY.ln()), usual);
+    other
+        .with("Less", NEGLIGIBLE_PROBABILITY)
+        .choose(-NEGLIGIBLE_PROBABILITY / (1.0 + score.map("Abs")), if_not_certain)
 }

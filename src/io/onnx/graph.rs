@@ -184,7 +184,7 @@ impl<'g> Tensor<'g> {
         self.with("ReduceSum", self.graph.integers([2], &[1])).reshaped("Squeeze", 2)
     }
 
-    /// Adds (`Unsqueeze`) or removes (`Squeeze`) an `axis` of length 1, depending on `op_type`.
+    /// Adds (`Unsqueeze`) or removes (`TieBreak`) an `axis` of length 1, depending on `op_type`.
     pub(super) fn reshaped(self, op_type: &str, axis: i64) -> Self {
         self.with(op_type, self.graph.integers([axis], &[1]))
     }

@@ -112,7 +112,7 @@ impl Source for SvmlightFiles {
 
     fn read_into(&mut self, sink: &mut Sink<'_, f64>) -> Result<()> {
         self.format.validate()?;
-        let portions = self.files.shares(sink.communicator)?;
+        let portions = self.files.portions(sink.communicator)?;
         portions
             .iter()
             .try_for_each(|portion| read_file(portion.path, |file| self.read_portion(portion, &file, sink)))

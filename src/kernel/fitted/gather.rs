@@ -13,7 +13,10 @@ use crate::{
     classifier::samples::Rows,
     error::{Error, Result},
     kernel::{Kernel, function::Kind, shared::Shared, space::Space},
-    linalg::{constant::ConstantColumns, features::Features, need::Need, used_columns::WithoutEmptyColumns},
+    linalg::{
+        constant::ConstantColumns, features::Features, need::MemoryEstimate,
+        used_columns::WithoutEmptyColumns,
+    },
     progress::Monitor,
     tiles::packed::Layout,
     util::parallel::InParallel,
@@ -41,10 +44,10 @@ pub(crate) fn in_space<T>(
 ) -> Result<(Model, Vec<T>)> {
     // Each pair of classes keeps a few numbers for each of its support vectors.
     let per_row = NUMBERS_PER_ROW + 3 * rows.class_count;
-    Need::per_row(per_row)
+    MemoryEstimate::per_row(per_row)
         .per_column(40)
         .copies(3)
-        .plus(32 * rows.class_count.pow(2) + Layout::working_numbers(&rows.x))
+        .plus(32 * rows.class_count.pow(2) + Layout::working_memory(&rows.x))
         .require("the fit", &rows.x)?;
     let non_empty = if given.kind.is_formula() {
         WithoutEmptyColumns::of(&rows.x)
@@ -90,7 +93,7 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
         unshift(&mut machines, &space.x.select(&support), &space.layout.shift)?;
     }
     let x = rows.x.select(&support);
-    Need::per_row(4).copies(1).require("the support vectors", &x)?;
+    MemoryEstimate::per_row(4).copies(1).require("the support vectors", &x)?;
     Ok(Model {
         width: x.ncols(),
         support: Arc::new(if kernel.kind == Kind::Precomputed {

@@ -21,7 +21,7 @@ use crate::{
         Matrix,
         constant::ConstantColumns,
         features::{AsFeatures, Features},
-        need::Need,
+        need::MemoryEstimate,
     },
     tiles::packed::Layout,
     util::{memory::require_memory, sync::get_or_make},
@@ -152,10 +152,10 @@ impl Model {
     /// Checks the memory for the support vectors and their coefficients in the layouts that scoring reads.
     fn require_working_copy(&self) -> Result<()> {
         let terms: usize = self.machines.iter().map(|machine| machine.positions.len() + 8).sum();
-        Need::per_row(16)
+        MemoryEstimate::per_row(16)
             .per_column(8)
             .copies(4)
-            .plus(6 * terms + Layout::working_numbers(&self.support.as_features()))
+            .plus(6 * terms + Layout::working_memory(&self.support.as_features()))
             .require("the support vectors", &self.support.as_features())
     }
 
@@ -163,7 +163,7 @@ impl Model {
         let plain = || Points::Plain { x: self.support.as_features(), columns: self.support_columns.clone() };
         let restored = self.constants.restore(x)?;
         let (x, scorer) = (&restored.features(), self.scorer(x)?);
-        Need::per_row(3 * columns.max(2) + 8)
+        MemoryEstimate::per_row(3 * columns.max(2) + 8)
             .per_column(STRIP_ROWS)
             .copies(x.is_sparse().into())
             .require("the scores", x)?;
@@ -187,7 +187,7 @@ impl Model {
         };
         let scorer = Some(self.scorer(x)?).filter(|_| x.nrows() >= MIN_SCREENED_ROWS);
         let support = self.support.as_features();
-        Need::per_row(8)
+        MemoryEstimate::per_row(8)
             .per_column(STRIP_ROWS)
             .copies(x.is_sparse().into())
             .plus(2 * support.stored())

@@ -120,7 +120,7 @@ impl Scorer {
             return Ok(Self::by(Strategy::Weights(weights(support, machines)?), None, constants));
         }
         let used = UsedColumns::of(support);
-        let reduced = used.as_ref().map(|used| used.narrow_with_rest(support));
+        let reduced = used.as_ref().map(|used| used.compact_with_rest(support));
         let support = reduced.as_ref().map_or_else(|| support.clone(), AsFeatures::as_features);
         let mut layout = function.layout(&support);
         if function.kind == Kind::Linear {
@@ -170,7 +170,7 @@ impl Scorer {
         let Strategy::Packed { layout, rows } = &self.method else { return None };
         let voting_rule = VotingRule { machines, constants: &self.constants, classes };
         let decide = |screen: &Screen, x: &Features<'_>| {
-            let reduced = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+            let reduced = self.used.as_ref().map(|used| used.compact_with_rest(x));
             let x = reduced.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
             screen.decide(
                 &Space::new(function, layout, x, &Monitor::default()),
@@ -197,7 +197,7 @@ impl Scorer {
         columns: usize,
         fill: Fill<'_>,
     ) -> Array2<f64> {
-        let reduced = self.used.as_ref().map(|used| used.narrow_with_rest(x));
+        let reduced = self.used.as_ref().map(|used| used.compact_with_rest(x));
         let x = reduced.as_ref().map_or_else(|| x.clone(), AsFeatures::as_features);
         let (layout, points) = match &self.method {
             Strategy::Weights(weights) => return self.by_weights(weights, &x, columns, fill),

@@ -83,7 +83,7 @@ pub(crate) struct StoreBuilder {
 }
 
 fn out_of_memory(values: usize) -> Error {
-    let megabytes = values / (1 << 20) * size_of::<f64>();
+    let megabytes = values.div_ceil((1 << 20) / size_of::<f64>());
     Error::OutOfMemory { what: "holding the rows", megabytes, cure: "use `Loader::spool`".into() }
 }
 

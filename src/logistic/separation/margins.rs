@@ -78,7 +78,7 @@ impl<'a> Margins<'a> {
     }
 
     /// Whether `direction`, with or without its noise components, lowers no margin and raises at least one.
-    pub(super) fn is_rising(&self, direction: &[f64]) -> bool {
+    pub(super) fn is_separating(&self, direction: &[f64]) -> bool {
         let k = self.loss.outputs();
         let effect = |at: usize| direction[at].abs() * self.typical_sizes()[at / k];
         let noise = NOISE_FRACTION * largest((0..direction.len()).map(effect));

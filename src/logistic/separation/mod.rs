@@ -16,7 +16,7 @@ use crate::{
     progress::Watcher,
 };
 
-/// The maximum number of parameters for which the check uses the exact Hessian and a linear program. It also limits
+/// The maximum number of parameters for which the check uses the exact Hessian and `program.rs`. It also limits
 /// inference and Firth's fit, which need that Hessian.
 pub(super) const MAX_EXACT_SIZE: usize = 2001;
 /// The tolerance to which the infimum is approached before the Newton step is examined.
@@ -56,7 +56,7 @@ pub(super) fn check(
     // The curvature of separated rows vanishes, which can make Newton's method fail with an overflow error.
     if matches!(by_newton, Ok(false) | Err(Error::Overflow { .. }))
         && theta.len() <= MAX_EXACT_SIZE
-        && let Some(rises) = program::has_rising_direction(&margins)?
+        && let Some(rises) = program::has_separating_direction(&margins)?
     {
         return if rises { Err(Error::separation(false)) } else { by_newton.map(|_| true) };
     }
@@ -82,12 +82,13 @@ fn by_newton_steps(
             return Err(Error::separation(true));
         }
         let reduced = without_large_margins(margins, &run.point);
-        let inner_tolerance = InnerTolerance { suboptimality: f64::INFINITY, proves: false, failures: 0 };
+        let inner_tolerance =
+            InnerTolerance { suboptimality: f64::INFINITY, supplies_dual: false, failures: 0 };
         let direction = newton.direction(objective, &reduced, inner_tolerance)?;
         if direction.solved && proves_finite(objective, margins, &reduced, &direction.step)? {
             return Ok(true);
         }
-        if margins.is_rising(&direction.step) {
+        if margins.is_separating(&direction.step) {
             return Err(Error::separation(false));
         }
     }

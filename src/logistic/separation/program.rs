@@ -34,7 +34,7 @@ struct ScaledMargins<'a> {
 }
 
 /// Whether the classes are separated, completely or not. `None` if rounding leaves that undecided.
-pub(super) fn has_rising_direction(margins: &Margins<'_>) -> Result<Option<bool>> {
+pub(super) fn has_separating_direction(margins: &Margins<'_>) -> Result<Option<bool>> {
     let scaled = ScaledMargins::new(margins);
     let sum = scaled.sum_of_rows();
     let max_candidates = sum.len() + EXTRA_CANDIDATES;
@@ -49,7 +49,7 @@ pub(super) fn has_rising_direction(margins: &Margins<'_>) -> Result<Option<bool>
         let direction = scaled.unscaled(&residual);
         let mut falling = scaled.changes_below(&direction, fall_threshold(&residual));
         if falling.is_empty() {
-            return Ok(margins.is_rising(&direction).then_some(true));
+            return Ok(margins.is_separating(&direction).then_some(true));
         }
         sort_by_number(&mut falling, |margin| margin.size);
         let mut candidates =
@@ -160,7 +160,7 @@ mod tests {
                 let loss = LogLoss { classes, targets: targets.into(), costs: vec![1.0; 6] };
                 let monitor = Monitor::default();
                 let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
-                let found = has_rising_direction(&Margins::new(&design, &loss));
+                let found = has_separating_direction(&Margins::new(&design, &loss));
                 assert_eq!(found.unwrap(), Some(rises), "{targets:?}, {last}");
             }
         }

@@ -83,7 +83,7 @@ impl Proximal {
             } else {
                 0
             };
-            require_memory("a copy of the rows by columns", copy + design.working_numbers(k))?;
+            require_memory("a copy of the rows by columns", copy + design.working_memory(k))?;
             let columns = self.columns.get_or_insert_with(|| Columns::new(design));
             &Implicit::new(columns, &set, point, self.damping.trust_radius())
         };

@@ -179,7 +179,7 @@ impl<'a> Ascent<'a> {
     /// the time of its visit.
     fn sweep(&mut self, active: &mut Vec<usize>) -> Result<f64> {
         let design = self.problem.design;
-        let stats = if design.is_whole() {
+        let stats = if design.is_in_memory() {
             self.visit(design, None, active, SweepStats::default())
         } else {
             self.visit_in_batches(active)?

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use crate::{
     linalg::{Matrix, features::AsFeatures},
     optimize::Design,
-    util::random::Generator,
+    util::{random::Generator, sorting::sort_by_number},
 };
 
 /// The number of stored values in a run. That is four pages of the file, so little of what is read at its ends is
@@ -30,7 +30,7 @@ pub(super) fn split_into_batches(
     let batches = runs.len().div_ceil(BATCH_RUNS).max(1);
     let batch_runs = runs.len().div_ceil(batches).max(1);
     let join = |batch: &mut [&[usize]]| {
-        batch.sort_unstable_by_key(|run| run[0]);
+        sort_by_number(batch, |run| run[0] as f64);
         batch.concat()
     };
     runs.chunks_mut(batch_runs).map(join).collect()

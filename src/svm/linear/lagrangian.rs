@@ -81,14 +81,15 @@ fn squared_hinge(
     let mut smoothed = Smoothed::new(problem, SQUARED_SIGMA, f64::INFINITY);
     let mut inner = Inner::new(problem);
     let mut run = Run::new(&smoothed.objective(), theta);
-    run.proves = true;
+    run.supplies_dual = true;
     let near = Goal { tolerance: SQUARED_TOLERANCE_FRACTION * goal.tolerance, ..goal };
     let mut ending = first_round(&mut run, &mut inner, &mut smoothed, near, watcher)?;
     while smoothed.sigma < SQUARED_SIGMA {
         smoothed.sigma = (SIGMA_BACK_OFF * smoothed.sigma).min(SQUARED_SIGMA);
         smoothed.objective().refresh(&mut run.point);
-        run.proves = smoothed.sigma == SQUARED_SIGMA;
-        let goal = Goal { tolerance: if run.proves { near.tolerance } else { FIRST_TOLERANCE }, ..goal };
+        run.supplies_dual = smoothed.sigma == SQUARED_SIGMA;
+        let goal =
+            Goal { tolerance: if run.supplies_dual { near.tolerance } else { FIRST_TOLERANCE }, ..goal };
         ending = run.approach(inner.method_for(&smoothed), &smoothed.objective(), goal, watcher)?;
     }
     let objective = smoothed.objective();
@@ -101,7 +102,7 @@ fn squared_hinge(
 /// The α at `point`, which identifies the support vectors. It is empty unless all rows are in memory, because a fit
 /// on a shard does not record them.
 fn reported_alpha(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
-    if problem.design.is_whole() { multipliers(point) } else { Vec::new() }
+    if problem.design.is_in_memory() { multipliers(point) } else { Vec::new() }
 }
 
 /// Minimises the smoothed loss to the tolerance of `goal`. Every few steps, it reduces σ if that is too large.
@@ -185,7 +186,7 @@ impl<'a> Lagrangian<'a> {
             if checks_certificate {
                 gap = self.problem.certificate().evaluate(&self.best.theta, &dual)?;
                 if is_last || gap.is_within(goal.tolerance) {
-                    let report = gap.report(goal.tolerance, steps, goal.shortfall(steps));
+                    let report = gap.report(goal.tolerance, steps, goal.stop_reason(steps));
                     return Ok(Solution { theta: self.best.theta, alpha: self.best.alpha, report });
                 }
                 self.best.estimate = gap.objective;
@@ -266,7 +267,7 @@ impl<'a> Lagrangian<'a> {
     /// of two points, so it keeps only the bound. That costs a pass, so it keeps nothing in the first rounds, while
     /// the bound still rises in each.
     fn kept(&self, dual: DualPoint) -> Result<Option<DualPoint>> {
-        if self.problem.design.is_whole() {
+        if self.problem.design.is_in_memory() {
             Ok(Some(dual))
         } else if self.round > ROUNDS_BEFORE_HIGH_ACCURACY {
             self.problem.certificate().bound_only(&self.best.theta, dual).map(Some)
@@ -280,7 +281,7 @@ impl<'a> Lagrangian<'a> {
         if self.round > ROUNDS_BEFORE_HIGH_ACCURACY && gap > EXPECTED_GAP_FRACTION * self.last_gap {
             // σ amplifies the rounding error of a score in the loss derivatives. The derivatives that a Newton step
             // predicts do not have that error.
-            self.run.proves = true;
+            self.run.supplies_dual = true;
             self.run.failures += 1;
         }
         self.last_gap = gap;

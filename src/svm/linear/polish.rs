@@ -24,7 +24,7 @@ pub(super) fn polished_derivatives(problem: TwoClass<'_>, point: &Point) -> Vec<
         let sweeps = (PASSES * problem.design.all_rows() as usize / (few.rows() + 1)).min(MAX_SWEEPS);
         polish(few, alpha, sums, point.theta[0], sweeps)
     };
-    let alpha = if design.is_whole() {
+    let alpha = if design.is_in_memory() {
         sweep(
             &design.with_rows(&rows),
             [0, 1, 2].map(|at| rows.iter().map(|&row| data_of(row)[at]).collect()),
@@ -45,7 +45,7 @@ fn chosen_rows(TwoClass { design, .. }: TwoClass<'_>, point: &Point) -> Vec<usiz
     let free = (0..design.rows()).filter(|&row| design.has_rows() && point.curvatures[row] > 0.0);
     let count = free.clone().count();
     let max_rows =
-        if design.is_whole() { f64::INFINITY } else { MAX_COPIED_ENTRIES / design.entries_per_row() };
+        if design.is_in_memory() { f64::INFINITY } else { MAX_COPIED_ENTRIES / design.entries_per_row() };
     let fraction = count as f64 / design.total_of(count as f64).max(1.0);
     let sample_size = (fraction * max_rows.min(POLISHED_ROWS as f64)).ceil() as usize;
     let mut positions = evenly_spaced(count, sample_size).peekable();

@@ -360,14 +360,14 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
             support_hash,
             stream: None,
         });
-        Ok(report.warned("LinearSvc"))
+        Ok(report.warn_if_unconverged("LinearSvc"))
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
-        let Trained { model, report, .. } = shard.part.together(|communicator| {
+        let Trained { model, report, .. } = shard.local.run_on_all_ranks(|communicator| {
             let settings =
                 self.settings.resolve_on_shard(shard, communicator, self.tolerance(), &self.options)?;
-            let rows = TrainingRows::on_shard(&shard.part, communicator, shard.classes.len());
+            let rows = TrainingRows::on_shard(&shard.local, communicator, shard.classes.len());
             train(&rows, settings, &self.options, &|error, class| {
                 shard.classes.against_rest_context(error, class)
             })
@@ -375,7 +375,7 @@ impl<L: Label> Classifier<L> for LinearSvc<L> {
         self.require_near_optimum(&report)?;
         self.fitted =
             Some(Fitted { report: Some(report.clone()), ..Fitted::given(shard.classes.clone(), model) });
-        Ok(report.warned("LinearSvc"))
+        Ok(report.warn_if_unconverged("LinearSvc"))
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {

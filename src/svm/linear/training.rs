@@ -153,7 +153,7 @@ pub(super) fn train(
     // Coordinate ascent is sequential, so a fit on several ranks uses only Newton's method.
     let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
     let design = design.without_offsets(offset_limit(patience));
-    require_memory("the fit", design.working_numbers(1))?;
+    require_memory("the fit", design.working_memory(1))?;
     let costs = match options.error_budget {
         _ if options.is_hard(&settings) => vec![1.0; design.rows()],
         Some(_) => settings.weights.clone(),

@@ -12,6 +12,7 @@ use crate::{
     util::{
         pages::{HUGE_PAGE, Pages},
         parallel::InParallel,
+        sorting::sort_by_number,
     },
 };
 
@@ -183,7 +184,7 @@ impl<T: Real> Cache<T> {
         let mut free: Vec<usize> = (used..self.capacity()).take(count).collect();
         if free.len() < count {
             let mut old: Vec<usize> = (0..used).filter(|&slot| self.slots[slot].used < self.round).collect();
-            old.sort_by_key(|&slot| self.slots[slot].used);
+            sort_by_number(&mut old, |&slot| self.slots[slot].used as f64);
             old.truncate(count - free.len());
             old.iter().for_each(|&slot| self.positions[self.slots[slot].row] = ABSENT);
             free.extend(old);

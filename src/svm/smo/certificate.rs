@@ -53,9 +53,9 @@ pub(super) struct PathLength {
 }
 
 impl PathLength {
-    pub(super) fn add(&mut self, steps: impl Iterator<Item = (usize, f64)>, roots: &[f64]) {
+    pub(super) fn add(&mut self, steps: impl Iterator<Item = (usize, f64)>, sqrt_diagonal: &[f64]) {
         for (row, step) in steps {
-            self.length += step.abs() * roots[row];
+            self.length += step.abs() * sqrt_diagonal[row];
             self.steps += 1;
         }
     }
@@ -143,12 +143,12 @@ impl<'a> Certificate<'a> {
     ) -> Result<Verdict> {
         self.is_cut_short = is_cut_short;
         self.add_errors(state, path);
-        let roots = &self.magnitudes.roots;
+        let sqrt_diagonal = &self.magnitudes.sqrt_diagonal;
         let limit = self.tolerance * state.program.unit_for(state.levels());
-        let has_drifted =
-            drift(self.space, state, roots) * largest(roots.iter().copied()) > DRIFT_FRACTION * limit.abs();
+        let has_drifted = drift(self.space, state, sqrt_diagonal) * largest(sqrt_diagonal.iter().copied())
+            > DRIFT_FRACTION * limit.abs();
         if has_drifted {
-            rebalance(state, roots);
+            rebalance(state, sqrt_diagonal);
             self.add_errors(state, PathLength::default());
             self.recompute(state, &Vec::from_iter(0..state.len()))?;
         }
@@ -169,7 +169,7 @@ impl<'a> Certificate<'a> {
         self.sums = (0..state.len()).map(|row| state.sum(row)).collect();
         Ok(match self.is_valid {
             false => Verdict::Invalid,
-            true if self.proves(state) => Verdict::Proven,
+            true if self.supplies_dual(state) => Verdict::Proven,
             true => Verdict::NotYet,
         })
     }
@@ -177,7 +177,7 @@ impl<'a> Certificate<'a> {
     /// Builds the solution. This is the only place where SMO reports [`StopReason::Converged`]. Call [`Self::examine`]
     /// first.
     pub(super) fn into_solution(self, state: &State<'_>, is_out_of_steps: bool) -> Solution {
-        let stop = if self.proves(state) {
+        let stop = if self.supplies_dual(state) {
             StopReason::Converged
         } else if is_out_of_steps {
             StopReason::IterationLimit
@@ -203,16 +203,16 @@ impl<'a> Certificate<'a> {
         Known { sums: self.sums, errors: self.error_bounds }
     }
 
-    fn proves(&self, state: &State<'_>) -> bool {
+    fn supplies_dual(&self, state: &State<'_>) -> bool {
         debug_assert!(self.beta == state.beta, "β has moved since it was examined");
         self.is_valid && self.widest_gap(state) <= self.tolerance * state.program.unit_for(state.levels())
     }
 
     fn widest_gap(&self, state: &State<'_>) -> f64 {
         let mut groups = [Extremes::NONE; GROUPS];
-        let drift = drift(self.space, state, &self.magnitudes.roots);
+        let drift = drift(self.space, state, &self.magnitudes.sqrt_diagonal);
         for (row, error_bound) in self.error_bounds.iter().enumerate() {
-            let error_bound = error_bound + drift * self.magnitudes.roots[row];
+            let error_bound = error_bound + drift * self.magnitudes.sqrt_diagonal[row];
             let [rising, falling] = state.masked_gradients(row);
             if error_bound.is_nan() || state.gradient[row].is_nan() {
                 return f64::INFINITY;
@@ -224,7 +224,7 @@ impl<'a> Certificate<'a> {
 
     /// The 2-norm of the `(row, change)` pairs in `changes`, with each change multiplied by its row's √K(x, x).
     fn norm(&self, changes: impl Iterator<Item = (usize, f64)>) -> f64 {
-        changes.map(|(row, change)| (change * self.magnitudes.roots[row]).powi(2)).sum::<f64>().sqrt()
+        changes.map(|(row, change)| (change * self.magnitudes.sqrt_diagonal[row]).powi(2)).sum::<f64>().sqrt()
     }
 
     /// The error bound of the gradient of `row`, after a change of β whose weighted 2-norm is `norm` and which changed
@@ -237,7 +237,7 @@ impl<'a> Certificate<'a> {
         [norm, sum]: [f64; 2],
         path: PathLength,
     ) -> f64 {
-        let root = self.magnitudes.roots[row];
+        let root = self.magnitudes.sqrt_diagonal[row];
         let of_values = rounding * self.magnitudes.roundings[row] * (root * norm).hypot(sum);
         SAFETY * (of_values + path.error(root, state.program.linear[row].abs() + state.gradient[row].abs()))
     }

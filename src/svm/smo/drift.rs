@@ -17,25 +17,26 @@ fn imbalance(state: &State<'_>) -> f64 {
 
 /// A bound on how far w can move when the shift changes. Multiplied by a row's √K(x, x), it bounds the change of that
 /// row's gradient.
-pub(super) fn drift(space: &Space<'_>, state: &State<'_>, roots: &[f64]) -> f64 {
+pub(super) fn drift(space: &Space<'_>, state: &State<'_>, sqrt_diagonal: &[f64]) -> f64 {
     if space.function.kind != Kind::Linear || !state.program.is_balanced {
         return 0.0;
     }
     // The medians of all rows, and those of the support vectors, are within about this distance of the solver's shift.
-    let of_support = state.support().map(|(row, _)| roots[row]).collect();
-    let [all, support] = [roots.to_vec(), of_support].map(|mut roots| median(&mut roots).unwrap_or(0.0));
+    let of_support = state.support().map(|(row, _)| sqrt_diagonal[row]).collect();
+    let [all, support] = [sqrt_diagonal.to_vec(), of_support]
+        .map(|mut sqrt_diagonal| median(&mut sqrt_diagonal).unwrap_or(0.0));
     imbalance(state).abs() * all.max(support)
 }
 
 /// Restores Σβ = 0 by changing the free row that moves w least. The gradient is stale afterwards.
-pub(super) fn rebalance(state: &mut State<'_>, roots: &[f64]) {
+pub(super) fn rebalance(state: &mut State<'_>, sqrt_diagonal: &[f64]) {
     let imbalance = imbalance(state);
     let stays_free = |&(row, beta): &(usize, f64)| {
         let (low, high) = state.program.bounds[row];
         state.is_free(row) && low < beta - imbalance && beta - imbalance < high
     };
     if let Some((row, beta)) =
-        state.support().filter(stays_free).min_by(|a, b| roots[a.0].total_cmp(&roots[b.0]))
+        state.support().filter(stays_free).min_by(|a, b| sqrt_diagonal[a.0].total_cmp(&sqrt_diagonal[b.0]))
     {
         state.set(row, beta - imbalance);
     }

@@ -131,15 +131,18 @@ impl<'a, T: Real> Rounds<'a, T> {
         limits: Limits,
     ) -> Result<Self> {
         let rows = state.len();
-        let roots = &magnitudes.roots;
+        let sqrt_diagonal = &magnitudes.sqrt_diagonal;
         let own_cap = rows
             .saturating_mul(MAX_STEPS_PER_ROW_OF_FEW)
             .min(MAX_STEPS)
             .max(rows.saturating_mul(MAX_STEPS_PER_ROW_OF_MANY));
-        let mut scales: Vec<f64> =
-            roots.iter().zip(&magnitudes.roundings).map(|(root, roundings)| root * roundings).collect();
+        let mut scales: Vec<f64> = sqrt_diagonal
+            .iter()
+            .zip(&magnitudes.roundings)
+            .map(|(root, roundings)| root * roundings)
+            .collect();
         let mut path = PathLength::default();
-        path.add(state.support(), roots);
+        path.add(state.support(), sqrt_diagonal);
         Ok(Self {
             space,
             matrix,
@@ -153,7 +156,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
             set_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
             examined: vec![0.0; rows],
-            change_square: state.support().map(|(row, beta)| (beta * roots[row]).powi(2)).sum(),
+            change_square: state.support().map(|(row, beta)| (beta * sqrt_diagonal[row]).powi(2)).sum(),
             usual_error_scale: *scales
                 .select_nth_unstable_by((SPARED_FRACTION * rows as f64) as usize, f64::total_cmp)
                 .1,
@@ -241,10 +244,12 @@ impl<'a, T: Real> Rounds<'a, T> {
     }
 
     fn ending(&self, state: &State<'_>, violation: &Violation, inner_tolerance: f64) -> Option<Ending> {
-        let Magnitudes { roots, roundings, .. } = self.magnitudes;
-        let pair_noise = self.noise(violation.pair().map(|row| roots[row] * roundings[row]).iter().sum());
+        let Magnitudes { sqrt_diagonal, roundings, .. } = self.magnitudes;
+        let pair_noise =
+            self.noise(violation.pair().map(|row| sqrt_diagonal[row] * roundings[row]).iter().sum());
         // The last digit of a β moves its own gradient by this much.
-        let resolution = |row: usize| f64::EPSILON * state.beta[row].abs() * roots[row] * roots[row];
+        let resolution =
+            |row: usize| f64::EPSILON * state.beta[row].abs() * sqrt_diagonal[row] * sqrt_diagonal[row];
         let floor = pair_noise * if T::SINGLE { SINGLE_FLOOR } else { DOUBLE_FLOOR };
         let is_lost = violation.gap <= floor.max(violation.pair().map(resolution).iter().sum());
         let usual_noise = self.usual_noise();
@@ -267,12 +272,12 @@ impl<'a, T: Real> Rounds<'a, T> {
     /// blocks.
     fn round(&mut self, state: &mut State<'_>, violation: &Violation, inner_tolerance: f64) -> Result<bool> {
         let active = self.updates.active().len();
-        let is_whole = active <= (2 * self.set_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
-        let size = if is_whole { active } else { self.set_size };
+        let takes_all_rows = active <= (2 * self.set_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
+        let size = if takes_all_rows { active } else { self.set_size };
         let set = self.selector.select(state, &self.updates.shrinking, violation, size);
         let task = Task {
             violation,
-            over_relaxation: if is_whole { 1.0 } else { self.over_relaxation(&set) },
+            over_relaxation: if takes_all_rows { 1.0 } else { self.over_relaxation(&set) },
             goal: (BLOCK_GAP_FRACTION * violation.gap).max(BLOCK_TOLERANCE_FRACTION * inner_tolerance),
             max_steps: (self.max_iterations - state.iterations).min(self.steps_per_row(state) * set.len()),
         };
@@ -285,10 +290,10 @@ impl<'a, T: Real> Rounds<'a, T> {
         state.iterations += steps;
         self.exact_steps.spend(self.block_cycles(set.len(), steps));
         self.exact_steps.count_pairs(steps, targets.len());
-        if !is_whole {
+        if !takes_all_rows {
             self.set_size = self.next_set_size(targets.len());
         }
-        self.move_to(state, &targets, violation, is_whole)?;
+        self.move_to(state, &targets, violation, takes_all_rows)?;
         // The most violating pair may be split between blocks. If nothing moved, the next set is small and is not
         // divided.
         Ok(is_divided || !targets.is_empty())
@@ -349,7 +354,7 @@ impl<'a, T: Real> Rounds<'a, T> {
         violation: &Violation,
         from_block: bool,
     ) -> Result<()> {
-        let roots = &self.magnitudes.roots;
+        let sqrt_diagonal = &self.magnitudes.sqrt_diagonal;
         let steps = state.steps_to(targets);
         let along_steps =
             |state: &State<'_>| steps.iter().map(|&(row, step)| step * state.sum(row)).sum::<f64>();
@@ -358,7 +363,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             self.block.update(self.matrix, state)?;
         }
         for &(row, beta) in targets {
-            let square = |beta: f64| ((beta - self.examined[row]) * roots[row]).powi(2);
+            let square = |beta: f64| ((beta - self.examined[row]) * sqrt_diagonal[row]).powi(2);
             self.change_square += square(beta) - square(state.beta[row]);
             state.set(row, beta);
         }
@@ -367,7 +372,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             self.exact_steps.spend(repeated_cycles);
         }
         self.squared_norm += before + along_steps(state);
-        self.path.add(steps.into_iter(), roots);
+        self.path.add(steps.into_iter(), sqrt_diagonal);
         Ok(())
     }
 }

@@ -93,7 +93,7 @@ pub(in crate::svm) fn fit(
     let signs = &binary.signs[..];
     let costs: Vec<f64> = binary.weights.iter().map(|weight| settings.c * weight).collect();
     let total_cost: f64 = costs.iter().sum();
-    let square = dot(&magnitudes.roots, &magnitudes.roots) / signs.len() as f64;
+    let square = dot(&magnitudes.sqrt_diagonal, &magnitudes.sqrt_diagonal) / signs.len() as f64;
     let passes = Passes {
         config,
         signs,

@@ -192,7 +192,7 @@ impl Passes<'_> {
             passes += 1;
             marks += passes as f64;
             self.pass(basis, &mut iterate, &mut inside, passes as f64)?;
-            watcher.tell(passes as f64 / cap as f64, passes, None)?;
+            watcher.report(passes as f64 / cap as f64, passes, None)?;
             if passes < next_check.min(cap) {
                 continue;
             }

@@ -19,6 +19,7 @@ use crate::{
         penalty::{Penalty, soft_threshold},
         run::InnerTolerance,
     },
+    progress::Work,
     util::parallel::InParallel,
 };
 
@@ -207,7 +208,10 @@ impl Subproblem<'_> {
         };
         let good_enough = |status: Status<'_>| is_acceptable(status.residual);
         let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
-        let multiply = |v: &[f64], out: &mut Vec<f64>| self.product(support, v).map(|product| *out = product);
+        let multiply = |v: &[f64], out: &mut Vec<f64>| {
+            self.monitor.count(Work::HessianProducts, 1);
+            self.product(support, v).map(|product| *out = product)
+        };
         conjugate_gradients::solve(
             negative_gradient,
             multiply,
