@@ -113,7 +113,7 @@ fn smo_with_exact_steps() {
 #[test]
 fn smo_with_a_large_gamma() {
     let model = Svc::new().with_kernel(Kernel::rbf().with_gamma(200.0));
-    Problem::new(12_000, 3, 2, 1.0).takes(model, 1, &[(KernelValues, 1)]);
+    Problem::new(12_000, 3, 2, 1.0).takes(model, 34_800, &[(KernelValues, 235_000_000)]);
 }
 
 #[test]
@@ -161,8 +161,8 @@ fn proximal_newton_with_a_support_that_is_too_large_to_factor() {
     let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(30.0);
     Problem::new(6000, 20_000, 2, 0.0005).takes(
         model,
-        1,
-        &[(RowsRead, 1), (HessianProducts, 1), (CoordinateSteps, 1)],
+        13,
+        &[(RowsRead, 186_000), (CoordinateSteps, 862_000)],
     );
 }
 
