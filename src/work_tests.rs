@@ -109,7 +109,7 @@ fn smo_with_exact_steps() {
     Problem::new(2000, 6, 2, 1.0).takes(Svc::new().with_c(1e4), 47_000, &[(KernelValues, 8_700_000)]);
 }
 
-/// Without skipping the rows beyond the kernel's cutoff radius, it computes several times as many values.
+/// Without skipping the rows beyond the kernel's cutoff radius, it computes twice as many values.
 #[test]
 fn smo_with_a_large_gamma() {
     let model = Svc::new().with_kernel(Kernel::rbf().with_gamma(200.0));

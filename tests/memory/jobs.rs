@@ -123,10 +123,12 @@ fn steps(data: &Data) -> Vec<AnyStep> {
     steps
 }
 
+type Use = fn(&AnyModel<usize>, &Matrix) -> Result<()>;
+
 /// The jobs that a fitted model is used for.
 fn uses(model: AnyModel<usize>, data: &Arc<Data>) -> Vec<(&'static str, Job)> {
     // A copy has not yet derived what its first prediction will.
-    let mut jobs: Vec<(_, fn(&AnyModel<usize>, &Matrix) -> Result<()>)> = vec![
+    let mut jobs: Vec<(_, Use)> = vec![
         ("predict", |model, x| model.predict(x).map(drop)),
         ("score", |model, x| model.scores_for(x, &1).map(drop)),
         ("predictor", |model, _| Predictor::new(model).map(|predictor| drop(predictor.scratch()))),
@@ -137,7 +139,7 @@ fn uses(model: AnyModel<usize>, data: &Arc<Data>) -> Vec<(&'static str, Job)> {
     jobs.push(("export", |model, _| maxmargin::io::write_onnx(model, std::io::sink())));
     #[cfg(feature = "io")]
     jobs.push(("save for LIBSVM or LIBLINEAR", |model, _| write_foreign(model, std::io::sink())));
-    let with_model = |(name, job): (_, fn(&AnyModel<usize>, &Matrix) -> Result<()>)| {
+    let with_model = |(name, job): (_, Use)| {
         let (model, data) = (model.clone(), data.clone());
         (name, Box::new(move || job(&crate::allocator::uncounted(|| model.clone()), &data.x)) as Job)
     };

@@ -158,7 +158,7 @@ fn a_one_class_model_beside_a_sentinel_is_nearly_the_one_without() {
 fn a_one_class_model_with_a_tiny_offset_rejects_a_distant_row() {
     let mut model = OneClassSvm::new().with_kernel(Kernel::rbf().with_gamma(2.0)).with_nu(1e-4);
     assert!(model.fit(&noisy(3000, 10, 0.0, 1).0).unwrap().converged());
-    assert_eq!(model.predict(&Array2::from_elem((1, 10), 1000.0)).unwrap()[0], -1);
+    assert_eq!(model.predict(Array2::from_elem((1, 10), 1000.0)).unwrap()[0], -1);
 }
 
 #[test]

@@ -35,9 +35,9 @@ fn an_averaged_perceptron_learns_from_few_distinct_rows() {
 fn neighbours_that_tie_share_their_votes() {
     let (x, y) = (column(&[0.0, 1.0, 1.0, 1.0, 1.0, 5.0]), [0, 0, 1, 1, 1, 0]);
     for rows in [[0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0]] {
-        let model = fitted(Knn::new().with_neighbors(3), &x.select(Axis(0), &rows), rows.map(|row| y[row]));
+        let model = fitted(Knn::new().with_neighbors(3), x.select(Axis(0), &rows), rows.map(|row| y[row]));
         // The nearest row has one vote, and four rows share the other two.
-        assert_close(&model.predict_proba(&column(&[0.0])).unwrap(), &[0.5, 0.5], 1e-12);
+        assert_close(&model.predict_proba(column(&[0.0])).unwrap(), &[0.5, 0.5], 1e-12);
     }
 }
 

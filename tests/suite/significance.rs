@@ -90,7 +90,7 @@ fn firths_fit_is_at_the_highest_peak() {
         &x,
         [0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1],
     );
-    assert_close(&model.coefficients().unwrap(), [&0.49889], 1e-3);
+    assert_close(model.coefficients().unwrap(), [&0.49889], 1e-3);
 }
 
 /// The penalised likelihood falls without end in every direction, though not steadily.
