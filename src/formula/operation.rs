@@ -83,7 +83,10 @@ pub(crate) enum Arithmetic {
 impl Arithmetic {
     /// The identity element: 0 for addition, and 1 for multiplication and division.
     pub(super) fn neutral(self) -> f64 {
-        f64::from(self != Self::Add)
+        match self {
+            Self::Add => 0.0,
+            Self::Multiply | Self::Divide => 1.0,
+        }
     }
 }
 

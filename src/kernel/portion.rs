@@ -35,7 +35,8 @@ pub(super) struct Portion<'a, T> {
 }
 
 impl<'a, T: Real> Portion<'a, T> {
-    /// Divides `targets`, `sums` and each row of `keep` into portions of `length` targets.
+    /// Splits the `targets` (the rows whose kernel sums are computed), their `sums`, and each kernel row that is to be
+    /// stored (`keep`) into portions of at most `length` targets.
     pub(super) fn divide(
         targets: &'a [usize],
         sums: &'a mut [f64],

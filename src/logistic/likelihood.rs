@@ -21,7 +21,7 @@ use crate::{
 /// Iteration continues until the expected gain is below this fraction of the tolerance, because Fisher scoring
 /// converges only linearly.
 const INNER_TOLERANCE_FRACTION: f64 = 1e-4;
-/// The maximum number of times that the line search halves a step. After that, any gain is lost in rounding error.
+/// The number of step lengths (1, ½, ¼, …) that the line search tries. After that, any gain is lost in rounding error.
 const MAX_HALVINGS: usize = 40;
 /// The relative rounding error of the log-likelihood. A step that worsens it by no more than this is accepted if it
 /// reduces the expected gain.

@@ -95,14 +95,16 @@ struct Statistics {
 
 impl<L: Label> GaussianNb<L> {
     /// Sets the `fraction` of the largest column variance that is added to every variance. It must be positive, because
-    /// a column may be constant within a class. The default is 1e-9.
+    /// a column may be constant within a class. The default is 1e-9, and then a column that varies gets at most a
+    /// thousandth of its own variance. A value that you set has no such limit.
     #[doc(alias = "var_smoothing")]
     #[must_use]
     pub fn with_smoothing(self, fraction: f64) -> Self {
         self.changed(|model| model.options.smoothing = fraction)
     }
 
-    /// The fraction of the largest column variance that is added to every variance.
+    /// The fraction of the largest column variance that is added to every variance: see
+    /// [`with_smoothing`](Self::with_smoothing).
     pub fn smoothing(&self) -> f64 {
         self.options.smoothing
     }

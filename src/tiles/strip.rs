@@ -218,7 +218,7 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    /// The number of SIMD vectors in a line that hold targets, rounded up to an even number.
+    /// The number of SIMD vectors that one value for each row of this strip takes, rounded up to an even number.
     #[inline(always)]
     pub(crate) fn filled_vectors<S: Simd>(&self, simd: S) -> usize {
         self.targets.len().div_ceil(2 * lanes::<T, S>(simd)) * 2

@@ -4,7 +4,8 @@
 //! describes. To rename one, keep the old name with `#[serde(rename)]`; a new field needs a default.
 
 /// Implements `Serialize` and `Deserialize` for a model or step. Its fields are saved under the name of its type, so
-/// that one kind is never loaded as another. Loading fails if the optional `$is_valid` block returns `false`.
+/// that one kind is never loaded as another. List every field. Loading fails if the optional check returns `false`, as in
+/// `saved!(Step { width: usize }, |step| { step.width > 0 })`.
 macro_rules! saved {
     ($name:ident $(<$($generic:ident $(: $bound:path)?),+>)? { $($(#[$with:meta])* $field:ident: $type:ty),* } $(, |$value:ident| $is_valid:block)?) => {
         #[cfg(feature = "serde")]

@@ -126,6 +126,7 @@ fn steps(data: &Data) -> Vec<AnyStep> {
 type Use = fn(&AnyModel<usize>, &Matrix) -> Result<()>;
 
 /// The jobs that a fitted model is used for.
+#[cfg_attr(not(feature = "io"), allow(unused_mut, reason = "the other jobs need files"))]
 fn uses(model: AnyModel<usize>, data: &Arc<Data>) -> Vec<(&'static str, Job)> {
     // A copy has not yet derived what its first prediction will.
     let mut jobs: Vec<(_, Use)> = vec![

@@ -21,7 +21,7 @@ impl Dice {
         choices.choose(&mut self.0).unwrap().clone()
     }
 
-    pub fn chance(&mut self, probability: f64) -> bool {
+    pub fn bernoulli(&mut self, probability: f64) -> bool {
         self.0.random_bool(probability)
     }
 

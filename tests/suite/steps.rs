@@ -137,7 +137,7 @@ contract! {
     beside(true): Columns::only([0, 2], MaxAbsScaler::new()).beside(Columns::only([1], OneHotEncoder::new()));
 }
 
-fn gaps() -> Array2<f64> {
+fn with_missing_values() -> Array2<f64> {
     array![
         [1.0, NAN, 0.0],
         [4.0, 2.0, 0.0],
@@ -161,8 +161,16 @@ fn values_agree_with_scikit_learn() {
         ("interactions", Box::new(median().then(PolynomialFeatures::new(3).with_interactions_only(true)))),
     ];
     for (name, mut step) in steps {
-        assert_close(&step.fit_transform(gaps()).unwrap().into_dense(), &expected(name), 1e-12);
-        assert_close(&step.fit_transform(sparse(&gaps())).unwrap().into_dense(), &expected(name), 1e-12);
+        assert_close(
+            &step.fit_transform(with_missing_values()).unwrap().into_dense(),
+            &expected(name),
+            1e-12,
+        );
+        assert_close(
+            &step.fit_transform(sparse(&with_missing_values())).unwrap().into_dense(),
+            &expected(name),
+            1e-12,
+        );
     }
     let (x, y) = datasets::iris();
     for (name, mut selector) in
@@ -179,7 +187,7 @@ fn names_follow_their_columns() {
     let mut step = Columns::new([1, 0], Imputer::constant(3.0).with_indicators(true))
         .then(Columns::new([2], OneHotEncoder::new()));
     assert_eq!(
-        step.fit_transform(gaps()).unwrap().into_dense().row(0),
+        step.fit_transform(with_missing_values()).unwrap().into_dense().row(0),
         array![1.0, 3.0, 1.0, 1.0, 0.0, 0.0, 0.0]
     );
     assert_eq!(
@@ -187,25 +195,32 @@ fn names_follow_their_columns() {
         ["c0", "c1", "c2=0", "c1 missing", "c0 missing", "c2=1", "c2=5"]
     );
     assert_fails(step.output_names(&names(2)), "2 names of columns where 3");
-    assert_fails(Columns::new([0, 0], UnitRows::new()).fit(gaps()), "distinct");
-    assert_eq!(Columns::only([], StandardScaler::new()).fit_transform(gaps()).unwrap().ncols(), 0);
+    assert_fails(Columns::new([0, 0], UnitRows::new()).fit(with_missing_values()), "distinct");
+    assert_eq!(
+        Columns::only([], StandardScaler::new()).fit_transform(with_missing_values()).unwrap().ncols(),
+        0
+    );
 }
 
 #[test]
 fn a_missing_value_that_reaches_a_model_is_named_by_its_place_in_the_input() {
     let y = [0, 1, 0, 1, 0, 1];
     assert_fails(
-        Svc::new().fit(gaps(), y),
+        Svc::new().fit(with_missing_values(), y),
         "row 0, column 1 of the features is NaN; fill in or drop missing values first, as an `Imputer`",
     );
     let encoded = Columns::only([0], OneHotEncoder::new())
         .beside(Columns::only([2, 1], Columns::new([], UnitRows::new())));
     assert_fails(
-        Pipeline::new(encoded, Svc::new()).fit_weighted(gaps(), y, [0.0, 1.0, 1.0, 1.0, 1.0, 1.0]),
+        Pipeline::new(encoded, Svc::new()).fit_weighted(
+            with_missing_values(),
+            y,
+            [0.0, 1.0, 1.0, 1.0, 1.0, 1.0],
+        ),
         "row 4, column 1",
     );
     assert_fails(
-        Pipeline::new(Columns::only([2, 0], StandardScaler::new()), Svc::new()).fit(gaps(), y),
+        Pipeline::new(Columns::only([2, 0], StandardScaler::new()), Svc::new()).fit(with_missing_values(), y),
         "row 2, column 0",
     );
 

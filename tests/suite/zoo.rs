@@ -101,7 +101,7 @@ fn steps() -> Vec<AnyStep> {
     ]
 }
 
-/// For a table whose first two columns are codes, and which has gaps.
+/// For a table whose first two columns are codes, and which has missing values.
 fn table_steps() -> Vec<AnyStep> {
     let table = |encoder: OneHotEncoder, imputer: Imputer| {
         Columns::only([0, 1], encoder).beside(Columns::only(2..5, imputer.then(StandardScaler::new())))

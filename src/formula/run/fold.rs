@@ -37,7 +37,7 @@ fn try_fold_node(before: &Node, at: usize, weights: &mut Vec<f64>, intercepts: &
             }
             are_safe
         }
-        Operation::Each(arithmetic, numbers) => {
+        Operation::Each(arithmetic @ (Arithmetic::Multiply | Arithmetic::Divide), numbers) => {
             let scale = |(&weight, &number): (&f64, &f64)| {
                 let scaled =
                     if *arithmetic == Arithmetic::Divide { weight / number } else { weight * number };

@@ -132,7 +132,7 @@ fn findings(seed: u64) -> Vec<String> {
     };
     let mut checks: Vec<fn(&Trial, &mut Dice) -> _> =
         vec![Trial::check_shipping, changes::check, quality::check];
-    checks.extend(dice.chance(NOISE_FRACTION).then_some(noise::check as fn(&Trial, &mut Dice) -> _));
+    checks.extend(dice.bernoulli(NOISE_FRACTION).then_some(noise::check as fn(&Trial, &mut Dice) -> _));
     let findings = checks
         .into_iter()
         .filter_map(|check| check(&trial, dice).unwrap_or_else(|error| Some(error.to_string())));

@@ -34,7 +34,7 @@ fn p_values(seed: u64) -> Vec<(String, f64)> {
     let dice = &mut Dice::new(seed);
     let (prevalence, unit, offset) = (dice.pick(&[0.5, 0.1]), dice.power(-3.0, 6.0), dice.pick(&[0.0, 1e3]));
     let (x, y) = table(600, seed, |_, _| {
-        let class = usize::from(dice.chance(prevalence));
+        let class = usize::from(dice.bernoulli(prevalence));
         (vec![unit * (offset + dice.normal()), dice.normal() + class as f64], class)
     });
     let (weighting, weights) = dice.pick(&[

@@ -88,18 +88,20 @@ impl Recipe {
             source.positions(|column| matches!(column, Column::Discrete { is_category: true, .. }));
         let kind = dice.pick(Kind::ALL);
         Self {
-            filler: dice.chance(if source.has_missing { 0.9 } else { 0.2 }).then(|| dice.pick(Filler::ALL)),
+            filler: dice
+                .bernoulli(if source.has_missing { 0.9 } else { 0.2 })
+                .then(|| dice.pick(Filler::ALL)),
             encoder: (!categories.is_empty()).then(|| dice.pick(Encoder::ALL)),
             scaler: dice
-                .chance(0.7)
-                .then(|| if dice.chance(0.5) { Scaler::Standard } else { dice.pick(Scaler::ALL) }),
+                .bernoulli(0.7)
+                .then(|| if dice.bernoulli(0.5) { Scaler::Standard } else { dice.pick(Scaler::ALL) }),
             // `BernoulliNb` cuts at 0, where rounding decides the side of a computed feature.
-            extra: (kind != Kind::Bernoulli && dice.chance(0.2)).then(|| dice.pick(Extra::ALL)),
+            extra: (kind != Kind::Bernoulli && dice.bernoulli(0.2)).then(|| dice.pick(Extra::ALL)),
             kind,
-            is_balanced: dice.chance(0.1),
-            reduction: dice.chance(0.15).then(|| dice.pick(Reduction::ALL)),
+            is_balanced: dice.bernoulli(0.1),
+            reduction: dice.bernoulli(0.15).then(|| dice.pick(Reduction::ALL)),
             wrappers,
-            wraps_steps: dice.chance(0.5),
+            wraps_steps: dice.bernoulli(0.5),
             search_folds: 5,
             is_precise: false,
             categories,

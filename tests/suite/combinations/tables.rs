@@ -74,7 +74,7 @@ fn normalised(weights: Vec<f64>) -> Vec<f64> {
 impl Column {
     fn discrete(classes: usize, dice: &mut Dice) -> Self {
         let levels = dice.pick(&[2, 2, 2, 4, 6]);
-        let (has_rare_level, is_zero_in_a_class) = (dice.chance(0.3), dice.chance(0.2));
+        let (has_rare_level, is_zero_in_a_class) = (dice.bernoulli(0.3), dice.bernoulli(0.2));
         let mut weight = |class: usize, level: usize| match level {
             1.. if is_zero_in_a_class && class == 0 => 1e-3,
             _ if has_rare_level && level == levels - 1 => 0.02,
@@ -83,7 +83,7 @@ impl Column {
         let probabilities = (0..classes)
             .map(|class| normalised((0..levels).map(|level| weight(class, level)).collect()))
             .collect();
-        Self::Discrete { probabilities, is_category: levels > 2 && dice.chance(0.7) }
+        Self::Discrete { probabilities, is_category: levels > 2 && dice.bernoulli(0.7) }
     }
 
     fn new(classes: usize, dice: &mut Dice) -> Self {
@@ -143,7 +143,7 @@ impl Source {
         let mut priors = vec![1.0; classes];
         priors[dice.below(classes)] = dice.pick(&[1.0, 1.0, 0.3, 0.1, 0.02]);
         let count = 2 + dice.below(6);
-        let columns = if dice.chance(0.2) {
+        let columns = if dice.bernoulli(0.2) {
             // Few distinct rows.
             (0..count.min(3)).map(|_| Column::discrete(classes, dice)).collect()
         } else {
@@ -155,9 +155,9 @@ impl Source {
             priors: normalised(priors),
             columns,
             training_rows: dice.pick(&[40, 120, 120, 300]),
-            is_sorted: dice.chance(0.4),
-            has_missing: dice.chance(0.2),
-            sentinel: dice.chance(0.15).then(|| dice.pick(&[-999.0, 99_999.0, 999_999_999.0])),
+            is_sorted: dice.bernoulli(0.4),
+            has_missing: dice.bernoulli(0.2),
+            sentinel: dice.bernoulli(0.15).then(|| dice.pick(&[-999.0, 99_999.0, 999_999_999.0])),
         }
     }
 
@@ -213,7 +213,7 @@ impl Source {
             best.extend((0..evidence.len()).max_by(|&a, &b| evidence[a].total_cmp(&evidence[b])));
         }
         if self.has_missing {
-            x.mapv_inplace(|value| if dice.chance(MISSING_FRACTION) { f64::NAN } else { value });
+            x.mapv_inplace(|value| if dice.bernoulli(MISSING_FRACTION) { f64::NAN } else { value });
         }
         Table { x, y, best }
     }

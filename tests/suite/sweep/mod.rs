@@ -105,9 +105,9 @@ macro_rules! line {
 fn logistic_regression(dice: &mut Dice) -> Outcome {
     use logistic::Solver::*;
     let problem = linear_problem(dice);
-    let c = if dice.chance(0.15) { f64::INFINITY } else { dice.power(-3.0, 6.0) };
+    let c = if dice.bernoulli(0.15) { f64::INFINITY } else { dice.power(-3.0, 6.0) };
     let l1_ratio = dice.pick(&[0.0, 0.0, 0.5, 1.0]);
-    let intercept = dice.chance(0.8);
+    let intercept = dice.bernoulli(0.8);
     let solver = if l1_ratio > 0.0 {
         Auto
     } else {
@@ -118,7 +118,7 @@ fn logistic_regression(dice: &mut Dice) -> Outcome {
     on_clean.fit(&problem.clean, &problem.y).unwrap();
     let mut rivals = vec![line!(on_clean)];
     let mut model = plain.clone().with_solver(solver.clone());
-    let is_warm = dice.chance(0.25);
+    let is_warm = dice.bernoulli(0.25);
     if is_warm {
         model = model.with_warm_start(rivals[0].0.clone(), rivals[0].1.clone());
     }
@@ -149,9 +149,9 @@ fn linear_svm(dice: &mut Dice) -> Outcome {
     let solver =
         dice.pick(&[Auto, Auto, Auto, Auto, Newton, DualCoordinate, DualCoordinate, approximate.clone()]);
     let is_exact = solver != approximate;
-    let is_squared = is_exact && dice.chance(0.4);
+    let is_squared = is_exact && dice.bernoulli(0.4);
     let l1_ratio = if solver == DualCoordinate { 0.0 } else { dice.pick(&[0.0, 0.0, 0.5, 1.0]) };
-    let intercept = dice.chance(0.8);
+    let intercept = dice.bernoulli(0.8);
     let plain = LinearSvc::new().with_c(c).with_l1_ratio(l1_ratio).with_intercept(intercept);
     let plain = plain.with_loss(if is_squared { svm::Loss::SquaredHinge } else { svm::Loss::Hinge });
     let mut model = plain.clone().with_solver(solver.clone());
@@ -187,7 +187,7 @@ fn kernel_svm(dice: &mut Dice) -> Outcome {
     let narrow = Kernel::rbf().with_gamma(gamma);
     let kernel =
         dice.pick(&[Kernel::rbf(), narrow.clone(), narrow, Kernel::linear(), polynomial, Kernel::sigmoid()]);
-    let c = dice.chance(0.85).then(|| dice.power(-2.0, 5.0));
+    let c = dice.bernoulli(0.85).then(|| dice.power(-2.0, 5.0));
     let nu = dice.power(-1.3, -0.2);
     let model = Svc::new().with_kernel(kernel.clone());
     let mut model = c.map_or(model.clone().with_nu(nu), |c| model.with_c(c));

@@ -74,15 +74,16 @@ impl Problem {
         let classes = dice.pick(&[2, 2, 2, 3, 4]);
         let density = dice.pick(&[1.0, 1.0, 0.3]);
         let noise = dice.pick(&[0.1, 1.0, 2.0]);
-        let x =
-            Array2::from_shape_simple_fn((rows, width), || f64::from(dice.chance(density)) * dice.normal());
+        let x = Array2::from_shape_simple_fn((rows, width), || {
+            f64::from(dice.bernoulli(density)) * dice.normal()
+        });
         let truth =
             Array2::from_shape_simple_fn((width, classes), || 1.5 * dice.normal() / (width as f64).sqrt());
         let scores = x.dot(&truth).mapv(|score| score + noise * dice.normal());
         let best =
             |row: usize| (0..classes).max_by(|&a, &b| scores[[row, a]].total_cmp(&scores[[row, b]])).unwrap();
         let y = (0..rows).map(|row| if row < classes { row } else { best(row) }).collect();
-        let is_sparse = dice.chance(0.3);
+        let is_sparse = dice.bernoulli(0.3);
         let mut problem =
             Self { clean: x.clone(), x, y, weights: vec![1.0; rows], is_sparse, faults: Vec::new() };
         let first = dice.below(FAULTS.len());

@@ -56,7 +56,7 @@ pub(super) struct Iterate {
     remainders: Vec<f64>,
     /// The vector from which the [`Quadratic`] computes H·d.
     state: Vec<f64>,
-    /// The model's decrease from the start, when it was last evaluated.
+    /// How much the subproblem's objective had fallen from its start, when it was last evaluated.
     pub decrease: f64,
 }
 
