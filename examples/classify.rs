@@ -7,13 +7,12 @@ mod common;
 use std::{ops::ControlFlow, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use common::table_step;
 use indicatif::ProgressBar;
 use maxmargin::{
-    AnyModel, AnyStep, Result, datasets,
-    io::{CsvSchema, save_model},
+    AnyModel, AnyStep, AsFeatures, Features, Result, datasets,
+    io::save_model,
     metrics::{ConfusionMatrix, RocCurve, Truth},
-    model_selection::{Split, train_test_split},
+    model_selection::split_rows,
     plot,
     prelude::*,
 };
@@ -38,6 +37,12 @@ struct Arguments {
     plot: PathBuf,
 }
 
+/// Some rows of the data, with their labels.
+struct Part<'a> {
+    x: Features<'a>,
+    y: Vec<String>,
+}
+
 /// The best candidate of a search over one type of model.
 struct Tuned {
     model: Pipeline<AnyStep, AnyModel<String>>,
@@ -50,7 +55,7 @@ struct Tuned {
 fn tune(
     step: &AnyStep,
     candidates: impl Iterator<Item = AnyModel<String>>,
-    split: &Split<String>,
+    [training, test]: &[Part<'_>; 2],
 ) -> Result<Tuned> {
     let bar = ProgressBar::new(100);
     let shown = bar.clone();
@@ -59,17 +64,14 @@ fn tune(
             shown.set_position((100.0 * progress.fraction()) as u64);
             ControlFlow::Continue(())
         });
-    let report = search.fit(&split.x_train, &split.y_train)?;
+    let report = search.fit(&training.x, &training.y)?;
     bar.finish_and_clear();
 
-    let matrix = ConfusionMatrix::new(&split.y_test, search.predict(&split.x_test)?)?;
+    let matrix = ConfusionMatrix::new(&test.y, search.predict(&test.x)?)?;
     println!("\n{search:.3}\nThe best, on all training rows: {report}\n\n{matrix}\n");
     let classes = search.classes()?;
     let curve_for = |class: &String| {
-        RocCurve::new(
-            Truth::new(&split.y_test).with_positive(class.clone()),
-            search.scores_for(&split.x_test, class)?,
-        )
+        RocCurve::new(Truth::new(&test.y).with_positive(class.clone()), search.scores_for(&test.x, class)?)
     };
     let curves = classes.iter().map(curve_for).collect::<Result<Vec<_>>>();
     match &curves {
@@ -87,31 +89,38 @@ fn tune(
 fn run(arguments: Arguments) -> Result<()> {
     match &arguments.file {
         Some(file) if common::is_csv(file) => {
-            let table = arguments.table.read(file, &arguments.format)?;
-            let split = train_test_split(table.features(), table.labels()?, TEST_FRACTION, 0)?;
-            compare(table_step(table.schema()), &split, Some(table.schema().clone()), &arguments)
+            let (records, encoder) = arguments.table.read(file, &arguments.format)?;
+            compare(encoder.into(), &records.as_features(), records.labels()?, &arguments)
         }
         Some(file) => {
             let (x, y) = arguments.format.svmlight().read_path(file)?;
-            let split = train_test_split(&x, y.map(ToString::to_string), TEST_FRACTION, 0)?;
-            compare(StandardScaler::new().with_centering(false).into(), &split, None, &arguments)
+            let step = StandardScaler::new().with_centering(false);
+            compare(step.into(), &x.as_features(), &y.map(ToString::to_string).to_vec(), &arguments)
         }
         None => {
             let (x, y) = datasets::breast_cancer();
-            let split = train_test_split(&x, y.map(ToString::to_string), TEST_FRACTION, 0)?;
-            compare(StandardScaler::new().into(), &split, None, &arguments)
+            compare(
+                StandardScaler::new().into(),
+                &x.as_features(),
+                &y.map(ToString::to_string).to_vec(),
+                &arguments,
+            )
         }
     }
 }
 
-fn compare(
-    step: AnyStep,
-    split: &Split<String>,
-    schema: Option<CsvSchema>,
-    arguments: &Arguments,
-) -> Result<()> {
-    let width = split.x_train.ncols();
-    println!("{} training rows, {} test rows, {width} columns", split.y_train.len(), split.y_test.len());
+fn compare(step: AnyStep, x: &Features<'_>, y: &[String], arguments: &Arguments) -> Result<()> {
+    let part = |rows: &[usize]| {
+        x.select_rows(rows).map(|x| Part { x, y: rows.iter().map(|&row| y[row].clone()).collect() })
+    };
+    let (training_rows, test_rows) = split_rows(y, TEST_FRACTION, 0)?;
+    let split = &[part(&training_rows)?, part(&test_rows)?];
+    let mut fitted_step = step.clone();
+    let width = fitted_step.fit_transform(&split[0].x)?.ncols();
+    if let AnyStep::TableEncoder(encoder) = fitted_step {
+        println!("{encoder}\n");
+    }
+    println!("{} training rows, {} test rows, {width} features", training_rows.len(), test_rows.len());
 
     let kernels = [0.1, 0.3, 1.0, 3.0].map(|factor| Kernel::rbf().with_gamma(factor / width as f64));
     let svms = [1.0, 10.0, 100.0]
@@ -124,7 +133,7 @@ fn compare(
 
     if let Some(path) = &arguments.save {
         let best = if svm.accuracy > logistic.accuracy { &svm.model } else { &logistic.model };
-        save_model(&(schema, best), path)?;
+        save_model(best, path)?;
         println!("\nsaved {} to {}", best.model().describe(), path.display());
     }
     if let (Some(svm), Some(logistic)) = (svm.curve, logistic.curve) {

@@ -14,7 +14,7 @@ use maxmargin::{
     metrics::{RocCurve, Truth},
     model_selection::{CrossValidation, Evaluation, FittedFolds, Metric},
     naive_bayes::{BernoulliNb, GaussianNb, MultinomialNb},
-    ndarray::{Array1, Array2, Axis, concatenate},
+    ndarray::{Array1, Axis, concatenate},
     neighbors::Knn,
     perceptron::Perceptron,
     plot,
@@ -82,13 +82,13 @@ fn spread(evaluation: Result<Evaluation>) -> String {
 /// The ROC curve of the out-of-fold scores: each row is scored by the model that was not trained on it.
 fn curve<C: Classifier<String>>(
     folds: &FittedFolds<C, String>,
-    x: &Array2<f64>,
+    x: &Features<'_>,
     y: &[String],
 ) -> Result<RocCurve> {
     let class = y.iter().max().expect("a fit has had rows");
     let mut scores = Array1::zeros(y.len());
     for (model, rows) in folds.models().iter().zip(folds.held_out_rows()) {
-        let held_out = x.as_features().select_rows(rows)?;
+        let held_out = x.select_rows(rows)?;
         rows.iter().zip(model.scores_for(held_out, class)?).for_each(|(&row, score)| scores[row] = score);
     }
     RocCurve::new(Truth::new(y).with_positive(class.clone()), &scores)
@@ -98,7 +98,7 @@ fn curve<C: Classifier<String>>(
 fn cross_validate(
     name: &str,
     mut model: impl Classifier<String> + Clone,
-    x: &Array2<f64>,
+    x: &Features<'_>,
     y: &[String],
 ) -> Result<RocCurve> {
     // The folds depend on the labels and on a fixed seed, so every model gets the same folds.
@@ -116,15 +116,11 @@ fn cross_validate(
 
 fn compare(
     step: impl Transformer + Clone,
-    x: &Array2<f64>,
+    x: &Features<'_>,
     y: &[String],
     arguments: &Arguments,
 ) -> Result<()> {
-    println!(
-        "{} rows, {} columns. Each score is the mean ± the deviation over five folds.\n",
-        x.nrows(),
-        x.ncols()
-    );
+    println!("{} rows. Each score is the mean ± the deviation over five folds.\n", x.nrows());
     println!("{:21}{:>15}{:>19}{:>15}{:>11}", "model", "accuracy", "balanced accuracy", "AUC", "fit in ms");
     let mut curves = Vec::new();
     let mut last_error = None;
@@ -149,13 +145,13 @@ fn run(arguments: Arguments) -> Result<()> {
         let (x, y) = datasets::breast_cancer();
         return compare(
             StandardScaler::new(),
-            &x,
+            &x.as_features(),
             &Vec::from_iter(y.iter().map(ToString::to_string)),
             &arguments,
         );
     };
-    let table = arguments.table.read(file, &arguments.format)?;
-    compare(common::table_step(table.schema()), table.features(), table.labels()?, &arguments)
+    let (records, encoder) = arguments.table.read(file, &arguments.format)?;
+    compare(encoder, &records.as_features(), records.labels()?, &arguments)
 }
 
 fn main() -> ExitCode {

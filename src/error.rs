@@ -200,6 +200,12 @@ impl Error {
         Self::Parse { line, reason: reason.into(), path: None }
     }
 
+    /// The error for records or documents that were given to `who`, which needs a matrix.
+    pub(crate) fn needs_numbers(who: &str) -> Self {
+        let hint = "put a `TableEncoder` or a `CountVectorizer` before it in a `Pipeline`";
+        Self::unsupported(format!("{who} takes numbers, not records"), hint)
+    }
+
     pub(crate) fn too_large(what: &'static str, limit: usize, hint: &str) -> Self {
         Self::TooLarge { what, limit, cure: hint.into() }
     }

@@ -18,7 +18,7 @@
 //! - Main models: [`svm`] and [`logistic`].
 //! - Baseline models: [`discriminant`], [`naive_bayes`], [`neighbors`] and [`perceptron`].
 //! - Pipelines and wrappers around a model: [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`].
-//! - Features from documents: [`text`].
+//! - Features from tables and documents: [`Records`], [`preprocessing::TableEncoder`] and [`text`].
 //! - Cross-validation, grid search and evaluation: [`model_selection`] and [`metrics`].
 //! - Training on data that is on disk or on many machines: [`shard`].
 //! - Deployment: [`AnyModel`] holds a model of any kind, and a [`Predictor`] scores one row at a time.
@@ -60,6 +60,7 @@ pub mod perceptron;
 pub mod plot;
 pub mod preprocessing;
 mod progress;
+mod records;
 mod report;
 mod resampling;
 pub mod shard;
@@ -82,13 +83,18 @@ pub use crate::{
         settings::{ClassWeights, Regularization},
     },
     error::{Error, Result},
-    formula::run::Scratch,
-    labels::{any_label::AnyLabel, classes::Label},
+    formula::run::{Scratch, record::RowBuffer},
+    labels::{
+        any_label::AnyLabel,
+        classes::{IntoLabel, Label},
+    },
     linalg::{
+        as_features::AsRow,
         as_vector::AsVector,
         features::{AsFeatures, Features},
     },
     progress::Progress,
+    records::frame::Records,
     report::{FitReport, StopReason},
 };
 
@@ -99,7 +105,7 @@ pub mod prelude {
         calibration::Calibrated,
         logistic::LogisticRegression,
         model_selection::GridSearch,
-        preprocessing::{Pipeline, StandardScaler, Transformer},
+        preprocessing::{Pipeline, StandardScaler, TableEncoder, Transformer},
         svm::{Kernel, LinearSvc, Svc},
     };
 }
@@ -113,7 +119,7 @@ const _: () = {
     is_shareable::<(ConfusionMatrix<u8>, RocCurve, PrecisionRecallCurve, Truth<'_, u8>)>();
     is_shareable::<(svm::OneClassSvm, neighbors::Neighbor, Tally<u8>)>();
     is_shareable::<(shard::Shard<'_, u8>, shard::Loader<'_, u8>, shard::Chunk<'_, u8>)>();
-    is_shareable::<(AnyModel<AnyLabel>, AnyStep, Predictor<u8>, Scratch)>();
+    is_shareable::<(AnyModel<AnyLabel>, AnyStep, Predictor<u8>, Scratch, RowBuffer, Records)>();
     #[cfg(feature = "io")]
     is_shareable::<(
         io::ModelFile,
@@ -131,6 +137,7 @@ const _: () = {
 /// Compiles and runs the code in the manual.
 #[cfg(all(doctest, feature = "io", feature = "plot"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/data.md")]
 #[doc = include_str!("../docs/choosing.md")]
 #[doc = include_str!("../docs/large.md")]
 struct Manual;

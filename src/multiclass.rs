@@ -235,7 +235,7 @@ macro_rules! wrapper_methods {
             self.model.describe().wrapped_in(Description::of_type::<Self>().name())
         }
 
-        crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing);
+        crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing, accepts_records);
     };
 }
 

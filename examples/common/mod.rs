@@ -4,21 +4,10 @@
 use std::{path::Path, process::ExitCode};
 
 use maxmargin::{
-    AnyStep, Result,
-    io::{CsvReader, CsvSchema, Missing, SvmlightFormat, Table},
+    Records, Result,
+    io::{CsvReader, Missing, SvmlightFormat},
     prelude::*,
-    preprocessing::{Columns, Imputer, OneHotEncoder},
 };
-
-/// The preprocessing for a CSV table: imputes and scales the numeric columns, and one-hot encodes the categorical ones.
-/// As a pipeline step, it is refitted within each fold.
-pub fn table_step(schema: &CsvSchema) -> AnyStep {
-    let numbers = Imputer::median().with_indicators(true).then(StandardScaler::new());
-    let categories = OneHotEncoder::new().with_category_names(schema.categories());
-    Columns::only(schema.number_columns(), numbers)
-        .beside(Columns::only(schema.code_columns(), categories))
-        .into()
-}
 
 /// Options that resolve an ambiguous file format.
 #[derive(clap::Args)]
@@ -35,6 +24,9 @@ pub struct Format {
     /// CSV: the encoding, such as windows-1252 (`with_encoding`)
     #[arg(long)]
     encoding: Option<String>,
+    /// CSV: whether quotes enclose cells (`with_quoting`)
+    #[arg(long)]
+    quoting: Option<bool>,
     /// CSV: a word for a missing value, instead of the default words (`with_missing_words`)
     #[arg(long)]
     missing: Option<Vec<String>>,
@@ -51,6 +43,9 @@ impl Format {
         }
         if let Some(header) = self.header {
             reader = reader.with_header(header);
+        }
+        if let Some(quoting) = self.quoting {
+            reader = reader.with_quoting(quoting);
         }
         if let Some(encoding) = &self.encoding {
             reader = reader.with_encoding(encoding);
@@ -81,23 +76,37 @@ pub struct TableOptions {
     /// CSV: a column whose values are categories, exactly as typed (`with_categorical`)
     #[arg(long)]
     categorical: Vec<String>,
+    /// CSV: a column of numbers, even if it looks like an identifier (`with_numbers`)
+    #[arg(long)]
+    numbers: Vec<String>,
+    /// CSV: a column of free text (`with_text`)
+    #[arg(long)]
+    text: Vec<String>,
+    /// CSV: a column of dates and their format, such as %d/%m/%Y (`with_dates`)
+    #[arg(long, num_args = 2, value_names = ["COLUMN", "FORMAT"])]
+    dates: Vec<String>,
     /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: impute it]
     #[arg(long)]
     drop_missing: bool,
 }
 
 impl TableOptions {
-    pub fn read(&self, file: &Path, format: &Format) -> Result<Table> {
+    /// Reads `file`, and returns its records with the step that encodes them.
+    pub fn read(&self, file: &Path, format: &Format) -> Result<(Records, TableEncoder)> {
         let mut reader = format
             .csv()
-            .with_category_codes(true)
             .without_columns(self.drop.clone())
             .with_categorical(self.categorical.clone())
+            .with_text_columns(self.text.clone())
             .with_missing(if self.drop_missing { Missing::DropRows } else { Missing::Keep });
         if let Some(label) = &self.label {
             reader = reader.with_label(label.as_str());
         }
-        reader.read_path(file)
+        let mut encoder = TableEncoder::new().with_numbers(&self.numbers);
+        for column_and_format in self.dates.chunks(2) {
+            encoder = encoder.with_dates(&column_and_format[..1], &column_and_format[1]);
+        }
+        Ok((reader.read_records_path(file)?, encoder))
     }
 }
 

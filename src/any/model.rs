@@ -95,7 +95,8 @@ from_wrappers! {
 }
 
 impl<L: Label> AnyModel<L> {
-    /// The number of input columns that the fitted model expects.
+    /// The number of input columns that the fitted model expects. It is 0 for a model on
+    /// [`Records`](crate::Records), which finds its columns by name.
     ///
     /// # Errors
     /// [`Error::NotFitted`](crate::Error::NotFitted) before a fit.
@@ -103,7 +104,7 @@ impl<L: Label> AnyModel<L> {
     pub fn feature_count(&self) -> Result<usize> {
         match self {
             Self::Pipeline(pipeline) => match pipeline.step().width()? {
-                Width::Fixed(width) => Ok(width),
+                Width::Fixed(width) => self.classes().map(|_| width),
                 Width::Free(times) => Ok(pipeline.model().feature_count()? / times),
             },
             Self::Calibrated(wrapper) => wrapper.model().feature_count(),

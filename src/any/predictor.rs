@@ -8,20 +8,24 @@ use crate::{
     error::{Error, Result},
     formula::{
         Condition,
-        run::{Program, Scratch},
+        run::{
+            Program, Scratch,
+            record::{RecordEncoder, RowBuffer},
+        },
     },
     labels::classes::Label,
-    linalg::Row,
+    linalg::{Row, as_features::AsRow},
 };
 
 /// A fitted model prepared for low-latency scoring of one row at a time, with no allocation, lock or thread pool.
 /// Threads can share one predictor, and each thread needs its own [`Scratch`].
 ///
-/// A row is a slice, or a [`Row::sparse`]. The predictor sums in a different order than the model, so their results can
+/// A row is a slice or [another list of numbers](AsRow), a [`Row::sparse`], or an [encoded record](Self::encode).
+/// The predictor sums in a different order than the model, so their results can
 /// differ by rounding error.
 ///
 /// ```
-/// use maxmargin::{Predictor, datasets, linalg::Row, prelude::*};
+/// use maxmargin::{Predictor, datasets, linalg::{Row, as_features::AsRow}, prelude::*};
 ///
 /// let ((x, y), mut model) = (datasets::iris(), Pipeline::new(StandardScaler::new(), LogisticRegression::new()));
 /// model.fit(&x, &y)?;
@@ -35,6 +39,7 @@ use crate::{
 pub struct Predictor<L> {
     classes: Vec<L>,
     program: Arc<Program>,
+    encoder: Arc<RecordEncoder>,
 }
 
 impl<L: Label> Predictor<L> {
@@ -47,16 +52,43 @@ impl<L: Label> Predictor<L> {
     ///   classifier that were fitted separately on different columns.
     /// - [`Error::OutOfMemory`] if the predictor does not fit in memory.
     pub fn new(model: &AnyModel<L>) -> Result<Self> {
-        let (formula, outputs) = model.formula()?;
+        let (mut formula, outputs) = model.formula()?;
+        let encoder = Arc::new(RecordEncoder::new(std::mem::take(&mut formula.record_inputs)));
         let condition = Condition::of_input(model.accepts_missing());
         let program = Program::new(formula, outputs.rule, condition, outputs.scores, outputs.probabilities)?;
-        Ok(Self { classes: model.classes()?.to_vec(), program: Arc::new(program) })
+        Ok(Self { classes: model.classes()?.to_vec(), program: Arc::new(program), encoder })
     }
 
     /// Allocates the buffers that scoring needs, large enough for any row. Create them once for each thread, and reuse
     /// them.
     pub fn scratch(&self) -> Scratch {
         self.program.scratch()
+    }
+
+    /// Turns a `record` of column names and cells into the row that the other methods score, for a model that was fitted
+    /// on [`Records`](crate::Records) or documents. The row is stored in `buffer`.
+    ///
+    /// The columns may come in any order, and others are ignored. An empty cell is a missing value. Once `buffer` has
+    /// grown, this allocates only for text, and for a name or a category that is not spelt exactly as in training.
+    ///
+    /// ```
+    /// use maxmargin::{Predictor, RowBuffer, io::CsvReader, prelude::*};
+    ///
+    /// let records = CsvReader::new().read_records(&b"age,town,buys\n41,Ayr,yes\n30,Bath,no"[..])?;
+    /// let mut model = Pipeline::new(TableEncoder::new(), LogisticRegression::new());
+    /// model.fit(&records, records.labels()?)?;
+    /// let predictor = Predictor::new(&model.into())?;
+    /// let (mut buffer, mut scratch) = (RowBuffer::default(), predictor.scratch());
+    /// let row = predictor.encode(&[("town", "Ayr"), ("age", "47")], &mut buffer)?;
+    /// assert_eq!(predictor.predict(row, &mut scratch)?, "yes");
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] if the model takes numbers, or if a column is absent, is given twice or has an invalid
+    /// cell. The message names the column.
+    pub fn encode<'b>(&self, record: &[(&str, &str)], buffer: &'b mut RowBuffer) -> Result<Row<'b>> {
+        self.encoder.encode(record, buffer)
     }
 
     /// The class labels, in sorted order.
@@ -84,12 +116,8 @@ impl<L: Label> Predictor<L> {
     /// - [`Error::NonFiniteFeature`] if a value is infinite, or is NaN where the model does not accept missing values.
     /// - [`Error::Unsupported`] if the model rejects a value, such as a negative count or an invalid category code.
     /// - [`Error::Overflow`] if a score overflows.
-    pub fn decision_function<'r, 's>(
-        &self,
-        row: impl Into<Row<'r>>,
-        scratch: &'s mut Scratch,
-    ) -> Result<&'s [f64]> {
-        self.program.run(&self.program.scores, row.into(), scratch)
+    pub fn decision_function<'s>(&self, row: impl AsRow, scratch: &'s mut Scratch) -> Result<&'s [f64]> {
+        self.program.run(&self.program.scores, &row, scratch)
     }
 
     /// The predicted label of `row`. `scratch` holds the intermediate results.
@@ -97,7 +125,7 @@ impl<L: Label> Predictor<L> {
     /// # Errors
     /// [`Error::WidthMismatch`] if the row has the wrong width, [`Error::NonFiniteFeature`] or [`Error::Unsupported`]
     /// if it has a value that the model rejects, and [`Error::Overflow`] if a score overflows.
-    pub fn predict<'r>(&self, row: impl Into<Row<'r>>, scratch: &mut Scratch) -> Result<&L> {
+    pub fn predict(&self, row: impl AsRow, scratch: &mut Scratch) -> Result<&L> {
         let scores = self.decision_function(row, scratch)?;
         Ok(&self.classes[self.program.rule.class(|column| scores[column])])
     }
@@ -109,13 +137,9 @@ impl<L: Label> Predictor<L> {
     /// [`Error::NoProbabilities`] if the model gives only scores. Otherwise [`Error::WidthMismatch`] if the row has the
     /// wrong width, [`Error::NonFiniteFeature`] or [`Error::Unsupported`] if it has a value that the model rejects, and
     /// [`Error::Overflow`] if a score overflows.
-    pub fn predict_proba<'r, 's>(
-        &self,
-        row: impl Into<Row<'r>>,
-        scratch: &'s mut Scratch,
-    ) -> Result<&'s [f64]> {
+    pub fn predict_proba<'s>(&self, row: impl AsRow, scratch: &'s mut Scratch) -> Result<&'s [f64]> {
         let Some(plan) = &self.program.probabilities else { return Err(Error::NoProbabilities) };
-        self.program.run(plan, row.into(), scratch)
+        self.program.run(plan, &row, scratch)
     }
 }
 

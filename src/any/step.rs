@@ -12,10 +12,13 @@ use crate::{
     labels::classes::Label,
     linalg::{Matrix, features::Features},
     preprocessing::{
-        Beside, Columns, FeatureSelector, Imputer, MaxAbsScaler, MinMaxScaler, Nystroem, OneHotEncoder,
-        PolynomialFeatures, StandardScaler, TfIdf, Then, Transformer, UnitRows,
+        Beside, CategoryColumns, Columns, FeatureSelector, Imputer, MaxAbsScaler, MinMaxScaler,
+        NumberColumns, Nystroem, OneHotEncoder, PolynomialFeatures, StandardScaler, TableEncoder, TfIdf,
+        Then, Transformer, UnitRows,
     },
+    records::schema::CsvSchema,
     shard::Shard,
+    text::{CountVectorizer, HashingVectorizer},
 };
 
 kinds! {
@@ -41,6 +44,12 @@ kinds! {
         TfIdf(TfIdf),
         Nystroem(Nystroem),
         Lda(Lda<usize>),
+        TableEncoder(TableEncoder),
+        NumberColumns(NumberColumns),
+        CategoryColumns(CategoryColumns),
+        CountVectorizer(CountVectorizer),
+        HashingVectorizer(HashingVectorizer),
+        CsvSchema(CsvSchema),
     }
     wrappers {
         Columns(Columns<AnyStep>),
@@ -80,6 +89,7 @@ impl AnyStep {
     pub(super) fn width(&self) -> Result<Width> {
         use Width::{Fixed, Free};
         Ok(match self {
+            _ if self.accepts_records() => Fixed(0),
             Self::UnitRows(_) => Free(1),
             Self::Then(steps) => match (steps.first().width()?, steps.second().width()?) {
                 (Fixed(width), _) => Fixed(width),
@@ -110,6 +120,18 @@ impl Transformer for AnyStep {
     }
     fn accepts_missing(&self) -> bool {
         each_step!(self, step => step.accepts_missing())
+    }
+    fn accepts_records(&self) -> bool {
+        each_step!(self, step => step.accepts_records())
+    }
+    fn fit_and_transform(
+        &mut self,
+        x: &Features<'_>,
+        classes: Option<&[usize]>,
+        weights: &[f64],
+        _: Internal,
+    ) -> Result<Matrix> {
+        each_step!(self, step => step.fit_and_transform(x, classes, weights, Internal))
     }
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         each_step!(self, step => step.output_names(input_names))

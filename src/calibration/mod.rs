@@ -16,6 +16,7 @@ use crate::{
         priors::posterior_probabilities,
         refuse_threshold,
         samples::{Rows, Samples},
+        samples_for,
         scores::Scores,
     },
     error::{Error, Result},
@@ -178,7 +179,7 @@ impl<C> Calibrated<C> {
         C: Classifier<L>,
     {
         let classes = Classes::given(self.model.classes()?.to_vec())?;
-        let samples = Samples::checked(x, y, weights, self.model.accepts_missing())?;
+        let samples = samples_for(&self.model, x, y, weights)?;
         let samples = samples.among(classes, "calibrate on rows of the model's classes")?;
         let rows = &samples.rows;
         refuse_threshold("Calibrated", &self.model, &rows.x)?;
@@ -254,7 +255,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Calibrated<C> {
             .with_option_if(self.method != Method::Sigmoid, format!("{:?}", self.method))
     }
 
-    crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing);
+    crate::classifier::forward::forward!([model]: is_pairwise, accepts_missing, accepts_records);
 }
 
 impl<C: formula::Model> formula::Model for Calibrated<C> {

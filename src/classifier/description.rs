@@ -131,6 +131,14 @@ impl Description {
         self
     }
 
+    /// Adds the parameters and the options of `part`, a step that this one is built from.
+    pub(crate) fn with_settings_of(mut self, part: Self) -> Self {
+        self.parameters.extend(part.parameters);
+        self.defaults.extend(part.defaults);
+        self.options.extend(part.options);
+        self
+    }
+
     /// Adds a parameter if `value` is `Some`.
     pub(crate) fn with_some(self, name: &str, value: Option<f64>) -> Self {
         if let Some(value) = value { self.with_parameter(name, value) } else { self }

@@ -9,7 +9,7 @@ macro_rules! forward {
     ($target:tt: all_but_fitting) => {
         $crate::classifier::forward::forward!($target:
             score_features, predict_features, probabilities_of_features, pair_scores_of_features, classes, supports_probabilities,
-            accepts_missing, is_pairwise, support_rows_in, fit_plan, report, describe);
+            accepts_missing, accepts_records, is_pairwise, support_rows_in, fit_plan, report, describe);
     };
     ($target:tt: $($method:ident),+) => { $($crate::classifier::forward::forward!(@$method $target);)+ };
 

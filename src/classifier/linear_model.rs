@@ -212,12 +212,15 @@ macro_rules! linear_settings {
         /// - [`UnknownClass`](crate::Error::UnknownClass) if `class` is not one of the model's classes.
         /// - [`LengthMismatch`](crate::Error::LengthMismatch) if `names` does not have one name for each column.
         #[doc(alias = "top_features")]
-        pub fn strongest_features<'a>(
+        pub fn strongest_features<'a, Q: PartialEq + std::fmt::Debug + ?Sized>(
             &self,
-            class: &L,
+            class: &Q,
             names: &'a [impl AsRef<str>],
             count: usize,
-        ) -> Result<Vec<(&'a str, f64)>> {
+        ) -> Result<Vec<(&'a str, f64)>>
+        where
+            L: std::borrow::Borrow<Q>,
+        {
             let fitted = self.fitted()?;
             let class = $crate::labels::classes::index_among(&fitted.classes, class)?;
             $crate::error::require_length("feature names", names.len(), fitted.model.coefficients.ncols())?;

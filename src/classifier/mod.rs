@@ -14,10 +14,10 @@ pub(crate) mod settings;
 pub(crate) mod stream_history;
 pub(crate) mod training_rows;
 
-use std::fmt::Debug;
+use std::{borrow::Borrow, fmt::Debug};
 
 use dyn_clone::DynClone;
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView1};
 
 use self::scores::log_odds;
 use self::{
@@ -137,6 +137,12 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         false
     }
 
+    /// Whether the input may be [`Records`](crate::Records) or documents instead of numbers. If this is `false` (the
+    /// default), `fit` and the prediction methods reject them before the model's own code runs.
+    fn accepts_records(&self) -> bool {
+        false
+    }
+
     /// Whether the input is a precomputed kernel matrix, so that cross-validation must select its columns as well as
     /// its rows.
     #[doc(alias = "pairwise")]
@@ -227,7 +233,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?)
+        self.fit_samples(&samples_for(self, x.as_features(), y.as_vector(), None)?)
     }
 
     /// Fits the model to the features `x` and the labels `y`, with a sample weight for each row. A weight of k counts
@@ -249,7 +255,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let weights = Some(weights.as_vector());
-        self.fit_samples(&Samples::checked(x.as_features(), y.as_vector(), weights, self.accepts_missing())?)
+        self.fit_samples(&samples_for(self, x.as_features(), y.as_vector(), weights)?)
     }
 
     /// The decision scores of the rows of `x`, from which [`predict`](Self::predict) chooses the class. There is one
@@ -266,7 +272,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     {
         let x = x.as_features();
         let classes = self.classes()?.len();
-        x.validate_for(self.accepts_missing())?;
+        x.validate_for(admits(self, &x)?)?;
         self.score_features(&x)?.checked(x.nrows(), classes)
     }
 
@@ -282,7 +288,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     {
         let classes = self.classes()?;
         let x = x.as_features();
-        x.validate_for(self.accepts_missing())?;
+        x.validate_for(admits(self, &x)?)?;
         let indices = self.predict_features(&x, Internal)?;
         require_length("predicted classes", indices.len(), x.nrows())?;
         require_memory("the labels", indices.len() * size_of::<L>().div_ceil(2))?;
@@ -303,7 +309,7 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let x = x.as_features();
-        x.validate_for(self.accepts_missing())?;
+        x.validate_for(admits(self, &x)?)?;
         self.probabilities_of_features(&x)
     }
 
@@ -327,9 +333,10 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// - [`Error::NotFitted`] before `fit`.
     /// - [`Error::WidthMismatch`] or [`Error::NonFiniteFeature`] if `x` has the wrong number of columns or an invalid
     ///   value.
-    fn scores_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
+    fn scores_for<Q: PartialEq + Debug + ?Sized>(&self, x: impl AsFeatures, class: &Q) -> Result<Array1<f64>>
     where
         Self: Sized,
+        L: Borrow<Q>,
     {
         let classes = self.classes()?;
         let column = index_among(classes, class)?;
@@ -350,13 +357,34 @@ pub trait Classifier<L: Label>: DynClone + Debug + Send + Sync {
     /// - [`Error::NotFitted`] before `fit`.
     /// - [`Error::WidthMismatch`] or [`Error::NonFiniteFeature`] if `x` has the wrong number of columns or an invalid
     ///   value.
-    fn probabilities_for(&self, x: impl AsFeatures, class: &L) -> Result<Array1<f64>>
+    fn probabilities_for<Q: PartialEq + Debug + ?Sized>(
+        &self,
+        x: impl AsFeatures,
+        class: &Q,
+    ) -> Result<Array1<f64>>
     where
         Self: Sized,
+        L: Borrow<Q>,
     {
         let column = index_among(self.classes()?, class)?;
         Ok(self.predict_proba(x)?.column(column).to_owned())
     }
+}
+
+/// Checks that `model` takes the kind of features in `x`, and returns whether they may have missing values.
+pub(crate) fn admits<L: Label>(model: &impl Classifier<L>, x: &Features<'_>) -> Result<bool> {
+    x.admitted(model.accepts_missing(), model.accepts_records(), &|| model.describe().name().into())
+}
+
+/// Validates the features `x`, the labels `y` and the sample `weights` as training input for `model`.
+pub(crate) fn samples_for<'a, L: Label>(
+    model: &impl Classifier<L>,
+    x: Features<'a>,
+    y: ArrayView1<'_, L>,
+    weights: Option<ArrayView1<'_, f64>>,
+) -> Result<Samples<'a, L>> {
+    let accepts_missing = admits(model, &x)?;
+    Samples::checked(x, y, weights, accepts_missing)
 }
 
 /// Whether a fitted `model` has two classes and a decision threshold other than 0, as `Thresholded` sets. It scores the

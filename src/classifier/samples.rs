@@ -261,7 +261,8 @@ pub(crate) fn weighted_rows<'a>(
     accepts_missing: bool,
 ) -> Result<(Features<'a>, Vec<usize>, Vec<f64>)> {
     let rows = x.nrows();
-    if rows == 0 || x.ncols() == 0 {
+    if rows == 0 || (x.ncols() == 0 && !x.is_records()) {
+        x.validate_for(true)?;
         return Err(Error::empty(if rows == 0 { "rows" } else { "columns" }));
     }
     require_memory("the labels and weights", NUMBERS_PER_ROW * rows)?;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, require, require_positive},
-    labels::classes::{Classes, Label},
+    labels::classes::{Classes, IntoLabel, Label},
     progress::Callback,
     shard::{Shard, communicator::Communicator},
 };
@@ -117,15 +117,17 @@ enum Factors<L> {
 impl<L> Default for ClassWeights<L> {
     /// A factor of 1 for every class.
     fn default() -> Self {
-        Self::given([])
+        Self(Factors::Given(Vec::new()))
     }
 }
 
 impl<L> ClassWeights<L> {
     /// Uses the given `(label, factor)` pairs, and a factor of 1 for every other class. A factor of 0 removes the class
     /// from the fit, as a weight of 0 for each of its rows does. `partial_fit` and `fit_shard` need positive factors.
-    pub fn given(factors: impl IntoIterator<Item = (L, f64)>) -> Self {
-        Self(Factors::Given(factors.into_iter().collect()))
+    pub fn given(factors: impl IntoIterator<Item = (impl IntoLabel<L>, f64)>) -> Self {
+        Self(Factors::Given(
+            factors.into_iter().map(|(label, factor)| (label.into_label(), factor)).collect(),
+        ))
     }
 
     /// Gives every class the same total weight, and leaves the sum of all weights unchanged. It is scikit-learn's

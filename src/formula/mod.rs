@@ -3,6 +3,7 @@
 //! Each model and step writes its formula once. `Predictor` runs the formula and the ONNX export translates it, so
 //! neither needs code for particular models. The model's own batch prediction is the reference for both.
 
+mod inputs;
 mod operation;
 mod outputs;
 mod points;
@@ -11,6 +12,7 @@ pub(crate) mod run;
 use std::sync::Arc;
 
 pub(crate) use self::{
+    inputs::{RecordInput, TermCounter},
     operation::{Arithmetic, Condition, Function, Levels, Operation, Routine, Sum, Work},
     outputs::Outputs,
     points::{Measure, Points},
@@ -66,16 +68,46 @@ pub(crate) struct Node {
 /// A computation graph for one row, with its nodes in the order of evaluation. The first node is the input.
 pub(crate) struct Formula {
     pub nodes: Vec<Node>,
+    /// For a model on records, what the columns of the input are computed from, in order.
+    pub record_inputs: Vec<RecordInput>,
 }
+
+/// The number of nodes that [`Formula::new`] makes: the input, and its check.
+const INPUT_NODES: usize = 2;
 
 impl Formula {
     /// Starts a formula for rows of `width` columns, and returns it with the validated input row. Infinities are
     /// rejected, and so is NaN unless `accepts_missing` is set.
     pub(crate) fn new(width: usize, accepts_missing: bool) -> (Self, Value) {
-        let mut formula = Self { nodes: Vec::new() };
+        let mut formula = Self { nodes: Vec::new(), record_inputs: Vec::new() };
         let input = formula.push(Operation::Input, &[], width);
         let checked = formula.require(input, Condition::of_input(accepts_missing));
         (formula, Value { has_missing: accepts_missing, ..checked })
+    }
+
+    /// Widens the formula's input by the columns that `input` computes from a record, and returns those columns.
+    pub(crate) fn record_input(&mut self, input: RecordInput) -> Result<Value> {
+        let (first, count) = (self.nodes[0].width, input.width()?);
+        let width = first + count;
+        crate::linalg::csr::check_width(width)?;
+        require_memory("the formula of a model", count)?;
+        self.record_inputs.push(input);
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            node.inputs
+                .iter_mut()
+                .filter(|input| input.node < INPUT_NODES)
+                .for_each(|input| input.width = width);
+            if index < INPUT_NODES {
+                node.width = width;
+            }
+        }
+        // A later input may widen the row again, so this selection is needed even if it takes every column so far.
+        let selection = operation::Selection { columns: (first..width).collect(), ascend: true };
+        Ok(self.push(
+            Operation::Select(selection),
+            &[Value { node: INPUT_NODES - 1, width, has_missing: true }],
+            count,
+        ))
     }
 
     pub(crate) fn push(&mut self, operation: Operation, inputs: &[Value], width: usize) -> Value {

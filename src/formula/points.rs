@@ -42,7 +42,7 @@ impl Points {
     pub(crate) fn shifted(&self) -> Result<CsrMatrix> {
         let mut shifted = CsrMatrix::reserved(self.columns.len(), self.rows.nrows(), self.entries)?;
         for row in 0..self.rows.nrows() {
-            self.layout.for_each_shifted(self.rows.row(row), |column, value| {
+            self.layout.for_each_shifted(self.rows.entries(row), |column, value| {
                 if value != 0.0 {
                     shifted.push(self.columns.partition_point(|&used| used < column), value);
                 }
@@ -60,7 +60,7 @@ impl Points {
         let layout = Layout::of(&rows.as_features(), measure != Measure::Product);
         let (mut is_used, mut squares, mut entries) = (vec![false; rows.ncols()], vec![0.0; rows.nrows()], 0);
         for (row, square) in squares.iter_mut().enumerate() {
-            layout.for_each_shifted(rows.row(row), |column, value| {
+            layout.for_each_shifted(rows.entries(row), |column, value| {
                 *square += value * value;
                 entries += usize::from(value != 0.0);
                 is_used[column] |= value != 0.0;

@@ -3,7 +3,8 @@
 //! Every file is written to a temporary file in the same folder and then renamed, so a failed write leaves an existing
 //! file unchanged. Text files may be compressed with gzip.
 //!
-//! The crate's own model files need only the feature `model-files`. Export to ONNX needs the feature `onnx`.
+//! The crate's own model files need only the feature `model-files`. Export to ONNX needs the feature `onnx`, and
+//! Parquet files need the feature `parquet`.
 
 #[cfg(feature = "io")]
 mod csv;
@@ -14,17 +15,19 @@ mod libsvm;
 mod model_file;
 #[cfg(feature = "onnx")]
 mod onnx;
+#[cfg(feature = "parquet")]
+mod parquet;
 #[cfg(feature = "io")]
 mod svmlight;
 
 pub use self::model_file::{ModelFile, load_model, read_model, save_model, write_model};
-#[cfg(all(feature = "onnx", feature = "io"))]
-pub use self::onnx::save_onnx_with_schema;
 #[cfg(feature = "onnx")]
-pub use self::onnx::{save_onnx, write_onnx};
+pub use self::onnx::{save_onnx, save_onnx_with_schema, write_onnx};
+#[cfg(feature = "parquet")]
+pub use self::parquet::load_parquet;
 #[cfg(feature = "io")]
 pub use self::{
-    csv::{CsvColumn, CsvFiles, CsvReader, CsvSchema, Missing, Table},
+    csv::{CsvColumn, CsvFiles, CsvReader, Table},
     libsvm::{
         classifier::{load_libsvm_model, read_libsvm_model, save_libsvm_model, write_libsvm_model},
         liblinear::{
@@ -35,3 +38,4 @@ pub use self::{
     },
     svmlight::{SvmlightChunks, SvmlightFormat, files::SvmlightFiles, load_svmlight},
 };
+pub use crate::records::{missing::Missing, schema::CsvSchema};

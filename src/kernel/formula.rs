@@ -61,7 +61,7 @@ impl Routine for Custom {
         let (own, point) = work.values.split_at_mut(self.points.ncols());
         row.write_to(own);
         for (index, out) in out.iter_mut().enumerate() {
-            self.points.row(index).write_to(point);
+            self.points.entries(index).write_to(point);
             *out = (self.closure.0)(own, point);
         }
     }

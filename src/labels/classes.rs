@@ -1,6 +1,6 @@
 //! Labels, and the sorted list of classes that turns them into indices.
 
-use std::{cmp::Ordering, fmt::Debug, ops::Deref};
+use std::{borrow::Borrow, cmp::Ordering, fmt::Debug, ops::Deref};
 
 use crate::error::{Error, Result};
 
@@ -11,6 +11,24 @@ pub(crate) const MAX_CLASSES: usize = 10_000;
 pub trait Label: Clone + PartialOrd + Debug + Send + Sync {}
 
 impl<L: Clone + PartialOrd + Debug + Send + Sync> Label for L {}
+
+/// A value that stands for a label of type `L`: the label itself, or a `&str` for a `String`.
+pub trait IntoLabel<L> {
+    /// Converts the value.
+    fn into_label(self) -> L;
+}
+
+impl<L> IntoLabel<L> for L {
+    fn into_label(self) -> L {
+        self
+    }
+}
+
+impl IntoLabel<String> for &str {
+    fn into_label(self) -> String {
+        self.into()
+    }
+}
 
 /// Distinct labels in ascending order.
 #[derive(Clone, Debug)]
@@ -128,10 +146,13 @@ impl<L: Label> Classes<L> {
 }
 
 /// The index of `label` in a model's `classes`, or [`Error::UnknownClass`].
-pub(crate) fn index_among<L: Label>(classes: &[L], label: &L) -> Result<usize> {
+pub(crate) fn index_among<L: Borrow<Q>, Q: PartialEq + Debug + ?Sized>(
+    classes: &[L],
+    label: &Q,
+) -> Result<usize> {
     let unknown =
         || Error::UnknownClass { label: format!("{label:?}"), cure: "choose one of `classes`".into() };
-    classes.iter().position(|class| class == label).ok_or_else(unknown)
+    classes.iter().position(|class| class.borrow() == label).ok_or_else(unknown)
 }
 
 impl<L: PartialEq> PartialEq for Classes<L> {

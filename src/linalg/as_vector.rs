@@ -1,6 +1,8 @@
 //! A common view of the vector types that the crate accepts.
 
-use ndarray::{ArrayBase, ArrayRef1, ArrayView1, Data, Ix1};
+use ndarray::{ArrayBase, ArrayRef1, ArrayView1, CowArray, Data, Ix1};
+
+use super::storage::Float;
 
 /// Anything that can be read as a vector of labels, weights or scores: slices, `Vec`s, arrays,
 /// one-dimensional ndarray arrays and views, and references to them.
@@ -52,5 +54,14 @@ impl<V: AsVector + ?Sized> AsVector for &V {
     type Elem = V::Elem;
     fn as_vector(&self) -> ArrayView1<'_, V::Elem> {
         (**self).as_vector()
+    }
+}
+
+/// The numbers of `values` as `f64`. They are copied unless they are contiguous `f64` already.
+pub(crate) fn as_f64<T: Float>(values: &impl AsVector<Elem = T>) -> CowArray<'_, f64, Ix1> {
+    let values = values.as_vector();
+    match values.to_slice().and_then(T::as_f64) {
+        Some(borrowed) => borrowed.into(),
+        None => values.mapv(T::to_f64).into(),
     }
 }

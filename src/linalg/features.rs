@@ -1,15 +1,15 @@
 //! A common view of the matrix types that the crate accepts as features.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
-use ndarray::{Array2, ArrayBase, ArrayRef2, Axis, Data, Ix2};
+use ndarray::{Array2, Axis};
 
 use super::{
     CsrMatrix,
     csr::check_width,
     disk::spool::Page,
     row::Row,
-    storage::{Element, Storage},
+    storage::{Holder, Storage},
 };
 use crate::{
     error::{Error, Result},
@@ -18,7 +18,8 @@ use crate::{
     util::parallel::{InParallel, for_each_row},
 };
 
-/// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides.
+/// A borrowed matrix with a row for each sample: dense or sparse, `f32` or `f64`, any strides. It can also hold
+/// [records](Self::is_records), for a step that turns them into numbers.
 ///
 /// You need it only to write a classifier or a preprocessing step of your own.
 ///
@@ -30,24 +31,49 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct Features<'a> {
-    pub(super) storage: Storage<'a>,
+    holder: Holder<'a>,
     /// The indices of the storage's rows that are in this view, or `None` for all rows.
     pub(super) rows: Option<Arc<[usize]>>,
     /// The monitor of the grid search that passed these features to a step, so that the step can be cancelled.
     pub(crate) monitor: Option<Arc<Monitor>>,
+    /// Set if these are exactly the training rows or the held-out rows of a fold, in a search whose candidates share
+    /// a step. A selection of the rows does not inherit it.
+    pub(crate) fold: Option<FoldPart>,
+}
+
+/// Identifies one part of a fold, so that a pipeline can keep its step's output for it.
+#[derive(Clone, Debug)]
+pub(crate) struct FoldPart {
+    pub is_held_out: bool,
+    /// The memory that the search still allows for such outputs.
+    pub free_bytes: Arc<AtomicUsize>,
 }
 
 /// The number of rows that one parallel task checks or converts: enough to outweigh the cost of scheduling it.
 const TASK_ROWS: usize = 2048;
 
 impl<'a> Features<'a> {
+    pub(super) fn new(holder: Holder<'a>) -> Self {
+        Self { holder, rows: None, monitor: None, fold: None }
+    }
+
+    pub(in crate::linalg) fn borrowed(storage: Storage<'a>) -> Self {
+        Self::new(Holder::Borrowed(storage))
+    }
+
+    #[inline(always)]
+    pub(super) fn storage(&self) -> Storage<'_> {
+        self.holder.storage()
+    }
+
     pub(crate) fn storage_dim(&self) -> (usize, usize) {
-        match self.storage {
+        match self.storage() {
             Storage::Dense64(x) => x.dim(),
             Storage::Dense32(x) => x.dim(),
             Storage::Sparse64(x) => x.dim(),
             Storage::Sparse32(x) => x.dim(),
             Storage::Spooled(spool) => (spool.rows, spool.width),
+            Storage::Raw(raw) => (raw.nrows(), 0),
         }
     }
 
@@ -56,7 +82,7 @@ impl<'a> Features<'a> {
         self.rows.as_ref().map_or(self.storage_dim().0, |rows| rows.len())
     }
 
-    /// The number of columns.
+    /// The number of columns. It is 0 for [records](Self::is_records).
     pub fn ncols(&self) -> usize {
         self.storage_dim().1
     }
@@ -64,16 +90,22 @@ impl<'a> Features<'a> {
     /// Whether the matrix is stored in sparse form.
     #[doc(alias = "issparse")]
     pub fn is_sparse(&self) -> bool {
-        match self.storage {
-            Storage::Dense64(_) | Storage::Dense32(_) => false,
+        match self.storage() {
+            Storage::Dense64(_) | Storage::Dense32(_) | Storage::Raw(_) => false,
             Storage::Sparse64(_) | Storage::Sparse32(_) => true,
             Storage::Spooled(spool) => spool.is_sparse,
         }
     }
 
+    /// Whether the rows are [`Records`](crate::Records) or documents. They then have no numeric columns, and are read
+    /// with [`strings`](Self::strings) and [`numbers`](Self::numbers).
+    pub fn is_records(&self) -> bool {
+        matches!(self.storage(), Storage::Raw(_))
+    }
+
     /// A reader that returns each row as `f64` values, whatever the storage.
     pub fn reader(&self) -> RowReader<'_> {
-        RowReader::new(self.storage, self.rows.as_deref())
+        RowReader::new(self.storage(), self.rows.as_deref())
     }
 
     /// A view of the given `rows`, in the given order. The feature values are not copied.
@@ -88,7 +120,11 @@ impl<'a> Features<'a> {
     }
 
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
-        Self { rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()), ..self.clone() }
+        Self {
+            rows: Some(rows.iter().map(|&row| self.storage_row(row)).collect()),
+            fold: None,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn with_monitor(self, monitor: &Option<Arc<Monitor>>) -> Self {
@@ -113,12 +149,12 @@ impl<'a> Features<'a> {
             prefetch(&values[..values.len().min(1024 / size_of::<T>())]);
         }
         let row = self.storage_row(row);
-        match self.storage {
+        match self.storage() {
             Storage::Dense64(x) => start(x.row(row).to_slice().unwrap_or_default()),
             Storage::Dense32(x) => start(x.row(row).to_slice().unwrap_or_default()),
             Storage::Sparse64(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
             Storage::Sparse32(x) => _ = (start(x.row(row).0), start(x.row(row).1)),
-            Storage::Spooled(_) => {}
+            Storage::Spooled(_) | Storage::Raw(_) => {}
         }
     }
 
@@ -128,12 +164,13 @@ impl<'a> Features<'a> {
             columns.binary_search(&(column as u32)).map_or(0.0, |at| values[at].into())
         }
         let row = self.storage_row(row);
-        match self.storage {
+        match self.storage() {
             Storage::Dense64(x) => x[[row, column]],
             Storage::Dense32(x) => x[[row, column]].into(),
             Storage::Sparse64(x) => find(x.row(row), column),
             Storage::Sparse32(x) => find(x.row(row), column),
             Storage::Spooled(spool) => spool.row(row, &mut None).get(column),
+            Storage::Raw(_) => f64::NAN,
         }
     }
 
@@ -174,7 +211,7 @@ impl<'a> Features<'a> {
 
     /// The number of stored values. It is an estimate for a subset of the rows of a temporary file.
     pub(crate) fn stored(&self) -> usize {
-        let starts = match self.storage {
+        let starts = match self.storage() {
             Storage::Sparse64(x) => x.row_starts(),
             Storage::Sparse32(x) => x.row_starts(),
             Storage::Spooled(spool) if self.rows.is_none() => return spool.stored,
@@ -198,15 +235,19 @@ impl<'a> Features<'a> {
 
     /// Checks that every value is finite. The row index in the error refers to the underlying matrix, not to this view.
     pub(crate) fn validate(&self) -> Result<()> {
+        if self.is_records() {
+            return Err(Error::needs_numbers("this model"));
+        }
         self.validate_by(|value| value.is_finite())
     }
 
-    /// Checks that every value is finite, but allows NaN if `accepts_missing` is true.
+    /// Checks that every value is finite, but allows NaN and records if `accepts_missing` is true.
     pub(crate) fn validate_for(&self, accepts_missing: bool) -> Result<()> {
         if accepts_missing { self.validate_by(|value| !value.is_infinite()) } else { self.validate() }
     }
 
     fn validate_by(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Result<()> {
+        self.holder.check()?;
         check_width(self.ncols())?;
         let bad = self.first_invalid(is_valid);
         bad.map_or(Ok(()), |(row, column, value)| Err(Error::NonFiniteFeature { row, column, value }))
@@ -247,30 +288,13 @@ impl<'a> Features<'a> {
     }
 }
 
-/// Anything that can be read as [`Features`]: two-dimensional arrays and views, [`CsrMatrix`] and
-/// [`Matrix`](super::Matrix), and references to them.
+/// Anything that can be read as [`Features`]: ndarray's arrays and views, [`CsrMatrix`],
+/// [`Matrix`](super::Matrix), nested vectors and arrays, [`Records`](crate::Records), lists of documents, and references
+/// to them. Floats are borrowed. Integers and `Vec<Vec<_>>` are copied.
 #[diagnostic::on_unimplemented(note = "make a matrix with `Array2::from_shape_vec((rows, columns), values)`")]
 pub trait AsFeatures {
     /// Borrows the matrix.
     fn as_features(&self) -> Features<'_>;
-}
-
-impl<T: Element> AsFeatures for ArrayRef2<T> {
-    fn as_features(&self) -> Features<'_> {
-        Features { storage: T::dense(self.view()), rows: None, monitor: None }
-    }
-}
-
-impl<S: Data<Elem: Element>> AsFeatures for ArrayBase<S, Ix2> {
-    fn as_features(&self) -> Features<'_> {
-        (**self).as_features()
-    }
-}
-
-impl<T: Element> AsFeatures for CsrMatrix<T> {
-    fn as_features(&self) -> Features<'_> {
-        Features { storage: T::sparse(self), rows: None, monitor: None }
-    }
 }
 
 impl AsFeatures for Features<'_> {
@@ -325,6 +349,7 @@ impl<'a> RowReader<'a> {
                 self.converted(Some(columns), values)
             }
             Storage::Spooled(spool) => spool.row(index, &mut self.page),
+            Storage::Raw(_) => Row { columns: None, values: &[] },
         }
     }
 

@@ -1,5 +1,7 @@
 //! Fast hashes of rows, to find duplicate rows and to detect changed data.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use rayon::prelude::*;
 
 use super::{features::Features, row::Row};
@@ -58,9 +60,25 @@ pub(crate) fn sample_fingerprint(x: &Features<'_>, rows: &[usize]) -> Option<u64
 
 /// A hash of all rows of `x` that depends on their order.
 pub(crate) fn fingerprint(x: &Features<'_>) -> u64 {
+    if x.is_records() {
+        return text_fingerprint(x);
+    }
     let mut reader = x.reader();
     let mix = |hash: u64, row| (hash.rotate_left(29) ^ row_hash(reader.row(row))).wrapping_mul(GOLDEN);
     (0..x.nrows()).fold(x.ncols() as u64, mix)
+}
+
+/// A hash of all cells of the records or documents `x`.
+fn text_fingerprint(x: &Features<'_>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    if let Ok((records, _)) = x.records() {
+        for column in &records.columns {
+            (0..x.nrows()).for_each(|row| column.cell(x.storage_row(row)).hash(&mut hasher));
+        }
+    } else {
+        x.strings(None).ok().hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 #[cfg(test)]

@@ -1,14 +1,18 @@
 //! Owned features, dense or sparse.
 
+use std::sync::OnceLock;
+
 use ndarray::Array2;
 
 use super::{
     CsrMatrix, Row,
     features::{AsFeatures, Features},
+    storage,
 };
 use crate::numeric::vector::length_or_one;
 
-/// An owned `f64` feature matrix, dense or sparse. Data splits and preprocessing steps return this type.
+/// An owned feature matrix, dense or sparse. Data splits and preprocessing steps return this type. Its values are
+/// `f64`, except that a split of dense `f32` rows keeps them as `f32`.
 ///
 /// ```
 /// use maxmargin::{linalg::Matrix, ndarray::array};
@@ -24,6 +28,29 @@ pub struct Matrix(Storage);
 enum Storage {
     Dense(Array2<f64>),
     Sparse(CsrMatrix<f64>),
+    Single(Single),
+}
+
+/// Dense `f32` rows.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+struct Single {
+    values: Array2<f32>,
+    /// A copy in `f64`, made only if it is asked for.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    double: OnceLock<Array2<f64>>,
+}
+
+impl Single {
+    fn double(&self) -> &Array2<f64> {
+        self.double.get_or_init(|| self.values.mapv(f64::from))
+    }
+}
+
+impl PartialEq for Single {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
 }
 
 impl Matrix {
@@ -37,9 +64,13 @@ impl Matrix {
         self.as_features().ncols()
     }
 
-    /// The array, if the storage is dense.
+    /// The array, if the storage is dense. For `f32` rows, the first call makes a copy in `f64`.
     pub fn as_dense(&self) -> Option<&Array2<f64>> {
-        if let Storage::Dense(x) = &self.0 { Some(x) } else { None }
+        match &self.0 {
+            Storage::Dense(x) => Some(x),
+            Storage::Single(x) => Some(x.double()),
+            Storage::Sparse(_) => None,
+        }
     }
 
     /// The sparse matrix, if the storage is sparse.
@@ -47,9 +78,21 @@ impl Matrix {
         if let Storage::Sparse(x) = &self.0 { Some(x) } else { None }
     }
 
-    /// One row. A dense matrix must have contiguous rows, as all that the crate creates do.
-    pub(crate) fn row(&self, row: usize) -> Row<'_> {
+    /// A view of the row at `index`, which a model or a [`Predictor`](crate::Predictor) can score.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn row(&self, index: usize) -> Features<'_> {
+        assert!(index < self.nrows(), "there is no row {index} among {}", self.nrows());
+        self.as_features().select(&[index])
+    }
+
+    /// The values of one row. A dense matrix must have contiguous rows, as all that the crate creates do.
+    pub(crate) fn entries(&self, row: usize) -> Row<'_> {
         match &self.0 {
+            Storage::Single(x) => {
+                x.double().row(row).to_slice().expect("the crate makes rows contiguous").into()
+            }
             Storage::Dense(x) => x.row(row).to_slice().expect("the crate makes rows contiguous").into(),
             Storage::Sparse(x) => {
                 let (columns, values) = x.row(row);
@@ -65,7 +108,16 @@ impl Matrix {
                 .outer_iter_mut()
                 .for_each(|row| change(None, row.into_slice().expect("the crate makes rows contiguous"))),
             Storage::Sparse(x) => x.change_rows(|columns, values| change(Some(columns), values)),
+            Storage::Single(x) => {
+                *self = x.values.mapv(f64::from).into();
+                self.change_rows(change)
+            }
         }
+    }
+
+    /// This matrix as the input of the next step, which can be cancelled with the step whose input was `earlier`.
+    pub(crate) fn watched_like(&self, earlier: &Features<'_>) -> Features<'_> {
+        self.as_features().with_monitor(&earlier.monitor)
     }
 
     /// Converts the matrix to a dense array. A matrix that is already dense is not copied.
@@ -74,6 +126,7 @@ impl Matrix {
         match self.0 {
             Storage::Dense(x) => x,
             Storage::Sparse(x) => x.to_dense(),
+            Storage::Single(x) => x.values.mapv(f64::from),
         }
     }
 }
@@ -82,6 +135,15 @@ impl Features<'_> {
     /// An owned `f64` copy of the features, which is sparse if this view is.
     pub fn to_matrix(&self) -> Matrix {
         if self.is_sparse() { self.map_sparse(|_, _, value| value).into() } else { self.to_dense().into() }
+    }
+
+    /// An owned copy of the features. Dense `f32` rows stay `f32`.
+    pub(crate) fn to_compact_matrix(&self) -> Matrix {
+        let storage::Storage::Dense32(x) = self.storage() else { return self.to_matrix() };
+        let values = Array2::from_shape_fn((self.nrows(), self.ncols()), |(row, column)| {
+            x[[self.storage_row(row), column]]
+        });
+        Matrix(Storage::Single(Single { values, double: OnceLock::new() }))
     }
 
     /// A copy with `change(column, value)` in place of each stored value. It is sparse if this view is.
@@ -128,6 +190,7 @@ impl AsFeatures for Matrix {
         match &self.0 {
             Storage::Dense(x) => x.as_features(),
             Storage::Sparse(x) => x.as_features(),
+            Storage::Single(x) => x.values.as_features(),
         }
     }
 }

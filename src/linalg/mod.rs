@@ -2,6 +2,7 @@
 //!
 //! Dense features are ndarray's arrays. Sparse features are a [`CsrMatrix`].
 
+pub(crate) mod as_features;
 pub(crate) mod as_vector;
 pub(crate) mod columns;
 pub(crate) mod constant;
@@ -13,6 +14,7 @@ pub(crate) mod hash;
 pub(crate) mod matrix;
 pub(crate) mod moments;
 pub(crate) mod need;
+mod raw;
 pub(crate) mod row;
 pub(crate) mod storage;
 pub(crate) mod used_columns;

@@ -12,7 +12,10 @@ use crate::{
     classifier::{pairs::class_pairs, samples::rows_by_class},
     error::{Error, Result},
     labels::classes::Label,
-    linalg::as_vector::AsVector,
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
 };
 
 /// How [`pairwise_auc`] counts a (positive, negative) pair with equal scores.
@@ -45,7 +48,7 @@ pub enum Ties {
 /// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
 /// - [`Error::UnknownClass`] if the label named as positive does not occur.
 #[doc(alias("roc_auc_score", "auroc"))]
-pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
+pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem: Float>) -> Result<f64> {
     pairwise_auc(truth, scores, Ties::Half)
 }
 
@@ -67,9 +70,9 @@ pub fn roc_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result
 /// - [`Error::OneClass`] if all rows have the same label.
 /// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
 /// - [`Error::UnknownClass`] if the label named as positive does not occur.
-pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem = f64>, ties: Ties) -> Result<f64> {
-    let (truth, scores, tie) =
-        (truth.as_truth(), scores.as_vector(), if ties == Ties::Half { 0.5 } else { 0.0 });
+pub fn pairwise_auc(truth: impl AsTruth, scores: impl AsVector<Elem: Float>, ties: Ties) -> Result<f64> {
+    let scores = as_f64(&scores);
+    let (truth, scores, tie) = (truth.as_truth(), scores.view(), if ties == Ties::Half { 0.5 } else { 0.0 });
     if truth.weights.is_some() {
         return Ok(Ranking::new(truth.scored(scores, any_number)?).auc(tie));
     }

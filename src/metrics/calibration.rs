@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     error::{Result, require},
-    linalg::as_vector::AsVector,
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
 };
 
 /// One bin of a [`calibration_curve`].
@@ -60,11 +63,11 @@ impl CalibrationBin {
 #[doc(alias = "reliability_diagram")]
 pub fn calibration_curve(
     truth: impl AsTruth,
-    probabilities: impl AsVector<Elem = f64>,
+    probabilities: impl AsVector<Elem: Float>,
     bins: usize,
 ) -> Result<Vec<CalibrationBin>> {
     require(bins > 0, "the number of bins", bins, "at least 1")?;
-    let mut rows = truth.as_truth().scored_allowing_one_class(probabilities.as_vector(), probability)?;
+    let mut rows = truth.as_truth().scored_allowing_one_class(as_f64(&probabilities).view(), probability)?;
     rows.sort_by(|a, b| a.score.total_cmp(&b.score));
     let bin = |row: &Scored| {
         // The product can round across a bin edge, so compare the score with the nearest edge itself.

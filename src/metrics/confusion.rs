@@ -7,8 +7,11 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::{AsTruth, Counts, Truth, counts::ratio, truth::any_number};
 use crate::{
     error::{Error, Result, require},
-    labels::classes::{Classes, Label},
-    linalg::as_vector::AsVector,
+    labels::classes::{Classes, Label, index_among},
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
     util::print,
 };
 
@@ -128,11 +131,12 @@ impl<L: Label> ConfusionMatrix<L> {
     /// - [`Error::InvalidParameter`] if `threshold` is NaN.
     pub fn from_scores(
         truth: impl AsTruth<Label = L>,
-        scores: impl AsVector<Elem = f64>,
+        scores: impl AsVector<Elem: Float>,
         threshold: f64,
     ) -> Result<Self> {
         require(!threshold.is_nan(), "the threshold", threshold, "a number")?;
-        let (truth, scores) = (truth.as_truth(), scores.as_vector());
+        let scores = as_f64(&scores);
+        let (truth, scores) = (truth.as_truth(), scores.view());
         let (classes, positive) = truth.two_classes(scores.len())?;
         let mut counts = Array2::zeros((2, 2));
         for (row, label, weight) in truth.rows() {
@@ -166,8 +170,11 @@ impl<L: Label> ConfusionMatrix<L> {
     ///
     /// # Errors
     /// [`Error::UnknownClass`] if `label` is not among the classes.
-    pub fn of_class(&self, label: &L) -> Result<Counts> {
-        Ok(self.per_class()[self.classes.find(label, "choose one of `classes`")?])
+    pub fn of_class<Q: PartialEq + fmt::Debug + ?Sized>(&self, label: &Q) -> Result<Counts>
+    where
+        L: std::borrow::Borrow<Q>,
+    {
+        Ok(self.per_class()[index_among(&self.classes, label)?])
     }
 
     fn per_class(&self) -> Vec<Counts> {

@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    linalg::as_vector::AsVector,
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
     numeric::distributions::{critical_value, two_sided_p},
 };
 
@@ -92,12 +95,12 @@ impl AucComparison {
 #[doc(alias("ci.auc", "delong"))]
 pub fn auc_interval(
     truth: impl AsTruth,
-    scores: impl AsVector<Elem = f64>,
+    scores: impl AsVector<Elem: Float>,
     level: f64,
 ) -> Result<AucInterval> {
     let z = critical_value(level)?;
     let (auc, standard_error) =
-        mean_and_error(&placements(truth.as_truth().scored(scores.as_vector(), any_number)?))?;
+        mean_and_error(&placements(truth.as_truth().scored(as_f64(&scores).view(), any_number)?))?;
     Ok(AucInterval { auc, standard_error, half_width: z * standard_error })
 }
 
@@ -122,12 +125,12 @@ pub fn auc_interval(
 #[doc(alias("roc.test", "delong"))]
 pub fn compare_aucs(
     truth: impl AsTruth,
-    first: impl AsVector<Elem = f64>,
-    second: impl AsVector<Elem = f64>,
+    first: impl AsVector<Elem: Float>,
+    second: impl AsVector<Elem: Float>,
 ) -> Result<AucComparison> {
     let truth = truth.as_truth();
-    let mut rows = placements(truth.scored(first.as_vector(), any_number)?);
-    let others = placements(truth.scored(second.as_vector(), any_number)?);
+    let mut rows = placements(truth.scored(as_f64(&first).view(), any_number)?);
+    let others = placements(truth.scored(as_f64(&second).view(), any_number)?);
     rows.iter_mut().zip(others).for_each(|(row, other)| row.score -= other.score);
     let (difference, standard_error) = mean_and_error(&rows)?;
     Ok(AucComparison { difference, standard_error })

@@ -6,7 +6,14 @@ use super::{
     AsTruth, Truth,
     truth::{Check, any_number, probability},
 };
-use crate::{error::Result, labels::classes::Label, linalg::as_vector::AsVector};
+use crate::{
+    error::Result,
+    labels::classes::Label,
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
+};
 
 pub(super) fn weighted_mean(values: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (sum, total) =
@@ -51,8 +58,8 @@ pub(super) fn clipped_neg_log(probability: f64) -> f64 {
 /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
 ///   is not among them.
 #[doc(alias = "cross_entropy")]
-pub fn log_loss(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -> Result<f64> {
-    mean_loss(&truth.as_truth(), probabilities.as_vector(), probability, |p, positive| {
+pub fn log_loss(truth: impl AsTruth, probabilities: impl AsVector<Elem: Float>) -> Result<f64> {
+    mean_loss(&truth.as_truth(), as_f64(&probabilities).view(), probability, |p, positive| {
         clipped_neg_log(if positive { p } else { 1.0 - p })
     })
 }
@@ -111,8 +118,8 @@ pub fn multiclass_log_loss<L: Label>(
 /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
 ///   is not among them.
 #[doc(alias = "brier_score_loss")]
-pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>) -> Result<f64> {
-    mean_loss(&truth.as_truth(), probabilities.as_vector(), probability, |p, positive| {
+pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem: Float>) -> Result<f64> {
+    mean_loss(&truth.as_truth(), as_f64(&probabilities).view(), probability, |p, positive| {
         (p - f64::from(positive)).powi(2)
     })
 }
@@ -138,8 +145,8 @@ pub fn brier_score(truth: impl AsTruth, probabilities: impl AsVector<Elem = f64>
 /// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
 /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if there are several classes and the label named as positive
 ///   is not among them.
-pub fn hinge_loss(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
-    mean_loss(&truth.as_truth(), scores.as_vector(), any_number, |s, positive| {
+pub fn hinge_loss(truth: impl AsTruth, scores: impl AsVector<Elem: Float>) -> Result<f64> {
+    mean_loss(&truth.as_truth(), as_f64(&scores).view(), any_number, |s, positive| {
         (1.0 - if positive { s } else { -s }).max(0.0)
     })
 }

@@ -1,7 +1,10 @@
 //! The precision-recall curve.
 
 use super::{AsTruth, OperatingPoint, RocCurve};
-use crate::{error::Result, linalg::as_vector::AsVector};
+use crate::{
+    error::Result,
+    linalg::{as_vector::AsVector, storage::Float},
+};
 
 /// The average precision: the mean of the precision at each threshold, weighted by the increase in recall there.
 ///
@@ -22,7 +25,7 @@ use crate::{error::Result, linalg::as_vector::AsVector};
 /// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as positive.
 /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if the label named as positive does not occur.
 #[doc(alias("average_precision_score", "pr_auc"))]
-pub fn average_precision(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<f64> {
+pub fn average_precision(truth: impl AsTruth, scores: impl AsVector<Elem: Float>) -> Result<f64> {
     Ok(PrecisionRecallCurve::new(truth, scores)?.average_precision())
 }
 
@@ -52,7 +55,7 @@ impl PrecisionRecallCurve {
     /// - [`Error::NotBinary`](crate::Error::NotBinary) if there are more than two classes and none is named as
     ///   positive.
     /// - [`Error::UnknownClass`](crate::Error::UnknownClass) if the label named as positive does not occur.
-    pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<Self> {
+    pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem: Float>) -> Result<Self> {
         RocCurve::new(truth, scores).map(Self)
     }
 

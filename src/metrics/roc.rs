@@ -3,7 +3,10 @@
 use super::{AsTruth, Counts, OperatingPoint, ranking::Ranking, truth::any_number};
 use crate::{
     error::{Error, Result, require, require_fraction, require_positive},
-    linalg::as_vector::AsVector,
+    linalg::{
+        as_vector::{AsVector, as_f64},
+        storage::Float,
+    },
 };
 
 /// Relative tolerance for comparing a rate with a limit. A rate is a ratio of long sums of weights, and its rounding
@@ -47,8 +50,10 @@ impl RocCurve {
     /// - [`Error::OneClass`] if all rows have the same label.
     /// - [`Error::NotBinary`] if there are more than two classes and none is named as positive.
     /// - [`Error::UnknownClass`] if the label named as positive does not occur.
-    pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem = f64>) -> Result<Self> {
-        Ok(Self { points: Ranking::new(truth.as_truth().scored(scores.as_vector(), any_number)?).points() })
+    pub fn new(truth: impl AsTruth, scores: impl AsVector<Elem: Float>) -> Result<Self> {
+        Ok(Self {
+            points: Ranking::new(truth.as_truth().scored(as_f64(&scores).view(), any_number)?).points(),
+        })
     }
 
     /// The points from (0, 0) to (1, 1), in descending order of threshold.

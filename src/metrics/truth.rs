@@ -5,7 +5,7 @@ use ndarray::{ArrayView1, ArrayView2};
 use crate::{
     error::{Error, Result, require_length},
     labels::{
-        classes::{Classes, Label},
+        classes::{Classes, IntoLabel, Label},
         weights::check_weights,
     },
     linalg::as_vector::AsVector,
@@ -38,8 +38,8 @@ impl<'a, L: Label> Truth<'a, L> {
     /// [`scores_for`](crate::Classifier::scores_for). All other classes are then negative.
     #[doc(alias = "pos_label")]
     #[must_use]
-    pub fn with_positive(self, positive: L) -> Self {
-        Self { positive: Some(positive), ..self }
+    pub fn with_positive(self, positive: impl IntoLabel<L>) -> Self {
+        Self { positive: Some(positive.into_label()), ..self }
     }
 
     /// Sets a weight for each row. Rows of weight 0 are ignored altogether.

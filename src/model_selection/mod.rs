@@ -18,7 +18,7 @@ pub use self::{
     metric::Metric,
     predictions::Predictions,
     search::{GridSearch, rbf_grid},
-    split::{Split, train_test_split},
+    split::{Split, split_rows, train_test_split},
     validation::CrossValidation,
 };
 pub use crate::resampling::folds::Folds;

@@ -26,6 +26,7 @@ use crate::{
     },
     error::{Error, Result},
     labels::classes::Label,
+    linalg::features::{Features, FoldPart},
     progress::{Callback, Monitor},
     resampling::{
         concurrent::{DEFAULT_BUDGET_MEGABYTES, low_memory_worker_count, run_concurrently, worker_count},
@@ -62,6 +63,8 @@ impl Default for Runner {
 /// The maximum number of folds for which a step source's fitted model is kept, since each may be as large as the data.
 /// On later folds, every candidate fits its own steps.
 const MAX_KEPT_FOLDS: usize = 25;
+/// The outputs of shared steps may take the memory budget divided by this, besides the budget for kernel values.
+const OUTPUT_BUDGET_DIVISOR: usize = 2;
 
 /// The indices of the candidates on each regularisation path, in ascending order of C. A candidate that is on no path
 /// forms a path of its own.
@@ -149,6 +152,8 @@ struct Evaluator<'a, L, C> {
     step_sources: Vec<Option<usize>>,
     /// For each candidate that is a step source, its fitted model on each fold.
     kept: Vec<Vec<OnceLock<C>>>,
+    /// The memory that is still free for keeping the outputs of shared steps.
+    output_bytes: Arc<AtomicUsize>,
     monitor: &'a Arc<Monitor>,
     fits: AtomicUsize,
 }
@@ -234,6 +239,7 @@ impl Runner {
             budget,
             kept: (0..candidates.len()).map(slots).collect(),
             step_sources,
+            output_bytes: Arc::new((bytes / OUTPUT_BUDGET_DIVISOR).into()),
             monitor,
             fits: 0.into(),
         };
@@ -311,7 +317,8 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         let pairwise = self.candidates[job.path[0]].is_pairwise();
         let [training, held_out] = (self.fold_rows)(job.fold);
         with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
-            let train = Samples { classes, rows: Rows { cache: self.cache(&job, &training), ..rows } };
+            let (x, test) = (self.marked(&job, &rows.x, false), &self.marked(&job, test, true));
+            let train = Samples { classes, rows: Rows { x, cache: self.cache(&job, &training), ..rows } };
             let parts = || {
                 [(&held_out, test), (&training, train.features())].map(|(rows, x)| HeldOut {
                     rows,
@@ -337,6 +344,15 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
             }
             Ok(outcomes)
         })
+    }
+
+    /// `x`, marked as a part of the fold of `job` if the job's steps are shared, so that their output is kept.
+    fn marked<'x>(&self, job: &Job<'_>, x: &Features<'x>, is_held_out: bool) -> Features<'x> {
+        let source = self.step_sources[job.path[0]].unwrap_or(job.path[0]);
+        let mut x = x.clone();
+        x.fold = (job.fold < self.kept[source].len())
+            .then(|| FoldPart { is_held_out, free_bytes: self.output_bytes.clone() });
+        x
     }
 
     /// The cache for the fits of `job`. `positions` are the indices of its training rows among all samples.

@@ -5,7 +5,8 @@ use std::{fmt, ops::ControlFlow};
 use super::{Evaluation, Folds, Metric, runner::Runner};
 use crate::{
     classifier::{
-        Classifier, description::Description, fit_plan::Internal, forward::forward, samples::Samples,
+        Classifier, admits, description::Description, fit_plan::Internal, forward::forward, samples::Samples,
+        samples_for,
     },
     error::{Error, Result},
     formula::{self, Formula, Outputs, Value},
@@ -231,10 +232,7 @@ impl<C> GridSearch<C> {
     where
         C: Classifier<L> + Clone,
     {
-        self.search_on_ranks(
-            Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing()),
-            ranks,
-        )
+        self.search_on_ranks(samples_for(self, x.as_features(), y.as_vector(), None), ranks)
     }
 
     /// Runs the search with its fits distributed over `ranks`, like [`Self::fit_on_ranks`], with a weight for each row.
@@ -255,10 +253,7 @@ impl<C> GridSearch<C> {
         C: Classifier<L> + Clone,
     {
         let weights = Some(weights.as_vector());
-        self.search_on_ranks(
-            Samples::checked(x.as_features(), y.as_vector(), weights, self.accepts_missing()),
-            ranks,
-        )
+        self.search_on_ranks(samples_for(self, x.as_features(), y.as_vector(), weights), ranks)
     }
 
     fn search_on_ranks<L: Label>(
@@ -294,8 +289,9 @@ impl<C> GridSearch<C> {
         }
         // After an earlier search, the rows were validated only for its best candidate, which may accept missing
         // values.
-        if self.fitted.is_some() && !self.candidates.iter().all(C::accepts_missing) {
-            samples.rows.x.validate()?;
+        if self.fitted.is_some() {
+            let accepts_missing = self.candidates.iter().map(|candidate| admits(candidate, &samples.rows.x));
+            samples.rows.x.validate_for(!accepts_missing.collect::<Result<Vec<_>>>()?.contains(&false))?;
         }
         let (mut results, cache) = self.runner.evaluate(&self.candidates, samples, communicator)?;
         let best_index = self.ranked(&results)[0];
@@ -377,6 +373,10 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
 
     fn accepts_missing(&self) -> bool {
         self.best().map_or_else(|_| self.candidates.iter().all(C::accepts_missing), C::accepts_missing)
+    }
+
+    fn accepts_records(&self) -> bool {
+        self.best().map_or_else(|_| self.candidates.iter().all(C::accepts_records), C::accepts_records)
     }
 
     fn is_pairwise(&self) -> bool {

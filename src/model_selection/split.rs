@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 
 use crate::{
     classifier::samples::{Samples, rows_by_class},
-    error::{Result, require},
+    error::{Error, Result, require},
     labels::classes::Label,
     linalg::{Matrix, as_vector::AsVector, features::AsFeatures, need::MemoryEstimate},
     util::random::generator,
@@ -42,13 +42,13 @@ pub struct Split<L> {
 /// ```
 ///
 /// # Errors
-/// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) unless `test_fraction` is above 0 and below 1, and
+/// - [`Error::InvalidParameter`] unless `test_fraction` is above 0 and below 1, and
 ///   large enough to give a test row.
-/// - [`Error::Empty`](crate::Error::Empty) if `x` has no rows or no columns, and
-///   [`Error::LengthMismatch`](crate::Error::LengthMismatch) unless `y` has one label per row.
-/// - [`Error::NonFiniteFeature`](crate::Error::NonFiniteFeature) if a feature is infinite.
-/// - [`Error::InvalidLabel`](crate::Error::InvalidLabel) if a label is NaN, and
-///   [`Error::OneClass`](crate::Error::OneClass) if all labels are the same.
+/// - [`Error::Empty`] if `x` has no rows or no columns, and
+///   [`Error::LengthMismatch`] unless `y` has one label per row.
+/// - [`Error::NonFiniteFeature`] if a feature is infinite, and [`Error::Unsupported`] for records: see [`split_rows`].
+/// - [`Error::InvalidLabel`] if a label is NaN, and
+///   [`Error::OneClass`] if all labels are the same.
 #[doc(alias("test_size", "stratify", "createDataPartition"))]
 pub fn train_test_split<L: Label>(
     x: impl AsFeatures,
@@ -56,13 +56,57 @@ pub fn train_test_split<L: Label>(
     test_fraction: f64,
     seed: u64,
 ) -> Result<Split<L>> {
+    let (x, y) = (x.as_features(), y.as_vector());
+    if x.is_records() {
+        let hint = "choose the rows with `split_rows`, and take them with `Records::select_rows`";
+        return Err(Error::unsupported("`train_test_split` takes numbers, not records", hint));
+    }
+    let (train_rows, test_rows) =
+        stratified(&Samples::checked(x.clone(), y.view(), None, true)?, test_fraction, seed)?;
+    MemoryEstimate::per_row(4 + size_of::<L>()).copies(1).require("a copy of the rows", &x)?;
+    let [(x_train, y_train), (x_test, y_test)] = [&train_rows, &test_rows]
+        .map(|rows| (x.select(rows).to_compact_matrix(), rows.iter().map(|&row| y[row].clone()).collect()));
+    Ok(Split { x_train, y_train, x_test, y_test, train_rows, test_rows })
+}
+
+/// The indices of the training rows and of the test rows that [`train_test_split`] would choose for the labels `y`, each
+/// in ascending order. Use it to split [`Records`](crate::Records) or documents.
+///
+/// ```
+/// use maxmargin::{io::CsvReader, model_selection::split_rows};
+///
+/// let records = CsvReader::new().read_records(&b"age,buys\n41,yes\n30,no\n52,yes\n25,no"[..])?;
+/// let (training, test) = split_rows(records.labels()?, 0.5, 0)?;
+/// let (training, test) = (records.select_rows(&training)?, records.select_rows(&test)?);
+/// assert_eq!((training.nrows(), test.labels()?.len()), (2, 2));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// - [`Error::InvalidParameter`] unless `test_fraction` is above 0 and below 1, and large enough to give a test row.
+/// - [`Error::Empty`] if there are no labels, [`Error::InvalidLabel`] if one is NaN, and [`Error::OneClass`] if all are
+///   the same.
+pub fn split_rows<L: Label>(
+    y: impl AsVector<Elem = L>,
+    test_fraction: f64,
+    seed: u64,
+) -> Result<(Vec<usize>, Vec<usize>)> {
+    let (y, zero) = (y.as_vector(), ndarray::aview1(&[0.0]));
+    let x = zero.broadcast((y.len(), 1)).expect("one value can be repeated");
+    stratified(&Samples::new(x.as_features(), &y)?, test_fraction, seed)
+}
+
+fn stratified<L: Label>(
+    samples: &Samples<'_, L>,
+    test_fraction: f64,
+    seed: u64,
+) -> Result<(Vec<usize>, Vec<usize>)> {
     require(
         test_fraction > 0.0 && test_fraction < 1.0,
         "the test fraction",
         test_fraction,
         "above 0 and below 1",
     )?;
-    let samples = Samples::checked(x.as_features(), y.as_vector(), None, true)?;
     let (mut random, mut train_rows, mut test_rows) = (generator(seed), Vec::new(), Vec::new());
     for mut members in rows_by_class(samples.class_indices(), samples.classes().len()) {
         members.shuffle(&mut random);
@@ -73,13 +117,7 @@ pub fn train_test_split<L: Label>(
         train_rows.extend(members);
     }
     require(!test_rows.is_empty(), "the test fraction", test_fraction, "large enough for one test row")?;
-    let y = y.as_vector();
-    MemoryEstimate::per_row(4 + size_of::<L>())
-        .copies(1)
-        .require("a copy of the rows", samples.features())?;
-    let [(x_train, y_train), (x_test, y_test)] = [&mut train_rows, &mut test_rows].map(|rows| {
-        rows.sort_unstable();
-        (samples.features().select(rows).to_matrix(), rows.iter().map(|&row| y[row].clone()).collect())
-    });
-    Ok(Split { x_train, y_train, x_test, y_test, train_rows, test_rows })
+    train_rows.sort_unstable();
+    test_rows.sort_unstable();
+    Ok((train_rows, test_rows))
 }

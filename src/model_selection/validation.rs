@@ -17,7 +17,7 @@ use super::{
     runner::Runner,
 };
 use crate::{
-    classifier::{Classifier, samples::Samples, scores::Scores},
+    classifier::{Classifier, samples::Samples, samples_for, scores::Scores},
     error::{Error, Result, require},
     labels::classes::Label,
     linalg::{as_vector::AsVector, features::AsFeatures},
@@ -124,7 +124,7 @@ impl CrossValidation {
         y: impl AsVector<Elem = L>,
     ) -> Result<Samples<'a, L>> {
         let weights = self.weights.as_ref().map(AsVector::as_vector);
-        let samples = Samples::checked(x.as_features(), y.as_vector(), weights, model.accepts_missing())?;
+        let samples = samples_for(model, x.as_features(), y.as_vector(), weights)?;
         Ok(self.folds().cases(&samples).into_owned())
     }
 

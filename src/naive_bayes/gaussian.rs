@@ -96,7 +96,7 @@ struct Statistics {
 impl<L: Label> GaussianNb<L> {
     /// Sets the `fraction` of the largest column variance that is added to every variance. It must be positive, because
     /// a column may be constant within a class. The default is 1e-9, and then a column that varies gets at most a
-    /// thousandth of its own variance. A value that you set has no such limit.
+    /// thousandth of its own variance. Any other value has no such limit.
     #[doc(alias = "var_smoothing")]
     #[must_use]
     pub fn with_smoothing(self, fraction: f64) -> Self {

@@ -36,7 +36,7 @@ impl Routine for Scan {
 
     fn run(&self, query: Row<'_>, work: &mut Work, fractions: &mut [f64]) {
         // Non-negative floats sort in the same order as their bit patterns.
-        let key = |row| Reverse((self.distance.square(query, self.x.row(row)).to_bits(), row));
+        let key = |row| Reverse((self.distance.square(query, self.x.entries(row)).to_bits(), row));
         work.queue.extend((0..self.targets.len()).map(key));
         let k = self.neighbors as f64;
         let mut total = 0.0;

@@ -1,6 +1,9 @@
 //! Steps that combine two other steps, in sequence or side by side.
 
-use super::{Transformer, output::transformed};
+use super::{
+    Transformer,
+    output::{fit_transformed, transformed},
+};
 use crate::{
     classifier::{
         description::Description,
@@ -9,11 +12,7 @@ use crate::{
     error::Result,
     formula::{Formula, Step, Value},
     labels::classes::Label,
-    linalg::{
-        Matrix,
-        columns::join_two,
-        features::{AsFeatures, Features},
-    },
+    linalg::{Matrix, columns::join_two, features::Features},
     shard::Shard,
 };
 
@@ -120,9 +119,8 @@ pair_of_steps! {
 impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
     fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
         let mut next = self.clone();
-        fit_step(&mut next.first, x, classes, weights)?;
-        let between = transformed(&next.first, x, next.second.accepts_missing())?;
-        fit_step(&mut next.second, &between.as_features().with_monitor(&x.monitor), classes, weights)?;
+        let between = fit_transformed(&mut next.first, x, (classes, weights), next.second.accepts_missing())?;
+        fit_step(&mut next.second, &between.watched_like(x), classes, weights)?;
         *self = next;
         Ok(())
     }
@@ -140,11 +138,23 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> 
     fit_by_learning!();
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        self.second.transform_features(
-            &transformed(&self.first, x, self.second.accepts_missing())?
-                .as_features()
-                .with_monitor(&x.monitor),
-        )
+        self.second
+            .transform_features(&transformed(&self.first, x, self.second.accepts_missing())?.watched_like(x))
+    }
+
+    fn fit_and_transform(
+        &mut self,
+        x: &Features<'_>,
+        classes: Option<&[usize]>,
+        weights: &[f64],
+        _: Internal,
+    ) -> Result<Matrix> {
+        let between = fit_transformed(&mut self.first, x, (classes, weights), self.second.accepts_missing())?;
+        self.second.fit_and_transform(&between.watched_like(x), classes, weights, Internal)
+    }
+
+    fn accepts_records(&self) -> bool {
+        self.first.accepts_records()
     }
 
     fn accepts_missing(&self) -> bool {
@@ -180,6 +190,21 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Beside<A, B
 
     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
         join_two(&transformed(&self.first, x, true)?, &transformed(&self.second, x, true)?)
+    }
+
+    fn fit_and_transform(
+        &mut self,
+        x: &Features<'_>,
+        classes: Option<&[usize]>,
+        weights: &[f64],
+        _: Internal,
+    ) -> Result<Matrix> {
+        let first = fit_transformed(&mut self.first, x, (classes, weights), true)?;
+        join_two(&first, &fit_transformed(&mut self.second, x, (classes, weights), true)?)
+    }
+
+    fn accepts_records(&self) -> bool {
+        self.first.accepts_records() && self.second.accepts_records()
     }
 
     fn accepts_missing(&self) -> bool {

@@ -1,18 +1,22 @@
 //! Preprocessing steps, which prepare features for a classifier. A *step* is what scikit-learn calls a transformer.
 //!
-//! Features are always numbers: a missing value is NaN, a category is an integer code, and a text is a row of counts.
+//! A [`TableEncoder`], or another step on [`Records`](crate::Records), turns a raw table into numbers. The other steps
+//! take numbers: a missing value is NaN, a category is an integer code, and a text is a row of counts.
 //! Every transformation that is learnt from the features is a step, so that a [`Pipeline`] can refit it on the training
 //! rows of each cross-validation fold.
 
 mod columns;
 mod combined;
 mod imputer;
+mod kept_outputs;
+mod novelty;
 mod nystroem;
 mod one_hot;
 mod output;
 mod pipeline;
 mod polynomial;
 mod projection;
+mod records;
 mod relevance;
 mod scalers;
 mod selector;
@@ -31,6 +35,10 @@ pub use self::{
     one_hot::OneHotEncoder,
     pipeline::Pipeline,
     polynomial::PolynomialFeatures,
+    records::{
+        columns::{CategoryColumns, NumberColumns},
+        table_encoder::TableEncoder,
+    },
     scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows},
     selector::FeatureSelector,
     tf_idf::TfIdf,
@@ -55,7 +63,8 @@ use crate::{
 ///
 /// To write your own, implement [`fit_features`](Self::fit_features) and
 /// [`transform_features`](Self::transform_features). To search over steps of different types, put each in a
-/// `Box<dyn Transformer>`.
+/// `Box<dyn Transformer>`. A step from outside this crate cannot be an [`AnyStep`](crate::AnyStep), so a model that has
+/// one gets no [`Predictor`](crate::Predictor) and no ONNX export.
 ///
 /// ```
 /// use maxmargin::{Features, Result, linalg::Matrix, ndarray::array, preprocessing::Transformer};
@@ -123,6 +132,32 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         false
     }
 
+    /// Whether the step takes [`Records`](crate::Records) or documents, which it reads with [`Features::strings`] and
+    /// [`Features::numbers`]. The default is `false`: they are then rejected before they reach the step. A step on
+    /// records must be the first of its chain.
+    fn accepts_records(&self) -> bool {
+        false
+    }
+
+    /// Fits the step on validated features `x`, with their `classes` if there are any, and returns its output for `x`.
+    /// A step that is made of other steps overrides this, so that none of them transforms `x` twice. After an error
+    /// the step may be partly fitted, so callers fit a copy.
+    #[doc(hidden)]
+    fn fit_and_transform(
+        &mut self,
+        x: &Features<'_>,
+        classes: Option<&[usize]>,
+        weights: &[f64],
+        _: Internal,
+    ) -> Result<Matrix> {
+        match classes {
+            Some(classes) => self.fit_with_classes(x, classes, weights),
+            None => self.fit_features(x, weights),
+        }?;
+        x.poll()?;
+        self.transform_features(x)
+    }
+
     /// The names of the output columns, given `input_names`, the names of the input columns. The default returns
     /// `input_names` unchanged, so a step that adds, drops or reorders columns must override it.
     ///
@@ -166,7 +201,9 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let (x, _, weights) = weighted_rows(x.as_features(), None, self.accepts_missing())?;
+        let x = x.as_features();
+        let accepts_missing = admits(self, &x)?;
+        let (x, _, weights) = weighted_rows(x, None, accepts_missing)?;
         self.fit_features(&x, &weights)
     }
 
@@ -182,8 +219,9 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let (x, _, weights) =
-            weighted_rows(x.as_features(), Some(weights.as_vector()), self.accepts_missing())?;
+        let x = x.as_features();
+        let accepts_missing = admits(self, &x)?;
+        let (x, _, weights) = weighted_rows(x, Some(weights.as_vector()), accepts_missing)?;
         self.fit_features(&x, &weights)
     }
 
@@ -199,7 +237,9 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     where
         Self: Sized,
     {
-        let samples = Samples::checked(x.as_features(), y.as_vector(), None, self.accepts_missing())?;
+        let x = x.as_features();
+        let accepts_missing = admits(self, &x)?;
+        let samples = Samples::checked(x, y.as_vector(), None, accepts_missing)?;
         self.fit_with_classes(samples.features(), samples.class_indices(), samples.weights())
     }
 
@@ -257,7 +297,7 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         let x = x.as_features();
-        x.validate_for(self.accepts_missing())?;
+        x.validate_for(admits(self, &x)?)?;
         self.transform_features(&x)
     }
 
@@ -292,6 +332,11 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
     }
 }
 
+/// Checks that `step` takes the kind of features in `x`, and returns whether they may have missing values.
+fn admits(step: &impl Transformer, x: &Features<'_>) -> Result<bool> {
+    x.admitted(step.accepts_missing(), step.accepts_records(), &|| step.describe().name().into())
+}
+
 dyn_clone::clone_trait_object!(Transformer);
 
 impl Transformer for Box<dyn Transformer + '_> {
@@ -306,6 +351,18 @@ impl Transformer for Box<dyn Transformer + '_> {
     }
     fn accepts_missing(&self) -> bool {
         (**self).accepts_missing()
+    }
+    fn accepts_records(&self) -> bool {
+        (**self).accepts_records()
+    }
+    fn fit_and_transform(
+        &mut self,
+        x: &Features<'_>,
+        classes: Option<&[usize]>,
+        weights: &[f64],
+        _: Internal,
+    ) -> Result<Matrix> {
+        (**self).fit_and_transform(x, classes, weights, Internal)
     }
     fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
         (**self).output_names(input_names)

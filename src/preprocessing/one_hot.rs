@@ -206,6 +206,19 @@ impl OneHotEncoder {
         Ok(columns.iter().map(table).collect())
     }
 
+    /// The row and the column of the first code in the dense `x` that is an error because it was not seen in training.
+    pub(super) fn first_refused(&self, x: &Features<'_>) -> Result<Option<(usize, usize)>> {
+        let tables = self.tables()?;
+        require_width(x, Some(tables.len()))?;
+        let refusing =
+            Vec::from_iter(tables.iter().enumerate().filter(|(_, levels)| levels.unseen.is_none()));
+        let mut cells = (0..x.nrows())
+            .flat_map(|row| refusing.iter().map(move |&(column, levels)| (row, column, levels)));
+        let refused =
+            cells.find(|&(row, column, levels)| levels.output(x.get(row, column), row, column).is_err());
+        Ok(refused.map(|(row, column, _)| (row, column)))
+    }
+
     /// The number of reference levels in each column: 1 or 0. They have no output.
     fn references(&self) -> usize {
         self.options.reference_levels.into()

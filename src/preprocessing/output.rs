@@ -2,6 +2,7 @@
 
 use super::Transformer;
 use crate::{
+    classifier::fit_plan::Internal,
     error::{Error, Result, require_length},
     linalg::{
         Matrix,
@@ -17,7 +18,26 @@ pub(super) fn transformed(
     accepts_missing: bool,
 ) -> Result<Matrix> {
     x.poll()?;
-    let output = step.transform_features(x)?;
+    checked_output(step, x, step.transform_features(x)?, accepts_missing)
+}
+
+/// Fits `step` on `x`, and returns its output for `x`, with the checks of [`transformed`].
+pub(super) fn fit_transformed(
+    step: &mut impl Transformer,
+    x: &Features<'_>,
+    (classes, weights): (Option<&[usize]>, &[f64]),
+    accepts_missing: bool,
+) -> Result<Matrix> {
+    let output = step.fit_and_transform(x, classes, weights, Internal)?;
+    checked_output(step, x, output, accepts_missing)
+}
+
+fn checked_output(
+    step: &dyn Transformer,
+    x: &Features<'_>,
+    output: Matrix,
+    accepts_missing: bool,
+) -> Result<Matrix> {
     x.poll()?;
     require_length("rows from the step", output.nrows(), x.nrows())?;
     let mut checked = output.as_features().validate_for(accepts_missing);
@@ -25,6 +45,10 @@ pub(super) fn transformed(
         // Report the row and, where the step passes the column through, the column of the user's input.
         let numbers: Vec<String> = (0..x.ncols()).map(|column| column.to_string()).collect();
         let names = step.output_names(&numbers).unwrap_or_default();
+        if let (Ok((records, _)), Some(name)) = (x.records(), names.get(*column)) {
+            let reason = "the value is missing; fill it in, or put an `Imputer` after the step";
+            return Err(records.origin(x.storage_row(*row)).error(name, reason));
+        }
         *column = names.get(*column).and_then(|name| name.parse().ok()).unwrap_or(*column);
         *row = x.storage_row(*row);
     }

@@ -1,8 +1,14 @@
 //! A preprocessing step and a classifier, as one classifier.
 
+use std::sync::Arc;
+
 use ndarray::Array2;
 
-use super::{Transformer, output::transformed};
+use super::{
+    Transformer,
+    kept_outputs::KeptOutputs,
+    output::{fit_transformed, transformed},
+};
 use crate::{
     classifier::{
         Classifier,
@@ -11,7 +17,7 @@ use crate::{
         samples::{Rows, Samples},
         scores::Scores,
     },
-    error::{Result, require},
+    error::{Error, Result, require},
     formula::{self, Formula, Outputs, Value},
     labels::classes::Label,
     linalg::{
@@ -42,12 +48,13 @@ use crate::{
 pub struct Pipeline<S, C> {
     step: S,
     model: C,
+    kept: KeptOutputs,
 }
 
 impl<S, C> Pipeline<S, C> {
     /// Creates a pipeline that feeds the output of `step` to `model`. A part that is already fitted stays fitted.
     pub fn new(step: S, model: C) -> Self {
-        Self { step, model }
+        Self { step, model, kept: KeptOutputs::default() }
     }
 
     /// The preprocessing step.
@@ -72,34 +79,45 @@ impl<S: Transformer, C> Pipeline<S, C> {
     /// columns.
     ///
     /// # Errors
-    /// If the step changes the columns: [`Error::NotFitted`](crate::Error::NotFitted) before a fit, and
-    /// [`Error::LengthMismatch`](crate::Error::LengthMismatch) unless there is one name for each input column.
+    /// If the step changes the columns: [`Error::NotFitted`] before a fit, and
+    /// [`Error::LengthMismatch`] unless there is one name for each input column.
     #[doc(alias = "get_feature_names_out")]
     pub fn output_names(&self, input_names: impl IntoIterator<Item = impl ToString>) -> Result<Vec<String>> {
         self.step.output_names(&Vec::from_iter(input_names.into_iter().map(|name| name.to_string())))
     }
 
-    /// Transforms `x` with `step`, and checks that the result is valid input for the model.
-    fn input<L: Label>(&self, step: &S, x: &Features<'_>) -> Result<Matrix>
+    /// The names of the columns that the classifier receives, for a pipeline on [`Records`](crate::Records) or
+    /// documents. For a pipeline on numbers, use [`output_names`](Self::output_names).
+    ///
+    /// # Errors
+    /// [`Error::NotFitted`] before a fit, and [`Error::Unsupported`] if the first step does not take records.
+    pub fn feature_names(&self) -> Result<Vec<String>> {
+        if !self.step.accepts_records() {
+            return Err(Error::unsupported("a matrix has no column names", "pass them to `output_names`"));
+        }
+        self.step.output_names(&[])
+    }
+
+    /// Transforms `x` with the step, and checks that the result is valid input for the model.
+    fn input<L: Label>(&self, x: &Features<'_>) -> Result<Arc<Matrix>>
     where
         C: Classifier<L>,
     {
-        let output = transformed(step, x, self.model.accepts_missing())?;
-        require(output.ncols() > 0, "the number of columns from the step", 0, "at least 1").map(|()| output)
+        self.kept.output(x, || with_columns(transformed(&self.step, x, self.model.accepts_missing())?))
     }
 
-    /// Fits the model on the output of the fitted `step`, and stores `step` if that succeeds. `earlier` is the model of
-    /// a previous candidate in a search, whose work the fit may reuse.
+    /// Fits the model on `x`, the output of the fitted `step` for `samples`, and stores `step` with its `kept` outputs if
+    /// that succeeds. `earlier` is the model of a previous candidate in a search, whose work the fit may reuse.
     fn fit_model<L: Label>(
         &mut self,
-        step: S,
+        (step, kept): (S, KeptOutputs),
+        x: &Matrix,
         samples: &Samples<'_, L>,
         earlier: Option<&C>,
     ) -> Result<FitReport>
     where
         C: Classifier<L>,
     {
-        let x = self.input(&step, &watched(samples))?;
         MemoryEstimate::per_row(8).require("the labels and weights", samples.features())?;
         let cache = samples.rows.cache.transformed(&x.as_features());
         let rows = Rows { x: x.as_features(), cache, ..samples.rows.clone() };
@@ -108,9 +126,14 @@ impl<S: Transformer, C> Pipeline<S, C> {
             Some(earlier) => self.model.fit_samples_after(&samples, earlier, Internal),
             None => self.model.fit_samples(&samples),
         }?;
-        self.step = step;
+        (self.step, self.kept) = (step, kept);
         Ok(report)
     }
+}
+
+/// Fails if a step's `output` has no columns.
+fn with_columns(output: Matrix) -> Result<Matrix> {
+    require(output.ncols() > 0, "the number of columns from the step", 0, "at least 1").map(|()| output)
 }
 
 /// The features of `samples`, with the search's progress monitor attached so that a step can be cancelled.
@@ -120,9 +143,18 @@ fn watched<'a, L: Label>(samples: &Samples<'a, L>) -> Features<'a> {
 
 impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> for Pipeline<S, C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        let mut step = self.step.clone();
-        step.fit_with_classes(&watched(samples), samples.class_indices(), samples.weights())?;
-        self.fit_model(step, samples, None)
+        let (mut step, x) = (self.step.clone(), watched(samples));
+        // The output of a step such as a scaler is as quick to compute again as it would be to read from memory.
+        let kept = if step.fit_plan(Internal).is_low_memory {
+            KeptOutputs::default()
+        } else {
+            KeptOutputs::for_fit_on(&x)
+        };
+        let targets = (Some(samples.class_indices()), samples.weights());
+        let output = kept.output(&x, || {
+            with_columns(fit_transformed(&mut step, &x, targets, self.model.accepts_missing())?)
+        })?;
+        self.fit_model((step, kept), &output, samples, None)
     }
 
     fn fit_samples_after(
@@ -131,10 +163,14 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         earlier: &Self,
         _: Internal,
     ) -> Result<FitReport> {
-        if !self.step.fit_plan(Internal).learns_the_same_as(&earlier.step.fit_plan(Internal)) {
+        // The earlier output was validated for the earlier model.
+        if !self.step.fit_plan(Internal).learns_the_same_as(&earlier.step.fit_plan(Internal))
+            || (earlier.model.accepts_missing() && !self.model.accepts_missing())
+        {
             return self.fit_samples(samples);
         }
-        self.fit_model(earlier.step.clone(), samples, Some(&earlier.model))
+        let output = earlier.input(&watched(samples))?;
+        self.fit_model((earlier.step.clone(), earlier.kept.clone()), &output, samples, Some(&earlier.model))
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {
@@ -146,27 +182,31 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
     }
 
     fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-        self.model.score_features(&self.input(&self.step, x)?.as_features())
+        self.model.score_features(&self.input(x)?.as_features())
     }
 
     fn predict_features(&self, x: &Features<'_>, _: Internal) -> Result<Vec<usize>> {
-        self.model.predict_features(&self.input(&self.step, x)?.as_features(), Internal)
+        self.model.predict_features(&self.input(x)?.as_features(), Internal)
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        self.model.probabilities_of_features(&self.input(&self.step, x)?.as_features())
+        self.model.probabilities_of_features(&self.input(x)?.as_features())
     }
 
     fn pair_scores_of_features(&self, x: &Features<'_>, _: Internal) -> Result<Array2<f64>> {
-        self.model.pair_scores_of_features(&self.input(&self.step, x)?.as_features(), Internal)
+        self.model.pair_scores_of_features(&self.input(x)?.as_features(), Internal)
     }
 
     fn accepts_missing(&self) -> bool {
         self.step.accepts_missing()
     }
 
+    fn accepts_records(&self) -> bool {
+        self.step.accepts_records()
+    }
+
     fn support_rows_in(&self, x: &Features<'_>, internal: Internal) -> Option<&[usize]> {
-        self.model.support_rows_in(&self.input(&self.step, x).ok()?.as_features(), internal)
+        self.model.support_rows_in(&self.input(x).ok()?.as_features(), internal)
     }
 
     fn fit_plan(&self, internal: Internal) -> FitPlan {
@@ -187,4 +227,4 @@ impl<S: formula::Step, C: formula::Model> formula::Model for Pipeline<S, C> {
     }
 }
 
-saved!(Pipeline<S, C> { step: S, model: C });
+saved!(Pipeline<S, C> { step: S, model: C, #[serde(skip)] kept: KeptOutputs });

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark, is_nfc};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::error::{Result, require};
+use crate::{
+    classifier::description::Description,
+    error::{Result, require},
+};
 
 /// The maximum number of words or characters in an n-gram. It bounds the number and the length of a document's terms.
 const MAX_NGRAM: usize = 32;
@@ -100,6 +103,18 @@ pub(super) struct Splitter<'a> {
 }
 
 impl Analyzer {
+    /// The description of the vectoriser called `name`, with these settings and its `column`.
+    pub(super) fn description(&self, name: &str, column: Option<&str>) -> Description {
+        Description::new(name)
+            .with_default("min_n", self.lengths.0 as f64, 1.0)
+            .with_default("max_n", self.lengths.1 as f64, 1.0)
+            .with_option_if(column.is_some(), format!("text {:?}", column.unwrap_or_default()))
+            .with_option_if(self.unit == Unit::Characters, "characters")
+            .with_option_if(!self.lowercase, "case kept")
+            .with_option_if(self.word_boundaries, "word boundaries")
+            .with_option_if(!self.stop_words.is_empty(), format!("{} stop words", self.stop_words.len()))
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         let (min_n, max_n) = self.lengths;
         let expected = format!("within 1 to {MAX_NGRAM}, with the minimum first");
@@ -226,6 +241,18 @@ fn push_with_single_spaces(text: &str, out: &mut String) {
 /// Defines the setters that both vectorizers share. Each setter calls the vectorizer's own method `changed`.
 macro_rules! analyzer_settings {
     () => {
+        /// Names the column of [`Records`](crate::Records) that the vectoriser reads when it is a step. It needs no name
+        /// for a list of documents, or for records with a single column.
+        #[must_use]
+        pub fn with_column(self, name: impl Into<String>) -> Self {
+            Self { column: Some(name.into()), ..self }
+        }
+
+        /// The name that [`with_column`](Self::with_column) has set.
+        pub fn column(&self) -> Option<&str> {
+            self.column.as_deref()
+        }
+
         /// Counts word n-grams: runs of `min_n` to `max_n` words, where 1 ≤ `min_n` ≤ `max_n` ≤ 32. The default is
         /// single words.
         #[doc(alias = "ngram_range")]

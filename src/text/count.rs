@@ -11,7 +11,9 @@ use super::{
     term::Term,
 };
 use crate::{
+    classifier::{description::Description, fit_plan::FitKey},
     error::{Error, Result, require, require_fraction},
+    formula::TermCounter,
     linalg::CsrMatrix,
     util::{memory::require_memory, sync::get_or_make},
 };
@@ -22,9 +24,8 @@ const MAX_TERMS: usize = 10_000_000;
 /// Learns a vocabulary of terms from documents, and turns documents into rows of term counts. The defaults and the
 /// columns, which are the terms in sorted order, match scikit-learn's `CountVectorizer`.
 ///
-/// The limits on document frequency and on the number of terms use all documents that `fit` is given. If those are
-/// later split into training and test rows, set the document frequency limits on [`TfIdf`](crate::preprocessing::TfIdf)
-/// instead, so that nothing leaks from the test rows.
+/// It is also a step. In a [`Pipeline`](crate::preprocessing::Pipeline), the vocabulary and its limits are learnt from the
+/// training rows of each fold, so nothing leaks from the test rows.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, text::CountVectorizer};
@@ -40,6 +41,7 @@ const MAX_TERMS: usize = 10_000_000;
 pub struct CountVectorizer {
     analyzer: Analyzer,
     options: Options,
+    column: Option<String>,
     fitted: Option<Vocabulary>,
 }
 
@@ -50,6 +52,13 @@ struct Options {
     max_document_share: f64,
     max_terms: Option<usize>,
     is_binary: bool,
+}
+
+impl Options {
+    fn validate(self) -> Result<()> {
+        require_fraction("the maximum fraction of the documents", self.max_document_share)?;
+        require(self.max_terms != Some(0), "the number of terms", 0, "at least 1")
+    }
 }
 
 impl Default for Options {
@@ -150,6 +159,22 @@ impl CountVectorizer {
         self.changed(|own| own.options.is_binary = is_binary)
     }
 
+    /// All settings, for comparing the candidates of a search.
+    pub(crate) fn settings(&self) -> FitKey {
+        let Self { analyzer, options, column, fitted: _ } = self;
+        FitKey::of((analyzer.clone(), *options, column.clone()))
+    }
+
+    pub(crate) fn description(&self) -> Description {
+        let Options { min_documents, max_document_share, max_terms, is_binary } = self.options;
+        self.analyzer
+            .description("CountVectorizer", self.column())
+            .with_default("min_documents", min_documents as f64, 1.0)
+            .with_default("max_document_share", max_document_share, 1.0)
+            .with_some("max_terms", max_terms.map(|terms| terms as f64))
+            .with_option_if(is_binary, "binary")
+    }
+
     /// The vocabulary: the term of each column, in sorted order.
     ///
     /// # Errors
@@ -169,9 +194,7 @@ impl CountVectorizer {
     ///   of n-gram lengths reach 2³² − 1.
     /// - [`Error::OutOfMemory`] if the terms do not fit in memory.
     pub fn fit(&mut self, documents: &[impl AsRef<str>]) -> Result<()> {
-        let Options { min_documents, max_document_share, max_terms, .. } = self.options;
-        require_fraction("the maximum fraction of the documents", max_document_share)?;
-        require(max_terms != Some(0), "the number of terms", 0, "at least 1")?;
+        self.options.validate()?;
         if documents.is_empty() {
             return Err(Error::empty("documents"));
         }
@@ -191,15 +214,42 @@ impl CountVectorizer {
         })?;
 
         require_memory("the vocabulary", NUMBERS_PER_TERM * all.len())?;
-        let is_within = |count: usize| {
-            count >= min_documents && count as f64 / documents.len() as f64 <= max_document_share
-        };
-        let mut terms: Vec<_> =
-            all.into_iter().filter(|(_, frequency)| is_within(frequency.documents as usize)).collect();
+        let counted =
+            all.into_iter().map(|(term, count)| (term, count.documents.into(), count.occurrences.into()));
+        self.keep_terms(analyzer, counted.collect(), documents.len() as f64)
+    }
+
+    /// Learns the vocabulary from `documents`, each of which counts as many times as its entry of `weights`.
+    pub(crate) fn fit_with_weights(&mut self, documents: &[&str], weights: &[f64]) -> Result<()> {
+        let has_limits = self.options != Options { is_binary: self.options.is_binary, ..Options::default() };
+        if !has_limits || weights.iter().all(|&weight| weight == 1.0) {
+            return self.fit(documents);
+        }
+        self.options.validate()?;
+        let mut unlimited = Self { options: Options::default(), ..self.clone() };
+        let counts = unlimited.fit_transform(documents)?;
+        require_memory("the vocabulary", NUMBERS_PER_TERM * counts.ncols())?;
+        let mut terms = Vec::from_iter(unlimited.terms()?.iter().map(|term| (Term::new(term), 0.0, 0.0)));
+        for (row, weight) in weights.iter().enumerate() {
+            let (columns, occurrences) = counts.row(row);
+            for (&column, occurrences) in columns.iter().zip(occurrences) {
+                terms[column as usize].1 += weight;
+                terms[column as usize].2 += weight * occurrences;
+            }
+        }
+        self.keep_terms(unlimited.analyzer, terms, weights.iter().sum())
+    }
+
+    /// Makes a vocabulary of the `terms` that are within the limits. Each comes with its number of documents, out of
+    /// `total`, and its number of occurrences.
+    fn keep_terms(&mut self, analyzer: Analyzer, mut terms: Vec<(Term, f64, f64)>, total: f64) -> Result<()> {
+        let Options { min_documents, max_document_share, max_terms, .. } = self.options;
+        // Weights below 1 must not drop a term by default.
+        let is_common = |documents: f64| min_documents <= 1 || documents >= min_documents as f64;
+        terms.retain(|term| is_common(term.1) && term.1 / total <= max_document_share);
         if let Some(limit) = max_terms.filter(|&limit| limit < terms.len()) {
-            terms.select_nth_unstable_by(limit, |a, b| {
-                b.1.occurrences.cmp(&a.1.occurrences).then(a.0.bytes().cmp(b.0.bytes()))
-            });
+            terms
+                .select_nth_unstable_by(limit, |a, b| b.2.total_cmp(&a.2).then(a.0.bytes().cmp(b.0.bytes())));
             terms.truncate(limit);
         }
         if terms.is_empty() {
@@ -207,7 +257,7 @@ impl CountVectorizer {
                         with `with_word_boundaries` or `with_character_ngrams`";
             return Err(Error::unsupported("the documents have no term to count", hint));
         }
-        let mut terms: Vec<String> = terms.into_iter().map(|(term, _)| term.text()).collect();
+        let mut terms: Vec<String> = terms.into_iter().map(|term| term.0.text()).collect();
         terms.par_sort_unstable();
         self.analyzer = analyzer;
         self.fitted = Some(Vocabulary { terms, columns: OnceLock::new() });
@@ -245,6 +295,25 @@ impl CountVectorizer {
     }
 }
 
-saved!(CountVectorizer { analyzer: Analyzer, options: Options, fitted: Option<Vocabulary> }, |vectorizer| {
+impl TermCounter for CountVectorizer {
+    fn column(&self) -> Option<&str> {
+        self.column.as_deref()
+    }
+
+    #[cfg(feature = "onnx")]
+    fn vocabulary(&self) -> Option<&[String]> {
+        self.terms().ok()
+    }
+
+    fn output_width(&self) -> Result<usize> {
+        self.terms().map(<[_]>::len)
+    }
+
+    fn counts(&self, documents: &[&str]) -> Result<CsrMatrix> {
+        self.transform(documents)
+    }
+}
+
+saved!(CountVectorizer { analyzer: Analyzer, options: Options, #[serde(default)] column: Option<String>, fitted: Option<Vocabulary> }, |vectorizer| {
     vectorizer.fitted.iter().all(|vocabulary| vocabulary.terms.is_sorted_by(|a, b| a < b))
 });

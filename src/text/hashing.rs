@@ -5,7 +5,9 @@ use super::{
     batches::count,
 };
 use crate::{
+    classifier::description::Description,
     error::{Result, require},
+    formula::TermCounter,
     linalg::{CsrMatrix, csr::MAX_COLUMNS},
     numeric::vector::dot,
 };
@@ -30,11 +32,12 @@ pub struct HashingVectorizer {
     width: usize,
     signs: bool,
     unit_rows: bool,
+    column: Option<String>,
 }
 
 impl Default for HashingVectorizer {
     fn default() -> Self {
-        Self { analyzer: Analyzer::default(), width: 1 << 20, signs: true, unit_rows: true }
+        Self { analyzer: Analyzer::default(), width: 1 << 20, signs: true, unit_rows: true, column: None }
     }
 }
 
@@ -73,6 +76,14 @@ impl HashingVectorizer {
         Self { unit_rows, ..self }
     }
 
+    pub(crate) fn description(&self) -> Description {
+        self.analyzer
+            .description("HashingVectorizer", self.column())
+            .with_default("width", self.width as f64, Self::default().width as f64)
+            .with_option_if(!self.signs, "no signs")
+            .with_option_if(!self.unit_rows, "no unit rows")
+    }
+
     /// The number of output columns.
     pub fn width(&self) -> usize {
         self.width
@@ -106,6 +117,25 @@ impl HashingVectorizer {
     }
 }
 
+impl TermCounter for HashingVectorizer {
+    fn column(&self) -> Option<&str> {
+        self.column.as_deref()
+    }
+
+    #[cfg(feature = "onnx")]
+    fn vocabulary(&self) -> Option<&[String]> {
+        None
+    }
+
+    fn output_width(&self) -> Result<usize> {
+        self.counts(&[]).map(|counts| counts.ncols())
+    }
+
+    fn counts(&self, documents: &[&str]) -> Result<CsrMatrix> {
+        self.transform(documents)
+    }
+}
+
 /// Appleby's 32-bit MurmurHash3, with the seed 0. Saved models depend on its exact output.
 fn murmur3(bytes: &[u8]) -> u32 {
     let scrambled = |word: [u8; 4]| {
@@ -121,4 +151,4 @@ fn murmur3(bytes: &[u8]) -> u32 {
     hash ^ hash >> 16
 }
 
-saved!(HashingVectorizer { analyzer: Analyzer, width: usize, signs: bool, unit_rows: bool });
+saved!(HashingVectorizer { analyzer: Analyzer, width: usize, signs: bool, unit_rows: bool, #[serde(default)] column: Option<String> });

@@ -1,16 +1,14 @@
 //! Text vectorizers, which turn documents into sparse counts of their terms. A *term* is a word or an n-gram.
 //!
-//! Count the terms once, before any split, and put [`TfIdf`](crate::preprocessing::TfIdf) in a pipeline. It is refitted
-//! in each fold, and drops the terms that do not occur in that fold's training rows.
+//! Both are steps, so a pipeline takes documents as they are, and a search can tune the n-grams. To read a column of a
+//! table, use [`with_column`](CountVectorizer::with_column) or a [`TableEncoder`](crate::preprocessing::TableEncoder).
 //!
 //! ```
 //! use maxmargin::{prelude::*, preprocessing::TfIdf, text::CountVectorizer};
 //!
-//! let documents = ["a fine film", "fine acting", "a dull film", "dull, dull plot"];
-//! let mut words = CountVectorizer::new();
-//! let mut model = Pipeline::new(TfIdf::new(), LinearSvc::new());
-//! model.fit(words.fit_transform(&documents)?, ["good", "good", "bad", "bad"])?;
-//! assert_eq!(model.predict(words.transform(&["A FINE PLOT, FINE!"])?)?[0], "good");
+//! let mut model = Pipeline::new(CountVectorizer::new().then(TfIdf::new()), LinearSvc::new());
+//! model.fit(["a fine film", "fine acting", "a dull film", "dull, dull plot"], ["good", "good", "bad", "bad"])?;
+//! assert_eq!(model.predict(["A FINE PLOT, FINE!"])?[0], "good");
 //! # Ok::<(), maxmargin::Error>(())
 //! ```
 

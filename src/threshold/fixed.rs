@@ -201,7 +201,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Thresholded<C> {
             .with_option(format!("on the {unit} of {class}"))
     }
 
-    crate::classifier::forward::forward!([model]: classes, supports_probabilities, is_pairwise, accepts_missing, support_rows_in, fit_plan, report);
+    crate::classifier::forward::forward!([model]: classes, supports_probabilities, is_pairwise, accepts_missing, accepts_records, support_rows_in, fit_plan, report);
 }
 
 impl<C: formula::Model> formula::Model for Thresholded<C> {

@@ -270,7 +270,7 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for TunedThreshold<C> {
         self.model.describe().wrapped_in("TunedThreshold").with_option(format!("for {}{of}", self.criterion))
     }
 
-    crate::classifier::forward::forward!([model]: supports_probabilities, is_pairwise, accepts_missing, support_rows_in);
+    crate::classifier::forward::forward!([model]: supports_probabilities, is_pairwise, accepts_missing, accepts_records, support_rows_in);
 }
 
 impl<C: formula::Model> formula::Model for TunedThreshold<C> {

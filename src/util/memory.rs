@@ -66,3 +66,12 @@ pub(crate) fn require_memory(what: &'static str, count: usize) -> Result<()> {
 pub(crate) fn require_scores(rows: usize, outputs: usize) -> Result<()> {
     require_memory("the scores", rows.saturating_mul(2 * outputs.max(2) + 1))
 }
+
+/// Appends `count` zeros to `values`, without spare capacity, and returns them. `what` names their use in the error.
+#[cfg(feature = "io")]
+pub(crate) fn grow<'a>(what: &'static str, values: &'a mut Vec<f64>, count: usize) -> Result<&'a mut [f64]> {
+    let start = values.len();
+    values.try_reserve_exact(count).map_err(|_| refused(what, start.saturating_add(count), HINT_FOR_WORK))?;
+    values.resize(start + count, 0.0);
+    require_memory(what, MIN_CHECKED_NUMBERS).map(|()| &mut values[start..])
+}

@@ -19,6 +19,14 @@ pub(crate) fn ratio(value: f64) -> String {
     if (4.0..=15.0).contains(&decimals) { format!("{value:.0$}", decimals as usize) } else { number(value) }
 }
 
+/// A message quotes at most this many bytes of a user's text.
+const QUOTED_BYTES: usize = 40;
+
+/// The start of `word` in quotes, for an error message.
+pub(crate) fn quoted(word: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&word[..word.len().min(QUOTED_BYTES)]))
+}
+
 /// Removes the quotes and escapes from the `Debug` output of a string, but leaves line breaks and tabs escaped. Other
 /// `Debug` output is returned unchanged.
 pub(crate) fn unquoted(printed: &str) -> String {

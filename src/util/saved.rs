@@ -15,6 +15,7 @@ macro_rules! saved {
             impl$(<$($generic: Serialize),+>)? Serialize for $name$(<$($generic),+>)? {
                 fn serialize<Z: Serializer>(&self, serializer: Z) -> std::result::Result<Z::Ok, Z::Error> {
                     #[derive(Serialize)]
+                    #[allow(dead_code, reason = "a field may be skipped")]
                     enum Saved<'a, $($($generic),+)?> {
                         $name { $($(#[$with])* $field: &'a $type,)* #[serde(skip)] lifetime: std::marker::PhantomData<&'a ()> },
                     }

@@ -3,7 +3,7 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 struct Counting;
@@ -11,6 +11,9 @@ struct Counting;
 /// The bytes of all threads.
 pub static HELD: AtomicUsize = AtomicUsize::new(0);
 pub static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether a refusal lifts the cap, so that an abort can print its backtrace.
+pub static LIFTS_CAP: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     pub static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -25,6 +28,9 @@ unsafe impl GlobalAlloc for Counting {
         if let Some(left) = LEFT.get() {
             if layout.size() > left {
                 LACKED.set(layout.size() - left);
+                if LIFTS_CAP.load(Relaxed) {
+                    LEFT.set(None);
+                }
                 return std::ptr::null_mut();
             }
             LEFT.set(Some(left - layout.size()));

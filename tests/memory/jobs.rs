@@ -229,6 +229,27 @@ fn jobs_on(data: &Arc<Data>, visit: &mut dyn FnMut(String, Job)) {
     }
 }
 
+#[cfg(feature = "io")]
+fn jobs_on_csv(documents: &[String], visit: &mut dyn FnMut(String, Job)) {
+    use maxmargin::io::{CsvReader, Missing};
+    let line = |(row, text): (usize, &String)| {
+        let age = if row % 9 == 0 { String::new() } else { format!("{}.25", row % 97) };
+        format!("{age},{},k{},{text},{}\n", row * 7 % 1000, row % 1500, row % 2)
+    };
+    let rows = String::from_iter(documents.iter().enumerate().map(line));
+    let text = Arc::new(format!("age,code,town,note,y\n{}", rows.repeat(7)));
+    let reader = CsvReader::new().with_text_columns(["note"]).with_category_codes(true);
+    let records = Arc::new(reader.read_records(format!("age,code,town,note,y\n{rows}").as_bytes()).unwrap());
+    let [first, second] = [(); 2].map(|()| (reader.clone(), text.clone()));
+    visit("read CSV records".into(), Box::new(move || first.0.read_records(first.1.as_bytes()).map(drop)));
+    let dropping = second.0.with_missing(Missing::DropRows);
+    visit("read a CSV table".into(), Box::new(move || dropping.read(second.1.as_bytes()).map(drop)));
+    let encoder = TableEncoder::new().with_categorical(["code"]);
+    let encode =
+        move || encoder.clone().fit_transform(crate::allocator::uncounted(|| (*records).clone())).map(drop);
+    visit("encode records".into(), Box::new(encode));
+}
+
 /// Shows `visit` each job with its name.
 pub fn for_each_job(visit: &mut dyn FnMut(String, Job)) {
     jobs_on(&data("tall", 20_000, 6, 2, 1.0), visit);
@@ -253,6 +274,8 @@ pub fn for_each_job(visit: &mut dyn FnMut(String, Job)) {
         "transform HashingVectorizer".into(),
         Box::new(move || HashingVectorizer::new().transform(&third).map(drop)),
     );
+    #[cfg(feature = "io")]
+    jobs_on_csv(&documents, visit);
     let long = [documents[..1000].concat()];
     let by_characters = HashingVectorizer::new().with_character_ngrams(2, 5);
     visit(

@@ -151,7 +151,7 @@ fn a_predictor_allocates_nothing() {
 }
 
 /// Each job starts with little memory, and after each refusal gets just what it asked for. An allocation that the job has not asked for aborts
-/// this program. With `NAME_JOBS=1`, the last line before that names the job.
+/// this program. With `NAME_JOBS=1`, the last line before that names the job, and the backtrace can be printed.
 #[test]
 fn a_job_without_memory_is_an_error_and_no_abort() {
     /// What does not grow with the input may take this much.
@@ -164,6 +164,7 @@ fn a_job_without_memory_is_an_error_and_no_abort() {
         fitted(LogisticRegression::new(), &x, &y);
         jobs::for_each_job(&mut |name, job| {
             if std::env::var_os("NAME_JOBS").is_some() {
+                LIFTS_CAP.store(true, Relaxed);
                 std::io::Write::write_all(&mut std::io::stderr(), format!("{name}\n").as_bytes()).unwrap();
             }
             let mut bytes = FIRST_BYTES;
@@ -208,4 +209,35 @@ fn a_model_is_written_as_a_stream() {
         let megabytes = turn.megabytes(|| maxmargin::io::write_onnx(&model, std::io::sink()).unwrap());
         assert!(megabytes < 4, "{megabytes} MB for a file of 11");
     }
+}
+
+#[test]
+#[cfg(feature = "io")]
+fn reading_a_csv_file_takes_less_than_twice_the_memory_of_its_table() {
+    let turn = Turn::take();
+    let row = "1234.5,-0.25,".repeat(10) + "yes\n";
+    let text = (0..20).fold(String::new(), |header, column| format!("{header}x{column},"))
+        + "y\n"
+        + &row.repeat(250_000);
+    let before = HELD.load(Relaxed);
+    let (_table, working) =
+        turn.working_megabytes(|| maxmargin::io::CsvReader::new().read(text.as_bytes()).unwrap());
+    let megabytes = (HELD.load(Relaxed) - before) >> 20;
+    assert!(working < megabytes, "{working} MB besides a table of {megabytes} MB");
+}
+
+#[test]
+fn a_predictor_encodes_a_record_without_allocating() {
+    let _turn = Turn::take();
+    let records = maxmargin::Records::new().with_numbers("age", [41.0, 30.0]).unwrap();
+    let records = records.with_strings("town", ["Ayr", "Bath"]).unwrap();
+    let records = records.with_strings("joined", ["2024-01-05", "2023-02-11"]).unwrap();
+    let model = fitted(Pipeline::new(TableEncoder::new(), LogisticRegression::new()), &records, [1, 0]);
+    let predictor = Predictor::new(&model.into()).unwrap();
+    let (mut buffer, mut scratch) = (maxmargin::RowBuffer::default(), predictor.scratch());
+    let record = [("town", "Ayr"), ("age", "47.5"), ("joined", "2024-03-01")];
+    predictor.encode(&record, &mut buffer).unwrap();
+    let before = ALLOCATIONS.get();
+    assert_eq!(*predictor.predict(predictor.encode(&record, &mut buffer).unwrap(), &mut scratch).unwrap(), 1);
+    assert_eq!(ALLOCATIONS.get(), before);
 }

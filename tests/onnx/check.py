@@ -75,6 +75,10 @@ def check_metadata(file: Path) -> None:
             np.testing.assert_raises(ValueError, manual["encode_record"], metadata, record)
         else:
             np.testing.assert_array_equal(manual["encode_record"](metadata, record), np.array([row], dtype=np.float64))
+    if "probabilities" in expected:
+        x = manual["encode_record"](metadata, expected["records"][0])
+        (probabilities,) = onnxruntime.InferenceSession(str(file)).run(["probabilities"], {"x": x})
+        np.testing.assert_allclose(probabilities[0], expected["probabilities"], rtol=1e-9)
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ fn every_version_1_file_opens() {
 fn a_file_says_what_it_holds() {
     let file = ModelFile::read_path(path("fixtures/v1/schema.model")).unwrap();
     assert_eq!(file.to_string(), "(CsvSchema, LogisticRegression with String labels)");
-    assert!(file.part::<CsvSchema>().is_some() && file.part::<AnyStep>().is_none());
+    assert!(file.part::<CsvSchema>().is_some() && file.pipeline::<String>().unwrap().accepts_records());
     assert_fails(file.model::<i32>(), "holds (CsvSchema, LogisticRegression with String labels)");
     assert_fails(load_model::<AnyModel<String>>(path("fixtures/v1/schema.model")), "`ModelFile`");
 

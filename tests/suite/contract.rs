@@ -158,6 +158,8 @@ impl Case<'_> {
     }
 
     fn bad_input_is_named(&self) {
+        assert_fails(self.model().fit(&self.y, &self.y), "takes numbers, not records");
+        assert_fails(self.fitted().predict(["a document"]), "takes numbers, not records");
         let (x, y, mut model) = (&self.x, &self.y, self.model());
         assert_fails(model.predict(x), "not fitted");
         assert_fails(model.classes(), "not fitted");

@@ -115,3 +115,70 @@ fn a_later_file_is_spelt_as_its_schema_was() {
     assert_fails(later("a\ty\n1.234\t01"), "with_decimal_comma");
     assert_eq!(read(CsvReader::new(), "a,y\n1,1.1\n2,1.10").unwrap().labels().unwrap(), ["1.1", "1.10"]);
 }
+
+#[test]
+fn joined_files_lose_their_second_header() {
+    for second_header in ["text,label", "\u{feff}\"text\",\"label\""] {
+        let text = format!("text,label\ngood film,1\nbad film,0\n{second_header}\nfine,1\npoor,0\n\u{1a}");
+        let table = read(CsvReader::new().with_text_columns(["text"]), &text).unwrap();
+        assert_eq!((table.labels().unwrap().concat(), table.skipped_lines()), ("1010".into(), &[4, 7][..]));
+    }
+}
+
+#[test]
+fn quotes_in_a_tab_file_swallow_no_row() {
+    let reader = || CsvReader::new().with_text_columns(["text"]);
+    let unclosed = "label\ttext\nham\t\"Keep your chin up\nham\tCall me later\nspam\tWin a prize\n";
+    let quotation = "text\tlabel\n\"It starts well\tpos\nthen it drags\tneg\nand ends badly\"\tneg\n";
+    for text in [unclosed, quotation] {
+        assert_fails(read(reader(), text), "`with_quoting(false)`");
+        assert_eq!(read(reader().with_quoting(false), text).unwrap().lines(), [2, 3, 4]);
+    }
+    assert_eq!(read(reader().with_quoting(true), quotation).unwrap().lines(), [2]);
+    assert_eq!(read(reader(), "text,label\n\"Well, yes\nand no\",pos\nNo,neg").unwrap().lines(), [2, 4]);
+}
+
+#[test]
+fn a_first_row_with_missing_values_is_no_title() {
+    let reader = CsvReader::new().with_header(false).without_label();
+    assert_eq!(reader.read_records(&b"red,,\nblue,1,2\nred,3,4\nblue,3,4\n"[..]).unwrap().nrows(), 4);
+}
+
+#[test]
+fn one_column_does_not_turn_the_decimals_of_another_into_thousands() {
+    for text in
+        ["version;length;y\n1.2;3,142;u\n1.3;2,718;v", "tags,length,y\n\"1,2\",3.142,u\n\"1,3\",2.718,v"]
+    {
+        assert_fails(read(CsvReader::new(), text), "column \"length\"");
+        assert_fails(read(CsvReader::new(), text), "`with_decimal_comma`");
+    }
+    assert_eq!(read(CsvReader::new(), "a;b;y\n1,5;1.234;u").unwrap().features(), array![[1.5, 1234.0]]);
+    assert_eq!(read(CsvReader::new(), "a,b,y\n1.5,\"1,234\",u").unwrap().features(), array![[1.5, 1234.0]]);
+}
+
+#[test]
+fn a_single_column_of_text_may_have_any_punctuation() {
+    let reader = CsvReader::new().without_label();
+    let text = "text\nGood\nStale; never again\nFine\n\"Sweet, but costly\"\n";
+    let table = read(reader.clone().with_text_columns(["text"]), text).unwrap();
+    assert_eq!(table.text("text").unwrap(), ["Good", "Stale; never again", "Fine", "Sweet, but costly"]);
+    assert_eq!(reader.read_records(text.as_bytes()).unwrap().nrows(), 4);
+    let titles = read(
+        CsvReader::new().with_schema(table.schema().clone()),
+        "text\nFloods | The Post\nSnow | The Times",
+    )
+    .unwrap();
+    assert_eq!(titles.text("text").unwrap()[0], "Floods | The Post");
+}
+
+#[test]
+fn what_is_not_the_stated_text_is_named() {
+    assert_fails(
+        CsvReader::new().with_encoding("shift_jis").read(&b"a,y\n1,u\n2,\x81 v"[..]),
+        "line 3: it has bytes",
+    );
+    let tar = [&b"data.csv"[..], &[0; 249], b"ustar  \0a,y\n1,u"].concat();
+    assert_fails(CsvReader::new().read(&tar[..]), "a tar archive");
+    let wide = "c,".repeat(600_000) + "y\n" + &("1,".repeat(600_000) + "u\n").repeat(10);
+    assert_fails(read(CsvReader::new(), &wide), "more than 100000 columns");
+}

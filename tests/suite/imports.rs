@@ -6,11 +6,12 @@ use std::{
 };
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 19] = [
+const LAYERS: [&[&str]; 20] = [
     &["report"],
     &["error"],
     &["util"],
     &["progress", "numeric"],
+    &["records"],
     &["linalg"],
     &["tiles", "labels"],
     &["shard"],

@@ -4,6 +4,7 @@
 mod any_model;
 mod combinations;
 mod common;
+mod containers;
 mod contract;
 mod convergence;
 #[cfg(feature = "io")]
@@ -34,6 +35,8 @@ mod perceptron;
 #[cfg(feature = "plot")]
 mod plots;
 mod predictor;
+#[cfg(feature = "io")]
+mod records;
 mod row_order;
 #[cfg(feature = "io")]
 mod saving;

@@ -104,11 +104,6 @@ fn a_schema_tells_another_language_how_to_encode_a_record() {
         json!({ "age": 30, "town": " Köln", "floor": 1 }),
         json!({ "age": 30, "town": "Cork", "floor": 1 }),
     ];
-    let cell = |value: &serde_json::Value| match value.as_str() {
-        Some(text) => text.to_string(),
-        None if value.is_null() => String::new(),
-        None => value.to_string(),
-    };
     let readers = [
         CsvReader::new().with_category_codes(true).with_missing(Missing::Keep),
         CsvReader::new().with_text_encoded(true).with_missing(Missing::FillMean),
@@ -121,7 +116,7 @@ fn a_schema_tells_another_language_how_to_encode_a_record() {
             fitted(AnyModel::from(Pipeline::new(Imputer::mean(), Svc::new())), x, table.labels().unwrap());
         save_onnx_with_schema(&model, table.schema(), &file).unwrap();
         let encoded = records.iter().map(|record| {
-            let cells = record.as_object().unwrap().iter().map(|(name, value)| (name, cell(value)));
+            let cells = record.as_object().unwrap();
             Some(Vec::from_iter(table.schema().encode_record(cells).ok()?.iter().map(f64::to_string)))
         });
         let expected = json!({ "records": records, "x": Vec::from_iter(encoded) });
@@ -130,4 +125,33 @@ fn a_schema_tells_another_language_how_to_encode_a_record() {
         let narrow = fitted(AnyModel::from(Svc::new()), column(&[0.0, 2.0]), [0, 1]);
         assert_fails(save_onnx_with_schema(&narrow, table.schema(), &file), "columns but the fit had 1");
     }
+}
+
+#[test]
+#[cfg(feature = "io")]
+fn a_model_on_records_describes_its_inputs_unasked() {
+    use maxmargin::{
+        Predictor, RowBuffer,
+        io::{CsvReader, save_onnx},
+    };
+
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("onnx").with_extension("tables");
+    std::fs::create_dir_all(&folder).unwrap();
+    let text =
+        "age,town,joined,seen,buys\n41,Ayr,2024-01-05,5/1/2024,yes\n,Bath,2024-02-01T06:00Z,9/2/2024,no";
+    let records = CsvReader::new().read_records(text.as_bytes()).unwrap();
+    let model =
+        Pipeline::new(TableEncoder::new().with_dates(["seen"], "%d/%m/%Y"), LogisticRegression::new());
+    let model = fitted(AnyModel::from(model), &records, records.labels().unwrap());
+    let file = folder.join("records.onnx");
+    save_onnx(&model, &file).unwrap();
+    let record =
+        [("age", "47"), ("town", "Cork"), ("joined", "2024-03-01T12:00+06:00"), ("seen", "29/2/2024")];
+    let (mut buffer, predictor) = (RowBuffer::default(), Predictor::new(&model).unwrap());
+    let row = predictor.encode(&record, &mut buffer).unwrap();
+    assert_eq!(row.values(), [47.0, 19_783.25, 19_782.0, 2.0]);
+    let probabilities = predictor.predict_proba(row, &mut predictor.scratch()).unwrap().to_vec();
+    let row = Vec::from_iter(row.values().iter().map(f64::to_string));
+    let expected = json!({ "records": [std::collections::BTreeMap::from(record)], "x": [row], "probabilities": probabilities });
+    std::fs::write(file.with_extension("json"), expected.to_string()).unwrap();
 }

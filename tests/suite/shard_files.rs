@@ -119,7 +119,7 @@ fn a_bad_line_or_a_missing_file_is_named_on_every_rank() {
     assert_all_fail(on_ranks(2, |rank| load(&[folder.path().into()], true, rank)), "it is a folder");
 }
 
-/// A table as a spreadsheet saves it, sorted by class and with one town only at its end. It has three pieces.
+/// A table as a spreadsheet saves it, sorted by class and with one town only at its end. It has several pieces.
 fn table(rows: usize, last: &str) -> String {
     let remark = format!("\"a \"\"long\"\" one;\r\n{}\"", "x".repeat(9_000_000 / rows));
     let mut text = "Sales\r\n\r\nid;size;town;remark;buys\r\n".to_owned();
@@ -133,7 +133,10 @@ fn table(rows: usize, last: &str) -> String {
 }
 
 fn reader() -> CsvReader {
-    CsvReader::new().with_text_encoded(true).without_columns(["remark"]).with_missing(Missing::FillMean)
+    CsvReader::new()
+        .with_text_encoded(true)
+        .with_columns(["id", "size", "town"])
+        .with_missing(Missing::FillMean)
 }
 
 #[test]
@@ -191,7 +194,10 @@ fn a_decimal_comma_that_comes_late_must_be_stated() {
     let reader = CsvReader::new().without_columns(["remark"]);
     let (header, long) = ("remark\tsize\tbuys\n", format!("{}\t7\tno\n", "x".repeat(50_000)).repeat(100));
     let text = format!("{header}a\t1.234\tno\n{long}a\t2,5\tyes\n");
-    assert_fails(load(&reader, &[&text]), "line 103: column \"size\": it has a decimal comma");
+    assert_fails(
+        load(&reader, &[&text]),
+        "line 103: column \"size\": \"2,5\" is not a finite number with a decimal point",
+    );
     assert_eq!(load(&reader.clone().with_decimal_comma(true), &[&text]).unwrap()[0].0, [1234.0]);
 
     let files = ["7", "2,5", "2.000"].map(|size| format!("{header}a\t{size}\tno\n"));

@@ -47,6 +47,7 @@ trait Saved {}
 impl<S> Saved for S {}
 
 fn check<S: Transformer + Clone + Saved>(name: &str, unfitted: S, takes_sparse: bool) {
+    assert_fails(unfitted.clone().fit(["a document"]), "takes numbers, not records");
     let (x, y) = counts(unfitted.accepts_missing());
     let fit = |x: &dyn AsFeatures, y: &[usize], weights: &[f64]| {
         let mut step = unfitted.clone();
@@ -113,6 +114,7 @@ macro_rules! contract {
     )*};
 }
 
+// Each line is a name, whether the step takes sparse rows, and the step.
 contract! {
     standard(false): StandardScaler::new();
     min_max(false): MinMaxScaler::new();

@@ -89,7 +89,12 @@ fn a_later_file_gets_the_trained_names_and_labels() {
         read(following(&first).with_label("class"), "size,class\n1,no").unwrap().labels().unwrap(),
         ["no"]
     );
-    assert_eq!(read(following(&first), "size,y\n1,no\n2,maybe").unwrap().unknown_labels(), ["maybe"]);
+    let new_class = "size,y\n1,no\n2,maybe";
+    assert_fails(read(following(&first), new_class), "line 3: column \"y\": \"maybe\" is none");
+    assert_eq!(
+        read(following(&first).with_unseen_values(true), new_class).unwrap().unknown_labels(),
+        ["maybe"]
+    );
     assert_fails(read(following(&first), "size,y\n1,1\n2,0"), "none of the schema's labels");
     let twins = read(CsvReader::new(), "a,A,y\n1,2,u").unwrap();
     assert_fails(read(following(&twins), "a,y\n1,u"), "one column for both");
@@ -151,7 +156,7 @@ fn a_table_past_the_limit_is_refused() {
 const TOWNS: &str = "age,town,y\n41,Cork,u\nNA,Ayr,v\n30,,u\n25,Bath,v\n";
 
 #[test]
-fn gaps_are_kept_and_categories_become_codes() {
+fn missing_values_are_kept_and_categories_become_codes() {
     let table = read(CsvReader::new().with_missing(Missing::Keep).with_category_codes(true), TOWNS).unwrap();
     let shown =
         |x: &maxmargin::ndarray::Array2<f64>| x.mapv(|value| if value.is_nan() { -1.0 } else { value });
@@ -163,7 +168,7 @@ fn gaps_are_kept_and_categories_become_codes() {
         shown(&schema.encode_record([("Town", " Bath"), ("age", ""), ("id", "7")]).unwrap()),
         array![[-1.0, 1.0]]
     );
-    assert_fails(schema.encode_record([("town", "Ayr")]), "column \"age\" of the record: it has 0 values");
+    assert_fails(schema.encode_record([("town", "Ayr")]), "there is no column \"age\"");
     assert_fails(schema.encode_record([("town", "Ayr"), ("age", "old")]), "\"old\" is not a finite number");
 }
 
@@ -182,7 +187,7 @@ fn the_reference_level_gets_no_dummy() {
 }
 
 #[test]
-fn prose_is_read_as_it_stands() {
+fn free_text_is_read_as_it_stands() {
     let table =
         read(CsvReader::new().with_text_columns(["body"]), "y,body\nham,\"Hello,\nyou\"\nspam,NA\nham,\n")
             .unwrap();
@@ -198,4 +203,80 @@ fn a_later_file_may_write_a_category_of_mixed_case_in_another() {
             .unwrap();
     let later = read(following(&first), "town,buys\nNEW YORK,yes\nios,no\nSÃO PAULO,no").unwrap();
     assert_eq!(later.features(), first.features());
+}
+
+#[test]
+fn a_last_column_that_may_not_be_the_label_is_refused() {
+    let with_last = |last: fn(usize) -> String| {
+        "dose,ill,seen\n".to_owned()
+            + &String::from_iter((1..=20).map(|day| format!("{}.5,{},{}\n", day % 7, day % 2, last(day))))
+    };
+    for (text, reason) in [
+        ("dose,ill,\n1.5,0,checked\n2.5,1,checked\n3.5,0,redo\n4.5,1,checked".into(), "it has no name"),
+        ("label,pixel1,pixel2\n3,0,0\n7,255,0\n3,12,255\n7,0,0".into(), "another column is called \"label\""),
+        (with_last(|day| format!("2024-03-{day:02}")), "it holds dates"),
+        (with_last(|day| format!("Ann No{day}")), "a new value in nearly every row"),
+    ] {
+        assert_fails(read(CsvReader::new(), &text), reason);
+        assert_fails(CsvReader::new().read_records(text.as_bytes()), "`with_label`");
+        assert!(CsvReader::new().with_label(2).read_records(text.as_bytes()).is_ok());
+    }
+}
+
+#[test]
+fn a_slip_among_the_labels_is_no_class() {
+    for (labels, reason) in [
+        (["0", "1", "#VALUE!", "1"], "line 4: column \"y\": \"#VALUE!\" is not a number"),
+        (["spam", "spam\u{200b}", "ham", "ham"], "look like one value"),
+        (["spam", "spam\0", "ham", "ham"], "look like one value"),
+        (["not spam", "not  spam", "spam", "spam"], "look like one value"),
+        (["01", "1", "001", "10"], "look like one value"),
+        (["1E2", "10E1", "1E2", "1E2"], "look like one value"),
+        (["1", "1.0", "0.5", "0.5"], "look like one value"),
+    ] {
+        let text = labels.iter().fold("a,y".to_owned(), |text, label| format!("{text}\n1.5,{label}"));
+        assert_fails(read(CsvReader::new().with_label("y"), &text), reason);
+        assert_eq!(read(CsvReader::new().with_categorical(["y"]), &text).unwrap().labels().unwrap(), labels);
+    }
+}
+
+#[test]
+fn a_column_without_a_name_is_skipped_only_if_it_is_empty_or_has_row_names() {
+    let table = read(CsvReader::new(), ",age,,,y\n1,41,120,,u\n2,30,135,,v\n3,52,120,,u").unwrap();
+    assert_eq!(table.feature_names(), ["age", "x2"]);
+    assert_eq!(read(following(&table), ",age,,,y\n1,4,5,,u").unwrap().features(), array![[4.0, 5.0]]);
+    assert_eq!(read(CsvReader::new(), ",a,y\n7,1,u\n7,2,v").unwrap().feature_names(), ["x0", "a"]);
+    let late = format!("a,,y\n{}1,2,u", "1,,u\n".repeat(1_000_000));
+    assert_fails(read(CsvReader::new(), &late), "line 1000002: cell 2");
+}
+
+#[test]
+fn a_later_file_that_writes_its_values_otherwise_is_refused() {
+    let first = read(CsvReader::new().with_category_codes(true), "smoker,y\nyes,0\nno,1").unwrap();
+    assert_fails(read(following(&first), "smoker,y\nyes,1\nno,2"), "line 3: column \"y\"");
+    let respelt = "smoker,y\n".to_owned() + &"Y,0\nN,1\n".repeat(10);
+    assert_fails(read(following(&first), &respelt), "column \"smoker\": it has \"Y\" and none");
+    let table = read(following(&first).with_unseen_values(true), &respelt).unwrap();
+    assert_eq!(table.unknown_categories(), [("smoker", "N"), ("smoker", "Y")]);
+    assert_eq!(first.schema().encode_record([("smoker", "\"no\"")]).unwrap(), array![[0.0]]);
+}
+
+#[test]
+fn options_add_up_and_their_advice_works() {
+    let text = "id,refunded,amount,race,fraud\n1,0,12,a,no\n2,1,90,b,yes";
+    let reader = CsvReader::new().without_columns(["refunded"]).without_columns(["id"]);
+    let reader = reader.with_categorical(["race"]).with_categorical(["amount"]);
+    assert_eq!(
+        read(reader.clone(), text).unwrap().feature_names(),
+        ["amount=12", "amount=90", "race=a", "race=b"]
+    );
+    assert_fails(read(reader.clone().with_reference_level("fraud", "no"), text), "is not a feature");
+    let codes = reader.with_category_codes(true).with_reference_level("race", "a");
+    assert_fails(read(codes, text), "leave out `with_category_codes`");
+}
+
+#[test]
+fn one_error_lists_every_column_that_the_reader_cannot_take() {
+    let message = read(CsvReader::new(), "a,b,c,y\n5%,1,red,u\n7%,2,blue,v").unwrap_err().to_string();
+    assert_eq!(Vec::from_iter(message.lines().map(|line| line.split('"').nth(1).unwrap())), ["a", "c"]);
 }

@@ -4,6 +4,7 @@ mod differences;
 mod fold;
 mod operations;
 mod panels;
+pub(crate) mod record;
 mod slot;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use super::{Condition, Formula, Measure, Node, Operation, Value, Work};
 use crate::{
     classifier::scores::Rule,
     error::{Error, Result},
-    linalg::Row,
+    linalg::{Row, as_features::AsRow},
     util::memory::require_memory,
 };
 
@@ -26,6 +27,8 @@ pub struct Scratch {
     /// For each node, its output.
     slots: Vec<Slot>,
     work: Work,
+    /// The input row, if it had to be converted.
+    input: Vec<f64>,
 }
 
 /// A formula prepared for running: the part of a predictor that does not depend on the label type.
@@ -73,7 +76,7 @@ impl Program {
         let values = program
             .used()
             .map(|at| 2 * program.nodes[at].width + size_of::<Slot>())
-            .fold(0, usize::saturating_add);
+            .fold(program.nodes[0].width, usize::saturating_add);
         require_memory("a predictor's scratch", values).map(|()| program)
     }
 
@@ -84,6 +87,7 @@ impl Program {
 
     pub(crate) fn scratch(&self) -> Scratch {
         let mut scratch = Scratch::default();
+        scratch.input.reserve(self.nodes[0].width);
         scratch.slots.resize_with(self.nodes.len(), Slot::default);
         for at in self.used() {
             scratch.slots[at].reserve(self.nodes[at].width);
@@ -95,9 +99,11 @@ impl Program {
     pub(crate) fn run<'s>(
         &self,
         plan: &[usize],
-        row: Row<'_>,
+        row: &dyn AsRow,
         scratch: &'s mut Scratch,
     ) -> Result<&'s [f64]> {
+        let Scratch { slots, work, input } = scratch;
+        let row = row.as_row(input)?;
         let expected = self.nodes[0].width;
         let found = match row.columns {
             None => row.values.len(),
@@ -108,7 +114,6 @@ impl Program {
         if found != expected {
             return Err(Error::WidthMismatch { expected, found });
         }
-        let Scratch { slots, work } = scratch;
         if slots.len() < self.nodes.len() {
             slots.resize_with(self.nodes.len(), Slot::default);
         }

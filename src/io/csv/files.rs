@@ -1,32 +1,36 @@
 //! CSV files of any size, as the source of a shard or as tables of some rows each.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{
-    labels::{Labels, all_unknown},
-    missing::Missing,
+    labels::{self, label_key, word_among_numbers},
+    marks::decimal_marks,
     opened::Opened,
-    plan::{Column, Content, Plan},
+    plan::{Piece, Plan},
     reader::{CsvReader, LabelChoice},
-    schema::CsvSchema,
-    spelling::{composed, lookalike_reason, lookalikes},
-    survey::Findings,
+    survey::Survey,
     table::Table,
-    values::unlabelled,
+    whole::table,
 };
 use crate::{
     error::{Error, Result},
     io::input::portions::FileList,
+    records::{
+        column::Declared,
+        frame::error_in_memory,
+        missing::Missing,
+        names::Names,
+        numbers::{DecimalMark, is_number},
+        schema::{CsvSchema, Encoder},
+        spelling::lookalikes,
+    },
     shard::{
         chunk::Chunk,
         communicator::{ALONE, Communicator},
         sink::Sink,
         source::Source,
     },
-    util::atomic_file::{read_error, read_file},
+    util::atomic_file::read_file,
 };
 
 /// A list of CSV files that is a [`Source`] for a shard, or can be read a few megabytes at a time. [`CsvReader::files`]
@@ -35,7 +39,7 @@ use crate::{
 pub struct CsvFiles {
     options: CsvReader,
     files: FileList,
-    /// Unless the options have a schema.
+    /// What the files have shown, unless the options have a schema.
     learnt: Option<Learnt>,
 }
 
@@ -43,8 +47,22 @@ pub struct CsvFiles {
 struct Learnt {
     schema: CsvSchema,
     are_labels_as_typed: bool,
-    /// Whether this rank has met a label such as `01`.
-    has_padded_labels: bool,
+    marks: Marks,
+}
+
+/// The decimal marks of the first file's columns, which hold for all files.
+#[derive(Clone, Debug)]
+struct Marks {
+    names: Names,
+    marks: Vec<DecimalMark>,
+}
+
+impl Marks {
+    /// The mark of each column that `plan` reads.
+    fn of(&self, plan: &Plan) -> Vec<DecimalMark> {
+        let mark = |position: usize| Some(self.marks[self.names.find(&plan.sheet.names.list()[position])?]);
+        plan.columns.iter().map(|column| mark(column.position).unwrap_or_default()).collect()
+    }
 }
 
 impl CsvReader {
@@ -116,7 +134,7 @@ impl CsvFiles {
         self.read(&ALONE, false, |path, table, _| visit(path, table))
     }
 
-    /// Gives `take` each table of this rank, with the share of the work that is done.
+    /// Calls `take` with each table of this rank, and the fraction of the work that is done.
     fn read(
         &mut self,
         communicator: &Communicator<'_>,
@@ -135,60 +153,76 @@ impl CsvFiles {
             // Like the other columns, the label is now found by its name.
             options.label = LabelChoice::Last;
         }
-        let composes = self.learnt.as_ref().is_some_and(|learnt| !learnt.are_labels_as_typed);
-        let mut has_padded_labels = false;
-        let read = |plan: &Plan<'_>, decimal_comma| {
-            // `Opened` holds a piece to the mark of its own file. This holds the file to that of the first file.
-            if self.learnt.is_some() && decimal_comma != schema.decimal_comma {
-                plan.refuse_late_mark()?;
-            }
-            read_piece(plan, schema, decimal_comma, composes)
-        };
-        for share in &portions {
-            read_file(share.path, |file| {
-                let fraction = || share.fraction(&file, &(0..share.size));
-                let take_piece = |piece: Option<Piece>| {
-                    let Some(piece) = piece else { return Ok(()) };
-                    has_padded_labels |= piece.has_padded_labels;
-                    take(share.path, piece.table, fraction())
+        for portion in &portions {
+            read_file(portion.path, |file| {
+                let Opened { plan, first, rest } = Opened::new(&options, &file, Some(portion.path))?;
+                let marks = match &self.learnt {
+                    Some(learnt) => learnt.marks.of(&plan),
+                    None => decimal_marks(&options, &plan, std::slice::from_ref(&first)),
                 };
-                Opened::new(&options, &file)?.read_all(|piece| share.has_piece(piece), read, take_piece)
+                let encoder = Encoder::new(schema, plan.missing.clone(), usize::MAX)?;
+                let convert = |mut piece: Piece| {
+                    piece.set_marks(&marks);
+                    table(&plan, &encoder, vec![piece])
+                };
+                let mut take = |table: Table| match table.lines.len() {
+                    0 => Ok(()),
+                    _ => take(portion.path, table, portion.fraction(&file, &(0..portion.size))),
+                };
+                if portion.has_piece(0) {
+                    take(convert(first)?)?;
+                }
+                rest.parse_all(&plan, |piece| portion.has_piece(piece), convert, take)
             })?;
-        }
-        if let Some(learnt) = &mut self.learnt {
-            learnt.has_padded_labels = has_padded_labels;
         }
         Ok(())
     }
 
-    /// The schema, unless there is no file with anything in it.
+    /// Learns the schema. Returns `None` if all files are empty.
     fn learn(&self) -> Result<Option<Learnt>> {
         let portions = self.files.portions(&ALONE)?;
-        let Some(first_path) = portions.first().map(|share| share.path) else { return Ok(None) };
-        if let Some(pipe) = portions.iter().find(|share| !share.path.is_file()) {
+        let Some(first_path) = portions.first().map(|portion| portion.path) else { return Ok(None) };
+        if let Some(pipe) = portions.iter().find(|portion| !portion.path.is_file()) {
             let hint = "name a plain file, or give a schema with `with_schema`";
             return Err(Error::unsupported("a pipe cannot be read twice, to learn its columns", hint)
                 .in_file(pipe.path));
         }
         let options = &self.options;
-        let file = File::open(first_path).map_err(|cause| read_error(cause).in_file(first_path))?;
-        let learn = |first: &Plan<'_>, decimal_comma| {
-            let mut findings = Findings::default();
-            if self.needs_survey() {
-                let alike = with_columns_of(options, first);
-                for share in &portions {
-                    let add = |plan: &Plan<'_>, decimal_comma| {
-                        findings.add(options, plan, decimal_comma, Some(share.path))
-                    };
-                    read_file(share.path, |file| Opened::new(&alike, file)?.visit_all(add))?;
-                }
-            } else {
-                findings.add(options, first, decimal_comma, None)?;
+        let open =
+            |file| Opened::new(options, file, Some(first_path)).map(|opened| (opened.plan, opened.first));
+        let (plan, mut first) = read_file(first_path, open)?;
+        let marks = decimal_marks(options, &plan, std::slice::from_ref(&first));
+        first.set_marks(&marks);
+        let mut survey = Survey::new(options, &plan, &first.records);
+        if self.needs_survey() {
+            let alike = with_columns_of(options, &plan);
+            let mut add = |mut piece: Piece| {
+                piece.set_marks(&marks);
+                survey.add(&[&piece.records])
+            };
+            for portion in &portions {
+                read_file(portion.path, |file| {
+                    let Opened { plan, first, rest } = Opened::new(&alike, file, Some(portion.path))?;
+                    add(first)?;
+                    rest.parse_all(&plan, |_| true, Ok, &mut add)
+                })?;
             }
-            with_labels(options, first, findings.into_schema(options, first, decimal_comma)?)
-        };
-        let learnt = Opened::new(options, file).and_then(|opened| opened.read_first(learn));
-        learnt.map(Some).map_err(|error| error.in_file(first_path))
+        } else {
+            survey.add(&[&first.records])?;
+        }
+        let mut schema = survey.schema().map_err(|error| error.in_file(first_path))?;
+        if plan.has_label {
+            labels::learn(options, &plan, &[&first.records], &mut schema)?;
+            // The first piece shows how labels are spelt. Which labels there are is known only at the end.
+            schema.labels = None;
+        }
+        let label = plan.columns.get(plan.feature_count());
+        let are_labels_as_typed = label.is_some_and(|label| label.declared == Declared::Categories);
+        Ok(Some(Learnt {
+            schema,
+            are_labels_as_typed,
+            marks: Marks { names: (*first.records.names).clone(), marks },
+        }))
     }
 
     fn needs_survey(&self) -> bool {
@@ -199,80 +233,22 @@ impl CsvFiles {
     }
 }
 
-/// The options that pick the columns of the `first` file from any other, by name.
-fn with_columns_of(options: &CsvReader, first: &Plan<'_>) -> CsvReader {
-    let name = |column: &Column| first.sheet.names[column.position].clone();
-    let those =
-        |content| Vec::from_iter(first.features.iter().filter(|column| column.content == content).map(name));
-    let label =
-        first.label.as_ref().map_or(LabelChoice::None, |label| LabelChoice::Column(name(label).into()));
-    CsvReader { label, dropped: Vec::new(), ..options.clone() }
-        .with_columns(first.features.iter().map(name))
-        .with_categorical(those(Content::Categories))
-        .with_text_columns(those(Content::Text))
-}
-
-/// Learns from the first piece how labels are spelt. Which there are is known only at the end.
-fn with_labels(options: &CsvReader, first: &Plan<'_>, mut schema: CsvSchema) -> Result<Learnt> {
-    let are_labels_as_typed = first.label.is_some_and(|label| label.content == Content::Categories);
-    // This stays if the piece has no rows. It changes no label that is not a whole number.
-    schema.numeric_labels = first.label.is_some() && !are_labels_as_typed;
-    if let (Some(column), Some((table, cells))) =
-        (first.label, if_any_rows(unlabelled(first, schema.clone(), schema.decimal_comma))?)
-    {
-        let labels = Labels {
-            sheet: first.sheet,
-            column,
-            cells,
-            lines: &table.lines,
-            decimal_comma: schema.decimal_comma,
-        };
-        if matches!(options.label, LabelChoice::Last) {
-            labels.refuse_measurements()?;
-        }
-        labels.learn(&mut schema)?;
-        schema.labels = None;
-    }
-    Ok(Learnt { schema, are_labels_as_typed, has_padded_labels: false })
-}
-
-/// A piece may have nothing but a header, or rows that are dropped.
-fn if_any_rows<T>(rows: Result<T>) -> Result<Option<T>> {
-    match rows {
-        Err(Error::Empty { .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// The rows of one piece of a file.
-struct Piece {
-    table: Table,
-    /// Whether a label such as `01` has lost its zero.
-    has_padded_labels: bool,
-}
-
-fn read_piece(
-    plan: &Plan<'_>,
-    schema: &CsvSchema,
-    decimal_comma: bool,
-    composes: bool,
-) -> Result<Option<Piece>> {
-    let Some((mut table, mut cells)) = if_any_rows(unlabelled(plan, schema.clone(), decimal_comma))? else {
-        return Ok(None);
+/// The options that select the columns of the `first` file from any other file, by name and in the same order.
+fn with_columns_of(options: &CsvReader, first: &Plan) -> CsvReader {
+    let (features, label) = first.columns.split_at(first.feature_count());
+    let name = |position: usize| first.sheet.names.list()[position].clone();
+    let declared_as = |declared| {
+        features.iter().filter(move |column| column.declared == declared).map(|column| name(column.position))
     };
-    let has_padded_labels = cells.iter().any(|cell| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]));
-    if let Some(column) = plan.label {
-        if composes {
-            cells.iter_mut().filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = composed(cell).into());
-        }
-        let mut labels = Labels { sheet: plan.sheet, column, cells, lines: &table.lines, decimal_comma };
-        labels.respell(schema);
-        table.labels = Some(labels.cells);
-    }
-    Ok(Some(Piece { table, has_padded_labels }))
+    let label =
+        label.first().map_or(LabelChoice::None, |label| LabelChoice::Column(name(label.position).into()));
+    CsvReader { label, dropped: Vec::new(), categorical: Vec::new(), texts: Vec::new(), ..options.clone() }
+        .with_columns(features.iter().map(|column| name(column.position)))
+        .with_categorical(declared_as(Declared::Categories))
+        .with_text_columns(declared_as(Declared::Text))
 }
 
-/// A rank without files has no `schema`, and no say.
+/// Fails unless all ranks have the same columns. A rank without files has no `schema`, and is not compared.
 fn require_same_columns(communicator: &Communicator<'_>, schema: Option<&CsvSchema>) -> Result<()> {
     let hash = |schema: &CsvSchema| {
         let fills = schema.fills.then_some(&schema.columns);
@@ -311,31 +287,16 @@ impl Source for CsvFiles {
     }
 
     fn check_classes(&mut self, classes: &[String]) -> Result<()> {
-        let column = self.schema().ok().and_then(CsvSchema::label_name).unwrap_or_default().to_owned();
-        let refuse = |reason: String| {
-            let (what, hint) = reason.split_once("; ").unwrap_or((&reason, ""));
-            Err(Error::unsupported(format!("column {column:?}: {what}"), hint))
+        let Some(Learnt { schema, are_labels_as_typed, .. }) = &mut self.learnt else { return Ok(()) };
+        schema.labels = Some(classes.to_vec());
+        let classes = Vec::from_iter(classes.iter().map(String::as_str));
+        let has_numbers = schema.numeric_labels && classes.iter().any(|class| is_number(class));
+        let reason = match classes.iter().find(|class| has_numbers && !is_number(class)) {
+            _ if *are_labels_as_typed => None,
+            Some(word) => Some(word_among_numbers(word)),
+            None => lookalikes(&classes, &label_key).map(|found| found.1),
         };
-        if let Some(Learnt { schema, are_labels_as_typed: false, has_padded_labels }) = &mut self.learnt {
-            let word = classes.iter().find(|class| class.parse::<i64>().is_err());
-            if let Some(word) = word.filter(|_| schema.numeric_labels && *has_padded_labels) {
-                return refuse(format!(
-                    "it starts with numbers, some with leading zeros, and later has {word:?}; keep them as typed with `with_categorical`"
-                ));
-            }
-            schema.labels = Some(classes.to_vec());
-            return lookalikes(classes).map_or(Ok(()), |pair| refuse(lookalike_reason(pair)));
-        }
-        let Some(schema @ CsvSchema { labels: Some(known), .. }) = &self.options.schema else {
-            return Ok(());
-        };
-        let unknown =
-            Vec::from_iter(classes.iter().filter(|class| !known.is_empty() && !known.contains(class)));
-        match unknown.first() {
-            Some(first) if unknown.len() == classes.len() => return refuse(all_unknown(first, schema)),
-            Some(_) => log::warn!("the schema's file did not have the labels {unknown:?}"),
-            None => {}
-        }
-        Ok(())
+        let column = schema.label_name().unwrap_or_default();
+        reason.map_or(Ok(()), |reason| Err(error_in_memory(&format!("column {column:?}: {reason}"))))
     }
 }

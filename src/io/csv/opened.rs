@@ -1,96 +1,79 @@
-//! A CSV file that is read a piece at a time. The first piece shows the delimiter, the header and the decimal mark.
+//! A CSV file that is read a piece at a time. The first piece shows the delimiter, the header and the columns.
 
-use std::io::Read;
+use std::{io::Read, path::Path};
 
 use super::{
-    plan::Plan,
+    plan::{Piece, Plan},
     reader::CsvReader,
-    records::{after_lines, decoded, last_record_end, utf8},
-    sheet::{Sheet, find_delimiter},
+    sheet::{Sheet, find_dialect},
+    text::{decoded, utf8},
 };
 use crate::{
     error::Result,
     io::input::{
-        pieces::{Piece, Pieces},
+        pieces::{self, Pieces},
         source::Text,
     },
+    records::frame::TextSource,
 };
 
-/// The first piece should have some dozen rows of even a very wide table.
-const PIECE_BYTES: usize = 4 << 20;
+/// The size of the first piece, which should have some dozen rows of even a very wide table.
+const FIRST_PIECE_BYTES: usize = 4 << 20;
+/// The minimum size of a later piece. Its columns then stay in the CPU's cache while they are filled.
+const MIN_PIECE_BYTES: usize = 1 << 20;
+/// The maximum size of a later piece, which bounds the memory of each thread.
+const MAX_PIECE_BYTES: usize = 32 << 20;
+/// A later piece has this many bytes for each column, so that its rows outweigh the fixed cost of a column.
+const BYTES_PER_COLUMN: usize = 4096;
 
 pub(super) struct Opened<R> {
-    /// With the delimiter and, if it is certain, the decimal mark.
-    options: CsvReader,
-    first: String,
+    pub plan: Plan,
+    pub first: Piece,
+    pub rest: Rest<R>,
+}
+
+/// The text after the first piece.
+pub(super) struct Rest<R> {
     pieces: Pieces<Text<R>>,
+    encoding: Option<String>,
 }
 
 impl<R: Read> Opened<R> {
-    pub(super) fn new(options: &CsvReader, source: R) -> Result<Self> {
-        let text = decoded(source, options.encoding.as_deref())?;
-        let mut pieces = Pieces::new(text, PIECE_BYTES);
-        let start = String::from_utf8_lossy(pieces.peek()?);
-        let found = || find_delimiter(&start, after_lines(&start, options.skipped_lines.unwrap_or(0)));
-        let delimiter = options.delimiter.unwrap_or_else(found);
-        let first = pieces.next(|text| last_record_end(text, delimiter))?;
-        let first = utf8(first.map(|piece| piece.text).unwrap_or_default())?;
-
-        let mut options = options.clone().with_delimiter(delimiter);
-        let certain = Plan::new(&options, &Sheet::new(&options, &first)?)?.certain_mark();
-        options.decimal_comma = options.decimal_comma.or(certain.map(|mark| mark.is_comma));
-        Ok(Self { options, first, pieces })
-    }
-
-    /// Gives `read` the plan of the first piece, and whether its decimal mark is a comma.
-    pub(super) fn read_first<T>(&self, read: impl FnOnce(&Plan<'_>, bool) -> Result<T>) -> Result<T> {
-        read_sheet(&self.options, &Sheet::new(&self.options, &self.first)?, read)
-    }
-
-    /// Does the same for each piece that is `wanted`, on all threads, and hands the results to `take` in their order.
-    pub(super) fn read_all<T: Send>(
-        mut self,
-        wanted: impl Fn(usize) -> bool,
-        read: impl Fn(&Plan<'_>, bool) -> Result<T> + Sync,
-        mut take: impl FnMut(T) -> Result<()>,
-    ) -> Result<()> {
-        let options = &self.options;
-        let first = Sheet::new(options, &self.first)?;
-        if wanted(0) {
-            take(read_sheet(options, &first, &read)?)?;
-        }
-        let parse = |Piece { text, lines_before, .. }| {
-            let text = utf8(text).map_err(|error| error.after_lines(lines_before))?;
-            read_sheet(options, &first.continued(&text, lines_before), &read)
+    /// Reads the first piece of `source`, which is the file at `path` if it has one.
+    pub(super) fn new(options: &CsvReader, source: R, path: Option<&Path>) -> Result<Self> {
+        let encoding = options.encoding.clone();
+        let mut pieces = Pieces::new(decoded(source, encoding.as_deref())?, FIRST_PIECE_BYTES);
+        let dialect = find_dialect(options, &String::from_utf8_lossy(pieces.peek()?))?;
+        let first = pieces.next(|text| dialect.last_record_end(text))?;
+        let first = utf8(first.map(|piece| piece.text).unwrap_or_default(), encoding.as_deref())?;
+        let sheet = Sheet::new(options, dialect, &first)?;
+        pieces.piece_bytes = (BYTES_PER_COLUMN * sheet.width()).clamp(MIN_PIECE_BYTES, MAX_PIECE_BYTES);
+        let of_schema = || options.schema.as_ref()?.missing_words.clone();
+        let source = TextSource {
+            path: path.map(Into::into),
+            header_line: sheet.first_line,
+            missing_words: options.missing_words.clone().or_else(of_schema),
         };
-        self.pieces.parse_all(|text| last_record_end(text, first.delimiter), wanted, parse, take)
-    }
-
-    /// The same for one piece after the other, on this thread.
-    pub(super) fn visit_all(mut self, mut visit: impl FnMut(&Plan<'_>, bool) -> Result<()>) -> Result<()> {
-        let first = Sheet::new(&self.options, &self.first)?;
-        read_sheet(&self.options, &first, &mut visit)?;
-        while let Some(piece) = self.pieces.next(|text| last_record_end(text, first.delimiter))? {
-            let text = utf8(piece.text).map_err(|error| error.after_lines(piece.lines_before))?;
-            read_sheet(&self.options, &first.continued(&text, piece.lines_before), &mut visit)?;
-        }
-        Ok(())
+        let (plan, first) = Plan::new(options, sheet, source, &first)?;
+        Ok(Self { first: plan.drop_rows(first)?, plan, rest: Rest { pieces, encoding } })
     }
 }
 
-fn read_sheet<T>(
-    options: &CsvReader,
-    sheet: &Sheet<'_>,
-    read: impl FnOnce(&Plan<'_>, bool) -> Result<T>,
-) -> Result<T> {
-    let plan = Plan::new(options, sheet)?;
-    if let Some(decimal_comma) = options.decimal_comma {
-        return read(&plan, decimal_comma);
+impl<R: Read> Rest<R> {
+    /// Parses each piece whose index is `wanted` and calls `convert` on it, in parallel. Passes the results to `take`
+    /// in order.
+    pub(super) fn parse_all<T: Send>(
+        mut self,
+        plan: &Plan,
+        wanted: impl Fn(usize) -> bool,
+        convert: impl Fn(Piece) -> Result<T> + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let encoding = self.encoding.as_deref();
+        let parse = |pieces::Piece { text, lines_before, .. }| {
+            let text = utf8(text, encoding).map_err(|error| error.after_lines(lines_before))?;
+            convert(plan.drop_rows(plan.parse(&text, 0, lines_before)?)?)
+        };
+        self.pieces.parse_all(|text| plan.sheet.dialect.last_record_end(text), wanted, parse, take)
     }
-    let had_comma = options.schema.as_ref().is_some_and(|schema| schema.decimal_comma);
-    let decimal_comma = plan.has_decimal_comma(had_comma)?;
-    if decimal_comma != had_comma {
-        plan.refuse_late_mark()?;
-    }
-    read(&plan, decimal_comma)
 }

@@ -1,246 +1,282 @@
-//! Which columns of a sheet are read, and as what.
+//! Chooses the columns of a sheet that are read, and parses a piece of the file into those columns.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::{
-    missing::Missing,
-    numbers::{Evidence, evidence, is_number},
     reader::{CsvColumn, CsvReader, LabelChoice, Locator},
-    records::Record,
-    schema::{CsvSchema, Encoding},
     sheet::Sheet,
-    spelling::MissingWords,
 };
-use crate::error::{Result, require};
+use crate::{
+    error::{Error, Result, require},
+    io::input::pieces::line_count,
+    records::{
+        column::{Column, Declared},
+        dictionary::NUMBERS_PER_ENTRY,
+        encoding::Encoding,
+        frame::{Records, TextSource},
+        missing::Missing,
+        names::Names,
+        numbers::{is_number, parse_either},
+        schema::CsvSchema,
+        spelling::MissingWords,
+    },
+    util::{memory::require_memory, print::quoted},
+};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Content {
-    /// Its first value is a number.
-    Numbers,
-    /// Its first value is none.
-    Words,
-    /// Categories, as the user or a schema has stated.
-    Categories,
-    /// Prose, which gives no feature and is never missing.
-    Text,
-}
-
+/// A column of the file that is read.
 #[derive(Clone, Copy)]
-pub(super) struct Column {
+pub(super) struct Source {
     pub position: usize,
-    pub content: Content,
+    pub declared: Declared,
 }
 
-/// A decimal mark, and where it stands.
-pub(super) struct Mark {
-    pub is_comma: bool,
-    line: usize,
-    position: usize,
-}
-
-pub(super) struct Plan<'a> {
-    pub sheet: &'a Sheet<'a>,
-    pub features: Vec<Column>,
-    pub label: Option<Column>,
+pub(super) struct Plan {
+    pub sheet: Sheet,
+    /// The columns that are read: the features, the text columns, and then the label if there is one.
+    pub columns: Vec<Source>,
+    pub has_label: bool,
+    /// The columns without a name that are skipped because they are empty in the first piece.
+    empty: Vec<usize>,
+    names: Arc<Names>,
+    source: Arc<TextSource>,
     pub missing: Missing,
-    pub missing_words: MissingWords<'a>,
+    allows_unseen: bool,
 }
 
-fn find_all(sheet: &Sheet<'_>, columns: &[CsvColumn]) -> Result<Vec<usize>> {
+/// The rows of one piece of a file.
+pub(super) struct Piece {
+    /// The label, if there is one, is still the last of the columns.
+    pub records: Records,
+    /// The lines of titles, repeated headers, rows of empty cells and dropped rows.
+    pub skipped_lines: Vec<usize>,
+    /// The indices, among the piece's rows of data, of those that were dropped for a missing value.
+    pub dropped_rows: Vec<usize>,
+}
+
+fn find_all(sheet: &Sheet, columns: &[CsvColumn]) -> Result<Vec<usize>> {
     columns.iter().map(|column| sheet.find(column)).collect()
 }
 
-/// The places of the features and of the label, as the options choose them.
-fn chosen(options: &CsvReader, sheet: &Sheet<'_>) -> Result<(Vec<usize>, Option<usize>)> {
-    let names = &sheet.names;
-    let dropped: HashSet<usize> = find_all(sheet, &options.dropped)?.into_iter().collect();
+/// The features and the label that the options choose.
+fn chosen(options: &CsvReader, sheet: &Sheet) -> Result<(Vec<Source>, Option<Source>)> {
+    let mut declared = vec![Some(Declared::Nothing); sheet.width()];
     let texts = find_all(sheet, &options.texts)?;
+    find_all(sheet, &options.categorical)?
+        .into_iter()
+        .for_each(|at| declared[at] = Some(Declared::Categories));
+    let source = |position: usize| Some(Source { position, declared: declared[position]? });
+    let named_label = match &options.label {
+        LabelChoice::Column(column) => source(sheet.find(column)?),
+        _ => None,
+    };
+    for &position in find_all(sheet, &options.dropped)?.iter().chain(&texts) {
+        declared[position] = None;
+    }
+    let source = |position: usize| Some(Source { position, declared: declared[position]? });
+    let label = match options.label {
+        LabelChoice::Last => (0..sheet.width()).rev().find_map(source),
+        _ => named_label,
+    };
+    let all =
+        || Ok((0..sheet.width()).filter(|&at| label.is_none_or(|label| label.position != at)).collect());
+    let features: Vec<usize> =
+        options.chosen.as_deref().map_or_else(all, |chosen| find_all(sheet, chosen))?;
+    let texts = texts.into_iter().map(|position| Source { position, declared: Declared::Text });
+    let mut is_taken = vec![false; sheet.width()];
+    let is_new = |source: &Source| !std::mem::replace(&mut is_taken[source.position], true);
+    Ok((features.into_iter().filter_map(source).chain(texts).filter(is_new).collect(), label))
+}
+
+/// The features and the label that a `schema` names. A file that is yet to be labelled may lack the label.
+fn matched(options: &CsvReader, schema: &CsvSchema, sheet: &Sheet) -> Result<(Vec<Source>, Option<Source>)> {
+    let names = Vec::from_iter(schema.columns.iter().map(|column| column.0.as_str()));
+    let positions = sheet.names.find_all(&names).map_err(|reason| sheet.header_error(reason))?;
+    let of_schema = schema.label.as_ref().and_then(|name| sheet.names.find(name));
     let label = match &options.label {
-        LabelChoice::Last => (0..names.len()).rfind(|at| !dropped.contains(at) && !texts.contains(at)),
-        LabelChoice::Column(column) => Some(sheet.find(column)?),
+        LabelChoice::Last => of_schema.filter(|at| !positions.contains(at)),
+        LabelChoice::Column(column) => match (sheet.find(column), &column.0) {
+            (Ok(position), _) => Some(position),
+            // The schema's labels must not be returned in place of the ones that were asked for.
+            (Err(error), Locator::Name(_)) if of_schema.is_some() => return Err(error),
+            (Err(_), _) => of_schema,
+        },
         LabelChoice::None => None,
     };
-    let named = || Ok((0..names.len()).filter(|&at| !names[at].is_empty() && Some(at) != label).collect());
-    let mut features: Vec<usize> =
-        options.chosen.as_deref().map_or_else(named, |chosen| find_all(sheet, chosen))?;
-    features.retain(|at| !dropped.contains(at) && !texts.contains(at));
-    features.extend(texts);
-    Ok((features, label))
-}
-
-/// The same, as a schema names them. A file that is yet to be labelled may lack that column.
-fn matched(
-    options: &CsvReader,
-    schema: &CsvSchema,
-    sheet: &Sheet<'_>,
-) -> Result<(Vec<usize>, Option<usize>)> {
-    let find = |(name, _): &(String, Encoding)| sheet.find(&name.as_str().into());
-    let features: Vec<usize> = schema.columns.iter().map(find).collect::<Result<_>>()?;
-    let mut names = std::collections::HashMap::new();
-    for (&position, (name, _)) in features.iter().zip(&schema.columns) {
-        if let Some(other) = names.insert(position, name).filter(|&other| other != name) {
-            return Err(sheet
-                .header_error(format!("it has one column for both {other:?} and {name:?}; add the other")));
-        }
-    }
-    let label = match &options.label {
-        LabelChoice::Last => {
-            schema.label.as_ref().and_then(|name| sheet.named(name)).filter(|at| !features.contains(at))
-        }
-        LabelChoice::Column(column) => {
-            let of_schema = schema.label.as_ref().and_then(|name| sheet.named(name));
-            match (sheet.find(column), &column.0) {
-                (Ok(position), _) => Some(position),
-                // Other labels than those that were asked for must not pass for them.
-                (Err(error), Locator::Name(_)) if of_schema.is_some() => return Err(error),
-                (Err(_), _) => of_schema,
-            }
-        }
-        LabelChoice::None => None,
+    let source = |(position, (_, encoding)): (usize, &(String, Encoding))| {
+        let declared = match encoding {
+            Encoding::Text => Declared::Text,
+            _ if encoding.categories().is_some() => Declared::Categories,
+            _ => Declared::Nothing,
+        };
+        Source { position, declared }
     };
-    Ok((features, label))
+    let features = positions.into_iter().zip(&schema.columns).map(source).collect();
+    Ok((features, label.map(|position| Source { position, declared: Declared::Nothing })))
 }
 
-fn check_places(sheet: &Sheet<'_>, features: &[usize], label: Option<usize>) -> Result<()> {
-    let names = &sheet.names;
-    let reason = if let Some(&twice) = features.iter().chain(&label).find(|&&at| sheet.has_twin(at)) {
-        format!("two columns are called {:?}; rename one", names[twice])
-    } else if let Some(label) = label.filter(|label| features.contains(label)) {
-        format!("{:?} is both the label and a feature; set another with `with_label`", names[label])
-    } else if features.is_empty() {
-        "there is no column of features; check the delimiter, or set it with `with_delimiter`".into()
-    } else {
-        return Ok(());
-    };
-    Err(sheet.header_error(reason))
+/// Whether `column` has a different name or whole number in every row, as the row names from R and pandas do.
+fn has_row_names(column: &Column) -> Result<bool> {
+    let is_name = |cell: &str| parse_either(cell, false).is_none_or(|number| number.fract() == 0.0);
+    let cells = column.as_text()?.occurrences(None);
+    // After pandas has concatenated two frames, their row numbers repeat.
+    let starts_at_zero = column.len() > 1 && column.cell(0) == "0" && column.cell(1) == "1";
+    let are_distinct =
+        cells.len() == column.len() || (starts_at_zero && cells.len() * cells.len() > column.len());
+    Ok(are_distinct && cells.iter().all(|cell| is_name(cell.text)))
 }
 
-/// Gives each of `positions` that has no content yet that of its first value, if it has one.
-fn find_contents(
-    sheet: &Sheet<'_>,
-    words: MissingWords<'_>,
-    positions: &[usize],
-    contents: &mut [Option<Content>],
-) -> Result<()> {
-    let mut open: Vec<usize> =
-        positions.iter().copied().filter(|&position| contents[position].is_none()).collect();
-    let mut rows = sheet.rows();
-    while !open.is_empty()
-        && let Some(row) = rows.next().transpose()?
-    {
-        open.retain(|&position| {
-            let cell = row.cell(position);
-            if !words.contain(cell, true) {
-                contents[position] = Some(if is_number(cell) { Content::Numbers } else { Content::Words });
-            } else if !words.contain(cell, false) {
-                // `Na` is a word, unless a number follows.
-                contents[position] = Some(Content::Words);
-            }
-            words.contain(cell, true)
-        });
-    }
-    Ok(())
-}
-
-impl<'a> Plan<'a> {
-    pub(super) fn new(options: &'a CsvReader, sheet: &'a Sheet<'a>) -> Result<Self> {
+impl Plan {
+    /// Chooses the columns of `sheet`, and parses the `first` piece of its file. `source` describes that file.
+    pub(super) fn new(
+        options: &CsvReader,
+        sheet: Sheet,
+        source: TextSource,
+        first: &str,
+    ) -> Result<(Self, Piece)> {
         let schema = options.schema.as_ref();
-        let (features, label) =
-            schema.map_or_else(|| chosen(options, sheet), |schema| matched(options, schema, sheet))?;
-        check_places(sheet, &features, label)?;
-        let words = options.missing_words.as_deref().or_else(|| schema?.missing_words.as_deref());
-        let missing_words = MissingWords(words);
-
-        let mut contents = vec![None; sheet.names.len()];
-        if let Some(schema) = schema {
-            for (&position, (_, encoding)) in features.iter().zip(&schema.columns) {
-                contents[position] = Some(match encoding {
-                    Encoding::Number { .. } => Content::Numbers,
-                    Encoding::Text => Content::Text,
-                    _ => Content::Categories,
-                });
-            }
-        } else {
-            for (columns, content) in
-                [(&options.categorical, Content::Categories), (&options.texts, Content::Text)]
-            {
-                find_all(sheet, columns)?.into_iter().for_each(|position| contents[position] = Some(content));
-            }
+        let (mut columns, label) =
+            schema.map_or_else(|| chosen(options, &sheet), |schema| matched(options, schema, &sheet))?;
+        if let Some(label) =
+            label.filter(|label| columns.iter().any(|column| column.position == label.position))
+        {
+            let name = &sheet.names.list()[label.position];
+            return Err(sheet.header_error(format!(
+                "{name:?} is both the label and a feature; set another with `with_label`"
+            )));
         }
-        find_contents(sheet, missing_words, &[&features[..], label.as_slice()].concat(), &mut contents)?;
-        // A file that is yet to be labelled may have that column empty.
-        let label = label
-            .filter(|&position| schema.is_none() || options.needs_labels || contents[position].is_some());
-
+        columns.extend(label);
+        for column in &columns {
+            sheet.names.require_unique(column.position).map_err(|reason| sheet.header_error(reason))?;
+        }
         let missing = options.missing.clone().or_else(|| schema.map(CsvSchema::missing)).unwrap_or_default();
         if let Missing::Fill(value) = missing {
             require(value.is_finite(), "the value to fill in", value, "finite")?;
         }
-        let column =
-            |position: usize| Column { position, content: contents[position].unwrap_or(Content::Numbers) };
-        let features = features.into_iter().map(column).collect();
-        Ok(Self { sheet, features, label: label.map(column), missing, missing_words })
+        let mut plan = Self {
+            names: Arc::new(columns.iter().map(|column| &sheet.names.list()[column.position]).collect()),
+            sheet,
+            columns,
+            has_label: label.is_some(),
+            empty: Vec::new(),
+            source: Arc::new(source),
+            missing,
+            allows_unseen: options.allows_unseen,
+        };
+        let mut piece = plan.parse(first, plan.sheet.start, 0)?;
+        plan.skip_columns(options, &mut piece.records)?;
+        if plan.feature_count() == 0 {
+            let reason =
+                "there is no column of features; check the delimiter, or set it with `with_delimiter`";
+            return Err(plan.sheet.header_error(reason));
+        }
+        Ok((plan, piece))
     }
 
-    /// The cell, unless it is missing.
-    pub(super) fn value<'r>(&self, row: &'r Record<'_>, column: Column) -> Option<&'r str> {
-        let cell = row.cell(column.position);
-        let is_missing = self.missing_words.contain(cell, column.content == Content::Numbers);
-        (!is_missing || column.content == Content::Text).then_some(cell)
+    pub(super) fn feature_count(&self) -> usize {
+        self.columns.len() - usize::from(self.has_label)
     }
 
-    pub(super) fn is_dropped(&self, row: &Record<'_>) -> bool {
-        self.missing == Missing::DropRows
-            && self.features.iter().chain(&self.label).any(|&column| self.value(row, column).is_none())
+    pub(super) fn missing_words(&self) -> MissingWords<'_> {
+        MissingWords(self.source.missing_words.as_deref())
     }
 
-    /// The first cell that leaves no doubt about the decimal mark.
-    pub(super) fn certain_mark(&self) -> Option<Mark> {
-        self.sheet.rows().map_while(Result::ok).find_map(|row| {
-            let mut numbers = self.features.iter().filter(|column| column.content == Content::Numbers);
-            numbers.find_map(|&column| match evidence(self.value(&row, column)?) {
-                Evidence::Certain { comma } => {
-                    Some(Mark { is_comma: comma, line: row.line, position: column.position })
-                }
-                _ => None,
-            })
-        })
-    }
-
-    /// For a piece that shows another decimal mark than the one by which other pieces may be read.
-    pub(super) fn refuse_late_mark(&self) -> Result<()> {
-        let Some(Mark { is_comma, line, position }) = self.certain_mark() else { return Ok(()) };
-        let mark = if is_comma { "comma" } else { "point" };
-        let reason = format!(
-            "it has a decimal {mark}, and the first rows have none; use one decimal mark throughout, and set it with `with_decimal_comma`"
-        );
-        Err(self.sheet.error(line, position, reason))
-    }
-
-    /// The first cell that is a number with only one of the marks decides. If an earlier file `had_comma`,
-    /// 1.234 is in doubt, and 1,234 is not.
-    pub(super) fn has_decimal_comma(&self, had_comma: bool) -> Result<bool> {
-        // Semicolons are what spreadsheets write where 1.234 is a whole number.
-        let doubts_point = had_comma || self.sheet.delimiter == b';';
-        let mut doubt = None;
-        let mut follows_earlier = false;
-        for row in self.sheet.rows() {
-            let row = row?;
-            for &column in self.features.iter().filter(|column| column.content == Content::Numbers) {
-                let cell = self.value(&row, column).unwrap_or_default();
-                match evidence(cell) {
-                    Evidence::Certain { comma } => return Ok(comma),
-                    Evidence::Ambiguous { comma: true } if had_comma => follows_earlier = true,
-                    Evidence::Ambiguous { comma } if doubt.is_none() && (comma || doubts_point) => {
-                        let reason = format!(
-                            "{cell} may have decimals or thousands; say which with `with_decimal_comma`"
-                        );
-                        doubt = Some(self.sheet.error(row.line, column.position, reason));
-                    }
-                    _ => {}
-                }
+    /// Removes from the plan, and from the `first` piece, the columns without a name that are empty or hold row names,
+    /// and the empty labels of a file that is yet to be labelled.
+    fn skip_columns(&mut self, options: &CsvReader, first: &mut Records) -> Result<()> {
+        let mut kept = Vec::new();
+        let features = self.feature_count();
+        for (index, (source, column)) in
+            self.columns.iter().zip(std::mem::take(&mut first.columns)).enumerate()
+        {
+            let is_empty = || column.starts_with_number(self.missing_words()).is_none();
+            let is_optional = index < features
+                && options.schema.is_none()
+                && options.chosen.is_none()
+                && source.declared == Declared::Nothing
+                && self.sheet.is_unnamed(source.position);
+            if index == features && options.schema.is_some() && !options.needs_labels && is_empty() {
+                self.has_label = false;
+            } else if is_optional && is_empty() {
+                self.empty.push(source.position);
+            } else if !(is_optional && source.position == 0 && has_row_names(&column)?) {
+                kept.push((*source, column));
             }
         }
-        doubt.map_or(Ok(follows_earlier), Err)
+        (self.columns, first.columns) = kept.into_iter().unzip();
+        self.names =
+            Arc::new(self.columns.iter().map(|column| &self.sheet.names.list()[column.position]).collect());
+        first.names = self.names.clone();
+        Ok(())
     }
+
+    /// Parses `text` from the offset `start`. `lines_before` lines of the file come before `text`.
+    pub(super) fn parse(&self, text: &str, start: usize, lines_before: usize) -> Result<Piece> {
+        let max_rows = 1 + line_count(text.as_bytes()).min(text.len() / self.sheet.width());
+        // A distinct cell takes three bytes of the text or more, but for a few. The parser has a copy of one record.
+        let max_texts = (max_rows * self.columns.len()).min(text.len() / 3);
+        let cells = (max_rows + size_of::<Column>() / 4) * (self.columns.len() + 2);
+        require_memory("the table", cells + cells / 8 + NUMBERS_PER_ENTRY * max_texts + text.len() / 2)?;
+        let mut columns = Vec::from_iter(self.columns.iter().map(|_| Column::with_capacity(max_rows)));
+        let (mut lines, features) = (Vec::with_capacity(max_rows), self.feature_count());
+        let skipped_lines = self.sheet.for_each_row(text, start, lines_before, |row| {
+            for (index, (column, source)) in columns.iter_mut().zip(&self.columns).enumerate() {
+                let cell = row.cell(source.position);
+                if index < features && source.declared == Declared::Nothing {
+                    column.push(cell);
+                } else {
+                    column.push_text(cell);
+                }
+            }
+            lines.push(row.line);
+            match self.empty.iter().find(|&&at| !self.missing_words().contain(row.cell(at), true)) {
+                Some(&at) => Err(late_value(row.line, at, row.cell(at))),
+                None => Ok(()),
+            }
+        })?;
+        let finish = |(mut column, source): (Column, &Source)| {
+            column.declared = source.declared;
+            column.finished()
+        };
+        let records = Records {
+            names: self.names.clone(),
+            columns: columns.into_iter().zip(&self.columns).map(finish).collect(),
+            labels: None,
+            lines,
+            source: Some(self.source.clone()),
+            allows_unseen: self.allows_unseen,
+        };
+        Ok(Piece { records, skipped_lines, dropped_rows: Vec::new() })
+    }
+
+    /// Drops the rows of `piece` that have a missing feature or label, if the options say so.
+    pub(super) fn drop_rows(&self, mut piece: Piece) -> Result<Piece> {
+        if self.missing != Missing::DropRows {
+            return Ok(piece);
+        }
+        let (records, missing) = (&piece.records, self.missing_words());
+        require_memory("the table", 4 * records.nrows())?;
+        let mut is_dropped = vec![false; records.nrows()];
+        for column in records.columns.iter().filter(|column| column.declared != Declared::Text) {
+            let among_numbers =
+                column.declared == Declared::Nothing && column.starts_with_number(missing) != Some(false);
+            // Only a stated word such as -999 can make a number missing.
+            let has_sentinels = missing.0.is_some_and(|words| words.iter().any(|word| is_number(word)));
+            let column = if has_sentinels { column.as_text()? } else { column };
+            column.for_each_text(|row, cell| is_dropped[row] |= missing.contain(cell, among_numbers));
+        }
+        let kept;
+        (piece.dropped_rows, kept) = (0..records.nrows()).partition::<Vec<_>, _>(|&row| is_dropped[row]);
+        piece.skipped_lines.extend(piece.dropped_rows.iter().map(|&row| records.lines[row]));
+        piece.skipped_lines.sort_unstable();
+        Ok(Piece { records: records.select_rows(&kept)?, ..piece })
+    }
+}
+
+fn late_value(line: usize, position: usize, cell: &str) -> Error {
+    let (cell, number) = (quoted(cell.as_bytes()), position + 1);
+    let hint = format!("give it a name, or drop it with `without_columns([{position}])`");
+    Error::parse(
+        line,
+        format!("cell {number} is {cell}, in a column that has no name and starts empty; {hint}"),
+    )
 }

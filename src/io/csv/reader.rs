@@ -1,6 +1,6 @@
 //! The options of the reader.
 
-use super::{missing::Missing, schema::CsvSchema};
+use crate::records::{missing::Missing, schema::CsvSchema};
 
 /// A column of a CSV file, identified by its name in the header (from a string) or by its index from 0 (from a
 /// `usize`).
@@ -41,9 +41,11 @@ pub(super) enum LabelChoice {
 
 /// Reads features and labels from CSV.
 ///
-/// The reader detects the delimiter, the decimal mark and the header. It skips title lines above the header, empty
-/// rows, and columns without a name, such as row numbers. If a file is ambiguous, the error names the option that
-/// resolves it.
+/// [`read_records`](Self::read_records) keeps the cells as they are, for a
+/// [`TableEncoder`](crate::preprocessing::TableEncoder). [`read`](Self::read) returns a matrix of numbers at once.
+///
+/// The reader detects the delimiter, the decimal mark and the header. It skips title lines above the header, repeated
+/// headers, empty rows and row names. If a file is ambiguous, the error names the option that resolves it.
 ///
 /// ```
 /// use maxmargin::{io::CsvReader, ndarray::array};
@@ -78,7 +80,9 @@ pub struct CsvReader {
     pub(super) decimal_comma: Option<bool>,
     pub(super) header: Option<bool>,
     pub(super) skipped_lines: Option<usize>,
-    /// Whether an empty column of labels counts as gaps, as it does for the pieces of a file that is to be fitted.
+    pub(super) quoting: Option<bool>,
+    pub(super) allows_unseen: bool,
+    /// Whether an empty column of labels counts as missing values, as it does in a file that is to be fitted.
     pub(super) needs_labels: bool,
 }
 
@@ -111,10 +115,11 @@ impl CsvReader {
         Self { chosen: Some(columns(chosen)), ..self }
     }
 
-    /// Ignores the `dropped` columns.
+    /// Ignores the `dropped` columns, besides those of any earlier call.
     #[must_use]
-    pub fn without_columns(self, dropped: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
-        Self { dropped: columns(dropped), ..self }
+    pub fn without_columns(mut self, dropped: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
+        self.dropped.extend(columns(dropped));
+        self
     }
 
     /// Sets whether to one-hot encode every column that has only non-numeric values. Each distinct value becomes a
@@ -129,14 +134,15 @@ impl CsvReader {
         Self { encodes_text, ..self }
     }
 
-    /// Reads these columns as categories, whatever they contain.
+    /// Reads these columns as categories, whatever they contain. Several calls add up.
     ///
     /// Their values are taken exactly as written. So are the labels, if the label column is listed here. In other
     /// columns, values that differ only in case, such as `a` and `A`, are an error.
     #[doc(alias = "factor", alias = "as.factor")]
     #[must_use]
-    pub fn with_categorical(self, categorical: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
-        Self { categorical: columns(categorical), ..self }
+    pub fn with_categorical(mut self, categorical: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
+        self.categorical.extend(columns(categorical));
+        self
     }
 
     /// Sets whether categories are read as integer codes instead of one-hot columns. If so, every non-numeric column is
@@ -177,10 +183,11 @@ impl CsvReader {
     }
 
     /// Reads these columns as free text, which [`Table::text`](super::Table::text) returns. They produce no features,
-    /// and are never taken as the default label.
+    /// and are never taken as the default label. Several calls add up.
     #[must_use]
-    pub fn with_text_columns(self, texts: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
-        Self { texts: columns(texts), ..self }
+    pub fn with_text_columns(mut self, texts: impl IntoIterator<Item = impl Into<CsvColumn>>) -> Self {
+        self.texts.extend(columns(texts));
+        self
     }
 
     /// Sets the words that mean a missing value. They are matched exactly. An empty cell is always missing.
@@ -212,6 +219,24 @@ impl CsvReader {
     #[must_use]
     pub fn with_schema(self, schema: CsvSchema) -> Self {
         Self { schema: Some(schema), ..self }
+    }
+
+    /// Sets whether a later file may have labels that the [schema's](Self::with_schema) file did not have, or a column
+    /// in which no category is known. By default both are errors, because they usually mean that the file numbers or
+    /// spells its values differently.
+    #[must_use]
+    pub fn with_unseen_values(self, allows_unseen: bool) -> Self {
+        Self { allows_unseen, ..self }
+    }
+
+    /// Sets whether a double quote at the start of a cell encloses that cell. Use `false` for a file in which quotes
+    /// are ordinary text, as in many tab-separated files.
+    ///
+    /// By default quotes enclose cells, but a quoted cell whose lines each look like a row is an error.
+    #[doc(alias = "QUOTE_NONE", alias = "quote")]
+    #[must_use]
+    pub fn with_quoting(self, quoting: bool) -> Self {
+        Self { quoting: Some(quoting), ..self }
     }
 
     /// Sets the text encoding by its WHATWG label, such as `windows-1252` or `shift_jis`. The default is UTF-8. A byte

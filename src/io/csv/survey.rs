@@ -1,197 +1,162 @@
 //! Learns the schema of a first file: the mean of each column of numbers, and the categories of the others.
 
-use std::{collections::BTreeMap, path::Path};
-
-use super::{
-    missing::Missing,
-    numbers::parse,
-    plan::{Column, Content, Plan},
-    plausible::other_than_categories,
-    reader::CsvReader,
-    schema::{CsvSchema, Encoding},
-    spelling::{composed, lookalike_reason, lookalikes},
-};
+use super::{plan::Plan, reader::CsvReader};
 use crate::{
     error::{Error, Result},
-    io::input::lines::quoted,
+    records::{
+        column::Declared,
+        encoding::Encoding,
+        frame::{Records, for_all_columns},
+        missing::Missing,
+        plausible::{Numbering, TextKind, numbering},
+        profile::{Content, MAX_CATEGORIES, Profile},
+        schema::CsvSchema,
+        spelling::{composed, loose},
+    },
+    util::parallel::InParallel,
 };
 
-/// The most categories of a column that is one-hot encoded here, where each costs a dense column; and of one
-/// that is read as codes.
-const MAX_CATEGORIES: usize = 1000;
-const MAX_CODES: usize = 1_000_000;
+/// The maximum number of categories in a column that the reader one-hot encodes, where each costs a dense column.
+const MAX_ONE_HOT_CATEGORIES: usize = 1000;
 
-/// What one column has shown so far.
-#[derive(Clone, Default)]
-struct Seen<'f> {
-    numbers: usize,
-    mean: f64,
-    words: usize,
-    /// Each category, with the line where it first stands and, if there are several, the file.
-    categories: BTreeMap<String, (usize, Option<&'f Path>)>,
-}
-
-struct Survey<'a> {
+/// What the feature columns of one or more files have shown so far.
+pub(super) struct Survey<'a> {
     options: &'a CsvReader,
-    plan: &'a Plan<'a>,
-    decimal_comma: bool,
+    plan: &'a Plan,
+    /// The first piece of the first file.
+    first: &'a Records,
+    profiles: Vec<Profile>,
 }
 
-/// What each column of features has shown so far.
-#[derive(Default)]
-pub(super) struct Findings<'f>(Vec<Seen<'f>>);
-
-impl<'f> Findings<'f> {
-    /// Takes in more rows, of the same columns.
-    pub(super) fn add(
-        &mut self,
-        options: &CsvReader,
-        plan: &Plan<'_>,
-        decimal_comma: bool,
-        file: Option<&'f Path>,
-    ) -> Result<()> {
-        let survey = Survey { options, plan, decimal_comma };
-        self.0.resize(plan.features.len(), Seen::default());
-        for row in plan.sheet.rows() {
-            let row = row?;
-            if plan.is_dropped(&row) {
-                continue;
-            }
-            for (&column, seen) in plan.features.iter().zip(&mut self.0) {
-                if let Some(cell) = plan.value(&row, column) {
-                    survey.note(seen, column, cell, (row.line, file))?;
-                }
-            }
-        }
-        Ok(())
+impl<'a> Survey<'a> {
+    /// A survey that has seen no rows yet, not even those of the `first` piece.
+    pub(super) fn new(options: &'a CsvReader, plan: &'a Plan, first: &'a Records) -> Self {
+        let features = &plan.columns[..plan.feature_count()];
+        let profiles =
+            features.iter().map(|column| Profile::new(column.declared == Declared::Categories)).collect();
+        Self { options, plan, first, profiles }
     }
 
-    pub(super) fn into_schema(
-        self,
-        options: &CsvReader,
-        plan: &Plan<'_>,
-        decimal_comma: bool,
-    ) -> Result<CsvSchema> {
-        let survey = Survey { options, plan, decimal_comma };
-        let name = |column: Column| plan.sheet.names[column.position].clone();
-        let described = |(&column, seen)| Ok((name(column), survey.encoding(column, seen)?));
-        let mut columns: Vec<_> = plan.features.iter().zip(self.0).map(described).collect::<Result<_>>()?;
-        survey.set_references(&mut columns)?;
+    /// Adds the rows of `pieces`, which have the columns of the plan.
+    pub(super) fn add(&mut self, pieces: &[&Records]) -> Result<()> {
+        let plan = self.plan;
+        self.profiles.iter_mut().enumerate().in_parallel().try_for_each(|(index, profile)| {
+            if plan.columns[index].declared == Declared::Text {
+                return Ok(());
+            }
+            pieces.iter().try_for_each(|records| profile.add(records, index, plan.missing_words()))
+        })
+    }
+
+    /// The schema of the features, or one error that lists every column that needs a decision.
+    pub(super) fn schema(&self) -> Result<CsvSchema> {
+        let names = self.first.names();
+        let encodings = for_all_columns((0..self.profiles.len()).map(|index| self.encoding(index)))?;
+        let named =
+            names.iter().zip(encodings).filter_map(|(name, encoding)| Some((name.clone(), encoding?)));
+        let mut columns = Vec::from_iter(named);
+        self.set_references(&mut columns)?;
         Ok(CsvSchema {
-            label: plan.label.map(name),
-            columns,
-            fills: matches!(plan.missing, Missing::FillMean | Missing::Fill(_)),
-            keeps_missing: plan.missing == Missing::Keep,
-            missing_words: options.missing_words.clone(),
-            numeric_labels: false,
-            labels: None,
-            decimal_comma,
-        })
-    }
-}
-
-pub(super) fn schema(options: &CsvReader, plan: &Plan<'_>, decimal_comma: bool) -> Result<CsvSchema> {
-    let mut findings = Findings::default();
-    findings.add(options, plan, decimal_comma, None)?;
-    findings.into_schema(options, plan, decimal_comma)
-}
-
-impl Survey<'_> {
-    fn note<'f>(
-        &self,
-        seen: &mut Seen<'f>,
-        column: Column,
-        cell: &str,
-        (line, file): (usize, Option<&'f Path>),
-    ) -> Result<()> {
-        let may_be_number = matches!(column.content, Content::Numbers | Content::Words);
-        if may_be_number && let Some(value) = parse(cell, self.decimal_comma) {
-            seen.numbers += 1;
-            seen.mean += value / seen.numbers as f64 - seen.mean / seen.numbers as f64;
-            return Ok(());
-        }
-        let encodes = self.options.takes_text_for_categories();
-        if !(column.content == Content::Categories || (may_be_number && encodes && seen.numbers == 0)) {
-            return Ok(());
-        }
-        seen.words += 1;
-        let category = composed(cell);
-        if !seen.categories.contains_key(category.as_ref()) {
-            seen.categories.insert(category.into(), (line, file));
-        }
-        let (limit, hint) = match self.options.has_codes {
-            true => (MAX_CODES, ""),
-            false => (MAX_CATEGORIES, "use `with_category_codes`, or "),
-        };
-        if seen.categories.len() > limit {
-            let reason = format!(
-                "it has more than the limit of {limit} categories; {hint}drop it with `without_columns`"
-            );
-            return Err(self.plan.sheet.error(line, column.position, reason));
-        }
-        Ok(())
-    }
-
-    fn encoding(&self, column: Column, seen: Seen<'_>) -> Result<Encoding> {
-        if column.content == Content::Text {
-            return Ok(Encoding::Text);
-        }
-        if seen.numbers > 0 || seen.words == 0 {
-            let fill = if let Missing::Fill(value) = self.plan.missing { value } else { seen.mean };
-            return Ok(Encoding::Number { fill });
-        }
-        let categories: Vec<String> = seen.categories.keys().cloned().collect();
-        if column.content != Content::Categories {
-            self.check_guess(column, &seen, &categories)?;
-        }
-        if self.options.has_codes && self.options.reference_levels {
-            return Err(Error::unsupported(
-                "codes have no reference level",
-                "use `with_reference_levels` without `with_category_codes`, or set it on the `OneHotEncoder`",
-            ));
-        }
-        Ok(if self.options.has_codes {
-            Encoding::Codes(categories)
-        } else if self.options.reference_levels {
-            Encoding::Dummies { categories, reference: 0 }
-        } else {
-            Encoding::OneHot(categories)
+            label: names.get(self.profiles.len()).cloned(),
+            fills: matches!(self.plan.missing, Missing::FillMean | Missing::Fill(_)),
+            keeps_missing: self.plan.missing == Missing::Keep,
+            ..CsvSchema::of_records(self.first, columns)
         })
     }
 
-    /// Nobody has said that this column holds categories.
-    fn check_guess(&self, column: Column, seen: &Seen<'_>, categories: &[String]) -> Result<()> {
-        let refuse = |value: &String, reason| {
-            let (line, file) = seen.categories[value];
-            Err(file.into_iter().fold(self.plan.sheet.error(line, column.position, reason), Error::in_file))
+    /// The encoding of the column at `index`, or `None` if it holds row numbers and is left out.
+    fn encoding(&self, index: usize) -> Result<Option<Encoding>> {
+        let (name, profile, options) = (&self.first.names()[index], &self.profiles[index], self.options);
+        let declared = self.plan.columns[index].declared;
+        let refuse = |content, hint: &str| {
+            let or_else = "drop it with `without_columns`, or encode it as it is with `with_categorical`";
+            Err(profile.refuse(name, content, &format!("{hint}, {or_else}")))
         };
-        if let Some(what) = other_than_categories(categories, seen.words) {
-            let example = &categories[categories.len() / 2];
-            let cures = "drop it with `without_columns`, or encode it as it is with `with_categorical`";
-            return refuse(example, format!("{} {what}, {cures}", quoted(example.as_bytes())));
+        match profile.content() {
+            _ if declared == Declared::Text => return Ok(Some(Encoding::Text)),
+            Content::Numbers => return self.number_encoding(index),
+            _ if declared == Declared::Categories => {}
+            Content::Text(TextKind::Categories) if options.takes_text_for_categories() => {
+                profile.require_distinct(name, &loose)?;
+            }
+            content @ Content::Text(TextKind::Categories) => {
+                return refuse(content, "encode every such column with `with_text_encoded`");
+            }
+            content @ Content::Mixed => {
+                return refuse(content, "correct it, name it in `with_missing_words`");
+            }
+            content @ Content::Text(TextKind::Quantities) => {
+                return refuse(content, "save the column as plain numbers");
+            }
+            content @ (Content::IsoDates | Content::Text(TextKind::Dates)) => {
+                return refuse(content, "convert dates to days with `read_records` and a `TableEncoder`");
+            }
+            content @ Content::Text(_) => return refuse(content, "read free text with `with_text_columns`"),
         }
-        lookalikes(categories).map_or(Ok(()), |pair| refuse(pair[0], lookalike_reason(pair)))
+        self.category_encoding(name, profile).map(Some)
+    }
+
+    fn number_encoding(&self, index: usize) -> Result<Option<Encoding>> {
+        let (name, profile) = (&self.first.names()[index], &self.profiles[index]);
+        profile.require_valid_numbers(name)?;
+        let is_first = self.plan.columns[index].position == 0;
+        if self.options.chosen.is_none() {
+            match numbering(name, &self.first.columns[index], is_first) {
+                Numbering::Yes => return Ok(None),
+                Numbering::Perhaps => {
+                    let reason = "it counts the rows, which can reveal the class if the file is sorted; drop it with \
+                                  `without_columns`, or keep it with `with_columns`";
+                    return Err(self.first.error(0, index, reason));
+                }
+                Numbering::No => {}
+            }
+        }
+        let fill = if let Missing::Fill(value) = self.plan.missing { value } else { profile.mean };
+        Ok(Some(Encoding::Number { fill }))
+    }
+
+    fn category_encoding(&self, name: &str, profile: &Profile) -> Result<Encoding> {
+        let &CsvReader { has_codes, reference_levels, .. } = self.options;
+        let (limit, hint) = match has_codes {
+            true => (MAX_CATEGORIES, "drop it with `without_columns`"),
+            false => (MAX_ONE_HOT_CATEGORIES, "use `with_category_codes`, or drop it with `without_columns`"),
+        };
+        let categories = profile.categories(name, limit, hint)?;
+        if let Some(word) = profile.words.iter().position(|word| word.contains(['\n', '\r'])) {
+            let reason = "the cell runs over several lines; close its quote, or read free text with `with_text_columns`";
+            return Err(profile.occurrences[word].1.error(name, reason));
+        }
+        Ok(match (has_codes, reference_levels) {
+            (true, _) => Encoding::Codes(categories),
+            (_, true) => Encoding::Dummies { categories, reference: 0 },
+            _ => Encoding::OneHot(categories),
+        })
     }
 
     fn set_references(&self, columns: &mut [(String, Encoding)]) -> Result<()> {
-        let sheet = self.plan.sheet;
-        for (column, level) in &self.options.references {
-            let place = sheet.find(column)?;
-            let refuse = |reason| sheet.header_error(format!("column {:?} {reason}", sheet.names[place]));
-            let feature = self.plan.features.iter().position(|column| column.position == place);
-            let Some((_, encoding @ (Encoding::OneHot(_) | Encoding::Dummies { .. }))) =
-                feature.map(|at| &mut columns[at])
-            else {
+        let CsvReader { has_codes, reference_levels, references, .. } = self.options;
+        if *has_codes && (*reference_levels || !references.is_empty()) {
+            let hint =
+                "leave out `with_category_codes`, or use `with_reference_levels` on the `OneHotEncoder`";
+            return Err(Error::unsupported("codes have no reference level", hint));
+        }
+        let sheet = &self.plan.sheet;
+        for (column, level) in references {
+            let name = &sheet.names.list()[sheet.find(column)?];
+            let refuse = |reason: &str| sheet.header_error(format!("column {name:?} {reason}"));
+            let Some((_, encoding)) = columns.iter_mut().find(|column| column.0 == *name) else {
                 return Err(refuse(
-                    "is not one-hot encoded, so it cannot have a reference level; encode it with `with_categorical`".into(),
+                    "is not a feature, so it cannot have a reference level; name a column of features",
                 ));
             };
-            let categories = encoding.categories().unwrap_or_default().to_vec();
+            let categories = encoding.categories().ok_or_else(|| {
+                refuse("is not one-hot encoded, so it cannot have a reference level; encode it with `with_categorical`")
+            })?;
             let reference = categories.iter().position(|category| *category == composed(level));
             let reference = reference.ok_or_else(|| {
-                refuse(format!("has no {level:?}; choose a level such as {:?}", categories[0]))
+                refuse(&format!("has no {level:?}; choose a level such as {:?}", categories[0]))
             })?;
-            *encoding = Encoding::Dummies { categories, reference };
+            *encoding = Encoding::Dummies { categories: categories.to_vec(), reference };
         }
         Ok(())
     }

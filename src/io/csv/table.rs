@@ -2,8 +2,10 @@
 
 use ndarray::Array2;
 
-use super::{numbers::parse_either, schema::CsvSchema, spelling::loose};
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    records::{numbers::parse_either, schema::CsvSchema, spelling::loose},
+};
 
 /// The features and labels that a [`CsvReader`](super::CsvReader) has read from a CSV file.
 #[derive(Clone, Debug)]
@@ -11,8 +13,10 @@ pub struct Table {
     pub(super) features: Array2<f64>,
     pub(super) labels: Option<Vec<String>>,
     pub(super) schema: CsvSchema,
-    /// For each column of prose.
+    /// The cells of each text column.
     pub(super) texts: Vec<Vec<String>>,
+    /// Pairs of a column and a category that the schema does not have, perhaps with repeats.
+    pub(super) unknown_categories: Vec<(String, String)>,
     pub(super) lines: Vec<usize>,
     pub(super) skipped_lines: Vec<usize>,
     pub(super) dropped_rows: Vec<usize>,
@@ -54,7 +58,7 @@ impl Table {
     }
 
     /// The distinct labels of this table that the [schema's](super::CsvReader::with_schema) original file did not have,
-    /// sorted.
+    /// sorted. There can be some only [`with_unseen_values`](super::CsvReader::with_unseen_values).
     pub fn unknown_labels(&self) -> Vec<&str> {
         let Some((labels, known)) = self.labels.as_ref().zip(self.schema.labels.as_ref()) else {
             return Vec::new();
@@ -63,14 +67,23 @@ impl Table {
         unknown.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
+    /// The distinct pairs of a column's name and a category that this table has and the
+    /// [schema's](super::CsvReader::with_schema) original file did not, sorted. They have the code after the last.
+    pub fn unknown_categories(&self) -> Vec<(&str, &str)> {
+        let pairs =
+            self.unknown_categories.iter().map(|(column, category)| (column.as_str(), category.as_str()));
+        pairs.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     /// The text of each row in `column`, which must have been read as a [text
     /// column](super::CsvReader::with_text_columns).
     ///
     /// # Errors
     /// [`Error::Unsupported`] if the table has no text column of that name.
     pub fn text(&self, column: &str) -> Result<&[String]> {
-        let place = |is_same: &dyn Fn(&str) -> bool| self.schema.text_names().position(is_same);
-        let found = place(&|name| name == column).or_else(|| place(&|name| loose(name) == loose(column)));
+        let position = |is_same: &dyn Fn(&str) -> bool| self.schema.text_names().position(is_same);
+        let found =
+            position(&|name| name == column).or_else(|| position(&|name| loose(name) == loose(column)));
         let missing = || {
             Error::unsupported(
                 format!("the table has no text column called {column:?}"),
@@ -86,7 +99,7 @@ impl Table {
         &self.lines
     }
 
-    /// The numbers of the lines that produced no row: titles, rows of empty cells, and rows that were dropped for a
+    /// The numbers of the lines that produced no row: titles, repeated headers, rows of empty cells, and rows that were dropped for a
     /// missing value.
     ///
     /// The header, blank lines and the lines skipped by [`with_skipped_lines`](super::CsvReader::with_skipped_lines)

@@ -6,7 +6,7 @@ use super::source::{Text, text_of};
 use crate::{
     error::{Error, Result},
     labels::classes::Label,
-    util::atomic_file::read_error,
+    util::{atomic_file::read_error, print::quoted},
 };
 
 /// The maximum length of a line in a text file: 64 MiB. It keeps a file without line ends from exhausting the memory.
@@ -92,11 +92,6 @@ pub(crate) fn too_long(line: usize) -> Error {
 
 pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
-}
-
-/// The first 40 bytes of `word` in quotes, for an error message.
-pub(crate) fn quoted(word: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(&word[..word.len().min(40)]))
 }
 
 /// Parses `word` as a finite number. The error is a message that says why it is not one.

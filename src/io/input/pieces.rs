@@ -5,7 +5,7 @@ use std::io::Read;
 use super::lines::{MAX_LINE_BYTES, too_long};
 use crate::{
     error::Result,
-    util::{atomic_file::read_error, parallel::InParallel},
+    util::{atomic_file::read_error, memory::require_memory, parallel::InParallel},
 };
 
 /// The number of pieces per thread in each parallel batch. More than one balances the load between threads.
@@ -23,7 +23,7 @@ pub(crate) struct Piece {
 /// same pieces.
 pub(crate) struct Pieces<R> {
     source: R,
-    piece_bytes: usize,
+    pub piece_bytes: usize,
     /// Text that has been read but not yet returned in a piece.
     rest: Vec<u8>,
     is_at_end: bool,
@@ -38,7 +38,7 @@ pub(crate) fn last_line_end(text: &[u8]) -> Option<usize> {
 }
 
 /// The number of line endings in `text`. LF, CRLF and CR each count as one.
-fn line_count(text: &[u8]) -> usize {
+pub(crate) fn line_count(text: &[u8]) -> usize {
     let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
     memchr::memchr_iter(b'\n', text).count() + lone_returns.count()
 }
@@ -51,7 +51,9 @@ impl<R: Read> Pieces<R> {
     /// Reads until the buffer holds `bytes` bytes, or the text ends.
     fn fill(&mut self, bytes: usize) -> Result<()> {
         let wanted = bytes.saturating_sub(self.rest.len());
-        self.rest.reserve(wanted);
+        // The end of the text is copied when a piece is split off.
+        require_memory("a piece of the file", bytes / 4)?;
+        self.rest.reserve_exact(wanted);
         let found =
             self.source.by_ref().take(wanted as u64).read_to_end(&mut self.rest).map_err(read_error)?;
         self.is_at_end |= found < wanted;

@@ -52,7 +52,7 @@ fn reject_cancellation(model: &Model) -> Result<()> {
         return Ok(());
     };
     let kernel_with_itself = |row: usize| {
-        let square: f64 = model.support.row(row).values().iter().map(|value| value * value).sum();
+        let square: f64 = model.support.entries(row).values().iter().map(|value| value * value).sum();
         (gamma * square + coef0.abs()).powi(degree as i32)
     };
     let mut lengths = Vec::from_iter((0..model.support.nrows()).map(|row| kernel_with_itself(row).sqrt()));
@@ -143,7 +143,7 @@ impl<'a> Vectors<'a> {
             out.write_all(joined(coefficients.row(row)).as_bytes())?;
             match support_columns.get(row) {
                 Some(column) => writeln!(out, " 0:{}", column + 1),
-                None => write_entries(out, support.row(row).iter(), index_base),
+                None => write_entries(out, support.entries(row).iter(), index_base),
             }
         };
         self.by_class.iter().flatten().try_for_each(write_line).map_err(write_error)

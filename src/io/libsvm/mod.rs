@@ -11,10 +11,11 @@ mod support;
 
 use std::io::Read;
 
-use super::input::lines::{Lines, label_number, number, quoted, words};
+use super::input::lines::{Lines, label_number, number, words};
 use crate::{
     error::{Error, Result},
     labels::classes::{Classes, Label},
+    util::{memory::require_memory, print::quoted},
 };
 
 /// The `keyword values` lines at the start of a model file.
@@ -134,6 +135,8 @@ fn numbers_of_row<R: Read>(
     if !(lines.advance()? && lines.ends_in_newline()) {
         return Err(lines.error("the file ends before its last row does; restore it from a copy"));
     }
+    // A word takes two bytes or more, and the caller keeps two numbers for each, in a list that grows by doubling.
+    require_memory("a row of the model", 3 * lines.text().len())?;
     let mut words = words(lines.text());
     let numbers: Vec<f64> =
         words.by_ref().take(count).map(number).collect::<Result<_, _>>().map_err(|why| lines.error(why))?;

@@ -8,7 +8,14 @@ use super::{
     decoder::{DecodeError, Decoder, decode},
     error, payload, too_deep,
 };
-use crate::{any::AnyModel, error::Result, labels::classes::Label, util::atomic_file::read_file};
+use crate::{
+    any::{AnyModel, AnyStep},
+    classifier::Classifier,
+    error::Result,
+    labels::classes::Label,
+    preprocessing::{Pipeline, Transformer},
+    util::atomic_file::read_file,
+};
 
 /// MessagePack's marker bytes for arrays of up to 15 items, which is how a tuple is saved. The array's length is the
 /// marker's offset from the start of this range.
@@ -106,11 +113,14 @@ impl Part {
         Self { bytes, name, label_type: labelled.and_then(|named| named.1.label_type()) }
     }
 
+    /// The name of the part's type, without the types inside it.
+    fn kind(&self) -> Option<&str> {
+        self.name.as_ref()?.split('<').next()
+    }
+
     fn is_classifier(&self) -> bool {
-        self.name
-            .as_ref()
-            .and_then(|name| name.split('<').next())
-            .is_some_and(|kind| AnyModel::<bool>::SAVED_KINDS.contains(&kind))
+        let ends_in_one_class = self.name.as_ref().is_some_and(|name| name.contains("OneClassSvm"));
+        !ends_in_one_class && self.kind().is_some_and(|kind| AnyModel::<bool>::SAVED_KINDS.contains(&kind))
     }
 }
 
@@ -180,6 +190,42 @@ impl ModelFile {
         };
         let part = self.classifier().ok_or_else(none)?;
         decode(&self.bytes[part.bytes.clone()]).map_err(|cause| self.mismatch(&cause))
+    }
+
+    /// Loads the first classifier in the file as one model that takes [`Records`](crate::Records), behind the
+    /// [`CsvSchema`](crate::io::CsvSchema) or the vectoriser that was saved beside it in a tuple. A classifier that was saved alone is
+    /// returned as it is.
+    ///
+    /// # Errors
+    /// [`Error::ModelFile`](crate::Error::ModelFile) if [`model`](Self::model) fails, or if the file has other steps
+    /// beside the classifier, since a tuple does not say how they connect.
+    pub fn pipeline<L: Label + DeserializeOwned>(&self) -> Result<AnyModel<L>> {
+        let model = self.model()?;
+        let is_step = |part: &&Part| part.kind().is_some_and(|kind| AnyStep::SAVED_KINDS.contains(&kind));
+        let others =
+            self.parts.iter().filter(|part| self.classifier().is_none_or(|model| model.bytes != part.bytes));
+        let steps = others.filter(is_step).map(|part| decode(&self.bytes[part.bytes.clone()]));
+        let mut steps: Vec<AnyStep> =
+            steps.collect::<Result<_, _>>().map_err(|cause| self.mismatch(&cause))?;
+        // A schema with no features only names the column of text for a vectoriser.
+        let text_schema =
+            steps.iter().position(|step| matches!(step, AnyStep::CsvSchema(schema) if schema.width() == 0));
+        let column = text_schema.and_then(|index| match steps.remove(index) {
+            AnyStep::CsvSchema(schema) if schema.columns.len() == 1 => Some(schema.columns[0].0.clone()),
+            _ => None,
+        });
+        let step: AnyStep = match (steps.pop(), column) {
+            (None, _) => return Ok(model),
+            (Some(step), _) if !steps.is_empty() || !step.accepts_records() || model.accepts_records() => {
+                let reason =
+                    format!("the file holds {self}, and a tuple does not say in which order its steps run");
+                return Err(error(reason, "load the parts with `part`, and join them in a `Pipeline`"));
+            }
+            (Some(AnyStep::CountVectorizer(step)), Some(column)) => step.with_column(column).into(),
+            (Some(AnyStep::HashingVectorizer(step)), Some(column)) => step.with_column(column).into(),
+            (Some(step), _) => step,
+        };
+        Ok(Pipeline::new(step, model).into())
     }
 
     /// Loads the first part of the file that is a valid `T`, or returns `None` if there is none.

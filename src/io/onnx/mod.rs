@@ -6,11 +6,12 @@
 mod coupling;
 mod functions;
 mod graph;
+mod metadata;
 mod operations;
 mod proto;
 mod stream;
 
-use std::{collections::BTreeMap, io::Write, path::Path};
+use std::{io::Write, path::Path};
 
 use serde_json::json;
 
@@ -25,6 +26,8 @@ use crate::{
     error::{Error, Result},
     formula::{Formula, Outputs},
     labels::{any_label::AnyLabel, classes::Label},
+    preprocessing::Pipeline,
+    records::schema::CsvSchema,
     util::{atomic_file::write_file, memory::require_memory},
 };
 
@@ -42,6 +45,19 @@ const NUMBERS_PER_PART: usize = 250;
 /// The input `x` is a dense matrix of `f64`. The outputs are `label`, `scores` in the layout of
 /// [`Scores::into_matrix`](crate::Scores::into_matrix), and `probabilities` if the model has them. The metadata entry
 /// `classes` lists the classes as JSON.
+///
+/// For a model on [`Records`](crate::Records), the caller parses the cells, and the metadata has two more JSON entries.
+/// `categories` lists the categories of each categorical column.
+/// `inputs` has one object for each column of `x`, with these keys:
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `column` | The name of the table's column. If none of the next four keys is present, the input is its numeric value |
+/// | `codes` | The input is the index of the value in this list, or the length of the list for an unseen value |
+/// | `category` | The input is 1 if the value is this category, and otherwise 0 |
+/// | `date` | The input is the days since 1970 of a date in this format, or in ISO 8601 if the format is `null` |
+/// | `term` | The input is the count of this term in the text, as the vectoriser computes it |
+/// | `gap` | The input for a missing value. If this key is absent, that input is NaN |
 ///
 /// A graph cannot return an error. So a row that the model would reject, such as one with a NaN, gets NaN for its
 /// scores and probabilities. Its label is `i64::MIN`, NaN, an empty string or `false`, depending on the label type. A
@@ -81,22 +97,25 @@ pub fn save_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, path: impl AsRe
 /// - [`Error::TooLarge`] if the file would exceed 2 GB.
 /// - [`Error::Io`] if writing to `out` fails.
 /// - [`Error::OutOfMemory`] if the system refuses the memory.
-pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Write) -> Result<()> {
-    write(model, BTreeMap::new(), out)
+pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, mut out: impl Write) -> Result<()> {
+    let (formula, outputs) = model.formula()?;
+    let mut metadata = metadata::of_inputs(&formula.record_inputs)?;
+    let classes = Vec::from_iter(model.classes()?.iter().cloned().map(Into::into));
+    metadata.insert("classes".into(), json!(classes).to_string());
+    let header = proto::Model {
+        ir_version: IR_VERSION,
+        producer_name: env!("CARGO_PKG_NAME").into(),
+        producer_version: env!("CARGO_PKG_VERSION").into(),
+        doc_string: model.describe().to_string(),
+        opset_import: proto::OperatorSet { domain: String::new(), version: OPSET_VERSION },
+        metadata_props: metadata,
+    };
+    let (graph, constants) = translate(formula, &outputs, &classes)?;
+    stream::write(&header, &graph, &constants, &mut out)
 }
 
-/// Saves a model that was fitted on a CSV table as an ONNX graph, with metadata that says how to encode a record.
-/// [`save_onnx`] describes the graph.
-///
-/// The metadata gets two more JSON entries from `schema`. `categories` lists the categories of each categorical column.
-/// `inputs` has one object for each column of `x`, with these keys:
-///
-/// | Key | Meaning |
-/// |---|---|
-/// | `column` | The name of the table's column. If neither of the next two keys is present, the input is its numeric value |
-/// | `codes` | The input is the index of the value in this list, or the length of the list for an unseen value |
-/// | `category` | The input is 1 if the value is this category, and otherwise 0 |
-/// | `gap` | The input for a missing value. If this key is absent, that input is NaN |
+/// Saves a model that was fitted on a CSV table as an ONNX graph, with metadata that says how to encode a record. It is
+/// [`save_onnx`] for a pipeline of `schema` and `model`.
 ///
 /// ```
 /// use maxmargin::{io::{self, CsvReader}, prelude::*};
@@ -119,41 +138,12 @@ pub fn write_onnx<L: Label + Into<AnyLabel>>(model: &AnyModel<L>, out: impl Writ
 /// - [`Error::TooLarge`] if the file would exceed 2 GB.
 /// - [`Error::Io`] if the file cannot be written.
 /// - [`Error::OutOfMemory`] if the system refuses the memory.
-#[cfg(feature = "io")]
 pub fn save_onnx_with_schema<L: Label + Into<AnyLabel>>(
     model: &AnyModel<L>,
-    schema: &super::CsvSchema,
+    schema: &CsvSchema,
     path: impl AsRef<Path>,
 ) -> Result<()> {
-    let inputs = schema.recipes();
-    let (expected, found) = (model.feature_count()?, inputs.len());
-    if found != expected {
-        return Err(Error::WidthMismatch { expected, found });
-    }
-    let categories = BTreeMap::from_iter(schema.categories());
-    let metadata = [("inputs", json!(inputs)), ("categories", json!(categories))]
-        .map(|(key, value)| (key.into(), value.to_string()));
-    write_file(path.as_ref(), |out| write(model, metadata.into(), out))
-}
-
-fn write<L: Label + Into<AnyLabel>>(
-    model: &AnyModel<L>,
-    mut metadata: BTreeMap<String, String>,
-    mut out: impl Write,
-) -> Result<()> {
-    let (formula, outputs) = model.formula()?;
-    let classes = Vec::from_iter(model.classes()?.iter().cloned().map(Into::into));
-    metadata.insert("classes".into(), json!(classes).to_string());
-    let header = proto::Model {
-        ir_version: IR_VERSION,
-        producer_name: env!("CARGO_PKG_NAME").into(),
-        producer_version: env!("CARGO_PKG_VERSION").into(),
-        doc_string: model.describe().to_string(),
-        opset_import: proto::OperatorSet { domain: String::new(), version: OPSET_VERSION },
-        metadata_props: metadata,
-    };
-    let (graph, constants) = translate(formula, &outputs, &classes)?;
-    stream::write(&header, &graph, &constants, &mut out)
+    save_onnx(&Pipeline::new(schema.clone(), model.clone()).into(), path)
 }
 
 /// Builds the graph and its constants for `formula`, with the outputs `label`, `scores` and perhaps `probabilities`.

@@ -67,7 +67,7 @@ impl Data {
                         .map_or(0.0, |index| shift[index].1)
                 };
                 let amounts = Vec::from_iter(columns.iter().map(amount));
-                (0..points.rows.nrows()).map(|row| points.rows.row(row)).try_for_each(|row| {
+                (0..points.rows.nrows()).map(|row| points.rows.entries(row)).try_for_each(|row| {
                     columns
                         .iter()
                         .zip(&amounts)

@@ -9,7 +9,7 @@ use std::{
 
 use ndarray::Array1;
 
-use super::input::lines::{Lines, label_number, number, quoted, words};
+use super::input::lines::{Lines, label_number, number, words};
 use crate::{
     error::{Error, Result, require, require_length},
     labels::classes::Label,
@@ -17,6 +17,7 @@ use crate::{
     util::{
         atomic_file::{read_file, write_buffered, write_file},
         memory::require_memory,
+        print::quoted,
     },
 };
 

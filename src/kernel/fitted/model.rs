@@ -218,7 +218,9 @@ impl Model {
         if let Some(weights) =
             scorer::suits_weights(&support, &self.machines).then(|| self.weights()).flatten()
         {
-            return formula.linear(x, &LinearModel::new(weights?.clone(), self.intercepts().clone()));
+            let weights = weights?;
+            require_memory("the formula of a model", weights.len())?;
+            return formula.linear(x, &LinearModel::new(weights.clone(), self.intercepts().clone()));
         }
         require_memory(
             "the formula of a model",

@@ -24,7 +24,7 @@ impl AsFeatures for Store {
     fn as_features(&self) -> Features<'_> {
         match self {
             Self::Held(x) => x.as_features(),
-            Self::Spooled(spool) => Features { storage: Storage::Spooled(spool), rows: None, monitor: None },
+            Self::Spooled(spool) => Features::borrowed(Storage::Spooled(spool)),
         }
     }
 }
@@ -33,12 +33,12 @@ impl Features<'_> {
     /// Whether the rows are on disk, where only sequential reading is fast. Such features never reach code outside the
     /// crate.
     pub(crate) fn is_spooled(&self) -> bool {
-        matches!(self.storage, Storage::Spooled(_))
+        matches!(self.storage(), Storage::Spooled(_))
     }
 
     /// Fails if any row could not be read from disk.
     pub(crate) fn check_reads(&self) -> Result<()> {
-        if let Storage::Spooled(spool) = self.storage { spool.check() } else { Ok(()) }
+        if let Storage::Spooled(spool) = self.storage() { spool.check() } else { Ok(()) }
     }
 }
 

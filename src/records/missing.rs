@@ -1,9 +1,10 @@
 //! The choices for a missing value.
 
-/// How a [`CsvReader`](super::CsvReader) handles a missing value: a cell that is empty, or holds one of the [words for
-/// a missing value](super::CsvReader::with_missing_words).
+/// How a [`CsvReader`](crate::io::CsvReader) handles a missing value: a cell that is empty, or holds one of the [words for
+/// a missing value](crate::io::CsvReader::with_missing_words).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
+#[cfg_attr(not(feature = "model-files"), allow(dead_code, reason = "the CSV reader takes it"))]
 pub enum Missing {
     /// Return an error that gives the line and the column.
     #[default]

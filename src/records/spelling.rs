@@ -1,4 +1,4 @@
-//! The ways in which one value is spelt, and the words that stand for none.
+//! Normalises the different spellings of one value, and recognises the words for a missing value.
 
 use std::borrow::Cow;
 
@@ -11,11 +11,11 @@ const MAX_SCANNED: usize = 1000;
 
 /// Which cells are missing: the empty ones, and the user's words or else the usual ones.
 #[derive(Clone, Copy)]
-pub(super) struct MissingWords<'a>(pub Option<&'a [String]>);
+pub(crate) struct MissingWords<'a>(pub Option<&'a [String]>);
 
 impl MissingWords<'_> {
-    /// `among_numbers`, a usual word counts in any case of its letters.
-    pub(super) fn contain(self, cell: &str, among_numbers: bool) -> bool {
+    /// Whether `cell` is missing. If it is `among_numbers`, the default words match case-insensitively.
+    pub(crate) fn contain(self, cell: &str, among_numbers: bool) -> bool {
         match self.0 {
             _ if cell.is_empty() => true,
             Some(words) => words.iter().any(|word| word == cell),
@@ -26,18 +26,30 @@ impl MissingWords<'_> {
 }
 
 /// One form for text that Unicode holds to be the same, such as é as one character and as two.
-pub(super) fn composed(text: &str) -> Cow<'_, str> {
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
 }
 
-/// The same for texts that differ only in case, a final period or the shape of their characters.
-pub(super) fn loose(text: &str) -> String {
-    text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase()
+/// Whether `letter` leaves no mark on a screen: a control character, a soft hyphen, a zero-width space or a mark of
+/// direction.
+fn is_invisible(letter: char) -> bool {
+    (letter.is_control() && !letter.is_whitespace())
+        || matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
-/// The place of `cell` among the sorted `categories`, or else of the only one that another program may have written so.
-/// Spreadsheets change `True` to `TRUE`, and pandas writes `1.0` for `1` in a column with a gap.
-pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> {
+/// One form for texts that differ only in case, spacing, invisible characters, a final period or a Unicode
+/// compatibility form.
+pub(crate) fn loose(text: &str) -> String {
+    if text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return text.trim_end_matches('.').to_ascii_lowercase();
+    }
+    let visible = String::from_iter(text.nfkc().filter(|&letter| !is_invisible(letter))).to_lowercase();
+    Vec::from_iter(visible.split_whitespace()).join(" ").trim_end_matches('.').into()
+}
+
+/// The index of `cell` among the sorted `categories`, or else of the only one that another program may have written so.
+/// Spreadsheets change `True` to `TRUE`, and pandas writes `1.0` for `1` in a column with a missing value.
+pub(crate) fn find_category(categories: &[String], cell: &str) -> Option<usize> {
     let find = |cell: &str| categories.binary_search_by_key(&cell, String::as_str).ok();
     find(cell).or_else(|| find(&composed(cell))).or_else(|| {
         let lower = loose(cell);
@@ -50,7 +62,7 @@ pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> 
         }
         // Only a scan finds the likes of `New York`.
         let scanned = if categories.len() <= MAX_SCANNED { categories.len() } else { 0 };
-        let is_alike = |category: &str| match category.is_ascii() && cell.is_ascii() {
+        let is_alike = |category: &str| match category.is_ascii() {
             true => category.trim_end_matches('.').eq_ignore_ascii_case(&lower),
             false => loose(category) == lower,
         };
@@ -60,13 +72,16 @@ pub(super) fn find_category(categories: &[String], cell: &str) -> Option<usize> 
     })
 }
 
-/// Two of the distinct `texts` that may be one value.
-pub(super) fn lookalikes<'a>(texts: impl IntoIterator<Item = &'a String>) -> Option<[&'a String; 2]> {
-    let mut seen = std::collections::HashMap::new();
-    texts.into_iter().find_map(|text| Some([text, seen.insert(loose(text), text)?]))
+/// The index of the first of the distinct `texts` that has the same `key` as an earlier one, and the reason for an error.
+pub(crate) fn lookalikes(texts: &[&str], key: &dyn Fn(&str) -> String) -> Option<(usize, String)> {
+    let mut seen = foldhash::HashMap::default();
+    texts.iter().enumerate().find_map(|(index, text)| {
+        let other = seen.insert(key(text), text)?;
+        Some((index, lookalike_reason(text, other)))
+    })
 }
 
-pub(super) fn lookalike_reason([text, other]: [&String; 2]) -> String {
+pub(crate) fn lookalike_reason(text: &str, other: &str) -> String {
     format!(
         "{text:?} and {other:?} look like one value; spell them alike, or keep them apart with `with_categorical`"
     )
