@@ -86,9 +86,10 @@ fn push(column: &mut Column, cell: &Field, field: &Type) -> Option<()> {
         let seconds = nanoseconds.rem_euclid(NANOSECONDS_PER_DAY) as f64 / 1e9;
         iso_8601(nanoseconds.div_euclid(NANOSECONDS_PER_DAY).try_into().ok()?, seconds)
     };
-    let mut push_float = |value: f64| match value {
-        _ if value.is_nan() => Some(column.push_text("")),
-        _ => value.is_finite().then(|| column.push_number(value, Form::SHORTEST)),
+    let mut push_float = |value: f64| {
+        (!value.is_infinite()).then(|| {
+            if value.is_nan() { column.push_text("") } else { column.push_number(value, Form::SHORTEST) }
+        })
     };
     let text = match *cell {
         Field::Null => String::new(),

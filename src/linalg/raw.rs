@@ -48,7 +48,7 @@ impl Features<'_> {
         let index = records.find_all(&[column])?[0];
         let column = &records.columns[index];
         require_memory("the values of a column", self.nrows() + column.memory())?;
-        let numbers = column.numbers(rows, column.mark.format(false), records.missing_words(None));
+        let numbers = column.numbers(rows, column.mark.format(None), records.missing_words(None));
         numbers.map_err(|(row, reason)| records.error(row, index, reason))
     }
 

@@ -5,9 +5,13 @@
 
 use std::{borrow::Cow, sync::OnceLock};
 
+#[cfg(feature = "io")]
+use super::numbers::{Evidence, evidence, is_number};
+#[cfg(feature = "io")]
+use super::numbers::{Evidence, evidence, is_number};
 use super::{
     dictionary::{Dictionary, NUMBERS_PER_ENTRY},
-    numbers::{DecimalMark, Evidence, Form, NumberFormat, evidence, is_number, plain_number},
+    numbers::{DecimalMark, Form, Notation, NumberFormat, are_equal, plain_number},
     spelling::MissingWords,
 };
 use crate::{
@@ -17,6 +21,7 @@ use crate::{
 
 /// What the user has said that a column holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(not(feature = "io"), allow(dead_code, reason = "only the CSV reader makes some variants"))]
 pub(crate) enum Declared {
     #[default]
     Nothing,
@@ -161,10 +166,13 @@ impl Column {
         self.numbers
     }
 
-    /// The value of every row, if all are plain whole numbers.
-    pub(crate) fn whole_numbers(&self) -> Option<&[f64]> {
-        let is_whole = |(value, form): (&f64, &Form)| *form != Form::TEXT && value.fract() == 0.0;
-        self.values.iter().zip(&self.forms).all(is_whole).then_some(&self.values)
+    /// How this column of numbers is written.
+    pub(crate) fn notation(&self) -> Notation {
+        let decimal_comma = self.mark.is_comma();
+        let separator = if decimal_comma { '.' } else { ',' };
+        let has_thousands = self.forms.iter().any(|form| form.has_mark(!decimal_comma))
+            || self.texts.iter().any(|text| text.contains(separator));
+        Notation { decimal_comma, has_thousands }
     }
 
     /// The distinct cells that are stored as text, counted over `rows` or else over all rows. Only with `rows` can a
@@ -187,6 +195,7 @@ impl Column {
     }
 
     /// Whether the first cell that is not missing is a number, or `None` if all are missing.
+    #[cfg(feature = "io")]
     pub(crate) fn starts_with_number(&self, missing: MissingWords<'_>) -> Option<bool> {
         let mut cells = (0..self.len()).map(|row| self.cell(row));
         match cells.find(|cell| !missing.contain(cell, true)) {
@@ -197,6 +206,7 @@ impl Column {
     }
 
     /// Whether the decimal mark is a comma, according to the first cell that can be read in only one way.
+    #[cfg(feature = "io")]
     pub(crate) fn certain_mark(&self) -> Option<bool> {
         let of_numbers = self.values.iter().zip(&self.forms).map(|(&value, form)| form.evidence(value));
         of_numbers.chain(self.texts.iter().map(evidence)).find_map(|evidence| match evidence {
@@ -214,7 +224,8 @@ impl Column {
     ) -> Result<Vec<f64>, CellError> {
         let sentinels = Vec::from_iter(missing.0.into_iter().flatten().filter_map(|word| plain_number(word)));
         let of_number = |value, form| {
-            if sentinels.contains(&(value, form)) { Ok(f64::NAN) } else { format.value_of(value, form) }
+            let is_missing = sentinels.iter().any(|&sentinel| are_equal(sentinel, (value, form)));
+            if is_missing { Ok(f64::NAN) } else { format.value_of(value, form) }
         };
         let of_text =
             |cell: &str| if missing.contain(cell, true) { Ok(f64::NAN) } else { format.parse(cell) };

@@ -22,7 +22,7 @@ const FIRST_YEAR_OF_1900S: i32 = 69;
 const SECONDS_PER_DAY: f64 = 86_400.0;
 
 /// The fields that a format may have, each after a `%`.
-pub(crate) const FIELDS: &str = "YymdbBHMS";
+pub(crate) const FIELDS: &str = "YymdbBHIpMS";
 
 struct Moment {
     year: i32,
@@ -86,6 +86,13 @@ impl Moment {
     fn read(&mut self, text: &mut &str, format: &str) -> Option<()> {
         let mut letters = format.chars();
         while let Some(letter) = letters.next() {
+            // Spreadsheets leave out the time at midnight.
+            if text.is_empty()
+                && letter == ' '
+                && ["%H", "%I"].iter().any(|hour| letters.as_str().starts_with(hour))
+            {
+                return (!letters.as_str().contains(['Y', 'y'])).then_some(());
+            }
             if letter != '%' {
                 *text = text.strip_prefix(letter)?;
                 continue;
@@ -100,6 +107,13 @@ impl Moment {
                 'b' | 'B' => self.month = month(text)?,
                 'd' => self.day = number(text, (1, 2), 31)?,
                 'H' => self.seconds += f64::from(3600 * number(text, (1, 2), 24)?),
+                'I' => self.seconds += f64::from(3600 * (number(text, (1, 2), 12)? % 12)),
+                'p' => {
+                    let (half, rest) = text.split_at_checked("AM".len())?;
+                    let halves = ["AM", "PM"].iter().position(|own| own.eq_ignore_ascii_case(half))?;
+                    self.seconds += halves as f64 * SECONDS_PER_DAY / 2.0;
+                    *text = rest;
+                }
                 'M' => self.seconds += f64::from(60 * number(text, (2, 2), 59)?),
                 'S' => self.seconds += f64::from(number(text, (2, 2), 60)?),
                 _ => return None,
@@ -162,6 +176,9 @@ mod tests {
             ("2024-02-29T12:00:00+06:00", None, 19_782.25),
             ("2024-02-29T00:00-0600", None, 19_782.25),
             ("29/2/24", Some("%d/%m/%y"), 19_782.0),
+            ("2/29/2024 6:00 PM", Some("%m/%d/%Y %I:%M %p"), 19_782.75),
+            ("2/29/2024 12:00 am", Some("%m/%d/%Y %I:%M %p"), 19_782.0),
+            ("2/29/2024", Some("%m/%d/%Y %H:%M"), 19_782.0),
             ("20240229", Some("%Y%m%d"), 19_782.0),
             ("Mar-2000", Some("%b-%Y"), 11_017.0),
             ("1 MARCH 2000, 18:00", Some("%d %B %Y, %H:%M"), 11_017.75),

@@ -3,7 +3,7 @@
 use super::{
     dates,
     missing::Missing,
-    numbers::NumberFormat,
+    numbers::{Notation, NumberFormat},
     spelling::{MissingWords, find_category},
 };
 use crate::util::print::quoted;
@@ -11,10 +11,14 @@ use crate::util::print::quoted;
 /// The encoding of a column. Lists of categories are sorted.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(not(feature = "io"), allow(dead_code, reason = "only the CSV reader makes some variants"))]
 pub(crate) enum Encoding {
     /// The cell's number. `fill` replaces a missing one, if the schema fills in missing values.
     Number {
         fill: f64,
+        /// Absent in older files, which have one decimal mark for the whole schema.
+        #[cfg_attr(feature = "serde", serde(default))]
+        notation: Option<Notation>,
     },
     /// The days since 1970 of a date in this format, or else in that of ISO 8601.
     Date {
@@ -117,7 +121,7 @@ impl Encoding {
                             with `Missing::DropRows`, or `with_missing_words` if it is a value",
                 );
             }
-            (Self::Number { .. }, Missing::Fill(fill)) | (Self::Number { fill }, _) => out[0] = *fill,
+            (Self::Number { .. }, Missing::Fill(fill)) | (Self::Number { fill, .. }, _) => out[0] = *fill,
             (Self::Codes(categories), _) => out[0] = categories.len() as f64,
             (Self::Dummies { .. }, _) => {
                 return Err(
@@ -135,7 +139,7 @@ impl Encoding {
     pub(super) fn is_valid(&self) -> bool {
         self.categories().is_none_or(|categories| categories.is_sorted_by(|a, b| a < b))
             && match self {
-                Self::Number { fill } => fill.is_finite(),
+                Self::Number { fill, .. } => fill.is_finite(),
                 Self::Dummies { categories, reference } => *reference < categories.len(),
                 _ => true,
             }

@@ -2,7 +2,13 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use super::{column::Column, json, names::Names, numbers::Form, spelling::MissingWords};
+use super::{
+    column::Column,
+    json,
+    names::Names,
+    numbers::Form,
+    spelling::{MissingWords, label_key, lookalikes},
+};
 use crate::{
     error::{Error, Result, require_length},
     util::{memory::require_memory, print::quoted},
@@ -184,7 +190,7 @@ impl Records {
     /// Makes the column called `name` the [`labels`](Self::labels), and removes it from the columns that steps can read.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] if there is no such column, or a label is missing.
+    /// [`Error::Unsupported`] if there is no such column, a label is missing, or two labels look like one value.
     pub fn with_label(mut self, name: &str) -> Result<Self> {
         let index = self.find_all(&[name])?[0];
         let column = self.columns.remove(index);
@@ -192,6 +198,11 @@ impl Records {
         let labels = Vec::from_iter((0..column.len()).map(|row| column.cell(row).into_owned()));
         if let Some(row) = labels.iter().position(|label| self.missing_words(None).contain(label, false)) {
             return Err(self.error(row, index, "the label is missing; fill it in, or drop the row"));
+        }
+        let cells = column.as_text()?.occurrences(None);
+        if let Some((cell, _)) = lookalikes(&Vec::from_iter(cells.iter().map(|cell| cell.text)), &label_key) {
+            let reason = format!("{:?} looks like another label; spell them alike", cells[cell].text);
+            return Err(self.error(cells[cell].first_row, index, reason));
         }
         let others = self.names().iter().enumerate().filter(|name| name.0 != index);
         Ok(Self { names: Arc::new(others.map(|name| name.1).collect()), labels: Some(labels), ..self })

@@ -6,6 +6,8 @@ use crate::util::print::quoted;
 
 /// With up to this many digits, a decimal number can be printed back from its `f64` value.
 const EXACT_DIGITS: usize = 15;
+/// Below this size, every whole number is exact in an `f64`.
+const MAX_EXACT_WHOLE: f64 = 1e15;
 const POWERS_OF_TEN: [f64; EXACT_DIGITS] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
 
@@ -30,6 +32,11 @@ impl Form {
 
     fn is_shortest(self) -> bool {
         self.decimals() == Self::SHORTEST.0
+    }
+
+    /// Whether a cell of this form has a comma, or else a point.
+    pub(crate) fn has_mark(self, comma: bool) -> bool {
+        self != Self::TEXT && !self.is_shortest() && self.decimals() > 0 && self.has_comma() == comma
     }
 
     pub(crate) fn print(self, value: f64) -> String {
@@ -122,6 +129,18 @@ pub(crate) fn parse_either(cell: &str, decimal_comma: bool) -> Option<f64> {
     parse(cell, decimal_comma).or_else(|| parse(cell, !decimal_comma))
 }
 
+/// Whether two plain numbers are certainly equal, as `-999` and `-999.0` are. `1.000` may not be `1`.
+pub(crate) fn are_equal(a: (f64, Form), b: (f64, Form)) -> bool {
+    let is_clear = |(value, form): (f64, Form)| !matches!(form.evidence(value), Evidence::Ambiguous { .. });
+    a.0 == b.0 && (a.1 == b.1 || (is_clear(a) && is_clear(b)))
+}
+
+/// The usual spelling of `label`, if it is a whole number.
+pub(crate) fn whole_number(label: &str, decimal_comma: bool) -> Option<String> {
+    let number = parse_either(label, decimal_comma)?;
+    (number.fract() == 0.0 && number.abs() < MAX_EXACT_WHOLE).then(|| (number + 0.0).to_string())
+}
+
 pub(crate) fn is_number(cell: &str) -> bool {
     parse_either(cell, false).is_some()
 }
@@ -165,26 +184,46 @@ pub(crate) enum DecimalMark {
     FromProgram,
     /// The user has stated the mark, or the cells show it.
     Known { comma: bool },
-    /// Only another column shows the mark, and the delimiter suggests the opposite one.
+    /// Only another column shows the mark.
+    Borrowed { comma: bool },
+    /// Some cells show the mark, but the delimiter suggests the opposite one.
     Disputed { comma: bool },
     /// No cell shows the mark. Semicolons as delimiters suggest a comma.
     Unknown { suggests_comma: bool },
 }
 
+/// How the numbers of a column were written in the training data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Notation {
+    pub decimal_comma: bool,
+    /// Whether the other mark separated thousands.
+    pub has_thousands: bool,
+}
+
 impl DecimalMark {
-    /// How to read the column's numbers, given whether the training data `had_comma` as its decimal mark.
-    pub(crate) fn format(self, had_comma: bool) -> NumberFormat {
+    /// How to read the column's numbers, given how the training data wrote them, unless this is that data.
+    pub(crate) fn format(self, trained: Option<Notation>) -> NumberFormat {
+        let Notation { decimal_comma: had_comma, has_thousands } = trained.unwrap_or_default();
         let (comma, doubts_point, doubts_comma) = match self {
-            Self::FromProgram => (had_comma, false, false),
-            Self::Known { comma } => (comma, false, false),
+            Self::FromProgram => (had_comma, had_comma && has_thousands, false),
+            Self::Borrowed { comma } | Self::Disputed { comma }
+                if trained.is_some() && comma != had_comma =>
+            {
+                (comma, true, true)
+            }
+            Self::Known { comma } | Self::Borrowed { comma } => (comma, false, false),
             Self::Disputed { comma } => (comma, comma, !comma),
+            Self::Unknown { suggests_comma } if has_thousands && suggests_comma == had_comma => {
+                (had_comma, false, false)
+            }
             Self::Unknown { suggests_comma } => (had_comma, had_comma || suggests_comma, !had_comma),
         };
         NumberFormat { comma, doubts_point, doubts_comma, always_reads_point: self == Self::FromProgram }
     }
 
     pub(crate) fn is_comma(self) -> bool {
-        self.format(false).comma
+        self.format(None).comma
     }
 }
 
@@ -219,15 +258,20 @@ impl NumberFormat {
 
     /// The number in `cell`, or the reason why it has none.
     pub(crate) fn parse(self, cell: &str) -> Result<f64, String> {
+        // The first test spares a record's plain numbers the second, which allocates.
+        if self.doubts(cell.contains(',')) && matches!(evidence(cell), Evidence::Ambiguous { .. }) {
+            let hint = match self.always_reads_point {
+                true => {
+                    "leave out the point between thousands, or write the decimals with a comma, as in training"
+                }
+                false => "say which with `with_decimal_comma`",
+            };
+            return Err(format!("{cell} may have decimals or thousands; {hint}"));
+        }
         if self.always_reads_point
             && let Some(value) = finite(cell)
         {
             return Ok(value);
-        }
-        if matches!(evidence(cell), Evidence::Ambiguous { comma } if self.doubts(comma)) {
-            return Err(format!(
-                "{cell} may have decimals or thousands; say which with `with_decimal_comma`"
-            ));
         }
         parse(cell, self.comma).ok_or_else(|| self.refusal(cell, is_number(cell)))
     }

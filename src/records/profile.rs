@@ -76,7 +76,7 @@ impl Profile {
             }
         }
         if self.first_word.is_none() && !self.is_categorical {
-            match column.numbers(None, column.mark.format(false), missing) {
+            match column.numbers(None, column.mark.format(None), missing) {
                 Ok(values) => {
                     self.add_to_mean(&values);
                     return Ok(());
@@ -168,6 +168,8 @@ impl Profile {
     }
 
     /// The words in sorted order, or an error that ends in `hint` if the column called `name` has over `limit` of them.
+    #[cfg(feature = "io")]
+    #[cfg(feature = "io")]
     pub(crate) fn categories(&self, name: &str, limit: usize, hint: &str) -> Result<Vec<String>> {
         if let Some((_, origin)) = self.occurrences.get(limit) {
             return Err(

@@ -10,6 +10,7 @@ use super::{
     frame::{Records, error_in_memory, for_all_columns},
     missing::Missing,
     names::Names,
+    numbers::{DecimalMark, Notation, NumberFormat},
     spelling::{MissingWords, find_category},
 };
 use crate::{
@@ -36,7 +37,7 @@ pub struct CsvSchema {
     pub(crate) fills: bool,
     /// Whether the labels were all whole numbers, and so were normalised.
     pub(crate) numeric_labels: bool,
-    /// Whether the decimal mark was a comma. If so, 1.234 is ambiguous in a later file that does not show its own mark.
+    /// Whether the decimal mark was a comma. It holds for the labels, and for columns without a notation of their own.
     pub(crate) decimal_comma: bool,
     /// Whether missing values become NaN.
     pub(crate) keeps_missing: bool,
@@ -124,9 +125,8 @@ impl CsvSchema {
     /// Encodes one record as a feature matrix with a single row. `record` has pairs of a column name and a value, in
     /// any order, and may be a JSON object: see [`Records::from_record`]. Names that are not feature columns are ignored.
     ///
-    /// A number is first parsed in Rust's syntax, so the point in `1.234` is always a decimal point. If that fails, it
-    /// is parsed with the decimal mark and thousands separators of the original file. Give a missing value as an empty
-    /// string.
+    /// A number may be in Rust's syntax, or be written as its column was in the original file. If that column had points
+    /// between thousands, `1.234` is refused as ambiguous. Give a missing value as an empty string.
     ///
     /// ```
     /// use maxmargin::{io::CsvReader, ndarray::array};
@@ -168,14 +168,16 @@ impl CsvSchema {
     }
 
     /// A schema that encodes `columns` as they are in the training `records`, and keeps missing values as NaN.
-    pub(crate) fn of_records(records: &Records, columns: Vec<(String, Encoding)>) -> Self {
-        let has_comma = |(name, encoding): &(String, Encoding)| {
-            matches!(encoding, Encoding::Number { .. })
-                && records.names.find(name).is_some_and(|column| records.columns[column].mark.is_comma())
-        };
+    pub(crate) fn of_records(records: &Records, mut columns: Vec<(String, Encoding)>) -> Self {
+        let mut decimal_comma = false;
+        for (name, encoding) in &mut columns {
+            if let (Encoding::Number { notation, .. }, Some(index)) = (encoding, records.names.find(name)) {
+                decimal_comma |= notation.insert(records.columns[index].notation()).decimal_comma;
+            }
+        }
         Self {
             label: None,
-            decimal_comma: columns.iter().any(has_comma),
+            decimal_comma,
             columns,
             fills: false,
             numeric_labels: false,
@@ -183,6 +185,14 @@ impl CsvSchema {
             missing_words: records.missing_words(None).0.map(<[_]>::to_vec),
             labels: None,
         }
+    }
+
+    /// How to read the numbers of a later column that has this `mark` and `encoding`.
+    pub(crate) fn number_format(&self, mark: DecimalMark, encoding: &Encoding) -> NumberFormat {
+        mark.format(Some(match encoding {
+            Encoding::Number { notation: Some(notation), .. } => *notation,
+            _ => Notation { decimal_comma: self.decimal_comma, has_thousands: false },
+        }))
     }
 
     /// The columns that give features.
@@ -253,7 +263,7 @@ impl<'a> Encoder<'a> {
         let column = &records.columns[index];
         require_memory("the values of a column", column.memory() + rows.map_or(0, <[_]>::len))?;
         let missing = records.missing_words(self.schema.missing_words.as_deref());
-        let format = column.mark.format(self.schema.decimal_comma);
+        let format = self.schema.number_format(column.mark, encoding);
         let values = if let Encoding::Number { .. } = encoding {
             column.numbers(rows, format, missing)
         } else {

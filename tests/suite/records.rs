@@ -286,6 +286,101 @@ fn row_numbers_cannot_reveal_a_sorted_class() {
     );
 }
 
+fn cells(name: &str, cell: impl Fn(usize) -> String) -> Records {
+    Records::new()
+        .with_strings(name, (0..400).map(cell))
+        .unwrap()
+        .with_numbers("a", [0.5, 1.5].repeat(200))
+        .unwrap()
+}
+
+#[test]
+fn imperfect_identifiers_are_left_out() {
+    let columns: [(&str, fn(usize) -> String); 7] = [
+        ("id", |row| if row == 7 { "1e+05".into() } else { (99_993 + row).to_string() }),
+        ("id", |row| if row == 7 { String::new() } else { (3 * row).to_string() }),
+        ("id", |row| (3 * row.max(1)).to_string()),
+        ("tweet_id", |row| (1_234_567_890_123_456_789 + 1_000_003 * row as u64).to_string()),
+        ("Unnamed: 0", |row| (row % 200).to_string()),
+        ("customer_id", |row| format!("{row:06}")),
+        ("customer", |row| {
+            format!("{row:04}-{}{}", (b'A' + row as u8 % 26) as char, (b'A' + row as u8 % 7) as char)
+        }),
+    ];
+    for (name, cell) in columns {
+        let mut encoder = TableEncoder::new();
+        encoder.fit(cells(name, cell)).unwrap();
+        assert_eq!(encoder.output_names(&[]).unwrap(), ["a"], "{}", cell(7));
+    }
+}
+
+#[test]
+fn amounts_and_dates_are_not_taken_for_identifiers_or_categories() {
+    let columns: [(fn(usize) -> String, &str); 8] = [
+        (|row| format!("R${row}.50"), "plain numbers"),
+        (|row| format!("Rs.{row}"), "plain numbers"),
+        (|row| format!("USD {}", row / 3), "plain numbers"),
+        (|row| format!("{}/{}", 100 + row / 20, 60 + row % 20), "with_categorical"),
+        (|row| format!("2024-01-{} 10:00:00 CET", 10 + row % 20), "with_dates"),
+        (|row| format!("20{}-0{}", 10 + row % 10, 1 + row % 9), "with_dates"),
+        (|row| format!("Dec-20{}", 10 + row % 10), "with_dates"),
+        (|row| if row % 20 == 0 { format!("{row}.5") } else { "-".into() }, "with_missing_words"),
+    ];
+    for (cell, remedy) in columns {
+        assert_fails(TableEncoder::new().fit(cells("v", cell)), remedy);
+    }
+}
+
+#[test]
+fn a_number_never_changes_by_a_factor_of_1000_after_training() {
+    let first_value = |training: &str, later: Records| {
+        let mut step = NumberColumns::new(["v"]);
+        step.fit(read(training))?;
+        Ok(step.transform(later)?.into_dense()[[0, 0]])
+    };
+    let record = |cell| Records::from_record([("v", cell)]).unwrap();
+    let thousands = "v;r;y\n45.000;1,5;a\n52.000;2,5;b";
+    assert_fails(first_value(thousands, record("45.000")), "decimals or thousands");
+    assert_eq!(first_value(thousands, record("45000.5")).unwrap(), 45_000.5);
+    assert_eq!(first_value(thousands, unlabelled("v;w\n45.000;1")).unwrap(), 45_000.0);
+    assert_fails(first_value(thousands, unlabelled("v\tw\n45.000\t1.5")), "with_decimal_comma");
+    assert_eq!(first_value("v;r;y\n2,708;1,5;a\n3,1;2,5;b", record("2.708")).unwrap(), 2.708);
+    assert_eq!(first_value("v;r;y\n2,708;1,5;a\n3.5;2,5;b", record("2,708")).unwrap(), 2708.0);
+    assert_fails(first_value("v,y\n5.125,a\n6.250,b", unlabelled("v;w\n5.125;1,2")), "with_decimal_comma");
+    for training in ["v\tw\ty\n5.125\t1,2\ta", "v,y\n1.250,a\n\"1,5\",b", "v,w,y\n\"1,2\",0.5,a\n1,0.25,b"] {
+        assert_fails(first_value(training, record("1")), "with_decimal_comma");
+    }
+}
+
+#[test]
+fn other_spellings_of_a_sentinel_or_a_category_match() {
+    let text = "v,zip,size,flag,y\n1.5,02134,1.50,True,a\n-999.0,90210,3.00,False,b\n2.5,10001,3.00,True,a";
+    let records = CsvReader::new().with_missing_words(["-999"]).read_records(text.as_bytes()).unwrap();
+    let mut encoder = TableEncoder::new().with_categorical(["size"]);
+    let rows = encoder.fit_transform(&records).unwrap().into_dense();
+    assert_eq!(encoder.output_names(&[]).unwrap()[1], "v missing");
+    for (row, values) in
+        [["1.5", "2134", "1.5", "t"], ["-999.00", "90210.0", "3", "0"]].into_iter().enumerate()
+    {
+        let record = Records::from_record(["v", "zip", "size", "flag"].into_iter().zip(values)).unwrap();
+        assert_eq!(encoder.transform(record).unwrap().into_dense().row(0), rows.row(row));
+    }
+    assert_fails(
+        Records::new().with_strings("y", ["1", "0", "1.0"]).unwrap().with_label("y"),
+        "another label",
+    );
+}
+
+#[test]
+fn a_fold_may_have_no_text_at_all() {
+    let records = cells("note", |row| if row == 0 { "called back".into() } else { String::new() });
+    let model = Pipeline::new(encoder(), LogisticRegression::new());
+    assert_eq!(
+        CrossValidation::new().evaluate(&model, &records, [0, 1].repeat(200)).unwrap().mean(),
+        Some(1.0)
+    );
+}
+
 /// A step from outside the crate, which counts the documents that it transforms.
 #[derive(Clone, Debug)]
 struct Lengths(Arc<AtomicUsize>);

@@ -113,11 +113,11 @@ impl RecordEncoder {
 
 /// Replaces `out` by the features that `schema` gives for the record whose cells `cell` returns by name.
 fn encode_columns<'r>(schema: &CsvSchema, cell: &dyn Fn(&str) -> &'r str, out: &mut Vec<f64>) -> Result<()> {
-    let format = DecimalMark::FromProgram.format(schema.decimal_comma);
     let (words, missing) = (MissingWords(schema.missing_words.as_deref()), schema.missing());
     out.clear();
     for (name, encoding) in schema.feature_columns() {
         let refuse = |reason: &str| error_in_memory(&format!("column {name:?}: {reason}"));
+        let format = schema.number_format(DecimalMark::FromProgram, encoding);
         let value = encoding.value(cell(name), format, words).map_err(|reason| refuse(&reason))?;
         let start = out.len();
         out.resize(start + encoding.width(), 0.0);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    labels::{self, label_key, word_among_numbers},
+    labels::{self, word_among_numbers},
     marks::decimal_marks,
     opened::Opened,
     plan::{Piece, Plan},
@@ -22,7 +22,7 @@ use crate::{
         names::Names,
         numbers::{DecimalMark, is_number},
         schema::{CsvSchema, Encoder},
-        spelling::lookalikes,
+        spelling::{label_key, lookalikes},
     },
     shard::{
         chunk::Chunk,
@@ -50,18 +50,20 @@ struct Learnt {
     marks: Marks,
 }
 
-/// The decimal marks of the first file's columns, which hold for all files.
+/// The decimal marks of the first file's columns, which hold for all files that have its delimiter.
 #[derive(Clone, Debug)]
 struct Marks {
     names: Names,
     marks: Vec<DecimalMark>,
+    delimiter: u8,
 }
 
 impl Marks {
-    /// The mark of each column that `plan` reads.
-    fn of(&self, plan: &Plan) -> Vec<DecimalMark> {
+    /// The mark of each column that `plan` reads, or `None` if its file has another delimiter.
+    fn of(&self, plan: &Plan) -> Option<Vec<DecimalMark>> {
         let mark = |position: usize| Some(self.marks[self.names.find(&plan.sheet.names.list()[position])?]);
-        plan.columns.iter().map(|column| mark(column.position).unwrap_or_default()).collect()
+        let marks = plan.columns.iter().map(|column| mark(column.position).unwrap_or_default());
+        (plan.sheet.dialect.delimiter == self.delimiter).then(|| marks.collect())
     }
 }
 
@@ -156,10 +158,9 @@ impl CsvFiles {
         for portion in &portions {
             read_file(portion.path, |file| {
                 let Opened { plan, first, rest } = Opened::new(&options, &file, Some(portion.path))?;
-                let marks = match &self.learnt {
-                    Some(learnt) => learnt.marks.of(&plan),
-                    None => decimal_marks(&options, &plan, std::slice::from_ref(&first)),
-                };
+                let marks = self.learnt.as_ref().and_then(|learnt| learnt.marks.of(&plan));
+                let marks =
+                    marks.unwrap_or_else(|| decimal_marks(&options, &plan, std::slice::from_ref(&first)));
                 let encoder = Encoder::new(schema, plan.missing.clone(), usize::MAX)?;
                 let convert = |mut piece: Piece| {
                     piece.set_marks(&marks);
@@ -192,17 +193,21 @@ impl CsvFiles {
             |file| Opened::new(options, file, Some(first_path)).map(|opened| (opened.plan, opened.first));
         let (plan, mut first) = read_file(first_path, open)?;
         let marks = decimal_marks(options, &plan, std::slice::from_ref(&first));
+        let delimiter = plan.sheet.dialect.delimiter;
         first.set_marks(&marks);
         let mut survey = Survey::new(options, &plan, &first.records);
         if self.needs_survey() {
             let alike = with_columns_of(options, &plan);
-            let mut add = |mut piece: Piece| {
-                piece.set_marks(&marks);
-                survey.add(&[&piece.records])
-            };
+
             for portion in &portions {
                 read_file(portion.path, |file| {
                     let Opened { plan, first, rest } = Opened::new(&alike, file, Some(portion.path))?;
+                    let own = (plan.sheet.dialect.delimiter != delimiter)
+                        .then(|| decimal_marks(&alike, &plan, std::slice::from_ref(&first)));
+                    let mut add = |mut piece: Piece| {
+                        piece.set_marks(own.as_ref().unwrap_or(&marks));
+                        survey.add(&[&piece.records])
+                    };
                     add(first)?;
                     rest.parse_all(&plan, |_| true, Ok, &mut add)
                 })?;
@@ -221,7 +226,7 @@ impl CsvFiles {
         Ok(Some(Learnt {
             schema,
             are_labels_as_typed,
-            marks: Marks { names: (*first.records.names).clone(), marks },
+            marks: Marks { names: (*first.records.names).clone(), marks, delimiter },
         }))
     }
 

@@ -12,17 +12,15 @@ use crate::{
     records::{
         column::Declared,
         frame::Records,
-        numbers::{is_number, is_padded, parse_either},
+        numbers::{is_number, is_padded, parse_either, whole_number},
         plausible::TextKind,
         profile::{Content, Profile},
         schema::CsvSchema,
-        spelling::{composed, lookalike_reason, loose},
+        spelling::{composed, label_key, lookalike_reason, loose},
     },
     util::{memory::require_memory, print::quoted},
 };
 
-/// Below this size, every whole number is exact in an `f64`.
-const MAX_EXACT_WHOLE: f64 = 1e15;
 /// Numbers are measurements and not classes if this fraction of them occurs only once.
 const SINGLE_FRACTION: f64 = 0.25;
 /// Whole numbers are measurements only if there are this many distinct ones.
@@ -32,21 +30,11 @@ const MAX_LIKELY_CLASSES: usize = 20;
 /// The column names that say that a column is the label.
 const LABEL_NAMES: [&str; 3] = ["label", "labels", "target"];
 
-fn whole_number(label: &str, decimal_comma: bool) -> Option<String> {
-    let number = parse_either(label, decimal_comma)?;
-    (number.fract() == 0.0 && number.abs() < MAX_EXACT_WHOLE).then(|| (number + 0.0).to_string())
-}
-
 /// The usual spelling of a whole number, such as `1` for `+1` or `1.0`. The likes of `01` and `1E2` may be codes, and
 /// are left as they are.
 fn normalised(label: &str, decimal_comma: bool) -> Option<String> {
     let is_code = is_padded(label) || (label.contains(['e', 'E']) && !label.contains(['.', ',']));
     whole_number(label, decimal_comma).map(|number| if is_code { label.into() } else { number })
-}
-
-/// A key that is equal for labels that look like one value.
-pub(super) fn label_key(label: &str) -> String {
-    whole_number(label, false).unwrap_or_else(|| loose(label))
 }
 
 pub(super) fn word_among_numbers(word: &str) -> String {

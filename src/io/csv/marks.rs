@@ -8,8 +8,8 @@ use crate::records::{column::Declared, numbers::DecimalMark};
 
 /// The decimal mark of each column of `plan`, from the cells of `pieces`.
 ///
-/// A column's own cells decide. If they are all like `12` or `1,234`, the first column that shows its mark decides,
-/// unless the delimiter suggests the other mark: commas go with decimal points, and semicolons with decimal commas.
+/// A column's own cells decide. If they are all like `12` or `1,234`, the first column that shows its mark decides. The
+/// delimiter is evidence too: semicolons go with decimal commas, and other delimiters with decimal points.
 pub(super) fn decimal_marks(options: &CsvReader, plan: &Plan, pieces: &[Piece]) -> Vec<DecimalMark> {
     if let Some(comma) = options.decimal_comma {
         return vec![DecimalMark::Known { comma }; plan.columns.len()];
@@ -22,17 +22,27 @@ pub(super) fn decimal_marks(options: &CsvReader, plan: &Plan, pieces: &[Piece]) 
         if has_numbers { columns().find_map(|column| column.certain_mark()) } else { None }
     };
     let own_marks = Vec::from_iter((0..plan.columns.len()).map(own_mark));
-    let suggests_comma = match plan.sheet.dialect.delimiter {
-        b';' => Some(true),
-        b',' => Some(false),
-        _ => None,
-    };
+    let delimiter = plan.sheet.dialect.delimiter;
+    let suggests_comma = delimiter == b';';
+    if delimiter == b',' && own_marks.contains(&Some(false)) {
+        // A quoted `1,2` is then a list, not a number.
+        let mark = |own: &Option<bool>| match own {
+            Some(_) => DecimalMark::Known { comma: false },
+            None => DecimalMark::Borrowed { comma: false },
+        };
+        return own_marks.iter().map(mark).collect();
+    }
     let of_file = match own_marks.iter().find_map(|&mark| mark) {
-        Some(comma) if suggests_comma == Some(!comma) => DecimalMark::Disputed { comma },
-        Some(comma) => DecimalMark::Known { comma },
-        None => DecimalMark::Unknown { suggests_comma: suggests_comma == Some(true) },
+        Some(comma) if comma != suggests_comma => DecimalMark::Disputed { comma },
+        Some(comma) => DecimalMark::Borrowed { comma },
+        None => DecimalMark::Unknown { suggests_comma },
     };
-    own_marks.into_iter().map(|own| own.map_or(of_file, |comma| DecimalMark::Known { comma })).collect()
+    let mark = |own| match own {
+        Some(true) if delimiter == b',' => DecimalMark::Disputed { comma: true },
+        Some(comma) => DecimalMark::Known { comma },
+        None => of_file,
+    };
+    own_marks.into_iter().map(mark).collect()
 }
 
 impl Piece {

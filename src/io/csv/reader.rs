@@ -190,9 +190,10 @@ impl CsvReader {
         self
     }
 
-    /// Sets the words that mean a missing value. They are matched exactly. An empty cell is always missing.
+    /// Sets the words that mean a missing value. Text is matched exactly, and a number by its value. An empty
+    /// cell is always missing.
     ///
-    /// The default words are `NA`, `N/A`, `n/a`, `#N/A`, `NaN`, `nan`, `NULL`, `null` and `?`. In numeric columns, the
+    /// The default words are `NA`, `N/A`, `n/a`, `#N/A`, `NaN`, `nan`, `NULL`, `null`, `\N` and `?`. In numeric columns, the
     /// defaults are matched case-insensitively.
     #[doc(alias = "na_values", alias = "na.strings")]
     #[must_use]

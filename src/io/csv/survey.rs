@@ -101,7 +101,7 @@ impl<'a> Survey<'a> {
         profile.require_valid_numbers(name)?;
         let is_first = self.plan.columns[index].position == 0;
         if self.options.chosen.is_none() {
-            match numbering(name, &self.first.columns[index], is_first) {
+            match numbering(name, &self.first.columns[index], self.plan.missing_words(), is_first) {
                 Numbering::Yes => return Ok(None),
                 Numbering::Perhaps => {
                     let reason = "it counts the rows, which can reveal the class if the file is sorted; drop it with \
@@ -112,7 +112,7 @@ impl<'a> Survey<'a> {
             }
         }
         let fill = if let Missing::Fill(value) = self.plan.missing { value } else { profile.mean };
-        Ok(Some(Encoding::Number { fill }))
+        Ok(Some(Encoding::Number { fill, notation: None }))
     }
 
     fn category_encoding(&self, name: &str, profile: &Profile) -> Result<Encoding> {

@@ -1,6 +1,6 @@
 //! Decodes the bytes of a CSV file, and splits its text into records with their line numbers.
 
-use std::io::Read;
+use std::{borrow::Cow, io::Read};
 
 use csv::StringRecord;
 use memchr::{memchr, memchr2, memchr2_iter};
@@ -111,7 +111,10 @@ pub(super) struct Dialect {
 
 #[derive(Clone, Default)]
 pub(super) struct Record<'a> {
-    cells: StringRecord,
+    /// The cells, with one byte between each and the next.
+    text: Cow<'a, str>,
+    /// The offset in `text` at which each cell starts, and at which one more would.
+    starts: Vec<usize>,
     /// The record as it is written in the file.
     written: &'a str,
     pub line: usize,
@@ -120,15 +123,23 @@ pub(super) struct Record<'a> {
 impl Record<'_> {
     #[inline]
     pub(super) fn cell(&self, column: usize) -> &str {
-        clean(self.cells.get(column).unwrap_or_default())
+        match self.starts.get(column..column + 2) {
+            Some(&[start, next]) => clean(&self.text[start..next - 1]),
+            _ => "",
+        }
+    }
+
+    /// The cells with their padding.
+    fn raw_cells(&self) -> impl Iterator<Item = &str> {
+        self.starts.array_windows().map(|&[start, next]| &self.text[start..next - 1])
     }
 
     pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(clean)
+        self.raw_cells().map(clean)
     }
 
     pub(super) fn len(&self) -> usize {
-        self.cells.len()
+        self.starts.len() - 1
     }
 
     /// The number of cells up to the last that is not empty.
@@ -140,11 +151,11 @@ impl Record<'_> {
     /// lines must be written exactly as a quoted cell is, and those lines must not each look like a row.
     pub(super) fn check_quotes(&self, dialect: Dialect) -> Result<()> {
         let has_lines = |text: &str| memchr2(b'\r', b'\n', text.as_bytes()).is_some();
-        if !has_lines(self.cells.as_slice()) {
+        if !has_lines(&self.text) {
             return Ok(());
         }
         let mut rest = self.written;
-        for (at, cell) in self.cells.iter().enumerate().filter(|(_, cell)| has_lines(cell)) {
+        for (at, cell) in self.raw_cells().enumerate().filter(|(_, cell)| has_lines(cell)) {
             let refuse = |hint: &str| {
                 let hint =
                     format!("{hint}, or use `with_quoting(false)` if the file does not quote its cells");
@@ -198,8 +209,11 @@ impl Dialect {
 /// Reads the records of a text one at a time. Empty lines give none.
 pub(super) struct Parser<'a> {
     text: &'a str,
-    start: usize,
-    reader: csv::Reader<&'a [u8]>,
+    /// The offset in `text` of the next record.
+    offset: usize,
+    delimiter: u8,
+    /// The general parser and its buffer, if the text has quotes. Splitting lines is three times as fast.
+    quoted: Option<(csv::Reader<&'a [u8]>, StringRecord)>,
     lines: LineCounter<'a>,
     record: Record<'a>,
 }
@@ -207,29 +221,83 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// A parser for `text` from the offset `start`. `lines_before` lines of the file come before `text`.
     pub(super) fn new(text: &'a str, start: usize, lines_before: usize, dialect: Dialect) -> Self {
-        let mut builder = csv::ReaderBuilder::new();
-        builder
-            .delimiter(dialect.delimiter)
-            .quoting(dialect.quoting != Some(false))
-            .has_headers(false)
-            .flexible(true);
+        let has_quotes = dialect.quoting != Some(false) && text[start..].contains('"');
+        let reader = || {
+            let mut builder = csv::ReaderBuilder::new();
+            builder.delimiter(dialect.delimiter).has_headers(false).flexible(true);
+            (builder.from_reader(&text.as_bytes()[start..]), StringRecord::new())
+        };
+        let mut lines = LineCounter { line: lines_before + 1, ..LineCounter::new(text.as_bytes()) };
+        if !has_quotes {
+            lines.line_at(start);
+        }
         Self {
             text,
-            start,
-            reader: builder.from_reader(&text.as_bytes()[start..]),
-            lines: LineCounter { line: lines_before + 1, ..LineCounter::new(text.as_bytes()) },
+            offset: start,
+            delimiter: dialect.delimiter,
+            quoted: has_quotes.then(reader),
+            lines,
             record: Record::default(),
         }
     }
 
     pub(super) fn next_record(&mut self) -> Option<&Record<'a>> {
-        let from = self.start + self.reader.position().byte() as usize;
+        let Some((reader, cells)) = &mut self.quoted else { return self.next_line() };
+        let before = reader.position().byte();
         // Text in memory, split at an ASCII byte into records of any length, gives no error.
-        self.reader.read_record(&mut self.record.cells).ok().filter(|&has_record| has_record)?;
-        self.record.written = &self.text[from..self.start + self.reader.position().byte() as usize];
-        self.record.line = self.lines.line_at(from);
+        reader.read_record(cells).ok().filter(|&has_record| has_record)?;
+        let Record { text, starts, written, line } = &mut self.record;
+        let text = text.to_mut();
+        text.clear();
+        starts.clear();
+        starts.push(0);
+        for cell in &*cells {
+            text.push_str(cell);
+            text.push(' ');
+            starts.push(text.len());
+        }
+        *written = &self.text[self.offset..][..(reader.position().byte() - before) as usize];
+        *line = self.lines.line_at(self.offset);
+        self.offset += written.len();
         Some(&self.record)
     }
+
+    /// Splits the next line of a text without quotes.
+    fn next_line(&mut self) -> Option<&Record<'a>> {
+        let LineCounter { text: bytes, offset, line } = &mut self.lines;
+        while let Some(&end @ (b'\r' | b'\n')) = bytes.get(*offset) {
+            *offset += 1;
+            *line += usize::from(end == b'\n' || bytes.get(*offset) != Some(&b'\n'));
+        }
+        let rest = Some(&self.text[*offset..]).filter(|rest| !rest.is_empty())?;
+        let written = &rest[..memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len())];
+        *offset += written.len();
+        let starts = &mut self.record.starts;
+        starts.clear();
+        starts.push(0);
+        push_cell_starts(written.as_bytes(), self.delimiter, starts);
+        starts.push(written.len() + 1);
+        (self.record.text, self.record.written, self.record.line) = (written.into(), written, *line);
+        Some(&self.record)
+    }
+}
+
+/// Appends the offset after each `delimiter` in `line` to `starts`. It tests eight bytes at a time.
+#[inline]
+fn push_cell_starts(line: &[u8], delimiter: u8, starts: &mut Vec<usize>) {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    let (words, last) = line.as_chunks::<8>();
+    for (index, &word) in words.iter().enumerate() {
+        let difference = u64::from_le_bytes(word) ^ u64::from_le_bytes([delimiter; 8]);
+        // This has the high bit of exactly those bytes that are 0.
+        let mut matches = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
+        while matches != 0 {
+            starts.push(8 * index + matches.trailing_zeros() as usize / 8 + 1);
+            matches &= matches - 1;
+        }
+    }
+    let first = line.len() - last.len();
+    starts.extend((first..line.len()).filter(|&at| line[at] == delimiter).map(|at| at + 1));
 }
 
 #[cfg(test)]
@@ -240,11 +308,43 @@ mod tests {
     use crate::util::random::generator;
 
     #[test]
+    fn splitting_lines_agrees_with_the_general_parser() {
+        let (mut random, dialect) = (generator(0), Dialect { delimiter: b',', quoting: None });
+        let records = |text: &str| {
+            let mut parser = Parser::new(text, 0, 0, dialect);
+            let parts = |record: &Record<'_>| (record.line, Vec::from_iter(record.cells().map(String::from)));
+            Vec::from_iter(std::iter::from_fn(|| parser.next_record().map(parts)))
+        };
+        for _ in 0..2000 {
+            let letters = Vec::from_iter("aaé-¬,,,, \r\n".chars());
+            let text = String::from_iter((0..60).map(|_| letters[random.random_range(0..letters.len())]));
+            assert_eq!(records(&format!("{text}\nend")), records(&format!("{text}\n\"end\"")), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn splitting_lines_agrees_with_the_general_parser() {
+        let (mut random, dialect) = (generator(0), Dialect { delimiter: b',', quoting: None });
+        let records = |text: &str| {
+            let mut parser = Parser::new(text, 0, 0, dialect);
+            let parts = |record: &Record<'_>| (record.line, Vec::from_iter(record.cells().map(String::from)));
+            Vec::from_iter(std::iter::from_fn(|| parser.next_record().map(parts)))
+        };
+        for _ in 0..2000 {
+            let letters = Vec::from_iter("aaé-¬,,,, \r\n".chars());
+            let text = String::from_iter((0..60).map(|_| letters[random.random_range(0..letters.len())]));
+            assert_eq!(records(&format!("{text}\nend")), records(&format!("{text}\n\"end\"")), "{text:?}");
+        }
+    }
+
+    #[test]
     fn a_text_is_cut_only_between_its_records() {
         let (mut random, dialect) = (generator(0), Dialect { delimiter: b',', quoting: None });
         let records = |text: &str| {
             let mut parser = Parser::new(text, 0, 0, dialect);
-            Vec::from_iter(std::iter::from_fn(|| parser.next_record().map(|record| record.cells.clone())))
+            Vec::from_iter(std::iter::from_fn(|| {
+                parser.next_record().map(|record| Vec::from_iter(record.raw_cells().map(String::from)))
+            }))
         };
         for _ in 0..2000 {
             let text =

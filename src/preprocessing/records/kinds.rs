@@ -37,7 +37,7 @@ impl Kind {
     /// The encoding of a column of numbers or dates.
     pub(super) fn numeric_encoding(&self) -> Option<Encoding> {
         match self {
-            Self::Numbers => Some(Encoding::Number { fill: 0.0 }),
+            Self::Numbers => Some(Encoding::Number { fill: 0.0, notation: None }),
             Self::Dates(format) => Some(Encoding::Date { format: format.clone() }),
             _ => None,
         }
@@ -59,7 +59,12 @@ pub(super) fn kind_of(records: &Records, index: usize) -> Result<Kind> {
     };
     let mut profile = profile_of(false)?;
     let has_codes = profile.has_padded_numbers && profile.content() == Content::Numbers;
-    if has_codes || (profile.numbers > 0 && profile.word_rows() >= MIN_WORDS_PER_NUMBER * profile.numbers) {
+    if has_codes && numbering_of(records, index) == Numbering::Yes {
+        return Ok(Kind::Identifiers);
+    }
+    // A single word among numbers, however frequent, most likely stands for a missing value.
+    let is_text = profile.words.len() > 1 && profile.word_rows() >= MIN_WORDS_PER_NUMBER * profile.numbers;
+    if has_codes || (profile.numbers > 0 && is_text) {
         profile = profile_of(true)?;
     }
     let content = profile.content();
@@ -83,10 +88,14 @@ pub(super) fn kind_of(records: &Records, index: usize) -> Result<Kind> {
     Err(profile.refuse(name, content, &format!("{hint}, {or_else}")))
 }
 
+fn numbering_of(records: &Records, index: usize) -> Numbering {
+    numbering(&records.names()[index], &records.columns[index], records.missing_words(None), index == 0)
+}
+
 fn kind_of_numbers(records: &Records, index: usize, profile: &Profile) -> Result<Kind> {
     let name = &records.names()[index];
     profile.require_valid_numbers(name)?;
-    match numbering(name, &records.columns[index], index == 0) {
+    match numbering_of(records, index) {
         Numbering::No => Ok(Kind::Numbers),
         Numbering::Yes => Ok(Kind::Identifiers),
         Numbering::Perhaps => {

@@ -149,7 +149,8 @@ impl TableEncoder {
     /// add up.
     ///
     /// The fields are `%Y` and `%y` for the year, `%m` for the month, `%b` or `%B` for its English name, `%d` for the
-    /// day, and `%H`, `%M` and `%S` for the time. Any other character stands for itself. Only the year is required.
+    /// day, `%H` or `%I` and `%p` for the hour, `%M` for the minute and `%S` for the second. Any other character stands for
+    /// itself. Only the year is required. A cell may lack a time that ends the format.
     #[doc(alias("parse_dates", "to_datetime", "strptime"))]
     #[must_use]
     pub fn with_dates(self, names: impl IntoIterator<Item = impl Into<String>>, format: &str) -> Self {
@@ -174,7 +175,7 @@ impl TableEncoder {
             records.find_all(&Vec::from_iter(self.stated.iter().map(|column| column.0.as_str())))?;
         for (index, (_, kind)) in indices.into_iter().zip(&self.stated) {
             if let Kind::Dates(Some(format)) = kind {
-                let expected = "a format with a year, and only the fields %Y %y %m %b %B %d %H %M %S";
+                let expected = "a format with a year, and only the fields %Y %y %m %b %B %d %H %I %p %M %S";
                 require(dates::is_valid_format(format), "the format of the dates", format, expected)?;
             }
             // A column that was left out, perhaps as a leak, must not come back by another option.
@@ -233,6 +234,10 @@ impl Transformer for TableEncoder {
 
         let mut texts = Vec::new();
         for &(index, _) in kinds.iter().filter(|column| column.1 == Kind::Text) {
+            // A rarely filled column can be empty in all of a fold's training rows.
+            if x.strings(Some(&records.names()[index]))?.iter().all(|text| text.is_empty()) {
+                continue;
+            }
             let mut steps = self.text_steps(records, index);
             outputs.push(steps.fit_and_transform(x, None, weights, Internal)?);
             texts.push(steps);
@@ -308,14 +313,17 @@ impl fmt::Display for TableEncoder {
             .into_iter()
             .flat_map(|codes| codes.categories())
             .map(|column| column.1.len());
-        let mut terms = fitted.texts.iter().map(|text| text.second().selected().map_or(0, <[_]>::len));
+        let terms = |name: &str| {
+            let text = fitted.texts.iter().find(|text| text.first().column() == Some(name));
+            text.map_or(0, |text| text.second().selected().map_or(0, <[_]>::len))
+        };
         let mut rows = vec![["column", "type", "features"].map(String::from).to_vec()];
         for (name, kind) in &fitted.kinds {
             let features = match kind {
                 Kind::Numbers => "standardised, with the median for a missing value".into(),
                 Kind::Dates(_) => "days since 1970, standardised, with the median for a missing value".into(),
                 Kind::Categories => format!("one-hot, {} levels", levels.next().unwrap_or(0)),
-                Kind::Text => format!("TF-IDF, {} terms", terms.next().unwrap_or(0)),
+                Kind::Text => format!("TF-IDF, {} terms", terms(name)),
                 Kind::Identifiers | Kind::Dropped => "none".into(),
             };
             rows.push(vec![name.clone(), noun(kind).into(), features]);
