@@ -25,7 +25,7 @@ use crate::{
 /// differ by rounding error.
 ///
 /// ```
-/// use maxmargin::{Predictor, datasets, linalg::{Row, as_features::AsRow}, prelude::*};
+/// use maxmargin::{Predictor, datasets, linalg::Row, prelude::*};
 ///
 /// let ((x, y), mut model) = (datasets::iris(), Pipeline::new(StandardScaler::new(), LogisticRegression::new()));
 /// model.fit(&x, &y)?;

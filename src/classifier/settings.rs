@@ -99,7 +99,7 @@ impl fmt::Display for Regularization {
 /// ```
 /// use maxmargin::{ClassWeights, prelude::*};
 ///
-/// let costly_misses = Svc::new().with_class_weights(ClassWeights::given([("fraud", 20.0)]));
+/// let costly_misses = Svc::<String>::new().with_class_weights(ClassWeights::given([("fraud", 20.0)]));
 /// let even = Svc::<&str>::new().with_class_weights(ClassWeights::balanced());
 /// ```
 #[derive(Clone, Debug, PartialEq)]

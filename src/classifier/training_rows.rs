@@ -74,10 +74,14 @@ impl<'a> TrainingRows<'a> {
         }
     }
 
-    /// The features without their empty columns. A shard keeps all columns, because dropping any would need a copy of
-    /// its rows.
+    /// The features in their best layout, and without their empty columns. A shard is left as it is, because either
+    /// change would need a copy of its rows.
     pub(crate) fn without_empty_columns(&self) -> WithoutEmptyColumns<'a> {
-        if self.is_shard() { WithoutEmptyColumns::whole(&self.x) } else { WithoutEmptyColumns::of(&self.x) }
+        if self.is_shard() {
+            WithoutEmptyColumns::whole(&self.x)
+        } else {
+            WithoutEmptyColumns::of_copy(&self.x, self.x.copy_in_best_layout())
+        }
     }
 
     /// The columns that have the same nonzero value in every row of every rank.

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The maximum number of columns. At this size one covariance matrix takes 512 MB.
-const MAX_COLUMNS: usize = 8000;
+pub(super) const MAX_COLUMNS: usize = 8000;
 /// A column counts as constant if centring reduces its sum of squares to this fraction or less, as the remainder is
 /// rounding error.
 const MIN_CENTRED_FRACTION: f64 = 1e-11;
@@ -34,6 +34,10 @@ impl Shrinkage {
     /// The fixed shrinkage intensity, or `None` if it is automatic.
     pub(super) fn intensity(self) -> Option<f64> {
         if let Self::Fixed(intensity) = self { Some(intensity) } else { None }
+    }
+
+    pub(super) fn validate(self) -> Result<()> {
+        self.intensity().map_or(Ok(()), |intensity| require_fraction("the shrinkage", intensity))
     }
 
     pub(super) fn describe(self, description: Description) -> Description {
@@ -106,25 +110,55 @@ pub(super) fn scatters<'a>(
     rows: &'a Rows<'_>,
     shrinkage: Shrinkage,
 ) -> Result<impl Iterator<Item = Result<Scatter>> + 'a> {
-    if let Some(intensity) = shrinkage.intensity() {
-        require_fraction("the shrinkage", intensity)?;
-    }
+    let scatter = scatter_of(rows, shrinkage)?;
+    Ok(rows_by_class(&rows.targets, rows.class_count).into_iter().map(move |members| scatter(&members)))
+}
+
+/// A function that computes the [`Scatter`] of the given members of `rows`.
+pub(super) fn scatter_of<'a>(
+    rows: &'a Rows<'_>,
+    shrinkage: Shrinkage,
+) -> Result<impl Fn(&[usize]) -> Result<Scatter> + 'a> {
+    shrinkage.validate()?;
     if rows.x.ncols() > MAX_COLUMNS {
         let hint = "select fewer, or use `LogisticRegression` or naive Bayes";
         return Err(Error::too_large("columns for a covariance", MAX_COLUMNS, hint));
     }
     let monitor = Monitor::new(&Default::default(), 1, rows.cache.monitor.clone());
     let overall = (shrinkage == Shrinkage::Automatic).then(|| Moments::of(&rows.x, &rows.weights).variances);
-    Ok(rows_by_class(&rows.targets, rows.class_count).into_iter().map(move |members| {
+    Ok(move |members: &[usize]| {
         let weights: Vec<f64> = members.iter().map(|&row| rows.weights[row]).collect();
-        let design = Design::new(rows.x.select(&members), true, OffsetLimit::ROUNDING, &monitor);
+        let design = Design::new(rows.x.select(members), true, OffsetLimit::ROUNDING, &monitor);
         let mut scatter = Scatter::new(&design, &weights)?;
         match &overall {
             Some(variances) => scatter.shrink_correlations(&design, &weights, variances),
             None => scatter.shrink(shrinkage.intensity().unwrap_or(0.0)),
         }
         Ok(scatter)
-    }))
+    })
+}
+
+/// The Ledoit–Wolf intensity for the standardised columns of one class, and the diagonal that its scatter matrix is
+/// shrunk towards.
+///
+/// `squares` is the diagonal of that matrix, `norm` the sum of the squared correlations, and `fourth_moment` the mean
+/// of ‖standardised row‖⁴. A column that is constant in this class takes its scale from its `overall` variance.
+pub(super) fn automatic_intensity(
+    squares: &Array1<f64>,
+    norm: f64,
+    fourth_moment: f64,
+    weights: &[f64],
+    overall: &[f64],
+) -> (f64, Array1<f64>) {
+    let total: f64 = weights.iter().sum();
+    let varying = squares.iter().filter(|&&square| square > 0.0).count() as f64;
+    let mean_variance = varying / squares.len() as f64;
+    // The intensity is the variance of the correlations, divided by their squared distance from the target.
+    let distance = norm - varying * mean_variance;
+    let variance = (fourth_moment - norm) * unit_weight(weights) / total;
+    let intensity = if distance > 0.0 { (variance / distance).clamp(0.0, 1.0) } else { 0.0 };
+    let unit = |at: usize| if squares[at] > 0.0 { squares[at] } else { total * overall[at] };
+    (intensity, Array1::from_shape_fn(squares.len(), |at| mean_variance * unit(at)))
 }
 
 impl Scatter {
@@ -171,19 +205,11 @@ impl Scatter {
         let total: f64 = weights.iter().sum();
         let squares = self.matrix.diag().to_owned();
         let scales = squares.mapv(|square| if square > 0.0 { square.sqrt().recip() } else { 0.0 });
-        let varying = squares.iter().filter(|&&square| square > 0.0).count() as f64;
-        let mean_variance = varying / squares.len() as f64;
-
-        // The intensity is the variance of the correlations, divided by their squared distance from the target.
         let correlation = |((i, j), value): ((usize, usize), &f64)| value * scales[i] * scales[j];
         let norm: f64 = self.matrix.indexed_iter().map(|entry| correlation(entry).powi(2)).sum();
-        let distance = norm - varying * mean_variance;
         let fourth_moment = self.fourth_moment(design, weights, &(&scales * total.sqrt())) / total;
-        let variance = (fourth_moment - norm) * unit_weight(weights) / total;
-        let intensity = if distance > 0.0 { (variance / distance).clamp(0.0, 1.0) } else { 0.0 };
-
-        let unit = |at: usize| if squares[at] > 0.0 { squares[at] } else { total * overall[at] };
-        self.shrink_towards(intensity, &Array1::from_shape_fn(squares.len(), |at| mean_variance * unit(at)));
+        let (intensity, target) = automatic_intensity(&squares, norm, fourth_moment, weights, overall);
+        self.shrink_towards(intensity, &target);
     }
 
     /// The sum of weight · ‖scales · (x − mean)‖⁴ over the rows of `design`.

@@ -23,5 +23,7 @@ mod covariance;
 mod lda;
 mod pooled;
 mod qda;
+mod residuals;
+mod whitener;
 
 pub use self::{lda::Lda, qda::Qda};

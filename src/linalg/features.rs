@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    numeric::simd::prefetch,
+    numeric::simd::{dispatch, prefetch},
     progress::Monitor,
     util::parallel::{InParallel, for_each_row},
 };
@@ -51,6 +51,8 @@ pub(crate) struct FoldPart {
 
 /// The number of rows that one parallel task checks or converts: enough to outweigh the cost of scheduling it.
 const TASK_ROWS: usize = 2048;
+/// The number of contiguous values that one parallel task checks, for the same reason.
+const TASK_VALUES: usize = 1 << 17;
 
 impl<'a> Features<'a> {
     pub(super) fn new(holder: Holder<'a>) -> Self {
@@ -177,7 +179,7 @@ impl<'a> Features<'a> {
     /// A dense `f64` copy of the features.
     #[doc(alias = "toarray")]
     pub fn to_dense(&self) -> Array2<f64> {
-        self.map_dense(|_| ())
+        if self.is_strided() { self.gathered() } else { self.map_dense(|_| ()) }
     }
 
     /// A dense, row-major copy in which `change` has been applied to each row.
@@ -249,8 +251,36 @@ impl<'a> Features<'a> {
     fn validate_by(&self, is_valid: impl Fn(f64) -> bool + Sync) -> Result<()> {
         self.holder.check()?;
         check_width(self.ncols())?;
+        if self.is_all_finite() {
+            return Ok(());
+        }
         let bad = self.first_invalid(is_valid);
         bad.map_or(Ok(()), |(row, column, value)| Err(Error::NonFiniteFeature { row, column, value }))
+    }
+
+    /// A quick test, in the order of the memory, that every value is finite. It is `false` for a few rows of a larger
+    /// matrix, or if the values are not contiguous.
+    fn is_all_finite(&self) -> bool {
+        fn check<T: Copy + Into<f64> + Sync>(values: Option<&[T]>) -> bool {
+            let is_finite = |values: &[T]| {
+                // A fold without an early exit lets the compiler vectorise the loop.
+                dispatch!(|_simd| values
+                    .iter()
+                    .fold(true, |ok, &value| ok & (value.into().abs() <= f64::MAX)))
+            };
+            values.is_some_and(|values| match values.len() {
+                0..=TASK_VALUES => is_finite(values),
+                _ => !values.chunks(TASK_VALUES).in_parallel().map(is_finite).contains(&false),
+            })
+        }
+        2 * self.nrows() >= self.storage_dim().0
+            && match self.storage() {
+                Storage::Dense64(x) => check(x.to_slice_memory_order()),
+                Storage::Dense32(x) => check(x.to_slice_memory_order()),
+                Storage::Sparse64(x) => check(Some(x.values())),
+                Storage::Sparse32(x) => check(Some(x.values())),
+                Storage::Spooled(_) | Storage::Raw(_) => false,
+            }
     }
 
     /// The first stored value that fails `is_valid`, as (row in the underlying matrix, column, value).

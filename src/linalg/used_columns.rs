@@ -6,6 +6,7 @@
 use super::{
     csr::CsrMatrix,
     features::{AsFeatures, Features},
+    matrix::Matrix,
 };
 
 /// The minimum width at which empty columns are removed. In a narrower matrix they cost almost nothing.
@@ -94,25 +95,32 @@ impl UsedColumns {
 /// Features, without their empty columns if there are many.
 pub(crate) struct WithoutEmptyColumns<'a> {
     original: Features<'a>,
-    compact: Option<(UsedColumns, CsrMatrix)>,
+    copy: Option<Matrix>,
+    used: Option<UsedColumns>,
 }
 
 impl<'a> WithoutEmptyColumns<'a> {
     pub(crate) fn of(x: &Features<'a>) -> Self {
-        let compact = UsedColumns::of(x).map(|used| {
-            let copy = used.narrow(x);
-            (used, copy)
-        });
-        Self { original: x.clone(), compact }
+        Self::whole(x).narrowed()
     }
 
     /// Wraps `x` without removing any column.
     pub(crate) fn whole(x: &Features<'a>) -> Self {
-        Self { original: x.clone(), compact: None }
+        Self { original: x.clone(), copy: None, used: None }
+    }
+
+    /// Wraps `x`, or instead a `copy` of it in another layout.
+    pub(crate) fn of_copy(x: &Features<'a>, copy: Option<Matrix>) -> Self {
+        Self { copy, ..Self::whole(x) }.narrowed()
+    }
+
+    fn narrowed(self) -> Self {
+        let Some(used) = UsedColumns::of(&self.features()) else { return self };
+        Self { copy: Some(used.narrow(&self.features()).into()), used: Some(used), ..self }
     }
 
     pub(crate) fn features(&self) -> Features<'_> {
-        self.compact.as_ref().map_or_else(|| self.original.clone(), |(_, copy)| copy.as_features())
+        self.copy.as_ref().map_or_else(|| self.original.clone(), AsFeatures::as_features)
     }
 
     /// The original index of each column of [`Self::features`].
@@ -122,7 +130,7 @@ impl<'a> WithoutEmptyColumns<'a> {
 
     /// The original index of the column at `index` in [`Self::features`].
     pub(crate) fn column(&self, index: usize) -> usize {
-        self.compact.as_ref().map_or(index, |(used, _)| used.columns[index] as usize)
+        self.used.as_ref().map_or(index, |used| used.columns[index] as usize)
     }
 }
 

@@ -6,13 +6,14 @@
 
 use super::loss::LogLoss;
 use crate::{
+    numeric::{
+        math::{ln_1p, p_ln_p_all},
+        simd::{PADDING, Simd, dispatch},
+        vector::dot,
+    },
     optimize::{ExactLoss, Loss, Total, balance_signs_on_ranks},
     util::parallel::InParallel,
 };
-
-fn p_ln_p(p: f64) -> f64 {
-    if p > 0.0 { p * p.ln() } else { 0.0 }
-}
 
 impl ExactLoss for LogLoss {
     fn total(&self, scores: &[f64]) -> f64 {
@@ -82,22 +83,64 @@ impl ExactLoss for LogLoss {
         }
     }
 
-    fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
-        let cost = self.costs[row];
-        let probability = |derivative: f64| (scale * derivative.abs() / cost).min(1.0);
-        let own = if derivatives.len() == 1 { 0 } else { self.targets[row] };
-        let wrong = probability(derivatives[own]);
-        let wrong_terms = match derivatives {
-            [_] => p_ln_p(wrong),
-            _ => (0..derivatives.len())
-                .filter(|&class| class != own)
-                .map(|class| p_ln_p(probability(derivatives[class])))
-                .sum(),
-        };
-        // The true class's term, in a form that stays accurate for a tiny mass.
-        let own_term = if wrong < 1.0 { (1.0 - wrong) * (-wrong).ln_1p() } else { 0.0 };
-        cost * (wrong_terms + own_term)
+    fn conjugate(&self, first: usize, derivatives: &[f64], scale: f64) -> f64 {
+        let k = self.outputs();
+        let costs = &self.costs[first..][..derivatives.len() / k];
+        dispatch!(|simd| {
+            let mut masses = vec![0.0; derivatives.len().next_multiple_of(PADDING)];
+            // The probability of all wrong classes together.
+            let mut wrong = vec![0.0; costs.len().next_multiple_of(PADDING)];
+            let probability = |derivative: f64, cost: f64| {
+                let probability = scale * derivative.abs() / cost;
+                if probability < 1.0 { probability } else { 1.0 }
+            };
+            if k == 1 {
+                for (mass, (&derivative, &cost)) in masses.iter_mut().zip(derivatives.iter().zip(costs)) {
+                    *mass = probability(derivative, cost);
+                }
+                wrong.copy_from_slice(&masses);
+            } else {
+                for (row, (masses, derivatives)) in
+                    masses.chunks_mut(k).zip(derivatives.chunks(k)).enumerate()
+                {
+                    for (mass, &derivative) in masses.iter_mut().zip(derivatives) {
+                        *mass = probability(derivative, costs[row]);
+                    }
+                    wrong[row] = std::mem::take(&mut masses[self.targets[first + row]]);
+                }
+            }
+            p_ln_p_all(simd, &mut masses);
+            let mut terms = own_terms(simd, &wrong);
+            if k == 1 {
+                terms.iter_mut().zip(&masses).for_each(|(term, mass)| *term += mass);
+            } else {
+                terms
+                    .iter_mut()
+                    .zip(masses.chunks(k))
+                    .for_each(|(term, masses)| *term += masses.iter().sum::<f64>());
+            }
+            dot(costs, &terms)
+        })
     }
+}
+
+/// p ln p for the probability p of each row's true class, given that of the `wrong` ones. It stays accurate where that is
+/// tiny.
+#[inline(always)]
+fn own_terms<S: Simd>(simd: S, wrong: &[f64]) -> Vec<f64> {
+    let (mut terms, mut logarithms) = (wrong.to_vec(), wrong.to_vec());
+    for (term, odds) in terms.iter_mut().zip(&mut logarithms) {
+        *term = 1.0 - *term;
+        *odds = if *odds < 0.5 { *odds / *term } else { 0.0 };
+    }
+    p_ln_p_all(simd, &mut terms);
+    for value in S::as_mut_simd_f64s(&mut logarithms).0 {
+        *value = ln_1p(simd, *value);
+    }
+    for (term, (&wrong, logarithm)) in terms.iter_mut().zip(wrong.iter().zip(logarithms)) {
+        *term = if wrong < 0.5 { (wrong - 1.0) * logarithm } else { *term };
+    }
+    terms
 }
 
 #[cfg(test)]
@@ -106,7 +149,7 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
-    use crate::{numeric::vector::dot, util::random::generator};
+    use crate::util::random::generator;
 
     const ROWS: usize = 40;
 
@@ -117,9 +160,7 @@ mod tests {
 
     /// Σ loss + Σ conjugate − derivatives·scores, which is never negative.
     fn fenchel_gap(loss: &LogLoss, scores: &[f64], derivatives: &[f64]) -> f64 {
-        let rows = derivatives.chunks(loss.outputs()).enumerate();
-        loss.total(scores) + rows.map(|(row, derivatives)| loss.conjugate(row, derivatives, 1.0)).sum::<f64>()
-            - dot(derivatives, scores)
+        loss.total(scores) + loss.conjugate(0, derivatives, 1.0) - dot(derivatives, scores)
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod information;
 mod likelihood;
 mod local_maxima;
 mod loss;
+mod path;
 mod profile;
 mod ratio_test;
 pub(crate) mod regression;

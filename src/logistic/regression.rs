@@ -9,7 +9,7 @@ use super::{
     inference::{Kind, Statistics},
     separation::MAX_EXACT_SIZE,
     stream::Stream,
-    training::{Options, Trained, is_small_enough, train},
+    training::{Options, Trained, Trainer, is_small_enough, train, with_trainer},
 };
 use crate::{
     classifier::{
@@ -19,7 +19,7 @@ use crate::{
         linear_model::{LinearModel, linear_settings},
         samples::Samples,
         scores::{Scores, log_probabilities, log_sigmoid},
-        settings::{Settings, common_settings},
+        settings::{Regularization, Settings, common_settings},
         training_rows::TrainingRows,
     },
     error::{Error, Result, require_near_optimum},
@@ -328,26 +328,24 @@ impl<L: Label> LogisticRegression<L> {
         samples: &Samples<'_, L>,
         c_values: impl IntoIterator<Item = f64>,
     ) -> Result<Vec<Self>> {
-        let mut models: Vec<Self> = Vec::new();
-        for c in c_values {
-            let mut model = self.clone().with_c(c);
-            model.fit_from(
-                samples,
-                models.last().and_then(|last| last.fitted.as_ref()).map(|last| &last.model),
-            )?;
-            models.push(model);
+        let samples = &*self.settings.class_weights.kept(samples)?;
+        let rows = TrainingRows::in_memory(&samples.rows);
+        let mut models = Vec::from_iter(c_values.into_iter().map(|c| self.clone().with_c(c)));
+        let is_unpenalised = |model: &Self| model.settings.regularization == Regularization::c(f64::INFINITY);
+        let mut start = self.options.warm_start.clone();
+        for models in models.chunk_by_mut(|a, b| is_unpenalised(a) == is_unpenalised(b)) {
+            let (options, is_unpenalised) = (models[0].options.clone(), is_unpenalised(&models[0]));
+            let fit_all = |trainer: &mut Trainer<'_>| {
+                models.iter_mut().try_for_each(|model| {
+                    let trained =
+                        trainer.fit(model.settings.resolve(samples, model.tolerance())?, start.as_ref())?;
+                    model.keep(&samples.classes, trained).map(drop)
+                })
+            };
+            in_pool(|| with_trainer(&rows, &options, is_unpenalised, fit_all))?;
+            start = models.last().and_then(|last| last.fitted.as_ref()).map(|last| last.model.clone());
         }
         Ok(models)
-    }
-
-    fn fit_from(&mut self, samples: &Samples<'_, L>, start: Option<&LinearModel>) -> Result<FitReport> {
-        let samples = &*self.settings.class_weights.kept(samples)?;
-        let settings = self.settings.resolve(samples, self.tolerance())?;
-        let start = start.or(self.options.warm_start.as_ref());
-        let rows = &samples.rows;
-        let options = &self.options;
-        let trained = in_pool(|| train(&TrainingRows::in_memory(rows), settings, options, start))?;
-        self.keep(&samples.classes, trained)
     }
 
     /// Stores a trained model, unless its solver stopped by itself far from the optimum.
@@ -439,7 +437,11 @@ impl<L: Label> LogisticRegression<L> {
 
 impl<L: Label> Classifier<L> for LogisticRegression<L> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
-        self.fit_from(samples, None)
+        let samples = &*self.settings.class_weights.kept(samples)?;
+        let settings = self.settings.resolve(samples, self.tolerance())?;
+        let (rows, options) = (TrainingRows::in_memory(&samples.rows), &self.options);
+        let trained = in_pool(|| train(&rows, settings, options, options.warm_start.as_ref()))?;
+        self.keep(&samples.classes, trained)
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {

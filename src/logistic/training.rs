@@ -7,6 +7,7 @@ use super::{
     likelihood::{Likelihood, Prior},
     local_maxima::local_maxima,
     loss::LogLoss,
+    path::Path,
     separation::{self, MAX_EXACT_SIZE},
 };
 use crate::{
@@ -19,13 +20,14 @@ use crate::{
     },
     error::{Error, Result, require_positive},
     linalg::{
+        constant::ConstantColumns,
         features::{AsFeatures, Features},
         used_columns::WithoutEmptyColumns,
     },
     numeric::vector::group_sums,
     optimize::{
         Barrier, Certificate, Descent, Design, FixedStep, Goal, Loss, Method, Newton, NewtonSystem,
-        Objective, OffsetLimit, Penalty, Proximal, Run, check_hessian_size,
+        Objective, OffsetLimit, Penalty, Proximal, RowSpan, Run, check_hessian_size,
     },
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
@@ -109,56 +111,122 @@ fn check_firth(rows: &TrainingRows<'_>, options: &Options) -> Result<()> {
 /// from `start` if that is given.
 pub(super) fn train(
     rows: &TrainingRows<'_>,
-    mut settings: Resolved,
+    settings: Resolved,
     options: &Options,
     start: Option<&LinearModel>,
 ) -> Result<Trained> {
-    let penalty = Penalty::new(&settings, options.l1_ratio)?;
-    if rows.is_shard() {
-        penalty.check_for_shard(settings.c)?;
-        if !matches!(options.solver, Solver::Auto | Solver::Newton | Solver::NewtonCg) {
-            return Err(Error::unsupported(
-                format!("{:?} cannot fit a shard", options.solver),
-                "use `Solver::Auto`",
-            ));
-        }
+    with_trainer(rows, options, settings.c.is_infinite(), |trainer| trainer.fit(settings, start))
+}
+
+/// Prepares `rows` for fits with these `options`, and calls `work` to make them. `is_unpenalised` says whether C is
+/// infinite in all of them, or else in none.
+pub(super) fn with_trainer<T>(
+    rows: &TrainingRows<'_>,
+    options: &Options,
+    is_unpenalised: bool,
+    work: impl FnOnce(&mut Trainer<'_>) -> Result<T>,
+) -> Result<T> {
+    if rows.is_shard() && !matches!(options.solver, Solver::Auto | Solver::Newton | Solver::NewtonCg) {
+        return Err(Error::unsupported(
+            format!("{:?} cannot fit a shard", options.solver),
+            "use `Solver::Auto`",
+        ));
     }
-    let (penalty, c) = if settings.c.is_infinite() { (Penalty::NONE, 1.0) } else { (penalty, settings.c) };
-    let k = LinearModel::outputs(rows.class_count);
-    let has_hessian = options.solver == Solver::Newton && penalty.lasso == 0.0;
-    let mut model = zero_model(&rows.x, rows.class_count, start, has_hessian)?;
-    // Empty columns are kept for inference, which must be able to report one as collinear.
-    let supports_inference = penalty.is_none() && is_small_enough(rows.x.ncols(), rows.class_count);
     if options.firth {
         check_firth(rows, options)?;
     }
-    Design::require_memory_for(&rows.x, k)?;
+    Design::require_memory_for(&rows.x, LinearModel::outputs(rows.class_count))?;
+    // Empty columns are kept for inference, which must be able to report one as collinear.
+    let supports_inference = is_unpenalised && is_small_enough(rows.x.ncols(), rows.class_count);
     let x =
         if supports_inference { WithoutEmptyColumns::whole(&rows.x) } else { rows.without_empty_columns() };
-
-    let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
+    let monitor = Monitor::new(&Default::default(), 1, rows.cache.monitor.clone());
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
         .without_offsets(OffsetLimit::ROUNDING);
-    require_memory("the fit", design.working_memory(k))?;
-    let costs = settings.costs(c, rows.is_shard());
-    let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
-    let problem = Problem { objective: Objective { design: &design, loss: &loss, penalty }, loss: &loss };
+    monitor.poll()?;
+    work(&mut Trainer {
+        rows,
+        options,
+        x: &x,
+        design,
+        supports_inference,
+        span: None,
+        constants: None,
+        path: Path::default(),
+    })
+}
 
-    let cache_key = options.path_key().map(|key| rows.cache.key(key));
-    let earlier = cache_key
-        .as_ref()
-        .and_then(|cache_key| rows.cache.take((0, 0), cache_key))
-        .map(|start| start.solution);
-    let start = earlier.or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
-    let (theta, report) = monitor.watch(|watcher| problem.solve(start, &settings, options, watcher))?;
-    if let Some(cache_key) = &cache_key {
-        rows.cache.keep((0, 0), cache_key, || WarmStart::cold(theta.clone()));
+/// The set-up that the fits of a regularisation path share, and what each passes on to the next.
+pub(super) struct Trainer<'a> {
+    rows: &'a TrainingRows<'a>,
+    options: &'a Options,
+    x: &'a WithoutEmptyColumns<'a>,
+    design: Design<'a>,
+    supports_inference: bool,
+    span: Option<RowSpan>,
+    constants: Option<ConstantColumns>,
+    path: Path,
+}
+
+impl Trainer<'_> {
+    /// Makes the next fit. The first starts from a solution in the search cache if there is one, and otherwise from
+    /// `start` if that is given.
+    pub(super) fn fit(&mut self, mut settings: Resolved, start: Option<&LinearModel>) -> Result<Trained> {
+        let Self { rows, options, x, .. } = *self;
+        let penalty = Penalty::new(&settings, options.l1_ratio)?;
+        if rows.is_shard() {
+            penalty.check_for_shard(settings.c)?;
+        }
+        let (penalty, c) =
+            if settings.c.is_infinite() { (Penalty::NONE, 1.0) } else { (penalty, settings.c) };
+        let k = LinearModel::outputs(rows.class_count);
+        let has_hessian = options.solver == Solver::Newton && penalty.lasso == 0.0;
+        let mut model = zero_model(&rows.x, rows.class_count, start, has_hessian)?;
+
+        let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
+        let design = &self.design.watched_by(&monitor);
+        require_memory("the fit", design.working_memory(k))?;
+        if self.span.is_none() && options.solver == Solver::Auto && settings.max_iterations.is_none() {
+            self.span = RowSpan::of(design, penalty, k)?;
+        }
+        let costs = settings.costs(c, rows.is_shard());
+        let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
+        let problem = Problem { objective: Objective { design, loss: &loss, penalty }, loss: &loss };
+
+        let cache_key = options.path_key().map(|key| rows.cache.key(key));
+        let earlier = cache_key.as_ref().and_then(|cache_key| rows.cache.take((0, 0), cache_key));
+        let start = (self.path.last().or(earlier.map(|start| start.solution)))
+            .or_else(|| start.map(|start| design.shifted(&start.theta(x.columns()))));
+        let (theta, report) = monitor.watch(|watcher| {
+            let proposal = match &self.span {
+                Some(span) => Some(problem.solve_in_span(span, settings.tolerance, watcher)?),
+                None if options.solver == Solver::Auto && !penalty.is_none() => {
+                    self.path.follow(&problem.objective, &problem.certificate(), &settings, watcher)?
+                }
+                None => None,
+            };
+            let Some((theta, report)) = proposal else {
+                return problem.solve(start, &settings, options, watcher);
+            };
+            let steps = report.iterations();
+            if report.converged() || Some(steps) == settings.max_iterations {
+                return Ok((theta, report));
+            }
+            settings.max_iterations = settings.max_iterations.map(|limit| limit - steps);
+            let (theta, report) =
+                watcher.after(steps, |watcher| problem.solve(Some(theta), &settings, options, watcher))?;
+            Ok((theta, report.after(steps)))
+        })?;
+        if let Some(cache_key) = &cache_key {
+            rows.cache.keep((0, 0), cache_key, || WarmStart::cold(theta.clone()));
+        }
+        model.fill(0..k, &design.unshifted(&theta), x.columns())?;
+        model.absorb(self.constants.get_or_insert_with(|| rows.nonzero_constants()), options.intercept);
+        let has_statistics = self.supports_inference && report.converged();
+        let statistics = has_statistics.then(|| problem.statistics(theta.clone())).transpose()?;
+        self.path.record(c, theta);
+        Ok(Trained { model, report, statistics })
     }
-    model.fill(0..k, &design.unshifted(&theta), x.columns())?;
-    model.absorb(&rows.nonzero_constants(), options.intercept);
-    let statistics =
-        (supports_inference && report.converged()).then(|| problem.statistics(theta)).transpose()?;
-    Ok(Trained { model, report, statistics })
 }
 
 /// Checks that `start` matches the data and, if the solver `has_hessian`, that the Hessian is not too large. Returns a
@@ -187,6 +255,28 @@ struct Problem<'a> {
 }
 
 impl Problem<'_> {
+    fn certificate(&self) -> Certificate<'_> {
+        Certificate { design: self.objective.design, loss: self.loss, penalty: self.objective.penalty }
+    }
+
+    /// Solves the problem in the `span` of its rows, and checks the result against the rows themselves.
+    fn solve_in_span(
+        &self,
+        span: &RowSpan,
+        tolerance: f64,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(Vec<f64>, FitReport)> {
+        let design = &span.design(self.objective.design);
+        let reduced = Problem { objective: Objective { design, ..self.objective }, loss: self.loss };
+        let goal = Goal::new(tolerance, MAX_NEWTON_STEPS);
+        let mut run = Run::new(&reduced.objective, reduced.null_model());
+        run.supplies_dual = true;
+        run.approach(&mut Newton::new(NewtonSystem::Auto), &reduced.objective, goal, watcher)?;
+        run.point.theta = span.lift(self.objective.design, &run.point.theta);
+        let (report, _) = run.check((&self.objective, &self.certificate()), goal)?;
+        Ok((run.point.theta, report))
+    }
+
     fn solve(
         &self,
         start: Option<Vec<f64>>,
@@ -195,7 +285,7 @@ impl Problem<'_> {
         watcher: &mut Watcher<'_>,
     ) -> Result<(Vec<f64>, FitReport)> {
         let objective = &self.objective;
-        let Objective { design, penalty, .. } = self.objective;
+        let penalty = objective.penalty;
         if options.firth {
             let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
             let likelihood = Likelihood { objective: self.objective, loss: self.loss, prior: Prior::Firth };
@@ -207,7 +297,7 @@ impl Problem<'_> {
         let smoothing = |_, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]| {
             _ = self.loss.evaluate(0, scores, derivatives, curvatures)
         };
-        let certificate = Certificate { design, loss: self.loss, penalty };
+        let certificate = self.certificate();
         let barrier =
             Barrier { certificate, outputs: self.loss.outputs(), smoothing: &smoothing, barriers_per_row: 0 };
         barrier.or_else(settings.tolerance, settings.max_iterations, watcher, |limit, watcher| {
@@ -227,15 +317,14 @@ impl Problem<'_> {
         watcher: &mut Watcher<'_>,
     ) -> Result<(Vec<f64>, FitReport)> {
         let objective = &self.objective;
-        let Objective { design, penalty, .. } = self.objective;
+        let penalty = objective.penalty;
         let mut run = self.begin(start, options, watcher)?;
         run.supplies_dual = true;
         let ending = run.approach(method, objective, goal, watcher)?;
         // The duality gap also closes at an infimum, so it cannot show that a finite minimum exists.
         let is_finite = !penalty.is_none()
             || watcher.aside(|watcher| separation::check(objective, self.loss, &run.point.theta, watcher))?;
-        let certificate = Certificate { design, loss: self.loss, penalty };
-        let mut report = run.prove(ending, method, (objective, &certificate), goal, watcher)?;
+        let mut report = run.prove(ending, method, (objective, &self.certificate()), goal, watcher)?;
         if report.converged() && !is_finite {
             report = report.with_stop_reason(StopReason::Stalled);
         }

@@ -70,6 +70,22 @@ fn sum_pairs(a: Row<'_>, b: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
             }
         });
         sums.iter_mut().zip(last_a.iter().zip(last_b)).for_each(|(sum, (&a, &b))| *sum += term(a, b));
+    } else if let (Some(columns), Some(other_columns)) = (a.columns, b.columns) {
+        let (mut i, mut j) = (0, 0);
+        // Which row has the next column is unpredictable, so the loop has no branch on that.
+        while i < columns.len() && j < other_columns.len() {
+            let column = columns[i].min(other_columns[j]);
+            let (in_a, in_b) = (columns[i] == column, other_columns[j] == column);
+            let value = |values: &[f64], at: usize, is_in: bool| {
+                f64::from_bits(values[at].to_bits() * u64::from(is_in))
+            };
+            sums[column as usize % SUMS] += term(value(a.values, i, in_a), value(b.values, j, in_b));
+            i += usize::from(in_a);
+            j += usize::from(in_b);
+        }
+        (i..columns.len()).for_each(|i| sums[columns[i] as usize % SUMS] += term(a.values[i], 0.0));
+        (j..other_columns.len())
+            .for_each(|j| sums[other_columns[j] as usize % SUMS] += term(0.0, b.values[j]));
     } else {
         let [mut a, mut b] = [a, b].map(|row| row.iter().peekable());
         while let Some(column) = [a.peek(), b.peek()].into_iter().flatten().map(|entry| entry.0).min() {

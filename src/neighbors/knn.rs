@@ -26,6 +26,7 @@ use crate::{
     linalg::{
         Matrix,
         constant::ConstantColumns,
+        copies::{Merged, first_copies, has_many_copies},
         features::{AsFeatures, Features},
         need::MemoryEstimate,
     },
@@ -82,6 +83,35 @@ struct Fitted<L> {
     /// The search index, which is built on first use.
     #[cfg_attr(feature = "serde", serde(skip))]
     index: OnceLock<Index>,
+    /// The training set with its duplicates merged, if it has many. It gives the same votes with far fewer ties.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    distinct: OnceLock<Option<Box<Self>>>,
+}
+
+impl<L: Label> Fitted<L> {
+    /// The training set in which to count votes.
+    fn voters(&self) -> Result<&Self> {
+        let merge = || {
+            let x = self.x.as_features();
+            if !has_many_copies(&x) {
+                return Ok(None);
+            }
+            MemoryEstimate::per_row(8).copies(1).require("the distinct rows", &x)?;
+            let merged = Merged::new(first_copies(&x, &|row| self.targets[row]));
+            Ok(Some(Box::new(Self {
+                classes: self.classes.clone(),
+                x: x.select(&merged.rows).to_matrix(),
+                targets: merged.rows.iter().map(|&row| self.targets[row]).collect(),
+                weights: merged.sums(&self.weights),
+                origins: Vec::new(),
+                report: None,
+                constants: self.constants.clone(),
+                index: OnceLock::new(),
+                distinct: OnceLock::new(),
+            })))
+        };
+        Ok(get_or_make(&self.distinct, merge)?.as_deref().unwrap_or(self))
+    }
 }
 
 impl<L> Default for Knn<L> {
@@ -149,7 +179,7 @@ impl<L: Label> Knn<L> {
         let origins = &self.fitted()?.origins;
         let x = x.as_features();
         x.validate()?;
-        self.search(&x, Ties::Earliest, 3 * self.neighbors, |neighbors| {
+        self.search(self.fitted()?, &x, Ties::Earliest, 3 * self.neighbors, |neighbors| {
             neighbors
                 .into_iter()
                 .map(|neighbor| Neighbor { row: origins[neighbor.row], ..neighbor })
@@ -161,12 +191,12 @@ impl<L: Label> Knn<L> {
     /// size of one answer in 8-byte numbers, for the memory estimate.
     fn search<T: Send>(
         &self,
+        Fitted { x, weights, index, .. }: &Fitted<L>,
         queries: &Features<'_>,
         ties: Ties,
         answer_numbers: usize,
         answer: impl Fn(Vec<Neighbor>) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let Fitted { x, weights, index, .. } = self.fitted()?;
         queries.check_width(x.ncols())?;
         let training = TrainingSet { x: x.as_features(), weights, count: self.neighbors, ties };
         let index = get_or_make(index, || {
@@ -223,6 +253,7 @@ impl<L: Label> Classifier<L> for Knn<L> {
             report: Some(FitReport::closed_form()),
             constants: ConstantColumns::of(&rows.x),
             index: OnceLock::new(),
+            distinct: OnceLock::new(),
         });
         Ok(FitReport::closed_form())
     }
@@ -232,14 +263,14 @@ impl<L: Label> Classifier<L> for Knn<L> {
     }
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
-        let Fitted { classes, targets, constants, .. } = self.fitted()?;
+        let voters @ Fitted { classes, targets, constants, .. } = self.fitted()?.voters()?;
         let fractions = |neighbors: Vec<Neighbor>| {
             let mut fractions = vec![0.0; classes.len()];
             self.weighting.vote(neighbors.into_iter(), targets, &mut fractions);
             fractions
         };
         let fractions = self
-            .search(&constants.restore(x)?.features(), Ties::Split, 2 * classes.len(), fractions)?
+            .search(voters, &constants.restore(x)?.features(), Ties::Split, 2 * classes.len(), fractions)?
             .concat();
         Ok(Array2::from_shape_vec((x.nrows(), classes.len()), fractions)
             .expect("the length is rows × classes"))
@@ -266,7 +297,7 @@ impl<L: Label> Classifier<L> for Knn<L> {
 impl<L: Label> formula::Model for Knn<L> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         let Self { neighbors, weighting, distance, .. } = *self;
-        let Fitted { classes, x: training, targets, weights, constants, .. } = self.fitted()?;
+        let Fitted { classes, x: training, targets, weights, constants, .. } = self.fitted()?.voters()?;
         let mut x = formula.restore(x.require_width(training.ncols())?, constants)?;
         if distance == Distance::Cosine {
             x = formula.unit_length(x);

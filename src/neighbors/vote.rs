@@ -1,6 +1,10 @@
 //! How the neighbours of a row vote on its class.
 
 use super::shortlist::Neighbor;
+use crate::numeric::vector::largest;
+
+/// A class whose votes are within this fraction of the most ties with the winner, so that rounding breaks no tie.
+const VOTE_ROUNDING: f64 = 1e-13;
 
 /// How the vote of each neighbour is weighted in a [`Knn`](super::Knn).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +34,11 @@ impl Weighting {
             let is_discounted = self == Self::Distance && distance > nearest;
             fractions[targets[row]] += if is_discounted { weight * nearest / distance } else { weight };
         }
+        let most = largest(fractions.iter().copied());
+        fractions
+            .iter_mut()
+            .filter(|votes| **votes > most * (1.0 - VOTE_ROUNDING))
+            .for_each(|votes| *votes = most);
         let total: f64 = fractions.iter().sum();
         fractions.iter_mut().for_each(|fraction| *fraction /= total);
     }

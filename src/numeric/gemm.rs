@@ -75,6 +75,23 @@ pub(crate) fn upper_gram<T: RealField>(out: &mut [T], a: &[T], width: usize, one
     matmul::triangular::matmul(out, lower, Accum::Replace, a.transpose(), whole, a, whole, one, Par::Seq);
 }
 
+/// Sets the upper triangle of `out` to that of AAᵀ. `a` has `width` columns.
+pub(crate) fn upper_row_products<T: RealField>(out: &mut [T], a: &[T], width: usize, one: T) {
+    let a = view(a, width);
+    let whole = BlockStructure::Rectangular;
+    let out = MatMut::from_column_major_slice_mut(out, a.nrows(), a.nrows());
+    let lower = BlockStructure::TriangularLower;
+    matmul::triangular::matmul(out, lower, Accum::Replace, a, whole, a.transpose(), whole, one, Par::Seq);
+}
+
+/// The symmetric matrix with `size` rows whose upper triangle is that of the row-major `values`.
+pub(crate) fn mirrored(mut values: Vec<f64>, size: usize) -> Array2<f64> {
+    for i in 1..size {
+        (0..i).for_each(|j| values[i * size + j] = values[j * size + i]);
+    }
+    Array2::from_shape_vec((size, size), values).expect("the matrix is square")
+}
+
 /// Sets `out` to a band of rows of AᵀA, restricted to the columns from `first` on. The band starts at row `first`, and
 /// has as many rows as fit in `out`. `a` has `width` columns.
 pub(crate) fn gram_band<T: RealField>(out: &mut [T], a: &[T], width: usize, first: usize, one: T) {

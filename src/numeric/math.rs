@@ -93,6 +93,27 @@ pub(crate) fn interpolated(knots: &[(f64, f64)], x: f64) -> f64 {
     if left < right { low + (high - low) * ((x - left) / (right - left)) } else { low }
 }
 
+/// Replaces each of the `probabilities` p by p ln p. The absolute error is a few ULP of p, and so is the relative error
+/// where p is at most ½. Their number must be a multiple of the SIMD padding.
+#[inline(always)]
+pub(crate) fn p_ln_p_all<S: Simd>(simd: S, probabilities: &mut [f64]) {
+    const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    // The lowest bits of this number count in units of 1, which turns an exponent's bits into a float without a cast.
+    const UNITS: f64 = (1u64 << MANTISSA_BITS) as f64;
+    const BIAS: f64 = (f64::MAX_EXP - 1) as f64;
+    let mut logarithms = probabilities.to_vec();
+    for value in &mut logarithms {
+        *value = f64::from_bits(value.to_bits() & ((1 << MANTISSA_BITS) - 1) | 1f64.to_bits()) - 1.0;
+    }
+    for value in S::as_mut_simd_f64s(&mut logarithms).0 {
+        *value = ln_1p(simd, *value);
+    }
+    for (p, of_mantissa) in probabilities.iter_mut().zip(logarithms) {
+        let exponent = f64::from_bits(p.to_bits() >> MANTISSA_BITS | UNITS.to_bits()) - (UNITS + BIAS);
+        *p *= exponent * std::f64::consts::LN_2 + of_mantissa;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,6 +126,20 @@ mod tests {
             *v = exp2::<T, _>(simd, *v);
         });
         input.iter().zip(output).map(|(t, e)| (e.wide() / t.wide().exp2() - 1.0).abs()).fold(0.0, f64::max)
+    }
+
+    #[test]
+    fn p_ln_p_is_accurate() {
+        let input =
+            Vec::from_iter((0..4095).map(|at| (-f64::from(at).powi(2) / 30_000.0).exp()).chain([0.0]));
+        on_every_isa(|| {
+            let mut output = input.clone();
+            dispatch!(|simd| p_ln_p_all(simd, &mut output));
+            for (&p, found) in input.iter().zip(output) {
+                let exact = if p > 0.0 { p * p.ln() } else { 0.0 };
+                assert!((found - exact).abs() <= 1e-15 * exact.abs().max(p), "{p}");
+            }
+        });
     }
 
     #[test]

@@ -1,5 +1,10 @@
 //! Quantiles of weighted values. A weight of k counts as k copies.
 
+use super::simd::dispatch;
+
+/// The number of columns that a sorting network sorts side by side, in the lanes of a few SIMD vectors.
+const SORTED_COLUMNS: usize = 16;
+
 use crate::util::sorting::sort_by_number;
 
 /// Sums of weights that differ by less than this fraction count as equal, so that rounding error does not decide a tie.
@@ -25,4 +30,62 @@ pub(crate) fn ascending(values: impl IntoIterator<Item = (f64, f64)>) -> Vec<(f6
     let mut values = Vec::from_iter(values);
     sort_by_number(&mut values, |value| value.0);
     values
+}
+
+/// The upper median of each column of the row-major `values`, which have a few dozen rows of this `width` and no NaN.
+///
+/// It uses Batcher's merge exchange (Knuth, The Art of Computer Programming, 5.2.2), whose comparisons do not depend on
+/// the values, and so can be made for many columns at once.
+pub(crate) fn column_medians(values: &[f64], width: usize) -> Vec<f64> {
+    let count = values.len() / width;
+    let mut pairs = Vec::new();
+    let top = count.next_power_of_two() / 2;
+    for bit in std::iter::successors(Some(top), |bit| Some(bit / 2)).take_while(|&bit| bit > 0) {
+        let (mut span, mut side, mut distance) = (top, 0, bit);
+        while distance > 0 {
+            pairs.extend(
+                (0..count - distance).filter(|low| low & bit == side).map(|low| (low, low + distance)),
+            );
+            (span, side, distance) = (span / 2, bit, span - bit);
+        }
+    }
+    let mut medians = vec![0.0; width];
+    let mut block = vec![[0.0; SORTED_COLUMNS]; count];
+    for (index, out) in medians.chunks_mut(SORTED_COLUMNS).enumerate() {
+        for (line, row) in block.iter_mut().zip(values.chunks(width)) {
+            line[..out.len()].copy_from_slice(&row[index * SORTED_COLUMNS..][..out.len()]);
+        }
+        dispatch!(|_simd| for &(low, high) in &pairs {
+            let (a, b) = (block[low], block[high]);
+            for lane in 0..SORTED_COLUMNS {
+                block[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+            }
+            for lane in 0..SORTED_COLUMNS {
+                block[high][lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
+            }
+        });
+        out.copy_from_slice(&block[count / 2][..out.len()]);
+    }
+    medians
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::util::random::generator;
+
+    #[test]
+    fn the_network_finds_the_median_for_any_number_of_rows() {
+        let mut random = generator(0);
+        for (count, width) in (1..70).map(|count| (count, 37)) {
+            let values = Vec::from_iter((0..count * width).map(|_| f64::from(random.random_range(-50..50))));
+            for (column, median) in column_medians(&values, width).into_iter().enumerate() {
+                let mut own = Vec::from_iter(values[column..].iter().step_by(width).copied());
+                own.sort_by(f64::total_cmp);
+                assert_eq!(median, own[count / 2]);
+            }
+        }
+    }
 }

@@ -43,6 +43,8 @@ const SUM_ROUNDING: f64 = 16.0;
 const SUM_ROUNDING_PER_ROW: f64 = 0.25;
 /// The cost of one conjugate, in values read, for dividing a sum among threads. A logarithm takes about this long.
 const CONJUGATE_WORK: usize = 10;
+/// The number of rows whose conjugates are summed at a time. Their intermediate values stay in the CPU cache.
+const CHUNK_ROWS: usize = 256;
 
 /// A convex loss as the user states it, with each row's cost included, and its conjugate.
 pub(crate) trait ExactLoss: Sync {
@@ -57,8 +59,8 @@ pub(crate) trait ExactLoss: Sync {
         balance_signs_on_ranks(derivatives, total);
     }
 
-    /// loss*(`scale` · `derivatives`) for one row.
-    fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64;
+    /// The sum of loss*(`scale` · derivatives) over the rows from index `first` on whose `derivatives` are given.
+    fn conjugate(&self, first: usize, derivatives: &[f64], scale: f64) -> f64;
 }
 
 /// A function that replaces this rank's sums by the sums over all ranks.
@@ -145,8 +147,12 @@ impl Certificate<'_> {
         }
         let sums = self.design.transposed(&derivatives);
         let (scale, penalty_conjugate) = self.penalty_conjugate(&derivatives, &sums, k);
-        let conjugate = |row: usize| self.loss.conjugate(row, &derivatives[row * k..][..k], scale);
-        let bound = -self.design.total_of(sum_rows(rows, CONJUGATE_WORK * k, conjugate)) - penalty_conjugate;
+        let conjugate = |chunk: usize| {
+            let first = chunk * CHUNK_ROWS;
+            self.loss.conjugate(first, &derivatives[first * k..rows.min(first + CHUNK_ROWS) * k], scale)
+        };
+        let conjugates = sum_rows(rows.div_ceil(CHUNK_ROWS), CONJUGATE_WORK * CHUNK_ROWS * k, conjugate);
+        let bound = -self.design.total_of(conjugates) - penalty_conjugate;
         DualPoint { derivatives, sums, scale, bound }
     }
 
@@ -225,9 +231,12 @@ mod tests {
             scores.iter().zip(&self.0).map(|(f, y)| (f - y).powi(2) / 2.0).sum()
         }
         fn clip(&self, _: &mut [f64]) {}
-        fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
-            let u = scale * derivatives[0];
-            u * u / 2.0 + u * self.0[row]
+        fn conjugate(&self, first: usize, derivatives: &[f64], scale: f64) -> f64 {
+            derivatives
+                .iter()
+                .zip(&self.0[first..])
+                .map(|(u, y)| (scale * u).powi(2) / 2.0 + scale * u * y)
+                .sum()
         }
     }
 

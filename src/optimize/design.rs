@@ -3,7 +3,12 @@
 //! A column whose offset from 0 is far larger than its standard deviation would cancel against the intercept in every
 //! sum. Such columns are shifted as each row is read, which changes only the intercept.
 
-use super::offsets::{self, OffsetLimit};
+use std::sync::{Arc, OnceLock};
+
+use super::{
+    columns::Columns,
+    offsets::{self, OffsetLimit},
+};
 use crate::{
     error::Result,
     linalg::{Row, RowReader, features::Features, need::MemoryEstimate},
@@ -16,6 +21,7 @@ use crate::{
     progress::Monitor,
     shard::communicator::{ALONE, Communicator},
     tiles::packed::Layout,
+    util::{memory::require_memory, sync::get_or_make},
 };
 
 /// The number of rows from which the typical ‖x‖² is estimated, which saves a pass over all.
@@ -36,6 +42,8 @@ struct Subset {
     columns: Vec<usize>,
     /// For sparse rows, each original column's position in `columns`, or [`UNUSED`].
     positions: Vec<u32>,
+    /// The position in `columns` of each shifted column, with its offset.
+    shift: Vec<(usize, f64)>,
 }
 
 /// The position of a column that is not in the subset.
@@ -48,6 +56,8 @@ pub(crate) struct Design<'a> {
     pub(super) layout: Layout,
     pub(super) rank_info: RankInfo<'a>,
     subset: Option<Subset>,
+    /// A copy by columns, once a solver has asked for one. Products then use it.
+    columns: Arc<OnceLock<Columns>>,
     /// The value of the constant column: 1, or 0 for a model without an intercept.
     pub constant: f64,
     /// The number of stored values in this rank's rows.
@@ -70,7 +80,16 @@ impl<'a> Design<'a> {
         let layout = Layout { shift, sparse: x.is_sparse() };
         let stored = x.stored();
         let rank_info = RankInfo::whole(x.nrows(), stored);
-        Self { stored, x, layout, rank_info, subset: None, constant: f64::from(intercept), monitor }
+        Self {
+            stored,
+            x,
+            layout,
+            rank_info,
+            subset: None,
+            columns: Arc::default(),
+            constant: f64::from(intercept),
+            monitor,
+        }
     }
 
     pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
@@ -79,7 +98,7 @@ impl<'a> Design<'a> {
 
     /// A design with the same columns and shift for the rows `x`. Every rank must call it, each with its own rows.
     pub(crate) fn with_features(&self, x: Features<'a>) -> Self {
-        Self { stored: x.stored(), x, ..self.clone() }.counted()
+        Self { stored: x.stored(), x, columns: Arc::default(), ..self.clone() }.counted()
     }
 
     /// A design with only the given feature `columns`, which must be in ascending order.
@@ -89,7 +108,35 @@ impl<'a> Design<'a> {
             positions = vec![UNUSED; self.width()];
             columns.iter().zip(0..).for_each(|(&column, position)| positions[column] = position);
         }
-        Self { subset: Some(Subset { columns, positions }), ..self.clone() }
+        let position =
+            |&(column, offset): &(u32, f64)| Some((columns.binary_search(&(column as usize)).ok()?, offset));
+        let shift = self.shift().iter().filter_map(position).collect();
+        Self { subset: Some(Subset { columns, positions, shift }), columns: Arc::default(), ..self.clone() }
+    }
+
+    /// This design for another fit, which has its own `monitor`.
+    pub(crate) fn watched_by(&self, monitor: &'a Monitor) -> Self {
+        Self { monitor, ..self.clone() }
+    }
+
+    /// The copy of this design by columns, which is made on first use. All rows must be in memory.
+    pub(super) fn by_columns(&self) -> Result<&Columns> {
+        get_or_make(&self.columns, || {
+            require_memory(
+                "a copy of the rows by columns",
+                2 * (self.stored + self.rows()) + 24 * self.size(),
+            )?;
+            let for_each_row = |visit: &mut dyn FnMut(usize, Row<'_>)| {
+                let mut reader = self.reader();
+                (0..self.rows()).for_each(|row| visit(row, reader.row(row)));
+            };
+            Ok(Columns::new(&for_each_row, (self.rows(), self.width()), self.constant, self.is_sparse()))
+        })
+    }
+
+    /// The copy of this design by columns, if it has been made.
+    pub(super) fn copy_by_columns(&self) -> Option<&Columns> {
+        self.columns.get()
     }
 
     pub(crate) fn shift(&self) -> &[(u32, f64)] {
@@ -309,11 +356,13 @@ impl Reader<'_> {
     fn altered_dense(&mut self, index: usize) -> Row<'_> {
         let Self { rows, layout, subset, values, .. } = self;
         values.clear();
-        values.extend_from_slice(rows.row(index).values);
-        layout.shift.iter().for_each(|&(column, offset)| values[column as usize] -= offset);
-        if let Some(Subset { columns, .. }) = subset {
-            columns.iter().enumerate().for_each(|(position, &column)| values[position] = values[column]);
-            values.truncate(columns.len());
+        let row = rows.row(index).values;
+        if let Some(Subset { columns, shift, .. }) = subset {
+            values.extend(columns.iter().map(|&column| row[column]));
+            shift.iter().for_each(|&(position, offset)| values[position] -= offset);
+        } else {
+            values.extend_from_slice(row);
+            layout.shift.iter().for_each(|&(column, offset)| values[column as usize] -= offset);
         }
         Row { columns: None, values }
     }

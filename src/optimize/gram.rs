@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use faer::traits::RealField;
 
-use super::design::Design;
+use super::{columns::Columns, design::Design};
 use crate::{
     classifier::pairs::class_pairs,
     error::{Error, Result},
     numeric::{
-        gemm::{gram_band, upper_gram},
+        gemm::{gram_band, upper_gram, upper_row_products},
         partial_sums::{added, part_count, reduce_parts},
         simd::{Real, dispatch},
         vector::sparse_add,
@@ -126,6 +126,60 @@ impl Design<'_> {
         self.total(&mut matrix);
         let sums = matrix.split_off(size * size);
         Ok((matrix, sums))
+    }
+
+    /// The Gram matrix of the constant and the given `features` under the row `weights`.
+    pub(super) fn gram_of(
+        &self,
+        features: &[usize],
+        weights: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let Some(columns) = self.copy_by_columns().filter(|_| !self.is_sparse()) else {
+            return Ok(self.with_columns(features.to_vec()).gram(|row| weights[row], &[], precision)?.0);
+        };
+        self.monitor.count(Work::GramMatrices, 1);
+        let size = features.len() + 1;
+        let work = self.rows() * size * (1 + size / DENSE_PRODUCTS_PER_READ);
+        let parts = part_count(work, READS_PER_ENTRY * size * size);
+        require_memory("the Hessian", (parts + 1) * (2 * size + BLOCK_ROWS) * size)?;
+        let part = |rows: Range<usize>| match precision {
+            Precision::Single => self.column_products::<f32>(columns, features, rows, weights),
+            Precision::Double => self.column_products::<f64>(columns, features, rows, weights),
+        };
+        reduce_parts(0..self.rows(), parts, &part, &|a, b| Ok(added(a?, b?)))
+    }
+
+    fn column_products<T: Real + RealField>(
+        &self,
+        columns: &Columns,
+        features: &[usize],
+        rows: Range<usize>,
+        weights: &[f64],
+    ) -> Result<Vec<f64>> {
+        let size = features.len() + 1;
+        let (mut matrix, mut product) = (vec![0.0; size * size], vec![T::ZERO; size * size]);
+        let mut block = vec![T::ZERO; rows.len().min(BLOCK_ROWS) * size];
+        for (weights, first) in weights[rows.clone()].chunks(BLOCK_ROWS).zip(rows.step_by(BLOCK_ROWS)) {
+            self.monitor.poll()?;
+            let block = &mut block[..weights.len() * size];
+            dispatch!(|_simd| {
+                let mut roots = [0.0; BLOCK_ROWS];
+                for (root, &weight) in roots.iter_mut().zip(weights) {
+                    *root = if weight > negligible::<T>() { weight.sqrt() } else { 0.0 };
+                }
+                for (at, out) in block.chunks_exact_mut(weights.len()).enumerate() {
+                    let values =
+                        &columns.column(if at == 0 { 0 } else { features[at - 1] + 1 }).values[first..];
+                    for (out, (value, root)) in out.iter_mut().zip(values.iter().zip(&roots)) {
+                        *out = T::of(value * root);
+                    }
+                }
+            });
+            upper_row_products(&mut product, block, weights.len(), T::of(1.0));
+            matrix.iter_mut().zip(&product).for_each(|(sum, value)| *sum += value.wide());
+        }
+        Ok(matrix)
     }
 
     /// The upper triangle of the loss's Hessian, in `f64`, for a [`Point`](super::Point)'s curvatures.

@@ -11,6 +11,7 @@
 
 mod barrier;
 mod certificate;
+mod columns;
 mod compact;
 mod descent;
 mod design;
@@ -24,6 +25,7 @@ mod preconditioner;
 mod proximal;
 mod ranks;
 mod run;
+mod span;
 mod sums;
 
 pub(crate) use self::{
@@ -38,4 +40,5 @@ pub(crate) use self::{
     point::{Loss, Objective, Point},
     proximal::Proximal,
     run::{Ending, Goal, InnerTolerance, Method, Run},
+    span::RowSpan,
 };

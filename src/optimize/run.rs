@@ -27,6 +27,10 @@ const MAX_UNMOVED: usize = 4;
 /// The minimum relative decrease of the objective that counts as progress and not as rounding error.
 const MIN_REAL_DECREASE: f64 = 1e-11;
 
+/// In [`Run::attempt`], a step may be the last if its estimate is at most this fraction of the tolerance's square root.
+/// The margin allows for the unknown constant in Newton's quadratic convergence.
+const LAST_STEP_FRACTION: f64 = 0.1;
+
 /// The stopping criteria of a solver.
 #[derive(Clone, Copy)]
 pub(crate) struct Goal {
@@ -53,7 +57,9 @@ impl Goal {
 pub(crate) struct InnerTolerance {
     /// The absolute suboptimality at or below which the method's estimate counts as converged.
     pub suboptimality: f64,
-    /// Whether a step whose estimate is within `suboptimality` must supply [`Step::dual`].
+    /// The estimate of the suboptimality at or below which a step may be the last. It is at least `suboptimality`.
+    pub last_step: f64,
+    /// Whether a step that may be the last must supply [`Step::dual`].
     pub supplies_dual: bool,
     /// The number of certificates that have failed so far. Any failure turns on high-accuracy mode, and each tightens
     /// the tolerances.
@@ -82,7 +88,7 @@ impl InnerTolerance {
 
     /// Whether a step with this estimate of the `suboptimality` must supply [`Step::dual`].
     pub(super) fn needs_dual(self, suboptimality: Option<f64>) -> bool {
-        self.supplies_dual && suboptimality.is_some_and(|suboptimality| suboptimality <= self.suboptimality)
+        self.supplies_dual && suboptimality.is_some_and(|suboptimality| suboptimality <= self.last_step)
     }
 }
 
@@ -130,12 +136,21 @@ pub(crate) struct Run {
     pub failures: u32,
     /// The loss derivatives that the last step predicted for the certificate, if any.
     pub dual: Option<Vec<f64>>,
+    /// A step may be the last if its estimate of the relative suboptimality is at most this, or at most the tolerance.
+    last_step: f64,
 }
 
 impl Run {
     pub(crate) fn new(objective: &Objective<'_>, theta: Vec<f64>) -> Self {
         let point = objective.point(theta);
-        Self { history: vec![objective.value(&point)], point, supplies_dual: false, failures: 0, dual: None }
+        Self {
+            history: vec![objective.value(&point)],
+            point,
+            supplies_dual: false,
+            failures: 0,
+            dual: None,
+            last_step: 0.0,
+        }
     }
 
     pub(crate) fn steps(&self) -> usize {
@@ -160,6 +175,7 @@ impl Run {
             }
             let inner_tolerance = InnerTolerance {
                 suboptimality: goal.tolerance * value,
+                last_step: goal.tolerance.max(self.last_step) * value,
                 supplies_dual: self.supplies_dual,
                 failures: self.failures,
             };
@@ -169,7 +185,7 @@ impl Run {
             value = objective.value(&self.point);
             self.history.push(value);
             watcher.approach(self.steps(), estimate, goal.tolerance)?;
-            if step.suboptimality.is_some_and(|suboptimality| suboptimality <= inner_tolerance.suboptimality)
+            if step.suboptimality.is_some_and(|suboptimality| suboptimality <= inner_tolerance.last_step)
                 && step.moved
             {
                 return Ok(Ending::Near);
@@ -180,6 +196,41 @@ impl Run {
             }
         }
         Ok(Ending::OutOfSteps)
+    }
+
+    /// Takes steps from a start that is near the minimum, and checks the certificate once. An exact Newton step about
+    /// squares the suboptimality, so the check comes one step before [`Self::approach`] would return. Returns what
+    /// [`Self::check`] does.
+    pub(crate) fn attempt(
+        &mut self,
+        method: &mut dyn Method,
+        (objective, certificate): (&Objective<'_>, &Certificate<'_>),
+        goal: Goal,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(FitReport, Vec<f64>)> {
+        self.last_step = LAST_STEP_FRACTION * goal.tolerance.sqrt();
+        self.approach(method, objective, goal, watcher)?;
+        self.last_step = 0.0;
+        self.check((objective, certificate), goal)
+    }
+
+    /// Checks the certificate once. Returns the report, and Xᵀ times the derivatives of the dual point.
+    pub(crate) fn check(
+        &mut self,
+        (objective, certificate): (&Objective<'_>, &Certificate<'_>),
+        goal: Goal,
+    ) -> Result<(FitReport, Vec<f64>)> {
+        objective.centre(&mut self.point.theta);
+        let dual = certificate.dual_point(self.dual.take().unwrap_or_else(|| self.point.derivatives.clone()));
+        let gap = certificate.evaluate(&self.point.theta, &dual)?;
+        Ok((self.report(gap, goal), dual.sums))
+    }
+
+    fn report(&mut self, gap: Gap, goal: Goal) -> FitReport {
+        let steps = self.steps();
+        self.history[steps] = gap.objective;
+        gap.report(goal.tolerance, steps, goal.stop_reason(steps))
+            .with_objective_history(self.history.clone())
     }
 
     /// Checks the certificate, and takes more steps until the duality gap is within the tolerance, the run stalls, or
@@ -217,10 +268,6 @@ impl Run {
             self.failures += 1;
             ending = self.approach(method, objective, goal, watcher)?;
         };
-        let steps = self.steps();
-        self.history[steps] = gap.objective;
-        Ok(gap
-            .report(goal.tolerance, steps, goal.stop_reason(steps))
-            .with_objective_history(self.history.clone()))
+        Ok(self.report(gap, goal))
     }
 }

@@ -130,6 +130,9 @@ impl Design<'_> {
     /// out = X·θ.
     pub(crate) fn multiply(&self, theta: &[f64], out: &mut [f64]) {
         self.monitor.count(Work::RowsRead, self.rows());
+        if let Some(columns) = self.copy_by_columns() {
+            return columns.multiply(theta, out);
+        }
         let outputs = self.outputs_of(theta);
         let size = self.block_rows();
         out.chunks_mut(size * outputs).enumerate().in_parallel().with_min_len(2).for_each_init(
@@ -178,6 +181,9 @@ impl Design<'_> {
     /// Xᵀ·factors.
     pub(crate) fn transposed(&self, factors: &[f64]) -> Vec<f64> {
         self.monitor.count(Work::RowsRead, self.rows());
+        if let Some(columns) = self.copy_by_columns() {
+            return columns.transposed_product(factors, None);
+        }
         let k = factors.len() / self.rows();
         self.sum(k, self.size() * k, |blocks, rows, sum| {
             blocks.load(rows.clone());

@@ -152,7 +152,7 @@ impl FeatureSelector {
         if !scores.iter().all(|score| score.is_finite()) {
             return Err(Error::Overflow { what: "the spread of a column" });
         }
-        require_memory("the ranks of the columns", 4 * scores.len())?;
+        require_memory("the ranks of the columns", 5 * scores.len())?;
         let above = |threshold: f64| (0..scores.len()).filter(|&column| scores[column] > threshold).collect();
         let (selected, hint): (Vec<usize>, _) = match self.rule {
             Rule::Variance(threshold) => (above(threshold), "lower the variance threshold"),

@@ -7,8 +7,6 @@ use std::{borrow::Cow, sync::OnceLock};
 
 #[cfg(feature = "io")]
 use super::numbers::{Evidence, evidence, is_number};
-#[cfg(feature = "io")]
-use super::numbers::{Evidence, evidence, is_number};
 use super::{
     dictionary::{Dictionary, NUMBERS_PER_ENTRY},
     numbers::{DecimalMark, Form, Notation, NumberFormat, are_equal, plain_number},

@@ -169,7 +169,6 @@ impl Profile {
 
     /// The words in sorted order, or an error that ends in `hint` if the column called `name` has over `limit` of them.
     #[cfg(feature = "io")]
-    #[cfg(feature = "io")]
     pub(crate) fn categories(&self, name: &str, limit: usize, hint: &str) -> Result<Vec<String>> {
         if let Some((_, origin)) = self.occurrences.get(limit) {
             return Err(

@@ -3,7 +3,6 @@
 use rand::seq::SliceRandom;
 
 use super::{
-    copies::{Merged, first_copies},
     dual::Dual,
     linear::problem::MIN_MARGIN,
     primal::LinearKernel,
@@ -18,6 +17,7 @@ use crate::{
         function::Kind,
         space::Space,
     },
+    linalg::copies::{Merged, first_copies},
     numeric::vector::{evenly_spaced, largest, median},
     optimize::Gap,
     progress::Watcher,
@@ -92,7 +92,7 @@ impl Binary<'_> {
     /// Solves the hard-margin SVM. The widest margin is the distance between the convex hulls of the classes. SMO finds
     /// that at a linear rate, whereas the usual dual is unbounded when the hulls intersect.
     pub(super) fn hard_margin(&self, limits: Limits, watcher: &mut Watcher<'_>) -> Result<Dual> {
-        let firsts = first_copies(&self.space.x, &|_| true);
+        let firsts = first_copies(&self.space.x, &|_| 0);
         if firsts.iter().zip(&self.signs).any(|(&first, &sign)| self.signs[first] != sign) {
             return Err(Error::not_separable(0.0, "equal rows have different labels, so set a finite C"));
         }
@@ -240,7 +240,7 @@ impl Binary<'_> {
         if self.signs.len() <= SMALL_ROWS || self.space.function.kind == Kind::Precomputed {
             return solve(self);
         }
-        let merged = Merged::new(first_copies(&self.space.x, &|row| self.signs[row] > 0.0));
+        let merged = Merged::new(first_copies(&self.space.x, &|row| usize::from(self.signs[row] > 0.0)));
         if merged.rows.len() == self.signs.len() {
             return solve(self);
         }

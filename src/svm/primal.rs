@@ -95,7 +95,7 @@ impl LinearKernel<'_> {
         let tolerance = GAP_FRACTION * limits.tolerance;
         let max_iterations = limits.max_iterations.unwrap_or(usize::MAX).min(MAX_NEWTON_STEPS);
         let goal = Goal::new((INNER_FRACTION * tolerance).max(MIN_GAP).min(tolerance), max_iterations);
-        let Solution { theta, alpha, report } =
+        let Solution { theta, alpha, report, .. } =
             soft_margin(problem, vec![0.0; design.size()], goal, watcher)?;
 
         let (objective, duality_gap) =

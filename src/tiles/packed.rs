@@ -8,6 +8,7 @@ use crate::{
     linalg::{CsrMatrix, Row, features::Features},
     numeric::{
         cycles,
+        quantile::column_medians,
         simd::{Real, dispatch},
         vector::{dot, evenly_spaced},
     },
@@ -46,6 +47,11 @@ impl Layout {
         let sample = evenly_spaced(x.nrows(), SAMPLE_ROWS);
         let count = sample.clone().count();
         let mut reader = x.reader();
+        if !x.is_sparse() {
+            let mut values = Vec::with_capacity(count * x.ncols());
+            sample.for_each(|row| values.extend_from_slice(reader.row(row).values));
+            return Self::of_dense_sample(&values, x.ncols(), centre);
+        }
         let mut entries = Vec::new();
         for row in sample {
             entries.extend(reader.row(row).iter().filter(|entry| entry.1 != 0.0));
@@ -66,6 +72,17 @@ impl Layout {
             }
         }
         Self { shift, sparse: (kept as f64) < SPARSE_DENSITY * (count * x.ncols()) as f64 }
+    }
+
+    /// Chooses the layout from the row-major `values` of a sample with this `width`.
+    fn of_dense_sample(values: &[f64], width: usize, centre: bool) -> Self {
+        let medians =
+            if centre && !values.is_empty() { column_medians(values, width) } else { vec![0.0; width] };
+        let differing =
+            |row: &[f64]| row.iter().zip(&medians).filter(|(value, median)| value != median).count();
+        let kept: usize = values.chunks(width.max(1)).map(differing).sum();
+        let shift = (0..).zip(medians).filter(|entry| entry.1 != 0.0).collect();
+        Self { shift, sparse: (kept as f64) < SPARSE_DENSITY * values.len() as f64 }
     }
 
     /// Visits the entries of `row` − shift that are not zero, by ascending column.

@@ -11,7 +11,7 @@ pub(crate) fn sort_by_number<T>(items: &mut [T], key: impl Fn(&T) -> f64) {
 /// The swaps that sort `count` items by `key`: for each index in turn, the index to swap it with.
 fn swaps(count: usize, key: &dyn Fn(usize) -> f64) -> Vec<usize> {
     let mut keys: Vec<(f64, usize)> = (0..count).map(|at| (key(at), at)).collect();
-    keys.sort_by(|a, b| a.0.total_cmp(&b.0));
+    keys.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     let mut swaps: Vec<usize> = Vec::with_capacity(count);
     for (at, (_, mut from)) in keys.into_iter().enumerate() {
         // An item that was at an earlier index has already been swapped away.

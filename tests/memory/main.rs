@@ -162,7 +162,12 @@ fn a_job_without_memory_is_an_error_and_no_abort() {
     on_threads(1, || {
         let (x, y) = noisy(500, 12, 1.0, 0);
         fitted(LogisticRegression::new(), &x, &y);
+        // An abort ends the test, so this variable can name the job after which to go on.
+        let mut skipped_until = std::env::var("AFTER_JOB").ok();
         jobs::for_each_job(&mut |name, job| {
+            if skipped_until.is_some() {
+                return drop(skipped_until.take_if(|last| *last == name));
+            }
             if std::env::var_os("NAME_JOBS").is_some() {
                 LIFTS_CAP.store(true, Relaxed);
                 std::io::Write::write_all(&mut std::io::stderr(), format!("{name}\n").as_bytes()).unwrap();

@@ -71,11 +71,17 @@ fn every_version_1_file_opens() {
     }
     others.sort();
     let expected = [
+        "count_step: (Then<CountVectorizer",
         "count_vectorizer: (CountVectorizer",
+        "hashing_step: (HashingVectorizer",
         "hashing_vectorizer: (HashingVectorizer",
+        "number_and_category_columns: (Beside<Then<NumberColumns",
         "one_class: (OneClassSvm",
+        "one_class_pipeline: (Pipeline<TableEncoder",
         "schema_codes: (CsvSchema",
         "schema_dummies: (CsvSchema",
+        "schema_step: (CsvSchema",
+        "table_encoder: (TableEncoder",
     ];
     assert_eq!(others, expected);
 }

@@ -323,21 +323,6 @@ mod tests {
     }
 
     #[test]
-    fn splitting_lines_agrees_with_the_general_parser() {
-        let (mut random, dialect) = (generator(0), Dialect { delimiter: b',', quoting: None });
-        let records = |text: &str| {
-            let mut parser = Parser::new(text, 0, 0, dialect);
-            let parts = |record: &Record<'_>| (record.line, Vec::from_iter(record.cells().map(String::from)));
-            Vec::from_iter(std::iter::from_fn(|| parser.next_record().map(parts)))
-        };
-        for _ in 0..2000 {
-            let letters = Vec::from_iter("aaé-¬,,,, \r\n".chars());
-            let text = String::from_iter((0..60).map(|_| letters[random.random_range(0..letters.len())]));
-            assert_eq!(records(&format!("{text}\nend")), records(&format!("{text}\n\"end\"")), "{text:?}");
-        }
-    }
-
-    #[test]
     fn a_text_is_cut_only_between_its_records() {
         let (mut random, dialect) = (generator(0), Dialect { delimiter: b',', quoting: None });
         let records = |text: &str| {

@@ -26,6 +26,9 @@ use crate::{
 /// their scale, which `f32` rounding cannot explain.
 const ASYMMETRY_FRACTION: f64 = 1e-5;
 
+/// The side of the blocks in which a kernel matrix is compared with its transpose. Two of them stay in the CPU cache.
+const BLOCK: usize = 64;
+
 /// The number of 8-byte values that a solver holds per row, for the memory check. It excludes the kernel cache, which
 /// shrinks if memory is short.
 const NUMBERS_PER_ROW: usize = 48;
@@ -50,7 +53,7 @@ pub(crate) fn in_space<T>(
         .plus(32 * rows.class_count.pow(2) + Layout::working_memory(&rows.x))
         .require("the fit", &rows.x)?;
     let non_empty = if given.kind.is_formula() {
-        WithoutEmptyColumns::of(&rows.x)
+        WithoutEmptyColumns::of_copy(&rows.x, rows.x.contiguous_copy())
     } else {
         WithoutEmptyColumns::whole(&rows.x)
     };
@@ -115,11 +118,8 @@ fn gather(rows: &Rows<'_>, space: &Space<'_>, kernel: Kernel, mut machines: Vec<
 /// Checks that a precomputed kernel matrix is square and symmetric, and returns the column that belongs to each row.
 fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     let columns = rows.kernel_columns()?;
-    let differs = |i: usize, j: usize| {
-        let [a, b, own, other] =
-            [(i, j), (j, i), (i, i), (j, j)].map(|(row, of)| rows.x.get(row, columns[of]));
-        (a - b).abs() > ASYMMETRY_FRACTION * (a.abs() + b.abs() + own.abs().sqrt() * other.abs().sqrt())
-    };
+    let roots =
+        Vec::from_iter(columns.iter().enumerate().map(|(row, &own)| rows.x.get(row, own).abs().sqrt()));
     let asymmetry = |i: usize, j: usize| {
         let [i, j] = [i, j].map(|row| rows.origins[row]);
         Error::malformed(format!(
@@ -127,7 +127,27 @@ fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
              (in a LIBSVM file, that of their serial numbers), or if they are, average the matrix with its transpose"
         ))
     };
-    let fault =
-        |i: usize| monitor.poll().err().or_else(|| (0..i).find(|&j| differs(i, j)).map(|j| asymmetry(i, j)));
-    (0..rows.len()).in_parallel().find_map_first(fault).map_or(Ok(columns), Err)
+    let check_band = |(band, own): (usize, &[usize])| {
+        monitor.poll()?;
+        let (mut below, mut above) = (vec![0.0; BLOCK * own.len()], vec![0.0; BLOCK * BLOCK]);
+        for (block, others) in columns.chunks(BLOCK).enumerate().take(band + 1) {
+            rows.x.gather(band * BLOCK, others, &mut below, BLOCK);
+            rows.x.gather(block * BLOCK, own, &mut above[..others.len() * BLOCK], BLOCK);
+            for (line, i) in below.chunks(BLOCK).zip(0..) {
+                let pairs = || line[..others.len()].iter().zip(above[i..].iter().step_by(BLOCK));
+                if pairs().fold(true, |are_equal, (a, b)| are_equal & (a == b)) {
+                    continue;
+                }
+                for ((a, b), j) in pairs().zip(block * BLOCK..) {
+                    let i = band * BLOCK + i;
+                    if (a - b).abs() > ASYMMETRY_FRACTION * (a.abs() + b.abs() + roots[i] * roots[j]) {
+                        return Err(asymmetry(i.max(j), i.min(j)));
+                    }
+                }
+            }
+        }
+        Ok(())
+    };
+    columns.chunks(BLOCK).enumerate().in_parallel().try_for_each(check_band)?;
+    Ok(columns)
 }

@@ -82,8 +82,12 @@ fn by_newton_steps(
             return Err(Error::separation(true));
         }
         let reduced = without_large_margins(margins, &run.point);
-        let inner_tolerance =
-            InnerTolerance { suboptimality: f64::INFINITY, supplies_dual: false, failures: 0 };
+        let inner_tolerance = InnerTolerance {
+            suboptimality: f64::INFINITY,
+            last_step: f64::INFINITY,
+            supplies_dual: false,
+            failures: 0,
+        };
         let direction = newton.direction(objective, &reduced, inner_tolerance)?;
         if direction.solved && proves_finite(objective, margins, &reduced, &direction.step)? {
             return Ok(true);

@@ -51,6 +51,11 @@ impl Default for Damping {
 }
 
 impl Damping {
+    /// Sets the damping for a start that is already near the minimum.
+    pub(super) fn start_near_minimum(&mut self) {
+        self.fraction = SINGLE_FRACTION.midpoint(SLIGHT_FRACTION);
+    }
+
     pub(super) fn is_slight(&self) -> bool {
         self.fraction <= SLIGHT_FRACTION
     }

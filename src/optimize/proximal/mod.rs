@@ -4,14 +4,12 @@
 //! non-zero weights and those that most violate the optimality conditions (`working_set`). Once no feature outside
 //! that set violates them, the decrease that the model predicts is an estimate of the suboptimality.
 
-mod columns;
 mod damping;
 mod quadratic;
 mod subproblem;
 mod working_set;
 
 use self::{
-    columns::Columns,
     damping::Damping,
     quadratic::{Explicit, Implicit, Quadratic},
     subproblem::Subproblem,
@@ -39,14 +37,15 @@ const NEAR: f64 = 10.0;
 
 pub(crate) struct Proximal {
     damping: Damping,
-    columns: Option<Columns>,
+    /// The columns of the design that may be non-zero, if the others are screened out. The constant is the first.
+    screened: Option<Vec<usize>>,
     /// Finishes a problem without an L1 penalty, once a certificate has failed.
     newton: Newton,
 }
 
 impl Default for Proximal {
     fn default() -> Self {
-        Self { damping: Damping::default(), columns: None, newton: Newton::new(NewtonSystem::Auto) }
+        Self { damping: Damping::default(), screened: None, newton: Newton::new(NewtonSystem::Auto) }
     }
 }
 
@@ -62,6 +61,25 @@ struct Proposal {
 }
 
 impl Proximal {
+    /// Prepares for the next fit of a path, which starts near its solution `theta`. Only the features with a weight,
+    /// and those whose entry of `sums` is at least `min_sum` in size, are considered.
+    pub(crate) fn screen(
+        &mut self,
+        design: &Design<'_>,
+        theta: &[f64],
+        sums: &[f64],
+        min_sum: f64,
+    ) -> Result<()> {
+        design.by_columns()?;
+        let k = design.outputs_of(theta);
+        let may_enter = |&at: &usize| at < k || theta[at] != 0.0 || sums[at].abs() >= min_sum;
+        let mut columns = Vec::from_iter((0..theta.len()).filter(may_enter).map(|at| at / k));
+        columns.dedup();
+        self.screened = Some(columns);
+        self.damping.start_near_minimum();
+        Ok(())
+    }
+
     fn propose(
         &mut self,
         objective: &Objective<'_>,
@@ -70,21 +88,20 @@ impl Proximal {
     ) -> Result<Proposal> {
         let design = objective.design;
         let k = objective.outputs();
-        let gradient = design.transposed(&point.derivatives);
+        let gradient = match &self.screened {
+            Some(columns) => design.by_columns()?.transposed_product(&point.derivatives, Some(columns)),
+            None => design.transposed(&point.derivatives),
+        };
         let set = WorkingSet::choose(&point.theta, &gradient, k, objective.penalty.lasso);
         let damping = self.damping.diagonal(design, point, &set, inner_tolerance.is_high_accuracy());
         let quadratic: &dyn Quadratic = if k == 1 && suits_explicit(design, set.features.len()) {
             let is_rough = self.damping.hides_single_precision() && !inner_tolerance.is_high_accuracy();
             let precision = if is_rough { Precision::Single } else { Precision::Double };
-            &Explicit::new(&design.with_columns(set.features.clone()), point, precision)?
+            &Explicit::new(design, &set, point, precision)?
         } else {
-            let copy = if self.columns.is_none() {
-                4 * (design.stored + design.rows()) + 8 * design.size()
-            } else {
-                0
-            };
-            require_memory("a copy of the rows by columns", copy + design.working_memory(k))?;
-            let columns = self.columns.get_or_insert_with(|| Columns::new(design));
+            let columns = design.by_columns()?;
+            let entries: usize = set.columns().map(|column| columns.column(column).values.len()).sum();
+            require_memory("a copy of the rows by columns", 3 * entries + 2 * design.working_memory(k))?;
             &Implicit::new(columns, &set, point, self.damping.trust_radius())
         };
 
@@ -119,7 +136,7 @@ fn suits_explicit(design: &Design<'_>, features: usize) -> bool {
     if design.is_sparse() {
         !design.is_wide() && features <= MAX_EXPLICIT_SPARSE
     } else {
-        features <= MAX_EXPLICIT_DENSE
+        features <= MAX_EXPLICIT_DENSE.min(2 * design.rows())
     }
 }
 

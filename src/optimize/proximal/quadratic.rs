@@ -3,11 +3,19 @@
 //! Both centre the features. A *state* is a vector from which entries of H·step are cheap to compute. It is linear in
 //! the step, so that steps and states can be extrapolated together.
 
-use super::{columns::Columns, working_set::WorkingSet};
+use super::working_set::WorkingSet;
 use crate::{
     error::Result,
-    numeric::vector::{add_scaled, dot},
-    optimize::{design::Design, gram::Precision, point::Point},
+    numeric::{
+        simd::{Simd, dispatch},
+        vector::{add_scaled, dot},
+    },
+    optimize::{
+        columns::{Columns, transposed},
+        design::Design,
+        gram::Precision,
+        point::Point,
+    },
 };
 
 /// The diagonal of an `f32` Hessian is increased by this fraction, so that rounding leaves no direction of negative
@@ -48,9 +56,14 @@ pub(super) struct Explicit {
 }
 
 impl Explicit {
-    pub(super) fn new(design: &Design<'_>, point: &Point, precision: Precision) -> Result<Self> {
-        let size = design.size();
-        let (mut matrix, _) = design.gram(|row| point.curvatures[row], &[], precision)?;
+    pub(super) fn new(
+        design: &Design<'_>,
+        set: &WorkingSet,
+        point: &Point,
+        precision: Precision,
+    ) -> Result<Self> {
+        let size = set.features.len() + 1;
+        let mut matrix = design.gram_of(&set.features, &point.curvatures, precision)?;
         let sums = matrix[..size].to_vec();
         let mean = |at: usize| if at > 0 && sums[0] > 0.0 { sums[at] / sums[0] } else { 0.0 };
         let means: Vec<f64> = (0..size).map(mean).collect();
@@ -102,64 +115,97 @@ impl Quadratic for Explicit {
 }
 
 /// The Hessian as the columns of the working set. With one output, each row is multiplied by the square root of its
-/// curvature, and the state is the product of the columns with the step. With several, the state is X·step, followed
-/// by each row's mean of that under its class probabilities.
-pub(super) struct Implicit<'a> {
+/// curvature, and the state is the product of the columns with the step. With several, the state is X·step for one
+/// output after the other, followed by each row's mean of those under its class probabilities.
+pub(super) struct Implicit {
     columns: Columns,
+    rows: usize,
     outputs: usize,
-    curvatures: &'a [f64],
-    diagonal_curvatures: Vec<f64>,
+    /// With several outputs, the curvatures of all rows for one output after the other.
+    curvatures: Vec<f64>,
+    /// The class probabilities, in the order of `curvatures`.
     probabilities: Vec<f64>,
     /// How far one coordinate may move any score.
     trust_radius: f64,
 }
 
-impl<'a> Implicit<'a> {
-    pub(super) fn new(columns: &Columns, set: &WorkingSet, point: &'a Point, trust_radius: f64) -> Self {
+impl Implicit {
+    pub(super) fn new(columns: &Columns, set: &WorkingSet, point: &Point, trust_radius: f64) -> Self {
         let outputs = set.outputs;
-        let curvatures = &point.curvatures[..];
-        let ones = vec![1.0; curvatures.len() / outputs];
+        let rows = point.curvatures.len() / outputs;
         let chosen: Vec<usize> = set.columns().collect();
         if outputs == 1 {
-            let roots: Vec<f64> = curvatures.iter().map(|curvature| curvature.sqrt()).collect();
-            let columns = columns.select(&chosen, curvatures, &roots);
+            let roots: Vec<f64> = point.curvatures.iter().map(|curvature| curvature.sqrt()).collect();
+            let columns = columns.select(&chosen, &point.curvatures, &roots);
             return Self {
                 columns,
+                rows,
                 outputs,
-                curvatures,
-                diagonal_curvatures: ones,
+                curvatures: Vec::new(),
                 probabilities: Vec::new(),
                 trust_radius,
             };
         }
-        let normalised = |row: &'a [f64]| {
-            let total: f64 = row.iter().sum();
-            row.iter().map(move |q| q / total)
-        };
-        let probabilities = curvatures.chunks(outputs).flat_map(normalised).collect();
-        let diagonal_curvatures = point.diagonal_curvatures(outputs);
-        let traces: Vec<f64> = diagonal_curvatures.chunks(outputs).map(|row| row.iter().sum()).collect();
-        let columns = columns.select(&chosen, &traces, &ones);
-        Self { columns, outputs, curvatures, diagonal_curvatures, probabilities, trust_radius }
+        let curvatures = transposed(&point.curvatures, outputs);
+        let totals = Vec::from_iter(point.curvatures.chunks(outputs).map(|row| row.iter().sum::<f64>()));
+        let (mut probabilities, mut traces) = (curvatures.clone(), vec![0.0; rows]);
+        for own in probabilities.chunks_mut(rows) {
+            for (value, (total, trace)) in own.iter_mut().zip(totals.iter().zip(&mut traces)) {
+                let curvature = std::mem::replace(value, *value / total);
+                *trace += own_curvature(curvature, *value);
+            }
+        }
+        let columns = columns.select(&chosen, &traces, &vec![1.0; rows]);
+        Self { columns, rows, outputs, curvatures, probabilities, trust_radius }
     }
 
-    /// For each stored entry in the column of `coordinate`: its row, its index in a row-major array of scores, and
-    /// its value.
+    /// The range of the rows for the output of `coordinate`, in a state and in the curvatures.
     #[inline]
-    fn entries(&self, coordinate: usize) -> impl Iterator<Item = (usize, usize, f64)> {
-        let k = self.outputs;
-        let output = coordinate % k;
-        self.columns.column(coordinate / k).map(move |(row, value)| (row, row * k + output, value))
+    fn range(&self, coordinate: usize) -> std::ops::Range<usize> {
+        let first = coordinate % self.outputs * self.rows;
+        first..first + self.rows
     }
 }
 
-impl Quadratic for Implicit<'_> {
+/// The diagonal entry of a softmax's Hessian for a class with this `curvature` and `probability`.
+#[inline(always)]
+fn own_curvature(curvature: f64, probability: f64) -> f64 {
+    curvature * if 1.0 - probability > f64::EPSILON { 1.0 - probability } else { f64::EPSILON }
+}
+
+/// Σ `values` · `weights` · (`changes` − `means`).
+#[inline(always)]
+fn weighted_differences<S: Simd>(simd: S, slices: [&[f64]; 4]) -> f64 {
+    let [values, weights, changes, means] = slices.map(|slice| S::as_simd_f64s(slice));
+    let mut sums = [simd.splat_f64s(0.0); 2];
+    for ((&value, &weight), (&change, &mean)) in
+        values.0.iter().zip(weights.0).zip(changes.0.iter().zip(means.0))
+    {
+        sums = [
+            sums[1],
+            simd.mul_add_e_f64s(simd.mul_f64s(value, weight), simd.sub_f64s(change, mean), sums[0]),
+        ];
+    }
+    let rest = (0..values.1.len()).map(|at| values.1[at] * weights.1[at] * (changes.1[at] - means.1[at]));
+    simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1])) + rest.sum::<f64>()
+}
+
+impl Quadratic for Implicit {
     fn means(&self) -> &[f64] {
         &self.columns.means
     }
 
     fn diagonal(&self, coordinate: usize) -> f64 {
-        self.entries(coordinate).map(|(_, at, value)| self.diagonal_curvatures[at] * value * value).sum()
+        let column = self.columns.column(coordinate / self.outputs);
+        if self.outputs == 1 {
+            return dot(column.values, column.values);
+        }
+        let (curvatures, probabilities) =
+            (&self.curvatures[self.range(coordinate)], &self.probabilities[self.range(coordinate)]);
+        let mut sum = 0.0;
+        column
+            .for_each(|row, value| sum += own_curvature(curvatures[row], probabilities[row]) * value * value);
+        sum
     }
 
     fn trust_radius(&self, coordinate: usize) -> f64 {
@@ -171,7 +217,7 @@ impl Quadratic for Implicit<'_> {
     }
 
     fn sizes(&self) -> (usize, usize) {
-        (self.columns.mean_length(), self.curvatures.len() + self.probabilities.len() / self.outputs)
+        (self.columns.mean_length(), self.curvatures.len() + self.rows)
     }
 
     fn form(&self, _: &[f64], state: &[f64]) -> f64 {
@@ -179,28 +225,45 @@ impl Quadratic for Implicit<'_> {
             return dot(state, state);
         }
         let (changes, means) = state.split_at(self.curvatures.len());
-        let terms = changes.iter().zip(self.curvatures).enumerate();
-        terms.map(|(at, (change, q))| q * (change - means[at / self.outputs]).powi(2)).sum()
+        let of_output = |(changes, curvatures): (&[f64], &[f64])| {
+            let differences = Vec::from_iter(changes.iter().zip(means).map(|(change, mean)| change - mean));
+            dispatch!(|simd| weighted_differences(simd, [&differences, curvatures, changes, means]))
+        };
+        changes.chunks(self.rows).zip(self.curvatures.chunks(self.rows)).map(of_output).sum()
     }
 
     fn product(&self, coordinate: usize, state: &[f64]) -> f64 {
         if self.outputs == 1 {
-            return self.columns.dot(coordinate, state);
+            return self.columns.column(coordinate).dot(state);
         }
-        let (changes, means) = state.split_at(self.curvatures.len());
-        self.entries(coordinate)
-            .map(|(row, at, value)| value * self.curvatures[at] * (changes[at] - means[row]))
-            .sum()
+        let (column, range) = (self.columns.column(coordinate / self.outputs), self.range(coordinate));
+        let (curvatures, changes, means) =
+            (&self.curvatures[range.clone()], &state[range], &state[self.curvatures.len()..]);
+        if column.columns.is_none() {
+            return dispatch!(|simd| weighted_differences(simd, [column.values, curvatures, changes, means]));
+        }
+        let mut sum = 0.0;
+        column.for_each(|row, value| sum += value * curvatures[row] * (changes[row] - means[row]));
+        sum
     }
 
     fn update(&self, coordinate: usize, change: f64, state: &mut [f64]) {
         if self.outputs == 1 {
             return self.columns.add_to(coordinate, change, state);
         }
+        let (column, range) = (self.columns.column(coordinate / self.outputs), self.range(coordinate));
         let (changes, means) = state.split_at_mut(self.curvatures.len());
-        for (row, at, value) in self.entries(coordinate) {
-            changes[at] += change * value;
-            means[row] += change * value * self.probabilities[at];
+        let (changes, probabilities) = (&mut changes[range.clone()], &self.probabilities[range]);
+        if column.columns.is_some() {
+            return column.for_each(|row, value| {
+                changes[row] += change * value;
+                means[row] += change * value * probabilities[row];
+            });
         }
+        let rows = changes.iter_mut().zip(means).zip(column.values.iter().zip(probabilities));
+        dispatch!(|_simd| for ((own, mean), (value, probability)) in rows {
+            *own += change * value;
+            *mean += change * value * probability;
+        });
     }
 }

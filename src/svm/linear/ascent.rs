@@ -85,7 +85,7 @@ pub(super) fn ascend(
         let has_stalled = sweeps >= min_sweeps.max(2 * last_progress);
         if gap.is_within(goal.tolerance) || is_last || has_stalled {
             let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
-            return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report });
+            return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report, dual: None });
         }
         if is_regular && sweeps / CHECK_PERIOD <= RHO_DOUBLINGS {
             ascent.set_rho(2.0 * ascent.rho);

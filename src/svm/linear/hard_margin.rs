@@ -50,7 +50,7 @@ pub(super) fn hard_margin(problem: TwoClass<'_>, goal: Goal, watcher: &mut Watch
         watcher.approach(steps, gap.relative(), goal.tolerance)?;
         if gap.is_within(goal.tolerance) || steps >= goal.max_iterations || round == MAX_ROUNDS {
             let report = gap.report(goal.tolerance, steps, goal.stop_reason(steps));
-            return Ok(Solution { theta, alpha: smoothed.alpha, report });
+            return Ok(Solution { theta, alpha: smoothed.alpha, report, dual: None });
         }
         run.failures = round.saturating_sub(ROUNDS_BEFORE_HIGH_ACCURACY) as u32;
         smoothed.sigma = (GROWTH * smoothed.sigma).min(MAX_GROWTH / square);

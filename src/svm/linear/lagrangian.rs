@@ -96,7 +96,7 @@ fn squared_hinge(
     let method = inner.method_for(&smoothed);
     let report = run.prove(ending, method, (&objective, &problem.certificate()), goal, watcher)?;
     let report = report.with_objective_history(Vec::new());
-    Ok(Solution { alpha: reported_alpha(problem, &run.point), theta: run.point.theta, report })
+    Ok(Solution { alpha: reported_alpha(problem, &run.point), theta: run.point.theta, report, dual: None })
 }
 
 /// The α at `point`, which identifies the support vectors. It is empty unless all rows are in memory, because a fit
@@ -187,7 +187,8 @@ impl<'a> Lagrangian<'a> {
                 gap = self.problem.certificate().evaluate(&self.best.theta, &dual)?;
                 if is_last || gap.is_within(goal.tolerance) {
                     let report = gap.report(goal.tolerance, steps, goal.stop_reason(steps));
-                    return Ok(Solution { theta: self.best.theta, alpha: self.best.alpha, report });
+                    let Candidate { theta, alpha, .. } = self.best;
+                    return Ok(Solution { theta, alpha, report, dual: Some(dual.derivatives) });
                 }
                 self.best.estimate = gap.objective;
             }

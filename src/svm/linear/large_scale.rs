@@ -63,7 +63,11 @@ impl LargeScaleColumns {
             reader.row(row).for_each(|column, value| squares[column] += value * value / count);
         }
         let mut squares = Vec::from_iter(squares.into_iter().enumerate().filter(|column| column.1 > 0.0));
-        sort_by_number(&mut squares, |&(_, square)| -square);
+        if squares.len() <= MAX_COLUMNS {
+            return None;
+        }
+        let (largest, ..) = squares.select_nth_unstable_by(MAX_COLUMNS, |a, b| b.1.total_cmp(&a.1));
+        sort_by_number(largest, |&(_, square)| -square);
         let total_after = |count: usize| squares.iter().skip(count).map(|column| column.1).sum::<f64>();
         let threshold = LARGE_SCALE_FRACTION * total_after(MAX_COLUMNS);
         if threshold <= 0.0 {

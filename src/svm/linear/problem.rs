@@ -30,6 +30,8 @@ pub(in crate::svm) struct Solution {
     /// The dual variable of each row. It may be empty if the rows are not all in memory.
     pub alpha: Vec<f64>,
     pub report: FitReport,
+    /// The loss derivatives that gave the report's lower bound, if they are not those of `alpha`.
+    pub dual: Option<Vec<f64>>,
 }
 
 impl TwoClass<'_> {
@@ -83,7 +85,8 @@ impl ExactLoss for TwoClass<'_> {
         }
     }
 
-    fn conjugate(&self, row: usize, derivatives: &[f64], scale: f64) -> f64 {
-        self.loss.conjugate(scale * derivatives[0].abs(), self.costs[row])
+    fn conjugate(&self, first: usize, derivatives: &[f64], scale: f64) -> f64 {
+        let rows = derivatives.iter().zip(&self.costs[first..]);
+        rows.map(|(derivative, &cost)| self.loss.conjugate(scale * derivative.abs(), cost)).sum()
     }
 }

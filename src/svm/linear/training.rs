@@ -15,9 +15,9 @@ use crate::{
         settings::Resolved, training_rows::TrainingRows,
     },
     error::{Error, Result, require},
-    optimize::{Barrier, Design, Goal, OffsetLimit, Penalty},
+    optimize::{Barrier, Design, Goal, OffsetLimit, Penalty, RowSpan},
     progress::{Monitor, Watcher},
-    report::FitReport,
+    report::{FitReport, StopReason},
     svm::{hinge::Loss, solver::Solver, subgradient},
     util::{
         memory::require_memory,
@@ -41,6 +41,9 @@ const SMALL_C: f64 = 3.0;
 const EXPENSIVE_HESSIAN_PASSES: f64 = 8.0;
 /// The sweeps allowed to an ascent that goes first only because C is small, and so should finish early.
 const PATIENCE_FOR_SMALL_C: usize = 200;
+/// In the span of the rows, a problem is solved to this fraction of the tolerance. That leaves the rest for the rounding
+/// errors of the way back.
+const SPAN_TOLERANCE_FRACTION: f64 = 0.5;
 /// The default limit on Newton steps. Fits that converge need only a fraction of it.
 pub(in crate::svm) const MAX_NEWTON_STEPS: usize = 2000;
 
@@ -109,6 +112,9 @@ impl Options {
             design.factor_cycles(1.0) > EXPENSIVE_HESSIAN_PASSES * design.pass_cycles();
         let mean_cost = settings.c * settings.weights.iter().sum::<f64>() / design.rows() as f64;
         let is_c_small = || self.error_budget.is_none() && mean_cost * design.typical_square() <= SMALL_C;
+        if let Ok(v) = std::env::var("MM_ASCENT") {
+            return Some(v.parse().unwrap()).filter(|&v| v > 0);
+        } // TEMP
         match self.solver {
             Solver::DualCoordinate => Some(PATIENCE_ON_REQUEST),
             Solver::Auto if self.l1_ratio == 0.0 && design.is_wide() => Some(PATIENCE),
@@ -154,6 +160,13 @@ pub(super) fn train(
     let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
     let design = design.without_offsets(offset_limit(patience));
     require_memory("the fit", design.working_memory(1))?;
+    let is_plain =
+        options.solver == Solver::Auto && options.error_budget.is_none() && !options.is_hard(&settings);
+    let span = if is_plain && settings.max_iterations.is_none() {
+        RowSpan::of(&design, penalty, positives.len())?
+    } else {
+        None
+    };
     let costs = match options.error_budget {
         _ if options.is_hard(&settings) => vec![1.0; design.rows()],
         Some(_) => settings.weights.clone(),
@@ -166,8 +179,17 @@ pub(super) fn train(
         let signs = rows.map_classes(|own| if own == class { 1.0 } else { -1.0 });
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
         let start = rows.cache.take((class, class), &cache_key).map(|start| design.shifted(&start.solution));
-        let Solution { theta, alpha, report } =
-            monitor.watch(|watcher| solve(problem, start, patience, &settings, options, watcher))?;
+        let Solution { theta, alpha, report, .. } = monitor.watch(|watcher| {
+            let Some(span) = &span else {
+                return solve(problem, start, patience, &settings, options, watcher);
+            };
+            let found = solve_in_span(problem, span, &settings, options, watcher)?;
+            if found.report.converged() {
+                Ok(found)
+            } else {
+                solve(problem, start, patience, &settings, options, watcher)
+            }
+        })?;
         let output = class - positives.start;
         // The next fit of a search may shift the rows in another way.
         let theta = design.unshifted(&theta);
@@ -193,6 +215,31 @@ pub(super) fn train(
 /// set, is more sensitive to uncentred columns than Newton's method, so they are centred sooner.
 fn offset_limit(patience: Option<usize>) -> OffsetLimit {
     if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
+}
+
+/// Solves the soft margin in the `span` of the rows, and checks the result against the rows themselves.
+fn solve_in_span(
+    problem: TwoClass<'_>,
+    span: &RowSpan,
+    settings: &Resolved,
+    options: &Options,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
+    let design = &span.design(problem.design);
+    let tolerance = SPAN_TOLERANCE_FRACTION * settings.tolerance;
+    let patience = options.patience(design, settings);
+    let found =
+        by_ascent_or_newton(TwoClass { design, ..problem }, None, tolerance, None, patience, watcher)?;
+    let theta = span.lift(problem.design, &found.theta);
+    let certificate = problem.certificate();
+    let dual =
+        found.dual.map_or_else(|| problem.dual_point(&found.alpha), |dual| certificate.dual_point(dual));
+    let report = certificate.evaluate(&theta, &dual)?.report(
+        settings.tolerance,
+        found.report.iterations(),
+        StopReason::Stalled,
+    );
+    Ok(Solution { theta, alpha: found.alpha, report, dual: None })
 }
 
 fn solve(
@@ -263,12 +310,11 @@ fn solve_exactly(
         let found = usual.insert(by_ascent_or_newton(problem, start, tolerance, limit, patience, watcher)?);
         Ok((found.theta.clone(), found.report.clone()))
     })?;
-    let alpha = match usual {
-        Some(found) if found.theta == theta => found.alpha,
+    Ok(match usual {
+        Some(found) if found.theta == theta => Solution { report, ..found },
         // A barrier method leaves no α at exactly 0, so the support vectors are identified by their margins.
-        _ => problem.support_marks(&theta, tolerance.sqrt()),
-    };
-    Ok(Solution { theta, alpha, report })
+        _ => Solution { alpha: problem.support_marks(&theta, tolerance.sqrt()), theta, report, dual: None },
+    })
 }
 
 /// Runs coordinate ascent first if `patience` is set, and then Newton's method unless the ascent has converged or

@@ -205,7 +205,7 @@ impl Passes<'_> {
             let gap = Gap { bound, ..gap };
             if gap.is_within(settings.tolerance) || passes == cap {
                 let report = gap.report(settings.tolerance, passes, StopReason::IterationLimit);
-                return Ok(Solution { theta, alpha, report });
+                return Ok(Solution { theta, alpha, report, dual: None });
             }
         }
     }
