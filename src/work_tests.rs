@@ -132,7 +132,7 @@ fn newton_from_a_sample_with_a_factor() {
     Problem::new(40_000, 8, 2, 1.0).takes(
         LogisticRegression::new(),
         3,
-        &[(RowsRead, 249_000), (GramMatrices, 6)],
+        &[(RowsRead, 378_000), (GramMatrices, 6)],
     );
 }
 
@@ -141,7 +141,7 @@ fn newton_that_switches_to_a_factor() {
     let mut problem = Problem::new(2000, 300, 2, 1.0);
     // Running sums make the columns nearly collinear, so conjugate gradients converge slowly.
     problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
-    problem.takes(LogisticRegression::new(), 9, &[(HessianProducts, 11), (GramMatrices, 3)]);
+    problem.takes(LogisticRegression::new(), 10, &[(HessianProducts, 19), (GramMatrices, 2)]);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn proximal_newton_with_a_support_that_is_too_large_to_factor() {
 #[test]
 fn proximal_newton_on_a_gram_matrix() {
     let model = LogisticRegression::new().with_l1_ratio(0.5);
-    Problem::new(3000, 30, 3, 1.0).takes(model, 7, &[(RowsRead, 54_000), (CoordinateSteps, 8184)]);
+    Problem::new(3000, 30, 3, 1.0).takes(model, 7, &[(RowsRead, 54_000), (CoordinateSteps, 5800)]);
 }
 
 #[test]
@@ -180,13 +180,13 @@ fn gradient_descent() {
 
 #[test]
 fn the_augmented_lagrangian() {
-    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 12, &[(RowsRead, 218_000), (GramMatrices, 12)]);
+    Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 12, &[(RowsRead, 338_000), (GramMatrices, 12)]);
 }
 
 #[test]
 fn the_squared_hinge() {
     let model = LinearSvc::new().with_loss(Loss::SquaredHinge);
-    Problem::new(10_000, 20, 2, 1.0).takes(model, 5, &[(RowsRead, 70_000), (GramMatrices, 5)]);
+    Problem::new(10_000, 20, 2, 1.0).takes(model, 5, &[(RowsRead, 120_000), (GramMatrices, 5)]);
 }
 
 #[test]
@@ -208,14 +208,70 @@ fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
     problem.takes(LinearSvc::new(), 28, &[(RowsRead, 34_000), (HessianProducts, 0)]);
 }
 
+/// Without momentum, it takes 591 sweeps.
 #[test]
-fn dual_coordinate_ascent_past_its_patience() {
+fn dual_coordinate_ascent_with_momentum() {
     let mut problem = Problem::new(600, 6000, 2, 0.002);
     // The same row in both classes makes a pair of α climb all the way to C, by small steps.
     let first = problem.x.row(0).to_owned();
     problem.x.row_mut(1).assign(&first);
     problem.y[1] = 1 - problem.y[0];
-    problem.takes(LinearSvc::new().with_c(200.0), 591, &[(HessianProducts, 0)]);
+    problem.takes(LinearSvc::new().with_c(200.0), 89, &[(HessianProducts, 0)]);
+}
+
+/// Newton's method would need a factor of 1,000 columns at each of dozens of steps.
+#[test]
+fn ascent_is_kept_where_it_is_projected_to_win() {
+    let mut problem = Problem::new(4000, 1000, 2, 0.006);
+    problem.is_sparse = false;
+    problem.takes(LinearSvc::new().with_c(30.0), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn ascent_soon_passes_to_newton_where_it_is_projected_to_lose() {
+    Problem::new(8000, 120, 2, 1.0).takes(LinearSvc::new().with_c(10.0), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+}
+
+/// With a factor as the preconditioner, each iteration would cost as much as 60 passes over these rows.
+#[test]
+fn the_squared_hinge_on_tall_sparse_rows() {
+    let model = LinearSvc::new().with_loss(Loss::SquaredHinge).with_c(100.0);
+    Problem::new(6000, 1500, 2, 0.002).takes(model, 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn copies_of_a_row_are_read_once() {
+    let mut problem = Problem::new(10_000, 4, 2, 1.0);
+    problem.x.mapv_inplace(f64::round);
+    problem.takes(LinearSvc::new(), 0, &[(RowsRead, 0)]);
+}
+
+/// As dense rows, these would be cheap to factor, and the fit would form Hessians.
+#[test]
+fn a_dense_array_of_zeros_is_fitted_as_sparse_rows() {
+    let mut problem = Problem::new(2000, 800, 2, 0.01);
+    let counts = [(HessianProducts, 0), (GramMatrices, 0)];
+    problem.takes(LogisticRegression::new(), 0, &counts);
+    problem.is_sparse = false;
+    problem.takes(LogisticRegression::new(), 0, &counts);
+}
+
+/// In the span of the rows a Hessian is cheap, so conjugate gradients are not needed.
+#[test]
+fn newton_in_the_span_of_few_rows() {
+    Problem::new(40, 3000, 2, 1.0).takes(LogisticRegression::new(), 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+}
+
+#[test]
+fn a_path_takes_about_one_step_for_each_c() {
+    for (classes, density) in [(2, 1.0), (3, 1.0), (2, 0.05)] {
+        let Problem { x, y, .. } = Problem::new(300, 400, classes, density);
+        let c_values = (0..60).map(|step| 0.05 / density.sqrt() * 1.05f64.powi(step));
+        let path = LogisticRegression::new().with_l1_ratio(1.0).path(&x, &y, c_values).unwrap();
+        let reports = Vec::from_iter(path.iter().map(|model| model.report().unwrap()));
+        let steps: usize = reports.iter().map(|report| report.iterations()).sum();
+        assert!(reports.iter().all(|report| report.converged()) && steps < 90, "{steps} steps");
+    }
 }
 
 /// A monitor whose progress callback has already cancelled the fit.

@@ -181,7 +181,7 @@ impl<L: Label> Lda<L> {
     /// - [`Error::InvalidParameter`](crate::Error::InvalidParameter) if the shrinkage, the number of components or a
     ///   prior is out of range, and [`Error::LengthMismatch`](crate::Error::LengthMismatch) if there is not one prior
     ///   per class.
-    /// - [`Error::TooLarge`](crate::Error::TooLarge) if there are more than 8,000 columns and as many rows.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) if both the columns and the rows number more than 8,000.
     /// - [`Error::Unsupported`](crate::Error::Unsupported) if no class has two different rows, if a column or a
     ///   combination of columns is constant within each class but differs between them, or if extreme outliers make
     ///   columns look collinear.

@@ -17,7 +17,8 @@
 //! 0 with the intensity of Ledoit and Wolf (2004), and needs no scaling. Both are as in scikit-learn.
 //!
 //! A fit reads the rows once, and takes time proportional to rows × columns² + columns³. Sparse input is used without
-//! conversion, but a covariance matrix is dense, so the limit is 8,000 columns.
+//! conversion, but a covariance matrix is dense, so the limit is 8,000 columns. With fewer rows than columns, `Lda`
+//! works in the span of the rows, and the rows and columns change places in that time and that limit.
 
 mod covariance;
 mod lda;

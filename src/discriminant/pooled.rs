@@ -92,7 +92,7 @@ impl Pooled {
             return Err(perfect_separation_error(&format!("column {column}")));
         }
         let whitener = whitener(&offsets, &centre)?;
-        let whitened_means = product(whitener.view(), offsets.t()).reversed_axes();
+        let whitened_means = product(whitener.view(), offsets.t()).t().as_standard_layout().into_owned();
         Ok(Self { means, shrinkages, centre, whitener, whitened_means })
     }
 
@@ -111,15 +111,15 @@ impl Pooled {
         } else {
             eigenvectors(product(weighted_means.t(), weighted_means.view()))?
         };
-        let mut discriminants = Array2::zeros((count, self.centre.len()));
         let mut fractions = vec![0.0; count];
         let exceeds_rounding = |&at: &usize| variances[at] > MIN_VARIANCE_FRACTION * variances[0];
+        let all_positions = product(directions.view(), self.whitened_means.t());
         let mut units: Vec<Array1<f64>> = Vec::new();
         for at in (0..count.min(variances.len())).take_while(exceeds_rounding) {
             let direction = directions.row(at);
             // The sign is arbitrary. Make it positive for the last class that is at least half as far from the centre
             // as the furthest class.
-            let positions = self.whitened_means.dot(&direction);
+            let positions = all_positions.row(at);
             let furthest = largest(positions.iter().map(|position| position.abs()));
             let sign = positions
                 .iter()
@@ -132,11 +132,9 @@ impl Pooled {
         while units.len() < count.min(self.whitener.nrows()) {
             units.push(orthogonal_unit(&units, self.whitener.nrows()));
         }
-        discriminants
-            .outer_iter_mut()
-            .zip(&units)
-            .for_each(|(mut out, unit)| out.assign(&unit.dot(&self.whitener)));
-        Ok((discriminants, fractions))
+        let mut rows = Array2::zeros((count, self.whitener.nrows()));
+        rows.outer_iter_mut().zip(&units).for_each(|(mut out, unit)| out.assign(unit));
+        Ok((product(rows.view(), self.whitener.view()), fractions))
     }
 }
 

@@ -56,10 +56,17 @@ pub(crate) fn linear_weights(
     let mut weights = vec![DoubleDouble::default(); x.ncols()];
     let mut total = DoubleDouble::default();
     let mut reader = x.reader();
-    for (row, beta) in terms {
-        reader.row(row).for_each(|column, value| weights[column].add_product(beta, value));
+    let terms = Vec::from_iter(terms);
+    // Only code that is dispatched has fused multiply-add as an instruction.
+    dispatch!(|_simd| for &(row, beta) in &terms {
+        let row = reader.row(row);
+        if row.columns.is_none() {
+            weights.iter_mut().zip(row.values).for_each(|(weight, &value)| weight.add_product(beta, value));
+        } else {
+            row.for_each(|column, value| weights[column].add_product(beta, value));
+        }
         total.add_product(beta, 1.0);
-    }
+    });
     shift.iter().for_each(|&(column, amount)| weights[column as usize].add_multiple(-amount, total));
     weights.into_iter().map(DoubleDouble::value).collect()
 }

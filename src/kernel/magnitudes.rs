@@ -94,12 +94,17 @@ fn roundings(function: &Function, square: f64, product: f64) -> f64 {
             // A row j with a much larger norm is far away, and its error vanishes with K(i, j). If a nearby row exceeds
             // the limit, distances are computed from differences and nothing cancels.
             let exponent = (function.gamma * square).min(CANCELLATION_LIMIT);
-            EXPONENTIAL_ROUNDINGS.hypot(exponent * EXPONENT_ROUNDINGS.hypot(2.0 * product))
+            combined(EXPONENTIAL_ROUNDINGS, exponent * combined(EXPONENT_ROUNDINGS, 2.0 * product))
         }
-        Kind::Sigmoid => EXPONENTIAL_ROUNDINGS.hypot(product),
-        Kind::Polynomial(degree) => f64::from(degree) * product.hypot(1.0),
+        Kind::Sigmoid => combined(EXPONENTIAL_ROUNDINGS, product),
+        Kind::Polynomial(degree) => f64::from(degree) * combined(product, 1.0),
         _ => product,
     }
+}
+
+/// The error from two independent errors of moderate size.
+fn combined(a: f64, b: f64) -> f64 {
+    (a * a + b * b).sqrt()
 }
 
 fn suits_single<T>(function: &Function, rows: &Packed<T>, bounds: &[f64]) -> bool {

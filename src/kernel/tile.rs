@@ -80,6 +80,13 @@ impl<T: Real> Tile<T> {
                 let squares = (!by_differences).then_some(&rows.squares[..]);
                 dispatch!(|simd| self.finish(simd, function, squares, sources));
             }
+            // The matrix of the training rows is symmetric, and its rows are faster to read than its columns.
+            (Points::Plain { columns: own, .. }, Points::Plain { x, .. })
+                if !own.is_empty() && x.nrows() > 0 =>
+            {
+                let columns = Vec::from_iter(self.targets.iter().map(|&target| own[target]));
+                x.gather(sources.iter().copied(), &columns, &mut self.values, self.width);
+            }
             (Points::Plain { x: loaded, .. }, Points::Plain { x, columns }) => {
                 let mut reader = x.reader();
                 for (line, &source) in self.values.chunks_mut(self.width).zip(sources) {

@@ -179,7 +179,12 @@ impl<'a> Features<'a> {
     /// A dense `f64` copy of the features.
     #[doc(alias = "toarray")]
     pub fn to_dense(&self) -> Array2<f64> {
-        if self.is_strided() { self.gathered() } else { self.map_dense(|_| ()) }
+        if !self.is_strided() {
+            return self.map_dense(|_| ());
+        }
+        let mut copy = Array2::zeros((self.nrows(), self.ncols()));
+        self.gather_all(copy.as_slice_mut().expect("a new array is contiguous"));
+        copy
     }
 
     /// A dense, row-major copy in which `change` has been applied to each row.

@@ -1,12 +1,22 @@
 //! Copies features into the layout in which passes over the rows are fastest.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{ArrayView1, ArrayView2};
 
-use super::{CsrMatrix, Matrix, features::Features, need::MemoryEstimate, storage::Storage};
-use crate::{numeric::vector::evenly_spaced, util::parallel::InParallel};
+use super::{
+    CsrMatrix, Matrix,
+    features::{AsFeatures, Features},
+    need::MemoryEstimate,
+    storage::Storage,
+};
+use crate::{
+    numeric::{simd::Real, vector::evenly_spaced},
+    util::{pages::Pages, parallel::InParallel},
+};
 
-/// The number of rows from which the density of a dense array is estimated.
-const SAMPLE_ROWS: usize = 64;
+/// The number of values from which the density of a dense array is estimated.
+const SAMPLE_VALUES: usize = 4096;
+/// The density is estimated from at least this many rows, since rows differ.
+const MIN_SAMPLE_ROWS: usize = 7;
 /// A dense array is copied as sparse rows if at most this fraction of its values is not 0. By the costs in
 /// `numeric/cycles.rs`, both a pass and a Hessian are then cheaper.
 const MAX_SPARSE_DENSITY: f64 = 0.15;
@@ -25,6 +35,26 @@ const GATHERED_ROWS: usize = 64;
 /// The number of columns that are gathered together from a strided array. With [`GATHERED_ROWS`], they stay in the L1
 /// cache.
 const GATHERED_COLUMNS: usize = 16;
+/// A copy of this size gets huge pages. The allocator would give it fresh small ones, which cost more than the copying.
+const MIN_MAPPED_BYTES: usize = 16 << 20;
+
+/// A copy of features that lasts for one fit.
+pub(crate) enum WorkingCopy {
+    Matrix(Matrix),
+    /// Row-major values, and their numbers of rows and columns.
+    Mapped(Pages, (usize, usize)),
+}
+
+impl AsFeatures for WorkingCopy {
+    fn as_features(&self) -> Features<'_> {
+        match self {
+            Self::Matrix(matrix) => matrix.as_features(),
+            Self::Mapped(pages, shape) => Features::borrowed(Storage::Dense64(
+                ArrayView2::from_shape(*shape, pages.values()).expect("the mapping holds all values"),
+            )),
+        }
+    }
+}
 
 impl Features<'_> {
     /// Whether this is a dense array whose rows are not contiguous, such as a column-major one.
@@ -36,54 +66,81 @@ impl Features<'_> {
         }
     }
 
-    /// Writes the values in the given `columns` of consecutive rows, from `first_row` on, to `out`. Each row starts
-    /// `stride` values after the one before, and `out` ends in the last row.
-    pub(crate) fn gather(&self, first_row: usize, columns: &[usize], out: &mut [f64], stride: usize) {
-        fn copy<T: Copy + Into<f64>>(x: ArrayView2<'_, T>, row: usize, columns: &[usize], out: &mut [f64]) {
-            let row = x.row(row);
-            out.iter_mut().zip(columns).for_each(|(out, &column)| *out = row[column].into());
+    /// Writes the values in the given `rows` and `columns` to `out`, until either ends. Each row starts `stride` values
+    /// after the one before.
+    pub(crate) fn gather<T: Real>(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        columns: &[usize],
+        out: &mut [T],
+        stride: usize,
+    ) {
+        fn copy<S: Copy + Into<f64>, T: Real>(
+            row: ArrayView1<'_, S>,
+            columns: &[usize],
+            is_run: bool,
+            out: &mut [T],
+        ) {
+            let out = out.iter_mut();
+            match row.to_slice() {
+                Some(row) if is_run => out
+                    .zip(&row[columns[0]..][..columns.len()])
+                    .for_each(|(out, &value)| *out = T::of(value.into())),
+                Some(row) => out.zip(columns).for_each(|(out, &column)| *out = T::of(row[column].into())),
+                None => out.zip(columns).for_each(|(out, &column)| *out = T::of(row[column].into())),
+            }
         }
+        let is_run = !columns.is_empty() && columns.array_windows().all(|[a, b]| a + 1 == *b);
         let storage = self.storage();
-        for (out, row) in out.chunks_mut(stride).zip(first_row..) {
+        for (out, row) in out.chunks_mut(stride).zip(rows) {
             match storage {
-                Storage::Dense64(x) => copy(x, self.storage_row(row), columns, out),
-                Storage::Dense32(x) => copy(x, self.storage_row(row), columns, out),
-                _ => out.iter_mut().zip(columns).for_each(|(out, &column)| *out = self.get(row, column)),
+                Storage::Dense64(x) => copy(x.row(self.storage_row(row)), columns, is_run, out),
+                Storage::Dense32(x) => copy(x.row(self.storage_row(row)), columns, is_run, out),
+                _ => {
+                    out.iter_mut().zip(columns).for_each(|(out, &column)| *out = T::of(self.get(row, column)))
+                }
             }
         }
     }
 
-    /// A row-major copy of a strided array, made block by block.
-    pub(super) fn gathered(&self) -> Array2<f64> {
+    /// Writes a row-major copy of a strided array to `out`, block by block.
+    pub(super) fn gather_all(&self, out: &mut [f64]) {
         let width = self.ncols();
         let columns = Vec::from_iter(0..width);
-        let mut values = vec![0.0; self.nrows() * width];
-        values.chunks_mut(GATHERED_ROWS * width).enumerate().in_parallel().for_each(|(band, out)| {
+        out.chunks_mut(GATHERED_ROWS * width).enumerate().in_parallel().for_each(|(band, out)| {
             for columns in columns.chunks(GATHERED_COLUMNS) {
-                self.gather(band * GATHERED_ROWS, columns, &mut out[columns[0]..], width);
+                self.gather(band * GATHERED_ROWS.., columns, &mut out[columns[0]..], width);
             }
         });
-        Array2::from_shape_vec((self.nrows(), width), values).expect("the length is rows × width")
     }
 
     /// A row-major copy, if these are strided and there is memory for it.
-    pub(crate) fn contiguous_copy(&self) -> Option<Matrix> {
-        (self.is_strided() && self.has_memory_for(self.stored())).then(|| self.gathered().into())
+    pub(crate) fn contiguous_copy(&self) -> Option<WorkingCopy> {
+        let bytes = self.stored().saturating_mul(size_of::<f64>());
+        if !(self.is_strided() && self.has_memory_for(self.stored())) {
+            return None;
+        } else if bytes < MIN_MAPPED_BYTES {
+            return Some(WorkingCopy::Matrix(self.to_dense().into()));
+        }
+        let mut pages = Pages::new(bytes)?;
+        self.gather_all(&mut pages.values_mut()[..self.stored()]);
+        Some(WorkingCopy::Mapped(pages, (self.nrows(), self.ncols())))
     }
 
     /// A copy in the layout that suits the real density of the values, unless they have it already or memory is short.
-    pub(crate) fn copy_in_best_layout(&self) -> Option<Matrix> {
+    pub(crate) fn copy_in_best_layout(&self) -> Option<WorkingCopy> {
         let cells = self.nrows().saturating_mul(self.ncols());
         if self.is_sparse() {
             let is_dense = self.stored() as f64 >= MIN_DENSE_DENSITY * cells as f64;
-            return (is_dense && self.has_memory_for(cells)).then(|| self.to_dense().into());
+            return (is_dense && self.has_memory_for(cells))
+                .then(|| WorkingCopy::Matrix(self.to_dense().into()));
         }
         if self.ncols() >= MIN_SPARSE_WIDTH
             && self.sample_density() <= MAX_SPARSE_DENSITY
             && self.has_memory_for(cells)
             && let Some(copy) = self.sparse_copy()
         {
-            return Some(copy.into());
+            return Some(WorkingCopy::Matrix(copy.into()));
         }
         self.contiguous_copy()
     }
@@ -100,7 +157,7 @@ impl Features<'_> {
 
     fn sample_density(&self) -> f64 {
         let mut reader = self.reader();
-        let rows = evenly_spaced(self.nrows(), SAMPLE_ROWS);
+        let rows = evenly_spaced(self.nrows(), (SAMPLE_VALUES / self.ncols()).max(MIN_SAMPLE_ROWS));
         let cells = rows.clone().count() * self.ncols();
         let non_zeros = |row| reader.row(row).values.iter().filter(|&&value| value != 0.0).count();
         rows.map(non_zeros).sum::<usize>() as f64 / cells as f64
@@ -120,7 +177,7 @@ impl Features<'_> {
                 if self.is_strided() {
                     band.resize((end - start) * width, 0.0);
                     all.chunks(GATHERED_COLUMNS)
-                        .for_each(|some| self.gather(start, some, &mut band[some[0]..], width));
+                        .for_each(|some| self.gather(start.., some, &mut band[some[0]..], width));
                     band.chunks(width).for_each(|values| push_non_zeros(&mut part, values));
                 } else {
                     (start..end).for_each(|row| push_non_zeros(&mut part, reader.row(row).values));
@@ -159,7 +216,7 @@ fn push_non_zeros(matrix: &mut CsrMatrix, values: &[f64]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::linalg::features::AsFeatures;
+    use ndarray::Array2;
 
     #[test]
     fn a_copy_has_the_same_values_in_the_layout_that_suits_them() {
@@ -181,8 +238,8 @@ mod tests {
                 let copy = form.select(&rows).copy_in_best_layout();
                 assert_eq!(copy.is_none(), is_best);
                 if let Some(copy) = copy {
-                    assert_eq!(copy.as_sparse().is_some(), is_sparse);
-                    assert_eq!(copy.into_dense(), x.select(ndarray::Axis(0), &rows));
+                    assert_eq!(copy.as_features().is_sparse(), is_sparse);
+                    assert_eq!(copy.as_features().to_dense(), x.select(ndarray::Axis(0), &rows));
                 }
             }
         }

@@ -6,7 +6,7 @@
 use super::{
     csr::CsrMatrix,
     features::{AsFeatures, Features},
-    matrix::Matrix,
+    layout::WorkingCopy,
 };
 
 /// The minimum width at which empty columns are removed. In a narrower matrix they cost almost nothing.
@@ -95,7 +95,7 @@ impl UsedColumns {
 /// Features, without their empty columns if there are many.
 pub(crate) struct WithoutEmptyColumns<'a> {
     original: Features<'a>,
-    copy: Option<Matrix>,
+    copy: Option<WorkingCopy>,
     used: Option<UsedColumns>,
 }
 
@@ -110,13 +110,17 @@ impl<'a> WithoutEmptyColumns<'a> {
     }
 
     /// Wraps `x`, or instead a `copy` of it in another layout.
-    pub(crate) fn of_copy(x: &Features<'a>, copy: Option<Matrix>) -> Self {
+    pub(crate) fn of_copy(x: &Features<'a>, copy: Option<WorkingCopy>) -> Self {
         Self { copy, ..Self::whole(x) }.narrowed()
     }
 
     fn narrowed(self) -> Self {
         let Some(used) = UsedColumns::of(&self.features()) else { return self };
-        Self { copy: Some(used.narrow(&self.features()).into()), used: Some(used), ..self }
+        Self {
+            copy: Some(WorkingCopy::Matrix(used.narrow(&self.features()).into())),
+            used: Some(used),
+            ..self
+        }
     }
 
     pub(crate) fn features(&self) -> Features<'_> {

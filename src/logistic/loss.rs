@@ -3,7 +3,7 @@
 use crate::{
     classifier::linear_model::LinearModel,
     numeric::{
-        math::{exp_all, ln_1p},
+        math::{exp_all, ln_1p, ln_1p_all},
         simd::{PADDING, Simd, dispatch},
         vector::dot_with,
     },
@@ -70,32 +70,40 @@ impl LogLoss {
         curvatures: &mut [f64],
     ) -> f64 {
         let k = self.classes;
-        let max_scores: Vec<f64> =
-            scores.chunks(k).map(|row| row.iter().copied().fold(f64::NEG_INFINITY, f64::max)).collect();
-        let mut exponentials: Vec<f64> = scores
-            .chunks(k)
-            .zip(&max_scores)
-            .flat_map(|(row, max_score)| row.iter().map(move |s| s - max_score))
-            .collect();
-        exponentials.resize(scores.len().next_multiple_of(PADDING), 0.0);
-        exp_all(simd, &mut exponentials);
+        let (targets, costs) = (&self.targets[first..][..scores.len() / k], &self.costs[first..]);
+        let mut exponentials = vec![0.0; scores.len().next_multiple_of(PADDING)];
         let mut sum = 0.0;
-        for (row, max_score) in max_scores.iter().enumerate() {
-            let target = self.targets[first + row];
-            let cost = self.costs[first + row];
-            let at = row * k;
-            let exponentials = &exponentials[at..at + k];
-            // The other classes are summed separately, so that a tiny loss and derivative stay accurate.
-            let others: f64 = exponentials[..target].iter().chain(&exponentials[target + 1..]).sum();
-            let factor = cost / (exponentials[target] + others);
-            for class in 0..k {
-                derivatives[at + class] = factor * exponentials[class];
-                curvatures[at + class] = factor * exponentials[class];
-            }
-            derivatives[at + target] = -factor * others;
-            sum += cost * (max_score - scores[at + target] + (exponentials[target] - 1.0 + others).ln_1p());
+        for (row, (scores, out)) in scores.chunks_exact(k).zip(exponentials.chunks_exact_mut(k)).enumerate() {
+            let max_score =
+                scores.iter().fold(f64::NEG_INFINITY, |most, &score| if score > most { score } else { most });
+            out.iter_mut().zip(scores).for_each(|(out, score)| *out = score - max_score);
+            sum += costs[row] * (max_score - scores[targets[row]]);
         }
-        sum
+        exp_all(simd, &mut exponentials);
+        // Each row's total minus 1, whose logarithm is the rest of its loss.
+        let mut excesses = vec![0.0; targets.len().next_multiple_of(PADDING)];
+        let outputs = derivatives.chunks_exact_mut(k).zip(curvatures.chunks_exact_mut(k));
+        for (row, (exponentials, (derivatives, curvatures))) in
+            exponentials.chunks_exact_mut(k).zip(outputs).enumerate()
+        {
+            // The other classes are summed separately, so that a tiny loss and derivative stay accurate.
+            let own = exponentials[targets[row]];
+            let mut others = 0.0;
+            for (class, &exponential) in exponentials.iter().enumerate() {
+                others += if class == targets[row] { 0.0 } else { exponential };
+            }
+            let factor = costs[row] / (own + others);
+            for ((derivative, curvature), exponential) in
+                derivatives.iter_mut().zip(curvatures.iter_mut()).zip(exponentials)
+            {
+                *derivative = factor * *exponential;
+                *curvature = *derivative;
+            }
+            derivatives[targets[row]] = -factor * others;
+            excesses[row] = own - 1.0 + others;
+        }
+        ln_1p_all(simd, &mut excesses);
+        sum + dot_with(simd, &excesses[..targets.len()], costs)
     }
 }
 

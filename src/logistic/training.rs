@@ -41,6 +41,9 @@ const MAX_PROXIMAL_STEPS: usize = 1000;
 /// The default iteration limit of gradient descent, which needs many more iterations than the Newton methods.
 const MAX_DESCENT_STEPS: usize = 100_000;
 
+/// With up to this many classes, narrow rows are faster to read by columns.
+const MAX_CLASSES_BY_COLUMNS: usize = 16;
+
 /// The initial fit on a subsample uses one row in this many. It is prime, so that every class is sampled even if the
 /// labels repeat in a cycle.
 const SAMPLE_STRIDE: usize = 13;
@@ -144,6 +147,10 @@ pub(super) fn with_trainer<T>(
     let design = Design::of_rows(rows, x.features(), options.intercept, &monitor)
         .without_offsets(OffsetLimit::ROUNDING);
     monitor.poll()?;
+    // With many classes, the work for each class outweighs that of reading a row.
+    if rows.class_count <= MAX_CLASSES_BY_COLUMNS {
+        design.store_narrow_rows_by_columns();
+    }
     work(&mut Trainer {
         rows,
         options,
@@ -399,6 +406,7 @@ impl Problem<'_> {
             Some(copy) => design.with_features(copy.as_features()),
             None => design.with_rows(&rows),
         };
+        design.store_narrow_rows_by_columns();
         let loss = &self.loss.select(&rows);
         let ridge_fraction = SAMPLE_RIDGE_FRACTION * (SAMPLE_STRIDE as f64 / stride as f64);
         let penalty = Penalty { ridge: ridge_fraction * penalty.ridge, lasso: 0.0 };

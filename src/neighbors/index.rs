@@ -28,6 +28,9 @@ use crate::{
     util::parallel::InParallel,
 };
 
+/// The number of marks that are summed as the bits of one `f32`. Two hold a batch, and each sum is exact.
+const MARKS_PER_FLOAT: usize = BATCH / 2;
+const _: () = assert!(MARKS_PER_FLOAT <= f32::MANTISSA_DIGITS as usize);
 /// The minimum number of training rows for building bounding boxes. With fewer, the boxes rule out too few rows.
 const MIN_BOXED_ROWS: usize = 1000;
 /// The number of `f32` roundings that the error bound of a squared distance allows beyond those of the dot product.
@@ -35,6 +38,8 @@ const OTHER_ROUNDINGS: usize = 8;
 /// The maximum ‖x‖² for which dot products stay within the range of `f32`. Beyond it, every distance is computed
 /// exactly.
 const MAX_SQUARE: f64 = 1e30;
+/// Up to this ‖x‖², every partial sum of a dot product of whole numbers is exact in `f32`.
+const MAX_EXACT_SQUARE: f64 = 1e6;
 /// The maximum absolute error that `f32` underflow adds to a squared distance.
 const UNDERFLOW: f64 = 1e-30;
 /// A bound on the relative rounding error of a squared distance between boxes. The cutoff is widened by it, so that no
@@ -55,6 +60,8 @@ pub(super) struct Index {
     /// The error bound of a squared distance, as a fraction of ‖q‖² + ‖r‖².
     relative_error: f64,
     is_in_range: bool,
+    /// Whether the rows are small whole numbers, such as indicators, and so have exact products in `f32`.
+    is_whole: bool,
 }
 
 /// The training rows and their weights, with the number of neighbours k (`count`) and the rule for ties.
@@ -85,6 +92,15 @@ fn is_in_range(packed: &Packed<f32>) -> bool {
     packed.squares.iter().all(|&square| square <= MAX_SQUARE)
 }
 
+/// Whether all values of `x` are whole numbers, and the rows that are `packed` from them are short enough for exact sums.
+fn are_small_and_whole(x: &Features<'_>, packed: &Packed<f32>) -> bool {
+    let mut reader = x.reader();
+    let is_whole = |value: f64| f64::from(value as i32) == value;
+    packed.squares.iter().all(|&square| square <= MAX_EXACT_SQUARE)
+        && (0..x.nrows())
+            .all(|row| reader.row(row).values.iter().all(|&value| value == 0.0 || is_whole(value)))
+}
+
 impl Index {
     pub(super) fn new(x: &Features<'_>, distance: Distance) -> Self {
         let prepared = distance.prepared(x);
@@ -102,6 +118,7 @@ impl Index {
         Self {
             distance,
             is_in_range: is_in_range(&packed),
+            is_whole: distance == Distance::Euclidean && are_small_and_whole(&x, &packed),
             prepared,
             layout,
             order,
@@ -145,13 +162,16 @@ struct Search<'a> {
     /// The squared norm ‖q‖² of each query.
     squares: Vec<f64>,
     is_in_range: bool,
+    /// Whether the products in `f32` are exact, so that no distance has to be computed again.
+    is_exact: bool,
     strip: &'a Strip<f32>,
     products: &'a mut [f32],
     shortlists: Vec<Shortlist<'a>>,
     /// For each query, the value of q·r − ‖r‖²/2 below which a training row r is too distant to be a neighbour.
-    thresholds: Vec<f32>,
-    /// For each query, the maximum of q·r − ‖r‖²/2 over the last batch of training rows.
-    best: Aligned<f32>,
+    thresholds: Aligned<f32>,
+    /// Two lines of whole numbers, with an entry for each query. Their bits mark the rows of the last batch that reached
+    /// its threshold.
+    marks: Aligned<f32>,
 }
 
 impl<'a> Search<'a> {
@@ -165,9 +185,12 @@ impl<'a> Search<'a> {
         let packed = pack(&queries, &index.layout, index.distance);
         let lanes: Vec<usize> = (0..queries.nrows()).collect();
         strip.load(&packed, &lanes);
+        let mut thresholds = Aligned::zeros(strip_width::<f32>());
+        thresholds.fill(f32::NEG_INFINITY);
         Self {
             index,
             training,
+            is_exact: index.is_whole && are_small_and_whole(&queries, &packed),
             queries,
             is_in_range: index.is_in_range && is_in_range(&packed),
             squares: packed.squares,
@@ -177,8 +200,8 @@ impl<'a> Search<'a> {
                 .iter()
                 .map(|_| Shortlist::new(training.weights, training.count, training.ties))
                 .collect(),
-            thresholds: vec![f32::NEG_INFINITY; lanes.len()],
-            best: Aligned::zeros(strip_width::<f32>()),
+            thresholds,
+            marks: Aligned::zeros(2 * strip_width::<f32>()),
         }
     }
 
@@ -223,27 +246,25 @@ impl<'a> Search<'a> {
             .iter_mut()
             .zip(row_squares)
             .for_each(|(half, square)| *half = ((1.0 - relative_error) * square / 2.0) as f32);
-        let halves = &halves[..positions.len()];
-        dispatch!(|simd| self.find_best(simd, halves));
+        dispatch!(|simd| self.mark_passing(simd, &halves[..positions.len()]));
 
-        let width = self.best.len();
+        let width = strip_width::<f32>();
         let [mut queries, mut training] = [self.queries.reader(), self.training.x.reader()];
-        for (lane, (shortlist, threshold)) in self.shortlists.iter_mut().zip(&mut self.thresholds).enumerate()
+        for (lane, (shortlist, threshold)) in
+            self.shortlists.iter_mut().zip(self.thresholds.iter_mut()).enumerate()
         {
-            if self.is_in_range && self.best[lane] < *threshold {
+            let mut marks = self.marks[lane] as u64 | (self.marks[width + lane] as u64) << MARKS_PER_FLOAT;
+            if !self.is_in_range {
+                marks = (1 << positions.len()) - 1;
+            } else if marks == 0 {
                 continue;
             }
             let mut square = |row| distance.square(queries.row(lane), training.row(row));
-            // A branch on whether a row passes would be unpredictable, so the list is built without one.
-            let mut passed = [0; BATCH];
-            let mut count = 0;
-            for (at, (line, half)) in self.products.chunks_exact(width).zip(halves).enumerate() {
-                passed[count] = at;
-                count += usize::from((line[lane] - half >= *threshold) | !self.is_in_range);
-            }
-            for &at in &passed[..count] {
+            while marks != 0 {
+                let at = marks.trailing_zeros() as usize;
+                marks &= marks - 1;
                 let both = self.squares[lane] + row_squares[at];
-                let error = relative_error * both + UNDERFLOW;
+                let error = if self.is_exact { 0.0 } else { relative_error * both + UNDERFLOW };
                 let bounds = [-error, error]
                     .map(|error| both - 2.0 * f64::from(self.products[at * width + lane]) + error);
                 let [lower, upper] = if self.is_in_range { bounds } else { [0.0, f64::INFINITY] };
@@ -254,22 +275,34 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Marks, for each query, the rows of the last batch whose q·r − ‖r‖²/2 reaches its threshold. `halves` has ‖r‖²/2.
     #[inline(always)]
-    fn find_best<S: Simd>(&mut self, simd: S, halves: &[f32]) {
+    fn mark_passing<S: Simd>(&mut self, simd: S, halves: &[f32]) {
         let lines = vectors(simd, self.products).as_chunks::<STRIP_VECTORS>().0;
-        let panels = vectors_mut(simd, &mut self.best).as_chunks_mut::<2>().0;
-        for (panel, out) in panels.iter_mut().take(self.strip.filled_vectors(simd) / 2).enumerate() {
-            let mut best = [f32::splat(simd, f32::NEG_INFINITY); 2];
-            for (line, &half) in lines.iter().zip(halves) {
-                for k in 0..2 {
-                    best[k] = f32::vmax(
-                        simd,
-                        best[k],
-                        f32::vsub(simd, line[2 * panel + k], f32::splat(simd, half)),
-                    );
+        let thresholds = vectors(simd, &self.thresholds).as_chunks::<2>().0;
+        let zero = f32::splat(simd, 0.0);
+        self.marks.fill(0.0);
+        let parts = lines.chunks(MARKS_PER_FLOAT).zip(halves.chunks(MARKS_PER_FLOAT));
+        for ((lines, halves), marks) in
+            parts.zip(vectors_mut(simd, &mut self.marks).chunks_mut(STRIP_VECTORS))
+        {
+            for (panel, out) in
+                marks.as_chunks_mut::<2>().0.iter_mut().take(self.strip.filled_vectors(simd) / 2).enumerate()
+            {
+                let (mut marks, mut bit) = ([zero; 2], f32::splat(simd, 1.0));
+                for (line, &half) in lines.iter().zip(halves) {
+                    for k in 0..2 {
+                        let value = f32::vsub(simd, line[2 * panel + k], f32::splat(simd, half));
+                        marks[k] = f32::vadd(
+                            simd,
+                            marks[k],
+                            f32::if_greater(simd, [thresholds[panel][k], value], zero, bit),
+                        );
+                    }
+                    bit = f32::vadd(simd, bit, bit);
                 }
+                *out = marks;
             }
-            *out = best;
         }
     }
 }

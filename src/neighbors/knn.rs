@@ -264,13 +264,14 @@ impl<L: Label> Classifier<L> for Knn<L> {
 
     fn probabilities_of_features(&self, x: &Features<'_>) -> Result<Array2<f64>> {
         let voters @ Fitted { classes, targets, constants, .. } = self.fitted()?.voters()?;
+        let ties = if self.weighting == Weighting::Uniform { Ties::SplitUnmeasured } else { Ties::Split };
         let fractions = |neighbors: Vec<Neighbor>| {
             let mut fractions = vec![0.0; classes.len()];
             self.weighting.vote(neighbors.into_iter(), targets, &mut fractions);
             fractions
         };
         let fractions = self
-            .search(voters, &constants.restore(x)?.features(), Ties::Split, 2 * classes.len(), fractions)?
+            .search(voters, &constants.restore(x)?.features(), ties, 2 * classes.len(), fractions)?
             .concat();
         Ok(Array2::from_shape_vec((x.nrows(), classes.len()), fractions)
             .expect("the length is rows × classes"))

@@ -5,9 +5,9 @@ pub(super) const WEIGHT_ROUNDING: f64 = 1e-9;
 /// Squared distances that differ by less than this fraction count as tied, so that rounding, such as a scaler's, does
 /// not break a tie.
 const TIE_ROUNDING: f64 = 1e-9;
-/// The minimum number of candidates that are added between two prunings, since each pruning sorts the list. A longer
+/// The minimum number of candidates that are added between two prunings, since each pruning reads the whole list. A longer
 /// list is pruned when it has grown by half.
-const MIN_GROWTH: usize = 4;
+const MIN_GROWTH: usize = 8;
 
 /// One of the training rows that are nearest to a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,6 +42,8 @@ pub(super) enum Ties {
     Earliest,
     /// All tied rows are neighbours, and divide the weight that remains of k.
     Split,
+    /// Ties are split, but the neighbours may come in any order and with rough distances, which uniform votes ignore.
+    SplitUnmeasured,
 }
 
 /// The rows that tie with the k-th neighbour, and how much each of them counts.
@@ -122,7 +124,11 @@ impl<'a> Shortlist<'a> {
         self.candidates.push(candidate);
         if self.candidates.len() >= self.prune_at {
             let needed = self.prune();
-            if self.candidates.len() > 2 * needed + MIN_GROWTH {
+            let may_drop_more = || {
+                self.ties == Ties::Earliest
+                    || self.candidates.iter().any(|candidate| candidate.lower < candidate.upper)
+            };
+            if self.candidates.len() > 2 * needed + MIN_GROWTH && may_drop_more() {
                 self.prune_exactly(square);
             }
             self.prune_at = self.candidates.len() + MIN_GROWTH.max(self.candidates.len() / 2);
@@ -132,9 +138,15 @@ impl<'a> Shortlist<'a> {
     /// Returns the neighbours, nearest first. Their `distance` fields hold squared distances, which `square` computes
     /// exactly for a row.
     pub(super) fn finish(mut self, square: &mut impl FnMut(usize) -> f64) -> Vec<Neighbor> {
-        self.prune();
+        let needed = self.prune();
+        if self.ties == Ties::SplitUnmeasured && needed == self.candidates.len() && self.has_unit_weights() {
+            // Exactly k rows remain, so they are the neighbours, whatever their exact distances.
+            let neighbor =
+                |&Candidate { row, upper, .. }: &Candidate| Neighbor { row, distance: upper, weight: 1.0 };
+            return self.candidates.iter().map(neighbor).collect();
+        }
         let needed = self.prune_exactly(square);
-        if self.ties == Ties::Split {
+        if self.ties != Ties::Earliest {
             let rows = self.candidates.iter().map(|candidate| (candidate.upper, self.weights[candidate.row]));
             let tie = Tie::new(self.candidates[needed - 1].upper, self.k, rows);
             let neighbor = |&Candidate { row, upper, .. }: &Candidate| Neighbor {
@@ -153,9 +165,30 @@ impl<'a> Shortlist<'a> {
         self.candidates.iter().map(neighbor).collect()
     }
 
+    fn has_unit_weights(&self) -> bool {
+        self.candidates
+            .iter()
+            .all(|candidate| self.weights[candidate.row] == 1.0 && candidate.upper.is_finite())
+    }
+
     /// Drops the candidates that are certainly too distant, and returns the number of rows that are needed to reach a
     /// weight of k.
     fn prune(&mut self) -> usize {
+        let count = self.k as usize;
+        if self.candidates.len() >= count {
+            let (nearer, last, _) =
+                self.candidates.select_nth_unstable_by_key(count - 1, |candidate| candidate.upper.to_bits());
+            if nearer.iter().chain([&*last]).all(|candidate| self.weights[candidate.row] == 1.0) {
+                self.limit = Tie::end(last.upper);
+                self.candidates.retain(|candidate| candidate.lower <= self.limit);
+                return count;
+            }
+        }
+        self.sort_and_prune()
+    }
+
+    /// Does what [`Self::prune`] does, for any weights, and leaves the candidates in order.
+    fn sort_and_prune(&mut self) -> usize {
         self.candidates.sort_unstable_by_key(|candidate| (candidate.upper.to_bits(), candidate.row));
         let mut total = 0.0;
         let completes = |candidate: &Candidate| {
@@ -175,7 +208,7 @@ impl<'a> Shortlist<'a> {
             candidate.upper = square(candidate.row);
             candidate.lower = candidate.upper;
         }
-        let needed = self.prune();
+        let needed = self.sort_and_prune();
         if self.ties == Ties::Earliest {
             self.candidates.truncate(needed);
         }

@@ -19,7 +19,7 @@ pub enum Weighting {
 }
 
 impl Weighting {
-    /// Writes each class's fraction of the votes to `fractions`. `neighbors` must come nearest first, and `targets` has
+    /// Writes each class's fraction of the votes to `fractions`. For votes by distance, `neighbors` must come nearest first. `targets` has
     /// the class of each training row.
     pub(super) fn vote(
         self,

@@ -56,6 +56,10 @@ impl Cholesky {
         })
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.scales.len()
+    }
+
     pub(crate) fn solve(&self, values: &mut [f64]) {
         let scale = |values: &mut [f64]| {
             values.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale)

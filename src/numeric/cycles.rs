@@ -20,6 +20,9 @@ pub(crate) const PASS_SPARSE_VALUE: f64 = 4.0;
 /// Cycles for each row in a pass over the data, including the evaluation of its loss.
 pub(crate) const PASS_ROW: f64 = 20.0;
 
+/// Cycles for each row that coordinate ascent visits, beyond those of a pass: the shuffle, a random access and the step.
+pub(crate) const ASCENT_ROW: f64 = 60.0;
+
 // A Hessian and its factor: `Design::gram` and `Cholesky::new`.
 
 /// Cycles to add one dense row to one entry of a Gram matrix.
@@ -30,6 +33,9 @@ pub(crate) const GRAM_SPARSE_PAIR: f64 = 1.5;
 pub(crate) const CHOLESKY_CUBE: f64 = 1.0 / 12.0;
 /// Cycles for each entry to allocate, sum and scale a matrix before it is factorised.
 pub(crate) const CHOLESKY_ENTRY: f64 = 20.0;
+
+/// Cycles for each entry of a matrix to solve a system with its factor, which reads one triangle twice.
+pub(crate) const SOLVE_ENTRY: f64 = 1.0;
 
 // A kernel value: `Tile::evaluate`.
 

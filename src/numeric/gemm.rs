@@ -12,7 +12,7 @@ use faer::{
     reborrow::{Reborrow, ReborrowMut},
     traits::RealField,
 };
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 
 use crate::{error::Result, util::parallel::InParallel};
 
@@ -25,18 +25,38 @@ fn view<T>(values: &[T], width: usize) -> MatRef<'_, T> {
     MatRef::from_row_major_slice(values, values.len() / width, width)
 }
 
-/// out += A·B, or Aᵀ·B if `transposed`. `a` has `a_width` columns, and `b` and `out` have `width`.
-pub(crate) fn add_product(
-    out: &mut [f64],
-    a: &[f64],
-    a_width: usize,
-    transposed: bool,
-    b: &[f64],
-    width: usize,
-) {
-    let a = if transposed { view(a, a_width).transpose() } else { view(a, a_width) };
-    let out = MatMut::from_row_major_slice_mut(out, a.nrows(), width);
-    matmul::matmul(out, Accum::Add, a, view(b, width), 1.0, Par::Seq);
+/// out += A·B, or Aᵀ·B if `transposed`. All are row-major, and `a` has `a_width` columns.
+pub(crate) fn add_product(out: &mut [f64], a: &[f64], a_width: usize, transposed: bool, b: &[f64]) {
+    add_product_with(out, if transposed { view(a, a_width).transpose() } else { view(a, a_width) }, b);
+}
+
+/// out += A·B, where `b` and `out` are row-major.
+pub(crate) fn add_product_with(out: &mut [f64], a: MatRef<'_, f64>, b: &[f64]) {
+    let width = b.len() / a.ncols();
+    matmul::matmul(
+        MatMut::from_row_major_slice_mut(out, a.nrows(), width),
+        Accum::Add,
+        a,
+        view(b, width),
+        1.0,
+        Par::Seq,
+    );
+}
+
+/// `matrix` if it is row-major or column-major, and otherwise a row-major copy.
+fn contiguous(matrix: ArrayView2<'_, f64>) -> CowArray<'_, f64, Ix2> {
+    let is_contiguous = matrix.is_standard_layout() || matrix.t().is_standard_layout();
+    if is_contiguous { matrix.into() } else { matrix.as_standard_layout().into_owned().into() }
+}
+
+/// Views a `matrix` that is row-major or column-major.
+fn as_faer<'a>(matrix: &'a CowArray<'_, f64, Ix2>) -> MatRef<'a, f64> {
+    let values = matrix.as_slice_memory_order().expect("the matrix is contiguous");
+    if matrix.is_standard_layout() {
+        view(values, matrix.ncols())
+    } else {
+        view(values, matrix.nrows()).transpose()
+    }
 }
 
 /// The matrix product A·B, computed in parallel over fixed bands of rows.
@@ -55,14 +75,15 @@ pub(crate) fn cancellable_product(
     if a.is_empty() || b.is_empty() {
         return Ok(out);
     }
-    let (inner, width) = b.dim();
-    let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
-    let [a, b] = [&a, &b].map(|matrix| matrix.as_slice().expect("the layout is standard"));
+    let width = b.ncols();
+    let (a, b) = (contiguous(a), contiguous(b));
+    let (a, b) = (as_faer(&a), as_faer(&b));
     let bands = out.as_slice_mut().expect("a new array is contiguous").chunks_mut(PANEL * width);
-    bands
-        .zip(a.chunks(PANEL * inner))
-        .in_parallel()
-        .try_for_each(|(out, a)| poll().map(|()| add_product(out, a, inner, false, b, width)))?;
+    bands.enumerate().in_parallel().try_for_each(|(band, out)| {
+        let rows = out.len() / width;
+        let out = MatMut::from_row_major_slice_mut(out, rows, width);
+        poll().map(|()| matmul::matmul(out, Accum::Add, a.subrows(band * PANEL, rows), b, 1.0, Par::Seq))
+    })?;
     Ok(out)
 }
 

@@ -93,24 +93,46 @@ pub(crate) fn interpolated(knots: &[(f64, f64)], x: f64) -> f64 {
     if left < right { low + (high - low) * ((x - left) / (right - left)) } else { low }
 }
 
-/// Replaces each of the `probabilities` p by p ln p. The absolute error is a few ULP of p, and so is the relative error
-/// where p is at most ½. Their number must be a multiple of the SIMD padding.
+/// Splits a positive, normal `value` into ln 2 times its binary exponent, and its mantissa minus 1.
 #[inline(always)]
-pub(crate) fn p_ln_p_all<S: Simd>(simd: S, probabilities: &mut [f64]) {
+fn split_logarithm(value: f64) -> (f64, f64) {
     const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
     // The lowest bits of this number count in units of 1, which turns an exponent's bits into a float without a cast.
     const UNITS: f64 = (1u64 << MANTISSA_BITS) as f64;
     const BIAS: f64 = (f64::MAX_EXP - 1) as f64;
+    let exponent = f64::from_bits(value.to_bits() >> MANTISSA_BITS | UNITS.to_bits()) - (UNITS + BIAS);
+    let mantissa = f64::from_bits(value.to_bits() & ((1 << MANTISSA_BITS) - 1) | 1f64.to_bits());
+    (exponent * std::f64::consts::LN_2, mantissa - 1.0)
+}
+
+/// Replaces each of the `values` x ≥ 0 by ln(1 + x). Their number must be a multiple of the SIMD padding.
+#[inline(always)]
+pub(crate) fn ln_1p_all<S: Simd>(simd: S, values: &mut [f64]) {
+    let mut of_exponents = vec![0.0; values.len()];
+    for (value, of_exponent) in values.iter_mut().zip(&mut of_exponents) {
+        // A NaN stays as it is.
+        (*of_exponent, *value) = if *value > 1.0 { split_logarithm(1.0 + *value) } else { (0.0, *value) };
+    }
+    for (value, &of_exponent) in
+        S::as_mut_simd_f64s(values).0.iter_mut().zip(S::as_simd_f64s(&of_exponents).0)
+    {
+        *value = simd.add_f64s(of_exponent, ln_1p(simd, *value));
+    }
+}
+
+/// Replaces each of the `probabilities` p by p ln p. The absolute error is a few ULP of p, and so is the relative error
+/// where p is at most ½. Their number must be a multiple of the SIMD padding.
+#[inline(always)]
+pub(crate) fn p_ln_p_all<S: Simd>(simd: S, probabilities: &mut [f64]) {
     let mut logarithms = probabilities.to_vec();
     for value in &mut logarithms {
-        *value = f64::from_bits(value.to_bits() & ((1 << MANTISSA_BITS) - 1) | 1f64.to_bits()) - 1.0;
+        *value = split_logarithm(*value).1;
     }
     for value in S::as_mut_simd_f64s(&mut logarithms).0 {
         *value = ln_1p(simd, *value);
     }
     for (p, of_mantissa) in probabilities.iter_mut().zip(logarithms) {
-        let exponent = f64::from_bits(p.to_bits() >> MANTISSA_BITS | UNITS.to_bits()) - (UNITS + BIAS);
-        *p *= exponent * std::f64::consts::LN_2 + of_mantissa;
+        *p *= split_logarithm(*p).0 + of_mantissa;
     }
 }
 

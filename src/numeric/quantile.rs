@@ -1,6 +1,6 @@
 //! Quantiles of weighted values. A weight of k counts as k copies.
 
-use super::simd::dispatch;
+use super::simd::{Real, Simd, dispatch, lanes, vectors_mut};
 
 /// The number of columns that a sorting network sorts side by side, in the lanes of a few SIMD vectors.
 const SORTED_COLUMNS: usize = 16;
@@ -55,18 +55,22 @@ pub(crate) fn column_medians(values: &[f64], width: usize) -> Vec<f64> {
         for (line, row) in block.iter_mut().zip(values.chunks(width)) {
             line[..out.len()].copy_from_slice(&row[index * SORTED_COLUMNS..][..out.len()]);
         }
-        dispatch!(|_simd| for &(low, high) in &pairs {
-            let (a, b) = (block[low], block[high]);
-            for lane in 0..SORTED_COLUMNS {
-                block[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
-            }
-            for lane in 0..SORTED_COLUMNS {
-                block[high][lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
-            }
-        });
+        dispatch!(|simd| sort_lanes(simd, block.as_flattened_mut(), &pairs));
         out.copy_from_slice(&block[count / 2][..out.len()]);
     }
     medians
+}
+
+/// Orders each pair of lines of `block` in turn, lane by lane.
+#[inline(always)]
+fn sort_lanes<S: Simd>(simd: S, block: &mut [f64], pairs: &[(usize, usize)]) {
+    let (vectors, length) = (vectors_mut(simd, block), SORTED_COLUMNS / lanes::<f64, S>(simd));
+    for &(low, high) in pairs {
+        let (lower, upper) = vectors.split_at_mut(high * length);
+        for (a, b) in lower[low * length..][..length].iter_mut().zip(&mut upper[..length]) {
+            (*a, *b) = (f64::vmin(simd, *a, *b), f64::vmax(simd, *a, *b));
+        }
+    }
 }
 
 #[cfg(test)]

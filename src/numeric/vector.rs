@@ -174,6 +174,15 @@ pub(crate) fn median(values: &mut [f64]) -> Option<f64> {
 
 /// The sum of `values` in each of `count` groups, given the group of each value.
 pub(crate) fn group_sums(groups: &[usize], values: &[f64], count: usize) -> Vec<f64> {
+    if count == 2 {
+        // A sum in memory would make each addition wait for the one before.
+        let mut sums = [0.0; 2];
+        for (&group, value) in groups.iter().zip(values) {
+            let of_second = f64::from_bits(value.to_bits() * group as u64);
+            sums = [sums[0] + f64::from_bits(value.to_bits() ^ of_second.to_bits()), sums[1] + of_second];
+        }
+        return sums.into();
+    }
     let mut sums = vec![0.0; count];
     groups.iter().zip(values).for_each(|(&group, value)| sums[group] += value);
     sums

@@ -1,18 +1,25 @@
 //! A matrix stored column by column. Coordinate descent needs that, and a product with a sparse vector then reads only
 //! the columns that it uses.
 
+use std::ops::Range;
+
+use faer::MatRef;
+
 use crate::{
     linalg::Row,
     numeric::{
+        gemm::add_product_with,
         partial_sums::{added, part_count, reduce_parts},
         simd::dispatch,
-        vector::dot,
+        vector::{add_all, add_scaled, dot, dot_with},
     },
     util::parallel::InParallel,
 };
 
 /// The number of dense rows that are transposed together. Each column then gets whole cache lines.
-const BAND_ROWS: usize = 16;
+const BAND_ROWS: usize = 32;
+/// The number of rows of dense columns in one product, so that their scores stay in the L1 cache.
+const BLOCK_ROWS: usize = 2048;
 
 /// A function that calls its argument with each row of a matrix in turn.
 pub(super) type RowVisitor<'a> = &'a dyn Fn(&mut dyn FnMut(usize, Row<'_>));
@@ -61,7 +68,7 @@ impl Columns {
         let mut max_magnitudes = vec![0.0; width + 1];
         max_magnitudes[0] = constant;
         let mut filled = vec![0; if is_sparse { width + 1 } else { 0 }];
-        let mut band = Vec::new();
+        let mut band = vec![0.0; if is_sparse { 0 } else { BAND_ROWS.min(count) * width }];
         for_each_row(&mut |index, row| {
             if is_sparse {
                 return row.for_each(|column, value| {
@@ -76,16 +83,15 @@ impl Columns {
                     max_magnitudes[column + 1] = value.abs().max(max_magnitudes[column + 1]);
                 });
             }
-            band.extend_from_slice(row.values);
-            for (most, value) in max_magnitudes[1..].iter_mut().zip(row.values) {
-                *most = if value.abs() > *most { value.abs() } else { *most };
+            let copy = band[index % BAND_ROWS * width..].iter_mut().zip(&mut max_magnitudes[1..]);
+            for ((copy, most), &value) in copy.zip(row.values) {
+                (*copy, *most) = (value, if value.abs() > *most { value.abs() } else { *most });
             }
             if index % BAND_ROWS == BAND_ROWS - 1 || index + 1 == count {
                 for (column, out) in values[count..].chunks_mut(count).enumerate() {
                     let out = &mut out[index / BAND_ROWS * BAND_ROWS..=index];
                     out.iter_mut().enumerate().for_each(|(at, out)| *out = band[at * width + column]);
                 }
-                band.clear();
             }
         });
         Self {
@@ -120,8 +126,11 @@ impl Columns {
     pub(super) fn multiply(&self, theta: &[f64], out: &mut [f64]) {
         let k = out.len() / self.row_count;
         let used = Vec::from_iter((0..theta.len()).filter(|&at| theta[at] != 0.0));
+        if self.is_dense() {
+            return self.multiply_dense(theta, &used, out);
+        }
         let work = used.iter().map(|at| self.column(at / k).values.len()).sum();
-        let sum_part = |part: std::ops::Range<usize>| {
+        let sum_part = |part: Range<usize>| {
             let mut sums = vec![0.0; k * self.row_count];
             for &at in &used[part] {
                 self.add_to(at / k, theta[at], &mut sums[at % k * self.row_count..][..self.row_count]);
@@ -132,9 +141,69 @@ impl Columns {
         out.copy_from_slice(&transposed(&sums, self.row_count));
     }
 
+    fn is_dense(&self) -> bool {
+        self.values.len() == self.row_count * self.means.len()
+    }
+
+    /// The given `rows` of dense columns, as a matrix.
+    fn block(&self, rows: Range<usize>) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.values, self.row_count, self.means.len())
+            .subrows(rows.start, rows.len())
+    }
+
+    /// out = X·θ for dense columns. `used` lists the entries of θ that are not 0.
+    fn multiply_dense(&self, theta: &[f64], used: &[usize], out: &mut [f64]) {
+        let k = out.len() / self.row_count;
+        out.chunks_mut(BLOCK_ROWS * k).enumerate().in_parallel().with_min_len(2).for_each(|(block, out)| {
+            let rows = block * BLOCK_ROWS..block * BLOCK_ROWS + out.len() / k;
+            let term = |at: usize| (theta[at], &self.column(at / k).values[rows.clone()]);
+            out.fill(0.0);
+            if k == 1 {
+                dispatch!(|simd| add_all(simd, out, used.iter().map(|&at| term(at))));
+            } else if used.len() > self.means.len() {
+                add_product_with(out, self.block(rows), theta);
+            } else {
+                let mut sums = out.to_vec();
+                for &at in used {
+                    add_scaled(&mut sums[at % k * rows.len()..][..rows.len()], term(at).0, term(at).1);
+                }
+                out.copy_from_slice(&transposed(&sums, rows.len()));
+            }
+        });
+    }
+
+    /// Xᵀ·factors for dense columns, as a sum over blocks of rows.
+    fn transposed_dense(&self, factors: &[f64]) -> Vec<f64> {
+        let k = factors.len() / self.row_count;
+        let sum_part = |part: Range<usize>| {
+            let mut sums = vec![0.0; self.means.len() * k];
+            for first in part.clone().step_by(BLOCK_ROWS) {
+                let rows = first..part.end.min(first + BLOCK_ROWS);
+                let factors = &factors[rows.start * k..rows.end * k];
+                if k > 1 {
+                    add_product_with(&mut sums, self.block(rows).transpose(), factors);
+                    continue;
+                }
+                dispatch!(|simd| for (sum, column) in
+                    sums.iter_mut().zip(self.values.chunks_exact(self.row_count))
+                {
+                    *sum += dot_with(simd, factors, &column[first..]);
+                });
+            }
+            sums
+        };
+        let parts =
+            part_count(self.values.len() * k, 0).min(self.row_count.div_ceil(BLOCK_ROWS).next_power_of_two());
+        reduce_parts(0..self.row_count, parts, &sum_part, &added)
+    }
+
     /// Xᵀ·factors, with zeros for all columns but the `chosen` ones if those are given.
     pub(super) fn transposed_product(&self, factors: &[f64], chosen: Option<&[usize]>) -> Vec<f64> {
         let k = factors.len() / self.row_count;
+        let is_all = chosen.is_none_or(|chosen| chosen.len() == self.means.len());
+        if is_all && self.is_dense() && (k > 1 || self.row_count > BLOCK_ROWS) {
+            return self.transposed_dense(factors);
+        }
         let factors = transposed(factors, k);
         let count = chosen.map_or(self.means.len(), <[_]>::len);
         let mut sums = vec![0.0; count * k];

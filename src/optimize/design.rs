@@ -30,6 +30,10 @@ const SAMPLE_ROWS: usize = 4096;
 const CURVED_FRACTION: f64 = 0.2;
 /// A design is *wide* if forming and factoring its Hessian costs more than this many passes over the rows.
 const WIDE_PASSES: f64 = 100.0;
+/// Dense rows of up to this width are read faster by columns. Wider ones fill enough SIMD vectors of their own.
+const MAX_NARROW_WIDTH: usize = 24;
+/// Narrow rows are copied by columns only up to this many values, which take 32 MB, so a large fit needs no more memory.
+const MAX_NARROW_VALUES: usize = 1 << 22;
 /// For memory checks: the number of vectors as long as θ that Newton's method holds at once.
 const PARAMETER_VECTORS: usize = 12;
 /// For memory checks: the number of vectors as long as the scores that Newton's method holds at once.
@@ -134,6 +138,22 @@ impl<'a> Design<'a> {
         })
     }
 
+    /// Makes the copy by columns if the rows are dense and so short that reading them one by one is mostly overhead.
+    pub(crate) fn store_narrow_rows_by_columns(&self) {
+        let is_narrow = !self.is_sparse() && self.width() <= MAX_NARROW_WIDTH;
+        if is_narrow && self.is_in_memory() && self.stored <= MAX_NARROW_VALUES {
+            // Without the memory for it, the rows are read as they are.
+            _ = self.by_columns();
+        }
+    }
+
+    /// This design for one of several problems that are solved at the same time. A copy by columns that one of them makes
+    /// is not shared, because the rounding of the others would then depend on timing.
+    pub(crate) fn for_one_problem(&self) -> Self {
+        let columns = if self.columns.get().is_some() { self.columns.clone() } else { Arc::default() };
+        Self { columns, ..self.clone() }
+    }
+
     /// The copy of this design by columns, if it has been made.
     pub(super) fn copy_by_columns(&self) -> Option<&Columns> {
         self.columns.get()
@@ -234,6 +254,7 @@ impl<'a> Design<'a> {
             subset: self.subset.as_ref(),
             columns: Vec::new(),
             values: Vec::new(),
+            offsets: Vec::new(),
         }
     }
 
@@ -314,6 +335,8 @@ pub(crate) struct Reader<'a> {
     subset: Option<&'a Subset>,
     columns: Vec<u32>,
     values: Vec<f64>,
+    /// For dense rows, the shift of every column. It is filled on first use.
+    offsets: Vec<f64>,
 }
 
 impl Reader<'_> {
@@ -354,15 +377,18 @@ impl Reader<'_> {
 
     #[inline(never)]
     fn altered_dense(&mut self, index: usize) -> Row<'_> {
-        let Self { rows, layout, subset, values, .. } = self;
+        let Self { rows, layout, subset, values, offsets, .. } = self;
         values.clear();
         let row = rows.row(index).values;
         if let Some(Subset { columns, shift, .. }) = subset {
             values.extend(columns.iter().map(|&column| row[column]));
             shift.iter().for_each(|&(position, offset)| values[position] -= offset);
         } else {
-            values.extend_from_slice(row);
-            layout.shift.iter().for_each(|&(column, offset)| values[column as usize] -= offset);
+            if offsets.is_empty() {
+                offsets.resize(row.len(), 0.0);
+                layout.shift.iter().for_each(|&(column, offset)| offsets[column as usize] = offset);
+            }
+            values.extend(row.iter().zip(&*offsets).map(|(value, offset)| value - offset));
         }
         Row { columns: None, values }
     }

@@ -96,9 +96,26 @@ impl Design<'_> {
         derivatives: &[f64],
         precision: Precision,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
+        if self.copy_by_columns().is_none() || self.is_sparse() {
+            return self.gram_by_rows(&weight, derivatives, precision);
+        }
+        let weights = Vec::from_iter((0..self.rows()).map(weight));
+        let matrix = self.gram_of(&Vec::from_iter(0..self.width()), &weights, precision)?;
+        Ok((
+            matrix,
+            if derivatives.is_empty() { vec![0.0; self.size()] } else { self.transposed(derivatives) },
+        ))
+    }
+
+    fn gram_by_rows(
+        &self,
+        weight: &(dyn Fn(usize) -> f64 + Sync),
+        derivatives: &[f64],
+        precision: Precision,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
         self.monitor.count(Work::GramMatrices, 1);
         let size = self.size();
-        let terms = Terms { weight: &weight, derivatives };
+        let terms = Terms { weight, derivatives };
         let parts = if size >= BANDED_SIZE && !self.is_sparse() { 1 } else { self.gram_parts() };
         require_memory("the Hessian", (parts + 1) * size * size + BLOCK_ROWS * size)?;
         if size >= BANDED_SIZE && !self.is_sparse() {
@@ -136,7 +153,10 @@ impl Design<'_> {
         precision: Precision,
     ) -> Result<Vec<f64>> {
         let Some(columns) = self.copy_by_columns().filter(|_| !self.is_sparse()) else {
-            return Ok(self.with_columns(features.to_vec()).gram(|row| weights[row], &[], precision)?.0);
+            return Ok(self
+                .with_columns(features.to_vec())
+                .gram_by_rows(&|row| weights[row], &[], precision)?
+                .0);
         };
         self.monitor.count(Work::GramMatrices, 1);
         let size = features.len() + 1;
@@ -160,26 +180,42 @@ impl Design<'_> {
         let size = features.len() + 1;
         let (mut matrix, mut product) = (vec![0.0; size * size], vec![T::ZERO; size * size]);
         let mut block = vec![T::ZERO; rows.len().min(BLOCK_ROWS) * size];
-        for (weights, first) in weights[rows.clone()].chunks(BLOCK_ROWS).zip(rows.step_by(BLOCK_ROWS)) {
+        let mut next = rows.start;
+        let (mut picked, mut roots) = ([0; BLOCK_ROWS], [0.0; BLOCK_ROWS]);
+        loop {
+            // Hinge losses have no curvature on most rows, which are left out.
+            let mut count = 0;
+            while next < rows.end && count < BLOCK_ROWS {
+                picked[count] = next;
+                count += usize::from(weights[next] > negligible::<T>());
+                next += 1;
+            }
+            if count == 0 {
+                return Ok(matrix);
+            }
             self.monitor.poll()?;
-            let block = &mut block[..weights.len() * size];
+            let (block, picked) = (&mut block[..count * size], &picked[..count]);
+            let is_run = picked[count - 1] - picked[0] + 1 == count;
             dispatch!(|_simd| {
-                let mut roots = [0.0; BLOCK_ROWS];
-                for (root, &weight) in roots.iter_mut().zip(weights) {
-                    *root = if weight > negligible::<T>() { weight.sqrt() } else { 0.0 };
-                }
-                for (at, out) in block.chunks_exact_mut(weights.len()).enumerate() {
-                    let values =
-                        &columns.column(if at == 0 { 0 } else { features[at - 1] + 1 }).values[first..];
-                    for (out, (value, root)) in out.iter_mut().zip(values.iter().zip(&roots)) {
-                        *out = T::of(value * root);
+                roots.iter_mut().zip(picked).for_each(|(root, &row)| *root = weights[row]);
+                roots[..count].iter_mut().for_each(|root| *root = root.sqrt());
+                for (at, out) in block.chunks_exact_mut(count).enumerate() {
+                    let values = columns.column(if at == 0 { 0 } else { features[at - 1] + 1 }).values;
+                    if is_run {
+                        for (out, (value, root)) in out.iter_mut().zip(values[picked[0]..].iter().zip(&roots))
+                        {
+                            *out = T::of(value * root);
+                        }
+                    } else {
+                        for (out, (&row, root)) in out.iter_mut().zip(picked.iter().zip(&roots)) {
+                            *out = T::of(values[row] * root);
+                        }
                     }
                 }
             });
-            upper_row_products(&mut product, block, weights.len(), T::of(1.0));
+            upper_row_products(&mut product, block, count, T::of(1.0));
             matrix.iter_mut().zip(&product).for_each(|(sum, value)| *sum += value.wide());
         }
-        Ok(matrix)
     }
 
     /// The upper triangle of the loss's Hessian, in `f64`, for a [`Point`](super::Point)'s curvatures.

@@ -2,7 +2,7 @@
 //!
 //! The direction comes from a Cholesky factor of the Hessian if that costs only a few passes over the rows, and
 //! otherwise from conjugate gradients. Those start with a diagonal preconditioner. A new factor replaces the
-//! preconditioner whenever their work since the last one reaches a set fraction of its cost.
+//! preconditioner whenever their work since the last one reaches its cost, so that waiting for it at most doubles the work.
 //!
 //! The suboptimality is estimated by half the squared Newton decrement, gᵀH⁻¹g/2 (Boyd and Vandenberghe, 9.5.1). That
 //! is not a bound: one outlier can have a huge curvature that hides all other rows, and that decays as θ moves. So
@@ -30,10 +30,11 @@ use crate::{
 /// The Hessian is factored at every step if that costs at most this many passes, because conjugate gradients would
 /// need as many.
 const CHEAP_FACTOR_PASSES: f64 = 5.0;
-/// A new factor is computed once conjugate gradients have done this fraction of its cost in work since the last one.
-const SPENT_FRACTION: f64 = 0.5;
-/// The passes that conjugate gradients cost before their first product, for the gradient and the preconditioner.
-const SETUP_PASSES: f64 = 2.0;
+/// The passes that a diagonal preconditioner costs.
+const DIAGONAL_PASSES: f64 = 2.0;
+/// A diagonal preconditioner is kept for the next step if conjugate gradients needed at most this many iterations with it.
+/// A new one could not save what it costs.
+const FEW_ITERATIONS: usize = 3;
 /// The maximum number of entries in the factors of all outputs that [`NewtonSystem::Auto`] computes. They take 256
 /// MB.
 const MAX_FACTOR_ENTRIES: usize = 1 << 25;
@@ -101,6 +102,8 @@ pub(crate) struct Newton {
     scratch: Scratch,
     /// The passes over the rows that conjugate gradients have used since the last factorisation.
     spent: f64,
+    /// The iterations of the last run of conjugate gradients.
+    iterations: usize,
     steps: usize,
     short_steps: usize,
     cheap_factor: f64,
@@ -136,6 +139,7 @@ impl Newton {
             compact: None,
             scratch: Scratch::default(),
             spent: 0.0,
+            iterations: 0,
             steps: 0,
             short_steps: 0,
             cheap_factor: CHEAP_FACTOR_PASSES,
@@ -270,15 +274,23 @@ impl Newton {
             let (factor, sums) = whole_factor(objective, point, damping)?;
             return Ok((Preconditioner::Whole(factor), Some(sums)));
         }
-        if cost <= self.cheap_factor || self.spent >= SPENT_FRACTION * cost {
+        // The blocks of a softmax are only a preconditioner, so older ones may serve as well.
+        let has_blocks = objective.outputs() > 1
+            && matches!(last, Some(Preconditioner::Blocks(_)))
+            && !self.is_ill_conditioned();
+        if (cost <= self.cheap_factor && !has_blocks) || self.spent >= cost {
             drop(last);
             self.spent = 0.0;
             return Preconditioner::blocks(objective, point, damping, &mut self.precision);
         }
-        if let Some(blocks @ Preconditioner::Blocks(_)) = last {
-            return Ok((blocks, None));
+        let has_served =
+            self.iterations <= FEW_ITERATIONS && self.short_steps == 0 && !inner_tolerance.is_high_accuracy();
+        match last {
+            Some(blocks @ Preconditioner::Blocks(_)) => return Ok((blocks, None)),
+            Some(diagonal @ Preconditioner::Diagonal { .. }) if has_served => return Ok((diagonal, None)),
+            other => drop(other),
         }
-        drop(last);
+        self.spent += DIAGONAL_PASSES;
         let compact = suitable_compact(&mut self.compact, objective, point, inner_tolerance);
         Ok((Preconditioner::diagonal(objective, point, damping, compact)?, None))
     }
@@ -317,7 +329,9 @@ impl Newton {
             |status: Status<'_>| is_good_enough(&status, penalty.ridge, &magnitudes, inner_tolerance);
         // Conjugate gradients take no more iterations than a new factor would cost.
         let max_iterations = BASE_ITERATIONS + 2 * negative_gradient.len().min(MAX_COUNTED_PARAMETERS);
-        let cap = (cost as usize).clamp(MIN_ITERATIONS, max_iterations);
+        let passes =
+            1.0 + preconditioner.cycles() / ((objective.outputs() as f64).sqrt() * design.pass_cycles());
+        let cap = ((cost / passes) as usize).clamp(MIN_ITERATIONS, max_iterations);
         let solved = design.run_on_first_rank(negative_gradient.len(), &mut multiply, |multiply| {
             conjugate_gradients::solve(negative_gradient.clone(), multiply, precondition, good_enough, cap)
         })?;
@@ -327,7 +341,8 @@ impl Newton {
             iterations: 0,
             reached: false,
         });
-        self.spent += SETUP_PASSES + design.agreed(iterations as f64);
+        self.iterations = design.agreed(iterations as f64) as usize;
+        self.spent += passes * (self.iterations + 1) as f64 - 1.0;
         Ok(Direction { decrement: dot(&negative_gradient, &solution), step: solution, solved: reached })
     }
 }

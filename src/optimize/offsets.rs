@@ -6,6 +6,8 @@ use crate::{linalg::features::Features, numeric::vector::evenly_spaced};
 
 /// The number of rows from which offsets are estimated. A rough offset is enough.
 pub(super) const SAMPLE_ROWS: usize = 256;
+/// The number of rows whose signs decide which columns are examined. Few centred columns look one-sided in so many.
+const SIGN_SAMPLE_ROWS: usize = 41;
 /// A column is examined only if this fraction of its values is on one side of 0. No other can have a large offset.
 const ONE_SIDED_FRACTION: f64 = 0.75;
 /// The fraction of the values, those nearest to the median, from which the deviation is computed. The rest may be
@@ -29,12 +31,17 @@ impl OffsetLimit {
 /// The columns of `x` whose offset exceeds `limit`, in ascending order, each with its median.
 pub(super) fn offsets(x: &Features<'_>, limit: OffsetLimit) -> Vec<(u32, f64)> {
     let rows: Vec<usize> = evenly_spaced(x.nrows(), SAMPLE_ROWS).collect();
-    let columns = one_sided_columns(x, &rows);
+    let columns = one_sided_columns(x, &Vec::from_iter(evenly_spaced(x.nrows(), SIGN_SAMPLE_ROWS)));
     let mut samples = vec![0.0; columns.len() * rows.len()];
     let mut reader = x.reader();
-    for (position, &row) in rows.iter().enumerate() {
-        let mut next = 0;
-        reader.row(row).for_each(|column, value| {
+    for (position, &row) in rows.iter().enumerate().take_while(|_| !columns.is_empty()) {
+        let (row, mut next) = (reader.row(row), 0);
+        if row.columns.is_none() {
+            let samples = samples[position..].iter_mut().step_by(rows.len());
+            samples.zip(&columns).for_each(|(sample, &column)| *sample = row.values[column as usize]);
+            continue;
+        }
+        row.for_each(|column, value| {
             while columns.get(next).is_some_and(|&candidate| (candidate as usize) < column) {
                 next += 1;
             }

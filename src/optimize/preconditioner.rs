@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    numeric::{cholesky::Cholesky, parallel_vector::chunk_of_rows, vector::dot},
+    numeric::{cholesky::Cholesky, cycles, parallel_vector::chunk_of_rows, vector::dot},
     util::parallel::InParallel,
 };
 
@@ -157,6 +157,16 @@ impl Preconditioner {
                 .iter()
                 .any(|&fraction| fraction < DOUBLE_INDEPENDENCE),
         )
+    }
+
+    /// The estimated CPU cycles of [`Self::apply`], if it is a factor. For sparse rows, that can be many passes.
+    pub(super) fn cycles(&self) -> f64 {
+        let factors = match self {
+            Self::Diagonal { .. } => &[],
+            Self::Blocks(factors) => &factors[..],
+            Self::Whole(factor) => std::slice::from_ref(factor),
+        };
+        factors.iter().map(|factor| cycles::SOLVE_ENTRY * (factor.size() as f64).powi(2)).sum()
     }
 
     /// out = M⁻¹·values, for `k` outputs.

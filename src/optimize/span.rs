@@ -66,7 +66,7 @@ impl RowSpan {
                 poll()?;
                 let some = Vec::from_iter(first..columns.end.min(first + BLOCK_COLUMNS));
                 block.resize(rows * some.len(), 0.0);
-                design.x.gather(0, &some, &mut block, some.len());
+                design.x.gather(0.., &some, &mut block, some.len());
                 if !design.shift().is_empty() {
                     block.chunks_mut(some.len()).for_each(|row| add_scaled(row, -1.0, &offsets[first..]));
                 }

@@ -11,7 +11,7 @@ use crate::{
         gemm::add_product,
         partial_sums::{added, part_count, reduce_parts},
         simd::dispatch,
-        vector::{add_all, add_rows},
+        vector::{add_all, add_rows, sparse_dot},
     },
     progress::Work,
     util::parallel::{InParallel, for_each_row},
@@ -24,9 +24,14 @@ const BLOCK_VALUES: usize = 16_384;
 const MIN_BLOCK_ROWS: usize = 8;
 /// The maximum number of rows in a block, so that there are many parallel tasks.
 const MAX_BLOCK_ROWS: usize = 1024;
-/// The overhead of allocating and adding one partial sum, in values read for each entry. It limits the number of
-/// parts.
-const READS_PER_ENTRY: usize = 2;
+/// The overhead of allocating and adding one partial sum, in sparse values read for each entry. It limits the
+/// number of parts.
+const SPARSE_READS_PER_ENTRY: usize = 2;
+/// The overhead of allocating and adding one partial sum, in dense values read for each entry.
+const DENSE_READS_PER_ENTRY: usize = 8;
+
+/// Picking one value from a dense row takes as long as reading this many in order, which is a cache line.
+const DENSE_VALUES_PER_PICK: usize = 8;
 
 /// Multiplies blocks of rows by matrices with a column for each output.
 struct Blocks<'a> {
@@ -55,7 +60,7 @@ impl Blocks<'_> {
         let (intercepts, weights) = theta.split_at(k);
         if let Some(dense) = &self.dense {
             out.fill(0.0);
-            return add_product(out, dense, self.width + 1, false, theta, k);
+            return add_product(out, dense, self.width + 1, false, theta);
         }
         dispatch!(|simd| for (index, out) in rows.clone().zip(out.chunks_exact_mut(k)) {
             let row = self.reader.row(index);
@@ -77,7 +82,7 @@ impl Blocks<'_> {
     fn add_transposed(&mut self, rows: Range<usize>, factors: &[f64], out: &mut [f64]) {
         let k = self.outputs;
         if let Some(dense) = &self.dense {
-            return add_product(out, dense, self.width + 1, true, factors, k);
+            return add_product(out, dense, self.width + 1, true, factors);
         }
         let (intercepts, weights) = out.split_at_mut(k);
         dispatch!(|simd| for (index, factors) in rows.clone().zip(factors.chunks_exact(k)) {
@@ -121,7 +126,10 @@ impl Design<'_> {
             }
             sum
         };
-        let parts = part_count(self.stored.saturating_mul(outputs), READS_PER_ENTRY * length);
+        let parts = part_count(
+            self.stored.saturating_mul(outputs),
+            if self.is_sparse() { SPARSE_READS_PER_ENTRY } else { DENSE_READS_PER_ENTRY } * length,
+        );
         let mut sum = reduce_parts(0..self.rows(), parts, &part, &added);
         self.total(&mut sum);
         sum
@@ -135,6 +143,15 @@ impl Design<'_> {
         }
         let outputs = self.outputs_of(theta);
         let size = self.block_rows();
+        let used = || (1..theta.len()).filter(|&at| theta[at] != 0.0);
+        if outputs == 1 && !self.is_sparse() && used().count() * DENSE_VALUES_PER_PICK < self.width() {
+            let (positions, weights): (Vec<u32>, Vec<f64>) =
+                used().map(|at| (at as u32 - 1, theta[at])).unzip();
+            let score = |reader: &mut Reader<'_>, row, out: &mut [f64]| {
+                out[0] = self.constant * theta[0] + sparse_dot(&positions, &weights, reader.row(row).values);
+            };
+            return for_each_row(out, 1, 2 * size, || self.reader(), score);
+        }
         out.chunks_mut(size * outputs).enumerate().in_parallel().with_min_len(2).for_each_init(
             || self.blocks(outputs),
             |blocks, (at, out)| {
@@ -194,6 +211,12 @@ impl Design<'_> {
     /// Xᵀ·D·X·v, reading each row once.
     pub(crate) fn hessian_product(&self, curvatures: &[f64], v: &[f64]) -> Vec<f64> {
         let k = curvatures.len() / self.rows();
+        if let Some(columns) = self.copy_by_columns() {
+            let mut along = vec![0.0; curvatures.len()];
+            columns.multiply(v, &mut along);
+            apply_curvature(k, curvatures, &mut along);
+            return columns.transposed_product(&along, None);
+        }
         self.sum(k, v.len(), |blocks, rows, sum| {
             let curvatures = &curvatures[rows.start * k..rows.end * k];
             let mut along = vec![0.0; rows.len() * k];

@@ -221,6 +221,12 @@ impl Column {
         missing: MissingWords<'_>,
     ) -> Result<Vec<f64>, CellError> {
         let sentinels = Vec::from_iter(missing.0.into_iter().flatten().filter_map(|word| plain_number(word)));
+        let is_plain = || {
+            sentinels.is_empty() && self.forms.iter().fold(true, |all, form| all & form.is_whole_or_pointed())
+        };
+        if rows.is_none() && format.reads_points_as_typed() && is_plain() {
+            return Ok(self.values.clone());
+        }
         let of_number = |value, form| {
             let is_missing = sentinels.iter().any(|&sentinel| are_equal(sentinel, (value, form)));
             if is_missing { Ok(f64::NAN) } else { format.value_of(value, form) }

@@ -52,7 +52,14 @@ impl Dictionary {
 
     #[inline]
     pub(crate) fn find(&self, text: &str) -> Option<usize> {
-        let found = self.indices.find(self.hasher.hash_one(text), |&index| self.get(index as usize) == text);
+        let is_equal = |&index: &u32| {
+            let start = (index as usize).checked_sub(1).map_or(0, |before| self.ends[before]);
+            let own = &self.text.as_bytes()[start..self.ends[index as usize]];
+            // Most cells are too short to repay a call of `memcmp`.
+            own.len() == text.len()
+                && own.iter().zip(text.as_bytes()).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0
+        };
+        let found = self.indices.find(self.hasher.hash_one(text), is_equal);
         found.map(|&index| index as usize)
     }
 

@@ -34,6 +34,12 @@ impl Form {
         self.decimals() == Self::SHORTEST.0
     }
 
+    /// Whether a cell of this form is a plain number without a comma.
+    #[inline]
+    pub(crate) fn is_whole_or_pointed(self) -> bool {
+        !self.has_comma()
+    }
+
     /// Whether a cell of this form has a comma, or else a point.
     pub(crate) fn has_mark(self, comma: bool) -> bool {
         self != Self::TEXT && !self.is_shortest() && self.decimals() > 0 && self.has_comma() == comma
@@ -62,9 +68,11 @@ impl Form {
 
 /// The value and the form of a plain number: an optional minus sign, digits without a leading zero, and perhaps a point
 /// or a comma as a decimal mark. Long whole numbers and the likes of `1E2` are not plain, because they may be codes.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_number(cell: &str) -> Option<(f64, Form)> {
-    let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
+    // Signs are unpredictable, so nothing branches on them.
+    let is_negative = *cell.as_bytes().first()? == b'-';
+    let unsigned = &cell.as_bytes()[usize::from(is_negative)..];
     let mut mantissa = 0u64;
     let mut read_digits = |bytes: &[u8]| {
         let digits = bytes.iter().map_while(|byte| byte.is_ascii_digit().then(|| byte - b'0'));
@@ -74,7 +82,7 @@ pub(crate) fn plain_number(cell: &str) -> Option<(f64, Form)> {
         })
     };
     let whole = read_digits(unsigned);
-    if whole == 0 || (whole > 1 && unsigned[0] == b'0') {
+    if whole == 0 || ((whole > 1) & (unsigned[0] == b'0')) {
         return None;
     }
     let (decimals, comma) = match &unsigned[whole..] {
@@ -94,7 +102,7 @@ pub(crate) fn plain_number(cell: &str) -> Option<(f64, Form)> {
     };
     // Both operands are exact, so the quotient is correctly rounded.
     let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals];
-    Some((if unsigned.len() < cell.len() { -size } else { size }, Form(decimals as u8 | comma)))
+    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), Form(decimals as u8 | comma)))
 }
 
 fn finite(text: &str) -> Option<f64> {
@@ -241,6 +249,11 @@ pub(crate) struct NumberFormat {
 impl NumberFormat {
     fn doubts(self, comma: bool) -> bool {
         if comma { self.doubts_comma } else { self.doubts_point }
+    }
+
+    /// Whether a point in a plain number is always a decimal point.
+    pub(crate) fn reads_points_as_typed(self) -> bool {
+        (!self.comma || self.always_reads_point) && !self.doubts_point
     }
 
     /// The number in a cell that [`plain_number`] has read as `value`, on the assumption that its mark is decimal.

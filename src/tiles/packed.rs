@@ -17,6 +17,8 @@ use crate::{
 
 /// The number of rows sampled to estimate the columns' medians and the density.
 const SAMPLE_ROWS: usize = 63;
+/// With few rows and many columns, the sample shrinks to this. The medians would otherwise cost more than the kernel.
+const MIN_SAMPLE_ROWS: usize = 15;
 /// The number of rows that one parallel task packs in the dense layout.
 const TASK_ROWS: usize = 512;
 /// The number of rows that one parallel task packs in the sparse layout.
@@ -44,7 +46,11 @@ impl Layout {
     /// Chooses the layout for `x`, with a shift by the columns' medians if `centre` is set. It depends only on the
     /// values, so dense and sparse storage of one matrix give the same model.
     pub(crate) fn of(x: &Features<'_>, centre: bool) -> Self {
-        let sample = evenly_spaced(x.nrows(), SAMPLE_ROWS);
+        let is_wide = x.ncols() > x.nrows();
+        let sample = evenly_spaced(
+            x.nrows(),
+            if is_wide { ((x.nrows() / 8) | 1).clamp(MIN_SAMPLE_ROWS, SAMPLE_ROWS) } else { SAMPLE_ROWS },
+        );
         let count = sample.clone().count();
         let mut reader = x.reader();
         if !x.is_sparse() {

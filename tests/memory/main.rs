@@ -246,3 +246,13 @@ fn a_predictor_encodes_a_record_without_allocating() {
     assert_eq!(*predictor.predict(predictor.encode(&record, &mut buffer).unwrap(), &mut scratch).unwrap(), 1);
     assert_eq!(ALLOCATIONS.get(), before);
 }
+
+#[test]
+fn lda_on_wide_rows_takes_memory_of_their_order() {
+    let turn = Turn::take();
+    let (x, y) = overlapping(50, 20_000, 3, 1.0, 0);
+    for model in [maxmargin::discriminant::Lda::new(), maxmargin::discriminant::Lda::new().with_automatic_shrinkage()] {
+        let megabytes = turn.megabytes(|| drop(fitted(model, &x, &y)));
+        assert!(megabytes < 32, "{megabytes} MB for 8 MB of rows");
+    }
+}

@@ -143,7 +143,7 @@ fn small_classes_and_bad_settings() {
     assert_fails(Lda::new().with_priors([1.0, -1.0]).fit(&x, y), "a prior is -1");
     assert_fails(Qda::new().with_shrinkage(1.5).fit(&x, y), "between 0 and 1");
     assert_fails(Lda::new().with_components(0).fit(&x, y), "at least 1");
-    assert_fails(Lda::new().fit(Array2::<f64>::zeros((4, 8001)), y), "more than 8000 columns");
+    assert_fails(Qda::new().fit(Array2::<f64>::zeros((4, 8001)), y), "more than 8000 columns");
     assert_fails(Lda::new().fit(x * 1e200, y), "overflows");
 }
 
@@ -157,4 +157,21 @@ fn the_projection_has_unit_variance_within_the_classes() {
     positions -= &centres.select(Axis(0), &y);
     assert_close(&(positions.t().dot(&positions) / 296.0), &Array2::eye(2), 1e-12);
     assert_fails(step.fit_transform(&x), "needs the classes");
+}
+
+/// Weighted rows are fewer than the columns, and their copies are not, so the two fits take different methods.
+#[test]
+fn wide_rows_give_the_model_of_the_whole_covariance() {
+    let (mut x, y) = overlapping(24, 60, 3, 1.0, 0);
+    x.column_mut(5).mapv_inplace(|value| 1e6 + 1e3 * value);
+    x.column_mut(7).fill(3.0);
+    let copies = Vec::from_iter((0..24 * 3).map(|row| row % 24));
+    let (all, labels) = (x.select(Axis(0), &copies), Vec::from_iter(copies.iter().map(|&row| y[row])));
+    for mut wide in [Lda::new(), Lda::new().with_shrinkage(0.3), Lda::new().with_automatic_shrinkage()] {
+        let whole = fitted(wide.clone(), &all, &labels);
+        wide.fit_weighted(&x, &y, [3.0; 24]).unwrap();
+        assert_close(wide.fitted_shrinkages().unwrap(), whole.fitted_shrinkages().unwrap(), 1e-9);
+        assert_close(wide.coefficients().unwrap(), whole.coefficients().unwrap(), 1e-7);
+        assert_close(wide.discriminants().unwrap(), whole.discriminants().unwrap(), 1e-7);
+    }
 }

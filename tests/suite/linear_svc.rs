@@ -122,23 +122,21 @@ fn an_error_budget_blames_the_iteration_limit_that_cut_its_search_short() {
             .with_max_iterations(limit)
     };
     assert_fails(limited(1).fit(&x, &y), "more iterations");
-    assert_eq!(limited(40).fit(&x, &y).unwrap().stop_reason(), StopReason::IterationLimit);
+    assert_eq!(limited(100).fit(&x, &y).unwrap().stop_reason(), StopReason::IterationLimit);
 }
 
 #[test]
 fn newton_takes_over_from_a_slow_ascent_within_the_limit_and_counts_on() {
-    // Each row has a column to itself, but for the first two, whose α climb to C by small steps.
-    let mut x = Array2::eye(1500);
-    x.slice_mut(s![1, ..2]).assign(&array![1.0, 0.0]);
-    let y: Vec<usize> = (0..x.nrows()).map(|row| row % 2).collect();
+    // The Hessian is expensive enough for ascent to go first, which would need thousands of sweeps.
+    let (x, y) = noisy(1500, 100, 3.0, 0);
     let heard = Arc::new(Mutex::new(Vec::new()));
     let listener = heard.clone();
     let mut svm = LinearSvc::new().with_c(1000.0).with_max_iterations(700).with_progress(move |progress| {
         listener.lock().unwrap().push(progress.iterations());
         ControlFlow::Continue(())
     });
-    let report = svm.fit(sparse(&x), &y).unwrap();
-    assert!(report.converged() && report.iterations() > 500, "{report}");
+    let report = svm.fit(&x, &y).unwrap();
+    assert!(report.converged() && report.iterations() < 200, "{report}");
     let heard = heard.lock().unwrap();
     assert!(heard.is_sorted() && heard.last() == Some(&report.iterations()), "{heard:?}");
 }

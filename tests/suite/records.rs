@@ -335,7 +335,7 @@ fn amounts_and_dates_are_not_taken_for_identifiers_or_categories() {
 fn a_number_never_changes_by_a_factor_of_1000_after_training() {
     let first_value = |training: &str, later: Records| {
         let mut step = NumberColumns::new(["v"]);
-        step.fit(read(training))?;
+        step.fit_transform(read(training))?;
         Ok(step.transform(later)?.into_dense()[[0, 0]])
     };
     let record = |cell| Records::from_record([("v", cell)]).unwrap();

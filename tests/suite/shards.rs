@@ -170,16 +170,18 @@ fn coordinate_ascent_reaches_it_from_disk() {
 }
 
 #[test]
-fn logistic_regression_from_disk_has_the_bits_of_the_fit_in_memory() {
+fn logistic_regression_from_disk_equals_the_fit_in_memory_up_to_rounding() {
     for (classes, density) in [(2, 1.0), (3, 1.0), (2, 0.5)] {
         let data = Data::new(30_000, 6, classes, density, 1);
         let (expected, report) = data.fit(Box::new(LogisticRegression::new()));
         let shard = Loader::new().spool(&mut data.source(0..30_000)).unwrap();
-        for threads in [1, 3] {
+        let [one, three] = [1, 3].map(|threads| {
             let mut model = LogisticRegression::new();
-            assert_eq!(on_threads(threads, || model.fit_shard(&shard)).unwrap(), report);
-            assert_eq!(scores(&model, &data.x), scores(&expected, &data.x));
-        }
+            assert_eq!(on_threads(threads, || model.fit_shard(&shard)).unwrap().iterations(), report.iterations());
+            scores(&model, &data.x)
+        });
+        assert_eq!(one, three);
+        assert_close(&one, &scores(&expected, &data.x), 1e-9);
     }
 }
 

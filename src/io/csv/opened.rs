@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use super::{
     plan::{Piece, Plan},
     reader::CsvReader,
-    sheet::{Sheet, find_dialect},
+    sheet::{Sheet, find_dialect, sample_bytes},
     text::{decoded, utf8},
 };
 use crate::{
@@ -43,7 +43,9 @@ impl<R: Read> Opened<R> {
     pub(super) fn new(options: &CsvReader, source: R, path: Option<&Path>) -> Result<Self> {
         let encoding = options.encoding.clone();
         let mut pieces = Pieces::new(decoded(source, encoding.as_deref())?, FIRST_PIECE_BYTES);
-        let dialect = find_dialect(options, &String::from_utf8_lossy(pieces.peek()?))?;
+        let start = pieces.peek()?;
+        let dialect =
+            find_dialect(options, &String::from_utf8_lossy(&start[..sample_bytes(options, start)]))?;
         let first = pieces.next(|text| dialect.last_record_end(text))?;
         let first = utf8(first.map(|piece| piece.text).unwrap_or_default(), encoding.as_deref())?;
         let sheet = Sheet::new(options, dialect, &first)?;

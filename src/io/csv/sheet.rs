@@ -21,6 +21,8 @@ use crate::{
 pub(super) const MAX_CSV_COLUMNS: usize = 100_000;
 /// The number of records from which the delimiter and the width are detected. Titles are a minority of so many.
 const SAMPLE_RECORDS: usize = 100;
+/// The dialect is found from this many lines for each of those records, as cells may span lines and lines may be empty.
+const LINES_PER_RECORD: usize = 10;
 /// In a narrower table, a header without a name for the row names cannot be told from a title.
 const MIN_WIDTH_WITH_ROW_NAMES: usize = 3;
 /// The memory for the name of one column in the plan, the records and the schema, in 8-byte numbers.
@@ -70,6 +72,12 @@ fn find_delimiter(options: &CsvReader, text: &str) -> u8 {
     // The first line is either a title, or the header of a single column of text that has some punctuation.
     let is_header = is_requested(options, first.cell(0)) || 2 * split_records < records(best).count();
     if is_header { b',' } else { best }
+}
+
+/// The number of bytes at the `start` of a file from which its dialect is found.
+pub(super) fn sample_bytes(options: &CsvReader, start: &[u8]) -> usize {
+    let lines = options.skipped_lines.unwrap_or(0).saturating_add(LINES_PER_RECORD * SAMPLE_RECORDS);
+    memchr::memchr_iter(b'\n', start).nth(lines).unwrap_or(start.len())
 }
 
 /// The dialect that the options state, or that the start of a file's `text` shows.
@@ -213,10 +221,16 @@ impl Sheet {
     /// Whether `record` is a copy of the header, as joining two files leaves. It may have the second file's byte order
     /// mark, which hides the quotes of the first name.
     fn repeats_header(&self, record: &Record<'_>) -> bool {
-        let is_name = |(at, name): (usize, &String)| {
-            let cell = record.cell(at);
-            composed(cell.strip_prefix('\u{feff}').map_or(cell, |cell| cell.trim_matches('"'))) == *name
-        };
+        let is_name =
+            |(at, name): (usize, &String)| {
+                let cell = record.cell(at);
+                if cell.as_bytes().last().is_some_and(|last| {
+                    last.is_ascii() && *last != b'"' && name.as_bytes().last() != Some(last)
+                }) {
+                    return false;
+                }
+                composed(cell.strip_prefix('\u{feff}').map_or(cell, |cell| cell.trim_matches('"'))) == *name
+            };
         self.header.len() > 1 && self.header.iter().enumerate().all(is_name)
     }
 
@@ -231,7 +245,7 @@ impl Sheet {
     ) -> Result<Vec<usize>> {
         let mut parser = Parser::new(text, start, lines_before, self.dialect);
         let (mut skipped_lines, width) = (Vec::new(), self.width());
-        let has_quotes = text.contains('"');
+        let has_quotes = parser.has_quotes();
         while let Some(row) = parser.next_record() {
             if row.line == self.first_line && !self.header.is_empty() {
                 continue;

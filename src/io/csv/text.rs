@@ -88,7 +88,7 @@ pub(super) fn after_lines(text: &str, lines: usize) -> usize {
 }
 
 /// A cell without its padding, and without quotes that padding hid from the parser.
-#[inline]
+#[inline(always)]
 fn clean(cell: &str) -> &str {
     if let [first, .., last] | [first @ last] = cell.as_bytes()
         && first.is_ascii_graphic()
@@ -96,6 +96,11 @@ fn clean(cell: &str) -> &str {
     {
         return cell;
     }
+    unpadded(cell)
+}
+
+#[cold]
+fn unpadded(cell: &str) -> &str {
     let trimmed = cell.trim();
     let hidden = cell.starts_with(char::is_whitespace).then(|| trimmed.strip_prefix('"')?.strip_suffix('"'));
     hidden.flatten().map_or(trimmed, str::trim)
@@ -121,7 +126,7 @@ pub(super) struct Record<'a> {
 }
 
 impl Record<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn cell(&self, column: usize) -> &str {
         match self.starts.get(column..column + 2) {
             Some(&[start, next]) => clean(&self.text[start..next - 1]),
@@ -221,7 +226,7 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// A parser for `text` from the offset `start`. `lines_before` lines of the file come before `text`.
     pub(super) fn new(text: &'a str, start: usize, lines_before: usize, dialect: Dialect) -> Self {
-        let has_quotes = dialect.quoting != Some(false) && text[start..].contains('"');
+        let has_quotes = dialect.quoting != Some(false) && memchr(b'"', text[start..].as_bytes()).is_some();
         let reader = || {
             let mut builder = csv::ReaderBuilder::new();
             builder.delimiter(dialect.delimiter).has_headers(false).flexible(true);
@@ -239,6 +244,10 @@ impl<'a> Parser<'a> {
             lines,
             record: Record::default(),
         }
+    }
+
+    pub(super) fn has_quotes(&self) -> bool {
+        self.quoted.is_some()
     }
 
     pub(super) fn next_record(&mut self) -> Option<&Record<'a>> {
@@ -286,18 +295,24 @@ impl<'a> Parser<'a> {
 #[inline]
 fn push_cell_starts(line: &[u8], delimiter: u8, starts: &mut Vec<usize>) {
     const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
-    let (words, last) = line.as_chunks::<8>();
-    for (index, &word) in words.iter().enumerate() {
+    // Multiplying by this moves the lowest bit of each byte into the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let marks_of = |word: [u8; 8]| {
         let difference = u64::from_le_bytes(word) ^ u64::from_le_bytes([delimiter; 8]);
         // This has the high bit of exactly those bytes that are 0.
-        let mut matches = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
-        while matches != 0 {
-            starts.push(8 * index + matches.trailing_zeros() as usize / 8 + 1);
-            matches &= matches - 1;
-        }
+        let matches = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
+        (matches >> 7).wrapping_mul(GATHER) >> 56
+    };
+    for (index, block) in line.chunks(u64::BITS as usize).enumerate() {
+        let (words, last) = block.as_chunks::<8>();
+        let of_last = last.iter().rev().fold(0, |marks, &byte| marks << 1 | u64::from(byte == delimiter));
+        let mut marks = words.iter().rev().fold(of_last, |marks, &word| marks << 8 | marks_of(word));
+        starts.extend((0..marks.count_ones()).map(|_| {
+            let at = marks.trailing_zeros() as usize;
+            marks &= marks - 1;
+            index * u64::BITS as usize + at + 1
+        }));
     }
-    let first = line.len() - last.len();
-    starts.extend((first..line.len()).filter(|&at| line[at] == delimiter).map(|at| at + 1));
 }
 
 #[cfg(test)]

@@ -129,10 +129,10 @@ fn kernel_columns(rows: &Rows<'_>, monitor: &Monitor) -> Result<Vec<usize>> {
     };
     let check_band = |(band, own): (usize, &[usize])| {
         monitor.poll()?;
-        let (mut below, mut above) = (vec![0.0; BLOCK * own.len()], vec![0.0; BLOCK * BLOCK]);
+        let (mut below, mut above) = (vec![0f64; BLOCK * own.len()], vec![0f64; BLOCK * BLOCK]);
         for (block, others) in columns.chunks(BLOCK).enumerate().take(band + 1) {
-            rows.x.gather(band * BLOCK, others, &mut below, BLOCK);
-            rows.x.gather(block * BLOCK, own, &mut above[..others.len() * BLOCK], BLOCK);
+            rows.x.gather(band * BLOCK.., others, &mut below, BLOCK);
+            rows.x.gather(block * BLOCK.., own, &mut above[..others.len() * BLOCK], BLOCK);
             for (line, i) in below.chunks(BLOCK).zip(0..) {
                 let pairs = || line[..others.len()].iter().zip(above[i..].iter().step_by(BLOCK));
                 if pairs().fold(true, |are_equal, (a, b)| are_equal & (a == b)) {

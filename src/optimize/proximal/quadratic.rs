@@ -202,6 +202,12 @@ impl Quadratic for Implicit {
         }
         let (curvatures, probabilities) =
             (&self.curvatures[self.range(coordinate)], &self.probabilities[self.range(coordinate)]);
+        if column.columns.is_none() {
+            let terms = column.values.iter().zip(curvatures.iter().zip(probabilities));
+            let terms = terms
+                .map(|(value, (&curvature, &probability))| value * own_curvature(curvature, probability));
+            return dot(&Vec::from_iter(terms), column.values);
+        }
         let mut sum = 0.0;
         column
             .for_each(|row, value| sum += own_curvature(curvatures[row], probabilities[row]) * value * value);
@@ -242,6 +248,7 @@ impl Quadratic for Implicit {
         if column.columns.is_none() {
             return dispatch!(|simd| weighted_differences(simd, [column.values, curvatures, changes, means]));
         }
+        let (curvatures, changes) = (&curvatures[..means.len()], &changes[..means.len()]);
         let mut sum = 0.0;
         column.for_each(|row, value| sum += value * curvatures[row] * (changes[row] - means[row]));
         sum

@@ -8,24 +8,30 @@ use rand::seq::SliceRandom;
 
 use super::{
     batches::{self, Batch},
+    choice::Projection,
     large_scale::LargeScaleColumns,
+    momentum::{Iterate, Momentum},
     problem::{Solution, TwoClass},
 };
 use crate::{
     error::{Error, Result},
     numeric::{
+        cycles,
         simd::{dispatch, prefetch},
         vector::dot_with,
     },
     optimize::{Design, Goal},
     progress::{Watcher, Work},
     report::StopReason,
+    svm::hinge::Loss,
     util::random::{Generator, generator},
 };
 
 /// The first value of ρ, the weight on the squared imbalance, as a fraction of a typical ‖x‖². It is small because ρ
 /// adds to every row's curvature, and so shortens its step.
 const RHO_FRACTION: f64 = 0.03;
+/// For the hinge, ρ is at least this over the total cost. A smaller ρ would move the intercept too slowly.
+const MIN_RHO_TIMES_COST: f64 = 30.0;
 /// The number of regular checks at which ρ is doubled. With too small a ρ, the intercept oscillates.
 const RHO_DOUBLINGS: usize = 5;
 /// The number of sweeps between regular checks of the duality gap. A check also restores rows that were shrunk too
@@ -33,32 +39,45 @@ const RHO_DOUBLINGS: usize = 5;
 const CHECK_PERIOD: usize = 100;
 /// The gap is also checked once its estimate is within a multiple of the tolerance, which starts at this value.
 const FIRST_TRIGGER: f64 = 2.0;
-/// Each failed check multiplies the multiple that triggers a check by this, so that fewer checks are wasted.
+/// Each failed check multiplies the multiple that triggers a check by at most this, so that fewer checks are wasted.
 const TRIGGER_FRACTION: f64 = 0.8;
 /// The minimum multiple of the tolerance that triggers a check, so that checks are not put off indefinitely.
-const MIN_TRIGGER: f64 = 0.25;
-/// A gap counts as progress if it is below this fraction of the last gap that did. An ascent that will not converge
-/// stays near a relative gap of 1.
-const PROGRESS_FRACTION: f64 = 0.8;
+const MIN_TRIGGER: f64 = 0.1;
+/// Momentum starts after this many sweeps. Before that, most rows are still finding their bounds.
+const SWEEPS_WITHOUT_MOMENTUM: usize = 10;
+/// Sweeps between two extrapolations take at least this many cycles for each row and column, which is a few times what an
+/// extrapolation costs.
+const CYCLES_BETWEEN_EXTRAPOLATIONS: f64 = 8.0;
 /// The intercept keeps stepping while there is an imbalance. The shrinking threshold allows for this many more such
 /// steps.
 const INTERCEPT_STEPS: f64 = 10.0;
 /// A row is prefetched this many steps before it is read, to hide the latency of memory.
 const READ_AHEAD: usize = 4;
+/// Rows with up to this many values in all stay in the CPU cache, and are not prefetched.
+const MIN_PREFETCHED_VALUES: usize = 50_000;
 
 /// Runs coordinate ascent from α = 0, on one rank. An iteration is a sweep over the rows that shrinking has left
-/// active. It stops before the limit of `goal` if it has made `min_sweeps`, and the second half of all its sweeps
-/// brought no progress.
+/// active. It stops before the limit of `goal` if it has made `min_sweeps`, and Newton's method is projected to be faster.
 pub(super) fn ascend(
     problem: TwoClass<'_>,
     goal: Goal,
     min_sweeps: usize,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
+    let design = problem.design;
     let mut ascent = Ascent::new(problem, vec![0.0; problem.design.size()], vec![0.0; problem.rows()]);
     if let Some((large_columns, other_square)) = LargeScaleColumns::find(problem.design) {
         ascent.large_columns = large_columns;
         ascent.set_rho(RHO_FRACTION * other_square);
+    } else {
+        // At a small C, the imbalance responds so little to the intercept that the intercept needs longer steps.
+        let total_cost: f64 = problem.costs.iter().sum();
+        let of_loss = if problem.loss == Loss::SquaredHinge {
+            RHO_FRACTION * problem.rows() as f64 / 2.0
+        } else {
+            MIN_RHO_TIMES_COST
+        };
+        ascent.set_rho(ascent.rho + of_loss / total_cost);
     }
     if !ascent.rho.is_finite() {
         return Err(Error::Overflow { what: "the objective" });
@@ -66,31 +85,44 @@ pub(super) fn ascend(
     let mut active: Vec<usize> = (0..problem.rows()).collect();
     let mut trigger = FIRST_TRIGGER;
     let mut sweeps = 0;
-    let (mut gap_to_beat, mut last_progress) = (f64::INFINITY, 0);
+    let mut projection = Projection::new(design, problem.loss);
+    let row_cycles = design.pass_cycles() / design.all_rows() + cycles::ASCENT_ROW;
+    let mut cycles_since_extrapolation = 0.0;
     loop {
+        if sweeps >= SWEEPS_WITHOUT_MOMENTUM
+            && cycles_since_extrapolation
+                >= CYCLES_BETWEEN_EXTRAPOLATIONS * (design.rows() + design.size()) as f64
+        {
+            ascent.extrapolate();
+            cycles_since_extrapolation = 0.0;
+        }
+        let sweep_cycles = row_cycles * active.len() as f64 + design.size() as f64;
+        cycles_since_extrapolation += sweep_cycles;
         let estimate = ascent.sweep(&mut active)?;
         sweeps += 1;
         watcher.approach(sweeps, estimate, goal.tolerance)?;
+        projection.record(sweep_cycles, estimate);
         let is_regular = sweeps % CHECK_PERIOD == 0;
-        let is_last = sweeps >= goal.max_iterations;
+        let is_last = sweeps >= goal.max_iterations
+            || (sweeps >= min_sweeps && projection.favours_newton(goal.tolerance));
         if estimate > trigger * goal.tolerance && !is_regular && !is_last {
             continue;
         }
         let alpha = ascent.large_columns.balanced(problem, &ascent.alpha, ascent.imbalance)?;
         let (gap, scores) =
             problem.certificate().evaluate_with_scores(&ascent.theta, &problem.dual_point(&alpha))?;
-        if gap.relative() < gap_to_beat {
-            (gap_to_beat, last_progress) = (PROGRESS_FRACTION * gap.relative(), sweeps);
-        }
-        let has_stalled = sweeps >= min_sweeps.max(2 * last_progress);
-        if gap.is_within(goal.tolerance) || is_last || has_stalled {
+        projection.record(2.0 * design.pass_cycles(), gap.relative());
+        if gap.is_within(goal.tolerance) || is_last {
             let report = gap.report(goal.tolerance, sweeps, StopReason::IterationLimit);
             return Ok(Solution { theta: ascent.theta, alpha: alpha.into_owned(), report, dual: None });
         }
         if is_regular && sweeps / CHECK_PERIOD <= RHO_DOUBLINGS {
             ascent.set_rho(2.0 * ascent.rho);
         }
-        trigger = (TRIGGER_FRACTION * trigger).max(MIN_TRIGGER);
+        if estimate <= trigger * goal.tolerance {
+            trigger =
+                (TRIGGER_FRACTION * trigger).min(FIRST_TRIGGER * estimate / gap.relative()).max(MIN_TRIGGER);
+        }
         active.clear();
         active.extend((0..problem.rows()).filter(|&row| ascent.may_move(row, scores[row])));
     }
@@ -125,6 +157,9 @@ struct Ascent<'a> {
     /// The penalty parameter ρ: the weight on the squared imbalance.
     rho: f64,
     imbalance: f64,
+    /// The sum of the rows' conjugates, if the ascent started from α = 0.
+    conjugates: f64,
+    momentum: Option<Momentum>,
     large_columns: LargeScaleColumns,
     /// An estimate, from the last sweep, of how far margins may still move. A row whose α did not change is shrunk if
     /// its margin is further than this from 1.
@@ -151,6 +186,8 @@ impl<'a> Ascent<'a> {
             alpha,
             rho: RHO_FRACTION * problem.design.typical_square(),
             imbalance: 0.0,
+            conjugates: 0.0,
+            momentum: None,
             large_columns: LargeScaleColumns::default(),
             shrinking_threshold: f64::INFINITY,
             random: generator(0),
@@ -163,6 +200,19 @@ impl<'a> Ascent<'a> {
         if !self.large_columns.is_empty() {
             self.large_columns.set_rho(rho, &mut self.theta[1..]);
             self.squares.fill(f64::NAN);
+        }
+    }
+
+    /// Applies momentum. That reads rows in no order, and assumes that the weights are linear in α, so it is left out for
+    /// rows on disk and beside large-scale columns.
+    fn extrapolate(&mut self) {
+        if self.problem.design.is_in_memory() && self.large_columns.is_empty() {
+            let iterate =
+                Iterate { alpha: &mut self.alpha, theta: &mut self.theta, imbalance: &mut self.imbalance };
+            match &mut self.momentum {
+                Some(momentum) => self.conjugates += momentum.extrapolate(self.problem, iterate, self.rho),
+                None => self.momentum = Some(Momentum::new(&iterate)),
+            }
         }
     }
 
@@ -194,7 +244,9 @@ impl<'a> Ascent<'a> {
         let large_scale_step = self.large_columns.end_sweep(&mut self.theta[1..]);
         self.shrinking_threshold = largest_move + INTERCEPT_STEPS * (intercept_step.abs() + large_scale_step);
         self.theta[0] += intercept_step;
-        gaps / (losses + self.problem.penalty.value(&self.theta[1..]))
+        let penalty = self.problem.penalty.value(&self.theta[1..]);
+        // `losses` lacks the rows that were shrunk at their upper bounds, and the dual objective does not.
+        (gaps + intercept_step * self.imbalance) / (losses + penalty).max(gaps - self.conjugates - penalty)
     }
 
     fn visit_in_batches(&mut self, active: &mut Vec<usize>) -> Result<SweepStats> {
@@ -225,44 +277,56 @@ impl<'a> Ascent<'a> {
         active.shuffle(&mut self.random);
         let index_of = |position: usize| indices.map_or(position, |indices| indices[position]);
         let mut reader = design.reader();
-        let mut kept = 0;
-        let (intercept, weights) = self.theta.split_at_mut(1);
-        dispatch!(|simd| for at in 0..active.len() {
-            if let Some(&soon) = active.get(at + READ_AHEAD) {
+        let Self { rho, shrinking_threshold, mut imbalance, mut conjugates, .. } = *self;
+        let (intercept, weights) = (self.theta[0], &mut self.theta[1..]);
+        let (alpha, squares, large_columns) =
+            (&mut self.alpha[..], &mut self.squares[..], &mut self.large_columns);
+        let read_ahead = if design.stored > MIN_PREFETCHED_VALUES { READ_AHEAD } else { active.len() };
+        // The list is compacted afterwards. A store whose address depends on a step would delay the next row's loads.
+        let mut is_kept = vec![false; active.len()];
+        dispatch!(|simd| for (at, is_kept) in is_kept.iter_mut().enumerate() {
+            if let Some(&soon) = active.get(at + read_ahead) {
                 reader.prefetch(soon);
-                for values in [signs, costs, &self.alpha, &self.squares] {
+                for values in [signs, costs, alpha, squares] {
                     prefetch(&values[index_of(soon)..][..1]);
                 }
             }
             let index = index_of(active[at]);
             let row = reader.row(active[at]);
-            if self.squares[index].is_nan() {
-                self.squares[index] = if self.large_columns.is_empty() {
+            if squares[index].is_nan() {
+                squares[index] = if large_columns.is_empty() {
                     dot_with(simd, row.values, row.values)
                 } else {
-                    self.large_columns.square(row)
+                    large_columns.square(row)
                 };
             }
-            let score = row.dot_with(simd, weights) + intercept[0] + self.rho * self.imbalance;
-            let margin = signs[index] * score;
-            let curvature = (self.squares[index] + design.constant * self.rho).max(f64::MIN_POSITIVE);
-            let old = self.alpha[index];
-            let new = loss.best_alpha(old, costs[index], margin, curvature);
+            let (sign, cost, old) = (signs[index], costs[index], alpha[index]);
+            let margin = sign * (row.dot_with(simd, weights) + (intercept + rho * imbalance));
+            let curvature = squares[index] + (design.constant * rho + f64::MIN_POSITIVE);
+            let new = loss.best_alpha(old, cost, margin, curvature);
 
-            let own_loss = costs[index] * loss.value(margin);
+            let own_loss = cost * loss.value(margin);
             losses += own_loss;
-            gaps += own_loss + loss.conjugate(old, costs[index]) + old * margin;
+            let conjugate = loss.conjugate(old, cost);
+            gaps += own_loss + conjugate + old * margin;
+            *is_kept = (new != old) | ((margin - 1.0).abs() <= shrinking_threshold);
             if new != old {
-                let change = signs[index] * (new - old);
+                let change = sign * (new - old);
                 row.add_to(simd, change, weights);
-                self.large_columns.follow(row, change, weights);
-                self.alpha[index] = new;
-                self.imbalance += design.constant * change;
-                largest_move = largest_move.max(curvature * change.abs());
+                large_columns.follow(row, change, weights);
+                alpha[index] = new;
+                conjugates += loss.conjugate(new, cost) - conjugate;
+                imbalance += design.constant * change;
+                let moved = curvature * change.abs();
+                largest_move = if moved > largest_move { moved } else { largest_move };
             }
-            active[kept] = active[at];
-            kept += usize::from(new != old || (margin - 1.0).abs() <= self.shrinking_threshold);
         });
+        (self.imbalance, self.conjugates) = (imbalance, conjugates);
+        let mut kept = 0;
+        for (at, is_kept) in is_kept.into_iter().enumerate() {
+            active[kept] = active[at];
+            kept += usize::from(is_kept);
+        }
         active.truncate(kept);
         SweepStats { largest_move, losses, gaps }
     }

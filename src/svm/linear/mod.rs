@@ -3,9 +3,11 @@
 mod ascent;
 mod batches;
 mod budget;
+mod choice;
 mod hard_margin;
 pub(super) mod lagrangian;
 mod large_scale;
+mod momentum;
 mod polish;
 pub(super) mod problem;
 mod smoothed;

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use super::{
     ascent::ascend,
     budget::within_budget,
+    choice::starts_with_ascent,
     hard_margin::hard_margin,
     lagrangian::soft_margin,
     problem::{Solution, TwoClass},
@@ -15,6 +16,7 @@ use crate::{
         settings::Resolved, training_rows::TrainingRows,
     },
     error::{Error, Result, require},
+    linalg::copies::{Merged, first_copies, has_many_copies},
     optimize::{Barrier, Design, Goal, OffsetLimit, Penalty, RowSpan},
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
@@ -26,21 +28,8 @@ use crate::{
     },
 };
 
-/// The sweeps that `Solver::Auto` allows coordinate ascent on wide data, before a slow problem passes to Newton's
-/// method.
-const PATIENCE: usize = 500;
-/// The sweeps that `Solver::DualCoordinate` allows before it passes to Newton's method. LIBLINEAR stops at this
-/// number.
-const PATIENCE_ON_REQUEST: usize = 1000;
-/// While the duality gap keeps falling, ascent may continue for up to this multiple of its patience.
-const LONGEST_EXTENSION: usize = 32;
-/// C counts as small if C times a typical ‖x‖² is at most this. Ascent then needs only a few dozen sweeps.
-const SMALL_C: f64 = 3.0;
-/// With a small C, ascent goes first if forming and factoring the Hessian costs more than this many passes over the
-/// rows.
-const EXPENSIVE_HESSIAN_PASSES: f64 = 8.0;
-/// The sweeps allowed to an ascent that goes first only because C is small, and so should finish early.
-const PATIENCE_FOR_SMALL_C: usize = 200;
+/// The sweeps that `Solver::DualCoordinate` makes before it may pass to Newton's method. LIBLINEAR stops at this number.
+const SWEEPS_ON_REQUEST: usize = 1000;
 /// In the span of the rows, a problem is solved to this fraction of the tolerance. That leaves the rest for the rounding
 /// errors of the way back.
 const SPAN_TOLERANCE_FRACTION: f64 = 0.5;
@@ -105,21 +94,17 @@ impl Options {
         self.error_budget.map_or(settings.c.is_infinite(), |budget| budget == 0.0)
     }
 
-    /// The number of sweeps that dual coordinate ascent is allowed even without progress, or `None` if it does not go
-    /// first.
-    fn patience(&self, design: &Design<'_>, settings: &Resolved) -> Option<usize> {
-        let is_hessian_expensive =
-            design.factor_cycles(1.0) > EXPENSIVE_HESSIAN_PASSES * design.pass_cycles();
-        let mean_cost = settings.c * settings.weights.iter().sum::<f64>() / design.rows() as f64;
-        let is_c_small = || self.error_budget.is_none() && mean_cost * design.typical_square() <= SMALL_C;
-        if let Ok(v) = std::env::var("MM_ASCENT") {
-            return Some(v.parse().unwrap()).filter(|&v| v > 0);
-        } // TEMP
+    /// The number of sweeps that dual coordinate ascent makes before it may pass to Newton's method, or `None` if it does
+    /// not go first.
+    fn min_sweeps(&self, design: &Design<'_>, settings: &Resolved) -> Option<usize> {
+        let mean_cost = match self.error_budget {
+            Some(_) => f64::INFINITY,
+            None => settings.c * settings.weights.iter().sum::<f64>() / design.rows() as f64,
+        };
         match self.solver {
-            Solver::DualCoordinate => Some(PATIENCE_ON_REQUEST),
-            Solver::Auto if self.l1_ratio == 0.0 && design.is_wide() => Some(PATIENCE),
-            Solver::Auto if self.l1_ratio == 0.0 && is_hessian_expensive && is_c_small() => {
-                Some(PATIENCE_FOR_SMALL_C)
+            Solver::DualCoordinate => Some(SWEEPS_ON_REQUEST),
+            Solver::Auto if self.l1_ratio == 0.0 && starts_with_ascent(design, self.loss, mean_cost) => {
+                Some(0)
             }
             _ => None,
         }
@@ -155,18 +140,32 @@ pub(super) fn train(
     Design::require_memory_for(&rows.x, positives.len().min(rayon::current_num_threads()))?;
     let x = rows.without_empty_columns();
     let monitor = Monitor::new(&settings.progress, positives.len(), rows.cache.monitor.clone());
-    let design = Design::of_rows(rows, x.features(), options.intercept, &monitor);
-    // Coordinate ascent is sequential, so a fit on several ranks uses only Newton's method.
-    let patience = if design.is_alone() { options.patience(&design, &settings) } else { None };
-    let design = design.without_offsets(offset_limit(patience));
-    require_memory("the fit", design.working_memory(1))?;
     let is_plain =
         options.solver == Solver::Auto && options.error_budget.is_none() && !options.is_hard(&settings);
+    let (mut features, mut classes) = (x.features(), None);
+    let mut merged = None;
+    // Copies of a row make the hinge degenerate, so one weighted row replaces them.
+    if is_plain && !rows.is_shard() && has_many_copies(&features) {
+        require_memory("the distinct rows", 8 * features.nrows())?;
+        let all = rows.map_classes(|class| class);
+        let merged = merged.insert(Merged::new(first_copies(&features, &|row| all[row])));
+        classes = Some(Vec::from_iter(merged.rows.iter().map(|&row| all[row])));
+        settings.weights = merged.sums(&settings.weights);
+        features = features.select(&merged.rows);
+    }
+    let design = Design::of_rows(rows, features, options.intercept, &monitor);
+    // Coordinate ascent is sequential, so a fit on several ranks uses only Newton's method.
+    let min_sweeps = if design.is_alone() { options.min_sweeps(&design, &settings) } else { None };
+    let design = design.without_offsets(offset_limit(min_sweeps));
+    require_memory("the fit", design.working_memory(1))?;
     let span = if is_plain && settings.max_iterations.is_none() {
         RowSpan::of(&design, penalty, positives.len())?
     } else {
         None
     };
+    if min_sweeps.is_none() && !matches!(options.solver, Solver::Subgradient(_)) {
+        design.store_narrow_rows_by_columns();
+    }
     let costs = match options.error_budget {
         _ if options.is_hard(&settings) => vec![1.0; design.rows()],
         Some(_) => settings.weights.clone(),
@@ -176,18 +175,22 @@ pub(super) fn train(
     let cache_key = rows.cache.key(options.path_key());
     let is_support = Mutex::new(vec![false; if rows.is_shard() { 0 } else { design.rows() }]);
     let train_class = |class: usize| {
-        let signs = rows.map_classes(|own| if own == class { 1.0 } else { -1.0 });
+        let sign = |own: usize| if own == class { 1.0 } else { -1.0 };
+        let signs = classes
+            .as_ref()
+            .map_or_else(|| rows.map_classes(sign), |classes| classes.iter().copied().map(sign).collect());
+        let design = design.for_one_problem();
         let problem = TwoClass { design: &design, signs: &signs, costs: &costs, loss: options.loss, penalty };
         let start = rows.cache.take((class, class), &cache_key).map(|start| design.shifted(&start.solution));
         let Solution { theta, alpha, report, .. } = monitor.watch(|watcher| {
             let Some(span) = &span else {
-                return solve(problem, start, patience, &settings, options, watcher);
+                return solve(problem, start, min_sweeps, &settings, options, watcher);
             };
             let found = solve_in_span(problem, span, &settings, options, watcher)?;
             if found.report.converged() {
                 Ok(found)
             } else {
-                solve(problem, start, patience, &settings, options, watcher)
+                solve(problem, start, min_sweeps, &settings, options, watcher)
             }
         })?;
         let output = class - positives.start;
@@ -205,16 +208,20 @@ pub(super) fn train(
     } else {
         positives.clone().in_parallel().try_map(train_class)?
     };
-    let support = unlock(is_support).into_iter().enumerate().filter(|row| row.1).map(|row| row.0).collect();
+    let is_support = unlock(is_support);
+    let support = match merged {
+        Some(merged) => (0..rows.x.nrows()).filter(|&row| is_support[merged.positions[row]]).collect(),
+        None => (0..is_support.len()).filter(|&row| is_support[row]).collect(),
+    };
     let mut model = unlock(model);
     model.absorb(&rows.nonzero_constants(), options.intercept);
     Ok(Trained { model, support, report: FitReport::combine(reports) })
 }
 
-/// Chooses how far from 0 a column may lie before it is centred. Coordinate ascent, which goes first if `patience` is
+/// Chooses how far from 0 a column may lie before it is centred. Coordinate ascent, which goes first if `min_sweeps` is
 /// set, is more sensitive to uncentred columns than Newton's method, so they are centred sooner.
-fn offset_limit(patience: Option<usize>) -> OffsetLimit {
-    if patience.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
+fn offset_limit(min_sweeps: Option<usize>) -> OffsetLimit {
+    if min_sweeps.is_some() { OffsetLimit::CONDITIONING } else { OffsetLimit::ROUNDING }
 }
 
 /// Solves the soft margin in the `span` of the rows, and checks the result against the rows themselves.
@@ -227,9 +234,9 @@ fn solve_in_span(
 ) -> Result<Solution> {
     let design = &span.design(problem.design);
     let tolerance = SPAN_TOLERANCE_FRACTION * settings.tolerance;
-    let patience = options.patience(design, settings);
+    let min_sweeps = options.min_sweeps(design, settings);
     let found =
-        by_ascent_or_newton(TwoClass { design, ..problem }, None, tolerance, None, patience, watcher)?;
+        by_ascent_or_newton(TwoClass { design, ..problem }, None, tolerance, None, min_sweeps, watcher)?;
     let theta = span.lift(problem.design, &found.theta);
     let certificate = problem.certificate();
     let dual =
@@ -245,13 +252,13 @@ fn solve_in_span(
 fn solve(
     problem: TwoClass<'_>,
     start: Option<Vec<f64>>,
-    patience: Option<usize>,
+    min_sweeps: Option<usize>,
     settings: &Resolved,
     options: &Options,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let exact = |problem: TwoClass<'_>, start, tolerance, watcher: &mut Watcher<'_>| {
-        solve_exactly(problem, start, tolerance, settings.max_iterations, patience, watcher)
+        solve_exactly(problem, start, tolerance, settings.max_iterations, min_sweeps, watcher)
     };
     if options.is_hard(settings) {
         let goal = Goal::new(settings.tolerance, settings.max_iterations.unwrap_or(MAX_NEWTON_STEPS));
@@ -268,27 +275,13 @@ fn solve(
     }
 }
 
-/// The maximum number of sweeps for an ascent that keeps making progress. For the hinge, it is what one factorisation
-/// of the Hessian would cost, because Newton's method is slow on that loss without one. The squared hinge is smooth
-/// enough for conjugate gradients, so its limit stays at `patience`.
-fn max_sweeps(problem: TwoClass<'_>, patience: usize, max_iterations: Option<usize>) -> usize {
-    let factor_passes = problem.design.factor_cycles(1.0) / problem.design.pass_cycles();
-    let extended = match problem.loss {
-        Loss::Hinge => (factor_passes as usize).min(LONGEST_EXTENSION * patience),
-        Loss::SquaredHinge => patience,
-    };
-    let limit = max_iterations.unwrap_or(usize::MAX);
-    // An extension leaves half of the user's limit for Newton's method, which may still be needed to finish.
-    extended.min(limit / 2).max(patience).min(limit)
-}
-
 /// Solves the soft margin by coordinate ascent or Newton's method, or by a barrier method where those fail.
 fn solve_exactly(
     problem: TwoClass<'_>,
     start: Option<Vec<f64>>,
     tolerance: f64,
     max_iterations: Option<usize>,
-    patience: Option<usize>,
+    min_sweeps: Option<usize>,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let TwoClass { signs, costs, loss, .. } = problem;
@@ -307,7 +300,7 @@ fn solve_exactly(
     };
     let mut usual = None;
     let (theta, report) = barrier.or_else(tolerance, max_iterations, watcher, |limit, watcher| {
-        let found = usual.insert(by_ascent_or_newton(problem, start, tolerance, limit, patience, watcher)?);
+        let found = usual.insert(by_ascent_or_newton(problem, start, tolerance, limit, min_sweeps, watcher)?);
         Ok((found.theta.clone(), found.report.clone()))
     })?;
     Ok(match usual {
@@ -317,20 +310,23 @@ fn solve_exactly(
     })
 }
 
-/// Runs coordinate ascent first if `patience` is set, and then Newton's method unless the ascent has converged or
+/// Runs coordinate ascent first if `min_sweeps` is set, and then Newton's method unless the ascent has converged or
 /// used all of `max_iterations`.
 fn by_ascent_or_newton(
     problem: TwoClass<'_>,
     mut start: Option<Vec<f64>>,
     tolerance: f64,
     max_iterations: Option<usize>,
-    patience: Option<usize>,
+    min_sweeps: Option<usize>,
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     let mut sweeps = 0;
-    if let Some(patience) = patience {
-        let goal = Goal::new(tolerance, max_sweeps(problem, patience, max_iterations));
-        let found = ascend(problem, goal, patience, watcher)?;
+    if let Some(min_sweeps) = min_sweeps {
+        // Half of the user's limit is left for Newton's method, which may be needed to finish.
+        let max_sweeps =
+            max_iterations.map_or(usize::MAX, |limit| limit.div_ceil(2).max(SWEEPS_ON_REQUEST).min(limit));
+        let goal = Goal::new(tolerance, max_sweeps);
+        let found = ascend(problem, goal, min_sweeps, watcher)?;
         sweeps = found.report.iterations();
         if found.report.converged() || Some(sweeps) == max_iterations {
             return Ok(found);
@@ -339,6 +335,7 @@ fn by_ascent_or_newton(
         let at_zero = problem.loss.value(0.0) * problem.costs.iter().sum::<f64>();
         start = found.report.objective().is_some_and(|objective| objective < at_zero).then_some(found.theta);
     }
+    problem.design.store_narrow_rows_by_columns();
     let theta = start.unwrap_or_else(|| vec![0.0; problem.design.size()]);
     let goal = Goal::new(tolerance, max_iterations.map_or(MAX_NEWTON_STEPS, |limit| limit - sweeps));
     let found = watcher.after(sweeps, |watcher| soft_margin(problem, theta, goal, watcher))?;

@@ -1,10 +1,7 @@
 //! Two ways to finish the last subproblem when its support is too large to factor. Plain conjugate gradients would
 //! have to restart for each coordinate that reaches 0.
 
-use super::{
-    Iterate, Subproblem,
-    polish::{MAX_FACTORED, MAX_ROUNDS},
-};
+use super::{Iterate, Subproblem, polish::MAX_ROUNDS};
 use crate::{
     error::Result,
     numeric::{conjugate_gradients::Solved, vector::dot},
@@ -15,8 +12,11 @@ use crate::{
 /// lose their progress.
 const FINAL_ITERATION_FACTOR: usize = 20;
 
+/// The smallest support for which [`Subproblem::relax`] is tried. A smaller one is cheap to factor if it has to be.
+const MIN_RELAXED: usize = 1500;
+
 impl Subproblem<'_> {
-    /// A faster way to the dual point of a lasso whose support is too large to factor. That point needs derivatives
+    /// A faster way to the dual point of a lasso whose support is expensive to factor. That point needs derivatives
     /// that satisfy the lasso's optimality conditions, but the step that predicts them is allowed to change signs. So
     /// no solve has to restart because a coordinate has reached 0.
     ///
@@ -28,7 +28,7 @@ impl Subproblem<'_> {
         inner_tolerance: InnerTolerance,
     ) -> Result<Option<Iterate>> {
         let mut support = self.support(iterate);
-        if self.penalty.ridge > 0.0 || inner_tolerance.is_high_accuracy() || support.len() <= MAX_FACTORED {
+        if self.penalty.ridge > 0.0 || inner_tolerance.is_high_accuracy() || support.len() < MIN_RELAXED {
             return Ok(None);
         }
         let l1_norm = self.l1_norm(iterate);

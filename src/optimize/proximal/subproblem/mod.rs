@@ -25,6 +25,10 @@ use crate::{
 
 /// The number of sweeps between evaluations of the model, each of which costs about one sweep.
 const PERIOD: usize = 4;
+/// Sweeps skip the coordinates that are firmly at 0, except for one sweep in this many.
+const SHRINKING_PERIOD: usize = 8;
+/// A coordinate is firmly at 0 if its slope is below this fraction of the L1 penalty's factor.
+const NEAR_FRACTION: f64 = 0.9;
 /// Descent stops once as many sweeps again would add at most this fraction to the model's decrease.
 const SETTLED_FRACTION: f64 = 0.1;
 /// The stricter fraction at which descent stops if the decrease is within the tolerance, since that step may be the
@@ -130,16 +134,19 @@ impl<'a> Subproblem<'a> {
     fn sweep(&self, order: &[usize], iterate: &mut Iterate) {
         self.monitor.count(Work::CoordinateSteps, order.len());
         for &at in order {
-            let curvature = self.curvature(at);
-            let unthresholded = curvature * iterate.values[at] - self.slope(at, iterate);
-            let best = if curvature > 0.0 {
-                soft_threshold(unthresholded, self.penalty_on(at).lasso) / curvature
-            } else {
-                0.0
-            };
-            let trust_radius = self.trust_radii[at];
-            self.set(at, best.max(self.start[at] - trust_radius).min(self.start[at] + trust_radius), iterate);
+            self.minimise_along(at, iterate);
         }
+    }
+
+    /// Minimises along coordinate `at`. Returns whether it is not 0, or may soon leave 0.
+    #[inline]
+    fn minimise_along(&self, at: usize, iterate: &mut Iterate) -> bool {
+        let (curvature, lasso) = (self.curvature(at), self.penalty_on(at).lasso);
+        let unthresholded = curvature * iterate.values[at] - self.slope(at, iterate);
+        let best = if curvature > 0.0 { soft_threshold(unthresholded, lasso) / curvature } else { 0.0 };
+        let trust_radius = self.trust_radii[at];
+        self.set(at, best.max(self.start[at] - trust_radius).min(self.start[at] + trust_radius), iterate);
+        iterate.values[at] != 0.0 || unthresholded.abs() >= NEAR_FRACTION * lasso
     }
 
     /// The model's decrease from the start to `iterate`.
@@ -170,20 +177,26 @@ impl<'a> Subproblem<'a> {
         };
         let mut last = iterate.clone();
         let mut best = iterate.clone();
-        let mut order: Vec<usize> = (0..self.start.len()).collect();
+        let mut order = Vec::new();
         let mut random = generator(0);
         // The number of sweeps since the momentum last started. Momentum applies from 2 on. A restart sets this to 2
         // − PERIOD, so that the next period is plain descent, which cannot increase the model and so cannot restart
         // again.
         let mut run = 0.0f64;
         for sweeps in 1..=self.quadratic.max_sweeps() {
+            if sweeps % SHRINKING_PERIOD == 1 {
+                order.clear();
+                order.extend(0..self.start.len());
+            }
             // The sweep that follows restores exact zeros.
             extrapolate(&mut iterate, &mut last, (run - 1.0).max(0.0) / (run.max(0.0) + 2.0));
             order.shuffle(&mut random);
-            self.sweep(&order, &mut iterate);
+            self.monitor.count(Work::CoordinateSteps, order.len());
+            // Momentum moves a coordinate that has just become 0 once more.
+            order.retain(|&at| self.minimise_along(at, &mut iterate) || last.values[at] != 0.0);
             run += 1.0;
             self.monitor.poll()?;
-            if sweeps % PERIOD != 0 {
+            if sweeps % PERIOD != 0 && sweeps != PERIOD / 2 {
                 continue;
             }
             iterate.decrease = self.decrease(&iterate);
@@ -191,12 +204,13 @@ impl<'a> Subproblem<'a> {
             let had_momentum = run > 2.0;
             if gain < 0.0 && had_momentum {
                 iterate.clone_from(&best);
+                last.clone_from(&best);
                 run = 2.0 - PERIOD as f64;
                 continue;
             }
             best.clone_from(&iterate);
             let fraction = if best.decrease <= tolerance { LAST_SETTLED_FRACTION } else { SETTLED_FRACTION };
-            if gain * (sweeps / PERIOD) as f64
+            if gain * (sweeps / PERIOD).max(2) as f64
                 <= fraction * best.decrease.max(NEGLIGIBLE_DECREASE * tolerance)
             {
                 return Ok((best, true));

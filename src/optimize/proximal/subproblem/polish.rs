@@ -20,7 +20,7 @@ use crate::{
         run::InnerTolerance,
     },
     progress::Work,
-    util::parallel::InParallel,
+    util::{memory::require_memory, parallel::InParallel},
 };
 
 /// The limit on rounds, each a sweep and a solve, in case the support keeps changing.
@@ -37,8 +37,10 @@ const BASE_ITERATIONS: usize = 10;
 const COORDINATES_PER_ITERATION: usize = 2;
 /// The usual limit on iterations of conjugate gradients, however large the support is.
 const MAX_ITERATIONS: usize = 1000;
-/// The size of the largest support that is factored, since the cost grows with its cube.
-pub(super) const MAX_FACTORED: usize = 1500;
+/// The size of the largest support that is factored. The cost grows with its cube, and one matrix then takes 128 MB.
+const MAX_FACTORED: usize = 4000;
+/// The number of matrices of that size that a factorisation holds at once, for its memory estimate.
+const FACTOR_MATRICES: usize = 4;
 /// The fraction of the damping that is kept for the last step. Whatever is kept makes the dual point less accurate.
 const LAST_DAMPING_FRACTION: f64 = 1e-4;
 /// The maximum violation of the lasso's optimality conditions, as a fraction of the L1 penalty's factor, however
@@ -95,7 +97,8 @@ impl Subproblem<'_> {
                 self.sweep(&all, iterate);
             }
             let support = self.support(iterate);
-            let may_factor = (1..=MAX_FACTORED).contains(&support.len());
+            let may_factor = (1..=MAX_FACTORED).contains(&support.len())
+                && require_memory("a factor", FACTOR_MATRICES * support.len().pow(2)).is_ok();
             // Conjugate gradients go first. Once they fail, a factorisation takes over, or on a large support the
             // primal-dual active set method.
             if !(gradients_failed && may_factor) {
