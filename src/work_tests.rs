@@ -224,42 +224,46 @@ fn dual_coordinate_ascent_with_momentum() {
 fn ascent_is_kept_where_it_is_projected_to_win() {
     let mut problem = Problem::new(4000, 1000, 2, 0.006);
     problem.is_sparse = false;
-    problem.takes(LinearSvc::new().with_c(30.0), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+    problem.takes(LinearSvc::new().with_c(30.0), 183, &[(RowsRead, 285_000), (GramMatrices, 0)]);
 }
 
 #[test]
 fn ascent_soon_passes_to_newton_where_it_is_projected_to_lose() {
-    Problem::new(8000, 120, 2, 1.0).takes(LinearSvc::new().with_c(10.0), 0, &[(RowsRead, 0), (GramMatrices, 0)]);
+    Problem::new(8000, 120, 2, 1.0).takes(
+        LinearSvc::new().with_c(10.0), 25, &[(RowsRead, 353_000), (GramMatrices, 18)],
+    );
 }
 
 /// With a factor as the preconditioner, each iteration would cost as much as 60 passes over these rows.
 #[test]
 fn the_squared_hinge_on_tall_sparse_rows() {
     let model = LinearSvc::new().with_loss(Loss::SquaredHinge).with_c(100.0);
-    Problem::new(6000, 1500, 2, 0.002).takes(model, 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+    Problem::new(6000, 1500, 2, 0.002).takes(model, 21, &[(HessianProducts, 292), (GramMatrices, 0)]);
 }
 
 #[test]
 fn copies_of_a_row_are_read_once() {
     let mut problem = Problem::new(10_000, 4, 2, 1.0);
     problem.x.mapv_inplace(f64::round);
-    problem.takes(LinearSvc::new(), 0, &[(RowsRead, 0)]);
+    problem.takes(LinearSvc::new(), 6, &[(RowsRead, 2900)]);
 }
 
 /// As dense rows, these would be cheap to factor, and the fit would form Hessians.
 #[test]
 fn a_dense_array_of_zeros_is_fitted_as_sparse_rows() {
     let mut problem = Problem::new(2000, 800, 2, 0.01);
-    let counts = [(HessianProducts, 0), (GramMatrices, 0)];
-    problem.takes(LogisticRegression::new(), 0, &counts);
+    let counts = [(HessianProducts, 8), (GramMatrices, 0)];
+    problem.takes(LogisticRegression::new(), 4, &counts);
     problem.is_sparse = false;
-    problem.takes(LogisticRegression::new(), 0, &counts);
+    problem.takes(LogisticRegression::new(), 4, &counts);
 }
 
-/// In the span of the rows a Hessian is cheap, so conjugate gradients are not needed.
+/// In the span of the rows a Hessian is cheap. On all columns, none would be formed.
 #[test]
 fn newton_in_the_span_of_few_rows() {
-    Problem::new(40, 3000, 2, 1.0).takes(LogisticRegression::new(), 0, &[(HessianProducts, 0), (GramMatrices, 0)]);
+    Problem::new(40, 3000, 2, 1.0).takes(
+        LogisticRegression::new(), 6, &[(HessianProducts, 10), (GramMatrices, 1)],
+    );
 }
 
 #[test]

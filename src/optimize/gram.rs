@@ -9,7 +9,7 @@ use crate::{
     classifier::pairs::class_pairs,
     error::{Error, Result},
     numeric::{
-        gemm::{gram_band, upper_gram, upper_row_products},
+        gemm::{gram_band, mirrored, upper_gram, upper_row_products},
         partial_sums::{added, part_count, reduce_parts},
         simd::{Real, dispatch},
         vector::sparse_add,
@@ -170,6 +170,78 @@ impl Design<'_> {
         reduce_parts(0..self.rows(), parts, &part, &|a, b| Ok(added(a?, b?)))
     }
 
+    /// The Hessian of a softmax loss with these `curvatures`, on the constant and the given `features` of dense rows. The
+    /// whole matrix is filled.
+    ///
+    /// A row adds xxᵀ times diag(q) − qqᵀ/Σq. So the blocks between classes are minus the products of the columns qx/√Σq,
+    /// and the block of each class is the negative sum of those beside it, which involves no cancellation.
+    pub(super) fn softmax_gram_of(
+        &self,
+        features: &[usize],
+        curvatures: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        self.monitor.count(Work::GramMatrices, 1);
+        let (columns, k) = (self.by_columns()?, curvatures.len() / self.rows());
+        let size = (features.len() + 1) * k;
+        let parts = part_count(
+            self.rows() * size * (1 + size / DENSE_PRODUCTS_PER_READ),
+            READS_PER_ENTRY * size * size,
+        );
+        require_memory("the Hessian", (parts + 1) * (2 * size + BLOCK_ROWS) * size)?;
+        let part = |rows: Range<usize>| match precision {
+            Precision::Single => self.class_products::<f32>(columns, features, rows, curvatures),
+            Precision::Double => self.class_products::<f64>(columns, features, rows, curvatures),
+        };
+        let products: Result<_> = reduce_parts(0..self.rows(), parts, &part, &|a, b| Ok(added(a?, b?)));
+        let mut matrix = mirrored(products?, size).into_raw_vec_and_offset().0;
+        for (at, line) in matrix.chunks_mut(size).enumerate() {
+            for classes in line.chunks_mut(k) {
+                classes[at % k] = 0.0;
+                let total: f64 = classes.iter().sum();
+                classes.iter_mut().for_each(|value| *value = -*value);
+                classes[at % k] = total;
+            }
+        }
+        Ok(matrix)
+    }
+
+    fn class_products<T: Real + RealField>(
+        &self,
+        columns: &Columns,
+        features: &[usize],
+        rows: Range<usize>,
+        curvatures: &[f64],
+    ) -> Result<Vec<f64>> {
+        let k = curvatures.len() / self.rows();
+        let size = (features.len() + 1) * k;
+        let (mut matrix, mut product) = (vec![0.0; size * size], vec![T::ZERO; size * size]);
+        let (mut block, mut factors) = (vec![T::ZERO; BLOCK_ROWS * size], vec![0.0; BLOCK_ROWS * k]);
+        for first in rows.clone().step_by(BLOCK_ROWS) {
+            self.monitor.poll()?;
+            let count = BLOCK_ROWS.min(rows.end - first);
+            for (row, curvatures) in curvatures[first * k..].chunks(k).take(count).enumerate() {
+                let scale = curvatures.iter().sum::<f64>().sqrt().recip();
+                for (class, curvature) in curvatures.iter().enumerate() {
+                    let factor = curvature * scale;
+                    factors[class * count + row] =
+                        if factor * factor > negligible::<T>() { factor } else { 0.0 };
+                }
+            }
+            dispatch!(|_simd| for (at, out) in block[..count * size].chunks_exact_mut(count).enumerate() {
+                let values = columns.column(if at < k { 0 } else { features[at / k - 1] + 1 }).values;
+                for (out, (value, factor)) in
+                    out.iter_mut().zip(values[first..].iter().zip(&factors[at % k * count..]))
+                {
+                    *out = T::of(value * factor);
+                }
+            });
+            upper_row_products(&mut product, &block[..count * size], count, T::of(1.0));
+            matrix.iter_mut().zip(&product).for_each(|(sum, value)| *sum += value.wide());
+        }
+        Ok(matrix)
+    }
+
     fn column_products<T: Real + RealField>(
         &self,
         columns: &Columns,
@@ -229,7 +301,8 @@ impl Design<'_> {
     fn gram_parts(&self) -> usize {
         let entries = self.size() * self.size();
         let per_read = if self.is_sparse() { SPARSE_PRODUCTS_PER_READ } else { DENSE_PRODUCTS_PER_READ };
-        let work = self.stored.saturating_mul(1 + self.stored / self.rows() / per_read);
+        let stored = self.stored.min(self.rows().saturating_mul(self.width()));
+        let work = stored.saturating_mul(1 + stored / self.rows() / per_read);
         let affordable = 1 << (MAX_PART_ENTRIES / entries).max(2).ilog2();
         part_count(work, READS_PER_ENTRY * entries).min(affordable)
     }

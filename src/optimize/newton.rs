@@ -58,8 +58,8 @@ const SHORT_LENGTH: f64 = 0.01;
 const ILL_CONDITIONED_FACTOR_PASSES: f64 = 300.0;
 
 /// Far from the minimum, the squared residual need only fall to this fraction of its first value: a forcing term of
-/// 0.3.
-const ROUGH_FRACTION: f64 = 0.09;
+/// about 0.15.
+const ROUGH_FRACTION: f64 = 0.02;
 /// The decrement is trusted once the relative residual, and the relative gain still expected from conjugate
 /// gradients, have fallen to about this fraction.
 const SETTLED_FRACTION: f64 = 0.1;

@@ -18,9 +18,6 @@ const SINGLE_INDEPENDENCE: f64 = 2e-6;
 /// If earlier columns explain all but this fraction of a column, even `f64` cannot resolve it, because the
 /// factorisation's own damping begins to matter.
 const DOUBLE_INDEPENDENCE: f64 = 1e-12;
-/// The weight of the loss's diagonal in the preconditioner for sparse data with a ridge. The ridge evens out the
-/// curvature of weak columns, and the full diagonal would undo that (Hsia, Chiang and Lin, 2018).
-const SPARSE_DIAGONAL_FRACTION: f64 = 0.03;
 /// A centred sum of squares is at least this fraction of the uncentred one, because anything smaller may be rounding
 /// error.
 pub(super) const MIN_CENTRED_FRACTION: f64 = 1e-12;
@@ -99,7 +96,7 @@ impl Preconditioner {
             return Err(Error::Overflow { what: "the Hessian" });
         }
         let invert = |value: f64| if value > MIN_CURVATURE { value.recip() } else { 0.0 };
-        let fraction = if ridge > 0.0 && design.is_sparse() { SPARSE_DIAGONAL_FRACTION } else { 1.0 };
+
         let (totals, squares) = inverses.split_at_mut(k);
         totals.iter_mut().for_each(|total| *total = design.constant * invert(*total + damping));
         let chunk = chunk_of_rows(k);
@@ -109,7 +106,7 @@ impl Preconditioner {
                 {
                     let mean = *sum * inverse_total;
                     let centred = (*square - *sum * mean).max(MIN_CENTRED_FRACTION * *square);
-                    *square = invert(ridge + fraction * centred);
+                    *square = invert(ridge + centred);
                     *sum = mean;
                 }
             },

@@ -24,6 +24,9 @@ const MAX_CHECKS_WITHOUT_PROGRESS: usize = 15;
 /// A run has also stalled once this many certificates in a row follow a step that did not move the point, although
 /// each failure tightened the inner tolerance.
 const MAX_UNMOVED: usize = 4;
+/// A gap within the square root of the tolerance is a near miss. One more ordinary step usually closes it, which is far
+/// cheaper than a step in high-accuracy mode. After this many near misses, the next one counts as a failure.
+const MAX_NEAR_MISSES: usize = 2;
 /// The minimum relative decrease of the objective that counts as progress and not as rounding error.
 const MIN_REAL_DECREASE: f64 = 1e-11;
 
@@ -246,6 +249,7 @@ impl Run {
         let mut best = Gap::UNKNOWN;
         let mut checks_without_progress = 0;
         let mut unmoved = 0;
+        let mut near_misses = 0;
         let gap = loop {
             objective.centre(&mut self.point.theta);
             let derivatives = self.dual.take().unwrap_or_else(|| self.point.derivatives.clone());
@@ -265,7 +269,11 @@ impl Run {
 
             // Cached scores that were once much larger carry rounding errors, and no longer match θ.
             objective.recompute(&mut self.point);
-            self.failures += 1;
+            if near_misses < MAX_NEAR_MISSES && gap.is_within(goal.tolerance.sqrt()) {
+                near_misses += 1;
+            } else {
+                self.failures += 1;
+            }
             ending = self.approach(method, objective, goal, watcher)?;
         };
         Ok(self.report(gap, goal))

@@ -78,6 +78,25 @@ impl Blocks<'_> {
         });
     }
 
+    /// out += Xᵀ·D·X·v, for one output.
+    fn add_hessian_product(&mut self, rows: Range<usize>, curvatures: &[f64], v: &[f64], out: &mut [f64]) {
+        // Hinge losses have zero curvature on most rows. Listing the others first avoids an unpredictable branch.
+        let (mut curved, mut count) = ([0u16; MAX_BLOCK_ROWS], 0);
+        for (at, &curvature) in curvatures.iter().enumerate() {
+            curved[count] = at as u16;
+            count += usize::from(curvature != 0.0);
+        }
+        let (intercept, weights) = out.split_at_mut(1);
+        let mut total = 0.0;
+        dispatch!(|simd| for &at in &curved[..count] {
+            let row = self.reader.row(rows.start + usize::from(at));
+            let factor = curvatures[usize::from(at)] * (self.constant * v[0] + row.dot_with(simd, &v[1..]));
+            total += factor;
+            row.add_to(simd, factor, weights);
+        });
+        intercept[0] += self.constant * total;
+    }
+
     /// out += Xᵀ·factors.
     fn add_transposed(&mut self, rows: Range<usize>, factors: &[f64], out: &mut [f64]) {
         let k = self.outputs;
@@ -219,21 +238,14 @@ impl Design<'_> {
         }
         self.sum(k, v.len(), |blocks, rows, sum| {
             let curvatures = &curvatures[rows.start * k..rows.end * k];
+            if k == 1 {
+                return blocks.add_hessian_product(rows, curvatures, v, sum);
+            }
             let mut along = vec![0.0; rows.len() * k];
             blocks.load(rows.clone());
-            // Hinge losses have zero curvature on most rows, and runs of such rows are skipped.
-            let mut first = rows.start;
-            let runs = curvatures.chunk_by(|a, b| k > 1 || (*a == 0.0) == (*b == 0.0));
-            for run in runs {
-                let rows = first..first + run.len() / k;
-                let along = &mut along[..run.len()];
-                first = rows.end;
-                if k > 1 || run[0] != 0.0 {
-                    blocks.multiply(rows.clone(), v, along);
-                    apply_curvature(k, run, along);
-                    blocks.add_transposed(rows, along, sum);
-                }
-            }
+            blocks.multiply(rows.clone(), v, &mut along);
+            apply_curvature(k, curvatures, &mut along);
+            blocks.add_transposed(rows, &along, sum);
         })
     }
 

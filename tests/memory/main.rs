@@ -251,7 +251,9 @@ fn a_predictor_encodes_a_record_without_allocating() {
 fn lda_on_wide_rows_takes_memory_of_their_order() {
     let turn = Turn::take();
     let (x, y) = overlapping(50, 20_000, 3, 1.0, 0);
-    for model in [maxmargin::discriminant::Lda::new(), maxmargin::discriminant::Lda::new().with_automatic_shrinkage()] {
+    for model in
+        [maxmargin::discriminant::Lda::new(), maxmargin::discriminant::Lda::new().with_automatic_shrinkage()]
+    {
         let megabytes = turn.megabytes(|| drop(fitted(model, &x, &y)));
         assert!(megabytes < 32, "{megabytes} MB for 8 MB of rows");
     }

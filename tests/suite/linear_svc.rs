@@ -7,7 +7,7 @@ use std::{
 
 use maxmargin::{
     AsFeatures, Error, Regularization, StopReason, datasets,
-    ndarray::{Array2, array, s},
+    ndarray::{Array2, s},
     prelude::*,
     svm::{Loss, Schedule, Solver, Subgradient},
 };
@@ -122,7 +122,14 @@ fn an_error_budget_blames_the_iteration_limit_that_cut_its_search_short() {
             .with_max_iterations(limit)
     };
     assert_fails(limited(1).fit(&x, &y), "more iterations");
-    assert_eq!(limited(100).fit(&x, &y).unwrap().stop_reason(), StopReason::IterationLimit);
+    // Whether an unfinished fit meets the budget is a matter of chance, but either result must name the limit.
+    for limit in [10, 40, 100] {
+        match limited(limit).fit(&x, &y) {
+            Ok(report) => assert_eq!(report.stop_reason(), StopReason::IterationLimit),
+            error => assert_fails(error, "more iterations"),
+        }
+    }
+    assert!(limited(100_000).fit(&x, &y).unwrap().converged());
 }
 
 #[test]

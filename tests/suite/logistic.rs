@@ -309,7 +309,9 @@ fn a_lasso_with_thousands_of_weights_meets_its_conditions() {
 
 #[test]
 fn each_fit_of_a_fine_path_has_the_optimum_of_a_fit_alone() {
-    for (rows, width, classes, density) in [(200, 8, 2, 1.0), (40, 300, 2, 1.0), (120, 30, 4, 1.0), (300, 200, 3, 0.04)] {
+    for (rows, width, classes, density) in
+        [(200, 8, 2, 1.0), (40, 300, 2, 1.0), (120, 30, 4, 1.0), (300, 200, 3, 0.04)]
+    {
         let (x, y) = overlapping(rows, width, classes, density, 3);
         // It rises, repeats a value, falls and jumps.
         let c_values = Vec::from_iter((0..25).chain([24, 23, 22, 40]).map(|step| 0.05 * 1.2f64.powi(step)));

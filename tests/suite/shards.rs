@@ -177,7 +177,10 @@ fn logistic_regression_from_disk_equals_the_fit_in_memory_up_to_rounding() {
         let shard = Loader::new().spool(&mut data.source(0..30_000)).unwrap();
         let [one, three] = [1, 3].map(|threads| {
             let mut model = LogisticRegression::new();
-            assert_eq!(on_threads(threads, || model.fit_shard(&shard)).unwrap().iterations(), report.iterations());
+            assert_eq!(
+                on_threads(threads, || model.fit_shard(&shard)).unwrap().iterations(),
+                report.iterations()
+            );
             scores(&model, &data.x)
         });
         assert_eq!(one, three);

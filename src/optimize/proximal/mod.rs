@@ -31,6 +31,9 @@ const MAX_EXPLICIT_DENSE: usize = 2000;
 /// The maximum number of sparse features for which the Hessian is formed. It is lower than for dense ones, because
 /// sweeps over sparse columns are cheap.
 const MAX_EXPLICIT_SPARSE: usize = 300;
+/// The maximum number of coordinates of a softmax for which the Hessian is formed. It is lower than for one output,
+/// because sweeps skip the many coordinates that are 0, and the Hessian does not.
+const MAX_EXPLICIT_SOFTMAX: usize = 300;
 /// A step whose predicted decrease is at most this many times the tolerance is near the minimum, where the damping
 /// falls fast.
 const NEAR: f64 = 10.0;
@@ -94,7 +97,7 @@ impl Proximal {
         };
         let set = WorkingSet::choose(&point.theta, &gradient, k, objective.penalty.lasso);
         let damping = self.damping.diagonal(design, point, &set, inner_tolerance.is_high_accuracy());
-        let quadratic: &dyn Quadratic = if k == 1 && suits_explicit(design, set.features.len()) {
+        let quadratic: &dyn Quadratic = if suits_explicit(design, set.features.len(), k) {
             let is_rough = self.damping.hides_single_precision() && !inner_tolerance.is_high_accuracy();
             let precision = if is_rough { Precision::Single } else { Precision::Double };
             &Explicit::new(design, &set, point, precision)?
@@ -132,8 +135,10 @@ impl Proximal {
     }
 }
 
-fn suits_explicit(design: &Design<'_>, features: usize) -> bool {
-    if design.is_sparse() {
+fn suits_explicit(design: &Design<'_>, features: usize, outputs: usize) -> bool {
+    if outputs > 1 {
+        !design.is_sparse() && (features + 1) * outputs <= MAX_EXPLICIT_SOFTMAX.min(design.rows())
+    } else if design.is_sparse() {
         !design.is_wide() && features <= MAX_EXPLICIT_SPARSE
     } else {
         features <= MAX_EXPLICIT_DENSE.min(2 * design.rows())

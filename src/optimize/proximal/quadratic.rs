@@ -7,6 +7,7 @@ use super::working_set::WorkingSet;
 use crate::{
     error::Result,
     numeric::{
+        gemm::mirrored,
         simd::{Simd, dispatch},
         vector::{add_scaled, dot},
     },
@@ -49,9 +50,11 @@ pub(super) trait Quadratic: Sync {
     fn update(&self, coordinate: usize, change: f64, state: &mut [f64]);
 }
 
-/// The Hessian as a dense matrix, for one output and few columns. The state is H·step.
+/// The Hessian as a dense matrix, for few coordinates. The state is H·step.
 pub(super) struct Explicit {
     matrix: Vec<f64>,
+    /// The number of coordinates.
+    size: usize,
     means: Vec<f64>,
 }
 
@@ -62,21 +65,39 @@ impl Explicit {
         point: &Point,
         precision: Precision,
     ) -> Result<Self> {
-        let size = set.features.len() + 1;
-        let mut matrix = design.gram_of(&set.features, &point.curvatures, precision)?;
-        let sums = matrix[..size].to_vec();
-        let mean = |at: usize| if at > 0 && sums[0] > 0.0 { sums[at] / sums[0] } else { 0.0 };
-        let means: Vec<f64> = (0..size).map(mean).collect();
+        let k = set.outputs;
+        let size = (set.features.len() + 1) * k;
+        let mut matrix = match k {
+            1 => {
+                mirrored(design.gram_of(&set.features, &point.curvatures, precision)?, size)
+                    .into_raw_vec_and_offset()
+                    .0
+            }
+            _ => design.softmax_gram_of(&set.features, &point.curvatures, precision)?,
+        };
         let is_single = precision == Precision::Single && !design.is_sparse();
         let inflation = if is_single { SINGLE_INFLATION } else { DOUBLE_INFLATION };
-        for i in 0..size {
-            matrix[i * (size + 1)] *= 1.0 + inflation;
-            for j in i..size {
-                matrix[i * size + j] -= sums[i] * means[j];
-                matrix[j * size + i] = matrix[i * size + j];
+        (0..size).for_each(|at| matrix[at * (size + 1)] *= 1.0 + inflation);
+        // Each column's sum, with the rows weighted by the traces of their Hessians.
+        let sum = |column: usize| (0..k).map(|class| matrix[class * size + column * k + class]).sum::<f64>();
+        let mean = |column: usize| if column > 0 && sum(0) > 0.0 { sum(column) / sum(0) } else { 0.0 };
+        let means: Vec<f64> = (0..size / k).map(mean).collect();
+        // Centring subtracts a multiple of its class's intercept from each coordinate, in the rows and in the columns.
+        let (intercepts, weights) = matrix.split_at_mut(k * size);
+        for (line, at) in weights.chunks_mut(size).zip(k..) {
+            add_scaled(line, -means[at / k], &intercepts[at % k * size..][..size]);
+        }
+        for line in matrix.chunks_mut(size) {
+            let (intercepts, weights) = line.split_at_mut(k);
+            for (class, intercept) in intercepts.iter().enumerate() {
+                weights[class.min(size - k)..]
+                    .iter_mut()
+                    .step_by(k)
+                    .zip(&means[1..])
+                    .for_each(|(value, mean)| *value -= mean * intercept);
             }
         }
-        Ok(Self { matrix, means })
+        Ok(Self { matrix: mirrored(matrix, size).into_raw_vec_and_offset().0, size, means })
     }
 }
 
@@ -86,7 +107,7 @@ impl Quadratic for Explicit {
     }
 
     fn diagonal(&self, coordinate: usize) -> f64 {
-        self.matrix[coordinate * (self.means.len() + 1)]
+        self.matrix[coordinate * (self.size + 1)]
     }
 
     fn trust_radius(&self, _: usize) -> f64 {
@@ -102,7 +123,7 @@ impl Quadratic for Explicit {
     }
 
     fn sizes(&self) -> (usize, usize) {
-        (self.means.len(), self.means.len())
+        (self.size, self.size)
     }
 
     fn product(&self, coordinate: usize, state: &[f64]) -> f64 {

@@ -8,7 +8,7 @@
 use crate::{optimize::Design, svm::hinge::Loss};
 
 /// The factorisations of the Hessian that the hinge typically costs, with the passes over the rows that go with each.
-const HINGE_STEPS: (f64, f64) = (15.0, 4.0);
+const HINGE_STEPS: (f64, f64) = (25.0, 2.5);
 /// The factorisations of the Hessian that the squared hinge typically costs, with the passes that go with each.
 const SQUARED_STEPS: (f64, f64) = (8.0, 3.0);
 /// The fraction of the rows that typically have curvature under the hinge, and so add to its Hessian.
@@ -23,31 +23,35 @@ const HINGE_PASSES: f64 = 50_000.0;
 const EXPENSIVE_HESSIAN_PASSES: f64 = 2.0;
 /// C is small if it is at most this over a typical ‖x‖². Ascent then needs only a few dozen sweeps.
 const SMALL_C: f64 = 2.0;
+/// With a cheap Hessian, ascent can win only on up to this many values. More do not stay in the CPU cache, and ascent reads
+/// them in random order.
+const MAX_CACHED_VALUES: usize = 2_000_000;
 /// With more rows than this for each column, a hyperplane can rarely separate noisy classes (Cover, 1965).
 const TALL_ROWS_PER_COLUMN: f64 = 2.0;
+/// With more rows than this for each column, even clean classes nearly always overlap, and ascent is slow at a large C.
+const VERY_TALL_ROWS_PER_COLUMN: f64 = 100.0;
 /// Ascent always gets this fraction of the cost of Newton's method, because its first sweeps say little about later ones.
 const TRIAL_FRACTION: f64 = 0.1;
 /// The trial ends after at most this many passes' worth of work, which is enough to show any progress.
 const MAX_TRIAL_PASSES: f64 = 500.0;
 /// The trial has at least this many sweeps, because a projection needs the gaps of two that do not start from α = 0.
 const MIN_TRIAL_SWEEPS: usize = 4;
-/// For the hinge, a projection is too high by about this factor, because shrinking makes later sweeps cheaper.
-const SHRINKING_GAIN: f64 = 2.0;
+/// The gap falls more slowly as it gets smaller. Each further fall by as much as the latest is projected to cost this
+/// fraction more.
+const SLOWDOWN: f64 = 0.15;
 
 /// Whether coordinate ascent should go first, for this `loss` and `mean_cost` of a row.
 pub(super) fn starts_with_ascent(design: &Design<'_>, loss: Loss, mean_cost: f64) -> bool {
     let is_hessian_expensive = design.factor_cycles(1.0) > EXPENSIVE_HESSIAN_PASSES * design.pass_cycles();
-    let is_c_small = || mean_cost * design.typical_square() <= SMALL_C;
-    match loss {
-        Loss::Hinge => is_hessian_expensive || is_c_small(),
-        // Conjugate gradients need fewer passes than ascent needs sweeps, unless few rows are support vectors. That is
-        // rare in tall, sparse data.
-        Loss::SquaredHinge
-            if design.is_sparse() && design.all_rows() > TALL_ROWS_PER_COLUMN * design.width() as f64 =>
-        {
-            is_hessian_expensive && is_c_small()
-        }
-        Loss::SquaredHinge => is_hessian_expensive,
+    let rows_per_column = design.all_rows() / design.width() as f64;
+    // Conjugate gradients on the squared hinge need fewer passes than ascent needs sweeps, unless few rows are support
+    // vectors.
+    let has_conjugate_gradients = loss == Loss::SquaredHinge && design.is_sparse();
+    let max_rows_per_column = if has_conjugate_gradients { TALL_ROWS_PER_COLUMN } else { VERY_TALL_ROWS_PER_COLUMN };
+    if mean_cost * design.typical_square() <= SMALL_C {
+        is_hessian_expensive || (loss == Loss::Hinge && design.stored <= MAX_CACHED_VALUES)
+    } else {
+        is_hessian_expensive && (rows_per_column <= max_rows_per_column || (loss == Loss::Hinge && design.is_wide()))
     }
 }
 
@@ -76,7 +80,7 @@ impl Projection {
         let newton = newton_cycles(design, loss);
         Self {
             trial: (TRIAL_FRACTION * newton).min(MAX_TRIAL_PASSES * design.pass_cycles()),
-            limit: if loss == Loss::Hinge { SHRINKING_GAIN * newton } else { newton },
+            limit: newton,
             history: Vec::new(),
         }
     }
@@ -101,6 +105,7 @@ impl Projection {
         // An estimate below the tolerance that no certificate has confirmed still leaves some way to go.
         let left = (size - tolerance.ln()).max(1.0);
         let fall = if size_before > size { size_before - size } else { 0.0 };
-        left * (spent - spent_before) > self.limit * fall || spent > self.limit
+        let falls = left / fall;
+        falls * (1.0 + SLOWDOWN * falls) * (spent - spent_before) > self.limit || spent > self.limit
     }
 }

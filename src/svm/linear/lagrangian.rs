@@ -24,7 +24,7 @@ const MAX_SIGMA: f64 = 4e7;
 const SQUARED_SIGMA: f64 = 2.0;
 /// The squared hinge is solved to this fraction of the tolerance, because the duality gap stays open while rows are
 /// still crossing the margin.
-const SQUARED_TOLERANCE_FRACTION: f64 = 0.01;
+const SQUARED_TOLERANCE_FRACTION: f64 = 0.3;
 /// A loss below this fraction of the penalty shows that σ is too large for Newton's method to take long steps.
 const NEGLIGIBLE_LOSS_FRACTION: f64 = 0.02;
 /// A σ that is too large is divided by the square of this. The squared hinge then restores σ by this factor at a
