@@ -230,7 +230,9 @@ fn ascent_is_kept_where_it_is_projected_to_win() {
 #[test]
 fn ascent_soon_passes_to_newton_where_it_is_projected_to_lose() {
     Problem::new(8000, 120, 2, 1.0).takes(
-        LinearSvc::new().with_c(10.0), 25, &[(RowsRead, 353_000), (GramMatrices, 18)],
+        LinearSvc::new().with_c(10.0),
+        25,
+        &[(RowsRead, 353_000), (GramMatrices, 18)],
     );
 }
 
@@ -262,7 +264,9 @@ fn a_dense_array_of_zeros_is_fitted_as_sparse_rows() {
 #[test]
 fn newton_in_the_span_of_few_rows() {
     Problem::new(40, 3000, 2, 1.0).takes(
-        LogisticRegression::new(), 6, &[(HessianProducts, 10), (GramMatrices, 1)],
+        LogisticRegression::new(),
+        6,
+        &[(HessianProducts, 10), (GramMatrices, 1)],
     );
 }
 

@@ -151,6 +151,8 @@ pub(super) fn with_trainer<T>(
     if rows.class_count <= MAX_CLASSES_BY_COLUMNS {
         design.store_narrow_rows_by_columns();
     }
+    // The copies are optional, and the first estimate does not include them.
+    Design::require_memory_for(&x.features(), LinearModel::outputs(rows.class_count))?;
     work(&mut Trainer {
         rows,
         options,

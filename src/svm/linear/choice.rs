@@ -47,11 +47,13 @@ pub(super) fn starts_with_ascent(design: &Design<'_>, loss: Loss, mean_cost: f64
     // Conjugate gradients on the squared hinge need fewer passes than ascent needs sweeps, unless few rows are support
     // vectors.
     let has_conjugate_gradients = loss == Loss::SquaredHinge && design.is_sparse();
-    let max_rows_per_column = if has_conjugate_gradients { TALL_ROWS_PER_COLUMN } else { VERY_TALL_ROWS_PER_COLUMN };
+    let max_rows_per_column =
+        if has_conjugate_gradients { TALL_ROWS_PER_COLUMN } else { VERY_TALL_ROWS_PER_COLUMN };
     if mean_cost * design.typical_square() <= SMALL_C {
         is_hessian_expensive || (loss == Loss::Hinge && design.stored <= MAX_CACHED_VALUES)
     } else {
-        is_hessian_expensive && (rows_per_column <= max_rows_per_column || (loss == Loss::Hinge && design.is_wide()))
+        is_hessian_expensive
+            && (rows_per_column <= max_rows_per_column || (loss == Loss::Hinge && design.is_wide()))
     }
 }
 
