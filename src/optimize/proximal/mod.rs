@@ -12,7 +12,7 @@ mod working_set;
 use self::{
     damping::Damping,
     quadratic::{Explicit, Implicit, Quadratic},
-    subproblem::Subproblem,
+    subproblem::{MIN_RELAXED, Subproblem},
     working_set::WorkingSet,
 };
 use super::{
@@ -37,6 +37,12 @@ const MAX_EXPLICIT_SOFTMAX: usize = 300;
 /// A step whose predicted decrease is at most this many times the tolerance is near the minimum, where the damping
 /// falls fast.
 const NEAR: f64 = 10.0;
+
+/// On a large working set, a step that changes some score by more than this is not the last. The derivative that it predicts
+/// for that row may be infeasible, which would waste an expensive dual point.
+const MAX_LAST_CHANGE: f64 = 0.3;
+/// A step whose predicted decrease is below this fraction of the tolerance may be the last, however far it moves a score.
+const SURELY_LAST: f64 = 0.01;
 
 pub(crate) struct Proximal {
     damping: Damping,
@@ -110,7 +116,14 @@ impl Proximal {
 
         let mut subproblem = Subproblem::new(objective, quadratic, &set, &point.theta, &gradient, damping)?;
         let (mut solution, settled) = subproblem.descend(inner_tolerance.suboptimality)?;
-        let is_final = set.is_complete && self.damping.is_slight();
+        let moves_far = || {
+            let changes = design.scores(&subproblem.direction(&solution, point.theta.len()));
+            changes.iter().any(|change| change.abs() > MAX_LAST_CHANGE)
+        };
+        let is_premature = set.features.len() >= MIN_RELAXED
+            && (SURELY_LAST..=1.0).contains(&(solution.decrease / inner_tolerance.suboptimality))
+            && moves_far();
+        let is_final = set.is_complete && self.damping.is_slight() && !is_premature;
         let needs_dual = is_final && inner_tolerance.needs_dual(Some(solution.decrease));
         let mut is_solved = settled;
         let mut for_dual = None;
@@ -118,7 +131,7 @@ impl Proximal {
             subproblem.undamp(&mut solution);
             for_dual = subproblem.relax(&mut solution, inner_tolerance)?;
         }
-        if (needs_dual || inner_tolerance.is_high_accuracy() || !settled)
+        if (needs_dual || inner_tolerance.is_high_accuracy() || !(settled || is_premature))
             && !objective.penalty.is_none()
             && for_dual.is_none()
         {

@@ -13,7 +13,7 @@ use crate::{
 const FINAL_ITERATION_FACTOR: usize = 20;
 
 /// The smallest support for which [`Subproblem::relax`] is tried. A smaller one is cheap to factor if it has to be.
-const MIN_RELAXED: usize = 1500;
+pub(in crate::optimize::proximal) const MIN_RELAXED: usize = 1500;
 
 impl Subproblem<'_> {
     /// A faster way to the dual point of a lasso whose support is expensive to factor. That point needs derivatives

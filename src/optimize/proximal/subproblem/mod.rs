@@ -12,6 +12,7 @@ mod polish;
 
 use rand::seq::SliceRandom;
 
+pub(super) use self::large_support::MIN_RELAXED;
 use super::{quadratic::Quadratic, working_set::WorkingSet};
 use crate::{
     error::{Error, Result},
