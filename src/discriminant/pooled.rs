@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, Axis};
 use super::{
     covariance::{MAX_COLUMNS, Shrinkage, nearly_equal, scatter_of},
     residuals::{LowRank, append_residuals},
-    whitener::{perfect_separation_error, shrunk_whitener, whitener, wide_whitener},
+    whitener::{MIN_INDEPENDENCE, perfect_separation_error, shrunk_whitener, whitener, wide_whitener},
 };
 use crate::{
     classifier::samples::{Rows, rows_by_class},
@@ -50,7 +50,11 @@ impl Pooled {
             let varying = deviations.iter().filter(|&&deviation| deviation > 0.0).count();
             if varying > rows.len() || rows.x.ncols() > MAX_COLUMNS {
                 return Self::whitened(means, shrinkages, priors, &deviations, |offsets, _| {
-                    if diagonal.iter().any(|&added| added > 0.0) {
+                    // A shrinkage as small as rounding error leaves the covariance singular.
+                    let counts = |(added, deviation): (&f64, &f64)| {
+                        *deviation > 0.0 && *added > MIN_INDEPENDENCE * deviation * deviation
+                    };
+                    if diagonal.iter().zip(&deviations).any(counts) {
                         shrunk_whitener(factor, &diagonal, offsets, &|| rows.poll())
                     } else {
                         wide_whitener(rows, factor, &deviations, offsets)

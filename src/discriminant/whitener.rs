@@ -24,7 +24,7 @@ use crate::{
 /// the column's standard deviations. A smaller one may be rounding error.
 const MIN_UNEXPLAINED: f64 = 1e-6;
 /// A column counts as collinear if the other columns leave less than this fraction of its variance unexplained.
-const MIN_INDEPENDENCE: f64 = 1e-10;
+pub(super) const MIN_INDEPENDENCE: f64 = 1e-10;
 /// The lower collinearity threshold that applies if there are more distinct rows than columns. It keeps nearly
 /// collinear columns that carry information, such as the start time and the end time of an event.
 const MIN_TALL_INDEPENDENCE: f64 = 1e-13;

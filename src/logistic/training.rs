@@ -160,6 +160,7 @@ pub(super) fn with_trainer<T>(
         design,
         supports_inference,
         span: None,
+        span_failed: false,
         constants: None,
         path: Path::default(),
     })
@@ -173,6 +174,8 @@ pub(super) struct Trainer<'a> {
     design: Design<'a>,
     supports_inference: bool,
     span: Option<RowSpan>,
+    /// Whether rounding spoilt a solution from the span, as it does beside a column of huge values.
+    span_failed: bool,
     constants: Option<ConstantColumns>,
     path: Path,
 }
@@ -195,7 +198,9 @@ impl Trainer<'_> {
         let monitor = Monitor::new(&settings.progress, 1, rows.cache.monitor.clone());
         let design = &self.design.watched_by(&monitor);
         require_memory("the fit", design.working_memory(k))?;
-        if self.span.is_none() && options.solver == Solver::Auto && settings.max_iterations.is_none() {
+        let may_use_span =
+            !self.span_failed && options.solver == Solver::Auto && settings.max_iterations.is_none();
+        if self.span.is_none() && may_use_span {
             self.span = RowSpan::of(design, penalty, k)?;
         }
         let costs = settings.costs(c, rows.is_shard());
@@ -221,6 +226,7 @@ impl Trainer<'_> {
             if report.converged() || Some(steps) == settings.max_iterations {
                 return Ok((theta, report));
             }
+            self.span_failed |= self.span.take().is_some();
             settings.max_iterations = settings.max_iterations.map(|limit| limit - steps);
             let (theta, report) =
                 watcher.after(steps, |watcher| problem.solve(Some(theta), &settings, options, watcher))?;

@@ -175,3 +175,17 @@ fn wide_rows_give_the_model_of_the_whole_covariance() {
         assert_close(wide.discriminants().unwrap(), whole.discriminants().unwrap(), 1e-7);
     }
 }
+
+/// The automatic shrinkage of a class of two rows is 0, but rounding can leave a little.
+#[test]
+fn wide_classes_of_two_rows_give_the_same_model_in_any_unit() {
+    let (x, _) = overlapping(40, 300, 2, 1.0, 0);
+    let y = Vec::from_iter((0..40).map(|row| row % 20));
+    let coefficients = |unit: f64| {
+        fitted(Lda::new().with_automatic_shrinkage(), &(&x * unit), &y).coefficients().unwrap().to_owned()
+            * unit
+    };
+    for unit in [3.0, 0.1, 7.0] {
+        assert_close(&coefficients(unit), &coefficients(1.0), 1e-6);
+    }
+}

@@ -77,13 +77,13 @@ fn bad_input_is_named() {
     assert_fails(Predictor::new(&Svc::<i32>::new().into()), "not fitted");
     assert_fails(Row::sparse(&[1, 0], &[1.0, 1.0]), "ascend");
     assert_fails(Row::sparse(&[1], &[1.0, 1.0]), "1 columns");
-    assert_fails(predictor(Svc::new().into(), &x).predict_proba(&[0.0, 0.0], scratch), "Calibrated");
-    assert_fails(predictor(MultinomialNb::new().into(), &x).predict(&[0.0, -1.0], scratch), "column 1");
+    assert_fails(predictor(Svc::new().into(), &x).predict_proba([0.0, 0.0], scratch), "Calibrated");
+    assert_fails(predictor(MultinomialNb::new().into(), &x).predict([0.0, -1.0], scratch), "column 1");
 
     let strict = Pipeline::new(OneHotEncoder::new().with_unseen_refused(true), LinearSvc::new());
-    assert_fails(predictor(strict.into(), &x).predict(&[0.0, 2.0], scratch), "column 1");
+    assert_fails(predictor(strict.into(), &x).predict([0.0, 2.0], scratch), "column 1");
     let partly_filled = Pipeline::new(Columns::new([0], Imputer::mean()), LinearSvc::new());
-    assert_fails(predictor(partly_filled.into(), &x).predict(&[f64::NAN; 2], scratch), "column 1");
+    assert_fails(predictor(partly_filled.into(), &x).predict([f64::NAN; 2], scratch), "column 1");
 }
 
 #[test]

@@ -30,6 +30,9 @@ use crate::{
     saving::{bytes, check_frozen},
 };
 
+/// Makes the text of a column for a row.
+type Field = fn(usize) -> String;
+
 const HEADER: [&str; 7] = ["id", "age", "town", "zip", "joined", "note", "buys"];
 
 /// Rows with an identifier, missing values, codes with leading zeros, dates and text.
@@ -203,7 +206,7 @@ fn every_model_and_wrapper_takes_records_and_a_predictor_agrees() {
         for (cells, expected) in rows.iter().zip(expected.outer_iter()) {
             let record = Vec::from_iter(HEADER.into_iter().zip(cells.iter().map(String::as_str)).rev());
             let row = predictor.encode(&record, &mut buffer).unwrap();
-            assert_close(predictor.decision_function(row, &mut scratch).expect(&name), &expected, 1e-6);
+            assert_close(predictor.decision_function(row, &mut scratch).expect(&name), expected, 1e-6);
         }
     }
 }
@@ -296,7 +299,7 @@ fn cells(name: &str, cell: impl Fn(usize) -> String) -> Records {
 
 #[test]
 fn imperfect_identifiers_are_left_out() {
-    let columns: [(&str, fn(usize) -> String); 7] = [
+    let columns: [(&str, Field); 7] = [
         ("id", |row| if row == 7 { "1e+05".into() } else { (99_993 + row).to_string() }),
         ("id", |row| if row == 7 { String::new() } else { (3 * row).to_string() }),
         ("id", |row| (3 * row.max(1)).to_string()),
@@ -316,7 +319,7 @@ fn imperfect_identifiers_are_left_out() {
 
 #[test]
 fn amounts_and_dates_are_not_taken_for_identifiers_or_categories() {
-    let columns: [(fn(usize) -> String, &str); 8] = [
+    let columns: [(Field, &str); 8] = [
         (|row| format!("R${row}.50"), "plain numbers"),
         (|row| format!("Rs.{row}"), "plain numbers"),
         (|row| format!("USD {}", row / 3), "plain numbers"),

@@ -226,7 +226,7 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// A parser for `text` from the offset `start`. `lines_before` lines of the file come before `text`.
     pub(super) fn new(text: &'a str, start: usize, lines_before: usize, dialect: Dialect) -> Self {
-        let has_quotes = dialect.quoting != Some(false) && memchr(b'"', text[start..].as_bytes()).is_some();
+        let has_quotes = dialect.quoting != Some(false) && memchr(b'"', &text.as_bytes()[start..]).is_some();
         let reader = || {
             let mut builder = csv::ReaderBuilder::new();
             builder.delimiter(dialect.delimiter).has_headers(false).flexible(true);
