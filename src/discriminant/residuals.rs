@@ -67,7 +67,7 @@ impl LowRank {
         let width = rows.x.ncols();
         require_memory(
             "the covariance",
-            (3 * rows.len() + 8 * rows.class_count + 24).saturating_mul(width) + 8 * rows.len().pow(2),
+            (2 * rows.len() + 8 * rows.class_count + 24).saturating_mul(width) + 8 * rows.len().pow(2),
         )?;
         let overall =
             (shrinkage == Shrinkage::Automatic).then(|| Moments::of(&rows.x, &rows.weights).variances);

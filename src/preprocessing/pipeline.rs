@@ -27,7 +27,11 @@ use crate::{
     },
     report::FitReport,
     shard::Shard,
+    util::memory::require_memory,
 };
+
+/// A fitted scaler or imputer holds at most this many numbers for each column.
+const STEP_NUMBERS_PER_COLUMN: usize = 4;
 
 /// A preprocessing step followed by a classifier, which together act as one classifier.
 ///
@@ -169,8 +173,13 @@ impl<L: Label, S: Transformer + Clone, C: Classifier<L> + Clone> Classifier<L> f
         {
             return self.fit_samples(samples);
         }
+        require_memory(
+            "a copy of the step",
+            STEP_NUMBERS_PER_COLUMN.saturating_mul(samples.features().ncols()),
+        )?;
+        let step = (earlier.step.clone(), earlier.kept.clone());
         let output = earlier.input(&watched(samples))?;
-        self.fit_model((earlier.step.clone(), earlier.kept.clone()), &output, samples, Some(&earlier.model))
+        self.fit_model(step, &output, samples, Some(&earlier.model))
     }
 
     fn fit_shard(&mut self, shard: &Shard<'_, L>) -> Result<FitReport> {

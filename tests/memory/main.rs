@@ -151,7 +151,8 @@ fn a_predictor_allocates_nothing() {
 }
 
 /// Each job starts with little memory, and after each refusal gets just what it asked for. An allocation that the job has not asked for aborts
-/// this program. With `NAME_JOBS=1`, the last line before that names the job, and the backtrace can be printed.
+/// this program. With `NAME_JOBS=1`, the last line before that names the job. `RUST_BACKTRACE=1` then also
+/// lifts the cap at the first refusal, so that the backtrace can be printed.
 #[test]
 fn a_job_without_memory_is_an_error_and_no_abort() {
     /// What does not grow with the input may take this much.
@@ -169,7 +170,7 @@ fn a_job_without_memory_is_an_error_and_no_abort() {
                 return drop(skipped_until.take_if(|last| *last == name));
             }
             if std::env::var_os("NAME_JOBS").is_some() {
-                LIFTS_CAP.store(true, Relaxed);
+                LIFTS_CAP.store(std::env::var("RUST_BACKTRACE").is_ok_and(|value| value == "1"), Relaxed);
                 std::io::Write::write_all(&mut std::io::stderr(), format!("{name}\n").as_bytes()).unwrap();
             }
             let mut bytes = FIRST_BYTES;
