@@ -201,10 +201,25 @@ impl<'a> Shortlist<'a> {
         last + 1
     }
 
-    /// Computes the exact squared distances with `square` and keeps only the nearest rows. Returns the number of rows
+    /// A row below this squared distance is nearer than all that tie with the k-th, so a uniform vote does not need its
+    /// exact distance. It is −∞ if every distance is needed.
+    fn surely_inside(&mut self) -> f64 {
+        let count = self.k as usize;
+        if self.ties != Ties::SplitUnmeasured || self.candidates.len() < count || !self.has_unit_weights() {
+            return f64::NEG_INFINITY;
+        }
+        let last = self.candidates.select_nth_unstable_by(count - 1, |a, b| a.lower.total_cmp(&b.lower)).1;
+        last.lower * (1.0 - TIE_ROUNDING)
+    }
+
+    /// Computes the exact squared distances that are needed with `square`, and keeps only the nearest rows. Returns the number of rows
     /// that are needed to reach a weight of k.
     fn prune_exactly(&mut self, square: &mut impl FnMut(usize) -> f64) -> usize {
-        for candidate in self.candidates.iter_mut().filter(|candidate| candidate.lower < candidate.upper) {
+        let surely_inside = self.surely_inside();
+        let is_undecided = |candidate: &&mut Candidate| {
+            candidate.lower < candidate.upper && candidate.upper >= surely_inside
+        };
+        for candidate in self.candidates.iter_mut().filter(is_undecided) {
             candidate.upper = square(candidate.row);
             candidate.lower = candidate.upper;
         }
