@@ -32,7 +32,7 @@ impl<T: Real> Aligned<T> {
 
 impl<T: Real> Default for Aligned<T> {
     fn default() -> Self {
-        Self::zeros(0)
+        Self { storage: Vec::new(), start: 0, len: 0 }
     }
 }
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::{
+    program::GROUPS,
     state::{State, Violation, masks},
     updates::Updates,
 };
@@ -118,16 +119,21 @@ impl<T: Real> Block<T> {
         (0..size).for_each(|position| self.diagonal[position] = self.kernel[position * (stride(size) + 1)]);
         let steps = dispatch!(|simd| self.take_steps(simd, task.goal, task.max_steps));
         let solution = self.positions().map(|position| (self.rows[position], self.beta[position]));
-        Ok(Moves { targets: solution.filter(|&(row, beta)| beta != state.beta[row]).collect(), steps })
+        let mut targets = Vec::with_capacity(size);
+        targets.extend(solution.filter(|&(row, beta)| beta != state.beta[row]));
+        Ok(Moves { targets, steps })
     }
 
     /// Loads β, the bounds and the gradient of the rows in `set` from `state`. The kernel is filled separately.
     fn load(&mut self, state: &State<'_>, set: &[usize], task: Task<'_>, pending: &dyn Fn(usize) -> f64) {
         let program = state.program;
         self.arrange(set.chunk_by(|&a, &b| program.group(a) == program.group(b)));
-        self.beta = self.rows.iter().map(|&row| state.beta[row]).collect();
+        self.beta.clear();
+        self.beta.extend(self.rows.iter().map(|&row| state.beta[row]));
         // Padding cannot move.
-        let mut bounds: Vec<_> = self.beta.iter().map(|&beta| (beta, beta)).collect();
+        let mut bounds = std::mem::take(&mut self.bounds);
+        bounds.clear();
+        bounds.extend(self.beta.iter().map(|&beta| (beta, beta)));
         self.positions().for_each(|position| bounds[position] = program.bounds[self.rows[position]]);
         self.bounds = bounds;
         let levels = task.violation.levels();
@@ -142,7 +148,8 @@ impl<T: Real> Block<T> {
 
     /// Assigns a position to each row of `groups`, and resizes the buffers.
     fn arrange<'a>(&mut self, groups: impl Iterator<Item = &'a [usize]>) {
-        let last = std::mem::take(&mut self.rows);
+        let capacity = self.rows.len().max(GROUPS * PADDING);
+        let last = std::mem::replace(&mut self.rows, Vec::with_capacity(capacity));
         self.groups.clear();
         for group in groups {
             self.groups.push(self.rows.len()..self.rows.len() + group.len());
@@ -175,8 +182,8 @@ impl<T: Real> Block<T> {
         let skipped = (shrinking.active.len() as f64 / size as f64).min(VALUES_PER_CACHE_LINE);
         let picks = matrix.cycles > PICK_CYCLES + cycles::READ * skipped;
         let mut stored = Vec::new();
-        let mut sources = Vec::new();
-        let mut lines = Vec::new();
+        let mut sources = Vec::with_capacity(size);
+        let mut lines = Vec::with_capacity(size);
         for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(stride(size))) {
             if picks && let Some(values) = cache.get(row) {
                 stored.push((values, line));
@@ -202,7 +209,8 @@ impl<T: Real> Block<T> {
     pub(super) fn update(&self, matrix: &KernelMatrix<'_, T>, state: &mut State<'_>) -> Result<()> {
         let line = |position: usize| &self.kernel[position * stride(self.rows.len())..];
         let term = |position: usize| (self.beta[position] - state.beta[self.rows[position]], line(position));
-        let stored = self.positions().map(term).filter(|term| term.0 != 0.0).collect();
+        let mut stored = Vec::with_capacity(self.rows.len());
+        stored.extend(self.positions().map(term).filter(|term| term.0 != 0.0));
         let sums = matrix.sum(&self.rows, Terms { stored, ..Terms::computed([]) })?;
         state.subtract(self.positions().map(|position| (self.rows[position], sums[position])))
     }
