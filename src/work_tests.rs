@@ -127,6 +127,13 @@ fn a_search_shares_starts_and_kernel_values() {
     Problem::new(1000, 200, 2, 1.0).takes(GridSearch::new(models), 2768, &[(KernelValues, 2_990_000)]);
 }
 
+/// A shared table would compute fewer values, but reading it takes longer than computing these does.
+#[test]
+fn a_search_computes_cheap_kernel_values_afresh() {
+    let models = [0.3, 1.0, 3.0].map(|c| Svc::new().with_kernel(Kernel::rbf().with_gamma(0.01)).with_c(c));
+    Problem::new(1000, 60, 2, 1.0).takes(GridSearch::new(models), 1245, &[(KernelValues, 14_800_000)]);
+}
+
 #[test]
 fn newton_from_a_sample_with_a_factor() {
     Problem::new(40_000, 8, 2, 1.0).takes(
@@ -141,7 +148,17 @@ fn newton_that_switches_to_a_factor() {
     let mut problem = Problem::new(2000, 300, 2, 1.0);
     // Running sums make the columns nearly collinear, so conjugate gradients converge slowly.
     problem.x.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
-    problem.takes(LogisticRegression::new(), 10, &[(HessianProducts, 19), (GramMatrices, 2)]);
+    problem.takes(LogisticRegression::new(), 9, &[(HessianProducts, 33), (GramMatrices, 2)]);
+}
+
+/// Conjugate gradients spend what a factor would cost, but only in the last steps, and each of those is cheap.
+#[test]
+fn newton_that_puts_off_a_factor() {
+    Problem::new(12_000, 500, 2, 1.0).takes(
+        LogisticRegression::new(),
+        5,
+        &[(HessianProducts, 22), (GramMatrices, 0)],
+    );
 }
 
 #[test]

@@ -25,8 +25,9 @@ use crate::{
     tiles::packed::Packed,
 };
 
-/// A table is used only if computing a value costs over this many times as much as gathering it from a stored row.
-const MIN_GAIN: f64 = 2.5;
+/// A table is used only if computing a value costs over this many times as much as gathering it from a cached row. A
+/// table is far larger than the CPU cache, so its own gathers are slower. It pays from about 170 dense columns.
+const MIN_GAIN: f64 = 9.0;
 
 /// A search's table of kernel rows, and the position in it of each row of one problem.
 #[derive(Clone)]

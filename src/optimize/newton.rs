@@ -2,7 +2,7 @@
 //!
 //! The direction comes from a Cholesky factor of the Hessian if that costs only a few passes over the rows, and
 //! otherwise from conjugate gradients. Those start with a diagonal preconditioner. A new factor replaces the
-//! preconditioner whenever their work since the last one reaches its cost, so that waiting for it at most doubles the work.
+//! preconditioner when their work since the last one reaches its cost, or later if each step is still cheap.
 //!
 //! The suboptimality is estimated by half the squared Newton decrement, gᵀH⁻¹g/2 (Boyd and Vandenberghe, 9.5.1). That
 //! is not a bound: one outlier can have a huge curvature that hides all other rows, and that decays as θ moves. So
@@ -30,6 +30,11 @@ use crate::{
 /// The Hessian is factored at every step if that costs at most this many passes, because conjugate gradients would
 /// need as many.
 const CHEAP_FACTOR_PASSES: f64 = 5.0;
+/// A fit is often a step or two from its end when a factor falls due. So the factor is put off if this many steps, with
+/// as many iterations of conjugate gradients as the last, would cost less.
+const PAYBACK_STEPS: f64 = 2.0;
+/// A factor is put off only until conjugate gradients have spent this many times its cost.
+const MAX_WAIT: f64 = 4.0;
 /// The passes that a diagonal preconditioner costs.
 const DIAGONAL_PASSES: f64 = 2.0;
 /// A diagonal preconditioner is kept for the next step if conjugate gradients needed at most this many iterations with it.
@@ -278,7 +283,9 @@ impl Newton {
         let has_blocks = objective.outputs() > 1
             && matches!(last, Some(Preconditioner::Blocks(_)))
             && !self.is_ill_conditioned();
-        if (cost <= self.cheap_factor && !has_blocks) || self.spent >= cost {
+        let would_pay = PAYBACK_STEPS * self.iterations as f64 >= cost;
+        let is_due = self.spent >= cost * if would_pay { 1.0 } else { MAX_WAIT };
+        if (cost <= self.cheap_factor && !has_blocks) || is_due {
             drop(last);
             self.spent = 0.0;
             return Preconditioner::blocks(objective, point, damping, &mut self.precision);
