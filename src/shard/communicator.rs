@@ -64,6 +64,8 @@ const HEADER: usize = 8;
 const TAGS: usize = 65_521;
 /// The prefix of the failure message of a rank that is exiting, and so will take part in no more jobs.
 const LEAVING: &str = "\0";
+/// The failure message of a rank that exits without one while others still start jobs.
+const ENDED_EARLY: &str = "its program has ended early; its own output says why";
 
 #[derive(Clone, Copy)]
 enum Purpose {
@@ -133,7 +135,7 @@ fn common_error(link: &dyn AllReduce, own: &str) -> Option<Error> {
     } else if *reason == Error::Cancelled.to_string() {
         Some(Error::Cancelled)
     } else if *reason == LEAVING {
-        Some(Error::Rank { rank, reason: "its program has ended early; its own output says why".into() })
+        Some(Error::Rank { rank, reason: ENDED_EARLY.into() })
     } else {
         Some(Error::Rank { rank, reason: reason.trim_start_matches(LEAVING).into() })
     }
@@ -147,7 +149,7 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> String {
 /// Waits until every rank is exiting, and meanwhile fails each job that the other ranks start. `reason` is this rank's
 /// failure message, or empty if it has none. Returns an error with the first nonempty reason of any rank.
 #[cfg(feature = "mpi")]
-pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
+pub(crate) fn leave(link: &dyn AllReduce, mut reason: &str) -> Option<Error> {
     loop {
         Communicator::new(link).exchange(Purpose::End, true, &mut []);
         let communicator = Communicator::new(link);
@@ -160,6 +162,9 @@ pub(crate) fn leave(link: &dyn AllReduce, reason: &str) -> Option<Error> {
         {
             let (rank, reason) = reasons.into_iter().enumerate().find(|(_, reason)| !reason.is_empty())?;
             return Some(Error::Rank { rank, reason: reason.into() });
+        }
+        if reason.is_empty() {
+            reason = ENDED_EARLY;
         }
     }
 }

@@ -4,6 +4,7 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     thread::{self, ThreadId},
+    time::Duration,
 };
 
 use mpi::{
@@ -19,6 +20,9 @@ use crate::error::{Error, Result};
 
 /// The maximum number of values in one message, because MPI counts them in 32 bits and each message needs a copy.
 const MESSAGE_VALUES: usize = 1 << 22;
+/// How long a rank waits before it exits, after another has failed outside [`World::run`]. `mpirun` kills all ranks when
+/// the first exits with an error, and the only rank that knows the cause must have printed it by then.
+const TIME_TO_PRINT: Duration = Duration::from_secs(2);
 
 /// The MPI world communicator: all processes that `mpirun` started, or only this one if it was started without
 /// `mpirun`.
@@ -39,7 +43,7 @@ const MESSAGE_VALUES: usize = 1 << 22;
 #[doc(alias = "MPI_COMM_WORLD")]
 pub struct World {
     /// Dropping it finalises MPI.
-    _universe: Option<Universe>,
+    universe: Option<Universe>,
     thread: ThreadId,
     rank: usize,
     rank_count: usize,
@@ -66,7 +70,7 @@ impl World {
         }
         let all = SimpleCommunicator::world();
         Ok(Self {
-            _universe: universe,
+            universe,
             thread: thread::current().id(),
             rank: all.rank() as usize,
             rank_count: all.size() as usize,
@@ -107,7 +111,11 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        self.leave(if thread::panicking() { "it panicked; see its own output" } else { "" });
+        let failure = self.leave(if thread::panicking() { "it panicked; see its own output" } else { "" });
+        drop(self.universe.take());
+        if matches!(failure, Some(Error::Rank { rank, .. }) if rank != self.rank) {
+            thread::sleep(TIME_TO_PRINT);
+        }
     }
 }
 

@@ -169,7 +169,7 @@ impl<'a> Certificate<'a> {
         self.sums = (0..state.len()).map(|row| state.sum(row)).collect();
         Ok(match self.is_valid {
             false => Verdict::Invalid,
-            true if self.supplies_dual(state) => Verdict::Proven,
+            true if self.is_proven(state) => Verdict::Proven,
             true => Verdict::NotYet,
         })
     }
@@ -177,7 +177,7 @@ impl<'a> Certificate<'a> {
     /// Builds the solution. This is the only place where SMO reports [`StopReason::Converged`]. Call [`Self::examine`]
     /// first.
     pub(super) fn into_solution(self, state: &State<'_>, is_out_of_steps: bool) -> Solution {
-        let stop = if self.supplies_dual(state) {
+        let stop = if self.is_proven(state) {
             StopReason::Converged
         } else if is_out_of_steps {
             StopReason::IterationLimit
@@ -203,7 +203,7 @@ impl<'a> Certificate<'a> {
         Known { sums: self.sums, errors: self.error_bounds }
     }
 
-    fn supplies_dual(&self, state: &State<'_>) -> bool {
+    fn is_proven(&self, state: &State<'_>) -> bool {
         debug_assert!(self.beta == state.beta, "β has moved since it was examined");
         self.is_valid && self.widest_gap(state) <= self.tolerance * state.program.unit_for(state.levels())
     }
