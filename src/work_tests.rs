@@ -87,7 +87,19 @@ fn smo_in_one_block() {
 
 #[test]
 fn smo_from_a_sample_with_shrinking() {
-    Problem::new(12_000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 24_700, &[(KernelValues, 70_400_000)]);
+    Problem::new(9000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 24_700, &[(KernelValues, 70_400_000)]);
+}
+
+/// From a sample of the rows and with scattered working sets, it computes half as many values again.
+#[test]
+fn smo_from_clusters_with_sets_of_neighbours() {
+    let model = Svc::new().with_kernel(Kernel::rbf().with_gamma(2.0)).with_c(10.0);
+    Problem::new(20_000, 6, 2, 1.0).takes(model, 0, &[(KernelValues, 0)]);
+}
+
+#[test]
+fn smo_computes_one_triangle_of_an_expensive_block() {
+    Problem::new(300, 400, 2, 1.0).takes(Svc::new(), 0, &[(KernelValues, 0)]);
 }
 
 #[test]
@@ -167,6 +179,25 @@ fn newton_on_wide_sparse_rows() {
     Problem::new(1000, 3000, 4, 0.01).takes(model, 8, &[(HessianProducts, 27), (GramMatrices, 0)]);
 }
 
+/// All steps after the second only update the Hessian.
+#[test]
+fn newton_that_keeps_its_hessian() {
+    let model = LinearSvc::new().with_loss(Loss::SquaredHinge).with_c(10.0);
+    Problem::new(9000, 90, 2, 1.0).takes(model, 0, &[(GramMatrices, 0)]);
+}
+
+#[test]
+fn logistic_ascent_on_wide_sparse_rows() {
+    let model = LogisticRegression::new().with_c(3.0);
+    Problem::new(1000, 3000, 2, 0.01).takes(model, 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+}
+
+#[test]
+fn softmax_ascent_on_wide_sparse_rows() {
+    let model = LogisticRegression::new().with_c(3.0);
+    Problem::new(1000, 3000, 11, 0.01).takes(model, 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+}
+
 #[test]
 fn proximal_newton() {
     let model = LogisticRegression::new().with_l1_ratio(1.0);
@@ -198,6 +229,21 @@ fn gradient_descent() {
 #[test]
 fn the_augmented_lagrangian() {
     Problem::new(10_000, 20, 2, 1.0).takes(LinearSvc::new(), 12, &[(RowsRead, 338_000), (GramMatrices, 12)]);
+}
+
+/// On all rows, Newton's method reads each over 30 times.
+#[test]
+fn the_hinge_on_the_rows_near_the_margin() {
+    Problem::new(60_000, 30, 2, 1.0).takes(LinearSvc::new(), 0, &[(RowsRead, 0)]);
+}
+
+#[test]
+fn the_squared_hinge_from_a_sample() {
+    Problem::new(60_000, 30, 2, 1.0).takes(
+        LinearSvc::new().with_loss(Loss::SquaredHinge),
+        0,
+        &[(RowsRead, 0)],
+    );
 }
 
 #[test]

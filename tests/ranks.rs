@@ -32,7 +32,11 @@ fn errors_of(launcher: &[&str], case: &str) -> String {
     let options =
         "60 mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n";
     let mut command = Command::new("timeout");
-    command.args(options.split(' ')).arg(RANKS.to_string()).args(launcher).arg(std::env::current_exe().unwrap());
+    command
+        .args(options.split(' '))
+        .arg(RANKS.to_string())
+        .args(launcher)
+        .arg(std::env::current_exe().unwrap());
     let output = command.env("CASE", case).output().unwrap();
     assert_ne!(output.status.code(), Some(124), "{case} hangs");
     String::from_utf8_lossy(&output.stderr).into()

@@ -101,7 +101,7 @@ fn add_strip(
     }
     targets.monitor.count(Work::KernelValues, targets.len() * sources.len());
     let loaded = targets.points();
-    tile.load(targets.function, &loaded, &Vec::from_iter(0..targets.len()));
+    tile.load(targets.function, &loaded, &Vec::from_iter(0..targets.len()), false);
     for sources in sources.chunks(BATCH) {
         targets.monitor.poll()?;
         let lines = tile.evaluate(targets.function, &loaded, points, sources);

@@ -92,7 +92,7 @@ impl<T: Real> Expansion<'_, T> {
 
     /// Calls `visit` for each sum in turn, with the sum's index and its value for each target.
     pub(crate) fn for_each(&mut self, visit: &mut dyn FnMut(usize, &mut [f64])) {
-        self.tile.load(self.targets.function, &self.loaded, &self.indices[..self.rows()]);
+        self.tile.load(self.targets.function, &self.loaded, &self.indices[..self.rows()], false);
         if self.support.sums.len() <= MAX_RUNNING_SUMS {
             self.by_batches(visit);
         } else {

@@ -211,7 +211,7 @@ impl Landmarks {
         let (width, stride) = (strip_width::<T>(), out.len() / targets.len());
         let loaded = targets.points();
         let rows: Vec<usize> = (0..targets.len()).collect();
-        tile.load(targets.function, &loaded, &rows);
+        tile.load(targets.function, &loaded, &rows, false);
         values.prepare(&rows, self.len());
         // L⁻¹ is lower triangular, so a coordinate depends on no later landmark than its own.
         for batch in Vec::from_iter(0..self.len()).chunks(BATCH) {

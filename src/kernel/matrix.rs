@@ -83,6 +83,27 @@ impl<'a, T: Real> KernelMatrix<'a, T> {
         self.add(targets, Terms { sources, keep: lines, ..Terms::computed([]) }, &mut [])
     }
 
+    /// Writes the kernel values between all pairs of `rows` to `out`, whose lines are `stride` apart. Expensive values are
+    /// computed for one triangle only.
+    pub(crate) fn square(&self, rows: &[usize], out: &mut [T], stride: usize) -> Result<()> {
+        let lines = out.chunks_mut(stride).collect();
+        if !self.is_expensive() || self.skips() {
+            return self.rows(rows, rows.to_vec(), lines);
+        }
+        let (Self { function, points, monitor, .. }, width) = (self, strip_width::<T>());
+        let strips = Portion::divide(rows, &mut [], lines, width).into_iter().enumerate();
+        strips.in_parallel().with_max_len(1).try_for_each(|(at, mut strip)| {
+            strip.skip_rows(at * width);
+            let sources = Sources { function, points, rows: &rows[at * width..], factors: &[], monitor };
+            monitor.count(Work::KernelValues, strip.targets.len() * sources.rows.len());
+            self.with_tile(|tile| strip.add_computed(tile, &sources))
+        })?;
+        for i in width..rows.len() {
+            (0..i - i % width).for_each(|j| out[j * stride + i] = out[i * stride + j]);
+        }
+        Ok(())
+    }
+
     /// The sum of `terms` for each target.
     pub(crate) fn sum(&self, targets: &[usize], terms: Terms<'_, T>) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; targets.len()];

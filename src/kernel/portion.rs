@@ -70,6 +70,11 @@ impl<'a, T: Real> Portion<'a, T> {
         std::mem::replace(&mut self.keep, near).into_iter().for_each(|far| far.fill(T::ZERO));
     }
 
+    /// Leaves the first `count` of the rows to be stored as they are.
+    pub(super) fn skip_rows(&mut self, count: usize) {
+        self.keep.drain(..count);
+    }
+
     /// Adds the `(factor, cached row)` terms in `stored`. This portion's targets start at column `first` of those rows.
     pub(super) fn add_stored(&mut self, stored: &[(f64, &[T])], first: usize) {
         if stored.is_empty() {
@@ -110,7 +115,7 @@ impl<'a, T: Real> Portion<'a, T> {
         let width = tile.width;
         let mut partial = Aligned::zeros(width);
         for (strip, targets) in self.targets.chunks(width).enumerate() {
-            tile.load(function, points, targets);
+            tile.load(function, points, targets, true);
             partial.fill(0.0);
             for (batch, rows) in sources.rows.chunks(BATCH).enumerate() {
                 if batch % POLL_BATCHES == 0 {
@@ -141,7 +146,7 @@ impl<'a, T: Real> Portion<'a, T> {
         let width = tile.width;
         for (strip, rows) in sources.rows.chunks(width).enumerate() {
             sources.monitor.poll()?;
-            tile.load(function, points, rows);
+            tile.load(function, points, rows, true);
             let mut factors: Vec<f64> =
                 sources.factors.iter().skip(strip * width).take(width).copied().collect();
             factors.resize(factors.len().next_multiple_of(panel_width::<T>()), 0.0);

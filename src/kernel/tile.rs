@@ -36,12 +36,23 @@ impl<T: Real> Tile<T> {
         Self { width, strip: Strip::new(), targets: Vec::new(), exponents, dense: Vec::new(), values }
     }
 
-    pub(super) fn load(&mut self, function: &Function, points: &Points<'_, T>, targets: &[usize]) {
+    /// Loads the `targets` of `points`. `is_square` says that the sources will be rows of `points` too.
+    pub(super) fn load(
+        &mut self,
+        function: &Function,
+        points: &Points<'_, T>,
+        targets: &[usize],
+        is_square: bool,
+    ) {
         self.targets.clear();
         self.targets.extend_from_slice(targets);
         match points {
-            Points::Packed { rows, .. } => {
-                self.strip.load(rows, targets);
+            Points::Packed { rows, by_differences } => {
+                if is_square && !by_differences {
+                    self.strip.load_among(rows, targets);
+                } else {
+                    self.strip.load(rows, targets);
+                }
                 // Lanes past the last target repeat it, which keeps their values finite.
                 let lanes = targets.iter().chain(targets.last().into_iter().cycle());
                 for (exponent, &target) in self.exponents.iter_mut().zip(lanes) {

@@ -143,6 +143,12 @@ impl<'a> Features<'a> {
         self.rows.as_ref().map_or(row, |rows| rows[row])
     }
 
+    /// Whether these are selected rows, which need not be adjacent in memory.
+    #[inline(always)]
+    pub(crate) fn is_subset(&self) -> bool {
+        self.rows.is_some()
+    }
+
     /// Prefetches the start of `row` into the CPU cache. The hardware prefetcher loads the rest.
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize) {

@@ -1,5 +1,6 @@
 //! Logistic regression, for prediction and for inference.
 
+mod ascent;
 mod conjugate;
 mod cross_terms;
 mod diagnostics;

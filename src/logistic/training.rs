@@ -2,7 +2,7 @@
 //! convergence.
 
 use super::{
-    Solver,
+    Solver, ascent,
     inference::Statistics,
     likelihood::{Likelihood, Prior},
     local_maxima::local_maxima,
@@ -27,7 +27,7 @@ use crate::{
     numeric::vector::group_sums,
     optimize::{
         Barrier, Certificate, Descent, Design, FixedStep, Goal, Loss, Method, Newton, NewtonSystem,
-        Objective, OffsetLimit, Penalty, Proximal, RowSpan, Run, check_hessian_size,
+        Objective, OffsetLimit, Penalty, Proximal, RowSpan, Run, Sample, check_hessian_size,
     },
     progress::{Monitor, Watcher},
     report::{FitReport, StopReason},
@@ -44,7 +44,7 @@ const MAX_DESCENT_STEPS: usize = 100_000;
 /// With up to this many classes, narrow rows are faster to read by columns.
 const MAX_CLASSES_BY_COLUMNS: usize = 16;
 
-/// The initial fit on a subsample uses one row in this many. It is prime, so that every class is sampled even if the
+/// The initial fit on a subsample uses at most one row in this many. It is prime, so that every class is sampled even if the
 /// labels repeat in a cycle.
 const SAMPLE_STRIDE: usize = 13;
 /// The maximum number of values per rank in the subsample of a shard, which is copied into memory (about 50 MB). The
@@ -54,12 +54,11 @@ const MAX_SAMPLE_ENTRIES: f64 = 4e6;
 const MIN_SAMPLE_ROWS: usize = 2000;
 /// The minimum number of subsample rows per parameter. With fewer, the subsample would overfit, and is not used.
 const SAMPLE_ROWS_PER_PARAMETER: usize = 15;
-/// The fraction of the L2 penalty that the subsample fit uses. It exceeds the fraction of rows that are sampled,
-/// because a subsample overfits more.
-const SAMPLE_RIDGE_FRACTION: f64 = 0.3;
+/// The number of subsample rows per parameter beyond which more would save no step on all rows.
+const MAX_SAMPLE_ROWS_PER_PARAMETER: usize = 400;
 /// The stopping rule of the subsample fit. It is loose, because the subsample's optimum is no closer than this to the
 /// optimum on all rows.
-const SAMPLE_GOAL: Goal = Goal { tolerance: 1e-3, max_iterations: 10, floor: 0.0 };
+const SAMPLE_GOAL: Goal = Goal { tolerance: 1e-4, max_iterations: 10, floor: 0.0 };
 
 /// The settings that only logistic regression has.
 #[derive(Clone, Debug)]
@@ -214,6 +213,13 @@ impl Trainer<'_> {
         let (theta, report) = monitor.watch(|watcher| {
             let proposal = match &self.span {
                 Some(span) => Some(problem.solve_in_span(span, settings.tolerance, watcher)?),
+                None if options.solver == Solver::Auto
+                    && start.is_none()
+                    && settings.max_iterations.is_none()
+                    && ascent::suits(&problem.objective, &loss) =>
+                {
+                    Some(ascent::ascend(&problem.certificate(), &loss, settings.tolerance, watcher)?)
+                }
                 None if options.solver == Solver::Auto && !penalty.is_none() => {
                     self.path.follow(&problem.objective, &problem.certificate(), &settings, watcher)?
                 }
@@ -336,6 +342,7 @@ impl Problem<'_> {
         let mut run = self.begin(start, options, watcher)?;
         run.supplies_dual = true;
         let ending = run.approach(method, objective, goal, watcher)?;
+
         // The duality gap also closes at an infimum, so it cannot show that a finite minimum exists.
         let is_finite = !penalty.is_none()
             || watcher.aside(|watcher| separation::check(objective, self.loss, &run.point.theta, watcher))?;
@@ -408,16 +415,22 @@ impl Problem<'_> {
         {
             return Ok(None);
         }
-        let rows: Vec<usize> = (0..design.rows()).step_by(stride).collect();
-        let copy = (!design.is_in_memory()).then(|| design.copy_rows(&rows));
+        let sample = if design.is_in_memory() {
+            let rows =
+                (MAX_SAMPLE_ROWS_PER_PARAMETER * parameters).max(MIN_SAMPLE_ROWS).min(design.rows() / stride);
+            Sample::by_leverage(&design.leverages(), rows as f64 / design.all_rows())
+        } else {
+            let rows: Vec<usize> = (0..design.rows()).step_by(stride).collect();
+            Sample { weights: vec![stride as f64; rows.len()], rows }
+        };
+        let rows = &sample.rows;
+        let copy = (!design.is_in_memory()).then(|| design.copy_rows(rows));
         let design = &match &copy {
             Some(copy) => design.with_features(copy.as_features()),
-            None => design.with_rows(&rows),
+            None => design.with_rows(rows),
         };
         design.store_narrow_rows_by_columns();
-        let loss = &self.loss.select(&rows);
-        let ridge_fraction = SAMPLE_RIDGE_FRACTION * (SAMPLE_STRIDE as f64 / stride as f64);
-        let penalty = Penalty { ridge: ridge_fraction * penalty.ridge, lasso: 0.0 };
+        let loss = &LogLoss { costs: sample.weighted(&self.loss.costs), ..self.loss.select(rows) };
         let sample = Problem { objective: Objective { design, loss, penalty }, loss };
         if sample.class_totals().contains(&0.0) {
             return Ok(None);

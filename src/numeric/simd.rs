@@ -132,6 +132,7 @@ pub(crate) trait Real:
     const SINGLE: bool;
 
     fn of(value: f64) -> Self;
+    fn of_byte(value: u8) -> Self;
     fn wide(self) -> f64;
 
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
@@ -170,6 +171,10 @@ macro_rules! impl_real {
                 value as Self
             }
             #[inline(always)]
+            fn of_byte(value: u8) -> Self {
+ value.into()
+ }
+ #[inline(always)]
             fn wide(self) -> f64 {
                 self.into()
             }

@@ -119,7 +119,7 @@ impl Method for Descent {
         let suboptimality = newton.solved.then_some(newton.decrement);
         let dual = inner_tolerance
             .needs_dual(suboptimality)
-            .then(|| Line::new(objective, point, &newton.step).predicted_derivatives());
+            .then(|| Line::new(objective, point, &newton.step).predicted_derivatives(None));
         Ok(Step { suboptimality, dual, moved })
     }
 }

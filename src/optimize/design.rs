@@ -16,7 +16,8 @@ use crate::{
         cycles,
         double_double::DoubleDouble,
         quantile::{ascending, quantile},
-        vector::{dot, evenly_spaced, median},
+        simd::dispatch,
+        vector::{dot, evenly_spaced, gather, median},
     },
     progress::Monitor,
     shard::communicator::{ALONE, Communicator},
@@ -38,6 +39,9 @@ const MAX_NARROW_VALUES: usize = 1 << 22;
 const PARAMETER_VECTORS: usize = 12;
 /// For memory checks: the number of vectors as long as the scores that Newton's method holds at once.
 const SCORE_VECTORS: usize = 6;
+
+/// Rows that are read out of order are prefetched this many rows ahead, to hide the latency of memory.
+pub(crate) const READ_AHEAD: usize = 4;
 
 /// A subset of the feature columns.
 #[derive(Clone)]
@@ -94,6 +98,11 @@ impl<'a> Design<'a> {
             constant: f64::from(intercept),
             monitor,
         }
+    }
+
+    /// A design of the `rows`, which were read from this design and so need no shift.
+    pub(crate) fn of_copy(&self, rows: Features<'a>) -> Self {
+        Self::with_shift(rows, self.has_intercept(), Vec::new(), self.monitor)
     }
 
     pub(crate) fn with_rows(&self, rows: &[usize]) -> Self {
@@ -378,17 +387,22 @@ impl Reader<'_> {
     #[inline(never)]
     fn altered_dense(&mut self, index: usize) -> Row<'_> {
         let Self { rows, layout, subset, values, offsets, .. } = self;
-        values.clear();
         let row = rows.row(index).values;
         if let Some(Subset { columns, shift, .. }) = subset {
-            values.extend(columns.iter().map(|&column| row[column]));
+            values.resize(columns.len(), 0.0);
+            gather(values, row, columns);
             shift.iter().for_each(|&(position, offset)| values[position] -= offset);
         } else {
             if offsets.is_empty() {
                 offsets.resize(row.len(), 0.0);
+                values.resize(row.len(), 0.0);
                 layout.shift.iter().for_each(|&(column, offset)| offsets[column as usize] = offset);
             }
-            values.extend(row.iter().zip(&*offsets).map(|(value, offset)| value - offset));
+            dispatch!(
+                |_simd| for (out, (value, offset)) in values.iter_mut().zip(row.iter().zip(&*offsets)) {
+                    *out = value - offset;
+                }
+            );
         }
         Row { columns: None, values }
     }

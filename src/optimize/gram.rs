@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use faer::traits::RealField;
 
-use super::{columns::Columns, design::Design};
+use super::{
+    columns::Columns,
+    design::{Design, READ_AHEAD},
+};
 use crate::{
     classifier::pairs::class_pairs,
     error::{Error, Result},
@@ -97,6 +100,7 @@ impl Design<'_> {
         precision: Precision,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
         if self.copy_by_columns().is_none() || self.is_sparse() {
+            self.monitor.count(Work::GramMatrices, 1);
             return self.gram_by_rows(&weight, derivatives, precision);
         }
         let weights = Vec::from_iter((0..self.rows()).map(weight));
@@ -107,13 +111,17 @@ impl Design<'_> {
         ))
     }
 
+    /// The Gram matrix under these row `weights`, for a design that holds some of a problem's rows or columns.
+    pub(super) fn partial_gram(&self, weights: &[f64], precision: Precision) -> Result<Vec<f64>> {
+        Ok(self.gram_by_rows(&|row| weights[row], &[], precision)?.0)
+    }
+
     fn gram_by_rows(
         &self,
         weight: &(dyn Fn(usize) -> f64 + Sync),
         derivatives: &[f64],
         precision: Precision,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        self.monitor.count(Work::GramMatrices, 1);
         let size = self.size();
         let terms = Terms { weight, derivatives };
         let parts = if size >= BANDED_SIZE && !self.is_sparse() { 1 } else { self.gram_parts() };
@@ -152,13 +160,10 @@ impl Design<'_> {
         weights: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>> {
-        let Some(columns) = self.copy_by_columns().filter(|_| !self.is_sparse()) else {
-            return Ok(self
-                .with_columns(features.to_vec())
-                .gram_by_rows(&|row| weights[row], &[], precision)?
-                .0);
-        };
         self.monitor.count(Work::GramMatrices, 1);
+        let Some(columns) = self.copy_by_columns().filter(|_| !self.is_sparse()) else {
+            return self.with_columns(features.to_vec()).partial_gram(weights, precision);
+        };
         let size = features.len() + 1;
         let work = self.rows() * size * (1 + size / DENSE_PRODUCTS_PER_READ);
         let parts = part_count(work, READS_PER_ENTRY * size * size);
@@ -360,6 +365,9 @@ impl Design<'_> {
                 let weight = (terms.weight)(index);
                 let derivative = terms.derivative(index);
                 if weight > negligible::<T>() || derivative != 0.0 {
+                    if self.x.is_subset() && index + READ_AHEAD < rows.end {
+                        reader.prefetch(index + READ_AHEAD);
+                    }
                     let row = reader.row(index);
                     if derivative != 0.0 {
                         sums[0] += self.constant * derivative;

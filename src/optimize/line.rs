@@ -89,9 +89,15 @@ impl<'a> Line<'a> {
     /// The loss derivatives after a full step, as the quadratic model of the loss predicts them. For a Newton step
     /// they satisfy the optimality conditions of the penalty exactly, which makes them a far better dual point than
     /// the true derivatives there.
-    pub(super) fn predicted_derivatives(&self) -> Vec<f64> {
+    ///
+    /// `curvatures` are those of the model, if they differ from the point's.
+    pub(super) fn predicted_derivatives(&self, curvatures: Option<&[f64]>) -> Vec<f64> {
         let mut derivatives = self.along.clone();
-        apply_curvature(self.objective.outputs(), &self.point.curvatures, &mut derivatives);
+        apply_curvature(
+            self.objective.outputs(),
+            curvatures.unwrap_or(&self.point.curvatures),
+            &mut derivatives,
+        );
         parallel_vector::add_scaled(&mut derivatives, 1.0, &self.point.derivatives);
         derivatives
     }

@@ -16,15 +16,18 @@ mod compact;
 mod descent;
 mod design;
 mod gram;
+mod kept_hessian;
 mod line;
 mod newton;
 mod offsets;
 mod penalty;
 mod point;
 mod preconditioner;
+mod projection;
 mod proximal;
 mod ranks;
 mod run;
+mod sample;
 mod span;
 mod sums;
 
@@ -32,13 +35,15 @@ pub(crate) use self::{
     barrier::Barrier,
     certificate::{Certificate, DualPoint, ExactLoss, Gap, Total, balance_signs, balance_signs_on_ranks},
     descent::{Descent, FixedStep},
-    design::{Design, Reader},
+    design::{Design, READ_AHEAD, Reader},
     gram::check_hessian_size,
     newton::{Newton, NewtonSystem},
     offsets::OffsetLimit,
     penalty::{Penalty, soft_threshold},
     point::{Loss, Objective, Point},
+    projection::Projection,
     proximal::Proximal,
     run::{Ending, Goal, InnerTolerance, Method, Run},
+    sample::Sample,
     span::RowSpan,
 };

@@ -12,9 +12,10 @@ use super::{
     compact::{Compact, renumbered::Scratch},
     design::Design,
     gram::Precision,
+    kept_hessian::KeptHessian,
     line::{Accuracy, Line},
     point::{Objective, Point, centre},
-    preconditioner::{Preconditioner, whole_factor},
+    preconditioner::{Preconditioner, Source, whole_factor},
     run::{InnerTolerance, Method, Step},
 };
 use crate::{
@@ -35,6 +36,13 @@ const CHEAP_FACTOR_PASSES: f64 = 5.0;
 const PAYBACK_STEPS: f64 = 2.0;
 /// A factor is put off only until conjugate gradients have spent this many times its cost.
 const MAX_WAIT: f64 = 4.0;
+/// On dense rows, the first factor is that of a sample with this many rows for each parameter. Conjugate gradients then gain
+/// a digit in about three iterations.
+const SAMPLE_ROWS_PER_PARAMETER: f64 = 4.0;
+/// Each sample is this many times as large as the last, since another is needed only if the last has not served well.
+const SAMPLE_GROWTH: f64 = 3.0;
+/// A sample is used only if it has at most this fraction of the rows with curvature. All rows give an exact step.
+const MAX_SAMPLE_FRACTION: f64 = 0.4;
 /// The passes that a diagonal preconditioner costs.
 const DIAGONAL_PASSES: f64 = 2.0;
 /// A diagonal preconditioner is kept for the next step if conjugate gradients needed at most this many iterations with it.
@@ -103,6 +111,10 @@ pub(crate) struct Newton {
     system: NewtonSystem,
     precision: Precision,
     preconditioner: Option<Preconditioner>,
+    /// The last Hessian, if the last step used it.
+    kept: Option<KeptHessian>,
+    /// The rows for each parameter in the next sample.
+    sample_ratio: f64,
     compact: Option<Compact>,
     scratch: Scratch,
     /// The passes over the rows that conjugate gradients have used since the last factorisation.
@@ -125,6 +137,15 @@ pub(crate) struct Direction {
     pub solved: bool,
 }
 
+/// The next factorisation.
+#[derive(Clone, Copy)]
+struct FactorPlan {
+    /// Its cost, in Hessian-vector products.
+    cost: f64,
+    /// The number of rows, if it uses only a sample.
+    sample: Option<f64>,
+}
+
 impl Direction {
     fn agree(&mut self, design: &Design<'_>) {
         design.agree(&mut self.step);
@@ -141,6 +162,8 @@ impl Newton {
             system,
             precision: Precision::Single,
             preconditioner: None,
+            kept: None,
+            sample_ratio: SAMPLE_ROWS_PER_PARAMETER,
             compact: None,
             scratch: Scratch::default(),
             spent: 0.0,
@@ -176,8 +199,9 @@ impl Newton {
         inner_tolerance: InnerTolerance,
     ) -> Result<Direction> {
         self.escalate(point, inner_tolerance);
-        let cost = self.factor_cost(objective, point);
-        let (preconditioner, sums) = self.next_preconditioner(objective, point, cost, inner_tolerance)?;
+        let plan = self.plan_factor(objective, point, inner_tolerance);
+        let cost = plan.cost;
+        let (preconditioner, sums) = self.next_preconditioner(objective, point, plan, inner_tolerance)?;
         // Only a fresh factor that spans all outputs comes with the sums.
         let is_hessian = sums.is_some();
         let sums = sums.unwrap_or_else(|| objective.design.transposed(&point.derivatives));
@@ -190,6 +214,7 @@ impl Newton {
         let has_ridge = objective.penalty.ridge > 0.0;
         let is_singular = is_hessian && has_ridge && preconditioner.is_numerically_singular(objective.design);
         let mut direction = if is_singular {
+            self.kept = None;
             let inner_tolerance = inner_tolerance.tightest();
             self.by_conjugate_gradients(
                 objective,
@@ -249,30 +274,56 @@ impl Newton {
         }
     }
 
-    /// The cost of factoring one Hessian block for each output, in Hessian-vector products. It is infinite unless the
-    /// system is [`NewtonSystem::Auto`] and the factors are small enough.
-    fn factor_cost(&self, objective: &Objective<'_>, point: &Point) -> f64 {
-        let design = objective.design;
-        let entries = design.size().saturating_pow(2).saturating_mul(objective.outputs());
+    /// Plans to factor one Hessian block for each output. The cost is infinite unless the system is
+    /// [`NewtonSystem::Auto`] and the factors are small enough.
+    fn plan_factor(
+        &self,
+        objective: &Objective<'_>,
+        point: &Point,
+        inner_tolerance: InnerTolerance,
+    ) -> FactorPlan {
+        let (design, k) = (objective.design, objective.outputs());
+        let entries = design.size().saturating_pow(2).saturating_mul(k);
         if self.system != NewtonSystem::Auto || entries > MAX_FACTOR_ENTRIES {
-            return f64::INFINITY;
+            return FactorPlan { cost: f64::INFINITY, sample: None };
         }
         let curved = point.curvatures.iter().filter(|&&curvature| curvature > 0.0).count();
-        let fraction = design.total_of(curved as f64) / (design.all_rows() * objective.outputs() as f64);
+        let curved = design.total_of(curved as f64) / k as f64;
         // A product for k outputs reads each row once, and takes about √k passes.
-        (objective.outputs() as f64).sqrt() * design.factor_cycles(fraction) / design.pass_cycles()
+        let cost_of = |rows: f64| {
+            (k as f64).sqrt() * design.factor_cycles(rows / design.all_rows()) / design.pass_cycles()
+        };
+        let rows = self.sample_ratio * design.size() as f64;
+        let may_sample = k == 1
+            && !design.is_sparse()
+            && design.is_in_memory()
+            && self.may_approximate(objective, inner_tolerance);
+        if may_sample && cost_of(curved) > self.cheap_factor && rows <= MAX_SAMPLE_FRACTION * curved {
+            FactorPlan { cost: cost_of(rows), sample: Some(rows) }
+        } else {
+            FactorPlan { cost: cost_of(curved), sample: None }
+        }
     }
 
-    /// The preconditioner for this step, given the `cost` of a factor. If it is the factor of the current Hessian
+    /// Whether the fit is going well enough for a Hessian that is not exact.
+    fn may_approximate(&self, objective: &Objective<'_>, inner_tolerance: InnerTolerance) -> bool {
+        objective.penalty.ridge > 0.0
+            && !inner_tolerance.is_high_accuracy()
+            && !self.is_ill_conditioned()
+            && self.steps <= SINGLE_STEPS
+    }
+
+    /// The preconditioner for this step, given the plan for a factor. If it is the factor of the current Hessian
     /// itself, Xᵀ·derivatives is returned too.
     fn next_preconditioner(
         &mut self,
         objective: &Objective<'_>,
         point: &Point,
-        cost: f64,
+        FactorPlan { cost, sample }: FactorPlan,
         inner_tolerance: InnerTolerance,
     ) -> Result<(Preconditioner, Option<Vec<f64>>)> {
         let last = self.preconditioner.take();
+        let kept = self.kept.take();
         let damping = self.intercept_damping;
         if self.system == NewtonSystem::Direct {
             drop(last);
@@ -285,10 +336,19 @@ impl Newton {
             && !self.is_ill_conditioned();
         let would_pay = PAYBACK_STEPS * self.iterations as f64 >= cost;
         let is_due = self.spent >= cost * if would_pay { 1.0 } else { MAX_WAIT };
-        if (cost <= self.cheap_factor && !has_blocks) || is_due {
+        if (cost <= self.cheap_factor && !has_blocks && sample.is_none()) || is_due {
             drop(last);
             self.spent = 0.0;
-            return Preconditioner::blocks(objective, point, damping, &mut self.precision);
+            let source = if let Some(rows) = sample {
+                self.sample_ratio *= SAMPLE_GROWTH;
+                Source::Sample(rows)
+            } else if self.may_approximate(objective, inner_tolerance) && KeptHessian::pays(objective) {
+                self.kept = kept;
+                Source::Kept(&mut self.kept)
+            } else {
+                Source::All
+            };
+            return Preconditioner::blocks(objective, point, damping, source, &mut self.precision);
         }
         let has_served =
             self.iterations <= FEW_ITERATIONS && self.short_steps == 0 && !inner_tolerance.is_high_accuracy();
@@ -354,7 +414,7 @@ impl Newton {
     }
 }
 
-/// The `f32` copy of wide, sparse data, if it is precise enough for this step. It is built on first use and kept in
+/// The `f32` copy of the rows, if it pays and is precise enough for this step. It is built on first use and kept in
 /// `compact`.
 fn suitable_compact<'a>(
     compact: &'a mut Option<Compact>,
@@ -363,15 +423,14 @@ fn suitable_compact<'a>(
     inner_tolerance: InnerTolerance,
 ) -> Option<&'a Compact> {
     let Objective { design, penalty, .. } = objective;
-    if !(design.is_sparse() && design.is_wide() && penalty.ridge > 0.0)
-        || inner_tolerance.is_high_accuracy()
-        || design.is_spooled()
-    {
+    if penalty.ridge == 0.0 || inner_tolerance.is_high_accuracy() || !Compact::pays(design) {
         return None;
     }
-    let compact = compact.get_or_insert_with(|| Compact::new(design, objective.outputs()));
+    if compact.is_none() {
+        *compact = Compact::new(design, objective.outputs());
+    }
     // Ranks may decide differently, because both paths call the same collective sums.
-    compact.suits(&point.curvatures, penalty.ridge * design.own_fraction()).then_some(compact)
+    compact.as_ref().filter(|compact| compact.suits(&point.curvatures, penalty.ridge * design.own_fraction()))
 }
 
 /// Whether conjugate gradients may stop at this `status`. `magnitudes` has the summed magnitudes of the terms of each
@@ -419,7 +478,8 @@ impl Method for Newton {
         let suboptimality = (solved || is_negligible).then_some(decrement / 2.0);
         let before = objective.value(point);
         let line = Line::new(objective, point, &step);
-        let dual = inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives());
+        let curvatures = self.kept.as_ref().map(|kept| &kept.curvatures[..]);
+        let dual = inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives(curvatures));
         let length = line.search(-decrement, Accuracy::of(inner_tolerance.is_high_accuracy()));
         self.short_steps += usize::from(length < SHORT_LENGTH && decrement > inner_tolerance.suboptimality);
         // Where the loss flattens out ahead, the actual decrease is larger than the predicted one.

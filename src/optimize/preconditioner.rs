@@ -4,7 +4,9 @@ use super::{
     compact::Compact,
     design::Design,
     gram::Precision,
+    kept_hessian::KeptHessian,
     point::{Objective, Point, centre},
+    sample::Sample,
 };
 use crate::{
     error::{Error, Result},
@@ -25,6 +27,15 @@ pub(super) const MIN_CENTRED_FRACTION: f64 = 1e-12;
 const MIN_CURVATURE: f64 = 1e-300;
 /// To save time, a class's block of the Hessian omits rows whose curvature is below this fraction of the mean.
 const NEGLIGIBLE_ROW_FRACTION: f64 = 1e-3;
+
+/// The rows from which a Hessian with one output is formed.
+pub(super) enum Source<'a> {
+    All,
+    /// Those whose curvature has changed since this Hessian, which is replaced by the new one.
+    Kept(&'a mut Option<KeptHessian>),
+    /// About this many, drawn by their curvature. The result is only a preconditioner.
+    Sample(f64),
+}
 
 pub(super) enum Preconditioner {
     /// The Hessian's diagonal once each column is centred, which is what standardising would give.
@@ -114,16 +125,17 @@ impl Preconditioner {
         Ok(Self::Diagonal { inverses, means })
     }
 
-    /// Builds the block-diagonal preconditioner at `point`. With one output, the block is the whole Hessian, and
-    /// Xᵀ·derivatives is returned too. `precision` is raised if it proves too low.
+    /// Builds the block-diagonal preconditioner at `point`, from the rows that `source` names. If that is the whole
+    /// Hessian, Xᵀ·derivatives is returned too. `precision` is raised if it proves too low.
     pub(super) fn blocks(
         objective: &Objective<'_>,
         point: &Point,
         damping: f64,
+        mut source: Source<'_>,
         precision: &mut Precision,
     ) -> Result<(Self, Option<Vec<f64>>)> {
         let design = objective.design;
-        let mut blocks = block_factors(objective, point, damping, *precision);
+        let mut blocks = block_factors(objective, point, damping, &mut source, *precision);
         let keeps_all_columns = |(factor, _): &(Cholesky, _)| {
             let mut fractions = factor.independence().skip(usize::from(!design.has_intercept()));
             fractions.all(|fraction| fraction > SINGLE_INDEPENDENCE)
@@ -132,10 +144,13 @@ impl Preconditioner {
         let is_precise = || blocks.as_ref().is_ok_and(|blocks| blocks.iter().all(keeps_all_columns));
         if was_single && !design.agreed_that(is_precise()) {
             *precision = Precision::Double;
-            blocks = block_factors(objective, point, damping, *precision);
+            if let Source::Kept(kept) = &mut source {
+                **kept = None;
+            }
+            blocks = block_factors(objective, point, damping, &mut source, *precision);
         }
         let (factors, mut sums): (Vec<_>, Vec<_>) = blocks?.into_iter().unzip();
-        let sums = if objective.outputs() == 1 { sums.pop() } else { None };
+        let sums = sums.pop().flatten();
         Ok((Self::Blocks(factors), sums))
     }
 
@@ -180,17 +195,53 @@ impl Preconditioner {
     }
 }
 
+/// A factor, and Xᵀ·derivatives if it is that of the whole Hessian.
+type Block = (Cholesky, Option<Vec<f64>>);
+
+fn only_block(
+    objective: &Objective<'_>,
+    point: &Point,
+    damping: f64,
+    source: &mut Source<'_>,
+    precision: Precision,
+) -> Result<Block> {
+    let design = objective.design;
+    let (gram, sums) = match source {
+        Source::All => {
+            let (gram, sums) = design.gram(|row| point.curvatures[row], &point.derivatives, precision)?;
+            (gram, Some(sums))
+        }
+        Source::Kept(kept) => {
+            let (hessian, sums) = KeptHessian::at(objective, point, kept.take(), precision)?;
+            (kept.insert(hessian).matrix.clone(), Some(sums))
+        }
+        Source::Sample(count) => {
+            let rate = *count / point.curvatures.iter().sum::<f64>();
+            let sample =
+                Sample::with_probabilities(point.curvatures.iter().map(|curvature| rate * curvature));
+            let mut weights = vec![0.0; design.rows()];
+            sample
+                .rows
+                .iter()
+                .zip(sample.weighted(&point.curvatures))
+                .for_each(|(&row, weight)| weights[row] = weight);
+            (design.gram(|row| weights[row], &[], precision)?.0, None)
+        }
+    };
+    Ok((factor(objective, gram, 1, damping)?, sums))
+}
+
 fn block_factors(
     objective: &Objective<'_>,
     point: &Point,
     damping: f64,
+    source: &mut Source<'_>,
     precision: Precision,
-) -> Result<Vec<(Cholesky, Vec<f64>)>> {
+) -> Result<Vec<Block>> {
     let design = objective.design;
     let k = objective.outputs();
     if k == 1 {
-        let (gram, sums) = design.gram(|row| point.curvatures[row], &point.derivatives, precision)?;
-        return Ok(vec![(factor(objective, gram, 1, damping)?, sums)]);
+        return Ok(vec![only_block(objective, point, damping, source, precision)?]);
     }
     let weights = point.diagonal_curvatures(k);
     let min_weight =
@@ -200,9 +251,9 @@ fn block_factors(
             let weight = weights[row * k + output];
             if weight > min_weight { weight } else { 0.0 }
         };
-        let (gram, sums) = design.gram(weight, &[], precision)?;
+        let (gram, _) = design.gram(weight, &[], precision)?;
         // A class may have no row left, and its intercept no curvature.
-        Ok((factor(objective, gram, 1, damping + min_weight)?, sums))
+        Ok((factor(objective, gram, 1, damping + min_weight)?, None))
     };
     if design.is_alone() { (0..k).in_parallel().try_map(block) } else { (0..k).map(block).collect() }
 }

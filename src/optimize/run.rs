@@ -26,7 +26,9 @@ const MAX_CHECKS_WITHOUT_PROGRESS: usize = 15;
 const MAX_UNMOVED: usize = 4;
 /// A gap within the square root of the tolerance is a near miss. One more ordinary step usually closes it, which is far
 /// cheaper than a step in high-accuracy mode. After this many near misses, the next one counts as a failure.
-const MAX_NEAR_MISSES: usize = 2;
+const MAX_NEAR_MISSES: i32 = 2;
+/// Each near miss multiplies the error that an inexactly solved last step may have by this.
+const NEAR_MISS_TIGHTENING: f64 = 0.1;
 /// The minimum relative decrease of the objective that counts as progress and not as rounding error.
 const MIN_REAL_DECREASE: f64 = 1e-11;
 
@@ -67,12 +69,16 @@ pub(crate) struct InnerTolerance {
     /// The number of certificates that have failed so far. Any failure turns on high-accuracy mode, and each tightens
     /// the tolerances.
     pub failures: u32,
+    /// The number of certificates that have failed narrowly, each of which tightens only the last step.
+    pub near_misses: i32,
 }
 
 impl InnerTolerance {
     /// The maximum that the error of an inexactly solved last step may add to the duality gap.
     pub(super) fn inexactness(self) -> f64 {
-        self.suboptimality * INEXACT_FRACTION * self.tightening()
+        self.suboptimality
+            * INEXACT_FRACTION
+            * self.tightening().min(NEAR_MISS_TIGHTENING.powi(self.near_misses))
     }
 
     /// The factor on inner tolerances, which starts at 1 and shrinks with each failed certificate.
@@ -137,6 +143,7 @@ pub(crate) struct Run {
     pub supplies_dual: bool,
     /// The number of failed certificates. Any failure turns on high-accuracy mode.
     pub failures: u32,
+    near_misses: i32,
     /// The loss derivatives that the last step predicted for the certificate, if any.
     pub dual: Option<Vec<f64>>,
     /// A step may be the last if its estimate of the relative suboptimality is at most this, or at most the tolerance.
@@ -151,6 +158,7 @@ impl Run {
             point,
             supplies_dual: false,
             failures: 0,
+            near_misses: 0,
             dual: None,
             last_step: 0.0,
         }
@@ -181,6 +189,7 @@ impl Run {
                 last_step: goal.tolerance.max(self.last_step) * value,
                 supplies_dual: self.supplies_dual,
                 failures: self.failures,
+                near_misses: self.near_misses,
             };
             let step = method.step(objective, &mut self.point, inner_tolerance)?;
             self.dual = step.dual;
@@ -249,13 +258,11 @@ impl Run {
         let mut best = Gap::UNKNOWN;
         let mut checks_without_progress = 0;
         let mut unmoved = 0;
-        let mut near_misses = 0;
         let gap = loop {
             objective.centre(&mut self.point.theta);
             let derivatives = self.dual.take().unwrap_or_else(|| self.point.derivatives.clone());
             let gap = certificate.evaluate(&self.point.theta, &certificate.dual_point(derivatives))?;
             let gap = Gap { bound: gap.bound.max(best.bound), ..gap };
-
             let decreased = gap.objective < best.objective * (1.0 - MIN_REAL_DECREASE);
             let halved = gap.relative() < best.relative() / 2.0;
             checks_without_progress = if decreased || halved { 0 } else { checks_without_progress + 1 };
@@ -269,8 +276,8 @@ impl Run {
 
             // Cached scores that were once much larger carry rounding errors, and no longer match θ.
             objective.recompute(&mut self.point);
-            if near_misses < MAX_NEAR_MISSES && gap.is_within(goal.tolerance.sqrt()) {
-                near_misses += 1;
+            if self.near_misses < MAX_NEAR_MISSES && gap.is_within(goal.tolerance.sqrt()) {
+                self.near_misses += 1;
             } else {
                 self.failures += 1;
             }

@@ -48,6 +48,8 @@ pub(super) struct Binary<'a> {
     /// The search cache, which keeps the solution for a smaller C under `pair`, as a warm start.
     pub cache: &'a SearchCache<'a>,
     pub pair: Pair,
+    /// Whether some rows may be equal, which is `false` only if they are known to be distinct.
+    pub may_have_copies: bool,
 }
 
 type Solve<'a> = &'a mut dyn FnMut(&Binary<'_>) -> Result<Dual>;
@@ -237,7 +239,10 @@ impl Binary<'_> {
     /// Calls `solve` with one weighted row for each set of duplicates. That is faster, and it leaves no two rows whose
     /// kernel values have the same rounding errors, which the certificate relies on.
     fn without_copies(&self, solve: Solve<'_>) -> Result<Dual> {
-        if self.signs.len() <= SMALL_ROWS || self.space.function.kind == Kind::Precomputed {
+        if self.signs.len() <= SMALL_ROWS
+            || !self.may_have_copies
+            || self.space.function.kind == Kind::Precomputed
+        {
             return solve(self);
         }
         let merged = Merged::new(first_copies(&self.space.x, &|row| usize::from(self.signs[row] > 0.0)));

@@ -227,6 +227,7 @@ impl OneClassSvm {
             in_space(&rows, kernel, false, &monitor, |space| {
                 let pair = (0, 1);
                 let binary = Binary {
+                    may_have_copies: true,
                     space: space.clone(),
                     signs: rows.signs(0),
                     weights: rows.weights.clone(),

@@ -1,6 +1,12 @@
 //! Trains a machine for each pair of classes.
 
-use super::{dual::Dual, forms::Binary, smo::Limits, solver::Solver, subgradient};
+use super::{
+    dual::Dual,
+    forms::Binary,
+    smo::{Limits, SMALL_ROWS},
+    solver::Solver,
+    subgradient,
+};
 use crate::{
     classifier::{
         fit_plan::FitKey,
@@ -15,6 +21,7 @@ use crate::{
         function::Kind,
         space::Space,
     },
+    linalg::copies::first_copies,
     numeric::vector::{group_sums, largest},
     progress::{Monitor, Watcher},
     report::FitReport,
@@ -63,6 +70,7 @@ pub(super) fn train(
         max_iterations: settings.max_iterations,
         cache_bytes: budget / workers,
     };
+    let has_copies = classes_with_copies(rows, pairs.max_rows());
     let train_pair = |space: &Space<'_>, pair: (usize, usize)| {
         let members = pairs.rows(pair);
         let binary = Binary {
@@ -71,6 +79,7 @@ pub(super) fn train(
             weights: members.iter().map(|&row| settings.weights[row]).collect(),
             cache: &rows.cache,
             pair,
+            may_have_copies: has_copies[pair.0] || has_copies[pair.1],
         };
         let dual = monitor.watch(|watcher| solve(&binary, settings, options, limits, watcher))?;
         // The subgradient solver is approximate by design, so its fits are always kept.
@@ -88,6 +97,18 @@ pub(super) fn train(
     };
     let (model, reports) = in_space(rows, &options.kernel, is_balanced, &monitor, train_all)?;
     Ok((model.ignoring_constants(&rows.x), FitReport::combine(reports)))
+}
+
+/// Whether each class may have equal rows. Many classes are examined here, once, to spare the work for each of their pairs.
+fn classes_with_copies(rows: &Rows<'_>, max_pair_rows: usize) -> Vec<bool> {
+    if rows.class_count == 2 || max_pair_rows <= SMALL_ROWS {
+        return vec![true; rows.class_count];
+    }
+    let mut has_copies = vec![false; rows.class_count];
+    for (row, first) in first_copies(&rows.x, &|row| rows.targets[row]).into_iter().enumerate() {
+        has_copies[rows.targets[row]] |= first != row;
+    }
+    has_copies
 }
 
 pub(super) fn check_nu_range(nu: f64) -> Result<()> {

@@ -127,6 +127,8 @@ pub(crate) struct Packed<T> {
     pub values: Values<T>,
     /// ‖row‖² of each shifted row.
     pub squares: Vec<f64>,
+    /// Whether the rows are sparse, and every dot product of two of them is their number of common columns, below 256.
+    pub are_indicators: bool,
 }
 
 impl<T: Real> Packed<T> {
@@ -137,7 +139,8 @@ impl<T: Real> Packed<T> {
         } else {
             Values::Dense(pack_dense(x, layout, &mut squares))
         };
-        Self { width: x.ncols(), values, squares }
+        let are_indicators = matches!(&values, Values::Sparse(x) if are_indicators(x));
+        Self { width: x.ncols(), values, squares, are_indicators }
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
@@ -177,8 +180,29 @@ impl Packed<f64> {
                 Values::Sparse(single)
             }
         };
-        Packed { width: self.width, values, squares: self.squares.clone() }
+        Packed {
+            width: self.width,
+            values,
+            squares: self.squares.clone(),
+            are_indicators: self.are_indicators,
+        }
     }
+}
+
+/// Whether all entries of each column are 1 or all are −1, as those of a shifted indicator are, and no row has over 255.
+fn are_indicators<T: Real>(x: &CsrMatrix<T>) -> bool {
+    let is_short = |[start, end]: &[usize; 2]| end - start <= usize::from(u8::MAX);
+    if !(x.values().iter().all(|value| value.wide().abs() == 1.0)
+        && x.row_starts().array_windows().all(is_short))
+    {
+        return false;
+    }
+    let mut signs = vec![0u8; x.ncols()];
+    x.columns()
+        .iter()
+        .zip(x.values())
+        .for_each(|(&column, &value)| signs[column as usize] |= 1 << u8::from(value > T::ZERO));
+    !signs.contains(&0b11)
 }
 
 /// The values that a row of zeros has after the shift.

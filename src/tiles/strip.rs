@@ -115,6 +115,9 @@ pub(crate) struct Strip<T> {
     /// The indices in `values` that the last sparse load wrote. Erasing these is faster than clearing everything.
     written: Vec<usize>,
     targets: Vec<usize>,
+    /// For indicators, a line of 0s and 1s for each slot, which replaces `values`.
+    bytes: Vec<u8>,
+    has_bytes: bool,
 }
 
 impl<T: Real> Strip<T> {
@@ -125,6 +128,8 @@ impl<T: Real> Strip<T> {
             used_columns: Vec::new(),
             written: Vec::new(),
             targets: Vec::new(),
+            bytes: Vec::new(),
+            has_bytes: false,
         }
     }
 
@@ -135,7 +140,18 @@ impl<T: Real> Strip<T> {
             Values::Dense(values) => {
                 dispatch!(|simd| self.load_dense(2 * lanes::<T, _>(simd), values, x.width))
             }
-            Values::Sparse(matrix) => self.load_sparse(matrix),
+            Values::Sparse(matrix) => self.load_sparse(matrix, false),
+        }
+    }
+
+    /// Loads `targets` for products with other rows of the same `x`. Indicators then take one byte each.
+    pub(crate) fn load_among(&mut self, x: &Packed<T>, targets: &[usize]) {
+        match &x.values {
+            Values::Sparse(matrix) if x.are_indicators => {
+                targets.clone_into(&mut self.targets);
+                self.load_sparse(matrix, true);
+            }
+            _ => self.load(x, targets),
         }
     }
 
@@ -177,11 +193,12 @@ impl<T: Real> Strip<T> {
         }
     }
 
-    fn load_sparse(&mut self, x: &CsrMatrix<T>) {
+    fn load_sparse(&mut self, x: &CsrMatrix<T>, as_bytes: bool) {
         let width = strip_width::<T>();
         let values = &mut *self.values;
         let entries: usize = self.targets.iter().map(|&row| x.row(row).0.len()).sum();
         self.written.drain(..).for_each(|at| values[at] = T::ZERO);
+        self.has_bytes = as_bytes;
         if self.slots.len() != x.ncols() {
             self.slots = if x.ncols() <= MAX_FIXED_SLOTS {
                 (1..=x.ncols() as u32).collect()
@@ -203,9 +220,21 @@ impl<T: Real> Strip<T> {
             }
             self.used_columns.truncate(used);
         }
-        self.values.reuse(
-            (1 + if x.ncols() > MAX_FIXED_SLOTS { self.used_columns.len() } else { x.ncols() }) * width,
-        );
+        let length =
+            (1 + if x.ncols() > MAX_FIXED_SLOTS { self.used_columns.len() } else { x.ncols() }) * width;
+        if as_bytes {
+            self.bytes.clear();
+            self.bytes.resize(length, 0);
+            let bytes = &mut self.bytes[..];
+            for (lane, &row) in self.targets.iter().enumerate() {
+                x.row(row)
+                    .0
+                    .iter()
+                    .for_each(|&column| bytes[slots[column as usize] as usize * width + lane] = 1);
+            }
+            return;
+        }
+        self.values.reuse(length);
         let lines = &mut *self.values;
         self.written.resize(entries, 0);
         let mut written = self.written.iter_mut();
@@ -230,6 +259,9 @@ impl<T: Real> Strip<T> {
         match &x.values {
             Values::Dense(values) => {
                 dispatch!(|simd| self.dense::<_, false>(simd, values, x.width, sources, false, out))
+            }
+            Values::Sparse(x) if self.has_bytes => {
+                dispatch!(|simd| self.common_columns(simd, x, sources, out))
             }
             Values::Sparse(x) => dispatch!(|simd| if self.filled_vectors(simd) <= 2 {
                 self.sparse::<_, 2>(simd, x, sources, out);
@@ -327,6 +359,27 @@ impl<T: Real> Strip<T> {
                 }
             }
             *line = sums;
+        }
+    }
+
+    /// Writes the products of indicators, by counting in bytes. They are the same numbers that floating point gives.
+    #[inline(always)]
+    fn common_columns<S: Simd>(&self, simd: S, x: &CsrMatrix<T>, sources: &[usize], out: &mut [T]) {
+        /// The bytes in a line, for the widest instruction set.
+        const MAX_WIDTH: usize = STRIP_VECTORS * PADDING;
+        let width = STRIP_VECTORS * lanes::<T, S>(simd);
+        let (slots, bytes) = (&self.slots[..], &self.bytes[..]);
+        for (line, &source) in out.chunks_exact_mut(width).zip(sources) {
+            let mut counts = [0u8; MAX_WIDTH];
+            for &column in x.row(source).0 {
+                let targets = &bytes[slots[column as usize] as usize * width..][..width];
+                for lane in 0..width {
+                    counts[lane] = counts[lane].wrapping_add(targets[lane]);
+                }
+            }
+            for lane in 0..width {
+                line[lane] = T::of_byte(counts[lane]);
+            }
         }
     }
 

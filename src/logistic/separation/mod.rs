@@ -83,6 +83,7 @@ fn by_newton_steps(
         }
         let reduced = without_large_margins(margins, &run.point);
         let inner_tolerance = InnerTolerance {
+            near_misses: 0,
             suboptimality: f64::INFINITY,
             last_step: f64::INFINITY,
             supplies_dual: false,

@@ -171,11 +171,11 @@ impl Method for Proximal {
         let Proposal { direction, dual_direction, decrease, is_final } =
             self.propose(objective, point, inner_tolerance)?;
         let suboptimality = is_final.then_some(decrease);
-        let dual =
-            dual_direction.map(|direction| Line::new(objective, point, &direction).predicted_derivatives());
+        let dual = dual_direction
+            .map(|direction| Line::new(objective, point, &direction).predicted_derivatives(None));
         let line = Line::new(objective, point, &direction);
-        let dual =
-            dual.or_else(|| inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives()));
+        let dual = dual
+            .or_else(|| inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives(None)));
         let length = line.prefer_full_step(decrease, Accuracy::of(inner_tolerance.is_high_accuracy()));
         // With less damping, the next step may move where this one did not.
         let moved = length > 0.0 || !self.damping.is_slight();

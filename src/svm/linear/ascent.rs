@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 
 use super::{
     batches::{self, Batch},
-    choice::Projection,
+    choice::newton_cycles,
     large_scale::LargeScaleColumns,
     momentum::{Iterate, Momentum},
     problem::{Solution, TwoClass},
@@ -20,7 +20,7 @@ use crate::{
         simd::{dispatch, prefetch},
         vector::dot_with,
     },
-    optimize::{Design, Goal},
+    optimize::{Design, Goal, Projection, READ_AHEAD},
     progress::{Watcher, Work},
     report::StopReason,
     svm::hinge::Loss,
@@ -48,11 +48,14 @@ const SWEEPS_WITHOUT_MOMENTUM: usize = 10;
 /// Sweeps between two extrapolations take at least this many cycles for each row and column, which is a few times what an
 /// extrapolation costs.
 const CYCLES_BETWEEN_EXTRAPOLATIONS: f64 = 8.0;
+/// After each sweep, one active row in this many is visited again: those that gained most. They are the slowest to converge,
+/// and are still in the CPU cache.
+const ROWS_PER_REVISITED: usize = 20;
+/// The number of times that those rows are visited again.
+const REVISITS: usize = 2;
 /// The intercept keeps stepping while there is an imbalance. The shrinking threshold allows for this many more such
 /// steps.
 const INTERCEPT_STEPS: f64 = 10.0;
-/// A row is prefetched this many steps before it is read, to hide the latency of memory.
-const READ_AHEAD: usize = 4;
 /// Rows with up to this many values in all stay in the CPU cache, and are not prefetched.
 const MIN_PREFETCHED_VALUES: usize = 50_000;
 
@@ -85,7 +88,7 @@ pub(super) fn ascend(
     let mut active: Vec<usize> = (0..problem.rows()).collect();
     let mut trigger = FIRST_TRIGGER;
     let mut sweeps = 0;
-    let mut projection = Projection::new(design, problem.loss);
+    let mut projection = Projection::new(design, newton_cycles(design, problem.loss));
     let row_cycles = design.pass_cycles() / design.all_rows() + cycles::ASCENT_ROW;
     let mut cycles_since_extrapolation = 0.0;
     loop {
@@ -160,6 +163,8 @@ struct Ascent<'a> {
     /// The sum of the rows' conjugates, if the ascent started from α = 0.
     conjugates: f64,
     momentum: Option<Momentum>,
+    /// Each row that the last visit moved, after what its step gained.
+    gains: Vec<(f64, usize)>,
     large_columns: LargeScaleColumns,
     /// An estimate, from the last sweep, of how far margins may still move. A row whose α did not change is shrunk if
     /// its margin is further than this from 1.
@@ -188,6 +193,7 @@ impl<'a> Ascent<'a> {
             imbalance: 0.0,
             conjugates: 0.0,
             momentum: None,
+            gains: Vec::new(),
             large_columns: LargeScaleColumns::default(),
             shrinking_threshold: f64::INFINITY,
             random: generator(0),
@@ -230,11 +236,24 @@ impl<'a> Ascent<'a> {
     fn sweep(&mut self, active: &mut Vec<usize>) -> Result<f64> {
         let design = self.problem.design;
         let stats = if design.is_in_memory() {
-            self.visit(design, None, active, SweepStats::default())
+            let stats = self.visit(design, None, active, SweepStats::default());
+            self.revisit(active.len() / ROWS_PER_REVISITED);
+            stats
         } else {
             self.visit_in_batches(active)?
         };
         Ok(self.end_sweep(stats))
+    }
+
+    /// Visits again the `count` rows whose last steps gained most.
+    fn revisit(&mut self, count: usize) {
+        if count < self.gains.len() {
+            self.gains.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
+        }
+        let mut rows = Vec::from_iter(self.gains.iter().take(count).map(|&(_, row)| row));
+        for _ in 0..REVISITS {
+            self.visit(self.problem.design, None, &mut rows, SweepStats::default());
+        }
     }
 
     /// Updates the intercept, the large-scale weights and the shrinking threshold. Returns the estimate of the
@@ -275,6 +294,7 @@ impl<'a> Ascent<'a> {
         let TwoClass { signs, costs, loss, .. } = self.problem;
         design.monitor.count(Work::RowsRead, active.len());
         active.shuffle(&mut self.random);
+        self.gains.clear();
         let index_of = |position: usize| indices.map_or(position, |indices| indices[position]);
         let mut reader = design.reader();
         let Self { rho, shrinking_threshold, mut imbalance, mut conjugates, .. } = *self;
@@ -318,6 +338,7 @@ impl<'a> Ascent<'a> {
                 conjugates += loss.conjugate(new, cost) - conjugate;
                 imbalance += design.constant * change;
                 let moved = curvature * change.abs();
+                self.gains.push((moved * change.abs(), index));
                 largest_move = if moved > largest_move { moved } else { largest_move };
             }
         });

@@ -38,6 +38,8 @@ const HINGE_CAP: f64 = 1.0;
 const MAX_ROUNDS: usize = 80;
 /// The tolerance of the first round. It is loose because the multipliers are still far from their optimum.
 const FIRST_TOLERANCE: f64 = 3e-3;
+/// The tolerance of the first round if the multipliers are already near their optimum.
+const RESUMED_TOLERANCE: f64 = 1e-4;
 /// The tolerance of each later round is at most this fraction of the one before, so that the rounds become exact.
 const TOLERANCE_FRACTION: f64 = 0.2;
 /// The tolerance of each later round is at most this fraction of the relative duality gap, so that it does not limit
@@ -67,9 +69,23 @@ pub(in crate::svm) fn soft_margin(
     watcher: &mut Watcher<'_>,
 ) -> Result<Solution> {
     match problem.loss {
-        Loss::Hinge => Lagrangian::new(problem, theta).solve(goal, watcher),
+        Loss::Hinge => {
+            Lagrangian::new(Smoothed::new(problem, FIRST_SIGMA, HINGE_CAP), theta).solve(goal, watcher)
+        }
         Loss::SquaredHinge => squared_hinge(problem, theta, goal, watcher),
     }
+}
+
+/// Solves the hinge from a `theta` whose margins are right to within about `1 / sigma`, and from the multipliers `alpha`.
+pub(super) fn resume_hinge(
+    problem: TwoClass<'_>,
+    (theta, alpha, sigma): (Vec<f64>, Vec<f64>, f64),
+    goal: Goal,
+    watcher: &mut Watcher<'_>,
+) -> Result<Solution> {
+    let mut smoothed = Smoothed::new(problem, sigma.clamp(FIRST_SIGMA, MAX_SIGMA), HINGE_CAP);
+    smoothed.alpha = alpha;
+    Lagrangian { tolerance: RESUMED_TOLERANCE, ..Lagrangian::new(smoothed, theta) }.solve(goal, watcher)
 }
 
 fn squared_hinge(
@@ -97,6 +113,19 @@ fn squared_hinge(
     let report = run.prove(ending, method, (&objective, &problem.certificate()), goal, watcher)?;
     let report = report.with_objective_history(Vec::new());
     Ok(Solution { alpha: reported_alpha(problem, &run.point), theta: run.point.theta, report, dual: None })
+}
+
+/// Minimises the squared hinge from `theta` until Newton's own estimate meets `goal`, with no certificate.
+pub(super) fn roughly_squared(
+    problem: TwoClass<'_>,
+    theta: Vec<f64>,
+    goal: Goal,
+    watcher: &mut Watcher<'_>,
+) -> Result<Vec<f64>> {
+    let mut smoothed = Smoothed::new(problem, SQUARED_SIGMA, f64::INFINITY);
+    let mut run = Run::new(&smoothed.objective(), theta);
+    first_round(&mut run, &mut Inner::new(problem), &mut smoothed, goal, watcher)?;
+    Ok(run.point.theta)
 }
 
 /// The α at `point`, which identifies the support vectors. It is empty unless all rows are in memory, because a fit
@@ -156,8 +185,8 @@ struct Lagrangian<'a> {
 }
 
 impl<'a> Lagrangian<'a> {
-    fn new(problem: TwoClass<'a>, theta: Vec<f64>) -> Self {
-        let smoothed = Smoothed::new(problem, FIRST_SIGMA, HINGE_CAP);
+    fn new(smoothed: Smoothed<'a>, theta: Vec<f64>) -> Self {
+        let problem = smoothed.problem;
         let best = Candidate { estimate: f64::INFINITY, theta: theta.clone(), alpha: Vec::new() };
         Self {
             problem,

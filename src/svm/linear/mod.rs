@@ -12,4 +12,5 @@ mod polish;
 pub(super) mod problem;
 mod smoothed;
 pub(crate) mod svc;
+mod tall;
 pub(crate) mod training;

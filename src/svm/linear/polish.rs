@@ -11,7 +11,7 @@ const MAX_COPIED_ENTRIES: f64 = 1e6;
 /// Polishing reads at most as many rows as this many passes over the whole problem, so that it stays cheap.
 const PASSES: usize = 2;
 /// The limit on sweeps of polishing, for when the free rows are so few that [`PASSES`] would allow more.
-const MAX_SWEEPS: usize = 30;
+const MAX_SWEEPS: usize = 8;
 
 /// The loss derivatives of `point`, with those of a sample of the free rows improved by coordinate ascent.
 pub(super) fn polished_derivatives(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {

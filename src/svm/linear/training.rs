@@ -9,6 +9,7 @@ use super::{
     hard_margin::hard_margin,
     lagrangian::soft_margin,
     problem::{Solution, TwoClass},
+    tall::{is_tall, solve_tall},
 };
 use crate::{
     classifier::{
@@ -163,7 +164,9 @@ pub(super) fn train(
     } else {
         None
     };
-    if min_sweeps.is_none() && !matches!(options.solver, Solver::Subgradient(_)) {
+    // The hinge reads tall data too seldom for a copy to pay.
+    let is_reduced = options.loss == Loss::Hinge && is_tall(&design, penalty);
+    if min_sweeps.is_none() && !is_reduced && !matches!(options.solver, Solver::Subgradient(_)) {
         design.store_narrow_rows_by_columns();
     }
     let costs = match options.error_budget {
@@ -334,6 +337,11 @@ fn by_ascent_or_newton(
         // An ascent that is far from converged can leave a θ whose objective is much worse than that of θ = 0.
         let at_zero = problem.loss.value(0.0) * problem.costs.iter().sum::<f64>();
         start = found.report.objective().is_some_and(|objective| objective < at_zero).then_some(found.theta);
+    }
+    if start.is_none() && max_iterations.is_none() && is_tall(problem.design, problem.penalty) {
+        let goal = Goal::new(tolerance, MAX_NEWTON_STEPS);
+        let found = watcher.after(sweeps, |watcher| solve_tall(problem, goal, watcher))?;
+        return Ok(Solution { report: found.report.after(sweeps), ..found });
     }
     problem.design.store_narrow_rows_by_columns();
     let theta = start.unwrap_or_else(|| vec![0.0; problem.design.size()]);

@@ -181,11 +181,14 @@ impl<T: Real> Block<T> {
         let size = self.rows.len();
         let skipped = (shrinking.active.len() as f64 / size as f64).min(VALUES_PER_CACHE_LINE);
         let picks = matrix.cycles > PICK_CYCLES + cycles::READ * skipped;
+        if !picks || self.rows.iter().all(|&row| !cache.contains(row)) {
+            return matrix.square(&self.rows, &mut self.kernel, stride(size));
+        }
         let mut stored = Vec::new();
         let mut sources = Vec::with_capacity(size);
         let mut lines = Vec::with_capacity(size);
         for (&row, line) in self.rows.iter().zip(self.kernel.chunks_mut(stride(size))) {
-            if picks && let Some(values) = cache.get(row) {
+            if let Some(values) = cache.get(row) {
                 stored.push((values, line));
             } else {
                 sources.push(row);

@@ -16,6 +16,7 @@
 mod block;
 mod cache;
 mod certificate;
+mod clusters;
 mod drift;
 mod exact_step;
 mod neighbourhoods;
@@ -94,6 +95,9 @@ fn solve_in<T: Real>(
     let (matrix, magnitudes) = space.matrix::<T>()?;
     if T::SINGLE && !magnitudes.suits_single {
         return Ok(Outcome::GivenUp(None));
+    }
+    if T::SINGLE && known.is_none() {
+        clusters::start(space, &matrix, state, limits)?;
     }
     let mut certificate = Certificate::new::<T>(space, &magnitudes, state, known.as_ref(), limits.tolerance);
     let mut rounds = Rounds::new(space, &matrix, &magnitudes, state, known.map(|known| known.sums), limits)?;

@@ -9,11 +9,11 @@ use super::{
     program::Limits,
     state::{State, Violation},
     updates::Updates,
-    working_set::Selector,
+    working_set::{Selector, neighbours},
 };
 use crate::{
     error::Result,
-    kernel::{magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
+    kernel::{function::Kind, magnitudes::Magnitudes, matrix::KernelMatrix, space::Space},
     numeric::{cycles, simd::Real},
     progress::Watcher,
 };
@@ -74,6 +74,12 @@ const ROWS_PER_LOCAL_SET: usize = 2;
 const ALWAYS_WHOLE: usize = 320;
 /// Up to this many active rows are solved as one block if they are at most twice the size of the working set.
 const MAX_WHOLE: usize = 640;
+/// Where working sets are neighbours, one in this many is still the worst violators, which moves β between distant regions.
+const SCATTERED_PERIOD: usize = 4;
+/// A working set of neighbours needs this many active rows for each of its own. Otherwise it is not local.
+const MIN_ROWS_PER_NEIGHBOUR: usize = 4;
+/// Working sets of neighbours start below this KKT gap. Before that, the worst violators anywhere gain more.
+const MAX_NEARBY_GAP: f64 = 3.0;
 /// The over-relaxation factor lies between 1 and 1 plus this value. It must stay below 2 for the objective to improve.
 const MAX_OVER_RELAXATION: f64 = 0.7;
 /// The mean number of rounds in which a block's rows have moved, at which half of [`MAX_OVER_RELAXATION`] applies.
@@ -107,6 +113,8 @@ pub(super) struct Rounds<'a, T: Real> {
     updates: Updates<'a, T>,
     exact_steps: ExactSteps<'a>,
     set_size: usize,
+    /// The number of rounds so far.
+    count: usize,
     /// β when the certificate last examined it, or 0 before that.
     examined: Vec<f64>,
     /// Σ Δβⱼ² K(xⱼ, xⱼ) for the change from `examined`, from which the error of a gradient is estimated.
@@ -155,6 +163,7 @@ impl<'a, T: Real> Rounds<'a, T> {
             updates: Updates::new(matrix, state, sums, limits.cache_bytes)?,
             exact_steps: ExactSteps::new(space, matrix.points.value_cycles(space.function)),
             set_size: state.support().count().next_multiple_of(MIN_BLOCK).clamp(MIN_BLOCK, MAX_BLOCK),
+            count: 0,
             examined: vec![0.0; rows],
             change_square: state.support().map(|(row, beta)| (beta * sqrt_diagonal[row]).powi(2)).sum(),
             usual_error_scale: *scales
@@ -274,7 +283,10 @@ impl<'a, T: Real> Rounds<'a, T> {
         let active = self.updates.active().len();
         let takes_all_rows = active <= (2 * self.set_size).clamp(ALWAYS_WHOLE, MAX_WHOLE);
         let size = if takes_all_rows { active } else { self.set_size };
-        let set = self.selector.select(state, &self.updates.shrinking, violation, size);
+        let set = match self.nearby_set(state, violation, size)? {
+            Some(set) => set,
+            None => self.selector.select(state, &self.updates.shrinking, violation, size),
+        };
         let task = Task {
             violation,
             over_relaxation: if takes_all_rows { 1.0 } else { self.over_relaxation(&set) },
@@ -297,6 +309,28 @@ impl<'a, T: Real> Rounds<'a, T> {
         // The most violating pair may be split between blocks. If nothing moved, the next set is small and is not
         // divided.
         Ok(is_divided || !targets.is_empty())
+    }
+
+    /// A working set of neighbours, if this round should have one. With an RBF kernel they interact most, so their block gains
+    /// more than one of scattered rows.
+    fn nearby_set(
+        &mut self,
+        state: &State<'_>,
+        violation: &Violation,
+        size: usize,
+    ) -> Result<Option<Vec<usize>>> {
+        self.count += 1;
+        let suits_kernel = self.space.function.kind == Kind::Rbf
+            && self.neighbourhoods.is_none()
+            && !self.matrix.is_expensive();
+        let are_many = size >= MAX_BLOCK && self.updates.active().len() > MIN_ROWS_PER_NEIGHBOUR * size;
+        if !(suits_kernel && are_many)
+            || violation.gap >= MAX_NEARBY_GAP
+            || self.count.is_multiple_of(SCATTERED_PERIOD)
+        {
+            return Ok(None);
+        }
+        neighbours(state, &self.updates, violation, violation.pair()[self.count % 2], size)
     }
 
     /// The estimated cycles to fill the blocks of a working set of `rows` rows, and to take `steps` pair steps on them.

@@ -101,7 +101,7 @@ impl<'a, T: Real> Updates<'a, T> {
         let samples = support.is_empty() && !(matrix.is_expensive() && all_fit::<T>(rows, cache_bytes));
         let shrinking = Shrinking::new(rows, if samples { SAMPLE_ROWS } else { rows });
         let mut cache = Cache::new(rows, shrinking.active.len(), cache_bytes);
-        // After `f32`, most rows can be shrunk at once.
+        // After clusters or `f32`, most rows can be shrunk at once.
         let is_resumed = state.iterations > 0;
         let sums = match sums {
             Some(sums) => sums,

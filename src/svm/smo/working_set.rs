@@ -9,8 +9,14 @@ use super::{
     program::GROUPS,
     shrinking::Shrinking,
     state::{State, TASK_ROWS, Violation},
+    updates::Updates,
 };
-use crate::util::{parallel::InParallel, sorting::sort_by_number};
+use crate::{
+    error::Result,
+    kernel::terms::Terms,
+    numeric::simd::Real,
+    util::{parallel::InParallel, sorting::sort_by_number},
+};
 
 /// The maximum fraction of a working set that is carried over from the previous one. Without any, the solver zigzags
 /// between two sets.
@@ -112,6 +118,30 @@ impl Selector {
         }
         set
     }
+}
+
+/// A working set of the `size` violators that are nearest to the row `centre`, and the most violating pair. It is `None` if
+/// there are no more violators than that.
+pub(super) fn neighbours<T: Real>(
+    state: &State<'_>,
+    updates: &Updates<'_, T>,
+    violation: &Violation,
+    centre: usize,
+    size: usize,
+) -> Result<Option<Vec<usize>>> {
+    let levels = violation.levels();
+    let violators =
+        Vec::from_iter(updates.active().iter().copied().filter(|&row| state.violation_of(row, levels) > 0.0));
+    if violators.len() <= size {
+        return Ok(None);
+    }
+    let values = updates.matrix.sum(&violators, Terms::computed([(centre, 1.0)]))?;
+    let mut nearest = Vec::from_iter(values.into_iter().zip(violators));
+    keep_worst(&mut nearest, size - 2);
+    let mut set = Vec::from_iter(nearest.into_iter().map(|(_, row)| row).chain(violation.pair()));
+    set.sort_unstable_by_key(|&row| (state.program.group(row), row));
+    set.dedup();
+    Ok(Some(set))
 }
 
 fn keep_worst(side: &mut Vec<Candidate>, count: usize) {

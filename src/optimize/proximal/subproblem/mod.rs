@@ -35,6 +35,8 @@ const SETTLED_FRACTION: f64 = 0.1;
 /// The stricter fraction at which descent stops if the decrease is within the tolerance, since that step may be the
 /// last.
 const LAST_SETTLED_FRACTION: f64 = 0.05;
+/// The limit on sweeps while the decrease is within the tolerance. Conjugate gradients finish such a step faster.
+const MAX_LAST_SWEEPS: usize = 120;
 /// A decrease below this fraction of the tolerance need not be computed accurately.
 const NEGLIGIBLE_DECREASE: f64 = 1e-3;
 
@@ -210,6 +212,9 @@ impl<'a> Subproblem<'a> {
                 continue;
             }
             best.clone_from(&iterate);
+            if best.decrease <= tolerance && sweeps >= MAX_LAST_SWEEPS {
+                return Ok((best, true));
+            }
             let fraction = if best.decrease <= tolerance { LAST_SETTLED_FRACTION } else { SETTLED_FRACTION };
             if gain * (sweeps / PERIOD).max(2) as f64
                 <= fraction * best.decrease.max(NEGLIGIBLE_DECREASE * tolerance)
