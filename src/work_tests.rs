@@ -87,19 +87,19 @@ fn smo_in_one_block() {
 
 #[test]
 fn smo_from_a_sample_with_shrinking() {
-    Problem::new(9000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 24_700, &[(KernelValues, 70_400_000)]);
+    Problem::new(9000, 6, 2, 1.0).takes(Svc::new().with_c(10.0), 16_300, &[(KernelValues, 40_400_000)]);
 }
 
-/// From a sample of the rows and with scattered working sets, it computes half as many values again.
+/// From a sample of the rows, and with scattered working sets, it takes far more steps.
 #[test]
 fn smo_from_clusters_with_sets_of_neighbours() {
     let model = Svc::new().with_kernel(Kernel::rbf().with_gamma(2.0)).with_c(10.0);
-    Problem::new(20_000, 6, 2, 1.0).takes(model, 0, &[(KernelValues, 0)]);
+    Problem::new(20_000, 6, 2, 1.0).takes(model, 66_400, &[(KernelValues, 347_000_000)]);
 }
 
 #[test]
 fn smo_computes_one_triangle_of_an_expensive_block() {
-    Problem::new(300, 400, 2, 1.0).takes(Svc::new(), 0, &[(KernelValues, 0)]);
+    Problem::new(300, 400, 2, 1.0).takes(Svc::new(), 329, &[(KernelValues, 50_900)]);
 }
 
 #[test]
@@ -179,23 +179,23 @@ fn newton_on_wide_sparse_rows() {
     Problem::new(1000, 3000, 4, 0.01).takes(model, 8, &[(HessianProducts, 27), (GramMatrices, 0)]);
 }
 
-/// All steps after the second only update the Hessian.
+/// Most steps only update the Hessian.
 #[test]
 fn newton_that_keeps_its_hessian() {
     let model = LinearSvc::new().with_loss(Loss::SquaredHinge).with_c(10.0);
-    Problem::new(9000, 90, 2, 1.0).takes(model, 0, &[(GramMatrices, 0)]);
+    Problem::new(9000, 90, 2, 1.0).takes(model, 9, &[(GramMatrices, 2)]);
 }
 
 #[test]
 fn logistic_ascent_on_wide_sparse_rows() {
     let model = LogisticRegression::new().with_c(3.0);
-    Problem::new(1000, 3000, 2, 0.01).takes(model, 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+    Problem::new(1000, 3000, 2, 0.01).takes(model, 8, &[(RowsRead, 13_200), (HessianProducts, 0)]);
 }
 
 #[test]
 fn softmax_ascent_on_wide_sparse_rows() {
     let model = LogisticRegression::new().with_c(3.0);
-    Problem::new(1000, 3000, 11, 0.01).takes(model, 0, &[(RowsRead, 0), (HessianProducts, 0)]);
+    Problem::new(1000, 3000, 11, 0.01).takes(model, 8, &[(RowsRead, 11_200), (HessianProducts, 0)]);
 }
 
 #[test]
@@ -234,15 +234,15 @@ fn the_augmented_lagrangian() {
 /// On all rows, Newton's method reads each over 30 times.
 #[test]
 fn the_hinge_on_the_rows_near_the_margin() {
-    Problem::new(60_000, 30, 2, 1.0).takes(LinearSvc::new(), 0, &[(RowsRead, 0)]);
+    Problem::new(60_000, 30, 2, 1.0).takes(LinearSvc::new(), 11, &[(RowsRead, 889_000)]);
 }
 
 #[test]
 fn the_squared_hinge_from_a_sample() {
     Problem::new(60_000, 30, 2, 1.0).takes(
         LinearSvc::new().with_loss(Loss::SquaredHinge),
-        0,
-        &[(RowsRead, 0)],
+        3,
+        &[(RowsRead, 570_000)],
     );
 }
 
@@ -268,10 +268,10 @@ fn dual_coordinate_ascent_beside_a_year_and_a_timestamp() {
         values[0] = 1990.0 + (row % 31) as f64;
         values[1] = 1.6e9 + 86_400.0 * (row * row % 997) as f64;
     }
-    problem.takes(LinearSvc::new(), 28, &[(RowsRead, 34_000), (HessianProducts, 0)]);
+    problem.takes(LinearSvc::new(), 24, &[(RowsRead, 26_600), (HessianProducts, 0)]);
 }
 
-/// Without momentum, it takes 591 sweeps.
+/// Without momentum, it takes hundreds of sweeps.
 #[test]
 fn dual_coordinate_ascent_with_momentum() {
     let mut problem = Problem::new(600, 6000, 2, 0.002);
@@ -279,7 +279,7 @@ fn dual_coordinate_ascent_with_momentum() {
     let first = problem.x.row(0).to_owned();
     problem.x.row_mut(1).assign(&first);
     problem.y[1] = 1 - problem.y[0];
-    problem.takes(LinearSvc::new().with_c(200.0), 89, &[(HessianProducts, 0)]);
+    problem.takes(LinearSvc::new().with_c(200.0), 66, &[(HessianProducts, 0)]);
 }
 
 /// Newton's method would need a factor of 1,000 columns at each of dozens of steps.
@@ -294,8 +294,8 @@ fn ascent_is_kept_where_it_is_projected_to_win() {
 fn ascent_soon_passes_to_newton_where_it_is_projected_to_lose() {
     Problem::new(8000, 120, 2, 1.0).takes(
         LinearSvc::new().with_c(10.0),
-        25,
-        &[(RowsRead, 353_000), (GramMatrices, 18)],
+        37,
+        &[(RowsRead, 512_000), (GramMatrices, 24)],
     );
 }
 

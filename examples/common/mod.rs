@@ -82,7 +82,7 @@ pub struct TableOptions {
     /// CSV: a column of free text (`with_text`)
     #[arg(long)]
     text: Vec<String>,
-    /// CSV: a column of dates and their format, such as %d/%m/%Y (`with_dates`)
+    /// CSV: a column of dates and their format, such as %d/%m/%Y (`with_date_format`)
     #[arg(long, num_args = 2, value_names = ["COLUMN", "FORMAT"])]
     dates: Vec<String>,
     /// CSV: leave out rows with a missing value (`Missing::DropRows`) [default: impute it]
@@ -104,7 +104,7 @@ impl TableOptions {
         }
         let mut encoder = TableEncoder::new().with_numbers(&self.numbers);
         for column_and_format in self.dates.chunks(2) {
-            encoder = encoder.with_dates(&column_and_format[..1], &column_and_format[1]);
+            encoder = encoder.with_date_format(&column_and_format[..1], &column_and_format[1]);
         }
         Ok((reader.read_records_path(file)?, encoder))
     }

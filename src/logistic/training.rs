@@ -415,7 +415,7 @@ impl Problem<'_> {
         {
             return Ok(None);
         }
-        let sample = if design.is_in_memory() {
+        let sample = if design.is_alone() {
             let rows =
                 (MAX_SAMPLE_ROWS_PER_PARAMETER * parameters).max(MIN_SAMPLE_ROWS).min(design.rows() / stride);
             Sample::by_leverage(&design.leverages(), rows as f64 / design.all_rows())

@@ -67,6 +67,8 @@ const SINGLE_STEPS: usize = 100;
 const SHORT_STEPS: usize = 2;
 /// A step counts as short if the line search cuts it to less than this fraction of the Newton step.
 const SHORT_LENGTH: f64 = 0.01;
+/// A step that is cut to less than this fraction of the Newton step is not the last.
+const MIN_LAST_LENGTH: f64 = 0.5;
 /// An ill-conditioned problem is factored at every step if that costs at most this many passes.
 const ILL_CONDITIONED_FACTOR_PASSES: f64 = 300.0;
 
@@ -482,6 +484,12 @@ impl Method for Newton {
         let dual = inner_tolerance.needs_dual(suboptimality).then(|| line.predicted_derivatives(curvatures));
         let length = line.search(-decrement, Accuracy::of(inner_tolerance.is_high_accuracy()));
         self.short_steps += usize::from(length < SHORT_LENGTH && decrement > inner_tolerance.suboptimality);
+        // A step that was cut short has met a curvature that its model lacks, so the dual point that it predicts is poor.
+        let is_premature = inner_tolerance.supplies_dual
+            && !inner_tolerance.is_high_accuracy()
+            && !is_negligible
+            && length < MIN_LAST_LENGTH;
+        let suboptimality = suboptimality.filter(|_| !is_premature || length == 0.0);
         // Where the loss flattens out ahead, the actual decrease is larger than the predicted one.
         let decrease = before - objective.value(point);
         let real_decrease = if decrease > MIN_REAL_DECREASE * before { decrease } else { 0.0 };

@@ -51,16 +51,18 @@ impl Sample {
 }
 
 impl Design<'_> {
-    /// An approximate leverage for each row: its mean square, once each column is scaled to a mean square of 1. The rows
-    /// must be in memory.
+    /// An approximate leverage for each row: its mean square, once each column is scaled to a mean square of 1. It covers
+    /// only this rank's rows.
     pub(crate) fn leverages(&self) -> Vec<f64> {
         self.monitor.count(Work::RowsRead, self.rows());
         let mut random = generator(0);
         let mut scales = vec![0.0; self.width()];
         let mut reader = self.reader();
-        for _ in 0..SCALE_ROWS {
-            let row = reader.row(random.random_range(0..self.rows()));
-            row.for_each(|column, value| scales[column] += value * value / SCALE_ROWS as f64);
+        let mut rows = Vec::from_iter((0..SCALE_ROWS).map(|_| random.random_range(0..self.rows())));
+        // Rows on disk are read fastest in order.
+        rows.sort_unstable();
+        for row in rows {
+            reader.row(row).for_each(|column, value| scales[column] += value * value / SCALE_ROWS as f64);
         }
         scales.iter_mut().for_each(|scale| *scale = (*scale * self.width() as f64).recip().min(f64::MAX));
 

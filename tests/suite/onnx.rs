@@ -141,7 +141,7 @@ fn a_model_on_records_describes_its_inputs_unasked() {
         "age,town,joined,seen,buys\n41,Ayr,2024-01-05,5/1/2024,yes\n,Bath,2024-02-01T06:00Z,9/2/2024,no";
     let records = CsvReader::new().read_records(text.as_bytes()).unwrap();
     let model =
-        Pipeline::new(TableEncoder::new().with_dates(["seen"], "%d/%m/%Y"), LogisticRegression::new());
+        Pipeline::new(TableEncoder::new().with_date_format(["seen"], "%d/%m/%Y"), LogisticRegression::new());
     let model = fitted(AnyModel::from(model), &records, records.labels().unwrap());
     let file = folder.join("records.onnx");
     save_onnx(&model, &file).unwrap();

@@ -259,13 +259,14 @@ fn one_error_lists_every_column_that_needs_a_decision() {
     assert!(message.lines().zip(remedies).all(|(line, remedy)| line.contains(remedy)), "{message}");
 
     let decided =
-        TableEncoder::new().with_numbers(["day"]).with_dates(["seen"], "%d/%m/%Y").with_text("name");
+        TableEncoder::new().with_numbers(["day"]).with_date_format(["seen"], "%d/%m/%Y").with_text("name");
     let mut decided =
         decided.without_columns(["price"]).without_columns(["size"]).with_categorical(["kind", "size"]);
     decided.fit(&records).unwrap();
     assert_eq!(decided.output_names(&[]).unwrap()[..4], ["day", "seen", "kind=A", "kind=a"]);
     assert_fails(decided.clone().without_columns(["prize"]).fit(&records), "no column \"prize\"");
-    assert_fails(decided.with_dates(["seen"], "%d/%q").fit(&records), "the format of the dates");
+    assert_fails(decided.clone().with_dates(["seen"]).fit(&records), "seen");
+    assert_fails(decided.with_date_format(["seen"], "%d/%q").fit(&records), "the format of the dates");
 }
 
 #[test]

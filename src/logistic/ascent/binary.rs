@@ -1,6 +1,6 @@
 //! The dual variables for two classes. A row's is the probability p of its wrong class, which is kept with its log-odds t.
 
-use super::{Duals, squares};
+use super::duals::{Duals, squares};
 use crate::{
     logistic::loss::LogLoss,
     numeric::simd::{dispatch, prefetch},

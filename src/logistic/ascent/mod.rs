@@ -5,19 +5,20 @@
 //! Lagrangian with the penalty parameter ρ enforces, as in the ascent of the linear SVM.
 
 mod binary;
+mod duals;
 mod softmax;
 
 use rand::seq::SliceRandom;
 
-use self::{binary::Binary, softmax::Softmax};
+use self::{binary::Binary, duals::Duals, softmax::Softmax};
 use super::loss::LogLoss;
 use crate::{
     error::Result,
-    numeric::{cycles, vector::dot},
-    optimize::{Certificate, Design, Objective, Projection},
+    numeric::{cycles, simd::PADDING},
+    optimize::{Certificate, Objective, Projection},
     progress::{Watcher, Work},
     report::{FitReport, StopReason},
-    util::random::generator,
+    util::{memory::require_memory, random::generator},
 };
 
 /// ρ as a fraction of a typical ‖x‖². It is small because ρ adds to every row's curvature, and so shortens its step.
@@ -47,23 +48,6 @@ const FIRST_TRIGGER: f64 = 2.0;
 /// After a failed certificate, the estimate of the gap must fall to at most this fraction before the next.
 const RETRY_FRACTION: f64 = 0.5;
 
-/// The dual variables of all rows, and the weights that follow from them.
-trait Duals {
-    /// Maximises the dual over each of the `rows` in turn, and writes the term that each had in the duality gap to `gaps`.
-    fn visit(&mut self, rows: &[usize], gaps: &mut [f64]);
-
-    /// Moves the intercepts against the imbalance. Returns the term that the imbalance has in the duality gap.
-    fn end_sweep(&mut self) -> f64;
-
-    /// The loss of all rows if their scores agreed with their dual variables.
-    fn loss(&self) -> f64;
-
-    fn theta(&self) -> Vec<f64>;
-
-    /// The loss derivatives that the dual variables stand for.
-    fn derivatives(&self) -> Vec<f64>;
-}
-
 /// Whether coordinate ascent should go before Newton's method.
 pub(super) fn suits(objective: &Objective<'_>, loss: &LogLoss) -> bool {
     let Objective { design, penalty, .. } = objective;
@@ -74,12 +58,18 @@ pub(super) fn suits(objective: &Objective<'_>, loss: &LogLoss) -> bool {
     };
     penalty.ridge == 1.0
         && penalty.lasso == 0.0
+        && loss.offsets.is_empty()
         && design.is_sparse()
         && design.is_in_memory()
         && design.is_wide()
         && design.shift().is_empty()
         && is_well_conditioned()
         && !design.has_outliers(MAX_OUTLIER)
+        && require_memory(
+            "the fit",
+            design.working_memory(loss.classes) + PADDING * (design.rows() + design.size()),
+        )
+        .is_ok()
 }
 
 /// Runs coordinate ascent from weights of 0, until it converges or Newton's method is projected to be faster. An iteration is
@@ -154,14 +144,4 @@ fn worst_rows(rows: &[usize], gaps: &[f64]) -> Vec<usize> {
     let mut all = Vec::from_iter(gaps.iter().zip(rows).map(|(&gap, &row)| (gap, row)));
     let (worst, ..) = all.select_nth_unstable_by(rows.len() / ROWS_PER_REVISITED, |a, b| b.0.total_cmp(&a.0));
     worst.iter().map(|&(_, row)| row).collect()
-}
-
-/// ‖x‖² of each row.
-fn squares(design: &Design<'_>) -> Vec<f64> {
-    let mut reader = design.reader();
-    let square = |row| {
-        let values = reader.row(row).values;
-        dot(values, values)
-    };
-    (0..design.rows()).map(square).collect()
 }

@@ -1,7 +1,7 @@
 //! The dual variables for more than two classes, in `f32` with the classes across the SIMD lanes. A row's is a distribution
 //! p, which is kept with its logarithms t.
 
-use super::{Duals, squares};
+use super::duals::{Duals, squares};
 use crate::{
     logistic::loss::LogLoss,
     numeric::{

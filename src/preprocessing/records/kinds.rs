@@ -80,7 +80,7 @@ pub(super) fn kind_of(records: &Records, index: usize) -> Result<Kind> {
         Content::Mixed => "correct it, name it in the reader's `with_missing_words`",
         Content::Text(TextKind::Quantities) => "save the column as plain numbers",
         Content::Text(TextKind::Dates) => {
-            "give its format with `with_dates`, as in `with_dates([name], \"%d/%m/%Y\")`"
+            "`with_dates` takes only ISO 8601, so give its format, as in `with_date_format([name], \"%d/%m/%Y\")`"
         }
         Content::Text(TextKind::Names | TextKind::FreeText) => "count its words with `with_text`",
     };

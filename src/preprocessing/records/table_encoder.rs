@@ -34,7 +34,7 @@ const MAX_DENSE_COLUMNS_PER_VALUE: usize = 4;
 /// | Column | Features |
 /// |---|---|
 /// | Numbers | Standardised. A missing value gets the median, and an indicator column |
-/// | ISO 8601 dates, or [other dates](Self::with_dates) | Days since 1970, and then as for numbers |
+/// | ISO 8601 dates, or [other dates](Self::with_date_format) | Days since 1970, and then as for numbers |
 /// | Categories, and codes with leading zeros | One-hot. A missing value is a category, and an unseen one is all zeros |
 /// | [Text](Self::with_text) | TF-IDF of its words |
 /// | Row numbers and identifiers | None |
@@ -145,6 +145,13 @@ impl TableEncoder {
         self.stating(names, &Kind::Numbers)
     }
 
+    /// Takes the columns with these `names` as ISO 8601 dates, such as `2024-05-25`, with or without a time. Such columns
+    /// are usually found without it. For any other form, use [`Self::with_date_format`]. Several calls add up.
+    #[must_use]
+    pub fn with_dates(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.stating(names, &Kind::Dates(None))
+    }
+
     /// Takes the columns with these `names` as dates in the given `format`, such as `%d/%m/%Y` or `%b-%Y`. Several calls
     /// add up.
     ///
@@ -153,7 +160,7 @@ impl TableEncoder {
     /// itself. Only the year is required. A cell may lack a time that ends the format.
     #[doc(alias("parse_dates", "to_datetime", "strptime"))]
     #[must_use]
-    pub fn with_dates(self, names: impl IntoIterator<Item = impl Into<String>>, format: &str) -> Self {
+    pub fn with_date_format(self, names: impl IntoIterator<Item = impl Into<String>>, format: &str) -> Self {
         self.stating(names, &Kind::Dates(Some(format.into())))
     }
 

@@ -24,7 +24,10 @@ use crate::{
     progress::{Watcher, Work},
     report::StopReason,
     svm::hinge::Loss,
-    util::random::{Generator, generator},
+    util::{
+        memory::require_memory,
+        random::{Generator, generator},
+    },
 };
 
 /// The first value of ρ, the weight on the squared imbalance, as a fraction of a typical ‖x‖². It is small because ρ
@@ -84,6 +87,10 @@ pub(super) fn ascend(
     }
     if !ascent.rho.is_finite() {
         return Err(Error::Overflow { what: "the objective" });
+    }
+    if design.is_in_memory() {
+        require_memory("the fit", design.working_memory(1) + 2 * design.rows())?;
+        ascent.gains = Some(Vec::with_capacity(design.rows()));
     }
     let mut active: Vec<usize> = (0..problem.rows()).collect();
     let mut trigger = FIRST_TRIGGER;
@@ -163,8 +170,8 @@ struct Ascent<'a> {
     /// The sum of the rows' conjugates, if the ascent started from α = 0.
     conjugates: f64,
     momentum: Option<Momentum>,
-    /// Each row that the last visit moved, after what its step gained.
-    gains: Vec<(f64, usize)>,
+    /// If rows are to be revisited, each that the last visit moved, after what its step gained.
+    gains: Option<Vec<(f64, usize)>>,
     large_columns: LargeScaleColumns,
     /// An estimate, from the last sweep, of how far margins may still move. A row whose α did not change is shrunk if
     /// its margin is further than this from 1.
@@ -193,7 +200,7 @@ impl<'a> Ascent<'a> {
             imbalance: 0.0,
             conjugates: 0.0,
             momentum: None,
-            gains: Vec::new(),
+            gains: None,
             large_columns: LargeScaleColumns::default(),
             shrinking_threshold: f64::INFINITY,
             random: generator(0),
@@ -247,10 +254,11 @@ impl<'a> Ascent<'a> {
 
     /// Visits again the `count` rows whose last steps gained most.
     fn revisit(&mut self, count: usize) {
-        if count < self.gains.len() {
-            self.gains.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
+        let Some(gains) = &mut self.gains else { return };
+        if count < gains.len() {
+            gains.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
         }
-        let mut rows = Vec::from_iter(self.gains.iter().take(count).map(|&(_, row)| row));
+        let mut rows = Vec::from_iter(gains.iter().take(count).map(|&(_, row)| row));
         for _ in 0..REVISITS {
             self.visit(self.problem.design, None, &mut rows, SweepStats::default());
         }
@@ -294,7 +302,7 @@ impl<'a> Ascent<'a> {
         let TwoClass { signs, costs, loss, .. } = self.problem;
         design.monitor.count(Work::RowsRead, active.len());
         active.shuffle(&mut self.random);
-        self.gains.clear();
+        self.gains.iter_mut().for_each(Vec::clear);
         let index_of = |position: usize| indices.map_or(position, |indices| indices[position]);
         let mut reader = design.reader();
         let Self { rho, shrinking_threshold, mut imbalance, mut conjugates, .. } = *self;
@@ -338,7 +346,9 @@ impl<'a> Ascent<'a> {
                 conjugates += loss.conjugate(new, cost) - conjugate;
                 imbalance += design.constant * change;
                 let moved = curvature * change.abs();
-                self.gains.push((moved * change.abs(), index));
+                if let Some(gains) = &mut self.gains {
+                    gains.push((moved * change.abs(), index));
+                }
                 largest_move = if moved > largest_move { moved } else { largest_move };
             }
         });

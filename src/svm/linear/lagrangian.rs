@@ -34,6 +34,10 @@ const SIGMA_BACK_OFF: f64 = 10.0;
 const FIRST_SIGMA: f64 = 1.0;
 /// The cap on α/cost for the hinge, whose α never exceeds the row's cost.
 const HINGE_CAP: f64 = 1.0;
+/// The limit on sweeps that polish a dual point, for when the free rows are so few that more would be affordable.
+const POLISH_SWEEPS: usize = 30;
+/// The limit on sweeps of polishing if the multipliers start near their optimum, and so leave less to correct.
+const RESUMED_POLISH_SWEEPS: usize = 8;
 /// The limit on rounds. A duality gap that is still open by then is not going to close.
 const MAX_ROUNDS: usize = 80;
 /// The tolerance of the first round. It is loose because the multipliers are still far from their optimum.
@@ -85,7 +89,12 @@ pub(super) fn resume_hinge(
 ) -> Result<Solution> {
     let mut smoothed = Smoothed::new(problem, sigma.clamp(FIRST_SIGMA, MAX_SIGMA), HINGE_CAP);
     smoothed.alpha = alpha;
-    Lagrangian { tolerance: RESUMED_TOLERANCE, ..Lagrangian::new(smoothed, theta) }.solve(goal, watcher)
+    Lagrangian {
+        tolerance: RESUMED_TOLERANCE,
+        polish_sweeps: RESUMED_POLISH_SWEEPS,
+        ..Lagrangian::new(smoothed, theta)
+    }
+    .solve(goal, watcher)
 }
 
 fn squared_hinge(
@@ -176,6 +185,7 @@ struct Lagrangian<'a> {
     inner: Inner,
     run: Run,
     round: usize,
+    polish_sweeps: usize,
     /// The tolerance of this round.
     tolerance: f64,
     /// The gap at the end of the last round.
@@ -194,6 +204,7 @@ impl<'a> Lagrangian<'a> {
             run: Run::new(&smoothed.objective(), theta),
             smoothed,
             round: 0,
+            polish_sweeps: POLISH_SWEEPS,
             tolerance: FIRST_TOLERANCE,
             last_gap: 1.0,
             best,
@@ -274,7 +285,8 @@ impl<'a> Lagrangian<'a> {
             best = self.better(best, || predicted)?;
         }
         if polishes {
-            best = self.better(best, || polished_derivatives(self.problem, &self.run.point))?;
+            best = self
+                .better(best, || polished_derivatives(self.problem, &self.run.point, self.polish_sweeps))?;
         }
         // Polishing disturbs Σ αᵢyᵢ = 0. Late in a difficult fit, that loses more than polishing gains.
         if !polishes || self.run.failures > 0 {

@@ -10,18 +10,17 @@ const POLISHED_ROWS: usize = 8000;
 const MAX_COPIED_ENTRIES: f64 = 1e6;
 /// Polishing reads at most as many rows as this many passes over the whole problem, so that it stays cheap.
 const PASSES: usize = 2;
-/// The limit on sweeps of polishing, for when the free rows are so few that [`PASSES`] would allow more.
-const MAX_SWEEPS: usize = 8;
 
-/// The loss derivatives of `point`, with those of a sample of the free rows improved by coordinate ascent.
-pub(super) fn polished_derivatives(problem: TwoClass<'_>, point: &Point) -> Vec<f64> {
+/// The loss derivatives of `point`, with those of a sample of the free rows improved by up to `max_sweeps` of
+/// coordinate ascent.
+pub(super) fn polished_derivatives(problem: TwoClass<'_>, point: &Point, max_sweeps: usize) -> Vec<f64> {
     let TwoClass { design, signs, costs, .. } = problem;
     let rows = chosen_rows(problem, point);
     let sums: Vec<f64> = design.transposed(&point.derivatives).iter().map(|sum| -sum).collect();
     let data_of = |row: usize| [signs[row], costs[row], point.derivatives[row].abs()];
     let sweep = |design: &_, [signs, costs, alpha]: [Vec<f64>; 3]| {
         let few = TwoClass { design, signs: &signs, costs: &costs, ..problem };
-        let sweeps = (PASSES * problem.design.all_rows() as usize / (few.rows() + 1)).min(MAX_SWEEPS);
+        let sweeps = (PASSES * problem.design.all_rows() as usize / (few.rows() + 1)).min(max_sweeps);
         polish(few, alpha, sums, point.theta[0], sweeps)
     };
     let alpha = if design.is_in_memory() {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     error::Result,
     kernel::{function::Kind, matrix::KernelMatrix, space::Space, terms::Terms},
+    linalg::need::MemoryEstimate,
     numeric::{simd::Real, vector::evenly_spaced},
     progress::Monitor,
     util::parallel::InParallel,
@@ -22,6 +23,8 @@ const MIN_ROWS: usize = 10_000;
 const CLUSTERS: usize = 16;
 /// The KKT gap to which a cluster is solved. The other clusters change its gradients by about as much.
 const CLUSTER_GAP: f64 = 0.6;
+/// For the memory check: the numbers that the solvers of the clusters hold for each row.
+const NUMBERS_PER_ROW: usize = 40;
 /// The number of rounds of k-medoids, each on a sample of the rows.
 const ROUNDS: usize = 4;
 /// The number of rows from which the centres are found.
@@ -39,6 +42,8 @@ pub(super) fn start<T: Real>(
     if !(is_plain && is_cold) || space.len() < MIN_ROWS || matrix.is_expensive() {
         return Ok(());
     }
+    // The clusters that are being solved hold another copy of their rows.
+    MemoryEstimate::per_row(NUMBERS_PER_ROW).copies(1).require("the clusters", &space.x)?;
     let (program, clusters) = (state.program, clusters(matrix, space.len())?);
     let limits = Limits { tolerance: CLUSTER_GAP, cache_bytes: limits.cache_bytes / CLUSTERS, ..limits };
     let solve = |rows: &Vec<usize>| {
