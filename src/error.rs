@@ -285,6 +285,15 @@ impl Error {
         Self::unsupported(what, "leave the columns uncentred, or use `GaussianNb`")
     }
 
+    pub(crate) fn no_logarithm(row: usize, column: usize, value: f64) -> Self {
+        let what =
+            format!("row {row}, column {column} of the features is {value}, so ln(1 + x) is undefined");
+        Self::unsupported(
+            what,
+            "leave that column out with `Columns`, take the logarithm before centring, or use a `QuantileScaler`",
+        )
+    }
+
     pub(crate) fn no_code(column: usize, value: f64) -> Self {
         Self::unsupported(
             format!("column {column} of the encoder's input has {value}, which is no code of a category"),

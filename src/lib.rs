@@ -20,6 +20,7 @@
 //! - Pipelines and wrappers around a model: [`preprocessing`], [`calibration`], [`multiclass`] and [`threshold`].
 //! - Features from tables and documents: [`Records`], [`preprocessing::TableEncoder`] and [`text`].
 //! - Cross-validation, grid search and evaluation: [`model_selection`] and [`metrics`].
+//! - Explanations and prediction sets: [`inspection`] and [`conformal`].
 //! - Training on data that is on disk or on many machines: [`shard`].
 //! - Deployment: [`AnyModel`] holds a model of any kind, and a [`Predictor`] scores one row at a time.
 //!
@@ -38,10 +39,12 @@ mod util;
 mod any;
 pub mod calibration;
 mod classifier;
+pub mod conformal;
 pub mod datasets;
 pub mod discriminant;
 mod error;
 mod formula;
+pub mod inspection;
 #[cfg(feature = "model-files")]
 pub mod io;
 mod kernel;
@@ -139,6 +142,7 @@ const _: () = {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/data.md")]
 #[doc = include_str!("../docs/choosing.md")]
+#[doc = include_str!("../docs/explaining.md")]
 #[doc = include_str!("../docs/large.md")]
 struct Manual;
 

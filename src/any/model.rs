@@ -6,18 +6,19 @@ use crate::{
     classifier::{
         Classifier, description::display_description, fit_plan::Internal, forward::forward, samples::Samples,
     },
+    conformal::Conformal,
     discriminant::{Lda, Qda},
-    error::Result,
+    error::{Error, Result},
     formula::{Formula, Model, Outputs, Value},
     labels::classes::Label,
-    linalg::csr::check_width,
+    linalg::{csr::check_width, features::AsFeatures},
     logistic::LogisticRegression,
     model_selection::GridSearch,
     multiclass::{OneVsOne, OneVsRest},
     naive_bayes::{BernoulliNb, GaussianNb, MultinomialNb},
     neighbors::Knn,
     perceptron::Perceptron,
-    preprocessing::Pipeline,
+    preprocessing::{Pipeline, Transformer},
     report::FitReport,
     shard::Shard,
     svm::{LinearSvc, Svc},
@@ -67,6 +68,7 @@ kinds! {
         TunedThreshold(TunedThreshold<AnyModel<L>>),
         OneVsRest(OneVsRest<AnyModel<bool>, L>),
         OneVsOne(OneVsOne<AnyModel<bool>, L>),
+        Conformal(Conformal<AnyModel<L>>),
     }
     // A search is saved as its best model.
     saved_as_another_kind { GridSearch(GridSearch<AnyModel<L>>) }
@@ -91,7 +93,7 @@ macro_rules! from_wrappers {
 
 from_wrappers! {
     Calibrated<C> of L, Thresholded<C> of L, TunedThreshold<C> of L, GridSearch<C> of L,
-    OneVsRest<C, L> of bool, OneVsOne<C, L> of bool
+    OneVsRest<C, L> of bool, OneVsOne<C, L> of bool, Conformal<C> of L
 }
 
 impl<L: Label> AnyModel<L> {
@@ -110,10 +112,27 @@ impl<L: Label> AnyModel<L> {
             Self::Calibrated(wrapper) => wrapper.model().feature_count(),
             Self::Thresholded(wrapper) => wrapper.model().feature_count(),
             Self::TunedThreshold(wrapper) => wrapper.model().feature_count(),
+            Self::Conformal(wrapper) => wrapper.model().feature_count(),
             Self::OneVsRest(wrapper) => wrapper.models()?[0].feature_count(),
             Self::OneVsOne(wrapper) => wrapper.models()?[0].feature_count(),
             Self::GridSearch(search) => search.best()?.feature_count(),
             _ => expected_width(|x| self.score_features(x)),
+        }
+    }
+
+    /// The set of labels of each row of `x`, if this is a [`Conformal`] model or a pipeline that ends in one.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] for any other model, and the errors of [`Conformal::predict_sets`].
+    pub fn predict_sets(&self, x: impl AsFeatures) -> Result<Vec<Vec<L>>> {
+        match self {
+            Self::Conformal(wrapper) => wrapper.predict_sets(x),
+            Self::Pipeline(pipeline) => pipeline.model().predict_sets(pipeline.step().transform(x)?),
+            Self::GridSearch(search) => search.best()?.predict_sets(x),
+            _ => Err(Error::unsupported(
+                format!("`{}` has no prediction sets", self.kind()),
+                "wrap it in `Conformal`",
+            )),
         }
     }
 

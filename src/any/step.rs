@@ -7,14 +7,14 @@ use crate::{
         fit_plan::{Internal, StepPlan},
     },
     discriminant::Lda,
-    error::Result,
+    error::{Error, Result},
     formula::{Formula, Step, Value},
     labels::classes::Label,
     linalg::{Matrix, features::Features},
     preprocessing::{
-        Beside, CategoryColumns, Columns, FeatureSelector, Imputer, MaxAbsScaler, MinMaxScaler,
-        NumberColumns, Nystroem, OneHotEncoder, PolynomialFeatures, StandardScaler, TableEncoder, TfIdf,
-        Then, Transformer, UnitRows,
+        Beside, CategoryColumns, Columns, FeatureSelector, Imputer, Interactions, Logarithm, MaxAbsScaler,
+        MinMaxScaler, NumberColumns, Nystroem, OneHotEncoder, Pca, PolynomialFeatures, QuantileScaler,
+        Splines, StandardScaler, TableEncoder, TfIdf, Then, Transformer, UnitRows,
     },
     records::schema::CsvSchema,
     shard::Shard,
@@ -43,6 +43,10 @@ kinds! {
         FeatureSelector(FeatureSelector),
         TfIdf(TfIdf),
         Nystroem(Nystroem),
+        Logarithm(Logarithm),
+        Pca(Pca),
+        QuantileScaler(QuantileScaler),
+        Splines(Splines),
         Lda(Lda<usize>),
         TableEncoder(TableEncoder),
         NumberColumns(NumberColumns),
@@ -55,6 +59,7 @@ kinds! {
         Columns(Columns<AnyStep>),
         Then(Then<AnyStep, AnyStep>),
         Beside(Beside<AnyStep, AnyStep>),
+        Interactions(Interactions<AnyStep, AnyStep>),
     }
 }
 
@@ -73,6 +78,12 @@ impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Then<A, B>> for AnyStep {
 impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Beside<A, B>> for AnyStep {
     fn from(steps: Beside<A, B>) -> Self {
         Self::Beside(Box::new(steps.converted()))
+    }
+}
+
+impl<A: Into<AnyStep>, B: Into<AnyStep>> From<Interactions<A, B>> for AnyStep {
+    fn from(steps: Interactions<A, B>) -> Self {
+        Self::Interactions(Box::new(steps.converted()))
     }
 }
 
@@ -99,6 +110,13 @@ impl AnyStep {
             Self::Beside(steps) => match (steps.first().width()?, steps.second().width()?) {
                 (Fixed(width), _) | (_, Fixed(width)) => Fixed(width),
                 (Free(first), Free(second)) => Free(first.saturating_add(second)),
+            },
+            Self::Interactions(steps) => match (steps.first().width()?, steps.second().width()?) {
+                (Fixed(width), _) | (_, Fixed(width)) => Fixed(width),
+                (Free(_), Free(_)) => {
+                    let what = "the number of columns of interactions between two `UnitRows` is unknown";
+                    return Err(Error::unsupported(what, "choose their columns with `Columns`"));
+                }
             },
             _ => Fixed(expected_width(|x| self.transform_features(x))?),
         })

@@ -90,7 +90,6 @@ impl Description {
     }
 
     /// The names of the model's parameters, and then those of its steps.
-    #[cfg(feature = "plot")]
     pub(crate) fn parameter_names(&self) -> Vec<&str> {
         self.parameters
             .iter()

@@ -55,6 +55,7 @@ pub(crate) enum Condition {
     Finite,
     NotInfinite,
     NotNegative,
+    AboveMinusOne,
 }
 
 impl Condition {
@@ -69,6 +70,7 @@ impl Condition {
             Self::Finite => value.is_finite(),
             Self::NotInfinite => !value.is_infinite(),
             Self::NotNegative => value >= 0.0,
+            Self::AboveMinusOne => value > -1.0,
         }
     }
 }
@@ -96,6 +98,8 @@ pub(crate) enum Function {
     Tanh,
     Power(u32),
     Ln,
+    /// ln(1 + v).
+    Ln1p,
     LogSigmoid,
     /// ln(v / (1 − v)).
     Logit,

@@ -93,6 +93,36 @@ pub(crate) fn join_two(left: &impl AsFeatures, right: &impl AsFeatures) -> Resul
     Ok(joined.into())
 }
 
+/// The product of each column of `left` with each of `right`, with those of `left` varying fastest. It is sparse if either is.
+pub(crate) fn column_products(left: &Matrix, right: &Matrix) -> Result<Matrix> {
+    let (left, right) = (left.as_features(), right.as_features());
+    let width = left.ncols().saturating_mul(right.ncols());
+    check_width(width)?;
+    let is_sparse = left.is_sparse() || right.is_sparse();
+    let mut dense = step_output(if is_sparse { 0 } else { left.nrows() }, width, "use fewer columns")?;
+    let mut sparse = CsrMatrix::with_capacity(width, 0);
+    let (mut left_reader, mut right_reader) = (left.reader(), right.reader());
+    for row in 0..left.nrows() {
+        let (first, second) = (left_reader.row(row), right_reader.row(row));
+        if is_sparse {
+            sparse.reserve_row(first.values.len() * second.values.len())?;
+        }
+        for (j, b) in second.iter() {
+            for (i, a) in first.iter() {
+                if is_sparse {
+                    sparse.push(j * left.ncols() + i, a * b)
+                } else {
+                    dense[[row, j * left.ncols() + i]] = a * b
+                }
+            }
+        }
+        if is_sparse {
+            sparse.end_row();
+        }
+    }
+    Ok(if is_sparse { sparse.into() } else { dense.into() })
+}
+
 /// The number of dense columns that are gathered and sorted in one pass over the rows. Four `f64` are half a cache
 /// line.
 const BLOCK_COLUMNS: usize = 4;

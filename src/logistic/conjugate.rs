@@ -1,7 +1,8 @@
 //! The convex conjugate of the log loss, and the dual feasibility steps that the duality gap needs.
 //!
 //! A row's loss derivatives are cost · (p − the indicator of its class), for probabilities p. The conjugate is finite
-//! if and only if p is a probability distribution, and is then cost · Σ p ln p. The derivative for a wrong class is
+//! if and only if p is a probability distribution, and is then cost · Σ p ln p. An offset subtracts its product with the derivative.
+//! The derivative for a wrong class is
 //! called its *mass* below.
 
 use super::loss::LogLoss;
@@ -119,7 +120,9 @@ impl ExactLoss for LogLoss {
                     .zip(masses.chunks(k))
                     .for_each(|(term, masses)| *term += masses.iter().sum::<f64>());
             }
-            dot(costs, &terms)
+            let of_offsets =
+                if self.offsets.is_empty() { 0.0 } else { scale * dot(derivatives, &self.offsets[first..]) };
+            dot(costs, &terms) - of_offsets
         })
     }
 }
@@ -155,7 +158,7 @@ mod tests {
 
     fn loss(classes: usize) -> LogLoss {
         let (targets, costs) = (0..ROWS).map(|row| (row % classes, 0.5 + (row % 3) as f64)).unzip();
-        LogLoss { classes, targets, costs }
+        LogLoss { classes, targets, costs, offsets: Vec::new() }
     }
 
     /// Σ loss + Σ conjugate − derivatives·scores, which is never negative.

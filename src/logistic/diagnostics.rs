@@ -10,6 +10,7 @@ use super::{
     likelihood::{Likelihood, Prior},
     local_maxima::local_maxima,
     loss::LogLoss,
+    marginal_effects::MarginalEffects,
     profile,
     ratio_test::{RatioTest, TermTests},
     regression::LogisticRegression,
@@ -40,6 +41,8 @@ use crate::{
 /// The relative tolerance within which the given rows must reproduce the fit's log-likelihood to be accepted as the
 /// training rows.
 const LOSS_TOLERANCE: f64 = 1e-7;
+/// A leverage that is nearer to 1 than this is 1 but for rounding.
+const MIN_LEVERAGE_REMAINDER: f64 = 1e-10;
 
 /// A fitted [`LogisticRegression`] together with its training rows. It gives robust and clustered standard errors,
 /// profile intervals, tests of terms, residuals and leverages.
@@ -62,7 +65,7 @@ const LOSS_TOLERANCE: f64 = 1e-7;
 pub struct Diagnostics<'a> {
     rows: Rows<'a>,
     settings: Resolved,
-    options: &'a Options,
+    options: Options,
     model: &'a LinearModel,
     inference: Inference,
 }
@@ -89,7 +92,7 @@ impl<L: Label> LogisticRegression<L> {
         x: &'a impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Diagnostics<'a>> {
-        self.diagnostics_on(x.as_features(), y.as_vector(), None)
+        self.diagnostics_on(x.as_features(), y.as_vector(), None, None)
     }
 
     /// Prepares the [`Diagnostics`] of a fit with sample weights. `x`, `y` and `weights` must be those of the fit.
@@ -104,7 +107,40 @@ impl<L: Label> LogisticRegression<L> {
         y: impl AsVector<Elem = L>,
         weights: impl AsVector<Elem = f64>,
     ) -> Result<Diagnostics<'a>> {
-        self.diagnostics_on(x.as_features(), y.as_vector(), Some(weights.as_vector()))
+        self.diagnostics_on(x.as_features(), y.as_vector(), Some(weights.as_vector()), None)
+    }
+
+    /// Prepares the [`Diagnostics`] of a [fit with offsets](Self::fit_with_offsets). `x`, `y` and `offsets` must be those of
+    /// the fit.
+    ///
+    /// # Errors
+    /// The errors of [`Self::diagnostics`], and those of [`Self::fit_with_offsets`] for invalid offsets.
+    pub fn diagnostics_with_offsets<'a>(
+        &'a self,
+        x: &'a impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        offsets: impl AsVector<Elem = f64>,
+    ) -> Result<Diagnostics<'a>> {
+        self.diagnostics_on(x.as_features(), y.as_vector(), None, Some(offsets.as_vector()))
+    }
+
+    /// Prepares the [`Diagnostics`] of a fit with sample weights and offsets. All arguments must be those of the fit.
+    ///
+    /// # Errors
+    /// The errors of [`Self::diagnostics_weighted`], and those of [`Self::fit_with_offsets`] for invalid offsets.
+    pub fn diagnostics_weighted_with_offsets<'a>(
+        &'a self,
+        x: &'a impl AsFeatures,
+        y: impl AsVector<Elem = L>,
+        weights: impl AsVector<Elem = f64>,
+        offsets: impl AsVector<Elem = f64>,
+    ) -> Result<Diagnostics<'a>> {
+        self.diagnostics_on(
+            x.as_features(),
+            y.as_vector(),
+            Some(weights.as_vector()),
+            Some(offsets.as_vector()),
+        )
     }
 
     fn diagnostics_on<'a>(
@@ -112,6 +148,7 @@ impl<L: Label> LogisticRegression<L> {
         x: Features<'a>,
         y: ArrayView1<'_, L>,
         weights: Option<ArrayView1<'_, f64>>,
+        offsets: Option<ArrayView1<'_, f64>>,
     ) -> Result<Diagnostics<'a>> {
         let inference = self.weighted_inference()?;
         let fitted = self.fitted.as_ref().ok_or(Error::NotFitted)?;
@@ -121,18 +158,17 @@ impl<L: Label> LogisticRegression<L> {
         let classes = fitted.classes.clone().with_dropped(samples.classes.dropped.iter());
         let samples = samples.among(classes, "give the rows of the fit")?;
         let settings = self.settings.resolve(&samples, self.tolerance())?;
-        let mut diagnostics = Diagnostics {
-            rows: samples.rows,
-            settings,
-            options: &self.options,
-            model: &fitted.model,
-            inference,
-        };
+        let options = offsets.map_or_else(
+            || Ok(self.options.clone()),
+            |offsets| self.options.with_offsets(offsets, &samples.rows),
+        )?;
+        let mut diagnostics =
+            Diagnostics { rows: samples.rows, settings, options, model: &fitted.model, inference };
         let loss = diagnostics.at_fit(|_, point| Ok(point.loss))?;
         if (loss + diagnostics.inference.log_likelihood()).abs() > LOSS_TOLERANCE * loss {
             return Err(Error::unsupported(
                 "these are not the rows that the model was fitted on",
-                "give the training rows, with their labels and weights",
+                "give the training rows, with their labels, weights and offsets",
             ));
         }
         if diagnostics.inference.has_class_weights() {
@@ -167,6 +203,7 @@ impl Diagnostics<'_> {
             classes: rows.class_count,
             targets: rows.targets.clone(),
             costs: settings.weights.clone(),
+            offsets: options.offsets.clone(),
         };
         let objective = Objective { design, loss, penalty: Penalty::NONE };
         let point = objective.point(design.shifted(&model.theta(0..design.width())));
@@ -194,6 +231,44 @@ impl Diagnostics<'_> {
     #[doc(alias("vcovHC", "sandwich", "HC0"))]
     pub fn robust(&self) -> Result<Inference> {
         Ok(self.inference.with_covariance(self.sandwich(None)?, Errors::Robust))
+    }
+
+    /// The coefficient table with HC3 standard errors, the default of R's `vcovHC`. They are [robust](Self::robust) ones in
+    /// which each residual is divided by 1 minus its leverage, which is more accurate in small samples. A row with a weight
+    /// above 1 counts as that many rows, each with its part of the leverage.
+    ///
+    /// # Errors
+    /// [`Error::NotBinary`] for more than two classes, and [`Error::Undefined`] if a row has a leverage of 1.
+    #[doc(alias = "HC3")]
+    pub fn robust_hc3(&self) -> Result<Inference> {
+        self.require_two_classes()?;
+        let covariance = self.at_fit(|likelihood, mut point| {
+            let information = Information::new(likelihood.objective.design, &point.curvatures)?;
+            for (row, leverage) in information.leverages(&point.curvatures)?.into_iter().enumerate() {
+                let remainder = 1.0 - leverage / self.rows.weights[row].max(1.0);
+                if remainder < MIN_LEVERAGE_REMAINDER {
+                    let reason = format!("row {} has a leverage of 1; use `robust`", self.rows.origins[row]);
+                    return Err(Error::undefined("HC3", reason));
+                }
+                point.derivatives[row] /= remainder;
+            }
+            information.sandwich(&point.derivatives, &self.rows.weights, None)
+        })?;
+        Ok(self.inference.with_covariance(covariance, Errors::Hc3))
+    }
+
+    /// The average marginal effect of each column on the probability of the second class, with standard errors from
+    /// [`Self::inference`]. [`MarginalEffects`] says how the names of the columns are used.
+    ///
+    /// # Errors
+    /// [`Error::NotBinary`] for more than two classes, and [`Error::Unsupported`] if a product or a power has a factor that
+    /// is not itself a column.
+    #[doc(alias("margins", "get_margeff", "avg_slopes"))]
+    pub fn marginal_effects(&self) -> Result<MarginalEffects> {
+        self.require_two_classes()?;
+        self.at_fit(|likelihood, point| {
+            MarginalEffects::new(&self.inference, &self.rows, &likelihood.loss.with_offsets(0, &point.scores))
+        })
     }
 
     /// The coefficient table with cluster-robust standard errors, for rows that may be correlated within a cluster.
@@ -241,7 +316,7 @@ impl Diagnostics<'_> {
             let x = select_columns(&self.rows.x, &others)?;
             let rows = Rows { x: x.as_features(), ..self.rows.clone() };
             let report =
-                train(&TrainingRows::in_memory(&rows), self.settings.clone(), self.options, None)?.report;
+                train(&TrainingRows::in_memory(&rows), self.settings.clone(), &self.options, None)?.report;
             let not_converged = || {
                 Error::unsupported(
                     format!("the fit without the columns {columns:?} {report}"),
@@ -341,8 +416,9 @@ impl Diagnostics<'_> {
     /// Computes `size(margin, weight)` for each row, and negates it for the rows of the first class.
     fn residuals(&self, size: fn(f64, f64) -> f64) -> Result<Array1<f64>> {
         self.require_two_classes()?;
-        self.at_fit(|_, point| {
-            let rows = self.rows.signs(1).into_iter().zip(point.scores).zip(&self.settings.weights);
+        self.at_fit(|likelihood, point| {
+            let scores = likelihood.loss.with_offsets(0, &point.scores).into_owned();
+            let rows = self.rows.signs(1).into_iter().zip(scores).zip(&self.settings.weights);
             Ok(self.for_input_rows(rows.map(|((sign, score), &weight)| sign * size(sign * score, weight))))
         })
     }

@@ -13,8 +13,11 @@ use super::{
 use crate::{
     classifier::linear_model::LinearModel,
     error::{Error, Result, require_length},
-    labels::classes::Label,
-    numeric::distributions::{critical_value, two_sided_p},
+    labels::classes::{Label, index_among},
+    numeric::{
+        distributions::{critical_value, two_sided_p},
+        gemm::product,
+    },
     optimize::{Design, Point},
     util::print,
 };
@@ -35,6 +38,9 @@ pub(crate) struct Statistics {
     total_weight: f64,
     #[cfg_attr(feature = "serde", serde(default))]
     sketch: Sketch,
+    /// A typical change of each column: 1 for an indicator, and otherwise its standard deviation. It may be empty.
+    #[cfg_attr(feature = "serde", serde(default))]
+    typical_changes: Vec<f64>,
 }
 
 /// How a fit differs from plain maximum likelihood.
@@ -49,8 +55,20 @@ pub(super) struct Kind {
 pub(super) enum Errors {
     Model,
     Robust,
+    Hc3,
     /// Cluster-robust standard errors, with the number of clusters.
     Clustered(usize),
+}
+
+impl fmt::Display for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Model => write!(f, "model-based standard errors"),
+            Self::Robust => write!(f, "robust standard errors (HC0)"),
+            Self::Hc3 => write!(f, "robust standard errors (HC3)"),
+            Self::Clustered(count) => write!(f, "standard errors for {count} clusters"),
+        }
+    }
 }
 
 impl Statistics {
@@ -73,15 +91,27 @@ impl Statistics {
             null_loss,
             total_weight: loss.costs.iter().sum(),
             sketch: Sketch::of(design),
+            typical_changes: typical_changes(design, &loss.costs),
         })
     }
+}
+
+fn typical_changes(design: &Design<'_>, weights: &[f64]) -> Vec<f64> {
+    let total: f64 = weights.iter().sum();
+    let others = design.transposed_map(weights, |value| f64::from(value != 0.0 && value != 1.0));
+    let (sums, squares) = (design.transposed(weights), design.diagonal(weights));
+    let deviation = |at: usize| (squares[at] / total - (sums[at] / total).powi(2)).sqrt();
+    let change = |at: usize| {
+        Some(deviation(at)).filter(|deviation| others[at] > 0.0 && deviation.is_normal()).unwrap_or(1.0)
+    };
+    (1..design.size()).map(change).collect()
 }
 
 /// The coefficient table and goodness-of-fit measures of a logistic regression, like R's `summary(glm(…))`. It prints
 /// as a table.
 ///
 /// Every vector has the intercept first, if there is one, and then one entry per column. With more than two classes,
-/// the first class is the reference, as in R's `multinom`: that layout is repeated for each other class, with its
+/// the first class is the [reference](Self::with_reference_class), as in R's `multinom`: that layout is repeated for each other class, with its
 /// differences from the reference.
 ///
 /// Tests and intervals are Wald's, and sample weights count as numbers of rows. [`Diagnostics`](super::Diagnostics) has
@@ -101,12 +131,14 @@ impl Statistics {
 #[derive(Clone, Debug)]
 pub struct Inference {
     estimates: Array1<f64>,
-    has_intercept: bool,
+    pub(super) has_intercept: bool,
     column_names: Vec<String>,
-    /// The names of the classes. The first is the reference class.
-    class_names: Vec<String>,
+    /// The names of the classes, in the model's order.
+    pub(super) class_names: Vec<String>,
+    /// The index of the reference class.
+    reference: usize,
     kind: Kind,
-    errors: Errors,
+    pub(super) errors: Errors,
     statistics: Statistics,
 }
 
@@ -136,6 +168,7 @@ impl Inference {
             has_intercept,
             column_names: (0..width).map(|column| format!("x{column}")).collect(),
             class_names: classes.iter().map(name).collect(),
+            reference: 0,
             kind,
             errors: Errors::Model,
             statistics: statistics.clone(),
@@ -179,6 +212,43 @@ impl Inference {
         Ok(())
     }
 
+    /// The indices of the classes that have estimates, in their order.
+    pub(super) fn other_classes(&self) -> impl Iterator<Item = usize> {
+        (0..self.class_names.len()).filter(|&class| class != self.reference)
+    }
+
+    /// A typical change of the column of estimate `at`: 1 for an indicator, and otherwise its standard deviation.
+    #[cfg(feature = "plot")]
+    pub(crate) fn typical_change(&self, at: usize) -> f64 {
+        let first = usize::from(self.has_intercept);
+        let column = (at % (self.column_names.len() + first)).checked_sub(first);
+        column.and_then(|column| self.statistics.typical_changes.get(column).copied()).unwrap_or(1.0)
+    }
+
+    /// The same fit with `class` as the reference class, like `relevel` in R. Each other class then has the log-odds against
+    /// it.
+    ///
+    /// # Errors
+    /// [`Error::UnknownClass`] if the model has no such class.
+    #[doc(alias = "relevel")]
+    pub fn with_reference_class(self, class: impl Label) -> Result<Self> {
+        let reference = index_among(&self.class_names, print::unquoted(&format!("{class:?}")).as_str())?;
+        let (count, size) = (self.estimates.len(), self.estimates.len() / (self.class_names.len() - 1));
+        let mut change = Array2::zeros((count, count));
+        for (new, class) in (0..self.class_names.len()).filter(|&class| class != reference).enumerate() {
+            for (old, other) in self.other_classes().enumerate() {
+                let factor = f64::from(other == class) - f64::from(other == reference);
+                (0..size).for_each(|at| change[[new * size + at, old * size + at]] = factor);
+            }
+        }
+        let covariance = product(product(change.view(), self.covariance()).view(), change.t());
+        Ok(Self {
+            estimates: change.dot(&self.estimates),
+            reference,
+            ..self.with_covariance(covariance, self.errors)
+        })
+    }
+
     /// The name of each estimate. With more than two classes, each has the form `class: column`.
     pub fn names(&self) -> Vec<String> {
         let columns =
@@ -186,8 +256,8 @@ impl Inference {
         if self.class_names.len() == 2 {
             return columns().collect();
         }
-        self.class_names[1..]
-            .iter()
+        self.other_classes()
+            .map(|class| &self.class_names[class])
             .flat_map(|class| columns().map(move |column| format!("{class}: {column}")))
             .collect()
     }
@@ -266,8 +336,7 @@ impl Inference {
         self.z_values().mapv(two_sided_p)
     }
 
-    /// The lower and upper bound of each estimate's Wald confidence interval, at a `level` such as 0.95. Exponentiate
-    /// the bounds to get an interval for the odds ratio.
+    /// The lower and upper bound of each estimate's Wald confidence interval, at a `level` such as 0.95.
     ///
     /// # Errors
     /// [`Error::InvalidParameter`] if `level` is not strictly between 0 and 1.
@@ -285,6 +354,14 @@ impl Inference {
     /// The odds ratio of each estimate, which is its exponential.
     pub fn odds_ratios(&self) -> Array1<f64> {
         self.estimates.mapv(f64::exp)
+    }
+
+    /// The lower and upper bound of each odds ratio's Wald confidence interval, at a `level` such as 0.95.
+    ///
+    /// # Errors
+    /// [`Error::InvalidParameter`] if `level` is not strictly between 0 and 1.
+    pub fn odds_ratio_intervals(&self, level: f64) -> Result<Vec<(f64, f64)>> {
+        Ok(self.confidence_intervals(level)?.into_iter().map(|(low, high)| (low.exp(), high.exp())).collect())
     }
 
     /// The log-likelihood of the fit.
@@ -331,15 +408,10 @@ impl fmt::Display for Inference {
             rows.push([&[name][..], &cells, &[print::ratio(estimate.exp())]].concat());
         }
         print::table(f, 1, &rows)?;
-        match &self.class_names[..] {
-            [reference, positive] => write!(f, "\n\nlog-odds of {positive} against {reference}, ")?,
-            names => write!(f, "\n\nlog-odds of each class against {}, ", names[0])?,
-        }
-        match self.errors {
-            Errors::Model => write!(f, "with model-based standard errors")?,
-            Errors::Robust => write!(f, "with robust standard errors (HC0)")?,
-            Errors::Clustered(count) => write!(f, "with standard errors for {count} clusters")?,
-        }
+        let others =
+            if self.class_names.len() == 2 { &self.class_names[1 - self.reference] } else { "each class" };
+        write!(f, "\n\nlog-odds of {others} against {}, ", self.class_names[self.reference])?;
+        write!(f, "with {}", self.errors)?;
         if self.kind.has_class_weights {
             // With class weights, the likelihood is not a measure of fit, so it is not printed.
             return write!(f, "\n{} estimates, with class weights", self.estimates.len());

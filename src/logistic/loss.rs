@@ -1,5 +1,7 @@
 //! The logistic and the softmax loss.
 
+use std::borrow::Cow;
+
 use crate::{
     classifier::linear_model::LinearModel,
     numeric::{
@@ -15,12 +17,41 @@ pub(super) struct LogLoss {
     pub classes: usize,
     pub targets: Vec<usize>,
     pub costs: Vec<f64>,
+    /// For two classes, a fixed amount that is added to each row's score. It is empty if there is none.
+    pub offsets: Vec<f64>,
 }
 
 impl LogLoss {
     pub(super) fn select(&self, rows: &[usize]) -> Self {
         let (targets, costs) = rows.iter().map(|&row| (self.targets[row], self.costs[row])).unzip();
-        Self { classes: self.classes, targets, costs }
+        let offsets = rows.iter().filter_map(|&row| self.offsets.get(row).copied()).collect();
+        Self { classes: self.classes, targets, costs, offsets }
+    }
+
+    /// The `scores` of the rows from index `first` on, with their offsets.
+    pub(super) fn with_offsets<'a>(&self, first: usize, scores: &'a [f64]) -> Cow<'a, [f64]> {
+        if self.offsets.is_empty() {
+            return scores.into();
+        }
+        scores.iter().zip(&self.offsets[first..]).map(|(score, offset)| score + offset).collect()
+    }
+
+    /// The best intercept of a model that has only the offsets, given the `log_odds` of the second class in all rows.
+    pub(super) fn intercept_beside_offsets(&self, log_odds: f64) -> f64 {
+        /// Bisection narrows the bracket to rounding error in this many steps.
+        const BISECTIONS: usize = 60;
+        let (lowest, highest) =
+            self.offsets.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &offset| {
+                (low.min(offset), high.max(offset))
+            });
+        let (mut low, mut high) = (log_odds - highest, log_odds - lowest);
+        let [mut derivatives, mut curvatures] = [(); 2].map(|()| vec![0.0; self.offsets.len()]);
+        for _ in 0..BISECTIONS {
+            let middle = low.midpoint(high);
+            self.evaluate(0, &vec![middle; self.offsets.len()], &mut derivatives, &mut curvatures);
+            if derivatives.iter().sum::<f64>() > 0.0 { high = middle } else { low = middle }
+        }
+        low.midpoint(high)
     }
 
     #[inline(always)]
@@ -113,6 +144,7 @@ impl Loss for LogLoss {
     }
 
     fn evaluate(&self, first: usize, scores: &[f64], derivatives: &mut [f64], curvatures: &mut [f64]) -> f64 {
+        let scores = &*self.with_offsets(first, scores);
         dispatch!(|simd| match self.classes {
             2 => self.binary(simd, first, scores, derivatives, curvatures),
             _ => self.softmax(simd, first, scores, derivatives, curvatures),
@@ -136,7 +168,7 @@ mod tests {
         let monitor = Monitor::default();
         let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
         let (targets, costs) = (0..design.rows()).map(|row| (row % classes, 1.0 + (row % 4) as f64)).unzip();
-        let loss = LogLoss { classes, targets, costs };
+        let loss = LogLoss { classes, targets, costs, offsets: Vec::new() };
         let objective =
             Objective { design: &design, loss: &loss, penalty: Penalty { ridge: 0.7, lasso: 0.0 } };
         let theta: Vec<f64> = (0..5 * loss.outputs()).map(|at| (at as f64).sin() / 3.0).collect();

@@ -9,7 +9,10 @@ mod information;
 mod likelihood;
 mod local_maxima;
 mod loss;
+mod marginal_effects;
+mod offsets;
 mod path;
+mod predictions;
 mod profile;
 mod ratio_test;
 pub(crate) mod regression;
@@ -22,6 +25,7 @@ mod training;
 pub use self::{
     diagnostics::Diagnostics,
     inference::Inference,
+    marginal_effects::MarginalEffects,
     ratio_test::{RatioTest, TermTests},
     regression::LogisticRegression,
 };

@@ -92,6 +92,7 @@ impl<L> Default for LogisticRegression<L> {
             intercept: true,
             warm_start: None,
             firth: false,
+            offsets: Vec::new(),
         };
         Self { settings: Settings::default(), options, fitted: None }
     }
@@ -349,7 +350,7 @@ impl<L: Label> LogisticRegression<L> {
     }
 
     /// Stores a trained model, unless its solver stopped by itself far from the optimum.
-    fn keep(
+    pub(super) fn keep(
         &mut self,
         classes: &Classes<L>,
         Trained { model, report, statistics }: Trained,

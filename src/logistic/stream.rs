@@ -133,8 +133,12 @@ impl Stream {
 
         let history = past.history.after(samples, &past.shift)?;
         let weight = past.weight + settings.weights.iter().sum::<f64>();
-        let loss =
-            LogLoss { classes: rows.class_count, targets: rows.targets.clone(), costs: settings.weights };
+        let loss = LogLoss {
+            classes: rows.class_count,
+            targets: rows.targets.clone(),
+            costs: settings.weights,
+            offsets: Vec::new(),
+        };
         let chunk = Objective { design: &design, loss: &loss, penalty: Penalty::NONE };
         let mut ridges = vec![settings.regularization.to_c(weight).recip(); past.theta.len()];
         ridges[..k].fill(INTERCEPT_RIDGE * unit_weight(&loss.costs));

@@ -34,19 +34,24 @@ pub(super) fn outermost_terms(names: &[String]) -> Vec<Term> {
     terms.into_iter().zip(inner).filter(|(_, is_inner)| !is_inner).map(|(term, _)| term).collect()
 }
 
-/// Splits the column `name` into its variables, without their levels.
+/// Splits the column `name` into the columns whose product it is.
 ///
 /// R joins variables with a colon, but a level such as `12:30` can contain one too. So a colon is a separator only if
 /// every part has a level or is itself one of the `names`.
-fn factors_of(name: &str, names: &[String]) -> Vec<String> {
+pub(super) fn parts_of<'a>(name: &'a str, names: &[String]) -> Vec<&'a str> {
     let is_factor = |part: &str| without_level(part) != part || names.iter().any(|name| name == part);
     let separator = if !name.contains(" × ") && name.split(':').all(is_factor) { ":" } else { " × " };
-    name.split(separator).map(|factor| without_level(factor).into()).collect()
+    name.split(separator).collect()
+}
+
+/// Splits the column `name` into its variables, without their levels.
+fn factors_of(name: &str, names: &[String]) -> Vec<String> {
+    parts_of(name, names).into_iter().map(|factor| without_level(factor).into()).collect()
 }
 
 /// Strips the level from `factor`: returns the text before the first `=` that is neither in brackets nor part of a
 /// comparison.
-fn without_level(factor: &str) -> &str {
+pub(super) fn without_level(factor: &str) -> &str {
     let is_column = |text: &&str| {
         !text.ends_with(['<', '>', '!'])
             && text.matches(['(', '[']).count() <= text.matches([')', ']']).count()

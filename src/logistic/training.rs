@@ -71,6 +71,9 @@ pub(crate) struct Options {
     pub warm_start: Option<LinearModel>,
     #[cfg_attr(feature = "serde", serde(default))]
     pub firth: bool,
+    /// The offset of each row. It is set only in the copy of the options for one fit.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub offsets: Vec<f64>,
 }
 
 impl Options {
@@ -203,7 +206,12 @@ impl Trainer<'_> {
             self.span = RowSpan::of(design, penalty, k)?;
         }
         let costs = settings.costs(c, rows.is_shard());
-        let loss = LogLoss { classes: rows.class_count, targets: rows.map_classes(|class| class), costs };
+        let loss = LogLoss {
+            classes: rows.class_count,
+            targets: rows.map_classes(|class| class),
+            costs,
+            offsets: options.offsets.clone(),
+        };
         let problem = Problem { objective: Objective { design, loss: &loss, penalty }, loss: &loss };
 
         let cache_key = options.path_key().map(|key| rows.cache.key(key));
@@ -389,12 +397,18 @@ impl Problem<'_> {
         for (intercept, total) in theta.iter_mut().zip(&totals[totals.len() - k..]) {
             *intercept = design.constant * (total.ln() - totals[0].ln());
         }
+        if !self.loss.offsets.is_empty() && design.has_intercept() {
+            theta[0] = self.loss.intercept_beside_offsets(theta[0]);
+        }
         self.objective.centre(&mut theta[..k]);
         theta
     }
 
     /// The loss of the null model, which uses no features.
     fn null_loss(&self) -> f64 {
+        if !self.loss.offsets.is_empty() {
+            return self.objective.point(self.null_model()).loss;
+        }
         let totals = self.class_totals();
         let sum: f64 = totals.iter().sum();
         let design = self.objective.design;

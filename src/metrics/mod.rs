@@ -24,6 +24,7 @@ mod precision_recall;
 mod ranking;
 mod roc;
 mod tally;
+mod top_k;
 mod truth;
 
 pub use self::{
@@ -37,5 +38,6 @@ pub use self::{
     precision_recall::{PrecisionRecallCurve, average_precision},
     roc::RocCurve,
     tally::Tally,
+    top_k::top_k_accuracy,
     truth::{AsTruth, Truth},
 };

@@ -18,6 +18,7 @@ pub struct Evaluation {
     /// empty.
     pub(super) partial_values: Vec<f64>,
     converged: bool,
+    pub(super) training_fraction: f64,
     error: Option<Arc<Error>>,
     pub(super) extras: Vec<Self>,
     pub(super) training: Option<Box<Self>>,
@@ -61,6 +62,7 @@ impl Evaluation {
             values,
             partial_values,
             converged,
+            training_fraction: 1.0,
             error,
             extras: Vec::new(),
             training: None,
@@ -103,6 +105,13 @@ impl Evaluation {
         self.converged
     }
 
+    /// The fraction of each fold's training rows that was used. It is below 1 for a candidate that
+    /// [halving](super::GridSearch::with_halving) dropped early.
+    #[doc(alias = "n_resources")]
+    pub fn training_fraction(&self) -> f64 {
+        self.training_fraction
+    }
+
     /// The error of the first fold that failed.
     pub fn error(&self) -> Option<&Error> {
         self.error.as_deref()
@@ -118,6 +127,12 @@ impl Evaluation {
     #[doc(alias = "train_score")]
     pub fn training(&self) -> Option<&Self> {
         self.training.as_deref()
+    }
+
+    /// The mean as a number that is lower for a better result, or NaN after an error. It is an `f32`, so that means that differ
+    /// only by rounding are equal.
+    pub(super) fn cost(&self, higher_is_better: bool) -> f32 {
+        self.mean().map_or(f32::NAN, |mean| (if higher_is_better { -mean } else { mean } + 0.0) as f32)
     }
 
     pub(super) fn into_result(mut self) -> Result<Self> {
@@ -136,6 +151,9 @@ impl Evaluation {
     pub(super) fn warning(&self) -> String {
         match &self.error {
             Some(error) => format!("failed: {error}"),
+            None if self.training_fraction < 1.0 => {
+                format!("dropped on {:.1}% of the rows", 100.0 * self.training_fraction)
+            }
             None if self.converged => String::new(),
             None => "did not converge".into(),
         }
@@ -158,6 +176,7 @@ impl fmt::Display for Evaluation {
 }
 
 /// The result of one candidate on one fold.
+#[derive(Clone, Debug)]
 pub(super) struct Outcome {
     pub candidate: usize,
     pub fold: usize,

@@ -231,6 +231,33 @@ impl Metric {
         Self::custom("log loss", log_loss).with_higher_is_better(false).with_needs_probabilities(true)
     }
 
+    /// The Brier score, for which lower is better: the mean squared error of the probability of the positive class. With more
+    /// than two classes and none named, it is the sum of that over all classes. It needs a model with probabilities.
+    #[doc(alias = "neg_brier_score")]
+    pub fn brier() -> Self {
+        let measure = |fold: &Predictions| {
+            let probabilities = fold.probabilities()?;
+            let of_class = |class: usize| {
+                let is_class = indicators(fold.class_indices(), class);
+                metrics::brier_score(
+                    Truth::new(&is_class).with_weights(fold.weights()).with_positive(true),
+                    probabilities.column(class),
+                )
+            };
+            fold.positive().map_or(0..probabilities.ncols(), |class| class..class + 1).map(of_class).sum()
+        };
+        Self::custom("Brier score", measure).with_higher_is_better(false).with_needs_probabilities(true)
+    }
+
+    /// The fraction of rows whose true class is among the `k` with the highest scores.
+    #[doc(alias = "top_k_accuracy")]
+    pub fn top_k(k: usize) -> Self {
+        Self::custom(format!("top-{k} accuracy"), move |fold| {
+            let scores = fold.scores().clone().into_matrix();
+            metrics::top_k_accuracy(fold.truth(), &scores, Vec::from_iter(0..scores.ncols()), k)
+        })
+    }
+
     /// Names the positive class. All others are then negative.
     ///
     /// ```
@@ -281,7 +308,7 @@ impl Metric {
     }
 
     /// The name of the metric, including the default positive class if the metric depends on it.
-    pub(super) fn name_among(&self, classes: &[impl Label]) -> String {
+    pub(crate) fn name_among(&self, classes: &[impl Label]) -> String {
         match classes {
             [_, second] if self.needs_positive && self.positive.is_none() => {
                 format!("{} of {second:?}", self.name)
@@ -291,11 +318,11 @@ impl Metric {
     }
 
     /// The index of the class that is named as positive, if one is.
-    pub(super) fn positive_among(&self, classes: &[impl Label]) -> Result<Option<usize>> {
+    pub(crate) fn positive_among(&self, classes: &[impl Label]) -> Result<Option<usize>> {
         self.positive.as_ref().map(|positive| positive.find(classes)).transpose()
     }
 
-    pub(super) fn measure(&self, predictions: &Predictions, positive: Option<usize>) -> Result<f64> {
+    pub(crate) fn measure(&self, predictions: &Predictions, positive: Option<usize>) -> Result<f64> {
         let value = match positive {
             Some(class) => (self.measure)(&predictions.for_class(class)),
             None => (self.measure)(predictions),

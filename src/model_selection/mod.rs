@@ -2,10 +2,12 @@
 
 mod evaluation;
 mod fitted_folds;
+mod halving;
 mod learning_curve;
 mod metric;
 mod predictions;
 mod ranks;
+mod results;
 mod runner;
 mod search;
 mod split;

@@ -29,7 +29,7 @@ pub struct Predictions {
 impl Predictions {
     /// Predicts the `held_out` rows. With more than two classes, the probabilities of a model that has them are always
     /// computed, because a single column of its scores may not rank the rows.
-    pub(super) fn new<L: Label>(
+    pub(crate) fn new<L: Label>(
         model: &impl Classifier<L>,
         all: &Rows<'_>,
         held_out: HeldOut<'_>,

@@ -5,8 +5,9 @@
 //! values. Candidates with the same preprocessing steps reuse the fitted steps of the first such candidate, their *step
 //! source*.
 
+use std::collections::HashSet;
 use std::sync::{
-    Arc, OnceLock,
+    Arc, Mutex, OnceLock,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -30,11 +31,11 @@ use crate::{
     progress::{Callback, Monitor},
     resampling::{
         concurrent::{DEFAULT_BUDGET_MEGABYTES, low_memory_worker_count, run_concurrently, worker_count},
-        folds::Folds,
+        folds::{Fold, Folds},
         held_out::{HeldOut, in_fold, require_all_classes, with_rows},
     },
-    shard::communicator::Communicator,
-    util::sorting::sort_by_number,
+    shard::communicator::{ALONE, Communicator},
+    util::{sorting::sort_by_number, sync::lock},
 };
 
 #[derive(Clone, Debug)]
@@ -140,6 +141,17 @@ struct Job<'a> {
 /// Returns the training rows and the held-out rows of a fold, given its index.
 pub(super) type FoldRows<'a> = &'a (dyn Fn(usize) -> [Vec<usize>; 2] + Sync);
 
+/// Where an evaluation reports to.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub monitor: &'a Arc<Monitor>,
+    /// The number of fits so far.
+    pub fits: &'a AtomicUsize,
+    /// Each outcome is added here when it is known. One that is here already is not computed again.
+    pub finished: &'a Mutex<Vec<Outcome>>,
+    pub communicator: &'a Communicator<'a>,
+}
+
 /// One evaluation in progress.
 struct Evaluator<'a, L, C> {
     /// The main metric and the extra ones, each with the index of its positive class if it names one.
@@ -155,11 +167,15 @@ struct Evaluator<'a, L, C> {
     /// The memory that is still free for keeping the outputs of shared steps.
     output_bytes: Arc<AtomicUsize>,
     monitor: &'a Arc<Monitor>,
-    fits: AtomicUsize,
+    /// The outcomes so far, which start with those of an earlier, cancelled run.
+    finished: &'a Mutex<Vec<Outcome>>,
+    /// The candidate and the fold of each outcome from that run.
+    known: HashSet<(usize, usize)>,
+    fits: &'a AtomicUsize,
 }
 
 impl Runner {
-    fn budget_bytes<L>(&self, samples: &Samples<'_, L>) -> usize {
+    pub(super) fn budget_bytes<L>(&self, samples: &Samples<'_, L>) -> usize {
         self.cache_megabytes.saturating_mul(1 << 20).min(samples.rows.cache.cache_bytes.unwrap_or(usize::MAX))
     }
 
@@ -175,16 +191,15 @@ impl Runner {
         Ok(())
     }
 
-    /// Cross-validates `candidates`. Returns their results, and a cache for a final fit under the same memory budget
-    /// and progress callback.
-    pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
+    /// Divides `samples` into folds, after checking that all ranks have the same job, including the `other` settings.
+    pub(super) fn prepare<L: Label, C: Classifier<L>>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
+        other: Option<usize>,
         communicator: &Communicator<'_>,
-    ) -> Result<(Vec<Evaluation>, SearchCache<'static>)> {
+    ) -> Result<Vec<Fold>> {
         self.check_probabilities(candidates)?;
-        let samples = &*self.folds.cases(samples);
         let folds = self.folds.divide(samples)?;
         if !communicator.is_alone() {
             let held_out: Vec<_> = folds.iter().map(|fold| &fold.held_out).collect();
@@ -193,29 +208,34 @@ impl Runner {
                 communicator,
                 candidates,
                 samples,
-                &(held_out, metrics, self.measures_training),
+                &(held_out, metrics, self.measures_training, other),
             )?;
         }
-        let monitor =
-            self.monitor((candidates.len() * folds.len()).div_ceil(communicator.rank_count()), samples);
-        let fold_rows = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
-        let evaluations =
-            self.evaluate_on(candidates, samples, (folds.len(), &fold_rows), &monitor, communicator)?;
-        Ok((evaluations, SearchCache::alone(self.budget_bytes(samples), Some(monitor))))
+        Ok(folds)
+    }
+
+    /// Cross-validates one `model` on explicit folds: `folds` is their number, and `fold_rows` gives their rows.
+    pub(super) fn evaluate<L: Label, C: Classifier<L> + Clone>(
+        &self,
+        model: &C,
+        samples: &Samples<'_, L>,
+        folds: (usize, FoldRows<'_>),
+        monitor: &Arc<Monitor>,
+    ) -> Result<Evaluation> {
+        let run = Run { monitor, fits: &0.into(), finished: &Mutex::default(), communicator: &ALONE };
+        Ok(self.evaluate_all(std::slice::from_ref(model), samples, folds, run)?.remove(0))
     }
 
     /// Cross-validates `candidates` on explicit folds: `folds` is their number, and `fold_rows` gives their rows.
-    pub(super) fn evaluate_on<L: Label, C: Classifier<L> + Clone>(
+    pub(super) fn evaluate_all<L: Label, C: Classifier<L> + Clone>(
         &self,
         candidates: &[C],
         samples: &Samples<'_, L>,
         (folds, fold_rows): (usize, FoldRows<'_>),
-        monitor: &Arc<Monitor>,
-        communicator: &Communicator<'_>,
+        Run { monitor, fits, finished, communicator }: Run<'_>,
     ) -> Result<Vec<Evaluation>> {
         self.check_probabilities(candidates)?;
         let with_positive = |metric| Ok((metric, Metric::positive_among(metric, samples.classes())?));
-        let descriptions: Vec<_> = candidates.iter().map(C::describe).collect();
         let plans: Vec<_> = candidates.iter().map(|candidate| candidate.fit_plan(Internal)).collect();
         let paths = paths(&plans);
         let step_sources = step_sources(&plans, &paths);
@@ -241,22 +261,35 @@ impl Runner {
             step_sources,
             output_bytes: Arc::new((bytes / OUTPUT_BUDGET_DIVISOR).into()),
             monitor,
-            fits: 0.into(),
+            finished,
+            known: lock(finished).iter().map(|outcome| (outcome.candidate, outcome.fold)).collect(),
+            fits,
         };
         let (rank, rank_count) = (communicator.rank(), communicator.rank_count());
-        let own = run_polling_ranks(communicator, monitor, || {
+        run_polling_ranks(communicator, monitor, || {
             evaluator.run_rank_jobs(&paths, folds, rank, rank_count)
         })?;
-        let mut all = gather_outcomes(communicator, own)?;
+        let all = gather_outcomes(communicator, lock(finished).clone())?;
+        Ok(self.evaluations(candidates, samples, all, folds).into_iter().flatten().collect())
+    }
+
+    /// The result of each of `candidates`, if `all` has its outcomes on this number of `folds`.
+    pub(super) fn evaluations<L: Label>(
+        &self,
+        candidates: &[impl Classifier<L>],
+        samples: &Samples<'_, L>,
+        mut all: Vec<Outcome>,
+        folds: usize,
+    ) -> Vec<Option<Evaluation>> {
         sort_by_number(&mut all, |outcome| outcome.fold as f64);
         let mut outcomes: Vec<Vec<Outcome>> = candidates.iter().map(|_| Vec::new()).collect();
         all.into_iter().for_each(|outcome| outcomes[outcome.candidate].push(outcome));
         let names: Vec<String> = self.metrics().map(|metric| metric.name_among(samples.classes())).collect();
-        Ok(descriptions
-            .into_iter()
-            .zip(outcomes)
-            .map(|(description, outcomes)| self.evaluation(description, outcomes, &names))
-            .collect())
+        let both = candidates.iter().zip(outcomes);
+        both.map(|(candidate, own)| {
+            (own.len() == folds).then(|| self.evaluation(candidate.describe(), own, &names))
+        })
+        .collect()
     }
 
     fn metrics(&self) -> impl Iterator<Item = &Metric> {
@@ -291,8 +324,7 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
         folds: usize,
         rank: usize,
         rank_count: usize,
-    ) -> Result<Vec<Outcome>> {
-        let mut outcomes = Vec::new();
+    ) -> Result<()> {
         let mut turns = (0..rank_count).cycle();
         // Paths that reuse fitted steps run after the paths that fit those steps.
         for reuses_steps in [false, true] {
@@ -305,15 +337,14 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                     }
                 }
             }
-            let done = run_concurrently(self.budget.workers, jobs, |job| self.run(job))?;
-            outcomes.extend(done.into_iter().flatten());
+            run_concurrently(self.budget.workers, jobs, |job| self.run(job))?;
         }
-        Ok(outcomes)
+        Ok(())
     }
 
     /// Fits and evaluates the candidates of `job`. A candidate's error is recorded in its outcome. The job itself fails
     /// only on cancellation, or if the fold's rows cannot be selected.
-    fn run(&self, job: Job<'_>) -> Result<Vec<Outcome>> {
+    fn run(&self, job: Job<'_>) -> Result<()> {
         let pairwise = self.candidates[job.path[0]].is_pairwise();
         let [training, held_out] = (self.fold_rows)(job.fold);
         with_rows(self.samples, &training, &held_out, pairwise, |Samples { classes, rows }, test| {
@@ -326,8 +357,9 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                     monitor: Some(self.monitor),
                 })
             };
-            let mut outcomes = Vec::new();
-            for &candidate in job.path {
+            for &candidate in
+                job.path.iter().filter(|&&candidate| !self.known.contains(&(candidate, job.fold)))
+            {
                 let outcome = match self.fit_and_measure(candidate, job.fold, &train, parts()) {
                     Err(Error::Cancelled) => return Err(Error::Cancelled),
                     Err(error) => Outcome {
@@ -338,11 +370,11 @@ impl<'a, L: Label, C: Classifier<L> + Clone> Evaluator<'a, L, C> {
                     },
                     Ok(outcome) => outcome,
                 };
+                lock(self.finished).push(outcome);
                 let fits = self.fits.fetch_add(1, Relaxed) + 1;
                 self.monitor.watch(|watcher| watcher.report(0.0, fits, None))?;
-                outcomes.push(outcome);
             }
-            Ok(outcomes)
+            Ok(())
         })
     }
 

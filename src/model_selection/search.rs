@@ -1,8 +1,12 @@
 //! Choosing among models by cross-validation.
 
-use std::{fmt, ops::ControlFlow};
+use std::ops::ControlFlow;
 
-use super::{Evaluation, Folds, Metric, runner::Runner};
+use super::{
+    Evaluation, Folds, Metric,
+    halving::{self, Checkpoint},
+    runner::Runner,
+};
 use crate::{
     classifier::{
         Classifier, admits, description::Description, fit_plan::Internal, forward::forward, samples::Samples,
@@ -19,7 +23,7 @@ use crate::{
     report::FitReport,
     shard::communicator::{ALONE, AllReduce, Communicator, run_on_all_ranks},
     svm::{Kernel, Svc},
-    util::{print, sorting::sort_by_number},
+    util::sorting::sort_by_number,
 };
 
 /// The usual grid of SVMs with an RBF kernel, for scaled features: every combination of C = 2⁻¹, 2¹, …, 2¹¹ and γ =
@@ -62,7 +66,10 @@ pub fn rbf_grid<L: Label>() -> impl Iterator<Item = Svc<L>> {
 #[derive(Clone, Debug)]
 pub struct GridSearch<C> {
     candidates: Vec<C>,
-    runner: Runner,
+    pub(super) runner: Runner,
+    halving: Option<usize>,
+    /// What the last search had finished, if it was cancelled.
+    checkpoint: Checkpoint,
     fitted: Option<Fitted<C>>,
 }
 
@@ -77,7 +84,13 @@ impl<C> GridSearch<C> {
     /// A search over `candidates`, by default for the best accuracy on five stratified folds.
     #[doc(alias = "param_grid")]
     pub fn new(candidates: impl IntoIterator<Item = C>) -> Self {
-        Self { candidates: candidates.into_iter().collect(), runner: Runner::default(), fitted: None }
+        Self {
+            candidates: candidates.into_iter().collect(),
+            runner: Runner::default(),
+            halving: None,
+            checkpoint: Checkpoint::default(),
+            fitted: None,
+        }
     }
 
     pub(crate) fn converted<D>(self) -> GridSearch<D>
@@ -90,12 +103,62 @@ impl<C> GridSearch<C> {
             best: best.into(),
         };
         let candidates = self.candidates.into_iter().map(Into::into).collect();
-        GridSearch { candidates, runner: self.runner, fitted: self.fitted.map(convert) }
+        GridSearch {
+            candidates,
+            runner: self.runner,
+            halving: self.halving,
+            checkpoint: self.checkpoint,
+            fitted: self.fitted.map(convert),
+        }
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Runner)) -> Self {
         change(&mut self.runner);
-        Self { fitted: None, ..self }
+        Self { fitted: None, checkpoint: Checkpoint::default(), ..self }
+    }
+
+    /// Searches by successive halving, which is much faster for many candidates and many rows. All candidates are first
+    /// fitted on a small part of each fold's training rows. The best one in `factor` go on to a round with `factor` times as
+    /// many rows, until the last round uses all. A usual factor is 3, and it must be at least 2.
+    ///
+    /// A candidate that needs many rows to do well can be dropped too early. So no round has fewer than 200 rows, or 20 of
+    /// any class, and candidates that tie or fail in an early round go on.
+    ///
+    /// ```
+    /// use maxmargin::{datasets, model_selection::rbf_grid, prelude::*};
+    ///
+    /// let ((x, y), mut search) = (datasets::moons(900, 0.3, 0), GridSearch::new(rbf_grid()).with_halving(4));
+    /// search.fit(&x, &y)?;
+    /// assert!(search.results()?.iter().filter(|result| result.training_fraction() == 1.0).count() < 20);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    #[doc(alias("HalvingGridSearchCV", "HalvingRandomSearchCV"))]
+    #[must_use]
+    pub fn with_halving(self, factor: usize) -> Self {
+        Self { halving: Some(factor), ..self.changed(|_| ()) }
+    }
+
+    /// The factor of successive halving, if that is used.
+    pub fn halving(&self) -> Option<usize> {
+        self.halving
+    }
+
+    /// The candidates that a cancelled search had finished on all folds, each with its index. After a search that ran to its
+    /// end, it has all candidates.
+    ///
+    /// Call `fit` again with the same rows to go on where the search was cancelled. Any setter but
+    /// [`with_progress`](Self::with_progress) discards what was finished.
+    pub fn finished_results(&self) -> Vec<(usize, &Evaluation)> {
+        match &self.fitted {
+            Some(fitted) if self.checkpoint.results.is_empty() => fitted.results.iter().enumerate().collect(),
+            _ => self
+                .checkpoint
+                .results
+                .iter()
+                .enumerate()
+                .filter_map(|(at, result)| Some((at, result.as_ref()?)))
+                .collect(),
+        }
     }
 
     /// Sets how the rows are divided into folds. The default is five stratified folds.
@@ -135,13 +198,15 @@ impl<C> GridSearch<C> {
 
     /// Sets a callback that is called after each fit, and that cancels the remaining work by returning `Break`. During
     /// a long fit it is also called a few times a second with unchanged values, so that it can cancel that fit too.
+    /// A cancelled search keeps its [finished results](Self::finished_results), and can go on from them.
     #[doc(alias = "verbose")]
     #[must_use]
     pub fn with_progress(
-        self,
+        mut self,
         callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static,
     ) -> Self {
-        self.changed(|runner| runner.progress = Callback::new(callback))
+        self.runner.progress = Callback::new(callback);
+        Self { fitted: None, ..self }
     }
 
     /// The candidates, as they were passed to [`Self::new`].
@@ -264,8 +329,9 @@ impl<C> GridSearch<C> {
     where
         C: Classifier<L> + Clone,
     {
-        let (fitted, report) =
-            run_on_all_ranks(Some(ranks), |communicator| self.search(&samples?, communicator))?;
+        let (fitted, report) = run_on_all_ranks(Some(ranks), |communicator| {
+            self.search(&samples?, &mut Checkpoint::default(), communicator)
+        })?;
         self.fitted = Some(fitted);
         Ok(report)
     }
@@ -273,6 +339,7 @@ impl<C> GridSearch<C> {
     fn search<L: Label>(
         &self,
         samples: &Samples<'_, L>,
+        checkpoint: &mut Checkpoint,
         communicator: &Communicator<'_>,
     ) -> Result<(Fitted<C>, FitReport)>
     where
@@ -293,10 +360,18 @@ impl<C> GridSearch<C> {
             let accepts_missing = self.candidates.iter().map(|candidate| admits(candidate, &samples.rows.x));
             samples.rows.x.validate_for(!accepts_missing.collect::<Result<Vec<_>>>()?.contains(&false))?;
         }
-        let (mut results, cache) = self.runner.evaluate(&self.candidates, samples, communicator)?;
+        let (mut results, cache) = halving::evaluate(
+            &self.runner,
+            (&self.candidates, self.halving),
+            samples,
+            checkpoint,
+            communicator,
+        )?;
         let best_index = self.ranked(&results)[0];
         if results[best_index].error().is_some() {
-            results.swap_remove(0).into_result()?;
+            // The checkpoint holds the same errors.
+            *checkpoint = Checkpoint::default();
+            results.swap_remove(best_index).into_result()?;
         }
         self.require_comparable_candidates(&results, &results[best_index])?;
         let mut best = self.candidates[best_index].clone();
@@ -332,12 +407,13 @@ impl<C> GridSearch<C> {
         Ok(())
     }
 
-    fn ranked(&self, results: &[Evaluation]) -> Vec<usize> {
-        let sign = if self.metric().higher_is_better() { -1.0 } else { 1.0 };
-        // Compare as `f32`, so that means that differ only by rounding are equal.
-        let cost = |at: usize| results[at].mean().map_or(f32::NAN, |mean| (sign * mean + 0.0) as f32);
+    pub(super) fn ranked(&self, results: &[Evaluation]) -> Vec<usize> {
         let mut order: Vec<usize> = (0..results.len()).collect();
-        sort_by_number(&mut order, |&at| cost(at).into());
+        sort_by_number(&mut order, |&at| results[at].cost(self.metric().higher_is_better()).into());
+        // Means from different numbers of rows cannot be compared.
+        sort_by_number(&mut order, |&at| {
+            results[at].mean().map_or(0.0, |_| -results[at].training_fraction())
+        });
         order
     }
 }
@@ -359,7 +435,12 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         {
             return fitted.best.fit_samples(samples);
         }
-        let (fitted, report) = self.search(samples, &ALONE)?;
+        let mut checkpoint = std::mem::take(&mut self.checkpoint);
+        let searched = self.search(samples, &mut checkpoint, &ALONE);
+        if matches!(searched, Err(Error::Cancelled)) {
+            self.checkpoint = checkpoint.of(samples);
+        }
+        let (fitted, report) = searched?;
         self.fitted = Some(fitted);
         Ok(report)
     }
@@ -395,48 +476,13 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for GridSearch<C> {
         Description::new("GridSearch")
             .with_parameter("candidates", self.candidates.len() as f64)
             .with_option(format!("by {}", self.metric().name()))
+            .with_some("halving", self.halving.map(|factor| factor as f64))
     }
 }
 
 impl<C: formula::Model> formula::Model for GridSearch<C> {
     fn write(&self, formula: &mut Formula, x: Value) -> Result<Outputs> {
         self.best()?.write(formula, x)
-    }
-}
-
-/// Prints the candidates as a ranked table. A precision, as in `{search:.5}`, limits the number of rows shown.
-impl<C> fmt::Display for GridSearch<C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Ok(results) = self.results() else {
-            return write!(f, "GridSearch of {} candidates", self.candidates.len());
-        };
-        let names: Vec<String> = results.iter().map(|result| result.description.to_string()).collect();
-        let others = |result: &'_ Evaluation| {
-            result.extras().iter().chain(result.training()).map(Evaluation::summary).collect::<Vec<_>>()
-        };
-        let mut header = vec!["rank", results[0].metric_name()];
-        header.extend(results[0].extras().iter().map(Evaluation::metric_name));
-        header.extend(self.runner.measures_training.then_some("in training"));
-        header.push("candidate");
-        let mut rows: Vec<Vec<String>> = vec![header.into_iter().map(String::from).collect()];
-        for (rank, at) in
-            self.ranked(results).into_iter().take(f.precision().unwrap_or(usize::MAX)).enumerate()
-        {
-            let result = &results[at];
-            // Candidates with closures, and models from other crates, may differ in ways that their descriptions omit.
-            let has_duplicate_name = names.iter().filter(|name| **name == names[at]).count() > 1;
-            let name =
-                if has_duplicate_name { format!("{} (index {at})", names[at]) } else { names[at].clone() };
-            rows.push(
-                [
-                    vec![(rank + 1).to_string(), result.summary()],
-                    others(result),
-                    vec![name, result.warning()],
-                ]
-                .concat(),
-            );
-        }
-        print::table(f, usize::MAX, &rows)
     }
 }
 

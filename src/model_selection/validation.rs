@@ -169,11 +169,12 @@ impl CrossValidation {
         x: impl AsFeatures,
         y: impl AsVector<Elem = L>,
     ) -> Result<Evaluation> {
-        self.runner
-            .evaluate(slice::from_ref(model), &self.samples(model, &x, y)?, &ALONE)?
-            .0
-            .remove(0)
-            .into_result()
+        let samples = self.samples(model, &x, y)?;
+        let samples = &*self.folds().cases(&samples);
+        let folds = self.runner.prepare(slice::from_ref(model), samples, None, &ALONE)?;
+        let fold_rows = |fold: usize| [folds[fold].training(), folds[fold].held_out.clone()];
+        let monitor = self.runner.monitor(folds.len(), samples);
+        self.runner.evaluate(model, samples, (folds.len(), &fold_rows), &monitor)?.into_result()
     }
 
     /// The scores of each row from the copy of `model` that was not trained on it, averaged over any repeats.
@@ -333,16 +334,10 @@ impl CrossValidation {
             let training =
                 |fold: usize| subset(&samples.rows, &folds[fold].training(), fraction, self.folds().seed());
             let fold_rows = |fold: usize| [training(fold), folds[fold].held_out.clone()];
-            let mut evaluations = runner.evaluate_on(
-                slice::from_ref(model),
-                &samples,
-                (folds.len(), &fold_rows),
-                &monitor,
-                &ALONE,
-            )?;
+            let evaluation = runner.evaluate(model, &samples, (folds.len(), &fold_rows), &monitor)?;
             let rows =
                 (0..folds.len()).map(|fold| training(fold).len()).sum::<usize>() as f64 / folds.len() as f64;
-            Ok(LearningPoint { rows, evaluation: evaluations.remove(0) })
+            Ok(LearningPoint { rows, evaluation })
         };
         let mut points: Vec<LearningPoint> = fractions.iter().copied().map(point).collect::<Result<_>>()?;
         if points.iter().all(|point| point.evaluation.error().is_some())

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result, require_length},
     labels::classes::Label,
     logistic::{Inference, LogisticRegression},
-    util::sorting::sort_by_number,
+    util::{print::number, sorting::sort_by_number},
 };
 
 /// The number of curves in a path plot that get a colour and a legend entry, one for each colour of the palette. They
@@ -123,6 +123,9 @@ fn path_panel(
 
 /// Plots each named coefficient with its Wald confidence interval at a `level` such as 0.95. Intercepts are left out.
 ///
+/// So that effects can be compared whatever their units, each is that of a change by one standard deviation of its column,
+/// which the label states. For a column of 0s and 1s it is that of the change from 0 to 1.
+///
 /// ```
 /// use maxmargin::{datasets, plot, prelude::*};
 ///
@@ -139,8 +142,13 @@ fn path_panel(
 /// 312 coefficients.
 #[doc(alias("coefplot", "forest_plot"))]
 pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
-    let intervals = inference.confidence_intervals(level)?;
-    let names = inference.names();
+    let changes = Vec::from_iter((0..inference.estimates().len()).map(|at| inference.typical_change(at)));
+    let intervals = inference.confidence_intervals(level)?.into_iter().zip(&changes);
+    let intervals = Vec::from_iter(intervals.map(|((low, high), change)| (low * change, high * change)));
+    let label = |(name, &change): (String, &f64)| {
+        if change == 1.0 { name } else { format!("{name} (+{})", number(change)) }
+    };
+    let names = Vec::from_iter(inference.names().into_iter().zip(&changes).map(label));
     let shown: Vec<usize> = (0..names.len()).filter(|&at| !inference.is_intercept(at)).collect();
     if shown.len() > MAX_ROWS * MAX_PLOTS {
         return Err(Error::too_large(
@@ -159,13 +167,13 @@ pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
         panel.add("no effect", Mark::Line { width: 0.8, dash: 0.0 }, GREY, vec![zero]);
         let rows = || shown.iter().enumerate().map(|(row, &at)| (row as f64, at));
         let bars = rows().map(|(row, at)| vec![(intervals[at].0, row), (intervals[at].1, row)]).collect();
-        let name = format!("{}% interval", crate::util::print::number(100.0 * level));
+        let name = format!("{}% interval", number(100.0 * level));
         panel.add(name, Mark::Line { width: 2.2, dash: 0.0 }, colour(0), bars);
         panel.add(
             "estimate",
             Mark::Dot(0),
             colour(3),
-            vec![rows().map(|(row, at)| (inference.estimates()[at], row)).collect()],
+            vec![rows().map(|(row, at)| (inference.estimates()[at] * changes[at], row)).collect()],
         );
         Ok(Figure::of(panel))
     };

@@ -1,14 +1,14 @@
-//! Plots of ROC, precision-recall and convergence curves.
+//! Plots of ROC, precision-recall, calibration, threshold and convergence curves.
 
 use std::fmt::Display;
 
 use super::{
     Figure,
-    panel::{Axis, GREY, INK, Mark, Panel, Subject},
+    panel::{Axis, GREY, INK, Mark, Panel, Subject, colour},
 };
 use crate::{
     error::{Error, Result},
-    metrics::{OperatingPoint, PrecisionRecallCurve, RocCurve},
+    metrics::{CalibrationBin, Counts, OperatingPoint, PrecisionRecallCurve, RocCurve},
     report::FitReport,
     util::print::number,
 };
@@ -60,6 +60,74 @@ pub fn precision_recall<'a>(
         panel.add_curve(format!("{name} (AP {:.3})", curve.average_precision()), &points);
     }
     Figure::of(panel)
+}
+
+/// Plots calibration curves, given as pairs of a name and the bins from
+/// [`calibration_curve`](crate::metrics::calibration_curve). Each bin has Wilson's 95% interval, which is wide if it has few
+/// rows.
+///
+/// ```
+/// use maxmargin::{metrics::calibration_curve, plot};
+///
+/// let bins = calibration_curve([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7], 2)?;
+/// assert!(plot::calibration([("alarm", &bins)]).to_svg()?.contains("alarm"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+#[doc(alias("CalibrationDisplay", "reliability_diagram"))]
+pub fn calibration(curves: impl IntoIterator<Item = (impl Display, impl AsRef<[CalibrationBin]>)>) -> Figure {
+    /// The square of the normal quantile for a 95% interval.
+    const Z_SQUARE: f64 = 3.841_458_820_694_124;
+    let bar = |bin: &CalibrationBin| {
+        let (observed, added) = (bin.observed(), Z_SQUARE / bin.weight());
+        let half_width = (added * (observed * (1.0 - observed) + added / 4.0)).sqrt();
+        Vec::from(
+            [-half_width, half_width]
+                .map(|side| (bin.predicted(), (observed + added / 2.0 + side) / (1.0 + added))),
+        )
+    };
+    let mut panel = unit_square(Subject::Other, "Calibration", "Predicted probability", "Observed fraction");
+    for (series, (name, bins)) in curves.into_iter().enumerate() {
+        let points = Vec::from_iter(bins.as_ref().iter().map(|bin| (bin.predicted(), bin.observed())));
+        panel.add_curve(name.to_string(), &points);
+        panel.add_bars(colour(series), bins.as_ref().iter().map(bar).collect(), points);
+    }
+    panel.add("perfect", Mark::Line { width: 0.8, dash: 3.0 }, GREY, vec![vec![(0.0, 0.0), (1.0, 1.0)]]);
+    panel.add("95% interval", Mark::Line { width: 0.8, dash: 0.0 }, GREY, Vec::new());
+    Figure::of(panel)
+}
+
+/// Plots the true positive rate, the false positive rate, the precision and F1 against the threshold. The threshold has the
+/// unit of the scores from which the `curve` was made.
+///
+/// ```
+/// use maxmargin::{metrics::RocCurve, plot};
+///
+/// let curve = RocCurve::new([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7])?;
+/// assert!(plot::thresholds(&curve)?.to_svg()?.contains("precision"));
+/// # Ok::<(), maxmargin::Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::Empty`] if no score is finite.
+#[doc(alias = "DiscriminationThreshold")]
+pub fn thresholds(curve: &RocCurve) -> Result<Figure> {
+    let points = Vec::from_iter(curve.points().iter().rev().filter(|point| point.threshold().is_finite()));
+    let x = Axis::around(
+        "Threshold: a score at or above it is positive",
+        points.iter().map(|point| point.threshold()),
+    )?;
+    let mut panel = Panel::new("Rates at each threshold", x, Axis::numeric("Rate", (-0.02, 1.02)));
+    let rates: [fn(&Counts) -> Result<f64>; 4] = [Counts::tpr, Counts::fpr, Counts::precision, Counts::f1];
+    for (name, rate) in ["TPR (recall)", "FPR", "precision", "F1"].into_iter().zip(rates) {
+        let mut steps = Vec::new();
+        for (at, point) in points.iter().enumerate() {
+            // A rate holds from just above the next lower score.
+            let ends = [points[at.saturating_sub(1)].threshold(), point.threshold()];
+            steps.extend(rate(&point.counts()).into_iter().flat_map(|rate| ends.map(|end| (end, rate))));
+        }
+        panel.add_curve(name.into(), &steps);
+    }
+    Ok(Figure::of(panel))
 }
 
 /// Plots the convergence of fits, given as (name, report) pairs: the relative difference between the objective after

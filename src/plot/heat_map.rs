@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     labels::classes::Label,
     metrics::ConfusionMatrix,
-    model_selection::GridSearch,
+    model_selection::{Evaluation, GridSearch},
     util::{print, sorting::sort_by_number},
 };
 
@@ -22,13 +22,13 @@ const MAX_SIDE: usize = 200;
 const MAX_WRITTEN_SIDE: usize = 20;
 
 /// Draws a heat map with its first row at the top. `cell(row, column)` gives the intensity of the colour, from 0 to 1,
-/// and the text. `ends` labels the lightest and the darkest colour in the legend.
+/// and the text. A cell without an intensity is left white. `ends` labels the lightest and the darkest colour in the legend.
 fn heat_map(
     title: &str,
     x: Axis,
     mut y: Axis,
     ends: [String; 2],
-    cell: impl Fn(usize, usize) -> (f64, String),
+    cell: impl Fn(usize, usize) -> (Option<f64>, String),
 ) -> Result<Figure> {
     let (rows, columns) = (y.names.len(), x.names.len());
     if rows.max(columns) > MAX_SIDE {
@@ -40,13 +40,13 @@ fn heat_map(
     }
     y.range = (y.range.1, y.range.0);
     let (mut panel, shade) =
-        (Panel::new(title, x, y), |strength: f64| tint(colour(0), 0.06 + 0.94 * strength));
+        (Panel::new(title, x, y), |strength: f64| tint(colour(0), 0.12 + 0.88 * strength));
     for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
         let ((strength, text), (x, y)) = (cell(row, column), (column as f64, row as f64));
         let text = (rows.max(columns) <= MAX_WRITTEN_SIDE).then_some(text);
         panel.cells.push(Cell {
             corners: [(x - 0.5, y - 0.5), (x + 0.5, y + 0.5)],
-            colour: shade(strength),
+            colour: strength.map_or(tint(colour(0), 0.0), shade),
             text,
         });
     }
@@ -79,13 +79,14 @@ pub fn confusion_matrix<L: Label + Display>(matrix: &ConfusionMatrix<L>) -> Resu
         ["none of the class".into(), "all of the class".into()],
         |row, column| {
             let count = counts[[row, column]];
-            (if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }, print::count(count))
+            (Some(if count > 0.0 { count / counts.row(row).sum() } else { 0.0 }), print::count(count))
         },
     )
 }
 
 /// Plots a fitted search's mean metric as a heat map over the first two parameters that vary, such as C and γ. Where
-/// several candidates share a cell, the best is shown. An asterisk marks a candidate that did not converge.
+/// several candidates share a cell, the best is shown. An asterisk marks a candidate that did not converge. A cell that was
+/// not tried is blank, and one that halving dropped early says so.
 ///
 /// ```
 /// use maxmargin::{datasets, model_selection::rbf_grid, plot, prelude::*};
@@ -126,9 +127,12 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
             "print the search instead",
         ));
     };
+    let best_fraction = results[search.best_index()?].training_fraction();
+    let final_mean =
+        |result: &Evaluation| result.mean().filter(|_| result.training_fraction() == best_fraction);
     let sign = if metric.higher_is_better() { 1.0 } else { -1.0 };
     let mut signed_means: Vec<f64> =
-        results.iter().filter_map(|result| Some(sign * result.mean()?)).collect();
+        results.iter().filter_map(|result| Some(sign * final_mean(result)?)).collect();
     sort_by_number(&mut signed_means, |&signed_mean| signed_mean);
     // The colours span the better three quarters, where the differences matter.
     let (low, high) = (signed_means[signed_means.len() / 4], signed_means[signed_means.len() - 1]);
@@ -143,15 +147,16 @@ pub fn grid_search<C>(search: &GridSearch<C>) -> Result<Figure> {
             })
         };
         match here()
-            .filter_map(|result| Some((sign * result.mean()?, result.converged())))
+            .filter_map(|result| Some((sign * final_mean(result)?, result.converged())))
             .max_by(|a, b| a.0.total_cmp(&b.0))
         {
             Some((signed_mean, converged)) => {
                 let strength =
                     if signed_mean >= high { 1.0 } else { ((signed_mean - low) / (high - low)).max(0.0) };
-                (strength, format!("{:.3}{}", sign * signed_mean, if converged { "" } else { "*" }))
+                (Some(strength), format!("{:.3}{}", sign * signed_mean, if converged { "" } else { "*" }))
             }
-            None => (0.0, if here().next().is_some() { "failed" } else { "" }.into()),
+            None if here().any(|result| result.error().is_none()) => (None, "dropped".into()),
+            None => (None, if here().next().is_some() { "failed" } else { "" }.into()),
         }
     })
 }

@@ -13,7 +13,9 @@
 
 mod coefficients;
 mod curves;
+mod explanations;
 mod heat_map;
+mod layout;
 mod panel;
 mod regions;
 mod render;
@@ -24,7 +26,8 @@ use std::path::Path;
 use self::panel::Panel;
 pub use self::{
     coefficients::{coefficient_path, coefficients},
-    curves::{convergence, precision_recall, roc},
+    curves::{calibration, convergence, precision_recall, roc, thresholds},
+    explanations::{contributions, importances, partial_dependence},
     heat_map::{confusion_matrix, grid_search},
     regions::decision_regions,
     tuning::{learning_curve, validation_curve},
@@ -35,23 +38,43 @@ use crate::{
     util::atomic_file::{write_error, write_file},
 };
 
+/// The default width and height of a plot's area, in pixels.
+const DEFAULT_SIZE: (u32, u32) = (380, 380);
+/// The allowed widths and heights of a plot's area, in pixels. A smaller one has no room for its ticks.
+const SIDES: std::ops::RangeInclusive<u32> = 100..=10_000;
+
 /// One plot, or several in a grid.
 #[derive(Clone, Debug)]
 #[must_use = "a figure is drawn only by `save` or `to_svg`"]
 pub struct Figure {
     panels: Vec<Panel>,
     columns: usize,
+    /// The width and the height of each plot's area, in pixels.
+    size: (u32, u32),
 }
 
 impl Figure {
     fn of(panel: Panel) -> Self {
-        Self { panels: vec![panel], columns: 1 }
+        Self { panels: vec![panel], columns: 1, size: DEFAULT_SIZE }
     }
 
     /// Arranges the plots of `figures` in a grid, row by row, with `columns` plots in each row.
     #[doc(alias = "subplots")]
     pub fn grid(figures: impl IntoIterator<Item = Self>, columns: usize) -> Self {
-        Self { panels: figures.into_iter().flat_map(|figure| figure.panels).collect(), columns }
+        let figures = Vec::from_iter(figures);
+        let size = figures
+            .iter()
+            .map(|figure| figure.size)
+            .reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
+            .unwrap_or(DEFAULT_SIZE);
+        Self { panels: figures.into_iter().flat_map(|figure| figure.panels).collect(), columns, size }
+    }
+
+    /// Sets the `width` and the `height` of the area inside each plot's axes, in pixels from 100 to 10,000. The default is 380
+    /// for both. The image is larger by what the labels and the legend need.
+    #[doc(alias = "figsize")]
+    pub fn with_size(self, width: u32, height: u32) -> Self {
+        Self { size: (width, height), ..self }
     }
 
     fn each(mut self, change: impl FnMut(&mut Panel)) -> Self {
@@ -78,13 +101,22 @@ impl Figure {
     /// Renders the figure as SVG text.
     ///
     /// # Errors
-    /// [`Error::InvalidParameter`] if a grid has no columns, and [`Error::Empty`] if it has no plots.
+    /// [`Error::InvalidParameter`] if the size is out of range or a grid has no columns, and [`Error::Empty`] if it has no
+    /// plots.
     pub fn to_svg(&self) -> Result<String> {
         crate::error::require(self.columns > 0, "the number of columns", self.columns, "at least 1")?;
         if self.panels.is_empty() {
             return Err(Error::empty("plots"));
         }
-        render::svg(&self.panels, self.columns.min(self.panels.len()))
+        let (width, height) = self.size;
+        let expected = format!("from {} to {} pixels each way", SIDES.start(), SIDES.end());
+        crate::error::require(
+            SIDES.contains(&width) && SIDES.contains(&height),
+            "the size",
+            format_args!("{width} × {height}"),
+            &expected,
+        )?;
+        render::svg(&self.panels, self.columns.min(self.panels.len()), (width.into(), height.into()))
     }
 
     /// Writes the figure to `path` as SVG. An existing file is replaced only on success.

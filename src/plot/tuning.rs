@@ -2,7 +2,7 @@
 
 use super::{
     Figure,
-    panel::{Axis, Panel, colour},
+    panel::{Axis, GREY, Mark, Panel, colour},
 };
 use crate::{
     classifier::description::symbol,
@@ -42,6 +42,12 @@ fn metric_curves(title: &str, label: &str, mut positions: Vec<(f64, &Evaluation)
         panel.add_curve(name.to_string(), &means);
         panel.add_bars(colour(series), bars.collect(), means);
     }
+    panel.add(
+        "± one standard deviation over the folds",
+        Mark::Line { width: 0.8, dash: 0.0 },
+        GREY,
+        Vec::new(),
+    );
     Ok(Figure::of(panel))
 }
 

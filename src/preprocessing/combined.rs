@@ -1,4 +1,4 @@
-//! Steps that combine two other steps, in sequence or side by side.
+//! Steps that combine two other steps: in sequence, side by side, or by their products.
 
 use super::{
     Transformer,
@@ -10,10 +10,15 @@ use crate::{
         fit_plan::{Internal, StepPlan},
     },
     error::Result,
-    formula::{Formula, Step, Value},
+    formula::{Formula, Operation, Step, Value},
     labels::classes::Label,
-    linalg::{Matrix, columns::join_two, features::Features},
+    linalg::{
+        Matrix,
+        columns::{column_products, join_two},
+        features::Features,
+    },
     shard::Shard,
+    util::memory::require_memory,
 };
 
 /// Fits `step` by `fit_with_classes` if `classes` are given, and by `fit_features` otherwise.
@@ -116,6 +121,27 @@ pair_of_steps! {
     Beside
 }
 
+pair_of_steps! {
+    /// Two steps that get the same input, and the product of each output column of the first with each of the second, like
+    /// `a:b` in R. Create one with [`Transformer::times`], and put it [`beside`](Transformer::beside) the main effects.
+    ///
+    /// The columns are named `a × b`. For an unpenalised model, give each factor a reference level.
+    ///
+    /// ```
+    /// use maxmargin::{Records, prelude::*, preprocessing::{CategoryColumns, NumberColumns, OneHotEncoder}};
+    ///
+    /// let records = Records::new().with_numbers("age", [30.0, 40.0])?.with_strings("smokes", ["no", "yes"])?;
+    /// let age = NumberColumns::new(["age"]);
+    /// let smokes = CategoryColumns::new(["smokes"]).with_encoder(OneHotEncoder::new().with_reference_levels(true));
+    /// let mut terms = age.clone().beside(smokes.clone()).beside(age.times(smokes));
+    /// terms.fit(&records)?;
+    /// assert_eq!(terms.output_names(&[])?, ["age", "smokes=yes", "age × smokes=yes"]);
+    /// # Ok::<(), maxmargin::Error>(())
+    /// ```
+    #[doc(alias = "step_interact")]
+    Interactions
+}
+
 impl<A: Transformer + Clone, B: Transformer + Clone> Then<A, B> {
     fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
         let mut next = self.clone();
@@ -175,53 +201,82 @@ impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Then<A, B> 
     }
 }
 
-impl<A: Transformer + Clone, B: Transformer + Clone> Beside<A, B> {
-    fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
-        let mut next = self.clone();
-        fit_step(&mut next.first, x, classes, weights)?;
-        fit_step(&mut next.second, x, classes, weights)?;
-        *self = next;
-        Ok(())
-    }
+/// Implements `Transformer` for a pair of steps that get the same input. `$combine` joins their outputs, which may have
+/// missing values if `$takes_missing`. `$names` joins their names, and `$sign` stands between their descriptions.
+macro_rules! on_the_same_input {
+    ($name:ident, $combine:ident, $takes_missing:literal, $names:expr, $sign:literal) => {
+        impl<A: Transformer + Clone, B: Transformer + Clone> $name<A, B> {
+            fn learn(&mut self, x: &Features<'_>, classes: Option<&[usize]>, weights: &[f64]) -> Result<()> {
+                let mut next = self.clone();
+                fit_step(&mut next.first, x, classes, weights)?;
+                fit_step(&mut next.second, x, classes, weights)?;
+                *self = next;
+                Ok(())
+            }
+        }
+
+        impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for $name<A, B> {
+            fit_by_learning!();
+
+            fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
+                let first = transformed(&self.first, x, $takes_missing)?;
+                $combine(&first, &transformed(&self.second, x, $takes_missing)?)
+            }
+
+            fn fit_and_transform(
+                &mut self,
+                x: &Features<'_>,
+                classes: Option<&[usize]>,
+                weights: &[f64],
+                _: Internal,
+            ) -> Result<Matrix> {
+                let first = fit_transformed(&mut self.first, x, (classes, weights), $takes_missing)?;
+                $combine(&first, &fit_transformed(&mut self.second, x, (classes, weights), $takes_missing)?)
+            }
+
+            fn accepts_records(&self) -> bool {
+                self.first.accepts_records() && self.second.accepts_records()
+            }
+
+            fn accepts_missing(&self) -> bool {
+                self.first.accepts_missing() && self.second.accepts_missing()
+            }
+
+            fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
+                Ok($names([self.first.output_names(input_names)?, self.second.output_names(input_names)?]))
+            }
+
+            fn fit_plan(&self, internal: Internal) -> StepPlan {
+                let parts = [self.first.fit_plan(internal), self.second.fit_plan(internal)];
+                StepPlan::of_parts(stringify!($name), parts)
+            }
+
+            fn describe(&self) -> Description {
+                let steps = vec![self.first.describe(), self.second.describe()];
+                Description::of_steps(format!("[{} {} {}]", steps[0], $sign, steps[1]), steps)
+            }
+        }
+    };
 }
 
-impl<A: Transformer + Clone, B: Transformer + Clone> Transformer for Beside<A, B> {
-    fit_by_learning!();
+on_the_same_input!(Beside, join_two, true, |names: [Vec<String>; 2]| names.concat(), "|");
+on_the_same_input!(Interactions, column_products, false, product_names, "×");
 
-    fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-        join_two(&transformed(&self.first, x, true)?, &transformed(&self.second, x, true)?)
-    }
+fn product_names([first, second]: [Vec<String>; 2]) -> Vec<String> {
+    second.iter().flat_map(|right| first.iter().map(move |left| format!("{left} × {right}"))).collect()
+}
 
-    fn fit_and_transform(
-        &mut self,
-        x: &Features<'_>,
-        classes: Option<&[usize]>,
-        weights: &[f64],
-        _: Internal,
-    ) -> Result<Matrix> {
-        let first = fit_transformed(&mut self.first, x, (classes, weights), true)?;
-        join_two(&first, &fit_transformed(&mut self.second, x, (classes, weights), true)?)
-    }
-
-    fn accepts_records(&self) -> bool {
-        self.first.accepts_records() && self.second.accepts_records()
-    }
-
-    fn accepts_missing(&self) -> bool {
-        self.first.accepts_missing() && self.second.accepts_missing()
-    }
-
-    fn output_names(&self, input_names: &[String]) -> Result<Vec<String>> {
-        Ok([self.first.output_names(input_names)?, self.second.output_names(input_names)?].concat())
-    }
-
-    fn fit_plan(&self, internal: Internal) -> StepPlan {
-        StepPlan::of_parts("Beside", [self.first.fit_plan(internal), self.second.fit_plan(internal)])
-    }
-
-    fn describe(&self) -> Description {
-        let steps = vec![self.first.describe(), self.second.describe()];
-        Description::of_steps(format!("[{} | {}]", steps[0], steps[1]), steps)
+impl<A: Step, B: Step> Step for Interactions<A, B> {
+    fn write_step(&self, formula: &mut Formula, x: Value) -> Result<Value> {
+        let both = [self.first.write_step(formula, x)?, self.second.write_step(formula, x)?];
+        let [first, second] = both.map(|part| formula.validate_for(part, false));
+        let width = first.width.saturating_mul(second.width);
+        require_memory("the formula of a model", width.saturating_mul(4))?;
+        let factors = [
+            formula.select(first, (0..width).map(|at| at % first.width)),
+            formula.select(second, (0..width).map(|at| at / first.width)),
+        ];
+        Ok(formula.push(Operation::Product, &factors, width))
     }
 }
 

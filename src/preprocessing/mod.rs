@@ -9,17 +9,21 @@ mod columns;
 mod combined;
 mod imputer;
 mod kept_outputs;
+mod logarithm;
 mod novelty;
 mod nystroem;
 mod one_hot;
 mod output;
+mod pca;
 mod pipeline;
 mod polynomial;
 mod projection;
+mod quantile_scaler;
 mod records;
 mod relevance;
 mod scalers;
 mod selector;
+mod splines;
 mod summaries;
 mod tf_idf;
 
@@ -29,18 +33,22 @@ use dyn_clone::DynClone;
 
 pub use self::{
     columns::Columns,
-    combined::{Beside, Then},
+    combined::{Beside, Interactions, Then},
     imputer::Imputer,
+    logarithm::Logarithm,
     nystroem::Nystroem,
     one_hot::OneHotEncoder,
+    pca::Pca,
     pipeline::Pipeline,
     polynomial::PolynomialFeatures,
+    quantile_scaler::QuantileScaler,
     records::{
         columns::{CategoryColumns, NumberColumns},
         table_encoder::TableEncoder,
     },
     scalers::{MaxAbsScaler, MinMaxScaler, StandardScaler, UnitRows},
     selector::FeatureSelector,
+    splines::Splines,
     tf_idf::TfIdf,
 };
 use crate::{
@@ -64,24 +72,25 @@ use crate::{
 /// To write your own, implement [`fit_features`](Self::fit_features) and
 /// [`transform_features`](Self::transform_features). To search over steps of different types, put each in a
 /// `Box<dyn Transformer>`. A step from outside this crate cannot be an [`AnyStep`](crate::AnyStep), so a model that has
-/// one gets no [`Predictor`](crate::Predictor) and no ONNX export.
+/// one cannot be loaded as an [`AnyModel`](crate::AnyModel), and gets no [`Predictor`](crate::Predictor), no ONNX export and no
+/// [`Contributions`](crate::inspection::Contributions). It can be saved only if the step implements serde's traits.
 ///
 /// ```
 /// use maxmargin::{Features, Result, linalg::Matrix, ndarray::array, preprocessing::Transformer};
 ///
 /// #[derive(Clone, Debug)]
-/// struct Logarithm;
+/// struct CubeRoot;
 ///
-/// impl Transformer for Logarithm {
+/// impl Transformer for CubeRoot {
 ///     fn fit_features(&mut self, _: &Features<'_>, _: &[f64]) -> Result<()> {
 ///         Ok(())
 ///     }
 ///     fn transform_features(&self, x: &Features<'_>) -> Result<Matrix> {
-///         Ok(x.to_dense().mapv(f64::ln_1p).into())
+///         Ok(x.to_dense().mapv(f64::cbrt).into())
 ///     }
 /// }
 ///
-/// assert_eq!(Logarithm.fit_transform(&array![[0.0]])?.into_dense(), array![[0.0]]);
+/// assert_eq!(CubeRoot.fit_transform(&array![[8.0]])?.into_dense(), array![[2.0]]);
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[doc(alias("TransformerMixin", "FunctionTransformer"))]
@@ -329,6 +338,15 @@ pub trait Transformer: DynClone + Debug + Send + Sync {
         Self: Sized,
     {
         Beside::new(self, other)
+    }
+
+    /// The interactions of this step with `other`: both get the same input, and each output column of one is multiplied by
+    /// each of the other.
+    fn times<S: Transformer>(self, other: S) -> Interactions<Self, S>
+    where
+        Self: Sized,
+    {
+        Interactions::new(self, other)
     }
 }
 

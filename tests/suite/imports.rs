@@ -6,7 +6,7 @@ use std::{
 };
 
 /// From the bottom up. A module may use those of lower layers only.
-const LAYERS: [&[&str]; 20] = [
+const LAYERS: [&[&str]; 21] = [
     &["report"],
     &["error"],
     &["util"],
@@ -21,9 +21,10 @@ const LAYERS: [&[&str]; 20] = [
     &["kernel"],
     &["svm", "logistic", "discriminant", "naive_bayes", "neighbors", "perceptron", "metrics"],
     &["text"],
-    &["preprocessing", "calibration", "multiclass", "threshold"],
+    &["preprocessing", "calibration", "multiclass", "threshold", "conformal"],
     &["model_selection"],
     &["any"],
+    &["inspection"],
     &["io", "plot"],
     &["datasets"],
     &["work_tests"],

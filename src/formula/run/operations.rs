@@ -139,6 +139,7 @@ fn require(x: Row<'_>, condition: Condition) -> Result<()> {
     let (column, value) = (x.columns.map_or(at, |columns| columns[at] as usize), x.values[at]);
     Err(match condition {
         Condition::NotNegative => Error::negative_count(0, column, value),
+        Condition::AboveMinusOne if value.is_finite() => Error::no_logarithm(0, column, value),
         _ => Error::NonFiniteFeature { row: 0, column, value },
     })
 }
@@ -181,6 +182,7 @@ fn map(function: &Function, values: &mut [f64]) {
             simd.partial_store_f64s(rest, map_vector(simd, function, simd.partial_load_f64s(rest)));
         }),
         Function::Ln => each(values, f64::ln),
+        Function::Ln1p => each(values, f64::ln_1p),
         Function::LogSigmoid => each(values, log_sigmoid),
         Function::Logit => each(values, |p| (p / (1.0 - p)).ln()),
         Function::Above(cutoff) => each(values, |value| f64::from(value > cutoff)),

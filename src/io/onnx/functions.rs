@@ -15,6 +15,7 @@ pub(super) fn map<'g>(x: Tensor<'g>, function: &Function) -> Tensor<'g> {
         Function::Tanh => x.map("Tanh"),
         Function::Power(degree) => x.with("Pow", f64::from(degree)),
         Function::Ln => x.map("Log"),
+        Function::Ln1p => ln_1p(x),
         Function::LogSigmoid => log_sigmoid(x),
         Function::Logit => (x / (1.0 - x)).map("Log"),
         Function::Above(cutoff) => x.with("Greater", cutoff).cast(DOUBLE),

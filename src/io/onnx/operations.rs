@@ -81,6 +81,7 @@ fn violates(x: Tensor<'_>, condition: Condition) -> Tensor<'_> {
         Condition::Finite => x.is_not_finite(),
         Condition::NotInfinite => x.map("Abs").with("GreaterOrEqual", f64::INFINITY),
         Condition::NotNegative => x.with("Less", 0.0),
+        Condition::AboveMinusOne => x.with("Less", (-1f64).next_up()),
     }
 }
 

@@ -38,8 +38,12 @@ const MIN_INDEPENDENCE: f64 = 1e-9;
 /// row's mean. The proof needs a bound below 1, and quasi-separated data gives exactly 1.
 const MAX_DECREASE: f64 = 0.5;
 
-/// The objective value below which every margin must be positive: ln 2 times the smallest cost.
+/// The objective value below which every margin must be positive: ln 2 times the smallest cost. With offsets
+/// there is none, because they alone can make the loss small.
 pub(super) fn floor(loss: &LogLoss) -> f64 {
+    if !loss.offsets.is_empty() {
+        return 0.0;
+    }
     loss.costs.iter().copied().fold(f64::INFINITY, f64::min) * std::f64::consts::LN_2
 }
 
@@ -52,6 +56,16 @@ pub(super) fn check(
     watcher: &mut Watcher<'_>,
 ) -> Result<bool> {
     let margins = Margins::new(objective.design, loss);
+    // Whether the classes are separated does not depend on the offsets, but the proof by Newton steps assumes none.
+    if !loss.offsets.is_empty() {
+        let loss = &LogLoss {
+            offsets: Vec::new(),
+            targets: loss.targets.clone(),
+            costs: loss.costs.clone(),
+            ..*loss
+        };
+        return check(&Objective { loss, ..*objective }, loss, &vec![0.0; theta.len()], watcher);
+    }
     let by_newton = by_newton_steps(objective, &margins, theta, watcher);
     // The curvature of separated rows vanishes, which can make Newton's method fail with an overflow error.
     if matches!(by_newton, Ok(false) | Err(Error::Overflow { .. }))

@@ -157,7 +157,8 @@ mod tests {
             for last in [3.0, 1e10] {
                 let x = ndarray::array![[-1.0], [0.0], [0.0], [1.0], [2.0], [last]];
                 let classes = 1 + targets.iter().max().unwrap();
-                let loss = LogLoss { classes, targets: targets.into(), costs: vec![1.0; 6] };
+                let loss =
+                    LogLoss { classes, targets: targets.into(), costs: vec![1.0; 6], offsets: Vec::new() };
                 let monitor = Monitor::default();
                 let design = Design::new(x.as_features(), true, OffsetLimit::ROUNDING, &monitor);
                 let found = has_separating_direction(&Margins::new(&design, &loss));
