@@ -294,8 +294,8 @@ fn ascent_is_kept_where_it_is_projected_to_win() {
 fn ascent_soon_passes_to_newton_where_it_is_projected_to_lose() {
     Problem::new(8000, 120, 2, 1.0).takes(
         LinearSvc::new().with_c(10.0),
-        37,
-        &[(RowsRead, 512_000), (GramMatrices, 24)],
+        27,
+        &[(RowsRead, 423_000), (GramMatrices, 14)],
     );
 }
 

@@ -136,14 +136,18 @@ impl<L> ClassWeights<L> {
         Self(Factors::Balanced)
     }
 
+    /// The pairs of a label and its factor, or `None` for balanced weights.
+    pub fn given_factors(&self) -> Option<&[(L, f64)]> {
+        if let Factors::Given(given) = &self.0 { Some(given) } else { None }
+    }
+
     pub(crate) fn is_balanced(&self) -> bool {
         matches!(self.0, Factors::Balanced)
     }
 
     /// The given factors without their labels, or `None` for balanced weights.
     fn factor_list(&self) -> Option<Vec<f64>> {
-        let Factors::Given(given) = &self.0 else { return None };
-        Some(given.iter().map(|&(_, factor)| factor).collect())
+        Some(self.given_factors()?.iter().map(|&(_, factor)| factor).collect())
     }
 }
 

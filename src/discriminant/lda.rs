@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::{
-    covariance::{Shrinkage, covariance_settings},
+    covariance::{Shrinkage, covariance_settings, scatters},
     pooled::Pooled,
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
     },
     numeric::gemm::product,
     report::FitReport,
-    util::parallel::in_pool,
+    util::{memory::require_memory, parallel::in_pool},
 };
 
 /// Linear discriminant analysis: normally distributed classes with one pooled covariance. See the [module
@@ -163,6 +163,23 @@ impl<L: Label> Lda<L> {
     pub fn transform(&self, x: impl AsFeatures) -> Result<Matrix> {
         let x = x.as_features();
         x.validate().and_then(|()| self.project(&x))
+    }
+
+    /// The pooled within-class covariance of the rows `x` with the labels `y`, after this model's shrinkage. A fit does not keep
+    /// it, because it can be far larger than the model.
+    ///
+    /// # Errors
+    /// The errors of [`Self::fit`] for invalid data, and [`Error::TooLarge`](crate::Error::TooLarge) for more than 8,000 columns.
+    #[doc(alias = "covariance_")]
+    pub fn covariance_of(&self, x: impl AsFeatures, y: impl AsVector<Elem = L>) -> Result<Array2<f64>> {
+        let rows = &Samples::new(x.as_features(), y)?.rows;
+        let (mut scatters, width) = (scatters(rows, self.shrinkage)?, rows.x.ncols());
+        require_memory("the covariance", 4 * width * width + 4 * rows.len())?;
+        let (sum, divisor) =
+            scatters.try_fold((Array2::zeros((width, width)), 0.0), |(sum, divisor), scatter| {
+                scatter.map(|scatter| (sum + scatter.matrix, divisor + scatter.divisor))
+            })?;
+        Ok(sum / divisor.max(1.0))
     }
 
     pub(crate) fn project(&self, x: &Features<'_>) -> Result<Matrix> {

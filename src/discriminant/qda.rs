@@ -1,6 +1,6 @@
 //! Quadratic discriminant analysis.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, s};
 
 use super::covariance::{Scatter, Shrinkage, covariance_settings, nearly_equal, scatters};
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
     numeric::{
         aligned::Aligned,
         cholesky::{Cholesky, Poll},
+        gemm::product,
         simd::dispatch,
     },
     report::FitReport,
@@ -98,6 +99,17 @@ impl<L: Label> Qda<L> {
     fitted_state!(Fitted<L>);
     prior_settings!();
     covariance_settings!();
+
+    /// The covariance matrix of each class, after shrinkage.
+    ///
+    /// # Errors
+    /// [`Error::NotFitted`] before `fit`, and [`Error::OutOfMemory`] if the matrices cannot be allocated.
+    #[doc(alias = "covariance_")]
+    pub fn covariances(&self) -> Result<Vec<Array2<f64>>> {
+        let normals = &self.fitted()?.normals;
+        require_memory("the covariances", (normals.len() + 2) * normals[0].inverse_factor.len())?;
+        Ok(normals.iter().map(Normal::covariance).collect())
+    }
 }
 
 impl Normal {
@@ -133,6 +145,17 @@ impl Normal {
         let peak = log_prior(prior) + inverse_factor.diag().iter().map(|value| value.ln()).sum::<f64>();
         unused.iter().for_each(|&column| inverse_factor[[column, column]] = 0.0);
         Ok(Self { inverse_factor, peak })
+    }
+
+    /// LLᵀ, with L found from L⁻¹ by forward substitution. An unused column gets a variance of 0.
+    fn covariance(&self) -> Array2<f64> {
+        let mut factor = Array2::zeros(self.inverse_factor.dim());
+        for (at, row) in self.inverse_factor.outer_iter().enumerate().filter(|(at, row)| row[*at] != 0.0) {
+            let mut solved = -factor.slice(s![..at, ..]).t().dot(&row.slice(s![..at]));
+            solved[at] = 1.0;
+            factor.row_mut(at).assign(&(solved / row[at]));
+        }
+        product(factor.view(), factor.t())
     }
 }
 

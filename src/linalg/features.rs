@@ -1,6 +1,9 @@
 //! A common view of the matrix types that the crate accepts as features.
 
-use std::sync::{Arc, atomic::AtomicUsize};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
 use ndarray::{Array2, Axis};
 
@@ -14,7 +17,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     numeric::simd::{dispatch, prefetch},
-    progress::Monitor,
+    progress::{Callback, Monitor},
     util::parallel::{InParallel, for_each_row},
 };
 
@@ -34,7 +37,7 @@ pub struct Features<'a> {
     holder: Holder<'a>,
     /// The indices of the storage's rows that are in this view, or `None` for all rows.
     pub(super) rows: Option<Arc<[usize]>>,
-    /// The monitor of the grid search that passed these features to a step, so that the step can be cancelled.
+    /// The monitor that can cancel a fit on these features: the user's, or that of the search that passed them to a step.
     pub(crate) monitor: Option<Arc<Monitor>>,
     /// Set if these are exactly the training rows or the held-out rows of a fold, in a search whose candidates share
     /// a step. A selection of the rows does not inherit it.
@@ -129,11 +132,22 @@ impl<'a> Features<'a> {
         }
     }
 
+    /// Lets a fit on these features be cancelled, whatever the model. The fit calls `is_cancelled` a few times a second, from
+    /// any thread, and stops with [`Error::Cancelled`] once it is true.
+    #[must_use]
+    pub fn with_cancellation(self, is_cancelled: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        let callback =
+            Callback::new(
+                move |_| if is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
+            );
+        Self { monitor: Some(Arc::new(Monitor::new(&callback, 1, None))), ..self }
+    }
+
     pub(crate) fn with_monitor(self, monitor: &Option<Arc<Monitor>>) -> Self {
         Self { monitor: monitor.clone(), ..self }
     }
 
-    /// Fails if the search that these features are part of has been cancelled.
+    /// Fails if the work on these features has been cancelled.
     pub(crate) fn poll(&self) -> Result<()> {
         self.monitor.as_ref().map_or(Ok(()), |monitor| monitor.poll())
     }

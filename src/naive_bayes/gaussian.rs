@@ -127,6 +127,15 @@ impl<L: Label> GaussianNb<L> {
     pub fn variances(&self) -> Result<ArrayView2<'_, f64>> {
         Ok(self.fitted()?.statistics.variances.view())
     }
+
+    /// What the smoothing adds to the variance of each column, in every class.
+    ///
+    /// # Errors
+    /// [`Error::NotFitted`] before `fit`.
+    #[doc(alias = "epsilon_")]
+    pub fn added_variances(&self) -> Result<ArrayView1<'_, f64>> {
+        Ok(self.fitted()?.scorer(&self.options)?.added.view())
+    }
 }
 
 /// Updates `mean` and `variance` with the moments of other rows, which have this `fraction` of the combined weight
@@ -140,6 +149,8 @@ fn merge_moments(mean: &mut f64, variance: &mut f64, [other_mean, other_variance
 #[derive(Clone, Debug)]
 struct Scorer {
     means: Array2<f64>,
+    /// The smoothing of each column's variance.
+    added: Array1<f64>,
     /// 1/(2σ²) for each class and column, after smoothing.
     half_precision: Array2<f64>,
     /// The log-likelihood of each class at its mean.
@@ -276,6 +287,7 @@ impl Likelihood for Options {
         let at_zero = (0..totals.len()).map(at_zero).collect();
         Ok(Scorer {
             means: means.clone(),
+            added,
             half_precision,
             log_normalisers,
             layout: Layout { shift, sparse: true },

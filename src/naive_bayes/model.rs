@@ -8,7 +8,7 @@ use crate::{
     classifier::{
         priors::{IMPOSSIBLE_SCORE, Priors, log_prior},
         samples::{Rows, Samples},
-        scores::{Scores, finite_scores},
+        scores::finite_scores,
     },
     error::{Error, Result},
     formula::{Arithmetic, Formula, Outputs, Value},
@@ -123,29 +123,33 @@ impl<L: Label, S, T> Fitted<L, S, T> {
         })
     }
 
+    pub(super) fn priors(&self, given: &Priors) -> Result<Vec<f64>> {
+        self.kept_priors.as_ref().unwrap_or(given).probabilities(&self.totals)
+    }
+
     /// The log-prior of each class. A class that has had no rows yet gets [`IMPOSSIBLE_SCORE`], which outweighs any
     /// likelihood.
     fn log_priors(&self, priors: &Priors) -> Result<Vec<f64>> {
-        let probabilities = self.kept_priors.as_ref().unwrap_or(priors).probabilities(&self.totals)?;
-        Ok(probabilities
+        Ok(self
+            .priors(priors)?
             .into_iter()
             .zip(&self.totals)
             .map(|(prior, &total)| if total == 0.0 { IMPOSSIBLE_SCORE } else { log_prior(prior) })
             .collect())
     }
 
-    pub(super) fn scores(
+    pub(super) fn joint_log_likelihoods(
         &self,
         kind: &impl Likelihood<Statistics = S, Scorer = T>,
         priors: &Priors,
         x: &Features<'_>,
-    ) -> Result<Scores> {
+    ) -> Result<Array2<f64>> {
         x.check_width(self.width)?;
         let (scorer, restored) = (self.scorer(kind)?, self.constants.restore(x)?);
         require_scores(x.nrows(), self.totals.len())?;
         let mut scores = kind.log_likelihoods(scorer, &restored.features())?;
         scores += &Array1::from(self.log_priors(priors)?);
-        Ok(Scores::per_class(finite_scores(scores)?))
+        finite_scores(scores)
     }
 
     pub(super) fn write(
@@ -253,6 +257,34 @@ macro_rules! naive_bayes {
                     )
                 }
 
+                /// The total weight of the training rows of each class.
+                ///
+                /// # Errors
+                /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+                #[doc(alias = "class_count_")]
+                pub fn class_totals(&self) -> Result<&[f64]> {
+                    Ok(&self.fitted()?.totals)
+                }
+
+                /// The prior probability of each class, as the model uses it.
+                ///
+                /// # Errors
+                /// [`Error::NotFitted`](crate::Error::NotFitted) before `fit`.
+                #[doc(alias("class_prior_", "class_log_prior_"))]
+                pub fn fitted_priors(&self) -> Result<Vec<f64>> {
+                    self.fitted()?.priors(&self.priors)
+                }
+
+                /// ln p(row, class) for each row of `x`, with a column for each class.
+                ///
+                /// # Errors
+                /// The errors of [`decision_function`](Classifier::decision_function).
+                #[doc(alias = "predict_joint_log_proba")]
+                pub fn joint_log_likelihoods(&self, x: impl AsFeatures) -> Result<Array2<f64>> {
+                    let (fitted, x) = (self.fitted()?, x.as_features());
+                    x.validate().and_then(|()| fitted.joint_log_likelihoods(&self.options, &self.priors, &x))
+                }
+
                 fn learn(&mut self, samples: &Samples<'_, L>, is_incremental: bool) -> Result<FitReport> {
                     let earlier = if is_incremental { self.fitted.as_ref() } else { None };
                     self.fitted = Some(Fitted::new(&self.options, &self.priors, samples, earlier)?);
@@ -266,7 +298,9 @@ macro_rules! naive_bayes {
                 }
 
                 fn score_features(&self, x: &Features<'_>) -> Result<Scores> {
-                    self.fitted()?.scores(&self.options, &self.priors, x)
+                    self.fitted()?
+                        .joint_log_likelihoods(&self.options, &self.priors, x)
+                        .map(Scores::per_class)
                 }
 
                 fn fit_plan(

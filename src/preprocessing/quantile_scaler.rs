@@ -7,7 +7,7 @@ use crate::{
     formula::{Formula, Function, Step, Value},
     linalg::{Matrix, columns::Distribution, features::Features, need::require_copy},
     numeric::math::interpolated,
-    util::memory::require_memory,
+    util::memory::{require_memory, step_output},
 };
 
 /// A column keeps about this many of its quantiles, as in scikit-learn. Between them, the error is below the inverse of this.
@@ -17,7 +17,7 @@ const QUANTILES: f64 = 1000.0;
 /// scalers, it is not affected by outliers or skewed columns.
 ///
 /// Equal values get their middle rank, except that the minimum gets 0 and the maximum 1. Values in between are interpolated,
-/// and those beyond the training range get 0 or 1. Sparse input needs 0 to be the minimum of each column.
+/// and those beyond the training range get 0 or 1. Sparse input stays sparse if 0 is the minimum of each column.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*, preprocessing::QuantileScaler};
@@ -98,7 +98,13 @@ impl Transformer for QuantileScaler {
         require_width(x, self.fitted.as_ref().map(Vec::len))?;
         let columns = self.fitted()?;
         if x.is_sparse() && columns.iter().any(|knots| interpolated(knots, 0.0) != 0.0) {
-            return Err(Error::NeedsDense);
+            let mut out = step_output(x.nrows(), x.ncols(), "use `MaxAbsScaler`, which keeps the zeros")?;
+            let mut reader = x.reader();
+            for (row, mut out) in out.outer_iter_mut().enumerate() {
+                reader.row(row).for_each(|column, value| out[column] = value);
+                out.iter_mut().zip(columns).for_each(|(value, knots)| *value = interpolated(knots, *value));
+            }
+            return Ok(out.into());
         }
         require_copy(x)?;
         Ok(x.map_values(|column, value| interpolated(&columns[column], value)))

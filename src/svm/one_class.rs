@@ -17,6 +17,7 @@ use crate::{
         fitted::{gather::in_space, machine::Machine, model::Model},
     },
     linalg::{
+        Matrix,
         as_vector::AsVector,
         features::{AsFeatures, Features},
     },
@@ -220,7 +221,7 @@ impl OneClassSvm {
         require(max_iterations != Some(0), "the iteration limit", 0, "at least 1")?;
         let one_label = Array1::from_elem(x.nrows(), true);
         let rows = Samples::of_any_classes(x, one_label.view(), weights, false)?.rows;
-        let monitor = Monitor::new(progress, 1, None);
+        let monitor = Monitor::new(progress, 1, rows.x.monitor.clone());
         let limits =
             Limits { tolerance, max_iterations, cache_bytes: cache_megabytes.saturating_mul(1 << 20) };
         let (model, reports) = in_pool(|| {
@@ -326,6 +327,15 @@ impl OneClassSvm {
     #[doc(alias = "intercept_", alias = "offset_", alias = "rho")]
     pub fn intercept(&self) -> Result<f64> {
         Ok(self.machine()?.intercept())
+    }
+
+    /// The support vectors, one in each row. A precomputed kernel keeps none.
+    ///
+    /// # Errors
+    /// [`Error::NotFitted`] before `fit`, and [`Error::Unsupported`] for a precomputed kernel.
+    #[doc(alias = "support_vectors_")]
+    pub fn support_vectors(&self) -> Result<&Matrix> {
+        self.fitted()?.model.support_vectors()
     }
 
     /// The report of the last fit, or `None` if the model is not fitted or was read from a LIBSVM file.

@@ -188,14 +188,7 @@ impl<L: Label> Svc<L> {
     /// input has no feature vectors.
     #[doc(alias = "support_vectors_", alias = "SV")]
     pub fn support_vectors(&self) -> Result<&Matrix> {
-        let model = self.model()?;
-        if model.kernel.kind == Kind::Precomputed {
-            return Err(Error::unsupported(
-                "a precomputed kernel keeps no support vectors",
-                "use `support_indices`",
-            ));
-        }
-        Ok(&model.support)
+        self.model()?.support_vectors()
     }
 
     /// The index of each support vector among the training rows, in ascending order.

@@ -167,5 +167,8 @@ pub(super) fn machine(
     dual: Dual,
 ) -> Result<(Machine, FitReport)> {
     let machine = Machine::of_rows(classes, members, dual.beta, dual.intercept, Some(dual.squared_norm))?;
-    Ok((Machine { weights: dual.weights, ..machine }, dual.report))
+    Ok((
+        Machine { weights: dual.weights, iterations: Some(dual.report.iterations()), ..machine },
+        dual.report,
+    ))
 }

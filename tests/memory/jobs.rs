@@ -5,6 +5,7 @@ use std::sync::Arc;
 use maxmargin::{
     AnyModel, AnyStep, Predictor, Result,
     calibration::Method,
+    conformal::Conformal,
     discriminant::{Lda, Qda},
     linalg::{CsrMatrix, Matrix},
     model_selection::{CrossValidation, Metric, train_test_split},
@@ -76,6 +77,7 @@ fn models(data: &Data) -> Vec<AnyModel<usize>> {
         Knn::new().with_distance(Distance::Cosine),
         OneVsRest::new(MultinomialNb::new()),
         OneVsOne::new(GaussianNb::new()),
+        Conformal::new(MultinomialNb::new(), 0.9),
         Calibrated::new(MultinomialNb::new()),
         Calibrated::new(MultinomialNb::new()).with_method(Method::Isotonic),
         Calibrated::new(MultinomialNb::new()).with_method(Method::Pairwise),
@@ -110,6 +112,9 @@ fn steps(data: &Data) -> Vec<AnyStep> {
         Imputer::median().with_indicators(true),
         OneHotEncoder::new(),
         TfIdf::new(),
+        Logarithm::new(),
+        QuantileScaler::new(),
+        Pca::new(2),
         FeatureSelector::by_f_test(data.x.ncols() / 2),
         FeatureSelector::by_chi_squared(3),
         FeatureSelector::by_variance(0.0),
@@ -118,7 +123,13 @@ fn steps(data: &Data) -> Vec<AnyStep> {
         UnitRows::new().beside(MaxAbsScaler::new()).then(UnitRows::new()),
     ];
     if data.x.ncols() <= 10 {
-        steps.extend::<Vec<_>>(any![PolynomialFeatures::new(2), MinMaxScaler::new(), Lda::new()]);
+        steps.extend::<Vec<_>>(any![
+            PolynomialFeatures::new(2),
+            MinMaxScaler::new(),
+            Lda::new(),
+            Splines::new(3),
+            UnitRows::new().times(UnitRows::new())
+        ]);
     }
     steps
 }

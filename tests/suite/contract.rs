@@ -3,6 +3,7 @@
 use maxmargin::{
     AnyModel, Error, Features, FitReport, Result, Samples, Scores, StopReason,
     calibration::Method,
+    conformal::Conformal,
     discriminant::{Lda, Qda},
     linalg::CsrMatrix,
     model_selection::Folds,
@@ -243,6 +244,7 @@ contract! {
     isotonic(groups): Calibrated::new(NearestMean::default()).with_method(Method::Isotonic).with_folds(Folds::grouped(3, groups));
     pairwise(groups): Calibrated::new(svc()).with_method(Method::Pairwise).with_folds(Folds::stratified_grouped(3, groups));
     pairwise_of_any_model(groups): Calibrated::new(NearestMean::default()).with_method(Method::Pairwise).with_folds(Folds::grouped(3, groups));
+    conformal(groups): Conformal::new(logistic_regression(), 0.9).with_folds(Folds::grouped(3, groups));
     grid_search(groups): GridSearch::new([0.1, 1.0, 10.0].map(|c| svc().with_c(c))).with_folds(Folds::grouped(3, groups));
     lda(_): Lda::new();
     lda_shrunk(_): Lda::new().with_automatic_shrinkage();

@@ -189,3 +189,22 @@ fn wide_classes_of_two_rows_give_the_same_model_in_any_unit() {
         assert_close(&coefficients(unit), &coefficients(1.0), 1e-6);
     }
 }
+
+#[test]
+fn covariances_are_the_unbiased_ones() {
+    use maxmargin::ndarray::{Array2, Axis};
+    let (mut x, y) = overlapping(60, 4, 2, 1.0, 0);
+    x.column_mut(1).fill(3.0);
+    let of_class = |class: usize| {
+        let rows = x.select(Axis(0), &Vec::from_iter((0..60).filter(|&row| y[row] == class)));
+        let centred = &rows - rows.mean_axis(Axis(0)).unwrap();
+        (centred.t().dot(&centred), rows.nrows() as f64 - 1.0)
+    };
+    let mut pooled = Array2::zeros((4, 4));
+    for (class, found) in fitted(Qda::new(), &x, &y).covariances().unwrap().iter().enumerate() {
+        let (scatter, divisor) = of_class(class);
+        assert_close(found, &(&scatter / divisor), 1e-12);
+        pooled += &scatter;
+    }
+    assert_close(&Lda::new().covariance_of(&x, &y).unwrap(), &(pooled / 58.0), 1e-12);
+}

@@ -2,8 +2,10 @@
 
 use maxmargin::{
     io::{CsvReader, Table},
+    logistic::Solver,
     ndarray::{Array2, Axis, array, s},
     prelude::*,
+    preprocessing::{CategoryColumns, NumberColumns, OneHotEncoder, Splines},
 };
 
 use crate::common::*;
@@ -212,4 +214,110 @@ fn profile_intervals_of_billions_of_rows_are_walds() {
 fn turning_firth_off_keeps_the_penalty() {
     let model = LogisticRegression::<u8>::new().with_c(2.0).with_firth(false);
     assert_eq!(model.regularization().to_c(1.0), 2.0);
+}
+
+fn ends(intervals: impl IntoIterator<Item = (f64, f64)>) -> Vec<f64> {
+    intervals.into_iter().flat_map(|(low, high)| [low, high]).collect()
+}
+
+fn numbers(columns: &[&str]) -> Array2<f64> {
+    let reader = CsvReader::new().with_columns(columns.iter().copied());
+    reader.read_path(path("data/patients.csv")).unwrap().features().clone()
+}
+
+#[test]
+fn intervals_and_hc3_agree_with_r() {
+    let table = patients(CsvReader::new());
+    let (x, y) = (table.features(), table.labels().unwrap());
+    let model = fitted(unpenalised(), x, y);
+    let inference = model.inference().unwrap();
+    assert_as_in_r("hc3", &model.diagnostics(x, y).unwrap().robust_hc3().unwrap().standard_errors(), 1e-6);
+    assert_as_in_r("odds_intervals", &ends(inference.odds_ratio_intervals(0.9).unwrap()), 1e-6);
+    let intervals = inference.probability_intervals(x.slice(s![..10, ..]), 0.9).unwrap();
+    assert_as_in_r("intervals", &ends(intervals.column(1).to_vec()), 1e-6);
+    assert_fails(inference.probability_intervals(x, 90.0), "level");
+}
+
+#[test]
+fn offsets_agree_with_r() {
+    let table = patients(CsvReader::new());
+    let (x, y) = (table.features(), table.labels().unwrap());
+    let offsets = numbers(&["ward"]).column(0).mapv(f64::ln);
+    let (first, first_offsets) = (x.slice(s![..10, ..]), offsets.slice(s![..10]));
+    for solver in [Solver::Auto, Solver::Newton, Solver::NewtonCg] {
+        let mut model = unpenalised().with_solver(solver);
+        assert!(model.fit_with_offsets(x, y, &offsets).unwrap().converged());
+        let diagnostics = model.diagnostics_with_offsets(x, y, &offsets).unwrap();
+        let diagnostics = diagnostics.with_feature_names(table.feature_names()).unwrap();
+        let inference = diagnostics.inference();
+        assert_as_in_r("offset_estimates", inference.estimates(), 1e-5);
+        assert_as_in_r("offset_errors", &inference.standard_errors(), 1e-5);
+        assert_as_in_r("offset_deviances", &[inference.deviance(), inference.null_deviance()], 1e-6);
+        assert_as_in_r("offset_hc3", &diagnostics.robust_hc3().unwrap().standard_errors(), 1e-5);
+        let terms = Vec::from_iter(diagnostics.term_tests().unwrap().iter().map(|term| term.1.statistic()));
+        assert_as_in_r("offset_terms", &terms, 1e-5);
+        assert_as_in_r(
+            "offset_fitted",
+            model.predict_proba_with_offsets(first, first_offsets).unwrap().column(1),
+            1e-6,
+        );
+        let intervals = inference.probability_intervals_with_offsets(first, first_offsets, 0.9).unwrap();
+        assert_as_in_r("offset_intervals", &ends(intervals.column(1).to_vec()), 1e-6);
+        assert_fails(model.diagnostics(x, y), "not the rows");
+        assert_fails(model.fit_with_offsets(x, y, first_offsets), "10 offsets");
+    }
+}
+
+#[test]
+fn a_constant_offset_moves_only_the_intercept() {
+    let (tall, wide) = (overlapping(3000, 5, 2, 1.0, 0), overlapping(150, 600, 2, 0.05, 0));
+    for ((x, y), l1_ratio) in [(&tall, 0.0), (&tall, 1.0), (&wide, 0.0), (&wide, 0.5)] {
+        let mut model = LogisticRegression::new().with_l1_ratio(l1_ratio).with_tolerance(1e-12);
+        let plain = scores(&fitted(model.clone(), x, y), x);
+        let offsets = vec![7.0; y.len()];
+        assert!(model.fit_with_offsets(sparse(x), y, &offsets).unwrap().converged());
+        assert_close(&model.decision_function_with_offsets(x, &offsets).unwrap().into_matrix(), &plain, 1e-4);
+    }
+}
+
+#[test]
+fn interactions_and_their_marginal_effects_agree_with_r() {
+    let records = CsvReader::new().read_records_path(path("data/patients.csv")).unwrap();
+    let dose = NumberColumns::new(["dose"]);
+    let site = CategoryColumns::new(["site"]).with_encoder(OneHotEncoder::new().with_reference_levels(true));
+    let mut terms = dose.clone().beside(site.clone()).beside(dose.times(site));
+    let (x, y) = (terms.fit_transform(&records).unwrap(), records.labels().unwrap());
+    let model = fitted(unpenalised(), &x, y);
+    let diagnostics =
+        model.diagnostics(&x, y).unwrap().with_feature_names(terms.output_names(&[]).unwrap()).unwrap();
+    assert_as_in_r("crossed_estimates", diagnostics.inference().estimates(), 1e-6);
+    let effects = diagnostics.marginal_effects().unwrap();
+    assert_eq!(effects.names(), ["dose", "site=north", "site=west"]);
+    assert_as_in_r("effects", effects.estimates(), 1e-6);
+    assert_as_in_r("effect_errors", effects.standard_errors(), 1e-6);
+    let tests = diagnostics.term_tests().unwrap();
+    assert_eq!(
+        tests.iter().last().map(|(name, test)| (name, test.degrees_of_freedom())),
+        Some(("dose × site", 2))
+    );
+}
+
+#[test]
+fn the_reference_class_can_be_chosen() {
+    let table = CsvReader::new()
+        .with_label("stage")
+        .with_columns(["age", "dose"])
+        .read_path(path("data/patients.csv"))
+        .unwrap();
+    let model = fitted(unpenalised(), table.features() - array![55.0, 0.0], table.labels().unwrap());
+    let inference = model.inference().unwrap().with_reference_class("mid").unwrap();
+    assert_as_in_r("mid_estimates", inference.estimates(), 1e-5);
+    assert_as_in_r("mid_errors", &inference.standard_errors(), 1e-5);
+    assert_fails(model.inference().unwrap().with_reference_class("none"), "none");
+}
+
+#[test]
+fn splines_agree_with_r() {
+    let basis = Splines::new(5).fit_transform(numbers(&["dose"])).unwrap().into_dense();
+    assert_as_in_r("splines", basis.slice(s![..20, ..]), 1e-9);
 }

@@ -4,6 +4,7 @@
 mod any_model;
 mod combinations;
 mod common;
+mod conformal;
 mod containers;
 mod contract;
 mod convergence;
@@ -19,10 +20,12 @@ mod foreign;
 mod imports;
 #[cfg(feature = "io")]
 mod inference;
+mod inspection;
 mod judging;
 mod large_gamma;
 mod linear_svc;
 mod logistic;
+mod long_searches;
 mod metrics;
 mod naive_bayes;
 mod neighbors;

@@ -207,7 +207,7 @@ fn a_search_ranks_mixed_models_and_outlives_a_failure() {
         table.lines().nth(1).unwrap().ends_with("Svc (RBF), C = 3") && table.contains("did not converge"),
         "{table}"
     );
-    assert!(table.lines().last().unwrap().contains("failed: fold 0: C is -1"));
+    assert!(table.lines().rfind(|line| line.contains("Svc")).unwrap().contains("failed: fold 0: C is -1"));
     assert!(fractions.lock().unwrap().contains(&1.0));
     assert!(matches!(search.with_progress(|_| ControlFlow::Break(())).fit(&x, &y), Err(Error::Cancelled)));
 }

@@ -134,6 +134,11 @@ contract! {
     chi_squared(true): FeatureSelector::by_chi_squared(2);
     lasso(true): FeatureSelector::by_lasso(1.0);
     tf_idf(true): TfIdf::new().with_log_counts(true);
+    logarithm(true): Logarithm::new();
+    quantiles(true): QuantileScaler::new();
+    splines(true): Splines::new(4);
+    pca(true): Pca::new(3);
+    interactions(true): Columns::only([0, 2], MaxAbsScaler::new()).times(Columns::only([1], OneHotEncoder::new()));
     then(true): Imputer::mean().then(FeatureSelector::by_f_test(3));
     columns(true): Columns::new([3, 1], Imputer::median().with_indicators(true));
     beside(true): Columns::only([0, 2], MaxAbsScaler::new()).beside(Columns::only([1], OneHotEncoder::new()));
@@ -317,4 +322,40 @@ fn a_fraction_does_not_pass_for_the_reference_level() {
     let mut encoder = OneHotEncoder::new().with_reference_levels(true);
     encoder.fit(column(&[0.0, 1.0, 2.0])).unwrap();
     assert_fails(encoder.transform(column(&[1.5])), "no code of a category");
+}
+
+#[test]
+fn quantiles_are_ranks() {
+    let x = noisy(5001, 2, 1.0, 0).0.exp();
+    let mut scaler = QuantileScaler::new();
+    let scaled = scaler.fit_transform(&x).unwrap().into_dense();
+    let rank = |&value: &f64| x.column(1).iter().filter(|&&other| other < value).count() as f64 / 5000.0;
+    assert_close(scaled.column(1), &x.column(1).map(rank), 1e-3);
+    assert_eq!(output(&scaler, array![[-1.0, 1e300]]), array![[0.0, 1.0]]);
+    assert_fails(Logarithm::new().fit(array![[0.0, -1.0]]), "row 0, column 1");
+}
+
+/// The shapes lead to the covariance matrix, to the Gram matrix and to the Krylov method.
+#[test]
+fn principal_components_are_the_leading_eigenvectors_of_the_covariance() {
+    for (rows, width, density) in [(300, 8, 1.0), (20, 300, 1.0), (900, 800, 1.0), (1500, 1200, 0.02)] {
+        let mut x = overlapping(rows, width, 2, density, 0).0;
+        for (column, scale) in [40.0, 20.0, 10.0].into_iter().enumerate() {
+            x.column_mut(column).mapv_inplace(|value| value * scale / density.sqrt());
+        }
+        let mut pca = Pca::new(3);
+        let projected =
+            if density < 1.0 { pca.fit_transform(sparse(&x)) } else { pca.fit_transform(&x + 1e6) };
+        let (projected, loadings) = (projected.unwrap().into_dense(), pca.loadings().unwrap());
+        let centred = &x - x.mean_axis(Axis(0)).unwrap();
+        assert_close(&loadings.dot(&loadings.t()), &Array2::eye(3), 1e-9);
+        assert_close(&projected, &centred.dot(&loadings.t()), 1e-6);
+        let (ratios, total) = (pca.explained_variance_ratios().unwrap(), centred.pow2().sum());
+        assert_close(&(centred.t().dot(&projected) / total), &(&loadings.t() * &ratios), 1e-6);
+        // No single column has more variance than the component of its rank.
+        let mut shares = (centred.pow2().sum_axis(Axis(0)) / total).to_vec();
+        shares.sort_by(|a, b| b.total_cmp(a));
+        assert!(ratios.sum() >= shares[..3].iter().sum::<f64>() - 1e-9, "{rows} × {width}");
+    }
+    assert_fails(Pca::new(3).fit(array![[0.0, 1.0]]), "from 1 to the 2 columns");
 }

@@ -3,6 +3,7 @@
 use maxmargin::{
     AnyModel, AnyStep,
     calibration::Method,
+    conformal::Conformal,
     discriminant::{Lda, Qda},
     multiclass::{OneVsOne, OneVsRest},
     naive_bayes::{BernoulliNb, GaussianNb, MultinomialNb},
@@ -67,6 +68,7 @@ fn models() -> Vec<AnyModel<usize>> {
         OneVsOne::new(LinearSvc::new().with_intercept(false)),
         OneVsOne::new(Pipeline::new(StandardScaler::new(), GaussianNb::new())),
         OneVsOne::new(Thresholded::new(LinearSvc::new(), f64::NEG_INFINITY)),
+        Conformal::new(LogisticRegression::new(), 0.9),
         GridSearch::<AnyModel<_>>::new(any![Svc::new(), Lda::new()]),
     ]
 }
@@ -94,6 +96,11 @@ fn steps() -> Vec<AnyStep> {
         PolynomialFeatures::new(2).with_interactions_only(true),
         FeatureSelector::by_f_test(3),
         Nystroem::new(Kernel::rbf(), 10),
+        QuantileScaler::new(),
+        Splines::new(4),
+        Pca::new(3),
+        MinMaxScaler::new().with_range(5.0, 6.0).then(Logarithm::new()),
+        Columns::only([0, 1], MaxAbsScaler::new()).times(Pca::new(2)),
         Lda::new(),
         UnitRows::new().beside(UnitRows::new()).then(MaxAbsScaler::new()),
         Columns::new([3, 0], StandardScaler::new()),

@@ -186,6 +186,7 @@ fn read<L: Label + TryFrom<i32>>(source: impl Read, format: &SvmlightFormat) -> 
         let classes = (order[i].min(order[j]), order[i].max(order[j]));
         Machine {
             weights: None,
+            iterations: None,
             classes,
             support_indices: positions.clone(),
             positions,

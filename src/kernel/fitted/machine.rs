@@ -29,6 +29,8 @@ pub struct Machine {
     /// For a linear kernel, the `(column, value)` entries of w, if the coefficients have too few digits to reproduce w.
     #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) weights: Option<Vec<(u32, f64)>>,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) iterations: Option<usize>,
 }
 
 impl Machine {
@@ -54,6 +56,7 @@ impl Machine {
             intercept,
             squared_norm,
             weights: None,
+            iterations: None,
         })
     }
 
@@ -83,6 +86,12 @@ impl Machine {
     #[doc(alias = "intercept_", alias = "rho")]
     pub fn intercept(&self) -> f64 {
         self.intercept
+    }
+
+    /// The number of iterations that the SVM's solver took for this pair, unless the model came from a file without it.
+    #[doc(alias = "n_iter_")]
+    pub fn iterations(&self) -> Option<usize> {
+        self.iterations
     }
 
     /// The width 2/‖w‖ of the margin, in the kernel's feature space. It is `None` for a perceptron, and for a model

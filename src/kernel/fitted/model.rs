@@ -64,6 +64,16 @@ pub(crate) struct Lazy {
 }
 
 impl Model {
+    pub(crate) fn support_vectors(&self) -> Result<&Matrix> {
+        if self.kernel.kind == Kind::Precomputed {
+            return Err(Error::unsupported(
+                "a precomputed kernel keeps no support vectors",
+                "use `support_indices`",
+            ));
+        }
+        Ok(&self.support)
+    }
+
     /// Whether a model loaded from a file is consistent, so that scoring and every accessor are safe to call.
     #[cfg(feature = "serde")]
     pub(crate) fn is_valid(&self, classes: usize) -> bool {

@@ -1,6 +1,6 @@
 //! A model comes near to the best that its source allows, and its wrappers keep what it can do.
 
-use maxmargin::{AnyModel, Result, metrics, prelude::*};
+use maxmargin::{AnyModel, Result, conformal::Conformal, metrics, ndarray::Axis, prelude::*};
 
 use super::{
     Trial,
@@ -92,6 +92,11 @@ fn losses(trial: &Trial, training: &Table, wrapped: &AnyModel<usize>) -> Result<
     let Some(&outermost) = recipe.wrappers.iter().rfind(|wrapper| **wrapper != Wrapper::Threshold) else {
         return Ok(losses);
     };
+    // Prediction sets leave their model fewer rows, so it is compared with one that had the same rows.
+    if recipe.wrappers.contains(&Wrapper::Conformal) {
+        let rows = Conformal::new((), 0.9).folds().training_rows(&training.y)?.pop().unwrap_or_default();
+        bare.fit(training.x.select(Axis(0), &rows), Vec::from_iter(rows.iter().map(|&row| training.y[row])))?;
+    }
     // A search by AUC does not mind the accuracy.
     if outermost != Wrapper::SearchByAuc
         && (recipe.wrappers.last() == Some(&outermost) || outermost != Wrapper::TunedBalance)

@@ -3,6 +3,7 @@
 use maxmargin::{
     AnyModel, AnyStep, ClassWeights, Label,
     calibration::Method,
+    conformal::Conformal,
     discriminant::{Lda, Qda},
     model_selection::{Folds, Metric},
     multiclass::{OneVsOne, OneVsRest},
@@ -33,10 +34,10 @@ macro_rules! choices {
 choices!(Filler: Mean, Median, MostFrequent);
 choices!(Encoder: Sparse, Dense, Reference, PooledReference);
 choices!(Scaler: Standard, MinMax, MaxAbs);
-choices!(Extra: Polynomial, Nystroem, Discriminants, ShrunkDiscriminants, Selector, UnitRows);
+choices!(Extra: Polynomial, Nystroem, Discriminants, ShrunkDiscriminants, Selector, UnitRows, Quantiles, Splines, Pca);
 choices!(Kind: Logistic, Lasso, Unpenalised, Hinge, SquaredHingeL1, LinearKernel, Rbf, Quadratic, Nu, Lda, ShrunkLda, Qda, ShrunkQda,
     Gaussian, Bernoulli, Multinomial, Knn, WeightedKnn, Perceptron);
-choices!(Wrapper: Sigmoid, Isotonic, Pairwise, Search, SearchByAuc, TunedAccuracy, TunedBalance, Threshold);
+choices!(Wrapper: Sigmoid, Isotonic, Pairwise, Search, SearchByAuc, TunedAccuracy, TunedBalance, Threshold, Conformal);
 choices!(Reduction: OneVsRest, OneVsOne);
 
 #[derive(Clone, Debug)]
@@ -136,6 +137,9 @@ impl Recipe {
             Extra::Discriminants => Lda::new().into(),
             Extra::ShrunkDiscriminants => Lda::new().with_shrinkage(0.1).into(),
             Extra::Selector => FeatureSelector::by_f_test(2).into(),
+            Extra::Quantiles => QuantileScaler::new().into(),
+            Extra::Splines => Splines::new(3).into(),
+            Extra::Pca => Pca::new(2).into(),
             Extra::UnitRows => UnitRows::new().into(),
         });
         [encoder, filler, scaler, extra].into_iter().flatten().collect()
@@ -202,6 +206,7 @@ impl Recipe {
             Wrapper::SearchByAuc => folded!(search().with_metric(Metric::roc_auc())),
             Wrapper::TunedAccuracy => folded!(TunedThreshold::new(model, Criterion::accuracy())),
             Wrapper::TunedBalance => folded!(TunedThreshold::new(model, Criterion::balanced_accuracy())),
+            Wrapper::Conformal => folded!(Conformal::new(model, 0.9)),
             Wrapper::Threshold => Thresholded::new(model, 1e-6).into(),
         };
         let model = self.wrappers.iter().fold(candidate(1.0), wrap);
