@@ -120,9 +120,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
 
     def _settings(self, targets: Targets) -> Settings:
         if self.reg_param != 0:
-            raise check.refusal(
-                "reg_param", self.reg_param, "0; use shrinkage instead"
-            )
+            raise check.refusal("reg_param", self.reg_param, "0; use shrinkage instead")
         return super()._settings(targets) | {"kind": "Qda"}
 
     def _set_attributes(self, learnt: dict[str, Any], dtype: Any) -> None:

@@ -39,7 +39,7 @@ PATTERN = re.compile("|".join(map(re.escape, PHRASES)))
 
 
 def in_python(message: str) -> str:
-message = PATTERN.sub(lambda match: PHRASES[match[0]], message).replace("`", "")
+    message = PATTERN.sub(lambda match: PHRASES[match[0]], message).replace("`", "")
     return "".join(opening for phrase, opening in OPENINGS.items() if phrase in message) + message
 
 

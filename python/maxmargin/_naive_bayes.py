@@ -75,3 +75,99 @@ class DiscreteNaiveBayes(NaiveBayes):
     force_alpha: bool
     fit_prior: bool
     class_prior: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _settings(self, targets: Targets) -> Settings:
+        equal = None if check.flag("fit_prior", self.fit_prior) else [1.0] * len(targets.classes)
+        alpha = self.alpha if self.force_alpha else max(check.number("alpha", self.alpha, 0), MIN_ALPHA)
+        priors = equal if self.class_prior is None else check.priors("class_prior", self.class_prior)
+        return {"priors": priors, "smoothing": check.positive("alpha", alpha)}
+
+    def _set_attributes(self, learnt: dict[str, Any], dtype: Any) -> None:
+        self.class_count_, self.feature_count_ = learnt["totals"], learnt["counts"]
+        with np.errstate(divide="ignore"):
+            self.class_log_prior_ = np.log(learnt["priors"])
+
+    def _smoothed_counts(self) -> tuple[Array, float]:
+        check_is_fitted(self)
+        alpha = self._fitted_settings["smoothing"]
+        return self.feature_count_ + alpha, alpha
+
+
+class MultinomialNB(DiscreteNaiveBayes):
+    """Naive Bayes for counts, with the parameters of scikit-learn's."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _settings(self, targets: Targets) -> Settings:
+        return super()._settings(targets) | {"kind": "MultinomialNb"}
+
+    @property
+    def feature_log_prob_(self) -> Array:
+        """ln p(feature | class), with a row for each class."""
+        counts, _ = self._smoothed_counts()
+        return np.asarray(np.log(counts / counts.sum(axis=1, keepdims=True)))
+
+
+class BernoulliNB(DiscreteNaiveBayes):
+    """Naive Bayes for features that are present or absent, with the parameters of scikit-learn's."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.n_jobs = n_jobs
+
+    def _settings(self, targets: Targets) -> Settings:
+        cutoff = None if self.binarize is None else check.number("binarize", self.binarize, 0)
+        return super()._settings(targets) | {"kind": "BernoulliNb", "binarize": cutoff}
+
+    def _binary(self, X: Rows) -> Rows:
+        if self.binarize is None and not np.isin(X.data if sparse.issparse(X) else X, (0, 1)).all():
+            raise ValueError("binarize is None, but X has values other than 0 and 1; set binarize to a threshold")
+        return X
+
+    def _training_rows(self, X: Rows) -> Rows:
+        return self._binary(super()._training_rows(X))
+
+    def _rows(self, X: Rows) -> Rows:
+        return self._binary(super()._rows(X))
+
+    @property
+    def feature_log_prob_(self) -> Array:
+        """ln p(feature is present | class), with a row for each class."""
+        counts, alpha = self._smoothed_counts()
+        return np.asarray(np.log(counts / (self.class_count_[:, None] + 2 * alpha)))

@@ -62,7 +62,7 @@ def test_the_parameters_are_scikit_learns(name):
         ("SVC", {"tol": 1e-7}, "support_ support_vectors_ n_support_ dual_coef_ intercept_ class_weight_"),
         ("SVC", {"tol": 1e-7, "kernel": "linear", "class_weight": {1: 2}}, "coef_ intercept_ class_weight_"),
         ("SVC", {"tol": 1e-7, "kernel": "poly", "gamma": "auto", "decision_function_shape": "ovo"}, ""),
-        ("NuSVC", {"tol": 1e-7, "nu": 0.2}, "support_ dual_coef_ intercept_"),
+        ("NuSVC", {"tol": 1e-7, "nu": 0.23}, "support_ dual_coef_ intercept_"),
         ("OneClassSVM", {"tol": 1e-7}, "support_ support_vectors_ dual_coef_ offset_"),
         ("LinearSVC", {"tol": 1e-7, "fit_intercept": False}, "coef_ intercept_"),
         ("LogisticRegression", {"tol": 1e-8, "solver": "newton-cg", "class_weight": "balanced"}, "coef_ intercept_"),
