@@ -14,7 +14,7 @@ import datasets
 import judge
 import peers
 import probe
-from cases import BESIDE_RELEASE, CASES, OTHER_CASES, TARGETS, THREAD_CASES, Case
+from cases import BESIDE_RELEASE, CASES, NO_SLOWER, OTHER_CASES, TARGETS, THREAD_CASES, Case
 
 RECORDED = json.loads((Path(__file__).resolve().parent / "recorded.json").read_text())
 
@@ -30,7 +30,7 @@ def rivals(suite: str, case: Case, which_peers: str) -> Iterator[Rival]:
 
     if suite == "threads":
         yield judged("one thread", *probe.run(probe.build(case.job, Path.cwd()), case, x, y, threads=1))
-    elif suite in BESIDE_RELEASE:
+    elif suite in BESIDE_RELEASE or which_peers == "release":
         kept = datasets.CACHE / f"release-{case.name}.json"
         if which_peers != "recorded" or not kept.exists():
             rival = judged("release", *probe.run(probe.build_release(case.job, Path.cwd()), case, x, y))
@@ -86,10 +86,10 @@ def speed_up(suite: str, case: Case, which_peers: str) -> float | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=TARGETS)
+    parser.add_argument("suite", choices=[*TARGETS, *BESIDE_RELEASE])
     parser.add_argument("cases", nargs="*", help="only these cases of the suite")
     parser.add_argument(
-        "--peers", choices=["fastest", "all", "recorded", "rust"], default="fastest",
+        "--peers", choices=["fastest", "all", "recorded", "release", "rust"], default="fastest",
         help="'recorded' runs no peer and uses stored times: for tuning, never for quoting",
     )
     parser.add_argument("--other", action="store_true", help="the other data, which has no targets")
@@ -105,7 +105,8 @@ def main() -> int:
     if len(ratios) < len(cases):
         print(f"{args.suite}: {len(cases) - len(ratios)} of {len(cases)} answers wrong")
         return 1
-    mean, worst, target = geometric_mean(ratios), min(ratios), TARGETS[args.suite]
+    mean, worst = geometric_mean(ratios), min(ratios)
+    target = NO_SLOWER if args.peers == "release" else TARGETS.get(args.suite, NO_SLOWER)
     if args.other:
         print(f"{args.suite} on other data: mean {mean:.2f}x, worst {worst:.2f}x")
         return 0

@@ -95,6 +95,13 @@ def checkers(rows: int) -> Data:
     return x, (x.astype(int).sum(axis=1) + (rng.random(rows) < 0.02)) % 2
 
 
+def bent(rows: int, columns: int) -> Data:
+    """Normal columns, and a noisy boundary that is not flat."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, columns))
+    return x, x[:, 0] + x[:, 1] * x[:, 2] + 0.5 * rng.normal(size=rows) > 0
+
+
 def noisy_scores(rows: int) -> Data:
     rng = np.random.default_rng(0)
     y = rng.random(rows) < 0.3
@@ -106,6 +113,7 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     "w8a": lambda: svmlight("w8a.xz"),
     "ijcnn1": lambda: dense("ijcnn1.xz"),
     "cod-rna": lambda: dense("cod-rna.standardized.xz"),
+    "normal-40": lambda: bent(4000, 40),
     "usps": lambda: dense("usps.xz"),
     "spam": spam,
     "shirts": lambda: fashion([0, 6]),

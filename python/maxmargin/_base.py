@@ -1,5 +1,6 @@
 """What all estimators share: fitting, scoring and saving through a native model."""
 
+import json
 import warnings
 from dataclasses import dataclass, field
 from os import PathLike
@@ -18,6 +19,9 @@ from ._native import Model
 from ._parameters import thread_count
 
 Settings = dict[str, Any]
+
+# The score of a class without any weight. It is finite also in float32, so that wrappers can average scores.
+IMPOSSIBLE_SCORE = -1e30
 
 
 @dataclass(frozen=True)
@@ -101,8 +105,17 @@ class Estimator(BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a model file, which `maxmargin.load` and the Rust crate open in every later release."""
         model = self._exported_model()
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in self.get_params().items()
+        }
+        # The model itself holds the parameters that are lists or dictionaries.
+        note: dict[str, Any] = {
+            "parameters": {name: value for name, value in given.items() if isinstance(value, int | float | str | None)}
+        }
+        if hasattr(self, "feature_names_in_"):
+            note["feature_names"] = list(self.feature_names_in_)
         with translated():
-            model.save(path)
+            model.save(path, json.dumps(note))
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -125,10 +138,18 @@ class Classifier(ClassifierMixin, Estimator):
             model.save_onnx(path)
 
     def _adopt(self, model: Model, targets: Targets, dtype: Any) -> None:
-        # The fit drops a class whose rows all weigh 0.
+        # The crate drops a class whose rows all weigh 0, but scikit-learn's wrappers expect a column for it.
         kept = set(model.labels())
-        self.classes_ = targets.classes[[label in kept for label in targets.labels]]
+        self.classes_, self._is_kept = targets.classes, np.array([label in kept for label in targets.labels])
         super()._adopt(model, targets, dtype)
+
+    def _for_all_classes(self, values: Array, filler: float) -> Array:
+        """`values`, whose last axis has the classes that the fit kept, with `filler` for any others."""
+        if self._is_kept.all():
+            return values
+        padded = np.full((*values.shape[:-1], len(self._is_kept)), filler, values.dtype)
+        padded[..., self._is_kept] = values
+        return padded
 
     def _exported_model(self) -> Model:
         model = self._current_model()

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from . import _parameters as check
-from ._base import Classifier, Probabilistic, Settings
+from ._base import IMPOSSIBLE_SCORE, Classifier, Probabilistic, Settings
 from ._errors import translated
 from ._input import Array, Rows, Targets, native_labels
 from ._native import Model
@@ -39,11 +39,24 @@ class Linear(Classifier):
         return hasattr(self, "_model") or (hasattr(self, "coef_") and not hasattr(self, "_fitted"))
 
     def _set_attributes(self, learnt: dict[str, Any], dtype: Any) -> None:
+        if not self._is_kept.all():
+            self._add_dropped_classes(learnt)
         dtype = dtype if self._keeps_float32 else np.float64
         self.coef_, self.intercept_ = (
             learnt[name].astype(dtype, copy=False) for name in ("coefficients", "intercepts")
         )
         self._fitted = self.coef_.copy(), self.intercept_.copy()
+
+    def _add_dropped_classes(self, learnt: dict[str, Any]) -> None:
+        """Gives each class a row of coefficients. A class that the fit has dropped is then never predicted."""
+        for name, filler in ("coefficients", 0.0), ("intercepts", IMPOSSIBLE_SCORE):
+            rows = learnt[name] if len(learnt[name]) > 1 else np.concatenate([-learnt[name], learnt[name]]) / 2
+            learnt[name] = np.ascontiguousarray(self._for_all_classes(rows.T, filler).T)
+        self._model = self._with_coefficients(learnt["coefficients"], learnt["intercepts"])
+
+    def _with_coefficients(self, coefficients: Array, intercepts: Array) -> Model:
+        labels = native_labels(np.asarray(self.classes_))
+        return Model.from_coefficients(labels, coefficients, intercepts, isinstance(self, Probabilistic))
 
     def _coefficients(self) -> tuple[Array, Array]:
         coefficients = np.atleast_2d(dense(self.coef_)).astype(np.float64, copy=False)
@@ -54,16 +67,12 @@ class Linear(Classifier):
         current = dense(self.coef_), self.intercept_
         if hasattr(self, "_model") and all(map(np.array_equal, current, self._fitted)):
             return self._model
-        labels = native_labels(np.asarray(self.classes_))
-        return Model.from_coefficients(labels, *self._coefficients(), isinstance(self, Probabilistic))
+        return self._with_coefficients(*self._coefficients())
 
     def _output(self, method: str, X: Rows) -> Array:
         values = super()._output(method, X)
-        is_single = getattr(X, "dtype", None) == self._coefficient_type() == np.float32
+        is_single = all(getattr(array, "dtype", None) == np.float32 for array in (X, self.coef_))
         return values.astype(np.float32) if is_single else values
-
-    def _coefficient_type(self) -> Any:
-        return getattr(self.coef_, "dtype", None)
 
     def decision_function(self, X: Rows) -> Array:
         """The score of each class for each row of X. With two classes it is one score, that of the second."""
@@ -136,7 +145,7 @@ class LinearSVC(Linear):
     def _set_attributes(self, learnt: dict[str, Any], dtype: Any) -> None:
         super()._set_attributes(learnt, dtype)
         self.n_iter_ = self.report_.iterations if self.report_ else 0
-        if not self.fit_intercept:
+        if not self.fit_intercept and self._is_kept.all():
             self.intercept_ = 0.0
 
 
@@ -197,6 +206,10 @@ class LogisticRegression(Linear, Probabilistic):
         l1_ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, check.number("l1_ratio", given_ratio, 0, 1))
         c = math.inf if penalty is None else check.positive("C", self.C)
         starts_warm = check.flag("warm_start", self.warm_start) and hasattr(self, "coef_")
+        # Coefficients are no start where a class is dropped from the earlier fit or from this one.
+        starts_warm = (
+            starts_warm and all(getattr(self, "_is_kept", [])) and len(targets.totals()) == len(targets.classes)
+        )
         is_tiny = len(targets.indices) * (len(targets.classes) * self.n_features_in_) ** 2 <= MAX_FREE_NEWTON_STEP
         solver = "newton-cholesky" if is_tiny else self.solver
         return {

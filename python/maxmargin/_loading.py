@@ -1,8 +1,10 @@
 """Opens a model file as an estimator."""
 
+import json
 import math
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,9 +31,14 @@ CLASSES: dict[str, type[Estimator]] = {
 }
 
 
+def contents(note: str | None) -> dict[str, Any]:
+    """What `save` wrote beside the model. A file from Rust may have any other note, or none."""
+    return dict(json.loads(note)) if note and note.startswith('{"parameters":') else {}
+
+
 def load(path: str | PathLike[str]) -> Estimator:
     """Opens a file that `save` or the Rust crate wrote. Unlike a pickle, such a file cannot run code."""
-    model = Model(Path(path).read_bytes())
+    model, note = Model.read(Path(path).read_bytes())
     settings = {name: value for name, value in model.settings().items() if value is not None}
     kind = settings["kind"]
     if kind not in CLASSES:
@@ -46,6 +53,10 @@ def load(path: str | PathLike[str]) -> Estimator:
         settings["penalty"] = "l1" if settings["l1_ratio"] == 1 else "l2"
     settings |= {"class_prior": settings.get("priors")}
     settings |= dict.fromkeys(("alpha", "var_smoothing"), settings.get("smoothing"))
+    saved = contents(note)
+    settings |= saved.get("parameters", {})
+    if "feature_names" in saved:
+        estimator.feature_names_in_ = np.array(saved["feature_names"], object)
     estimator.set_params(**{name: settings[name] for name in estimator.get_params() if name in settings})
     estimator.n_features_in_ = model.feature_count()
     classes = np.array(model.labels() if isinstance(estimator, Classifier) else [])

@@ -24,6 +24,16 @@ class NaiveBayes(Probabilistic):
         super()._adopt(model, targets, dtype)
         self._fitted_settings = self._settings(targets)
 
+    def _fit(self, X: Rows, targets: Targets) -> Self:
+        # Unlike the crate's `fit`, this keeps a class whose rows all weigh 0.
+        earlier, settings = getattr(self, "_model", None), self._settings(targets)
+        if earlier and settings != self._fitted_settings:
+            raise ValueError("the parameters have changed since the last fit; call fit, or start with a clone")
+        with translated():
+            model = Model.partial_fit(settings, earlier, native_rows(X), targets, check.thread_count(self.n_jobs))
+        self._adopt(model, targets, X.dtype)
+        return self
+
     def partial_fit(self, X: Rows, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Updates the model with more rows. The first call must list all `classes`."""
         earlier = getattr(self, "_model", None)
@@ -39,13 +49,7 @@ class NaiveBayes(Probabilistic):
         if not (is_known := np.isin(chunk.classes, classes)).all():
             raise ValueError(f"the labels {chunk.classes[~is_known]} of y are not among the classes {classes}")
         targets = Targets(classes, np.searchsorted(classes, chunk.classes).view(np.uintp)[chunk.indices], chunk.weights)
-        settings = self._settings(targets)
-        if earlier and settings != self._fitted_settings:
-            raise ValueError("the parameters have changed since the last fit; call fit, or start with a clone")
-        with translated():
-            model = Model.partial_fit(settings, earlier, native_rows(X), targets, check.thread_count(self.n_jobs))
-        self._adopt(model, targets, X.dtype)
-        return self
+        return self._fit(X, targets)
 
     def predict_joint_log_proba(self, X: Rows) -> Array:
         """ln p(row, class) for each row of X and each class."""

@@ -14,9 +14,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _parameters as check
 from ._errors import in_python, translated
-from ._input import Array, Rows, native_rows, targets_of
+from ._input import Array, Label, Rows, Targets, native_rows, targets_of
 from ._native import search
 from ._svm import KernelClassifier
+
+# scikit-learn computes these metrics for the class with the label 1.
+OF_LABEL_1 = "f1", "precision", "recall", "average_precision"
+OTHER_METRICS = "accuracy", "balanced_accuracy", "roc_auc", "f1_macro", "f1_weighted", "matthews_corrcoef"
+
+
+def metric(scoring: Any, targets: Targets) -> tuple[str, Label | None]:
+    """The name of the metric, and its positive class if it has one."""
+    if check.choice("scoring", scoring, None, *OTHER_METRICS, *OF_LABEL_1) not in OF_LABEL_1:
+        return scoring or "accuracy", None
+    classes = targets.classes.tolist()
+    if len(classes) != 2 or 1 not in classes:
+        raise ValueError(f"scoring={scoring!r} needs two classes, one of them 1, but they are {classes}; try f1_macro")
+    return scoring, targets.labels[classes.index(1)]
 
 
 def fold_of_each_row(splits: Any, rows: int) -> list[int]:
@@ -61,8 +75,6 @@ class SVCGridSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """Cross-validates each candidate, and refits the best. The weights count in the fits and in the scores."""
         if not isinstance(self.estimator, KernelClassifier):
             raise check.refusal("estimator", self.estimator, "maxmargin's SVC or NuSVC")
-        if not isinstance(self.scoring, str | None):
-            raise check.refusal("scoring", self.scoring, "a name; or use GridSearchCV")
         grid = list(ParameterGrid(self.param_grid))
         candidates = [clone(self.estimator).set_params(**params) for params in grid]
         if not candidates or any(callable(candidate.kernel) for candidate in candidates):
@@ -78,7 +90,7 @@ class SVCGridSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         threads = check.thread_count(self.estimator.n_jobs if self.n_jobs is None else self.n_jobs)
         with translated():
             outcomes, ranking, model = search(
-                settings, native_rows(rows), targets, folds, self.scoring or "accuracy", threads
+                settings, native_rows(rows), targets, folds, metric(self.scoring, targets), threads
             )
         self.n_splits_, self.best_index_ = max(folds) + 1, ranking[0]
         self._set_results(grid, outcomes)

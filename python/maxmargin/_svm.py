@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from . import _parameters as check
-from ._base import Classifier, Estimator, Settings
+from ._base import IMPOSSIBLE_SCORE, Classifier, Estimator, Settings
 from ._input import CHECKS, Array, Rows, Targets, from_native, row_weights
 from ._native import Model
 
@@ -136,18 +136,33 @@ class KernelClassifier(KernelMachine, Classifier):
     def _adopt(self, model: Model, targets: Targets, dtype: Any) -> None:
         super()._adopt(model, targets, dtype)
         if self.class_weight == "balanced":
-            self.class_weight_ = targets.totals().mean() / targets.totals() if len(targets.indices) else None
+            totals = targets.totals()
+            self.class_weight_ = self._for_all_classes(totals.mean() / totals, 0) if len(totals) else None
         else:
             self.class_weight_ = np.array([(self.class_weight or {}).get(name, 1.0) for name in self.classes_], float)
 
     def _set_attributes(self, learnt: dict[str, Any], dtype: Any) -> None:
         super()._set_attributes(learnt, dtype)
         self.n_iter_ = learnt["iterations"].astype(np.int32)
+        self.n_support_ = self._for_all_classes(self.n_support_, 0)
+
+    def _output(self, method: str, X: Rows) -> Array:
+        values = super()._output(method, X)
+        if self._is_kept.all():
+            return values
+        if method == "predict":
+            return np.flatnonzero(self._is_kept)[values.astype(np.intp)]
+        values = values if values.ndim == 2 else np.c_[-values, values]
+        return self._for_all_classes(values, IMPOSSIBLE_SCORE if method == "scores" else 0)
 
     def decision_function(self, X: Rows) -> Array:
         """The scores of the rows of X: one for two classes, and otherwise as `decision_function_shape` says."""
         check_is_fitted(self)
         if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
+            if not self._is_kept.all():
+                raise ValueError(
+                    'a class has no weight, so its pairs have no scores; use decision_function_shape="ovr"'
+                )
             return -self._output("pairs", X)
         return self._output("scores", X)
 

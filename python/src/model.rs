@@ -43,9 +43,9 @@ impl Kind {
         })
     }
 
-    fn read(bytes: &[u8]) -> Result<Self> {
-        let file = io::ModelFile::read(bytes)?;
-        file.model().map(Self::Classifier).or_else(|error| file.part().map(Self::OneClass).ok_or(error))
+    fn read(file: &io::ModelFile) -> Result<Self> {
+        // This keeps any step that was saved beside the model, and that the model would be wrong without.
+        file.pipeline().map(Self::Classifier).or_else(|error| file.part().map(Self::OneClass).ok_or(error))
     }
 
     /// The output of the `method` for each row of `x`.
@@ -103,7 +103,16 @@ impl Model {
     /// Loads the `bytes` of a model file.
     #[new]
     fn new(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
-        run(py, 1, |_| Kind::read(bytes)).map(Self)
+        Self::read(py, bytes).map(|(model, _)| model)
+    }
+
+    /// The model in the `bytes` of a model file, and any note beside it.
+    #[staticmethod]
+    fn read(py: Python<'_>, bytes: &[u8]) -> PyResult<(Self, Option<String>)> {
+        run(py, 1, |_| {
+            let file = io::ModelFile::read(bytes)?;
+            Ok((Self(Kind::read(&file)?), file.part()))
+        })
     }
 
     /// Pickle stores the bytes of a model file.
@@ -274,10 +283,10 @@ impl Model {
         })
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn save(&self, py: Python<'_>, path: PathBuf, note: &str) -> PyResult<()> {
         run(py, 1, |_| match &self.0 {
-            Kind::Classifier(model) => io::save_model(model, path),
-            Kind::OneClass(model) => io::save_model(model, path),
+            Kind::Classifier(model) => io::save_model(&(model, note), path),
+            Kind::OneClass(model) => io::save_model(&(model, note), path),
         })
     }
 

@@ -3,33 +3,40 @@
 use std::ops::ControlFlow;
 
 use maxmargin::{
+    metrics::{Average, Counts},
     model_selection::{Evaluation, Folds, Metric},
     prelude::*,
 };
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
-    input::{Input, Targets},
+    input::{Input, Label, Targets},
     model::{Kind, Model, fit_classifier},
     parameters::{self, Settings},
     threads::run,
 };
 
-/// The metric with scikit-learn's `name`.
-fn metric(name: &str) -> PyResult<Metric> {
-    let all = [
-        ("accuracy", Metric::accuracy()),
-        ("balanced_accuracy", Metric::balanced_accuracy()),
-        ("roc_auc", Metric::roc_auc()),
-        ("average_precision", Metric::average_precision()),
-        ("f1", Metric::f1()),
-        ("precision", Metric::precision()),
-        ("recall", Metric::recall()),
-        ("matthews_corrcoef", Metric::mcc()),
-    ];
-    let found = all.iter().find(|entry| entry.0 == name).map(|entry| entry.1.clone());
-    let names = || all.each_ref().map(|entry| entry.0).join(", ");
-    found.ok_or_else(|| PyValueError::new_err(format!("scoring is {name:?}; it must be one of {}", names())))
+/// The metric with scikit-learn's `name`. `positive` is the class that precision, recall and F1 are of.
+fn metric(name: &str, positive: Option<Label>) -> PyResult<Metric> {
+    let averaged =
+        |average| Metric::custom(name, move |fold| fold.confusion_matrix()?.average(average, Counts::f1));
+    let metric = match name {
+        "accuracy" => Metric::accuracy(),
+        "balanced_accuracy" => Metric::balanced_accuracy(),
+        "roc_auc" => Metric::roc_auc(),
+        "average_precision" => Metric::average_precision(),
+        "f1" => Metric::f1(),
+        "f1_macro" => averaged(Average::Macro),
+        "f1_weighted" => averaged(Average::Weighted),
+        "precision" => Metric::precision(),
+        "recall" => Metric::recall(),
+        "matthews_corrcoef" => Metric::mcc(),
+        _ => return Err(PyValueError::new_err(format!("{name} is no metric"))),
+    };
+    Ok(match positive {
+        Some(label) => metric.with_positive(label.0),
+        None => metric,
+    })
 }
 
 /// The value on each fold, the mean, and any error of one candidate.
@@ -44,11 +51,13 @@ pub fn search(
     x: Input<'_>,
     targets: Targets<'_>,
     folds: Vec<usize>,
-    scoring: &str,
+    scoring: (String, Option<Label>),
     threads: usize,
 ) -> PyResult<(Vec<Outcome>, Vec<usize>, Model)> {
     let candidates: Vec<_> = candidates.iter().map(parameters::classifier).collect::<PyResult<_>>()?;
-    let search = GridSearch::new(candidates).with_folds(Folds::assigned(folds)).with_metric(metric(scoring)?);
+    let search = GridSearch::new(candidates)
+        .with_folds(Folds::assigned(folds))
+        .with_metric(metric(&scoring.0, scoring.1)?);
     let (x, truth) = (x.detached()?, targets.detached());
     run(py, threads, |interrupt| {
         let interrupt = interrupt.clone();

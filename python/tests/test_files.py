@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -29,6 +30,7 @@ def test_a_loaded_model_has_the_same_scores_and_parameters(model, tmp_path):
     model.fit(X, NAMES).save(tmp_path / "model")
     loaded = mm.load(tmp_path / "model")
     assert type(loaded) is type(model) and loaded.report_ == model.report_
+    assert loaded.get_params() == model.get_params()
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert_array_equal(scores(loaded, X), scores(model, X))
     assert_array_equal(scores(loaded.fit(X, NAMES), X), scores(model, X))
@@ -39,6 +41,14 @@ def test_onnxruntime_gives_the_same_labels(model, tmp_path):
     model.fit(X, NAMES).to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert_array_equal(session.run(None, {session.get_inputs()[0].name: X})[0], model.predict(X))
+
+
+def test_a_loaded_model_refuses_columns_in_another_order(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    mm.SVC().fit(frame, Y).save(tmp_path / "model")
+    assert mm.load(tmp_path / "model").score(frame, Y) > 0.9
+    with pytest.raises(ValueError, match="same order"):
+        mm.load(tmp_path / "model").predict(frame[list("dcba")])
 
 
 def test_assigned_coefficients_are_saved(tmp_path):

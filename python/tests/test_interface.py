@@ -122,10 +122,25 @@ def test_labels_keep_their_type(labels):
     assert predicted.dtype == np.asarray(labels).dtype and np.mean(predicted == np.asarray(labels)) > 0.9
 
 
-def test_a_class_without_weight_is_dropped():
-    model = mm.SVC().fit(X, NAMES, sample_weight=Y != 0)
-    assert_array_equal(model.classes_, ["versicolor", "virginica"])
-    assert model.score(X[50:], NAMES[50:]) > 0.9
+@pytest.mark.parametrize(
+    "model",
+    [mm.SVC(probability=True), mm.LinearSVC(fit_intercept=False), mm.LogisticRegression(), mm.GaussianNB()],
+    ids=repr,
+)
+def test_a_class_without_weight_keeps_its_column_and_is_never_predicted(model):
+    weighted, without = clone(model).fit(X, NAMES, sample_weight=Y != 1), clone(model).fit(X[Y != 1], NAMES[Y != 1])
+    assert_array_equal(weighted.classes_, np.unique(NAMES))
+    assert_array_equal(weighted.predict(X), without.predict(X))
+    if hasattr(model, "predict_proba"):
+        assert_allclose(weighted.predict_proba(X), np.insert(without.predict_proba(X), 1, 0, axis=1), atol=1e-3)
+    if hasattr(model, "decision_function"):
+        assert_array_equal(weighted.classes_[weighted.decision_function(X).argmax(axis=1)], without.predict(X))
+
+
+@pytest.mark.parametrize("scoring", ["recall", "f1", "average_precision", "f1_macro", "f1_weighted", "roc_auc"])
+def test_the_shared_search_has_scikit_learns_positive_class(scoring):
+    searches = (kind(mm.SVC(tol=1e-6), {"C": [0.3, 3]}, scoring=scoring) for kind in (mm.SVCGridSearchCV, GridSearchCV))
+    assert_allclose(*(search.fit(X[60:, :2], Y[60:]).cv_results_["mean_test_score"] for search in searches))
 
 
 def test_float32_coefficients_do_not_round_the_scores():

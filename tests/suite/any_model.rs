@@ -156,3 +156,14 @@ fn a_model_too_deep_to_load_is_not_saved() {
     write_model(&nested(50), &mut bytes).unwrap();
     read_model::<AnyStep>(&bytes[..]).unwrap();
 }
+
+#[test]
+fn a_model_with_a_note_loads_alone_but_not_one_with_a_step() {
+    use maxmargin::io::{read_model, write_model};
+    let ((x, y), [mut noted, mut scaled]) = (noisy(30, 2, 1.0, 0), [Vec::new(), Vec::new()]);
+    let model = fitted(Svc::new(), &x, &y);
+    write_model(&(&model, "a note"), &mut noted).unwrap();
+    assert_eq!(scores(&read_model::<AnyModel<usize>>(&noted[..]).unwrap(), &x), scores(&model, &x));
+    write_model(&(&model, StandardScaler::new()), &mut scaled).unwrap();
+    assert_fails(read_model::<Svc<usize>>(&scaled[..]), "StandardScaler");
+}

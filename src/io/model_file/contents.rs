@@ -165,6 +165,13 @@ impl ModelFile {
         Self { bytes, is_tuple, parts }
     }
 
+    /// The first part, if the file is a pair of that and a text.
+    pub(super) fn without_note<T: DeserializeOwned>(&self) -> Option<T> {
+        let [model, note] = &self.parts[..] else { return None };
+        decode::<String>(&self.bytes[note.bytes.clone()]).ok()?;
+        decode(&self.bytes[model.bytes.clone()]).ok()
+    }
+
     fn classifier(&self) -> Option<&Part> {
         self.parts.iter().find(|part| part.is_classifier())
     }

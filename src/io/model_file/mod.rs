@@ -73,8 +73,8 @@ pub fn save_model<M: Serialize + ?Sized>(model: &M, path: impl AsRef<Path>) -> R
 /// Loads a file that [`save_model`] wrote.
 ///
 /// `M` is the type that was saved, except that `&str` labels load as `String`, and a search loads as the type of its
-/// candidates. Any classifier also loads as an [`AnyModel`](crate::AnyModel). To find out what a file holds, use
-/// [`ModelFile`].
+/// candidates. Any classifier also loads as an [`AnyModel`](crate::AnyModel). A pair of a model and a text, such as a
+/// note, also loads as the model alone. To find out what a file holds, use [`ModelFile`].
 ///
 /// ```
 /// use maxmargin::{io, prelude::*};
@@ -154,7 +154,10 @@ fn write_stream(
 /// - [`Error::OutOfMemory`] if the system refuses the memory.
 pub fn read_model<M: DeserializeOwned>(mut source: impl Read) -> Result<M> {
     let bytes = payload(&mut source)?;
-    decode(&bytes).map_err(|cause| ModelFile::of(bytes).mismatch(&cause))
+    decode(&bytes).or_else(|cause| {
+        let file = ModelFile::of(bytes);
+        file.without_note().ok_or_else(|| file.mismatch(&cause))
+    })
 }
 
 /// Appends up to `count` bytes of `source` to `bytes`, and returns how many were read. The buffer grows only as bytes
