@@ -13,7 +13,10 @@ use crate::{
     },
     error::{Error, Result, require, require_length},
     formula::{self, Formula, Outputs, Value},
-    labels::classes::{Classes, Label},
+    labels::{
+        classes::{Classes, Label},
+        weights::unit_weight,
+    },
     linalg::{
         as_vector::AsVector,
         features::{AsFeatures, Features},
@@ -37,7 +40,8 @@ const NUMBERS_PER_ROW: usize = 16;
 /// poor the model is, on average over new rows from the same source as the training rows. A rare class can still be missed
 /// often, unless the coverage is [for each class](Self::with_per_class).
 ///
-/// A coverage of 0.9 needs 9 held-out rows, and 0.99 needs 99. With fewer, every set has all labels. Sample weights count as
+/// A coverage of 0.9 needs 9 held-out rows, and 0.99 needs 99. With fewer, every set has all labels. The same
+/// holds if so many classes have one row that classes which were never seen may cause all allowed misses. Sample weights count as
 /// numbers of rows. `predict` and the scores are those of the wrapped model.
 ///
 /// ```
@@ -137,7 +141,7 @@ impl<C> Conformal<C> {
         let classes = Classes::given(self.model.classes()?.to_vec())?;
         let samples = samples_for(&self.model, x.as_features(), y.as_vector(), None)?;
         let rows = samples.among(classes, "calibrate on rows of the model's classes")?.rows;
-        self.thresholds = Some(self.thresholds_for(&conformities(&self.model, &rows.x)?, &rows)?);
+        self.thresholds = Some(self.thresholds_for(&conformities(&self.model, &rows.x)?, &rows, 0.0)?);
         Ok(())
     }
 
@@ -176,16 +180,23 @@ impl<C> Conformal<C> {
         )
     }
 
-    /// The thresholds from the `conformities` of the held-out `rows`.
-    fn thresholds_for(&self, conformities: &Array2<f64>, rows: &Rows<'_>) -> Result<Vec<Option<f64>>> {
+    /// The thresholds from the `conformities` of the held-out `rows`. Beside them, rows of the weight `missed` count as never
+    /// covered.
+    fn thresholds_for(
+        &self,
+        conformities: &Array2<f64>,
+        rows: &Rows<'_>,
+        missed: f64,
+    ) -> Result<Vec<Option<f64>>> {
         require_memory("the held-out scores", NUMBERS_PER_ROW * rows.len())?;
         let mut groups = vec![Vec::new(); if self.is_per_class { rows.class_count } else { 1 }];
         for (row, (&class, &weight)) in rows.targets.iter().zip(&rows.weights).enumerate() {
             groups[if self.is_per_class { class } else { 0 }].push((-conformities[[row, class]], weight));
         }
+        let (new_row, missed) = (unit_weight(&rows.weights), if self.is_per_class { 0.0 } else { missed });
         let threshold = |group: Vec<(f64, f64)>| {
             // The new row counts as one more, which might be the least conforming of all.
-            let total = 1.0 + group.iter().map(|row| row.1).sum::<f64>();
+            let total = new_row + missed + group.iter().map(|row| row.1).sum::<f64>();
             let mut needed = (self.coverage - WEIGHT_ROUNDING) * total;
             let last = ascending(group).into_iter().find(|row| {
                 needed -= row.1;
@@ -231,8 +242,8 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Conformal<C> {
     fn fit_samples(&mut self, samples: &Samples<'_, L>) -> Result<FitReport> {
         self.check()?;
         let samples = &*self.folds.cases(samples);
-        let fold = self.folds.divide_for_pooling(samples)?.0.pop();
-        let fold = fold.ok_or_else(|| {
+        let (mut folds, single_rows) = self.folds.divide_for_pooling(samples)?;
+        let fold = folds.pop().ok_or_else(|| {
             Error::unsupported("every class has only one row, so none can be held out", "give more rows")
         })?;
         require_memory("the held-out rows", NUMBERS_PER_ROW * samples.rows.len())?;
@@ -244,7 +255,12 @@ impl<L: Label, C: Classifier<L> + Clone> Classifier<L> for Conformal<C> {
         let report = model.fit_samples(&Samples { classes: samples.classes.clone(), rows })?;
         require_all_classes(&model, samples)?;
         let held_out = all.select(&fold.held_out);
-        self.thresholds = Some(self.thresholds_for(&conformities(&model, &held_out.x)?, &held_out)?);
+        // The only row of a class stands for new rows of classes that the model has never seen (Good, 1953).
+        let single: f64 = single_rows.iter().map(|&row| all.weights[row]).sum();
+        let missed =
+            single * held_out.weights.iter().sum::<f64>() / (all.weights.iter().sum::<f64>() - single);
+        self.thresholds =
+            Some(self.thresholds_for(&conformities(&model, &held_out.x)?, &held_out, missed)?);
         self.model = model;
         Ok(report)
     }

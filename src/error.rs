@@ -286,8 +286,9 @@ impl Error {
     }
 
     pub(crate) fn no_logarithm(row: usize, column: usize, value: f64) -> Self {
-        let what =
-            format!("row {row}, column {column} of the features is {value}, so ln(1 + x) is undefined");
+        let what = format!(
+            "row {row}, column {column} of the logarithm's input is {value}, so ln(1 + x) is undefined"
+        );
         Self::unsupported(
             what,
             "leave that column out with `Columns`, take the logarithm before centring, or use a `QuantileScaler`",

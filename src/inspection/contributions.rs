@@ -151,13 +151,18 @@ impl<L: Label> Contributions<L> {
         let features = self.steps.iter().try_fold(inputs.clone(), |names, step| step.output_names(&names))?;
         let (mut names, mut entries) = (Vec::new(), HashMap::new());
         let entry_of = |feature: &String| {
-            let parts = if columns.contains_key(feature.as_str()) {
-                vec![feature.as_str()]
-            } else {
-                feature.split(" × ").collect()
+            let is_column = columns.contains_key(feature.as_str());
+            let parts = if is_column { vec![feature.as_str()] } else { feature.split(" × ").collect() };
+            // The sign can also be inside a category, as in `size=10 × 20`.
+            let continues_category = |at: usize| {
+                parts[..at].iter().any(|part| part.contains('='))
+                    && !features.iter().any(|other| other == parts[at])
             };
-            let mut factors =
-                Vec::from_iter(parts.into_iter().map(|part| column_of(part).ok_or_else(|| part.to_string())));
+            let factor = |at: usize| match column_of(parts[at]) {
+                None if continues_category(at) => None,
+                found => Some(found.ok_or_else(|| parts[at].to_string())),
+            };
+            let mut factors = Vec::from_iter((0..parts.len()).filter_map(factor));
             factors.dedup();
             *entries.entry(factors).or_insert_with_key(|factors| {
                 let name = |factor: &Result<usize, String>| {

@@ -37,7 +37,7 @@ const DEFAULT_POINTS: usize = 20;
 /// # Errors
 /// - The errors of [`predict`](Classifier::predict), and [`Error::Empty`] if `x` has no rows.
 /// - [`Error::InvalidParameter`] if `column` is out of range, or a value is one that the model does not accept.
-/// - [`Error::Unsupported`] for a precomputed kernel.
+/// - [`Error::Unsupported`] for a precomputed kernel, or a column of records that does not hold numbers.
 pub fn partial_dependence<L: Label>(
     model: &impl Classifier<L>,
     x: impl AsFeatures,
@@ -50,6 +50,12 @@ pub fn partial_dependence<L: Label>(
         values.iter().find(|value| value.is_infinite() || (value.is_nan() && !accepts_missing))
     {
         return Err(Error::invalid_parameter("a value of the column", value, "finite"));
+    }
+    if x.records().is_ok() && x.numbers(&column_names(&x)[column]).is_err() {
+        return Err(Error::unsupported(
+            format!("column {column} does not hold numbers"),
+            "use `PartialDependence`",
+        ));
     }
     mean_predictions(model, &x, values.len(), &|table, at, predict| {
         table.with_column(column, Cells::Number(values[at]), predict)
@@ -190,10 +196,13 @@ impl PartialDependence {
         let (rows, cells, numbers) = if let Some(numbers) = numbers {
             let rows = self.quantile_rows(&numbers);
             let numbers = Vec::from_iter(rows.iter().map(|&row| numbers[row]));
-            (rows, numbers.iter().copied().map(print::number).collect(), Some(numbers))
+            (rows, numbers.iter().map(f64::to_string).collect(), Some(numbers))
         } else {
             let texts = x.strings(Some(name))?;
-            let day = |text: &&str| if text.is_empty() { Some(f64::NAN) } else { dates::days(text, None) };
+            let missing = x.records().ok().map(|(records, _)| records.missing_words(None));
+            let is_missing =
+                |text: &str| text.is_empty() || missing.is_some_and(|words| words.contain(text, true));
+            let day = |text: &&str| if is_missing(text) { Some(f64::NAN) } else { dates::days(text, None) };
             let days = texts.iter().map(day).collect::<Option<Vec<f64>>>();
             let rows = days.map_or_else(|| self.frequent_rows(&texts), |days| self.quantile_rows(&days));
             let cells = rows
@@ -211,13 +220,24 @@ impl PartialDependence {
         sort_by_number(&mut sorted, |&row| values[row]);
         let mut rows = sorted.clone();
         rows.dedup_by_key(|row| values[*row]);
-        if rows.len() > self.points {
-            rows = evenly_spaced(sorted.len(), self.points)
-                .map(|at| sorted[at + sorted.len() / self.points / 2])
-                .collect();
-            rows.dedup_by_key(|row| values[*row]);
+        if rows.len() <= self.points {
+            return rows;
         }
-        rows
+        let middles = |rows: &[usize]| {
+            let middle = |at: usize| rows[at + rows.len() / self.points / 2];
+            let mut chosen = Vec::from_iter(evenly_spaced(rows.len(), self.points).map(middle));
+            chosen.dedup_by_key(|row| values[*row]);
+            chosen
+        };
+        let of_all = middles(&sorted);
+        if 2 * of_all.len() > self.points {
+            return of_all;
+        }
+        // Most rows share a few values, as in a column that is mostly 0. The others need points too.
+        let mut chosen = [of_all, middles(&rows)].concat();
+        sort_by_number(&mut chosen, |&row| values[row]);
+        chosen.dedup_by_key(|row| values[*row]);
+        evenly_spaced(chosen.len(), self.points).map(|at| chosen[at]).collect()
     }
 
     /// A row for each of the most frequent `texts`, in the order of the texts.

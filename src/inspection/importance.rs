@@ -125,11 +125,17 @@ impl PermutationImportance {
         let all = &samples.among(Classes::given(classes.to_vec())?, "give rows of the model's classes")?.rows;
         let (rows, positive) = (Vec::from_iter(0..all.len()), self.metric.positive_among(classes)?);
         let measure = |x: &Features<'_>| {
-            let held_out = HeldOut { rows: &rows, x, monitor: None };
-            self.metric.measure(
-                &Predictions::new(model, all, held_out, self.metric.needs_probabilities())?,
-                positive,
-            )
+            let predictions = if self.metric.reads_only_classes {
+                Predictions::of_classes(model, all, x)
+            } else {
+                Predictions::new(
+                    model,
+                    all,
+                    HeldOut { rows: &rows, x, monitor: None },
+                    self.metric.needs_probabilities(),
+                )
+            };
+            self.metric.measure(&predictions?, positive)
         };
         self.of_columns(&all.x, &measure, self.metric.name_among(classes))
     }

@@ -262,7 +262,7 @@ impl Diagnostics<'_> {
     ///
     /// # Errors
     /// [`Error::NotBinary`] for more than two classes, and [`Error::Unsupported`] if a product or a power has a factor that
-    /// is not itself a column.
+    /// is not itself a column, or was scaled after it was multiplied.
     #[doc(alias("margins", "get_margeff", "avg_slopes"))]
     pub fn marginal_effects(&self) -> Result<MarginalEffects> {
         self.require_two_classes()?;

@@ -17,6 +17,8 @@ use crate::{
 
 /// The highest power that is recognised in the name of a column. `PolynomialFeatures` makes no higher one.
 const MAX_POWER: usize = 20;
+/// The relative error that a product may have, which allows for one that was stored as `f32`.
+const PRODUCT_ROUNDING: f64 = 1e-5;
 
 /// How much the probability of the second class changes with each column, on average over the training rows, like R's
 /// `margins`. It prints as a table.
@@ -25,7 +27,8 @@ const MAX_POWER: usize = 20;
 /// of one factor, and each is compared with the reference level. For any other column it is the derivative.
 ///
 /// Columns named `a × b`, `a:b` or `a^2` change with `a`, and have no entry of their own. So set the
-/// [names](super::Diagnostics::with_feature_names) first if the model has any.
+/// [names](super::Diagnostics::with_feature_names) first if the model has any. A variable that has splines, or that stands beside
+/// its own logarithm, has no entry either: use [`PartialDependence`](crate::inspection::PartialDependence) for it.
 ///
 /// ```
 /// use maxmargin::{ndarray::array, prelude::*};
@@ -57,7 +60,7 @@ fn factors(names: &[String]) -> Result<Vec<Vec<usize>>> {
             let (base, power) = power.unwrap_or((part, 1));
             match names.iter().position(|other| other == base) {
                 Some(found) if base != name => factors.extend(vec![found; power]),
-                _ if part == name && !part.contains("=spline ") => factors.push(column),
+                _ if part == name => factors.push(column),
                 _ => {
                     let what =
                         format!("the column {name:?} changes with a variable that is not itself a column");
@@ -68,6 +71,34 @@ fn factors(names: &[String]) -> Result<Vec<Vec<usize>>> {
         Ok(factors)
     };
     names.iter().enumerate().map(of_column).collect()
+}
+
+/// Whether the column `name` cannot change alone, because it is a spline, or because its logarithm is a column too.
+fn has_curve(name: &str, names: &[String]) -> bool {
+    let variable =
+        |name: &'_ str| name.split("=spline ").next().unwrap_or(name).trim_end_matches(" (log)").to_string();
+    name.contains("=spline ") || names.iter().any(|other| other != name && variable(other) == variable(name))
+}
+
+/// Checks that each column whose name says that it is a product has the values of that product.
+fn check_products(rows: &Rows<'_>, factors: &[Vec<usize>], names: &[String]) -> Result<()> {
+    let (mut reader, mut buffer) = (rows.x.reader(), Vec::new());
+    for row in 0..rows.len() {
+        let values = reader.row(row).dense(names.len(), &mut buffer);
+        let differs = |&column: &usize| {
+            let product: f64 = factors[column].iter().map(|&factor| values[factor]).product();
+            (values[column] - product).abs() > PRODUCT_ROUNDING * product.abs()
+        };
+        if let Some(column) = (0..names.len()).find(differs) {
+            let what =
+                format!("the column {:?} is not the product of the columns in its name", names[column]);
+            return Err(Error::unsupported(
+                what,
+                "scale the columns before multiplying them, or use `PartialDependence`",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The fitted model, and the rows over which its effects are averaged.
@@ -170,13 +201,15 @@ impl MarginalEffects {
         let (all_names, first) = (inference.feature_names(), usize::from(inference.has_intercept));
         let weights = inference.estimates().slice_move(ndarray::s![first..]);
         let averager = Averager { rows, scores, weights, factors: factors(all_names)? };
+        check_products(rows, &averager.factors, all_names)?;
         let mut is_indicator = vec![true; all_names.len()];
         let mut reader = rows.x.reader();
         (0..rows.len()).for_each(|row| {
             reader.row(row).for_each(|column, value| is_indicator[column] &= value == 0.0 || value == 1.0)
         });
-        let plain =
-            Vec::from_iter((0..all_names.len()).filter(|&column| averager.factors[column] == [column]));
+        let plain = Vec::from_iter((0..all_names.len()).filter(|&column| {
+            averager.factors[column] == [column] && !has_curve(&all_names[column], all_names)
+        }));
         let (mut estimates, mut errors) = (Vec::new(), Vec::new());
         for &column in &plain {
             let is_level = |&other: &usize| {

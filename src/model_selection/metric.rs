@@ -133,6 +133,8 @@ pub struct Metric {
     positive: Option<Positive>,
     /// Whether the value depends on which of two classes is positive.
     needs_positive: bool,
+    /// Whether the metric reads only the predicted classes, and no scores.
+    pub(crate) reads_only_classes: bool,
     measure: Arc<Measure>,
 }
 
@@ -150,6 +152,7 @@ impl Metric {
             needs_probabilities: false,
             positive: None,
             needs_positive: false,
+            reads_only_classes: false,
             measure: Arc::new(measure),
         }
     }
@@ -161,9 +164,13 @@ impl Metric {
         Self { needs_positive: true, ..Self::custom(name, measure) }
     }
 
+    fn of_classes(self) -> Self {
+        Self { reads_only_classes: true, ..self }
+    }
+
     /// The accuracy: the fraction of rows that are predicted correctly. This is the default metric.
     pub fn accuracy() -> Self {
-        Self::custom("accuracy", |fold| Ok(merged_confusion_matrix(fold)?.accuracy()))
+        Self::custom("accuracy", |fold| Ok(merged_confusion_matrix(fold)?.accuracy())).of_classes()
     }
 
     /// The balanced accuracy: the mean recall of the classes. It is undefined on a fold that lacks a class.
@@ -172,24 +179,25 @@ impl Metric {
             require_every_class(fold, "balanced accuracy")?;
             Ok(merged_confusion_matrix(fold)?.balanced_accuracy())
         })
+        .of_classes()
     }
 
     /// The F1 score: the harmonic mean of precision and recall.
     #[doc(alias = "f1_macro")]
     pub fn f1() -> Self {
-        Self::of_positive("F1", |fold| rate(fold, Counts::f1))
+        Self::of_positive("F1", |fold| rate(fold, Counts::f1)).of_classes()
     }
 
     /// The precision, TP/(TP + FP). It is undefined on a fold where no row is predicted positive.
     #[doc(alias = "precision_macro")]
     pub fn precision() -> Self {
-        Self::of_positive("precision", |fold| rate(fold, Counts::precision))
+        Self::of_positive("precision", |fold| rate(fold, Counts::precision)).of_classes()
     }
 
     /// The recall, TP/(TP + FN).
     #[doc(alias = "recall_macro")]
     pub fn recall() -> Self {
-        Self::of_positive("recall", |fold| rate(fold, Counts::recall))
+        Self::of_positive("recall", |fold| rate(fold, Counts::recall)).of_classes()
     }
 
     /// The mean cost per row, where each false negative costs `miss` and each false positive costs `false_alarm`. Lower
@@ -201,13 +209,13 @@ impl Metric {
             let counts = fold.counts()?;
             Ok((miss * counts.false_negatives() + false_alarm * counts.false_positives()) / counts.total())
         };
-        Self::of_positive("cost", measure).with_higher_is_better(false)
+        Self::of_positive("cost", measure).of_classes().with_higher_is_better(false)
     }
 
     /// Matthews' correlation coefficient. It is 0 on a fold where all predictions are the same.
     #[doc(alias = "matthews_corrcoef")]
     pub fn mcc() -> Self {
-        Self::custom("MCC", mcc)
+        Self::custom("MCC", mcc).of_classes()
     }
 
     /// The area under the ROC curve. With more than two classes, the rows are ranked by the model's probabilities if it

@@ -5,13 +5,16 @@ use ndarray::{Array1, Array2, ArrayView2};
 use crate::{
     classifier::{
         Classifier,
+        fit_plan::Internal,
         samples::Rows,
         scores::{Scores, log_odds},
     },
-    error::{Error, Result},
+    error::{Error, Result, require_length},
     labels::classes::Label,
+    linalg::features::Features,
     metrics::{ConfusionMatrix, Counts, Truth},
     resampling::held_out::{HeldOut, cancellable_scores, cancellable_values},
+    util::memory::require_scores,
 };
 
 /// A model's predictions for the rows of one held-out fold, with their true classes. Classes are given as indices into
@@ -45,6 +48,28 @@ impl Predictions {
             weights: rows.iter().map(|&row| all.weights[row]).collect(),
             scores: cancellable_scores(model, x, classes, monitor)?,
             probabilities: takes_probabilities.then(probabilities).transpose()?,
+            positive: None,
+        })
+    }
+
+    /// The predictions for `x`, whose rows stand for `all`, with a score of 1 for the predicted class and 0 for the others. Some
+    /// models find their classes much faster than their scores.
+    pub(crate) fn of_classes<L: Label>(
+        model: &impl Classifier<L>,
+        all: &Rows<'_>,
+        x: &Features<'_>,
+    ) -> Result<Self> {
+        let predicted = model.predict_features(x, Internal)?;
+        require_length("predicted classes", predicted.len(), all.len())?;
+        require_scores(all.len(), all.class_count)?;
+        let scores = Array2::from_shape_fn((all.len(), all.class_count), |(row, class)| {
+            f64::from(predicted[row] == class)
+        });
+        Ok(Self {
+            class_indices: all.targets.clone(),
+            weights: all.weights.clone(),
+            scores: Scores::per_class(scores),
+            probabilities: None,
             positive: None,
         })
     }

@@ -99,7 +99,12 @@ impl<C> GridSearch<C> {
         );
 
         let mut ranks = vec![0; results.len()];
-        self.ranked(&results).into_iter().zip(1..).for_each(|(at, rank)| ranks[at] = rank);
+        let standing = |&at: &usize| (results[at].training_fraction(), results[at].mean());
+        let mut rank = 1;
+        for tied in self.ranked(&results).chunk_by(|a, b| standing(a) == standing(b)) {
+            tied.iter().for_each(|&at| ranks[at] = rank);
+            rank += tied.len();
+        }
         let mut lines = vec![Vec::from_iter(header.iter().map(|name| field(name))).join(",")];
         let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
         for ((index, rank), result) in indices.into_iter().zip(ranks).zip(&results) {

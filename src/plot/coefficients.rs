@@ -157,13 +157,14 @@ pub fn coefficients(inference: &Inference, level: f64) -> Result<Figure> {
             "print the table instead",
         ));
     }
+    // All plots share one axis, so that their effects can be compared.
+    let ends = || shown.iter().flat_map(|&at| [intervals[at].0, intervals[at].1]);
     let plot = |shown: &[usize]| {
-        let ends = shown.iter().flat_map(|&at| [intervals[at].0, intervals[at].1]);
         let mut y = Axis::named("", shown.iter().map(|&at| names[at].clone()).collect());
         y.range = (y.range.1, y.range.0);
         let zero = vec![(0.0, y.range.0), (0.0, y.range.1)];
         let mut panel =
-            Panel::new("Coefficients", Axis::around("Change of the log-odds", ends.chain([0.0]))?, y);
+            Panel::new("Coefficients", Axis::around("Change of the log-odds", ends().chain([0.0]))?, y);
         panel.add("no effect", Mark::Line { width: 0.8, dash: 0.0 }, GREY, vec![zero]);
         let rows = || shown.iter().enumerate().map(|(row, &at)| (row as f64, at));
         let bars = rows().map(|(row, at)| vec![(intervals[at].0, row), (intervals[at].1, row)]).collect();

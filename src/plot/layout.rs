@@ -16,6 +16,8 @@ pub(super) const SAMPLE_WIDTH: f64 = 30.0;
 const MIN_RIGHT: f64 = 24.0;
 /// The minimum distance between named ticks, in pixels. Of more names, only some are shown.
 const MIN_NAME_SPACING: f64 = 14.5;
+/// The minimum distance between named bars, in pixels, which leaves a gap between them.
+pub(super) const MIN_BAR_SPACING: f64 = 16.0;
 /// A tick's name is cut after this many characters, or a column of free text would make the image huge.
 const MAX_NAME_CHARS: usize = 100;
 /// A title, an axis label or an entry of the legend is cut after this many characters.

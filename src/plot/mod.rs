@@ -71,7 +71,7 @@ impl Figure {
     }
 
     /// Sets the `width` and the `height` of the area inside each plot's axes, in pixels from 100 to 10,000. The default is 380
-    /// for both. The image is larger by what the labels and the legend need.
+    /// for both. The image is larger by what the labels and the legend need, and is high enough to name every bar.
     #[doc(alias = "figsize")]
     pub fn with_size(self, width: u32, height: u32) -> Self {
         Self { size: (width, height), ..self }
@@ -116,7 +116,11 @@ impl Figure {
             format_args!("{width} × {height}"),
             &expected,
         )?;
-        render::svg(&self.panels, self.columns.min(self.panels.len()), (width.into(), height.into()))
+        // A bar is useless without its name, unlike a row of a heat map.
+        let bars =
+            self.panels.iter().filter(|panel| panel.cells.is_empty()).map(|panel| panel.y.names.len()).max();
+        let height = f64::from(height).max(layout::MIN_BAR_SPACING * bars.unwrap_or(0) as f64);
+        render::svg(&self.panels, self.columns.min(self.panels.len()), (width.into(), height))
     }
 
     /// Writes the figure to `path` as SVG. An existing file is replaced only on success.

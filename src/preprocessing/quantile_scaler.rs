@@ -5,6 +5,7 @@ use crate::{
     classifier::fit_plan::{Internal, StepPlan},
     error::{Error, Result, require_length},
     formula::{Formula, Function, Step, Value},
+    labels::weights::unit_weight,
     linalg::{Matrix, columns::Distribution, features::Features, need::require_copy},
     numeric::math::interpolated,
     util::memory::{require_memory, step_output},
@@ -44,11 +45,6 @@ impl QuantileScaler {
     }
 }
 
-/// The weight that counts as one row: 1, unless some of the `weights` are smaller.
-pub(super) fn unit_weight(weights: &[f64]) -> f64 {
-    weights.iter().copied().fold(1.0, f64::min)
-}
-
 /// Returns an error unless the differences of a column's distinct `values`, which are ascending, can be computed.
 pub(super) fn require_finite_range(values: &[(f64, f64)]) -> Result<()> {
     let is_finite = (values[values.len() - 1].0 - values[0].0).is_finite();
@@ -61,7 +57,7 @@ fn knots(values: &[(f64, f64)], unit: f64) -> Vec<(f64, f64)> {
     let mut below = 0.0;
     let mut all = Vec::with_capacity(values.len());
     for &(value, weight) in values {
-        all.push((value, (below + (weight - unit) / 2.0) / (total - unit)));
+        all.push((value, ((below + (weight - unit) / 2.0) / (total - unit)).clamp(0.0, 1.0)));
         below += weight;
     }
     let last = all.len() - 1;

@@ -3,7 +3,7 @@
 use super::{
     Transformer,
     output::{require_names, require_width},
-    quantile_scaler::{require_finite_range, unit_weight},
+    quantile_scaler::require_finite_range,
 };
 use crate::{
     classifier::{
@@ -12,6 +12,7 @@ use crate::{
     },
     error::{Error, Result, require, require_length},
     formula::{Arithmetic, Formula, Function, Operation, Step, Sum, Value},
+    labels::weights::unit_weight,
     linalg::{Matrix, columns::Distribution, features::Features},
     util::{
         memory::{require_memory, step_output},

@@ -31,6 +31,17 @@ fn the_coverage_holds_overall_and_for_each_class() {
 }
 
 #[test]
+fn classes_of_one_row_count_against_the_coverage() {
+    let (x, y) = noisy(4000, 2, 2.0, 0);
+    let y =
+        Vec::from_iter(y.iter().enumerate().map(|(row, &class)| if row % 10 == 0 { 2 + row } else { class }));
+    let model = fitted(Conformal::new(GaussianNb::new(), 0.8), x.slice(s![..2000, ..]), &y[..2000]);
+    let sets = model.predict_sets(x.slice(s![2000.., ..])).unwrap();
+    let covered = sets.iter().zip(&y[2000..]).filter(|(set, class)| set.contains(class)).count();
+    assert!((1540..1680).contains(&covered), "{covered}");
+}
+
+#[test]
 fn the_threshold_is_the_order_statistic() {
     let (x, y) = noisy(119, 2, 2.0, 0);
     let mut model = Conformal::new(fitted(LogisticRegression::new(), x.slice(s![..100, ..]), &y[..100]), 0.9);

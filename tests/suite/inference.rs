@@ -321,3 +321,22 @@ fn splines_agree_with_r() {
     let basis = Splines::new(5).fit_transform(numbers(&["dose"])).unwrap().into_dense();
     assert_as_in_r("splines", basis.slice(s![..20, ..]), 1e-9);
 }
+
+#[test]
+fn marginal_effects_refuse_scaled_products_and_leave_out_curves() {
+    use maxmargin::preprocessing::{Columns, Logarithm, PolynomialFeatures};
+    let table = patients(CsvReader::new().with_label("ill"));
+    let (x, y) = (numbers(&["age", "dose"]), table.labels().unwrap());
+    let effects = |mut step: Box<dyn Transformer>| {
+        let x = step.fit_transform(&x)?;
+        let names = step.output_names(&["age".into(), "dose".into()])?;
+        fitted(unpenalised(), &x, y).diagnostics(&x, y)?.with_feature_names(names)?.marginal_effects()
+    };
+    assert_fails(
+        effects(Box::new(PolynomialFeatures::new(2).then(StandardScaler::new()))),
+        "not the product",
+    );
+    assert_eq!(effects(Box::new(Columns::new([1], Splines::new(3)))).unwrap().names(), ["age"]);
+    let with_logarithm = StandardScaler::new().beside(Columns::only([1], Logarithm::new()));
+    assert_eq!(effects(Box::new(with_logarithm)).unwrap().names(), ["age"]);
+}

@@ -83,6 +83,33 @@ fn partial_dependence_is_the_mean_prediction() {
 }
 
 #[test]
+fn awkward_columns_get_sensible_values_and_names() {
+    let day = |row: usize| {
+        if row == 7 { "NA".into() } else { format!("{}-01-{:02}", 2000 + row / 20, 1 + row % 20) }
+    };
+    let records = Records::new()
+        .with_numbers("rare", (0..400).map(|row| if row % 40 == 0 { 60_601.0 + f64::from(row) } else { 0.0 }))
+        .and_then(|records| records.with_strings("day", (0..400).map(day)))
+        .and_then(|records| records.with_strings("size", (0..400).map(|row| ["10 × 20", "A4"][row % 2])))
+        .unwrap();
+    let model = fitted(Pipeline::new(TableEncoder::new(), LogisticRegression::new()), &records, people().1);
+    let cells = |name| {
+        PartialDependence::of(name).with_points(6).evaluate(&model, &records).unwrap().cells().to_vec()
+    };
+    assert!(
+        cells("rare").len() == 6 && cells("rare")[0] == "0" && cells("rare")[5].ends_with('1'),
+        "{:?}",
+        cells("rare")
+    );
+    assert!(cells("day")[5].starts_with("201"));
+    assert_fails(partial_dependence(&model, &records, 2, &[1.0]), "does not hold numbers");
+    assert_eq!(
+        Contributions::new(&model, &records).unwrap().explain(&records, &true).unwrap().names(),
+        records.names()
+    );
+}
+
+#[test]
 fn contributions_add_up_to_the_score() {
     let (x, y) = overlapping(90, 3, 3, 0.7, 0);
     let model = fitted(LogisticRegression::new(), &x, &y);

@@ -335,6 +335,42 @@ fn quantiles_are_ranks() {
     assert_fails(Logarithm::new().fit(array![[0.0, -1.0]]), "row 0, column 1");
 }
 
+#[test]
+fn a_timestamp_does_not_spoil_the_other_components() {
+    for (rows, width) in [(300, 8), (20, 300), (900, 800)] {
+        let mut x = overlapping(rows, width, 2, 1.0, 0).0;
+        x.column_mut(1).mapv_inplace(|value| 30.0 * value);
+        x.column_mut(2).mapv_inplace(|value| 15.0 * value);
+        let deviations = |unit: f64| {
+            let mut x = x.clone();
+            x.column_mut(0).mapv_inplace(|value| unit * (100.0 + value));
+            Pca::new(3).fit_transform(&x).unwrap().into_dense().std_axis(Axis(0), 0.0).slice_move(s![1..])
+        };
+        for unit in [1e6, 1e8, 1e10] {
+            assert_close(&deviations(unit), &deviations(2e4), 1e-3);
+        }
+    }
+    let line = Array2::from_shape_fn((50, 3), |(row, column)| 0.1 * (row * (column + 1)) as f64);
+    assert!(
+        Pca::new(3)
+            .fit_transform(line)
+            .unwrap()
+            .into_dense()
+            .slice(s![.., 1..])
+            .iter()
+            .all(|&value| value == 0.0)
+    );
+}
+
+#[test]
+fn weights_that_decay_to_nothing_give_finite_steps() {
+    let (x, weights) = (noisy(2000, 2, 1.0, 0).0, Vec::from_iter((0..2000).map(|row| 0.5f64.powi(row))));
+    for mut step in [Box::new(Splines::new(4)) as Box<dyn Transformer>, Box::new(QuantileScaler::new())] {
+        step.fit_weighted(&x, &weights).unwrap();
+        assert!(output(&step, &x).iter().all(|value| (0.0..=1.0 + 1e-12).contains(value)));
+    }
+}
+
 /// The shapes lead to the covariance matrix, to the Gram matrix and to the Krylov method.
 #[test]
 fn principal_components_are_the_leading_eigenvectors_of_the_covariance() {

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use crate::{
     error::Result,
-    linalg::{features::Features, need::MemoryEstimate},
+    linalg::{features::Features, moments::Moments, need::MemoryEstimate},
     numeric::{
         eigen::eigenvectors,
         gemm::{mirrored, product},
@@ -23,12 +23,19 @@ const CHEAP_PRODUCTS: f64 = 1e8;
 const THIN_FACTOR: f64 = 3.0;
 /// The Krylov blocks have this many more vectors than there are components, so that the last ones converge too.
 const OVERSAMPLING: usize = 6;
-/// The iteration ends once a block adds less than this fraction to the variance of the components.
+/// The iteration ends once a block adds less than this fraction to the variance of the average component.
 const CONVERGED_GAIN: f64 = 1e-11;
-/// The number of blocks after which [`ROUGH_GAIN`] is enough. scikit-learn takes as many passes.
-const USUAL_BLOCKS: usize = 7;
+/// The number of blocks after which [`ROUGH_GAIN`] is enough. They achieve more than scikit-learn's seven power iterations.
+const USUAL_BLOCKS: usize = 5;
 /// A gain this small after [`USUAL_BLOCKS`] means nearly equal variances, among which the choice hardly matters.
 const ROUGH_GAIN: f64 = 3e-3;
+/// A variance below this fraction of the largest has lost half its digits, as it does beside a timestamp. It is computed again,
+/// with the larger components projected out.
+const MIN_ACCURATE_FRACTION: f64 = 1e-8;
+/// Even then, a variance below this fraction of the largest is rounding error.
+const MIN_VARIANCE_FRACTION: f64 = 1e-28;
+/// So is one below this fraction of the variance of the columns that the component combines.
+const MIN_UNCANCELLED_FRACTION: f64 = 1e-14;
 /// The limit on blocks, which bounds the memory.
 const MAX_BLOCKS: usize = 20;
 /// A new vector is dropped if less than this fraction of its squared length is outside the basis.
@@ -39,10 +46,45 @@ const MIN_BLOCK_INDEPENDENCE: f64 = 1e-14;
 /// The variances, the largest first, and their directions as rows.
 type Axes = (Vec<f64>, Array2<f64>);
 
-/// At least the first `count` principal axes of `x`, unless its rows span fewer. `means` are those of its columns.
-pub(super) fn principal(x: &Features<'_>, weights: &[f64], means: &[f64], count: usize) -> Result<Axes> {
+/// The first `count` principal axes of `x`, or fewer if its rows span fewer. `moments` are those of its columns.
+pub(super) fn principal(x: &Features<'_>, weights: &[f64], moments: &Moments, count: usize) -> Result<Axes> {
     let total: f64 = weights.iter().sum();
     let fractions = Vec::from_iter(weights.iter().map(|weight| weight / total));
+    let (mut variances, mut axes) = (Vec::new(), Array2::zeros((0, x.ncols())));
+    while variances.len() < count {
+        let (found, directions) = next_axes(x, &fractions, &moments.means, count - variances.len(), &axes)?;
+        let accurate = accurate(&found).len().min(count - variances.len());
+        for (&variance, axis) in found.iter().zip(directions.outer_iter()).take(accurate) {
+            let of_columns: f64 =
+                axis.iter().zip(&moments.variances).map(|(loading, own)| loading * loading * own).sum();
+            let noise = MIN_VARIANCE_FRACTION * variances.first().unwrap_or(&0.0);
+            if variance <= noise.max(MIN_UNCANCELLED_FRACTION * of_columns) {
+                return Ok((variances, axes));
+            }
+            variances.push(variance);
+            axes.push_row(axis).expect("the widths are equal");
+        }
+        if accurate == 0 {
+            break;
+        }
+    }
+    Ok((variances, axes))
+}
+
+/// The leading ones of `variances` that are accurate.
+fn accurate(variances: &[f64]) -> &[f64] {
+    let limit = variances.first().map_or(0.0, |largest| MIN_ACCURATE_FRACTION * largest.max(0.0));
+    &variances[..variances.partition_point(|&variance| variance > limit)]
+}
+
+/// The `count` axes that follow the `known` ones. `fractions` are the rows' weights, with a sum of 1.
+fn next_axes(
+    x: &Features<'_>,
+    fractions: &[f64],
+    means: &[f64],
+    count: usize,
+    known: &Array2<f64>,
+) -> Result<Axes> {
     let (rows, width, stored) = (x.nrows() as f64, x.ncols() as f64, x.stored() as f64);
     let of_columns = stored * stored / rows / 2.0 + EIGEN_CUBE * width.powi(3);
     let of_rows = if x.is_sparse() { f64::INFINITY } else { stored * rows + EIGEN_CUBE * rows.powi(3) };
@@ -50,14 +92,18 @@ pub(super) fn principal(x: &Features<'_>, weights: &[f64], means: &[f64], count:
     let of_krylov = 2.0 * THIN_FACTOR * stored * vectors
         + 3.0 * width * vectors.powi(2)
         + 2.0 * EIGEN_CUBE * vectors.powi(3);
-    let is_exact = of_columns.min(of_rows) <= of_krylov.max(CHEAP_PRODUCTS);
+    let is_exact = known.is_empty() && of_columns.min(of_rows) <= of_krylov.max(CHEAP_PRODUCTS);
     if is_exact && of_rows < of_columns {
-        return from_row_products(x, &fractions, means, count);
+        return from_row_products(x, fractions, means, count);
     }
     Design::require_memory_for(x, 1)?;
     let monitor = Monitor::new(&Default::default(), 1, x.monitor.clone());
     let design = Design::new(x.clone(), true, OffsetLimit::ROUNDING, &monitor);
-    if is_exact { from_covariance(&design, &fractions) } else { by_krylov(&design, &fractions, means, count) }
+    if is_exact {
+        from_covariance(&design, fractions)
+    } else {
+        by_krylov(&design, fractions, means, count, known)
+    }
 }
 
 fn from_covariance(design: &Design<'_>, fractions: &[f64]) -> Result<Axes> {
@@ -82,8 +128,15 @@ fn from_row_products(x: &Features<'_>, fractions: &[f64], means: &[f64], count: 
     Ok((variances, axes))
 }
 
-/// Block Lanczos with full reorthogonalisation (Musco and Musco, 2015), from a fixed random start.
-fn by_krylov(design: &Design<'_>, fractions: &[f64], means: &[f64], count: usize) -> Result<Axes> {
+/// Block Lanczos with full reorthogonalisation (Musco and Musco, 2015), from a fixed random start. It stays orthogonal to the
+/// `known` axes.
+fn by_krylov(
+    design: &Design<'_>,
+    fractions: &[f64],
+    means: &[f64],
+    count: usize,
+    known: &Array2<f64>,
+) -> Result<Axes> {
     let (width, size) = (design.width(), count + OVERSAMPLING);
     let mut shifted_means = means.to_vec();
     design.shift().iter().for_each(|&(column, offset)| shifted_means[column as usize] -= offset);
@@ -101,11 +154,12 @@ fn by_krylov(design: &Design<'_>, fractions: &[f64], means: &[f64], count: usize
     for blocks in 1..=MAX_BLOCKS {
         design.monitor.poll()?;
         check_memory(basis.nrows())?;
-        let new = orthonormal(orthonormal(block, &basis)?, &basis)?;
+        let new = orthonormal(orthonormal(block, [known, &basis])?, [known, &basis])?;
         if new.is_empty() {
             break;
         }
         block = times_covariance(design, fractions, ArrayView1::from(&shifted_means), &new);
+        project_out(&mut block, known);
         let old = basis.nrows();
         basis.append(Axis(0), new.view()).expect("the widths are equal");
         let products = product(block.view(), basis.t());
@@ -113,11 +167,15 @@ fn by_krylov(design: &Design<'_>, fractions: &[f64], means: &[f64], count: usize
             if i.max(j) < old { projected[[i, j]] } else { products[[i.max(j) - old, i.min(j)]] }
         };
         projected = Array2::from_shape_fn((basis.nrows(), basis.nrows()), entry);
-        let before: f64 = variances.iter().sum();
+        let before = std::mem::take(&mut variances);
         (variances, combinations) = eigenvectors(projected.clone())?;
         variances.truncate(count);
-        let gain = variances.iter().sum::<f64>() - before;
-        if gain <= before * if blocks < USUAL_BLOCKS { CONVERGED_GAIN } else { ROUGH_GAIN } {
+        let gains = accurate(&variances)
+            .iter()
+            .enumerate()
+            .map(|(at, new)| 1.0 - before.get(at).unwrap_or(&0.0) / new);
+        let limit = if blocks < USUAL_BLOCKS { CONVERGED_GAIN } else { ROUGH_GAIN };
+        if gains.sum::<f64>() <= limit * accurate(&variances).len() as f64 {
             break;
         }
     }
@@ -145,14 +203,21 @@ fn times_covariance(
     })
 }
 
-/// Orthonormal rows that span what the rows of `block` have outside the orthonormal `basis`. Rounding errors vanish if this is
+/// Removes from the rows of `block` what they have along the orthonormal rows of `basis`.
+fn project_out(block: &mut Array2<f64>, basis: &Array2<f64>) {
+    if !basis.is_empty() {
+        *block -= &product(product(block.view(), basis.t()).view(), basis.view());
+    }
+}
+
+/// Orthonormal rows that span what the rows of `block` have outside the orthonormal `bases`. Rounding errors vanish if this is
 /// applied twice.
-fn orthonormal(mut block: Array2<f64>, basis: &Array2<f64>) -> Result<Array2<f64>> {
+fn orthonormal(mut block: Array2<f64>, bases: [&Array2<f64>; 2]) -> Result<Array2<f64>> {
     if block.is_empty() {
         return Ok(block);
     }
     let square: f64 = block.iter().map(|value| value * value).sum();
-    block -= &product(product(block.view(), basis.t()).view(), basis.view());
+    bases.into_iter().for_each(|basis| project_out(&mut block, basis));
     let (squares, mut combinations) = eigenvectors(product(block.view(), block.t()))?;
     let limit = (MIN_INDEPENDENCE * square).max(MIN_BLOCK_INDEPENDENCE * squares[0]);
     let kept = squares.partition_point(|&square| square > limit);

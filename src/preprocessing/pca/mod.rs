@@ -32,8 +32,6 @@ use crate::{
     },
 };
 
-/// A component with at most this fraction of the first one's variance is rounding error, and is set to 0.
-const MIN_VARIANCE_FRACTION: f64 = 1e-14;
 /// Loadings whose sizes differ by less than this fraction count as equal when the sign of a component is chosen.
 const SIGN_ROUNDING: f64 = 1e-6;
 /// The number of rows that one parallel task transforms.
@@ -46,7 +44,7 @@ const TASK_ROWS: usize = 128;
 /// If the rows span fewer dimensions than there are components, the remaining outputs are 0.
 ///
 /// The components are exact if that is cheap. For a few components of a large matrix they come from a block Krylov method,
-/// which is at least as accurate as scikit-learn's randomised one, and gives the same result on every run.
+/// which is about as accurate as scikit-learn's randomised one, and gives the same result on every run.
 ///
 /// ```
 /// use maxmargin::{datasets, prelude::*, preprocessing::Pca};
@@ -126,12 +124,10 @@ impl Transformer for Pca {
         if !total.is_finite() {
             return Err(Error::Overflow { what: "the variance" });
         }
-        let (variances, axes) = axes::principal(x, weights, &moments.means, self.components)?;
+        let (variances, axes) = axes::principal(x, weights, &moments, self.components)?;
         let mut loadings = step_output(self.components, x.ncols(), "use fewer components")?;
         let mut ratios = Array1::zeros(self.components);
-        let is_real =
-            |&(_, &variance): &(usize, &f64)| total > 0.0 && variance > MIN_VARIANCE_FRACTION * variances[0];
-        for (component, variance) in variances.iter().enumerate().take(self.components).filter(is_real) {
+        for (component, variance) in variances.iter().enumerate().filter(|_| total > 0.0) {
             let axis = axes.row(component);
             let largest = axis.fold(0.0f64, |largest, loading| largest.max(loading.abs()));
             let sign = axis
