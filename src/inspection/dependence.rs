@@ -73,13 +73,14 @@ fn check<L: Label>(model: &impl Classifier<L>, x: &Features<'_>, column: usize) 
 }
 
 type Predict<'a> = &'a dyn Fn(&Features<'_>) -> Result<Vec<f64>>;
+type Change<'a> = &'a (dyn Fn(&mut Table<'_>, usize, Predict<'_>) -> Result<Vec<f64>> + Sync);
 
 /// A row of mean predictions for each of `count` changes to `x`. `change` makes one, and calls the function that it is given.
 fn mean_predictions<L: Label>(
     model: &dyn Classifier<L>,
     x: &Features<'_>,
     count: usize,
-    change: &(dyn Fn(&mut Table<'_>, usize, Predict<'_>) -> Result<Vec<f64>> + Sync),
+    change: Change<'_>,
 ) -> Result<Array2<f64>> {
     let classes = model.classes()?.len();
     require_memory("the partial dependence", count.saturating_mul(3 * classes + 8))?;

@@ -22,18 +22,20 @@ const MIN_ROWS: f64 = 200.0;
 /// The minimum number of rows of the rarest class in a round.
 const MIN_CLASS_ROWS: f64 = 20.0;
 
+/// A hash of the features, and the class and the weight of each row.
+type Identity = (u64, Vec<usize>, Vec<f64>);
+
 /// What a cancelled search had finished.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Checkpoint {
-    /// A hash of the features, and the class and the weight of each row.
-    data: Option<Arc<(u64, Vec<usize>, Vec<f64>)>>,
+    data: Option<Arc<Identity>>,
     /// The outcomes of each round that had begun, by the candidates' positions in that round.
     rounds: Vec<Vec<Outcome>>,
     /// The latest result of each candidate that has one.
     pub results: Vec<Option<Evaluation>>,
 }
 
-fn identity<L: Label>(samples: &Samples<'_, L>) -> (u64, Vec<usize>, Vec<f64>) {
+fn identity<L: Label>(samples: &Samples<'_, L>) -> Identity {
     (fingerprint(samples.features()), samples.rows.targets.clone(), samples.rows.weights.clone())
 }
 

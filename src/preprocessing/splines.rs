@@ -143,7 +143,9 @@ fn write_splines(formula: &mut Formula, x: Value, knots: &[f64]) -> Result<Value
         };
         splines = formula.sums(both, (0..=count).map(sum));
     }
-    Ok(formula.select(splines, 1..splines.width))
+    // Rounding can leave a spline just below 0, which a model of counts would refuse.
+    let splines = formula.select(splines, 1..splines.width);
+    Ok(formula.map(splines, Function::Interpolate(vec![(0.0, 0.0), (1.0, 1.0)])))
 }
 
 impl Transformer for Splines {

@@ -15,7 +15,7 @@ use crate::common::*;
 fn people() -> (Records, Vec<bool>) {
     let x = noisy(400, 3, 0.0, 0).0;
     let town = |row: usize| ["Ayr", "Bath", "Cork"][row % 3];
-    let age = |row: usize| if row % 20 == 0 { f64::NAN } else { 40.0 + 10.0 * x[[row, 0]] };
+    let age = |row: usize| if row.is_multiple_of(20) { f64::NAN } else { 40.0 + 10.0 * x[[row, 0]] };
     let records = (|| {
         Records::new()
             .with_numbers("noise", x.column(1).to_vec())?

@@ -142,6 +142,7 @@ pub fn zoo() -> Vec<Animal> {
         };
         add(models(), "plain rows", &x);
         add(before_models(steps()), "plain rows", &x);
+        add(any![Pipeline::new(Splines::new(3), MultinomialNb::new())], "plain rows", &x);
         if classes == 2 {
             add(thresholds(), "plain rows", &x);
         }

@@ -98,7 +98,8 @@ fn losses(trial: &Trial, training: &Table, wrapped: &AnyModel<usize>) -> Result<
         bare.fit(training.x.select(Axis(0), &rows), Vec::from_iter(rows.iter().map(|&row| training.y[row])))?;
     }
     // A search by AUC does not mind the accuracy.
-    if outermost != Wrapper::SearchByAuc
+    if !matches!(recipe.wrappers[..], [Wrapper::SearchByAuc, Wrapper::Conformal])
+        && outermost != Wrapper::SearchByAuc
         && (recipe.wrappers.last() == Some(&outermost) || outermost != Wrapper::TunedBalance)
     {
         let [own, other] =
