@@ -40,6 +40,10 @@ pub(crate) struct Statistics {
     sketch: Sketch,
     /// A typical change of each column: 1 for an indicator, and otherwise its standard deviation. It may be empty.
     #[cfg_attr(feature = "serde", serde(default))]
+    #[cfg_attr(
+        not(any(feature = "plot", feature = "serde")),
+        expect(dead_code, reason = "only a plot reads it")
+    )]
     typical_changes: Vec<f64>,
 }
 
