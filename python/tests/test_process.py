@@ -22,6 +22,15 @@ def noise(rows, columns):
     return random.normal(size=(rows, columns)), random.integers(2, size=rows)
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts a background job with SIGINT ignored, and Python then installs no handler for it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize(
     ("model", "shape"),
     [
