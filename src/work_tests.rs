@@ -221,6 +221,12 @@ fn proximal_newton_on_a_gram_matrix() {
 }
 
 #[test]
+fn a_lasso_that_keeps_no_feature_takes_one_step() {
+    let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(1e-4);
+    Problem::new(2000, 50, 2, 1.0).takes(model, 1, &[(RowsRead, 6000)]);
+}
+
+#[test]
 fn gradient_descent() {
     let model = LogisticRegression::new().with_solver(logistic::Solver::GradientDescent);
     Problem::new(1000, 20, 2, 1.0).takes(model, 30, &[(RowsRead, 65_000)]);

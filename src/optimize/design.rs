@@ -370,6 +370,17 @@ impl Reader<'_> {
     fn altered_sparse(&mut self, index: usize) -> Row<'_> {
         let Self { rows, layout, subset, columns, values, .. } = self;
         let row = rows.row(index);
+        if let (None, Some(stored)) = (&subset, row.columns) {
+            // A column with an offset is seldom 0, so most rows have an entry for each shifted column already.
+            values.clear();
+            values.extend_from_slice(row.values);
+            let subtract = |&(column, offset): &(u32, f64)| {
+                stored.binary_search(&column).map(|at| values[at] -= offset).is_ok()
+            };
+            if layout.shift.iter().all(subtract) {
+                return Row { columns: Some(stored), values };
+            }
+        }
         let max_entries = row.values.len() + layout.shift.len() + 1;
         columns.resize(max_entries, 0);
         values.resize(max_entries, 0.0);
@@ -421,5 +432,24 @@ pub(super) struct RankInfo<'a> {
 impl RankInfo<'_> {
     pub(super) fn whole(rows: usize, stored: usize) -> Self {
         Self { communicator: &ALONE, has_rows: true, all_rows: rows as f64, all_stored: stored as f64 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+    use crate::linalg::{CsrMatrix, features::AsFeatures};
+
+    #[test]
+    fn a_sparse_row_is_shifted_whichever_entries_it_stores() {
+        let x = array![[5.0, 1.0, 9.0], [4.0, 0.0, 8.0], [5.0, 1.0, 0.0], [0.0, 2.0, 7.0], [0.0, 0.0, 0.0]];
+        let (sparse, monitor) = (CsrMatrix::from_dense(&x).unwrap(), Monitor::default());
+        let design = Design::with_shift(sparse.as_features(), true, vec![(0, 4.0), (2, 8.0)], &monitor);
+        let mut reader = design.reader();
+        for (index, expected) in (x.clone() - array![4.0, 0.0, 8.0]).outer_iter().enumerate() {
+            assert_eq!(reader.row(index).dense(3, &mut Vec::new()), expected.to_vec());
+        }
     }
 }

@@ -77,6 +77,10 @@ impl Damping {
         set: &WorkingSet,
         is_high_accuracy: bool,
     ) -> Vec<f64> {
+        let rows = point.curvatures.iter().zip(&point.derivatives);
+        let total: f64 =
+            rows.map(|(curvature, derivative)| curvature.max(DERIVATIVE_FRACTION * derivative.abs())).sum();
+        let curvature = self.fraction * total / point.derivatives.len() as f64;
         if is_high_accuracy {
             // An outlier that lies far on the correct side of the boundary must not add much damping to its columns.
             let weight = |scores: &[f64]| {
@@ -85,13 +89,11 @@ impl Damping {
             };
             self.squares =
                 centred_squares(design, &point.scores.chunks(set.outputs).map(weight).collect::<Vec<_>>());
+        } else if set.features.is_empty() {
+            return vec![curvature * design.constant * design.rows() as f64; set.outputs];
         } else if self.squares.is_empty() {
             self.squares = centred_squares(design, &vec![1.0; design.rows()]);
         }
-        let rows = point.curvatures.iter().zip(&point.derivatives);
-        let total: f64 =
-            rows.map(|(curvature, derivative)| curvature.max(DERIVATIVE_FRACTION * derivative.abs())).sum();
-        let curvature = self.fraction * total / point.derivatives.len() as f64;
         set.positions().map(|position| curvature * self.squares[position / set.outputs]).collect()
     }
 

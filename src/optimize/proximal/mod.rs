@@ -123,7 +123,9 @@ impl Proximal {
         let is_premature = set.features.len() >= MIN_RELAXED
             && (SURELY_LAST..=1.0).contains(&(solution.decrease / inner_tolerance.suboptimality))
             && moves_far();
-        let is_final = set.is_complete && self.damping.is_slight() && !is_premature;
+        // The intercept's damping is a known fraction of its own curvature, so it cannot hide a large decrease.
+        let is_undamped = self.damping.is_slight() || set.features.is_empty();
+        let is_final = set.is_complete && is_undamped && !is_premature;
         let needs_dual = is_final && inner_tolerance.needs_dual(Some(solution.decrease));
         let mut is_solved = settled;
         let mut for_dual = None;
