@@ -215,6 +215,17 @@ fn proximal_newton_with_a_support_that_is_too_large_to_factor() {
 }
 
 #[test]
+fn proximal_newton_with_a_sparse_factor() {
+    let mut problem = Problem::new(2500, 5000, 2, 0.001);
+    problem.x.mapv_inplace(|value| f64::from(value != 0.0));
+    let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(1000.0);
+    let monitor = Arc::default();
+    assert!(problem.fit(model, &monitor).unwrap().converged());
+    // Nothing else forms a Gram matrix of wide rows. How many it takes depends on rounding.
+    assert!(monitor.counted(GramMatrices) > 0);
+}
+
+#[test]
 fn proximal_newton_on_a_gram_matrix() {
     let model = LogisticRegression::new().with_l1_ratio(0.5);
     Problem::new(3000, 30, 3, 1.0).takes(model, 7, &[(RowsRead, 54_000), (CoordinateSteps, 5800)]);

@@ -15,5 +15,6 @@ pub(crate) mod parallel_vector;
 pub(crate) mod partial_sums;
 pub(crate) mod quantile;
 pub(crate) mod simd;
+pub(crate) mod sparse_cholesky;
 pub(crate) mod vector;
 pub(crate) mod whitening;

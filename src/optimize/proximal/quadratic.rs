@@ -9,6 +9,7 @@ use crate::{
     numeric::{
         gemm::mirrored,
         simd::{Simd, dispatch},
+        sparse_cholesky::Entries,
         vector::{add_scaled, dot},
     },
     optimize::{
@@ -17,6 +18,7 @@ use crate::{
         gram::Precision,
         point::Point,
     },
+    util::memory::require_memory,
 };
 
 /// The diagonal of an `f32` Hessian is increased by this fraction, so that rounding leaves no direction of negative
@@ -29,6 +31,8 @@ const DOUBLE_INFLATION: f64 = 1e-13;
 const MAX_EXPLICIT_SWEEPS: usize = 3000;
 /// The limit on sweeps of coordinate descent over the columns of the data, each of which reads the whole working set.
 const MAX_IMPLICIT_SWEEPS: usize = 300;
+/// Columns that are denser than this nearly all share a row, so their Hessian has no sparse factor.
+const MAX_ROOT_DENSITY: f64 = 0.02;
 
 pub(super) trait Quadratic: Sync {
     /// What was subtracted from each column of the design, the constant included.
@@ -48,6 +52,10 @@ pub(super) trait Quadratic: Sync {
     fn product(&self, coordinate: usize, state: &[f64]) -> f64;
     /// Updates `state` for adding `change` to one `coordinate` of the step.
     fn update(&self, coordinate: usize, change: f64, state: &mut [f64]);
+    /// The columns of a sparse A for which H on these `coordinates` is AᵀA, if H has that form.
+    fn sparse_root(&self, _coordinates: &[usize]) -> Option<Vec<Entries>> {
+        None
+    }
 }
 
 /// The Hessian as a dense matrix, for few coordinates. The state is H·step.
@@ -241,6 +249,14 @@ impl Quadratic for Implicit {
 
     fn max_sweeps(&self) -> usize {
         MAX_IMPLICIT_SWEEPS
+    }
+
+    fn sparse_root(&self, coordinates: &[usize]) -> Option<Vec<Entries>> {
+        let length = self.columns.mean_length();
+        let is_sparse = self.outputs == 1 && length as f64 <= MAX_ROOT_DENSITY * self.rows as f64;
+        let columns = coordinates.iter().map(|&at| self.columns.column(at).iter().collect());
+        let has_memory = || require_memory("a factor", 2 * length * self.columns.means.len()).is_ok();
+        (is_sparse && has_memory()).then(|| columns.collect())
     }
 
     fn sizes(&self) -> (usize, usize) {

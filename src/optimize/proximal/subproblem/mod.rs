@@ -8,7 +8,10 @@
 //! accuracy is needed, `polish` follows.
 
 mod large_support;
+mod newton_step;
 mod polish;
+
+use std::sync::OnceLock;
 
 use rand::seq::SliceRandom;
 
@@ -53,6 +56,8 @@ pub(super) struct Subproblem<'a> {
     diagonal: Vec<f64>,
     damping: Vec<f64>,
     trust_radii: Vec<f64>,
+    /// Whether a sparse factor of the Hessian exists. It is unknown until the diagonal has failed as a preconditioner.
+    has_sparse_factor: OnceLock<bool>,
 }
 
 #[derive(Clone)]
@@ -89,6 +94,7 @@ impl<'a> Subproblem<'a> {
             diagonal: (0..damping.len()).map(|at| quadratic.diagonal(at)).collect(),
             trust_radii: (0..damping.len()).map(|at| quadratic.trust_radius(at)).collect(),
             damping,
+            has_sparse_factor: OnceLock::new(),
         };
         let Self { gradient, diagonal, damping, .. } = &subproblem;
         let is_finite = gradient.iter().chain(diagonal).chain(damping).all(|value| value.is_finite());

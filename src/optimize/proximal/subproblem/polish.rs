@@ -4,23 +4,18 @@
 //! With the signs fixed, the model is a quadratic in the non-zero coordinates, its *support*. Conjugate gradients
 //! minimise that, or a factorisation if they fail. A sweep between two such solves lets other coordinates enter.
 
-use std::ops::Range;
-
-use super::{Iterate, Subproblem};
+use super::{Iterate, MIN_RELAXED, Subproblem};
 use crate::{
     error::Result,
     numeric::{
         active_set::BoxedQuadratic,
-        conjugate_gradients::{self, Solved, Status},
-        partial_sums::{added, part_count, reduce_parts},
         vector::{dot, largest},
     },
     optimize::{
         penalty::{Penalty, soft_threshold},
         run::InnerTolerance,
     },
-    progress::Work,
-    util::{memory::require_memory, parallel::InParallel},
+    util::memory::require_memory,
 };
 
 /// The limit on rounds, each a sweep and a solve, in case the support keeps changing.
@@ -30,13 +25,6 @@ const MAX_IDLE_ROUNDS: usize = 2;
 /// A round is idle if it adds at most this fraction to the decrease, and does not halve what the violations add to
 /// the duality gap.
 const IDLE_FRACTION: f64 = 0.01;
-/// The iterations that conjugate gradients are allowed, however small the support is.
-const BASE_ITERATIONS: usize = 10;
-/// Conjugate gradients get one more iteration for every this many coordinates, which is what forming the matrix would
-/// cost.
-const COORDINATES_PER_ITERATION: usize = 2;
-/// The usual limit on iterations of conjugate gradients, however large the support is.
-const MAX_ITERATIONS: usize = 1000;
 /// The size of the largest support that is factored. The cost grows with its cube, and one matrix then takes 128 MB.
 const MAX_FACTORED: usize = 4000;
 /// The number of matrices of that size that a factorisation holds at once, for its memory estimate.
@@ -105,10 +93,13 @@ impl Subproblem<'_> {
                 gradients_failed = !self
                     .by_conjugate_gradients(iterate, &support, &|residual| gap_ratio_of(residual) <= 1.0)?;
             }
-            if gradients_failed && may_factor {
-                self.by_factor(iterate)?;
-            } else if gradients_failed && is_last && std::mem::take(&mut may_use_active_set) {
+            // With a sparse factor, that method is also faster than the dense factorisation of a large support.
+            let prefers_active_set =
+                !may_factor || (support.len() >= MIN_RELAXED && self.uses_sparse_factor());
+            if gradients_failed && is_last && prefers_active_set && std::mem::take(&mut may_use_active_set) {
                 self.by_active_set(iterate, &|residual| gap_ratio_of(residual) <= 1.0)?;
+            } else if gradients_failed && may_factor {
+                self.by_factor(iterate)?;
             }
             iterate.decrease = self.decrease(iterate);
         }
@@ -149,28 +140,6 @@ impl Subproblem<'_> {
         (0..self.start.len()).filter(|&at| is_free(at) && self.curvature(at) > 0.0).collect()
     }
 
-    /// The model's Hessian on the support, times `v`.
-    fn product(&self, support: &[usize], v: &[f64]) -> Result<Vec<f64>> {
-        self.monitor.poll()?;
-        let moved: Vec<usize> = (0..v.len()).filter(|&position| v[position] != 0.0).collect();
-        let state_of = |part: Range<usize>| {
-            let mut state = self.quadratic.zero_state();
-            moved[part]
-                .iter()
-                .for_each(|&position| self.quadratic.update(support[position], v[position], &mut state));
-            state
-        };
-        let (coordinate_work, state_length) = self.quadratic.sizes();
-        let parts = part_count(moved.len() * coordinate_work, state_length);
-        let state = reduce_parts(0..moved.len(), parts, &state_of, &added);
-        let entry = |(&at, v): (&usize, &f64)| {
-            self.quadratic.product(at, &state) + (self.damping[at] + self.penalty_on(at).ridge) * v
-        };
-        let length = support.len().div_ceil(parts).max(1);
-        let entries = |(support, v): (&[usize], &[f64])| Vec::from_iter(support.iter().zip(v).map(entry));
-        Ok(support.chunks(length).zip(v.chunks(length)).in_parallel().map(entries).concat())
-    }
-
     pub(super) fn negative_gradient(&self, support: &[usize], iterate: &Iterate) -> Vec<f64> {
         support.iter().map(|&at| -self.violation(at, iterate)).collect()
     }
@@ -193,35 +162,6 @@ impl Subproblem<'_> {
     pub(super) fn crossing(&self, iterate: &Iterate, at: usize, change: f64) -> f64 {
         let value = iterate.values[at];
         if self.penalty_on(at).lasso > 0.0 && value * change < 0.0 { -value / change } else { f64::INFINITY }
-    }
-
-    /// Solves for the Newton step on `support` by conjugate gradients, with `iteration_factor` times their usual
-    /// limit on iterations.
-    pub(super) fn solve(
-        &self,
-        support: &[usize],
-        negative_gradient: Vec<f64>,
-        iteration_factor: usize,
-        is_acceptable: &dyn Fn(&[f64]) -> bool,
-    ) -> Result<Solved> {
-        let precondition = |values: &[f64], out: &mut [f64]| {
-            for ((out, value), &at) in out.iter_mut().zip(values).zip(support) {
-                *out = value / self.curvature(at);
-            }
-        };
-        let good_enough = |status: Status<'_>| is_acceptable(status.residual);
-        let cap = (BASE_ITERATIONS + support.len() / COORDINATES_PER_ITERATION).min(MAX_ITERATIONS);
-        let multiply = |v: &[f64], out: &mut Vec<f64>| {
-            self.monitor.count(Work::HessianProducts, 1);
-            self.product(support, v).map(|product| *out = product)
-        };
-        conjugate_gradients::solve(
-            negative_gradient,
-            multiply,
-            precondition,
-            good_enough,
-            iteration_factor * cap,
-        )
     }
 
     /// Takes as much of `step` as decreases the model, and stops any coordinate at 0 that would change sign. Returns
