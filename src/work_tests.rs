@@ -216,13 +216,15 @@ fn proximal_newton_with_a_support_that_is_too_large_to_factor() {
 
 #[test]
 fn proximal_newton_with_a_sparse_factor() {
-    let mut problem = Problem::new(2500, 5000, 2, 0.001);
-    problem.x.mapv_inplace(|value| f64::from(value != 0.0));
-    let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(1000.0);
-    let monitor = Arc::default();
-    assert!(problem.fit(model, &monitor).unwrap().converged());
-    // Nothing else forms a Gram matrix of wide rows. How many it takes depends on rounding.
-    assert!(monitor.counted(GramMatrices) > 0);
+    for (rows, classes) in [(2500, 2), (1200, 3)] {
+        let mut problem = Problem::new(rows, 2 * rows, classes, 2.5 / rows as f64);
+        problem.x.mapv_inplace(|value| f64::from(value != 0.0));
+        let model = LogisticRegression::new().with_l1_ratio(1.0).with_c(1000.0);
+        let monitor = Arc::default();
+        assert!(problem.fit(model, &monitor).unwrap().converged());
+        // Nothing else forms a Gram matrix of wide rows. How many it takes depends on rounding.
+        assert!(monitor.counted(GramMatrices) > 0, "{classes} classes");
+    }
 }
 
 #[test]

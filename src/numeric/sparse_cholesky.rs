@@ -16,6 +16,8 @@ const COLUMNS_PER_NEIGHBOUR: usize = 8;
 const MAX_COLUMNS: usize = 32_000;
 /// The maximum number of columns in the core, which then takes 200 MB.
 const MAX_CORE: usize = 5000;
+/// The maximum number of products that form AᵀA. They then take about as long as factoring the largest core.
+const MAX_PRODUCTS: f64 = 5e8;
 /// The number of bits in a word of the graph.
 const BITS: usize = u64::BITS as usize;
 
@@ -31,8 +33,8 @@ pub(crate) struct SparseCholesky {
 }
 
 impl SparseCholesky {
-    /// Factors AᵀA + `diagonal`, where A has these `columns`. Returns `None` if the factor would be mostly dense, or
-    /// too large.
+    /// Factors AᵀA + `diagonal`, where A has these `columns`. Every diagonal entry of that sum must be positive. Returns
+    /// `None` if the factor would be mostly dense, or too large.
     pub(crate) fn new(columns: &[Entries], diagonal: &[f64], poll: Poll<'_>) -> Result<Option<Self>> {
         let (size, stored) = (columns.len(), columns.iter().map(Vec::len).sum::<usize>());
         if !(1..=MAX_COLUMNS).contains(&size)
@@ -41,6 +43,9 @@ impl SparseCholesky {
             return Ok(None);
         }
         let rows = transposed(columns);
+        if rows.iter().map(|row| (row.len() as f64).powi(2)).sum::<f64>() > MAX_PRODUCTS {
+            return Ok(None);
+        }
         let Some((order, neighbours)) = by_minimum_degree(&rows, size, poll)? else { return Ok(None) };
         let (first, width) = (neighbours.len(), size - neighbours.len());
         let fill: usize = neighbours.iter().map(Vec::len).sum();
@@ -80,7 +85,10 @@ impl SparseCholesky {
             let pivot = work[position].sqrt();
             sparse.push(pattern.into_iter().map(|at| (at, std::mem::take(&mut work[at]) / pivot)).collect());
         }
-        Ok(Some(Self { order, sparse, core: Cholesky::new(&core, width, poll)? }))
+        // Only a cancellation is an error, since a fit can go on without a preconditioner.
+        let core = Cholesky::new(&core, width, poll);
+        poll()?;
+        Ok(core.ok().map(|core| Self { order, sparse, core }))
     }
 
     /// Sets `out` to the solution for the right-hand side `values`.

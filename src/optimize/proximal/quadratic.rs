@@ -33,6 +33,8 @@ const MAX_EXPLICIT_SWEEPS: usize = 3000;
 const MAX_IMPLICIT_SWEEPS: usize = 300;
 /// Columns that are denser than this nearly all share a row, so their Hessian has no sparse factor.
 const MAX_ROOT_DENSITY: f64 = 0.02;
+/// With more classes than this, the dense part of the Hessian's factor is too large.
+const MAX_ROOT_OUTPUTS: usize = 5;
 
 pub(super) trait Quadratic: Sync {
     /// What was subtracted from each column of the design, the constant included.
@@ -252,11 +254,26 @@ impl Quadratic for Implicit {
     }
 
     fn sparse_root(&self, coordinates: &[usize]) -> Option<Vec<Entries>> {
-        let length = self.columns.mean_length();
-        let is_sparse = self.outputs == 1 && length as f64 <= MAX_ROOT_DENSITY * self.rows as f64;
-        let columns = coordinates.iter().map(|&at| self.columns.column(at).iter().collect());
-        let has_memory = || require_memory("a factor", 2 * length * self.columns.means.len()).is_ok();
-        (is_sparse && has_memory()).then(|| columns.collect())
+        let (length, k) = (self.columns.mean_length(), self.outputs);
+        let is_sparse = k <= MAX_ROOT_OUTPUTS && length as f64 <= MAX_ROOT_DENSITY * self.rows as f64;
+        let column_of = |&coordinate: &usize| -> Entries {
+            let column = self.columns.column(coordinate / k);
+            if k == 1 {
+                return column.iter().collect();
+            }
+            // A softmax's A has a row for each row and class: the root of that curvature, times the class's change
+            // less the mean change.
+            let (own, probabilities) = (coordinate % k, &self.probabilities[self.range(coordinate)]);
+            let of_class = |class: usize| {
+                column.iter().map(move |(row, value)| {
+                    let at = class * self.rows + row;
+                    (at, value * self.curvatures[at].sqrt() * (f64::from(class == own) - probabilities[row]))
+                })
+            };
+            (0..k).flat_map(of_class).collect()
+        };
+        let has_memory = || require_memory("a factor", 2 * k * k * length * self.columns.means.len()).is_ok();
+        (is_sparse && has_memory()).then(|| coordinates.iter().map(column_of).collect())
     }
 
     fn sizes(&self) -> (usize, usize) {
