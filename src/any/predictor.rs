@@ -72,6 +72,7 @@ impl<L: Label> Predictor<L> {
     /// grown, this allocates only for text, and for a name or a category that is not spelt exactly as in training.
     ///
     /// ```
+    /// # #[cfg(feature = "io")] {
     /// use maxmargin::{Predictor, RowBuffer, io::CsvReader, prelude::*};
     ///
     /// let records = CsvReader::new().read_records(&b"age,town,buys\n41,Ayr,yes\n30,Bath,no"[..])?;
@@ -81,6 +82,7 @@ impl<L: Label> Predictor<L> {
     /// let (mut buffer, mut scratch) = (RowBuffer::default(), predictor.scratch());
     /// let row = predictor.encode(&[("town", "Ayr"), ("age", "47")], &mut buffer)?;
     /// assert_eq!(predictor.predict(row, &mut scratch)?, "yes");
+    /// # }
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
     ///

@@ -73,12 +73,14 @@ pub fn train_test_split<L: Label>(
 /// in ascending order. Use it to split [`Records`](crate::Records) or documents.
 ///
 /// ```
+/// # #[cfg(feature = "io")] {
 /// use maxmargin::{io::CsvReader, model_selection::split_rows};
 ///
 /// let records = CsvReader::new().read_records(&b"age,buys\n41,yes\n30,no\n52,yes\n25,no"[..])?;
 /// let (training, test) = split_rows(records.labels()?, 0.5, 0)?;
 /// let (training, test) = (records.select_rows(&training)?, records.select_rows(&test)?);
 /// assert_eq!((training.nrows(), test.labels()?.len()), (2, 2));
+/// # }
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 ///

@@ -129,10 +129,12 @@ impl CsvSchema {
     /// between thousands, `1.234` is refused as ambiguous. Give a missing value as an empty string.
     ///
     /// ```
+    /// # #[cfg(feature = "io")] {
     /// use maxmargin::{io::CsvReader, ndarray::array};
     ///
     /// let table = CsvReader::new().with_text_encoded(true).read(&b"age,town,buys\n41,Ayr,yes\n30,Bath,no"[..])?;
     /// assert_eq!(table.schema().encode_record([("town", "Bath"), ("age", "25")])?, array![[25.0, 0.0, 1.0]]);
+    /// # }
     /// # Ok::<(), maxmargin::Error>(())
     /// ```
     ///

@@ -46,6 +46,7 @@ const MAX_DENSE_COLUMNS_PER_VALUE: usize = 4;
 /// are learnt from the training rows alone.
 ///
 /// ```
+/// # #[cfg(feature = "io")] {
 /// use maxmargin::{io::CsvReader, prelude::*};
 ///
 /// let text = "age,town,joined,note,buys\n41,Ayr,2024-03-01,keen,yes\n,Bath,2023-11-20,not keen,no";
@@ -57,6 +58,7 @@ const MAX_DENSE_COLUMNS_PER_VALUE: usize = 4;
 ///     ["age", "joined", "age missing", "town=Ayr", "town=Bath", "note: keen", "note: not"]
 /// );
 /// println!("{}", model.step());
+/// # }
 /// # Ok::<(), maxmargin::Error>(())
 /// ```
 #[doc(alias("ColumnTransformer", "TableVectorizer", "DictVectorizer", "recipe"))]
